@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/store"
+)
+
+// backend is the store and the bus, remote or embedded, with the broker on them.
+type backend struct {
+	store  store.Store
+	bus    *bus.Bus
+	broker *broker.Broker
+}
+
+// openBackend waits for a Redis or a NATS that is not up yet, and embeds what has no URL.
+func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, err error) {
+	b := &backend{}
+	defer func() {
+		if err != nil {
+			b.close()
+		}
+	}()
+	if b.store, err = openStore(ctx, settings); err != nil {
+		return nil, err
+	}
+	if settings.NATSURL == "" {
+		b.bus, err = bus.Embed(settings.BusDir())
+	} else {
+		b.bus, err = waitFor(ctx, func() (*bus.Bus, error) {
+			return bus.Connect(bus.Remote{
+				URL: settings.NATSURL, CredentialsFile: settings.NATSCredentials, CAFile: settings.NATSCA, Replicas: int(settings.NATSReplicas),
+			})
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	b.broker, err = waitFor(ctx, func() (*broker.Broker, error) {
+		return broker.Open(ctx, b.store, b.bus, broker.Options{
+			Lease: settings.Lease.Duration, QueueTime: settings.QueueTime.Duration, WorkerWait: settings.WorkerWait.Duration,
+			KeepJobs: settings.KeepJobs.Duration, ContextJobs: int(settings.MaxContextJobs), CallerJobs: int(settings.MaxCallerJobs),
+			CallerContexts: int(settings.MaxContexts), AcceptStoreID: settings.AcceptStoreID,
+		})
+	})
+	return b, err
+}
+
+func openStore(ctx context.Context, settings *config.Settings) (store.Store, error) {
+	if settings.RedisURL == "" {
+		return openEmbeddedStore(settings)
+	}
+	logging.Disable() // each of its errors also comes back to us
+	redis, err := store.OpenRedis(settings.RedisURL)
+	if err != nil {
+		return nil, err
+	}
+	return waitFor(ctx, func() (store.Store, error) { return redis, redis.Check(ctx) })
+}
+
+func openEmbeddedStore(settings *config.Settings) (store.Store, error) {
+	file := settings.StoreFile()
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return nil, fmt.Errorf("%w: set SHIM_DATA_DIR to a folder that you can write", err)
+	}
+	_, missing := os.Stat(file)
+	if _, err := os.Stat(settings.StateFile); err == nil && missing != nil {
+		slog.Warn("SHIM_STATE_FILE is cc-codex-a2a-shim's. It is left as it is, and its conversations are not carried over", "store", file)
+	}
+	opened, err := store.OpenBolt(file)
+	if errors.Is(err, store.ErrInUse) {
+		return nil, fmt.Errorf("%w: stop that one, or set SHIM_DATA_DIR to another folder", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return opened, nil
+}
+
+// waitFor tries until it works, ctx ends, or it is clear that waiting will not help.
+func waitFor[T any](ctx context.Context, try func() (T, error)) (T, error) {
+	var lastLogged time.Time
+	return backoff.Retry(ctx, func() (T, error) {
+		value, err := try()
+		if errors.Is(err, store.ErrUnfit) || errors.Is(err, bus.ErrUnfit) || errors.Is(err, broker.ErrMismatch) {
+			return value, backoff.Permanent(err)
+		}
+		if err != nil && time.Since(lastLogged) > 10*time.Second {
+			slog.WarnContext(ctx, "waiting", "error", err)
+			lastLogged = time.Now()
+		}
+		return value, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(250*time.Millisecond)), backoff.WithMaxElapsedTime(0))
+}
+
+func (b *backend) close() {
+	if b.bus != nil {
+		b.bus.Close()
+	}
+	if b.store != nil {
+		_ = b.store.Close() // all that it acknowledged is on disk already
+	}
+}
+
+// needRemotes says which of NATS and Redis a split service has not been given.
+func needRemotes(settings *config.Settings) error {
+	var errs []error
+	if settings.NATSURL == "" {
+		errs = append(errs, errors.New("NATS is missing: set SHIM_NATS_URL, or use `agentshim serve`, which embeds it"))
+	}
+	if settings.RedisURL == "" {
+		errs = append(errs, errors.New("the store is missing: set SHIM_REDIS_URL to a Redis, or use `agentshim serve`, which embeds a store"))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,80 @@
+// Command agentshim serves coding-agent CLIs as tools that any MCP client can call.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/caarlos0/env/v11"
+	"github.com/spf13/cobra"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/services/worker/process"
+)
+
+func main() {
+	process.RunHelper()
+	if err := newRoot().ExecuteContext(context.Background()); err != nil {
+		fmt.Fprintln(os.Stderr, "agentshim:", err)
+		os.Exit(1)
+	}
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use: "agentshim", Short: "Serve Claude Code, Codex and Gemini CLI as tools for any MCP client",
+		Version: version(), SilenceUsage: true, SilenceErrors: true,
+	}
+	root.AddCommand(serveCommand(), gatewayCommand(), workerCommand(), &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "agentshim", version()) },
+	})
+	return root
+}
+
+// release is set by the linker in a release build.
+var release string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); release == "" && ok && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return cmp.Or(release, "dev")
+}
+
+// settingFlags are the settings that are also flags: the variable and the help for each.
+var settingFlags = map[string][2]string{
+	"listen":     {"SHIM_LISTEN", "address to listen on"},
+	"public-url": {"SHIM_PUBLIC_URL", "address that clients use"},
+	"data-dir":   {"SHIM_DATA_DIR", "folder for state and workspaces"},
+	"workdir":    {"SHIM_WORKDIR", "folder that agents work in, instead of private workspaces"},
+	"permission": {"SHIM_PERMISSION", "default permission: read, edit or full"},
+	"isolation":  {"SHIM_ISOLATION", "user or context"},
+	"agent":      {"SHIM_AGENT", "the agent to serve"},
+	"log-level":  {"SHIM_LOG_LEVEL", "debug, info, warn or error"},
+}
+
+func addSettingFlags(cmd *cobra.Command, names ...string) *cobra.Command {
+	for _, name := range names {
+		cmd.Flags().String(name, "", settingFlags[name][1]+" ("+settingFlags[name][0]+")")
+	}
+	return cmd
+}
+
+// loadSettings lets flags outrank the environment, and that the command's own defaults.
+func loadSettings(cmd *cobra.Command, defaults map[string]string) (*config.Settings, error) {
+	environment := env.ToMap(os.Environ())
+	for name, setting := range settingFlags {
+		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed {
+			environment[setting[0]] = flag.Value.String()
+		}
+	}
+	for name, value := range defaults {
+		environment[name] = cmp.Or(strings.TrimSpace(environment[name]), value)
+	}
+	return config.Load(environment)
+}

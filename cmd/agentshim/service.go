@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/gateway"
+	"github.com/agentshim/agentshim/services/worker"
+	"github.com/agentshim/agentshim/services/worker/process"
+)
+
+// service is what one process runs: a gateway, workers, or both.
+type service struct {
+	name       string
+	settings   *config.Settings
+	hasGateway bool
+	agents     []string
+	// started, if set, runs beside the service once it takes calls.
+	started func(ctx context.Context, address string, workers map[string]*worker.Worker)
+}
+
+// run serves until a signal, then stops in this order: the workers drain while the gateway still
+// delivers their answers, the gateway answers whoever still waits, and the traces are flushed.
+// A second signal cuts the drain short.
+func (s service) run(ctx context.Context) error {
+	slog.SetDefault(telemetry.NewLogger(os.Stderr, s.settings.LogLevel, s.settings.LogFormat == "json"))
+	ctx, hurry, release := onSignals(ctx)
+	defer release()
+	stopTracing, err := telemetry.StartTracing(ctx, s.name, version())
+	if err != nil {
+		return err
+	}
+	defer func() {
+		flush, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+		defer cancel()
+		_ = stopTracing(flush) // the exporter logs its own failures
+	}()
+	server, err := listen(s.settings.Listen)
+	if err != nil {
+		return err
+	}
+	defer server.close()
+	backend, err := openBackend(ctx, s.settings)
+	if err != nil {
+		return ignoreCanceled(err)
+	}
+	defer backend.close()
+	return s.serve(ctx, hurry, server, backend)
+}
+
+func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *backend) error {
+	workers, err := s.newWorkers(backend)
+	if err != nil {
+		return err
+	}
+	if s.hasGateway {
+		front, err := gateway.New(s.settings, backend.broker, version())
+		if err != nil {
+			return err
+		}
+		defer server.close()
+		defer front.Stop()
+		server.open(front.Handler(), front.Check)
+	} else {
+		server.open(nil, backend.broker.Check)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, w := range workers {
+		group.Go(func() error { return w.Run(ctx, hurry) })
+	}
+	group.Go(func() error { backend.broker.RunSweeper(ctx); return nil })
+	slog.InfoContext(ctx, "started", "service", s.name, "version", version(), "listen", server.address)
+	if s.started != nil {
+		s.started(ctx, server.address, workers)
+	}
+	return group.Wait()
+}
+
+func (s service) newWorkers(backend *backend) (map[string]*worker.Worker, error) {
+	workers := map[string]*worker.Worker{}
+	for _, agent := range s.agents {
+		err := process.Protect()
+		if err == nil {
+			workers[agent], err = worker.New(worker.Options{
+				Adapter: worker.Adapters()[agent], Settings: s.settings, Broker: backend.broker, Bus: backend.bus, Sharing: len(s.agents),
+			})
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return workers, nil
+}
+
+// onSignals returns contexts that end at the first signal and at the second.
+func onSignals(ctx context.Context) (first, second context.Context, release func()) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	second, endSecond := context.WithCancel(context.WithoutCancel(ctx))
+	first, endFirst := context.WithCancel(ctx)
+	go func() {
+		for _, end := range []func(){endFirst, endSecond} {
+			select {
+			case <-signals:
+				slog.Info("stopping once the running turns have ended; signal again to stop them now")
+				end()
+			case <-second.Done():
+			}
+		}
+		signal.Stop(signals)
+	}()
+	return first, second, func() { endFirst(); endSecond() }
+}
+
+func ignoreCanceled(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}

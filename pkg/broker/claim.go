@@ -1,0 +1,170 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// ErrFenced means that the job is not, or is no longer, this worker's to run.
+var ErrFenced = errors.New("the job is not this worker's")
+
+// Claim is a worker's hold on a job. Job and Context are as they were when it was made.
+type Claim struct {
+	Job     job.Job
+	Context job.Context
+	broker  *Broker
+}
+
+// Claim takes a dispatched job. If isWarm says that the worker can send the prompt straight
+// away, the same write begins the turn; otherwise the worker must call Begin first.
+func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm func(*job.Job, *job.Context) bool) (*Claim, error) {
+	fence := job.NewToken()
+	var claim *Claim
+	err := b.update(ctx, func(t *txn) error {
+		t.fetch(jobKey(work.JobID), contextKey(work.Context))
+		j, c := t.job(work.JobID), t.context(work.Context)
+		if j == nil || c == nil || j.ContextUID != c.UID {
+			return ErrFenced
+		}
+		if j.State == job.Dispatched && (!c.Place.Pinned || c.Holder == worker) {
+			j.State, j.Worker, j.Fence = job.Claimed, worker, fence
+			j.Claims++
+			j.Due, j.UnservedSince = t.now.Add(b.options.Lease), time.Time{}
+			if isWarm(j, c) {
+				t.begin(j, c)
+			}
+		}
+		if j.Fence != fence || !j.State.Leased() {
+			return ErrFenced
+		}
+		claim = &Claim{Job: *j, Context: *c, broker: b}
+		return nil
+	})
+	return claim, err
+}
+
+// Lease is how long the claim lasts from the start of the call that made or renewed it.
+func (c *Claim) Lease() time.Duration { return c.broker.options.Lease }
+
+// update runs rule on the job and its context, if the claim still holds.
+func (c *Claim) update(ctx context.Context, rule func(*txn, *job.Job) error) error {
+	return c.broker.update(ctx, func(t *txn) error {
+		t.fetch(jobKey(c.Job.ID), contextKey(c.Job.Context))
+		j := t.job(c.Job.ID)
+		if j == nil || j.Fence != c.Job.Fence {
+			return ErrFenced
+		}
+		return rule(t, j)
+	})
+}
+
+// Begin fixes where the context runs, and allows the prompt to be sent. If the job has been
+// asked to stop, it returns the cause instead.
+func (c *Claim) Begin(ctx context.Context, place job.Place) error {
+	return c.update(ctx, func(t *txn, j *job.Job) error {
+		if j.State != job.Claimed {
+			return nil
+		}
+		if j.Stop != nil {
+			return j.Stop
+		}
+		conversation := t.context(j.Context)
+		if conversation == nil {
+			return ErrFenced
+		}
+		conversation.Place = place
+		t.begin(j, conversation)
+		return nil
+	})
+}
+
+// Renew extends the lease, and returns the cause if the job has been asked to stop.
+func (c *Claim) Renew(ctx context.Context) (stop *job.Error, err error) {
+	err = c.update(ctx, func(t *txn, j *job.Job) error {
+		if j.State.Leased() {
+			j.Due, stop = t.now.Add(c.Lease()), j.Stop
+		}
+		return nil
+	})
+	return stop, err
+}
+
+// Release gives back a job whose prompt has not been sent, for another worker to run.
+func (c *Claim) Release(ctx context.Context) error {
+	return c.update(ctx, func(t *txn, j *job.Job) error {
+		if j.State.Leased() {
+			t.takeBack(j)
+		}
+		return nil
+	})
+}
+
+// Outcome is how a turn ended.
+type Outcome struct {
+	State job.State
+	// Result's own Output is filled in from Output.
+	Result job.Result
+	Output string
+	// Memory replaces the context's, unless it is nil.
+	Memory *job.Memory
+}
+
+// Finish commits the job's outcome together with its checkpoint. The outcome exists nowhere else,
+// so it keeps trying until ctx ends or the job has been taken away.
+func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
+	result := outcome.Result
+	var err error
+	if result.Output, err = c.broker.storeText(ctx, c.Job.Nonce, outcome.Output); err != nil {
+		result.Output = job.Text{Inline: job.CutBytes(outcome.Output, 8*maxInlineBytes)}
+		if result.Error == nil && result.Output.Inline != outcome.Output {
+			result.Error = job.Errorf(job.StoreError, "only the start of the answer could be kept: %v", err)
+		}
+	}
+	finish := func(t *txn, j *job.Job) error {
+		if j.State.Final() {
+			return nil // by this claim, since the sweeper takes the fence away
+		}
+		if conversation := t.context(j.Context); conversation != nil && outcome.Memory != nil {
+			conversation.Memory = *outcome.Memory
+		}
+		t.end(j, outcome.State, result)
+		return nil
+	}
+	_, err = backoff.Retry(ctx, func() (struct{}, error) {
+		err := c.update(ctx, finish)
+		if errors.Is(err, ErrFenced) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, retryPace(), backoff.WithMaxElapsedTime(0))
+	return err
+}
+
+// A job that keeps losing its worker before it begins is probably what kills them.
+const maxClaims = 5
+
+// takeBack takes a job from its worker. One that has not begun goes to another; one that has
+// is never run again, because a turn costs money and edits files.
+func (t *txn) takeBack(j *job.Job) {
+	begun := j.State == job.Running
+	j.Fence = ""
+	if c := t.context(j.Context); c != nil && begun {
+		c.Memory.Revision = job.NewToken() // the worker's copy now holds a turn that did not count
+	}
+	switch {
+	case j.Stop != nil:
+		t.fail(j, j.Stop)
+	case begun:
+		t.fail(j, job.Errorf(job.WorkerLost, "the worker vanished during this turn, which is not run again; the conversation goes on from the turn before"))
+	case j.Claims >= maxClaims:
+		t.fail(j, job.Errorf(job.WorkerLost, "%d workers vanished while they prepared this turn: see their logs and memory limits", j.Claims))
+	default:
+		t.dispatch(j)
+	}
+}

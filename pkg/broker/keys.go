@@ -1,0 +1,73 @@
+package broker
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"math"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// The store holds records, and index keys with no value that follow from the records.
+// A caller's text reaches a key only escaped or hashed.
+const (
+	storeIDKey    = "store-id"
+	jobPrefix     = "job/"         // ID
+	contextPrefix = "context/"     // caller / agent / hash of the ID
+	duePrefix     = "due/"         // time / job ID
+	parkedPrefix  = "parked/"      // caller / time accepted / job ID
+	turnsPrefix   = "context-job/" // context UID / newest first / job ID
+	recentPrefix  = "recent/"      // caller / agent / newest first / hash of the ID
+	trashPrefix   = "trash/"       // time / UID of a deleted context that may still own bytes
+)
+
+func jobKey(id string) string { return jobPrefix + id }
+
+func contextKey(address job.Address) string {
+	return contextPrefix + agentScope(address.Caller, address.Agent) + hash(address.ID)
+}
+
+func callerScope(caller string) string { return url.PathEscape(caller) + "/" }
+func agentScope(caller, agent string) string {
+	return callerScope(caller) + url.PathEscape(agent) + "/"
+}
+
+func runningCounter(caller string) string    { return "running/" + caller }
+func unfinishedCounter(caller string) string { return "unfinished/" + caller }
+func contextsCounter(caller string) string   { return "contexts/" + caller }
+
+func jobIndexes(j *job.Job) []string {
+	if j == nil {
+		return nil
+	}
+	keys := []string{
+		duePrefix + oldestFirst(j.Due) + j.ID,
+		turnsPrefix + j.ContextUID + "/" + newestFirst(j.AcceptedAt) + j.ID,
+	}
+	if j.State == job.Parked {
+		keys = append(keys, parkedPrefix+callerScope(j.Context.Caller)+oldestFirst(j.AcceptedAt)+j.ID)
+	}
+	return keys
+}
+
+func contextIndexes(c *job.Context) []string {
+	if c == nil {
+		return nil
+	}
+	return []string{recentPrefix + agentScope(c.Address.Caller, c.Address.Agent) + newestFirst(c.UpdatedAt) + hash(c.Address.ID)}
+}
+
+func oldestFirst(t time.Time) string { return fmt.Sprintf("%016x/", t.UnixMicro()) }
+func newestFirst(t time.Time) string { return fmt.Sprintf("%016x/", math.MaxInt64-t.UnixMicro()) }
+
+// lastPart returns what an index key points at.
+func lastPart(key string) string { return key[strings.LastIndexByte(key, '/')+1:] }
+
+func hash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:16])
+}

@@ -1,0 +1,155 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
+)
+
+// RunSweeper sweeps until ctx ends. While the store is away no worker can renew a lease, so
+// sweeping resumes only when it has been back for long enough that they have.
+func (b *Broker) RunSweeper(ctx context.Context) {
+	interval, grace := b.options.Lease/10, b.options.Lease/2
+	for upSince := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+		}
+		asked := time.Now()
+		if _, err := b.store.Get(ctx, storeIDKey); err != nil || time.Since(asked) > grace {
+			upSince = time.Now()
+		}
+		if time.Since(upSince) < grace {
+			continue
+		}
+		if err := b.Sweep(ctx); err != nil && ctx.Err() == nil {
+			slog.WarnContext(ctx, "the sweep is incomplete", "error", err)
+		}
+	}
+}
+
+// Sweep makes one pass over all that is overdue. Any number of processes may sweep at once.
+func (b *Broker) Sweep(ctx context.Context) error {
+	now := oldestFirst(time.Now())
+	present := map[string]bool{}
+	return errors.Join(
+		b.eachKey(ctx, duePrefix, duePrefix+now, func(key string) error { return b.sweepJob(ctx, lastPart(key), present) }),
+		b.promoteAll(ctx),
+		b.eachKey(ctx, trashPrefix, trashPrefix+now, func(key string) error { return b.emptyTrash(ctx, key) }),
+	)
+}
+
+func (b *Broker) sweepJob(ctx context.Context, id string, present map[string]bool) error {
+	return b.update(ctx, func(t *txn) error {
+		switch j := t.job(id); {
+		case j == nil || j.Due.After(t.now):
+		case j.State.Final():
+			return t.deleteJob(j)
+		case j.State.Leased():
+			t.takeBack(j)
+		case t.now.Sub(j.AcceptedAt) >= b.options.QueueTime:
+			t.fail(j, job.Errorf(job.Busy, "the job waited %v without starting (SHIM_QUEUE_S): send it again, or add workers", b.options.QueueTime))
+		case j.State == job.Dispatched:
+			t.offerAgain(j, present)
+		default:
+			t.wait(j, j.State) // it was accepted under a shorter limit
+		}
+		return nil
+	})
+}
+
+// offerAgain handles a job that no worker has claimed: they are busy, gone, or never heard of it.
+func (t *txn) offerAgain(j *job.Job, present map[string]bool) {
+	pinnedTo := ""
+	if c := t.context(j.Context); c != nil && c.Place.Pinned {
+		pinnedTo = c.Holder
+	}
+	if t.broker.isServed(t.ctx, j.Context.Agent, pinnedTo, present) {
+		j.UnservedSince = time.Time{}
+		t.dispatch(j)
+		return
+	}
+	if j.UnservedSince.IsZero() {
+		j.UnservedSince = j.Due.Add(-t.broker.options.Lease / 2) // when it was last offered
+	}
+	deadline := j.UnservedSince.Add(t.broker.options.WorkerWait)
+	switch {
+	case t.now.Before(deadline):
+		t.dispatch(j)
+		if deadline.Before(j.Due) {
+			j.Due = deadline
+		}
+	case pinnedTo != "":
+		t.fail(j, job.Errorf(job.AgentUnavailable, "the worker that has this context's folder does not answer: start it again, "+
+			"or reset the context. If all workers see the same folders, set SHIM_WORKDIR_SHARED=true"))
+	default:
+		t.fail(j, job.Errorf(job.AgentUnavailable, "%s", noWorker(j.Context.Agent)))
+	}
+}
+
+// isServed reports whether the worker, or without one any worker of the agent, answers.
+// It asks once a pass, and keeps the answer in present.
+func (b *Broker) isServed(ctx context.Context, agent, worker string, present map[string]bool) bool {
+	key := agent + "/" + worker
+	if _, asked := present[key]; !asked {
+		var err error
+		if worker != "" {
+			_, err = b.bus.Notify(ctx, worker, bus.Notice{})
+		} else {
+			_, err = b.bus.Readiness(ctx, agent)
+		}
+		present[key] = err == nil
+	}
+	return present[key]
+}
+
+// promoteAll visits each caller that has parked jobs, for the case that whoever freed a slot died.
+func (b *Broker) promoteAll(ctx context.Context) error {
+	for from := parkedPrefix; ; {
+		keys, err := b.store.Keys(ctx, from, store.End(parkedPrefix), 1)
+		if err != nil || len(keys) == 0 {
+			return err
+		}
+		caller, _, _ := strings.Cut(keys[0][len(parkedPrefix):], "/")
+		prefix := parkedPrefix + caller + "/"
+		if err := b.promote(ctx, prefix); err != nil {
+			return err
+		}
+		from = store.End(prefix)
+	}
+}
+
+func (b *Broker) emptyTrash(ctx context.Context, key string) error {
+	if err := b.purge(ctx, lastPart(key)); err != nil {
+		return err
+	}
+	return b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Delete: []string{key}})
+}
+
+// eachKey visits the keys in a range. One bad record does not keep it from the rest; it returns
+// the last failure.
+func (b *Broker) eachKey(ctx context.Context, from, to string, visit func(key string) error) (failure error) {
+	const pageSize = 100
+	for {
+		keys, err := b.store.Keys(ctx, from, to, pageSize)
+		if err != nil {
+			return err
+		}
+		for _, key := range keys {
+			if err := visit(key); err != nil {
+				failure = err
+			}
+		}
+		if len(keys) < pageSize || ctx.Err() != nil {
+			return failure
+		}
+		from = keys[len(keys)-1] + "\x00"
+	}
+}

@@ -1,0 +1,72 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// dispatch offers the first job of a context to the workers, or parks it if its caller has no
+// free slot.
+func (t *txn) dispatch(j *job.Job) {
+	if !holdsSlot(j) && t.full[runningCounter(j.Context.Caller)] {
+		t.wait(j, job.Parked)
+		return
+	}
+	t.context(j.Context) // read now, for publish to find the holder
+	j.State, j.Worker, j.Fence = job.Dispatched, "", ""
+	j.Due = t.now.Add(t.broker.options.Lease / 2)
+}
+
+// wait leaves a job waiting until its time in the queue is up.
+func (t *txn) wait(j *job.Job, state job.State) {
+	j.State, j.Due = state, j.AcceptedAt.Add(t.broker.options.QueueTime)
+}
+
+// begin marks the point from which the prompt may have reached a CLI.
+func (t *txn) begin(j *job.Job, c *job.Context) {
+	c.Turns++
+	c.Holder = j.Worker
+	j.State, j.BegunAt, j.Turn = job.Running, t.now, c.Turns
+}
+
+// fail ends a job that has nothing to show.
+func (t *txn) fail(j *job.Job, cause *job.Error) {
+	t.end(j, job.Failed, job.Result{Error: cause})
+}
+
+// end gives a job its one outcome, and lets the next job of its context move up.
+func (t *txn) end(j *job.Job, state job.State, result job.Result) {
+	j.State, j.Result, j.EndedAt = state, result, t.now
+	j.Due = t.now.Add(t.broker.options.KeepJobs)
+
+	c := t.context(j.Context)
+	if c == nil {
+		return
+	}
+	if j.Result.SessionID == "" {
+		j.Result.SessionID = c.Memory.SessionID
+	}
+	c.UpdatedAt = t.now
+	c.Jobs = slices.DeleteFunc(slices.Clone(c.Jobs), func(id string) bool { return id == j.ID })
+	switch {
+	case len(c.Jobs) > 0:
+		// Parked rather than dispatched, so that the slot goes to whichever job has waited longest.
+		if next := t.job(c.Jobs[0]); next != nil && next.State == job.Queued {
+			t.wait(next, job.Parked)
+		}
+	case c.Turns == 0:
+		t.setContext(c.Address, nil) // no conversation came of it
+	}
+}
+
+// stop ends a job at once, unless a worker holds it: that worker must first end its processes.
+func (t *txn) stop(j *job.Job, cause *job.Error) {
+	if j.State.Final() || j.Stop != nil {
+		return
+	}
+	j.Stop = cause
+	if !j.State.Leased() {
+		t.fail(j, cause)
+	}
+}

@@ -1,0 +1,98 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+// A live worker answers from memory. One that takes longer than this is treated as gone.
+const replyTimeout = time.Second
+
+// Notice is a message for one worker. Exactly one field is set.
+type Notice struct {
+	// Work is for the worker that holds its context.
+	Work *Work `json:"work,omitempty"`
+	// Stop is the ID of a running job that has been asked to stop.
+	Stop string `json:"stop,omitempty"`
+	// Drop is the folder of a context that no longer exists.
+	Drop string `json:"drop,omitempty"`
+}
+
+// Readiness is a worker's account of its agent.
+type Readiness struct {
+	Ready bool `json:"ready"`
+	// Version is the CLI's, and Tested the one that the adapter is tested with.
+	Version string `json:"version,omitempty"`
+	Tested  string `json:"tested,omitempty"`
+	// Login says which credentials the CLI will use.
+	Login string `json:"login,omitempty"`
+	// Problem says what is missing and how to mend it, when the agent is not ready.
+	Problem string `json:"problem,omitempty"`
+	// Limits say what a ready agent cannot do here.
+	Limits []string `json:"limits,omitempty"`
+}
+
+// ErrNoWorker means that no worker answered.
+var ErrNoWorker = errors.New("no worker answers")
+
+func workerSubject(worker string) string { return "agentshim.worker." + worker }
+func readySubject(agent string) string   { return "agentshim.ready." + agent }
+
+// Notify hands a notice to one worker, and reports whether that accepted it.
+func (b *Bus) Notify(ctx context.Context, worker string, notice Notice) (bool, error) {
+	return request[bool](ctx, b, workerSubject(worker), notice)
+}
+
+// OnNotice calls accept, which must not block, for each notice to that worker.
+func (b *Bus) OnNotice(worker string, accept func(Notice) bool) (stop func(), err error) {
+	return respond(b, workerSubject(worker), accept)
+}
+
+// Readiness asks any one worker of an agent how it is.
+func (b *Bus) Readiness(ctx context.Context, agent string) (Readiness, error) {
+	return request[Readiness](ctx, b, readySubject(agent), struct{}{})
+}
+
+// OnReadiness answers for an agent until stop is called.
+func (b *Bus) OnReadiness(agent string, answer func() Readiness) (stop func(), err error) {
+	return respond(b, readySubject(agent), func(struct{}) Readiness { return answer() })
+}
+
+func request[Reply any](ctx context.Context, b *Bus, subject string, question any) (Reply, error) {
+	var reply Reply
+	data, err := json.Marshal(question)
+	if err != nil {
+		return reply, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
+	defer cancel()
+	message, err := b.conn.RequestWithContext(ctx, subject, data)
+	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) {
+		return reply, ErrNoWorker
+	}
+	if err != nil {
+		return reply, err
+	}
+	return reply, json.Unmarshal(message.Data, &reply)
+}
+
+// respond answers requests. One that cannot be read or answered is left to time out.
+func respond[Question, Reply any](b *Bus, subject string, answer func(Question) Reply) (func(), error) {
+	subscription, err := b.conn.QueueSubscribe(subject, "workers", func(message *nats.Msg) {
+		var question Question
+		if json.Unmarshal(message.Data, &question) != nil {
+			return
+		}
+		if data, err := json.Marshal(answer(question)); err == nil {
+			_ = message.Respond(data)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return func() { _ = subscription.Unsubscribe() }, b.conn.Flush()
+}

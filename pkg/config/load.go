@@ -1,0 +1,178 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/adrg/xdg"
+	"github.com/caarlos0/env/v11"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// VendorKeys returns the variables that hold a model vendor's credentials.
+func VendorKeys() []string {
+	return []string{
+		"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN",
+		"OPENAI_API_KEY", "CODEX_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY",
+	}
+}
+
+// secretNames returns the variables that may come from a file that NAME_FILE names.
+func secretNames() []string {
+	names := append(VendorKeys(), "SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL")
+	for _, agent := range Agents() {
+		names = append(names, AgentVariable(agent, "TOKEN"))
+	}
+	return names
+}
+
+// Load reads the settings from an environment, and reports all that is wrong with them at once.
+// An empty variable counts as unset.
+func Load(environment map[string]string) (*Settings, error) {
+	s := &Settings{Env: map[string]string{}}
+	for name, value := range environment {
+		// An env file saved on Windows leaves a carriage return on each value.
+		if strings.HasPrefix(name, "SHIM_") || slices.Contains(VendorKeys(), name) || strings.HasSuffix(name, "_BASE_URL") {
+			value = strings.TrimSpace(value)
+		}
+		if value != "" {
+			s.Env[name] = value
+		}
+	}
+	if err := errors.Join(s.readSecretFiles(), s.parse()); err != nil {
+		return nil, err
+	}
+	s.Agent = strings.ToLower(s.Agent)
+	s.Instruction = cmp.Or(s.Instruction, DefaultInstruction)
+	s.DataDir = cmp.Or(s.DataDir, filepath.Join(xdg.DataHome, "agentshim"))
+	s.PublicURL = strings.TrimRight(s.PublicURL, "/")
+	return s, errors.Join(s.resolvePaths(), s.checkAddresses(), s.checkTokens())
+}
+
+func (s *Settings) parse() error {
+	err := env.ParseWithOptions(s, env.Options{Environment: s.Env})
+	all, ok := errors.AsType[env.AggregateError](err)
+	if !ok {
+		return err
+	}
+	for i, err := range all.Errors {
+		// The library names the Go field, where the user knows the variable.
+		if bad, ok := errors.AsType[env.ParseError](err); ok {
+			field, _ := reflect.TypeFor[Settings]().FieldByName(bad.Name)
+			name := field.Tag.Get("env")
+			all.Errors[i] = fmt.Errorf("%s is %q: %w", name, s.Env[name], bad.Err)
+		}
+	}
+	return errors.Join(all.Errors...)
+}
+
+func (s *Settings) readSecretFiles() error {
+	var errs []error
+	for _, name := range secretNames() {
+		file := s.Env[name+"_FILE"]
+		if file == "" {
+			continue
+		}
+		secret, err := ReadText(file)
+		switch secret = strings.TrimSpace(secret); {
+		case s.Env[name] != "":
+			errs = append(errs, fmt.Errorf("both %s and %[1]s_FILE are set: unset one", name))
+		case err != nil:
+			errs = append(errs, fmt.Errorf("%s_FILE: %w", name, err))
+		case secret == "" || strings.ContainsAny(secret, "\r\n"):
+			errs = append(errs, fmt.Errorf("%s_FILE: %s must hold the value alone, on one line", name, file))
+		}
+		delete(s.Env, name+"_FILE")
+		s.Env[name], s.SecretFiles = secret, append(s.SecretFiles, file)
+	}
+	return errors.Join(errs...)
+}
+
+// ReadText reads a file as an editor saved it: UTF-8, or what its byte order mark says.
+func ReadText(file string) (string, error) {
+	raw, err := os.ReadFile(file)
+	if err != nil {
+		return "", err
+	}
+	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), raw)
+	return string(text), err
+}
+
+// resolvePaths makes every path absolute, and expands the "~" that a client's config file does not.
+func (s *Settings) resolvePaths() error {
+	if s.NATSCredentials != "" {
+		s.SecretFiles = append(s.SecretFiles, s.NATSCredentials)
+	}
+	paths := []*string{&s.DataDir, &s.StateFile, &s.Workdir, &s.NATSCredentials, &s.NATSCA}
+	for _, list := range [][]string{s.ReadPaths, s.SecretFiles} {
+		for i := range list {
+			paths = append(paths, &list[i])
+		}
+	}
+	for _, path := range paths {
+		if *path == "" {
+			continue
+		}
+		var err error
+		if *path, err = filepath.Abs(s.ExpandHome(*path)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Home returns the user's home folder.
+func (s *Settings) Home() string { return cmp.Or(s.Env["HOME"], s.Env["USERPROFILE"], xdg.Home) }
+
+// ExpandHome replaces a leading "~" in a path.
+func (s *Settings) ExpandHome(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return filepath.Join(s.Home(), path[1:])
+	}
+	return path
+}
+
+func (s *Settings) checkAddresses() error {
+	var errs []error
+	if _, _, err := net.SplitHostPort(s.Listen); s.Listen != "" && err != nil {
+		errs = append(errs, fmt.Errorf("SHIM_LISTEN is %q: use HOST:PORT, such as 127.0.0.1:9910", s.Listen))
+	}
+	if public, err := url.Parse(s.PublicURL); s.PublicURL != "" &&
+		(err != nil || public.Host == "" || public.User != nil || public.Scheme != "http" && public.Scheme != "https") {
+		errs = append(errs, errors.New("SHIM_PUBLIC_URL must be like https://agents.example.com"))
+	}
+	if s.Agent != "" && !slices.Contains(Agents(), s.Agent) {
+		errs = append(errs, fmt.Errorf("SHIM_AGENT is %q: use one of %v", s.Agent, Agents()))
+	}
+	return errors.Join(errs...)
+}
+
+// checkTokens refuses tokens that no header can carry, or that would make two callers one.
+func (s *Settings) checkTokens() error {
+	var errs []error
+	seen := map[string]string{}
+	for _, name := range secretNames() {
+		token := s.Env[name]
+		if token == "" || !strings.HasPrefix(name, "SHIM_") || !strings.HasSuffix(name, "_TOKEN") {
+			continue
+		}
+		if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
+			errs = append(errs, fmt.Errorf("%s holds a space or a character outside ASCII: give the token alone", name))
+		}
+		if other, ok := seen[token]; ok {
+			errs = append(errs, fmt.Errorf("%s and %s are the same: give each caller its own token", other, name))
+		}
+		seen[token] = name
+	}
+	return errors.Join(errs...)
+}

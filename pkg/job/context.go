@@ -1,0 +1,67 @@
+package job
+
+import "time"
+
+// Address names a context. The same ID under another caller or agent is another context.
+type Address struct {
+	// Caller is qualified by where its name comes from, as in "token:owner".
+	Caller string `json:"caller"`
+	Agent  string `json:"agent"`
+	ID     string `json:"id"`
+}
+
+// Context is one conversation.
+type Context struct {
+	Format  int     `json:"format"`
+	Address Address `json:"address"`
+	// UID is drawn anew when an address is used again after a reset.
+	UID string `json:"uid"`
+	// Jobs are its unfinished jobs in the order accepted. Only the first may run.
+	Jobs      []string  `json:"jobs,omitempty"`
+	Turns     int       `json:"turns"`
+	UpdatedAt time.Time `json:"updatedAt"`
+	// Holder is the worker that ran the last turn, and so may have the CLI warm.
+	Holder string `json:"holder,omitempty"`
+	Place  Place  `json:"place,omitzero"`
+	Memory Memory `json:"memory,omitzero"`
+}
+
+// Place is where a context's turns run. It is fixed by the first of them.
+type Place struct {
+	// Folder is the name of the context's own folder under any worker's root.
+	Folder string `json:"folder"`
+	// Directory is a folder of the user's, or empty for a private workspace.
+	Directory string `json:"directory,omitempty"`
+	// Pinned says that only the holder can see Directory.
+	Pinned bool `json:"pinned,omitempty"`
+}
+
+// Memory is what a context's turns have left behind.
+type Memory struct {
+	// Revision is drawn anew by each turn. A process or a cached folder with another is stale.
+	Revision   string `json:"revision"`
+	SessionID  string `json:"sessionId,omitempty"`
+	Transcript Chain  `json:"transcript,omitzero"`
+	Workspace  Chain  `json:"workspace,omitzero"`
+	// Answered says that a turn has completed, so that there is a conversation to lose.
+	Answered bool `json:"answered,omitempty"`
+	// Unsaved says that the holder's disk is ahead of the chains.
+	Unsaved bool `json:"unsaved,omitempty"`
+}
+
+// Chain is a stored file tree: one full pack, then a pack of changes for each later save.
+type Chain struct {
+	// Head is the newest pack. Each pack names the one before it.
+	Head  *Blob `json:"head,omitempty"`
+	Packs int   `json:"packs"`
+	// Bytes is the file content in all of its packs, before compression.
+	Bytes int64 `json:"bytes"`
+}
+
+// Blob locates bytes that are stored on the bus.
+type Blob struct {
+	// Owner groups the blobs that are deleted together.
+	Owner  string   `json:"owner"`
+	Chunks []uint64 `json:"chunks"`
+	SHA256 string   `json:"sha256"`
+}

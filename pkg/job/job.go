@@ -1,0 +1,124 @@
+// Package job holds the plain data that the gateway, the broker and the workers share.
+// Job and Context are stored as JSON, so their field tags are a file format.
+package job
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"time"
+)
+
+// Format is the version of the stored records and packs. A record with a higher one is refused.
+const Format = 1
+
+// State is where a job is in its life; docs/architecture.md draws the transitions.
+type State string
+
+// The states of a job. The last three are final.
+const (
+	Queued     State = "queued"     // behind another job of its context
+	Parked     State = "parked"     // first in its context, waiting for one of its caller's slots
+	Dispatched State = "dispatched" // holds a slot and was offered to the workers
+	Claimed    State = "claimed"    // a worker is getting its CLI ready; another may still take over
+	Running    State = "running"    // the prompt may have reached the CLI, so it is never sent again
+	Completed  State = "completed"
+	Failed     State = "failed"
+	TimedOut   State = "timeout"
+)
+
+// Final reports whether the state can no longer change.
+func (s State) Final() bool { return s == Completed || s == Failed || s == TimedOut }
+
+// Leased reports whether a worker holds the job.
+func (s State) Leased() bool { return s == Claimed || s == Running }
+
+// Job is one turn of a conversation.
+type Job struct {
+	Format int    `json:"format"`
+	ID     string `json:"id"`
+	// Nonce tells this job from another that drew the same short ID, and names its stored texts.
+	Nonce      string  `json:"nonce"`
+	Context    Address `json:"context"`
+	ContextUID string  `json:"contextUid"`
+	Request    Request `json:"request"`
+	// Slots is how many jobs its caller may have running.
+	Slots int `json:"slots"`
+	// Trace holds the W3C trace headers of the call that made the job.
+	Trace map[string]string `json:"trace,omitempty"`
+
+	State State `json:"state"`
+	// Due is when the sweeper next looks at the job: a deadline, a lease's end or its expiry.
+	Due time.Time `json:"due"`
+	// UnservedSince is when the job's agent was first seen to have no worker.
+	UnservedSince time.Time `json:"unservedSince,omitzero"`
+	Worker        string    `json:"worker,omitempty"`
+	// Fence is the random token of the current claim. Only its holder may write the job.
+	Fence  string `json:"fence,omitempty"`
+	Claims int    `json:"claims,omitempty"`
+	// Stop, once set, asks the worker to end the turn with this error.
+	Stop *Error `json:"stop,omitempty"`
+
+	AcceptedAt time.Time `json:"acceptedAt"`
+	BegunAt    time.Time `json:"begunAt,omitzero"`
+	EndedAt    time.Time `json:"endedAt,omitzero"`
+	Turn       int       `json:"turn,omitempty"`
+	Result     Result    `json:"result,omitzero"`
+}
+
+// Request is what a caller asked for.
+type Request struct {
+	Tool       string        `json:"tool"`
+	Prompt     Text          `json:"prompt"`
+	Model      string        `json:"model,omitempty"`
+	Effort     string        `json:"effort,omitempty"`
+	Permission Permission    `json:"permission"`
+	Directory  string        `json:"directory,omitempty"`
+	Timeout    time.Duration `json:"timeout"`
+}
+
+// Result is what a finished job has to show.
+type Result struct {
+	Output Text `json:"output,omitzero"`
+	// Error is also set on a completed job, when its turn could not be saved.
+	Error     *Error   `json:"error,omitempty"`
+	SessionID string   `json:"sessionId,omitempty"`
+	Model     string   `json:"model,omitempty"`
+	Usage     Usage    `json:"usage,omitzero"`
+	Denied    []Denial `json:"denied,omitempty"`
+	// Notes say what else the caller must know, such as that the answer was cut.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Usage counts one turn's tokens. InputTokens includes CachedTokens.
+type Usage struct {
+	InputTokens  int64   `json:"inputTokens"`
+	CachedTokens int64   `json:"cachedTokens"`
+	OutputTokens int64   `json:"outputTokens"`
+	CostUSD      float64 `json:"costUsd,omitempty"`
+}
+
+// Add counts more into u.
+func (u *Usage) Add(more Usage) {
+	u.InputTokens += more.InputTokens
+	u.CachedTokens += more.CachedTokens
+	u.OutputTokens += more.OutputTokens
+	u.CostUSD += more.CostUSD
+}
+
+// Denial is a tool call that the turn's permission refused.
+type Denial struct {
+	Tool   string `json:"tool"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// NewID draws a job ID: 8 hex digits, which the store makes unique.
+func NewID() string { return randomHex(4) }
+
+// NewToken draws a name that nothing else will ever have, safe in keys, subjects and paths.
+func NewToken() string { return randomHex(12) }
+
+func randomHex(size int) string {
+	bytes := make([]byte, size)
+	rand.Read(bytes)
+	return hex.EncodeToString(bytes)
+}

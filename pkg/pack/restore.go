@@ -1,0 +1,145 @@
+package pack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// Restore makes the folder hold exactly what chain does. Files that are right already stay,
+// so a folder that is only a little behind costs little.
+func (t *Tree) Restore(ctx context.Context, chain job.Chain) error {
+	t.stored, t.stamps = nil, nil
+	manifest, err := Load(ctx, t.Bus, chain)
+	if err != nil {
+		return err
+	}
+	root, err := t.open()
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := unlock(root); err != nil {
+		return err
+	}
+	missing, err := prune(root, manifest)
+	if err != nil {
+		return err
+	}
+	if err := create(ctx, root, missing); err != nil {
+		return err
+	}
+	// Deepest first, and last of all, since a folder's mode may forbid what came before.
+	for _, at := range slices.Backward(slices.Sorted(maps.Keys(manifest))) {
+		if mode := manifest[at].Mode; mode.IsDir() {
+			if err := root.Chmod(at, mode); err != nil {
+				return err
+			}
+		}
+	}
+	return t.remember(root, manifest)
+}
+
+// prune deletes what differs from the manifest, and returns what is then missing.
+func prune(root *os.Root, manifest Manifest) (Manifest, error) {
+	missing := maps.Clone(manifest)
+	return missing, walk(root, "", func(dir *os.Root, at string, info fs.FileInfo) error {
+		if want := manifest[at]; want != nil && want.isOnDisk(dir, info) {
+			delete(missing, at)
+			return nil
+		}
+		return cmp.Or(dir.RemoveAll(info.Name()), fs.SkipDir)
+	})
+}
+
+func (f *File) isOnDisk(dir *os.Root, info fs.FileInfo) (same bool) {
+	switch {
+	case info.Mode().Type() != f.Mode.Type():
+		return false
+	case info.IsDir():
+		return true
+	case f.Mode.Type() == fs.ModeSymlink:
+		target, err := dir.Readlink(info.Name())
+		return err == nil && target == f.Link
+	case info.Mode() != f.Mode || info.Size() != f.Size():
+		return false
+	}
+	err := readFile(dir, info.Name(), info.Mode(), func(file *os.File) error {
+		same = f.matches(file)
+		return nil
+	})
+	return same && err == nil
+}
+
+// create makes the folders first, then the files in the order that their contents are stored.
+func create(ctx context.Context, root *os.Root, files Manifest) error {
+	paths := slices.SortedFunc(maps.Keys(files), func(a, b string) int {
+		return cmp.Or(cmp.Compare(files[a].lastPack(), files[b].lastPack()), cmp.Compare(a, b))
+	})
+	for _, at := range paths {
+		var err error
+		switch file := files[at]; file.Mode.Type() {
+		case fs.ModeDir:
+			err = root.Mkdir(at, 0o700)
+		case fs.ModeSymlink:
+			err = root.Symlink(file.Link, at)
+		default:
+			err = file.create(root, at)
+		}
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *File) lastPack() int {
+	if len(f.parts) == 0 {
+		return 0
+	}
+	return f.parts[len(f.parts)-1].pack
+}
+
+func (f *File) create(root *os.Root, at string) error {
+	out, err := root.OpenFile(at, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteTo(out)
+	if err := errors.Join(err, out.Chmod(f.Mode), out.Close()); err != nil {
+		return err
+	}
+	return root.Chtimes(at, time.Time{}, time.Unix(0, f.ModTime))
+}
+
+// remember notes how the restored files look, for the next Save to compare.
+func (t *Tree) remember(root *os.Root, manifest Manifest) error {
+	stamps := make(map[string]stamp, len(manifest))
+	err := walk(root, "", func(dir *os.Root, at string, info fs.FileInfo) (err error) {
+		s := stampOf(info)
+		if t.Logs && info.Mode().IsRegular() {
+			err = readFile(dir, info.Name(), info.Mode(), func(file *os.File) error {
+				s.tail = tailHash(file, s.size)
+				return nil
+			})
+		}
+		stamps[at] = s
+		return err
+	})
+	for _, file := range manifest {
+		for i := range file.parts {
+			file.parts[i].contents = nil // let the packs go
+		}
+	}
+	if err == nil {
+		t.stored, t.stamps = manifest, stamps
+	}
+	return err
+}

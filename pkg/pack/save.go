@@ -1,0 +1,210 @@
+package pack
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash/crc64"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+const maxFiles = 1_000_000
+
+// Saved is the outcome of a Save.
+type Saved struct {
+	Chain job.Chain
+	// Replaces, if set, is the first blob of a new chain. What its owner stored before it may be
+	// deleted once Chain is committed.
+	Replaces *job.Blob
+	// Bytes is how much was written to the bus.
+	Bytes int64
+}
+
+// Save stores what has changed since the last Save or Restore, which must have been of chain.
+// Without either, or when the chain has grown wasteful, it stores everything and starts a new one.
+func (t *Tree) Save(ctx context.Context, chain job.Chain) (Saved, error) {
+	root, err := t.open()
+	if err != nil {
+		return Saved{}, err
+	}
+	defer root.Close()
+	stamps, size, err := t.scan(root)
+	if err != nil {
+		return Saved{}, err
+	}
+	changed, deleted := t.differences(stamps)
+	if t.stored != nil && len(changed)+len(deleted) == 0 || chain.Head == nil && len(stamps) == 0 {
+		return Saved{Chain: chain}, nil
+	}
+	stored, previous := t.stored, chain.Head
+	if stored == nil || isWasteful(chain, size) {
+		stored, chain = Manifest{}, job.Chain{}
+		changed, deleted = slices.Sorted(maps.Keys(stamps)), nil
+	}
+
+	writer := newWriter(ctx, t.Bus, t.Owner, chain.Head)
+	for _, at := range deleted {
+		writer.add(entry{Path: at, Deleted: true})
+	}
+	for _, at := range changed {
+		if stamps[at], err = t.addFile(writer, root, at, stamps, stored[at]); err != nil {
+			return Saved{}, err
+		}
+	}
+	head, err := writer.finish()
+	if err != nil {
+		return Saved{}, err
+	}
+	saved := Saved{Chain: job.Chain{Head: head, Packs: chain.Packs + 1, Bytes: chain.Bytes + writer.plainBytes}, Bytes: writer.storedBytes}
+	if previous != nil && chain.Head == nil {
+		saved.Replaces = cmp.Or(writer.index.Data, head)
+	}
+	stored.apply(writer.index.Entries, nil, saved.Chain.Packs)
+	t.stored, t.stamps = stored, stamps
+	return saved, nil
+}
+
+// isWasteful bounds both the reads of a restore and the dead bytes in a chain, in proportion to
+// the tree, so that rewriting a large tree is spread over many saves.
+func isWasteful(chain job.Chain, liveBytes int64) bool {
+	return int64(chain.Packs) >= 128+liveBytes/(256<<10) || chain.Bytes > 2*liveBytes+(8<<20)
+}
+
+// scan leaves out sockets, pipes and devices, which hold no data.
+func (t *Tree) scan(root *os.Root) (stamps map[string]stamp, size int64, err error) {
+	stamps = make(map[string]stamp, len(t.stamps))
+	err = walk(root, "", func(_ *os.Root, at string, info fs.FileInfo) error {
+		if info.Mode().Type()&^keptModeBits == 0 {
+			s := stampOf(info)
+			s.tail = t.stamps[at].tail
+			stamps[at] = s
+			size += s.size
+		}
+		if len(stamps) > maxFiles {
+			return fmt.Errorf("it holds more than %d files", maxFiles)
+		}
+		return nil
+	})
+	if err == nil && t.MaxBytes > 0 && size > t.MaxBytes {
+		err = fmt.Errorf("it holds %d MiB and the limit is %d MiB (SHIM_MAX_WORKSPACE_MB); the largest paths are %s",
+			size>>20, t.MaxBytes>>20, largest(stamps))
+	}
+	return stamps, size, err
+}
+
+func largest(stamps map[string]stamp) string {
+	sizes := map[string]int64{}
+	for at, s := range stamps {
+		top, _, _ := strings.Cut(at, "/")
+		sizes[top] += s.size
+	}
+	tops := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Compare(sizes[b], sizes[a]) })
+	tops = tops[:min(len(tops), 3)]
+	for i, top := range tops {
+		tops[i] = fmt.Sprintf("%q (%d MiB)", top, sizes[top]>>20)
+	}
+	return strings.Join(tops, ", ")
+}
+
+func (t *Tree) differences(stamps map[string]stamp) (changed, deleted []string) {
+	for at, now := range stamps {
+		if before, ok := t.stamps[at]; !ok || before != now {
+			changed = append(changed, at)
+		}
+	}
+	for at := range t.stored {
+		if _, ok := stamps[at]; !ok {
+			deleted = append(deleted, at)
+		}
+	}
+	slices.Sort(changed)
+	return changed, deleted
+}
+
+// addFile adds one path to the pack, and returns the stamp to remember it by.
+func (t *Tree) addFile(writer *writer, root *os.Root, at string, stamps map[string]stamp, stored *File) (stamp, error) {
+	now := stamps[at]
+	e := entry{Path: at, Mode: now.mode, ModTime: now.modTime}
+	err := reach(root, path.Dir(at), stamps, func() (err error) {
+		switch now.mode.Type() {
+		case fs.ModeDir:
+			return nil
+		case fs.ModeSymlink:
+			e.Link, err = root.Readlink(at)
+			return err
+		}
+		return readFile(root, at, now.mode, func(file *os.File) error {
+			from := t.storedPrefix(file, t.stamps[at], now, stored)
+			e.Appends = from > 0
+			if t.Logs {
+				now.tail = tailHash(file, now.size)
+			}
+			e.Content, err = writer.compress(io.NewSectionReader(file, from, now.size-from))
+			return err
+		})
+	})
+	writer.add(e)
+	return now, err
+}
+
+// reach runs use while each folder on the way to dir can be entered.
+func reach(root *os.Root, dir string, stamps map[string]stamp, use func() error) error {
+	if dir == "." {
+		return use()
+	}
+	return reach(root, path.Dir(dir), stamps, func() error { return withAccess(root, dir, stamps[dir].mode, 0o500, use) })
+}
+
+func readFile(root *os.Root, at string, mode fs.FileMode, use func(*os.File) error) error {
+	return withAccess(root, at, mode, 0o400, func() error {
+		// Without O_NONBLOCK, a pipe put in the file's place would hold the worker for ever.
+		file, err := root.OpenFile(at, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(use(file), file.Close())
+	})
+}
+
+// storedPrefix returns how many of the file's first bytes are stored already.
+func (t *Tree) storedPrefix(file *os.File, before, now stamp, stored *File) int64 {
+	switch {
+	case stored == nil || !stored.Mode.IsRegular():
+		return 0
+	case t.Logs && now.inode == before.inode && now.size > before.size && tailHash(file, before.size) == before.tail,
+		stored.Size() == now.size && stored.matches(file):
+		return stored.Size()
+	}
+	return 0
+}
+
+// matches reports whether the file starts with the stored bytes.
+func (f *File) matches(file io.ReaderAt) bool {
+	var offset int64
+	for _, p := range f.parts {
+		digest := sha256.New()
+		if _, err := copyBuffered(digest, io.NewSectionReader(file, offset, p.Size)); err != nil || [sha256.Size]byte(digest.Sum(nil)) != p.SHA256 {
+			return false
+		}
+		offset += p.Size
+	}
+	return true
+}
+
+// tailHash tells a log that grew from one that was rewritten, at a cost that stays flat as it grows.
+func tailHash(file io.ReaderAt, end int64) uint64 {
+	tail := make([]byte, min(end, 4096))
+	n, _ := file.ReadAt(tail, end-int64(len(tail))) // a short read gives another hash, as it should
+	return crc64.Checksum(tail[:n], crc64.MakeTable(crc64.ISO))
+}

@@ -1,0 +1,87 @@
+package pack
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+const maxInlineBytes = 256 << 10
+
+// writer builds one pack, in memory that does not grow with the files' contents.
+type writer struct {
+	index   index
+	newBlob func() *bus.BlobWriter
+	// data is set once the contents have outgrown the index.
+	data                    *bus.BlobWriter
+	plainBytes, storedBytes int64
+}
+
+func newWriter(ctx context.Context, b *bus.Bus, owner string, parent *job.Blob) *writer {
+	return &writer{
+		index:   index{Format: job.Format, Parent: parent},
+		newBlob: func() *bus.BlobWriter { return b.NewBlob(ctx, owner) },
+	}
+}
+
+func (w *writer) add(e entry) { w.index.Entries = append(w.index.Entries, e) }
+
+// compress adds one frame to the contents.
+func (w *writer) compress(content *io.SectionReader) (extent, error) {
+	if content.Size() == 0 {
+		return extent{}, nil
+	}
+	encoder := encoders.Get().(*zstd.Encoder)
+	defer encoders.Put(encoder)
+	encoder.Reset(w)
+	digest, offset := sha256.New(), w.storedBytes
+	size, err := copyBuffered(io.MultiWriter(encoder, digest), content)
+	err = errors.Join(err, encoder.Close())
+	w.plainBytes += size
+	return extent{Size: size, SHA256: [sha256.Size]byte(digest.Sum(nil)), Offset: offset, Length: w.storedBytes - offset}, err
+}
+
+// Write takes compressed contents.
+func (w *writer) Write(frame []byte) (int, error) {
+	w.storedBytes += int64(len(frame))
+	if w.data != nil {
+		return w.data.Write(frame)
+	}
+	w.index.Inline = append(w.index.Inline, frame...)
+	if len(w.index.Inline) <= maxInlineBytes {
+		return len(frame), nil
+	}
+	w.data = w.newBlob()
+	_, err := w.data.Write(w.index.Inline)
+	w.index.Inline = nil
+	return len(frame), err
+}
+
+func (w *writer) finish() (head *job.Blob, err error) {
+	if w.data != nil {
+		if w.index.Data, err = w.data.Finish(); err != nil {
+			return nil, err
+		}
+	}
+	blob := w.newBlob()
+	if err := encodeIndex(blob, &w.index); err != nil {
+		return nil, err
+	}
+	return blob.Finish()
+}
+
+var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+// copyBuffered is io.Copy without an allocation for each of many small files.
+func copyBuffered(to io.Writer, from io.Reader) (int64, error) {
+	buffer := buffers.Get().(*[64 << 10]byte)
+	defer buffers.Put(buffer)
+	return io.CopyBuffer(to, from, buffer[:])
+}

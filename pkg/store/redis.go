@@ -1,0 +1,155 @@
+package store
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	valuePrefix = "agentshim:v:"
+	orderKey    = "agentshim:order"
+	countersKey = "agentshim:counters"
+)
+
+//go:embed commit.lua
+var commitSource string
+
+// Redis is a Store on one Redis primary, which Sentinel may choose.
+type Redis struct {
+	client *redis.Client
+	commit *redis.Script
+}
+
+// OpenRedis prepares a client without connecting. An address with a master_name parameter
+// names Sentinels. Errors never quote the address, since it may hold a password.
+func OpenRedis(address string) (*Redis, error) {
+	client, err := newClient(address)
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = fmt.Errorf("cannot %s it; percent-encode special characters in a password", urlErr.Op)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("SHIM_REDIS_URL is not like redis://:password@host:6379/0: %w", err)
+	}
+	return &Redis{client: client, commit: redis.NewScript(commitSource)}, nil
+}
+
+// The client's own retries are off: after one, a refusal would not mean that nothing was written.
+func newClient(address string) (*redis.Client, error) {
+	if strings.Contains(address, "master_name=") {
+		options, err := redis.ParseFailoverURL(address)
+		if err != nil {
+			return nil, err
+		}
+		options.MaxRetries, options.DialerRetries, options.ContextTimeoutEnabled = -1, 1, true
+		return redis.NewFailoverClient(options), nil
+	}
+	options, err := redis.ParseURL(address)
+	if err != nil {
+		return nil, err
+	}
+	options.MaxRetries, options.DialerRetries, options.ContextTimeoutEnabled = -1, 1, true
+	return redis.NewClient(options), nil
+}
+
+// ErrUnfit means that Redis answers but cannot be used as it is set up, so waiting will not help.
+var ErrUnfit = errors.New("cannot use this Redis")
+
+// Check connects, and looks at the settings that durability rests on where CONFIG is allowed.
+func (r *Redis) Check(ctx context.Context) error {
+	err := r.client.Ping(ctx).Err()
+	if redis.IsAuthError(err) {
+		return fmt.Errorf("%w: %w; correct the user and password in SHIM_REDIS_URL", ErrUnfit, err)
+	}
+	if err != nil {
+		return fmt.Errorf("reach Redis: %w", err)
+	}
+	setting := func(name string) string { return r.client.ConfigGet(ctx, name).Val()[name] }
+	// The volatile-* policies evict only keys with an expiry, and ours have none.
+	if policy := setting("maxmemory-policy"); strings.HasPrefix(policy, "allkeys") {
+		return fmt.Errorf("%w: maxmemory-policy %s would evict conversations; set it to noeviction", ErrUnfit, policy)
+	}
+	if on := setting("appendonly"); on != "" && (on != "yes" || setting("appendfsync") != "always") {
+		slog.WarnContext(ctx, "Redis will forget its latest turns if it crashes: start it with --appendonly yes --appendfsync always")
+	}
+	return nil
+}
+
+// Get implements Store.
+func (r *Redis) Get(ctx context.Context, keys ...string) ([]Entry, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = valuePrefix + key
+	}
+	values, err := r.client.MGet(ctx, names...).Result()
+	if err != nil {
+		return nil, fmt.Errorf("read from Redis: %w", err)
+	}
+	entries := make([]Entry, len(keys))
+	for i, value := range values {
+		stored, _ := value.(string)
+		entries[i] = decode(stored)
+	}
+	return entries, nil
+}
+
+// Keys implements Store.
+func (r *Redis) Keys(ctx context.Context, from, to string, limit int) ([]string, error) {
+	keys, err := r.client.ZRangeArgs(ctx, redis.ZRangeArgs{
+		Key: orderKey, ByLex: true, Start: "[" + from, Stop: "(" + to, Count: int64(limit),
+	}).Result()
+	if err != nil {
+		return nil, fmt.Errorf("list from Redis: %w", err)
+	}
+	return keys, nil
+}
+
+// Commit implements Store.
+func (r *Redis) Commit(ctx context.Context, txn Txn) error {
+	reply, err := r.commit.Run(ctx, r.client, []string{orderKey, countersKey}, scriptArguments(txn)...).Text()
+	if _, refused := errors.AsType[redis.Error](err); refused {
+		return fmt.Errorf("write to Redis: %w", err)
+	}
+	if err != nil {
+		return fmt.Errorf("%w to Redis: %w", ErrUncertain, err)
+	}
+	if counter, ok := strings.CutPrefix(reply, "limit "); ok {
+		return &LimitError{Counter: counter}
+	}
+	if reply == "conflict" {
+		return ErrConflict
+	}
+	return nil
+}
+
+func scriptArguments(txn Txn) []any {
+	args := []any{valuePrefix, string(txn.ID), len(txn.Expect)}
+	for key, version := range txn.Expect {
+		args = append(args, key, string(version))
+	}
+	args = append(args, len(txn.Add))
+	for name, delta := range txn.Add {
+		args = append(args, name, delta.By, delta.Limit)
+	}
+	args = append(args, len(txn.Put))
+	for key, value := range txn.Put {
+		args = append(args, key, encode(txn.ID, value))
+	}
+	args = append(args, len(txn.Delete))
+	for _, key := range txn.Delete {
+		args = append(args, key)
+	}
+	return args
+}
+
+// Close implements Store.
+func (r *Redis) Close() error { return r.client.Close() }

@@ -1,0 +1,81 @@
+// Package store is a small ordered key-value store with multi-key compare-and-set, on Redis or
+// on a local file. It knows nothing of jobs: their rules are the broker's.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+)
+
+// Store is safe for concurrent use. What Commit has acknowledged is durable.
+type Store interface {
+	// Get reads the keys at one instant. A missing key gives the zero Entry.
+	Get(ctx context.Context, keys ...string) ([]Entry, error)
+	// Keys lists up to limit keys with from <= key < to, in byte order.
+	Keys(ctx context.Context, from, to string, limit int) ([]string, error)
+	// Commit applies all of txn or none of it. It fails with ErrConflict, a *LimitError,
+	// ErrUncertain, or any other error when nothing was written.
+	Commit(ctx context.Context, txn Txn) error
+	Close() error
+}
+
+// Version identifies the commit that wrote a key. The empty Version stands for a missing key.
+type Version string
+
+// Both stores keep a value behind its version, so versions have one length.
+const versionSize = 12
+
+// NewVersion draws the ID of a Txn.
+func NewVersion() Version { return Version(rand.Text()[:versionSize]) }
+
+// Entry is a stored value.
+type Entry struct {
+	Value   []byte
+	Version Version
+}
+
+// Txn is a conditional write.
+type Txn struct {
+	// ID becomes the version of every key in Put. A Txn that finds its own ID on a key of Expect
+	// has been applied before, and succeeds without being applied again.
+	ID     Version
+	Expect map[string]Version
+	Put    map[string][]byte
+	Delete []string
+	// Add changes counters, which are apart from the keys. Unlike a key, a counter that many
+	// commits change at once makes none of them conflict.
+	Add map[string]Delta
+}
+
+// Delta changes a counter. With a Limit, the commit fails if a rise would pass it.
+type Delta struct {
+	By    int64
+	Limit int64
+}
+
+// LimitError names the counter that refused a commit.
+type LimitError struct{ Counter string }
+
+func (e *LimitError) Error() string { return "counter " + e.Counter + " is at its limit" }
+
+var (
+	// ErrConflict means that a key of Expect had another version.
+	ErrConflict = errors.New("another write came first")
+	// ErrUncertain means that a commit was sent and no answer came: it may have been applied.
+	ErrUncertain = errors.New("no answer to a write")
+)
+
+// End returns the first key after all that start with prefix.
+func End(prefix string) string { return prefix + "\xff" }
+
+func encode(version Version, value []byte) []byte {
+	return append([]byte(version), value...)
+}
+
+func decode(stored string) Entry {
+	if len(stored) < versionSize {
+		return Entry{}
+	}
+	return Entry{Version: Version(stored[:versionSize]), Value: []byte(stored[versionSize:])}
+}

@@ -1,0 +1,82 @@
+// Package gateway is the stateless front: it checks who calls, and turns their calls into the
+// broker's. It holds no rule of a job's life, so any gateway can serve any call.
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"sync"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/config"
+)
+
+// Gateway is safe for concurrent use.
+type Gateway struct {
+	settings *config.Settings
+	broker   *broker.Broker
+	version  string
+	callers  *callers
+	// servers holds an MCP server for each set of agents that a caller may use.
+	servers sync.Map
+
+	// stopping ends when waiting calls are to be answered with their job handles.
+	stopping context.Context
+	stop     context.CancelFunc
+}
+
+// New fails if the settings name no caller.
+func New(settings *config.Settings, b *broker.Broker, version string) (*Gateway, error) {
+	callers, err := loadCallers(settings)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{settings: settings, broker: b, version: version, callers: callers}
+	g.stopping, g.stop = context.WithCancel(context.Background())
+	return g, nil
+}
+
+// Stop answers every waiting call, and any that comes later, with its job's handle.
+// The jobs themselves go on.
+func (g *Gateway) Stop() { g.stop() }
+
+// Check fails once the gateway is stopping, or while the store or the bus is away.
+func (g *Gateway) Check(ctx context.Context) error {
+	if g.stopping.Err() != nil {
+		return errors.New("stopping")
+	}
+	return g.broker.Check(ctx)
+}
+
+// Handler serves all of the gateway's paths but the probes.
+func (g *Gateway) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mcp := g.authenticate(g.mcpHandler())
+	mux.Handle("/mcp", mcp)
+	mux.Handle("/mcp/{$}", mcp)
+	mux.Handle("GET /whoami", g.authenticate(http.HandlerFunc(whoami)))
+	mux.HandleFunc("GET /.well-known/agent-card.json", g.serveCard)
+	return g.guard(mux)
+}
+
+func whoami(w http.ResponseWriter, r *http.Request) {
+	caller := connectionFrom(r.Context()).caller
+	var agent *string
+	if len(caller.Agents) == 1 {
+		agent = &caller.Agents[0]
+	}
+	writeJSON(w, http.StatusOK, map[string]any{"agent": agent, "caller": caller.Name, "agents": caller.Agents})
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // a client that has left needs no answer
+}
+
+func writeError(w http.ResponseWriter, status int, message string) {
+	writeJSON(w, status, map[string]string{"error": message})
+}

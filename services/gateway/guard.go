@@ -1,0 +1,70 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// guard keeps web pages from using the gateway through their visitor's browser.
+func (g *Gateway) guard(next http.Handler) http.Handler {
+	public, _ := url.Parse(g.settings.PublicURL) // the settings have checked it
+	listenHost, _, _ := net.SplitHostPort(g.settings.Listen)
+	allowsHost := func(host string) bool {
+		name := hostName(host)
+		switch {
+		case name != "" && name == hostName(public.Host):
+			return true
+		case len(g.settings.AllowedHosts) > 0:
+			return slices.ContainsFunc(g.settings.AllowedHosts, func(allowed string) bool { return allowed == "*" || hostName(allowed) == name })
+		}
+		// A page can point a name of its own at a loopback address, and would then count as same-origin.
+		return !isLoopback(listenHost) || isLoopback(name)
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch origin := r.Header.Get("Origin"); {
+		case !allowsHost(r.Host):
+			writeError(w, http.StatusForbidden, fmt.Sprintf("the host %q is not allowed: add it to SHIM_ALLOWED_HOSTS", r.Host))
+		case origin != "" && !isOrigin(origin, r.Host) && !isOrigin(origin, public.Host):
+			writeError(w, http.StatusForbidden, "requests from the pages of other sites are refused")
+		case r.ContentLength > int64(g.settings.MaxBodyBytes):
+			writeError(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request has more than %d bytes (SHIM_MAX_BODY_BYTES)", g.settings.MaxBodyBytes))
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func hostName(hostPort string) string {
+	return strings.ToLower((&url.URL{Host: hostPort}).Hostname())
+}
+
+func isLoopback(name string) bool { return name == "localhost" || net.ParseIP(name).IsLoopback() }
+
+func isOrigin(origin, host string) bool {
+	parsed, err := url.Parse(origin)
+	return err == nil && host != "" && strings.EqualFold(parsed.Host, host)
+}
+
+// authenticate takes the token only from the Authorization header, since URLs end up in logs.
+func (g *Gateway) authenticate(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		caller := g.callers.find(strings.TrimSpace(token))
+		if caller == nil || !strings.EqualFold(scheme, "Bearer") {
+			w.Header().Set("WWW-Authenticate", `Bearer realm="agentshim"`)
+			writeError(w, http.StatusUnauthorized, "send a valid token in the header \"Authorization: Bearer TOKEN\"")
+			return
+		}
+		conn, err := g.newConnection(caller, r)
+		if err != nil {
+			writeError(w, http.StatusBadRequest, err.Error())
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), connectionKey{}, conn)))
+	})
+}

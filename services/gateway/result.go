@@ -1,0 +1,94 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+)
+
+// turnResult is what send_message returns. The first six fields are always there.
+type turnResult struct {
+	State     string  `json:"state"`
+	ContextID string  `json:"contextId"`
+	SessionID *string `json:"sessionId"`
+	Output    string  `json:"output"`
+	RawError  *string `json:"rawError"`
+	DurationS float64 `json:"durationS"`
+
+	JobID      string       `json:"jobId,omitempty"`
+	Turn       int          `json:"turn,omitempty"`
+	Model      string       `json:"model,omitempty"`
+	Usage      job.Usage    `json:"usage,omitzero"`
+	Denied     []job.Denial `json:"denied,omitempty"`
+	Hint       string       `json:"hint,omitempty"`
+	NextOffset int          `json:"nextOffset,omitempty"`
+	TraceID    string       `json:"traceId,omitempty"`
+}
+
+func (g *Gateway) describeTurn(ctx context.Context, j *job.Job, maxChars *float64, hints ...string) turnResult {
+	result := turnResult{
+		State: string(j.State), ContextID: j.Context.ID, JobID: j.ID, Turn: j.Turn, Model: j.Result.Model,
+		SessionID: orNull(j.Result.SessionID), Usage: j.Result.Usage, Denied: j.Result.Denied,
+		TraceID: telemetry.TraceID(telemetry.Extract(ctx, j.Trace)),
+	}
+	if j.Result.Error != nil {
+		result.RawError = new(j.Result.Error.Error())
+	}
+	ended := j.EndedAt
+	if !j.State.Final() {
+		result.State, ended = "running", time.Now()
+		hints = append(hints, "The turn goes on.")
+	}
+	if !j.AcceptedAt.IsZero() {
+		result.DurationS = math.Round(ended.Sub(j.AcceptedAt).Seconds()*1000) / 1000
+	}
+	output, err := g.broker.ReadText(ctx, j.Result.Output)
+	if err != nil && result.RawError == nil {
+		result.RawError = new(job.Errorf(job.StoreError, "the turn ran, but its answer cannot be read now: %v", err).Error())
+	}
+	if result.Output, result.NextOffset = g.page(output, 0, maxChars); result.NextOffset > 0 {
+		hints = append(hints, fmt.Sprintf("The answer was cut after %d characters.", result.NextOffset))
+	}
+	if len(j.Result.Denied) > 0 {
+		hints = append(hints, fmt.Sprintf("The permission %s refused %d tool calls; if they are needed, ask again with a higher permission.",
+			j.Request.Permission, len(j.Result.Denied)))
+	}
+	result.Hint = strings.Join(slices.DeleteFunc(slices.Concat(j.Result.Notes, hints), func(hint string) bool { return hint == "" }), " ")
+	return result
+}
+
+// page returns as much of text, from a character offset on, as fits one reply. The next offset
+// is 0 if nothing follows.
+func (g *Gateway) page(text string, offset int, maxChars *float64) (page string, next int) {
+	rest := text[len(job.CutChars(text, offset)):]
+	page = job.CutBytes(rest, max(int(g.settings.MaxReplyBytes), utf8.UTFMax))
+	if maxChars != nil {
+		page = job.CutChars(page, int(min(*maxChars, math.MaxInt32)))
+	}
+	if len(page) == len(rest) {
+		return page, 0
+	}
+	return page, offset + utf8.RuneCountInString(page)
+}
+
+// timestamp formats a time as ISO 8601 in UTC with milliseconds, and no time as "".
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format("2006-01-02T15:04:05.000Z")
+}
+
+func orNull(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

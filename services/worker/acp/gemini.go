@@ -1,0 +1,154 @@
+package acp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
+)
+
+const (
+	geminiDir   = ".gemini"
+	projectName = "context"
+	chatsDir    = geminiDir + "/tmp/" + projectName + "/chats"
+	shellSetup  = geminiDir + "/shell-setup.sh"
+)
+
+// The CLI hides the user's git settings from its shell and sets an empty diff.external, which
+// breaks `git commit` and `git diff`. Bash runs this before each command.
+const shellSetupScript = "unset GIT_CONFIG_COUNT GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM BASH_ENV GEMINI_CLI_HOME\n"
+
+// Gemini implements agent.Adapter for Gemini CLI.
+type Gemini struct{}
+
+// Describe implements agent.Adapter.
+func (Gemini) Describe() agent.Description {
+	return agent.Description{
+		Name: "gemini", Title: "Gemini CLI", Provider: "gcp.gemini", Package: "@google/gemini-cli",
+		Instructions: []string{"GEMINI.md"}, TranscriptDir: chatsDir, MemoryMB: 180,
+	}
+}
+
+// CheckSandbox implements agent.Adapter.
+func (Gemini) CheckSandbox(context.Context, agent.Launch) error {
+	return errors.New("its shell commands are refused unless the permission is full, because its own sandbox " +
+		"is not used: set SHIM_ISOLATION=context to let them run confined")
+}
+
+// Start implements agent.Adapter.
+func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, error) {
+	for _, secret := range launch.Secrets {
+		// Its read and search tools reach the whole workspace without asking.
+		if !launch.Unrestricted() && config.Contains(launch.Dir, secret) {
+			return nil, job.Errorf(job.WorkspaceError, "%s holds agentshim's own %s, which Gemini could read: choose a folder inside it", launch.Dir, secret)
+		}
+	}
+	if err := prepareHome(launch); err != nil {
+		return nil, err
+	}
+	if launch.SessionID != "" {
+		if err := prepareTranscript(launch); err != nil {
+			return nil, err
+		}
+	}
+	started, err := launch.Spawn(map[string]string{
+		"GEMINI_CLI_HOME": launch.Home, "NO_COLOR": "1", "BASH_ENV": filepath.Join(launch.Home, shellSetup),
+		// A trusted folder's hooks, MCP servers and discovery command all run unasked.
+		"GEMINI_CLI_TRUST_WORKSPACE": "false",
+	}, "--acp")
+	if err != nil {
+		return nil, err
+	}
+	return open(ctx, started, launch, quirks{escape: escape, replayEnd: replayEnd, retry: parseRetry})
+}
+
+// prepareHome gives the CLI a home of the context's own: sessions that share one read each other's
+// transcripts and memories.
+func prepareHome(launch agent.Launch) error {
+	user, err := readUser(launch.Host)
+	if err != nil {
+		return err
+	}
+	settings := object{
+		"security": object{
+			"auth": object{"selectedType": user.authType}, "folderTrust": object{"enabled": true},
+			"environmentVariableRedaction": object{"enabled": true, "allowed": append([]string{"BASH_ENV"}, launch.PassedEnv...)},
+		},
+		// Retention deletes the transcript of a resumed session. Leaving plan mode would allow every tool.
+		"general":  object{"sessionRetention": object{"enabled": false}, "plan": object{"enabled": false}, "enableAutoUpdate": false},
+		"privacy":  object{"usageStatisticsEnabled": false},
+		"advanced": object{"ignoreLocalEnv": true}, "hooksConfig": object{"enabled": false},
+		// A sub-agent's tool calls do not come to us for permission.
+		"experimental": object{"enableAgents": false},
+		"tools":        object{"shell": object{"enableInteractiveShell": false}},
+	}
+	if user.model != "" {
+		settings["model"] = object{"name": user.model}
+	}
+	errs := []error{
+		writeJSON(launch, geminiDir+"/settings.json", settings),
+		// This fixes the name of the transcript's folder, wherever the workspace lies.
+		writeJSON(launch, geminiDir+"/projects.json", object{"projects": object{launch.Dir: projectName}}),
+		launch.WriteFile(geminiDir+"/tmp/"+projectName+"/.project_root", []byte(launch.Dir)),
+		launch.WriteFile(geminiDir+"/history/"+projectName+"/.project_root", []byte(launch.Dir)),
+		// The CLI does not read the GEMINI.md of a folder that it does not trust.
+		launch.WriteFile(geminiDir+"/GEMINI.md", []byte(launch.Instruction+launch.WorkspaceInstructions("GEMINI.md"))),
+		launch.WriteFile(shellSetup, []byte(shellSetupScript)),
+	}
+	for _, file := range user.loginFiles {
+		errs = append(errs, launch.Link(geminiDir+"/"+filepath.Base(file), file))
+	}
+	return errors.Join(errs...)
+}
+
+func writeJSON(launch agent.Launch, name string, value object) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return launch.WriteFile(name, encoded)
+}
+
+// escape puts a zero-width space before a prompt that the CLI would run as a command ("/", "$")
+// or leave out of a resumed history ("/", "?", and the tags of its own messages).
+func escape(prompt string) string {
+	start := strings.TrimLeftFunc(prompt, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
+	for _, prefix := range []string{"/", "$", "?", "<session_context>", "<hook_context>"} {
+		if strings.HasPrefix(start, prefix) {
+			return "\u200b" + prompt
+		}
+	}
+	return prompt
+}
+
+var (
+	retryAttempt = regexp.MustCompile(`^Attempt (\d+) failed(?: with (?:status )?(\d{3}))?.*Retrying with backoff`)
+	// A quota message may span lines, of which only the last gives the delay.
+	retryDelay = regexp.MustCompile(`Retrying after (\d+)ms\.\.\.$`)
+)
+
+// parseRetry reads the only sign that the CLI gives of a failed model request.
+func parseRetry(line string) (job.Event, bool) {
+	if match := retryDelay.FindStringSubmatch(line); match != nil {
+		delay, _ := time.ParseDuration(match[1] + "ms")
+		return job.Event{Kind: job.EventRetry, Code: job.RateLimited, Text: agent.DescribeStatus(http.StatusTooManyRequests), Delay: delay}, true
+	}
+	match := retryAttempt.FindStringSubmatch(line)
+	if match == nil {
+		return job.Event{}, false
+	}
+	attempt, _ := strconv.Atoi(match[1])
+	status, _ := strconv.Atoi(match[2])
+	backoff := min(5*time.Second<<min(max(attempt-1, 0), 3), 30*time.Second) // the CLI's own, before jitter
+	return job.Event{Kind: job.EventRetry, Code: agent.CodeForStatus(status), Text: agent.DescribeStatus(status), Delay: backoff}, true
+}

@@ -1,0 +1,105 @@
+// Package agent is what the worker needs of a CLI. Each CLI has an adapter that provides it.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// Adapter knows one CLI. It holds no state.
+type Adapter interface {
+	Describe() Description
+	// Account works out from the host's environment and files how the CLI will sign in.
+	Account(host Host) Account
+	// CheckSandbox returns why the CLI cannot confine commands by itself here, if it cannot.
+	// It matters only under the user isolation. The launch is for a short probe.
+	CheckSandbox(ctx context.Context, probe Launch) error
+	// Start returns once the CLI can take a prompt. The caller kills what was spawned.
+	Start(ctx context.Context, launch Launch) (Session, error)
+}
+
+// Description is what never changes about a CLI.
+type Description struct {
+	// Name is the agent's, and also its program's.
+	Name  string
+	Title string
+	// Provider is the vendor's name in traces.
+	Provider string
+	// Package is what npm installs.
+	Package string
+	// Native, if set, returns the binary behind npm's launcher script, which starts quicker.
+	Native func(program string) string
+	// Instructions are patterns for the files in a workspace that the CLI reads once, as it starts.
+	Instructions []string
+	// TranscriptDir is the folder in Launch.Home that holds the conversation, and nothing else.
+	TranscriptDir string
+	// MemoryMB is about what a new process uses.
+	MemoryMB int
+}
+
+// Account is how a CLI signs in.
+type Account struct {
+	// Login names the credentials for people, without giving them away.
+	Login string
+	// Problem, if set, says why there are none and how to get some.
+	Problem string
+	// Env are the CLI's own variables.
+	Env map[string]string
+	// Files are those that the account was read from. A spare is dropped when one changes.
+	Files []string
+}
+
+// Session is one conversation in one process. Its methods are called one at a time.
+type Session interface {
+	// ID is the CLI's own name for the conversation.
+	ID() string
+	// Run sends the prompt and returns at the turn's end. After a *job.Error the session can take
+	// another turn; after any other error, such as ctx ending, it cannot.
+	Run(ctx context.Context, turn Turn) (Result, error)
+	// Interrupt stops the turn that Run left, and waits for the CLI to write down how far it got.
+	Interrupt(ctx context.Context)
+}
+
+// Turn is one prompt. An empty Model or Effort means the CLI's default, not the last turn's.
+type Turn struct {
+	Prompt, Model, Effort string
+	Emit                  func(job.Event)
+}
+
+// Result is what a turn came to, also when it failed.
+type Result struct {
+	// Answer is the agent's last message.
+	Answer string
+	Model  string
+	// Cut says that the answer is not whole.
+	Cut bool
+	// HiddenTools says that a tool may have run without an event to show for it.
+	HiddenTools bool
+}
+
+// ErrNoSession means that the CLI found no conversation to resume.
+var ErrNoSession = errors.New("the CLI cannot load the conversation")
+
+// CodeForStatus classifies a model API's HTTP status.
+func CodeForStatus(status int) job.Code {
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return job.AuthError
+	case http.StatusTooManyRequests:
+		return job.RateLimited
+	}
+	return job.ModelError
+}
+
+// DescribeStatus puts a model API's HTTP status in words. Zero means that no response came.
+func DescribeStatus(status int) string {
+	if status == 0 {
+		return "the model API cannot be reached"
+	}
+	return strings.TrimSpace(fmt.Sprintf("the model API answered %d %s", status, http.StatusText(status)))
+}

@@ -1,0 +1,48 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/tailscale/hujson"
+
+	"github.com/agentshim/agentshim/pkg/config"
+)
+
+// ReadSettings decodes one of the user's settings files. A missing or empty file holds no settings.
+func ReadSettings(file string, unmarshal func([]byte, any) error, settings any) error {
+	text, err := config.ReadText(file)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && text == "" {
+		return nil
+	}
+	if err == nil {
+		err = unmarshal([]byte(text), settings)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read %s (%w): correct it", file, err)
+	}
+	return nil
+}
+
+// UnmarshalJSONC is json.Unmarshal for files that may hold comments and trailing commas.
+func UnmarshalJSONC(data []byte, into any) error {
+	standard, err := hujson.Standardize(append(data, '\n'))
+	if err != nil {
+		// The library's message may quote the file, which may hold a key.
+		return errors.New("it is not valid JSON")
+	}
+	return json.Unmarshal(standard, into)
+}
+
+// Only returns the settings with those keys.
+func Only(settings map[string]any, keys ...string) map[string]any {
+	kept := map[string]any{}
+	for _, key := range keys {
+		if value, ok := settings[key]; ok {
+			kept[key] = value
+		}
+	}
+	return kept
+}

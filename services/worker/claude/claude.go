@@ -1,0 +1,105 @@
+// Package claude drives Claude Code through its stream-json mode.
+package claude
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/process"
+)
+
+const (
+	configDir   = ".claude"
+	projectName = "context"
+	// The tools that act within a turn. The others schedule work or talk to other sessions.
+	tools = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,WebFetch,WebSearch,Write"
+)
+
+// Adapter implements agent.Adapter.
+type Adapter struct{}
+
+// Describe implements agent.Adapter.
+func (Adapter) Describe() agent.Description {
+	return agent.Description{
+		Name: "claude", Title: "Claude Code", Provider: "anthropic", Package: "@anthropic-ai/claude-code",
+		Instructions:  []string{"CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/*", ".claude/rules/*/*", "AGENTS.md"},
+		TranscriptDir: configDir + "/projects/" + projectName,
+		MemoryMB:      130,
+	}
+}
+
+// Start implements agent.Adapter.
+func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, error) {
+	user, err := readUser(launch.Host)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := json.Marshal(settingsFor(launch, user.settings))
+	if err != nil {
+		return nil, err
+	}
+	if err := launch.WriteFile(configDir+"/settings.json", settings); err != nil {
+		return nil, err
+	}
+	s := &session{id: cmp.Or(launch.SessionID, uuid.NewString()), launch: launch}
+	s.defaultEffort, _ = user.settings["effortLevel"].(string)
+	s.defaultModel, _ = user.settings["model"].(string)
+	s.defaultModel = cmp.Or(user.env["ANTHROPIC_MODEL"], s.defaultModel, "default")
+	s.model = s.defaultModel
+	if s.process, err = launch.Spawn(environment(launch), s.arguments()...); err != nil {
+		return nil, err
+	}
+	err = s.control(ctx, object{"subtype": "initialize", "appendSystemPrompt": instructions(launch)})
+	if errors.Is(err, process.ErrExited) && strings.Contains(err.Error(), "No conversation found") {
+		return nil, fmt.Errorf("%w: %w", agent.ErrNoSession, err)
+	}
+	return s, err
+}
+
+func (s *session) arguments() []string {
+	sessionFlag := "--session-id"
+	if s.launch.SessionID != "" {
+		sessionFlag = "--resume"
+	}
+	return []string{
+		"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
+		// "user" is the file that Start wrote. A repository's settings could run commands and redirect the API.
+		"--setting-sources", "user", "--strict-mcp-config", "--tools", tools,
+		// With the repository's settings off, its CLAUDE.md loads only as that of an added folder.
+		"--add-dir", ".",
+		"--permission-mode", permissionMode(s.launch), "--permission-prompt-tool", "stdio",
+		// Otherwise a resumed session keeps the instruction and the model of its earlier turns.
+		"--system-prompt-snapshot", "off", "--model=" + s.defaultModel,
+		sessionFlag, s.id,
+	}
+}
+
+func environment(launch agent.Launch) map[string]string {
+	return map[string]string{
+		"CLAUDE_CONFIG_DIR":                            filepath.Join(launch.Home, configDir),
+		"CLAUDE_CODE_PROJECT_DIR_NAME":                 projectName,
+		"CLAUDE_CODE_TMPDIR":                           launch.Temp,
+		"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC":     "1",
+		"CLAUDE_CODE_DISABLE_AUTO_MEMORY":              "1",
+		// Work in the background would end the turn before its answer, and start turns unasked.
+		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+		"CLAUDE_CODE_DISABLE_CRON":             "1",
+	}
+}
+
+// instructions adds AGENTS.md where the CLI would fall back on it if its project settings were on.
+func instructions(launch agent.Launch) string {
+	if agent.Exists(filepath.Join(launch.Dir, "CLAUDE.md")) {
+		return launch.Instruction
+	}
+	return launch.Instruction + launch.WorkspaceInstructions("AGENTS.md")
+}

@@ -1,0 +1,74 @@
+package claude
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"runtime"
+	"slices"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
+)
+
+// CheckSandbox implements agent.Adapter. On Linux the sandbox is bubblewrap and socat.
+func (Adapter) CheckSandbox(ctx context.Context, probe agent.Launch) error {
+	if runtime.GOOS == "darwin" {
+		return nil
+	}
+	_, socatErr := probe.Output(ctx, "socat", nil, "-V")
+	_, bwrapErr := probe.Output(ctx, "bwrap", nil, "--ro-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "true")
+	if err := errors.Join(socatErr, bwrapErr); err != nil {
+		return errors.New("its shell commands are refused unless the permission is full, because its sandbox " +
+			"needs bubblewrap, socat and user namespaces: install the two, or set SHIM_ISOLATION=context")
+	}
+	return nil
+}
+
+// In either mode the CLI allows what its own rules allow, and asks us about the rest.
+func permissionMode(launch agent.Launch) string {
+	if launch.Permission == job.Read {
+		return "default"
+	}
+	return "acceptEdits"
+}
+
+func settingsFor(launch agent.Launch, fromUser map[string]any) object {
+	settings := object{"disableAllHooks": true, "cleanupPeriodDays": 36500}
+	maps.Copy(settings, fromUser)
+	if launch.Confined() {
+		return settings
+	}
+	var deny []string
+	for _, secret := range launch.Secrets {
+		for _, tool := range []string{"Read", "Edit"} {
+			// A rule's path is absolute when it starts with two slashes.
+			deny = append(deny, tool+"(/"+secret+")", tool+"(/"+secret+"/**)")
+		}
+	}
+	rules := object{"deny": deny}
+	settings["permissions"] = rules
+	switch {
+	case launch.Permission == job.Full:
+	case launch.SandboxError != nil:
+		rules["ask"] = []string{"Bash"} // even those commands that the CLI would take for harmless
+	default:
+		filesystem := object{"denyRead": launch.Secrets}
+		if launch.Permission == job.Read {
+			filesystem["denyWrite"] = []string{launch.Dir}
+		}
+		settings["sandbox"] = object{
+			"enabled": true, "failIfUnavailable": true, "allowUnsandboxedCommands": false,
+			"autoAllowBashIfSandboxed": true, "filesystem": filesystem,
+		}
+	}
+	return settings
+}
+
+// allows answers the CLI's question whether a tool may run.
+func allows(launch agent.Launch, tool string) bool {
+	if launch.Permission == job.Read && slices.Contains([]string{"Edit", "Write", "NotebookEdit"}, tool) {
+		return false
+	}
+	return launch.Unrestricted() || tool == "WebSearch"
+}

@@ -1,0 +1,155 @@
+// Package codex drives Codex through its app-server.
+package codex
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/jsonrpc"
+)
+
+const homeDir = ".codex"
+
+type object = jsonrpc.Object
+
+// Adapter implements agent.Adapter.
+type Adapter struct{}
+
+// Describe implements agent.Adapter.
+func (Adapter) Describe() agent.Description {
+	return agent.Description{
+		Name: "codex", Title: "Codex", Provider: "openai", Package: "@openai/codex", Native: native,
+		Instructions: []string{"AGENTS.md", "AGENTS.override.md"}, TranscriptDir: homeDir + "/sessions", MemoryMB: 40,
+	}
+}
+
+// native finds npm's platform package, which lies inside the launcher's package or beside it.
+func native(program string) string {
+	if filepath.Base(program) != "codex.js" {
+		return program
+	}
+	platform := "codex-" + strings.NewReplacer("amd64", "x64", "windows", "win32").Replace(runtime.GOOS+"-"+runtime.GOARCH)
+	for _, scope := range []string{"../node_modules/@openai", "../.."} {
+		found, _ := filepath.Glob(filepath.Join(filepath.Dir(program), scope, platform, "vendor/*/bin/codex"))
+		if len(found) == 1 {
+			return found[0]
+		}
+	}
+	return program
+}
+
+// CheckSandbox implements agent.Adapter.
+func (Adapter) CheckSandbox(ctx context.Context, probe agent.Launch) error {
+	if err := probe.WriteFile(homeDir+"/config.toml", nil); err != nil {
+		return err
+	}
+	if _, err := probe.Output(ctx, "", environment(probe), "sandbox", "--", "true"); err != nil {
+		return errors.New("it runs only with the permission full, because its sandbox cannot start here " +
+			"(`codex sandbox -- true` fails): allow user namespaces, or set SHIM_ISOLATION=context")
+	}
+	return nil
+}
+
+// Start implements agent.Adapter.
+func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, error) {
+	if !launch.Unrestricted() && launch.SandboxError != nil {
+		// Every command and patch would fail, and the CLI would still report success.
+		return nil, job.Errorf(job.AgentUnavailable, "codex: %v", launch.SandboxError)
+	}
+	user, err := readUser(launch.Host)
+	if err != nil {
+		return nil, err
+	}
+	if err := prepareHome(launch, user); err != nil {
+		return nil, err
+	}
+	started, err := launch.Spawn(environment(launch), "app-server")
+	if err != nil {
+		return nil, err
+	}
+	s := &session{conn: jsonrpc.Conn{Process: started}, launch: launch}
+	err = s.conn.Call(ctx, "initialize", object{
+		"clientInfo": object{"name": "agentshim", "version": "1"},
+		// A permission profile on a turn is part of the experimental API.
+		"capabilities": object{"experimentalApi": true},
+	}, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.conn.Notify(ctx, "initialized", nil); err != nil {
+		return nil, err
+	}
+	return s, s.openThread(ctx, user)
+}
+
+func environment(launch agent.Launch) map[string]string {
+	return map[string]string{"CODEX_HOME": filepath.Join(launch.Home, homeDir)}
+}
+
+// prepareHome gives the CLI a home of the context's own. The user's would bring its MCP servers,
+// hooks, command rules and trusted projects, all of which outrank a turn's permission.
+func prepareHome(launch agent.Launch, user user) error {
+	settings := object{
+		"analytics": object{"enabled": false}, "check_for_update_on_startup": false,
+		// Sub-agents and goals go on working after the turn has ended.
+		"agents": object{"enabled": false},
+		"features": object{
+			"plugins": false, "apps": false, "hooks": false, "goals": false, "memories": false,
+			"shell_snapshot": false, "unbounded_connection_retries": false,
+		},
+		"skills":                   object{"bundled": object{"enabled": false}},
+		"allow_login_shell":        false, // a login shell would replace PATH
+		"shell_environment_policy": object{"inherit": "all", "exclude": append(user.secretVariables(), "CODEX_HOME")},
+	}
+	maps.Copy(settings, user.settings)
+	maps.Copy(settings, profiles(launch))
+	encoded, err := toml.Marshal(settings)
+	if err == nil {
+		err = launch.WriteFile(homeDir+"/config.toml", encoded)
+	}
+	if err == nil && user.authFile != "" {
+		// The CLI rewrites this file in place when it refreshes the login, so the link holds.
+		err = launch.Link(homeDir+"/auth.json", user.authFile)
+	}
+	return err
+}
+
+// openThread always starts read-only, and each turn widens that. A thread that starts writable
+// trusts its repository by itself, and then runs the MCP servers that the repository names.
+func (s *session) openThread(ctx context.Context, user user) error {
+	method, params := "thread/start", object{
+		"cwd": s.launch.Dir, "approvalPolicy": "on-request", "developerInstructions": s.launch.Instruction,
+	}
+	if user.provider != nil {
+		// Through the pipe and not the file, since a provider's settings may hold its key.
+		params["modelProvider"] = user.providerName
+		params["config"] = object{"model_providers." + user.providerName: user.provider}
+	}
+	if s.launch.SessionID != "" {
+		method, params["threadId"], params["excludeTurns"] = "thread/resume", s.launch.SessionID, true
+		params["permissions"] = readProfile
+	}
+	var opened struct {
+		Thread struct {
+			ID string `json:"id"`
+		} `json:"thread"`
+	}
+	err := s.conn.Call(ctx, method, params, &opened, nil)
+	if _, refused := errors.AsType[*jsonrpc.Error](err); refused && s.launch.SessionID != "" {
+		return fmt.Errorf("%w: %w", agent.ErrNoSession, err)
+	}
+	if err != nil {
+		return err
+	}
+	s.id = opened.Thread.ID
+	return s.readDefaults(ctx, user)
+}

@@ -1,0 +1,82 @@
+package launcher
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/sandbox"
+)
+
+// privatePaths hold the service's secrets and the other contexts' files.
+func (l *Launcher) privatePaths() []string {
+	return append(slices.Clone(l.host.Secrets), config.RealPath(l.Settings.WorkersDir()))
+}
+
+// exposed returns a private path that granting path would give away, if there is one.
+func (l *Launcher) exposed(path string) string {
+	path = config.RealPath(path)
+	for _, private := range append(l.privatePaths(), config.RealPath(os.TempDir())) {
+		if config.Contains(path, private) {
+			return private
+		}
+	}
+	return ""
+}
+
+func (l *Launcher) checkConfinement() error {
+	if err := sandbox.Check(bool(l.Settings.TrustedCallers)); err != nil {
+		return err
+	}
+	for _, path := range append(sandbox.SystemPaths(), l.Settings.ReadPaths...) {
+		if private := l.exposed(path); private != "" {
+			return fmt.Errorf("every agent may read %s, which holds %s: move that elsewhere, or take the folder out of SHIM_READ_PATHS", path, private)
+		}
+	}
+	return nil
+}
+
+func (l *Launcher) rules(launch agent.Launch, program string) *sandbox.Rules {
+	wanted := append(l.searchPath(), installation(program)...)
+	if node, err := l.lookPath("node"); err == nil {
+		wanted = append(wanted, installation(node)...)
+	}
+	for _, name := range caFileVariables() {
+		if path := l.Settings.Env[name]; filepath.IsAbs(path) {
+			wanted = append(wanted, path)
+		}
+	}
+	// These are guesses at what the CLI needs, so one that is too wide is passed over.
+	wanted = slices.DeleteFunc(wanted, func(path string) bool {
+		return l.exposed(path) != "" || config.Contains(config.RealPath(path), config.RealPath(l.Settings.Home()))
+	})
+	rules := &sandbox.Rules{Read: append(wanted, l.Settings.ReadPaths...), Write: []string{launch.Home, launch.Temp}}
+	if launch.Permission == job.Read {
+		rules.Read = append(rules.Read, launch.Dir)
+	} else {
+		rules.Write = append(rules.Write, launch.Dir)
+	}
+	return rules
+}
+
+// installation returns the paths that a program needs of its own.
+func installation(program string) []string {
+	program = config.RealPath(program)
+	const packages = "/node_modules/"
+	if prefix, _, ok := strings.Cut(program, packages); ok {
+		return []string{program, prefix + packages}
+	}
+	dir := filepath.Dir(program)
+	paths := []string{program, dir}
+	if filepath.Base(dir) == "bin" {
+		for _, sibling := range []string{"lib", "include", "codex-resources", "codex-path", "codex-package.json"} {
+			paths = append(paths, filepath.Join(dir, "..", sibling))
+		}
+	}
+	return paths
+}

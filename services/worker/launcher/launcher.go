@@ -1,0 +1,187 @@
+// Package launcher starts one agent's CLI as the settings say: it finds the program, builds its
+// environment and its sandbox, and knows whether the agent is ready.
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentshim/agentshim/clis"
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/process"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// A start takes a second or two on an idle machine, and ten in a burst of starts.
+const startTimeout = 90 * time.Second
+
+// Launcher is safe for concurrent use.
+type Launcher struct {
+	Settings *config.Settings
+	adapter  agent.Adapter
+	about    agent.Description
+	host     agent.Host
+	seat     *workspace.Seat
+
+	version, sandbox probe
+	// lifetime bounds the probes, which belong to no one call.
+	lifetime context.Context
+	end      context.CancelFunc
+}
+
+// New fails if the settings ask for an isolation that cannot be given here.
+func New(adapter agent.Adapter, settings *config.Settings, seat *workspace.Seat) (*Launcher, error) {
+	l := &Launcher{Settings: settings, adapter: adapter, about: adapter.Describe(), seat: seat}
+	l.lifetime, l.end = context.WithCancel(context.Background())
+	l.host = agent.Host{Env: settings.Env, PassedEnv: settings.PassEnv}
+	for _, secret := range settings.SecretPaths() {
+		l.host.Secrets = append(l.host.Secrets, config.RealPath(secret))
+	}
+	if settings.Isolation == config.IsolateUser {
+		l.host.UserHome = settings.Home()
+		return l, nil
+	}
+	return l, l.checkConfinement()
+}
+
+// Policy says which of the user's folders the CLI may work in.
+func (l *Launcher) Policy() workspace.Policy {
+	policy := workspace.Policy{Root: l.Settings.Workdir}
+	if l.host.Confined() { // Landlock grants a folder whole
+		policy.Off = l.privatePaths()
+	}
+	return policy
+}
+
+// Key is all that is fixed when a CLI starts. A process serves only turns with its own key.
+type Key struct {
+	Launcher   *Launcher
+	Permission job.Permission
+	// Directory is empty for a private workspace.
+	Directory string
+}
+
+// CLI is a started process with its conversation.
+type CLI struct {
+	agent.Session
+	*process.Process
+	Key Key
+	// inputs describes the files that it read as it started.
+	inputs string
+	dir    os.FileInfo
+}
+
+// Start starts a CLI in a context's folder. With a sessionID it resumes the transcript there.
+func (k Key) Start(ctx context.Context, folder workspace.Folder, sessionID string) (*CLI, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the CLI was not ready after %v", startTimeout))
+	defer cancel()
+	l := k.Launcher
+	if _, err := l.program(); err != nil {
+		return nil, err
+	}
+	if account := l.adapter.Account(l.host); account.Problem != "" {
+		return nil, job.Errorf(job.AuthError, "%s: %s", l.about.Name, account.Problem)
+	}
+	cli := &CLI{Key: k, inputs: k.describeInputs()}
+	launch, err := k.prepare(folder, func(started *process.Process) { cli.Process = started })
+	if err != nil {
+		return nil, job.AsError(err, job.WorkspaceError)
+	}
+	if launch.SessionID = sessionID; !launch.Unrestricted() {
+		launch.SandboxError = l.sandboxError(ctx)
+	}
+	if cli.dir, err = os.Stat(launch.Dir); err == nil {
+		cli.Session, err = l.adapter.Start(ctx, launch)
+	}
+	if err != nil {
+		if cli.Process != nil {
+			cli.Kill()
+		}
+		_ = os.Remove(launch.Temp) // if no keeper has
+		return nil, err
+	}
+	cli.Settle()
+	return cli, nil
+}
+
+// Serves reports whether the CLI can take a turn with that key.
+func (c *CLI) Serves(key Key) bool {
+	if c == nil || c.Key != key || c.Exited() {
+		return false
+	}
+	if key.Directory == "" {
+		return true
+	}
+	now, err := os.Stat(key.Directory) // it may have been deleted and made again
+	return err == nil && os.SameFile(c.dir, now)
+}
+
+// Fresh reports whether a CLI started now would read the same instructions and login.
+func (c *CLI) Fresh() bool { return c.inputs == c.Key.describeInputs() }
+
+func (k Key) describeInputs() string {
+	l := k.Launcher
+	program, _ := l.program() // its absence is a change too
+	files := append(l.adapter.Account(l.host).Files, program)
+	if k.Directory != "" {
+		for _, name := range l.about.Instructions {
+			matches, _ := fs.Glob(os.DirFS(k.Directory), name)
+			for _, match := range matches {
+				files = append(files, filepath.Join(k.Directory, match))
+			}
+		}
+	}
+	var description strings.Builder
+	for _, file := range files {
+		if info, err := os.Stat(file); err == nil {
+			fmt.Fprintln(&description, file, info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return description.String()
+}
+
+// program is looked for at each start, so a CLI that is installed or upgraded needs no restart.
+func (l *Launcher) program() (string, error) {
+	name := l.Settings.ForAgent(l.about.Name, "BIN")
+	path, err := l.lookPath(cmp.Or(l.Settings.ExpandHome(name), l.about.Name))
+	if err != nil {
+		return "", job.Errorf(job.AgentUnavailable, "%s is not installed (%v): run `npm install -g %s@%s`, or set %s to its path",
+			l.about.Title, err, l.about.Package, clis.Tested(l.about.Package), config.AgentVariable(l.about.Name, "BIN"))
+	}
+	if l.about.Native != nil && filepath.Ext(config.RealPath(path)) == ".js" {
+		return l.about.Native(config.RealPath(path)), nil
+	}
+	return path, nil
+}
+
+// lookPath searches the settings' PATH, which need not be this process's.
+func (l *Launcher) lookPath(name string) (string, error) {
+	if filepath.Base(name) != name {
+		path, err := filepath.Abs(name)
+		if err != nil {
+			return "", err
+		}
+		return exec.LookPath(path)
+	}
+	for _, dir := range l.searchPath() {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("no %s on PATH", name)
+}
+
+// searchPath leaves out relative folders, which would let a repository supply programs.
+func (l *Launcher) searchPath() []string {
+	return slices.DeleteFunc(filepath.SplitList(l.Settings.Env["PATH"]), func(dir string) bool { return !filepath.IsAbs(dir) })
+}

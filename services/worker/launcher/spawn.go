@@ -1,0 +1,103 @@
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/process"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// A confined agent has no git identity of its own, and the operator's folder may be another user's.
+const gitConfig = "[user]\n\tname = agentshim\n\temail = agentshim@localhost\n[safe]\n\tdirectory = *\n"
+
+// prepare makes the folders for one CLI, and returns what its adapter needs to start it.
+func (k Key) prepare(folder workspace.Folder, onSpawn func(*process.Process)) (agent.Launch, error) {
+	l := k.Launcher
+	launch := agent.Launch{
+		Host: l.host, Permission: k.Permission, Instruction: l.Settings.Instruction,
+		Dir: cmp.Or(k.Directory, folder.Work()), Home: folder.Home(),
+	}
+	if err := folder.Create(); err != nil {
+		return launch, err
+	}
+	if l.host.Confined() && !agent.Exists(filepath.Join(launch.Home, ".gitconfig")) {
+		if err := launch.WriteFile(".gitconfig", []byte(gitConfig)); err != nil {
+			return launch, err
+		}
+	}
+	// Not inside the folder: the CLIs put sockets here, whose paths may have about 100 bytes.
+	temp, err := os.MkdirTemp("", "agentshim")
+	if err != nil {
+		return launch, err
+	}
+	launch.Temp = config.RealPath(temp)
+	launch.Spawn = func(env map[string]string, args ...string) (*process.Process, error) {
+		spec, err := l.spec(launch, "", env, args)
+		if err != nil {
+			return nil, err
+		}
+		spec.Scratch = launch.Temp
+		started, err := process.Start(spec)
+		onSpawn(started)
+		return started, err
+	}
+	launch.Output = func(ctx context.Context, program string, env map[string]string, args ...string) (string, error) {
+		spec, err := l.spec(launch, program, env, args)
+		if err != nil {
+			return "", err
+		}
+		return process.Output(ctx, spec)
+	}
+	return launch, nil
+}
+
+// spec describes a run of the CLI, or of another program if one is named.
+func (l *Launcher) spec(launch agent.Launch, program string, extra map[string]string, args []string) (process.Spec, error) {
+	path, err := l.program()
+	if program != "" {
+		path, err = l.lookPath(program)
+	}
+	env := l.environment(launch)
+	maps.Copy(env, extra)
+	spec := process.Spec{Path: path, Args: args, Dir: launch.Dir, MaxLine: int(l.Settings.MaxLineBytes)}
+	for name, value := range env {
+		spec.Env = append(spec.Env, name+"="+value)
+	}
+	if l.host.Confined() {
+		spec.Confine = l.rules(launch, path)
+	}
+	return spec, err
+}
+
+// caFileVariables name files that a TLS client must be able to read.
+func caFileVariables() []string {
+	return []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CODEX_CA_CERTIFICATE"}
+}
+
+// environment is an allow-list, since the CLIs hand all that they get to the agent's commands.
+func (l *Launcher) environment(launch agent.Launch) map[string]string {
+	names := slices.Concat(l.Settings.PassEnv, caFileVariables(), []string{
+		"LANG", "LANGUAGE", "LC_*", "TZ", "USER", "LOGNAME",
+		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
+	})
+	if !l.host.Confined() {
+		names = append(names, "SHELL", "XDG_*", "DBUS_SESSION_BUS_ADDRESS") // the last two lead to the keyring
+	}
+	env := l.host.Pick(names...)
+	// SHIM_PASS_ENV may hold a prefix, which must not bring our secrets or another vendor's key.
+	maps.DeleteFunc(env, func(name, _ string) bool {
+		return strings.HasPrefix(name, "SHIM_") || slices.Contains(config.VendorKeys(), name)
+	})
+	maps.Copy(env, l.adapter.Account(l.host).Env)
+	env["PATH"] = strings.Join(l.searchPath(), string(filepath.ListSeparator))
+	env["HOME"], env["TMPDIR"] = cmp.Or(l.host.UserHome, launch.Home), launch.Temp
+	return env
+}

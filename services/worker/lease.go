@@ -1,0 +1,51 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+var errLeaseLapsed = job.Errorf(job.WorkerLost, "the worker lost touch with the store during this turn, and stopped it")
+
+// keepLease renews the claim until end is called. It stops the turn when the job has been asked
+// to stop, or when the lease has run out and another worker may have the context.
+func (t *turn) keepLease(ctx context.Context, since time.Time, poke <-chan struct{}) (end func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	lease := t.claim.Lease()
+	lapse := time.AfterFunc(lease-time.Since(since), func() { t.stop(errLeaseLapsed) })
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for pause := lease / 4; ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-poke:
+			case <-time.After(pause):
+			}
+			asked := time.Now()
+			switch cause, err := t.claim.Renew(ctx); {
+			case errors.Is(err, broker.ErrFenced):
+				t.stop(errLeaseLapsed)
+				return
+			case err != nil:
+				pause = lease / 50
+			default:
+				pause = lease / 4
+				lapse.Reset(lease - time.Since(asked))
+				if cause != nil {
+					t.stop(cause)
+				}
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-done
+		lapse.Stop()
+	}
+}

@@ -1,0 +1,116 @@
+//go:build unix
+
+package process
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/services/worker/sandbox"
+)
+
+// The names that this binary is started under, in place of its own.
+const (
+	keeperName   = "agentshim-keeper"
+	launcherName = "agentshim-launcher"
+)
+
+const (
+	specFD      = 3
+	exitNotRun  = 127
+	exitSignals = 128
+)
+
+// RunHelper turns this process into a keeper or a launcher if it was started as one, and then
+// does not return. Every program that calls Start must call it first thing in main.
+func RunHelper() {
+	run := map[string]func(Spec, *os.File) (int, error){keeperName: keep, launcherName: launch}[os.Args[0]]
+	if run == nil {
+		return
+	}
+	syscall.CloseOnExec(specFD)
+	pipe := os.NewFile(specFD, "spec")
+	var spec Spec
+	code, err := exitNotRun, json.NewDecoder(pipe).Decode(&spec)
+	if err == nil {
+		code, err = run(spec, pipe)
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "cannot run %s: %v\n", spec.Path, err)
+	}
+	os.Exit(code)
+}
+
+func keep(spec Spec, leash *os.File) (int, error) {
+	defer func() { _ = pack.RemoveAll(spec.Scratch) }() // nobody is left to tell
+	// The worker decides when the CLI ends, also when a service manager signals everything at once.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	if err := adoptOrphans(); err != nil {
+		return exitNotRun, err
+	}
+	cli, err := startCLI(spec)
+	if err != nil {
+		return exitNotRun, err
+	}
+	exit, childless := make(chan int, 2), make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, leash)
+		exit <- exitSignals + int(syscall.SIGKILL)
+	}()
+	go reap(cli, exit, childless)
+	code := <-exit
+	killAll(func(t table) []entry { return t.below(os.Getpid()) })
+	<-childless
+	return code, nil
+}
+
+// reap collects every child, adopted ones too, and reports the CLI's exit code.
+func reap(cli int, exit chan<- int, childless chan<- struct{}) {
+	defer close(childless)
+	for {
+		var status syscall.WaitStatus
+		switch pid, err := syscall.Wait4(-1, &status, 0, nil); {
+		case err == syscall.ECHILD: //nolint:errorlint // a bare errno
+			return
+		case pid == cli && status.Signaled():
+			exit <- exitSignals + int(status.Signal())
+		case pid == cli:
+			exit <- status.ExitStatus()
+		}
+	}
+}
+
+// startCLI goes through a launcher if the CLI is to be confined. The keeper stays outside the
+// sandbox, where the CLI's commands cannot signal it.
+func startCLI(spec Spec) (pid int, err error) {
+	attributes := &syscall.ProcAttr{Dir: spec.Dir, Env: spec.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	if spec.Confine == nil {
+		return syscall.ForkExec(spec.Path, append([]string{spec.Path}, spec.Args...), attributes)
+	}
+	read, write, err := os.Pipe()
+	if err != nil {
+		return 0, err
+	}
+	defer write.Close()
+	attributes.Env, attributes.Files = nil, append(attributes.Files, read.Fd())
+	pid, err = syscall.ForkExec(self(), []string{launcherName}, attributes)
+	_ = read.Close()
+	if err != nil {
+		return 0, err
+	}
+	return pid, json.NewEncoder(write).Encode(spec)
+}
+
+func launch(spec Spec, _ *os.File) (int, error) {
+	runtime.LockOSThread()
+	if err := sandbox.Enter(*spec.Confine); err != nil {
+		return exitNotRun, err
+	}
+	return exitNotRun, syscall.Exec(spec.Path, append([]string{spec.Path}, spec.Args...), spec.Env)
+}

@@ -1,0 +1,128 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/agent"
+)
+
+const (
+	maxDenials      = 100
+	maxSubjectChars = 200
+)
+
+// recorder turns one turn's events into its result and its tool spans.
+type recorder struct {
+	ctx      context.Context
+	settings *config.Settings
+	stop     context.CancelCauseFunc
+
+	result   job.Result
+	ranTools bool
+	tools    map[string]trace.Span
+	// text is all that the agent has said, and lastMessage is where its last message starts.
+	text        strings.Builder
+	lastMessage int
+	afterTool   bool
+	overflowed  bool
+	// retryingSince is zero unless the last sign of life was a failed model request.
+	retryingSince time.Time
+}
+
+func newRecorder(ctx context.Context, settings *config.Settings, stop context.CancelCauseFunc) *recorder {
+	return &recorder{ctx: ctx, settings: settings, stop: stop, tools: map[string]trace.Span{}}
+}
+
+func (r *recorder) add(event job.Event) {
+	if event.Kind == job.EventRetry {
+		r.onRetry(event)
+		return
+	}
+	r.retryingSince = time.Time{}
+	switch event.Kind {
+	case job.EventText:
+		r.onText(event.Text)
+	case job.EventToolCall:
+		r.ranTools, r.afterTool = true, true
+		if r.tools[event.CallID] == nil {
+			_, r.tools[event.CallID] = telemetry.Start(r.ctx, "execute_tool "+event.Tool, trace.SpanKindInternal, telemetry.ToolCall(event.Tool, event.CallID)...)
+		}
+	case job.EventToolResult:
+		r.endTool(event.CallID, event.Failed)
+	case job.EventUsage:
+		r.result.Usage.Add(event.Usage)
+	case job.EventDenial:
+		if len(r.result.Denied) < maxDenials {
+			r.result.Denied = append(r.result.Denied, job.Denial{Tool: event.Tool, Detail: job.CutChars(event.Text, maxSubjectChars)})
+		}
+	}
+}
+
+func (r *recorder) onText(text string) {
+	if r.overflowed || text == "" {
+		return
+	}
+	if r.afterTool && r.text.Len() > 0 {
+		r.text.WriteString("\n\n")
+		r.lastMessage = r.text.Len()
+	}
+	kept := job.CutBytes(text, max(int(r.settings.MaxAnswerBytes)-r.text.Len(), 0))
+	r.text.WriteString(kept)
+	r.afterTool, r.overflowed = false, len(kept) < len(text)
+}
+
+func (r *recorder) endTool(callID string, failed bool) {
+	if span := r.tools[callID]; span != nil {
+		if failed {
+			telemetry.Fail(span, "tool_error")
+		}
+		span.End()
+		delete(r.tools, callID)
+	}
+}
+
+// onRetry ends a turn whose model requests keep failing. Left alone, the CLIs retry for minutes,
+// even with a wrong key. A first refusal of the key is let pass, as it makes them refresh a login.
+func (r *recorder) onRetry(event job.Event) {
+	repeated := !r.retryingSince.IsZero()
+	if !repeated {
+		r.retryingSince = time.Now()
+	}
+	switch outOfTime := time.Since(r.retryingSince)+event.Delay > r.settings.RetryTime.Duration; {
+	case event.Code == job.AuthError && (repeated || outOfTime):
+		r.stop(job.Errorf(event.Code, "%s: check the agent's key or login", event.Text))
+	case event.Code == job.RateLimited && outOfTime && event.Delay > 0:
+		r.stop(job.Errorf(event.Code, "%s: try again in %.0f s", event.Text, event.Delay.Seconds()))
+	case outOfTime:
+		r.stop(job.Errorf(event.Code, "%s, and retrying did not help", event.Text))
+	}
+}
+
+// finish returns the agent's last message if the turn completed, or else all that it had said.
+func (r *recorder) finish(result agent.Result, completed bool) (string, job.Result) {
+	for callID := range r.tools {
+		r.endTool(callID, !completed)
+	}
+	output, overflowed := r.text.String(), r.overflowed
+	if completed {
+		output = cmp.Or(result.Answer, output[r.lastMessage:])
+		overflowed = overflowed && result.Answer == ""
+	}
+	limit := int(r.settings.MaxAnswerBytes)
+	switch {
+	case overflowed || len(output) > limit:
+		r.result.Notes = append(r.result.Notes, fmt.Sprintf("The answer was cut at %d bytes (SHIM_MAX_ANSWER_BYTES): ask for it in parts, or in a file.", limit))
+	case result.Cut:
+		r.result.Notes = append(r.result.Notes, "The answer was cut short: ask the agent to go on.")
+	}
+	return job.CutBytes(output, limit), r.result
+}

@@ -1,0 +1,183 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"runtime/debug"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/launcher"
+)
+
+const (
+	// interruptGrace is how long a CLI gets to write down an interrupted turn before it is killed.
+	interruptGrace = 1500 * time.Millisecond
+	// stoppingGrace is how long a worker that is shutting down tries to save and report a turn.
+	stoppingGrace = 8 * time.Second
+)
+
+// turn is one claimed job on its way through this worker.
+type turn struct {
+	worker *Worker
+	claim  *broker.Claim
+	// stop ends the turn early, with a cause.
+	stop context.CancelCauseFunc
+	key  launcher.Key
+	// resident is set while the turn has the context's folder.
+	resident *resident
+	// sent says that the prompt may have reached the CLI.
+	sent    bool
+	outcome broker.Outcome
+	// replacing are the first blobs of the chains that this turn has started afresh.
+	replacing []*job.Blob
+}
+
+// runJob claims a job, runs it and commits its outcome.
+func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
+	claimedAt := time.Now()
+	claim, err := w.Broker.Claim(w.turns, work, w.seat.ID, w.isWarm)
+	if err != nil {
+		if !errors.Is(err, broker.ErrFenced) {
+			slog.Warn("cannot claim a job; it will be offered again", "job_id", work.JobID, "error", err)
+		}
+		return
+	}
+	ctx, span := traceDelivery(telemetry.Extract(w.turns, work.Trace), &claim.Job, claimedAt)
+	// Saving and reporting outlast whatever stops the turn.
+	closing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(w.turns, func() { time.AfterFunc(stoppingGrace, cancel) })()
+
+	t := &turn{worker: w, claim: claim}
+	ctx, t.stop = context.WithCancelCause(ctx)
+	defer t.stop(nil)
+	endLease := t.keepLease(closing, claimedAt, poke)
+	failure := t.run(ctx, closing)
+	endLease()
+	makeRoom()
+	telemetry.End(span, t.report(closing, failure))
+}
+
+// traceDelivery records the job's wait, and starts the span for the worker's part.
+func traceDelivery(ctx context.Context, j *job.Job, claimedAt time.Time) (context.Context, trace.Span) {
+	_, wait := telemetry.Tracer().Start(ctx, "queue wait", trace.WithTimestamp(j.AcceptedAt), trace.WithAttributes(telemetry.JobID(j.ID)))
+	wait.End(trace.WithTimestamp(claimedAt))
+	return telemetry.Tracer().Start(ctx, "process "+j.Context.Agent, trace.WithSpanKind(trace.SpanKindConsumer),
+		trace.WithTimestamp(claimedAt), trace.WithAttributes(telemetry.Messaging("process", j.Context.Agent, j.ID)...))
+}
+
+// keyFor works out which process a job needs.
+func (w *Worker) keyFor(j *job.Job, c *job.Context) (launcher.Key, error) {
+	dir, err := w.launcher.Policy().Choose(j.Request.Directory, c.Place)
+	return launcher.Key{Launcher: w.launcher, Permission: j.Request.Permission, Directory: dir}, err
+}
+
+func (w *Worker) isWarm(j *job.Job, c *job.Context) bool {
+	key, err := w.keyFor(j, c)
+	return err == nil && w.pool.isWarm(c.Place.Folder, c.Memory.Revision, key)
+}
+
+// run does all between the claim and the commit, and returns what made the turn fail.
+func (t *turn) run(ctx, closing context.Context) (failure error) {
+	defer func() {
+		if value := recover(); value != nil {
+			slog.ErrorContext(ctx, "a turn panicked", "panic", value, "stack", string(debug.Stack()))
+			failure = job.Errorf(job.WorkerLost, "the worker hit a bug during this turn: see its log")
+			if t.resident != nil {
+				t.resident.close()
+				t.resident.revision = ""
+			}
+		}
+		if t.resident != nil {
+			t.worker.pool.release(t.resident)
+		}
+	}()
+	prompt, err := t.worker.Broker.ReadText(ctx, t.claim.Job.Request.Prompt)
+	if err != nil {
+		return job.AsError(cmp.Or(context.Cause(ctx), err), job.StoreError)
+	}
+	if err := t.prepare(ctx); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	t.sent = true
+	ranTools, failure := t.converse(ctx, closing, prompt)
+	t.outcome.Result.Error = t.checkpoint(closing, ranTools, failure == nil)
+	return failure
+}
+
+// converse sends the prompt. When it returns, nothing that the turn started is running.
+func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools bool, err error) {
+	w, request, cli := t.worker, t.claim.Job.Request, t.resident.cli
+	settings := t.key.Launcher.Settings
+	model := cmp.Or(request.Model, settings.ForAgent(w.about.Name, "MODEL"))
+	ctx, span := telemetry.Start(ctx, "invoke_agent "+w.about.Name, trace.SpanKindInternal,
+		telemetry.AgentRequest(w.about.Provider, t.claim.Job.Context, model)...)
+	ctx, cancel := context.WithTimeoutCause(ctx, request.Timeout, &job.Error{Code: job.Timeout})
+	defer cancel()
+
+	record := newRecorder(ctx, settings, t.stop)
+	result, err := cli.Run(ctx, agent.Turn{Prompt: prompt, Model: model, Effort: request.Effort, Emit: record.add})
+	ranTools = record.ranTools || result.HiddenTools || err != nil
+	failure, reported := errors.AsType[*job.Error](err)
+	switch {
+	case err != nil && (ctx.Err() != nil || !reported):
+		grace, cancel := context.WithTimeout(closing, interruptGrace)
+		cli.Interrupt(grace)
+		cancel()
+		t.resident.close()
+	case reported && failure.Code == job.AuthError:
+		t.resident.close() // the next process may find a new login
+	case ranTools:
+		cli.KillStrays()
+	}
+	t.outcome.Output, t.outcome.Result = record.finish(result, err == nil)
+	t.outcome.Result.Model, t.outcome.Result.SessionID = cmp.Or(result.Model, model), cli.ID()
+	span.SetAttributes(telemetry.AgentResponse(t.outcome.Result.Model, t.outcome.Result.Usage)...)
+	telemetry.End(span, err)
+	return ranTools, err
+}
+
+// report commits the outcome, or gives back a job that another worker can still run.
+func (t *turn) report(ctx context.Context, failure error) error {
+	log := slog.With("job_id", t.claim.Job.ID, "agent", t.worker.about.Name, "caller", t.claim.Job.Context.Caller)
+	if !t.sent && (errors.Is(failure, errStopping) || errors.Is(failure, errLeaseLapsed)) {
+		if err := t.claim.Release(ctx); err != nil {
+			log.WarnContext(ctx, "cannot give a job back; its lease will run out", "error", err)
+		}
+		return failure
+	}
+	t.outcome.State = job.Completed
+	if cause := job.AsError(failure, job.CLIError); cause != nil {
+		if unsaved := t.outcome.Result.Error; unsaved != nil {
+			t.outcome.Result.Notes = append(t.outcome.Result.Notes, unsaved.Detail)
+		}
+		t.outcome.State, t.outcome.Result.Error = job.Failed, cause
+		if cause.Code == job.Timeout {
+			t.outcome.State = job.TimedOut
+		}
+	}
+	if err := t.claim.Finish(ctx, t.outcome); err != nil {
+		log.WarnContext(ctx, "the turn's outcome was not committed", "error", err)
+		return err
+	}
+	t.deleteReplacedPacks(ctx)
+	log = log.With("state", t.outcome.State, "duration", time.Since(t.claim.Job.AcceptedAt).Round(time.Millisecond))
+	if cause := t.outcome.Result.Error; cause != nil {
+		log.InfoContext(ctx, "turn ended", "error", cause.Code) // the detail may quote the prompt
+		return cause
+	}
+	log.InfoContext(ctx, "turn ended")
+	return nil
+}

@@ -1,0 +1,128 @@
+// Package worker takes one agent's jobs from the bus and runs their turns in warm CLIs.
+//
+// intake.go decides what to take. turn.go runs a turn, with prepare.go before it and checkpoint.go
+// after. pool.go and spares.go decide which processes stay alive.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/acp"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/claude"
+	"github.com/agentshim/agentshim/services/worker/codex"
+	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// Adapters returns the adapters of the built-in agents, by name.
+func Adapters() map[string]agent.Adapter {
+	return map[string]agent.Adapter{"claude": claude.Adapter{}, "codex": codex.Adapter{}, "gemini": acp.Gemini{}}
+}
+
+// Options are what a Worker is made of.
+type Options struct {
+	Adapter  agent.Adapter
+	Settings *config.Settings
+	Broker   *broker.Broker
+	Bus      *bus.Bus
+	// Sharing is how many workers share this machine's memory.
+	Sharing int
+}
+
+// Worker serves one agent.
+type Worker struct {
+	Options
+	about    agent.Description
+	seat     *workspace.Seat
+	launcher *launcher.Launcher
+	capacity capacity
+	pool     *pool
+	spares   *spares
+	intake   intake
+	// starting bounds the CLIs that start at once, since a start keeps a core busy.
+	starting chan struct{}
+	// turns ends only when a drain has run out of time.
+	turns context.Context
+}
+
+// New takes a seat in the data folder, which Run gives back.
+func New(options Options) (*Worker, error) {
+	w := &Worker{Options: options, about: options.Adapter.Describe(), pool: newPool()}
+	var err error
+	if w.seat, err = workspace.TakeSeat(w.Settings.WorkersDir(), w.about.Name); err != nil {
+		return nil, err
+	}
+	if w.launcher, err = launcher.New(w.Adapter, w.Settings, w.seat); err != nil {
+		return nil, errors.Join(err, w.seat.Leave())
+	}
+	w.capacity = measure(w.Settings, w.about, max(w.Sharing, 1))
+	w.starting = make(chan struct{}, w.capacity.starts)
+	w.intake.init(w.capacity.turns)
+	w.spares = newSpares(w)
+	return w, nil
+}
+
+// Readiness says whether the agent can take turns, as far as that is known when ctx ends.
+func (w *Worker) Readiness(ctx context.Context) bus.Readiness { return w.launcher.Readiness(ctx) }
+
+// errStopping ends the turns that outlast a drain.
+var errStopping = job.Errorf(job.WorkerLost, "the worker was shut down during this turn; what it had done is saved, so you can ask it to go on")
+
+// Run takes work until ctx ends, and then drains: it gives running turns SHIM_DRAIN_S to finish,
+// or until hurry ends, then stops and saves them.
+func (w *Worker) Run(ctx, hurry context.Context) error {
+	defer w.launcher.Close()
+	var stopTurns context.CancelCauseFunc
+	w.turns, stopTurns = context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stopTurns(nil)
+
+	stopNotices, err := w.Bus.OnNotice(w.seat.ID, w.onNotice)
+	if err != nil {
+		return fmt.Errorf("listen on NATS: %w", err)
+	}
+	defer stopNotices()
+	stopAnswering, err := w.Bus.OnReadiness(w.about.Name, func() bus.Readiness {
+		now, cancel := context.WithCancel(ctx)
+		cancel()
+		return w.Readiness(now)
+	})
+	if err != nil {
+		return fmt.Errorf("listen on NATS: %w", err)
+	}
+	var chores sync.WaitGroup
+	for _, chore := range []func(context.Context){w.pullWork, w.spares.refill, w.trimPool, w.clearFolders} {
+		chores.Go(func() { chore(ctx) })
+	}
+
+	<-ctx.Done()
+	stopAnswering()
+	w.intake.close()
+	chores.Wait()
+	w.spares.dropAll()
+	drain, cancel := context.WithTimeout(hurry, w.Settings.Drain.Duration)
+	defer cancel()
+	defer context.AfterFunc(drain, func() { stopTurns(errStopping) })()
+	w.intake.wait()
+	w.pool.closeIdle(func(*resident) bool { return true })
+	return w.seat.Leave()
+}
+
+// every calls chore at once and then at each interval, until ctx ends.
+func every(ctx context.Context, interval time.Duration, chore func()) {
+	for ctx.Err() == nil {
+		chore()
+		select {
+		case <-ctx.Done():
+		case <-time.After(interval):
+		}
+	}
+}

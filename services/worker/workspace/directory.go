@@ -1,0 +1,58 @@
+package workspace
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// Policy says which of the user's folders a turn may work in.
+type Policy struct {
+	// Root is the default folder, which any other must lie under. Empty allows none.
+	Root string
+	// Off are paths that a folder must neither hold nor lie in.
+	Off []string
+}
+
+// Choose returns the real path of the folder for a turn, or "" for a private workspace.
+// The request may be empty, or relative to the root. A context keeps the folder that it began in.
+func (p Policy) Choose(requested string, place job.Place) (string, error) {
+	begun := place.Folder != ""
+	if requested == "" && (begun && place.Directory == "" || !begun && p.Root == "") {
+		return "", nil
+	}
+	dir, err := p.resolve(cmp.Or(requested, place.Directory, p.Root))
+	if err == nil && begun && dir != place.Directory {
+		err = job.Errorf(job.WorkspaceError, "this context works in %s for its whole life: leave working_directory out, or begin a new context",
+			cmp.Or(place.Directory, "a private workspace"))
+	}
+	return dir, err
+}
+
+func (p Policy) resolve(requested string) (string, error) {
+	if p.Root == "" {
+		return "", job.Errorf(job.WorkspaceError, "this server gives each context a private workspace: leave working_directory out, "+
+			"or have SHIM_WORKDIR set to a folder above %q", requested)
+	}
+	root, dir := config.RealPath(p.Root), requested
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(root, dir)
+	}
+	dir = config.RealPath(filepath.Clean(dir))
+	// This comes first, so that the answer does not tell what exists elsewhere.
+	if !config.Contains(root, dir) {
+		return "", job.Errorf(job.WorkspaceError, "%q is outside %s (SHIM_WORKDIR): choose a folder inside it", requested, root)
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return "", job.Errorf(job.WorkspaceError, "%q is not a folder on the worker: create it, or choose another", dir)
+	}
+	for _, off := range p.Off {
+		if off = config.RealPath(off); config.Contains(dir, off) || config.Contains(off, dir) {
+			return "", job.Errorf(job.WorkspaceError, "%s overlaps agentshim's own %s: choose another folder, or move SHIM_DATA_DIR", dir, off)
+		}
+	}
+	return dir, nil
+}
