@@ -108,10 +108,10 @@ func onSignals(ctx context.Context) (first, second context.Context, release func
 	second, endSecond := context.WithCancel(context.WithoutCancel(ctx))
 	first, endFirst := context.WithCancel(ctx)
 	go func() {
-		for _, end := range []func(){endFirst, endSecond} {
+		for i, end := range []func(){endFirst, endSecond} {
 			select {
 			case <-signals:
-				slog.Info("stopping once the running turns have ended; signal again to stop them now")
+				slog.Info([]string{"stopping once the running turns have ended; signal again to stop them now", "stopping now"}[i])
 				end()
 			case <-second.Done():
 			}

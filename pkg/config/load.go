@@ -49,14 +49,12 @@ func Load(environment map[string]string) (*Settings, error) {
 			s.Env[name] = value
 		}
 	}
-	if err := errors.Join(s.readSecretFiles(), s.parse()); err != nil {
-		return nil, err
-	}
+	unreadable := errors.Join(s.readSecretFiles(), s.parse())
 	s.Agent = strings.ToLower(s.Agent)
 	s.Instruction = cmp.Or(s.Instruction, DefaultInstruction)
 	s.DataDir = cmp.Or(s.DataDir, filepath.Join(xdg.DataHome, "agentshim"))
 	s.PublicURL = strings.TrimRight(s.PublicURL, "/")
-	return s, errors.Join(s.resolvePaths(), s.checkAddresses(), s.checkTokens())
+	return s, errors.Join(unreadable, s.resolvePaths(), s.checkAddresses(), s.checkTokens())
 }
 
 func (s *Settings) parse() error {

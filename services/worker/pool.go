@@ -130,14 +130,13 @@ func (w *Worker) trimPool(ctx context.Context) {
 	idleLimit := w.Settings.Idle.Duration
 	every(ctx, min(idleLimit/2, 5*time.Second), func() {
 		w.pool.closeIdle(func(r *resident) bool { return time.Since(r.lastUsed) > idleLimit })
-		w.trimToFit(0)
+		w.trimToFit()
 	})
 }
 
-// trimToFit closes the least recently used CLIs until the rest, and more bytes, fit the budget.
-func (w *Worker) trimToFit(more int64) {
+// trimToFit closes the least recently used CLIs until the rest fit the budget.
+func (w *Worker) trimToFit() {
 	sizes, room := w.memoryUse()
-	room -= more
 	w.pool.closeIdle(func(r *resident) bool {
 		if r.cli != nil {
 			room -= sizes[r.cli.Process]

@@ -119,7 +119,7 @@ func (t *turn) startCLI(ctx context.Context) (err error) {
 	ctx, span := telemetry.Start(ctx, "start "+w.about.Name, trace.SpanKindInternal)
 	defer func() { telemetry.End(span, err) }()
 	r.close()
-	w.trimToFit(int64(w.about.MemoryMB) << 20)
+	w.trimToFit()
 	r.cli, err = w.start(ctx, t.key, r.folder, memory.SessionID)
 	if errors.Is(err, agent.ErrNoSession) && !memory.Answered {
 		// Its first turn ended before the CLI wrote anything, so there is nothing to lose.

@@ -140,7 +140,7 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools b
 	case reported && failure.Code == job.AuthError:
 		t.resident.close() // the next process may find a new login
 	case ranTools:
-		cli.KillStrays()
+		cli.KillStrays(w.about.Helpers)
 	}
 	t.outcome.Output, t.outcome.Result = record.finish(result, err == nil)
 	t.outcome.Result.Model, t.outcome.Result.SessionID = cmp.Or(result.Model, model), cli.ID()

@@ -2,7 +2,6 @@ package acp
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"path/filepath"
@@ -24,9 +23,17 @@ const (
 	shellSetup  = geminiDir + "/shell-setup.sh"
 )
 
-// The CLI hides the user's git settings from its shell and sets an empty diff.external, which
-// breaks `git commit` and `git diff`. Bash runs this before each command.
-const shellSetupScript = "unset GIT_CONFIG_COUNT GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM BASH_ENV GEMINI_CLI_HOME\n"
+// shellSetupScript is what bash runs before each of the agent's commands.
+func shellSetupScript(launch agent.Launch) string {
+	if !launch.Unrestricted() {
+		// The CLI runs what it takes for harmless without asking us, and nothing would confine that.
+		return "echo \"This turn's permission does not allow commands.\"; exit 126\n"
+	}
+	// The CLI hides the user's git settings and sets an empty diff.external, which breaks
+	// `git commit` and `git diff`. Its own redaction of keys would also take the operator's variables.
+	return "unset GIT_CONFIG_COUNT GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM " +
+		"GEMINI_API_KEY GOOGLE_API_KEY GEMINI_CLI_HOME GEMINI_DEBUG_LOG_FILE BASH_ENV\n"
+}
 
 // Gemini implements agent.Adapter for Gemini CLI.
 type Gemini struct{}
@@ -63,13 +70,15 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 	}
 	started, err := launch.Spawn(map[string]string{
 		"GEMINI_CLI_HOME": launch.Home, "NO_COLOR": "1", "BASH_ENV": filepath.Join(launch.Home, shellSetup),
+		// In ACP mode only its debug log tells of a failed model request.
+		"GEMINI_DEBUG_LOG_FILE": "/dev/stderr",
 		// A trusted folder's hooks, MCP servers and discovery command all run unasked.
 		"GEMINI_CLI_TRUST_WORKSPACE": "false",
 	}, "--acp")
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, started, launch, quirks{escape: escape, replayEnd: replayEnd, retry: parseRetry})
+	return open(ctx, started, launch, quirks{escape: escape, replayEnd: replayEnd, retry: parseRetry, shellRefuses: !launch.Unrestricted()})
 }
 
 // prepareHome gives the CLI a home of the context's own: sessions that share one read each other's
@@ -82,7 +91,6 @@ func prepareHome(launch agent.Launch) error {
 	settings := object{
 		"security": object{
 			"auth": object{"selectedType": user.authType}, "folderTrust": object{"enabled": true},
-			"environmentVariableRedaction": object{"enabled": true, "allowed": append([]string{"BASH_ENV"}, launch.PassedEnv...)},
 		},
 		// Retention deletes the transcript of a resumed session. Leaving plan mode would allow every tool.
 		"general":  object{"sessionRetention": object{"enabled": false}, "plan": object{"enabled": false}, "enableAutoUpdate": false},
@@ -96,27 +104,23 @@ func prepareHome(launch agent.Launch) error {
 		settings["model"] = object{"name": user.model}
 	}
 	errs := []error{
-		writeJSON(launch, geminiDir+"/settings.json", settings),
+		launch.WriteFile(geminiDir+"/settings.json", encode(settings)),
 		// This fixes the name of the transcript's folder, wherever the workspace lies.
-		writeJSON(launch, geminiDir+"/projects.json", object{"projects": object{launch.Dir: projectName}}),
+		launch.WriteFile(geminiDir+"/projects.json", encode(object{"projects": object{launch.Dir: projectName}})),
 		launch.WriteFile(geminiDir+"/tmp/"+projectName+"/.project_root", []byte(launch.Dir)),
 		launch.WriteFile(geminiDir+"/history/"+projectName+"/.project_root", []byte(launch.Dir)),
 		// The CLI does not read the GEMINI.md of a folder that it does not trust.
 		launch.WriteFile(geminiDir+"/GEMINI.md", []byte(launch.Instruction+launch.WorkspaceInstructions("GEMINI.md"))),
-		launch.WriteFile(shellSetup, []byte(shellSetupScript)),
+		launch.WriteFile(shellSetup, []byte(shellSetupScript(launch))),
 	}
 	for _, file := range user.loginFiles {
 		errs = append(errs, launch.Link(geminiDir+"/"+filepath.Base(file), file))
 	}
-	return errors.Join(errs...)
-}
-
-func writeJSON(launch agent.Launch, name string, value object) error {
-	encoded, err := json.Marshal(value)
-	if err != nil {
-		return err
+	if user.envFile != "" {
+		// This is the one place that the CLI takes a key from while the workspace is not trusted.
+		errs = append(errs, launch.Link(".env", user.envFile))
 	}
-	return launch.WriteFile(name, encoded)
+	return errors.Join(errs...)
 }
 
 // escape puts a zero-width space before a prompt that the CLI would run as a command ("/", "$")
@@ -132,7 +136,7 @@ func escape(prompt string) string {
 }
 
 var (
-	retryAttempt = regexp.MustCompile(`^Attempt (\d+) failed(?: with (?:status )?(\d{3}))?.*Retrying with backoff`)
+	retryAttempt = regexp.MustCompile(`\[WARN\] Attempt (\d+) failed(?: with (?:status )?(\d{3}))?.*Retrying with backoff`)
 	// A quota message may span lines, of which only the last gives the delay.
 	retryDelay = regexp.MustCompile(`Retrying after (\d+)ms\.\.\.$`)
 )

@@ -3,7 +3,6 @@ package acp
 import (
 	"cmp"
 	"path/filepath"
-	"slices"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -12,8 +11,9 @@ import (
 type geminiUser struct {
 	authType, model string
 	settingsFile    string
-	// loginFiles are those that exist.
+	// loginFiles are those that exist, and envFile is the user's .env if there is one.
 	loginFiles []string
+	envFile    string
 }
 
 func readUser(host agent.Host) (geminiUser, error) {
@@ -35,10 +35,13 @@ func readUser(host agent.Host) (geminiUser, error) {
 		user.authType = settings.Security.Auth.SelectedType
 		model, _ := settings.Model.(object)
 		user.model, _ = model["name"].(string)
-		for _, name := range []string{"oauth_creds.json", "google_accounts.json", "gemini-credentials.json", ".env"} {
+		for _, name := range []string{"oauth_creds.json", "google_accounts.json", "gemini-credentials.json"} {
 			if file := filepath.Join(dir, name); agent.Exists(file) {
 				user.loginFiles = append(user.loginFiles, file)
 			}
+		}
+		if file := filepath.Join(dir, ".env"); agent.Exists(file) {
+			user.envFile = file
 		}
 	}
 	// As in the bare CLI, the method that the user chose outranks a key in the environment.
@@ -46,7 +49,7 @@ func readUser(host agent.Host) (geminiUser, error) {
 	case user.authType != "":
 	case host.Env["GOOGLE_GENAI_USE_VERTEXAI"] == "true":
 		user.authType = "vertex-ai"
-	case host.Env["GEMINI_API_KEY"] != "", slices.ContainsFunc(user.loginFiles, func(file string) bool { return filepath.Base(file) == ".env" }):
+	case host.Env["GEMINI_API_KEY"] != "", user.envFile != "":
 		user.authType = "gemini-api-key"
 	}
 	return user, nil
@@ -58,7 +61,7 @@ func (Gemini) Account(host agent.Host) agent.Account {
 	account := agent.Account{
 		Env: host.Pick("GEMINI_API_KEY*", "GEMINI_MODEL", "GEMINI_CLI_CUSTOM_HEADERS", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL",
 			"GOOGLE_API_KEY", "GOOGLE_GENAI_*", "GOOGLE_CLOUD_*", "GOOGLE_APPLICATION_CREDENTIALS"),
-		Files: append(user.loginFiles, user.settingsFile),
+		Files: append(user.loginFiles, user.settingsFile, user.envFile),
 	}
 	// Otherwise every start runs a second Node process, whose parent ignores signals.
 	account.Env["GEMINI_CLI_NO_RELAUNCH"] = "true"

@@ -83,8 +83,8 @@ func fold(log []byte) ([]byte, error) {
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
 	errs := []error{encoder.Encode(h.header)}
-	for _, id := range h.order {
-		errs = append(errs, encoder.Encode(withoutToolResults(h.messages[id])))
+	for _, message := range pairToolCalls(h.list()) {
+		errs = append(errs, encoder.Encode(message))
 	}
 	errs = append(errs, encoder.Encode(object{"id": replayEndID, "timestamp": "2000-01-01T00:00:00.000Z", "type": "user", "content": replayEnd}))
 	return out.Bytes(), errors.Join(errs...)
@@ -133,15 +133,10 @@ func (h *history) put(message record) {
 	h.messages[id] = message
 }
 
-// withoutToolResults drops the copy of each result that lies with its call. The other copy is a
-// message of its own.
-func withoutToolResults(message record) record {
-	var calls []record
-	if json.Unmarshal(message["toolCalls"], &calls) == nil {
-		for _, call := range calls {
-			delete(call, "result")
-		}
-		message["toolCalls"], _ = json.Marshal(calls) // it has just been decoded
+func (h *history) list() []record {
+	messages := make([]record, len(h.order))
+	for i, id := range h.order {
+		messages[i] = h.messages[id]
 	}
-	return message
+	return messages
 }

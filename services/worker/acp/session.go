@@ -23,6 +23,8 @@ type quirks struct {
 	// replayEnd is the user message that ends the history, which an agent may replay after it has
 	// answered session/load.
 	replayEnd string
+	// shellRefuses says that a command which the agent runs without asking is stopped by its shell.
+	shellRefuses bool
 	// retry recognises a retried model request in a line of stderr.
 	retry func(line string) (job.Event, bool)
 }

@@ -84,6 +84,9 @@ func (t *turn) onUpdate(m *jsonrpc.Message) {
 		t.emit(job.Event{Kind: job.EventThought, Text: update.Content.Text})
 	case "tool_call":
 		t.onToolCall(update.toolCall)
+		if t.session.quirks.shellRefuses && update.ToolKind == "execute" {
+			t.deny(update.toolCall)
+		}
 	case "tool_call_update":
 		if update.Status == "completed" || update.Status == "failed" {
 			t.emit(job.Event{Kind: job.EventToolResult, CallID: update.ID, Failed: update.Status == "failed"})
@@ -94,6 +97,11 @@ func (t *turn) onUpdate(m *jsonrpc.Message) {
 func (t *turn) onToolCall(call toolCall) {
 	t.answered = false
 	t.emit(job.Event{Kind: job.EventToolCall, Tool: call.ToolKind, CallID: call.ID, Text: call.Title})
+}
+
+func (t *turn) deny(call toolCall) {
+	t.emit(job.Event{Kind: job.EventDenial, Tool: call.ToolKind, CallID: call.ID, Text: call.Title})
+	t.emit(job.Event{Kind: job.EventToolResult, CallID: call.ID, Failed: true})
 }
 
 // decide answers a request for permission. Such a call need have no update before it, nor,
@@ -114,8 +122,7 @@ func (t *turn) decide(m *jsonrpc.Message) object {
 	wanted := "allow_once"
 	if !allows(t.session.launch, p.ToolCall) {
 		wanted = "reject_once"
-		t.emit(job.Event{Kind: job.EventDenial, Tool: p.ToolCall.ToolKind, CallID: p.ToolCall.ID, Text: p.ToolCall.Title})
-		t.emit(job.Event{Kind: job.EventToolResult, CallID: p.ToolCall.ID, Failed: true})
+		t.deny(p.ToolCall)
 	}
 	for _, option := range p.Options {
 		if option.Kind == wanted {

@@ -38,6 +38,8 @@ type Description struct {
 	Instructions []string
 	// TranscriptDir is the folder in Launch.Home that holds the conversation, and nothing else.
 	TranscriptDir string
+	// Helpers are programs beside the CLI that it starts during a turn, and needs for later ones.
+	Helpers []string
 	// MemoryMB is about what a new process uses.
 	MemoryMB int
 }

@@ -20,8 +20,6 @@ type Host struct {
 	Env map[string]string
 	// UserHome is where the user's logins lie. It is empty under the context isolation.
 	UserHome string
-	// PassedEnv names the variables that the operator gives to the agent's commands.
-	PassedEnv []string
 	// Secrets are paths that the CLI's own rules must keep the agent from.
 	Secrets []string
 }

@@ -55,14 +55,21 @@ func readUser(host agent.Host) (user, error) {
 		u.login = "your Codex login"
 	case key != "":
 		configured, _ := all["openai_base_url"].(string)
-		u.login, u.providerName = key, "agentshim"
-		u.provider = object{
-			"name": "OpenAI", "wire_api": "responses", "env_key": key,
-			"base_url":         cmp.Or(host.Env["OPENAI_BASE_URL"], configured, "https://api.openai.com/v1"),
-			"env_http_headers": object{"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
-		}
+		u.login, u.providerName, u.provider = key, "agentshim", keyProvider(key, cmp.Or(host.Env["OPENAI_BASE_URL"], configured))
 	}
 	return u, nil
+}
+
+func keyProvider(keyVariable, baseURL string) object {
+	// Under the name "OpenAI" the CLI has the server compact a conversation, which few others can.
+	name := "OpenAI-compatible"
+	if baseURL == "" {
+		name, baseURL = "OpenAI", "https://api.openai.com/v1"
+	}
+	return object{
+		"name": name, "base_url": baseURL, "wire_api": "responses", "env_key": keyVariable,
+		"env_http_headers": object{"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
+	}
 }
 
 func keyVariable(host agent.Host) string {

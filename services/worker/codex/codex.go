@@ -29,6 +29,8 @@ func (Adapter) Describe() agent.Description {
 	return agent.Description{
 		Name: "codex", Title: "Codex", Provider: "openai", Package: "@openai/codex", Native: native,
 		Instructions: []string{"AGENTS.md", "AGENTS.override.md"}, TranscriptDir: homeDir + "/sessions", MemoryMB: 40,
+		// This runs the JavaScript through which the models call tools. The next call fails if it is killed.
+		Helpers: []string{"codex-code-mode-host"},
 	}
 }
 
@@ -92,7 +94,10 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 }
 
 func environment(launch agent.Launch) map[string]string {
-	return map[string]string{"CODEX_HOME": filepath.Join(launch.Home, homeDir)}
+	return map[string]string{
+		"CODEX_HOME": filepath.Join(launch.Home, homeDir),
+		"RUST_LOG":   "error,codex_core::responses_retry=warn", // the only place that gives a rate limit's delay
+	}
 }
 
 // prepareHome gives the CLI a home of the context's own. The user's would bring its MCP servers,
@@ -108,7 +113,7 @@ func prepareHome(launch agent.Launch, user user) error {
 		},
 		"skills":                   object{"bundled": object{"enabled": false}},
 		"allow_login_shell":        false, // a login shell would replace PATH
-		"shell_environment_policy": object{"inherit": "all", "exclude": append(user.secretVariables(), "CODEX_HOME")},
+		"shell_environment_policy": object{"inherit": "all", "exclude": append(user.secretVariables(), "CODEX_HOME", "RUST_LOG")},
 	}
 	maps.Copy(settings, user.settings)
 	maps.Copy(settings, profiles(launch))

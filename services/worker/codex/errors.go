@@ -2,7 +2,10 @@ package codex
 
 import (
 	"encoding/json"
+	"net/http"
+	"regexp"
 	"strings"
+	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -49,4 +52,15 @@ func outcome(status string, failure turnError) error {
 		return job.Errorf(failure.code(), "%s", failure.text())
 	}
 	return job.Errorf(job.CLIError, "the turn ended as %q", status)
+}
+
+var rateLimitLog = regexp.MustCompile(`retrying sampling request \(\d+/\d+ in ([\d.]+m?s)\).*status: 429`)
+
+func parseRateLimit(logLine string) (job.Event, bool) {
+	match := rateLimitLog.FindStringSubmatch(logLine)
+	if match == nil {
+		return job.Event{}, false
+	}
+	delay, err := time.ParseDuration(match[1])
+	return job.Event{Kind: job.EventRetry, Code: job.RateLimited, Text: agent.DescribeStatus(http.StatusTooManyRequests), Delay: delay}, err == nil
 }

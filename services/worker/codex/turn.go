@@ -90,6 +90,10 @@ func (t *turn) follow(ctx context.Context) (agent.Result, error) {
 		switch {
 		case m.Answers(t.requestID) && m.Error != nil:
 			return t.result, job.Errorf(job.CLIError, "%v", m.Error)
+		case m.Stderr != "":
+			if event, ok := parseRateLimit(m.Stderr); ok {
+				t.emit(event)
+			}
 		case m.IsRequest():
 			err = t.decline(ctx, m, &p)
 		case m.Method == "turn/started" && t.id == "":

@@ -43,7 +43,7 @@ type Launcher struct {
 func New(adapter agent.Adapter, settings *config.Settings, seat *workspace.Seat) (*Launcher, error) {
 	l := &Launcher{Settings: settings, adapter: adapter, about: adapter.Describe(), seat: seat}
 	l.lifetime, l.end = context.WithCancel(context.Background())
-	l.host = agent.Host{Env: settings.Env, PassedEnv: settings.PassEnv}
+	l.host = agent.Host{Env: settings.Env}
 	for _, secret := range settings.SecretPaths() {
 		l.host.Secrets = append(l.host.Secrets, config.RealPath(secret))
 	}

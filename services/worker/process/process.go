@@ -219,7 +219,7 @@ func (p *Process) Kill() {
 	_ = p.leash.Close()
 	select {
 	case <-p.done:
-	case <-time.After(2 * time.Second): // an unconfined command can stop its keeper
+	case <-time.After(4 * time.Second): // an unconfined command can stop its keeper
 		_ = p.keeper.Process.Kill()
 		<-p.done
 	}

@@ -40,3 +40,8 @@ func privateMemory(pid int) int64 {
 	}
 	return int64(info.RSS)
 }
+
+func executable(pid int) string {
+	path, _ := (&process.Process{Pid: int32(pid)}).Exe() // one that has ended has none
+	return path
+}

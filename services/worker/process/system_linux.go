@@ -64,3 +64,8 @@ func privateMemory(pid int) int64 {
 	_, _ = fmt.Sscan(string(statm), &size, &resident, &shared) // one that has ended uses none
 	return (resident - shared) * int64(os.Getpagesize())
 }
+
+func executable(pid int) string {
+	path, _ := os.Readlink("/proc/" + strconv.Itoa(pid) + "/exe") // one that has ended has none
+	return path
+}

@@ -2,7 +2,9 @@ package process
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 )
 
@@ -38,22 +40,35 @@ func (t table) session(pid int) int {
 	return 0
 }
 
-// killAll kills what choose picks until it picks nothing alive, since a process may fork as it is
+// termGrace lets a CLI's sandbox take its mount points out of the workspace again.
+const termGrace = 300 * time.Millisecond
+
+// killAll ends what choose picks until it picks nothing alive, since a process may fork as it is
 // being killed. It gives up on one that will not die, such as a command run through sudo.
 func killAll(choose func(table) []entry) (gone bool) {
-	for deadline := time.Now().Add(3 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	asked := map[identity]bool{}
+	for start := time.Now(); time.Since(start) < 3*time.Second; time.Sleep(2 * time.Millisecond) {
 		alive := slices.DeleteFunc(choose(readTable()), func(e entry) bool { return e.dead })
 		if len(alive) == 0 {
 			return true
 		}
 		for _, e := range alive {
-			if victim, err := os.FindProcess(e.pid); err == nil {
-				_ = victim.Kill() // the next round sees whether it worked
-				_ = victim.Release()
+			if time.Since(start) > termGrace {
+				send(e.pid, syscall.SIGKILL)
+			} else if !asked[e.identity] {
+				asked[e.identity] = true
+				send(e.pid, syscall.SIGTERM)
 			}
 		}
 	}
 	return false
+}
+
+func send(pid int, signal os.Signal) {
+	if receiver, err := os.FindProcess(pid); err == nil {
+		_ = receiver.Signal(signal) // the next look shows whether it worked
+		_ = receiver.Release()
+	}
 }
 
 // Settle notes which processes are the CLI's own. Call it when the CLI is ready, before any prompt.
@@ -64,13 +79,29 @@ func (p *Process) Settle() {
 	}
 }
 
-// KillStrays kills all that has started since Settle, and leaves the CLI running.
-func (p *Process) KillStrays() {
+// KillStrays kills all that has started since Settle, and leaves the CLI running. It spares the
+// named helpers: programs from the CLI's own folder that the CLI starts when it first needs them.
+func (p *Process) KillStrays(helpers []string) {
 	gone := killAll(func(t table) []entry {
+		p.adoptHelpers(t, helpers)
 		return slices.DeleteFunc(t.below(p.keeper.Process.Pid), func(e entry) bool { return p.own[e.identity] })
 	})
 	if !gone {
 		p.Kill()
+	}
+}
+
+func (p *Process) adoptHelpers(t table, helpers []string) {
+	for parent := range p.own {
+		for _, child := range t[parent.pid] {
+			if len(helpers) == 0 || p.own[child.identity] {
+				continue
+			}
+			dir, name := filepath.Split(executable(child.pid))
+			if parentDir, _ := filepath.Split(executable(parent.pid)); dir == parentDir && slices.Contains(helpers, name) {
+				p.own[child.identity] = true
+			}
+		}
 	}
 }
 

@@ -1,0 +1,16 @@
+package testenv
+
+import (
+	"context"
+
+	"github.com/agentshim/agentshim/pkg/bus"
+)
+
+// Bus starts an embedded NATS, ready for use.
+func Bus(t T) *bus.Bus {
+	b, err := bus.Embed(Dir(t))
+	Must(t, err)
+	t.Cleanup(b.Close)
+	Must(t, b.Prepare(context.Background()))
+	return b
+}

@@ -1,0 +1,224 @@
+package broker_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// unsureStore loses the answers to some commits, before or after it applies them.
+type unsureStore struct {
+	store.Store
+	mu     sync.Mutex
+	random *rand.Rand
+}
+
+func (s *unsureStore) Commit(ctx context.Context, txn store.Txn) error {
+	s.mu.Lock()
+	luck := s.random.IntN(8)
+	s.mu.Unlock()
+	if luck == 0 {
+		return store.ErrUncertain
+	}
+	if err := s.Store.Commit(ctx, txn); luck != 1 {
+		return err
+	}
+	return store.ErrUncertain
+}
+
+type fixture struct {
+	*broker.Broker
+	t       *testing.T
+	store   store.Store
+	bus     *bus.Bus
+	options broker.Options
+}
+
+func setUp(t *testing.T, adjust func(*broker.Options)) *fixture {
+	s, err := store.OpenBolt(filepath.Join(t.TempDir(), "db"))
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	f := &fixture{t: t, store: s, bus: testenv.Bus(t), options: broker.Options{
+		Lease: time.Minute, QueueTime: time.Hour, WorkerWait: time.Hour, KeepJobs: time.Hour, ContextJobs: 100, CallerJobs: 1000, CallerContexts: 100,
+	}}
+	adjust(&f.options)
+	f.Broker, err = broker.Open(t.Context(), s, f.bus, f.options)
+	testenv.Must(t, err)
+	return f
+}
+
+func (f *fixture) submit(contextID, prompt string) *job.Job {
+	j, err := f.Submit(f.t.Context(), broker.Submission{Context: job.Address{Caller: "caller", Agent: "agent", ID: contextID}, Prompt: prompt, Slots: 3})
+	if err != nil {
+		f.t.Error(err)
+	}
+	return j
+}
+
+func (f *fixture) claim(j *job.Job, begin bool) (*broker.Claim, error) {
+	return f.Claim(f.t.Context(), bus.Work{JobID: j.ID, Context: j.Context}, "worker", func(*job.Job, *job.Context) bool { return begin })
+}
+
+// sweepUntil sweeps until the job is in that state. No state means that it has been deleted.
+func (f *fixture) sweepUntil(j *job.Job, state job.State) (now *job.Job) {
+	f.t.Helper()
+	testenv.Eventually(f.t, 10*time.Second, "the job is "+string(state), func() bool {
+		testenv.Must(f.t, f.Sweep(f.t.Context()))
+		now, _ = f.Job(f.t.Context(), j.ID)
+		return now == nil && state == "" || now != nil && now.State == state
+	})
+	return now
+}
+
+func TestJobsRunOnceInOrderAndWithinTheSlotsThoughCommitsGoUnanswered(t *testing.T) {
+	f := setUp(t, func(o *broker.Options) { o.Lease = 4 * time.Second })
+	var err error
+	unsure := &unsureStore{Store: f.store, random: rand.New(rand.NewPCG(1, 2))}
+	for f.Broker = nil; f.Broker == nil; {
+		f.Broker, _ = broker.Open(t.Context(), unsure, f.bus, f.options)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	var workers, callers sync.WaitGroup
+	defer workers.Wait()
+	defer cancel()
+	workers.Go(func() { f.RunSweeper(ctx) })
+
+	var mu sync.Mutex
+	ran, running, most := map[string][]string{}, 0, 0
+	runTurn := func(work bus.Work) {
+		claim, err := f.Claim(ctx, work, "worker", func(*job.Job, *job.Context) bool { return true })
+		if err != nil {
+			return
+		}
+		mu.Lock()
+		ran[work.Context.ID] = append(ran[work.Context.ID], claim.Job.Request.Prompt.Inline)
+		running++
+		most = max(most, running)
+		mu.Unlock()
+		time.Sleep(5 * time.Millisecond)
+		mu.Lock()
+		running--
+		mu.Unlock()
+		_ = claim.Finish(ctx, broker.Outcome{State: job.Completed}) // the waiter checks
+	}
+	queue, err := f.bus.Queue(ctx, "agent")
+	testenv.Must(t, err)
+	workers.Go(func() {
+		for ctx.Err() == nil {
+			_ = queue.Next(ctx, func(work bus.Work) bool {
+				workers.Go(func() { runTurn(work) })
+				workers.Go(func() { runTurn(work) }) // any message may come twice
+				return true
+			})
+		}
+	})
+
+	want := []string{"0", "1", "2", "3", "4", "5", "6", "7"}
+	for c := range 8 {
+		callers.Go(func() {
+			var jobs []*job.Job
+			for _, prompt := range want {
+				jobs = append(jobs, f.submit(fmt.Sprint(c), prompt))
+			}
+			for i, j := range jobs {
+				if ended, err := f.Wait(ctx, j.ID); err != nil || ended.State != job.Completed || ended.Turn != i+1 {
+					t.Errorf("job %d of context %d ended as %+v (%v)", i, c, ended, err)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	mu.Lock()
+	defer mu.Unlock()
+	for contextID, got := range ran {
+		if !slices.Equal(got, want) {
+			t.Errorf("context %s ran %v", contextID, got)
+		}
+	}
+	if len(ran) != 8 || most > 3 {
+		t.Errorf("%d contexts ran, and %d jobs at once", len(ran), most)
+	}
+}
+
+func TestALapsedLeaseMovesAJobThatHadNotBegunAndFailsOneThatHad(t *testing.T) {
+	f := setUp(t, func(o *broker.Options) { o.Lease = 50 * time.Millisecond })
+	j, next := f.submit("c", "first"), f.submit("c", "second")
+	if _, err := f.claim(next, true); !errors.Is(err, broker.ErrFenced) {
+		t.Fatalf("claiming the second job first gave %v", err)
+	}
+	stale, err := f.claim(j, false)
+	testenv.Must(t, err)
+	f.sweepUntil(j, job.Dispatched)
+	lost, err := f.claim(j, true)
+	testenv.Must(t, err)
+	if err := stale.Begin(t.Context(), job.Place{}); !errors.Is(err, broker.ErrFenced) {
+		t.Errorf("the first worker could begin too: %v", err)
+	}
+	if ended := f.sweepUntil(j, job.Failed); ended.Result.Error.Code != job.WorkerLost {
+		t.Errorf("the job ended with %v", ended.Result.Error)
+	}
+	if err := lost.Finish(t.Context(), broker.Outcome{State: job.Completed}); !errors.Is(err, broker.ErrFenced) {
+		t.Errorf("a second outcome was taken: %v", err)
+	}
+	f.sweepUntil(next, job.Dispatched)
+}
+
+func TestALostMessageIsSentAgain(t *testing.T) {
+	f := setUp(t, func(o *broker.Options) { o.Lease = 50 * time.Millisecond })
+	queue, err := f.bus.Queue(t.Context(), "agent")
+	testenv.Must(t, err)
+	j, deliveries := f.submit("c", ""), 0
+	testenv.Eventually(t, 20*time.Second, "the job is offered a second time", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		defer cancel()
+		testenv.Must(t, errors.Join(f.Sweep(t.Context()), queue.Next(ctx, func(work bus.Work) bool {
+			if work.JobID == j.ID {
+				deliveries++
+			}
+			return true
+		})))
+		return deliveries == 2
+	})
+}
+
+func TestAFinishedJobExpiresWithItsTexts(t *testing.T) {
+	f := setUp(t, func(o *broker.Options) { o.KeepJobs = 20 * time.Millisecond })
+	j := f.submit("c", string(make([]byte, 100_000)))
+	claim, err := f.claim(j, true)
+	testenv.Must(t, err)
+	testenv.Must(t, claim.Finish(t.Context(), broker.Outcome{State: job.Completed}))
+	f.sweepUntil(j, "")
+	if _, err := f.ReadText(t.Context(), j.Request.Prompt); !errors.Is(err, bus.ErrDamaged) {
+		t.Errorf("reading the prompt gives %v", err)
+	}
+	if _, err := f.Context(t.Context(), j.Context); err != nil {
+		t.Errorf("the conversation went too: %v", err)
+	}
+}
+
+func TestARecordOfANewerFormatIsLeftAlone(t *testing.T) {
+	f := setUp(t, func(*broker.Options) {})
+	j := f.submit("c", "")
+	newer := fmt.Appendf(nil, `{"format":%d,"state":{"shape":"unknown"}}`, job.Format+1)
+	testenv.Must(t, f.store.Commit(t.Context(), store.Txn{ID: store.NewVersion(), Put: map[string][]byte{"job/" + j.ID: newer}}))
+	if _, err := f.claim(j, true); err == nil || !strings.Contains(err.Error(), "upgrade") {
+		t.Errorf("claiming it gave %v", err)
+	}
+}

@@ -1,0 +1,241 @@
+package e2e_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+// journal is every prompt that any stand-in has been given.
+type journal struct {
+	t    *testing.T
+	file string
+}
+
+// standInRig has short leases, and a journal that no sandbox keeps the stand-ins from.
+func standInRig(t *testing.T) (*rig.Rig, journal) {
+	t.Parallel()
+	r, j := rig.New(t).StandIn(), journal{t, filepath.Join(testenv.Dir(t), "journal")}
+	r.Env = r.Env.With(rig.Env{
+		"SHIM_LEASE_S": "3", "SHIM_ISOLATION": "user", "SHIM_PERMISSION": "full", "STANDIN_JOURNAL": j.file, "SHIM_PASS_ENV": "STANDIN_*",
+	})
+	return r, j
+}
+
+func (j journal) prompts() (prompts []string) {
+	content, _ := os.ReadFile(j.file)
+	for line := range strings.Lines(string(content)) {
+		var prompt string
+		if json.Unmarshal([]byte(line), &prompt) == nil {
+			prompts = append(prompts, prompt)
+		}
+	}
+	return prompts
+}
+
+func (j journal) count(part string) int {
+	return len(slices.DeleteFunc(j.prompts(), func(prompt string) bool { return !strings.Contains(prompt, part) }))
+}
+
+func (j journal) waitFor(part string) {
+	j.t.Helper()
+	testenv.Eventually(j.t, 30*time.Second, "a CLI has the prompt "+part, func() bool { return j.count(part) > 0 })
+}
+
+func (j journal) wantCount(part string, want int) {
+	j.t.Helper()
+	if got := j.count(part); got != want {
+		j.t.Fatalf("the prompt %q reached a CLI %d times, want %d", part, got, want)
+	}
+}
+
+var noWait = rig.Args{"wait_s": 0}
+
+func TestAKilledWorkersTurnEndsOnceAndIsNotRunAgain(t *testing.T) {
+	r, journal := standInRig(t)
+	r.Split().Env["SHIM_LEASE_S"] = "" // the default, to hold it to the 20 s that the docs give
+	client, first := r.Gateway().Client(), r.Worker("claude")
+	talk := client.Talk("claude")
+	talk.Say("[[note kept]] [[shell echo kept > file]]")
+	lost := talk.Go("[[note lost]] [[shell echo lost > file]] [[wait 1m]]")
+	journal.waitFor("[[note lost]]")
+	next := talk.Go("[[recall]]")
+	r.Worker("claude")
+	first.Kill()
+	select {
+	case turn := <-lost:
+		turn.Want(t, "failed", "worker_lost")
+	case <-time.After(20 * time.Second):
+		t.Fatal("the turn has no outcome")
+	}
+	if turn := <-next; turn.Output != "You told me: kept" {
+		t.Errorf("the next turn is %+v", turn)
+	}
+	rig.Contains(t, talk.Say("[[shell cat file]]").Output, "kept")
+	journal.wantCount("[[note lost]]", 1)
+}
+
+func TestAJobThatHadNotBegunMovesToAnotherWorker(t *testing.T) {
+	r, journal := standInRig(t)
+	client, slow := r.Split().Gateway().Client(), r.Worker("claude", rig.Env{"STANDIN_START_DELAY": "1m"})
+	testenv.Eventually(t, 10*time.Second, "the start-up check has ended", func() bool { return strings.Contains(slow.Log(), "agent ready") })
+	done := client.Talk("claude").Go("moved")
+	testenv.Eventually(t, 10*time.Second, "the CLI is starting", func() bool { return len(slow.Keepers()) == 1 })
+	slow.Kill()
+	r.Worker("claude")
+	(<-done).Want(t, "completed", "")
+	journal.wantCount("moved", 1)
+}
+
+func TestAPausedWorkerCannotOverwriteNewerTurns(t *testing.T) {
+	r, journal := standInRig(t)
+	client, paused := r.Split().Gateway().Client(), r.Worker("claude")
+	talk := client.Talk("claude")
+	talk.Say("[[note a]]")
+	stale := talk.Go("[[note stale]] [[wait 1s]]")
+	journal.waitFor("stale")
+	paused.Signal(syscall.SIGSTOP)
+	other := r.Worker("claude")
+	(<-stale).Want(t, "failed", "worker_lost")
+	talk.Say("[[note b]]")
+
+	paused.Signal(syscall.SIGCONT)
+	testenv.Eventually(t, 10*time.Second, "the paused worker has tried to commit", func() bool { return strings.Contains(paused.Log(), "not committed") })
+	other.Stop()
+	talk.Recalls("a, b") // on the worker whose own copy has "stale"
+}
+
+func TestTurnsRunInOrderThroughAnyGatewayAndHoldUpNoOtherContext(t *testing.T) {
+	r, journal := standInRig(t)
+	clients := []*rig.Client{r.Split().Gateway().Client(), r.Gateway().Client()}
+	r.Worker("claude")
+	r.Worker("claude")
+	gate := filepath.Join(testenv.Dir(t), "gate")
+	talk := clients[0].Talk("claude")
+	talk.Send("[[shell until test -e "+gate+"; do sleep 0.02; done]]", noWait).Want(t, "running", "")
+	var notes []string
+	for i := range 20 {
+		notes = append(notes, fmt.Sprint(i))
+		talk.Via(clients[i%2]).Send("[[note "+notes[i]+"]]", noWait).Want(t, "running", "")
+	}
+	clients[1].Talk("claude").Say("another context")
+	journal.wantCount("[[note", 0)
+	testenv.Write(t, gate, "")
+	talk.Recalls(strings.Join(notes, ", "))
+}
+
+func TestLosingTheGatewayDoesNotTouchTheJob(t *testing.T) {
+	r, journal := standInRig(t)
+	crashing, stopping := r.Split().Gateway(), r.Gateway()
+	r.Worker("claude")
+	talk := crashing.Client().Talk("claude")
+	broken := talk.Go("[[note a]] [[wait 2s]]")
+	journal.waitFor("[[note a]]")
+	crashing.Kill()
+	<-broken
+
+	waiting := talk.Via(stopping.Client()).Go("[[note b]] [[wait 3s]]")
+	journal.waitFor("[[note b]]")
+	stopping.Stop()
+	if turn := <-waiting; turn.State != "running" || len(turn.JobID) != 8 {
+		t.Errorf("a stopping gateway answered %+v, want the job's handle", turn)
+	}
+	crashing.Start()
+	talk.Recalls("a, b") // by a client that has not initialised again
+}
+
+func TestACallersBacklogStaysWithinItsSlots(t *testing.T) {
+	r, journal := standInRig(t)
+	serve := r.Serve(rig.Env{"SHIM_CLAUDE_TOKEN": "limited", "SHIM_MAX_RUNNING": "2", "SHIM_MAX_TURNS": "3", "SHIM_MAX_CALLER_JOBS": "7", "SHIM_MAX_CONTEXT_JOBS": "2"})
+	limited, gate := serve.ClientAs("limited"), filepath.Join(testenv.Dir(t), "gate")
+	var talks []*rig.Conversation
+	for i := range 6 {
+		talks = append(talks, limited.Talk("claude"))
+		talks[i].Send("backlog [[shell until test -e "+gate+"; do sleep 0.02; done]]", noWait).Want(t, "running", "")
+	}
+	testenv.Eventually(t, 10*time.Second, "two of them run", func() bool { return journal.count("backlog") == 2 })
+	serve.Client().Talk("claude").Say("another caller")
+	journal.wantCount("backlog", 2)
+
+	talks[0].Send("second", noWait).Want(t, "running", "")
+	talks[1].Send("too many for the caller", noWait).Want(t, "failed", "busy: you have 7")
+	testenv.Write(t, gate, "")
+	testenv.Eventually(t, 10*time.Second, "all have run", func() bool { return journal.count("backlog") == 6 && journal.count("second") == 1 })
+
+	talk := serve.Client().Talk("claude")
+	talk.Send("[[wait 1m]]", noWait)
+	talk.Send("second", noWait)
+	talk.Send("too many for the context", noWait).Want(t, "failed", "busy: this context has 2")
+	journal.wantCount("too many", 0)
+}
+
+func TestAResetStopsTheJobsAndDeletesTheContext(t *testing.T) {
+	r, journal := standInRig(t)
+	serve, strays := r.Serve(), rig.NewStrays(t)
+	client := serve.Client()
+	talk := client.Talk("claude")
+	talk.Say("[[note secret]] [[shell echo secret > file]]")
+	running := talk.Go("[[shell " + strays.Hang() + "]]")
+	strays.WaitFor(3, 10*time.Second)
+	talk.Send("queued", noWait)
+
+	var reset struct{ Removed bool }
+	client.Decode("reset_session", rig.Args{"context_id": talk.Args["context_id"]}, &reset)
+	if count := strays.Count(); !reset.Removed || count != 0 {
+		t.Fatalf("removed is %v, and %d commands are left", reset.Removed, count)
+	}
+	(<-running).Want(t, "failed", "killed")
+	journal.wantCount("queued", 0)
+	testenv.Eventually(t, 5*time.Second, "the folder is gone", func() bool {
+		folders, _ := filepath.Glob(serve.DataDir + "/workers/claude-1/*/work")
+		return len(folders) == 0
+	})
+	if client.Decode("reset_session", rig.Args{"context_id": talk.Args["context_id"]}, &reset); reset.Removed {
+		t.Error("it was removed twice")
+	}
+	talk.Say("[[note new]]")
+	if turn := talk.Recalls("nothing", rig.Args{"create_new": true}); turn.Turn != 1 {
+		t.Errorf("after create_new the turn is number %d", turn.Turn)
+	}
+}
+
+func TestCommandsEndEvenWhenTheirKeeperIsKilled(t *testing.T) {
+	r, _ := standInRig(t)
+	serve, strays := r.Serve(), rig.NewStrays(t)
+	talk := serve.Client().Talk("claude")
+	done := talk.Go("[[note a]] [[shell " + strays.Hang() + "]]")
+	strays.WaitFor(3, 10*time.Second)
+	testenv.Must(t, syscall.Kill(serve.Keepers()[0], syscall.SIGKILL))
+	(<-done).Want(t, "failed", "cli_error")
+	strays.WaitFor(0, 5*time.Second)
+	talk.Send("[[crash]]").Want(t, "failed", "cli_error: the CLI exited (exit status 1): the stand-in crashed")
+	talk.Recalls("a")
+}
+
+func TestAStoppingWorkerFinishesOrSavesItsTurns(t *testing.T) {
+	r, journal := standInRig(t)
+	client, worker := r.Split().Gateway().Client(), r.Worker("claude", rig.Env{"SHIM_DRAIN_S": "3"})
+	short, long := client.Talk("claude"), client.Talk("claude")
+	shortTurn, longTurn := short.Go("[[note short]] [[wait 1500ms]]"), long.Go("[[note long]] [[say so far]] [[stall]]")
+	journal.waitFor("short")
+	journal.waitFor("long")
+	if code := worker.Stop(); code != 0 {
+		t.Errorf("the exit code is %d", code)
+	}
+	(<-shortTurn).Want(t, "completed", "")
+	if turn := <-longTurn; turn.Output != "so far" || !strings.HasPrefix(turn.RawError, "worker_lost") {
+		t.Errorf("the long turn is %+v", turn)
+	}
+	r.Worker("claude")
+	short.Recalls("short")
+	long.Recalls("long")
+}

@@ -1,0 +1,81 @@
+package rig
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+)
+
+// Strays are commands that try to outlive their turn. They end by themselves within five minutes.
+type Strays struct {
+	t testenv.T
+	// seconds is their argument to sleep, by which they are found.
+	seconds string
+}
+
+// NewStrays makes commands that no other test's can be taken for.
+func NewStrays(t testenv.T) Strays {
+	return Strays{t: t, seconds: fmt.Sprintf("290.%09d", rand.IntN(1e9))}
+}
+
+// Detach is a command that leaves two processes behind: one in a session of its own, and one
+// that ignores SIGTERM and SIGHUP. It prints "left 2" once both are there.
+func (s Strays) Detach() string {
+	return fmt.Sprintf(`setsid sleep %[1]s >/dev/null 2>&1 </dev/null & (trap '' TERM HUP; setsid sleep %[1]s >/dev/null 2>&1 </dev/null &); `+
+		`sleep 0.3; grep -al '^sleep.%[1]s' /proc/[0-9]*/cmdline 2>/dev/null | wc -l | sed 's/^/left /'`, s.seconds)
+}
+
+// Hang is Detach followed by a third process that the command waits for.
+func (s Strays) Hang() string { return s.Detach() + "; trap '' TERM; sleep " + s.seconds }
+
+// Count returns how many are running.
+func (s Strays) Count() (count int) {
+	for _, command := range commandLines() {
+		if command == "sleep "+s.seconds {
+			count++
+		}
+	}
+	return count
+}
+
+// WaitFor waits until exactly that many are running.
+func (s Strays) WaitFor(count int, within time.Duration) {
+	s.t.Helper()
+	testenv.Eventually(s.t, within, fmt.Sprintf("%d stray commands run", count), func() bool { return s.Count() == count })
+}
+
+func commandLines() map[int]string {
+	commands := map[int]string{}
+	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, file := range files {
+		line, _ := os.ReadFile(file) // it may have ended
+		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+		commands[pid] = strings.TrimSpace(strings.ReplaceAll(string(line), "\x00", " "))
+	}
+	return commands
+}
+
+// Keepers returns the IDs of the service's keepers: one for each CLI that it has running.
+func (s *Service) Keepers() (pids []int) {
+	for pid, command := range commandLines() {
+		if command == "agentshim-keeper" {
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+			if strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", s.PID())) {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
+// AllCommandLines returns what any user of the machine could see with ps.
+func AllCommandLines() string { return strings.Join(slices.Collect(maps.Values(commandLines())), "\n") }

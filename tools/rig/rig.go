@@ -1,0 +1,157 @@
+// Package rig sets agentshim up as a user would, from real processes, around a scripted model.
+// The CLIs get a clean environment, a HOME of their own and a dummy key.
+package rig
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/scripted"
+)
+
+// Token is the owner's.
+const Token = "owner-token-for-tests"
+
+// Env is a set of variables. An empty value unsets one.
+type Env map[string]string
+
+// With returns a copy of e with more laid over it.
+func (e Env) With(more ...Env) Env {
+	all := maps.Clone(e)
+	for _, env := range more {
+		maps.Copy(all, env)
+	}
+	return all
+}
+
+// List returns the variables as a process takes them.
+func (e Env) List() (list []string) {
+	for name, value := range e {
+		if value != "" {
+			list = append(list, name+"="+value)
+		}
+	}
+	return list
+}
+
+// Rig is one user's machine.
+type Rig struct {
+	T     testenv.T
+	Model *scripted.Model
+	// Env is what each process of the rig starts from.
+	Env  Env
+	Home string
+	// Redis and NATS are set by Split.
+	Redis, NATS *testenv.Server
+}
+
+// CLIDir is the folder of the CLIs under test.
+func CLIDir(t testenv.T) string {
+	return testenv.Need(t, filepath.Join(cmp.Or(os.Getenv("AGENTSHIM_TEST_CLIS"), testenv.Root(".cache", "clis")), "node_modules", ".bin"))
+}
+
+// Binary is the agentshim under test.
+func Binary(t testenv.T) string { return testenv.Need(t, testenv.Root("bin", "agentshim")) }
+
+// New starts the model. Spares are off, since each costs a start.
+func New(t testenv.T) *Rig {
+	r := &Rig{T: t, Model: &scripted.Model{}, Home: testenv.Dir(t)}
+	model := httptest.NewServer(r.Model)
+	t.Cleanup(func() {
+		model.CloseClientConnections()
+		model.Close()
+	})
+	node, err := exec.LookPath("node")
+	testenv.Must(t, err)
+	r.Env = Env{
+		"HOME": r.Home, "LANG": "C.UTF-8", "SHIM_TOKEN": Token, "SHIM_SPARES": "0",
+		"PATH":              strings.Join([]string{CLIDir(t), testenv.Root(".cache", "bin"), filepath.Dir(node), "/usr/bin", "/bin"}, ":"),
+		"ANTHROPIC_API_KEY": "dummy-anthropic-key", "ANTHROPIC_BASE_URL": model.URL,
+		"OPENAI_API_KEY": "dummy-openai-key", "OPENAI_BASE_URL": model.URL + "/v1",
+		"GEMINI_API_KEY": "dummy-gemini-key", "GOOGLE_GEMINI_BASE_URL": model.URL,
+	}
+	return r
+}
+
+// Only makes the other agents' CLIs count as missing, which saves their start-up checks.
+func (r *Rig) Only(agent string) *Rig {
+	for _, other := range []string{"claude", "codex", "gemini"} {
+		if other != agent {
+			r.Env["SHIM_"+strings.ToUpper(other)+"_BIN"] = "/not-installed"
+		}
+	}
+	return r
+}
+
+// StandIn serves the agent "claude" from a program that answers at once, for tests of all but the CLIs.
+func (r *Rig) StandIn() *Rig {
+	r.Only("claude").Env["SHIM_CLAUDE_BIN"] = testenv.Program(r.T, "standin")
+	return r
+}
+
+// Split starts a Redis and a NATS for gateways and workers.
+func (r *Rig) Split() *Rig {
+	r.Redis, r.Env["SHIM_REDIS_URL"] = testenv.Redis(r.T)
+	r.NATS, r.Env["SHIM_NATS_URL"] = testenv.NATS(r.T)
+	return r
+}
+
+// Service is a running agentshim.
+type Service struct {
+	*testenv.Server
+	rig *Rig
+	// URL has no path.
+	URL     string
+	DataDir string
+}
+
+// Serve starts `agentshim serve`.
+func (r *Rig) Serve(env ...Env) *Service { return r.start("serve", r.Env.With(env...)) }
+
+// Gateway starts `agentshim gateway`.
+func (r *Rig) Gateway(env ...Env) *Service { return r.start("gateway", r.Env.With(env...)) }
+
+// Worker starts `agentshim worker` on a disk of its own.
+func (r *Rig) Worker(agent string, env ...Env) *Service {
+	return r.start("worker", r.Env.With(Env{"SHIM_AGENT": agent, "SHIM_DATA_DIR": testenv.Dir(r.T)}).With(env...))
+}
+
+func (r *Rig) start(command string, env Env) *Service {
+	r.T.Helper()
+	env["SHIM_LISTEN"] = cmp.Or(env["SHIM_LISTEN"], testenv.FreeAddress())
+	address := strings.Replace(env["SHIM_LISTEN"], "0.0.0.0", "127.0.0.1", 1)
+	s := &Service{rig: r, URL: "http://" + address, DataDir: cmp.Or(env["SHIM_DATA_DIR"], filepath.Join(env["HOME"], ".local/share/agentshim"))}
+	s.Server = testenv.Start(r.T, testenv.Server{Address: address, Path: Binary(r.T), Args: []string{command}, Env: env.List()})
+	s.WaitReady()
+	return s
+}
+
+// Start starts a service again that was stopped or killed.
+func (s *Service) Start() {
+	s.Server.Start()
+	s.WaitReady()
+}
+
+// WaitReady waits until /readyz says so.
+func (s *Service) WaitReady() {
+	s.rig.T.Helper()
+	testenv.Eventually(s.rig.T, 30*time.Second, "agentshim is ready", func() bool {
+		response, err := http.Get(s.URL + "/readyz")
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	})
+}
+
+// Command prepares a run of agentshim.
+func (r *Rig) Command(env Env, args ...string) *exec.Cmd {
+	cmd := exec.Command(Binary(r.T), args...)
+	cmd.Env, cmd.Dir = r.Env.With(env).List(), r.Home
+	return cmd
+}

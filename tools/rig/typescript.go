@@ -1,0 +1,46 @@
+package rig
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+)
+
+// TypeScriptClient connects the official TypeScript SDK's client as the owner, with its default
+// options. It makes one call at a time. The query, if any, starts with "?".
+func (s *Service) TypeScriptClient(query string) *Client {
+	t := s.rig.T
+	testenv.Need(t, testenv.Root("tools", "node", "node_modules"))
+	cmd := exec.Command("node", testenv.Root("tools", "node", "client.js"), s.URL+"/mcp"+query)
+	cmd.Env, cmd.Stderr = []string{"TOKEN=" + Token}, os.Stderr
+	stdin, err := cmd.StdinPipe()
+	testenv.Must(t, err)
+	stdout, err := cmd.StdoutPipe()
+	testenv.Must(t, errors.Join(err, cmd.Start()))
+	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+
+	var mu sync.Mutex
+	calls, results := json.NewEncoder(stdin), json.NewDecoder(stdout)
+	return &Client{T: t, Try: func(_ context.Context, tool string, args Args) (Reply, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		var line struct {
+			Result *mcp.CallToolResult
+			Error  string
+		}
+		if err := errors.Join(calls.Encode(Args{"name": tool, "arguments": args}), results.Decode(&line)); err != nil {
+			return Reply{}, err
+		}
+		if line.Error != "" {
+			return Reply{}, errors.New(line.Error)
+		}
+		return ReplyOf(line.Result), nil
+	}}
+}
