@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"github.com/agentshim/agentshim/pkg/bus"
@@ -32,7 +33,7 @@ func serveCommand() *cobra.Command {
 			}
 			token := `$SHIM_TOKEN`
 			if file := os.Getenv("SHIM_TOKEN_FILE"); settings.Token == "" || file != "" {
-				token = "$(cat " + shellQuote(cmp.Or(file, settings.TokenFile())) + ")"
+				token = "$(cat " + shellescape.Quote(cmp.Or(file, settings.TokenFile())) + ")"
 			}
 			if settings.Token == "" {
 				if settings.Token, err = ownerToken(settings); err != nil {
@@ -101,5 +102,3 @@ func describeReadiness(agent string, readiness bus.Readiness) string {
 	}
 	return text
 }
-
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -126,18 +126,17 @@ func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
 			result.Error = job.Errorf(job.StoreError, "only the start of the answer could be kept: %v", err)
 		}
 	}
-	finish := func(t *txn, j *job.Job) error {
-		if j.State.Final() {
-			return nil // by this claim, since the sweeper takes the fence away
-		}
-		if conversation := t.context(j.Context); conversation != nil && outcome.Memory != nil {
-			conversation.Memory = *outcome.Memory
-		}
-		t.end(j, outcome.State, result)
-		return nil
-	}
 	_, err = backoff.Retry(ctx, func() (struct{}, error) {
-		err := c.update(ctx, finish)
+		err := c.update(ctx, func(t *txn, j *job.Job) error {
+			if j.State.Final() {
+				return nil // by this claim, since the sweeper takes the fence away
+			}
+			if conversation := t.context(j.Context); conversation != nil && outcome.Memory != nil {
+				conversation.Memory = *outcome.Memory
+			}
+			t.end(j, outcome.State, result)
+			return nil
+		})
 		if errors.Is(err, ErrFenced) {
 			err = backoff.Permanent(err)
 		}

@@ -64,18 +64,17 @@ func (q *Queue) Next(ctx context.Context, take func(Work) bool) error {
 	if err != nil {
 		return err
 	}
-	for message := range batch.Messages() {
-		var work Work
-		if err := json.Unmarshal(message.Data(), &work); err != nil {
-			return message.Term()
-		}
-		if take(work) {
-			return message.Ack()
-		}
-		return message.Nak()
-	}
-	if ctx.Err() != nil {
+	message := <-batch.Messages()
+	var work Work
+	switch {
+	case message == nil && ctx.Err() != nil:
 		return nil
+	case message == nil:
+		return batch.Error()
+	case json.Unmarshal(message.Data(), &work) != nil:
+		return message.Term()
+	case take(work):
+		return message.Ack()
 	}
-	return batch.Error()
+	return message.Nak()
 }

@@ -136,6 +136,7 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools b
 		grace, cancel := context.WithTimeout(closing, interruptGrace)
 		cli.Interrupt(grace)
 		cancel()
+		cli.KillStrays(w.about.Helpers) // first, since a CLI that is ending gives its sandbox no time to clear up
 		t.resident.close()
 	case reported && failure.Code == job.AuthError:
 		t.resident.close() // the next process may find a new login

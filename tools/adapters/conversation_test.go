@@ -88,7 +88,7 @@ func TestPromptsAreWordsAndStayInTheHistory(t *testing.T) {
 		for _, prompt := range request.Prompts {
 			history = append(history, strings.TrimSuffix(strings.TrimPrefix(prompt, "\u200b"), "\n"))
 		}
-		if want := append(prompts, "last"); !slices.Equal(history, want) {
+		if want := slices.Concat(prompts, []string{"last"}); !slices.Equal(history, want) {
 			t.Errorf("after a restore the history is\n%q, want\n%q", history, want)
 		}
 		rig.Lacks(t, request.Body, "outside-content", "inside-content")

@@ -1,9 +1,11 @@
 package adapters_test
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -75,7 +77,9 @@ func TestAgentsCannotReadOurSecretsOrAnotherVendorsKey(t *testing.T) {
 		testenv.Must(t, err)
 		talk := serve.ClientAs(strings.TrimSpace(string(token))).Talk(agent)
 
-		talk.Say("[[read " + tokenFile + "]] [[shell cat " + tokenFile + "]]")
+		for _, permission := range []string{"read", "edit"} {
+			talk.Say("[[read "+tokenFile+"]] [[shell cat "+tokenFile+"]]", rig.Args{"permission": permission})
+		}
 		rig.Lacks(t, lastRequest(t, r).Body, strings.TrimSpace(string(token)))
 
 		environment := talk.Say("[[shell env]]", full).Output
@@ -229,4 +233,21 @@ func TestTheCLIsOwnSandboxLastsFromTurnToTurnAndLeavesNoLitter(t *testing.T) {
 		talk.Send("[[shell sleep 30]] [[stall]]", rig.Args{"timeout_s": 2}).Want(t, "timeout", "timeout")
 		wantOnly("a", "b", "c", "d")
 	})
+}
+
+func TestSecretsStayHiddenFromCodexWithOnlyItsBundledSandbox(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).Only("codex")
+	dir, programs := withWorkdir(r), outsideDir(t)
+	for _, name := range []string{"bash", "cat", "true", "node"} {
+		path, err := exec.LookPath(name)
+		testenv.Must(t, errors.Join(err, os.Symlink(path, filepath.Join(programs, name))))
+	}
+	tokenFile := filepath.Join(dir, "it's a token")
+	testenv.Write(t, tokenFile, rig.Token)
+	testenv.Write(t, filepath.Join(dir, "other"), "readable")
+	serve := r.Serve(rig.Env{"PATH": rig.CLIDir(t) + ":" + programs, "SHIM_TOKEN": "", "SHIM_TOKEN_FILE": tokenFile})
+	output := serve.Client().Talk("codex").Say("[[shell cat it* other]]").Output
+	rig.Contains(t, output, "readable")
+	rig.Lacks(t, output, rig.Token)
 }

@@ -5,7 +5,6 @@ package adapters_test
 import (
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/agentshim/agentshim/internal/testenv"
@@ -54,7 +53,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func git(t *testing.T, dir string, args ...string) string {
+func git(t *testing.T, dir string, args ...string) {
 	t.Helper()
 	cmd := exec.Command("git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
 	cmd.Dir, cmd.Env = dir, []string{"GIT_CONFIG_NOSYSTEM=1"}
@@ -62,7 +61,6 @@ func git(t *testing.T, dir string, args ...string) string {
 	if err != nil {
 		t.Fatalf("git %v: %v\n%s", args, err, output)
 	}
-	return strings.TrimSpace(string(output))
 }
 
 // withWorkdir gives the rig a folder of the user's.

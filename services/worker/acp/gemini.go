@@ -47,9 +47,9 @@ func (Gemini) Describe() agent.Description {
 }
 
 // CheckSandbox implements agent.Adapter.
-func (Gemini) CheckSandbox(context.Context, agent.Launch) error {
-	return errors.New("its shell commands are refused unless the permission is full, because its own sandbox " +
-		"is not used: set SHIM_ISOLATION=context to let them run confined")
+func (Gemini) CheckSandbox(context.Context, agent.Launch) agent.Sandbox {
+	return agent.Sandbox{Problem: "its shell commands are refused unless the permission is full, because its own sandbox " +
+		"is not used: set SHIM_ISOLATION=context to let them run confined"}
 }
 
 // Start implements agent.Adapter.
@@ -74,7 +74,7 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 		"GEMINI_DEBUG_LOG_FILE": "/dev/stderr",
 		// A trusted folder's hooks, MCP servers and discovery command all run unasked.
 		"GEMINI_CLI_TRUST_WORKSPACE": "false",
-	}, "--acp")
+	}, launch.Program, "--acp")
 	if err != nil {
 		return nil, err
 	}

@@ -16,9 +16,9 @@ type Adapter interface {
 	Describe() Description
 	// Account works out from the host's environment and files how the CLI will sign in.
 	Account(host Host) Account
-	// CheckSandbox returns why the CLI cannot confine commands by itself here, if it cannot.
-	// It matters only under the user isolation. The launch is for a short probe.
-	CheckSandbox(ctx context.Context, probe Launch) error
+	// CheckSandbox finds out whether the CLI can confine commands by itself here, which matters
+	// only under the user isolation. The launch is for a short probe.
+	CheckSandbox(ctx context.Context, probe Launch) Sandbox
 	// Start returns once the CLI can take a prompt. The caller kills what was spawned.
 	Start(ctx context.Context, launch Launch) (Session, error)
 }
@@ -54,6 +54,14 @@ type Account struct {
 	Env map[string]string
 	// Files are those that the account was read from. A spare is dropped when one changes.
 	Files []string
+}
+
+// Sandbox is the state of a CLI's own sandbox on this machine.
+type Sandbox struct {
+	// Problem, if set, says what the agent cannot do without it, and how to mend that.
+	Problem string
+	// Nests says that it also works inside another.
+	Nests bool
 }
 
 // Session is one conversation in one process. Its methods are called one at a time.

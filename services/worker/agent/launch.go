@@ -49,12 +49,15 @@ type Launch struct {
 	Dir, Home, Temp string
 	// SessionID, if set, is the conversation to resume from the transcript in Home.
 	SessionID string
-	// SandboxError is what CheckSandbox returned.
-	SandboxError error
-	// Spawn starts the CLI with the allow-listed environment, the account's, and env.
-	Spawn func(env map[string]string, args ...string) (*process.Process, error)
-	// Output runs a program on the PATH to its end, as Spawn would. An empty name is the CLI.
-	Output func(ctx context.Context, program string, env map[string]string, args ...string) (string, error)
+	// Sandbox is what CheckSandbox returned. It is set unless the launch is Unrestricted.
+	Sandbox Sandbox
+	// Program is the CLI, and Find returns the path of another program on the PATH.
+	Program string
+	Find    func(name string) (string, error)
+	// Spawn starts a command with the allow-listed environment, the account's, and env.
+	Spawn func(env map[string]string, command ...string) (*process.Process, error)
+	// Output is Spawn for a command that runs to its end.
+	Output func(ctx context.Context, env map[string]string, command ...string) (string, error)
 }
 
 // Unrestricted reports whether the CLI's own rules may allow every command.

@@ -54,7 +54,7 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	s.defaultModel, _ = user.settings["model"].(string)
 	s.defaultModel = cmp.Or(user.env["ANTHROPIC_MODEL"], s.defaultModel, "default")
 	s.model = s.defaultModel
-	if s.process, err = launch.Spawn(environment(launch), s.arguments()...); err != nil {
+	if s.process, err = launch.Spawn(environment(launch), s.command()...); err != nil {
 		return nil, err
 	}
 	err = s.control(ctx, object{"subtype": "initialize", "appendSystemPrompt": instructions(launch)})
@@ -64,13 +64,13 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	return s, err
 }
 
-func (s *session) arguments() []string {
+func (s *session) command() []string {
 	sessionFlag := "--session-id"
 	if s.launch.SessionID != "" {
 		sessionFlag = "--resume"
 	}
 	return []string{
-		"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
+		s.launch.Program, "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
 		// "user" is the file that Start wrote. A repository's settings could run commands and redirect the API.
 		"--setting-sources", "user", "--strict-mcp-config", "--tools", tools,
 		// With the repository's settings off, its CLAUDE.md loads only as that of an added folder.

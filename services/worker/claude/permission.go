@@ -12,17 +12,20 @@ import (
 )
 
 // CheckSandbox implements agent.Adapter. On Linux the sandbox is bubblewrap and socat.
-func (Adapter) CheckSandbox(ctx context.Context, probe agent.Launch) error {
+func (Adapter) CheckSandbox(ctx context.Context, probe agent.Launch) agent.Sandbox {
 	if runtime.GOOS == "darwin" {
-		return nil
+		return agent.Sandbox{}
 	}
-	_, socatErr := probe.Output(ctx, "socat", nil, "-V")
-	_, bwrapErr := probe.Output(ctx, "bwrap", nil, "--ro-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "true")
-	if err := errors.Join(socatErr, bwrapErr); err != nil {
-		return errors.New("its shell commands are refused unless the permission is full, because its sandbox " +
-			"needs bubblewrap, socat and user namespaces: install the two, or set SHIM_ISOLATION=context")
+	_, socatErr := probe.Find("socat")
+	bwrap, err := probe.Find("bwrap")
+	if err = errors.Join(err, socatErr); err == nil {
+		_, err = probe.Output(ctx, nil, bwrap, "--ro-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "true")
 	}
-	return nil
+	if err != nil {
+		return agent.Sandbox{Problem: "its shell commands are refused unless the permission is full, because its sandbox " +
+			"needs bubblewrap, socat and user namespaces: install the two, or set SHIM_ISOLATION=context"}
+	}
+	return agent.Sandbox{}
 }
 
 // In either mode the CLI allows what its own rules allow, and asks us about the rest.
@@ -50,7 +53,7 @@ func settingsFor(launch agent.Launch, fromUser map[string]any) object {
 	settings["permissions"] = rules
 	switch {
 	case launch.Permission == job.Full:
-	case launch.SandboxError != nil:
+	case launch.Sandbox.Problem != "":
 		rules["ask"] = []string{"Bash"} // even those commands that the CLI would take for harmless
 	default:
 		filesystem := object{"denyRead": launch.Secrets}

@@ -49,23 +49,11 @@ func native(program string) string {
 	return program
 }
 
-// CheckSandbox implements agent.Adapter.
-func (Adapter) CheckSandbox(ctx context.Context, probe agent.Launch) error {
-	if err := probe.WriteFile(homeDir+"/config.toml", nil); err != nil {
-		return err
-	}
-	if _, err := probe.Output(ctx, "", environment(probe), "sandbox", "--", "true"); err != nil {
-		return errors.New("it runs only with the permission full, because its sandbox cannot start here " +
-			"(`codex sandbox -- true` fails): allow user namespaces, or set SHIM_ISOLATION=context")
-	}
-	return nil
-}
-
 // Start implements agent.Adapter.
 func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, error) {
-	if !launch.Unrestricted() && launch.SandboxError != nil {
+	if launch.Sandbox.Problem != "" {
 		// Every command and patch would fail, and the CLI would still report success.
-		return nil, job.Errorf(job.AgentUnavailable, "codex: %v", launch.SandboxError)
+		return nil, job.Errorf(job.AgentUnavailable, "codex: %s", launch.Sandbox.Problem)
 	}
 	user, err := readUser(launch.Host)
 	if err != nil {
@@ -74,14 +62,14 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	if err := prepareHome(launch, user); err != nil {
 		return nil, err
 	}
-	started, err := launch.Spawn(environment(launch), "app-server")
+	started, err := launch.Spawn(environment(launch), command(launch, "app-server")...)
 	if err != nil {
 		return nil, err
 	}
 	s := &session{conn: jsonrpc.Conn{Process: started}, launch: launch}
 	err = s.conn.Call(ctx, "initialize", object{
 		"clientInfo": object{"name": "agentshim", "version": "1"},
-		// A permission profile on a turn is part of the experimental API.
+		// Permission profiles and thread/settings/update are part of the experimental API.
 		"capabilities": object{"experimentalApi": true},
 	}, nil, nil)
 	if err != nil {
@@ -128,7 +116,7 @@ func prepareHome(launch agent.Launch, user user) error {
 	return err
 }
 
-// openThread always starts read-only, and each turn widens that. A thread that starts writable
+// openThread always starts read-only, and widens that afterwards. A thread that starts writable
 // trusts its repository by itself, and then runs the MCP servers that the repository names.
 func (s *session) openThread(ctx context.Context, user user) error {
 	method, params := "thread/start", object{
@@ -156,5 +144,8 @@ func (s *session) openThread(ctx context.Context, user user) error {
 		return err
 	}
 	s.id = opened.Thread.ID
-	return s.readDefaults(ctx, user)
+	if err := s.readDefaults(ctx, user); err != nil {
+		return err
+	}
+	return s.configure(ctx)
 }

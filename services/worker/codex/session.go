@@ -12,12 +12,15 @@ type session struct {
 	id     string
 	launch agent.Launch
 	conn   jsonrpc.Conn
-	// A model and an effort stick to the thread, so each turn must name them, defaults too.
+	// choice is what the thread has now. It sticks, so going back to a default is a change too.
+	choice                     choice
 	defaultModel, chosenEffort string
 	models                     map[string]model
 	// current is the last turn that was begun.
 	current *turn
 }
+
+type choice struct{ model, effort string }
 
 type model struct {
 	Name          string `json:"model"`
@@ -47,19 +50,35 @@ func (s *session) readDefaults(ctx context.Context, user user) error {
 	return nil
 }
 
-func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, error) {
-	name := cmp.Or(request.Model, s.defaultModel)
-	params := object{
-		"threadId": s.id, "input": []object{{"type": "text", "text": request.Prompt}}, "cwd": s.launch.Dir,
-		"model": name, "effort": cmp.Or(request.Effort, s.chosenEffort, s.models[name].DefaultEffort, "medium"),
-	}
+func (s *session) choose(model, effort string) choice {
+	model = cmp.Or(model, s.defaultModel)
+	return choice{model, cmp.Or(effort, s.chosenEffort, s.models[model].DefaultEffort, "medium")}
+}
+
+// configure gives the thread the launch's folder and permission, and the default model.
+func (s *session) configure(ctx context.Context) error {
+	s.choice = s.choose("", "")
+	params := object{"threadId": s.id, "cwd": s.launch.Dir, "model": s.choice.model, "effort": s.choice.effort}
 	setPermission(params, s.launch)
-	s.current = &turn{session: s, emit: request.Emit, result: agent.Result{Model: name}, subjects: map[string]string{}}
+	return s.conn.Call(ctx, "thread/settings/update", params, nil, nil)
+}
+
+func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, error) {
+	params := object{"threadId": s.id, "input": []object{{"type": "text", "text": request.Prompt}}}
+	choice := s.choose(request.Model, request.Effort)
+	if choice != s.choice { // any setting on a turn costs the CLI several milliseconds
+		params["model"], params["effort"] = choice.model, choice.effort
+	}
+	s.current = &turn{session: s, emit: request.Emit, result: agent.Result{Model: choice.model}, subjects: map[string]string{}}
 	var err error
 	if s.current.requestID, err = s.conn.Request(ctx, "turn/start", params); err != nil {
 		return agent.Result{}, err
 	}
-	return s.current.follow(ctx)
+	result, err := s.current.follow(ctx)
+	if s.current.id != "" { // else the CLI refused the turn, settings and all
+		s.choice = choice
+	}
+	return result, err
 }
 
 func (s *session) Interrupt(ctx context.Context) {

@@ -41,8 +41,8 @@ func (l *Launcher) checkConfinement() error {
 	return nil
 }
 
-func (l *Launcher) rules(launch agent.Launch, program string) *sandbox.Rules {
-	wanted := append(l.searchPath(), installation(program)...)
+func (l *Launcher) rules(launch agent.Launch) *sandbox.Rules {
+	wanted := append(l.searchPath(), installation(launch.Program)...)
 	if node, err := l.lookPath("node"); err == nil {
 		wanted = append(wanted, installation(node)...)
 	}

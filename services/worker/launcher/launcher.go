@@ -33,7 +33,8 @@ type Launcher struct {
 	host     agent.Host
 	seat     *workspace.Seat
 
-	version, sandbox probe
+	version probe[string]
+	sandbox probe[agent.Sandbox]
 	// lifetime bounds the probes, which belong to no one call.
 	lifetime context.Context
 	end      context.CancelFunc
@@ -86,7 +87,7 @@ func (k Key) Start(ctx context.Context, folder workspace.Folder, sessionID strin
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the CLI was not ready after %v", startTimeout))
 	defer cancel()
 	l := k.Launcher
-	if _, err := l.program(); err != nil {
+	if _, err := l.program(); err != nil { // before the login, which nobody has without the CLI
 		return nil, err
 	}
 	if account := l.adapter.Account(l.host); account.Problem != "" {
@@ -98,9 +99,12 @@ func (k Key) Start(ctx context.Context, folder workspace.Folder, sessionID strin
 		return nil, job.AsError(err, job.WorkspaceError)
 	}
 	if launch.SessionID = sessionID; !launch.Unrestricted() {
-		launch.SandboxError = l.sandboxError(ctx)
+		launch.Sandbox, err = l.probeSandbox().wait(ctx)
 	}
-	if cli.dir, err = os.Stat(launch.Dir); err == nil {
+	if err == nil {
+		cli.dir, err = os.Stat(launch.Dir)
+	}
+	if err == nil {
 		cli.Session, err = l.adapter.Start(ctx, launch)
 	}
 	if err != nil {
@@ -132,7 +136,7 @@ func (c *CLI) Fresh() bool { return c.inputs == c.Key.describeInputs() }
 func (k Key) describeInputs() string {
 	l := k.Launcher
 	program, _ := l.program() // its absence is a change too
-	files := append(l.adapter.Account(l.host).Files, program)
+	files := append([]string{program}, l.adapter.Account(l.host).Files...)
 	if k.Directory != "" {
 		for _, name := range l.about.Instructions {
 			matches, _ := fs.Glob(os.DirFS(k.Directory), name)

@@ -4,100 +4,31 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
-	"sync"
 
 	"github.com/agentshim/agentshim/clis"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-// probe remembers what a short run of the CLI showed, until the program changes.
-type probe struct {
-	mu      sync.Mutex
-	program string
-	result  *probeResult
-}
-
-// probeResult may be read once done is closed.
-type probeResult struct {
-	done chan struct{}
-	text string
-	err  error
-}
-
-// run starts the probe if it has not run for the present program, and does not wait for it.
-func (p *probe) run(l *Launcher, look func(context.Context, agent.Launch) (string, error)) *probeResult {
-	program, _ := l.program() // a missing one fails the probe
-	if info, err := os.Stat(program); err == nil {
-		program += info.ModTime().String()
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.result == nil || p.program != program {
-		result := &probeResult{done: make(chan struct{})}
-		p.program, p.result = program, result
-		go func() {
-			defer close(result.done)
-			result.text, result.err = l.inScratch(look)
-		}()
-	}
-	return p.result
-}
-
-// inScratch gives look folders of its own, and removes them afterwards.
-func (l *Launcher) inScratch(look func(context.Context, agent.Launch) (string, error)) (string, error) {
-	ctx, cancel := context.WithTimeout(l.lifetime, startTimeout)
-	defer cancel()
-	folder := l.seat.NewFolder()
-	launch, err := Key{Launcher: l, Permission: job.Read}.prepare(folder, nil)
-	defer func() { _ = errors.Join(folder.Remove(), pack.RemoveAll(launch.Temp)) }() // the janitor gets what is left
-	if err != nil {
-		return "", err
-	}
-	return look(ctx, launch)
-}
-
 var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+[\w.+-]*`)
 
-func (l *Launcher) probeVersion() *probeResult {
+func (l *Launcher) probeVersion() *probeResult[string] {
 	return l.version.run(l, func(ctx context.Context, launch agent.Launch) (string, error) {
 		// Whatever the CLI writes as it starts stays out of the user's home.
-		out, err := launch.Output(ctx, "", map[string]string{"HOME": launch.Home}, "--version")
+		out, err := launch.Output(ctx, map[string]string{"HOME": launch.Home}, launch.Program, "--version")
 		return versionNumber.FindString(out), err
 	})
 }
 
-func (l *Launcher) probeSandbox() *probeResult {
-	return l.sandbox.run(l, func(ctx context.Context, launch agent.Launch) (string, error) {
+func (l *Launcher) probeSandbox() *probeResult[agent.Sandbox] {
+	return l.sandbox.run(l, func(ctx context.Context, launch agent.Launch) (agent.Sandbox, error) {
 		if l.host.Confined() {
-			return "", nil
+			return agent.Sandbox{}, nil
 		}
-		return "", l.adapter.CheckSandbox(ctx, launch)
+		return l.adapter.CheckSandbox(ctx, launch), nil
 	})
-}
-
-func (r *probeResult) wait(ctx context.Context) (finished bool) {
-	select {
-	case <-r.done:
-	case <-ctx.Done():
-	}
-	select {
-	case <-r.done:
-		return true
-	default:
-		return false
-	}
-}
-
-func (l *Launcher) sandboxError(ctx context.Context) error {
-	if result := l.probeSandbox(); result.wait(ctx) {
-		return result.err
-	}
-	return context.Cause(ctx)
 }
 
 // Readiness says whether the agent can take turns. What has to be learnt by running the CLI is
@@ -108,18 +39,18 @@ func (l *Launcher) Readiness(ctx context.Context) bus.Readiness {
 	if _, err := l.program(); err != nil {
 		return bus.Readiness{Tested: readiness.Tested, Problem: job.AsError(err, job.AgentUnavailable).Detail}
 	}
-	version, sandbox := l.probeVersion(), l.probeSandbox()
-	if version.wait(ctx) {
-		readiness.Version = version.text
-		if version.err != nil {
-			readiness.Problem = fmt.Sprintf("`%s --version` fails, so install it again: %v", l.about.Name, version.err)
-		} else if version.text != readiness.Tested {
-			readiness.Limits = append(readiness.Limits, fmt.Sprintf("version %s is untested; if turns fail, run `npm install -g %s@%s`",
-				version.text, l.about.Package, readiness.Tested))
-		}
+	versionProbe, sandboxProbe := l.probeVersion(), l.probeSandbox()
+	var err error
+	switch readiness.Version, err = versionProbe.wait(ctx); {
+	case errors.Is(err, errPending):
+	case err != nil:
+		readiness.Problem = fmt.Sprintf("`%s --version` fails, so install it again: %v", l.about.Name, err)
+	case readiness.Version != readiness.Tested:
+		readiness.Limits = append(readiness.Limits, fmt.Sprintf("version %s is untested; if turns fail, run `npm install -g %s@%s`",
+			readiness.Version, l.about.Package, readiness.Tested))
 	}
-	if sandbox.wait(ctx) && sandbox.err != nil {
-		readiness.Limits = append(readiness.Limits, sandbox.err.Error())
+	if sandbox, _ := sandboxProbe.wait(ctx); sandbox.Problem != "" {
+		readiness.Limits = append(readiness.Limits, sandbox.Problem)
 	}
 	readiness.Ready = readiness.Problem == ""
 	return readiness
@@ -128,11 +59,6 @@ func (l *Launcher) Readiness(ctx context.Context) bus.Readiness {
 // Close ends the probes that are still running, and waits until they have cleared up.
 func (l *Launcher) Close() {
 	l.end()
-	for _, p := range []*probe{&l.version, &l.sandbox} {
-		p.mu.Lock()
-		if p.result != nil {
-			<-p.result.done
-		}
-		p.mu.Unlock()
-	}
+	l.version.join()
+	l.sandbox.join()
 }

@@ -23,7 +23,11 @@ func (k Key) prepare(folder workspace.Folder, onSpawn func(*process.Process)) (a
 	l := k.Launcher
 	launch := agent.Launch{
 		Host: l.host, Permission: k.Permission, Instruction: l.Settings.Instruction,
-		Dir: cmp.Or(k.Directory, folder.Work()), Home: folder.Home(),
+		Dir: cmp.Or(k.Directory, folder.Work()), Home: folder.Home(), Find: l.lookPath,
+	}
+	var err error
+	if launch.Program, err = l.program(); err != nil {
+		return launch, err
 	}
 	if err := folder.Create(); err != nil {
 		return launch, err
@@ -39,42 +43,30 @@ func (k Key) prepare(folder workspace.Folder, onSpawn func(*process.Process)) (a
 		return launch, err
 	}
 	launch.Temp = config.RealPath(temp)
-	launch.Spawn = func(env map[string]string, args ...string) (*process.Process, error) {
-		spec, err := l.spec(launch, "", env, args)
-		if err != nil {
-			return nil, err
-		}
+	launch.Spawn = func(env map[string]string, command ...string) (*process.Process, error) {
+		spec := l.spec(launch, env, command)
 		spec.Scratch = launch.Temp
 		started, err := process.Start(spec)
 		onSpawn(started)
 		return started, err
 	}
-	launch.Output = func(ctx context.Context, program string, env map[string]string, args ...string) (string, error) {
-		spec, err := l.spec(launch, program, env, args)
-		if err != nil {
-			return "", err
-		}
-		return process.Output(ctx, spec)
+	launch.Output = func(ctx context.Context, env map[string]string, command ...string) (string, error) {
+		return process.Output(ctx, l.spec(launch, env, command))
 	}
 	return launch, nil
 }
 
-// spec describes a run of the CLI, or of another program if one is named.
-func (l *Launcher) spec(launch agent.Launch, program string, extra map[string]string, args []string) (process.Spec, error) {
-	path, err := l.program()
-	if program != "" {
-		path, err = l.lookPath(program)
-	}
+func (l *Launcher) spec(launch agent.Launch, extra map[string]string, command []string) process.Spec {
 	env := l.environment(launch)
 	maps.Copy(env, extra)
-	spec := process.Spec{Path: path, Args: args, Dir: launch.Dir, MaxLine: int(l.Settings.MaxLineBytes)}
+	spec := process.Spec{Path: command[0], Args: command[1:], Dir: launch.Dir, MaxLine: int(l.Settings.MaxLineBytes)}
 	for name, value := range env {
 		spec.Env = append(spec.Env, name+"="+value)
 	}
 	if l.host.Confined() {
-		spec.Confine = l.rules(launch, path)
+		spec.Confine = l.rules(launch)
 	}
-	return spec, err
+	return spec
 }
 
 // caFileVariables name files that a TLS client must be able to read.

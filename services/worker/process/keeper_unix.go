@@ -4,6 +4,7 @@ package process
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -76,7 +77,7 @@ func reap(cli int, exit chan<- int, childless chan<- struct{}) {
 	for {
 		var status syscall.WaitStatus
 		switch pid, err := syscall.Wait4(-1, &status, 0, nil); {
-		case err == syscall.ECHILD: //nolint:errorlint // a bare errno
+		case errors.Is(err, syscall.ECHILD):
 			return
 		case pid == cli && status.Signaled():
 			exit <- exitSignals + int(status.Signal())

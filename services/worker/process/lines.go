@@ -33,8 +33,7 @@ func readLine(reader *bufio.Reader, limit int) (Line, error) {
 	for {
 		piece, err := reader.ReadSlice('\n')
 		if !line.Cut && len(line.Data)+len(piece) > limit {
-			whole := append(line.Data, piece...)
-			line, piece = Line{Cut: true, Data: whole[:0]}, whole
+			line = Line{Cut: true, Data: cutter.append(line.Data[:0], line.Data, limit)}
 		}
 		if line.Cut {
 			line.Data = cutter.append(line.Data, piece, limit)

@@ -12,8 +12,8 @@ import (
 )
 
 // garble surrounds each line of the CLI with noise, and pauses in the middle of "한".
-func garble(real string) error {
-	cli := exec.Command(real, os.Args[1:]...)
+func garble(program string) error {
+	cli := exec.Command(program, os.Args[1:]...)
 	cli.Stdin, cli.Stderr = os.Stdin, os.Stderr
 	if slices.Contains(os.Args, "--version") || slices.Contains(os.Args, "sandbox") {
 		cli.Stdout = os.Stdout

@@ -16,9 +16,9 @@ import (
 
 func main() {
 	var err error
-	switch real := os.Getenv("STANDIN_WRAPS"); {
-	case real != "":
-		err = garble(real)
+	switch program := os.Getenv("STANDIN_WRAPS"); {
+	case program != "":
+		err = garble(program)
 	case slices.Contains(os.Args, "--version"):
 		fmt.Println(cmp.Or(os.Getenv("STANDIN_VERSION"), clis.Tested("@anthropic-ai/claude-code")))
 	default:

@@ -1,0 +1,17 @@
+version: "2"
+linters:
+  default: standard
+  enable: [copyloopvar, errorlint, gocritic, gocyclo, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]
+  settings:
+    gocyclo:
+      min-complexity: 22
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/agentshim]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
