@@ -20,7 +20,7 @@ demo: build $(CLIS)/installed ## Hold a conversation with each real CLI on a scr
 	@go run ./tools/cmd/demo
 
 test: lint helpers ## Lint, then run the unit, adapter and end-to-end tests
-	go test -count=1 -p 1 -timeout 14m work
+	go test -count=1 -p 1 -parallel 6 -timeout 14m work
 
 lint: deps $(CACHE)/bin/golangci-lint
 	go vet work
@@ -34,7 +34,7 @@ test-clis: helpers ## Run the adapters' suite against other versions of the CLIs
 	rm -rf $(CACHE)/other-clis
 	$(MAKE) CLIS=$(CACHE)/other-clis $(CACHE)/other-clis/installed OTHER_VERSIONS="$(addprefix @anthropic-ai/claude-code@,$(CLAUDE)) \
 		$(addprefix @openai/codex@,$(CODEX)) $(addprefix @google/gemini-cli@,$(GEMINI))"
-	AGENTSHIM_TEST_CLIS=$(CACHE)/other-clis go test -count=1 -timeout 20m ./tools/adapters
+	AGENTSHIM_TEST_CLIS=$(CACHE)/other-clis go test -count=1 -parallel 6 -timeout 20m ./tools/adapters
 
 fuzz: ## Fuzz each parser for 20 s
 	@set -e; for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
