@@ -11,6 +11,7 @@ export AGENTSHIM_TEST_CLIS := $(CLIS)
 
 build: ## Build bin/agentshim
 	go build -o bin/agentshim ./cmd/agentshim
+	@ln -sf agentshim bin/codex-mcp && ln -sf agentshim bin/gemini-mcp
 
 run: build ## Start `serve` with the CLIs on PATH, and the pinned ones for those that are not
 	@command -v claude >/dev/null && command -v codex >/dev/null && command -v gemini >/dev/null || $(MAKE) -s $(CLIS)/installed

@@ -12,6 +12,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/agentshim/agentshim/pkg/audit"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
@@ -20,14 +21,17 @@ import (
 
 // backend is the store and the bus, remote or embedded, with the broker on them.
 type backend struct {
-	store  store.Store
-	bus    *bus.Bus
-	broker *broker.Broker
+	store    store.Store
+	bus      *bus.Bus
+	broker   *broker.Broker
+	profiles *config.Profiles
+	audit    *audit.Log
 }
 
 // openBackend waits for a Redis or a NATS that is not up yet, and embeds what has no URL.
 func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, err error) {
-	b := &backend{}
+	b := &backend{profiles: config.NewProfiles(settings)}
+	b.audit = &audit.Log{Profiles: b.profiles, Stdout: os.Stdout}
 	defer func() {
 		if err != nil {
 			b.close()
@@ -39,11 +43,7 @@ func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, er
 	if settings.NATSURL == "" {
 		b.bus, err = bus.Embed(settings.BusDir())
 	} else {
-		b.bus, err = waitFor(ctx, func() (*bus.Bus, error) {
-			return bus.Connect(bus.Remote{
-				URL: settings.NATSURL, CredentialsFile: settings.NATSCredentials, CAFile: settings.NATSCA, Replicas: int(settings.NATSReplicas),
-			})
-		})
+		b.bus, err = waitFor(ctx, func() (*bus.Bus, error) { return bus.Connect(bus.RemoteOf(settings)) })
 	}
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, er
 		return broker.Open(ctx, b.store, b.bus, broker.Options{
 			Lease: settings.Lease.Duration, QueueTime: settings.QueueTime.Duration, WorkerWait: settings.WorkerWait.Duration,
 			KeepJobs: settings.KeepJobs.Duration, ContextJobs: int(settings.MaxContextJobs), CallerJobs: int(settings.MaxCallerJobs),
-			CallerContexts: int(settings.MaxContexts), AcceptStoreID: settings.AcceptStoreID,
+			CallerContexts: int(settings.MaxContexts), AcceptStoreID: settings.AcceptStoreID, Observe: b.audit.Record,
 		})
 	})
 	return b, err
@@ -106,6 +106,7 @@ func waitFor[T any](ctx context.Context, try func() (T, error)) (T, error) {
 }
 
 func (b *backend) close() {
+	b.audit.Close()
 	if b.bus != nil {
 		b.bus.Close()
 	}

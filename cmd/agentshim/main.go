@@ -4,23 +4,35 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"strings"
 
 	"github.com/caarlos0/env/v11"
 	"github.com/spf13/cobra"
 
+	"github.com/agentshim/agentshim/internal/cli"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 func main() {
 	process.RunHelper()
-	if err := newRoot().ExecuteContext(context.Background()); err != nil {
+	root := newRoot()
+	// Under these names it stands in for codex-gemini-mcp's two servers.
+	if name := strings.TrimSuffix(strings.ToLower(filepath.Base(os.Args[0])), ".exe"); name == "codex-mcp" || name == "gemini-mcp" {
+		root.SetArgs(append([]string{"stdio", strings.TrimSuffix(name, "-mcp")}, os.Args[1:]...))
+	}
+	err := root.ExecuteContext(context.Background())
+	if exit, ok := errors.AsType[cli.Exit](err); ok {
+		os.Exit(int(exit))
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "agentshim:", err)
-		os.Exit(1)
+		os.Exit(int(cli.ExitError))
 	}
 }
 
@@ -29,7 +41,8 @@ func newRoot() *cobra.Command {
 		Use: "agentshim", Short: "Serve Claude Code, Codex and Gemini CLI as tools for any MCP client",
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(serveCommand(), gatewayCommand(), workerCommand(), &cobra.Command{
+	root.AddCommand(cli.Commands(openSession)...)
+	root.AddCommand(serveCommand(), gatewayCommand(), workerCommand(), stdioCommand(), engineCommand(), doctorCommand(), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "agentshim", version()) },
 	})

@@ -18,6 +18,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
+	"github.com/agentshim/agentshim/internal/engine"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/worker"
@@ -40,6 +41,11 @@ func serveCommand() *cobra.Command {
 					return err
 				}
 			}
+			if settings.NATSURL == "" {
+				if err := evictEngine(cmd.Context(), settings, false); err != nil && !errors.Is(err, engine.ErrNotRunning) {
+					return err
+				}
+			}
 			return service{
 				name: "agentshim", settings: settings, hasGateway: true, agents: agentsToServe(settings),
 				started: func(ctx context.Context, address string, workers map[string]*worker.Worker) {
@@ -53,7 +59,7 @@ func serveCommand() *cobra.Command {
 // agentsToServe includes those whose CLI is missing, so that a call is told at once how to install
 // it. On a shared NATS such a worker would fail jobs that another could run.
 func agentsToServe(settings *config.Settings) []string {
-	return slices.DeleteFunc(config.Agents(), func(agent string) bool {
+	return slices.DeleteFunc(settings.Agents(), func(agent string) bool {
 		_, err := exec.LookPath(cmp.Or(settings.ExpandHome(settings.ForAgent(agent, "BIN")), agent))
 		return settings.NATSURL != "" && err != nil
 	})
@@ -90,6 +96,7 @@ func printWelcome(ctx context.Context, out io.Writer, settings *config.Settings,
 		fmt.Fprint(out, describeReadiness(agent, readiness))
 	}
 	fmt.Fprintf(out, "\nTo add it to Claude Code:\n\n  claude mcp add --transport http agentshim %s --header \"Authorization: Bearer %s\"\n\n", url, token)
+	fmt.Fprint(out, "For another client, see `agentshim connect --help`.\n\n")
 }
 
 func describeReadiness(agent string, readiness bus.Readiness) string {

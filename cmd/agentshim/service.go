@@ -23,7 +23,9 @@ type service struct {
 	name       string
 	settings   *config.Settings
 	hasGateway bool
-	agents     []string
+	// onDemand says that it is a local engine, which leaves when it is idle.
+	onDemand bool
+	agents   []string
 	// started, if set, runs beside the service once it takes calls.
 	started func(ctx context.Context, address string, workers map[string]*worker.Worker)
 }
@@ -62,12 +64,21 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 	if err != nil {
 		return err
 	}
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
 	if s.hasGateway {
 		front, err := gateway.New(s.settings, backend.broker, version())
 		if err != nil {
 			return err
 		}
 		defer server.close()
+		if s.settings.NATSURL == "" { // a client's environment can reach only the workers of this process
+			closeSocket, err := s.openSocket(ctx, front, backend, leave)
+			if err != nil {
+				return err
+			}
+			defer closeSocket()
+		}
 		defer front.Stop()
 		server.open(front.Handler(), front.Check)
 	} else {
@@ -91,7 +102,8 @@ func (s service) newWorkers(backend *backend) (map[string]*worker.Worker, error)
 		err := process.Protect()
 		if err == nil {
 			workers[agent], err = worker.New(worker.Options{
-				Adapter: worker.Adapters()[agent], Settings: s.settings, Broker: backend.broker, Bus: backend.bus, Sharing: len(s.agents),
+				Adapter: worker.Adapters(s.settings)[agent], Settings: s.settings, Profiles: backend.profiles,
+				Broker: backend.broker, Bus: backend.bus, Sharing: len(s.agents), OnlyLocal: s.onDemand,
 			})
 		}
 		if err != nil {

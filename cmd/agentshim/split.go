@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/gateway"
 	"github.com/agentshim/agentshim/services/worker"
 )
@@ -15,7 +16,7 @@ func gatewayCommand() *cobra.Command {
 	return addSettingFlags(&cobra.Command{
 		Use: "gateway", Short: "Run the stateless gateway alone, on NATS and Redis", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := loadSettings(cmd, map[string]string{"SHIM_LISTEN": ":9910", "SHIM_LOG_FORMAT": "json"})
+			settings, err := loadSettings(cmd, map[string]string{"SHIM_LISTEN": ":9910", "SHIM_LOG_FORMAT": "json", "SHIM_LOG_DIR": config.LogToStdout})
 			if err != nil {
 				return err
 			}
@@ -31,7 +32,7 @@ func workerCommand() *cobra.Command {
 	return addSettingFlags(&cobra.Command{
 		Use: "worker", Short: "Run a worker for one agent, on NATS and Redis", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := loadSettings(cmd, map[string]string{"SHIM_ISOLATION": "context", "SHIM_LOG_FORMAT": "json"})
+			settings, err := loadSettings(cmd, map[string]string{"SHIM_ISOLATION": "context", "SHIM_LOG_FORMAT": "json", "SHIM_LOG_DIR": config.LogToStdout})
 			if err != nil {
 				return err
 			}

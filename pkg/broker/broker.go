@@ -31,6 +31,8 @@ type Options struct {
 	ContextJobs, CallerJobs, CallerContexts int
 	// AcceptStoreID, if it is the store's ID, allows a bus that holds another store's bytes.
 	AcceptStoreID string
+	// Observe, if set, is told of each job that this broker has accepted, refused or ended.
+	Observe func(context.Context, *Broker, *job.Job)
 }
 
 // Broker is safe for concurrent use.
@@ -117,8 +119,8 @@ func (b *Broker) Check(ctx context.Context) error {
 var errWiped = fmt.Errorf("%w: one of them was wiped. Restart agentshim to see the choices", ErrMismatch)
 
 // Readiness asks a worker of the agent how it is.
-func (b *Broker) Readiness(ctx context.Context, agent string) bus.Readiness {
-	readiness, err := b.bus.Readiness(ctx, agent)
+func (b *Broker) Readiness(ctx context.Context, agent, profile string) bus.Readiness {
+	readiness, err := b.bus.Readiness(ctx, agent, profile)
 	if err != nil {
 		return bus.Readiness{Problem: noWorker(agent)}
 	}

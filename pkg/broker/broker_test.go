@@ -65,7 +65,7 @@ func setUp(t *testing.T, adjust func(*broker.Options)) *fixture {
 }
 
 func (f *fixture) submit(contextID, prompt string) *job.Job {
-	j, err := f.Submit(f.t.Context(), broker.Submission{Context: job.Address{Caller: "caller", Agent: "agent", ID: contextID}, Prompt: prompt, Slots: 3})
+	j, _, err := f.Submit(f.t.Context(), broker.Submission{Context: job.Address{Caller: "caller", Agent: "agent", ID: contextID}, Prompt: prompt, Slots: 3})
 	if err != nil {
 		f.t.Error(err)
 	}

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -108,9 +109,10 @@ func (c *Claim) Release(ctx context.Context) error {
 // Outcome is how a turn ended.
 type Outcome struct {
 	State job.State
-	// Result's own Output is filled in from Output.
+	// Result's own Output and Events are filled in from these.
 	Result job.Result
 	Output string
+	Events []job.Event
 	// Memory replaces the context's, unless it is nil.
 	Memory *job.Memory
 }
@@ -118,15 +120,9 @@ type Outcome struct {
 // Finish commits the job's outcome together with its checkpoint. The outcome exists nowhere else,
 // so it keeps trying until ctx ends or the job has been taken away.
 func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
-	result := outcome.Result
-	var err error
-	if result.Output, err = c.broker.storeText(ctx, c.Job.Nonce, outcome.Output); err != nil {
-		result.Output = job.Text{Inline: job.CutBytes(outcome.Output, 8*maxInlineBytes)}
-		if result.Error == nil && result.Output.Inline != outcome.Output {
-			result.Error = job.Errorf(job.StoreError, "only the start of the answer could be kept: %v", err)
-		}
-	}
-	_, err = backoff.Retry(ctx, func() (struct{}, error) {
+	result := c.storeTexts(ctx, outcome)
+	delivered := tracksDelivery(&c.Job) && c.broker.bus.IsAwaited(ctx, c.Job.ID)
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := c.update(ctx, func(t *txn, j *job.Job) error {
 			if j.State.Final() {
 				return nil // by this claim, since the sweeper takes the fence away
@@ -134,6 +130,7 @@ func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
 			if conversation := t.context(j.Context); conversation != nil && outcome.Memory != nil {
 				conversation.Memory = *outcome.Memory
 			}
+			j.Delivered = delivered
 			t.end(j, outcome.State, result)
 			return nil
 		})
@@ -143,6 +140,28 @@ func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
 		return struct{}{}, err
 	}, retryPace(), backoff.WithMaxElapsedTime(0))
 	return err
+}
+
+func (c *Claim) storeTexts(ctx context.Context, outcome Outcome) job.Result {
+	var events job.Text
+	var storing sync.WaitGroup
+	storing.Go(func() {
+		var err error
+		if events, err = c.broker.storeText(ctx, c.Job.Nonce, job.EncodeEvents(outcome.Events)); err != nil {
+			events = job.Text{Inline: job.EncodeEvents([]job.Event{{Kind: job.EventCut}})}
+		}
+	})
+	result := outcome.Result
+	var err error
+	if result.Output, err = c.broker.storeText(ctx, c.Job.Nonce, outcome.Output); err != nil {
+		result.Output = job.Text{Inline: job.CutBytes(outcome.Output, 8*maxInlineBytes)}
+		if result.Error == nil && result.Output.Inline != outcome.Output {
+			result.Error = job.Errorf(job.StoreError, "only the start of the answer could be kept: %v", err)
+		}
+	}
+	storing.Wait()
+	result.Events = events
+	return result
 }
 
 // A job that keeps losing its worker before it begins is probably what kills them.

@@ -20,8 +20,10 @@ const (
 	contextPrefix = "context/"     // caller / agent / hash of the ID
 	duePrefix     = "due/"         // time / job ID
 	parkedPrefix  = "parked/"      // caller / time accepted / job ID
-	turnsPrefix   = "context-job/" // context UID / newest first / job ID
+	turnsPrefix   = "context-job/" // context UID / class / newest first / job ID
 	recentPrefix  = "recent/"      // caller / agent / newest first / hash of the ID
+	listPrefix    = "jobs/"        // scope / agent / class / newest first / job ID
+	joinPrefix    = "join/"        // caller / hash of the request's ID or of the call; a record
 	trashPrefix   = "trash/"       // time / UID of a deleted context that may still own bytes
 )
 
@@ -44,9 +46,17 @@ func jobIndexes(j *job.Job) []string {
 	if j == nil {
 		return nil
 	}
-	keys := []string{
-		duePrefix + oldestFirst(j.Due) + j.ID,
-		turnsPrefix + j.ContextUID + "/" + newestFirst(j.AcceptedAt) + j.ID,
+	keys := []string{duePrefix + oldestFirst(j.Due) + j.ID}
+	scopes := []Scope{Everyone, OfCaller(j.Context.Caller)}
+	if folder := j.Request.Client.Folder; folder != "" {
+		scopes = append(scopes, InFolder(j.Context.Caller, folder))
+	}
+	position := newestFirst(j.AcceptedAt) + j.ID
+	for _, scope := range scopes {
+		keys = append(keys, scope.prefix(j.Context.Agent, ClassOf(j))+position)
+	}
+	if !j.Request.OneShot {
+		keys = append(keys, turnsPrefix+j.ContextUID+"/"+string(ClassOf(j))+"/"+position)
 	}
 	if j.State == job.Parked {
 		keys = append(keys, parkedPrefix+callerScope(j.Context.Caller)+oldestFirst(j.AcceptedAt)+j.ID)
@@ -55,7 +65,7 @@ func jobIndexes(j *job.Job) []string {
 }
 
 func contextIndexes(c *job.Context) []string {
-	if c == nil {
+	if c == nil || c.OneShot {
 		return nil
 	}
 	return []string{recentPrefix + agentScope(c.Address.Caller, c.Address.Agent) + newestFirst(c.UpdatedAt) + hash(c.Address.ID)}

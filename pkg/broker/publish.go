@@ -27,8 +27,12 @@ func (t *txn) publish() {
 		if !r.changed() || r.new == nil {
 			continue
 		}
+		ends := r.new.State.Final() && (r.old == nil || !r.old.State.Final())
+		if r.old == nil || ends {
+			t.broker.observe(ctx, r.new)
+		}
 		switch j := r.new; {
-		case j.State.Final():
+		case ends:
 			errs = append(errs, t.broker.bus.AnnounceEnd(j))
 		case j.State == job.Dispatched:
 			errs = append(errs, t.broker.send(ctx, j, t.context(j.Context)))
@@ -41,7 +45,7 @@ func (t *txn) publish() {
 		}
 	}
 	for _, r := range t.contexts {
-		if r.old != nil && r.new == nil && r.old.Holder != "" {
+		if r.old != nil && r.new == nil && r.old.Holder != "" && !r.old.OneShot {
 			errs = append(errs, t.broker.notify(ctx, r.old.Holder, bus.Notice{Drop: r.old.Place.Folder}))
 		}
 	}
@@ -55,6 +59,12 @@ func (t *txn) publish() {
 	}
 }
 
+func (b *Broker) observe(ctx context.Context, j *job.Job) {
+	if b.options.Observe != nil {
+		b.options.Observe(ctx, b, j)
+	}
+}
+
 // notify does not mind a worker that is gone.
 func (b *Broker) notify(ctx context.Context, worker string, notice bus.Notice) error {
 	if _, err := b.bus.Notify(ctx, worker, notice); !errors.Is(err, bus.ErrNoWorker) {
@@ -63,7 +73,7 @@ func (b *Broker) notify(ctx context.Context, worker string, notice bus.Notice) e
 	return nil
 }
 
-// send offers a job to the worker that holds its context, or else to any.
+// send offers a job to the worker that holds its context, or else to any. If none takes it, it is queued.
 func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Context) (err error) {
 	ctx, span := telemetry.Start(telemetry.Extract(ctx, j.Trace), "send "+j.Context.Agent, trace.SpanKindProducer,
 		telemetry.Messaging("send", j.Context.Agent, j.ID)...)
@@ -76,6 +86,9 @@ func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Context) (err erro
 		if taken, _ := b.bus.Notify(ctx, c.Holder, bus.Notice{Work: &offer}); taken || work.Pinned {
 			return nil
 		}
+	}
+	if taken, _ := b.bus.Offer(ctx, work); taken {
+		return nil
 	}
 	return b.bus.Enqueue(ctx, work)
 }

@@ -52,6 +52,19 @@ func (b *Broker) Reset(ctx context.Context, address job.Address) (bool, error) {
 	return true, nil
 }
 
+// Kill asks for a job to end with that cause, and returns it as it is then. One that a worker
+// holds has yet to end.
+func (b *Broker) Kill(ctx context.Context, id string, cause *job.Error) (j *job.Job, err error) {
+	err = b.update(ctx, func(t *txn) error {
+		if j = t.job(id); j == nil {
+			return ErrNotFound
+		}
+		t.stop(j, cause)
+		return nil
+	})
+	return j, err
+}
+
 // stopAll returns the ID of the job that a worker has yet to end, if there is one.
 func (t *txn) stopAll(c *job.Context) (running string) {
 	for _, id := range slices.Backward(c.Jobs) {
@@ -86,7 +99,8 @@ func (b *Broker) purge(ctx context.Context, uid string) error {
 			if j.State == job.Failed && (j.Stop != nil || j.BegunAt.IsZero()) {
 				// Its caller may yet ask how it ended, so the outcome stays without the texts.
 				err := b.deleteTexts(ctx, j)
-				j.Request.Prompt, j.Result.Output, j.Result.Denied = job.Text{}, job.Text{}, nil
+				j.Request.Prompt, j.Request.Preview = job.Text{}, ""
+				j.Result = job.Result{Error: j.Result.Error, Model: j.Result.Model, Usage: j.Result.Usage}
 				return err
 			}
 			return t.deleteJob(j)
@@ -96,6 +110,7 @@ func (b *Broker) purge(ctx context.Context, uid string) error {
 
 // deleteJob deletes the texts first, so that a crash in between leaves nothing unaccounted for.
 func (t *txn) deleteJob(j *job.Job) error {
+	t.unlink(j)
 	t.setJob(j.ID, nil)
 	return t.broker.deleteTexts(t.ctx, j)
 }

@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
@@ -13,40 +15,56 @@ import (
 // Submission is a turn that a caller asks for.
 type Submission struct {
 	Context job.Address
-	// Request's own Prompt is filled in from Prompt.
+	// Request's own Prompt, Preview and PromptChars are filled in from Prompt.
 	Request job.Request
 	Prompt  string
 	Slots   int
+	Retry   Retry
 }
 
-// Submit accepts a turn, creating its context if need be. A *job.Error means that the turn will
-// never run. With store.ErrUncertain it may, as the job that is returned.
-func (b *Broker) Submit(ctx context.Context, submission Submission) (*job.Job, error) {
-	draft := job.Job{
-		Format: job.Format, ID: job.NewID(), Nonce: job.NewToken(), Context: submission.Context,
-		Request: submission.Request, Slots: submission.Slots, Trace: telemetry.Inject(ctx), State: job.Queued,
+const previewChars = 200
+
+func (s *Submission) draft(ctx context.Context) *job.Job {
+	draft := &job.Job{
+		Format: job.Format, ID: job.NewID(), Nonce: job.NewToken(), Context: s.Context, Request: s.Request, Slots: s.Slots,
+		Trace: telemetry.Inject(ctx), State: job.Queued, JoinKey: s.joinKey(), Fingerprint: s.Retry.Fingerprint,
 	}
-	var err error
+	draft.Request.Preview, draft.Request.PromptChars = job.CutChars(s.Prompt, previewChars), utf8.RuneCountInString(s.Prompt)
+	return draft
+}
+
+// Submit accepts a turn, creating its context if need be, or returns the job that it is a retry of.
+// With store.ErrUncertain the turn may run, as the job that is returned; with any other error it never will.
+func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *job.Job, joined bool, err error) {
+	draft := submission.draft(ctx)
 	if draft.Request.Prompt, err = b.storeText(ctx, draft.Nonce, submission.Prompt); err != nil {
-		return nil, job.AsError(err, job.StoreError)
+		return nil, false, err
 	}
-	accepted := &draft
 	err = b.update(ctx, func(t *txn) (err error) {
-		accepted, err = t.accept(&draft)
+		accepted, err = t.accept(draft, &submission)
 		return err
 	})
 	if errors.Is(err, store.ErrUncertain) {
-		return &draft, err
+		return draft, false, err
 	}
-	if err != nil {
-		_ = b.deleteTexts(context.WithoutCancel(ctx), &draft) // the refusal is what the caller needs to hear
-		return nil, job.AsError(err, job.StoreError)
+	if joined = err == nil && accepted.Nonce != draft.Nonce; joined || err != nil {
+		_ = b.deleteTexts(context.WithoutCancel(ctx), draft) // the answer is what the caller needs to hear
 	}
-	return accepted, nil
+	return accepted, joined, err
 }
 
-func (t *txn) accept(draft *job.Job) (*job.Job, error) {
-	t.fetch(storeIDKey, jobKey(draft.ID), contextKey(draft.Context))
+// Refuse records a turn that will never run. It returns a job that is stored nowhere, so that one
+// kind of result reports both.
+func (b *Broker) Refuse(ctx context.Context, submission Submission, cause error) *job.Job {
+	refused := submission.draft(ctx)
+	refused.ID, refused.JoinKey, refused.State = "", "", job.Failed
+	refused.Result.Error = job.AsError(cause, job.StoreError)
+	b.observe(ctx, refused)
+	return refused
+}
+
+func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
+	t.fetch(storeIDKey, jobKey(draft.ID), contextKey(draft.Context), cmp.Or(draft.JoinKey, storeIDKey))
 	if string(t.entries[storeIDKey].Value) != t.broker.storeID {
 		return nil, errWiped
 	}
@@ -56,17 +74,21 @@ func (t *txn) accept(draft *job.Job) (*job.Job, error) {
 		}
 		draft.ID = job.NewID()
 	}
+	if first, err := t.retried(submission); first != nil || err != nil {
+		return first, err
+	}
 	c := t.context(draft.Context)
-	if err := t.checkLimits(draft.Context.Caller, c); err != nil {
+	if err := t.checkLimits(draft, c); err != nil {
 		return nil, err
 	}
 	if c == nil {
-		c = &job.Context{Format: job.Format, Address: draft.Context, UID: job.NewToken(), UpdatedAt: t.now}
+		c = &job.Context{Format: job.Format, Address: draft.Context, UID: job.NewToken(), OneShot: draft.Request.OneShot, UpdatedAt: t.now}
 		t.setContext(c.Address, c)
 	}
 	j := new(*draft)
 	j.ContextUID, j.AcceptedAt = c.UID, t.now
 	t.setJob(j.ID, j)
+	t.link(j)
 	c.Jobs = append(slices.Clone(c.Jobs), j.ID)
 	if len(c.Jobs) == 1 {
 		t.dispatch(j)
@@ -76,8 +98,8 @@ func (t *txn) accept(draft *job.Job) (*job.Job, error) {
 	return j, nil
 }
 
-func (t *txn) checkLimits(caller string, c *job.Context) error {
-	switch limits := t.broker.options; {
+func (t *txn) checkLimits(draft *job.Job, c *job.Context) error {
+	switch caller, limits := draft.Context.Caller, t.broker.options; {
 	case t.full[unfinishedCounter(caller)]:
 		return job.Errorf(job.Busy, "you have %d unfinished jobs, which is the limit (SHIM_MAX_CALLER_JOBS): wait for some to end", limits.CallerJobs)
 	case c != nil && len(c.Jobs) >= limits.ContextJobs:

@@ -103,7 +103,7 @@ func (b *Broker) isServed(ctx context.Context, agent, worker string, present map
 		if worker != "" {
 			_, err = b.bus.Notify(ctx, worker, bus.Notice{})
 		} else {
-			_, err = b.bus.Readiness(ctx, agent)
+			_, err = b.bus.Readiness(ctx, agent, "")
 		}
 		present[key] = err == nil
 	}

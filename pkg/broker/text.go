@@ -32,7 +32,7 @@ func (b *Broker) ReadText(ctx context.Context, text job.Text) (string, error) {
 }
 
 func (b *Broker) deleteTexts(ctx context.Context, j *job.Job) error {
-	if j.Request.Prompt.Blob == nil && j.Result.Output.Blob == nil {
+	if j.Request.Prompt.Blob == nil && j.Result.Output.Blob == nil && j.Result.Events.Blob == nil {
 		return nil
 	}
 	return b.bus.DeleteBlobs(ctx, j.Nonce)

@@ -55,8 +55,8 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 		if next := t.job(c.Jobs[0]); next != nil && next.State == job.Queued {
 			t.wait(next, job.Parked)
 		}
-	case c.Turns == 0:
-		t.setContext(c.Address, nil) // no conversation came of it
+	case c.Turns == 0, c.OneShot:
+		t.setContext(c.Address, nil) // it leaves no conversation
 	}
 }
 

@@ -29,6 +29,7 @@ type txn struct {
 	entries  map[string]store.Entry
 	jobs     records[job.Job]
 	contexts records[job.Context]
+	joins    records[join]
 	// err is the first failed read. Later reads find nothing, and the attempt is void.
 	err error
 }
@@ -48,7 +49,7 @@ func (b *Broker) update(ctx context.Context, rule func(*txn) error) error {
 	for uncertain := false; ; {
 		t := &txn{
 			ctx: ctx, broker: b, now: time.Now().UTC(), full: full,
-			entries: map[string]store.Entry{}, jobs: records[job.Job]{}, contexts: records[job.Context]{},
+			entries: map[string]store.Entry{}, jobs: records[job.Job]{}, contexts: records[job.Context]{}, joins: records[join]{},
 		}
 		err := rule(t)
 		if t.err != nil {
@@ -157,76 +158,3 @@ func decode[T any](entry store.Entry) (*T, error) {
 	}
 	return value, nil
 }
-
-// build turns the edits into one conditional write.
-func (t *txn) build() (store.Txn, error) {
-	write := store.Txn{
-		ID: store.NewVersion(), Expect: map[string]store.Version{}, Put: map[string][]byte{}, Add: map[string]store.Delta{},
-	}
-	for key, entry := range t.entries {
-		write.Expect[key] = entry.Version
-	}
-	for _, r := range t.jobs {
-		t.countJob(write.Add, r.old, -1)
-		t.countJob(write.Add, r.new, +1)
-	}
-	for _, r := range t.contexts {
-		t.countContext(write.Add, r.old, -1)
-		t.countContext(write.Add, r.new, +1)
-		if r.old != nil && r.new == nil {
-			write.Put[trashPrefix+oldestFirst(t.now.Add(trashGrace))+r.old.UID] = nil
-		}
-	}
-	return write, errors.Join(stage(&write, t.jobs, jobIndexes), stage(&write, t.contexts, contextIndexes))
-}
-
-func stage[T any](write *store.Txn, loaded records[T], indexes func(*T) []string) (err error) {
-	for key, r := range loaded {
-		switch {
-		case !r.changed():
-			continue
-		case r.new == nil:
-			write.Delete = append(write.Delete, key)
-		default:
-			if write.Put[key], err = json.Marshal(r.new); err != nil {
-				return err
-			}
-		}
-		before, after := indexes(r.old), indexes(r.new)
-		for _, index := range before {
-			if !slices.Contains(after, index) {
-				write.Delete = append(write.Delete, index)
-			}
-		}
-		for _, index := range after {
-			if !slices.Contains(before, index) {
-				write.Put[index] = nil
-			}
-		}
-	}
-	return nil
-}
-
-func (t *txn) countJob(deltas map[string]store.Delta, j *job.Job, by int64) {
-	if j != nil && !j.State.Final() {
-		count(deltas, unfinishedCounter(j.Context.Caller), by, t.broker.options.CallerJobs)
-	}
-	if holdsSlot(j) {
-		count(deltas, runningCounter(j.Context.Caller), by, j.Slots)
-	}
-}
-
-func (t *txn) countContext(deltas map[string]store.Delta, c *job.Context, by int64) {
-	if c != nil {
-		count(deltas, contextsCounter(c.Address.Caller), by, t.broker.options.CallerContexts)
-	}
-}
-
-func count(deltas map[string]store.Delta, counter string, by int64, limit int) {
-	deltas[counter] = store.Delta{By: deltas[counter].By + by, Limit: int64(limit)}
-	if deltas[counter].By == 0 {
-		delete(deltas, counter)
-	}
-}
-
-func holdsSlot(j *job.Job) bool { return j != nil && (j.State == job.Dispatched || j.State.Leased()) }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/agentshim/agentshim/pkg/config"
 )
 
 const (
@@ -44,6 +46,11 @@ type Remote struct {
 	// CredentialsFile and CAFile are optional.
 	CredentialsFile, CAFile string
 	Replicas                int
+}
+
+// RemoteOf returns the NATS that the settings name.
+func RemoteOf(settings *config.Settings) Remote {
+	return Remote{URL: settings.NATSURL, CredentialsFile: settings.NATSCredentials, CAFile: settings.NATSCA, Replicas: int(settings.NATSReplicas)}
 }
 
 // ErrUnfit means that NATS cannot be used as it is set up, so waiting will not help.

@@ -40,6 +40,7 @@ type Readiness struct {
 var ErrNoWorker = errors.New("no worker answers")
 
 func workerSubject(worker string) string { return "agentshim.worker." + worker }
+func offerSubject(agent string) string   { return "agentshim.offer." + agent }
 func readySubject(agent string) string   { return "agentshim.ready." + agent }
 
 // Notify hands a notice to one worker, and reports whether that accepted it.
@@ -52,14 +53,25 @@ func (b *Bus) OnNotice(worker string, accept func(Notice) bool) (stop func(), er
 	return respond(b, workerSubject(worker), accept)
 }
 
-// Readiness asks any one worker of an agent how it is.
-func (b *Bus) Readiness(ctx context.Context, agent string) (Readiness, error) {
-	return request[Readiness](ctx, b, readySubject(agent), struct{}{})
+// Offer hands work to any one worker of its agent, and reports whether that had room for it.
+// Unlike the queue, this needs no write to disk.
+func (b *Bus) Offer(ctx context.Context, work Work) (bool, error) {
+	return request[bool](ctx, b, offerSubject(work.Context.Agent), work)
+}
+
+// OnOffer calls take, which must not block, for its share of the work that is offered to an agent.
+func (b *Bus) OnOffer(agent string, take func(Work) bool) (stop func(), err error) {
+	return respond(b, offerSubject(agent), take)
+}
+
+// Readiness asks any one worker of an agent how it is, for a local client's profile or for none.
+func (b *Bus) Readiness(ctx context.Context, agent, profile string) (Readiness, error) {
+	return request[Readiness](ctx, b, readySubject(agent), profile)
 }
 
 // OnReadiness answers for an agent until stop is called.
-func (b *Bus) OnReadiness(agent string, answer func() Readiness) (stop func(), err error) {
-	return respond(b, readySubject(agent), func(struct{}) Readiness { return answer() })
+func (b *Bus) OnReadiness(agent string, answer func(profile string) Readiness) (stop func(), err error) {
+	return respond(b, readySubject(agent), answer)
 }
 
 func request[Reply any](ctx context.Context, b *Bus, subject string, question any) (Reply, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -30,7 +31,7 @@ func VendorKeys() []string {
 // secretNames returns the variables that may come from a file that NAME_FILE names.
 func secretNames() []string {
 	names := append(VendorKeys(), "SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL")
-	for _, agent := range Agents() {
+	for _, agent := range BuiltInAgents() {
 		names = append(names, AgentVariable(agent, "TOKEN"))
 	}
 	return names
@@ -49,11 +50,12 @@ func Load(environment map[string]string) (*Settings, error) {
 			s.Env[name] = value
 		}
 	}
-	unreadable := errors.Join(s.readSecretFiles(), s.parse())
+	unreadable := errors.Join(applyAliases(s.Env), s.readSecretFiles(), s.parse())
 	s.Agent = strings.ToLower(s.Agent)
 	s.Instruction = cmp.Or(s.Instruction, DefaultInstruction)
 	s.DataDir = cmp.Or(s.DataDir, filepath.Join(xdg.DataHome, "agentshim"))
 	s.PublicURL = strings.TrimRight(s.PublicURL, "/")
+	s.URL = strings.TrimSuffix(strings.TrimRight(s.URL, "/"), "/mcp")
 	return s, errors.Join(unreadable, s.resolvePaths(), s.checkAddresses(), s.checkTokens())
 }
 
@@ -102,6 +104,11 @@ func ReadText(file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return DecodeText(raw)
+}
+
+// DecodeText is ReadText for bytes.
+func DecodeText(raw []byte) (string, error) {
 	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), raw)
 	return string(text), err
 }
@@ -112,6 +119,9 @@ func (s *Settings) resolvePaths() error {
 		s.SecretFiles = append(s.SecretFiles, s.NATSCredentials)
 	}
 	paths := []*string{&s.DataDir, &s.StateFile, &s.Workdir, &s.NATSCredentials, &s.NATSCA}
+	if s.LogDir != LogToStdout {
+		paths = append(paths, &s.LogDir)
+	}
 	for _, list := range [][]string{s.ReadPaths, s.SecretFiles} {
 		for i := range list {
 			paths = append(paths, &list[i])
@@ -127,6 +137,18 @@ func (s *Settings) resolvePaths() error {
 		}
 	}
 	return nil
+}
+
+// WithAbsolutePaths returns a copy of env that means the same in a process with another working directory.
+func (s *Settings) WithAbsolutePaths(env map[string]string) map[string]string {
+	env = maps.Clone(env)
+	env["SHIM_WORKDIR"], env["SHIM_LOG_DIR"], env["SHIM_READ_PATHS"] = s.Workdir, s.LogDir, strings.Join(s.ReadPaths, ",")
+	for _, agent := range s.Agents() {
+		if program := s.ForAgent(agent, "BIN"); program != "" && filepath.Base(program) != program {
+			env[AgentVariable(agent, "BIN")], _ = filepath.Abs(s.ExpandHome(program)) // the folder is known by now
+		}
+	}
+	return env
 }
 
 // Home returns the user's home folder.
@@ -145,12 +167,14 @@ func (s *Settings) checkAddresses() error {
 	if _, _, err := net.SplitHostPort(s.Listen); s.Listen != "" && err != nil {
 		errs = append(errs, fmt.Errorf("SHIM_LISTEN is %q: use HOST:PORT, such as 127.0.0.1:9910", s.Listen))
 	}
-	if public, err := url.Parse(s.PublicURL); s.PublicURL != "" &&
-		(err != nil || public.Host == "" || public.User != nil || public.Scheme != "http" && public.Scheme != "https") {
-		errs = append(errs, errors.New("SHIM_PUBLIC_URL must be like https://agents.example.com"))
+	for name, address := range map[string]string{"SHIM_PUBLIC_URL": s.PublicURL, "SHIM_URL": s.URL} {
+		if parsed, err := url.Parse(address); address != "" &&
+			(err != nil || parsed.Host == "" || parsed.User != nil || parsed.RawQuery != "" || parsed.Scheme != "http" && parsed.Scheme != "https") {
+			errs = append(errs, fmt.Errorf("%s must be like https://agents.example.com", name))
+		}
 	}
-	if s.Agent != "" && !slices.Contains(Agents(), s.Agent) {
-		errs = append(errs, fmt.Errorf("SHIM_AGENT is %q: use one of %v", s.Agent, Agents()))
+	if s.Agent != "" && !slices.Contains(s.Agents(), s.Agent) {
+		errs = append(errs, fmt.Errorf("SHIM_AGENT is %q: use one of %v", s.Agent, s.Agents()))
 	}
 	return errors.Join(errs...)
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
@@ -16,6 +17,12 @@ func (s *Settings) TokenFile() string { return filepath.Join(s.StateDir(), "toke
 
 // WorkersDir holds the workers' folders.
 func (s *Settings) WorkersDir() string { return filepath.Join(s.DataDir, "workers") }
+
+// LogToStdout as SHIM_LOG_DIR sends the audit log to stdout.
+const LogToStdout = "-"
+
+// AuditDir holds the audit log, unless it is LogToStdout.
+func (s *Settings) AuditDir() string { return cmp.Or(s.LogDir, filepath.Join(s.DataDir, "logs")) }
 
 // StoreFile is the embedded store. A SHIM_STATE_FILE that is JSON belongs to cc-codex-a2a-shim,
 // so ours goes beside it.

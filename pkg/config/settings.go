@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"log/slog"
 	"strings"
 	"time"
@@ -14,15 +15,20 @@ const DefaultInstruction = "You are being called by a program, and nobody can an
 	"Do not ask for clarification or wait for confirmation. Act on reasonable assumptions, " +
 	"finish the task, and list the assumptions that you made at the end of your answer."
 
-// Agents returns the names of the built-in agents.
-func Agents() []string { return []string{"claude", "codex", "gemini"} }
+// BuiltInAgents returns the names of the agents that have adapters of their own.
+func BuiltInAgents() []string { return []string{"claude", "codex", "gemini"} }
+
+// Agents returns the names of all agents.
+func (s *Settings) Agents() []string { return BuiltInAgents() }
 
 // Settings are those of every command. Each uses the ones that concern it.
 type Settings struct {
-	Listen       string `env:"SHIM_LISTEN"`
-	PublicURL    string `env:"SHIM_PUBLIC_URL"`
-	AllowedHosts List   `env:"SHIM_ALLOWED_HOSTS"`
-	Token        string `env:"SHIM_TOKEN"`
+	Listen       string  `env:"SHIM_LISTEN"`
+	PublicURL    string  `env:"SHIM_PUBLIC_URL"`
+	AllowedHosts List    `env:"SHIM_ALLOWED_HOSTS"`
+	Token        string  `env:"SHIM_TOKEN"`
+	URL          string  `env:"SHIM_URL"`
+	EngineIdle   Seconds `env:"SHIM_ENGINE_IDLE_S" envDefault:"900"`
 
 	DataDir         string `env:"SHIM_DATA_DIR"`
 	StateFile       string `env:"SHIM_STATE_FILE"`
@@ -58,6 +64,9 @@ type Settings struct {
 
 	LogLevel  slog.Level `env:"SHIM_LOG_LEVEL"`
 	LogFormat LogFormat  `env:"SHIM_LOG_FORMAT"`
+	LogDir    string     `env:"SHIM_LOG_DIR"`
+	LogText   LogText    `env:"SHIM_LOG_TEXT"`
+	LogDays   Count      `env:"SHIM_LOG_DAYS" envDefault:"30"`
 
 	// Env is the whole environment, with flags and secret files folded in.
 	Env map[string]string
@@ -79,6 +88,7 @@ type Limits struct {
 	MaxCallerJobs   Count   `env:"SHIM_MAX_CALLER_JOBS" envDefault:"1000"`
 	MaxContexts     Count   `env:"SHIM_MAX_CONTEXTS" envDefault:"100000"`
 	MaxWorkspaceMB  Count   `env:"SHIM_MAX_WORKSPACE_MB" envDefault:"1024"`
+	MaxDepth        Count   `env:"SHIM_MAX_DEPTH" envDefault:"3"`
 	QueueTime       Seconds `env:"SHIM_QUEUE_S" envDefault:"3600"`
 	WorkerWait      Seconds `env:"SHIM_WORKER_WAIT_S" envDefault:"30"`
 	KeepJobs        Seconds `env:"SHIM_KEEP_JOBS_S" envDefault:"604800"`
@@ -97,4 +107,9 @@ func (s *Settings) ForAgent(agent, setting string) string {
 // LongestTimeout is the most that a call may ask for.
 func (s *Settings) LongestTimeout() time.Duration {
 	return max(s.Timeout.Duration, s.JobTimeout.Duration)
+}
+
+// ModelOf names a job's model as far as it is known. The CLI's own choice shows only at the end.
+func (s *Settings) ModelOf(j *job.Job) string {
+	return cmp.Or(j.Result.Model, j.Request.Model, s.ForAgent(j.Context.Agent, "MODEL"), "default")
 }

@@ -95,6 +95,12 @@ type LogFormat string
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (f *LogFormat) UnmarshalText(text []byte) error { return oneOf(f, text, "text", "json") }
 
+// LogText is how much of prompts and answers the audit log holds: "none", "preview" or "full".
+type LogText string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (t *LogText) UnmarshalText(text []byte) error { return oneOf(t, text, "none", "preview", "full") }
+
 func oneOf[Word ~string](into *Word, text []byte, words ...Word) error {
 	if *into = Word(strings.ToLower(string(text))); !slices.Contains(words, *into) {
 		return fmt.Errorf("use one of %v", words)

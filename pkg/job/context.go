@@ -1,6 +1,9 @@
 package job
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Address names a context. The same ID under another caller or agent is another context.
 type Address struct {
@@ -10,12 +13,25 @@ type Address struct {
 	ID     string `json:"id"`
 }
 
+// CallerName returns a caller as people know it.
+func CallerName(caller string) string { return strings.TrimPrefix(caller, "token:") }
+
+// CallerID undoes CallerName. The name of a caller with a token has no colon.
+func CallerID(name string) string {
+	if strings.Contains(name, ":") {
+		return name
+	}
+	return "token:" + name
+}
+
 // Context is one conversation.
 type Context struct {
 	Format  int     `json:"format"`
 	Address Address `json:"address"`
 	// UID is drawn anew when an address is used again after a reset.
 	UID string `json:"uid"`
+	// OneShot says that it serves one job, is listed nowhere, and goes when that ends.
+	OneShot bool `json:"oneShot,omitempty"`
 	// Jobs are its unfinished jobs in the order accepted. Only the first may run.
 	Jobs      []string  `json:"jobs,omitempty"`
 	Turns     int       `json:"turns"`

@@ -3,8 +3,10 @@
 package job
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
+	"strings"
 	"time"
 )
 
@@ -45,6 +47,11 @@ type Job struct {
 	Slots int `json:"slots"`
 	// Trace holds the W3C trace headers of the call that made the job.
 	Trace map[string]string `json:"trace,omitempty"`
+	// JoinKey is where a retry of the call finds this job, and Fingerprint what the call was.
+	JoinKey     string `json:"joinKey,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// Delivered says that a caller has had the outcome, so that the same call again is no retry.
+	Delivered bool `json:"delivered,omitempty"`
 
 	State State `json:"state"`
 	// Due is when the sweeper next looks at the job: a deadline, a lease's end or its expiry.
@@ -67,18 +74,46 @@ type Job struct {
 
 // Request is what a caller asked for.
 type Request struct {
-	Tool       string        `json:"tool"`
-	Prompt     Text          `json:"prompt"`
-	Model      string        `json:"model,omitempty"`
-	Effort     string        `json:"effort,omitempty"`
-	Permission Permission    `json:"permission"`
-	Directory  string        `json:"directory,omitempty"`
-	Timeout    time.Duration `json:"timeout"`
+	Tool string `json:"tool"`
+	// ID is the caller's own name for the request, if it gave one.
+	ID string `json:"id,omitempty"`
+	// OneShot says that the turn leaves no conversation.
+	OneShot bool   `json:"oneShot,omitempty"`
+	Client  Client `json:"client,omitzero"`
+	Prompt  Text   `json:"prompt"`
+	// Preview is the prompt's start, for lists.
+	Preview     string        `json:"preview,omitempty"`
+	PromptChars int           `json:"promptChars"`
+	Model       string        `json:"model,omitempty"`
+	Effort      string        `json:"effort,omitempty"`
+	Permission  Permission    `json:"permission"`
+	Directory   string        `json:"directory,omitempty"`
+	Timeout     time.Duration `json:"timeout"`
+}
+
+// Client is a program on this machine that calls through the local engine.
+type Client struct {
+	// Profile names its environment, which is kept in the engine's memory alone.
+	Profile string `json:"profile"`
+	// Folder is its working directory.
+	Folder string `json:"folder"`
+	// Depth counts the agents' turns that it runs inside.
+	Depth int `json:"depth,omitempty"`
+}
+
+// RequestID is the caller's name for the request, or else one made from the job's.
+func (j *Job) RequestID() string {
+	return cmp.Or(j.Request.ID, strings.TrimPrefix(j.ID+"-"+j.Nonce, "-"))
 }
 
 // Result is what a finished job has to show.
 type Result struct {
 	Output Text `json:"output,omitzero"`
+	// Events holds one Event in JSON on each line.
+	Events Text `json:"events,omitzero"`
+	// PID and Directory are the CLI's. Directory is empty for a private workspace.
+	PID       int    `json:"pid,omitempty"`
+	Directory string `json:"directory,omitempty"`
 	// Error is also set on a completed job, when its turn could not be saved.
 	Error     *Error   `json:"error,omitempty"`
 	SessionID string   `json:"sessionId,omitempty"`

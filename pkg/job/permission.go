@@ -29,3 +29,23 @@ func (p *Permission) UnmarshalText(text []byte) error {
 	}
 	return nil
 }
+
+// TurnVariable is in the environment of all that an agent runs. Through it, a call that the agent
+// makes to the local engine gets no more than the agent's own permission, and a limit to its depth.
+const TurnVariable = "AGENTSHIM_TURN"
+
+// EncodeTurn returns the value of TurnVariable.
+func EncodeTurn(permission Permission, depth int) string {
+	return fmt.Sprintf("%s %d", permission, depth)
+}
+
+// DecodeTurn undoes EncodeTurn. No value means a call from outside any turn.
+func DecodeTurn(value string) (ceiling Permission, depth int, err error) {
+	if value == "" {
+		return Full, 0, nil
+	}
+	if _, err := fmt.Sscanf(value, "%s %d", &ceiling, &depth); err != nil || ceiling.rank() < 0 || depth < 1 {
+		return "", 0, fmt.Errorf("%s is not as agentshim set it", TurnVariable)
+	}
+	return ceiling, depth, nil
+}

@@ -1,6 +1,11 @@
 package job
 
-import "unicode/utf8"
+import (
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
 
 // Text is a prompt or an answer. A short one lies in the record, a long one on the bus.
 type Text struct {
@@ -13,7 +18,7 @@ func CutBytes(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	for limit > 0 && !utf8.RuneStart(text[limit]) {
+	for least := max(limit-utf8.UTFMax+1, 0); limit > least && !utf8.RuneStart(text[limit]); {
 		limit--
 	}
 	return text[:limit]
@@ -28,4 +33,18 @@ func CutChars(text string, limit int) string {
 		limit--
 	}
 	return text
+}
+
+// OneLine returns up to limit characters from the start of text, with no line break or control character.
+func OneLine(text string, limit int) string {
+	isGap := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
+	return CutChars(strings.Join(strings.FieldsFunc(CutChars(text, 4*limit), isGap), " "), limit)
+}
+
+// Timestamp formats a time as ISO 8601 in UTC with milliseconds, and no time as "".
+func Timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format("2006-01-02T15:04:05.000Z")
 }

@@ -126,3 +126,12 @@ func addToCounters(counters *bbolt.Bucket, deltas map[string]Delta) error {
 
 // Close implements Store.
 func (b *Bolt) Close() error { return b.db.Close() }
+
+// IsHeld reports whether a process has the file open.
+func IsHeld(path string) bool {
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Millisecond})
+	if err == nil {
+		_ = db.Close() // nothing was written
+	}
+	return errors.Is(err, bolterrors.ErrTimeout)
+}

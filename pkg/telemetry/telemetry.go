@@ -40,6 +40,22 @@ func StartTracing(ctx context.Context, service, version string) (stop func(conte
 	return provider.Shutdown, nil
 }
 
+// CheckExporter exports one span, if tracing is on.
+func CheckExporter(ctx context.Context) (on bool, err error) {
+	exporter, err := newExporter(ctx)
+	if exporter == nil || err != nil {
+		return false, err
+	}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithSampler(sdktrace.AlwaysSample()),
+		sdktrace.WithResource(resource.NewSchemaless(semconv.ServiceName("agentshim-doctor"))))
+	_, span := provider.Tracer("doctor").Start(ctx, "doctor")
+	span.End()
+	if err := provider.ForceFlush(ctx); err != nil {
+		return true, fmt.Errorf("%w: check OTEL_EXPORTER_OTLP_ENDPOINT, whose port is usually 4318 for http/protobuf and 4317 for grpc", err)
+	}
+	return true, provider.Shutdown(ctx)
+}
+
 // newExporter returns nil if tracing is off. The exporters read their other variables themselves.
 func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
 	kind := strings.ToLower(os.Getenv("OTEL_TRACES_EXPORTER"))

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -43,6 +44,7 @@ type turnArguments struct {
 	Permission job.Permission `json:"permission"`
 	Directory  string         `json:"working_directory"`
 	TimeoutS   *float64       `json:"timeout_s"`
+	RequestID  string         `json:"request_id"`
 }
 
 func efforts() []string { return []string{"minimal", "low", "medium", "high", "xhigh"} }
@@ -56,6 +58,7 @@ func turnProperties(defaultPermission job.Permission) properties {
 		"timeout_s":         number("Stop the turn after this long."),
 		"wait_s":            number("Return a jobId after this long; the turn goes on."),
 		"max_chars":         number("Longest answer to return."),
+		"request_id":        text("Makes a retry safe: it joins the first call."),
 	}
 }
 
@@ -65,11 +68,15 @@ var modelName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]{0,127}$`)
 const maxPathBytes = 4096
 
 // request checks the arguments, and fills in what the defaults leave open.
-func (a turnArguments) request(settings *config.Settings, defaults job.Request) (job.Request, error) {
+func (a turnArguments) request(c *call, defaults job.Request) (job.Request, error) {
 	request := defaults
+	request.Tool, request.ID, request.Client = c.tool.name, a.RequestID, c.client
+	if c.client.Depth > 0 && defaults.Permission.Exceeds(c.caller.Ceiling) {
+		defaults.Permission = c.caller.Ceiling
+	}
 	request.Model, request.Effort = strings.TrimSpace(a.Model), strings.ToLower(strings.TrimSpace(a.Effort))
 	request.Permission, request.Directory = cmp.Or(a.Permission, defaults.Permission), a.Directory
-	switch longest := settings.LongestTimeout().Seconds(); {
+	switch longest := c.settings.LongestTimeout().Seconds(); {
 	case request.Model != "" && !modelName.MatchString(request.Model):
 		return request, errors.New("model must start with a letter or digit, and have at most 128 letters, digits and . _ : - / @ [ ]")
 	case request.Effort != "" && !slices.Contains(efforts(), request.Effort):
@@ -81,7 +88,7 @@ func (a turnArguments) request(settings *config.Settings, defaults job.Request) 
 	case a.TimeoutS != nil:
 		request.Timeout = seconds(*a.TimeoutS)
 	}
-	return request, a.check()
+	return request, errors.Join(a.check(), c.checkID("request_id", a.RequestID))
 }
 
 // seconds saturates where a conversion would overflow.
@@ -89,15 +96,15 @@ func seconds(value float64) time.Duration {
 	return time.Duration(min(value, math.MaxInt32) * float64(time.Second))
 }
 
-func (g *Gateway) checkPrompt(name, prompt string) error {
+func (conn *connection) checkPrompt(name, prompt string) error {
 	if strings.TrimSpace(prompt) == "" {
 		return fmt.Errorf("%s is empty", name)
 	}
-	return checkLength(name, prompt, g.settings.MaxPromptChars, "SHIM_MAX_PROMPT_CHARS")
+	return checkLength(name, prompt, conn.settings.MaxPromptChars, "SHIM_MAX_PROMPT_CHARS")
 }
 
-func (g *Gateway) checkID(name, id string) error {
-	return checkLength(name, id, g.settings.MaxIDChars, "SHIM_MAX_ID_CHARS")
+func (conn *connection) checkID(name, id string) error {
+	return checkLength(name, id, conn.settings.MaxIDChars, "SHIM_MAX_ID_CHARS")
 }
 
 func checkLength(name, value string, limit config.Count, setting string) error {
@@ -108,21 +115,21 @@ func checkLength(name, value string, limit config.Count, setting string) error {
 }
 
 // agentName accepts any letter case.
-func agentName(given string) (string, error) {
+func (conn *connection) agentName(given string) (string, error) {
 	name := strings.ToLower(strings.TrimSpace(given))
-	if !slices.Contains(config.Agents(), name) {
-		return "", fmt.Errorf("there is no agent %q: use one of %s", job.CutChars(given, 64), strings.Join(config.Agents(), ", "))
+	if !slices.Contains(conn.settings.Agents(), name) {
+		return "", fmt.Errorf("there is no agent %q: use one of %s", job.CutChars(given, 64), strings.Join(conn.settings.Agents(), ", "))
 	}
 	return name, nil
 }
 
 // agentsFor returns the one agent that was named, or else all that the caller may use.
-func (c *call) agentsFor(given string) ([]string, error) {
+func (conn *connection) agentsFor(given string) ([]string, error) {
 	if given == "" {
-		return c.caller.Agents, nil
+		return conn.caller.Agents, nil
 	}
-	name, err := agentName(given)
-	if err == nil && !c.caller.mayUse(name) {
+	name, err := conn.agentName(given)
+	if err == nil && !conn.caller.mayUse(name) {
 		err = &job.Error{Code: job.ForbiddenAgent}
 	}
 	return []string{name}, err
@@ -130,12 +137,44 @@ func (c *call) agentsFor(given string) ([]string, error) {
 
 const maxListLimit = 1000
 
-func listLimit(given *float64) (int, error) {
-	if given == nil {
-		return 50, nil
+// pageArguments are those of every list.
+type pageArguments struct {
+	Limit  *float64 `json:"limit"`
+	Cursor string   `json:"cursor"`
+}
+
+var cursorShape = regexp.MustCompile(`^([0-9a-f]{16}/[0-9a-f]{8,32})?$`)
+
+func (a pageArguments) page() (broker.Page, error) {
+	limit := *cmp.Or(a.Limit, new(50.0))
+	switch {
+	case limit < 1:
+		return broker.Page{}, errors.New("limit must be 1 or more")
+	case !cursorShape.MatchString(a.Cursor):
+		return broker.Page{}, errors.New("cursor must be the nextCursor of an earlier page")
 	}
-	if *given < 1 {
-		return 0, errors.New("limit must be 1 or more")
+	return broker.Page{Cursor: a.Cursor, Limit: int(min(limit, maxListLimit))}, nil
+}
+
+// wordOf returns the one of words that was given in any letter case, or the first if none was.
+func wordOf(name, given string, words ...string) (string, error) {
+	for _, word := range words {
+		if strings.EqualFold(word, strings.TrimSpace(given)) || given == "" {
+			return word, nil
+		}
 	}
-	return int(min(*given, maxListLimit)), nil
+	return "", fmt.Errorf("%s must be one of %s", name, strings.Join(words, ", "))
+}
+
+// callerFor returns whose data a call is about: its own, unless an admin names another caller or all.
+func (conn *connection) callerFor(name string, all bool) (string, error) {
+	switch {
+	case name == "" && !all || name == conn.caller.Name:
+		return conn.caller.ID, nil
+	case !conn.caller.Admin:
+		return "", errors.New("only an admin may look at other callers")
+	case name == "":
+		return conn.caller.ID, nil
+	}
+	return job.CallerID(name), nil
 }

@@ -19,9 +19,15 @@ type Caller struct {
 	Ceiling job.Permission
 	// Slots is how many of their jobs may run at once.
 	Slots int
+	// Admin lets them see and stop the jobs of all callers.
+	Admin bool
 }
 
 func (c *Caller) mayUse(agent string) bool { return slices.Contains(c.Agents, agent) }
+
+func (c *Caller) maySee(j *job.Job) bool {
+	return c.mayUse(j.Context.Agent) && (c.Admin || j.Context.Caller == c.ID)
+}
 
 // callers finds a caller by the hash of a token, so the time that takes tells nothing of any token.
 type callers struct {
@@ -33,7 +39,7 @@ var ErrNoCallers = errors.New("there is no caller: set SHIM_TOKEN, or a token fo
 
 // Owner returns the caller who may do everything.
 func Owner(settings *config.Settings) *Caller {
-	return &Caller{Name: "owner", ID: "token:owner", Agents: config.Agents(), Ceiling: job.Full, Slots: int(settings.MaxRunningOwner)}
+	return &Caller{Name: "owner", ID: "token:owner", Agents: settings.Agents(), Ceiling: job.Full, Admin: true, Slots: int(settings.MaxRunningOwner)}
 }
 
 // CheckCallers says whether the settings name a caller.
@@ -49,7 +55,7 @@ func loadCallers(settings *config.Settings) (*callers, error) {
 	if settings.Permission.Exceeds(ceiling) {
 		ceiling = settings.Permission
 	}
-	for _, agent := range config.Agents() {
+	for _, agent := range settings.Agents() {
 		all.add(settings.ForAgent(agent, "TOKEN"), &Caller{
 			Name: agent, ID: "token:" + agent, Agents: []string{agent}, Ceiling: ceiling, Slots: int(settings.MaxRunning),
 		})

@@ -5,12 +5,23 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strconv"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
 )
 
 // connection is what a tool needs to know of the way that its call came.
 type connection struct {
 	caller *Caller
+	// settings are the gateway's, or a local client's own. Client is empty unless it is a local one.
+	settings *config.Settings
+	client   job.Client
+	// only, if set, is the one agent whose job tools are all that the connection offers.
+	only string
+	// task is set by a tool whose client is to be given a task in place of the result.
+	task *job.Job
 	// defaults are the connection's wait_s and max_chars.
 	defaults replyArguments
 	// baseURL is the gateway's address as this caller reaches it.
@@ -26,19 +37,35 @@ func connectionFrom(ctx context.Context) *connection {
 	return conn
 }
 
-func (g *Gateway) newConnection(caller *Caller, r *http.Request) (*connection, error) {
-	conn := &connection{caller: caller, baseURL: g.baseURL(r), alive: r.Context()}
-	query := r.URL.Query()
+// connect passes on a request whose caller is known, with the choices that its URL makes.
+func (g *Gateway) connect(w http.ResponseWriter, r *http.Request, conn *connection, next http.Handler) {
+	conn.baseURL, conn.alive = g.baseURL(r), r.Context()
+	if err := conn.readQuery(r.URL.Query()); err != nil {
+		writeError(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), connectionKey{}, conn)))
+}
+
+func (conn *connection) readQuery(query url.Values) error {
+	if query.Has("agent") {
+		agents, err := conn.agentsFor(query.Get("agent"))
+		if err != nil {
+			return err
+		}
+		conn.caller = new(*conn.caller)
+		conn.only, conn.caller.Agents = agents[0], agents
+	}
 	for name, into := range map[string]**float64{"wait_s": &conn.defaults.WaitS, "max_chars": &conn.defaults.MaxChars} {
 		if query.Has(name) {
 			value, err := strconv.ParseFloat(query.Get(name), 64)
 			if err != nil {
-				return nil, fmt.Errorf("%s in the URL must be a number", name)
+				return fmt.Errorf("%s in the URL must be a number", name)
 			}
 			*into = &value
 		}
 	}
-	return conn, conn.defaults.check()
+	return conn.defaults.check()
 }
 
 func (g *Gateway) baseURL(r *http.Request) string {

@@ -19,8 +19,8 @@ type Gateway struct {
 	broker   *broker.Broker
 	version  string
 	callers  *callers
-	// servers holds an MCP server for each set of agents that a caller may use.
-	servers sync.Map
+	// toolsets holds a *toolset for each offer that has been made to a connection.
+	toolsets sync.Map
 
 	// stopping ends when waiting calls are to be answered with their job handles.
 	stopping context.Context
@@ -53,12 +53,23 @@ func (g *Gateway) Check(ctx context.Context) error {
 // Handler serves all of the gateway's paths but the probes.
 func (g *Gateway) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mcp := g.authenticate(g.mcpHandler())
-	mux.Handle("/mcp", mcp)
-	mux.Handle("/mcp/{$}", mcp)
-	mux.Handle("GET /whoami", g.authenticate(http.HandlerFunc(whoami)))
+	routes := g.authenticate(g.callerRoutes())
+	for _, pattern := range []string{"/mcp", "/mcp/{$}", "/whoami", "/api/"} {
+		mux.Handle(pattern, routes)
+	}
 	mux.HandleFunc("GET /.well-known/agent-card.json", g.serveCard)
 	return g.guard(mux)
+}
+
+// callerRoutes are the paths that need a known caller.
+func (g *Gateway) callerRoutes() http.Handler {
+	mux, mcp := http.NewServeMux(), g.mcpHandler()
+	mux.Handle("/mcp", mcp)
+	mux.Handle("/mcp/{$}", mcp)
+	mux.HandleFunc("GET /whoami", whoami)
+	mux.HandleFunc("POST /api/tools/{name}", g.serveTool)
+	mux.HandleFunc("GET /api/jobs/{id}/events", g.serveEvents)
+	return mux
 }
 
 func whoami(w http.ResponseWriter, r *http.Request) {

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -60,11 +59,6 @@ func (g *Gateway) authenticate(next http.Handler) http.Handler {
 			writeError(w, http.StatusUnauthorized, "send a valid token in the header \"Authorization: Bearer TOKEN\"")
 			return
 		}
-		conn, err := g.newConnection(caller, r)
-		if err != nil {
-			writeError(w, http.StatusBadRequest, err.Error())
-			return
-		}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), connectionKey{}, conn)))
+		g.connect(w, r, &connection{caller: caller, settings: g.settings}, next)
 	})
 }

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -22,30 +22,45 @@ const keepAlive = time.Second
 
 func (g *Gateway) mcpHandler() http.Handler {
 	return mcp.NewStreamableHTTPHandler(
-		func(r *http.Request) *mcp.Server { return g.server(connectionFrom(r.Context()).caller.Agents) },
+		func(r *http.Request) *mcp.Server { return g.toolsetFor(connectionFrom(r.Context())).server },
 		&mcp.StreamableHTTPOptions{
 			Stateless: true, StreamKeepAlive: keepAlive, MaxRequestBodyBytes: int64(g.settings.MaxBodyBytes),
 			DisableLocalhostProtection: true, // guard does this, and knows the public URL
 		})
 }
 
-// server returns the MCP server for callers with those agents. Building one costs many calls' time.
-func (g *Gateway) server(agents []string) *mcp.Server {
-	key := strings.Join(agents, ",")
-	if server, ok := g.servers.Load(key); ok {
-		return server.(*mcp.Server)
-	}
-	server := mcp.NewServer(&mcp.Implementation{Name: "agentshim", Version: g.version}, &mcp.ServerOptions{
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+func (g *Gateway) newServer(name string, tools []*tool) *mcp.Server {
+	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}
+	capabilities.AddExtension(tasksExtension, nil)
+	server := mcp.NewServer(&mcp.Implementation{Name: name, Version: g.version}, &mcp.ServerOptions{
+		Capabilities: capabilities,
 		// The tool list differs by caller, so no shared cache may keep it.
 		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
 	})
-	server.AddReceivingMiddleware(traceRequests, recoverPanics)
-	for _, t := range g.conversationTools(agents) {
-		server.AddTool(t.describe(), t.handle)
+	server.AddReceivingMiddleware(traceRequests, recoverPanics, giveTasks)
+	g.addTaskMethods(server)
+	for _, t := range tools {
+		if !t.unlisted {
+			server.AddTool(t.describe(), t.handle)
+		}
 	}
-	g.servers.Store(key, server)
 	return server
+}
+
+func (t *tool) handle(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	c := &call{connection: connectionFrom(ctx), tool: t, arguments: request.Params.Arguments, takesTasks: takesTasks(request.ClientCapabilities())}
+	if token := request.Params.GetProgressToken(); token != nil {
+		var mu sync.Mutex
+		sent := 0.0
+		c.progress = func(message string) {
+			mu.Lock()
+			defer mu.Unlock()
+			sent++
+			// A client that has left needs no news.
+			_ = request.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: sent, Message: message})
+		}
+	}
+	return c.run(ctx), nil
 }
 
 // recoverPanics is needed because the SDK runs handlers outside net/http's own recovery.

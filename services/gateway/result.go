@@ -22,6 +22,7 @@ type turnResult struct {
 	RawError  *string `json:"rawError"`
 	DurationS float64 `json:"durationS"`
 
+	Agent      string       `json:"agent,omitempty"`
 	JobID      string       `json:"jobId,omitempty"`
 	Turn       int          `json:"turn,omitempty"`
 	Model      string       `json:"model,omitempty"`
@@ -30,13 +31,19 @@ type turnResult struct {
 	Hint       string       `json:"hint,omitempty"`
 	NextOffset int          `json:"nextOffset,omitempty"`
 	TraceID    string       `json:"traceId,omitempty"`
+	Joined     bool         `json:"joined,omitempty"`
+	// unreadable says that the answer exists, and could not be read.
+	unreadable bool
 }
 
-func (g *Gateway) describeTurn(ctx context.Context, j *job.Job, maxChars *float64, hints ...string) turnResult {
+func (g *Gateway) describeTurn(ctx context.Context, conn *connection, j *job.Job, maxChars *float64, hints ...string) turnResult {
 	result := turnResult{
 		State: string(j.State), ContextID: j.Context.ID, JobID: j.ID, Turn: j.Turn, Model: j.Result.Model,
 		SessionID: orNull(j.Result.SessionID), Usage: j.Result.Usage, Denied: j.Result.Denied,
 		TraceID: telemetry.TraceID(telemetry.Extract(ctx, j.Trace)),
+	}
+	if j.Request.OneShot {
+		result.ContextID = ""
 	}
 	if j.Result.Error != nil {
 		result.RawError = new(j.Result.Error.Error())
@@ -44,17 +51,18 @@ func (g *Gateway) describeTurn(ctx context.Context, j *job.Job, maxChars *float6
 	ended := j.EndedAt
 	if !j.State.Final() {
 		result.State, ended = "running", time.Now()
-		hints = append(hints, "The turn goes on.")
+		hints = append(hints, "The turn goes on: call wait_for_job with its jobId.")
 	}
 	if !j.AcceptedAt.IsZero() {
 		result.DurationS = math.Round(ended.Sub(j.AcceptedAt).Seconds()*1000) / 1000
 	}
 	output, err := g.broker.ReadText(ctx, j.Result.Output)
 	if err != nil && result.RawError == nil {
+		result.unreadable = true
 		result.RawError = new(job.Errorf(job.StoreError, "the turn ran, but its answer cannot be read now: %v", err).Error())
 	}
-	if result.Output, result.NextOffset = g.page(output, 0, maxChars); result.NextOffset > 0 {
-		hints = append(hints, fmt.Sprintf("The answer was cut after %d characters.", result.NextOffset))
+	if result.Output, result.NextOffset = conn.page(output, 0, maxChars); result.NextOffset > 0 {
+		hints = append(hints, fmt.Sprintf("The answer was cut: for the rest, call read_job with job_id %q and offset %d.", j.ID, result.NextOffset))
 	}
 	if len(j.Result.Denied) > 0 {
 		hints = append(hints, fmt.Sprintf("The permission %s refused %d tool calls; if they are needed, ask again with a higher permission.",
@@ -66,9 +74,9 @@ func (g *Gateway) describeTurn(ctx context.Context, j *job.Job, maxChars *float6
 
 // page returns as much of text, from a character offset on, as fits one reply. The next offset
 // is 0 if nothing follows.
-func (g *Gateway) page(text string, offset int, maxChars *float64) (page string, next int) {
+func (conn *connection) page(text string, offset int, maxChars *float64) (page string, next int) {
 	rest := text[len(job.CutChars(text, offset)):]
-	page = job.CutBytes(rest, max(int(g.settings.MaxReplyBytes), utf8.UTFMax))
+	page = job.CutBytes(rest, max(int(conn.settings.MaxReplyBytes), utf8.UTFMax))
 	if maxChars != nil {
 		page = job.CutChars(page, int(min(*maxChars, math.MaxInt32)))
 	}
@@ -76,14 +84,6 @@ func (g *Gateway) page(text string, offset int, maxChars *float64) (page string,
 		return page, 0
 	}
 	return page, offset + utf8.RuneCountInString(page)
-}
-
-// timestamp formats a time as ISO 8601 in UTC with milliseconds, and no time as "".
-func timestamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format("2006-01-02T15:04:05.000Z")
 }
 
 func orNull(text string) *string {

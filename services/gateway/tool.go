@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +21,8 @@ type tool struct {
 	properties        properties
 	required          []string
 	annotations       mcp.ToolAnnotations
+	// forOneAgent says that `stdio AGENT` offers it too, and unlisted that only our own clients are offered it.
+	forOneAgent, unlisted bool
 	// run returns a result, or an error that the caller is shown with isError.
 	run func(context.Context, *call) (*mcp.CallToolResult, error)
 }
@@ -33,6 +34,8 @@ type property struct {
 	Description string    `json:"description,omitempty"`
 	Enum        []string  `json:"enum,omitempty"`
 	Items       *property `json:"items,omitempty"`
+	// unlisted keeps a rare argument from costing every calling model tokens.
+	unlisted bool
 }
 
 func text(description string) property    { return property{Type: "string", Description: description} }
@@ -43,13 +46,20 @@ func choice(description string, values ...string) property {
 	return property{Type: "string", Description: description, Enum: values}
 }
 
+func unlisted(p property) property {
+	p.unlisted = true
+	return p
+}
+
 func (p properties) with(more properties) properties {
 	maps.Copy(p, more)
 	return p
 }
 
 func (t *tool) describe() *mcp.Tool {
-	schema := map[string]any{"type": "object", "properties": t.properties}
+	listed := maps.Clone(t.properties)
+	maps.DeleteFunc(listed, func(_ string, p property) bool { return p.unlisted })
+	schema := map[string]any{"type": "object", "properties": listed}
 	if len(t.required) > 0 {
 		schema["required"] = t.required
 	}
@@ -59,26 +69,31 @@ func (t *tool) describe() *mcp.Tool {
 // call is one use of a tool.
 type call struct {
 	*connection
-	tool    *tool
-	request *mcp.CallToolRequest
+	tool      *tool
+	arguments json.RawMessage
+	// progress is nil unless the client has asked for it.
+	progress   func(message string)
+	takesTasks bool
 	// ignored names the arguments that the tool does not have. It is set by decode.
 	ignored []string
 }
 
-func (t *tool) handle(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	c := &call{connection: connectionFrom(ctx), tool: t, request: request}
-	result, err := t.run(ctx, c)
+func (c *call) run(ctx context.Context) *mcp.CallToolResult {
+	return orError(c.tool.run(ctx, c))
+}
+
+func orError(result *mcp.CallToolResult, err error) *mcp.CallToolResult {
 	if err != nil {
 		result = textResult(err.Error())
 		result.IsError = true
 	}
-	return result, nil
+	return result
 }
 
 // decode reads the arguments into a struct. Null counts as left out.
 func (c *call) decode(into any) error {
 	var given map[string]json.RawMessage
-	if raw := c.request.Params.Arguments; len(raw) > 0 && json.Unmarshal(raw, &given) != nil {
+	if raw := c.arguments; len(raw) > 0 && json.Unmarshal(raw, &given) != nil {
 		return errors.New("the arguments must be an object")
 	}
 	maps.DeleteFunc(given, func(name string, value json.RawMessage) bool {
@@ -120,15 +135,23 @@ func textResult(text string) *mcp.CallToolResult {
 
 // jsonResult gives an object both as text and as structured content: each client shows only one.
 func jsonResult(value any) (*mcp.CallToolResult, error) {
-	var encoded bytes.Buffer
+	result, err := jsonText(value)
+	if err == nil {
+		result.StructuredContent = json.RawMessage(result.Content[0].(*mcp.TextContent).Text)
+	}
+	return result, err
+}
+
+// jsonText gives a value as one text block, as the job tools do.
+func jsonText(value any) (*mcp.CallToolResult, error) {
+	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false) // a model reads this text
-	if err := encoder.Encode(value); err != nil {
-		return nil, err
-	}
-	result := textResult(strings.TrimSuffix(encoded.String(), "\n"))
-	if encoded.Bytes()[0] == '{' {
-		result.StructuredContent = json.RawMessage(encoded.Bytes())
-	}
-	return result, nil
+	err := encoder.Encode(value)
+	return textResult(strings.TrimSuffix(encoded.String(), "\n")), err
+}
+
+// readOnly marks a tool that only reads, and only agentshim's own data.
+func readOnly() mcp.ToolAnnotations {
+	return mcp.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
 }

@@ -1,11 +1,17 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
+	"io"
 	"log/slog"
-	"time"
 
+	"github.com/google/uuid"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/agentshim/agentshim/pkg/broker"
@@ -14,80 +20,110 @@ import (
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
-// A call that may not wait for its turn still waits this long for the store to accept it.
-const submitPatience = 10 * time.Second
+// turnCall is a call that asks for a turn, with its arguments checked.
+type turnCall struct {
+	agent string
+	// contextID is empty for a new context with a name of ours.
+	contextID string
+	createNew bool
+	request   job.Request
+	prompt    string
+	reply     replyArguments
+	// background says that the call returns the job's handle, even if the job has ended.
+	background bool
+}
+
+// runTurn starts a turn, waits for as long as the call may, and gives what there is then.
+func (g *Gateway) runTurn(ctx context.Context, c *call, turn turnCall) (*mcp.CallToolResult, error) {
+	waitS, asTask := turn.reply.WaitS, c.takesTasks && turn.reply.WaitS == nil
+	if asTask {
+		waitS, c.progress = new(taskAfter.Seconds()), nil
+	}
+	waiting, cancel := g.waiting(ctx, c.connection, waitS)
+	defer cancel()
+	j, joined, err := g.start(waiting, c.connection, turn)
+	if err != nil {
+		return nil, err
+	}
+	if turn.background && j.ID != "" {
+		return handle(j, "spawned", joined)
+	}
+	if j = g.await(waiting, c, j, true); asTask && !j.State.Final() {
+		c.task = j
+	}
+	return g.present(ctx, c, j, turn.reply.MaxChars, joined)
+}
+
+// start returns the turn's job, which has failed already if the turn is refused.
+func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall) (j *job.Job, joined bool, err error) {
+	ctx, cancel := beyond(waiting)
+	defer cancel()
+	submission := turn.submission(conn.caller)
+	if err = authorize(conn, turn); err == nil && turn.createNew {
+		if j, err = g.broker.Joined(ctx, submission); j == nil && err == nil {
+			_, err = g.reset(waiting, submission.Context)
+		}
+	}
+	if joined = j != nil; err == nil && !joined {
+		j, joined, err = g.broker.Submit(ctx, submission)
+	}
+	switch {
+	case errors.Is(err, broker.ErrRequestIDReused):
+		return nil, false, err
+	case errors.Is(err, store.ErrUncertain) && j != nil:
+		j.Result.Notes = []string{"The store has not confirmed this job, so it may or may not run: look it up before you send it again."}
+	case err != nil:
+		slog.InfoContext(ctx, "turn refused", "caller", conn.caller.ID, "error", err)
+		return g.broker.Refuse(ctx, submission, err), false, nil
+	}
+	trace.SpanFromContext(ctx).SetAttributes(telemetry.JobID(j.ID))
+	return j, joined, nil
+}
+
+func (t turnCall) submission(caller *Caller) broker.Submission {
+	// All that decides what the turn does. How the call waits is no part of it.
+	request := t.request
+	request.Client.Profile = ""
+	digest := sha256.New()
+	_ = json.NewEncoder(digest).Encode([]any{t.agent, t.contextID, t.createNew, request}) // plain data
+	_, _ = io.WriteString(digest, t.prompt)
+	return broker.Submission{
+		Context: job.Address{Caller: caller.ID, Agent: t.agent, ID: cmp.Or(t.contextID, uuid.NewString())},
+		Request: t.request, Prompt: t.prompt, Slots: caller.Slots,
+		Retry: broker.Retry{
+			Fingerprint: hex.EncodeToString(digest.Sum(nil)[:16]), NamesContext: t.contextID != "",
+			Blocks: !t.background && (t.reply.WaitS == nil || *t.reply.WaitS > 0),
+		},
+	}
+}
 
 // authorize says why the caller may not ask for a turn.
-func authorize(caller *Caller, agent string, permission job.Permission) error {
+func authorize(conn *connection, turn turnCall) error {
 	switch {
-	case !caller.mayUse(agent):
+	case !conn.caller.mayUse(turn.agent):
 		return &job.Error{Code: job.ForbiddenAgent}
-	case permission.Exceeds(caller.Ceiling):
-		return job.Errorf(job.ForbiddenPermission, "you may ask for at most %s", caller.Ceiling)
+	case turn.request.Permission.Exceeds(conn.caller.Ceiling):
+		return job.Errorf(job.ForbiddenPermission, "you may ask for at most %s", conn.caller.Ceiling)
+	case conn.client.Depth >= int(conn.settings.MaxDepth):
+		return job.Errorf(job.QuotaExceeded, "agents have called each other %d deep, which is the limit (SHIM_MAX_DEPTH): do this step yourself", conn.client.Depth)
 	}
 	return nil
 }
 
-// waiting returns a context that ends when the call should answer with what it has: wait_s is
-// over, the client has gone, or the gateway is stopping. None of these touches a job.
-func (g *Gateway) waiting(ctx context.Context, c *call, waitS *float64) (context.Context, context.CancelFunc) {
-	var cancel context.CancelFunc
-	if waitS != nil {
-		ctx, cancel = context.WithTimeout(ctx, seconds(*waitS))
-	} else {
-		ctx, cancel = context.WithCancel(ctx)
+// present gives a job as the tool that began it does.
+func (g *Gateway) present(ctx context.Context, c *call, j *job.Job, maxChars *float64, joined bool) (*mcp.CallToolResult, error) {
+	g.deliver(ctx, c.connection, j)
+	switch {
+	case !j.Request.OneShot:
+		result := g.describeTurn(ctx, c.connection, j, maxChars, c.ignoredHint())
+		result.Joined = joined
+		return jsonResult(result)
+	case !j.State.Final():
+		return handle(j, "running", joined)
 	}
-	forgetClient, forgetGateway := context.AfterFunc(c.alive, cancel), context.AfterFunc(g.stopping, cancel)
-	return ctx, func() {
-		forgetClient()
-		forgetGateway()
-		cancel()
+	result, err := g.plainAnswer(ctx, c.connection, j, maxChars)
+	if err == nil && joined {
+		result.Meta = mcp.Meta{"joined": true}
 	}
-}
-
-// beyond returns a context for a write, which lasts submitPatience longer than waiting does.
-func beyond(waiting context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(waiting))
-	forget := context.AfterFunc(waiting, func() { time.AfterFunc(submitPatience, cancel) })
-	return ctx, func() {
-		forget()
-		cancel()
-	}
-}
-
-// submit returns the job, or why it will never run.
-func (g *Gateway) submit(waiting context.Context, submission broker.Submission) (*job.Job, error) {
-	ctx, cancel := beyond(waiting)
-	defer cancel()
-	j, err := g.broker.Submit(ctx, submission)
-	if errors.Is(err, store.ErrUncertain) {
-		j.Result.Notes = []string{"The store has not confirmed this job, so it may or may not run: look it up before you send it again."}
-		err = nil
-	}
-	if err != nil {
-		slog.InfoContext(ctx, "turn refused", "caller", submission.Context.Caller, "error", err)
-		return nil, err
-	}
-	trace.SpanFromContext(ctx).SetAttributes(telemetry.JobID(j.ID))
-	return j, nil
-}
-
-// await returns the job as it ended, or as it was known if waiting ends first.
-func (g *Gateway) await(waiting context.Context, j *job.Job) *job.Job {
-	if j.State.Final() || waiting.Err() != nil {
-		return j
-	}
-	ended, err := g.broker.Wait(waiting, j.ID)
-	if errors.Is(err, broker.ErrNotFound) {
-		return refused(j.Context, job.Errorf(job.Killed, "the job is gone: its context was reset, or the store has lost it"))
-	}
-	if err != nil {
-		return j
-	}
-	return ended
-}
-
-// refused stands in for a job that does not exist, so that one kind of result reports both.
-func refused(address job.Address, cause error) *job.Job {
-	return &job.Job{Context: address, State: job.Failed, Result: job.Result{Error: job.AsError(cause, job.StoreError)}}
+	return result, err
 }

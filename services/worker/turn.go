@@ -27,8 +27,9 @@ const (
 
 // turn is one claimed job on its way through this worker.
 type turn struct {
-	worker *Worker
-	claim  *broker.Claim
+	worker  *Worker
+	claim   *broker.Claim
+	journal *journal
 	// stop ends the turn early, with a cause.
 	stop context.CancelCauseFunc
 	key  launcher.Key
@@ -57,7 +58,9 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 	defer cancel()
 	defer context.AfterFunc(w.turns, func() { time.AfterFunc(stoppingGrace, cancel) })()
 
-	t := &turn{worker: w, claim: claim}
+	journal, closeJournal := w.openJournal(work.JobID)
+	defer closeJournal()
+	t := &turn{worker: w, claim: claim, journal: journal}
 	ctx, t.stop = context.WithCancelCause(ctx)
 	defer t.stop(nil)
 	endLease := t.keepLease(closing, claimedAt, poke)
@@ -65,6 +68,9 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 	endLease()
 	makeRoom()
 	telemetry.End(span, t.report(closing, failure))
+	if t.resident != nil && claim.Context.OneShot {
+		w.evict(t.resident) // only now, so that the answer does not wait for the CLI's end
+	}
 }
 
 // traceDelivery records the job's wait, and starts the span for the worker's part.
@@ -77,8 +83,13 @@ func traceDelivery(ctx context.Context, j *job.Job, claimedAt time.Time) (contex
 
 // keyFor works out which process a job needs.
 func (w *Worker) keyFor(j *job.Job, c *job.Context) (launcher.Key, error) {
-	dir, err := w.launcher.Policy().Choose(j.Request.Directory, c.Place)
-	return launcher.Key{Launcher: w.launcher, Permission: j.Request.Permission, Directory: dir}, err
+	client := j.Request.Client
+	l, err := w.launcherFor(client.Profile)
+	if err != nil {
+		return launcher.Key{}, err
+	}
+	dir, err := l.Policy(client.Folder).Choose(j.Request.Directory, c.Place)
+	return launcher.Key{Launcher: l, Permission: j.Request.Permission, Directory: dir, Depth: client.Depth}, err
 }
 
 func (w *Worker) isWarm(j *job.Job, c *job.Context) bool {
@@ -97,7 +108,7 @@ func (t *turn) run(ctx, closing context.Context) (failure error) {
 				t.resident.revision = ""
 			}
 		}
-		if t.resident != nil {
+		if t.resident != nil && !t.claim.Context.OneShot {
 			t.worker.pool.release(t.resident)
 		}
 	}()
@@ -113,7 +124,9 @@ func (t *turn) run(ctx, closing context.Context) (failure error) {
 	}
 	t.sent = true
 	ranTools, failure := t.converse(ctx, closing, prompt)
-	t.outcome.Result.Error = t.checkpoint(closing, ranTools, failure == nil)
+	if !t.claim.Context.OneShot {
+		t.outcome.Result.Error = t.checkpoint(closing, ranTools, failure == nil)
+	}
 	return failure
 }
 
@@ -128,7 +141,11 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools b
 	defer cancel()
 
 	record := newRecorder(ctx, settings, t.stop)
-	result, err := cli.Run(ctx, agent.Turn{Prompt: prompt, Model: model, Effort: request.Effort, Emit: record.add})
+	t.journal.begin(cli.PID(), t.key.Directory)
+	result, err := cli.Run(ctx, agent.Turn{Prompt: prompt, Model: model, Effort: request.Effort, Emit: func(event job.Event) {
+		record.add(event)
+		t.journal.add(event)
+	}})
 	ranTools = record.ranTools || result.HiddenTools || err != nil
 	failure, reported := errors.AsType[*job.Error](err)
 	switch {
@@ -145,6 +162,7 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools b
 	}
 	t.outcome.Output, t.outcome.Result = record.finish(result, err == nil)
 	t.outcome.Result.Model, t.outcome.Result.SessionID = cmp.Or(result.Model, model), cli.ID()
+	t.outcome.Events, t.outcome.Result.PID, t.outcome.Result.Directory = t.journal.all(), cli.PID(), t.key.Directory
 	span.SetAttributes(telemetry.AgentResponse(t.outcome.Result.Model, t.outcome.Result.Usage)...)
 	telemetry.End(span, err)
 	return ranTools, err

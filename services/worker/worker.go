@@ -8,8 +8,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
@@ -23,8 +26,8 @@ import (
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
-// Adapters returns the adapters of the built-in agents, by name.
-func Adapters() map[string]agent.Adapter {
+// Adapters returns the adapters of all agents, by name.
+func Adapters(*config.Settings) map[string]agent.Adapter {
 	return map[string]agent.Adapter{"claude": claude.Adapter{}, "codex": codex.Adapter{}, "gemini": acp.Gemini{}}
 }
 
@@ -32,18 +35,26 @@ func Adapters() map[string]agent.Adapter {
 type Options struct {
 	Adapter  agent.Adapter
 	Settings *config.Settings
+	// Profiles are the settings of local clients.
+	Profiles *config.Profiles
 	Broker   *broker.Broker
 	Bus      *bus.Bus
 	// Sharing is how many workers share this machine's memory.
 	Sharing int
+	// OnlyLocal says that all jobs bring a profile, so a spare with our own settings would serve none.
+	OnlyLocal bool
 }
 
 // Worker serves one agent.
 type Worker struct {
 	Options
-	about    agent.Description
-	seat     *workspace.Seat
-	launcher *launcher.Launcher
+	about agent.Description
+	seat  *workspace.Seat
+	// launcher has our own settings, and launchers those of the profiles.
+	launcher  *launcher.Launcher
+	launchers *lru.Cache[string, *launcher.Launcher]
+	// journals holds the *journal of each job in hand.
+	journals sync.Map
 	capacity capacity
 	pool     *pool
 	spares   *spares
@@ -64,6 +75,7 @@ func New(options Options) (*Worker, error) {
 	if w.launcher, err = launcher.New(w.Adapter, w.Settings, w.seat); err != nil {
 		return nil, errors.Join(err, w.seat.Leave())
 	}
+	w.launchers, _ = lru.NewWithEvict(maxLaunchers, func(_ string, l *launcher.Launcher) { l.Close() }) // the size is positive
 	w.capacity = measure(w.Settings, w.about, max(w.Sharing, 1))
 	w.starting = make(chan struct{}, w.capacity.starts)
 	w.intake.init(w.capacity.turns)
@@ -74,6 +86,49 @@ func New(options Options) (*Worker, error) {
 // Readiness says whether the agent can take turns, as far as that is known when ctx ends.
 func (w *Worker) Readiness(ctx context.Context) bus.Readiness { return w.launcher.Readiness(ctx) }
 
+const maxLaunchers = 256
+
+func (w *Worker) launcherFor(profile string) (*launcher.Launcher, error) {
+	if profile == "" {
+		return w.launcher, nil
+	}
+	if l, ok := w.launchers.Get(profile); ok {
+		return l, nil
+	}
+	settings, known := w.Profiles.Get(profile)
+	if !known {
+		return nil, job.Errorf(job.AgentUnavailable, "the engine was restarted, and does not store its clients' environments: send this again")
+	}
+	l, err := launcher.New(w.Adapter, settings, w.seat)
+	if err != nil {
+		return nil, job.AsError(err, job.AgentUnavailable)
+	}
+	if earlier, ok, _ := w.launchers.PeekOrAdd(profile, l); ok {
+		return earlier, nil
+	}
+	return l, nil
+}
+
+// Examine says whether an agent could take turns here, without starting a worker.
+func Examine(ctx context.Context, settings *config.Settings, name string) (bus.Readiness, error) {
+	dir, err := os.MkdirTemp("", "agentshim")
+	if err != nil {
+		return bus.Readiness{}, err
+	}
+	defer os.RemoveAll(dir)
+	seat, err := workspace.TakeSeat(dir, name)
+	if err != nil {
+		return bus.Readiness{}, err
+	}
+	defer func() { _ = seat.Leave() }() // its folder is deleted anyway
+	l, err := launcher.New(Adapters(settings)[name], settings, seat)
+	if err != nil {
+		return bus.Readiness{}, err
+	}
+	defer l.Close()
+	return l.Readiness(ctx), nil
+}
+
 // errStopping ends the turns that outlast a drain.
 var errStopping = job.Errorf(job.WorkerLost, "the worker was shut down during this turn; what it had done is saved, so you can ask it to go on")
 
@@ -81,23 +136,20 @@ var errStopping = job.Errorf(job.WorkerLost, "the worker was shut down during th
 // or until hurry ends, then stops and saves them.
 func (w *Worker) Run(ctx, hurry context.Context) error {
 	defer w.launcher.Close()
+	defer w.launchers.Purge()
 	var stopTurns context.CancelCauseFunc
 	w.turns, stopTurns = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stopTurns(nil)
 
-	stopNotices, err := w.Bus.OnNotice(w.seat.ID, w.onNotice)
-	if err != nil {
+	stopNotices, noticesErr := w.Bus.OnNotice(w.seat.ID, w.onNotice)
+	stopProgress, progressErr := w.Bus.OnProgress(w.seat.ID, w.onProgress)
+	stopOffers, offersErr := w.Bus.OnOffer(w.about.Name, w.take)
+	stopAnswering, err := w.Bus.OnReadiness(w.about.Name, w.onReadiness)
+	if err := errors.Join(noticesErr, progressErr, offersErr, err); err != nil {
 		return fmt.Errorf("listen on NATS: %w", err)
 	}
 	defer stopNotices()
-	stopAnswering, err := w.Bus.OnReadiness(w.about.Name, func() bus.Readiness {
-		now, cancel := context.WithCancel(ctx)
-		cancel()
-		return w.Readiness(now)
-	})
-	if err != nil {
-		return fmt.Errorf("listen on NATS: %w", err)
-	}
+	defer stopProgress()
 	var chores sync.WaitGroup
 	for _, chore := range []func(context.Context){w.pullWork, w.spares.refill, w.trimPool, w.clearFolders} {
 		chores.Go(func() { chore(ctx) })
@@ -105,6 +157,7 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 
 	<-ctx.Done()
 	stopAnswering()
+	stopOffers()
 	w.intake.close()
 	chores.Wait()
 	w.spares.dropAll()
@@ -114,6 +167,17 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	w.intake.wait()
 	w.pool.closeIdle(func(*resident) bool { return true })
 	return w.seat.Leave()
+}
+
+// onReadiness answers with what is known now.
+func (w *Worker) onReadiness(profile string) bus.Readiness {
+	l, err := w.launcherFor(profile)
+	if err != nil {
+		return bus.Readiness{Problem: err.Error()}
+	}
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	return l.Readiness(now)
 }
 
 // every calls chore at once and then at each interval, until ctx ends.

@@ -16,7 +16,7 @@ import (
 // forEachAgent runs a test on a machine of its own for each agent.
 func forEachAgent(t *testing.T, test func(t *testing.T, r *rig.Rig, agent string)) {
 	t.Parallel()
-	for _, agent := range config.Agents() {
+	for _, agent := range config.BuiltInAgents() {
 		t.Run(agent, func(t *testing.T) {
 			t.Parallel()
 			test(t, rig.New(t).Only(agent), agent)

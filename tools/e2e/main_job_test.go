@@ -16,7 +16,7 @@ import (
 
 func TestMainJobOnServe(t *testing.T) {
 	t.Parallel()
-	for _, agent := range config.Agents() {
+	for _, agent := range config.BuiltInAgents() {
 		t.Run(agent, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t).Only(agent)
@@ -31,7 +31,7 @@ func TestMainJobOnServe(t *testing.T) {
 
 func TestMainJobOnSplitServices(t *testing.T) {
 	t.Parallel()
-	for _, agent := range config.Agents() {
+	for _, agent := range config.BuiltInAgents() {
 		t.Run(agent, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t).Split()

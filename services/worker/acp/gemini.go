@@ -42,7 +42,7 @@ type Gemini struct{}
 func (Gemini) Describe() agent.Description {
 	return agent.Description{
 		Name: "gemini", Title: "Gemini CLI", Provider: "gcp.gemini", Package: "@google/gemini-cli",
-		Instructions: []string{"GEMINI.md"}, TranscriptDir: chatsDir, MemoryMB: 180,
+		Instructions: []string{"GEMINI.md"}, TranscriptDir: chatsDir, MemoryMB: 180, Reads: []string{"GEMINI_CLI_HOME"},
 	}
 }
 

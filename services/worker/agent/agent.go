@@ -40,6 +40,8 @@ type Description struct {
 	TranscriptDir string
 	// Helpers are programs beside the CLI that it starts during a turn, and needs for later ones.
 	Helpers []string
+	// Reads are the variables that the adapter looks at and does not pass on.
+	Reads []string
 	// MemoryMB is about what a new process uses.
 	MemoryMB int
 }

@@ -32,6 +32,7 @@ func (Adapter) Describe() agent.Description {
 		Name: "claude", Title: "Claude Code", Provider: "anthropic", Package: "@anthropic-ai/claude-code",
 		Instructions:  []string{"CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/*", ".claude/rules/*/*", "AGENTS.md"},
 		TranscriptDir: configDir + "/projects/" + projectName,
+		Reads:         []string{"CLAUDE_CONFIG_DIR"},
 		MemoryMB:      130,
 	}
 }

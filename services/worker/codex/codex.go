@@ -29,6 +29,7 @@ func (Adapter) Describe() agent.Description {
 	return agent.Description{
 		Name: "codex", Title: "Codex", Provider: "openai", Package: "@openai/codex", Native: native,
 		Instructions: []string{"AGENTS.md", "AGENTS.override.md"}, TranscriptDir: homeDir + "/sessions", MemoryMB: 40,
+		Reads: []string{"CODEX_HOME", "OPENAI_BASE_URL"},
 		// This runs the JavaScript through which the models call tools. The next call fails if it is killed.
 		Helpers: []string{"codex-code-mode-host"},
 	}

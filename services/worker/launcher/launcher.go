@@ -55,9 +55,14 @@ func New(adapter agent.Adapter, settings *config.Settings, seat *workspace.Seat)
 	return l, l.checkConfinement()
 }
 
-// Policy says which of the user's folders the CLI may work in.
-func (l *Launcher) Policy() workspace.Policy {
+// Policy says which of the user's folders the CLI may work in, for a local client in that folder or for none.
+func (l *Launcher) Policy(clientFolder string) workspace.Policy {
 	policy := workspace.Policy{Root: l.Settings.Workdir}
+	if clientFolder != "" && policy.Root == "" {
+		// Desktop clients start their servers in these two, which are nobody's project.
+		isProject := filepath.Dir(clientFolder) != clientFolder && clientFolder != config.RealPath(l.Settings.Home())
+		policy = workspace.Policy{Root: clientFolder, Open: true, PrivateByDefault: !isProject}
+	}
 	if l.host.Confined() { // Landlock grants a folder whole
 		policy.Off = l.privatePaths()
 	}
@@ -70,6 +75,8 @@ type Key struct {
 	Permission job.Permission
 	// Directory is empty for a private workspace.
 	Directory string
+	// Depth counts the turns that the caller itself runs inside.
+	Depth int
 }
 
 // CLI is a started process with its conversation.

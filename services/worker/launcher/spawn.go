@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/workspace"
@@ -45,6 +46,7 @@ func (k Key) prepare(folder workspace.Folder, onSpawn func(*process.Process)) (a
 	launch.Temp = config.RealPath(temp)
 	launch.Spawn = func(env map[string]string, command ...string) (*process.Process, error) {
 		spec := l.spec(launch, env, command)
+		spec.Env = append(spec.Env, job.TurnVariable+"="+job.EncodeTurn(k.Permission, k.Depth+1))
 		spec.Scratch = launch.Temp
 		started, err := process.Start(spec)
 		onSpawn(started)
@@ -74,16 +76,30 @@ func caFileVariables() []string {
 	return []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CODEX_CA_CERTIFICATE"}
 }
 
-// environment is an allow-list, since the CLIs hand all that they get to the agent's commands.
-func (l *Launcher) environment(launch agent.Launch) map[string]string {
-	names := slices.Concat(l.Settings.PassEnv, caFileVariables(), []string{
+// passedVariables is an allow-list, since the CLIs hand all that they get to the agent's commands.
+func passedVariables(settings *config.Settings, confined bool) []string {
+	names := slices.Concat(settings.PassEnv, caFileVariables(), []string{
 		"LANG", "LANGUAGE", "LC_*", "TZ", "USER", "LOGNAME",
 		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
 	})
-	if !l.host.Confined() {
+	if !confined {
 		names = append(names, "SHELL", "XDG_*", "DBUS_SESSION_BUS_ADDRESS") // the last two lead to the keyring
 	}
-	env := l.host.Pick(names...)
+	return names
+}
+
+// Relevant returns the part of the settings' environment that bears on how those CLIs are started.
+func Relevant(settings *config.Settings, adapters map[string]agent.Adapter) map[string]string {
+	host := agent.Host{Env: settings.Env, UserHome: settings.Home()}
+	names := slices.Concat(passedVariables(settings, false), config.VendorKeys(), []string{"SHIM_*", "HOME", "USERPROFILE", "PATH"})
+	for _, adapter := range adapters {
+		names = slices.Concat(names, adapter.Describe().Reads, slices.Collect(maps.Keys(adapter.Account(host).Env)))
+	}
+	return host.Pick(names...)
+}
+
+func (l *Launcher) environment(launch agent.Launch) map[string]string {
+	env := l.host.Pick(passedVariables(l.Settings, l.host.Confined())...)
 	// SHIM_PASS_ENV may hold a prefix, which must not bring our secrets or another vendor's key.
 	maps.DeleteFunc(env, func(name, _ string) bool {
 		return strings.HasPrefix(name, "SHIM_") || slices.Contains(config.VendorKeys(), name)

@@ -45,6 +45,7 @@ type Process struct {
 	abandon         func()
 	// own is the CLI's own processes, as opposed to its commands'.
 	own map[identity]bool
+	pid int
 
 	mu         sync.Mutex
 	stderrTail string

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -75,9 +76,12 @@ func send(pid int, signal os.Signal) {
 func (p *Process) Settle() {
 	p.own = map[identity]bool{}
 	for _, e := range readTable().below(p.keeper.Process.Pid) {
-		p.own[e.identity] = true
+		p.own[e.identity], p.pid = true, cmp.Or(p.pid, e.pid)
 	}
 }
+
+// PID is the CLI's process ID, once it has settled.
+func (p *Process) PID() int { return p.pid }
 
 // KillStrays kills all that has started since Settle, and leaves the CLI running. It spares the
 // named helpers: programs from the CLI's own folder that the CLI starts when it first needs them.

@@ -13,6 +13,8 @@ import (
 type Policy struct {
 	// Root is the default folder, which any other must lie under. Empty allows none.
 	Root string
+	// Open allows folders outside Root, and PrivateByDefault keeps Root from being the default.
+	Open, PrivateByDefault bool
 	// Off are paths that a folder must neither hold nor lie in.
 	Off []string
 }
@@ -21,7 +23,7 @@ type Policy struct {
 // The request may be empty, or relative to the root. A context keeps the folder that it began in.
 func (p Policy) Choose(requested string, place job.Place) (string, error) {
 	begun := place.Folder != ""
-	if requested == "" && (begun && place.Directory == "" || !begun && p.Root == "") {
+	if requested == "" && (begun && place.Directory == "" || !begun && (p.Root == "" || p.PrivateByDefault)) {
 		return "", nil
 	}
 	dir, err := p.resolve(cmp.Or(requested, place.Directory, p.Root))
@@ -43,7 +45,7 @@ func (p Policy) resolve(requested string) (string, error) {
 	}
 	dir = config.RealPath(filepath.Clean(dir))
 	// This comes first, so that the answer does not tell what exists elsewhere.
-	if !config.Contains(root, dir) {
+	if !p.Open && !config.Contains(root, dir) {
 		return "", job.Errorf(job.WorkspaceError, "%q is outside %s (SHIM_WORKDIR): choose a folder inside it", requested, root)
 	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {

@@ -23,7 +23,7 @@ type options struct {
 func main() {
 	suites := map[string]func(testenv.T, options){"turns": benchTurns}
 	names := flag.String("suites", strings.Join(slices.Sorted(maps.Keys(suites)), ","), "what to time")
-	agents := flag.String("agents", strings.Join(config.Agents(), ","), "the agents to time")
+	agents := flag.String("agents", strings.Join(config.BuiltInAgents(), ","), "the agents to time")
 	rounds := flag.Int("conversations", 7, "conversations for each contender")
 	followUps := flag.Int("follow-ups", 10, "follow-ups in each conversation")
 	flag.Parse()

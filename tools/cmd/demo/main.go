@@ -14,7 +14,7 @@ func main() {
 		fmt.Println("The CLIs are real. The model is scripted: it only follows the [[directives]] in a prompt,")
 		fmt.Println("so this needs no key, and uses none of your logins or settings.")
 		client := rig.New(t).Serve().Client()
-		for _, agent := range config.Agents() {
+		for _, agent := range config.BuiltInAgents() {
 			talk := client.Talk(agent, rig.Args{"context_id": "demo", "permission": "full"})
 			fmt.Printf("\n%s, through send_message with context_id \"demo\"\n", agent)
 			for _, text := range []string{"[[note the build is broken]] [[say Noted.]]", "What did I tell you? [[recall]]"} {

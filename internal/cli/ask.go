@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/agentshim/agentshim/internal/client"
+	"github.com/agentshim/agentshim/pkg/config"
+)
+
+type askOptions struct {
+	watchOptions
+	context, model, effort, permission, directory, requestID string
+	createNew, background                                    bool
+	timeout                                                  time.Duration
+}
+
+func askCommand(open Open) *cobra.Command {
+	var o askOptions
+	cmd := &cobra.Command{
+		Use: "ask AGENT[,AGENT...] [PROMPT|-]", Short: "Ask one agent, or several at once", Args: cobra.MinimumNArgs(1),
+		Long: "Ask one agent, or several at once. Without a prompt, or with -, it is read from stdin. Ctrl-C stops the job.\n" +
+			"The exit code is 0 for an answer, 1 for a failed turn, 124 for a timeout, 130 for a stopped one, and 2 for any other error.",
+		Example:           "  agentshim ask codex \"Why does the build fail?\"\n  git diff | agentshim ask claude,gemini -\n  agentshim ask claude --context fix \"Now add a test.\"",
+		ValidArgsFunction: choices(config.BuiltInAgents()...),
+	}
+	cmd.RunE = open.run(func(ctx context.Context, s *Session, args []string) error {
+		prompt, err := readPrompt(cmd.InOrStdin(), args[1:], s.Settings)
+		if err != nil {
+			return err
+		}
+		return o.ask(ctx, s, strings.Split(args[0], ","), prompt)
+	})
+	flags := cmd.Flags()
+	flags.StringVarP(&o.context, "context", "c", "", "the conversation to go on with, or a name for a new one")
+	flags.BoolVar(&o.createNew, "new", false, "first delete that conversation")
+	flags.BoolVarP(&o.background, "background", "b", false, "print the job's id, and do not wait")
+	flags.StringVarP(&o.model, "model", "m", "", "the model")
+	flags.StringVar(&o.effort, "effort", "", "minimal, low, medium, high or xhigh")
+	flags.StringVarP(&o.permission, "permission", "p", "", "read, edit or full (default read; edit with --context)")
+	flags.StringVarP(&o.directory, "dir", "C", "", "the folder to work in")
+	flags.DurationVar(&o.timeout, "timeout", 0, "stop the turn after this long, such as 10m")
+	flags.StringVar(&o.requestID, "request-id", "", "makes a rerun join the first run's job")
+	o.addFlags(cmd)
+	completeFlag(cmd, "permission", "read", "edit", "full")
+	completeFlag(cmd, "effort", "minimal", "low", "medium", "high", "xhigh")
+	return cmd
+}
+
+func readPrompt(stdin io.Reader, words []string, settings *config.Settings) (string, error) {
+	if len(words) > 0 && !slices.Equal(words, []string{"-"}) {
+		return strings.Join(words, " "), nil
+	}
+	if file, ok := stdin.(*os.File); ok && len(words) == 0 && term.IsTerminal(int(file.Fd())) {
+		return "", errors.New("the prompt is missing: give it after the agent, or on stdin")
+	}
+	raw, err := io.ReadAll(io.LimitReader(stdin, int64(settings.MaxBodyBytes)+1))
+	if len(raw) > int(settings.MaxBodyBytes) {
+		return "", fmt.Errorf("the prompt has more than %d bytes (SHIM_MAX_BODY_BYTES): put it in a file for the agent to read", settings.MaxBodyBytes)
+	}
+	prompt, decodeErr := config.DecodeText(raw)
+	if !utf8.ValidString(prompt) {
+		decodeErr = errors.New("the prompt is not UTF-8: convert it, for example with iconv")
+	}
+	return prompt, errors.Join(err, decodeErr)
+}
+
+func (o *askOptions) ask(ctx context.Context, s *Session, agents []string, prompt string) error {
+	if o.createNew && o.context == "" {
+		return errors.New("--new needs --context")
+	}
+	// From before the first job exists, so that Ctrl-C leaves none behind.
+	interrupted, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer release()
+	var ids []string
+	for _, agent := range agents {
+		id, err := o.start(ctx, s, agent, prompt, len(agents) > 1)
+		if err != nil {
+			killAll(ctx, s, ids)
+			return err
+		}
+		ids = append(ids, id)
+	}
+	if o.background {
+		return o.printHandles(s, agents, ids)
+	}
+	defer context.AfterFunc(interrupted, func() {
+		release() // a second Ctrl-C ends this process at once
+		s.Err.line(s.Err.dim, "stopping")
+		killAll(ctx, s, ids)
+	})()
+	return o.watch(ctx, s, ids)
+}
+
+func (o *askOptions) start(ctx context.Context, s *Session, agent, prompt string, several bool) (jobID string, err error) {
+	args := withoutEmpty(client.Args{
+		"model": o.model, "reasoning_effort": o.effort, "permission": o.permission, "working_directory": o.directory, "timeout_s": o.timeout.Seconds(),
+		"context_id": o.context, "create_new": o.createNew, "request_id": o.requestID,
+	})
+	if several && o.requestID != "" {
+		args["request_id"] = o.requestID + "/" + agent
+	}
+	tool, promptName := "ask", "prompt"
+	if o.context != "" {
+		tool, promptName = "send_message", "text"
+	}
+	args["agent"], args[promptName], args["wait_s"] = agent, prompt, 0
+	var started struct{ JobID, RawError string }
+	if err = s.Client.Call(ctx, tool, args, &started); err == nil && started.JobID == "" {
+		err = errors.New(started.RawError)
+	}
+	return started.JobID, err
+}
+
+func (o *askOptions) printHandles(s *Session, agents, ids []string) error {
+	for i, id := range ids {
+		if !o.asJSON {
+			fmt.Fprintln(s.Out, id)
+		} else if err := s.Out.json(map[string]string{"provider": agents[i], "jobId": id, "status": "spawned"}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func killAll(ctx context.Context, s *Session, ids []string) {
+	var kills sync.WaitGroup
+	defer kills.Wait()
+	for _, id := range ids {
+		kills.Go(func() {
+			if err := s.Client.Call(ctx, "kill_job", client.Args{"job_id": id, "signal": "SIGINT"}, new(any)); err != nil {
+				s.Err.line(s.Err.bad, "job %s may still run: %v", id, err)
+			}
+		})
+	}
+}

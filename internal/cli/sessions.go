@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agentshim/agentshim/internal/client"
+	"github.com/agentshim/agentshim/pkg/config"
+)
+
+func sessionsCommand(open Open) *cobra.Command {
+	cmd := listSessionsCommand(open, "sessions")
+	cmd.Short = "List and reset conversations"
+	reset := &cobra.Command{Use: "reset CONTEXT", Short: "Stop a conversation's jobs, and delete it with its private workspace", Args: cobra.ExactArgs(1)}
+	agent := agentFlag(reset)
+	reset.RunE = open.run(func(ctx context.Context, s *Session, args []string) error {
+		var result struct{ Removed bool }
+		if err := s.Client.Call(ctx, "reset_session", client.Args{"context_id": args[0], "agent": *agent}, &result); err != nil {
+			return err
+		}
+		if !result.Removed {
+			return fmt.Errorf("there is no conversation %q: see `agentshim sessions`", args[0])
+		}
+		fmt.Fprintf(s.Out, "%q was reset\n", args[0])
+		return nil
+	})
+	cmd.AddCommand(listSessionsCommand(open, "list"), reset)
+	return cmd
+}
+
+func agentFlag(cmd *cobra.Command) *string {
+	agent := cmd.Flags().String("agent", "", "only this agent's")
+	completeFlag(cmd, "agent", config.BuiltInAgents()...)
+	return agent
+}
+
+func listSessionsCommand(open Open, name string) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: "List conversations, newest first", Args: cobra.NoArgs}
+	agent, limit, asJSON := agentFlag(cmd), cmd.Flags().IntP("limit", "n", 50, "how many, up to 1000"), cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = open.run(func(ctx context.Context, s *Session, _ []string) error {
+		var page struct{ Sessions json.RawMessage }
+		if err := s.Client.Call(ctx, "list_sessions", client.Args{"agent": *agent, "limit": *limit}, &page); err != nil {
+			return err
+		}
+		if *asJSON {
+			return s.Out.json(page.Sessions)
+		}
+		var sessions []struct {
+			ContextID, Agent, UpdatedAt string
+			Turns                       int
+		}
+		if err := json.Unmarshal(page.Sessions, &sessions); err != nil || len(sessions) == 0 {
+			s.Err.line(s.Err.dim, "No conversations. `agentshim ask AGENT --context NAME PROMPT` begins one.")
+			return err
+		}
+		rows := [][]string{{"CONTEXT", "AGENT", "TURNS", "LAST USED"}}
+		for _, c := range sessions {
+			rows = append(rows, []string{c.ContextID, c.Agent, strconv.Itoa(c.Turns), localTime(c.UpdatedAt)})
+		}
+		return s.Out.table(rows)
+	})
+	return cmd
+}

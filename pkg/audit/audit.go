@@ -1,0 +1,129 @@
+// Package audit writes a line of JSON for each turn that is asked for, and one for its outcome.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+const previewChars = 200
+
+// Log is safe for concurrent use.
+type Log struct {
+	Profiles *config.Profiles
+	Stdout   io.Writer
+
+	mu sync.Mutex
+	// file is the one last written to.
+	file *os.File
+}
+
+type line struct {
+	Time      string `json:"ts"`
+	Type      string `json:"type"`
+	RequestID string `json:"request_id"`
+	JobID     string `json:"job_id,omitempty"`
+	Caller    string `json:"caller"`
+	Provider  string `json:"provider"`
+	Tool      string `json:"tool"`
+	Model     string `json:"model"`
+	TimeoutMS int64  `json:"timeout_ms"`
+
+	PromptChars     int    `json:"prompt_chars,omitempty"`
+	Directory       string `json:"cwd,omitempty"`
+	DurationMS      *int64 `json:"duration_ms,omitempty"`
+	ErrorCode       string `json:"error_code,omitempty"`
+	ErrorMessage    string `json:"error_message,omitempty"`
+	PromptPreview   string `json:"prompt_preview,omitempty"`
+	PromptText      string `json:"prompt_text,omitempty"`
+	ResponsePreview string `json:"response_preview,omitempty"`
+	ResponseText    string `json:"response_text,omitempty"`
+}
+
+// Record writes the line for a job that has just been accepted, refused or ended.
+func (l *Log) Record(ctx context.Context, b *broker.Broker, j *job.Job) {
+	settings, _ := l.Profiles.Get(j.Request.Client.Profile)
+	entry := line{
+		Time: job.Timestamp(time.Now()), Type: "request", RequestID: j.RequestID(), JobID: j.ID, Caller: job.CallerName(j.Context.Caller),
+		Provider: j.Context.Agent, Tool: j.Request.Tool, Model: settings.ModelOf(j), TimeoutMS: j.Request.Timeout.Milliseconds(),
+		Directory: cmp.Or(j.Result.Directory, j.Request.Directory, j.Request.Client.Folder),
+	}
+	text, preview, whole := j.Request.Prompt, &entry.PromptPreview, &entry.PromptText
+	if j.State.Final() {
+		text, preview, whole = j.Result.Output, &entry.ResponsePreview, &entry.ResponseText
+		entry.Type, entry.DurationMS = "response", new(j.EndedAt.Sub(j.AcceptedAt).Milliseconds())
+	} else {
+		entry.PromptChars = j.Request.PromptChars
+	}
+	if failure := j.Result.Error; failure != nil {
+		entry.ErrorCode, entry.ErrorMessage = string(failure.Code), failure.Error()
+		if j.State != job.Completed {
+			entry.Type = "error"
+		}
+	}
+	var readErr error
+	switch settings.LogText {
+	case "full":
+		*whole, readErr = b.ReadText(ctx, text)
+	case "preview":
+		*preview, readErr = b.ReadText(ctx, text)
+		*preview = job.CutChars(*preview, previewChars)
+	}
+	if err := errors.Join(readErr, l.write(settings, entry)); err != nil {
+		slog.WarnContext(ctx, "the audit log is incomplete", "job_id", j.ID, "error", err)
+	}
+}
+
+func (l *Log) write(settings *config.Settings, entry line) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	dir := settings.AuditDir()
+	if dir == config.LogToStdout {
+		return json.NewEncoder(l.Stdout).Encode(entry)
+	}
+	if path := filepath.Join(dir, fileName(time.Now())); l.file == nil || l.file.Name() != path {
+		if err := l.open(path, int(settings.LogDays)); err != nil {
+			return err
+		}
+	}
+	return json.NewEncoder(l.file).Encode(entry)
+}
+
+func fileName(day time.Time) string { return "mcp-" + day.UTC().Format(time.DateOnly) + ".jsonl" }
+
+// open also deletes the folder's old logs.
+func (l *Log) open(path string, keepDays int) (err error) {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	logs, _ := fs.Glob(os.DirFS(dir), "mcp-????-??-??.jsonl")
+	for _, name := range logs {
+		if name < fileName(time.Now().AddDate(0, 0, -keepDays)) {
+			_ = os.Remove(filepath.Join(dir, name)) // it is tried again tomorrow
+		}
+	}
+	_ = l.file.Close()
+	l.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	return err
+}
+
+// Close closes the file that is open.
+func (l *Log) Close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_ = l.file.Close() // each line was written at once
+}

@@ -1,0 +1,90 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+)
+
+// The paths under /api are for our own clients: the command line and the console.
+
+// serveTool calls a tool, with its arguments as the body and MCP's result as the answer.
+func (g *Gateway) serveTool(w http.ResponseWriter, r *http.Request) {
+	conn, name := connectionFrom(r.Context()), r.PathValue("name")
+	t := g.toolsetFor(conn).byName[name]
+	if t == nil {
+		writeError(w, http.StatusNotFound, "you have no such tool")
+		return
+	}
+	arguments, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(g.settings.MaxBodyBytes)))
+	if err != nil {
+		writeError(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request has more than %d bytes (SHIM_MAX_BODY_BYTES)", g.settings.MaxBodyBytes))
+		return
+	}
+	ctx, span := startRequestSpan(r, name)
+	defer span.End()
+	writeJSON(w, http.StatusOK, (&call{connection: conn, tool: t, arguments: arguments}).run(ctx))
+}
+
+func startRequestSpan(r *http.Request, name string) (context.Context, trace.Span) {
+	headers := map[string]string{"traceparent": r.Header.Get("Traceparent"), "tracestate": r.Header.Get("Tracestate")}
+	return telemetry.Start(telemetry.Extract(r.Context(), headers), name, trace.SpanKindServer)
+}
+
+// update is one line of a job's stream. The last has the result.
+type update struct {
+	Job    status      `json:"job"`
+	Events []job.Event `json:"events,omitempty"`
+	// Next is the "from" with which a broken stream goes on.
+	Next   int         `json:"next"`
+	Result *turnResult `json:"result,omitempty"`
+}
+
+// serveEvents streams a job as lines of JSON, from the event whose number is "from", or with no
+// events if that is -1. It sends a line at least every ten seconds or so.
+func (g *Gateway) serveEvents(w http.ResponseWriter, r *http.Request) {
+	const pace = 40 * time.Millisecond
+	conn := connectionFrom(r.Context())
+	j, err := g.findJob(r.Context(), conn, r.PathValue("id"))
+	if err != nil {
+		writeFailure(w, err)
+		return
+	}
+	next, _ := strconv.Atoi(r.URL.Query().Get("from")) // none is the start
+	next = max(next, broker.NoEvents)
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no")
+	send := func(line update) error {
+		return errors.Join(json.NewEncoder(w).Encode(line), http.NewResponseController(w).Flush())
+	}
+	waiting, cancel := g.waiting(r.Context(), conn, nil)
+	defer cancel()
+	j, err = g.broker.Follow(waiting, j.ID, next, pace, func(j *job.Job, progress job.Progress) error {
+		next = progress.Next
+		return send(update{Job: conn.statusOf(j, progress), Events: progress.Events, Next: next})
+	})
+	if err == nil {
+		g.deliver(r.Context(), conn, j)
+		_ = send(update{Job: conn.statusOf(j, job.Progress{}), Next: next, Result: new(g.describeTurn(r.Context(), conn, j, nil))})
+	}
+}
+
+func writeFailure(w http.ResponseWriter, err error) {
+	code := http.StatusServiceUnavailable
+	if errors.Is(err, broker.ErrNotFound) {
+		code = http.StatusNotFound
+	}
+	writeError(w, code, err.Error())
+}

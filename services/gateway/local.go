@@ -1,0 +1,37 @@
+package gateway
+
+import (
+	"net/http"
+
+	"github.com/agentshim/agentshim/internal/engine"
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// LocalHandler serves the local engine's socket, whose clients have been shown to be the owner.
+// Each request brings its client's folder and environment.
+func (g *Gateway) LocalHandler(profiles *config.Profiles) http.Handler {
+	routes := g.callerRoutes()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, err := localConnection(profiles, r.Header)
+		if err != nil {
+			writeError(w, http.StatusBadRequest, err.Error())
+			return
+		}
+		g.connect(w, r, conn, routes)
+	})
+}
+
+func localConnection(profiles *config.Profiles, header http.Header) (*connection, error) {
+	origin, err := engine.ReadOrigin(header)
+	if err != nil {
+		return nil, err
+	}
+	conn := &connection{client: job.Client{Folder: origin.Folder}}
+	if conn.client.Profile, conn.settings, err = profiles.Add(origin.Environment); err != nil {
+		return nil, err
+	}
+	conn.caller = Owner(conn.settings)
+	conn.caller.Ceiling, conn.client.Depth, err = job.DecodeTurn(origin.Turn)
+	return conn, err
+}

@@ -1,0 +1,90 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// status is how the job tools describe a job.
+type status struct {
+	Provider     string `json:"provider"`
+	JobID        string `json:"jobId"`
+	RequestID    string `json:"requestId"`
+	Status       string `json:"status"`
+	Model        string `json:"model"`
+	SpawnedAt    string `json:"spawnedAt"`
+	PID          int    `json:"pid,omitempty"`
+	CompletedAt  string `json:"completedAt,omitempty"`
+	Error        string `json:"error,omitempty"`
+	KilledByUser bool   `json:"killedByUser,omitempty"`
+
+	Caller        string       `json:"caller,omitempty"`
+	ContextID     string       `json:"contextId,omitempty"`
+	PromptPreview string       `json:"promptPreview,omitempty"`
+	Directory     string       `json:"cwd,omitempty"`
+	Usage         job.Usage    `json:"usage,omitzero"`
+	Denied        []job.Denial `json:"denied,omitempty"`
+	Activity      string       `json:"activity,omitempty"`
+}
+
+const killedByUser = "killed by user with "
+
+func (conn *connection) statusOf(j *job.Job, progress job.Progress) status {
+	s := status{
+		Provider: j.Context.Agent, JobID: j.ID, RequestID: j.RequestID(), Status: string(j.State), Model: conn.settings.ModelOf(j),
+		SpawnedAt: job.Timestamp(j.AcceptedAt), CompletedAt: job.Timestamp(j.EndedAt), PID: cmp.Or(j.Result.PID, progress.PID),
+		PromptPreview: j.Request.Preview, Directory: cmp.Or(j.Result.Directory, progress.Directory, j.Request.Directory),
+		Usage: j.Result.Usage, Denied: j.Result.Denied, Activity: activityOf(j, progress),
+	}
+	if !j.State.Final() && j.State != job.Running {
+		s.Status = "spawned"
+	}
+	if !j.Request.OneShot {
+		s.ContextID = j.Context.ID
+	}
+	if j.Context.Caller != conn.caller.ID {
+		s.Caller = job.CallerName(j.Context.Caller)
+	}
+	if failure := j.Result.Error; failure != nil {
+		s.Error, s.KilledByUser = failure.Error(), failure.Code == job.Killed
+		if s.KilledByUser && strings.HasPrefix(failure.Detail, killedByUser) {
+			s.Error = failure.Detail
+		}
+	}
+	return s
+}
+
+func activityOf(j *job.Job, progress job.Progress) string {
+	switch j.State {
+	case job.Queued:
+		return "waiting for the conversation's earlier turns"
+	case job.Parked:
+		return "waiting for your other jobs"
+	case job.Dispatched:
+		return "waiting for a worker"
+	case job.Claimed, job.Running:
+		return cmp.Or(progress.Activity, "starting")
+	}
+	return ""
+}
+
+// statuses asks the workers, all at once, what the running jobs are doing.
+func (g *Gateway) statuses(ctx context.Context, conn *connection, jobs ...*job.Job) []status {
+	all := make([]status, len(jobs))
+	var asking sync.WaitGroup
+	for i, j := range jobs {
+		if all[i] = conn.statusOf(j, job.Progress{}); j.State.Leased() {
+			asking.Go(func() {
+				progress, _ := g.broker.Progress(ctx, j, broker.NoEvents) // the rest is true without it
+				all[i] = conn.statusOf(j, progress)
+			})
+		}
+	}
+	asking.Wait()
+	return all
+}
