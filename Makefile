@@ -44,7 +44,7 @@ fuzz: ## Fuzz each parser for 20 s
 		done; \
 	done
 
-bench: helpers ## Time turns beside the bare CLIs, in one run
+bench: helpers $(CACHE)/peers/installed ## Time turns beside the bare CLIs, in one run
 	go run ./tools/cmd/bench $(BENCH)
 
 helpers: build deps
@@ -57,6 +57,10 @@ deps: $(CLIS)/installed tools/node/node_modules/.package-lock.json
 $(CLIS)/installed: clis/package.json
 	mkdir -p $(CLIS) && cp $< $(CLIS)/
 	cd $(CLIS) && $(NPM_INSTALL) $(OTHER_VERSIONS) && node node_modules/@anthropic-ai/claude-code/install.cjs
+	touch $@
+
+$(CACHE)/peers/installed: tools/cmd/bench/peers/package.json
+	mkdir -p $(@D) && cp $< $(@D)/ && cd $(@D) && $(NPM_INSTALL) && chmod +x node_modules/@sandbox-agent/cli-*/bin/*
 	touch $@
 
 tools/node/node_modules/.package-lock.json: tools/node/package-lock.json

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -77,7 +78,9 @@ func (g *Gateway) serveEvents(w http.ResponseWriter, r *http.Request) {
 	})
 	if err == nil {
 		g.deliver(r.Context(), conn, j)
-		_ = send(update{Job: conn.statusOf(j, job.Progress{}), Next: next, Result: new(g.describeTurn(r.Context(), conn, j, nil))})
+		result := g.describeTurn(r.Context(), conn, j, nil)
+		result.Hint = strings.TrimSpace(strings.Replace(result.Hint, cutHint(j.ID, result.NextOffset), "", 1)) // our clients read on by themselves
+		_ = send(update{Job: conn.statusOf(j, job.Progress{}), Next: next, Result: &result})
 	}
 }
 

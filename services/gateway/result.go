@@ -62,7 +62,7 @@ func (g *Gateway) describeTurn(ctx context.Context, conn *connection, j *job.Job
 		result.RawError = new(job.Errorf(job.StoreError, "the turn ran, but its answer cannot be read now: %v", err).Error())
 	}
 	if result.Output, result.NextOffset = conn.page(output, 0, maxChars); result.NextOffset > 0 {
-		hints = append(hints, fmt.Sprintf("The answer was cut: for the rest, call read_job with job_id %q and offset %d.", j.ID, result.NextOffset))
+		hints = append(hints, cutHint(j.ID, result.NextOffset))
 	}
 	if len(j.Result.Denied) > 0 {
 		hints = append(hints, fmt.Sprintf("The permission %s refused %d tool calls; if they are needed, ask again with a higher permission.",
@@ -70,6 +70,10 @@ func (g *Gateway) describeTurn(ctx context.Context, conn *connection, j *job.Job
 	}
 	result.Hint = strings.Join(slices.DeleteFunc(slices.Concat(j.Result.Notes, hints), func(hint string) bool { return hint == "" }), " ")
 	return result
+}
+
+func cutHint(jobID string, offset int) string {
+	return fmt.Sprintf("The answer was cut: for the rest, call read_job with job_id %q and offset %d.", jobID, offset)
 }
 
 // page returns as much of text, from a character offset on, as fits one reply. The next offset

@@ -18,17 +18,9 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// outsideDir is not under /tmp, which Codex's sandbox lets commands write.
-func outsideDir(t *testing.T) string {
-	dir, err := os.MkdirTemp(testenv.Root(".cache"), "outside")
-	testenv.Must(t, err)
-	t.Cleanup(func() { testenv.Must(t, os.RemoveAll(dir)) })
-	return dir
-}
-
 func TestEachPermissionHolds(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
-		dir, outside := withWorkdir(r), outsideDir(t)
+		dir, outside := withWorkdir(r), testenv.Dir(t)
 		testenv.Write(t, filepath.Join(dir, "given.txt"), "given-content")
 		confined := r.Env["SHIM_ISOLATION"] == "context"
 		runsCommands := confined || agent != "gemini"
@@ -192,7 +184,7 @@ func TestTheUsersOwnLoginAndModelAreUsedButNotTheirPermissions(t *testing.T) {
 // A bwrap that fails as it does in a container stands for a machine without user namespaces.
 func TestABrokenSandboxIsFoundAtStartUpAndNeverPassesForSuccess(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
-		programs, dir := outsideDir(t), withWorkdir(r)
+		programs, dir := testenv.Dir(t), withWorkdir(r)
 		script := "#!/bin/sh\ncase \"$1\" in --help|--version) exec " + testenv.Program(t, "bwrap") + " \"$1\";; esac\n" +
 			"echo 'bwrap: No permissions to create a new namespace' >&2\nexit 1\n"
 		testenv.Must(t, os.WriteFile(filepath.Join(programs, "bwrap"), []byte(script), 0o755))
@@ -238,7 +230,7 @@ func TestTheCLIsOwnSandboxLastsFromTurnToTurnAndLeavesNoLitter(t *testing.T) {
 func TestSecretsStayHiddenFromCodexWithOnlyItsBundledSandbox(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t).Only("codex")
-	dir, programs := withWorkdir(r), outsideDir(t)
+	dir, programs := withWorkdir(r), testenv.Dir(t)
 	for _, name := range []string{"bash", "cat", "true", "node"} {
 		path, err := exec.LookPath(name)
 		testenv.Must(t, errors.Join(err, os.Symlink(path, filepath.Join(programs, name))))

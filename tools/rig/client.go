@@ -105,6 +105,7 @@ type Turn struct {
 	Turn, NextOffset                                                           int
 	DurationS                                                                  float64
 	Usage                                                                      job.Usage
+	Joined                                                                     bool
 	Denied                                                                     []job.Denial
 }
 

@@ -62,7 +62,8 @@ func findBubblewrap(launch agent.Launch) string {
 // profiles returns the settings for the CLI's two sandboxes.
 func profiles(launch agent.Launch) object {
 	// The home holds these very settings, and may lie inside a writable folder.
-	paths := object{launch.Home: "read"}
+	// The CLI would also let every command write to /tmp, where other projects may lie.
+	paths := object{launch.Home: "read", ":slash_tmp": "read"}
 	for _, secret := range launch.Secrets {
 		if !launch.Unrestricted() && !launch.Sandbox.Nests && agent.Exists(secret) {
 			paths[secret] = "deny"

@@ -26,6 +26,10 @@ func (p Policy) Choose(requested string, place job.Place) (string, error) {
 	if requested == "" && (begun && place.Directory == "" || !begun && (p.Root == "" || p.PrivateByDefault)) {
 		return "", nil
 	}
+	if requested == "" && p.Open && !p.PrivateByDefault && !config.Contains(p.Root, place.Directory) && !config.Contains(place.Directory, p.Root) && begun {
+		// Two projects may well choose the same name, and must not edit each other's files by that.
+		return "", job.Errorf(job.WorkspaceError, "this context works in %s: give that as working_directory, or choose another context_id", place.Directory)
+	}
 	dir, err := p.resolve(cmp.Or(requested, place.Directory, p.Root))
 	if err == nil && begun && dir != place.Directory {
 		err = job.Errorf(job.WorkspaceError, "this context works in %s for its whole life: leave working_directory out, or begin a new context",

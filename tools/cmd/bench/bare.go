@@ -70,10 +70,14 @@ func (b bare) start(dir string, args ...string) *running {
 	}
 	cmd := exec.Command(b.program, args...)
 	cmd.Dir, cmd.Env = dir, b.env.List()
+	return launch(b.t, cmd)
+}
+
+func launch(t testenv.T, cmd *exec.Cmd) *running {
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
-	testenv.Must(b.t, errors.Join(inErr, outErr, cmd.Start()))
-	p := &running{t: b.t, cmd: cmd, stdin: stdin, lines: bufio.NewScanner(stdout)}
+	testenv.Must(t, errors.Join(inErr, outErr, cmd.Start()))
+	p := &running{t: t, cmd: cmd, stdin: stdin, lines: bufio.NewScanner(stdout)}
 	p.lines.Buffer(nil, 64<<20)
 	return p
 }

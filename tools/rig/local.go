@@ -1,0 +1,70 @@
+package rig
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+)
+
+// Local makes the rig end, at its own end, the engine that its commands start.
+func (r *Rig) Local() *Rig {
+	r.T.Cleanup(func() {
+		if stopped := r.Run(nil, "engine", "stop", "--now"); stopped.Code != 0 {
+			r.T.Fatalf("the engine did not stop: %s", stopped.Err)
+		}
+		if log, _ := os.ReadFile(filepath.Join(r.DataDir(), "state", "engine.log")); r.T.Failed() {
+			r.T.Logf("the engine said:\n%s", log[max(0, len(log)-1500):])
+		}
+	})
+	r.Env["SHIM_DRAIN_S"] = "0.1"
+	return r
+}
+
+// DataDir is the default data folder.
+func (r *Rig) DataDir() string {
+	return cmp.Or(r.Env["SHIM_DATA_DIR"], filepath.Join(r.Home, ".local/share/agentshim"))
+}
+
+// Stdio connects to `agentshim stdio`, started in a folder.
+func (r *Rig) Stdio(dir string, env Env, args ...string) *Client {
+	cmd := r.Command(env, append([]string{"stdio"}, args...)...)
+	cmd.Dir = dir
+	return Connect(r.T, &mcp.CommandTransport{Command: cmd}, nil)
+}
+
+// Ran is how a command ended.
+type Ran struct {
+	Out, Err string
+	Code     int
+}
+
+// Run runs agentshim to its end.
+func (r *Rig) Run(env Env, args ...string) Ran { return Run(r.T, r.Command(env, args...)) }
+
+// Run runs a command to its end.
+func Run(t testenv.T, cmd *exec.Cmd) Ran {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 5*time.Second
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		t.Fatalf("%v", err)
+	}
+	return Ran{Out: stdout.String(), Err: stderr.String(), Code: cmd.ProcessState.ExitCode()}
+}
+
+// Want checks the exit code, and that the output holds each of the parts. It returns stdout.
+func (ran Ran) Want(t testenv.T, code int, parts ...string) string {
+	t.Helper()
+	if ran.Code != code {
+		t.Fatalf("the exit code is %d, want %d:\n%.3000s\n%.3000s", ran.Code, code, ran.Out, ran.Err)
+	}
+	Contains(t, ran.Out+ran.Err, parts...)
+	return ran.Out
+}
