@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [deploy]
 linters:
   default: standard
   enable: [copyloopvar, errorlint, gocritic, gocyclo, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]

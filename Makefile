@@ -2,16 +2,34 @@
 CACHE := $(CURDIR)/.cache
 CLIS ?= $(CACHE)/clis
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+JAEGER := github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0
+PREFIX ?= $(HOME)/.local
 NPM_INSTALL := npm install --ignore-scripts --no-audit --no-fund --loglevel=error
 
 export CGO_ENABLED := 0
 export AGENTSHIM_TEST_CLIS := $(CLIS)
 
-.PHONY: build run demo test lint test-clis fuzz bench deps helpers clean
+.PHONY: build install release vuln test-deploy run demo test lint test-clis fuzz bench deps helpers clean
 
 build: ## Build bin/agentshim
 	go build -o bin/agentshim ./cmd/agentshim
 	@ln -sf agentshim bin/codex-mcp && ln -sf agentshim bin/gemini-mcp
+
+install: build ## Put agentshim, codex-mcp and gemini-mcp in $(PREFIX)/bin
+	mkdir -p $(PREFIX)/bin
+	install bin/agentshim $(PREFIX)/bin/
+	ln -sf agentshim $(PREFIX)/bin/codex-mcp && ln -sf agentshim $(PREFIX)/bin/gemini-mcp
+
+# From a tagged commit: make release RELEASE=--skip=publish
+RELEASE ?= --snapshot
+release: $(CACHE)/deploy/installed ## Build the archives, the chart and the npm packages in dist/
+	rm -rf $(CACHE)/chart
+	PATH="$$PATH:$(CACHE)/deploy/bin" goreleaser release --clean $(RELEASE)
+	cp $(CACHE)/chart/*.tgz dist/
+	node deploy/npm/pack.js
+
+vuln: ## Look for known vulnerabilities; needs Go's database of them
+	GOWORK=off go run golang.org/x/vuln/cmd/govulncheck@latest ./cmd/...
 
 run: build ## Start `serve` with the CLIs on PATH, and the pinned ones for those that are not
 	@command -v claude >/dev/null && command -v codex >/dev/null && command -v gemini >/dev/null || $(MAKE) -s $(CLIS)/installed
@@ -24,10 +42,11 @@ test: lint helpers ## Lint, then run the unit, adapter and end-to-end tests
 	go test -count=1 -p 1 -parallel 6 -timeout 14m work
 
 lint: deps $(CACHE)/bin/golangci-lint
-	go vet work
+	go vet -tags deploy work
 	GOWORK=off GOOS=darwin go vet ./cmd/...
+	GOWORK=off GOOS=windows go vet ./cmd/...
 	$(CACHE)/bin/golangci-lint run ./... ./tools/...
-	$(CACHE)/bin/shellcheck .ci/run tools/*.sh
+	$(CACHE)/bin/shellcheck .ci/run $(wildcard tools/*.sh tools/*/*.sh deploy/*.sh deploy/names/unix/*)
 	cd tools/node && npm run --silent lint
 
 # For example: make test-clis CLAUDE=latest CODEX=0.170.0
@@ -36,6 +55,13 @@ test-clis: helpers ## Run the adapters' suite against other versions of the CLIs
 	$(MAKE) CLIS=$(CACHE)/other-clis $(CACHE)/other-clis/installed OTHER_VERSIONS="$(addprefix @anthropic-ai/claude-code@,$(CLAUDE)) \
 		$(addprefix @openai/codex@,$(CODEX)) $(addprefix @google/gemini-cli@,$(GEMINI))"
 	AGENTSHIM_TEST_CLIS=$(CACHE)/other-clis go test -count=1 -parallel 6 -timeout 20m ./tools/adapters
+
+# The cluster's tests get a network and processes of their own. The images' need root.
+DEPLOY_TEST := go test -count=1 -tags deploy -timeout 40m
+test-deploy: helpers release $(CACHE)/bin/jaeger $(CACHE)/crds ## Test the chart, Compose, the proxies, Jaeger, the releases and the images
+	go build -o $(CACHE)/bin/ ./tools/cmd/model
+	$(DEPLOY_TEST) -exec 'unshare --map-root-user --net --mount --pid --fork --mount-proc --kill-child' ./tools/deploy
+	$(DEPLOY_TEST) ./tools/release
 
 fuzz: ## Fuzz each parser for 20 s
 	@set -e; for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
@@ -69,5 +95,25 @@ tools/node/node_modules/.package-lock.json: tools/node/package-lock.json
 $(CACHE)/bin/golangci-lint:
 	GOBIN=$(CACHE)/bin go install $(LINTER)
 
+# Its go.mod has a replace directive, which `go install` refuses.
+$(CACHE)/bin/jaeger:
+	mkdir -p $(CACHE)/jaeger && cd $(CACHE)/jaeger && export GOWORK=off && echo 'module jaeger' >go.mod && \
+		go get $(JAEGER) && go build -o $@ $(firstword $(subst @, ,$(JAEGER)))
+
+# The definitions of the other projects' resources that the chart can make.
+$(CACHE)/crds:
+	mkdir -p $@.new && cd $@.new && export GOWORK=off && echo 'module crds' >go.mod && for source in \
+		sigs.k8s.io/gateway-api@v1.3.0:config/crd/standard/*_httproutes.yaml \
+		github.com/kedacore/keda/v2@v2.17.2:config/crd/bases/*_scaledobjects.yaml \
+		github.com/prometheus-operator/prometheus-operator@v0.85.0:example/prometheus-operator-crd/*_servicemonitors.yaml \
+		github.com/prometheus-operator/prometheus-operator@v0.85.0:example/prometheus-operator-crd/*_prometheusrules.yaml; do \
+		go mod download $${source%:*} && install -m 644 "$$(go env GOMODCACHE)"/$${source%:*}/$${source#*:} . || exit; done
+	mv $@.new $@
+
+$(CACHE)/deploy/installed:
+	micromamba create --yes --quiet --prefix $(@D) --channel conda-forge \
+		kubernetes-server=1.34.3 kubernetes-client etcd kubernetes-helm=4.2.0 docker-compose redis-server traefik nginx prometheus buildah goreleaser
+	touch $@
+
 clean:
-	rm -rf bin $(CACHE) tools/node/node_modules
+	rm -rf bin dist $(CACHE) tools/node/node_modules

@@ -16,7 +16,9 @@ import (
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
+	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
 // backend is the store and the bus, remote or embedded, with the broker on them.
@@ -24,13 +26,14 @@ type backend struct {
 	store    store.Store
 	bus      *bus.Bus
 	broker   *broker.Broker
+	metrics  *telemetry.Metrics
 	profiles *config.Profiles
 	audit    *audit.Log
 }
 
 // openBackend waits for a Redis or a NATS that is not up yet, and embeds what has no URL.
 func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, err error) {
-	b := &backend{profiles: config.NewProfiles(settings)}
+	b := &backend{profiles: config.NewProfiles(settings), metrics: telemetry.NewMetrics(settings.Agents())}
 	b.audit = &audit.Log{Profiles: b.profiles, Stdout: os.Stdout}
 	defer func() {
 		if err != nil {
@@ -52,10 +55,16 @@ func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, er
 		return broker.Open(ctx, b.store, b.bus, broker.Options{
 			Lease: settings.Lease.Duration, QueueTime: settings.QueueTime.Duration, WorkerWait: settings.WorkerWait.Duration,
 			KeepJobs: settings.KeepJobs.Duration, ContextJobs: int(settings.MaxContextJobs), CallerJobs: int(settings.MaxCallerJobs),
-			CallerContexts: int(settings.MaxContexts), AcceptStoreID: settings.AcceptStoreID, Observe: b.audit.Record,
+			CallerContexts: int(settings.MaxContexts), AcceptStoreID: settings.AcceptStoreID, Observe: b.observe,
 		})
 	})
 	return b, err
+}
+
+func (b *backend) observe(ctx context.Context, from *broker.Broker, j *job.Job) {
+	if b.audit.Record(ctx, from, j); j.State.Final() {
+		b.metrics.Ended(j)
+	}
 }
 
 func openStore(ctx context.Context, settings *config.Settings) (store.Store, error) {

@@ -1,13 +1,20 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agentshim/agentshim/internal/cli"
+	"github.com/agentshim/agentshim/internal/client"
 )
 
 // httpServer answers the probes from the start, and all else once the service is open.
@@ -23,14 +30,14 @@ type openService struct {
 }
 
 // listen with no address returns a server that serves nothing.
-func listen(address string) (*httpServer, error) {
+func listen(address, setting string) (*httpServer, error) {
 	s := &httpServer{}
 	if address == "" {
 		return s, nil
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("%w: stop what uses that address, or set SHIM_LISTEN to another", err)
+		return nil, fmt.Errorf("%w: stop what uses that address, or set %s to another", err, setting)
 	}
 	s.address = listener.Addr().String()
 	// No write timeout, since a call lasts as long as its turn. The idle one outlasts a proxy's own.
@@ -79,4 +86,28 @@ func (s *httpServer) close() {
 	if s.server.Shutdown(ctx) != nil {
 		_ = s.server.Close()
 	}
+}
+
+// healthCommand is the probe for images that hold no other program.
+func healthCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "health", Short: "Exit with 0 if the service at SHIM_LISTEN is ready", Args: cobra.NoArgs, Hidden: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			address := reachable(cmp.Or(os.Getenv("SHIM_LISTEN"), ":9910"))
+			direct := &http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{}}
+			if err := (&client.Client{URL: "http://" + address, HTTP: direct}).Fetch(cmd.Context(), http.MethodGet, "/readyz", nil, new(any)); err != nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), err)
+				return cli.ExitFailed
+			}
+			return nil
+		},
+	}
+}
+
+// reachable turns an address that is listened on into one to connect to.
+func reachable(address string) string {
+	if host, port, _ := net.SplitHostPort(address); host == "" || net.ParseIP(host).IsUnspecified() {
+		return net.JoinHostPort("127.0.0.1", port)
+	}
+	return address
 }

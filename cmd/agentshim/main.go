@@ -42,7 +42,7 @@ func newRoot() *cobra.Command {
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(cli.Commands(openSession)...)
-	root.AddCommand(serveCommand(), gatewayCommand(), workerCommand(), stdioCommand(), engineCommand(), doctorCommand(), &cobra.Command{
+	root.AddCommand(serveCommand(), gatewayCommand(), workerCommand(), stdioCommand(), engineCommand(), doctorCommand(), healthCommand(), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "agentshim", version()) },
 	})

@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -83,10 +82,7 @@ func ownerToken(settings *config.Settings) (string, error) {
 
 // printWelcome gives the token as a shell expression, so that it stays out of logs.
 func printWelcome(ctx context.Context, out io.Writer, settings *config.Settings, address, token string, workers map[string]*worker.Worker) {
-	if host, port, _ := net.SplitHostPort(address); net.ParseIP(host).IsUnspecified() {
-		address = net.JoinHostPort("127.0.0.1", port)
-	}
-	url := cmp.Or(settings.PublicURL, "http://"+address) + "/mcp"
+	url := cmp.Or(settings.PublicURL, "http://"+reachable(address)) + "/mcp"
 	fmt.Fprintf(out, "\nagentshim is listening.\n\n  URL     %s\n  Token   %s\n\n", url, token)
 	for _, agent := range slices.Sorted(maps.Keys(workers)) {
 		readiness := workers[agent].Readiness(ctx)

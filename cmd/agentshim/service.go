@@ -46,7 +46,7 @@ func (s service) run(ctx context.Context) error {
 		defer cancel()
 		_ = stopTracing(flush) // the exporter logs its own failures
 	}()
-	server, err := listen(s.settings.Listen)
+	server, err := listen(s.settings.Listen, "SHIM_LISTEN")
 	if err != nil {
 		return err
 	}
@@ -56,6 +56,12 @@ func (s service) run(ctx context.Context) error {
 		return ignoreCanceled(err)
 	}
 	defer backend.close()
+	metrics, err := listen(s.settings.MetricsListen, "SHIM_METRICS_LISTEN")
+	if err != nil {
+		return err
+	}
+	defer metrics.close()
+	metrics.open(s.metricsHandler(backend), backend.broker.Check)
 	return s.serve(ctx, hurry, server, backend)
 }
 
@@ -74,10 +80,14 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 		defer server.close()
 		if s.settings.NATSURL == "" { // a client's environment can reach only the workers of this process
 			closeSocket, err := s.openSocket(ctx, front, backend, leave)
-			if err != nil {
+			switch {
+			case err == nil:
+				defer closeSocket()
+			case s.onDemand:
 				return err
+			default:
+				slog.WarnContext(ctx, "`stdio` and `ask` will need SHIM_URL to reach this server", "error", err)
 			}
-			defer closeSocket()
 		}
 		defer front.Stop()
 		server.open(front.Handler(), front.Check)
@@ -103,7 +113,7 @@ func (s service) newWorkers(backend *backend) (map[string]*worker.Worker, error)
 		if err == nil {
 			workers[agent], err = worker.New(worker.Options{
 				Adapter: worker.Adapters(s.settings)[agent], Settings: s.settings, Profiles: backend.profiles,
-				Broker: backend.broker, Bus: backend.bus, Sharing: len(s.agents), OnlyLocal: s.onDemand,
+				Broker: backend.broker, Bus: backend.bus, Metrics: backend.metrics, Sharing: len(s.agents), OnlyLocal: s.onDemand,
 			})
 		}
 		if err != nil {

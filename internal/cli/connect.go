@@ -74,7 +74,7 @@ func (c mcpClient) server(s *Session, viaStdio bool) (server, error) {
 		case s.Settings.URL != "" && name != "SHIM_URL" && name != "SHIM_TOKEN", s.Settings.URL == "" && name == "SHIM_TOKEN", isAmbient(name):
 		case file != "":
 			result.env[name+"_FILE"], _ = filepath.Abs(file) // it has been read, so the folder is known
-		case name == "SHIM_URL", ours && !strings.HasSuffix(name, "_TOKEN") && !strings.HasSuffix(name, "_URL"):
+		case name == "SHIM_URL", ours && !s.Settings.IsSecret(name):
 			result.env[name] = s.Env[name]
 		default:
 			if result.secrets = append(result.secrets, name); c.reference != "" {

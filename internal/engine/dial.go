@@ -150,9 +150,9 @@ func openLog(settings *config.Settings) (*os.File, int64, error) {
 func ownEnvironment(settings *config.Settings) []string {
 	env := []string{"SHIM_DATA_DIR=" + settings.DataDir, "SHIM_STATE_FILE=" + settings.StateFile}
 	for name, value := range settings.Env {
-		isOurs := strings.HasPrefix(name, "SHIM_") && !strings.HasSuffix(name, "_TOKEN") && !strings.HasSuffix(name, "_URL") &&
-			!slices.Contains([]string{"SHIM_DATA_DIR", "SHIM_STATE_FILE", "SHIM_LISTEN"}, name)
-		if isOurs || strings.HasPrefix(name, "OTEL_") || slices.Contains([]string{"HOME", "USERPROFILE", "TMPDIR", "TEMP", "SYSTEMROOT"}, strings.ToUpper(name)) {
+		isOurs := strings.HasPrefix(name, "SHIM_") && !settings.IsSecret(name) &&
+			!slices.Contains([]string{"SHIM_DATA_DIR", "SHIM_STATE_FILE", "SHIM_LISTEN", "SHIM_METRICS_LISTEN"}, name)
+		if isOurs || strings.HasPrefix(name, "OTEL_") || slices.Contains([]string{"HOME", "USERPROFILE", "TMPDIR", "TEMP", "SYSTEMROOT"}, name) {
 			env = append(env, name+"="+value)
 		}
 	}

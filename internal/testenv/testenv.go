@@ -228,3 +228,6 @@ func SeedRapid(t T) {
 		Must(t, flag.Set("rapid.seed", "1"))
 	}
 }
+
+// DeployProgram returns the path of a program that `make test-deploy` has fetched.
+func DeployProgram(t T, name string) string { return Need(t, Root(".cache", "deploy", "bin", name)) }

@@ -42,6 +42,9 @@ func runningCounter(caller string) string    { return "running/" + caller }
 func unfinishedCounter(caller string) string { return "unfinished/" + caller }
 func contextsCounter(caller string) string   { return "contexts/" + caller }
 
+func waitingCounter(agent string) string { return "waiting/" + agent }
+func workingCounter(agent string) string { return "working/" + agent }
+
 func jobIndexes(j *job.Job) []string {
 	if j == nil {
 		return nil

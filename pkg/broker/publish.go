@@ -27,18 +27,7 @@ func (t *txn) publish() {
 		if !r.changed() || r.new == nil {
 			continue
 		}
-		ends := r.new.State.Final() && (r.old == nil || !r.old.State.Final())
-		if r.old == nil || ends {
-			t.broker.observe(ctx, r.new)
-		}
-		switch j := r.new; {
-		case ends:
-			errs = append(errs, t.broker.bus.AnnounceEnd(j))
-		case j.State == job.Dispatched:
-			errs = append(errs, t.broker.send(ctx, j, t.context(j.Context)))
-		case j.Stop != nil && r.old.Stop == nil:
-			errs = append(errs, t.broker.notify(ctx, j.Worker, bus.Notice{Stop: j.ID}))
-		}
+		errs = append(errs, t.announce(ctx, r))
 		// Both the job that parks and the one that frees a slot look afterwards, so one sees the other.
 		if r.new.State == job.Parked || holdsSlot(r.old) && !holdsSlot(r.new) {
 			callersToPromote[r.new.Context.Caller] = true
@@ -57,6 +46,24 @@ func (t *txn) publish() {
 	if err := errors.Join(errs...); err != nil {
 		slog.WarnContext(ctx, "a message was not sent; the sweeper will make up for it", "error", err)
 	}
+}
+
+// announce tells whoever has to act on a job's change.
+func (t *txn) announce(ctx context.Context, r *record[job.Job]) error {
+	j := r.new
+	ends := j.State.Final() && (r.old == nil || !r.old.State.Final())
+	if r.old == nil || ends {
+		t.broker.observe(ctx, j)
+	}
+	switch {
+	case ends:
+		return t.broker.bus.AnnounceEnd(j)
+	case j.State == job.Dispatched:
+		return t.broker.send(ctx, j, t.context(j.Context))
+	case j.Stop != nil && r.old.Stop == nil:
+		return t.broker.notify(ctx, j.Worker, bus.Notice{Stop: j.ID})
+	}
+	return nil
 }
 
 func (b *Broker) observe(ctx context.Context, j *job.Job) {

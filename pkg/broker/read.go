@@ -45,3 +45,19 @@ func (b *Broker) Job(ctx context.Context, id string) (*job.Job, error) {
 func (b *Broker) Context(ctx context.Context, address job.Address) (*job.Context, error) {
 	return read[job.Context](ctx, b, contextKey(address))
 }
+
+// Load is the jobs that an agent's workers have to do now. It leaves out those that wait for an
+// earlier turn or for their caller's slots, which more workers would not help.
+type Load struct {
+	Waiting int64 `json:"waiting"`
+	Running int64 `json:"running"`
+}
+
+// Load reads an agent's load.
+func (b *Broker) Load(ctx context.Context, agent string) (Load, error) {
+	counts, err := b.store.Counts(ctx, waitingCounter(agent), workingCounter(agent))
+	if err != nil {
+		return Load{}, err
+	}
+	return Load{Waiting: counts[0], Running: counts[1]}, nil
+}

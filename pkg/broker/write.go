@@ -65,6 +65,11 @@ func (t *txn) countJob(deltas map[string]store.Delta, j *job.Job, by int64) {
 	}
 	if holdsSlot(j) {
 		count(deltas, runningCounter(j.Context.Caller), by, j.Slots)
+		if j.State.Leased() {
+			count(deltas, workingCounter(j.Context.Agent), by, 0)
+		} else {
+			count(deltas, waitingCounter(j.Context.Agent), by, 0)
+		}
 	}
 }
 

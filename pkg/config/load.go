@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode"
@@ -29,19 +30,25 @@ func VendorKeys() []string {
 }
 
 // secretNames returns the variables that may come from a file that NAME_FILE names.
-func secretNames() []string {
-	names := append(VendorKeys(), "SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL")
-	for _, agent := range BuiltInAgents() {
+func (s *Settings) secretNames() []string {
+	names := append(VendorKeys(), "SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL", "SHIM_NATS_PASSWORD", "SHIM_REDIS_PASSWORD")
+	for _, agent := range s.Agents() {
 		names = append(names, AgentVariable(agent, "TOKEN"))
 	}
 	return names
 }
+
+// IsSecret reports whether a variable holds a secret.
+func (s *Settings) IsSecret(name string) bool { return slices.Contains(s.secretNames(), name) }
 
 // Load reads the settings from an environment, and reports all that is wrong with them at once.
 // An empty variable counts as unset.
 func Load(environment map[string]string) (*Settings, error) {
 	s := &Settings{Env: map[string]string{}}
 	for name, value := range environment {
+		if runtime.GOOS == "windows" {
+			name = strings.ToUpper(name) // there Path is PATH
+		}
 		// An env file saved on Windows leaves a carriage return on each value.
 		if strings.HasPrefix(name, "SHIM_") || slices.Contains(VendorKeys(), name) || strings.HasSuffix(name, "_BASE_URL") {
 			value = strings.TrimSpace(value)
@@ -55,8 +62,29 @@ func Load(environment map[string]string) (*Settings, error) {
 	s.Instruction = cmp.Or(s.Instruction, DefaultInstruction)
 	s.DataDir = cmp.Or(s.DataDir, filepath.Join(xdg.DataHome, "agentshim"))
 	s.PublicURL = strings.TrimRight(s.PublicURL, "/")
+	s.RedisURL = withPassword(s.RedisURL, s.RedisPassword)
+	servers := strings.Split(s.NATSURL, ",")
+	for i := range servers {
+		servers[i] = withPassword(strings.TrimSpace(servers[i]), s.NATSPassword)
+	}
+	s.NATSURL = strings.Join(servers, ",")
 	s.URL = strings.TrimSuffix(strings.TrimRight(s.URL, "/"), "/mcp")
 	return s, errors.Join(unreadable, s.resolvePaths(), s.checkAddresses(), s.checkTokens())
+}
+
+// withPassword leaves an address that is no URL for its client to refuse.
+func withPassword(address, password string) string {
+	parsed, err := url.Parse(address)
+	if err != nil || password == "" || parsed.Host == "" {
+		return address
+	}
+	if query := parsed.Query(); query.Has("master_name") { // there the URL's own password is the Sentinels'
+		query.Set("password", password)
+		parsed.RawQuery = query.Encode()
+	} else {
+		parsed.User = url.UserPassword(parsed.User.Username(), password)
+	}
+	return parsed.String()
 }
 
 func (s *Settings) parse() error {
@@ -78,7 +106,7 @@ func (s *Settings) parse() error {
 
 func (s *Settings) readSecretFiles() error {
 	var errs []error
-	for _, name := range secretNames() {
+	for _, name := range s.secretNames() {
 		file := s.Env[name+"_FILE"]
 		if file == "" {
 			continue
@@ -164,8 +192,10 @@ func (s *Settings) ExpandHome(path string) string {
 
 func (s *Settings) checkAddresses() error {
 	var errs []error
-	if _, _, err := net.SplitHostPort(s.Listen); s.Listen != "" && err != nil {
-		errs = append(errs, fmt.Errorf("SHIM_LISTEN is %q: use HOST:PORT, such as 127.0.0.1:9910", s.Listen))
+	for name, address := range map[string]string{"SHIM_LISTEN": s.Listen, "SHIM_METRICS_LISTEN": s.MetricsListen} {
+		if _, _, err := net.SplitHostPort(address); address != "" && err != nil {
+			errs = append(errs, fmt.Errorf("%s is %q: use HOST:PORT, such as 127.0.0.1:9910", name, address))
+		}
 	}
 	for name, address := range map[string]string{"SHIM_PUBLIC_URL": s.PublicURL, "SHIM_URL": s.URL} {
 		if parsed, err := url.Parse(address); address != "" &&
@@ -183,7 +213,7 @@ func (s *Settings) checkAddresses() error {
 func (s *Settings) checkTokens() error {
 	var errs []error
 	seen := map[string]string{}
-	for _, name := range secretNames() {
+	for _, name := range s.secretNames() {
 		token := s.Env[name]
 		if token == "" || !strings.HasPrefix(name, "SHIM_") || !strings.HasSuffix(name, "_TOKEN") {
 			continue

@@ -23,12 +23,13 @@ func (s *Settings) Agents() []string { return BuiltInAgents() }
 
 // Settings are those of every command. Each uses the ones that concern it.
 type Settings struct {
-	Listen       string  `env:"SHIM_LISTEN"`
-	PublicURL    string  `env:"SHIM_PUBLIC_URL"`
-	AllowedHosts List    `env:"SHIM_ALLOWED_HOSTS"`
-	Token        string  `env:"SHIM_TOKEN"`
-	URL          string  `env:"SHIM_URL"`
-	EngineIdle   Seconds `env:"SHIM_ENGINE_IDLE_S" envDefault:"900"`
+	Listen        string  `env:"SHIM_LISTEN"`
+	MetricsListen string  `env:"SHIM_METRICS_LISTEN"`
+	PublicURL     string  `env:"SHIM_PUBLIC_URL"`
+	AllowedHosts  List    `env:"SHIM_ALLOWED_HOSTS"`
+	Token         string  `env:"SHIM_TOKEN"`
+	URL           string  `env:"SHIM_URL"`
+	EngineIdle    Seconds `env:"SHIM_ENGINE_IDLE_S" envDefault:"900"`
 
 	DataDir         string `env:"SHIM_DATA_DIR"`
 	StateFile       string `env:"SHIM_STATE_FILE"`
@@ -37,6 +38,8 @@ type Settings struct {
 	NATSCA          string `env:"SHIM_NATS_CA"`
 	NATSReplicas    Count  `env:"SHIM_NATS_REPLICAS" envDefault:"1"`
 	RedisURL        string `env:"SHIM_REDIS_URL"`
+	RedisPassword   string `env:"SHIM_REDIS_PASSWORD"`
+	NATSPassword    string `env:"SHIM_NATS_PASSWORD"`
 	AcceptStoreID   string `env:"SHIM_ACCEPT_STORE_ID"`
 
 	Agent          string         `env:"SHIM_AGENT"`

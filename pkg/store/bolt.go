@@ -72,6 +72,17 @@ func (b *Bolt) Keys(_ context.Context, from, to string, limit int) ([]string, er
 	return keys, err
 }
 
+// Counts implements Store.
+func (b *Bolt) Counts(_ context.Context, names ...string) ([]int64, error) {
+	counts := make([]int64, len(names))
+	return counts, b.db.View(func(tx *bbolt.Tx) error {
+		for i, name := range names {
+			counts[i], _ = strconv.ParseInt(string(tx.Bucket([]byte(counterBucket)).Get([]byte(name))), 10, 64) // missing is zero
+		}
+		return nil
+	})
+}
+
 // Commit implements Store.
 func (b *Bolt) Commit(_ context.Context, txn Txn) error {
 	return b.db.Update(func(tx *bbolt.Tx) error {

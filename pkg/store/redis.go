@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -111,6 +112,23 @@ func (r *Redis) Keys(ctx context.Context, from, to string, limit int) ([]string,
 		return nil, fmt.Errorf("list from Redis: %w", err)
 	}
 	return keys, nil
+}
+
+// Counts implements Store.
+func (r *Redis) Counts(ctx context.Context, names ...string) ([]int64, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	values, err := r.client.HMGet(ctx, countersKey, names...).Result()
+	if err != nil {
+		return nil, fmt.Errorf("read from Redis: %w", err)
+	}
+	counts := make([]int64, len(names))
+	for i, value := range values {
+		text, _ := value.(string)
+		counts[i], _ = strconv.ParseInt(text, 10, 64) // missing is zero
+	}
+	return counts, nil
 }
 
 // Commit implements Store.

@@ -14,6 +14,8 @@ type Store interface {
 	Get(ctx context.Context, keys ...string) ([]Entry, error)
 	// Keys lists up to limit keys with from <= key < to, in byte order.
 	Keys(ctx context.Context, from, to string, limit int) ([]string, error)
+	// Counts reads counters. One that was never changed is 0.
+	Counts(ctx context.Context, names ...string) ([]int64, error)
 	// Commit applies all of txn or none of it. It fails with ErrConflict, a *LimitError,
 	// ErrUncertain, or any other error when nothing was written.
 	Commit(ctx context.Context, txn Txn) error

@@ -1,4 +1,4 @@
-// Package telemetry sets up traces and logs. Neither ever holds a prompt, an answer or a secret.
+// Package telemetry sets up traces, metrics and logs. None ever holds a prompt, an answer or a secret.
 package telemetry
 
 import (

@@ -45,7 +45,8 @@ func (t *turn) checkpoint(ctx context.Context, ranTools, answered bool) *job.Err
 	}
 	memory.SessionID = t.outcome.Result.SessionID
 	r.revision, t.outcome.Memory, t.replacing = memory.Revision, &memory, []*job.Blob{transcript.Replaces, files.Replaces}
-	span.SetAttributes(attribute.Int64("agentshim.checkpoint.bytes", transcript.Bytes+files.Bytes))
+	t.measured.CheckpointBytes = transcript.Bytes + files.Bytes
+	span.SetAttributes(attribute.Int64("agentshim.checkpoint.bytes", t.measured.CheckpointBytes))
 	if failure != nil {
 		telemetry.Fail(span, string(failure.Code))
 	}

@@ -34,6 +34,7 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	t.measured.Start = start
 	trace.SpanFromContext(ctx).SetAttributes(attribute.String("agentshim.start", start))
 	if t.claim.Job.State == job.Running {
 		return nil

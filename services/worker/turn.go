@@ -36,8 +36,9 @@ type turn struct {
 	// resident is set while the turn has the context's folder.
 	resident *resident
 	// sent says that the prompt may have reached the CLI.
-	sent    bool
-	outcome broker.Outcome
+	sent     bool
+	outcome  broker.Outcome
+	measured telemetry.Turn
 	// replacing are the first blobs of the chains that this turn has started afresh.
 	replacing []*job.Blob
 }
@@ -68,6 +69,9 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 	endLease()
 	makeRoom()
 	telemetry.End(span, t.report(closing, failure))
+	if t.measured.Waited = claimedAt.Sub(claim.Job.AcceptedAt); t.sent {
+		w.Metrics.Ran(w.about.Name, t.measured, time.Since(claimedAt))
+	}
 	if t.resident != nil && claim.Context.OneShot {
 		w.evict(t.resident) // only now, so that the answer does not wait for the CLI's end
 	}
@@ -146,6 +150,7 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools b
 		record.add(event)
 		t.journal.add(event)
 	}})
+	t.measured.InCLI = time.Since(t.journal.began)
 	ranTools = record.ranTools || result.HiddenTools || err != nil
 	failure, reported := errors.AsType[*job.Error](err)
 	switch {

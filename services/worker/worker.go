@@ -18,6 +18,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/acp"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/claude"
@@ -39,6 +40,7 @@ type Options struct {
 	Profiles *config.Profiles
 	Broker   *broker.Broker
 	Bus      *bus.Bus
+	Metrics  *telemetry.Metrics
 	// Sharing is how many workers share this machine's memory.
 	Sharing int
 	// OnlyLocal says that all jobs bring a profile, so a spare with our own settings would serve none.

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -38,6 +39,7 @@ type withHeaders http.Header
 func (h withHeaders) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	maps.Copy(r.Header, h)
+	r.Host = cmp.Or(r.Header.Get("Host"), r.Host)
 	return http.DefaultTransport.RoundTrip(r)
 }
 
@@ -52,7 +54,12 @@ func (s *Service) ClientAs(token string) *Client {
 // Dial connects the Go SDK's client over HTTP.
 func Dial(t testenv.T, url string, header http.Header) *Client {
 	t.Helper()
-	return Connect(t, &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: withHeaders(header)}, MaxRetries: -1}, nil)
+	return Connect(t, Transport(url, header), nil)
+}
+
+// Transport sends those headers with each request.
+func Transport(url string, header http.Header) mcp.Transport {
+	return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: withHeaders(header)}, MaxRetries: -1}
 }
 
 // Connect connects the Go SDK's client over any transport.

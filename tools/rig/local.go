@@ -2,6 +2,8 @@ package rig
 
 import (
 	"cmp"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -67,4 +69,23 @@ func (ran Ran) Want(t testenv.T, code int, parts ...string) string {
 	}
 	Contains(t, ran.Out+ran.Err, parts...)
 	return ran.Out
+}
+
+// Shell runs a program that must succeed, in this process's environment, and returns its stdout.
+func Shell(t testenv.T, program string, args ...string) string {
+	t.Helper()
+	return Run(t, exec.Command(program, args...)).Want(t, 0)
+}
+
+// Get returns the body of a page, or "" if it does not answer with 200.
+func Get(url string) string {
+	response, err := (&http.Client{Timeout: 5 * time.Second}).Get(url)
+	if err != nil {
+		return ""
+	}
+	defer response.Body.Close()
+	if body, err := io.ReadAll(response.Body); err == nil && response.StatusCode == http.StatusOK {
+		return string(body)
+	}
+	return ""
 }

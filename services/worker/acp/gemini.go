@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -99,6 +100,9 @@ func prepareHome(launch agent.Launch) error {
 		// A sub-agent's tool calls do not come to us for permission.
 		"experimental": object{"enableAgents": false},
 		"tools":        object{"shell": object{"enableInteractiveShell": false}},
+	}
+	if runtime.GOOS == "windows" && !launch.Unrestricted() { // PowerShell reads no shellSetup
+		settings["tools"] = object{"exclude": []string{"run_shell_command"}}
 	}
 	if user.model != "" {
 		settings["model"] = object{"name": user.model}

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -70,7 +72,12 @@ func (l Launch) WriteFile(name string, data []byte) error {
 
 // Link makes a name in Home stand for one of the user's files, which is then used in place.
 func (l Launch) Link(name, target string) error {
-	return l.replace(name, func(home *os.Root) error { return home.Symlink(target, name) })
+	return l.replace(name, func(home *os.Root) error {
+		if runtime.GOOS == "windows" { // where a symbolic link needs a privilege
+			return os.Link(target, filepath.Join(l.Home, name))
+		}
+		return home.Symlink(target, name)
+	})
 }
 
 func (l Launch) replace(name string, create func(*os.Root) error) error {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -44,6 +46,9 @@ func settingsFor(launch agent.Launch, fromUser map[string]any) object {
 	}
 	var deny []string
 	for _, secret := range launch.Secrets {
+		if drive := filepath.VolumeName(secret); drive != "" { // its rules write C:\x as /c/x
+			secret = "/" + strings.ToLower(strings.TrimSuffix(drive, ":")) + filepath.ToSlash(secret[len(drive):])
+		}
 		for _, tool := range []string{"Read", "Edit"} {
 			// A rule's path is absolute when it starts with two slashes.
 			deny = append(deny, tool+"(/"+secret+")", tool+"(/"+secret+"/**)")

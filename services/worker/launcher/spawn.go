@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -82,6 +83,10 @@ func passedVariables(settings *config.Settings, confined bool) []string {
 		"LANG", "LANGUAGE", "LC_*", "TZ", "USER", "LOGNAME",
 		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
 	})
+	if runtime.GOOS == "windows" {
+		names = append(names, "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "USERNAME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH",
+			"APPDATA", "LOCALAPPDATA", "PROGRAM*", "PSMODULEPATH", "CLAUDE_CODE_GIT_BASH_PATH")
+	}
 	if !confined {
 		names = append(names, "SHELL", "XDG_*", "DBUS_SESSION_BUS_ADDRESS") // the last two lead to the keyring
 	}
@@ -107,5 +112,8 @@ func (l *Launcher) environment(launch agent.Launch) map[string]string {
 	maps.Copy(env, l.adapter.Account(l.host).Env)
 	env["PATH"] = strings.Join(l.searchPath(), string(filepath.ListSeparator))
 	env["HOME"], env["TMPDIR"] = cmp.Or(l.host.UserHome, launch.Home), launch.Temp
+	if runtime.GOOS == "windows" {
+		env["TEMP"], env["TMP"] = launch.Temp, launch.Temp
+	}
 	return env
 }

@@ -70,3 +70,12 @@ func killOrphans() {
 		_, _ = syscall.Wait4(orphan.pid, nil, 0, nil) // it is dead, and only needs collecting
 	}
 }
+
+func (t table) session(pid int) int {
+	for _, children := range t {
+		if i := slices.IndexFunc(children, func(e entry) bool { return e.pid == pid }); i >= 0 {
+			return children[i].session
+		}
+	}
+	return 0
+}

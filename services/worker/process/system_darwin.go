@@ -3,7 +3,6 @@ package process
 import (
 	"os"
 
-	"github.com/shirou/gopsutil/v4/process"
 	"golang.org/x/sys/unix"
 )
 
@@ -31,17 +30,4 @@ func readTable() table {
 		}
 	}
 	return t
-}
-
-func privateMemory(pid int) int64 {
-	info, err := (&process.Process{Pid: int32(pid)}).MemoryInfo()
-	if err != nil {
-		return 0
-	}
-	return int64(info.RSS)
-}
-
-func executable(pid int) string {
-	path, _ := (&process.Process{Pid: int32(pid)}).Exe() // one that has ended has none
-	return path
 }

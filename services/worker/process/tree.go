@@ -32,15 +32,6 @@ func (t table) below(pid int) []entry {
 	return all
 }
 
-func (t table) session(pid int) int {
-	for _, children := range t {
-		if i := slices.IndexFunc(children, func(e entry) bool { return e.pid == pid }); i >= 0 {
-			return children[i].session
-		}
-	}
-	return 0
-}
-
 // termGrace lets a CLI's sandbox take its mount points out of the workspace again.
 const termGrace = 300 * time.Millisecond
 

@@ -1,0 +1,29 @@
+groups:
+  - name: agentshim
+    rules:
+      - alert: AgentshimTurnsFail
+        expr: |
+          sum by (agent) (rate(agentshim_jobs_total{outcome="failed", error!~"killed|forbidden_.*|quota_exceeded"}[15m]))
+            / sum by (agent) (rate(agentshim_jobs_total[15m])) > 0.2
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "Over a fifth of {{ $labels.agent }}'s turns fail. The dashboard shows with which error." }
+      - alert: AgentshimAgentUnusable
+        expr: sum by (agent, error) (increase(agentshim_jobs_total{error=~"agent_unavailable|auth_error"}[10m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.agent }} gives {{ $labels.error }}. Run agentshim doctor." }
+      - alert: AgentshimWorkAtRisk
+        expr: sum by (agent, error) (increase(agentshim_jobs_total{error=~"store_error|session_lost|worker_lost"}[10m])) > 0
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.agent }} gave {{ $labels.error }}. Check the storage of NATS and Redis, and the workers' memory." }
+      - alert: AgentshimQueueStands
+        expr: max by (agent) (agentshim_queue_depth) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "Jobs for {{ $labels.agent }} have waited for a worker for 15 minutes. Add workers." }
+      - alert: AgentshimOverheadHigh
+        expr: histogram_quantile(0.5, sum by (agent, le) (rate(agentshim_overhead_seconds_bucket{start="warm"}[15m]))) > 1
+        for: 30m
+        labels: { severity: warning }
+        annotations: { summary: "Saving {{ $labels.agent }}'s turns is slow. Check the disks of NATS and Redis." }

@@ -1,0 +1,67 @@
+{{/* The variables of a gateway or a worker. Takes (list $ DEFAULTS OVERRIDES). */}}
+{{- define "agentshim.env" -}}
+{{- $ := first . -}}
+{{- $name := include "agentshim.name" $ -}}
+{{- $env := merge (dict "SHIM_LISTEN" ":9910" "SHIM_METRICS_LISTEN" ":9090" "SHIM_NATS_REPLICAS" $.Values.nats.replicas) (index . 1) -}}
+{{- $_ := set $env "SHIM_ALLOWED_REPOS" (join "," $.Values.git.allowedRepos) -}}
+{{- $_ := set $env "OTEL_EXPORTER_OTLP_ENDPOINT" ($.Values.tracing.endpoint | default (ternary (printf "http://%s-jaeger:4318" $name) "" $.Values.jaeger.enabled)) -}}
+{{- if $.Values.agentsFile -}}
+{{- $_ := set $env "SHIM_AGENTS_FILE" "/run/agentshim/config/agents.yaml" -}}
+{{- end -}}
+{{- with $.Values.proxy.url -}}
+{{- $direct := concat (list "localhost" "127.0.0.1" ".svc" ".cluster.local" (printf "%s-jaeger" $name)) $.Values.proxy.noProxy | join "," -}}
+{{- $_ := merge $env (dict "HTTP_PROXY" . "HTTPS_PROXY" . "http_proxy" . "https_proxy" . "NO_PROXY" $direct "no_proxy" $direct) -}}
+{{- end -}}
+{{- if $.Values.proxy.caConfigMap -}}
+{{- range list "SSL_CERT_FILE" "NODE_EXTRA_CA_CERTS" "GIT_SSL_CAINFO" "CURL_CA_BUNDLE" "REQUESTS_CA_BUNDLE" "CODEX_CA_CERTIFICATE" -}}
+{{- $_ := set $env . "/etc/agentshim-ca/ca.crt" -}}
+{{- end -}}
+{{- end -}}
+{{- range $server, $url := dict "nats" (printf "nats://agentshim@%s-nats:4222" $name) "redis" (printf "redis://%s-redis:6379" $name) -}}
+{{- $values := index $.Values $server -}}
+{{- if $values.urlSecret }}
+- name: SHIM_{{ upper $server }}_URL
+  valueFrom: { secretKeyRef: { name: {{ quote $values.urlSecret }}, key: url } }
+{{- else }}
+{{- $_ := set $env (printf "SHIM_%s_URL" (upper $server)) ($values.externalURL | default $url) }}
+{{- if or $.Values.existingSecret (not $values.externalURL) }}
+- name: SHIM_{{ upper $server }}_PASSWORD
+  valueFrom: { secretKeyRef: { name: {{ include "agentshim.secret" $ }}, key: {{ $server }}-password, optional: {{ not (empty $values.externalURL) }} } }
+{{- end }}
+{{- end }}
+{{- end }}
+{{- range $variable, $value := mergeOverwrite $env $.Values.settings (last .) }}
+{{- if ne (toString $value) "" }}
+- name: {{ $variable }}
+  {{- /* Through JSON, a large number stays a whole one. */}}
+  value: {{ ternary $value (toJson $value) (kindIs "string" $value) | replace "$(" "$$(" | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "agentshim.mounts" -}}
+- { name: config, mountPath: /run/agentshim/config, readOnly: true }
+{{- if .Values.proxy.caConfigMap }}
+- { name: ca, mountPath: /etc/agentshim-ca, readOnly: true }
+{{- end }}
+{{- end }}
+
+{{- define "agentshim.volumes" -}}
+- name: config
+  secret: { secretName: {{ include "agentshim.name" . }}-config, defaultMode: 0440 }
+{{- with .Values.proxy.caConfigMap }}
+- name: ca
+  configMap: { name: {{ quote . }} }
+{{- end }}
+{{- end }}
+
+{{/* Every process sweeps, so all must know how long a worker may take to start from none. */}}
+{{- define "agentshim.workerWait" -}}
+{{- $longest := 0 -}}
+{{- range include "agentshim.workers" . | fromYaml -}}
+{{- if and .autoscaling.enabled (not .autoscaling.minReplicas) -}}
+{{- $longest = max $longest .autoscaling.startSeconds -}}
+{{- end -}}
+{{- end -}}
+SHIM_WORKER_WAIT_S: {{ $longest | default "" | quote }}
+{{- end }}

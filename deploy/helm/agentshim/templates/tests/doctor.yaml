@@ -1,0 +1,20 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ include "agentshim.name" . }}-test
+  labels: {{- include "agentshim.labels" (list . "test") | nindent 4 }}
+  annotations:
+    helm.sh/hook: test
+    helm.sh/hook-delete-policy: before-hook-creation
+spec:
+  {{- include "agentshim.pod" (list . .Values.gateway) | nindent 2 }}
+  restartPolicy: Never
+  containers:
+    - name: doctor
+      image: {{ include "agentshim.image" (list . "gateway") | quote }}
+      imagePullPolicy: {{ .Values.image.pullPolicy }}
+      args: [doctor]
+      env:
+        - { name: SHIM_URL, value: "http://{{ include "agentshim.name" . }}:{{ .Values.service.port }}" }
+        - { name: SHIM_TOKEN, valueFrom: { secretKeyRef: { name: {{ include "agentshim.secret" . }}, key: token } } }
+      securityContext: {{- toYaml .Values.securityContext | nindent 8 }}

@@ -1,0 +1,1 @@
+@"%~dp0agentshim.exe" stdio codex %*

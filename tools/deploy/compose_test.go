@@ -1,0 +1,91 @@
+//go:build deploy
+
+package deploy_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+type service struct {
+	Image               string
+	Build               struct{ Target string }
+	Entrypoint, Command []string
+	Environment         rig.Env
+	Volumes             []struct{ Source, Target string }
+	Tmpfs               []string
+	Healthcheck         struct{ Test []string }
+	Deploy              struct{ Replicas *int }
+	Ports               []struct {
+		HostIP string `json:"host_ip"`
+	}
+}
+
+// composeServices returns those that would run.
+func composeServices(t *testing.T, env rig.Env, args ...string) map[string]service {
+	cmd := exec.Command(testenv.DeployProgram(t, "docker-compose"), append(args, "config", "--format", "json")...)
+	cmd.Dir, cmd.Env = testenv.Root("deploy", "compose"), env.With(rig.Env{"HOME": testenv.Dir(t)}).List()
+	var project struct{ Services map[string]service }
+	testenv.Must(t, json.Unmarshal([]byte(strings.ReplaceAll(rig.Run(t, cmd).Want(t, 0), "$$", "$")), &project))
+	maps.DeleteFunc(project.Services, func(_ string, s service) bool { return s.Deploy.Replicas != nil && *s.Deploy.Replicas == 0 })
+	return project.Services
+}
+
+func TestComposeRunsTheWorkersWhoseKeysAreSetWithPortsOnLoopback(t *testing.T) {
+	services := composeServices(t, rig.Env{"OPENAI_API_KEY": "dummy"})
+	rig.Equal(t, slices.Sorted(maps.Keys(services)), []string{"codex", "gateway", "jaeger", "nats", "redis", "secrets"})
+	for _, s := range services {
+		for _, port := range s.Ports {
+			rig.Equal(t, port.HostIP, "127.0.0.1")
+		}
+	}
+}
+
+func TestWhatComposeDescribesHoldsAConversation(t *testing.T) {
+	services := composeServices(t, rig.Env{}, "--profile", "demo")
+	containers, volumes := map[string]*container{}, map[string]string{}
+	for name, s := range services {
+		c := &container{
+			names: []string{name}, image: cmp.Or(s.Build.Target, s.Image), command: s.Entrypoint, args: s.Command, env: s.Environment, mounts: map[string]string{},
+		}
+		for _, volume := range s.Volumes {
+			volumes[volume.Source] = cmp.Or(volumes[volume.Source], testenv.Dir(t))
+			c.mounts[volume.Target] = volumes[volume.Source]
+		}
+		for _, tmpfs := range s.Tmpfs {
+			c.mounts[strings.Split(tmpfs, ":")[0]] = testenv.Dir(t)
+		}
+		containers[name] = c
+	}
+	hosts := network(t, slices.Collect(maps.Values(containers)))
+	var tokens [2][]byte
+	for i := range tokens {
+		rig.Run(t, containers["secrets"].commandFor(t, hosts)).Want(t, 0)
+		tokens[i], _ = os.ReadFile(filepath.Join(volumes["secrets"], "token"))
+	}
+	rig.Equal(t, tokens[0], tokens[1])
+	delete(containers, "secrets")
+	for _, c := range containers { // in any order
+		c.start(t, hosts)
+	}
+	for name, s := range services {
+		if test := s.Healthcheck.Test; test != nil {
+			if test = test[1:]; s.Healthcheck.Test[0] == "CMD-SHELL" {
+				test = []string{"sh", "-c", test[0]}
+			}
+			testenv.Eventually(t, 30*time.Second, name+" is healthy", func() bool { return containers[name].commandFor(t, hosts, test...).Run() == nil })
+		}
+	}
+	wantOneTrace(t, containers["jaeger"], converse(t, containers["gateway"], strings.TrimSpace(string(tokens[0]))))
+}

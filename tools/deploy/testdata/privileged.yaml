@@ -1,0 +1,2 @@
+securityContext:
+  allowPrivilegeEscalation: true
