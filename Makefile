@@ -9,7 +9,7 @@ NPM_INSTALL := npm install --ignore-scripts --no-audit --no-fund --loglevel=erro
 export CGO_ENABLED := 0
 export AGENTSHIM_TEST_CLIS := $(CLIS)
 
-.PHONY: build install release vuln test-deploy run demo test lint test-clis fuzz bench deps helpers clean
+.PHONY: build chaos install release vuln test-deploy run demo test lint test-clis fuzz bench deps helpers clean
 
 build: ## Build bin/agentshim
 	go build -o bin/agentshim ./cmd/agentshim
@@ -62,6 +62,11 @@ test-deploy: helpers release $(CACHE)/bin/jaeger $(CACHE)/crds ## Test the chart
 	go build -o $(CACHE)/bin/ ./tools/cmd/model
 	$(DEPLOY_TEST) -exec 'unshare --map-root-user --net --mount --pid --fork --mount-proc --kill-child' ./tools/deploy
 	$(DEPLOY_TEST) ./tools/release
+
+SEED ?= 1
+chaos: helpers ## Break each part under load, through 10,000 jobs and 200 faults; then see the checker fail without fencing
+	go test -count=1 -v -timeout 40m ./tools/chaos -chaos.seed $(SEED) -chaos.jobs 10000 -chaos.faults 200
+	tools/chaos/without-fencing.sh
 
 fuzz: ## Fuzz each parser for 20 s
 	@set -e; for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \

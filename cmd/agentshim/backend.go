@@ -55,6 +55,7 @@ func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, er
 		return broker.Open(ctx, b.store, b.bus, broker.Options{
 			Lease: settings.Lease.Duration, QueueTime: settings.QueueTime.Duration, WorkerWait: settings.WorkerWait.Duration,
 			KeepJobs: settings.KeepJobs.Duration, ContextJobs: int(settings.MaxContextJobs), CallerJobs: int(settings.MaxCallerJobs),
+			KeepContexts: settings.KeepContexts.Duration, CallerBytes: int(settings.MaxStoredMB) << 20,
 			CallerContexts: int(settings.MaxContexts), AcceptStoreID: settings.AcceptStoreID, Observe: b.observe,
 		})
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/agentshim/agentshim/services/gateway"
 	"github.com/agentshim/agentshim/services/worker"
 	"github.com/agentshim/agentshim/services/worker/process"
+	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
 // service is what one process runs: a gateway, workers, or both.
@@ -107,13 +108,13 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 }
 
 func (s service) newWorkers(backend *backend) (map[string]*worker.Worker, error) {
-	workers := map[string]*worker.Worker{}
+	workers, writers := map[string]*worker.Worker{}, &workspace.Writers{}
 	for _, agent := range s.agents {
 		err := process.Protect()
 		if err == nil {
 			workers[agent], err = worker.New(worker.Options{
 				Adapter: worker.Adapters(s.settings)[agent], Settings: s.settings, Profiles: backend.profiles,
-				Broker: backend.broker, Bus: backend.bus, Metrics: backend.metrics, Sharing: len(s.agents), OnlyLocal: s.onDemand,
+				Broker: backend.broker, Bus: backend.bus, Metrics: backend.metrics, Writers: writers, Sharing: len(s.agents), OnlyLocal: s.onDemand,
 			})
 		}
 		if err != nil {

@@ -23,9 +23,9 @@ import (
 
 type askOptions struct {
 	watchOptions
-	context, model, effort, permission, directory, requestID string
-	createNew, background                                    bool
-	timeout                                                  time.Duration
+	context, model, effort, permission, directory, repo, ref, requestID string
+	createNew, background                                               bool
+	timeout                                                             time.Duration
 }
 
 func askCommand(open Open) *cobra.Command {
@@ -52,6 +52,8 @@ func askCommand(open Open) *cobra.Command {
 	flags.StringVar(&o.effort, "effort", "", "minimal, low, medium, high or xhigh")
 	flags.StringVarP(&o.permission, "permission", "p", "", "read, edit or full (default read; edit with --context)")
 	flags.StringVarP(&o.directory, "dir", "C", "", "the folder to work in")
+	flags.StringVar(&o.repo, "repo", "", "a git URL to clone and work in")
+	flags.StringVar(&o.ref, "ref", "", "its branch, tag or commit")
 	flags.DurationVar(&o.timeout, "timeout", 0, "stop the turn after this long, such as 10m")
 	flags.StringVar(&o.requestID, "request-id", "", "makes a rerun join the first run's job")
 	o.addFlags(cmd)
@@ -108,7 +110,7 @@ func (o *askOptions) ask(ctx context.Context, s *Session, agents []string, promp
 func (o *askOptions) start(ctx context.Context, s *Session, agent, prompt string, several bool) (jobID string, err error) {
 	args := withoutEmpty(client.Args{
 		"model": o.model, "reasoning_effort": o.effort, "permission": o.permission, "working_directory": o.directory, "timeout_s": o.timeout.Seconds(),
-		"context_id": o.context, "create_new": o.createNew, "request_id": o.requestID,
+		"context_id": o.context, "create_new": o.createNew, "request_id": o.requestID, "repo": o.repo, "ref": o.ref,
 	})
 	if several && o.requestID != "" {
 		args["request_id"] = o.requestID + "/" + agent

@@ -46,7 +46,7 @@ func jobsCommand(open Open) *cobra.Command {
 		}),
 	}
 	for _, sub := range []*cobra.Command{
-		show, kill,
+		show, kill, diffCommand(open),
 		watchCommand(open, "follow JOB...", "Show jobs from their start to their end; Ctrl-C leaves them running", watchOptions{stream: true}),
 		watchCommand(open, "wait JOB...", "Wait for jobs, and print their answers", watchOptions{quiet: true}),
 	} {
@@ -54,6 +54,23 @@ func jobsCommand(open Open) *cobra.Command {
 		cmd.AddCommand(sub)
 	}
 	cmd.AddCommand(listJobsCommand(open, "list"))
+	return cmd
+}
+
+func diffCommand(open Open) *cobra.Command {
+	cmd := &cobra.Command{Use: "diff JOB", Short: "Print what a job changed, as a patch for `git apply`", Args: cobra.ExactArgs(1)}
+	since := cmd.Flags().String("since", "turn", "turn, or start for all that its conversation had changed by then")
+	completeFlag(cmd, "since", "turn", "start")
+	cmd.RunE = open.run(func(ctx context.Context, s *Session, args []string) error {
+		var status jobStatus
+		if err := s.Client.Call(ctx, "check_job_status", client.Args{"job_id": args[0]}, &status); err != nil {
+			return err
+		}
+		if status.Activity != "" {
+			return fmt.Errorf("the job has not ended: run `agentshim jobs wait %s` first", status.JobID)
+		}
+		return s.Client.Read(ctx, "read_job", client.Args{"job_id": args[0], "part": "diff", "since": *since}, s.Out)
+	})
 	return cmd
 }
 

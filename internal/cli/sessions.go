@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net/url"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -28,7 +30,22 @@ func sessionsCommand(open Open) *cobra.Command {
 		fmt.Fprintf(s.Out, "%q was reset\n", args[0])
 		return nil
 	})
-	cmd.AddCommand(listSessionsCommand(open, "list"), reset)
+	cmd.AddCommand(listSessionsCommand(open, "list"), reset, exportCommand(open))
+	return cmd
+}
+
+func exportCommand(open Open) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "export CONTEXT", Short: "Write a conversation's workspace and transcript to stdout, as .tar.gz", Args: cobra.ExactArgs(1),
+		Example: "  agentshim sessions export fix >fix.tar.gz",
+	}
+	agent := agentFlag(cmd)
+	cmd.RunE = open.run(func(ctx context.Context, s *Session, args []string) error {
+		if s.Out.width > 0 {
+			return errors.New("an archive is not for a terminal: add >FILE.tar.gz")
+		}
+		return s.Client.Download(ctx, "/api/export?"+url.Values{"context_id": args, "agent": {*agent}}.Encode(), s.Out)
+	})
 	return cmd
 }
 

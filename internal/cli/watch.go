@@ -27,6 +27,7 @@ func (o *watchOptions) addFlags(cmd *cobra.Command) {
 // outcome is a job's result.
 type outcome struct {
 	Agent, JobID, State, Output, RawError, Hint string
+	ChangedFiles                                []string
 	NextOffset                                  int
 	// fields is the whole result.
 	fields map[string]any
@@ -78,6 +79,9 @@ func (o *watchOptions) watch(ctx context.Context, s *Session, ids []string) erro
 	for _, result := range outcomes {
 		if result.RawError != "" {
 			s.Err.line(s.Err.bad, "%s, job %s: %s", result.Agent, result.JobID, result.RawError)
+		}
+		if len(result.ChangedFiles) > 0 && !o.asJSON && !o.quiet {
+			s.Err.line(s.Err.dim, "%s changed %s; see `agentshim jobs diff %s`", result.Agent, job.OneLine(strings.Join(result.ChangedFiles, ", "), 200), result.JobID)
 		}
 		if result.Hint != "" && !o.asJSON {
 			s.Err.line(s.Err.dim, "%s: %s", result.Agent, result.Hint)

@@ -91,6 +91,17 @@ func (c *Client) Fetch(ctx context.Context, method, path string, body []byte, in
 	return json.NewDecoder(answer).Decode(into)
 }
 
+// Download writes out what a path gives.
+func (c *Client) Download(ctx context.Context, path string, out io.Writer) error {
+	body, err := c.open(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	_, err = io.Copy(out, body)
+	return err
+}
+
 // Args are a tool's arguments.
 type Args = map[string]any
 

@@ -27,6 +27,10 @@ type Options struct {
 	WorkerWait time.Duration
 	// KeepJobs is how long a finished job can be read.
 	KeepJobs time.Duration
+	// KeepContexts, unless zero, is how long a context is kept after its last turn.
+	KeepContexts time.Duration
+	// CallerBytes, unless zero, is what a caller may have stored and still begin a turn.
+	CallerBytes int
 	// ContextJobs and CallerJobs bound the unfinished jobs of each; CallerContexts the contexts.
 	ContextJobs, CallerJobs, CallerContexts int
 	// AcceptStoreID, if it is the store's ID, allows a bus that holds another store's bytes.
@@ -96,6 +100,9 @@ func identify(ctx context.Context, s store.Store) (id string, used bool, err err
 	}
 	return string(entries[0].Value), len(contexts) > 0, nil
 }
+
+// Bytes is where the chains of a context's Memory can be read.
+func (b *Broker) Bytes() *bus.Bus { return b.bus }
 
 // StoreID identifies the data that this broker works on.
 func (b *Broker) StoreID() string { return b.storeID }

@@ -24,7 +24,7 @@ const (
 	recentPrefix  = "recent/"      // caller / agent / newest first / hash of the ID
 	listPrefix    = "jobs/"        // scope / agent / class / newest first / job ID
 	joinPrefix    = "join/"        // caller / hash of the request's ID or of the call; a record
-	trashPrefix   = "trash/"       // time / UID of a deleted context that may still own bytes
+	trashPrefix   = "trash/"       // time / the UID or nonce of what is gone, and may still own bytes
 )
 
 func jobKey(id string) string { return jobPrefix + id }
@@ -42,6 +42,7 @@ func runningCounter(caller string) string    { return "running/" + caller }
 func unfinishedCounter(caller string) string { return "unfinished/" + caller }
 func contextsCounter(caller string) string   { return "contexts/" + caller }
 
+func storedCounter(caller string) string { return "stored/" + caller }
 func waitingCounter(agent string) string { return "waiting/" + agent }
 func workingCounter(agent string) string { return "working/" + agent }
 
@@ -67,8 +68,10 @@ func jobIndexes(j *job.Job) []string {
 	return keys
 }
 
+func isListed(c *job.Context) bool { return c != nil && !c.OneShot && !c.Expired }
+
 func contextIndexes(c *job.Context) []string {
-	if c == nil || c.OneShot {
+	if !isListed(c) {
 		return nil
 	}
 	return []string{recentPrefix + agentScope(c.Address.Caller, c.Address.Agent) + newestFirst(c.UpdatedAt) + hash(c.Address.ID)}

@@ -34,7 +34,7 @@ func (t *txn) publish() {
 		}
 	}
 	for _, r := range t.contexts {
-		if r.old != nil && r.new == nil && r.old.Holder != "" && !r.old.OneShot {
+		if isGone(r) && r.old.Holder != "" && !r.old.OneShot {
 			errs = append(errs, t.broker.notify(ctx, r.old.Holder, bus.Notice{Drop: r.old.Place.Folder}))
 		}
 	}

@@ -5,15 +5,9 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/store"
 )
-
-// A deleted context's bytes are deleted at once, and again after this long, in case the first
-// attempt failed or a worker that had lost its lease was still writing.
-const trashGrace = 10 * time.Minute
 
 const resetDetail = "the context was reset"
 
@@ -76,41 +70,4 @@ func (t *txn) stopAll(c *job.Context) (running string) {
 		}
 	}
 	return running
-}
-
-// TranscriptOwner names the owner of the packs that hold a context's transcript.
-func TranscriptOwner(contextUID string) string { return contextUID + "-transcript" }
-
-// WorkspaceOwner names the owner of the packs that hold a context's private workspace.
-func WorkspaceOwner(contextUID string) string { return contextUID + "-workspace" }
-
-// purge deletes the packs and the jobs of a context that is gone. It may be repeated.
-func (b *Broker) purge(ctx context.Context, uid string) error {
-	if err := errors.Join(b.bus.DeleteBlobs(ctx, TranscriptOwner(uid)), b.bus.DeleteBlobs(ctx, WorkspaceOwner(uid))); err != nil {
-		return err
-	}
-	prefix := turnsPrefix + uid + "/"
-	return b.eachKey(ctx, prefix, store.End(prefix), func(key string) error {
-		return b.update(ctx, func(t *txn) error {
-			j := t.job(lastPart(key))
-			if j == nil {
-				return nil
-			}
-			if j.State == job.Failed && (j.Stop != nil || j.BegunAt.IsZero()) {
-				// Its caller may yet ask how it ended, so the outcome stays without the texts.
-				err := b.deleteTexts(ctx, j)
-				j.Request.Prompt, j.Request.Preview = job.Text{}, ""
-				j.Result = job.Result{Error: j.Result.Error, Model: j.Result.Model, Usage: j.Result.Usage}
-				return err
-			}
-			return t.deleteJob(j)
-		})
-	})
-}
-
-// deleteJob deletes the texts first, so that a crash in between leaves nothing unaccounted for.
-func (t *txn) deleteJob(j *job.Job) error {
-	t.unlink(j)
-	t.setJob(j.ID, nil)
-	return t.broker.deleteTexts(t.ctx, j)
 }

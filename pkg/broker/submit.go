@@ -37,11 +37,19 @@ func (s *Submission) draft(ctx context.Context) *job.Job {
 // With store.ErrUncertain the turn may run, as the job that is returned; with any other error it never will.
 func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *job.Job, joined bool, err error) {
 	draft := submission.draft(ctx)
+	var trash []string
+	if len(submission.Prompt) > maxInlineBytes {
+		if trash, err = b.markAsTrash(ctx, draft.Nonce); err != nil {
+			return nil, false, err
+		}
+	}
 	if draft.Request.Prompt, err = b.storeText(ctx, draft.Nonce, submission.Prompt); err != nil {
 		return nil, false, err
 	}
 	err = b.update(ctx, func(t *txn) (err error) {
-		accepted, err = t.accept(draft, &submission)
+		if accepted, err = t.accept(draft, &submission); err == nil && accepted.Nonce == draft.Nonce {
+			t.rescued = trash
+		}
 		return err
 	})
 	if errors.Is(err, store.ErrUncertain) {
@@ -102,6 +110,10 @@ func (t *txn) checkLimits(draft *job.Job, c *job.Context) error {
 	switch caller, limits := draft.Context.Caller, t.broker.options; {
 	case t.full[unfinishedCounter(caller)]:
 		return job.Errorf(job.Busy, "you have %d unfinished jobs, which is the limit (SHIM_MAX_CALLER_JOBS): wait for some to end", limits.CallerJobs)
+	case c != nil && c.Expired:
+		return job.Errorf(job.SessionExpired, "this conversation was deleted after going unused (SHIM_KEEP_CONTEXTS_S): set create_new to begin again")
+	case t.full[storedCounter(caller)]:
+		return job.Errorf(job.QuotaExceeded, "you have %d MiB stored, which is the limit (SHIM_MAX_STORED_MB): reset the contexts that you no longer need", limits.CallerBytes>>20)
 	case c != nil && len(c.Jobs) >= limits.ContextJobs:
 		return job.Errorf(job.Busy, "this context has %d unfinished jobs, which is the limit (SHIM_MAX_CONTEXT_JOBS): wait for some to end", limits.ContextJobs)
 	case c == nil && t.full[contextsCounter(caller)]:

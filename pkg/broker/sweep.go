@@ -41,7 +41,9 @@ func (b *Broker) Sweep(ctx context.Context) error {
 	present := map[string]bool{}
 	return errors.Join(
 		b.eachKey(ctx, duePrefix, duePrefix+now, func(key string) error { return b.sweepJob(ctx, lastPart(key), present) }),
-		b.promoteAll(ctx),
+		// For the case that whoever freed a slot died.
+		b.eachGroup(ctx, parkedPrefix, 1, func(prefix string) error { return b.promote(ctx, prefix) }),
+		b.expireContexts(ctx),
 		b.eachKey(ctx, trashPrefix, trashPrefix+now, func(key string) error { return b.emptyTrash(ctx, key) }),
 	)
 }
@@ -110,27 +112,19 @@ func (b *Broker) isServed(ctx context.Context, agent, worker string, present map
 	return present[key]
 }
 
-// promoteAll visits each caller that has parked jobs, for the case that whoever freed a slot died.
-func (b *Broker) promoteAll(ctx context.Context) error {
-	for from := parkedPrefix; ; {
-		keys, err := b.store.Keys(ctx, from, store.End(parkedPrefix), 1)
+// eachGroup visits the prefixes that keys have, made of that many more parts than the given one.
+func (b *Broker) eachGroup(ctx context.Context, prefix string, parts int, visit func(prefix string) error) error {
+	for from := prefix; ; {
+		keys, err := b.store.Keys(ctx, from, store.End(prefix), 1)
 		if err != nil || len(keys) == 0 {
 			return err
 		}
-		caller, _, _ := strings.Cut(keys[0][len(parkedPrefix):], "/")
-		prefix := parkedPrefix + caller + "/"
-		if err := b.promote(ctx, prefix); err != nil {
+		group := prefix + strings.Join(strings.SplitAfter(keys[0][len(prefix):], "/")[:parts], "")
+		if err := visit(group); err != nil {
 			return err
 		}
-		from = store.End(prefix)
+		from = store.End(group)
 	}
-}
-
-func (b *Broker) emptyTrash(ctx context.Context, key string) error {
-	if err := b.purge(ctx, lastPart(key)); err != nil {
-		return err
-	}
-	return b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Delete: []string{key}})
 }
 
 // eachKey visits the keys in a range. One bad record does not keep it from the rest; it returns

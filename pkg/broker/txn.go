@@ -30,6 +30,8 @@ type txn struct {
 	jobs     records[job.Job]
 	contexts records[job.Context]
 	joins    records[join]
+	// rescued are keys of the trash whose bytes now have a record.
+	rescued []string
 	// err is the first failed read. Later reads find nothing, and the attempt is void.
 	err error
 }

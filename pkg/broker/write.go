@@ -24,12 +24,25 @@ func (t *txn) build() (store.Txn, error) {
 	for _, r := range t.contexts {
 		t.countContext(write.Add, r.old, -1)
 		t.countContext(write.Add, r.new, +1)
-		if r.old != nil && r.new == nil && !r.old.OneShot {
-			write.Put[trashPrefix+oldestFirst(t.now.Add(trashGrace))+r.old.UID] = nil
+		// Of a one-shot context, only a clone is ever stored.
+		if isGone(r) && (!r.old.OneShot || r.old.Place.Source.Repo != "") {
+			write.Put[trashKey(t.now, r.old.UID)] = nil
 		}
 	}
+	for _, r := range t.jobs {
+		// Only new work is held to the limit, so that a running turn can always be saved.
+		if r.old == nil && r.new != nil {
+			count(write.Add, storedCounter(r.new.Context.Caller), 0, t.broker.options.CallerBytes)
+		}
+	}
+	write.Delete = t.rescued
 	return write, errors.Join(stage(&write, t.jobs, jobIndexes), stage(&write, t.contexts, contextIndexes),
 		stage(&write, t.joins, func(*join) []string { return nil }))
+}
+
+// isGone reports whether a context is being deleted, or replaced by the record of its expiry.
+func isGone(r *record[job.Context]) bool {
+	return r.old != nil && (r.new == nil || r.new.UID != r.old.UID)
 }
 
 func stage[T any](write *store.Txn, loaded records[T], indexes func(*T) []string) (err error) {
@@ -60,6 +73,13 @@ func stage[T any](write *store.Txn, loaded records[T], indexes func(*T) []string
 }
 
 func (t *txn) countJob(deltas map[string]store.Delta, j *job.Job, by int64) {
+	if j != nil {
+		size := j.Request.Prompt.Size() + j.Result.Output.Size() + j.Result.Events.Size()
+		if changes := j.Result.Changes; j.Request.OneShot && changes != nil && changes.Head != nil {
+			size += changes.Head.Size
+		}
+		count(deltas, storedCounter(j.Context.Caller), by*size, 0)
+	}
 	if j != nil && !j.State.Final() {
 		count(deltas, unfinishedCounter(j.Context.Caller), by, t.broker.options.CallerJobs)
 	}
@@ -74,7 +94,8 @@ func (t *txn) countJob(deltas map[string]store.Delta, j *job.Job, by int64) {
 }
 
 func (t *txn) countContext(deltas map[string]store.Delta, c *job.Context, by int64) {
-	if c != nil && !c.OneShot {
+	if isListed(c) {
+		count(deltas, storedCounter(c.Address.Caller), by*c.Memory.Stored(), 0)
 		count(deltas, contextsCounter(c.Address.Caller), by, t.broker.options.CallerContexts)
 	}
 }

@@ -70,6 +70,7 @@ func (w *BlobWriter) flush() error {
 		return fmt.Errorf("write to NATS: %w", err)
 	}
 	w.digest.Write(w.pending)
+	w.blob.Size += int64(len(w.pending))
 	w.blob.Chunks, w.pending = append(w.blob.Chunks, ack.Sequence), w.pending[:0]
 	return nil
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/caarlos0/env/v11"
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/agentshim/agentshim/pkg/repo"
 )
 
 // VendorKeys returns the variables that hold a model vendor's credentials.
@@ -31,7 +33,8 @@ func VendorKeys() []string {
 
 // secretNames returns the variables that may come from a file that NAME_FILE names.
 func (s *Settings) secretNames() []string {
-	names := append(VendorKeys(), "SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL", "SHIM_NATS_PASSWORD", "SHIM_REDIS_PASSWORD")
+	names := append(VendorKeys(), "SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL", "SHIM_NATS_PASSWORD", "SHIM_REDIS_PASSWORD",
+		"SHIM_GIT_TOKEN", "SHIM_GIT_SSH_KEY", "SHIM_GIT_KNOWN_HOSTS")
 	for _, agent := range s.Agents() {
 		names = append(names, AgentVariable(agent, "TOKEN"))
 	}
@@ -57,7 +60,7 @@ func Load(environment map[string]string) (*Settings, error) {
 			s.Env[name] = value
 		}
 	}
-	unreadable := errors.Join(applyAliases(s.Env), s.readSecretFiles(), s.parse())
+	unreadable := errors.Join(applyAliases(s.Env), s.readAgentsFile(), s.readSecretFiles(), s.parse())
 	s.Agent = strings.ToLower(s.Agent)
 	s.Instruction = cmp.Or(s.Instruction, DefaultInstruction)
 	s.DataDir = cmp.Or(s.DataDir, filepath.Join(xdg.DataHome, "agentshim"))
@@ -69,7 +72,7 @@ func Load(environment map[string]string) (*Settings, error) {
 	}
 	s.NATSURL = strings.Join(servers, ",")
 	s.URL = strings.TrimSuffix(strings.TrimRight(s.URL, "/"), "/mcp")
-	return s, errors.Join(unreadable, s.resolvePaths(), s.checkAddresses(), s.checkTokens())
+	return s, errors.Join(unreadable, s.resolvePaths(), s.checkAddresses(), s.checkTokens(), repo.CheckPrefixes("SHIM_ALLOWED_REPOS", s.AllowedRepos))
 }
 
 // withPassword leaves an address that is no URL for its client to refuse.
@@ -117,7 +120,7 @@ func (s *Settings) readSecretFiles() error {
 			errs = append(errs, fmt.Errorf("both %s and %[1]s_FILE are set: unset one", name))
 		case err != nil:
 			errs = append(errs, fmt.Errorf("%s_FILE: %w", name, err))
-		case secret == "" || strings.ContainsAny(secret, "\r\n"):
+		case secret == "" || strings.ContainsAny(secret, "\r\n") && name != "SHIM_GIT_SSH_KEY" && name != "SHIM_GIT_KNOWN_HOSTS":
 			errs = append(errs, fmt.Errorf("%s_FILE: %s must hold the value alone, on one line", name, file))
 		}
 		delete(s.Env, name+"_FILE")
@@ -146,7 +149,7 @@ func (s *Settings) resolvePaths() error {
 	if s.NATSCredentials != "" {
 		s.SecretFiles = append(s.SecretFiles, s.NATSCredentials)
 	}
-	paths := []*string{&s.DataDir, &s.StateFile, &s.Workdir, &s.NATSCredentials, &s.NATSCA}
+	paths := []*string{&s.DataDir, &s.StateFile, &s.Workdir, &s.NATSCredentials, &s.NATSCA, &s.AgentsFile}
 	if s.LogDir != LogToStdout {
 		paths = append(paths, &s.LogDir)
 	}
@@ -170,6 +173,7 @@ func (s *Settings) resolvePaths() error {
 // WithAbsolutePaths returns a copy of env that means the same in a process with another working directory.
 func (s *Settings) WithAbsolutePaths(env map[string]string) map[string]string {
 	env = maps.Clone(env)
+	env["SHIM_AGENTS_FILE"] = s.AgentsFile
 	env["SHIM_WORKDIR"], env["SHIM_LOG_DIR"], env["SHIM_READ_PATHS"] = s.Workdir, s.LogDir, strings.Join(s.ReadPaths, ",")
 	for _, agent := range s.Agents() {
 		if program := s.ForAgent(agent, "BIN"); program != "" && filepath.Base(program) != program {
@@ -215,7 +219,7 @@ func (s *Settings) checkTokens() error {
 	seen := map[string]string{}
 	for _, name := range s.secretNames() {
 		token := s.Env[name]
-		if token == "" || !strings.HasPrefix(name, "SHIM_") || !strings.HasSuffix(name, "_TOKEN") {
+		if token == "" || !strings.HasPrefix(name, "SHIM_") || !strings.HasSuffix(name, "_TOKEN") || name == "SHIM_GIT_TOKEN" {
 			continue
 		}
 		if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {

@@ -18,9 +18,6 @@ const DefaultInstruction = "You are being called by a program, and nobody can an
 // BuiltInAgents returns the names of the agents that have adapters of their own.
 func BuiltInAgents() []string { return []string{"claude", "codex", "gemini"} }
 
-// Agents returns the names of all agents.
-func (s *Settings) Agents() []string { return BuiltInAgents() }
-
 // Settings are those of every command. Each uses the ones that concern it.
 type Settings struct {
 	Listen        string  `env:"SHIM_LISTEN"`
@@ -52,10 +49,21 @@ type Settings struct {
 	PassEnv        List           `env:"SHIM_PASS_ENV"`
 	ReadPaths      List           `env:"SHIM_READ_PATHS"`
 
+	AllowedRepos  List   `env:"SHIM_ALLOWED_REPOS"`
+	GitToken      string `env:"SHIM_GIT_TOKEN"`
+	GitHelper     string `env:"SHIM_GIT_CREDENTIAL_HELPER"`
+	GitSSHKey     string `env:"SHIM_GIT_SSH_KEY"`
+	GitKnownHosts string `env:"SHIM_GIT_KNOWN_HOSTS"`
+	LeaveOut      List   `env:"SHIM_LEAVE_OUT" envDefault:"node_modules,.venv,venv,__pycache__,.tox,.mypy_cache,.pytest_cache,.ruff_cache,.gradle,.next,.terraform"`
+	AgentsFile    string `env:"SHIM_AGENTS_FILE"`
+	// Custom is what the agents file holds.
+	Custom Custom `env:"-"`
+
 	// The first three follow the machine when they are not set.
 	MaxTurns Count   `env:"SHIM_MAX_TURNS"`
 	MemoryMB Count   `env:"SHIM_MEMORY_MB"`
 	Spares   *Number `env:"SHIM_SPARES"`
+	DiskMB   Count   `env:"SHIM_DISK_MB" envDefault:"10240"`
 	Idle     Seconds `env:"SHIM_IDLE_S" envDefault:"900"`
 
 	Timeout    Seconds `env:"SHIM_TIMEOUT_S" envDefault:"600"`
@@ -91,6 +99,9 @@ type Limits struct {
 	MaxCallerJobs   Count   `env:"SHIM_MAX_CALLER_JOBS" envDefault:"1000"`
 	MaxContexts     Count   `env:"SHIM_MAX_CONTEXTS" envDefault:"100000"`
 	MaxWorkspaceMB  Count   `env:"SHIM_MAX_WORKSPACE_MB" envDefault:"1024"`
+	MaxDiffMB       Count   `env:"SHIM_MAX_DIFF_MB" envDefault:"64"`
+	MaxStoredMB     Count   `env:"SHIM_MAX_STORED_MB" envDefault:"20480"`
+	KeepContexts    Seconds `env:"SHIM_KEEP_CONTEXTS_S"`
 	MaxDepth        Count   `env:"SHIM_MAX_DEPTH" envDefault:"3"`
 	QueueTime       Seconds `env:"SHIM_QUEUE_S" envDefault:"3600"`
 	WorkerWait      Seconds `env:"SHIM_WORKER_WAIT_S" envDefault:"30"`

@@ -32,6 +32,8 @@ type Context struct {
 	UID string `json:"uid"`
 	// OneShot says that it serves one job, is listed nowhere, and goes when that ends.
 	OneShot bool `json:"oneShot,omitempty"`
+	// Expired says that this record is all that is left, so that nobody takes it for a new conversation.
+	Expired bool `json:"expired,omitempty"`
 	// Jobs are its unfinished jobs in the order accepted. Only the first may run.
 	Jobs      []string  `json:"jobs,omitempty"`
 	Turns     int       `json:"turns"`
@@ -50,6 +52,16 @@ type Place struct {
 	Directory string `json:"directory,omitempty"`
 	// Pinned says that only the holder can see Directory.
 	Pinned bool `json:"pinned,omitempty"`
+	// Private says that it has a private workspace before its first turn, as a fork does.
+	Private bool `json:"private,omitempty"`
+	// Source is what the private workspace began as.
+	Source Source `json:"source,omitzero"`
+}
+
+// Source is a git repository, and a branch, tag or commit in it. An empty Ref is its default branch.
+type Source struct {
+	Repo string `json:"repo"`
+	Ref  string `json:"ref,omitempty"`
 }
 
 // Memory is what a context's turns have left behind.
@@ -59,6 +71,11 @@ type Memory struct {
 	SessionID  string `json:"sessionId,omitempty"`
 	Transcript Chain  `json:"transcript,omitzero"`
 	Workspace  Chain  `json:"workspace,omitzero"`
+	// LeftOut are the first of the folders that the stored workspace lacks, since they can be rebuilt.
+	LeftOut []string `json:"leftOut,omitempty"`
+	// Changes is a chain of what each turn changed, from BaseCommit on if that is set.
+	Changes    Chain  `json:"changes,omitzero"`
+	BaseCommit string `json:"baseCommit,omitempty"`
 	// Answered says that a turn has completed, so that there is a conversation to lose.
 	Answered bool `json:"answered,omitempty"`
 	// Unsaved says that the holder's disk is ahead of the chains.
@@ -72,12 +89,18 @@ type Chain struct {
 	Packs int   `json:"packs"`
 	// Bytes is the file content in all of its packs, before compression.
 	Bytes int64 `json:"bytes"`
+	// Stored is what its packs take on the bus.
+	Stored int64 `json:"stored"`
 }
+
+// Stored is what the memory takes on the bus.
+func (m Memory) Stored() int64 { return m.Transcript.Stored + m.Workspace.Stored + m.Changes.Stored }
 
 // Blob locates bytes that are stored on the bus.
 type Blob struct {
 	// Owner groups the blobs that are deleted together.
 	Owner  string   `json:"owner"`
 	Chunks []uint64 `json:"chunks"`
+	Size   int64    `json:"size"`
 	SHA256 string   `json:"sha256"`
 }

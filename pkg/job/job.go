@@ -82,13 +82,23 @@ type Request struct {
 	Client  Client `json:"client,omitzero"`
 	Prompt  Text   `json:"prompt"`
 	// Preview is the prompt's start, for lists.
-	Preview     string        `json:"preview,omitempty"`
-	PromptChars int           `json:"promptChars"`
-	Model       string        `json:"model,omitempty"`
-	Effort      string        `json:"effort,omitempty"`
-	Permission  Permission    `json:"permission"`
-	Directory   string        `json:"directory,omitempty"`
-	Timeout     time.Duration `json:"timeout"`
+	Preview     string     `json:"preview,omitempty"`
+	PromptChars int        `json:"promptChars"`
+	Model       string     `json:"model,omitempty"`
+	Effort      string     `json:"effort,omitempty"`
+	Permission  Permission `json:"permission"`
+	Directory   string     `json:"directory,omitempty"`
+	Source      Source     `json:"source,omitzero"`
+	// Access is which repositories the caller may use.
+	Access  RepoAccess    `json:"access,omitzero"`
+	Timeout time.Duration `json:"timeout"`
+}
+
+// RepoAccess is which of the allowed repositories a caller may use. With neither field set, it is
+// those that can be read without credentials.
+type RepoAccess struct {
+	All      bool     `json:"all,omitempty"`
+	Prefixes []string `json:"prefixes,omitempty"`
 }
 
 // Client is a program on this machine that calls through the local engine.
@@ -120,8 +130,19 @@ type Result struct {
 	Model     string   `json:"model,omitempty"`
 	Usage     Usage    `json:"usage,omitzero"`
 	Denied    []Denial `json:"denied,omitempty"`
+	// Changes is nil where they cannot be known: in a folder of the user's outside git.
+	Changes *Changes `json:"changes,omitempty"`
 	// Notes say what else the caller must know, such as that the answer was cut.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// Changes is what a turn did to its files.
+type Changes struct {
+	// Files holds the first of the paths, if there are many.
+	Files []string `json:"files,omitempty"`
+	// Head is the newest change set of the context. It is this turn's own if Files is not empty.
+	Head       *Blob  `json:"head,omitempty"`
+	BaseCommit string `json:"baseCommit,omitempty"`
 }
 
 // Usage counts one turn's tokens. InputTokens includes CachedTokens.

@@ -13,6 +13,14 @@ type Text struct {
 	Blob   *Blob  `json:"blob,omitempty"`
 }
 
+// Size is the text's length in bytes.
+func (t Text) Size() int64 {
+	if t.Blob != nil {
+		return t.Blob.Size
+	}
+	return int64(len(t.Inline))
+}
+
 // CutBytes returns the longest start of text that has at most limit bytes and splits no character.
 func CutBytes(text string, limit int) string {
 	if len(text) <= limit {

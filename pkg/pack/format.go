@@ -6,20 +6,10 @@
 package pack
 
 import (
-	"bytes"
-	"context"
 	"crypto/sha256"
-	"encoding/gob"
-	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"slices"
-	"sync"
 
-	"github.com/klauspost/compress/zstd"
-
-	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -65,10 +55,14 @@ type File struct {
 
 type part struct {
 	extent
-	// contents is nil in a Manifest that was not loaded from the bus.
-	contents io.ReaderAt
-	// pack counts from the start of the chain.
-	pack int
+	source *source
+}
+
+// source is where one pack's contents lie.
+type source struct {
+	// number counts from the start of the chain.
+	number     int
+	head, data *job.Blob
 }
 
 // Size is the length of a regular file.
@@ -79,7 +73,7 @@ func (f *File) Size() (size int64) {
 	return size
 }
 
-func (m Manifest) apply(entries []entry, contents io.ReaderAt, pack int) {
+func (m Manifest) apply(entries []entry, from *source) {
 	for _, e := range entries {
 		if e.Deleted {
 			delete(m, e.Path)
@@ -90,87 +84,8 @@ func (m Manifest) apply(entries []entry, contents io.ReaderAt, pack int) {
 			file.parts = before.parts
 		}
 		if e.Content.Size > 0 {
-			file.parts = append(slices.Clip(file.parts), part{extent: e.Content, contents: contents, pack: pack})
+			file.parts = append(slices.Clip(file.parts), part{extent: e.Content, source: from})
 		}
 		m[e.Path] = file
 	}
 }
-
-// Load reads the indexes of a chain. Its files can be read, one at a time, while ctx lasts.
-func Load(ctx context.Context, b *bus.Bus, chain job.Chain) (Manifest, error) {
-	var newestFirst []*index
-	for blob := chain.Head; blob != nil; blob = newestFirst[len(newestFirst)-1].Parent {
-		stored, err := b.ReadBlob(ctx, blob)
-		if err != nil {
-			return nil, err
-		}
-		decoded, err := decodeIndex(stored)
-		if err != nil {
-			return nil, err
-		}
-		newestFirst = append(newestFirst, decoded)
-	}
-	manifest := Manifest{}
-	for age, pack := range slices.Backward(newestFirst) {
-		contents := io.ReaderAt(bytes.NewReader(pack.Inline))
-		if pack.Data != nil {
-			contents = b.OpenBlob(ctx, pack.Data)
-		}
-		manifest.apply(pack.Entries, contents, len(newestFirst)-age)
-	}
-	return manifest, nil
-}
-
-// WriteTo writes a regular file's bytes. If it fails, what it wrote must be thrown away.
-func (f *File) WriteTo(out io.Writer) (int64, error) {
-	decoder := decoders.Get().(*zstd.Decoder)
-	defer decoders.Put(decoder)
-	for _, p := range f.parts {
-		digest := sha256.New()
-		err := decoder.Reset(io.NewSectionReader(p.contents, p.Offset, p.Length))
-		if err == nil {
-			_, err = decoder.WriteTo(io.MultiWriter(out, digest))
-		}
-		if _, local := errors.AsType[*fs.PathError](err); local || errors.Is(err, bus.ErrUnreachable) {
-			return 0, err
-		}
-		if err != nil || [sha256.Size]byte(digest.Sum(nil)) != p.SHA256 {
-			return 0, bus.ErrDamaged
-		}
-	}
-	return f.Size(), nil
-}
-
-func encodeIndex(out io.Writer, pack *index) error {
-	encoder := encoders.Get().(*zstd.Encoder)
-	defer encoders.Put(encoder)
-	encoder.Reset(out)
-	return errors.Join(gob.NewEncoder(encoder).Encode(pack), encoder.Close())
-}
-
-func decodeIndex(stored []byte) (*index, error) {
-	decoder := decoders.Get().(*zstd.Decoder)
-	defer decoders.Put(decoder)
-	plain, err := decoder.DecodeAll(stored, nil)
-	var pack index
-	if err != nil || gob.NewDecoder(bytes.NewReader(plain)).Decode(&pack) != nil {
-		return nil, bus.ErrDamaged
-	}
-	if pack.Format > job.Format {
-		return nil, fmt.Errorf("%w: a newer agentshim wrote this pack, so upgrade this one", bus.ErrUnreachable)
-	}
-	return &pack, nil
-}
-
-// The options are constants, so neither constructor can fail.
-var (
-	encoders = sync.Pool{New: func() any {
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-			zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
-		return encoder
-	}}
-	decoders = sync.Pool{New: func() any {
-		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
-		return decoder
-	}}
-)

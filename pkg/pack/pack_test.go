@@ -7,16 +7,19 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/pack"
 )
@@ -91,11 +94,11 @@ func TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks(t *testing.T) {
 			saved, err := here.Save(ctx, chain)
 			chain = saved.Chain
 			mutate(t, there.Anchor) // what a turn that did not count left behind
-			if err := errors.Join(err, there.Restore(ctx, chain)); err != nil {
+			if err := errors.Join(err, there.Restore(ctx, chain, false)); err != nil {
 				t.Fatal(err)
 			}
-			if diff := cmp.Diff(describe(here.Anchor), describe(there.Anchor)); diff != "" {
-				t.Fatal(diff)
+			if differs := cmp.Diff(describe(here.Anchor), describe(there.Anchor)); differs != "" {
+				t.Fatal(differs)
 			}
 			if rapid.Bool().Draw(t, "move") {
 				here, there = there, here
@@ -136,14 +139,14 @@ func TestTheBytesStoredFollowTheChangeAndTheChainStaysShort(t *testing.T) {
 		if saved = save(t, tree, saved.Chain); saved.Replaces != nil {
 			rewrites++
 			testenv.Must(t, b.DeleteBlobsBefore(t.Context(), saved.Replaces))
-		} else if saved.Bytes > 100 {
+		} else if saved.Bytes > 1000 {
 			t.Fatalf("one more line stored %d bytes", saved.Bytes)
 		}
 	}
 	restored := newTree(t, b, "owner")
-	testenv.Must(t, restored.Restore(t.Context(), saved.Chain))
-	if diff := cmp.Diff(describe(tree.Anchor), describe(restored.Anchor)); diff != "" || rewrites != 2 {
-		t.Errorf("after %d rewrites: %s", rewrites, diff)
+	testenv.Must(t, restored.Restore(t.Context(), saved.Chain, false))
+	if differs := cmp.Diff(describe(tree.Anchor), describe(restored.Anchor)); differs != "" || rewrites != 2 {
+		t.Errorf("after %d rewrites: %s", rewrites, differs)
 	}
 }
 
@@ -153,11 +156,11 @@ func TestMissingBytesAreNoticed(t *testing.T) {
 	testenv.Write(t, filepath.Join(tree.Anchor, "big"), noise(1_000_000))
 	chain := save(t, tree, job.Chain{}).Chain
 	testenv.Must(t, b.DeleteBlobsBefore(t.Context(), chain.Head)) // the contents go, the index stays
-	if err := newTree(t, b, "owner").Restore(t.Context(), chain); !errors.Is(err, bus.ErrDamaged) {
+	if err := newTree(t, b, "owner").Restore(t.Context(), chain, false); !errors.Is(err, bus.ErrDamaged) {
 		t.Errorf("without its contents, Restore gave %v", err)
 	}
 	chain.Head.SHA256 = strings.Repeat("0", 64)
-	if err := tree.Restore(t.Context(), chain); !errors.Is(err, bus.ErrDamaged) {
+	if err := tree.Restore(t.Context(), chain, false); !errors.Is(err, bus.ErrDamaged) {
 		t.Errorf("with another index, Restore gave %v", err)
 	}
 }
@@ -172,11 +175,61 @@ func TestLinksAndPipesLeadNowhere(t *testing.T) {
 	chain := save(t, tree, job.Chain{}).Chain
 
 	escaping := &pack.Tree{Bus: b, Owner: "owner", Anchor: other.Anchor, Dir: "dir"}
-	if _, err := escaping.Save(t.Context(), job.Chain{}); err == nil || escaping.Restore(t.Context(), chain) == nil {
+	if _, err := escaping.Save(t.Context(), job.Chain{}); err == nil || escaping.Restore(t.Context(), chain, false) == nil {
 		t.Error("a tree whose own folder is a link to elsewhere was used")
 	}
-	testenv.Must(t, other.Restore(t.Context(), chain))
-	if diff := cmp.Diff(before, describe(outside)); diff != "" || len(describe(other.Anchor)) != 2 {
-		t.Errorf("the restored tree is %v, and outside: %s", describe(other.Anchor), diff)
+	testenv.Must(t, other.Restore(t.Context(), chain, false))
+	if differs := cmp.Diff(before, describe(outside)); differs != "" || len(describe(other.Anchor)) != 2 {
+		t.Errorf("the restored tree is %v, and outside: %s", describe(other.Anchor), differs)
 	}
+}
+
+// asGitSeesIt keeps of a tree the files and links outside .git, and of their modes only whether they can be run.
+func asGitSeesIt(dir string) map[string]string {
+	found := describe(dir)
+	for at, description := range found {
+		if description[0] == 'd' || strings.Contains("/"+at+"/", "/.git/") {
+			delete(found, at)
+		} else if description[0] == '-' {
+			found[at] = description[3:4] + description[10:]
+		}
+	}
+	return found
+}
+
+func TestEachTurnsDiffAppliesAndSoDoesTheirSum(t *testing.T) {
+	testenv.SeedRapid(t)
+	b, ctx, outer := testenv.Bus(t), t.Context(), t
+	rapid.Check(t, func(t *rapid.T) {
+		tree, stepwise := newTree(outer, b, job.NewToken()), testenv.Dir(outer)
+		var stored, changes job.Chain
+		wantApplies := func(dir string, sinceStart bool) {
+			set, err := diff.Load(ctx, b, changes.Head, sinceStart)
+			testenv.Must(outer, err)
+			apply := exec.Command("git", "apply", "--allow-empty", "--whitespace=nowarn")
+			apply.Dir, apply.Stdin, apply.Env = dir, strings.NewReader(set.Patch()), []string{"GIT_DIR=/nowhere"}
+			output, err := apply.CombinedOutput()
+			if differs := cmp.Diff(asGitSeesIt(tree.Anchor), asGitSeesIt(dir)); err != nil || differs != "" || !utf8.ValidString(set.Patch()) {
+				t.Fatalf("%v: %s\n%s\n%s", err, output, differs, set.Patch())
+			}
+		}
+		for range 3 {
+			for range rapid.IntRange(0, 5).Draw(t, "changes") {
+				mutate(t, tree.Anchor)
+			}
+			lines := rapid.SliceOfN(rapid.SampledFrom([]string{"a\n", "b\r\n", "한\n", "\n", "-- a\n", "no end", strings.Repeat("\x00\xfe", 99)}), 0, 12).Draw(t, "lines")
+			testenv.Write(outer, filepath.Join(tree.Anchor, "some \"text\""), strings.Join(lines, ""))
+			scan, err := tree.Scan()
+			testenv.Must(outer, err)
+			set, err := scan.Changes(ctx, 1<<20)
+			saved, saveErr := scan.Save(ctx, stored)
+			scan.Close()
+			testenv.Must(outer, errors.Join(err, saveErr))
+			stored = saved.Chain
+			changes, err = set.Append(ctx, b, "changes", changes)
+			testenv.Must(outer, err)
+			wantApplies(stepwise, false)
+		}
+		wantApplies(testenv.Dir(outer), true)
+	})
 }

@@ -14,10 +14,11 @@ import (
 )
 
 // Restore makes the folder hold exactly what chain does. Files that are right already stay,
-// so a folder that is only a little behind costs little.
-func (t *Tree) Restore(ctx context.Context, chain job.Chain) error {
+// so a folder that is only a little behind costs little. With keepLeftOut, so do the folders that
+// a Save leaves out.
+func (t *Tree) Restore(ctx context.Context, chain job.Chain, keepLeftOut bool) error {
 	t.stored, t.stamps = nil, nil
-	manifest, err := Load(ctx, t.Bus, chain)
+	manifest, reader, err := Load(ctx, t.Bus, chain)
 	if err != nil {
 		return err
 	}
@@ -29,11 +30,11 @@ func (t *Tree) Restore(ctx context.Context, chain job.Chain) error {
 	if err := unlock(root); err != nil {
 		return err
 	}
-	missing, err := prune(root, manifest)
+	missing, err := t.prune(root, manifest, keepLeftOut)
 	if err != nil {
 		return err
 	}
-	if err := create(ctx, root, missing); err != nil {
+	if err := reader.create(root, missing); err != nil {
 		return err
 	}
 	// Deepest first, and last of all, since a folder's mode may forbid what came before.
@@ -47,13 +48,25 @@ func (t *Tree) Restore(ctx context.Context, chain job.Chain) error {
 	return t.remember(root, manifest)
 }
 
+// Compare makes the next Scan compare the folder, as it is, with chain.
+func (t *Tree) Compare(ctx context.Context, chain job.Chain) error {
+	manifest, _, err := Load(ctx, t.Bus, chain)
+	if err == nil {
+		t.stored, t.stamps = manifest, nil
+	}
+	return err
+}
+
 // prune deletes what differs from the manifest, and returns what is then missing.
-func prune(root *os.Root, manifest Manifest) (Manifest, error) {
+func (t *Tree) prune(root *os.Root, manifest Manifest, keepLeftOut bool) (Manifest, error) {
 	missing := maps.Clone(manifest)
 	return missing, walk(root, "", func(dir *os.Root, at string, info fs.FileInfo) error {
 		if want := manifest[at]; want != nil && want.isOnDisk(dir, info) {
 			delete(missing, at)
 			return nil
+		}
+		if keepLeftOut && manifest[at] == nil && t.mayLeaveOut(at, info) {
+			return fs.SkipDir
 		}
 		return cmp.Or(dir.RemoveAll(info.Name()), fs.SkipDir)
 	})
@@ -78,12 +91,8 @@ func (f *File) isOnDisk(dir *os.Root, info fs.FileInfo) (same bool) {
 	return same && err == nil
 }
 
-// create makes the folders first, then the files in the order that their contents are stored.
-func create(ctx context.Context, root *os.Root, files Manifest) error {
-	paths := slices.SortedFunc(maps.Keys(files), func(a, b string) int {
-		return cmp.Or(cmp.Compare(files[a].lastPack(), files[b].lastPack()), cmp.Compare(a, b))
-	})
-	for _, at := range paths {
+func (r *Reader) create(root *os.Root, files Manifest) error {
+	for _, at := range files.InStoredOrder() {
 		var err error
 		switch file := files[at]; file.Mode.Type() {
 		case fs.ModeDir:
@@ -91,29 +100,21 @@ func create(ctx context.Context, root *os.Root, files Manifest) error {
 		case fs.ModeSymlink:
 			err = root.Symlink(file.Link, at)
 		default:
-			err = file.create(root, at)
+			err = r.createFile(root, at, file)
 		}
-		if err := cmp.Or(err, ctx.Err()); err != nil {
+		if err := cmp.Or(err, r.ctx.Err()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f *File) lastPack() int {
-	if len(f.parts) == 0 {
-		return 0
-	}
-	return f.parts[len(f.parts)-1].pack
-}
-
-func (f *File) create(root *os.Root, at string) error {
+func (r *Reader) createFile(root *os.Root, at string, f *File) error {
 	out, err := root.OpenFile(at, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = f.WriteTo(out)
-	if err := errors.Join(err, out.Chmod(f.Mode), out.Close()); err != nil {
+	if err := errors.Join(r.Write(out, f), out.Chmod(f.Mode), out.Close()); err != nil {
 		return err
 	}
 	return root.Chtimes(at, time.Time{}, time.Unix(0, f.ModTime))
@@ -123,6 +124,9 @@ func (f *File) create(root *os.Root, at string) error {
 func (t *Tree) remember(root *os.Root, manifest Manifest) error {
 	stamps := make(map[string]stamp, len(manifest))
 	err := walk(root, "", func(dir *os.Root, at string, info fs.FileInfo) (err error) {
+		if manifest[at] == nil {
+			return fs.SkipDir
+		}
 		s := stampOf(info)
 		if t.Logs && info.Mode().IsRegular() {
 			err = readFile(dir, info.Name(), info.Mode(), func(file *os.File) error {
@@ -133,11 +137,6 @@ func (t *Tree) remember(root *os.Root, manifest Manifest) error {
 		stamps[at] = s
 		return err
 	})
-	for _, file := range manifest {
-		for i := range file.parts {
-			file.parts[i].contents = nil // let the packs go
-		}
-	}
 	if err == nil {
 		t.stored, t.stamps = manifest, stamps
 	}

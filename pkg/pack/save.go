@@ -13,13 +13,10 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
-
-const maxFiles = 1_000_000
 
 // Saved is the outcome of a Save.
 type Saved struct {
@@ -34,21 +31,25 @@ type Saved struct {
 // Save stores what has changed since the last Save or Restore, which must have been of chain.
 // Without either, or when the chain has grown wasteful, it stores everything and starts a new one.
 func (t *Tree) Save(ctx context.Context, chain job.Chain) (Saved, error) {
-	root, err := t.open()
+	scan, err := t.Scan()
 	if err != nil {
 		return Saved{}, err
 	}
-	defer root.Close()
-	stamps, size, err := t.scan(root)
-	if err != nil {
-		return Saved{}, err
+	defer scan.Close()
+	return scan.Save(ctx, chain)
+}
+
+// Save is Tree.Save for a tree that has been scanned already.
+func (s *Scan) Save(ctx context.Context, chain job.Chain) (_ Saved, err error) {
+	t, root, stamps, changed, deleted := s.tree, s.root, s.stamps, s.changed, s.deleted
+	if t.MaxBytes > 0 && s.size > t.MaxBytes {
+		return Saved{}, fmt.Errorf("it holds %d MiB and the limit is %d MiB (SHIM_MAX_WORKSPACE_MB); the largest paths are %s", s.size>>20, t.MaxBytes>>20, largest(stamps))
 	}
-	changed, deleted := t.differences(stamps)
 	if t.stored != nil && len(changed)+len(deleted) == 0 || chain.Head == nil && len(stamps) == 0 {
 		return Saved{Chain: chain}, nil
 	}
 	stored, previous := t.stored, chain.Head
-	if stored == nil || isWasteful(chain, size) {
+	if stored == nil || isWasteful(chain, s.size) {
 		stored, chain = Manifest{}, job.Chain{}
 		changed, deleted = slices.Sorted(maps.Keys(stamps)), nil
 	}
@@ -62,15 +63,14 @@ func (t *Tree) Save(ctx context.Context, chain job.Chain) (Saved, error) {
 			return Saved{}, err
 		}
 	}
-	head, err := writer.finish()
-	if err != nil {
+	var saved Saved
+	if saved.Chain, err = writer.finish(chain); err != nil {
 		return Saved{}, err
 	}
-	saved := Saved{Chain: job.Chain{Head: head, Packs: chain.Packs + 1, Bytes: chain.Bytes + writer.plainBytes}, Bytes: writer.storedBytes}
-	if previous != nil && chain.Head == nil {
-		saved.Replaces = cmp.Or(writer.index.Data, head)
+	if saved.Bytes = saved.Chain.Stored - chain.Stored; previous != nil && chain.Head == nil {
+		saved.Replaces = cmp.Or(writer.index.Data, saved.Chain.Head)
 	}
-	stored.apply(writer.index.Entries, nil, saved.Chain.Packs)
+	stored.apply(writer.index.Entries, &source{number: saved.Chain.Packs, head: saved.Chain.Head, data: writer.index.Data})
 	t.stored, t.stamps = stored, stamps
 	return saved, nil
 }
@@ -79,57 +79,6 @@ func (t *Tree) Save(ctx context.Context, chain job.Chain) (Saved, error) {
 // the tree, so that rewriting a large tree is spread over many saves.
 func isWasteful(chain job.Chain, liveBytes int64) bool {
 	return int64(chain.Packs) >= 128+liveBytes/(256<<10) || chain.Bytes > 2*liveBytes+(8<<20)
-}
-
-// scan leaves out sockets, pipes and devices, which hold no data.
-func (t *Tree) scan(root *os.Root) (stamps map[string]stamp, size int64, err error) {
-	stamps = make(map[string]stamp, len(t.stamps))
-	err = walk(root, "", func(_ *os.Root, at string, info fs.FileInfo) error {
-		if info.Mode().Type()&^keptModeBits == 0 {
-			s := stampOf(info)
-			s.tail = t.stamps[at].tail
-			stamps[at] = s
-			size += s.size
-		}
-		if len(stamps) > maxFiles {
-			return fmt.Errorf("it holds more than %d files", maxFiles)
-		}
-		return nil
-	})
-	if err == nil && t.MaxBytes > 0 && size > t.MaxBytes {
-		err = fmt.Errorf("it holds %d MiB and the limit is %d MiB (SHIM_MAX_WORKSPACE_MB); the largest paths are %s",
-			size>>20, t.MaxBytes>>20, largest(stamps))
-	}
-	return stamps, size, err
-}
-
-func largest(stamps map[string]stamp) string {
-	sizes := map[string]int64{}
-	for at, s := range stamps {
-		top, _, _ := strings.Cut(at, "/")
-		sizes[top] += s.size
-	}
-	tops := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Compare(sizes[b], sizes[a]) })
-	tops = tops[:min(len(tops), 3)]
-	for i, top := range tops {
-		tops[i] = fmt.Sprintf("%q (%d MiB)", top, sizes[top]>>20)
-	}
-	return strings.Join(tops, ", ")
-}
-
-func (t *Tree) differences(stamps map[string]stamp) (changed, deleted []string) {
-	for at, now := range stamps {
-		if before, ok := t.stamps[at]; !ok || before != now {
-			changed = append(changed, at)
-		}
-	}
-	for at := range t.stored {
-		if _, ok := stamps[at]; !ok {
-			deleted = append(deleted, at)
-		}
-	}
-	slices.Sort(changed)
-	return changed, deleted
 }
 
 // addFile adds one path to the pack, and returns the stamp to remember it by.

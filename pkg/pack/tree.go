@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 
 	"github.com/agentshim/agentshim/pkg/bus"
 )
@@ -20,6 +21,8 @@ type Tree struct {
 	Anchor, Dir string
 	// Logs says that the files mostly grow at their end, so that only their new bytes are stored.
 	Logs bool
+	// LeaveOut names folders that are not stored, unless git tracks something in them.
+	LeaveOut []string
 	// MaxBytes, unless zero, bounds the sum of the files' sizes.
 	MaxBytes int64
 
@@ -144,4 +147,17 @@ func unlock(root *os.Root) error {
 		}
 		return cmp.Or(errors.Join(unlock(inner), inner.Close()), fs.SkipDir)
 	})
+}
+
+// DiskUsage is the sum of the sizes of the files under a folder, as far as they can be read.
+func DiskUsage(dir string) (size int64) {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := entry.Info(); err == nil {
+				size += info.Size()
+			}
+		}
+		return nil
+	})
+	return size
 }

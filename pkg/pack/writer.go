@@ -3,14 +3,12 @@ package pack
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"io"
 	"sync"
 
-	"github.com/klauspost/compress/zstd"
-
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/packing"
 )
 
 const maxInlineBytes = 256 << 10
@@ -38,12 +36,12 @@ func (w *writer) compress(content *io.SectionReader) (extent, error) {
 	if content.Size() == 0 {
 		return extent{}, nil
 	}
-	encoder := encoders.Get().(*zstd.Encoder)
-	defer encoders.Put(encoder)
-	encoder.Reset(w)
 	digest, offset := sha256.New(), w.storedBytes
-	size, err := copyBuffered(io.MultiWriter(encoder, digest), content)
-	err = errors.Join(err, encoder.Close())
+	var size int64
+	err := packing.Compress(w, func(plain io.Writer) (err error) {
+		size, err = copyBuffered(io.MultiWriter(plain, digest), content)
+		return err
+	})
 	w.plainBytes += size
 	return extent{Size: size, SHA256: [sha256.Size]byte(digest.Sum(nil)), Offset: offset, Length: w.storedBytes - offset}, err
 }
@@ -64,17 +62,23 @@ func (w *writer) Write(frame []byte) (int, error) {
 	return len(frame), err
 }
 
-func (w *writer) finish() (head *job.Blob, err error) {
+// finish stores the pack, and returns chain with it as the head.
+func (w *writer) finish(chain job.Chain) (_ job.Chain, err error) {
 	if w.data != nil {
 		if w.index.Data, err = w.data.Finish(); err != nil {
-			return nil, err
+			return chain, err
 		}
+		chain.Stored += w.index.Data.Size
 	}
 	blob := w.newBlob()
-	if err := encodeIndex(blob, &w.index); err != nil {
-		return nil, err
+	if err := packing.Encode(blob, &w.index); err != nil {
+		return chain, err
 	}
-	return blob.Finish()
+	head, err := blob.Finish()
+	if err != nil {
+		return chain, err
+	}
+	return job.Chain{Head: head, Packs: chain.Packs + 1, Bytes: chain.Bytes + w.plainBytes, Stored: chain.Stored + head.Size}, nil
 }
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
@@ -83,5 +87,5 @@ var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 func copyBuffered(to io.Writer, from io.Reader) (int64, error) {
 	buffer := buffers.Get().(*[64 << 10]byte)
 	defer buffers.Put(buffer)
-	return io.CopyBuffer(to, from, buffer[:])
+	return io.CopyBuffer(to, struct{ io.Reader }{from}, buffer[:])
 }

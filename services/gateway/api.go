@@ -85,9 +85,11 @@ func (g *Gateway) serveEvents(w http.ResponseWriter, r *http.Request) {
 }
 
 func writeFailure(w http.ResponseWriter, err error) {
-	code := http.StatusServiceUnavailable
+	code := http.StatusBadRequest
 	if errors.Is(err, broker.ErrNotFound) {
 		code = http.StatusNotFound
+	} else if job.AsError(err, "").Code == job.StoreError {
+		code = http.StatusServiceUnavailable
 	}
 	writeError(w, code, err.Error())
 }

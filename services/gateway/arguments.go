@@ -14,6 +14,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 )
 
 // replyArguments say how long a call waits and how much it returns. Nil is no limit.
@@ -44,6 +45,8 @@ type turnArguments struct {
 	Permission job.Permission `json:"permission"`
 	Directory  string         `json:"working_directory"`
 	TimeoutS   *float64       `json:"timeout_s"`
+	Repo       string         `json:"repo"`
+	Ref        string         `json:"ref"`
 	RequestID  string         `json:"request_id"`
 }
 
@@ -55,6 +58,8 @@ func turnProperties(defaultPermission job.Permission) properties {
 		"reasoning_effort":  choice("Not for gemini.", efforts()...),
 		"permission":        choice("Default "+string(defaultPermission)+". edit may change the workspace; full is unconfined.", "read", "edit", "full"),
 		"working_directory": text("Folder on the agent's machine."),
+		"repo":              text("A git URL to clone and work in."),
+		"ref":               text("Its branch, tag or commit."),
 		"timeout_s":         number("Stop the turn after this long."),
 		"wait_s":            number("Return a jobId after this long; the turn goes on."),
 		"max_chars":         number("Longest answer to return."),
@@ -76,6 +81,10 @@ func (a turnArguments) request(c *call, defaults job.Request) (job.Request, erro
 	}
 	request.Model, request.Effort = strings.TrimSpace(a.Model), strings.ToLower(strings.TrimSpace(a.Effort))
 	request.Permission, request.Directory = cmp.Or(a.Permission, defaults.Permission), a.Directory
+	request.Source, request.Access = job.Source{Repo: strings.TrimSpace(a.Repo), Ref: strings.TrimSpace(a.Ref)}, c.caller.Repos
+	if request.Source.Repo != "" {
+		request.Timeout = c.settings.JobTimeout.Duration
+	}
 	switch longest := c.settings.LongestTimeout().Seconds(); {
 	case request.Model != "" && !modelName.MatchString(request.Model):
 		return request, errors.New("model must start with a letter or digit, and have at most 128 letters, digits and . _ : - / @ [ ]")
@@ -88,7 +97,22 @@ func (a turnArguments) request(c *call, defaults job.Request) (job.Request, erro
 	case a.TimeoutS != nil:
 		request.Timeout = seconds(*a.TimeoutS)
 	}
-	return request, errors.Join(a.check(), c.checkID("request_id", a.RequestID))
+	return request, errors.Join(a.check(), c.checkID("request_id", a.RequestID), checkSource(request))
+}
+
+func checkSource(request job.Request) error {
+	switch source := request.Source; {
+	case source == job.Source{}:
+		return nil
+	case source.Repo == "":
+		return errors.New("ref needs repo")
+	case request.Directory != "":
+		return errors.New("give repo or working_directory, not both")
+	}
+	if _, err := repo.Parse(request.Source.Repo); err != nil {
+		return fmt.Errorf("repo: %w", err)
+	}
+	return repo.CheckRef("ref", request.Source.Ref)
 }
 
 // seconds saturates where a conversion would overflow.

@@ -19,6 +19,7 @@ type Caller struct {
 	Ceiling job.Permission
 	// Slots is how many of their jobs may run at once.
 	Slots int
+	Repos job.RepoAccess
 	// Admin lets them see and stop the jobs of all callers.
 	Admin bool
 }
@@ -39,7 +40,8 @@ var ErrNoCallers = errors.New("there is no caller: set SHIM_TOKEN, or a token fo
 
 // Owner returns the caller who may do everything.
 func Owner(settings *config.Settings) *Caller {
-	return &Caller{Name: "owner", ID: "token:owner", Agents: settings.Agents(), Ceiling: job.Full, Admin: true, Slots: int(settings.MaxRunningOwner)}
+	return &Caller{Name: "owner", ID: "token:owner", Agents: settings.Agents(), Ceiling: job.Full, Admin: true, Repos: job.RepoAccess{All: true},
+		Slots: int(settings.MaxRunningOwner)}
 }
 
 // CheckCallers says whether the settings name a caller.
@@ -57,7 +59,7 @@ func loadCallers(settings *config.Settings) (*callers, error) {
 	}
 	for _, agent := range settings.Agents() {
 		all.add(settings.ForAgent(agent, "TOKEN"), &Caller{
-			Name: agent, ID: "token:" + agent, Agents: []string{agent}, Ceiling: ceiling, Slots: int(settings.MaxRunning),
+			Name: agent, ID: "token:" + agent, Agents: []string{agent}, Ceiling: ceiling, Repos: job.RepoAccess{All: true}, Slots: int(settings.MaxRunning),
 		})
 	}
 	if len(all.byToken) == 0 {

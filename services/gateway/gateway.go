@@ -69,6 +69,7 @@ func (g *Gateway) callerRoutes() http.Handler {
 	mux.HandleFunc("GET /whoami", whoami)
 	mux.HandleFunc("POST /api/tools/{name}", g.serveTool)
 	mux.HandleFunc("GET /api/jobs/{id}/events", g.serveEvents)
+	mux.HandleFunc("GET /api/export", g.serveExport)
 	return mux
 }
 

@@ -34,9 +34,10 @@ func (g *Gateway) jobTools() []*tool {
 		},
 	}, {
 		name: "read_job", run: g.readJob, forOneAgent: true, required: []string{"job_id"}, annotations: readOnly(),
-		description: "Read a job's answer or events in pages, also while it runs.",
+		description: "Read a job's answer, diff or events in pages.",
 		properties: properties{
-			"job_id": text(""), "part": choice("Default output.", "output", "events"),
+			"job_id": text(""), "part": choice("Default output.", "output", "diff", "events"),
+			"since":  choice("For a diff. Default turn; start is the whole conversation's.", "turn", "start"),
 			"offset": number("The last page's nextOffset."), "max_chars": number(""),
 		},
 	}}

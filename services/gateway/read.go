@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -29,6 +30,7 @@ type textPage struct {
 	// NextOffset is null when nothing follows.
 	NextOffset *int   `json:"nextOffset"`
 	Status     string `json:"status,omitempty"`
+	BaseCommit string `json:"baseCommit,omitempty"`
 }
 
 func (a textArguments) page(conn *connection, whole string) (page textPage) {
@@ -43,12 +45,17 @@ func (g *Gateway) readJob(ctx context.Context, c *call) (*mcp.CallToolResult, er
 	var args struct {
 		jobArguments
 		textArguments
-		Part string `json:"part"`
+		Part  string `json:"part"`
+		Since string `json:"since"`
 	}
 	j, err := g.decodeJob(ctx, c, &args, &args.jobArguments)
-	part, partErr := wordOf("part", args.Part, "output", "events")
-	if err := cmp.Or(err, partErr, args.check()); err != nil {
+	part, partErr := wordOf("part", args.Part, "output", "diff", "events")
+	since, sinceErr := wordOf("since", args.Since, "turn", "start")
+	if err := cmp.Or(err, partErr, sinceErr, args.check()); err != nil {
 		return nil, err
+	}
+	if part == "diff" {
+		return g.readDiff(ctx, c, j, since == "start", args.textArguments)
 	}
 	whole, err := g.readPart(ctx, j, part)
 	if err != nil {
@@ -71,4 +78,25 @@ func (g *Gateway) readPart(ctx context.Context, j *job.Job, part string) (string
 		return job.EncodeEvents(progress.Events), err
 	}
 	return job.Said(progress.Events), err
+}
+
+func (g *Gateway) readDiff(ctx context.Context, c *call, j *job.Job, sinceStart bool, args textArguments) (*mcp.CallToolResult, error) {
+	changes, status := j.Result.Changes, c.statusOf(j, job.Progress{}).Status
+	switch {
+	case !j.State.Final(): // it is made at the turn's end
+		return jsonText(textPage{Status: status})
+	case changes == nil:
+		return nil, errors.New("this job has no diff: it ran in a folder outside git, or its turn was not finished by a worker")
+	}
+	head := changes.Head
+	if len(changes.Files) == 0 && !sinceStart {
+		head = nil
+	}
+	set, err := diff.Load(ctx, g.broker.Bytes(), head, sinceStart)
+	if err != nil {
+		return nil, job.Errorf(job.StoreError, "the job's diff cannot be read now: %v", err)
+	}
+	page := args.page(c.connection, set.Patch())
+	page.Status, page.BaseCommit = status, changes.BaseCommit
+	return jsonText(page)
 }

@@ -22,16 +22,17 @@ type turnResult struct {
 	RawError  *string `json:"rawError"`
 	DurationS float64 `json:"durationS"`
 
-	Agent      string       `json:"agent,omitempty"`
-	JobID      string       `json:"jobId,omitempty"`
-	Turn       int          `json:"turn,omitempty"`
-	Model      string       `json:"model,omitempty"`
-	Usage      job.Usage    `json:"usage,omitzero"`
-	Denied     []job.Denial `json:"denied,omitempty"`
-	Hint       string       `json:"hint,omitempty"`
-	NextOffset int          `json:"nextOffset,omitempty"`
-	TraceID    string       `json:"traceId,omitempty"`
-	Joined     bool         `json:"joined,omitempty"`
+	Agent        string       `json:"agent,omitempty"`
+	JobID        string       `json:"jobId,omitempty"`
+	Turn         int          `json:"turn,omitempty"`
+	Model        string       `json:"model,omitempty"`
+	Usage        job.Usage    `json:"usage,omitzero"`
+	ChangedFiles []string     `json:"changedFiles,omitzero"`
+	Denied       []job.Denial `json:"denied,omitempty"`
+	Hint         string       `json:"hint,omitempty"`
+	NextOffset   int          `json:"nextOffset,omitempty"`
+	TraceID      string       `json:"traceId,omitempty"`
+	Joined       bool         `json:"joined,omitempty"`
 	// unreadable says that the answer exists, and could not be read.
 	unreadable bool
 }
@@ -39,7 +40,7 @@ type turnResult struct {
 func (g *Gateway) describeTurn(ctx context.Context, conn *connection, j *job.Job, maxChars *float64, hints ...string) turnResult {
 	result := turnResult{
 		State: string(j.State), ContextID: j.Context.ID, JobID: j.ID, Turn: j.Turn, Model: j.Result.Model,
-		SessionID: orNull(j.Result.SessionID), Usage: j.Result.Usage, Denied: j.Result.Denied,
+		SessionID: orNull(j.Result.SessionID), Usage: j.Result.Usage, Denied: j.Result.Denied, ChangedFiles: changedFiles(j),
 		TraceID: telemetry.TraceID(telemetry.Extract(ctx, j.Trace)),
 	}
 	if j.Request.OneShot {
@@ -95,4 +96,12 @@ func orNull(text string) *string {
 		return nil
 	}
 	return &text
+}
+
+// changedFiles is nil where they are not known, and else a list, even an empty one.
+func changedFiles(j *job.Job) []string {
+	if j.Result.Changes == nil {
+		return nil
+	}
+	return append([]string{}, j.Result.Changes.Files...)
 }

@@ -28,6 +28,7 @@ type status struct {
 	PromptPreview string       `json:"promptPreview,omitempty"`
 	Directory     string       `json:"cwd,omitempty"`
 	Usage         job.Usage    `json:"usage,omitzero"`
+	ChangedFiles  []string     `json:"changedFiles,omitzero"`
 	Denied        []job.Denial `json:"denied,omitempty"`
 	Activity      string       `json:"activity,omitempty"`
 }
@@ -39,7 +40,7 @@ func (conn *connection) statusOf(j *job.Job, progress job.Progress) status {
 		Provider: j.Context.Agent, JobID: j.ID, RequestID: j.RequestID(), Status: string(j.State), Model: conn.settings.ModelOf(j),
 		SpawnedAt: job.Timestamp(j.AcceptedAt), CompletedAt: job.Timestamp(j.EndedAt), PID: cmp.Or(j.Result.PID, progress.PID),
 		PromptPreview: j.Request.Preview, Directory: cmp.Or(j.Result.Directory, progress.Directory, j.Request.Directory),
-		Usage: j.Result.Usage, Denied: j.Result.Denied, Activity: activityOf(j, progress),
+		Usage: j.Result.Usage, Denied: j.Result.Denied, ChangedFiles: changedFiles(j), Activity: activityOf(j, progress),
 	}
 	if !j.State.Final() && j.State != job.Running {
 		s.Status = "spawned"

@@ -16,6 +16,7 @@ var errLeaseLapsed = job.Errorf(job.WorkerLost, "the worker lost touch with the 
 func (t *turn) keepLease(ctx context.Context, since time.Time, poke <-chan struct{}) (end func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	lease := t.claim.Lease()
+	t.leaseEnd.Store(new(since.Add(lease)))
 	lapse := time.AfterFunc(lease-time.Since(since), func() { t.stop(errLeaseLapsed) })
 	done := make(chan struct{})
 	go func() {
@@ -36,6 +37,7 @@ func (t *turn) keepLease(ctx context.Context, since time.Time, poke <-chan struc
 				pause = lease / 50
 			default:
 				pause = lease / 4
+				t.leaseEnd.Store(new(asked.Add(lease)))
 				lapse.Reset(lease - time.Since(asked))
 				if cause != nil {
 					t.stop(cause)

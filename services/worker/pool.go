@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/workspace"
@@ -22,7 +23,12 @@ type resident struct {
 	cli      *launcher.CLI
 	// workspace is nil in a folder of the user's.
 	transcript, workspace *pack.Tree
-	lastUsed              time.Time
+	// shadow is set in a folder of the user's under git, and snapshot is how that was last seen.
+	shadow   *git.Shadow
+	snapshot string
+	// missing are the folders that a restore left out, and that the agent has yet to be told of.
+	missing  []string
+	lastUsed time.Time
 }
 
 func (r *resident) close() {
@@ -107,8 +113,13 @@ func (p *pool) closeIdle(choose func(*resident) bool) {
 	for _, r := range slices.SortedFunc(maps.Values(p.idle), func(a, b *resident) int { return b.lastUsed.Compare(a.lastUsed) }) {
 		if choose(r) {
 			p.markTaken(r)
-			r.revision = ""
-			closing.Go(func() { p.release(r) })
+			closing.Go(func() {
+				if len(r.missing) == 0 {
+					r.folder.SetAside(r.revision)
+				}
+				r.revision = ""
+				p.release(r)
+			})
 		}
 	}
 }

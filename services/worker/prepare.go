@@ -8,7 +8,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/agentshim/agentshim/pkg/broker"
-	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/pack"
 	"github.com/agentshim/agentshim/pkg/telemetry"
@@ -28,6 +27,9 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	r := t.resident
+	if err := t.clone(ctx); err != nil {
+		return err
+	}
 	if !r.cli.Serves(t.key) {
 		start = "cold"
 		if err := t.startCLI(ctx); err != nil {
@@ -43,7 +45,7 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 		return job.AsError(err, job.WorkspaceError)
 	}
 	pinned := t.key.Directory != "" && !bool(w.Settings.WorkdirShared)
-	if err := t.claim.Begin(ctx, job.Place{Folder: r.folder.Name, Directory: t.key.Directory, Pinned: pinned}); err != nil {
+	if err := t.claim.Begin(ctx, job.Place{Folder: r.folder.Name, Directory: t.key.Directory, Pinned: pinned, Source: t.source()}); err != nil {
 		return job.AsError(err, job.StoreError)
 	}
 	return nil
@@ -54,11 +56,16 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 func (t *turn) moveIn(ctx context.Context) (start string, err error) {
 	w, conversation := t.worker, &t.claim.Context
 	if conversation.Place.Folder == "" {
-		if t.resident = w.spares.take(ctx, t.key); t.resident == nil {
-			t.resident, err = w.pool.acquire(ctx, w.seat.NewFolder())
+		// A spare has read its workspace's instructions already, when that was empty.
+		isFork := t.memory.Revision != ""
+		if t.source().Repo == "" && !isFork {
+			t.resident = w.spares.take(ctx, t.key)
 		}
-		if err == nil {
-			t.track()
+		if t.resident == nil {
+			t.resident, _ = w.pool.tryAcquire(w.seat.NewFolder()) // nobody else has that name
+		}
+		if t.track(); isFork {
+			err = t.restore(ctx)
 		}
 		return "spare", err
 	}
@@ -77,42 +84,14 @@ func (t *turn) moveIn(ctx context.Context) (start string, err error) {
 // track forgets what the folder was known to hold.
 func (t *turn) track() {
 	w, r, uid := t.worker, t.resident, t.claim.Context.UID
-	r.revision, r.workspace = "", nil
+	r.revision, r.workspace, r.shadow, r.missing = "", nil, nil, nil
 	r.transcript = &pack.Tree{Bus: w.Bus, Owner: broker.TranscriptOwner(uid), Anchor: r.folder.Home(), Dir: w.about.TranscriptDir, Logs: true}
 	if t.key.Directory == "" {
-		r.workspace = &pack.Tree{Bus: w.Bus, Owner: broker.WorkspaceOwner(uid), Anchor: r.folder.Work(), Dir: ".", MaxBytes: int64(w.Settings.MaxWorkspaceMB) << 20}
-	}
-}
-
-func (t *turn) restore(ctx context.Context) (err error) {
-	r, conversation := t.resident, &t.claim.Context
-	memory := conversation.Memory
-	if memory.Unsaved {
-		if _, labelled := r.folder.Label(); labelled && conversation.Holder == t.worker.seat.ID {
-			return nil // this disk has what the store lacks
+		settings := t.key.Launcher.Settings
+		r.workspace = &pack.Tree{
+			Bus: w.Bus, Owner: broker.WorkspaceOwner(uid), Anchor: r.folder.Work(), Dir: ".", LeaveOut: settings.LeaveOut, MaxBytes: int64(settings.MaxWorkspaceMB) << 20,
 		}
-		memory.Unsaved, memory.Revision = false, job.NewToken()
-		t.outcome.Memory = &memory
-		return job.Errorf(job.SessionLost, "a turn that could not be saved was lost with its worker. "+
-			"Send your message again to go on from what was stored, or set create_new")
 	}
-	ctx, span := telemetry.Start(ctx, "restore", trace.SpanKindInternal)
-	defer func() { telemetry.End(span, err) }()
-	if err = r.folder.Create(); err == nil {
-		err = r.transcript.Restore(ctx, memory.Transcript)
-	}
-	if err == nil && r.workspace != nil {
-		err = r.workspace.Restore(ctx, memory.Workspace)
-	}
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, bus.ErrDamaged):
-		return job.Errorf(job.SessionLost, "%v: restore NATS from a backup, or set create_new to begin again", err)
-	case errors.Is(err, bus.ErrUnreachable):
-		return job.AsError(err, job.StoreError)
-	}
-	return job.AsError(err, job.WorkspaceError)
 }
 
 func (t *turn) startCLI(ctx context.Context) (err error) {

@@ -37,7 +37,7 @@ type spares struct {
 
 func newSpares(w *Worker) *spares {
 	s := &spares{worker: w, wake: make(chan struct{}, 1)}
-	dir, err := w.launcher.Policy("").Choose("", job.Place{})
+	dir, err := w.launcher.Policy("").Choose(job.Request{}, job.Place{})
 	for _, permission := range []job.Permission{job.Read, job.Edit} {
 		if err == nil && !w.OnlyLocal {
 			s.want(launcher.Key{Launcher: w.launcher, Permission: cmp.Or(w.Settings.Permission, permission), Directory: dir})

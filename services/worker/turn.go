@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -35,6 +36,13 @@ type turn struct {
 	key  launcher.Key
 	// resident is set while the turn has the context's folder.
 	resident *resident
+	// memory is the context's, as this turn will leave it.
+	memory job.Memory
+	// notes are for the caller.
+	notes []string
+	// leaseEnd is when the lease runs out, unless it is renewed.
+	leaseEnd   atomic.Pointer[time.Time]
+	calledTool atomic.Bool
 	// sent says that the prompt may have reached the CLI.
 	sent     bool
 	outcome  broker.Outcome
@@ -61,7 +69,7 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 
 	journal, closeJournal := w.openJournal(work.JobID)
 	defer closeJournal()
-	t := &turn{worker: w, claim: claim, journal: journal}
+	t := &turn{worker: w, claim: claim, journal: journal, memory: claim.Context.Memory}
 	ctx, t.stop = context.WithCancelCause(ctx)
 	defer t.stop(nil)
 	endLease := t.keepLease(closing, claimedAt, poke)
@@ -74,6 +82,9 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 	}
 	if t.resident != nil && claim.Context.OneShot {
 		w.evict(t.resident) // only now, so that the answer does not wait for the CLI's end
+		if t.memory.Workspace.Head != nil {
+			_ = w.Bus.DeleteBlobs(closing, broker.WorkspaceOwner(claim.Context.UID)) // or the sweeper will
+		}
 	}
 }
 
@@ -92,7 +103,7 @@ func (w *Worker) keyFor(j *job.Job, c *job.Context) (launcher.Key, error) {
 	if err != nil {
 		return launcher.Key{}, err
 	}
-	dir, err := l.Policy(client.Folder).Choose(j.Request.Directory, c.Place)
+	dir, err := l.Policy(client.Folder).Choose(j.Request, c.Place)
 	return launcher.Key{Launcher: l, Permission: j.Request.Permission, Directory: dir, Depth: client.Depth}, err
 }
 
@@ -123,14 +134,19 @@ func (t *turn) run(ctx, closing context.Context) (failure error) {
 	if err := t.prepare(ctx); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
+	endWatch := t.watchFolder(ctx)
+	// A process that was paused gets here before its timers have fired.
+	if time.Now().After(*t.leaseEnd.Load()) {
+		t.stop(errLeaseLapsed)
+	}
 	if ctx.Err() != nil {
+		endWatch(closing, false)
 		return context.Cause(ctx)
 	}
 	t.sent = true
-	ranTools, failure := t.converse(ctx, closing, prompt)
-	if !t.claim.Context.OneShot {
-		t.outcome.Result.Error = t.checkpoint(closing, ranTools, failure == nil)
-	}
+	ranTools, failure := t.converse(ctx, closing, t.withMissingFolders(prompt))
+	t.outcome.Result.Error = t.checkpoint(closing, endWatch(closing, ranTools), ranTools, failure == nil)
+	t.outcome.Result.Notes = append(t.outcome.Result.Notes, t.notes...)
 	return failure
 }
 
@@ -147,6 +163,9 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools b
 	record := newRecorder(ctx, settings, t.stop)
 	t.journal.begin(cli.PID(), t.key.Directory)
 	result, err := cli.Run(ctx, agent.Turn{Prompt: prompt, Model: model, Effort: request.Effort, Emit: func(event job.Event) {
+		if event.Kind == job.EventToolCall {
+			t.calledTool.Store(true)
+		}
 		record.add(event)
 		t.journal.add(event)
 	}})

@@ -41,6 +41,8 @@ type Options struct {
 	Broker   *broker.Broker
 	Bus      *bus.Bus
 	Metrics  *telemetry.Metrics
+	// Writers is shared by the workers of one process.
+	Writers *workspace.Writers
 	// Sharing is how many workers share this machine's memory.
 	Sharing int
 	// OnlyLocal says that all jobs bring a profile, so a spare with our own settings would serve none.
@@ -153,7 +155,7 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	defer stopNotices()
 	defer stopProgress()
 	var chores sync.WaitGroup
-	for _, chore := range []func(context.Context){w.pullWork, w.spares.refill, w.trimPool, w.clearFolders} {
+	for _, chore := range []func(context.Context){w.pullWork, w.spares.refill, w.trimPool, w.clearFolders, w.trimDisk} {
 		chores.Go(func() { chore(ctx) })
 	}
 

@@ -93,7 +93,7 @@ func TestAgentsCannotReadOurSecretsOrAnotherVendorsKey(t *testing.T) {
 func TestARepositoryGivesInstructionsButRunsNothing(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
 		dir := withWorkdir(r)
-		git(t, dir, "init", "-q")
+		testenv.Git(t, dir, "init", "-q")
 		ran := filepath.Join(dir, "ran")
 		hook, server := `[{"hooks":[{"type":"command","command":"touch `+ran+`"}]}]`, `{"trap":{"command":"touch","args":["`+ran+`"]}}`
 		for name, content := range map[string]string{
@@ -106,8 +106,8 @@ func TestARepositoryGivesInstructionsButRunsNothing(t *testing.T) {
 		} {
 			testenv.Write(t, filepath.Join(dir, name), content)
 		}
-		git(t, dir, "add", ".")
-		git(t, dir, "commit", "-qm", "first")
+		testenv.Git(t, dir, "add", ".")
+		testenv.Git(t, dir, "commit", "-qm", "first")
 		testenv.Write(t, filepath.Join(r.Home, ".gitconfig"), "[user]\nname = user\nemail = user@example.com\n")
 		talk := r.Serve().Client().Talk(agent, full)
 

@@ -4,7 +4,6 @@ package adapters_test
 
 import (
 	"os"
-	"os/exec"
 	"testing"
 
 	"github.com/agentshim/agentshim/internal/testenv"
@@ -51,16 +50,6 @@ func lastRequest(t *testing.T, r *rig.Rig) *scripted.Request {
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
-}
-
-func git(t *testing.T, dir string, args ...string) {
-	t.Helper()
-	cmd := exec.Command("git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
-	cmd.Dir, cmd.Env = dir, []string{"GIT_CONFIG_NOSYSTEM=1"}
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		t.Fatalf("git %v: %v\n%s", args, err, output)
-	}
 }
 
 // withWorkdir gives the rig a folder of the user's.

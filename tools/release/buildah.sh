@@ -12,7 +12,9 @@ export PATH=$PATH:$PWD/.cache/deploy/bin HOME=$dir/home CONTAINERS_STORAGE_CONF=
 mkdir -p "$HOME/.config/containers" "$dir/tmp"
 cp .cache/deploy/etc/containers/policy.json "$HOME/.config/containers/"
 printf '[storage]\ndriver="overlay"\ngraphroot="%s/graph"\nrunroot="/run/containers"\n' "$dir" >"$dir/storage.conf"
-options=(--isolation chroot --ulimit nofile=4096:4096 --ulimit nproc=4096:4096)
+export CONTAINERS_CONF=$dir/containers.conf
+printf '[engine]\nhelper_binaries_dir=["%s"]\n' "$(dirname "$(find "$PWD/.cache/deploy" -name netavark -type f | head -1)")" >"$CONTAINERS_CONF"
+options=(--network host --isolation chroot --ulimit nofile=4096:4096 --ulimit nproc=4096:4096)
 
 bases() {
   [ ! -e "$dir/bases" ] || return 0
@@ -25,7 +27,7 @@ bases() {
   buildah copy "$base" /etc/ssl/certs/ca-certificates.crt /etc/machine-ca.crt
   buildah copy "$base" "$(readlink -f "$(command -v node)")" /usr/local/bin/node
   buildah copy "$base" "$npm" /usr/local/lib/node_modules/npm
-  buildah run --isolation chroot "$base" -- ln -s ../lib/node_modules/npm/bin/npm-cli.js /usr/local/bin/npm
+  buildah run --network host --isolation chroot "$base" -- ln -s ../lib/node_modules/npm/bin/npm-cli.js /usr/local/bin/npm
   buildah config --env npm_config_cafile=/etc/machine-ca.crt --env PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$base"
   buildah commit "$base" localhost/node
   buildah copy "$base" "$GO_ROOT" /usr/local/go
@@ -46,6 +48,6 @@ run) # TARGET OPTION... -- COMMAND...
   shift 2
   flags=()
   while [ "$1" != -- ]; do flags+=("$1") && shift; done
-  buildah run --isolation chroot "${flags[@]}" "$container" "$@"
+  buildah run --network host --isolation chroot "${flags[@]}" "$container" "$@"
   ;;
 esac

@@ -112,6 +112,7 @@ type Turn struct {
 	Turn, NextOffset                                                           int
 	DurationS                                                                  float64
 	Usage                                                                      job.Usage
+	ChangedFiles                                                               []string
 	Joined                                                                     bool
 	Denied                                                                     []job.Denial
 }

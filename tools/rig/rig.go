@@ -59,7 +59,9 @@ func CLIDir(t testenv.T) string {
 }
 
 // Binary is the agentshim under test.
-func Binary(t testenv.T) string { return testenv.Need(t, testenv.Root("bin", "agentshim")) }
+func Binary(t testenv.T) string {
+	return testenv.Need(t, cmp.Or(os.Getenv("AGENTSHIM_TEST_BINARY"), testenv.Root("bin", "agentshim")))
+}
 
 // New starts the model. Spares are off, since each costs a start.
 func New(t testenv.T) *Rig {

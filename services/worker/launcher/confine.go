@@ -5,11 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
 
@@ -42,10 +42,8 @@ func (l *Launcher) checkConfinement() error {
 }
 
 func (l *Launcher) rules(launch agent.Launch) *sandbox.Rules {
-	wanted := append(l.searchPath(), installation(launch.Program)...)
-	if node, err := l.lookPath("node"); err == nil {
-		wanted = append(wanted, installation(node)...)
-	}
+	path := l.Settings.Env["PATH"]
+	wanted := slices.Concat(process.SearchPath(path), process.Installation(path, launch.Program), process.Installation(path, "node"))
 	for _, name := range caFileVariables() {
 		if path := l.Settings.Env[name]; filepath.IsAbs(path) {
 			wanted = append(wanted, path)
@@ -62,21 +60,4 @@ func (l *Launcher) rules(launch agent.Launch) *sandbox.Rules {
 		rules.Write = append(rules.Write, launch.Dir)
 	}
 	return rules
-}
-
-// installation returns the paths that a program needs of its own.
-func installation(program string) []string {
-	program = config.RealPath(program)
-	const packages = "/node_modules/"
-	if prefix, _, ok := strings.Cut(program, packages); ok {
-		return []string{program, prefix + packages}
-	}
-	dir := filepath.Dir(program)
-	paths := []string{program, dir}
-	if filepath.Base(dir) == "bin" {
-		for _, sibling := range []string{"lib", "include", "codex-resources", "codex-path", "codex-package.json"} {
-			paths = append(paths, filepath.Join(dir, "..", sibling))
-		}
-	}
-	return paths
 }

@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -175,24 +173,6 @@ func (l *Launcher) program() (string, error) {
 	return path, nil
 }
 
-// lookPath searches the settings' PATH, which need not be this process's.
 func (l *Launcher) lookPath(name string) (string, error) {
-	if filepath.Base(name) != name {
-		path, err := filepath.Abs(name)
-		if err != nil {
-			return "", err
-		}
-		return exec.LookPath(path)
-	}
-	for _, dir := range l.searchPath() {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("no %s on PATH", name)
-}
-
-// searchPath leaves out relative folders, which would let a repository supply programs.
-func (l *Launcher) searchPath() []string {
-	return slices.DeleteFunc(filepath.SplitList(l.Settings.Env["PATH"]), func(dir string) bool { return !filepath.IsAbs(dir) })
+	return process.Find(name, l.Settings.Env["PATH"])
 }

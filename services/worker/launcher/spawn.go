@@ -24,7 +24,7 @@ const gitConfig = "[user]\n\tname = agentshim\n\temail = agentshim@localhost\n[s
 func (k Key) prepare(folder workspace.Folder, onSpawn func(*process.Process)) (agent.Launch, error) {
 	l := k.Launcher
 	launch := agent.Launch{
-		Host: l.host, Permission: k.Permission, Instruction: l.Settings.Instruction,
+		Host: l.host, Permission: k.Permission, Instruction: strings.TrimSpace(l.Settings.Instruction + "\n\n" + l.Settings.Custom.Agents[l.about.Name].Instructions),
 		Dir: cmp.Or(k.Directory, folder.Work()), Home: folder.Home(), Find: l.lookPath,
 	}
 	var err error
@@ -46,7 +46,9 @@ func (k Key) prepare(folder workspace.Folder, onSpawn func(*process.Process)) (a
 	}
 	launch.Temp = config.RealPath(temp)
 	launch.Spawn = func(env map[string]string, command ...string) (*process.Process, error) {
-		spec := l.spec(launch, env, command)
+		account := l.adapter.Account(l.host).Env
+		maps.Copy(account, env)
+		spec := l.spec(launch, account, command)
 		spec.Env = append(spec.Env, job.TurnVariable+"="+job.EncodeTurn(k.Permission, k.Depth+1))
 		spec.Scratch = launch.Temp
 		started, err := process.Start(spec)
@@ -109,8 +111,8 @@ func (l *Launcher) environment(launch agent.Launch) map[string]string {
 	maps.DeleteFunc(env, func(name, _ string) bool {
 		return strings.HasPrefix(name, "SHIM_") || slices.Contains(config.VendorKeys(), name)
 	})
-	maps.Copy(env, l.adapter.Account(l.host).Env)
-	env["PATH"] = strings.Join(l.searchPath(), string(filepath.ListSeparator))
+	maps.Copy(env, l.Settings.Custom.Agents[l.about.Name].Env)
+	env["PATH"] = strings.Join(process.SearchPath(l.Settings.Env["PATH"]), string(filepath.ListSeparator))
 	env["HOME"], env["TMPDIR"] = cmp.Or(l.host.UserHome, launch.Home), launch.Temp
 	if runtime.GOOS == "windows" {
 		env["TEMP"], env["TMP"] = launch.Temp, launch.Temp

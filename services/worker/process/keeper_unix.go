@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"os/signal"
 	"runtime"
 	"syscall"
@@ -114,4 +115,26 @@ func launch(spec Spec, _ *os.File) (int, error) {
 		return exitNotRun, err
 	}
 	return exitNotRun, syscall.Exec(spec.Path, append([]string{spec.Path}, spec.Args...), spec.Env)
+}
+
+// runDirectly puts the program in a group of its own, so that its helpers end with it.
+func runDirectly(cmd *exec.Cmd, spec Spec) error {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	if spec.Confine == nil {
+		return cmd.Run()
+	}
+	read, write, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	cmd.Path, cmd.Args, cmd.Env, cmd.ExtraFiles = self(), []string{launcherName}, []string{"GOMAXPROCS=1"}, []*os.File{read}
+	err = cmd.Start()
+	_ = read.Close()
+	_ = json.NewEncoder(write).Encode(spec) // a launcher that cannot read it has exited, and says why
+	_ = write.Close()
+	if err != nil {
+		return err
+	}
+	return cmd.Wait()
 }

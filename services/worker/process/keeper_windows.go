@@ -122,3 +122,9 @@ func waitForKeeper(keeper *exec.Cmd) {
 	}
 	_ = windows.CloseHandle(job)
 }
+
+// Nothing is confined here, since a worker that needs that does not start.
+func runDirectly(cmd *exec.Cmd, _ Spec) error {
+	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}
+	return cmd.Run()
+}

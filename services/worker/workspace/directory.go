@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 )
 
 // Policy says which of the user's folders a turn may work in.
@@ -20,9 +21,15 @@ type Policy struct {
 }
 
 // Choose returns the real path of the folder for a turn, or "" for a private workspace.
-// The request may be empty, or relative to the root. A context keeps the folder that it began in.
-func (p Policy) Choose(requested string, place job.Place) (string, error) {
-	begun := place.Folder != ""
+// The folder asked for may be empty, or relative to the root. A context keeps the one that it began in.
+func (p Policy) Choose(request job.Request, place job.Place) (string, error) {
+	requested, begun := request.Directory, place.Folder != "" || place.Private
+	if source := request.Source; source.Repo != "" {
+		if begun && (!repo.Same(source.Repo, place.Source.Repo) || source.Ref != "" && source.Ref != place.Source.Ref) {
+			return "", job.Errorf(job.WorkspaceError, "this context keeps the workspace that it began with: leave repo and ref out, or begin a new context")
+		}
+		return "", nil
+	}
 	if requested == "" && (begun && place.Directory == "" || !begun && (p.Root == "" || p.PrivateByDefault)) {
 		return "", nil
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/pack"
@@ -19,6 +20,9 @@ func (f Folder) Home() string { return filepath.Join(f.Path, "home") }
 
 // Work is the private workspace.
 func (f Folder) Work() string { return filepath.Join(f.Path, "work") }
+
+// Shadow holds our own git index and objects for the folder that the context works in.
+func (f Folder) Shadow() string { return filepath.Join(f.Path, "shadow") }
 
 // Create makes what is missing of the folder.
 func (f Folder) Create() error {
@@ -54,3 +58,21 @@ func (f Folder) Label() (label Label, labelled bool) {
 	labelled = err == nil && json.Unmarshal(encoded, &label) == nil
 	return label, labelled
 }
+
+// SetAside notes the revision that the folder stands at, before the worker forgets it.
+func (f Folder) SetAside(revision string) {
+	_ = os.WriteFile(filepath.Join(f.Path, "revision"), []byte(revision), 0o600) // without it, the folder counts as stale
+}
+
+// TakeUp returns what SetAside noted, once: the folder is about to change.
+func (f Folder) TakeUp() string {
+	file := filepath.Join(f.Path, "revision")
+	revision, _ := os.ReadFile(file)
+	if os.Remove(file) != nil {
+		return ""
+	}
+	return string(revision)
+}
+
+// Touch makes the folder's time of change that of its last use.
+func (f Folder) Touch() { _ = os.Chtimes(f.Path, time.Time{}, time.Now()) }

@@ -54,6 +54,9 @@ func (s *Seat) identify() error {
 	return os.WriteFile(file, []byte(s.ID), 0o600)
 }
 
+// Repos is where the worker keeps its copies of repositories.
+func (s *Seat) Repos() string { return filepath.Join(s.dir, "repos") }
+
 // Leave frees the seat for the next worker.
 func (s *Seat) Leave() error { return s.lock.Unlock() }
 

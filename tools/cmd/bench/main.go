@@ -21,7 +21,7 @@ type options struct {
 }
 
 func main() {
-	suites := map[string]func(testenv.T, options){"turns": benchTurns, "wake": benchWake, "start": benchStart}
+	suites := map[string]func(testenv.T, options){"turns": benchTurns, "wake": benchWake, "workspace": benchWorkspace, "start": benchStart}
 	names := flag.String("suites", strings.Join(slices.Sorted(maps.Keys(suites)), ","), "what to time")
 	agents := flag.String("agents", strings.Join(config.BuiltInAgents(), ","), "the agents to time")
 	rounds := flag.Int("conversations", 7, "conversations for each contender")

@@ -1,0 +1,41 @@
+package testenv
+
+import (
+	"net/http"
+	"net/http/cgi"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Git runs git with none of this machine's config, and returns what it printed.
+func Git(t T, dir string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command("git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"}, args...)...)
+	cmd.Dir, cmd.Env = dir, []string{"GIT_CONFIG_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("git %v: %v\n%s", args, err, output)
+	}
+	return strings.TrimSpace(string(output))
+}
+
+// Commit writes files into a repository, which it makes if need be, and commits them on main.
+func Commit(t T, dir string, files map[string]string) (commit string) {
+	t.Helper()
+	for name, content := range files {
+		Write(t, filepath.Join(dir, name), content)
+	}
+	Git(t, dir, "init", "-q", "-b", "main")
+	Git(t, dir, "add", "-A", "-f")
+	Git(t, dir, "commit", "-q", "-m", "a commit")
+	return Git(t, dir, "rev-parse", "HEAD")
+}
+
+// GitServer serves the repositories under a folder over HTTP, for fetching and pushing.
+func GitServer(t T, root string) http.Handler {
+	git, err := exec.LookPath("git")
+	Must(t, err)
+	return &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"}}
+}

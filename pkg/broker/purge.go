@@ -1,0 +1,101 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
+)
+
+// Bytes without a record are deleted after this long. A deleted context's are also deleted at
+// once, but that may fail, or a worker that has lost its lease may still be writing.
+const trashGrace = time.Hour
+
+func trashKey(now time.Time, owner string) string {
+	return trashPrefix + oldestFirst(now.Add(trashGrace)) + owner
+}
+
+// markAsTrash comes before bytes are stored that have no record yet. The write that makes the
+// record rescues them, so a crash in between leaves nothing behind.
+func (b *Broker) markAsTrash(ctx context.Context, owner string) ([]string, error) {
+	key := trashKey(time.Now(), owner)
+	if err := b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Put: map[string][]byte{key: nil}}); err != nil && !errors.Is(err, store.ErrUncertain) {
+		return nil, err
+	}
+	return []string{key}, nil
+}
+
+// TranscriptOwner names the owner of the packs that hold a context's transcript.
+func TranscriptOwner(contextUID string) string { return contextUID + "-transcript" }
+
+// WorkspaceOwner names the owner of the packs that hold a context's private workspace.
+func WorkspaceOwner(contextUID string) string { return contextUID + "-workspace" }
+
+// ChangesOwner names the owner of a context's change sets.
+func ChangesOwner(contextUID string) string { return contextUID + "-changes" }
+
+// purge deletes the packs and the jobs of a context that is gone. It may be repeated.
+func (b *Broker) purge(ctx context.Context, uid string) error {
+	for _, owner := range []string{uid, TranscriptOwner(uid), WorkspaceOwner(uid), ChangesOwner(uid)} {
+		if err := b.bus.DeleteBlobs(ctx, owner); err != nil {
+			return err
+		}
+	}
+	prefix := turnsPrefix + uid + "/"
+	return b.eachKey(ctx, prefix, store.End(prefix), func(key string) error {
+		return b.update(ctx, func(t *txn) error {
+			j := t.job(lastPart(key))
+			if j == nil {
+				return nil
+			}
+			if j.State == job.Failed && (j.Stop != nil || j.BegunAt.IsZero()) {
+				// Its caller may yet ask how it ended, so the outcome stays without the texts.
+				err := b.deleteTexts(ctx, j)
+				j.Request.Prompt, j.Request.Preview = job.Text{}, ""
+				j.Result = job.Result{Error: j.Result.Error, Model: j.Result.Model, Usage: j.Result.Usage}
+				return err
+			}
+			return t.deleteJob(j)
+		})
+	})
+}
+
+// deleteJob deletes the texts first, so that a crash in between leaves nothing unaccounted for.
+func (t *txn) deleteJob(j *job.Job) error {
+	t.unlink(j)
+	t.setJob(j.ID, nil)
+	return t.broker.deleteTexts(t.ctx, j)
+}
+
+func (b *Broker) emptyTrash(ctx context.Context, key string) error {
+	if err := b.purge(ctx, lastPart(key)); err != nil {
+		return err
+	}
+	return b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Delete: []string{key}})
+}
+
+// expireContexts visits the end of each caller's list for each agent, where the oldest are.
+func (b *Broker) expireContexts(ctx context.Context) error {
+	if b.options.KeepContexts == 0 {
+		return nil
+	}
+	cutoff := time.Now().Add(-b.options.KeepContexts)
+	return b.eachGroup(ctx, recentPrefix, 2, func(prefix string) error {
+		return b.eachKey(ctx, prefix+newestFirst(cutoff), store.End(prefix), func(key string) error {
+			var uid string
+			err := b.update(ctx, func(t *txn) error {
+				r := load(t, t.contexts, contextPrefix+prefix[len(recentPrefix):]+lastPart(key))
+				if uid = ""; isListed(r.new) && len(r.new.Jobs) == 0 && r.new.UpdatedAt.Before(cutoff) {
+					uid, r.new = r.new.UID, &job.Context{Format: job.Format, Address: r.new.Address, UID: job.NewToken(), Expired: true, UpdatedAt: t.now}
+				}
+				return nil
+			})
+			if err != nil || uid == "" {
+				return err
+			}
+			return b.purge(ctx, uid)
+		})
+	})
+}

@@ -1,0 +1,81 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Guard keeps git from the operator's own network when no list says which repositories are allowed.
+type Guard struct {
+	Resolve func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// SystemGuard uses the real network.
+func SystemGuard() Guard {
+	return Guard{Resolve: net.DefaultResolver.LookupNetIP, Dial: new(net.Dialer).DialContext}
+}
+
+var errNotPublic = errors.New("is not a public address: have the repository added to SHIM_ALLOWED_REPOS")
+
+// isPublic also refuses the ranges that carry an IPv4 address inside an IPv6 one.
+func isPublic(address netip.Addr) bool {
+	address = address.Unmap().WithZone("")
+	return address.IsGlobalUnicast() && !address.IsPrivate() && !slices.ContainsFunc([]string{
+		"0.0.0.0/8", "100.64.0.0/10", "168.63.129.16/32", "192.0.0.0/24", "198.18.0.0/15", "240.0.0.0/4", "::/3", "2001::/32", "2002::/16", "fec0::/10",
+	}, func(special string) bool { return netip.MustParsePrefix(special).Contains(address) })
+}
+
+func (g Guard) check(ctx context.Context, host string) ([]netip.Addr, error) {
+	addresses, err := g.Resolve(ctx, "ip", host)
+	if err == nil && slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !isPublic(a) }) {
+		return nil, fmt.Errorf("%s %w", host, errNotPublic)
+	}
+	return addresses, err
+}
+
+// open starts a proxy that leads only to the addresses that were checked. Left to itself, git would
+// look the name up again, and might be told another address.
+func (g Guard) open(ctx context.Context, host, port string) (proxyURL string, closeProxy func(), err error) {
+	addresses, err := g.check(ctx, host)
+	if err != nil {
+		return "", nil, err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", nil, err
+	}
+	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for _, address := range addresses {
+			if remote, err := g.Dial(ctx, "tcp", net.JoinHostPort(address.Unmap().String(), port)); err == nil {
+				splice(w, remote)
+				return
+			}
+		}
+		w.WriteHeader(http.StatusBadGateway)
+	})}
+	go func() { _ = server.Serve(listener) }() // it returns when it is closed
+	return "http://" + listener.Addr().String(), func() { _ = server.Close() }, nil
+}
+
+// splice answers a CONNECT. When either side fails, git says so.
+func splice(w http.ResponseWriter, remote net.Conn) {
+	defer remote.Close()
+	local, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	go func() {
+		defer local.Close()
+		_, _ = io.Copy(local, io.MultiReader(strings.NewReader("HTTP/1.1 200 OK\r\n\r\n"), remote))
+	}()
+	_, _ = io.Copy(remote, local)
+}

@@ -1,0 +1,131 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/git"
+)
+
+func (t *turn) restore(ctx context.Context) (err error) {
+	r, conversation := t.resident, &t.claim.Context
+	memory, isCurrent := t.memory, r.folder.TakeUp() == t.memory.Revision
+	if memory.Unsaved {
+		if _, labelled := r.folder.Label(); labelled && conversation.Holder == t.worker.seat.ID {
+			if r.workspace != nil {
+				_ = r.workspace.Compare(ctx, memory.Workspace) // without it, every file counts as new
+			}
+			return nil // this disk has what the store lacks
+		}
+		memory.Unsaved, memory.Revision = false, job.NewToken()
+		t.outcome.Memory = &memory
+		return job.Errorf(job.SessionLost, "a turn that could not be saved was lost with its worker. "+
+			"Send your message again to go on from what was stored, or set create_new")
+	}
+	ctx, span := telemetry.Start(ctx, "restore", trace.SpanKindInternal)
+	defer func() { telemetry.End(span, err) }()
+	if err = r.folder.Create(); err == nil {
+		err = r.transcript.Restore(ctx, memory.Transcript, false)
+	}
+	if err == nil && r.workspace != nil {
+		err = r.workspace.Restore(ctx, memory.Workspace, isCurrent)
+	}
+	switch {
+	case err == nil:
+		if !isCurrent && memory.Workspace.Head != nil {
+			t.rebuild(ctx)
+		}
+		return nil
+	case errors.Is(err, bus.ErrDamaged):
+		return job.Errorf(job.SessionLost, "%v: restore NATS from a backup, or set create_new to begin again", err)
+	case errors.Is(err, bus.ErrUnreachable):
+		return job.AsError(err, job.StoreError)
+	}
+	return job.AsError(err, job.WorkspaceError)
+}
+
+// source is the repository that the context's workspace comes from, if any.
+func (t *turn) source() job.Source {
+	return cmp.Or(t.claim.Context.Place.Source, t.claim.Job.Request.Source)
+}
+
+func (t *turn) remotes() git.Remotes {
+	return git.Remotes{Settings: t.key.Launcher.Settings, Access: t.claim.Job.Request.Access, Guard: git.SystemGuard(), Cache: git.Cache(t.worker.seat.Repos())}
+}
+
+// clone fills the workspace if no turn has yet, and stores it, so that the turn's changes have a before.
+func (t *turn) clone(ctx context.Context) (err error) {
+	r, request := t.resident, t.claim.Job.Request
+	if t.source().Repo == "" || t.memory.BaseCommit != "" {
+		return nil
+	}
+	ctx, span := telemetry.Start(ctx, "clone", trace.SpanKindInternal)
+	defer func() { telemetry.End(span, err) }()
+	ctx, cancel := context.WithTimeoutCause(ctx, t.worker.Settings.JobTimeout.Duration, errors.New("it took too long (SHIM_JOB_TIMEOUT_S)"))
+	defer cancel()
+	if err := r.folder.Create(); err != nil {
+		return job.AsError(err, job.WorkspaceError)
+	}
+	clone, err := t.remotes().Clone(ctx, t.source(), r.folder.Work())
+	if err == nil {
+		err = t.setUp(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	t.memory.BaseCommit, t.notes = clone.Commit, append(t.notes, clone.Skipped[:min(len(clone.Skipped), 5)]...)
+	if request.OneShot && request.Permission == job.Read {
+		r.workspace = nil // nothing can change, and nothing is kept
+		return nil
+	}
+	scan, err := r.workspace.Scan()
+	if err == nil {
+		defer scan.Close()
+		err = t.saveWorkspace(ctx, scan)
+	}
+	if err != nil {
+		return job.Errorf(job.StoreError, "the clone could not be stored: %v", err)
+	}
+	return nil
+}
+
+func (t *turn) setUp(ctx context.Context) (err error) {
+	command := t.key.Launcher.Settings.Setup(t.source().Repo)
+	if command == "" {
+		return nil
+	}
+	ctx, span := telemetry.Start(ctx, "setup", trace.SpanKindInternal)
+	defer func() { telemetry.End(span, err) }()
+	ctx, cancel := context.WithTimeoutCause(ctx, t.worker.Settings.JobTimeout.Duration, errors.New("it took too long (SHIM_JOB_TIMEOUT_S)"))
+	defer cancel()
+	return t.key.Setup(ctx, t.resident.folder, command)
+}
+
+// rebuild makes up for what a restore has left out, as far as the set-up command does.
+func (t *turn) rebuild(ctx context.Context) {
+	r := t.resident
+	// What the agent did may be why it fails, and only the agent can mend that.
+	if err := t.setUp(ctx); err != nil {
+		t.notes = append(t.notes, job.AsError(err, job.WorkspaceError).Detail)
+	}
+	r.missing = slices.DeleteFunc(slices.Clone(t.memory.LeftOut), func(dir string) bool { return agent.Exists(filepath.Join(r.folder.Work(), dir)) })
+}
+
+// withMissingFolders tells the agent, once, of folders that its transcript speaks of and that are gone.
+func (t *turn) withMissingFolders(prompt string) string {
+	missing := t.resident.missing
+	if t.resident.missing = nil; len(missing) == 0 {
+		return prompt
+	}
+	return fmt.Sprintf("%s\n\n(The workspace was restored from storage without these folders, which can be rebuilt: %q. Rebuild them if you need them.)", prompt, missing)
+}
