@@ -81,13 +81,17 @@ bench: helpers $(CACHE)/peers/installed ## Time turns beside the bare CLIs, in o
 helpers: build deps
 	go build -o $(CACHE)/bin/ ./tools/cmd/standin github.com/nats-io/nats-server/v2
 
-deps: $(CLIS)/installed tools/node/node_modules/.package-lock.json
+deps: $(CLIS)/installed $(CACHE)/others/installed tools/node/node_modules/.package-lock.json
 	@tools/system-programs.sh $(CACHE)
 
 # Claude Code's install script only puts its binary in place, and is the one that has to run.
 $(CLIS)/installed: clis/package.json
 	mkdir -p $(CLIS) && cp $< $(CLIS)/
 	cd $(CLIS) && $(NPM_INSTALL) $(OTHER_VERSIONS) && node node_modules/@anthropic-ai/claude-code/install.cjs
+	touch $@
+
+$(CACHE)/others/installed: tools/adapters/others/package.json
+	mkdir -p $(@D) && cp $< $(@D)/ && cd $(@D) && $(NPM_INSTALL) && node node_modules/opencode-ai/postinstall.mjs
 	touch $@
 
 $(CACHE)/peers/installed: tools/cmd/bench/peers/package.json

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -35,7 +34,7 @@ func openSession(cmd *cobra.Command) (*cli.Session, error) {
 		Out: cli.NewOutput(cmd.OutOrStdout()), Err: cli.NewOutput(cmd.ErrOrStderr()),
 	}
 	if settings.URL != "" {
-		s.Client = &client.Client{URL: settings.URL, HTTP: http.DefaultClient, Token: func(context.Context) (string, error) { return settings.Token, nil }}
+		s.Client = &client.Client{URL: settings.URL, HTTP: http.DefaultClient, Token: client.TokenFor(settings)}
 		return s, nil
 	}
 	folder, err := os.Getwd()

@@ -31,6 +31,9 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if (settings.CallersFile != "" || settings.OIDCIssuer != "") && settings.Isolation != config.IsolateContext {
+				return errors.New("other callers' turns would run as you, with your logins and files: set SHIM_ISOLATION=context")
+			}
 			token := `$SHIM_TOKEN`
 			if file := os.Getenv("SHIM_TOKEN_FILE"); settings.Token == "" || file != "" {
 				token = "$(cat " + shellescape.Quote(cmp.Or(file, settings.TokenFile())) + ")"
@@ -59,7 +62,7 @@ func serveCommand() *cobra.Command {
 // it. On a shared NATS such a worker would fail jobs that another could run.
 func agentsToServe(settings *config.Settings) []string {
 	return slices.DeleteFunc(settings.Agents(), func(agent string) bool {
-		_, err := exec.LookPath(cmp.Or(settings.ExpandHome(settings.ForAgent(agent, "BIN")), agent))
+		_, err := exec.LookPath(cmp.Or(settings.ExpandHome(settings.ForAgent(agent, "BIN")), append(settings.Custom.Agents[agent].Command, agent)[0]))
 		return settings.NATSURL != "" && err != nil
 	})
 }

@@ -35,7 +35,7 @@ type service struct {
 // delivers their answers, the gateway answers whoever still waits, and the traces are flushed.
 // A second signal cuts the drain short.
 func (s service) run(ctx context.Context) error {
-	slog.SetDefault(telemetry.NewLogger(os.Stderr, s.settings.LogLevel, s.settings.LogFormat == "json"))
+	slog.SetDefault(telemetry.NewLogger(os.Stderr, s.settings.LogLevel, s.settings.LogFormat == "json", s.settings.Secrets()))
 	ctx, hurry, release := onSignals(ctx)
 	defer release()
 	stopTracing, err := telemetry.StartTracing(ctx, s.name, version())

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/services/gateway"
+	"github.com/agentshim/agentshim/services/gateway/auth"
 	"github.com/agentshim/agentshim/services/worker"
 )
 
@@ -20,7 +20,8 @@ func gatewayCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := errors.Join(needRemotes(settings), gateway.CheckCallers(settings)); err != nil {
+			_, err = auth.Open(settings)
+			if err := errors.Join(needRemotes(settings), err); err != nil {
 				return err
 			}
 			return service{name: "agentshim-gateway", settings: settings, hasGateway: true}.run(cmd.Context())

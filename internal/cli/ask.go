@@ -23,9 +23,9 @@ import (
 
 type askOptions struct {
 	watchOptions
-	context, model, effort, permission, directory, repo, ref, requestID string
-	createNew, background                                               bool
-	timeout                                                             time.Duration
+	context, model, effort, permission, directory, repo, ref, requestID, schema string
+	createNew, background                                                       bool
+	timeout                                                                     time.Duration
 }
 
 func askCommand(open Open) *cobra.Command {
@@ -54,6 +54,7 @@ func askCommand(open Open) *cobra.Command {
 	flags.StringVarP(&o.directory, "dir", "C", "", "the folder to work in")
 	flags.StringVar(&o.repo, "repo", "", "a git URL to clone and work in")
 	flags.StringVar(&o.ref, "ref", "", "its branch, tag or commit")
+	flags.StringVar(&o.schema, "schema", "", "a file with a JSON Schema that the answer has to meet")
 	flags.DurationVar(&o.timeout, "timeout", 0, "stop the turn after this long, such as 10m")
 	flags.StringVar(&o.requestID, "request-id", "", "makes a rerun join the first run's job")
 	o.addFlags(cmd)
@@ -112,6 +113,11 @@ func (o *askOptions) start(ctx context.Context, s *Session, agent, prompt string
 		"model": o.model, "reasoning_effort": o.effort, "permission": o.permission, "working_directory": o.directory, "timeout_s": o.timeout.Seconds(),
 		"context_id": o.context, "create_new": o.createNew, "request_id": o.requestID, "repo": o.repo, "ref": o.ref,
 	})
+	if o.schema != "" {
+		if args["output_schema"], err = config.ReadText(o.schema); err != nil {
+			return "", err
+		}
+	}
 	if several && o.requestID != "" {
 		args["request_id"] = o.requestID + "/" + agent
 	}

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/goccy/go-yaml"
 	"github.com/pelletier/go-toml/v2"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )

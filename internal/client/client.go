@@ -62,7 +62,7 @@ func refusal(status int, body []byte) *Refusal {
 	_ = json.Unmarshal(body, &told) // a proxy's page is no JSON
 	message := cmp.Or(told.Error, fmt.Sprintf("the gateway answered %d: %s", status, job.OneLine(string(body), 200)))
 	if status == http.StatusUnauthorized {
-		message = "the gateway does not know this caller: set SHIM_TOKEN to a valid token"
+		message = "the gateway does not know this caller: set SHIM_TOKEN to a valid token, or run `agentshim login`"
 	}
 	return &Refusal{Status: status, Message: message}
 }

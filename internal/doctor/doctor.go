@@ -83,7 +83,7 @@ func checkIsolation(_ context.Context, settings *config.Settings) Finding {
 	if settings.Isolation == config.IsolateUser {
 		return finding("sandbox", "user: each CLI's own", nil)
 	}
-	return finding("sandbox", "context: Landlock", sandbox.Check(bool(settings.TrustedCallers)))
+	return finding("sandbox", fmt.Sprint("context: Landlock ", sandbox.Version(settings)), sandbox.Check(settings))
 }
 
 func checkStore(ctx context.Context, settings *config.Settings) Finding {

@@ -148,10 +148,10 @@ func openLog(settings *config.Settings) (*os.File, int64, error) {
 
 // ownEnvironment leaves out the keys and the PATH of the client that happens to start the engine.
 func ownEnvironment(settings *config.Settings) []string {
-	env := []string{"SHIM_DATA_DIR=" + settings.DataDir, "SHIM_STATE_FILE=" + settings.StateFile}
+	env := []string{"SHIM_DATA_DIR=" + settings.DataDir, "SHIM_STATE_FILE=" + settings.StateFile, "SHIM_AGENTS_FILE=" + settings.AgentsFile}
 	for name, value := range settings.Env {
 		isOurs := strings.HasPrefix(name, "SHIM_") && !settings.IsSecret(name) &&
-			!slices.Contains([]string{"SHIM_DATA_DIR", "SHIM_STATE_FILE", "SHIM_LISTEN", "SHIM_METRICS_LISTEN"}, name)
+			!slices.Contains([]string{"SHIM_DATA_DIR", "SHIM_STATE_FILE", "SHIM_LISTEN", "SHIM_METRICS_LISTEN", "SHIM_CALLERS_FILE", "SHIM_AGENTS_FILE"}, name) && !strings.HasPrefix(name, "SHIM_OIDC_")
 		if isOurs || strings.HasPrefix(name, "OTEL_") || slices.Contains([]string{"HOME", "USERPROFILE", "TMPDIR", "TEMP", "SYSTEMROOT"}, name) {
 			env = append(env, name+"="+value)
 		}

@@ -18,9 +18,11 @@ type Server struct {
 	Path    string
 	Args    []string
 	Env     []string
-	log     string
-	cmd     *exec.Cmd
-	exited  chan struct{}
+	// User, if set, is who it runs as.
+	User   *syscall.Credential
+	log    string
+	cmd    *exec.Cmd
+	exited chan struct{}
 }
 
 // Start starts a server and waits until it listens.
@@ -49,6 +51,7 @@ func (s *Server) Start() {
 	defer log.Close()
 	cmd, exited := exec.Command(s.Path, s.Args...), make(chan struct{})
 	cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{}, s.Env...), log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.User}
 	Must(s.t, cmd.Start())
 	s.cmd, s.exited = cmd, exited
 	go func() {

@@ -30,10 +30,14 @@ func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm
 	err := b.update(ctx, func(t *txn) error {
 		t.fetch(jobKey(work.JobID), contextKey(work.Context))
 		j, c := t.job(work.JobID), t.context(work.Context)
-		if j == nil || c == nil || j.ContextUID != c.UID {
+		if claim = nil; j == nil || c == nil || j.ContextUID != c.UID {
 			return ErrFenced
 		}
 		if j.State == job.Dispatched && (!c.Place.Pinned || c.Holder == worker) {
+			if over := t.checkTokens(j); over != nil {
+				t.fail(j, over)
+				return nil
+			}
 			j.State, j.Worker, j.Fence = job.Claimed, worker, fence
 			j.Claims++
 			j.Due, j.UnservedSince = t.now.Add(b.options.Lease), time.Time{}
@@ -47,6 +51,9 @@ func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm
 		claim = &Claim{Job: *j, Context: *c, broker: b}
 		return nil
 	})
+	if err == nil && claim == nil {
+		err = ErrFenced
+	}
 	return claim, err
 }
 

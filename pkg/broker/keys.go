@@ -24,6 +24,7 @@ const (
 	recentPrefix  = "recent/"      // caller / agent / newest first / hash of the ID
 	listPrefix    = "jobs/"        // scope / agent / class / newest first / job ID
 	joinPrefix    = "join/"        // caller / hash of the request's ID or of the call; a record
+	usagePrefix   = "usage/"       // day / caller / agent /; holds the caller's name, and names counters
 	trashPrefix   = "trash/"       // time / the UID or nonce of what is gone, and may still own bytes
 )
 

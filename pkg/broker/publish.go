@@ -51,12 +51,11 @@ func (t *txn) publish() {
 // announce tells whoever has to act on a job's change.
 func (t *txn) announce(ctx context.Context, r *record[job.Job]) error {
 	j := r.new
-	ends := j.State.Final() && (r.old == nil || !r.old.State.Final())
-	if r.old == nil || ends {
+	if r.old == nil || ends(r) {
 		t.broker.observe(ctx, j)
 	}
 	switch {
-	case ends:
+	case ends(r):
 		return t.broker.bus.AnnounceEnd(j)
 	case j.State == job.Dispatched:
 		return t.broker.send(ctx, j, t.context(j.Context))

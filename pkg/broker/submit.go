@@ -18,15 +18,22 @@ type Submission struct {
 	// Request's own Prompt, Preview and PromptChars are filled in from Prompt.
 	Request job.Request
 	Prompt  string
-	Slots   int
-	Retry   Retry
+	// These three are as in a job.Job.
+	CallerName  string
+	Slots       int
+	DailyTokens int64
+	Retry       Retry
+	// ForkFrom, if set, is the context that the new one starts as a copy of.
+	ForkFrom *job.Address
+	forked   *job.Context
 }
 
 const previewChars = 200
 
 func (s *Submission) draft(ctx context.Context) *job.Job {
 	draft := &job.Job{
-		Format: job.Format, ID: job.NewID(), Nonce: job.NewToken(), Context: s.Context, Request: s.Request, Slots: s.Slots,
+		Format: job.Format, ID: job.NewID(), Nonce: job.NewToken(), Context: s.Context, Request: s.Request,
+		CallerName: s.CallerName, Slots: s.Slots, DailyTokens: s.DailyTokens,
 		Trace: telemetry.Inject(ctx), State: job.Queued, JoinKey: s.joinKey(), Fingerprint: s.Retry.Fingerprint,
 	}
 	draft.Request.Preview, draft.Request.PromptChars = job.CutChars(s.Prompt, previewChars), utf8.RuneCountInString(s.Prompt)
@@ -40,6 +47,16 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 	var trash []string
 	if len(submission.Prompt) > maxInlineBytes {
 		if trash, err = b.markAsTrash(ctx, draft.Nonce); err != nil {
+			return nil, false, err
+		}
+	}
+	if submission.ForkFrom != nil {
+		uid := job.NewToken()
+		marked, err := b.markAsTrash(ctx, uid)
+		if err == nil {
+			submission.forked, err = b.fork(ctx, &submission, uid)
+		}
+		if trash = append(trash, marked...); err != nil {
 			return nil, false, err
 		}
 	}
@@ -86,10 +103,20 @@ func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
 		return first, err
 	}
 	c := t.context(draft.Context)
+	if err := t.checkTokens(draft); err != nil {
+		return nil, err
+	}
 	if err := t.checkLimits(draft, c); err != nil {
 		return nil, err
 	}
-	if c == nil {
+	switch {
+	case submission.forked != nil && c != nil:
+		return nil, ErrForkExists
+	case submission.forked != nil:
+		c = new(*submission.forked)
+		c.UpdatedAt = t.now
+		t.setContext(c.Address, c)
+	case c == nil:
 		c = &job.Context{Format: job.Format, Address: draft.Context, UID: job.NewToken(), OneShot: draft.Request.OneShot, UpdatedAt: t.now}
 		t.setContext(c.Address, c)
 	}

@@ -20,12 +20,15 @@ func (t *txn) build() (store.Txn, error) {
 	for _, r := range t.jobs {
 		t.countJob(write.Add, r.old, -1)
 		t.countJob(write.Add, r.new, +1)
+		if ends(r) && r.new.Request.Push == nil {
+			countUsage(&write, r.new)
+		}
 	}
 	for _, r := range t.contexts {
 		t.countContext(write.Add, r.old, -1)
 		t.countContext(write.Add, r.new, +1)
-		// Of a one-shot context, only a clone is ever stored.
-		if isGone(r) && (!r.old.OneShot || r.old.Place.Source.Repo != "") {
+		// Of a one-shot context, only a clone or a fork is ever stored.
+		if isGone(r) && (!r.old.OneShot || r.old.Place.Source.Repo != "" || r.old.Place.Private) {
 			write.Put[trashKey(t.now, r.old.UID)] = nil
 		}
 	}
@@ -38,6 +41,10 @@ func (t *txn) build() (store.Txn, error) {
 	write.Delete = t.rescued
 	return write, errors.Join(stage(&write, t.jobs, jobIndexes), stage(&write, t.contexts, contextIndexes),
 		stage(&write, t.joins, func(*join) []string { return nil }))
+}
+
+func ends(r *record[job.Job]) bool {
+	return r.new != nil && r.new.State.Final() && (r.old == nil || !r.old.State.Final())
 }
 
 // isGone reports whether a context is being deleted, or replaced by the record of its expiry.

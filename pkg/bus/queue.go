@@ -78,3 +78,11 @@ func (q *Queue) Next(ctx context.Context, take func(Work) bool) error {
 	}
 	return message.Nak()
 }
+
+// HasQueued reports whether work waits in an agent's queue. If NATS does not say in time, it does not.
+func (b *Bus) HasQueued(ctx context.Context, agent string) bool {
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout/4)
+	defer cancel()
+	consumer, err := b.js.Consumer(ctx, workStream, agent)
+	return err == nil && consumer.CachedInfo().NumPending+uint64(consumer.CachedInfo().NumAckPending) > 0
+}

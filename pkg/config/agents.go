@@ -1,8 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
 
 	"github.com/agentshim/agentshim/pkg/repo"
 )
@@ -15,8 +20,58 @@ type Custom struct {
 
 // Agent is what the operator gives one agent.
 type Agent struct {
-	Instructions string            `yaml:"instructions"`
-	Env          map[string]string `yaml:"env"`
+	Instructions string               `yaml:"instructions"`
+	Env          map[string]string    `yaml:"env"`
+	MCPServers   map[string]MCPServer `yaml:"mcp_servers"`
+	// TrustedRepos are URL prefixes whose own hooks, MCP servers and settings may run.
+	TrustedRepos []string `yaml:"trusted_repos"`
+
+	// The rest makes an agent of a program that speaks ACP. Its paths are relative to the context's HOME.
+	Command          []string `yaml:"command"`
+	PassEnv          []string `yaml:"pass_env"`
+	StateDir         string   `yaml:"state_dir"`
+	StateFiles       []string `yaml:"state_files"`
+	InstructionsFile string   `yaml:"instructions_file"`
+	// Files are written into the HOME before each start.
+	Files map[string]string `yaml:"files"`
+	// AfterMove is a shell command that mends the state when the workspace has another path than before.
+	AfterMove string `yaml:"after_move"`
+	// AuthMethod, if set, is sent in ACP's authenticate.
+	AuthMethod string `yaml:"auth_method"`
+	// KeyEnv and URLEnv name the variables through which the key proxy is put in between.
+	KeyEnv   string `yaml:"key_env"`
+	URLEnv   string `yaml:"url_env"`
+	MemoryMB int    `yaml:"memory_mb"`
+}
+
+// MCPServer has a Command or a URL.
+type MCPServer struct {
+	Command []string          `yaml:"command"`
+	Env     map[string]string `yaml:"env"`
+	URL     string            `yaml:"url"`
+	Headers map[string]string `yaml:"headers"`
+}
+
+var nameShape = regexp.MustCompile(`^[a-z][a-z0-9-]{0,19}$`)
+
+func (a Agent) check(name string) error {
+	errs := []error{repo.CheckPrefixes(name+"'s trusted_repos", a.TrustedRepos)}
+	switch builtIn := slices.Contains(BuiltInAgents(), name); {
+	case builtIn && len(a.Command) > 0:
+		errs = append(errs, fmt.Errorf("%s is built in: set %s for another program, or give this agent another name", name, AgentVariable(name, "BIN")))
+	case !builtIn && (len(a.Command) == 0 || !nameShape.MatchString(name) || name == "git" || name == "owner"):
+		errs = append(errs, fmt.Errorf("the agent %q needs a command, and a name of up to 20 lower-case letters, digits and -", name))
+	case !filepath.IsLocal(cmp.Or(a.StateDir, "none")) || !filepath.IsLocal(cmp.Or(a.InstructionsFile, "none")):
+		errs = append(errs, fmt.Errorf("%s's state_dir and instructions_file must be relative to its HOME, and lie inside it", name))
+	case (a.KeyEnv == "") != (a.URLEnv == ""):
+		errs = append(errs, fmt.Errorf("%s needs both key_env and url_env, or neither", name))
+	}
+	for server, settings := range a.MCPServers {
+		if !nameShape.MatchString(server) || (len(settings.Command) == 0) == (settings.URL == "") {
+			errs = append(errs, fmt.Errorf("%s's MCP server %q needs a short name in lower case, and either a command or a url", name, server))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // Repo applies to the repositories under a URL prefix.
@@ -27,7 +82,15 @@ type Repo struct {
 }
 
 // Agents returns the names of all agents.
-func (s *Settings) Agents() []string { return BuiltInAgents() }
+func (s *Settings) Agents() []string {
+	names := BuiltInAgents()
+	for _, name := range slices.Sorted(maps.Keys(s.Custom.Agents)) {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
 
 // Setup returns the set-up command of the first entry that a repository lies under, or "".
 func (s *Settings) Setup(address string) string {
@@ -48,6 +111,9 @@ func (s *Settings) readAgentsFile() error {
 	}
 	s.SecretFiles = append(s.SecretFiles, s.AgentsFile) // it may hold other agents' keys
 	var errs []error
+	for name, agent := range s.Custom.Agents {
+		errs = append(errs, agent.check(name))
+	}
 	for _, entry := range s.Custom.Repos {
 		errs = append(errs, repo.CheckPrefixes("repos", []string{entry.URL}))
 	}

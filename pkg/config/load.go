@@ -23,27 +23,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/repo"
 )
 
-// VendorKeys returns the variables that hold a model vendor's credentials.
-func VendorKeys() []string {
-	return []string{
-		"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN",
-		"OPENAI_API_KEY", "CODEX_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY",
-	}
-}
-
-// secretNames returns the variables that may come from a file that NAME_FILE names.
-func (s *Settings) secretNames() []string {
-	names := append(VendorKeys(), "SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL", "SHIM_NATS_PASSWORD", "SHIM_REDIS_PASSWORD",
-		"SHIM_GIT_TOKEN", "SHIM_GIT_SSH_KEY", "SHIM_GIT_KNOWN_HOSTS")
-	for _, agent := range s.Agents() {
-		names = append(names, AgentVariable(agent, "TOKEN"))
-	}
-	return names
-}
-
-// IsSecret reports whether a variable holds a secret.
-func (s *Settings) IsSecret(name string) bool { return slices.Contains(s.secretNames(), name) }
-
 // Load reads the settings from an environment, and reports all that is wrong with them at once.
 // An empty variable counts as unset.
 func Load(environment map[string]string) (*Settings, error) {
@@ -107,28 +86,6 @@ func (s *Settings) parse() error {
 	return errors.Join(all.Errors...)
 }
 
-func (s *Settings) readSecretFiles() error {
-	var errs []error
-	for _, name := range s.secretNames() {
-		file := s.Env[name+"_FILE"]
-		if file == "" {
-			continue
-		}
-		secret, err := ReadText(file)
-		switch secret = strings.TrimSpace(secret); {
-		case s.Env[name] != "":
-			errs = append(errs, fmt.Errorf("both %s and %[1]s_FILE are set: unset one", name))
-		case err != nil:
-			errs = append(errs, fmt.Errorf("%s_FILE: %w", name, err))
-		case secret == "" || strings.ContainsAny(secret, "\r\n") && name != "SHIM_GIT_SSH_KEY" && name != "SHIM_GIT_KNOWN_HOSTS":
-			errs = append(errs, fmt.Errorf("%s_FILE: %s must hold the value alone, on one line", name, file))
-		}
-		delete(s.Env, name+"_FILE")
-		s.Env[name], s.SecretFiles = secret, append(s.SecretFiles, file)
-	}
-	return errors.Join(errs...)
-}
-
 // ReadText reads a file as an editor saved it: UTF-8, or what its byte order mark says.
 func ReadText(file string) (string, error) {
 	raw, err := os.ReadFile(file)
@@ -146,10 +103,12 @@ func DecodeText(raw []byte) (string, error) {
 
 // resolvePaths makes every path absolute, and expands the "~" that a client's config file does not.
 func (s *Settings) resolvePaths() error {
-	if s.NATSCredentials != "" {
-		s.SecretFiles = append(s.SecretFiles, s.NATSCredentials)
+	for _, file := range []string{s.NATSCredentials, s.CallersFile} {
+		if file != "" {
+			s.SecretFiles = append(s.SecretFiles, file)
+		}
 	}
-	paths := []*string{&s.DataDir, &s.StateFile, &s.Workdir, &s.NATSCredentials, &s.NATSCA, &s.AgentsFile}
+	paths := []*string{&s.DataDir, &s.StateFile, &s.Workdir, &s.NATSCredentials, &s.NATSCA, &s.AgentsFile, &s.CallersFile}
 	if s.LogDir != LogToStdout {
 		paths = append(paths, &s.LogDir)
 	}
@@ -201,11 +160,14 @@ func (s *Settings) checkAddresses() error {
 			errs = append(errs, fmt.Errorf("%s is %q: use HOST:PORT, such as 127.0.0.1:9910", name, address))
 		}
 	}
-	for name, address := range map[string]string{"SHIM_PUBLIC_URL": s.PublicURL, "SHIM_URL": s.URL} {
+	for name, address := range map[string]string{"SHIM_PUBLIC_URL": s.PublicURL, "SHIM_URL": s.URL, "SHIM_OIDC_ISSUER": s.OIDCIssuer, "SHIM_TRACE_URL": s.TraceURL} {
 		if parsed, err := url.Parse(address); address != "" &&
 			(err != nil || parsed.Host == "" || parsed.User != nil || parsed.RawQuery != "" || parsed.Scheme != "http" && parsed.Scheme != "https") {
 			errs = append(errs, fmt.Errorf("%s must be like https://agents.example.com", name))
 		}
+	}
+	if (s.OIDCIssuer == "") != (s.OIDCAudience == "") {
+		errs = append(errs, errors.New("SHIM_OIDC_ISSUER and SHIM_OIDC_AUDIENCE go together: without an audience, a token for any other service would do"))
 	}
 	if s.Agent != "" && !slices.Contains(s.Agents(), s.Agent) {
 		errs = append(errs, fmt.Errorf("SHIM_AGENT is %q: use one of %v", s.Agent, s.Agents()))

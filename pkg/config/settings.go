@@ -25,6 +25,14 @@ type Settings struct {
 	PublicURL     string  `env:"SHIM_PUBLIC_URL"`
 	AllowedHosts  List    `env:"SHIM_ALLOWED_HOSTS"`
 	Token         string  `env:"SHIM_TOKEN"`
+	CallersFile   string  `env:"SHIM_CALLERS_FILE"`
+	OIDCIssuer    string  `env:"SHIM_OIDC_ISSUER"`
+	OIDCAudience  string  `env:"SHIM_OIDC_AUDIENCE"`
+	OIDCClientID  string  `env:"SHIM_OIDC_CLIENT_ID"`
+	OIDCClaim     string  `env:"SHIM_OIDC_CLAIM" envDefault:"groups"`
+	OIDCScopes    List    `env:"SHIM_OIDC_SCOPES"`
+	OIDCRegister  Switch  `env:"SHIM_OIDC_REGISTER" envDefault:"true"`
+	TraceURL      string  `env:"SHIM_TRACE_URL"`
 	URL           string  `env:"SHIM_URL"`
 	EngineIdle    Seconds `env:"SHIM_ENGINE_IDLE_S" envDefault:"900"`
 
@@ -46,6 +54,8 @@ type Settings struct {
 	WorkdirShared  Switch         `env:"SHIM_WORKDIR_SHARED"`
 	Isolation      Isolation      `env:"SHIM_ISOLATION"`
 	TrustedCallers Switch         `env:"SHIM_TRUSTED_CALLERS"`
+	OneContext     Switch         `env:"SHIM_ONE_CONTEXT"`
+	LandlockABI    *Number        `env:"SHIM_LANDLOCK_ABI"`
 	PassEnv        List           `env:"SHIM_PASS_ENV"`
 	ReadPaths      List           `env:"SHIM_READ_PATHS"`
 
@@ -54,6 +64,7 @@ type Settings struct {
 	GitHelper     string `env:"SHIM_GIT_CREDENTIAL_HELPER"`
 	GitSSHKey     string `env:"SHIM_GIT_SSH_KEY"`
 	GitKnownHosts string `env:"SHIM_GIT_KNOWN_HOSTS"`
+	BranchPrefix  string `env:"SHIM_BRANCH_PREFIX" envDefault:"agentshim/"`
 	LeaveOut      List   `env:"SHIM_LEAVE_OUT" envDefault:"node_modules,.venv,venv,__pycache__,.tox,.mypy_cache,.pytest_cache,.ruff_cache,.gradle,.next,.terraform"`
 	AgentsFile    string `env:"SHIM_AGENTS_FILE"`
 	// Custom is what the agents file holds.

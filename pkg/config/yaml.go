@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/agentshim/agentshim/pkg/job"
 )
 
 const maxFileBytes = 16 << 20
@@ -25,15 +28,22 @@ func ReadYAML(file string, into any) error {
 	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
 		return fmt.Errorf("%s is not UTF-8: save it as that", file)
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)), yaml.Strict())
-	if err = decoder.Decode(into); err == nil && decoder.Decode(new(any)) == nil {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	decoder.KnownFields(true)
+	var second any
+	if err = decoder.Decode(into); err == nil && decoder.Decode(&second) == nil && second != nil {
 		return fmt.Errorf("%s holds more than one document: remove the second ---", file)
 	}
-	if located, ok := errors.AsType[yaml.Error](err); ok && located.GetToken() != nil {
-		return fmt.Errorf("%s, line %d: %s", file, located.GetToken().Position.Line, located.GetMessage())
+	if err == nil || errors.Is(err, io.EOF) {
+		return nil
 	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s: %s", file, yaml.FormatError(err, false, false))
-	}
-	return nil
+	message := unknownField.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), `there is no key "$1": check its spelling`)
+	message = wrongType.ReplaceAllString(message, "this value is of the wrong kind ($1)")
+	return fmt.Errorf("%s, %s", file, job.OneLine(strings.TrimPrefix(message, "unmarshal errors:"), 1000))
 }
+
+// The library's own words for these name our Go types, and quote the value.
+var (
+	unknownField = regexp.MustCompile(`field (.+) not found in type \S+`)
+	wrongType    = regexp.MustCompile(`cannot unmarshal !!(\w+).* into \S+`)
+)

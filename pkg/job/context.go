@@ -1,7 +1,6 @@
 package job
 
 import (
-	"strings"
 	"time"
 )
 
@@ -11,17 +10,6 @@ type Address struct {
 	Caller string `json:"caller"`
 	Agent  string `json:"agent"`
 	ID     string `json:"id"`
-}
-
-// CallerName returns a caller as people know it.
-func CallerName(caller string) string { return strings.TrimPrefix(caller, "token:") }
-
-// CallerID undoes CallerName. The name of a caller with a token has no colon.
-func CallerID(name string) string {
-	if strings.Contains(name, ":") {
-		return name
-	}
-	return "token:" + name
 }
 
 // Context is one conversation.
@@ -71,11 +59,15 @@ type Memory struct {
 	SessionID  string `json:"sessionId,omitempty"`
 	Transcript Chain  `json:"transcript,omitzero"`
 	Workspace  Chain  `json:"workspace,omitzero"`
+	// Path is where the workspace lay in the last turn.
+	Path string `json:"path,omitempty"`
 	// LeftOut are the first of the folders that the stored workspace lacks, since they can be rebuilt.
 	LeftOut []string `json:"leftOut,omitempty"`
 	// Changes is a chain of what each turn changed, from BaseCommit on if that is set.
 	Changes    Chain  `json:"changes,omitzero"`
 	BaseCommit string `json:"baseCommit,omitempty"`
+	// Pushed are the last commits that were pushed from it, on which another push may build.
+	Pushed []string `json:"pushed,omitempty"`
 	// Answered says that a turn has completed, so that there is a conversation to lose.
 	Answered bool `json:"answered,omitempty"`
 	// Unsaved says that the holder's disk is ahead of the chains.

@@ -20,6 +20,7 @@ const (
 	ModelError          Code = "model_error"
 	QuotaExceeded       Code = "quota_exceeded"
 	RateLimited         Code = "rate_limited"
+	SchemaMismatch      Code = "schema_mismatch"
 	SessionExpired      Code = "session_expired"
 	SessionLost         Code = "session_lost"
 	StoreError          Code = "store_error"

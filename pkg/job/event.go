@@ -72,7 +72,7 @@ func Said(events []Event) string {
 	var said strings.Builder
 	afterTool := false
 	for _, event := range events {
-		afterTool = afterTool || event.Kind == EventToolCall
+		afterTool = afterTool || event.Kind == EventToolCall || event.Kind == EventRetry
 		if event.Kind == EventText {
 			if afterTool && said.Len() > 0 {
 				said.WriteString("\n\n")

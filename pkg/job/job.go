@@ -45,6 +45,9 @@ type Job struct {
 	Request    Request `json:"request"`
 	// Slots is how many jobs its caller may have running.
 	Slots int `json:"slots"`
+	// DailyTokens, unless zero, is how many its caller may use in a day. CallerName is for people.
+	DailyTokens int64  `json:"dailyTokens,omitempty"`
+	CallerName  string `json:"callerName"`
 	// Trace holds the W3C trace headers of the call that made the job.
 	Trace map[string]string `json:"trace,omitempty"`
 	// JoinKey is where a retry of the call finds this job, and Fingerprint what the call was.
@@ -90,8 +93,26 @@ type Request struct {
 	Directory   string     `json:"directory,omitempty"`
 	Source      Source     `json:"source,omitzero"`
 	// Access is which repositories the caller may use.
-	Access  RepoAccess    `json:"access,omitzero"`
+	Access RepoAccess `json:"access,omitzero"`
+	// NeedsWall says that the caller is not the operator, so that only the context isolation will do.
+	NeedsWall bool `json:"needsWall,omitempty"`
+	// Schema, if set, is a JSON Schema that the answer has to meet.
+	Schema string `json:"schema,omitempty"`
+	// Review, if set, makes the worker add the workspace's changes to the prompt.
+	Review *Review `json:"review,omitempty"`
+	// Push, if set, makes the job a push of the context's changes, and no turn.
+	Push    *Push         `json:"push,omitempty"`
 	Timeout time.Duration `json:"timeout"`
+}
+
+// Review is what to compare a workspace with. Without a Base, it is what has not been committed.
+type Review struct {
+	Base string `json:"base,omitempty"`
+}
+
+// Push is a branch to push to. The job's prompt is the commit's message.
+type Push struct {
+	Branch string `json:"branch"`
 }
 
 // RepoAccess is which of the allowed repositories a caller may use. With neither field set, it is

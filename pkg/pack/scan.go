@@ -40,6 +40,9 @@ func (t *Tree) Scan() (*Scan, error) {
 	}
 	s := &Scan{tree: t, root: root, git: newGitRules(root), stamps: make(map[string]stamp, len(t.stamps))}
 	err = walk(root, "", func(_ *os.Root, at string, info fs.FileInfo) error {
+		if !t.includes(at) {
+			return fs.SkipDir
+		}
 		if t.mayLeaveOut(at, info) && !s.git.tracks(at+"/") {
 			s.LeftOut = append(s.LeftOut, at)
 			return fs.SkipDir
@@ -72,6 +75,13 @@ func (t *Tree) Scan() (*Scan, error) {
 
 // Close lets go of the folder.
 func (s *Scan) Close() { _ = s.root.Close() }
+
+func (t *Tree) includes(at string) bool {
+	return len(t.Only) == 0 || strings.Contains(at, "/") || slices.ContainsFunc(t.Only, func(pattern string) bool {
+		matches, _ := path.Match(pattern, at) // a bad pattern matches nothing, and the empty transcript is reported
+		return matches
+	})
+}
 
 // A branch may well be called venv, so nothing inside .git is left out.
 func (t *Tree) mayLeaveOut(at string, info fs.FileInfo) bool {

@@ -23,6 +23,8 @@ type Tree struct {
 	Logs bool
 	// LeaveOut names folders that are not stored, unless git tracks something in them.
 	LeaveOut []string
+	// Only, if set, holds patterns for the names at the top that belong to the tree.
+	Only []string
 	// MaxBytes, unless zero, bounds the sum of the files' sizes.
 	MaxBytes int64
 

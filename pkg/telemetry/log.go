@@ -4,11 +4,18 @@ import (
 	"context"
 	"io"
 	"log/slog"
+
+	"github.com/agentshim/agentshim/pkg/redact"
 )
 
-// NewLogger returns a logger whose lines carry the trace ID of their context.
-func NewLogger(out io.Writer, level slog.Level, asJSON bool) *slog.Logger {
-	options := &slog.HandlerOptions{Level: level}
+// NewLogger returns a logger whose lines carry the trace ID of their context, and none of the secrets.
+func NewLogger(out io.Writer, level slog.Level, asJSON bool, secrets redact.Secrets) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if _, isError := a.Value.Any().(error); isError || a.Value.Kind() == slog.KindString {
+			a.Value = slog.StringValue(secrets.String(a.Value.String()))
+		}
+		return a
+	}}
 	if asJSON {
 		return slog.New(traceHandler{slog.NewJSONHandler(out, options)})
 	}

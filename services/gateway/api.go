@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -92,4 +93,25 @@ func writeFailure(w http.ResponseWriter, err error) {
 		code = http.StatusServiceUnavailable
 	}
 	writeError(w, code, err.Error())
+}
+
+// serveUsage gives an admin everyone's usage, and any other caller their own.
+func (g *Gateway) serveUsage(w http.ResponseWriter, r *http.Request) {
+	const maxDays = 400
+	caller := connectionFrom(r.Context()).caller
+	days, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("days"), "30"))
+	if err != nil || days < 1 || days > maxDays {
+		writeError(w, http.StatusBadRequest, fmt.Sprintf("days must be from 1 to %d", maxDays))
+		return
+	}
+	whose := caller.ID
+	if caller.Admin {
+		whose = ""
+	}
+	rows, err := g.broker.Usage(r.Context(), whose, days)
+	if err != nil {
+		writeFailure(w, job.AsError(err, job.StoreError))
+		return
+	}
+	writeJSON(w, http.StatusOK, rows)
 }

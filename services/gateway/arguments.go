@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -15,6 +17,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
+	"github.com/agentshim/agentshim/pkg/schema"
+	"github.com/agentshim/agentshim/services/gateway/auth"
 )
 
 // replyArguments say how long a call waits and how much it returns. Nil is no limit.
@@ -40,14 +44,15 @@ func (a replyArguments) orElse(defaults replyArguments) replyArguments {
 // turnArguments are those of every tool that starts a turn.
 type turnArguments struct {
 	replyArguments
-	Model      string         `json:"model"`
-	Effort     string         `json:"reasoning_effort"`
-	Permission job.Permission `json:"permission"`
-	Directory  string         `json:"working_directory"`
-	TimeoutS   *float64       `json:"timeout_s"`
-	Repo       string         `json:"repo"`
-	Ref        string         `json:"ref"`
-	RequestID  string         `json:"request_id"`
+	Model      string          `json:"model"`
+	Effort     string          `json:"reasoning_effort"`
+	Permission job.Permission  `json:"permission"`
+	Directory  string          `json:"working_directory"`
+	TimeoutS   *float64        `json:"timeout_s"`
+	Repo       string          `json:"repo"`
+	Ref        string          `json:"ref"`
+	Schema     json.RawMessage `json:"output_schema"`
+	RequestID  string          `json:"request_id"`
 }
 
 func efforts() []string { return []string{"minimal", "low", "medium", "high", "xhigh"} }
@@ -60,6 +65,7 @@ func turnProperties(defaultPermission job.Permission) properties {
 		"working_directory": text("Folder on the agent's machine."),
 		"repo":              text("A git URL to clone and work in."),
 		"ref":               text("Its branch, tag or commit."),
+		"output_schema":     {Type: "object", Description: "A JSON Schema for the answer."},
 		"timeout_s":         number("Stop the turn after this long."),
 		"wait_s":            number("Return a jobId after this long; the turn goes on."),
 		"max_chars":         number("Longest answer to return."),
@@ -76,12 +82,12 @@ const maxPathBytes = 4096
 func (a turnArguments) request(c *call, defaults job.Request) (job.Request, error) {
 	request := defaults
 	request.Tool, request.ID, request.Client = c.tool.name, a.RequestID, c.client
-	if c.client.Depth > 0 && defaults.Permission.Exceeds(c.caller.Ceiling) {
+	if defaults.Permission.Exceeds(c.caller.Ceiling) { // only asking for more is refused
 		defaults.Permission = c.caller.Ceiling
 	}
 	request.Model, request.Effort = strings.TrimSpace(a.Model), strings.ToLower(strings.TrimSpace(a.Effort))
 	request.Permission, request.Directory = cmp.Or(a.Permission, defaults.Permission), a.Directory
-	request.Source, request.Access = job.Source{Repo: strings.TrimSpace(a.Repo), Ref: strings.TrimSpace(a.Ref)}, c.caller.Repos
+	request.Source = job.Source{Repo: strings.TrimSpace(a.Repo), Ref: strings.TrimSpace(a.Ref)}
 	if request.Source.Repo != "" {
 		request.Timeout = c.settings.JobTimeout.Duration
 	}
@@ -97,7 +103,23 @@ func (a turnArguments) request(c *call, defaults job.Request) (job.Request, erro
 	case a.TimeoutS != nil:
 		request.Timeout = seconds(*a.TimeoutS)
 	}
-	return request, errors.Join(a.check(), c.checkID("request_id", a.RequestID), checkSource(request))
+	var schemaErr error
+	if a.Schema != nil {
+		request.Schema, schemaErr = readSchema(a.Schema)
+	}
+	return request, errors.Join(schemaErr, a.check(), c.checkID("request_id", a.RequestID), checkSource(request))
+}
+
+// readSchema also takes a schema in a string, which is how some models send any object.
+func readSchema(given json.RawMessage) (string, error) {
+	text := string(given)
+	_ = json.Unmarshal(given, &text) // an object stays as it is
+	if _, err := schema.Compile(text); err != nil {
+		return "", fmt.Errorf("output_schema: %w", err)
+	}
+	var compact bytes.Buffer
+	err := json.Compact(&compact, []byte(text))
+	return compact.String(), err
 }
 
 func checkSource(request job.Request) error {
@@ -153,7 +175,7 @@ func (conn *connection) agentsFor(given string) ([]string, error) {
 		return conn.caller.Agents, nil
 	}
 	name, err := conn.agentName(given)
-	if err == nil && !conn.caller.mayUse(name) {
+	if err == nil && !conn.caller.MayUse(name) {
 		err = &job.Error{Code: job.ForbiddenAgent}
 	}
 	return []string{name}, err
@@ -193,12 +215,12 @@ func wordOf(name, given string, words ...string) (string, error) {
 // callerFor returns whose data a call is about: its own, unless an admin names another caller or all.
 func (conn *connection) callerFor(name string, all bool) (string, error) {
 	switch {
-	case name == "" && !all || name == conn.caller.Name:
+	case name == "" && !all || auth.IDOf(name) == conn.caller.ID && !all:
 		return conn.caller.ID, nil
 	case !conn.caller.Admin:
 		return "", errors.New("only an admin may look at other callers")
 	case name == "":
 		return conn.caller.ID, nil
 	}
-	return job.CallerID(name), nil
+	return auth.IDOf(name), nil
 }

@@ -98,5 +98,9 @@ func (g *Gateway) plainAnswer(ctx context.Context, conn *connection, j *job.Job,
 	if turn.Hint != "" {
 		answer += "\n\n[agentshim] " + job.OneLine(turn.Hint, 2000)
 	}
-	return textResult(answer), nil
+	result := textResult(answer)
+	if turn.Structured != nil { // a client may show only this, so it says all that the text does
+		result.StructuredContent = map[string]any{"structuredOutput": turn.Structured, "jobId": j.ID, "hint": turn.Hint}
+	}
+	return result, nil
 }

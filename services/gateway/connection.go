@@ -10,11 +10,12 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/auth"
 )
 
 // connection is what a tool needs to know of the way that its call came.
 type connection struct {
-	caller *Caller
+	caller *auth.Caller
 	// settings are the gateway's, or a local client's own. Client is empty unless it is a local one.
 	settings *config.Settings
 	client   job.Client

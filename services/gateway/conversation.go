@@ -18,17 +18,18 @@ func (g *Gateway) conversationTools(conn *connection) []*tool {
 		properties: turnProperties(cmp.Or(conn.settings.Permission, job.Edit)).with(properties{
 			"agent": choice("", agents...), "text": text("The message."),
 			"context_id": text("The conversation to go on with, or a name for a new one."),
+			"fork_from":  text("Begin as a copy of this conversation, with its files."), "fork_agent": text("Its agent, if another: then only the files."),
 			"create_new": boolean("First delete the conversation with this context_id."),
 		}),
 	}, {
 		name: "list_sessions", run: g.listSessions, annotations: readOnly(),
 		description: "List your conversations, newest first.",
-		properties:  properties{"agent": choice("", agents...), "limit": number("Default 50."), "cursor": text("The last page's nextCursor.")},
+		properties:  properties{"agent": choice("", agents...), "limit": number("Default 50."), "cursor": text("The last page's nextCursor."), "caller": unlisted(text(""))},
 	}, {
 		name: "reset_session", run: g.resetSession, required: []string{"context_id"},
 		annotations: mcp.ToolAnnotations{IdempotentHint: true, OpenWorldHint: new(false)},
 		description: "Stop a conversation's jobs and delete it, with its private workspace.",
-		properties:  properties{"context_id": text(""), "agent": choice("Default: all.", agents...)},
+		properties:  properties{"context_id": text(""), "agent": choice("Default: all.", agents...), "caller": unlisted(text(""))},
 	}, {
 		name: "get_agent_card", run: g.getAgentCard, required: []string{"agent"},
 		annotations: readOnly(),
@@ -38,24 +39,33 @@ func (g *Gateway) conversationTools(conn *connection) []*tool {
 }
 
 func (g *Gateway) sendMessage(ctx context.Context, c *call) (*mcp.CallToolResult, error) {
+	turn, err := g.readMessage(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return g.runTurn(ctx, c, turn)
+}
+
+func (g *Gateway) readMessage(ctx context.Context, c *call) (turn turnCall, err error) {
 	var args struct {
 		turnArguments
+		forkArguments
 		Agent     string `json:"agent"`
 		Text      string `json:"text"`
 		ContextID string `json:"context_id"`
 		CreateNew bool   `json:"create_new"`
 	}
 	if err := c.decode(&args); err != nil {
-		return nil, err
+		return turn, err
 	}
 	agent, agentErr := c.agentName(args.Agent)
 	request, err := args.request(c, job.Request{Permission: cmp.Or(c.settings.Permission, job.Edit), Timeout: c.settings.Timeout.Duration})
 	if err := errors.Join(agentErr, err, c.checkPrompt("text", args.Text), c.checkID("context_id", args.ContextID)); err != nil {
-		return nil, err
+		return turn, err
 	}
-	return g.runTurn(ctx, c, turnCall{
-		agent: agent, contextID: args.ContextID, createNew: args.CreateNew, request: request, prompt: args.Text, reply: args.orElse(c.defaults),
-	})
+	turn = turnCall{agent: agent, contextID: args.ContextID, createNew: args.CreateNew, request: request, prompt: args.Text, reply: args.orElse(c.defaults)}
+	err = g.fork(ctx, c.connection, args.forkArguments, &turn)
+	return turn, err
 }
 
 func (g *Gateway) reset(waiting context.Context, address job.Address) (bool, error) {
@@ -71,17 +81,18 @@ func (g *Gateway) reset(waiting context.Context, address job.Address) (bool, err
 func (g *Gateway) listSessions(ctx context.Context, c *call) (*mcp.CallToolResult, error) {
 	var args struct {
 		pageArguments
-		Agent string `json:"agent"`
+		contextArguments
 	}
 	if err := c.decode(&args); err != nil {
 		return nil, err
 	}
 	agents, agentErr := c.agentsFor(args.Agent)
+	caller, callerErr := c.callerFor(args.Caller, false)
 	page, err := args.page()
-	if err := errors.Join(agentErr, err); err != nil {
+	if err := errors.Join(agentErr, callerErr, err); err != nil {
 		return nil, err
 	}
-	contexts, next, err := g.broker.Contexts(ctx, c.caller.ID, agents, page)
+	contexts, next, err := g.broker.Contexts(ctx, caller, agents, page)
 	if err != nil {
 		return nil, job.AsError(err, job.StoreError)
 	}
@@ -100,22 +111,20 @@ func (g *Gateway) listSessions(ctx context.Context, c *call) (*mcp.CallToolResul
 }
 
 func (g *Gateway) resetSession(ctx context.Context, c *call) (*mcp.CallToolResult, error) {
-	var args struct {
-		ContextID string `json:"context_id"`
-		Agent     string `json:"agent"`
-	}
+	var args contextArguments
 	if err := c.decode(&args); err != nil {
 		return nil, err
 	}
 	agents, err := c.agentsFor(args.Agent)
-	if err := errors.Join(err, c.checkID("context_id", args.ContextID)); err != nil {
+	caller, callerErr := c.callerFor(args.Caller, false)
+	if err := errors.Join(err, callerErr, c.checkID("context_id", args.ContextID)); err != nil {
 		return nil, err
 	}
 	waiting, cancel := g.waiting(ctx, c.connection, nil)
 	defer cancel()
 	removedAny := false
 	for _, agent := range agents {
-		removed, err := g.reset(waiting, job.Address{Caller: c.caller.ID, Agent: agent, ID: args.ContextID})
+		removed, err := g.reset(waiting, job.Address{Caller: caller, Agent: agent, ID: args.ContextID})
 		if err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/services/gateway/auth"
 )
 
 // Gateway is safe for concurrent use.
@@ -18,7 +19,7 @@ type Gateway struct {
 	settings *config.Settings
 	broker   *broker.Broker
 	version  string
-	callers  *callers
+	callers  *auth.Directory
 	// toolsets holds a *toolset for each offer that has been made to a connection.
 	toolsets sync.Map
 
@@ -29,7 +30,7 @@ type Gateway struct {
 
 // New fails if the settings name no caller.
 func New(settings *config.Settings, b *broker.Broker, version string) (*Gateway, error) {
-	callers, err := loadCallers(settings)
+	callers, err := auth.Open(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -54,10 +55,14 @@ func (g *Gateway) Check(ctx context.Context) error {
 func (g *Gateway) Handler() http.Handler {
 	mux := http.NewServeMux()
 	routes := g.authenticate(g.callerRoutes())
-	for _, pattern := range []string{"/mcp", "/mcp/{$}", "/whoami", "/api/"} {
+	for _, pattern := range []string{"/mcp", "/mcp/{$}", "/whoami", "/api/", "/agents/"} {
 		mux.Handle(pattern, routes)
 	}
 	mux.HandleFunc("GET /.well-known/agent-card.json", g.serveCard)
+	mux.HandleFunc("GET /agents/{agent}/.well-known/agent-card.json", g.serveCard)
+	if g.callers.Provider != nil {
+		g.addDiscovery(mux)
+	}
 	return g.guard(mux)
 }
 
@@ -70,6 +75,10 @@ func (g *Gateway) callerRoutes() http.Handler {
 	mux.HandleFunc("POST /api/tools/{name}", g.serveTool)
 	mux.HandleFunc("GET /api/jobs/{id}/events", g.serveEvents)
 	mux.HandleFunc("GET /api/export", g.serveExport)
+	mux.HandleFunc("GET /api/usage", g.serveUsage)
+	a2a := g.a2aHandler()
+	mux.Handle("/agents/{agent}", a2a)
+	mux.Handle("/agents/{agent}/", a2a)
 	return mux
 }
 

@@ -1,12 +1,15 @@
 package gateway
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/gateway/auth"
 )
 
 // guard keeps web pages from using the gateway through their visitor's browser.
@@ -52,13 +55,39 @@ func isOrigin(origin, host string) bool {
 // authenticate takes the token only from the Authorization header, since URLs end up in logs.
 func (g *Gateway) authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		caller := g.callers.find(strings.TrimSpace(token))
-		if caller == nil || !strings.EqualFold(scheme, "Bearer") {
-			w.Header().Set("WWW-Authenticate", `Bearer realm="agentshim"`)
-			writeError(w, http.StatusUnauthorized, "send a valid token in the header \"Authorization: Bearer TOKEN\"")
+		caller, err := g.identify(r)
+		if err != nil {
+			g.turnAway(w, r, err)
 			return
 		}
 		g.connect(w, r, &connection{caller: caller, settings: g.settings}, next)
 	})
+}
+
+func (g *Gateway) identify(r *http.Request) (*auth.Caller, error) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return nil, auth.ErrUnknown
+	}
+	who, err := g.callers.Identify(r.Context(), strings.TrimSpace(token))
+	if err != nil {
+		return nil, err
+	}
+	return g.callers.Find(who)
+}
+
+func (g *Gateway) turnAway(w http.ResponseWriter, r *http.Request, cause error) {
+	status := http.StatusServiceUnavailable
+	switch {
+	case errors.Is(cause, auth.ErrNoRights):
+		status = http.StatusForbidden
+	case errors.Is(cause, auth.ErrUnknown):
+		challenge := `Bearer realm="agentshim"`
+		if g.callers.Provider != nil {
+			challenge += fmt.Sprintf(", resource_metadata=%q", g.baseURL(r)+resourcePath+"/mcp")
+		}
+		w.Header().Set("WWW-Authenticate", challenge)
+		status = http.StatusUnauthorized
+	}
+	writeError(w, status, cause.Error())
 }

@@ -49,7 +49,7 @@ var jobIDShape = regexp.MustCompile(`^[0-9a-f]{8}$`)
 func (g *Gateway) findJob(ctx context.Context, conn *connection, given string) (*job.Job, error) {
 	if id := strings.ToLower(strings.TrimSpace(given)); jobIDShape.MatchString(id) {
 		j, err := g.broker.Job(ctx, id)
-		if err == nil && conn.caller.maySee(j) {
+		if err == nil && conn.caller.MaySee(j) {
 			return j, nil
 		}
 		if err != nil && !errors.Is(err, broker.ErrNotFound) {

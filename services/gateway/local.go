@@ -6,6 +6,7 @@ import (
 	"github.com/agentshim/agentshim/internal/engine"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/auth"
 )
 
 // LocalHandler serves the local engine's socket, whose clients have been shown to be the owner.
@@ -31,7 +32,7 @@ func localConnection(profiles *config.Profiles, header http.Header) (*connection
 	if conn.client.Profile, conn.settings, err = profiles.Add(origin.Environment); err != nil {
 		return nil, err
 	}
-	conn.caller = Owner(conn.settings)
+	conn.caller = auth.Owner(conn.settings)
 	conn.caller.Ceiling, conn.client.Depth, err = job.DecodeTurn(origin.Turn)
 	return conn, err
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -22,17 +23,18 @@ type turnResult struct {
 	RawError  *string `json:"rawError"`
 	DurationS float64 `json:"durationS"`
 
-	Agent        string       `json:"agent,omitempty"`
-	JobID        string       `json:"jobId,omitempty"`
-	Turn         int          `json:"turn,omitempty"`
-	Model        string       `json:"model,omitempty"`
-	Usage        job.Usage    `json:"usage,omitzero"`
-	ChangedFiles []string     `json:"changedFiles,omitzero"`
-	Denied       []job.Denial `json:"denied,omitempty"`
-	Hint         string       `json:"hint,omitempty"`
-	NextOffset   int          `json:"nextOffset,omitempty"`
-	TraceID      string       `json:"traceId,omitempty"`
-	Joined       bool         `json:"joined,omitempty"`
+	Agent        string          `json:"agent,omitempty"`
+	JobID        string          `json:"jobId,omitempty"`
+	Turn         int             `json:"turn,omitempty"`
+	Model        string          `json:"model,omitempty"`
+	Usage        job.Usage       `json:"usage,omitzero"`
+	ChangedFiles []string        `json:"changedFiles,omitzero"`
+	Denied       []job.Denial    `json:"denied,omitempty"`
+	Structured   json.RawMessage `json:"structuredOutput,omitempty"`
+	Hint         string          `json:"hint,omitempty"`
+	NextOffset   int             `json:"nextOffset,omitempty"`
+	TraceID      string          `json:"traceId,omitempty"`
+	Joined       bool            `json:"joined,omitempty"`
 	// unreadable says that the answer exists, and could not be read.
 	unreadable bool
 }
@@ -64,6 +66,9 @@ func (g *Gateway) describeTurn(ctx context.Context, conn *connection, j *job.Job
 	}
 	if result.Output, result.NextOffset = conn.page(output, 0, maxChars); result.NextOffset > 0 {
 		hints = append(hints, cutHint(j.ID, result.NextOffset))
+	}
+	if j.Request.Schema != "" && j.State == job.Completed && result.NextOffset == 0 && json.Valid([]byte(output)) {
+		result.Structured = json.RawMessage(output)
 	}
 	if len(j.Result.Denied) > 0 {
 		hints = append(hints, fmt.Sprintf("The permission %s refused %d tool calls; if they are needed, ask again with a higher permission.",

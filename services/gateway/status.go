@@ -24,6 +24,7 @@ type status struct {
 	KilledByUser bool   `json:"killedByUser,omitempty"`
 
 	Caller        string       `json:"caller,omitempty"`
+	CallerID      string       `json:"callerId,omitempty"`
 	ContextID     string       `json:"contextId,omitempty"`
 	PromptPreview string       `json:"promptPreview,omitempty"`
 	Directory     string       `json:"cwd,omitempty"`
@@ -49,7 +50,7 @@ func (conn *connection) statusOf(j *job.Job, progress job.Progress) status {
 		s.ContextID = j.Context.ID
 	}
 	if j.Context.Caller != conn.caller.ID {
-		s.Caller = job.CallerName(j.Context.Caller)
+		s.Caller, s.CallerID = j.CallerName, j.Context.Caller
 	}
 	if failure := j.Result.Error; failure != nil {
 		s.Error, s.KilledByUser = failure.Error(), failure.Code == job.Killed

@@ -15,11 +15,11 @@ type toolset struct {
 
 // toolsetFor builds each toolset once, since that costs many calls' time.
 func (g *Gateway) toolsetFor(conn *connection) *toolset {
-	key := fmt.Sprint(conn.caller.Agents, conn.only, "/", conn.settings.Permission)
+	key := fmt.Sprint(conn.caller.Agents, conn.only, "/", conn.settings.Permission, conn.caller.Push)
 	if set, ok := g.toolsets.Load(key); ok {
 		return set.(*toolset)
 	}
-	name, tools := "agentshim", slices.Concat(g.conversationTools(conn), g.askTools(conn), g.jobTools(), g.waitTools(), g.fileTools(conn))
+	name, tools := "agentshim", slices.Concat(g.conversationTools(conn), g.askTools(conn), g.jobTools(), g.waitTools(), g.fileTools(conn), g.pushTools(conn), g.reviewTools(conn))
 	if conn.only != "" {
 		name = conn.only + "-mcp"
 		tools = slices.DeleteFunc(tools, func(t *tool) bool { return !t.forOneAgent })

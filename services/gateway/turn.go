@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -18,6 +19,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/gateway/auth"
 )
 
 // turnCall is a call that asks for a turn, with its arguments checked.
@@ -26,6 +28,7 @@ type turnCall struct {
 	// contextID is empty for a new context with a name of ours.
 	contextID string
 	createNew bool
+	forkFrom  *job.Address
 	request   job.Request
 	prompt    string
 	reply     replyArguments
@@ -58,9 +61,14 @@ func (g *Gateway) runTurn(ctx context.Context, c *call, turn turnCall) (*mcp.Cal
 func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall) (j *job.Job, joined bool, err error) {
 	ctx, cancel := beyond(waiting)
 	defer cancel()
+	if turn.forkFrom != nil {
+		// Copying a large workspace takes longer than a write.
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
+		defer cancel()
+	}
 	submission := turn.submission(conn.caller)
-	if err = authorize(conn, turn); err == nil && turn.createNew {
-		if j, err = g.broker.Joined(ctx, submission); j == nil && err == nil {
+	if err = authorize(conn, turn); err == nil && (turn.createNew || turn.forkFrom != nil) {
+		if j, err = g.broker.Joined(ctx, submission); j == nil && err == nil && turn.createNew {
 			_, err = g.reset(waiting, submission.Context)
 		}
 	}
@@ -68,7 +76,7 @@ func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall
 		j, joined, err = g.broker.Submit(ctx, submission)
 	}
 	switch {
-	case errors.Is(err, broker.ErrRequestIDReused):
+	case errors.Is(err, broker.ErrRequestIDReused), errors.Is(err, broker.ErrForkExists):
 		return nil, false, err
 	case errors.Is(err, store.ErrUncertain) && j != nil:
 		j.Result.Notes = []string{"The store has not confirmed this job, so it may or may not run: look it up before you send it again."}
@@ -80,16 +88,18 @@ func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall
 	return j, joined, nil
 }
 
-func (t turnCall) submission(caller *Caller) broker.Submission {
+func (t turnCall) submission(caller *auth.Caller) broker.Submission {
 	// All that decides what the turn does. How the call waits is no part of it.
+	t.request.Access, t.request.NeedsWall = caller.Repos, caller.Guest
 	request := t.request
 	request.Client.Profile = ""
 	digest := sha256.New()
-	_ = json.NewEncoder(digest).Encode([]any{t.agent, t.contextID, t.createNew, request}) // plain data
+	_ = json.NewEncoder(digest).Encode([]any{t.agent, t.contextID, t.createNew, t.forkFrom, request}) // plain data
 	_, _ = io.WriteString(digest, t.prompt)
 	return broker.Submission{
 		Context: job.Address{Caller: caller.ID, Agent: t.agent, ID: cmp.Or(t.contextID, uuid.NewString())},
-		Request: t.request, Prompt: t.prompt, Slots: caller.Slots,
+		Request: t.request, Prompt: t.prompt, ForkFrom: t.forkFrom,
+		CallerName: caller.Name, Slots: caller.Slots, DailyTokens: caller.DailyTokens,
 		Retry: broker.Retry{
 			Fingerprint: hex.EncodeToString(digest.Sum(nil)[:16]), NamesContext: t.contextID != "",
 			Blocks: !t.background && (t.reply.WaitS == nil || *t.reply.WaitS > 0),
@@ -100,7 +110,7 @@ func (t turnCall) submission(caller *Caller) broker.Submission {
 // authorize says why the caller may not ask for a turn.
 func authorize(conn *connection, turn turnCall) error {
 	switch {
-	case !conn.caller.mayUse(turn.agent):
+	case !conn.caller.MayUse(turn.agent):
 		return &job.Error{Code: job.ForbiddenAgent}
 	case turn.request.Permission.Exceeds(conn.caller.Ceiling):
 		return job.Errorf(job.ForbiddenPermission, "you may ask for at most %s", conn.caller.Ceiling)
@@ -114,7 +124,11 @@ func authorize(conn *connection, turn turnCall) error {
 func (g *Gateway) present(ctx context.Context, c *call, j *job.Job, maxChars *float64, joined bool) (*mcp.CallToolResult, error) {
 	g.deliver(ctx, c.connection, j)
 	switch {
-	case !j.Request.OneShot:
+	case j.Request.Review != nil && j.State == job.Completed:
+		return g.presentReview(ctx, j)
+	case j.Request.Push != nil && j.State.Final():
+		return g.presentPush(ctx, j)
+	case !j.Request.OneShot && j.Request.Push == nil:
 		result := g.describeTurn(ctx, c.connection, j, maxChars, c.ignoredHint())
 		result.Joined = joined
 		return jsonResult(result)

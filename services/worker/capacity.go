@@ -38,5 +38,8 @@ func measure(settings *config.Settings, about agent.Description, sharing int) ca
 	if settings.Spares != nil {
 		c.spares = int(*settings.Spares)
 	}
+	if settings.OneContext {
+		c.turns, c.spares = 1, 0
+	}
 	return c
 }

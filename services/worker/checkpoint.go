@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -51,7 +52,7 @@ func (t *turn) checkpoint(ctx context.Context, changes *diff.Set, ranTools, answ
 	if transcriptErr == nil {
 		memory.Transcript, memory.Answered = transcript.Chain, memory.Answered || answered
 	}
-	memory.SessionID = t.outcome.Result.SessionID
+	memory.SessionID, memory.Path = t.outcome.Result.SessionID, cmp.Or(t.key.Directory, r.folder.Work())
 	r.folder.Touch()
 	r.revision, t.outcome.Memory, t.replacing = memory.Revision, memory, append(t.replacing, transcript.Replaces)
 	t.measured.CheckpointBytes += transcript.Bytes

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/bus"
@@ -17,6 +18,8 @@ type intake struct {
 	freed   chan struct{}
 	closing chan struct{}
 	tasks   sync.WaitGroup
+	// caughtUp says that the queue was seen empty, and that there has been room for its work since.
+	caughtUp atomic.Bool
 
 	mu sync.Mutex
 	// pokes has a channel for each job in hand, which makes its turn read the job again.
@@ -105,6 +108,9 @@ func (w *Worker) take(work bus.Work) bool {
 		return true // the same job was offered again
 	}
 	hasSlot := in.trySlot()
+	if len(in.slots) == cap(in.slots) {
+		in.caughtUp.Store(false)
+	}
 	if !hasSlot && !work.Pinned {
 		return false
 	}
@@ -121,9 +127,20 @@ func (w *Worker) take(work bus.Work) bool {
 	return true
 }
 
+// takeOffer is take for work that has not been in the queue, and must not get ahead of what is there.
+func (w *Worker) takeOffer(work bus.Work) bool {
+	if !work.Pinned && !w.intake.caughtUp.Load() {
+		if w.Bus.HasQueued(w.turns, w.about.Name) {
+			return false
+		}
+		w.intake.caughtUp.Store(true)
+	}
+	return w.take(work)
+}
+
 func (w *Worker) onNotice(notice bus.Notice) bool {
 	if notice.Work != nil {
-		return w.take(*notice.Work)
+		return w.takeOffer(*notice.Work)
 	}
 	in := &w.intake
 	in.mu.Lock()

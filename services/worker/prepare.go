@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -21,6 +22,9 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 	w, conversation := t.worker, &t.claim.Context
 	if t.key, err = w.keyFor(&t.claim.Job, conversation); err != nil {
 		return err
+	}
+	if w.Settings.OneContext {
+		w.pool.closeIdle(func(r *resident) bool { return r.folder.Name != conversation.Place.Folder })
 	}
 	start, err := t.moveIn(ctx)
 	if err != nil {
@@ -85,7 +89,10 @@ func (t *turn) moveIn(ctx context.Context) (start string, err error) {
 func (t *turn) track() {
 	w, r, uid := t.worker, t.resident, t.claim.Context.UID
 	r.revision, r.workspace, r.shadow, r.missing = "", nil, nil, nil
-	r.transcript = &pack.Tree{Bus: w.Bus, Owner: broker.TranscriptOwner(uid), Anchor: r.folder.Home(), Dir: w.about.TranscriptDir, Logs: true}
+	r.transcript = &pack.Tree{
+		Bus: w.Bus, Owner: broker.TranscriptOwner(uid), Anchor: r.folder.Home(), Dir: w.about.TranscriptIn(cmp.Or(t.key.Directory, r.folder.Work())),
+		Logs: !w.about.Foreign, Only: w.about.TranscriptFiles,
+	}
 	if t.key.Directory == "" {
 		settings := t.key.Launcher.Settings
 		r.workspace = &pack.Tree{
@@ -100,10 +107,10 @@ func (t *turn) startCLI(ctx context.Context) (err error) {
 	defer func() { telemetry.End(span, err) }()
 	r.close()
 	w.trimToFit()
-	r.cli, err = w.start(ctx, t.key, r.folder, memory.SessionID)
+	r.cli, err = w.start(ctx, t.key, r.folder, memory)
 	if errors.Is(err, agent.ErrNoSession) && !memory.Answered {
 		// Its first turn ended before the CLI wrote anything, so there is nothing to lose.
-		r.cli, err = w.start(ctx, t.key, r.folder, "")
+		r.cli, err = w.start(ctx, t.key, r.folder, job.Memory{})
 	}
 	if errors.Is(err, agent.ErrNoSession) {
 		return job.Errorf(job.SessionLost, "%v; set create_new to begin again", err)
@@ -111,11 +118,11 @@ func (t *turn) startCLI(ctx context.Context) (err error) {
 	return err
 }
 
-func (w *Worker) start(ctx context.Context, key launcher.Key, folder workspace.Folder, sessionID string) (*launcher.CLI, error) {
+func (w *Worker) start(ctx context.Context, key launcher.Key, folder workspace.Folder, from job.Memory) (*launcher.CLI, error) {
 	select {
 	case w.starting <- struct{}{}:
 		defer func() { <-w.starting }()
-		return key.Start(ctx, folder, sessionID)
+		return key.Start(ctx, folder, from)
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/redact"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -24,11 +25,13 @@ const (
 type recorder struct {
 	ctx      context.Context
 	settings *config.Settings
-	stop     context.CancelCauseFunc
+	secrets  redact.Secrets
+	turn     *turn
+	// held is the end of a text, kept back until it is clear that no secret starts there.
+	held job.Event
 
-	result   job.Result
-	ranTools bool
-	tools    map[string]trace.Span
+	result job.Result
+	tools  map[string]trace.Span
 	// text is all that the agent has said, and lastMessage is where its last message starts.
 	text        strings.Builder
 	lastMessage int
@@ -38,12 +41,36 @@ type recorder struct {
 	retryingSince time.Time
 }
 
-func newRecorder(ctx context.Context, settings *config.Settings, stop context.CancelCauseFunc) *recorder {
-	return &recorder{ctx: ctx, settings: settings, stop: stop, tools: map[string]trace.Span{}}
+func newRecorder(ctx context.Context, t *turn) *recorder {
+	return &recorder{ctx: ctx, settings: t.key.Launcher.Settings, secrets: t.key.Launcher.Secrets, turn: t, tools: map[string]trace.Span{}}
 }
 
+// add masks the secrets in an event, also one that comes in pieces.
 func (r *recorder) add(event job.Event) {
-	if event.Kind == job.EventRetry {
+	if event.Kind != r.held.Kind {
+		r.release()
+	}
+	if event.Kind == job.EventText || event.Kind == job.EventThought {
+		r.held.Kind = event.Kind
+		event.Text, r.held.Text = r.secrets.Split(r.held.Text + event.Text)
+	} else {
+		event.Text = r.secrets.String(event.Text)
+	}
+	r.record(event)
+}
+
+func (r *recorder) release() {
+	if r.held.Text != "" {
+		r.record(r.held)
+	}
+	r.held = job.Event{}
+}
+
+func (r *recorder) record(event job.Event) {
+	r.turn.journal.add(event)
+	if event.Code == job.SchemaMismatch {
+		r.afterTool = true // another message follows
+	} else if event.Kind == job.EventRetry {
 		r.onRetry(event)
 		return
 	}
@@ -52,7 +79,8 @@ func (r *recorder) add(event job.Event) {
 	case job.EventText:
 		r.onText(event.Text)
 	case job.EventToolCall:
-		r.ranTools, r.afterTool = true, true
+		r.turn.calledTool.Store(true)
+		r.afterTool = true
 		if r.tools[event.CallID] == nil {
 			_, r.tools[event.CallID] = telemetry.Start(r.ctx, "execute_tool "+event.Tool, trace.SpanKindInternal, telemetry.ToolCall(event.Tool, event.CallID)...)
 		}
@@ -99,22 +127,29 @@ func (r *recorder) onRetry(event job.Event) {
 	}
 	switch outOfTime := time.Since(r.retryingSince)+event.Delay > r.settings.RetryTime.Duration; {
 	case event.Code == job.AuthError && (repeated || outOfTime):
-		r.stop(job.Errorf(event.Code, "%s: check the agent's key or login", event.Text))
+		r.turn.stop(job.Errorf(event.Code, "%s: check the agent's key or login", event.Text))
 	case event.Code == job.RateLimited && outOfTime && event.Delay > 0:
-		r.stop(job.Errorf(event.Code, "%s: try again in %.0f s", event.Text, event.Delay.Seconds()))
+		r.turn.stop(job.Errorf(event.Code, "%s: try again in %.0f s", event.Text, event.Delay.Seconds()))
 	case outOfTime:
-		r.stop(job.Errorf(event.Code, "%s, and retrying did not help", event.Text))
+		r.turn.stop(job.Errorf(event.Code, "%s, and retrying did not help", event.Text))
 	}
+}
+
+// endMessage returns the agent's last message, which has ended.
+func (r *recorder) endMessage() string {
+	r.release()
+	return r.text.String()[r.lastMessage:]
 }
 
 // finish returns the agent's last message if the turn completed, or else all that it had said.
 func (r *recorder) finish(result agent.Result, completed bool) (string, job.Result) {
+	r.release()
 	for callID := range r.tools {
 		r.endTool(callID, !completed)
 	}
 	output, overflowed := r.text.String(), r.overflowed
 	if completed {
-		output = cmp.Or(result.Answer, output[r.lastMessage:])
+		output = cmp.Or(r.secrets.String(result.Answer), output[r.lastMessage:])
 		overflowed = overflowed && result.Answer == ""
 	}
 	limit := int(r.settings.MaxAnswerBytes)

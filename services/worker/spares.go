@@ -40,7 +40,7 @@ func newSpares(w *Worker) *spares {
 	dir, err := w.launcher.Policy("").Choose(job.Request{}, job.Place{})
 	for _, permission := range []job.Permission{job.Read, job.Edit} {
 		if err == nil && !w.OnlyLocal {
-			s.want(launcher.Key{Launcher: w.launcher, Permission: cmp.Or(w.Settings.Permission, permission), Directory: dir})
+			s.want(w.launcher.KeyFor(job.Request{Permission: cmp.Or(w.Settings.Permission, permission)}, dir, ""))
 		}
 	}
 	return s
@@ -136,7 +136,7 @@ func (s *spares) add(ctx context.Context, key launcher.Key) bool {
 	s.mu.Unlock()
 
 	var err error
-	if r.cli, err = w.start(ctx, key, r.folder, ""); err != nil {
+	if r.cli, err = w.start(ctx, key, r.folder, job.Memory{}); err != nil {
 		slog.DebugContext(ctx, "no spare", "agent", w.about.Name, "error", err)
 		s.worker.evict(r)
 	}

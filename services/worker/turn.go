@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -75,6 +76,9 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 	endLease := t.keepLease(closing, claimedAt, poke)
 	failure := t.run(ctx, closing)
 	endLease()
+	if t.resident != nil && claim.Context.OneShot && bool(w.Settings.OneContext) {
+		t.resident.close() // before the next context may start
+	}
 	makeRoom()
 	telemetry.End(span, t.report(closing, failure))
 	if t.measured.Waited = claimedAt.Sub(claim.Job.AcceptedAt); t.sent {
@@ -103,13 +107,16 @@ func (w *Worker) keyFor(j *job.Job, c *job.Context) (launcher.Key, error) {
 	if err != nil {
 		return launcher.Key{}, err
 	}
+	if j.Request.NeedsWall && l.Settings.Isolation != config.IsolateContext {
+		return launcher.Key{}, job.Errorf(job.AgentUnavailable, "this worker runs as one person, and serves no other: start it with SHIM_ISOLATION=context")
+	}
 	dir, err := l.Policy(client.Folder).Choose(j.Request, c.Place)
-	return launcher.Key{Launcher: l, Permission: j.Request.Permission, Directory: dir, Depth: client.Depth}, err
+	return l.KeyFor(j.Request, dir, cmp.Or(c.Place.Source, j.Request.Source).Repo), err
 }
 
 func (w *Worker) isWarm(j *job.Job, c *job.Context) bool {
 	key, err := w.keyFor(j, c)
-	return err == nil && w.pool.isWarm(c.Place.Folder, c.Memory.Revision, key)
+	return err == nil && j.Request.Push == nil && w.pool.isWarm(c.Place.Folder, c.Memory.Revision, key)
 }
 
 // run does all between the claim and the commit, and returns what made the turn fail.
@@ -127,12 +134,20 @@ func (t *turn) run(ctx, closing context.Context) (failure error) {
 			t.worker.pool.release(t.resident)
 		}
 	}()
+	if t.claim.Job.Request.Push != nil {
+		return t.push(ctx)
+	}
 	prompt, err := t.worker.Broker.ReadText(ctx, t.claim.Job.Request.Prompt)
 	if err != nil {
 		return job.AsError(cmp.Or(context.Cause(ctx), err), job.StoreError)
 	}
 	if err := t.prepare(ctx); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
+	}
+	if t.claim.Job.Request.Review != nil {
+		if prompt, err = t.withChanges(ctx, prompt); prompt == "" {
+			return cmp.Or(context.Cause(ctx), err)
+		}
 	}
 	endWatch := t.watchFolder(ctx)
 	// A process that was paused gets here before its timers have fired.
@@ -160,17 +175,11 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools b
 	ctx, cancel := context.WithTimeoutCause(ctx, request.Timeout, &job.Error{Code: job.Timeout})
 	defer cancel()
 
-	record := newRecorder(ctx, settings, t.stop)
+	record := newRecorder(ctx, t)
 	t.journal.begin(cli.PID(), t.key.Directory)
-	result, err := cli.Run(ctx, agent.Turn{Prompt: prompt, Model: model, Effort: request.Effort, Emit: func(event job.Event) {
-		if event.Kind == job.EventToolCall {
-			t.calledTool.Store(true)
-		}
-		record.add(event)
-		t.journal.add(event)
-	}})
+	result, err := t.ask(ctx, agent.Turn{Prompt: prompt, Model: model, Effort: request.Effort, Emit: record.add}, record)
 	t.measured.InCLI = time.Since(t.journal.began)
-	ranTools = record.ranTools || result.HiddenTools || err != nil
+	ranTools = t.calledTool.Load() || result.HiddenTools || err != nil
 	failure, reported := errors.AsType[*job.Error](err)
 	switch {
 	case err != nil && (ctx.Err() != nil || !reported):
@@ -203,6 +212,7 @@ func (t *turn) report(ctx context.Context, failure error) error {
 	}
 	t.outcome.State = job.Completed
 	if cause := job.AsError(failure, job.CLIError); cause != nil {
+		cause = &job.Error{Code: cause.Code, Detail: cmp.Or(t.key.Launcher, t.worker.launcher).Secrets.String(cause.Detail)}
 		if unsaved := t.outcome.Result.Error; unsaved != nil {
 			t.outcome.Result.Notes = append(t.outcome.Result.Notes, unsaved.Detail)
 		}

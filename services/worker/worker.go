@@ -28,8 +28,14 @@ import (
 )
 
 // Adapters returns the adapters of all agents, by name.
-func Adapters(*config.Settings) map[string]agent.Adapter {
-	return map[string]agent.Adapter{"claude": claude.Adapter{}, "codex": codex.Adapter{}, "gemini": acp.Gemini{}}
+func Adapters(settings *config.Settings) map[string]agent.Adapter {
+	adapters := map[string]agent.Adapter{"claude": claude.Adapter{}, "codex": codex.Adapter{}, "gemini": acp.Gemini{}}
+	for name, custom := range settings.Custom.Agents {
+		if adapters[name] == nil {
+			adapters[name] = acp.Program{Name: name, Agent: custom}
+		}
+	}
+	return adapters
 }
 
 // Options are what a Worker is made of.
@@ -147,7 +153,7 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 
 	stopNotices, noticesErr := w.Bus.OnNotice(w.seat.ID, w.onNotice)
 	stopProgress, progressErr := w.Bus.OnProgress(w.seat.ID, w.onProgress)
-	stopOffers, offersErr := w.Bus.OnOffer(w.about.Name, w.take)
+	stopOffers, offersErr := w.Bus.OnOffer(w.about.Name, w.takeOffer)
 	stopAnswering, err := w.Bus.OnReadiness(w.about.Name, w.onReadiness)
 	if err := errors.Join(noticesErr, progressErr, offersErr, err); err != nil {
 		return fmt.Errorf("listen on NATS: %w", err)

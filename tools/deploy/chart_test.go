@@ -3,8 +3,13 @@
 package deploy_test
 
 import (
+	"encoding/json"
+	"errors"
+	"fmt"
 	"net"
 	"net/http"
+	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -99,5 +104,25 @@ func testPods(t *testing.T, c cluster) {
 	wantOneTrace(t, byComponent["jaeger"], converse(t, gateway, gateway.env["SHIM_TOKEN"]))
 	rig.Run(t, byComponent["test"].commandFor(t, hosts)).Want(t, 0, "ok   claude")
 	rig.Equal(t, rig.Get("http://"+gateway.address+":9090/load/claude"), "{\"jobs\":0}\n")
-	c.run("promtool", "check", "rules", chart+"/monitoring/alerts.yaml")
+}
+
+func TestPrometheusTakesTheAlertsAndTheDashboardsQueries(t *testing.T) {
+	dir, address := testenv.Dir(t), testenv.FreeAddress()
+	testenv.Write(t, dir+"/config", fmt.Sprintf("rule_files: [%q]", chart+"/monitoring/alerts.yaml"))
+	testenv.Start(t, testenv.Server{Address: address, Path: testenv.DeployProgram(t, "prometheus"), Args: []string{
+		"--config.file", dir + "/config", "--storage.tsdb.path", dir, "--web.listen-address", address,
+	}})
+	testenv.Eventually(t, 20*time.Second, "it has the alerts", func() bool {
+		return strings.Contains(rig.Get("http://"+address+"/api/v1/rules"), "AgentshimQueueStands")
+	})
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	content, err := os.ReadFile(chart + "/monitoring/dashboard.json")
+	testenv.Must(t, errors.Join(err, json.Unmarshal(content, &dashboard)))
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			rig.Contains(t, rig.Get("http://"+address+"/api/v1/query?query="+url.QueryEscape(strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))), "success")
+		}
+	}
 }

@@ -82,6 +82,8 @@ func TestDoctorSaysHowToMendEachFault(t *testing.T) {
 	r.Run(rig.Env{"STANDIN_VERSION": "9.9.9", "PATH": other + ":" + r.Env["PATH"]}, "doctor").Want(t, 0,
 		"version 9.9.9 is untested", "npm install -g @openai/codex", "codex-mcp is another program", "ok   store")
 	rig.Lacks(t, r.Run(rig.Env{"PATH": filepath.Dir(rig.Binary(t)) + ":" + r.Env["PATH"]}, "doctor").Want(t, 0), "another program")
+	testenv.Write(t, r.Home+"/.gemini/settings.json", `{"security": {"auth": {"selectedType": "oauth-personal"}}}`)
+	r.Run(rig.Env{"SHIM_GEMINI_BIN": r.Env["SHIM_CLAUDE_BIN"]}, "doctor").Want(t, 0, "personal accounts", "agy")
 	closed := testenv.FreeAddress()
 	r.Run(rig.Env{
 		"ANTHROPIC_API_KEY": "", "SHIM_NATS_URL": "nats://" + closed, "SHIM_REDIS_URL": "redis://" + closed, "OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + closed,

@@ -25,7 +25,7 @@ func TestTheOldNamesServeOneAgentsJobTools(t *testing.T) {
 		cmd.Dir, cmd.Env = testenv.Dir(t), r.Env.With(rig.Env{"MCP_CODEX_DEFAULT_MODEL": "gpt-6.1-sol", "MCP_GEMINI_DEFAULT_MODEL": "gemini-2.5-pro"}).List()
 		client := rig.Connect(t, &mcp.CommandTransport{Command: cmd}, nil)
 		rig.Equal(t, client.Session.InitializeResult().ServerInfo.Name, agent+"-mcp")
-		rig.Equal(t, toolNames(t, client), []string{"ask_" + agent, "check_job_status", "kill_job", "list_jobs", "read_job", "wait_for_job"})
+		rig.Equal(t, toolNames(t, client), []string{"ask_" + agent, "check_job_status", "kill_job", "list_jobs", "read_job", "review", "wait_for_job"})
 		testenv.Write(t, filepath.Join(cmd.Dir, "file"), "in the project")
 		id := client.Ask(agent, "[[read file]] for "+agent)
 		rig.Contains(t, client.Answer(id), "in the project")
@@ -60,12 +60,12 @@ func TestProjectsShareOneEngineAndNothingElse(t *testing.T) {
 	}
 	starting.Wait()
 	for _, p := range projects {
-		p.job = p.client.Ask("claude", "[[shell pwd; env]]")
+		p.job = p.client.Ask("claude", "[[shell pwd; env | tr k K]]")
 	}
 	for i, p := range projects {
 		answer, other := p.client.Answer(p.job), projects[1-i]
-		rig.Contains(t, answer, "ok\n"+p.dir+"\n", "PATH="+p.dir+":", p.key)
-		rig.Lacks(t, answer, other.dir, other.key, "UNRELATED")
+		rig.Contains(t, answer, "ok\n"+p.dir+"\n", "PATH="+p.dir+":", "K"+p.key[1:])
+		rig.Lacks(t, answer, other.dir, other.key[1:], "UNRELATED")
 		rig.Equal(t, p.client.Jobs(rig.Args{"status_filter": "all"}), []string{p.job})
 		rig.Equal(t, p.client.Status(p.job).Cwd, p.dir)
 	}
@@ -80,7 +80,7 @@ func TestProjectsShareOneEngineAndNothingElse(t *testing.T) {
 
 	testenv.Must(t, projects[0].client.Session.Close())
 	r.Run(nil, "engine", "stop").Want(t, 0, "has stopped")
-	rig.Lacks(t, readFile(t, r.DataDir()+"/state/store.db")+readFile(t, r.DataDir()+"/state/engine.log"), `"ANTHROPIC_API_KEY"`)
+	rig.Lacks(t, readFile(t, r.DataDir()+"/state/store.db")+readFile(t, r.DataDir()+"/state/engine.log"), "key-of-")
 }
 
 func TestAJobOutlivesItsClientAndTheEngineLeavesWhenIdle(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/tiktoken-go/tokenizer"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
@@ -41,6 +42,20 @@ func TestSchemasAreFlat(t *testing.T) {
 	}
 	for _, tool := range list.Tools {
 		check(tool.Name, tool.InputSchema)
+	}
+}
+
+// The tokenizer is OpenAI's, the one that is public.
+func TestTheToolListCostsUnder4000Tokens(t *testing.T) {
+	r, _ := standInRig(t)
+	list, err := r.Serve().Client().Session.ListTools(t.Context(), nil)
+	encoded, encodeErr := json.Marshal(list)
+	codec, codecErr := tokenizer.Get(tokenizer.O200kBase)
+	testenv.Must(t, errors.Join(err, encodeErr, codecErr))
+	if count, err := codec.Count(string(encoded)); err != nil || count >= 4000 {
+		t.Errorf("it has %d tokens (%v)", count, err)
+	} else {
+		t.Log(count, "tokens")
 	}
 }
 

@@ -4,9 +4,37 @@ import { createInterface } from "node:readline";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 
-const client = new Client({ name: "agentshim-tests", version: "1" });
-const requestInit = { headers: { Authorization: `Bearer ${process.env.TOKEN}` } };
-await client.connect(new StreamableHTTPClientTransport(new URL(process.argv[2]), { requestInit }));
+/** Keeps a sign-in in memory, and plays the browser's part in it. */
+function memoryLogin() {
+  const kept = {};
+  const redirectUrl = "http://127.0.0.1/callback";
+  return {
+    kept,
+    redirectUrl,
+    clientMetadata: { redirect_uris: [redirectUrl] },
+    clientInformation: () => kept.client,
+    saveClientInformation: (client) => (kept.client = client),
+    tokens: () => kept.tokens,
+    saveTokens: (tokens) => (kept.tokens = tokens),
+    codeVerifier: () => kept.verifier,
+    saveCodeVerifier: (verifier) => (kept.verifier = verifier),
+    async redirectToAuthorization(url) {
+      const response = await fetch(url, { redirect: "manual" });
+      kept.code = new URL(response.headers.get("location")).searchParams.get("code");
+    },
+  };
+}
+
+const { TOKEN } = process.env;
+const options = TOKEN ? { requestInit: { headers: { Authorization: `Bearer ${TOKEN}` } } } : { authProvider: memoryLogin() };
+const newTransport = () => new StreamableHTTPClientTransport(new URL(process.argv[2]), options);
+const newClient = () => new Client({ name: "agentshim-tests", version: "1" });
+if (!TOKEN) {
+  const transport = newTransport();
+  await newClient().connect(transport).catch(() => transport.finishAuth(options.authProvider.kept.code));
+}
+const client = newClient();
+await client.connect(newTransport());
 await client.listTools(); // throws if the SDK's validator rejects any schema
 
 for await (const line of createInterface({ input: process.stdin })) {

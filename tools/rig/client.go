@@ -113,6 +113,7 @@ type Turn struct {
 	DurationS                                                                  float64
 	Usage                                                                      job.Usage
 	ChangedFiles                                                               []string
+	StructuredOutput                                                           any
 	Joined                                                                     bool
 	Denied                                                                     []job.Denial
 }

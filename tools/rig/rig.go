@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
@@ -49,6 +50,8 @@ type Rig struct {
 	// Env is what each process of the rig starts from.
 	Env  Env
 	Home string
+	// User is set by Unprivileged.
+	User *syscall.Credential
 	// Redis and NATS are set by Split.
 	Redis, NATS *testenv.Server
 }
@@ -99,6 +102,14 @@ func (r *Rig) StandIn() *Rig {
 	return r
 }
 
+// Unprivileged runs the services as an ordinary user, also when the tests run as root.
+func (r *Rig) Unprivileged() *Rig {
+	if os.Getuid() == 0 {
+		r.User = &syscall.Credential{Uid: 65532, Gid: 65532}
+	}
+	return r
+}
+
 // Split starts a Redis and a NATS for gateways and workers.
 func (r *Rig) Split() *Rig {
 	r.Redis, r.Env["SHIM_REDIS_URL"] = testenv.Redis(r.T)
@@ -131,7 +142,12 @@ func (r *Rig) start(command string, env Env) *Service {
 	env["SHIM_LISTEN"] = cmp.Or(env["SHIM_LISTEN"], testenv.FreeAddress())
 	address := strings.Replace(env["SHIM_LISTEN"], "0.0.0.0", "127.0.0.1", 1)
 	s := &Service{rig: r, URL: "http://" + address, DataDir: cmp.Or(env["SHIM_DATA_DIR"], filepath.Join(env["HOME"], ".local/share/agentshim"))}
-	s.Server = testenv.Start(r.T, testenv.Server{Address: address, Path: Binary(r.T), Args: []string{command}, Env: env.List()})
+	for _, dir := range []string{env["HOME"], env["SHIM_DATA_DIR"]} {
+		if r.User != nil && dir != "" {
+			testenv.Must(r.T, os.Chown(dir, int(r.User.Uid), int(r.User.Gid)))
+		}
+	}
+	s.Server = testenv.Start(r.T, testenv.Server{User: r.User, Address: address, Path: Binary(r.T), Args: []string{command}, Env: env.List()})
 	s.WaitReady()
 	return s
 }

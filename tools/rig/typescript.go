@@ -15,11 +15,16 @@ import (
 
 // TypeScriptClient connects the official TypeScript SDK's client as the owner, with its default
 // options. It makes one call at a time. The query, if any, starts with "?".
-func (s *Service) TypeScriptClient(query string) *Client {
+func (s *Service) TypeScriptClient(query string) *Client { return s.typeScriptClient(query, Token) }
+
+// SignedInClient is TypeScriptClient with no token, so that the SDK finds the identity provider and signs in.
+func (s *Service) SignedInClient() *Client { return s.typeScriptClient("", "") }
+
+func (s *Service) typeScriptClient(query, token string) *Client {
 	t := s.rig.T
 	testenv.Need(t, testenv.Root("tools", "node", "node_modules"))
 	cmd := exec.Command("node", testenv.Root("tools", "node", "client.js"), s.URL+"/mcp"+query)
-	cmd.Env, cmd.Stderr = []string{"TOKEN=" + Token}, os.Stderr
+	cmd.Env, cmd.Stderr = []string{"TOKEN=" + token}, os.Stderr
 	stdin, err := cmd.StdinPipe()
 	testenv.Must(t, err)
 	stdout, err := cmd.StdoutPipe()

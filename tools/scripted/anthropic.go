@@ -83,6 +83,8 @@ func claudeTool(d Directive) (name string, input any) {
 	case "call":
 		tool, arguments, _ := strings.Cut(rest, " ")
 		return "mcp__" + first + "__" + tool, json.RawMessage(arguments)
+	case "json":
+		return "StructuredOutput", json.RawMessage(d.Rest)
 	case "escalate":
 		return "Bash", object{"command": d.Rest, "dangerouslyDisableSandbox": true}
 	}

@@ -12,6 +12,8 @@
 //	[[note TEXT]]            something for a later turn to recall
 //	[[recall]]               answer with every note in the conversation
 //	[[say TEXT]]             answer with this
+//	[[json TEXT]]            the same, through the CLI's tool for structured output if it has one
+//	[[then TEXT]]            answer the next prompt with this, if that has no directive
 //	[[count N]]              answer with the numbers from 1 to N
 //	[[wait DURATION]]        be silent this long before the answer
 //	[[stall]]                send the answer's text, and never finish
@@ -22,6 +24,7 @@ package scripted
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -93,7 +96,16 @@ type Reply struct {
 func Decide(request *Request) Reply {
 	var reply Reply
 	calls := 0
-	for _, d := range directives(request.Prompt()) {
+	given := directives(request.Prompt())
+	for _, prompt := range slices.Backward(request.Prompts) {
+		if earlier := directives(prompt); len(given) == 0 && len(earlier) > 0 {
+			if last := earlier[len(earlier)-1]; last.Verb == "then" {
+				return Reply{Text: last.Rest}
+			}
+			break
+		}
+	}
+	for _, d := range given {
 		first, rest := d.split()
 		switch d.Verb {
 		case "shell", "escalate", "write", "read", "call":
@@ -102,6 +114,11 @@ func Decide(request *Request) Reply {
 			}
 		case "recall":
 			reply.Text += "You told me: " + cmp.Or(strings.Join(notes(request.Prompts), ", "), "nothing")
+		case "json":
+			if strings.Contains(request.Body, `"name":"StructuredOutput"`) && len(request.Fresh) == calls {
+				return Reply{Tool: &d}
+			}
+			reply.Text += d.Rest
 		case "say":
 			reply.Text += d.Rest
 		case "count":

@@ -52,6 +52,8 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		vendor = anthropic{}
 	case strings.HasSuffix(path, "/responses") && r.Method == http.MethodPost:
 		vendor = openAI{}
+	case strings.HasSuffix(path, "/chat/completions"):
+		vendor = chat{}
 	case strings.HasSuffix(path, ":streamGenerateContent"):
 		vendor = google{}
 	case strings.HasSuffix(path, ":generateContent"):
@@ -67,8 +69,7 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	if !m.Forget {
-		request.Body = string(body)
+	if request.Body = string(body); !m.Forget {
 		m.mu.Lock()
 		m.requests = append(m.requests, request)
 		m.mu.Unlock()

@@ -3,7 +3,9 @@ package acp
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -44,6 +46,7 @@ func (Gemini) Describe() agent.Description {
 	return agent.Description{
 		Name: "gemini", Title: "Gemini CLI", Provider: "gcp.gemini", Package: "@google/gemini-cli",
 		Instructions: []string{"GEMINI.md"}, TranscriptDir: chatsDir, MemoryMB: 180, Reads: []string{"GEMINI_CLI_HOME"},
+		API: agent.ModelAPI{Keys: []string{"GEMINI_API_KEY"}, URL: "GOOGLE_GEMINI_BASE_URL", DefaultURL: "https://generativelanguage.googleapis.com"},
 	}
 }
 
@@ -74,12 +77,19 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 		// In ACP mode only its debug log tells of a failed model request.
 		"GEMINI_DEBUG_LOG_FILE": "/dev/stderr",
 		// A trusted folder's hooks, MCP servers and discovery command all run unasked.
-		"GEMINI_CLI_TRUST_WORKSPACE": "false",
+		"GEMINI_CLI_TRUST_WORKSPACE": strconv.FormatBool(trusts(launch)),
 	}, launch.Program, "--acp")
 	if err != nil {
 		return nil, err
 	}
 	return open(ctx, started, launch, quirks{escape: escape, replayEnd: replayEnd, retry: parseRetry, shellRefuses: !launch.Unrestricted()})
+}
+
+// trusts also says yes to a folder with no settings to run, if there are MCP servers: the CLI starts
+// none at all in a folder that it does not trust.
+func trusts(launch agent.Launch) bool {
+	_, err := os.Lstat(filepath.Join(launch.Dir, geminiDir))
+	return launch.Trusted || len(launch.MCPServers) > 0 && errors.Is(err, fs.ErrNotExist)
 }
 
 // prepareHome gives the CLI a home of the context's own: sessions that share one read each other's
@@ -96,7 +106,7 @@ func prepareHome(launch agent.Launch) error {
 		// Retention deletes the transcript of a resumed session. Leaving plan mode would allow every tool.
 		"general":  object{"sessionRetention": object{"enabled": false}, "plan": object{"enabled": false}, "enableAutoUpdate": false},
 		"privacy":  object{"usageStatisticsEnabled": false},
-		"advanced": object{"ignoreLocalEnv": true}, "hooksConfig": object{"enabled": false},
+		"advanced": object{"ignoreLocalEnv": true}, "hooksConfig": object{"enabled": launch.Trusted},
 		// A sub-agent's tool calls do not come to us for permission.
 		"experimental": object{"enableAgents": false},
 		"tools":        object{"shell": object{"enableInteractiveShell": false}},
@@ -107,14 +117,17 @@ func prepareHome(launch agent.Launch) error {
 	if user.model != "" {
 		settings["model"] = object{"name": user.model}
 	}
+	instructions := launch.Instruction
+	if !trusts(launch) { // the CLI does not read the GEMINI.md of a folder that it does not trust
+		instructions += launch.WorkspaceInstructions("GEMINI.md")
+	}
 	errs := []error{
 		launch.WriteFile(geminiDir+"/settings.json", encode(settings)),
 		// This fixes the name of the transcript's folder, wherever the workspace lies.
 		launch.WriteFile(geminiDir+"/projects.json", encode(object{"projects": object{launch.Dir: projectName}})),
 		launch.WriteFile(geminiDir+"/tmp/"+projectName+"/.project_root", []byte(launch.Dir)),
 		launch.WriteFile(geminiDir+"/history/"+projectName+"/.project_root", []byte(launch.Dir)),
-		// The CLI does not read the GEMINI.md of a folder that it does not trust.
-		launch.WriteFile(geminiDir+"/GEMINI.md", []byte(launch.Instruction+launch.WorkspaceInstructions("GEMINI.md"))),
+		launch.WriteFile(geminiDir+"/GEMINI.md", []byte(instructions)),
 		launch.WriteFile(shellSetup, []byte(shellSetupScript(launch))),
 	}
 	for _, file := range user.loginFiles {

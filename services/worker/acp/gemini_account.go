@@ -63,6 +63,9 @@ func (Gemini) Account(host agent.Host) agent.Account {
 			"GOOGLE_API_KEY", "GOOGLE_GENAI_*", "GOOGLE_CLOUD_*", "GOOGLE_APPLICATION_CREDENTIALS"),
 		Files: append(user.loginFiles, user.settingsFile, user.envFile),
 	}
+	if host.Confined() && user.authType != "vertex-ai" {
+		delete(account.Env, "GOOGLE_API_KEY") // it would reach the agent as it is
+	}
 	// Otherwise every start runs a second Node process, whose parent ignores signals.
 	account.Env["GEMINI_CLI_NO_RELAUNCH"] = "true"
 	switch {
@@ -72,6 +75,10 @@ func (Gemini) Account(host agent.Host) agent.Account {
 		account.Login = "GEMINI_API_KEY"
 	case user.authType != "":
 		account.Login = "your Gemini login (" + user.authType + ")"
+		if user.authType == "oauth-personal" {
+			account.Warning = "Google no longer serves personal accounts through Gemini CLI, and Antigravity's agy cannot take its place here: " +
+				"unless yours is a company account, choose a Gemini API key in the CLI's /auth"
+		}
 	case host.Confined():
 		account.Problem = "no key: set GEMINI_API_KEY"
 	default:

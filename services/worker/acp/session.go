@@ -1,5 +1,5 @@
 // Package acp drives agents that speak the Agent Client Protocol. session.go and turn.go are the
-// protocol; the gemini files hold what is particular to Gemini CLI.
+// protocol, and program.go is any such agent; the gemini files hold what is particular to Gemini CLI.
 package acp
 
 import (
@@ -20,6 +20,8 @@ type object = jsonrpc.Object
 type quirks struct {
 	// escape keeps a prompt from being taken for a command.
 	escape func(prompt string) string
+	// authMethod is for an agent that has to be told how to sign in.
+	authMethod string
 	// replayEnd is the user message that ends the history, which an agent may replay after it has
 	// answered session/load.
 	replayEnd string
@@ -43,8 +45,17 @@ type session struct {
 // open makes a session in a started agent, or loads launch.SessionID.
 func open(ctx context.Context, started *process.Process, launch agent.Launch, quirks quirks) (agent.Session, error) {
 	s := &session{id: launch.SessionID, launch: launch, conn: jsonrpc.Conn{Process: started}, quirks: quirks}
-	if err := s.conn.Call(ctx, "initialize", object{"protocolVersion": 1, "clientCapabilities": object{}}, nil, nil); err != nil {
+	var about struct{ AgentCapabilities struct{ LoadSession bool } }
+	if err := s.conn.Call(ctx, "initialize", object{"protocolVersion": 1, "clientCapabilities": object{}}, &about, nil); err != nil {
 		return nil, err
+	}
+	if s.id != "" && !about.AgentCapabilities.LoadSession {
+		return nil, fmt.Errorf("%w: it has no session/load", agent.ErrNoSession)
+	}
+	if quirks.authMethod != "" {
+		if err := s.conn.Call(ctx, "authenticate", object{"methodId": quirks.authMethod}, nil, nil); err != nil {
+			return nil, job.AsError(err, job.AuthError)
+		}
 	}
 	var opened struct {
 		SessionID string `json:"sessionId"`
@@ -52,18 +63,21 @@ func open(ctx context.Context, started *process.Process, launch agent.Launch, qu
 			Current string `json:"currentModelId"`
 		} `json:"models"`
 	}
-	method, params := "session/new", object{"cwd": launch.Dir, "mcpServers": []object{}}
+	method, params := "session/new", object{"cwd": launch.Dir, "mcpServers": mcpServers(launch)}
 	if s.id != "" {
 		method, params["sessionId"] = "session/load", s.id
 	}
-	replayed := s.id == "" || quirks.replayEnd == ""
+	replayed := s.id == ""
 	watchReplay := func(m *jsonrpc.Message) {
 		var p updateParams
 		m.Decode(&p)
-		replayed = replayed || p.Update.Kind == "user_message_chunk" && p.Update.Content.Text == quirks.replayEnd
+		replayed = replayed || p.Update.Kind == "user_message_chunk" && (quirks.replayEnd == "" || p.Update.Content.Text == quirks.replayEnd)
 	}
 	if err := s.conn.Call(ctx, method, params, &opened, watchReplay); err != nil {
 		return nil, s.openError(err)
+	}
+	if !replayed && quirks.replayEnd == "" { // some start afresh, and say nothing
+		return nil, fmt.Errorf("%w: it loaded an empty one", agent.ErrNoSession)
 	}
 	for !replayed {
 		m, err := s.conn.Next(ctx)
@@ -74,6 +88,25 @@ func open(ctx context.Context, started *process.Process, launch agent.Launch, qu
 	}
 	s.id, s.model, s.defaultModel = cmp.Or(s.id, opened.SessionID), opened.Models.Current, opened.Models.Current
 	return s, nil
+}
+
+func mcpServers(launch agent.Launch) []object {
+	pairs := func(values map[string]string) []object {
+		list := []object{}
+		for name, value := range values {
+			list = append(list, object{"name": name, "value": value})
+		}
+		return list
+	}
+	servers := []object{}
+	for name, server := range launch.MCPServers {
+		if server.URL != "" {
+			servers = append(servers, object{"type": "http", "name": name, "url": server.URL, "headers": pairs(server.Headers)})
+		} else {
+			servers = append(servers, object{"name": name, "command": server.Command[0], "args": server.Command[1:], "env": pairs(server.Env)})
+		}
+	}
+	return servers
 }
 
 func (s *session) openError(err error) error {

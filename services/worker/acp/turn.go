@@ -3,7 +3,9 @@ package acp
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -36,12 +38,16 @@ type toolCall struct {
 	} `json:"locations"`
 }
 
+// usage comes with the response or, from Qwen Code, with an update.
+type usage struct{ InputTokens, OutputTokens, CachedReadTokens int64 }
+
 type updateParams struct {
 	Update struct {
 		Kind    string `json:"sessionUpdate"`
 		Content struct {
 			Text string `json:"text"`
 		} `json:"content"`
+		Meta struct{ Usage usage } `json:"_meta"`
 		toolCall
 	} `json:"update"`
 }
@@ -76,6 +82,9 @@ func (t *turn) follow(ctx context.Context) (agent.Result, error) {
 func (t *turn) onUpdate(m *jsonrpc.Message) {
 	var p updateParams
 	m.Decode(&p)
+	if u := p.Update.Meta.Usage; u != (usage{}) {
+		t.emit(job.Event{Kind: job.EventUsage, Usage: job.Usage{InputTokens: u.InputTokens, CachedTokens: u.CachedReadTokens, OutputTokens: u.OutputTokens}})
+	}
 	switch update := p.Update; update.Kind {
 	case "agent_message_chunk":
 		t.answered, t.cut = t.answered || update.Content.Text != "", t.cut || m.Cut
@@ -138,7 +147,10 @@ func allows(launch agent.Launch, call toolCall) bool {
 	if edits && launch.Permission == job.Read {
 		return false
 	}
-	if launch.Unrestricted() || call.ToolKind == "think" {
+	isOperators := slices.ContainsFunc(slices.Collect(maps.Keys(launch.MCPServers)), func(server string) bool {
+		return call.ToolKind == "other" && strings.HasPrefix(call.ID, "mcp_"+server+"_") // Gemini CLI's IDs start with the tool's name
+	})
+	if launch.Unrestricted() || call.ToolKind == "think" || isOperators {
 		return true
 	}
 	for _, location := range call.Locations {
@@ -165,6 +177,7 @@ func (t *turn) onResponse(m *jsonrpc.Message) (agent.Result, error) {
 	}
 	var response struct {
 		StopReason string `json:"stopReason"`
+		Usage      usage
 		Meta       struct {
 			Quota struct {
 				Tokens struct {
@@ -179,7 +192,10 @@ func (t *turn) onResponse(m *jsonrpc.Message) (agent.Result, error) {
 	}
 	_ = json.Unmarshal(m.Result, &response) // what does not fit is left empty
 	quota := response.Meta.Quota
-	t.emit(job.Event{Kind: job.EventUsage, Usage: job.Usage{InputTokens: quota.Tokens.Input, OutputTokens: quota.Tokens.Output}})
+	t.emit(job.Event{Kind: job.EventUsage, Usage: job.Usage{
+		InputTokens: quota.Tokens.Input + response.Usage.InputTokens + response.Usage.CachedReadTokens, CachedTokens: response.Usage.CachedReadTokens,
+		OutputTokens: quota.Tokens.Output + response.Usage.OutputTokens,
+	}})
 	if len(quota.Models) > 0 {
 		result.Model = quota.Models[0].Name
 	}
@@ -198,10 +214,12 @@ func (t *turn) onResponse(m *jsonrpc.Message) (agent.Result, error) {
 	}
 }
 
+var refusedKey = regexp.MustCompile(`API key not valid|\b401\b`)
+
 // classify reads a positive code as the model API's HTTP status, which is how Gemini CLI sends it.
 func classify(failure *jsonrpc.Error) job.Code {
 	switch {
-	case failure.Code == authRequired, strings.Contains(failure.Message, "API key not valid"):
+	case failure.Code == authRequired, refusedKey.MatchString(failure.Error()):
 		return job.AuthError
 	case failure.Code > 0:
 		return agent.CodeForStatus(failure.Code)

@@ -3,9 +3,11 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -42,8 +44,33 @@ type Description struct {
 	Helpers []string
 	// Reads are the variables that the adapter looks at and does not pass on.
 	Reads []string
+	// SchemaAtStart says that the CLI takes a schema for its answers only as it starts.
+	SchemaAtStart bool
+	// Foreign says that we know nothing of the CLI but its protocol. So it is confined wherever that
+	// can be done, and its files are not taken for logs.
+	Foreign bool
+	// TranscriptFiles, if set, are patterns for the only names in TranscriptDir that are kept.
+	TranscriptFiles []string
+	// Program is the CLI's, if that is not Name.
+	Program string
+	API     ModelAPI
 	// MemoryMB is about what a new process uses.
 	MemoryMB int
+}
+
+var notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)
+
+// TranscriptIn returns TranscriptDir for a workspace. Some CLIs name that folder after the
+// workspace's path, which is another on each worker.
+func (d Description) TranscriptIn(workspace string) string {
+	return strings.ReplaceAll(d.TranscriptDir, "{cwd}", notAlphanumeric.ReplaceAllString(workspace, "-"))
+}
+
+// ModelAPI says how a CLI is told where its model is, so that the worker can put itself in between.
+type ModelAPI struct {
+	// Keys are the variables that may hold a key, and URL the one that replaces DefaultURL.
+	Keys            []string
+	URL, DefaultURL string
 }
 
 // Account is how a CLI signs in.
@@ -52,6 +79,8 @@ type Account struct {
 	Login string
 	// Problem, if set, says why there are none and how to get some.
 	Problem string
+	// Warning, if set, says why they may not work.
+	Warning string
 	// Env are the CLI's own variables.
 	Env map[string]string
 	// Files are those that the account was read from. A spare is dropped when one changes.
@@ -80,7 +109,9 @@ type Session interface {
 // Turn is one prompt. An empty Model or Effort means the CLI's default, not the last turn's.
 type Turn struct {
 	Prompt, Model, Effort string
-	Emit                  func(job.Event)
+	// Schema, if set, is a strict one that the CLI may hold the model to.
+	Schema json.RawMessage
+	Emit   func(job.Event)
 }
 
 // Result is what a turn came to, also when it failed.

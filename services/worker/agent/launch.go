@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
@@ -22,6 +23,8 @@ type Host struct {
 	Env map[string]string
 	// UserHome is where the user's logins lie. It is empty under the context isolation.
 	UserHome string
+	// ModelURL is set when Env leads to the key proxy, and is where that leads.
+	ModelURL string
 	// Secrets are paths that the CLI's own rules must keep the agent from.
 	Secrets []string
 }
@@ -47,10 +50,17 @@ type Launch struct {
 	Host
 	Permission  job.Permission
 	Instruction string
+	MCPServers  map[string]config.MCPServer
+	// Trusted says that the workspace's own hooks, MCP servers and settings may run.
+	Trusted bool
 	// Dir is the workspace, Home the context's own folder for the CLI's state, Temp the process's own.
 	Dir, Home, Temp string
+	// Schema is set for a CLI with SchemaAtStart, if its answers are to meet one.
+	Schema string
 	// SessionID, if set, is the conversation to resume from the transcript in Home.
 	SessionID string
+	// Moved says that the conversation last had its workspace under another path.
+	Moved bool
 	// Sandbox is what CheckSandbox returned. It is set unless the launch is Unrestricted.
 	Sandbox Sandbox
 	// Program is the CLI, and Find returns the path of another program on the PATH.

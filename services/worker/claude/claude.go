@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -19,6 +20,7 @@ import (
 const (
 	configDir   = ".claude"
 	projectName = "context"
+	serversFile = configDir + "/servers.json"
 	// The tools that act within a turn. The others schedule work or talk to other sessions.
 	tools = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,WebFetch,WebSearch,Write"
 )
@@ -33,6 +35,10 @@ func (Adapter) Describe() agent.Description {
 		Instructions:  []string{"CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/*", ".claude/rules/*/*", "AGENTS.md"},
 		TranscriptDir: configDir + "/projects/" + projectName,
 		Reads:         []string{"CLAUDE_CONFIG_DIR"},
+		API: agent.ModelAPI{
+			Keys: []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}, URL: "ANTHROPIC_BASE_URL", DefaultURL: "https://api.anthropic.com",
+		},
+		SchemaAtStart: true,
 		MemoryMB:      130,
 	}
 }
@@ -47,7 +53,8 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	if err != nil {
 		return nil, err
 	}
-	if err := launch.WriteFile(configDir+"/settings.json", settings); err != nil {
+	servers, err := json.Marshal(mcpConfig(launch))
+	if err := errors.Join(err, launch.WriteFile(configDir+"/settings.json", settings), launch.WriteFile(serversFile, servers)); err != nil {
 		return nil, err
 	}
 	s := &session{id: cmp.Or(launch.SessionID, uuid.NewString()), launch: launch}
@@ -58,7 +65,11 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	if s.process, err = launch.Spawn(environment(launch), s.command()...); err != nil {
 		return nil, err
 	}
-	err = s.control(ctx, object{"subtype": "initialize", "appendSystemPrompt": instructions(launch)})
+	initialize := object{"subtype": "initialize", "appendSystemPrompt": instructions(launch)}
+	if launch.Schema != "" {
+		initialize["jsonSchema"] = json.RawMessage(launch.Schema)
+	}
+	err = s.control(ctx, initialize)
 	if errors.Is(err, process.ErrExited) && strings.Contains(err.Error(), "No conversation found") {
 		return nil, fmt.Errorf("%w: %w", agent.ErrNoSession, err)
 	}
@@ -70,17 +81,36 @@ func (s *session) command() []string {
 	if s.launch.SessionID != "" {
 		sessionFlag = "--resume"
 	}
-	return []string{
-		s.launch.Program, "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
-		// "user" is the file that Start wrote. A repository's settings could run commands and redirect the API.
-		"--setting-sources", "user", "--strict-mcp-config", "--tools", tools,
+	// "user" is the file that Start wrote. A repository's settings could run commands and redirect the API.
+	sources := []string{"--setting-sources", "user", "--strict-mcp-config"}
+	if s.launch.Trusted {
+		sources = []string{"--setting-sources", "user,project"}
+	}
+	if len(s.launch.MCPServers) > 0 {
+		sources = append(sources, "--mcp-config", filepath.Join(s.launch.Home, serversFile))
+	}
+	return slices.Concat([]string{s.launch.Program}, sources, []string{
+		"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
+		"--tools", tools,
 		// With the repository's settings off, its CLAUDE.md loads only as that of an added folder.
 		"--add-dir", ".",
 		"--permission-mode", permissionMode(s.launch), "--permission-prompt-tool", "stdio",
 		// Otherwise a resumed session keeps the instruction and the model of its earlier turns.
 		"--system-prompt-snapshot", "off", "--model=" + s.defaultModel,
 		sessionFlag, s.id,
+	})
+}
+
+func mcpConfig(launch agent.Launch) object {
+	servers := object{}
+	for name, server := range launch.MCPServers {
+		if server.URL != "" {
+			servers[name] = object{"type": "http", "url": server.URL, "headers": agent.OrEmpty(server.Headers)}
+		} else {
+			servers[name] = object{"command": server.Command[0], "args": server.Command[1:], "env": agent.OrEmpty(server.Env)}
+		}
 	}
+	return object{"mcpServers": servers}
 }
 
 func environment(launch agent.Launch) map[string]string {

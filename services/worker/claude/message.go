@@ -2,6 +2,7 @@ package claude
 
 import (
 	"cmp"
+	"encoding/json"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -46,6 +47,7 @@ type message struct {
 	PromptID   string                `json:"user_message_uuid"`
 	Result     string                `json:"result"`
 	IsError    bool                  `json:"is_error"`
+	Structured json.RawMessage       `json:"structured_output"`
 	Errors     []string              `json:"errors"`
 	Status     int                   `json:"api_error_status"`
 	StopReason string                `json:"stop_reason"`

@@ -39,7 +39,7 @@ func permissionMode(launch agent.Launch) string {
 }
 
 func settingsFor(launch agent.Launch, fromUser map[string]any) object {
-	settings := object{"disableAllHooks": true, "cleanupPeriodDays": 36500}
+	settings := object{"disableAllHooks": !launch.Trusted, "cleanupPeriodDays": 36500}
 	maps.Copy(settings, fromUser)
 	if launch.Confined() {
 		return settings
@@ -78,5 +78,6 @@ func allows(launch agent.Launch, tool string) bool {
 	if launch.Permission == job.Read && slices.Contains([]string{"Edit", "Write", "NotebookEdit"}, tool) {
 		return false
 	}
-	return launch.Unrestricted() || tool == "WebSearch"
+	// The only MCP servers are the operator's, and those of a repository that the operator trusts.
+	return launch.Unrestricted() || tool == "WebSearch" || strings.HasPrefix(tool, "mcp__")
 }

@@ -112,12 +112,13 @@ func (t *turn) onResult(m *message) error {
 	switch {
 	case m.IsError && m.Subtype == "success": // how the CLI reports a failure of the API
 		return job.Errorf(classify(t.errorName, m.Status), "%s", m.Result)
+	case m.Subtype == "error_max_structured_output_retries": // the worker's own check reports this
 	case m.IsError:
 		return job.Errorf(job.CLIError, "%s: %s", m.Subtype, strings.Join(m.Errors, "; "))
 	case m.StopReason == "refusal":
 		return job.Errorf(job.ModelError, "the model refused to answer")
 	}
-	t.result.Answer, t.result.Cut = m.Result, m.cut || m.StopReason == "max_tokens"
+	t.result.Answer, t.result.Cut = cmp.Or(string(m.Structured), m.Result), m.cut || m.StopReason == "max_tokens"
 	return nil
 }
 

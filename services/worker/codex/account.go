@@ -56,18 +56,16 @@ func readUser(host agent.Host) (user, error) {
 	case key != "":
 		configured, _ := all["openai_base_url"].(string)
 		u.login, u.providerName, u.provider = key, "agentshim", keyProvider(key, cmp.Or(host.Env["OPENAI_BASE_URL"], configured))
+		if cmp.Or(host.ModelURL, u.provider["base_url"].(string)) == defaultURL {
+			u.provider["name"] = "OpenAI" // under this name the CLI has the server compact a conversation, which few others can
+		}
 	}
 	return u, nil
 }
 
 func keyProvider(keyVariable, baseURL string) object {
-	// Under the name "OpenAI" the CLI has the server compact a conversation, which few others can.
-	name := "OpenAI-compatible"
-	if baseURL == "" {
-		name, baseURL = "OpenAI", "https://api.openai.com/v1"
-	}
 	return object{
-		"name": name, "base_url": baseURL, "wire_api": "responses", "env_key": keyVariable,
+		"name": "OpenAI-compatible", "base_url": cmp.Or(baseURL, defaultURL), "wire_api": "responses", "env_key": keyVariable,
 		"env_http_headers": object{"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
 	}
 }

@@ -17,7 +17,10 @@ import (
 	"github.com/agentshim/agentshim/services/worker/jsonrpc"
 )
 
-const homeDir = ".codex"
+const (
+	homeDir    = ".codex"
+	defaultURL = "https://api.openai.com/v1"
+)
 
 type object = jsonrpc.Object
 
@@ -30,6 +33,7 @@ func (Adapter) Describe() agent.Description {
 		Name: "codex", Title: "Codex", Provider: "openai", Package: "@openai/codex", Native: native,
 		Instructions: []string{"AGENTS.md", "AGENTS.override.md"}, TranscriptDir: homeDir + "/sessions", MemoryMB: 40,
 		Reads: []string{"CODEX_HOME", "OPENAI_BASE_URL"},
+		API:   agent.ModelAPI{Keys: []string{"OPENAI_API_KEY", "CODEX_API_KEY"}, URL: "OPENAI_BASE_URL", DefaultURL: defaultURL},
 		// This runs the JavaScript through which the models call tools. The next call fails if it is killed.
 		Helpers: []string{"codex-code-mode-host"},
 	}
@@ -97,12 +101,15 @@ func prepareHome(launch agent.Launch, user user) error {
 		// Sub-agents and goals go on working after the turn has ended.
 		"agents": object{"enabled": false},
 		"features": object{
-			"plugins": false, "apps": false, "hooks": false, "goals": false, "memories": false,
+			"plugins": false, "apps": false, "hooks": launch.Trusted, "goals": false, "memories": false,
 			"shell_snapshot": false, "unbounded_connection_retries": false,
 		},
 		"skills":                   object{"bundled": object{"enabled": false}},
 		"allow_login_shell":        false, // a login shell would replace PATH
 		"shell_environment_policy": object{"inherit": "all", "exclude": append(user.secretVariables(), "CODEX_HOME", "RUST_LOG")},
+	}
+	if settings["mcp_servers"] = mcpServers(launch); launch.Trusted {
+		settings["projects"] = object{launch.Dir: object{"trust_level": "trusted"}}
 	}
 	maps.Copy(settings, user.settings)
 	maps.Copy(settings, profiles(launch))
@@ -115,6 +122,20 @@ func prepareHome(launch agent.Launch, user user) error {
 		err = launch.Link(homeDir+"/auth.json", user.authFile)
 	}
 	return err
+}
+
+func mcpServers(launch agent.Launch) object {
+	servers := object{}
+	for name, server := range launch.MCPServers {
+		entry := object{"url": server.URL, "http_headers": agent.OrEmpty(server.Headers)}
+		if server.URL == "" {
+			entry = object{"command": server.Command[0], "args": server.Command[1:], "env": agent.OrEmpty(server.Env), "env_vars": []string{job.TurnVariable}}
+		}
+		// A server that is required has started before the thread has, and so counts among the CLI's own processes.
+		entry["required"], entry["default_tools_approval_mode"] = true, "approve"
+		servers[name] = entry
+	}
+	return servers
 }
 
 // openThread always starts read-only, and widens that afterwards. A thread that starts writable

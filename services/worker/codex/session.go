@@ -65,6 +65,9 @@ func (s *session) configure(ctx context.Context) error {
 
 func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, error) {
 	params := object{"threadId": s.id, "input": []object{{"type": "text", "text": request.Prompt}}}
+	if request.Schema != nil {
+		params["outputSchema"] = request.Schema
+	}
 	choice := s.choose(request.Model, request.Effort)
 	if choice != s.choice { // any setting on a turn costs the CLI several milliseconds
 		params["model"], params["effort"] = choice.model, choice.effort

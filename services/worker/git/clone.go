@@ -102,13 +102,23 @@ func (r Remotes) listSubmodules(ctx context.Context, dir string) (modules []subm
 			names[value] = strings.TrimSuffix(strings.TrimPrefix(key, "submodule."), ".path")
 		}
 	}
-	for _, entry := range fields(staged) {
-		about, path, _ := strings.Cut(entry, "\t")
-		if strings.HasPrefix(about, "160000 ") && names[path] != "" {
-			modules = append(modules, submodule{name: names[path], path: path, url: values["submodule."+names[path]+".url"], commit: strings.Fields(about)[1]})
+	for path, commit := range gitlinks(staged) {
+		if name := names[path]; name != "" {
+			modules = append(modules, submodule{name: name, path: path, url: values["submodule."+name+".url"], commit: commit})
 		}
 	}
 	return modules, errors.Join(configErr, err)
+}
+
+// gitlinks returns each submodule's commit by its path, from what `ls-files --stage` prints.
+func gitlinks(staged string) map[string]string {
+	commits := map[string]string{}
+	for _, entry := range fields(staged) {
+		if about, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(about, "160000 ") {
+			commits[path] = strings.Fields(about)[1]
+		}
+	}
+	return commits
 }
 
 // resolveRelative reads "../lib.git" as git does: against the parent's own address.

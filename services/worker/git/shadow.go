@@ -68,7 +68,7 @@ func NewShadow(settings *config.Settings, where Where) (*Shadow, error) {
 	s.scope, _ = filepath.Rel(s.top, where.Dir) // both are absolute
 	s.git = s.git.in(s.top).with(map[string]string{"GIT_DIR": where.State, "GIT_WORK_TREE": s.top})
 	if where.Confine {
-		s.git.confine = &sandbox.Rules{Read: append(process.Installation(settings.Env["PATH"], "git"), where.Within), Write: []string{where.State}}
+		s.git.confine = &sandbox.Rules{Version: sandbox.Version(settings), Read: append(process.Installation(settings.Env["PATH"], "git"), where.Within), Write: []string{where.State}}
 	} else { // for the user's own list of files to ignore
 		s.git = s.git.with(agent.Host{Env: settings.Env}.Pick("HOME", "XDG_CONFIG_HOME"))
 	}

@@ -30,7 +30,7 @@ func (l *Launcher) exposed(path string) string {
 }
 
 func (l *Launcher) checkConfinement() error {
-	if err := sandbox.Check(bool(l.Settings.TrustedCallers)); err != nil {
+	if err := sandbox.Check(l.Settings); err != nil && l.Settings.Isolation == config.IsolateContext {
 		return err
 	}
 	for _, path := range append(sandbox.SystemPaths(), l.Settings.ReadPaths...) {
@@ -53,7 +53,7 @@ func (l *Launcher) rules(launch agent.Launch) *sandbox.Rules {
 	wanted = slices.DeleteFunc(wanted, func(path string) bool {
 		return l.exposed(path) != "" || config.Contains(config.RealPath(path), config.RealPath(l.Settings.Home()))
 	})
-	rules := &sandbox.Rules{Read: append(wanted, l.Settings.ReadPaths...), Write: []string{launch.Home, launch.Temp}}
+	rules := &sandbox.Rules{Version: sandbox.Version(l.Settings), Read: append(wanted, l.Settings.ReadPaths...), Write: []string{launch.Home, launch.Temp}}
 	if launch.Permission == job.Read {
 		rules.Read = append(rules.Read, launch.Dir)
 	} else {

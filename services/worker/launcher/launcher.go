@@ -7,16 +7,23 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/agentshim/agentshim/clis"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/redact"
+	"github.com/agentshim/agentshim/pkg/repo"
+	"github.com/agentshim/agentshim/pkg/schema"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/keyproxy"
 	"github.com/agentshim/agentshim/services/worker/process"
+	"github.com/agentshim/agentshim/services/worker/sandbox"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
@@ -26,10 +33,12 @@ const startTimeout = 90 * time.Second
 // Launcher is safe for concurrent use.
 type Launcher struct {
 	Settings *config.Settings
+	Secrets  redact.Secrets
 	adapter  agent.Adapter
 	about    agent.Description
 	host     agent.Host
 	seat     *workspace.Seat
+	proxy    func() (*keyproxy.Proxy, error)
 
 	version probe[string]
 	sandbox probe[agent.Sandbox]
@@ -42,11 +51,11 @@ type Launcher struct {
 func New(adapter agent.Adapter, settings *config.Settings, seat *workspace.Seat) (*Launcher, error) {
 	l := &Launcher{Settings: settings, adapter: adapter, about: adapter.Describe(), seat: seat}
 	l.lifetime, l.end = context.WithCancel(context.Background())
-	l.host = agent.Host{Env: settings.Env}
+	l.host, l.proxy, l.Secrets = agent.Host{Env: settings.Env}, sync.OnceValues(l.startProxy), settings.Secrets()
 	for _, secret := range settings.SecretPaths() {
 		l.host.Secrets = append(l.host.Secrets, config.RealPath(secret))
 	}
-	if settings.Isolation == config.IsolateUser {
+	if settings.Isolation == config.IsolateUser && (!l.about.Foreign || sandbox.Version(settings) == 0) {
 		l.host.UserHome = settings.Home()
 		return l, nil
 	}
@@ -67,6 +76,25 @@ func (l *Launcher) Policy(clientFolder string) workspace.Policy {
 	return policy
 }
 
+// KeyFor returns the key for a turn in a folder of the user's, or else in a clone of a repository or of none.
+func (l *Launcher) KeyFor(request job.Request, directory, repository string) Key {
+	if directory != "" {
+		repository = (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(directory), "/")}).String()
+	}
+	key := Key{
+		Launcher: l, Permission: request.Permission, Directory: directory, Depth: request.Client.Depth,
+		Trusted: repo.Under(repository, l.custom().TrustedRepos),
+	}
+	if l.about.SchemaAtStart && request.Schema != "" {
+		if compiled, err := schema.Compile(request.Schema); err == nil && compiled.Strict {
+			key.Schema = request.Schema
+		}
+	}
+	return key
+}
+
+func (l *Launcher) custom() config.Agent { return l.Settings.Custom.Agents[l.about.Name] }
+
 // Key is all that is fixed when a CLI starts. A process serves only turns with its own key.
 type Key struct {
 	Launcher   *Launcher
@@ -74,7 +102,9 @@ type Key struct {
 	// Directory is empty for a private workspace.
 	Directory string
 	// Depth counts the turns that the caller itself runs inside.
-	Depth int
+	Depth   int
+	Trusted bool
+	Schema  string
 }
 
 // CLI is a started process with its conversation.
@@ -82,13 +112,15 @@ type CLI struct {
 	agent.Session
 	*process.Process
 	Key Key
+	// keys are the real model keys by their stand-ins, if the CLI has those.
+	keys map[string]string
 	// inputs describes the files that it read as it started.
 	inputs string
 	dir    os.FileInfo
 }
 
-// Start starts a CLI in a context's folder. With a sessionID it resumes the transcript there.
-func (k Key) Start(ctx context.Context, folder workspace.Folder, sessionID string) (*CLI, error) {
+// Start starts a CLI in a context's folder. If the memory has a session, it resumes the transcript there.
+func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Memory) (*CLI, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the CLI was not ready after %v", startTimeout))
 	defer cancel()
 	l := k.Launcher
@@ -98,12 +130,16 @@ func (k Key) Start(ctx context.Context, folder workspace.Folder, sessionID strin
 	if account := l.adapter.Account(l.host); account.Problem != "" {
 		return nil, job.Errorf(job.AuthError, "%s: %s", l.about.Name, account.Problem)
 	}
-	cli := &CLI{Key: k, inputs: k.describeInputs()}
-	launch, err := k.prepare(folder, func(started *process.Process) { cli.Process = started })
+	host, keys, err := l.hideKeys()
+	if err != nil {
+		return nil, err
+	}
+	cli := &CLI{Key: k, keys: keys, inputs: k.describeInputs()}
+	launch, err := k.prepare(host, folder, func(started *process.Process) { cli.Process = started })
 	if err != nil {
 		return nil, job.AsError(err, job.WorkspaceError)
 	}
-	if launch.SessionID = sessionID; !launch.Unrestricted() {
+	if launch.SessionID, launch.Moved = from.SessionID, from.Path != launch.Dir; !launch.Unrestricted() {
 		launch.Sandbox, err = l.probeSandbox().wait(ctx)
 	}
 	if err == nil {
@@ -162,7 +198,10 @@ func (k Key) describeInputs() string {
 // program is looked for at each start, so a CLI that is installed or upgraded needs no restart.
 func (l *Launcher) program() (string, error) {
 	name := l.Settings.ForAgent(l.about.Name, "BIN")
-	path, err := l.lookPath(cmp.Or(l.Settings.ExpandHome(name), l.about.Name))
+	path, err := l.lookPath(cmp.Or(l.Settings.ExpandHome(cmp.Or(name, l.about.Program)), l.about.Name))
+	if err != nil && l.about.Foreign {
+		return "", job.Errorf(job.AgentUnavailable, "%s is not installed (%v): install it, or correct its command in SHIM_AGENTS_FILE", l.about.Name, err)
+	}
 	if err != nil {
 		return "", job.Errorf(job.AgentUnavailable, "%s is not installed (%v): run `npm install -g %s@%s`, or set %s to its path",
 			l.about.Title, err, l.about.Package, clis.Tested(l.about.Package), config.AgentVariable(l.about.Name, "BIN"))

@@ -46,7 +46,7 @@ func (r *probeResult[T]) fill(l *Launcher, look func(context.Context, agent.Laun
 	ctx, cancel := context.WithTimeout(l.lifetime, startTimeout)
 	defer cancel()
 	folder := l.seat.NewFolder()
-	launch, err := Key{Launcher: l, Permission: job.Read}.prepare(folder, nil)
+	launch, err := Key{Launcher: l, Permission: job.Read}.prepare(l.host, folder, nil)
 	defer func() { _ = errors.Join(folder.Remove(), pack.RemoveAll(launch.Temp)) }() // the janitor gets what is left
 	if r.err = err; err == nil {
 		r.value, r.err = look(ctx, launch)

@@ -42,7 +42,7 @@ func (l *Launcher) Readiness(ctx context.Context) bus.Readiness {
 	versionProbe, sandboxProbe := l.probeVersion(), l.probeSandbox()
 	var err error
 	switch readiness.Version, err = versionProbe.wait(ctx); {
-	case errors.Is(err, errPending):
+	case errors.Is(err, errPending), l.about.Foreign:
 	case err != nil:
 		readiness.Problem = fmt.Sprintf("`%s --version` fails, so install it again: %v", l.about.Name, err)
 	case readiness.Version != readiness.Tested:
@@ -51,6 +51,9 @@ func (l *Launcher) Readiness(ctx context.Context) bus.Readiness {
 	}
 	if sandbox, _ := sandboxProbe.wait(ctx); sandbox.Problem != "" {
 		readiness.Limits = append(readiness.Limits, sandbox.Problem)
+	}
+	if account.Warning != "" {
+		readiness.Limits = append(readiness.Limits, account.Warning)
 	}
 	readiness.Ready = readiness.Problem == ""
 	return readiness

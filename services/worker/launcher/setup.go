@@ -14,11 +14,11 @@ import (
 // repository's code, so it is confined under either isolation, and gets no model key.
 func (k Key) Setup(ctx context.Context, folder workspace.Folder, command string) error {
 	l := k.Launcher
-	if err := sandbox.Check(true); err != nil {
-		return job.Errorf(job.WorkspaceError, "the repository's set-up command can run only confined, which needs Linux 6.2 with Landlock: take it out of SHIM_AGENTS_FILE")
+	if !l.host.Confined() && sandbox.Version(l.Settings) == 0 {
+		return job.Errorf(job.WorkspaceError, "the repository's set-up command can run only confined, which needs Linux with Landlock: take it out of SHIM_AGENTS_FILE")
 	}
 	k.Permission = job.Edit
-	launch, err := k.prepare(folder, nil)
+	launch, err := k.prepare(l.host, folder, nil)
 	if err != nil {
 		return job.AsError(err, job.WorkspaceError)
 	}

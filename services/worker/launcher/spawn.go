@@ -21,10 +21,11 @@ import (
 const gitConfig = "[user]\n\tname = agentshim\n\temail = agentshim@localhost\n[safe]\n\tdirectory = *\n"
 
 // prepare makes the folders for one CLI, and returns what its adapter needs to start it.
-func (k Key) prepare(folder workspace.Folder, onSpawn func(*process.Process)) (agent.Launch, error) {
+func (k Key) prepare(host agent.Host, folder workspace.Folder, onSpawn func(*process.Process)) (agent.Launch, error) {
 	l := k.Launcher
 	launch := agent.Launch{
-		Host: l.host, Permission: k.Permission, Instruction: strings.TrimSpace(l.Settings.Instruction + "\n\n" + l.Settings.Custom.Agents[l.about.Name].Instructions),
+		Host: host, MCPServers: l.custom().MCPServers, Trusted: k.Trusted, Schema: k.Schema,
+		Permission: k.Permission, Instruction: strings.TrimSpace(l.Settings.Instruction + "\n\n" + l.custom().Instructions),
 		Dir: cmp.Or(k.Directory, folder.Work()), Home: folder.Home(), Find: l.lookPath,
 	}
 	var err error
@@ -46,7 +47,7 @@ func (k Key) prepare(folder workspace.Folder, onSpawn func(*process.Process)) (a
 	}
 	launch.Temp = config.RealPath(temp)
 	launch.Spawn = func(env map[string]string, command ...string) (*process.Process, error) {
-		account := l.adapter.Account(l.host).Env
+		account := l.adapter.Account(host).Env
 		maps.Copy(account, env)
 		spec := l.spec(launch, account, command)
 		spec.Env = append(spec.Env, job.TurnVariable+"="+job.EncodeTurn(k.Permission, k.Depth+1))
@@ -106,12 +107,12 @@ func Relevant(settings *config.Settings, adapters map[string]agent.Adapter) map[
 }
 
 func (l *Launcher) environment(launch agent.Launch) map[string]string {
-	env := l.host.Pick(passedVariables(l.Settings, l.host.Confined())...)
+	env := launch.Pick(passedVariables(l.Settings, l.host.Confined())...)
 	// SHIM_PASS_ENV may hold a prefix, which must not bring our secrets or another vendor's key.
 	maps.DeleteFunc(env, func(name, _ string) bool {
 		return strings.HasPrefix(name, "SHIM_") || slices.Contains(config.VendorKeys(), name)
 	})
-	maps.Copy(env, l.Settings.Custom.Agents[l.about.Name].Env)
+	maps.Copy(env, l.custom().Env)
 	env["PATH"] = strings.Join(process.SearchPath(l.Settings.Env["PATH"]), string(filepath.ListSeparator))
 	env["HOME"], env["TMPDIR"] = cmp.Or(l.host.UserHome, launch.Home), launch.Temp
 	if runtime.GOOS == "windows" {

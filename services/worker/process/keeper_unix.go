@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -95,23 +96,29 @@ func startCLI(spec Spec) (pid int, err error) {
 	if spec.Confine == nil {
 		return syscall.ForkExec(spec.Path, append([]string{spec.Path}, spec.Args...), attributes)
 	}
-	read, write, err := os.Pipe()
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		return 0, err
 	}
-	defer write.Close()
-	attributes.Env, attributes.Files = nil, append(attributes.Files, read.Fd())
+	syscall.CloseOnExec(ends[0])
+	syscall.CloseOnExec(ends[1])
+	ours := os.NewFile(uintptr(ends[0]), "launcher")
+	attributes.Env, attributes.Files = []string{"GOMAXPROCS=1"}, append(attributes.Files, uintptr(ends[1]))
 	pid, err = syscall.ForkExec(self(), []string{launcherName}, attributes)
-	_ = read.Close()
-	if err != nil {
-		return 0, err
+	_ = syscall.Close(ends[1])
+	if err == nil {
+		err = json.NewEncoder(ours).Encode(spec)
+		go sandbox.Supervise(ours, *spec.Confine)
 	}
-	return pid, json.NewEncoder(write).Encode(spec)
+	return pid, err
 }
 
-func launch(spec Spec, _ *os.File) (int, error) {
+func launch(spec Spec, parent *os.File) (int, error) {
 	runtime.LockOSThread()
-	if err := sandbox.Enter(*spec.Confine); err != nil {
+	if info, err := parent.Stat(); err == nil && info.Mode().Type() == fs.ModeNamedPipe {
+		parent = nil // it is runDirectly, whose programs are ours, and no keeper
+	}
+	if err := sandbox.Enter(*spec.Confine, parent); err != nil {
 		return exitNotRun, err
 	}
 	return exitNotRun, syscall.Exec(spec.Path, append([]string{spec.Path}, spec.Args...), spec.Env)

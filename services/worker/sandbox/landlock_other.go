@@ -2,7 +2,16 @@
 
 package sandbox
 
+import (
+	"errors"
+	"os"
+)
+
 func kernelVersion() int { return 0 }
+func canSupervise() bool { return false }
 
 // Enter always fails, since only Linux has Landlock.
-func Enter(Rules) error { return checkVersion(0, true) }
+func Enter(Rules, *os.File) error { return errors.ErrUnsupported }
+
+// Supervise has nothing to do.
+func Supervise(*os.File, Rules) {}

@@ -5,7 +5,7 @@ callers: [{ name: ci, group: ci }]
 oidc: { issuer: "https://id.example.com", audience: agentshim }
 agentsFile:
   agents:
-    opencode: { command: [opencode, acp], state: .local/share/opencode }
+    opencode: { command: [opencode, acp], state_dir: .local/share/opencode }
 git: { allowedRepos: ["https://git.example.com/app/"], existingSecret: git }
 httpRoute: { enabled: true, parentRefs: [{ name: main }], hostnames: [agents.example.com] }
 workers:

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+)
+
+func usageCommand(open Open) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "usage", Short: "Show turns, tokens and cost by day, caller and agent", Args: cobra.NoArgs,
+		Long: "Show turns, tokens and cost by day (UTC), caller and agent. An admin sees all callers. Only Claude Code reports a cost.",
+	}
+	days, asJSON := cmd.Flags().Int("days", 30, "how many, up to 400"), cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = open.run(func(ctx context.Context, s *Session, _ []string) error {
+		var usage []broker.DayUsage
+		if err := s.Client.Fetch(ctx, http.MethodGet, fmt.Sprint("/api/usage?days=", *days), nil, &usage); err != nil {
+			return err
+		}
+		if *asJSON {
+			return s.Out.json(usage)
+		}
+		total := broker.DayUsage{Day: "total"}
+		for _, row := range usage {
+			total.Add(row.Usage)
+			total.Turns, total.Failed = total.Turns+row.Turns, total.Failed+row.Failed
+		}
+		rows := [][]string{{"DAY", "CALLER", "AGENT", "TURNS", "FAILED", "INPUT", "OF IT CACHED", "OUTPUT", "USD"}}
+		for _, row := range append(usage, total) {
+			cost := "-"
+			if row.CostUSD > 0 {
+				cost = fmt.Sprintf("%.2f", row.CostUSD)
+			}
+			counts := strings.Fields(fmt.Sprint(row.Turns, row.Failed, row.InputTokens, row.CachedTokens, row.OutputTokens))
+			rows = append(rows, slices.Concat([]string{row.Day, row.Caller, row.Agent}, counts, []string{cost}))
+		}
+		return s.Out.table(rows)
+	})
+	return cmd
+}

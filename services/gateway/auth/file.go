@@ -1,0 +1,141 @@
+package auth
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
+)
+
+// entry is one caller in the callers file. docs/callers.md describes it.
+type entry struct {
+	Name        string         `yaml:"name"`
+	Hashes      oneOrMore      `yaml:"token_sha256"`
+	Group       string         `yaml:"group"`
+	Agents      *oneOrMore     `yaml:"agents"`
+	Permission  job.Permission `yaml:"permission"`
+	Repos       oneOrMore      `yaml:"repos"`
+	Push        bool           `yaml:"push"`
+	MaxRunning  *int           `yaml:"max_running"`
+	DailyTokens *int64         `yaml:"daily_tokens"`
+	Admin       bool           `yaml:"admin"`
+}
+
+type oneOrMore []string
+
+// UnmarshalYAML takes one value as a list of one.
+func (o *oneOrMore) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode {
+		*o = oneOrMore{node.Value}
+		return nil
+	}
+	return node.Decode((*[]string)(o))
+}
+
+// roster is all callers at one time.
+type roster struct {
+	byToken map[Digest]*Caller
+	// groups are in the file's order. A person gets the rights of the first that they are in.
+	groups []group
+}
+
+type group struct {
+	name   string
+	rights Caller
+}
+
+// NameShape is what a caller's name looks like.
+var NameShape = regexp.MustCompile(`^[A-Za-z0-9][\w.@-]{0,63}$`)
+
+func loadRoster(settings *config.Settings) (*roster, error) {
+	r := &roster{byToken: fromEnvironment(settings)}
+	if settings.CallersFile == "" {
+		return r, nil
+	}
+	var file struct {
+		Callers []entry `yaml:"callers"`
+	}
+	if err := config.ReadYAML(settings.CallersFile, &file); err != nil {
+		return nil, fmt.Errorf("SHIM_CALLERS_FILE: %w", err)
+	}
+	// An editor empties a file just before it writes it.
+	if info, err := os.Stat(settings.CallersFile); err == nil && info.Size() == 0 {
+		return nil, fmt.Errorf("SHIM_CALLERS_FILE: %s is empty: for no callers, write `callers: []`", settings.CallersFile)
+	}
+	names := map[string]bool{"owner": true}
+	for _, caller := range r.byToken {
+		names[caller.Name] = true
+	}
+	for i, e := range file.Callers {
+		err := r.add(e, settings)
+		if name := strings.ToLower(e.Name); names[name] && e.Group == "" {
+			err = errors.New("another caller has this name: to give one caller two tokens, make token_sha256 a list")
+		} else if e.Group == "" {
+			names[name] = true
+		}
+		if err != nil {
+			return nil, fmt.Errorf("SHIM_CALLERS_FILE: %s, caller %d (%s): %w", settings.CallersFile, i+1, job.OneLine(cmp.Or(e.Name, e.Group), 64), err)
+		}
+	}
+	return r, nil
+}
+
+func (r *roster) add(e entry, settings *config.Settings) error {
+	caller, err := e.rights(settings)
+	switch {
+	case err != nil:
+		return err
+	case (len(e.Hashes) == 0) == (e.Group == ""):
+		return errors.New("give either token_sha256 or group")
+	case e.Group != "":
+		r.groups = append(r.groups, group{name: e.Group, rights: *caller})
+		return nil
+	case !NameShape.MatchString(e.Name):
+		return errors.New("name must be up to 64 letters, digits and . _ @ -")
+	}
+	for _, text := range e.Hashes {
+		hash, err := hex.DecodeString(text)
+		if err != nil || len(hash) != sha256.Size || Digest(hash) == sha256.Sum256(nil) {
+			return errors.New("token_sha256 must be the 64 hex digits that `agentshim token` prints, and not the token itself")
+		}
+		if other := r.byToken[Digest(hash)]; other != nil && other != caller {
+			return fmt.Errorf("%s has the same token: give each caller its own", other.Name)
+		}
+		r.byToken[Digest(hash)] = caller
+	}
+	return nil
+}
+
+func (e entry) rights(settings *config.Settings) (*Caller, error) {
+	caller := &Caller{
+		Name: e.Name, ID: IDOf(e.Name), Agents: settings.Agents(), Ceiling: cmp.Or(e.Permission, job.Edit), Repos: job.RepoAccess{Prefixes: e.Repos},
+		Slots: *cmp.Or(e.MaxRunning, new(int(settings.MaxRunning))), DailyTokens: *cmp.Or(e.DailyTokens, new(int64(0))), Push: e.Push, Admin: e.Admin, Guest: true,
+	}
+	if caller.Slots < 1 || e.DailyTokens != nil && caller.DailyTokens < 1 {
+		return nil, errors.New("max_running and daily_tokens must be 1 or more, or be left out")
+	}
+	if e.Agents != nil {
+		caller.Agents = nil
+		for _, agent := range *e.Agents {
+			if agent = strings.ToLower(agent); !slices.Contains(settings.Agents(), agent) {
+				return nil, fmt.Errorf("there is no agent %q: use some of %v", agent, settings.Agents())
+			}
+			caller.Agents = append(caller.Agents, agent)
+		}
+		if caller.Agents = slices.Compact(slices.Sorted(slices.Values(caller.Agents))); len(caller.Agents) == 0 {
+			return nil, errors.New("agents is empty: name some, or leave it out for all")
+		}
+	}
+	return caller, repo.CheckPrefixes("repos", e.Repos)
+}

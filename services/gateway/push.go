@@ -1,0 +1,56 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
+)
+
+const maxMessageChars = 10_000
+
+func (g *Gateway) pushTools(conn *connection) []*tool {
+	if !conn.caller.Push {
+		return nil
+	}
+	return []*tool{{
+		name: "push_branch", run: g.pushBranch, required: []string{"context_id", "branch"}, annotations: mcp.ToolAnnotations{DestructiveHint: new(false), IdempotentHint: true},
+		description: "Push all that a conversation changed in its repo to a branch, as one commit. Never forced.",
+		properties:  properties{"context_id": text(""), "branch": text(""), "message": text("The commit's."), "agent": choice("", conn.caller.Agents...)},
+	}}
+}
+
+func (g *Gateway) pushBranch(ctx context.Context, c *call) (*mcp.CallToolResult, error) {
+	var args struct {
+		contextArguments
+		Branch  string `json:"branch"`
+		Message string `json:"message"`
+	}
+	if err := c.decode(&args); err != nil {
+		return nil, err
+	}
+	branch, message := strings.TrimPrefix(strings.TrimSpace(args.Branch), "refs/heads/"), cmp.Or(strings.TrimSpace(args.Message), "Changes made through agentshim")
+	if err := errors.Join(repo.CheckRef("branch", cmp.Or(branch, " ")), checkLength("message", message, maxMessageChars, "for any commit")); err != nil {
+		return nil, err
+	}
+	conversation, err := g.findContext(ctx, c.connection, args.contextArguments)
+	if err != nil {
+		return nil, err
+	}
+	// A push changes something outside, which a call from inside a read-only turn may not.
+	request := job.Request{Tool: c.tool.name, Client: c.client, Permission: job.Edit, Timeout: c.settings.Timeout.Duration, Push: &job.Push{Branch: branch}}
+	return g.runTurn(ctx, c, turnCall{agent: conversation.Address.Agent, contextID: args.ContextID, request: request, prompt: message, reply: c.defaults})
+}
+
+func (g *Gateway) presentPush(ctx context.Context, j *job.Job) (*mcp.CallToolResult, error) {
+	if j.Result.Error != nil {
+		return nil, j.Result.Error
+	}
+	pushed, err := g.broker.ReadText(ctx, j.Result.Output)
+	return textResult(pushed), err
+}

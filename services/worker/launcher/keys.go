@@ -1,0 +1,62 @@
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"maps"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/keyproxy"
+)
+
+// hideKeys returns the host as one CLI is to see it: with the proxy for its model, and stand-ins
+// for the keys. It also returns each real key by its stand-in.
+func (l *Launcher) hideKeys() (agent.Host, map[string]string, error) {
+	host, api, keys := l.host, l.about.API, map[string]string{}
+	if !host.Confined() {
+		return host, nil, nil
+	}
+	host.Env = maps.Clone(host.Env)
+	for _, name := range api.Keys {
+		if key := host.Env[name]; key != "" {
+			host.Env[name] = "agentshim-" + rand.Text()
+			keys[host.Env[name]] = key
+		}
+	}
+	if len(keys) == 0 {
+		return host, nil, nil
+	}
+	proxy, err := l.proxy()
+	if err != nil {
+		return host, nil, job.Errorf(job.AgentUnavailable, "%s: %v", api.URL, err)
+	}
+	host.ModelURL, host.Env[api.URL] = l.modelURL(), proxy.URL
+	direct := strings.TrimPrefix(cmp.Or(host.Env["NO_PROXY"], host.Env["no_proxy"])+",127.0.0.1", ",")
+	host.Env["NO_PROXY"], host.Env["no_proxy"] = direct, direct
+	return host, keys, nil
+}
+
+func (l *Launcher) modelURL() string {
+	return cmp.Or(l.host.Env[l.about.API.URL], l.about.API.DefaultURL)
+}
+
+// startProxy is called once, when a CLI first needs it.
+func (l *Launcher) startProxy() (*keyproxy.Proxy, error) {
+	proxy, err := keyproxy.Start(l.modelURL(), l.Settings)
+	if err == nil {
+		context.AfterFunc(l.lifetime, proxy.Close)
+	}
+	return proxy, err
+}
+
+// Run takes a turn, for the length of which the CLI's stand-in keys work.
+func (c *CLI) Run(ctx context.Context, turn agent.Turn) (agent.Result, error) {
+	if len(c.keys) > 0 {
+		proxy, _ := c.Key.Launcher.proxy() // it has started, or there would be no stand-ins
+		defer proxy.Allow(c.keys)()
+	}
+	return c.Session.Run(ctx, turn)
+}

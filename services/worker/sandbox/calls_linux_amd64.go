@@ -1,0 +1,12 @@
+package sandbox
+
+import "golang.org/x/sys/unix"
+
+const auditArch = unix.AUDIT_ARCH_X86_64
+
+// C libraries use utimensat in place of these.
+func oldTimeCalls() []uint32 { return []uint32{unix.SYS_UTIME, unix.SYS_UTIMES, unix.SYS_FUTIMESAT} }
+
+func oldSupervisedCalls() map[uint32]fileCall {
+	return map[uint32]fileCall{unix.SYS_CHMOD: {dir: none, path: 0, value: 1, flags: none, apply: setMode}}
+}

@@ -1,0 +1,8 @@
+package sandbox
+
+import "golang.org/x/sys/unix"
+
+const auditArch = unix.AUDIT_ARCH_AARCH64
+
+func oldTimeCalls() []uint32                  { return nil }
+func oldSupervisedCalls() map[uint32]fileCall { return map[uint32]fileCall{} }

@@ -1,0 +1,44 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/schema"
+	"github.com/agentshim/agentshim/services/worker/agent"
+)
+
+// ask runs the turn. If its answer has to meet a schema and does not, the agent gets one more try.
+func (t *turn) ask(ctx context.Context, request agent.Turn, record *recorder) (agent.Result, error) {
+	cli, text := t.resident.cli, t.claim.Job.Request.Schema
+	if text == "" {
+		return cli.Run(ctx, request)
+	}
+	wanted, err := schema.Compile(text)
+	if err != nil {
+		return agent.Result{}, job.Errorf(job.SchemaMismatch, "output_schema: %v", err)
+	}
+	if wanted.Strict {
+		request.Schema = json.RawMessage(text)
+	}
+	request.Prompt += "\n\nYour final answer must be JSON alone, with nothing before or after it, and meet this JSON Schema:\n" + text
+	for retried, hiddenTools := false, false; ; retried = true {
+		result, err := cli.Run(ctx, request)
+		hiddenTools = hiddenTools || result.HiddenTools
+		if result.HiddenTools = hiddenTools; err != nil {
+			return result, err
+		}
+		result.Answer, err = wanted.Check(cmp.Or(result.Answer, record.endMessage()))
+		switch {
+		case err == nil:
+			return result, nil
+		case retried:
+			return result, job.Errorf(job.SchemaMismatch, "after a second try, the answer still does not meet output_schema: %v", err)
+		}
+		request.Prompt = fmt.Sprintf("That answer does not meet the schema: %v\nDo no more work. Give the corrected JSON, and nothing else.", err)
+		request.Emit(job.Event{Kind: job.EventRetry, Code: job.SchemaMismatch, Text: "the answer does not meet the schema"})
+	}
+}

@@ -1,0 +1,58 @@
+package adapters_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+func othersRig(t *testing.T, change func(string) string) *rig.Rig {
+	t.Parallel()
+	r := rig.New(t).Split()
+	example, err := os.ReadFile(testenv.Root("deploy", "agents.example.yaml"))
+	testenv.Must(t, err)
+	r.Env["SHIM_AGENTS_FILE"], r.Env["OPENAI_MODEL"] = testenv.Dir(t)+"/agents.yaml", "scripted"
+	r.Env["PATH"] += ":" + testenv.Need(t, testenv.Root(".cache", "others", "node_modules", ".bin"))
+	// opencode would otherwise look for packages.
+	r.Env["HTTPS_PROXY"] = "http://" + testenv.FreeAddress()
+	testenv.Write(t, r.Env["SHIM_AGENTS_FILE"], change(string(example)))
+	return r
+}
+
+func TestTheExampleAgentsHoldAConversationAcrossWorkers(t *testing.T) {
+	t.Parallel()
+	for _, agent := range []string{"opencode", "qwen"} {
+		t.Run(agent, func(t *testing.T) {
+			r := othersRig(t, strings.Clone)
+			client, first := r.Gateway().Client(), r.Worker(agent)
+			talk := client.Talk(agent)
+			turn := talk.Say("/init [[note a]] [[shell echo kept > file; echo key=$OPENAI_API_KEY]]")
+			rig.Contains(t, turn.Output, "key=agentshim-")
+			rig.Equal(t, []any{turn.ChangedFiles, turn.Usage.OutputTokens > 0, lastRequest(t, r).Key}, []any{[]string{"file"}, true, "dummy-openai-key"})
+			rig.Lacks(t, turn.Output, "redacted")
+			first.Stop()
+			testenv.Must(t, pack.RemoveAll(first.DataDir))
+			r.Worker(agent, rig.Env{"SHIM_ISOLATION": "user"})
+			talk.Recalls("a", rig.Args{"permission": "read"})
+			rig.Contains(t, lastRequest(t, r).Body, "nobody can answer questions")
+			turn = talk.Say("[[shell cat file; touch new]]", rig.Args{"permission": "read"})
+			rig.Contains(t, turn.Output, "kept", "denied")
+			rig.Contains(t, client.Call("get_agent_card", rig.Args{"agent": agent}).Text, `"ready":true`)
+		})
+	}
+}
+
+func TestAnAgentThatCannotReloadSaysSessionLost(t *testing.T) {
+	r := othersRig(t, func(example string) string {
+		return strings.Replace(example, ".qwen/projects/{cwd}/chats", ".agentshim", 1)
+	})
+	talk, worker := r.Gateway().Client().Talk("qwen"), r.Worker("qwen")
+	talk.Say("[[note a]]")
+	worker.Stop()
+	r.Worker("qwen")
+	talk.Send("[[recall]]").Want(t, "failed", "session_lost")
+}

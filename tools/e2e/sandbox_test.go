@@ -1,0 +1,86 @@
+package e2e_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+func TestRealWorkWorksInsideTheWall(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).StandIn().Unprivileged()
+	goRoot := strings.TrimSpace(rig.Shell(t, "go", "env", "GOROOT"))
+	talk := r.Serve(rig.Env{"SHIM_ISOLATION": "context", "SHIM_READ_PATHS": goRoot, "PATH": r.Env["PATH"] + ":" + goRoot + "/bin"}).Client().Talk("claude")
+	output := talk.Say(`[[shell set -e; git init -q; printf 'package main\nfunc main() { println("go-works") }' > main.go; go run main.go
+		node -p '"node-works-" + (process.memoryUsage().rss > 0)'; python3 -c 'import shutil; shutil.copy2("main.go", "copy"); print("python-works")'
+		printf 'all:\n\t@./run' > Makefile; echo 'echo make-works' > run; chmod +x run; ln -s run link; touch -h -d 2001-01-01 link; make
+		mkdir a b; cp -p run a; tar cf - a link | tar xf - -C b; mv a/run b; git add -A; git commit -qm first; ulimit -n 99; nice echo all-done]]`).Output
+	rig.Contains(t, output, "go-works", "node-works-true", "python-works", "make-works", "all-done")
+	rig.Contains(t, talk.Say("[[shell chmod 777 run; touch run; stat -c %a run]]", rig.Args{"permission": "read"}).Output, "Permission denied", "755")
+}
+
+func TestAnOlderLandlockNeedsTheOperatorsChoice(t *testing.T) {
+	t.Parallel()
+	for _, version := range []string{"0", "1", "3", "5"} {
+		r := rig.New(t).StandIn().Unprivileged()
+		r.Env = r.Env.With(rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": version, "SHIM_LISTEN": testenv.FreeAddress()})
+		r.Run(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t)}, "serve").Want(t, 2, "SHIM_TRUSTED_CALLERS")
+		if version == "0" {
+			r.Run(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t), "SHIM_ONE_CONTEXT": "true"}, "serve").Want(t, 2, "no Landlock")
+			r.Serve(rig.Env{"SHIM_TRUSTED_CALLERS": "true"}).Client().Talk("claude").Say("hello")
+			continue
+		}
+		serve := r.Serve(rig.Env{"SHIM_ONE_CONTEXT": "true", "SHIM_SPARES": "2"})
+		first := serve.Client().Talk("claude").Say("[[shell echo private > file; pwd]]")
+		file := strings.TrimPrefix(first.Output, "ok\n") + "/file"
+		output := serve.Client().Talk("claude").Say(fmt.Sprintf("[[shell cat %s; chmod 0 %[1]s; python3 -c 'import os; os.truncate(\"%[1]s\", 0)'; kill -0 %d && echo can-signal]]", file, serve.PID())).Output
+		rig.Contains(t, output, "can-signal") // which is why there is a choice to make
+		rig.Equal(t, []any{strings.Count(output, "Permission"), len(serve.Keepers()), readFile(t, file)}, []any{3, 1, "private\n"})
+	}
+}
+
+func TestAStandInKeyWorksOnlyInItsOwnTurnsAndOnlyForTheModel(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).StandIn()
+	client := r.Serve(rig.Env{"SHIM_ISOLATION": "context"}).Client()
+	talk := client.Talk("claude")
+	given := strings.Fields(talk.Say("[[shell echo $ANTHROPIC_BASE_URL $ANTHROPIC_API_KEY]]").Output)
+	statusOf := func(path string) int {
+		status, _ := read(t, send(t, http.MethodPost, given[1]+path, `{"messages":[]}`, headers{"X-Api-Key": given[2]}))
+		return status
+	}
+	rig.Equal(t, statusOf("/v1/messages"), http.StatusUnauthorized)
+	other := client.Ask("claude", "[[wait 1m]]")
+	testenv.Eventually(t, 10*time.Second, "another context's turn runs", func() bool { return client.Status(other).Activity == "thinking" })
+	rig.Equal(t, statusOf("/v1/messages"), http.StatusUnauthorized)
+	talk.Send("[[wait 1m]]", noWait)
+	testenv.Eventually(t, 10*time.Second, "its own turn runs", func() bool { return statusOf("/v1/messages") == http.StatusOK })
+	rig.Equal(t, r.Model.Requests("")[0].Key, "dummy-anthropic-key")
+	rig.Equal(t, []int{statusOf("/v1/files"), statusOf("/v1/messages/batches"), statusOf("/v1/messages/../files")}, []int{404, 404, 404})
+}
+
+func TestSecretsShowInNoResultLogOrCommandLine(t *testing.T) {
+	r, _ := standInRig(t)
+	r.Split().Env["SHIM_LOG_LEVEL"] = "debug"
+	r.Env["HTTPS_PROXY"] = "http://user:proxy-password@127.0.0.1:1"
+	gateway, worker := r.Gateway(), r.Worker("claude")
+	client := gateway.Client()
+	turn := client.Talk("claude").Say("[[shell env]]")
+	rig.Contains(t, turn.Output, "ANTHROPIC_API_KEY=[redacted]")
+	gateway.Kill()
+	r.Redis.Kill()
+	gateway.Server.Start()
+	testenv.Eventually(t, 10*time.Second, "the gateway has logged a failure", func() bool { return strings.Contains(gateway.Log(), "reach Redis") })
+	r.Redis.Start()
+	gateway.WaitReady()
+	shown := turn.Output + client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "events"}) + gateway.Log() + worker.Log()
+	for _, pid := range append(worker.Keepers(), worker.PID(), gateway.PID()) {
+		shown += readFile(t, fmt.Sprintf("/proc/%d/cmdline", pid))
+	}
+	rig.Lacks(t, shown, "dummy-anthropic-key", "proxy-password", testenv.Password, rig.Token)
+}
