@@ -20,6 +20,7 @@ archives:
       - LICENSE
       - README.md
       - CHANGELOG.md
+      - SECURITY.md
       - docs
       - { src: 'deploy/names/{{ if eq .Os "windows" }}windows{{ else }}unix{{ end }}/*', strip_parent: true }
       - { src: deploy/boot/*, dst: boot, strip_parent: true }

@@ -43,8 +43,6 @@ test: lint helpers ## Lint, then run the unit, adapter and end-to-end tests
 
 lint: deps $(CACHE)/bin/golangci-lint
 	go vet -tags deploy work
-	GOWORK=off GOOS=darwin go vet ./cmd/...
-	GOWORK=off GOOS=windows go vet ./cmd/...
 	$(CACHE)/bin/golangci-lint run ./... ./tools/...
 	$(CACHE)/bin/shellcheck .ci/run $(wildcard tools/*.sh tools/*/*.sh deploy/*.sh deploy/names/unix/*)
 	cd tools/node && npm run --silent lint
@@ -59,6 +57,7 @@ test-clis: helpers ## Run the adapters' suite against other versions of the CLIs
 # The cluster's tests get a network and processes of their own. The images' need root.
 DEPLOY_TEST := go test -count=1 -tags deploy -timeout 40m
 test-deploy: helpers release $(CACHE)/bin/jaeger $(CACHE)/crds ## Test the chart, Compose, the proxies, Jaeger, the releases and the images
+	for system in darwin windows; do GOWORK=off GOOS=$$system go vet -trimpath ./cmd/... ./services/worker/process || exit; done
 	go build -o $(CACHE)/bin/ ./tools/cmd/model
 	$(DEPLOY_TEST) -exec 'unshare --map-root-user --net --mount --pid --fork --mount-proc --kill-child' ./tools/deploy
 	$(DEPLOY_TEST) ./tools/release

@@ -5,46 +5,50 @@ set -euo pipefail
 mkdir -p "$1/bin"
 dir=$(cd "$1" && pwd)
 
-declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat)
-missing=()
+declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat [chromium]=chromium)
+conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+for_conda=() for_apt=()
 for program in "${!package_of[@]}"; do
   if [ -x "$dir/bin/$program" ]; then
     continue
   elif path=$(command -v "$program"); then
     ln -sf "$path" "$dir/bin/$program"
+  elif [ -n "$conda" ] && [ "$program" != chromium ]; then # conda-forge has no Chromium
+    for_conda+=("$program")
   else
-    missing+=("$program")
+    for_apt+=("$program")
   fi
 done
-[ ${#missing[@]} -gt 0 ] || exit 0
-packages=()
-for program in "${missing[@]}"; do packages+=("${package_of[$program]}"); done
 
 from_conda() {
-  "$1" create --yes --quiet --prefix "$dir/conda" --channel conda-forge "${packages[@]}"
-  for program in "${missing[@]}"; do ln -sf "$dir/conda/bin/$program" "$dir/bin/$program"; done
+  local packages=()
+  for program; do packages+=("${package_of[$program]}"); done
+  "$conda" create --yes --quiet --prefix "$dir/conda" --channel conda-forge "${packages[@]}"
+  for program; do ln -sf "$dir/conda/bin/$program" "$dir/bin/$program"; done
 }
 
 from_apt() {
+  local packages=(fonts-dejavu-core) root=$dir/apt/root libraries
+  for program; do packages+=("${package_of[$program]}"); done
   local apt=(apt-get -qq -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)"
     -o "Dir::State::Lists=$dir/apt/lists" -o "Dir::Cache=$dir/apt")
   mkdir -p "$dir/apt/lists/partial" "$dir/apt/archives/partial"
-  "${apt[@]}" update
+  "${apt[@]}" update || true # one source that is down should not matter, and the next step says if it does
   "${apt[@]}" install --yes --download-only --no-install-recommends "${packages[@]}"
-  for archive in "$dir"/apt/archives/*.deb; do dpkg -x "$archive" "$dir/apt/root"; done
-  local libraries
-  libraries=$(find "$dir/apt/root" -name 'lib*.so*' -printf '%h\n' | sort -u | paste -sd:)
-  for program in "${missing[@]}"; do
-    printf '#!/bin/sh\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$libraries" "$dir/apt/root/usr/bin/$program" >"$dir/bin/$program"
+  for archive in "$dir"/apt/archives/*.deb; do dpkg -x "$archive" "$root"; done
+  libraries=$(find "$root" -name 'lib*.so*' -printf '%h\n' | sort -u | paste -sd:)
+  echo "<fontconfig><dir>/usr/share/fonts</dir><dir>$root/usr/share/fonts</dir><cachedir>$dir/apt/fonts</cachedir></fontconfig>" >"$root/fonts.conf"
+  for program; do
+    path=$root/usr/bin/$program
+    [ "$program" != chromium ] || path=$root/usr/lib/chromium/chromium # the other is a script for the installed one
+    printf '#!/bin/sh\nFONTCONFIG_FILE=%q LD_LIBRARY_PATH=%q exec %q "$@"\n' "$root/fonts.conf" "$libraries" "$path" >"$dir/bin/$program"
     chmod +x "$dir/bin/$program"
   done
 }
 
-if conda=$(command -v micromamba || command -v mamba || command -v conda); then
-  from_conda "$conda"
-elif command -v apt-get >/dev/null; then
-  from_apt
-else
-  echo "Install ${packages[*]} with your package manager, or install micromamba, and run this again." >&2
+[ ${#for_conda[@]} -eq 0 ] || from_conda "${for_conda[@]}"
+if [ ${#for_apt[@]} -gt 0 ] && ! command -v apt-get >/dev/null; then
+  echo "Install ${for_apt[*]} with your package manager, and run this again." >&2
   exit 1
 fi
+[ ${#for_apt[@]} -eq 0 ] || from_apt "${for_apt[@]}"

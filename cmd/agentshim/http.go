@@ -15,6 +15,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/cli"
 	"github.com/agentshim/agentshim/internal/client"
+	"github.com/agentshim/agentshim/pkg/config"
 )
 
 // httpServer answers the probes from the start, and all else once the service is open.
@@ -93,7 +94,7 @@ func healthCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "health", Short: "Exit with 0 if the service at SHIM_LISTEN is ready", Args: cobra.NoArgs, Hidden: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			address := reachable(cmp.Or(os.Getenv("SHIM_LISTEN"), ":9910"))
+			address := config.Reachable(cmp.Or(os.Getenv("SHIM_LISTEN"), ":9910"))
 			direct := &http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{}}
 			if err := (&client.Client{URL: "http://" + address, HTTP: direct}).Fetch(cmd.Context(), http.MethodGet, "/readyz", nil, new(any)); err != nil {
 				fmt.Fprintln(cmd.ErrOrStderr(), err)
@@ -102,12 +103,4 @@ func healthCommand() *cobra.Command {
 			return nil
 		},
 	}
-}
-
-// reachable turns an address that is listened on into one to connect to.
-func reachable(address string) string {
-	if host, port, _ := net.SplitHostPort(address); host == "" || net.ParseIP(host).IsUnspecified() {
-		return net.JoinHostPort("127.0.0.1", port)
-	}
-	return address
 }

@@ -85,7 +85,7 @@ func ownerToken(settings *config.Settings) (string, error) {
 
 // printWelcome gives the token as a shell expression, so that it stays out of logs.
 func printWelcome(ctx context.Context, out io.Writer, settings *config.Settings, address, token string, workers map[string]*worker.Worker) {
-	url := cmp.Or(settings.PublicURL, "http://"+reachable(address)) + "/mcp"
+	url := cmp.Or(settings.PublicURL, "http://"+config.Reachable(address)) + "/mcp"
 	fmt.Fprintf(out, "\nagentshim is listening.\n\n  URL     %s\n  Token   %s\n\n", url, token)
 	for _, agent := range slices.Sorted(maps.Keys(workers)) {
 		readiness := workers[agent].Readiness(ctx)
@@ -95,7 +95,7 @@ func printWelcome(ctx context.Context, out io.Writer, settings *config.Settings,
 		fmt.Fprint(out, describeReadiness(agent, readiness))
 	}
 	fmt.Fprintf(out, "\nTo add it to Claude Code:\n\n  claude mcp add --transport http agentshim %s --header \"Authorization: Bearer %s\"\n\n", url, token)
-	fmt.Fprint(out, "For another client, see `agentshim connect --help`.\n\n")
+	fmt.Fprint(out, "For another client, see `agentshim connect --help`. To watch the agents, run `agentshim console`.\n\n")
 }
 
 func describeReadiness(agent string, readiness bus.Readiness) string {

@@ -28,7 +28,10 @@ type Open func(*cobra.Command) (*Session, error)
 
 // Commands returns all of the package's commands.
 func Commands(open Open) []*cobra.Command {
-	return []*cobra.Command{askCommand(open), jobsCommand(open), sessionsCommand(open), usageCommand(open), connectCommand(open), loginCommand(open), tokenCommand()}
+	return []*cobra.Command{
+		askCommand(open), jobsCommand(open), sessionsCommand(open), usageCommand(open), connectCommand(open), consoleCommand(open),
+		loginCommand(open), tokenCommand(),
+	}
 }
 
 func (open Open) run(body func(ctx context.Context, s *Session, args []string) error) func(*cobra.Command, []string) error {

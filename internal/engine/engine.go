@@ -21,6 +21,9 @@ const (
 	statusPath    = "/engine/status"
 )
 
+// BrowserHeader marks a request that a client only passes on, and that has to show a sign-in of its own.
+const BrowserHeader = "Agentshim-Browser"
+
 // address is how an engine is reached. It lies in the state folder, which agents are kept from.
 type address struct {
 	Socket string `json:"socket"`

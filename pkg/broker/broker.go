@@ -134,6 +134,9 @@ func (b *Broker) Readiness(ctx context.Context, agent, profile string) bus.Readi
 	return readiness
 }
 
+// Workers asks every worker how busy it is.
+func (b *Broker) Workers(ctx context.Context) ([]bus.WorkerLoad, error) { return b.bus.Census(ctx) }
+
 func noWorker(agent string) string {
 	return fmt.Sprintf("no worker for %s answers: start one with SHIM_AGENT=%[1]s agentshim worker", agent)
 }

@@ -25,6 +25,7 @@ const (
 	listPrefix    = "jobs/"        // scope / agent / class / newest first / job ID
 	joinPrefix    = "join/"        // caller / hash of the request's ID or of the call; a record
 	usagePrefix   = "usage/"       // day / caller / agent /; holds the caller's name, and names counters
+	ticketPrefix  = "ticket/"      // expiry / hash of the secret
 	trashPrefix   = "trash/"       // time / the UID or nonce of what is gone, and may still own bytes
 )
 

@@ -73,6 +73,10 @@ func (b *Broker) emptyTrash(ctx context.Context, key string) error {
 	if err := b.purge(ctx, lastPart(key)); err != nil {
 		return err
 	}
+	return b.deleteKey(ctx, key)
+}
+
+func (b *Broker) deleteKey(ctx context.Context, key string) error {
 	return b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Delete: []string{key}})
 }
 

@@ -44,6 +44,7 @@ func (b *Broker) Sweep(ctx context.Context) error {
 		// For the case that whoever freed a slot died.
 		b.eachGroup(ctx, parkedPrefix, 1, func(prefix string) error { return b.promote(ctx, prefix) }),
 		b.expireContexts(ctx),
+		b.eachKey(ctx, ticketPrefix, ticketPrefix+now, func(key string) error { return b.deleteKey(ctx, key) }),
 		b.eachKey(ctx, trashPrefix, trashPrefix+now, func(key string) error { return b.emptyTrash(ctx, key) }),
 	)
 }

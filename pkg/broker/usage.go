@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"net/url"
 	"strings"
 	"time"
 
@@ -13,11 +14,12 @@ import (
 
 // DayUsage is what one caller had of one agent on one day, by UTC.
 type DayUsage struct {
-	Day    string `json:"day"`
-	Caller string `json:"caller"`
-	Agent  string `json:"agent"`
-	Turns  int64  `json:"turns"`
-	Failed int64  `json:"failed"`
+	Day      string `json:"day"`
+	Caller   string `json:"caller"`
+	CallerID string `json:"callerId"`
+	Agent    string `json:"agent"`
+	Turns    int64  `json:"turns"`
+	Failed   int64  `json:"failed"`
 	job.Usage
 }
 
@@ -82,8 +84,9 @@ func (b *Broker) Usage(ctx context.Context, caller string, days int) ([]DayUsage
 	rows := make([]DayUsage, len(keys))
 	for i, key := range keys {
 		parts, c := strings.Split(key, "/"), counts[i*len(usageFields()):]
+		id, _ := url.PathUnescape(parts[2]) // callerScope has escaped it
 		rows[i] = DayUsage{
-			Day: parts[1], Caller: string(names[i].Value), Agent: parts[3], Turns: c[0], Failed: c[1],
+			Day: parts[1], CallerID: id, Caller: string(names[i].Value), Agent: parts[3], Turns: c[0], Failed: c[1],
 			Usage: job.Usage{InputTokens: c[2], CachedTokens: c[3], OutputTokens: c[4], CostUSD: float64(c[5]) / 1e6},
 		}
 	}

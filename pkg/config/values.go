@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -106,4 +107,12 @@ func oneOf[Word ~string](into *Word, text []byte, words ...Word) error {
 		return fmt.Errorf("use one of %v", words)
 	}
 	return nil
+}
+
+// Reachable turns an address that is listened on into one to connect to.
+func Reachable(address string) string {
+	if host, port, _ := net.SplitHostPort(address); host == "" || net.ParseIP(host).IsUnspecified() {
+		return net.JoinHostPort("127.0.0.1", port)
+	}
+	return address
 }

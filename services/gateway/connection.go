@@ -15,7 +15,8 @@ import (
 
 // connection is what a tool needs to know of the way that its call came.
 type connection struct {
-	caller *auth.Caller
+	caller   *auth.Caller
+	identity auth.Identity
 	// settings are the gateway's, or a local client's own. Client is empty unless it is a local one.
 	settings *config.Settings
 	client   job.Client

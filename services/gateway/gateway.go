@@ -12,6 +12,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/gateway/auth"
+	"github.com/agentshim/agentshim/services/gateway/console"
 )
 
 // Gateway is safe for concurrent use.
@@ -52,9 +53,12 @@ func (g *Gateway) Check(ctx context.Context) error {
 }
 
 // Handler serves all of the gateway's paths but the probes.
-func (g *Gateway) Handler() http.Handler {
-	mux := http.NewServeMux()
-	routes := g.authenticate(g.callerRoutes())
+func (g *Gateway) Handler() http.Handler { return g.handler(g.callerRoutes()) }
+
+func (g *Gateway) handler(callerRoutes http.Handler) http.Handler {
+	mux, routes := http.NewServeMux(), g.authenticate(callerRoutes)
+	console.Serve(mux)
+	g.addSessions(mux)
 	for _, pattern := range []string{"/mcp", "/mcp/{$}", "/whoami", "/api/", "/agents/"} {
 		mux.Handle(pattern, routes)
 	}
@@ -76,6 +80,9 @@ func (g *Gateway) callerRoutes() http.Handler {
 	mux.HandleFunc("GET /api/jobs/{id}/events", g.serveEvents)
 	mux.HandleFunc("GET /api/export", g.serveExport)
 	mux.HandleFunc("GET /api/usage", g.serveUsage)
+	mux.HandleFunc("GET /api/overview", g.serveOverview)
+	mux.HandleFunc("POST /api/ticket", g.serveTicket)
+	mux.HandleFunc("POST /api/markdown", console.ServeMarkdown)
 	a2a := g.a2aHandler()
 	mux.Handle("/agents/{agent}", a2a)
 	mux.Handle("/agents/{agent}/", a2a)

@@ -52,28 +52,31 @@ func isOrigin(origin, host string) bool {
 	return err == nil && host != "" && strings.EqualFold(parsed.Host, host)
 }
 
-// authenticate takes the token only from the Authorization header, since URLs end up in logs.
+// authenticate never takes a token from the URL, since URLs end up in logs.
 func (g *Gateway) authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, err := g.identify(r)
+		var caller *auth.Caller
+		who, err := g.identify(r)
+		if err == nil {
+			caller, err = g.callers.Find(who)
+		}
 		if err != nil {
 			g.turnAway(w, r, err)
 			return
 		}
-		g.connect(w, r, &connection{caller: caller, settings: g.settings}, next)
+		g.connect(w, r, &connection{caller: caller, identity: who, settings: g.settings}, next)
 	})
 }
 
-func (g *Gateway) identify(r *http.Request) (*auth.Caller, error) {
+func (g *Gateway) identify(r *http.Request) (auth.Identity, error) {
+	if r.Header.Get(sessionKeyHeader) != "" {
+		return g.readSession(r, false)
+	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, auth.ErrUnknown
+		return auth.Identity{}, auth.ErrUnknown
 	}
-	who, err := g.callers.Identify(r.Context(), strings.TrimSpace(token))
-	if err != nil {
-		return nil, err
-	}
-	return g.callers.Find(who)
+	return g.callers.Identify(r.Context(), strings.TrimSpace(token))
 }
 
 func (g *Gateway) turnAway(w http.ResponseWriter, r *http.Request, cause error) {

@@ -13,13 +13,22 @@ import (
 // Each request brings its client's folder and environment.
 func (g *Gateway) LocalHandler(profiles *config.Profiles) http.Handler {
 	routes := g.callerRoutes()
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	local := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, err := localConnection(profiles, r.Header)
 		if err != nil {
 			writeError(w, http.StatusBadRequest, err.Error())
 			return
 		}
+		conn.identity, _ = g.callers.Identify(r.Context(), g.settings.Token) // only a provider's token can fail
 		g.connect(w, r, conn, routes)
+	})
+	signedIn := g.handler(local)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get(engine.BrowserHeader) != "" {
+			signedIn.ServeHTTP(w, r)
+		} else {
+			local.ServeHTTP(w, r)
+		}
 	})
 }
 

@@ -49,7 +49,7 @@ func (g *Gateway) readJob(ctx context.Context, c *call) (*mcp.CallToolResult, er
 		Since string `json:"since"`
 	}
 	j, err := g.decodeJob(ctx, c, &args, &args.jobArguments)
-	part, partErr := wordOf("part", args.Part, "output", "diff", "events")
+	part, partErr := wordOf("part", args.Part, "output", "diff", "events", "prompt")
 	since, sinceErr := wordOf("since", args.Since, "turn", "start")
 	if err := cmp.Or(err, partErr, sinceErr, args.check()); err != nil {
 		return nil, err
@@ -70,8 +70,8 @@ func (g *Gateway) readJob(ctx context.Context, c *call) (*mcp.CallToolResult, er
 }
 
 func (g *Gateway) readPart(ctx context.Context, j *job.Job, part string) (string, error) {
-	if j.State.Final() {
-		return g.broker.ReadText(ctx, map[string]job.Text{"output": j.Result.Output, "events": j.Result.Events}[part])
+	if j.State.Final() || part == "prompt" {
+		return g.broker.ReadText(ctx, map[string]job.Text{"prompt": j.Request.Prompt, "output": j.Result.Output, "events": j.Result.Events}[part])
 	}
 	progress, err := g.broker.Progress(ctx, j, 0)
 	if part == "events" {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
 // status is how the job tools describe a job.
@@ -31,6 +32,7 @@ type status struct {
 	Usage         job.Usage    `json:"usage,omitzero"`
 	ChangedFiles  []string     `json:"changedFiles,omitzero"`
 	Denied        []job.Denial `json:"denied,omitempty"`
+	TraceID       string       `json:"traceId,omitempty"`
 	Activity      string       `json:"activity,omitempty"`
 }
 
@@ -42,6 +44,7 @@ func (conn *connection) statusOf(j *job.Job, progress job.Progress) status {
 		SpawnedAt: job.Timestamp(j.AcceptedAt), CompletedAt: job.Timestamp(j.EndedAt), PID: cmp.Or(j.Result.PID, progress.PID),
 		PromptPreview: j.Request.Preview, Directory: cmp.Or(j.Result.Directory, progress.Directory, j.Request.Directory),
 		Usage: j.Result.Usage, Denied: j.Result.Denied, ChangedFiles: changedFiles(j), Activity: activityOf(j, progress),
+		TraceID: telemetry.TraceID(telemetry.Extract(context.Background(), j.Trace)),
 	}
 	if !j.State.Final() && j.State != job.Running {
 		s.Status = "spawned"

@@ -154,12 +154,14 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	stopNotices, noticesErr := w.Bus.OnNotice(w.seat.ID, w.onNotice)
 	stopProgress, progressErr := w.Bus.OnProgress(w.seat.ID, w.onProgress)
 	stopOffers, offersErr := w.Bus.OnOffer(w.about.Name, w.takeOffer)
+	stopCensus, censusErr := w.Bus.OnCensus(w.onCensus)
 	stopAnswering, err := w.Bus.OnReadiness(w.about.Name, w.onReadiness)
-	if err := errors.Join(noticesErr, progressErr, offersErr, err); err != nil {
+	if err := errors.Join(noticesErr, progressErr, offersErr, censusErr, err); err != nil {
 		return fmt.Errorf("listen on NATS: %w", err)
 	}
 	defer stopNotices()
 	defer stopProgress()
+	defer stopCensus()
 	var chores sync.WaitGroup
 	for _, chore := range []func(context.Context){w.pullWork, w.spares.refill, w.trimPool, w.clearFolders, w.trimDisk} {
 		chores.Go(func() { chore(ctx) })
@@ -188,6 +190,12 @@ func (w *Worker) onReadiness(profile string) bus.Readiness {
 	now, cancel := context.WithCancel(context.Background())
 	cancel()
 	return l.Readiness(now)
+}
+
+func (w *Worker) onCensus() bus.WorkerLoad {
+	host, _ := os.Hostname() // the seat's ID is name enough
+	warm, _ := w.pool.census()
+	return bus.WorkerLoad{Agent: w.about.Name, Name: host + " " + w.seat.ID[:6], Running: len(w.intake.slots), Capacity: cap(w.intake.slots), Warm: len(warm)}
 }
 
 // every calls chore at once and then at each interval, until ctx ends.

@@ -33,6 +33,8 @@ type api interface {
 type Model struct {
 	// Forget keeps it from recording requests.
 	Forget bool
+	// Interpret, if set, returns the directives for a prompt that is written for a real model.
+	Interpret func(prompt string) string
 
 	mu       sync.Mutex
 	requests []*Request
@@ -73,6 +75,9 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.mu.Lock()
 		m.requests = append(m.requests, request)
 		m.mu.Unlock()
+	}
+	if last := len(request.Prompts) - 1; m.Interpret != nil && last >= 0 {
+		request.Prompts[last] = m.Interpret(request.Prompt())
 	}
 	respond(w, r, vendor, request)
 }

@@ -53,7 +53,7 @@ func (g Guard) open(ctx context.Context, host, port string) (proxyURL string, cl
 	if err != nil {
 		return "", nil, err
 	}
-	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		for _, address := range addresses {
 			if remote, err := g.Dial(ctx, "tcp", net.JoinHostPort(address.Unmap().String(), port)); err == nil {
 				splice(w, remote)

@@ -1,0 +1,42 @@
+/** @import { Job, JobEvent, Result } from "./types.js" */
+import { box, el, failure, fill } from "./dom.js";
+import { markdown } from "./markdown.js";
+import { paged } from "./pages.js";
+
+const previewChars = 200;
+
+/** @type {Record<string, string>} what to do about the errors that come bare */
+const remedies = {
+  timeout: "The turn ran out of time. Ask the agent to go on, or give it a longer timeout_s.",
+  "killed: killed by user with SIGTERM": "It was stopped. What it had done stays.",
+};
+
+/** @type {(job: Job) => HTMLElement} */
+export function prompt({ jobId, promptPreview = "" }) {
+  const place = el("div", { className: "text prompt", tabIndex: 0 });
+  return promptPreview.length < previewChars ? fill(place, promptPreview || "(deleted)") : paged("read_job", { job_id: jobId, part: "prompt" }, place);
+}
+
+/** Returns an element that shows what an agent says as it comes, and then its answer. */
+export function answer() {
+  const { element: text, show } = markdown();
+  const element = box("stack", text);
+  let said = "";
+  return {
+    element,
+    /** @param {JobEvent[]} events */
+    add(events) {
+      for (const { kind, text = "" } of events) {
+        if (kind === "text") said += text;
+        else if (kind === "tool_call" && said && !said.endsWith("\n\n")) said += "\n\n";
+      }
+      show(said);
+    },
+    /** @param {Result} result */
+    end({ jobId, output, rawError, hint, nextOffset }) {
+      show(nextOffset ? "" : output);
+      fill(element, nextOffset ? paged("read_job", { job_id: jobId }, el("div", { className: "text", tabIndex: 0 })) : output && text,
+        !output && !rawError && box("dim", "The agent said nothing."), rawError && failure(remedies[rawError] ?? rawError), !nextOffset && hint && box("notice", hint));
+    },
+  };
+}

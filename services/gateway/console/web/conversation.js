@@ -1,0 +1,88 @@
+/** @import { Job, Page } from "./types.js" */
+import { answer, prompt } from "./answer.js";
+import { every, follow, rawTool, tool } from "./api.js";
+import { composer } from "./composer.js";
+import { badge, box, button, card, el, empty, fill, route, view, when } from "./dom.js";
+import { files } from "./files.js";
+
+const pageSize = 20;
+
+/** @type {(job: Job) => {element: HTMLElement, said: ReturnType<typeof answer>, show: (job: Job) => void, isTaken?: boolean}} */
+function turnCard(job) {
+  const [state, said] = [box("row"), answer()];
+  const show = view(state, (/** @type {Job} */ { jobId, status, activity, spawnedAt, changedFiles }) => [
+    badge(status), when(spawnedAt), el("small", { className: "grow" }, activity),
+    el("a", { href: route("job", { id: jobId }) }, changedFiles?.length ? `Details and diff (${changedFiles.length})` : "Details"),
+  ]);
+  return { element: el("article", { className: "card stack" }, prompt(job), said.element, state), said, show };
+}
+
+/** @type {(address: {context_id: string}) => HTMLElement} */
+function resetButton(address) {
+  const dialog = el("dialog", { className: "card" });
+  const reset = async () => {
+    await tool("reset_session", address);
+    location.hash = route("conversations");
+  };
+  fill(dialog, box("stack", el("h2", {}, `Reset ${address.context_id}?`), "Its jobs are stopped, and its history and private workspace are deleted for good.",
+    box("row", button("Keep it", "", () => dialog.close()), button("Delete it", "danger", reset))));
+  return box("", button("Reset", "danger", () => dialog.showModal()), dialog);
+}
+
+/** @param {Page} page */
+export async function conversationPage({ root, query, signal, me }) {
+  const address = { context_id: query.get("id") ?? "", agent: query.get("agent") ?? "", caller: query.get("caller") ?? "" };
+  if (!address.context_id) {
+    fill(root, el("h1", {}, "New conversation"), composer(me, undefined, (agent, id) => (location.hash = route("conversation", { agent, id }))));
+    return;
+  }
+  /** @type {Map<string, ReturnType<typeof turnCard>>} */
+  const turns = new Map();
+  const [list, workspace, none] = [box("stack"), files(address), empty("Loading…")];
+  /** @type {string | undefined} */
+  let olderCursor;
+  const older = Object.assign(button("Show earlier turns", "link", () => load(olderCursor)), { hidden: true });
+
+  /** @param {string} [cursor] */
+  async function load(cursor) {
+    const { content, _meta } = await rawTool("list_jobs", { ...address, limit: pageSize, cursor });
+    const jobs = /** @type {Job[]} */ (JSON.parse(content[0].text ?? "")).reverse();
+    if (cursor || !turns.size) older.hidden = !(olderCursor = _meta?.nextCursor);
+    const fresh = jobs.filter(({ jobId }) => !turns.has(jobId)).map((job) => {
+      const turn = turnCard(job);
+      turns.set(job.jobId, turn);
+      return turn.element;
+    });
+    list[cursor ? "prepend" : "append"](...fresh);
+    Object.assign(none, { hidden: turns.size > 0, textContent: "No turns are kept for this conversation." });
+    for (const job of jobs) turns.get(job.jobId)?.show(job);
+    await showAnswers(jobs);
+  }
+
+  /** @param {Job[]} jobs Only a running one is followed, since a browser allows few connections. */
+  async function showAnswers(jobs) {
+    const ended = [];
+    for (const { jobId, status, completedAt } of jobs) {
+      const turn = turns.get(jobId);
+      if (!turn || turn.isTaken) continue;
+      if (completedAt) ended.push(jobId);
+      if (!(turn.isTaken = status === "running")) continue;
+      follow(jobId, signal, ({ job, events = [], result }) => {
+        turn.show(job);
+        if (result) turn.said.end(result);
+        else turn.said.add(events);
+      }).then(workspace.refresh, () => {}); // the list shows what became of it
+    }
+    if (!ended.length) return;
+    for (const result of (await tool("wait_for_jobs", { job_ids: ended })).done) {
+      Object.assign(turns.get(result.jobId) ?? {}, { isTaken: true });
+      turns.get(result.jobId)?.said.end(result);
+    }
+    workspace.refresh();
+  }
+
+  fill(root, box("row", el("h1", {}, address.context_id), el("span", { className: "dim grow" }, `with ${address.agent}`), resetButton(address)),
+    box("split", box("stack", older, list, none, !address.caller && composer(me, address, () => load())), card("Workspace", workspace.element)));
+  workspace.refresh();
+  await every(signal, 1000, load);
+}

@@ -1,0 +1,43 @@
+/** @import { Job, Overview, Page } from "./types.js" */
+import { answer, prompt } from "./answer.js";
+import { follow, tool } from "./api.js";
+import { badge, box, button, card, el, empty, fill, route, view, when } from "./dom.js";
+import { took } from "./jobs.js";
+import { diff } from "./pages.js";
+import { timeline } from "./timeline.js";
+
+/** @type {(job: Job, me: Overview) => HTMLElement} */
+function facts(job, me) {
+  const { usage, contextId, traceId } = job;
+  const all = {
+    Agent: job.provider, Model: job.model, Caller: job.caller ?? me.caller, Begun: when(job.spawnedAt), Took: took(job), Folder: job.cwd,
+    Conversation: contextId && el("a", { href: route("conversation", { agent: job.provider, id: contextId, caller: job.callerId }) }, contextId),
+    Tokens: usage && `${usage.inputTokens.toLocaleString()} in (${usage.cachedTokens.toLocaleString()} cached), ${usage.outputTokens.toLocaleString()} out`,
+    Cost: usage?.costUsd ? `$${usage.costUsd.toFixed(4)}` : "",
+    Trace: traceId && me.traceUrl && el("a", { href: me.traceUrl + traceId, target: "_blank", rel: "noreferrer" }, traceId.slice(0, 8)),
+  };
+  return el("dl", {}, ...Object.entries(all).map(([name, value]) => value && box("", el("dt", {}, name), el("dd", {}, value))));
+}
+
+/** @param {Page} page */
+export async function jobPage({ root, query, signal, me }) {
+  const id = query.get("id") ?? "";
+  const [state, about, changes] = [el("div", { className: "row grow", role: "status" }), box("card"), box("stack", empty("They show when the turn has ended."))];
+  const stop = button("Stop", "danger", () => tool("kill_job", { job_id: id }));
+  const [said, steps] = [answer(), timeline()];
+  const showState = view(state, (/** @type {Job} */ job) => [badge(job.status), el("small", {}, job.activity)]);
+  const showFacts = view(about, (/** @type {Job} */ job) => [facts(job, me)]);
+  const { job } = await follow(id, signal, ({ job, events = [], result }) => {
+    if (!about.isConnected) {
+      fill(root, box("row", el("h1", {}, `Job ${job.jobId}`), state, stop), about,
+        card("Prompt", prompt(job)), card("Answer", said.element), card("Tool calls", steps.element), card("Changes", changes));
+    }
+    stop.hidden = Boolean(job.completedAt);
+    showState(job);
+    showFacts({ ...job, activity: "" });
+    steps.add(events);
+    if (result) said.end(result);
+    else if (!job.completedAt) said.add(events);
+  });
+  fill(changes, job.changedFiles?.length ? diff(id) : empty(job.changedFiles ? "No file changed." : "They are not known for this job."));
+}

@@ -1,0 +1,29 @@
+// What the gateway sends. docs/tools.md describes most of it.
+
+export interface Usage { inputTokens: number; cachedTokens: number; outputTokens: number; costUsd?: number }
+
+export interface Job {
+  jobId: string; provider: string; status: string; model: string; spawnedAt: string; completedAt?: string;
+  promptPreview?: string; activity?: string; error?: string; contextId?: string; cwd?: string; traceId?: string;
+  caller?: string; callerId?: string; usage?: Usage; changedFiles?: string[];
+}
+
+export interface Result { jobId: string; output: string; rawError: string | null; hint?: string; nextOffset?: number }
+
+export interface JobEvent { kind: string; atMs: number; text?: string; tool?: string; callId?: string; failed?: boolean }
+
+export interface Update { job: Job; events?: JobEvent[]; next: number; result?: Result }
+
+export interface Agent { name: string; ready: boolean; version?: string; problem?: string; limits?: string[]; waiting: number; running: number }
+
+export interface Overview {
+  caller: string; callerId: string; admin: boolean; url?: string; traceUrl: string; agents: Agent[];
+  /** For an admin, the ID and the name of each caller of late. */
+  callers: string[][];
+  workers: { agent: string; name: string; running: number; capacity: number; warm: number }[];
+}
+
+export interface DayUsage extends Usage { day: string; caller: string; callerId: string; turns: number; failed: number }
+
+/** What a page is given. Its signal ends when the user leaves it. */
+export interface Page { root: HTMLElement; query: URLSearchParams; signal: AbortSignal; me: Overview }
