@@ -3,11 +3,15 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -43,6 +47,10 @@ func (g *Gateway) a2aHandler() http.Handler {
 		case !conn.caller.MayUse(agent):
 			writeError(w, http.StatusForbidden, string(job.ForbiddenAgent))
 			return
+		case r.ContentLength != 0 && !strings.Contains(strings.ToLower(cmp.Or(r.Header.Get("Content-Type"), "json")), "json"):
+			w.WriteHeader(http.StatusUnsupportedMediaType)
+			_, _ = io.WriteString(w, "send Content-Type: application/json\n")
+			return
 		}
 		conn.caller = new(*conn.caller)
 		conn.caller.Agents = []string{agent}
@@ -50,6 +58,7 @@ func (g *Gateway) a2aHandler() http.Handler {
 		defer span.End()
 		r = r.Clone(ctx)
 		r.Header.Set(a2a.SvcParamVersion, a2aVersion(r))
+		r.Header.Set("Accept", "application/json") // so that a stream which cannot begin is a plain error
 		w.Header().Set("X-Accel-Buffering", "no")
 		switch prefix := "/agents/" + agent; {
 		case strings.TrimSuffix(r.URL.Path, "/") != prefix:
@@ -132,7 +141,8 @@ func (f a2aFront) begin(ctx context.Context, request *a2a.SendMessageRequest) (*
 	args, agent := map[string]any{}, conn.caller.Agents[0]
 	maps.Copy(args, request.Metadata)
 	maps.Copy(args, message.Metadata)
-	maps.Copy(args, map[string]any{"agent": agent, "text": prompt, "context_id": message.ContextID, "request_id": messagePrefix(agent) + message.ID})
+	maps.Copy(args, map[string]any{"agent": agent, "text": prompt, "context_id": message.ContextID})
+	args["request_id"] = requestIDOf(message.ID, args)
 	c := &call{connection: conn, tool: f.toolsetFor(conn).byName["send_message"]}
 	if c.arguments, err = json.Marshal(args); c.tool == nil || err != nil {
 		return nil, nil, a2a.ErrInvalidRequest
@@ -153,7 +163,14 @@ func (f a2aFront) begin(ctx context.Context, request *a2a.SendMessageRequest) (*
 	return c, j, nil
 }
 
-func messagePrefix(agent string) string { return "a2a/" + agent + "/" }
+// requestIDOf makes a message that is sent again run once. Another message under the same ID is no
+// repeat: some clients number theirs anew in each conversation.
+func requestIDOf(messageID string, args map[string]any) string {
+	encoded, _ := json.Marshal(args) // they came as JSON
+	return fmt.Sprintf("a2a/%.8x/%s", sha256.Sum256(encoded), messageID)
+}
+
+var beforeMessageID = regexp.MustCompile(`^a2a/[0-9a-f]{16}/`)
 
 func promptOf(message *a2a.Message) (string, error) {
 	texts := make([]string, len(message.Parts))

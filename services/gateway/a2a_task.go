@@ -53,7 +53,7 @@ func (f a2aFront) task(ctx context.Context, conn *connection, j *job.Job, histor
 			return nil, job.AsError(err, job.StoreError)
 		}
 		message := a2a.NewMessageForTask(a2a.MessageRoleUser, task, a2a.NewTextPart(prompt))
-		message.ID, task.History = strings.TrimPrefix(j.RequestID(), messagePrefix(j.Context.Agent)), []*a2a.Message{message}
+		message.ID, task.History = beforeMessageID.ReplaceAllString(j.RequestID(), ""), []*a2a.Message{message}
 	}
 	if !withArtifacts || !j.State.Final() {
 		return task, nil

@@ -21,6 +21,9 @@ import (
 // statusExtension names the part of a card that says how the agent is.
 const statusExtension = "urn:agentshim:status"
 
+// oldCardFolder holds an agent's card for clients of A2A 0.3.
+const oldCardFolder = "/v0.3/"
+
 // card describes an agent. Why it is not ready may name the worker's paths, so only callers are told.
 func (g *Gateway) card(ctx context.Context, agent string, conn *connection) *a2a.AgentCard {
 	readiness := g.broker.Readiness(ctx, agent, conn.client.Profile)
@@ -66,7 +69,8 @@ func (g *Gateway) serveCard(w http.ResponseWriter, r *http.Request) {
 	}
 	card := g.card(r.Context(), agent, &connection{baseURL: g.baseURL(r)})
 	encoded, err := json.Marshal(card)
-	if isOldA2A(r) { // this form has the fields of both versions
+	// Clients of either version ask without naming it, and the strict ones of 1.0 refuse the older fields.
+	if a2aVersion(r) != "" && isOldA2A(r) || strings.Contains(r.Pattern, oldCardFolder) {
 		encoded, err = a2av0.NewStaticAgentCardProducer(card).(a2asrv.AgentCardJSONProducer).CardJSON(r.Context())
 	}
 	if err != nil {

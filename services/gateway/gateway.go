@@ -64,6 +64,7 @@ func (g *Gateway) handler(callerRoutes http.Handler) http.Handler {
 	}
 	mux.HandleFunc("GET /.well-known/agent-card.json", g.serveCard)
 	mux.HandleFunc("GET /agents/{agent}/.well-known/agent-card.json", g.serveCard)
+	mux.HandleFunc("GET /agents/{agent}"+oldCardFolder+".well-known/agent-card.json", g.serveCard)
 	if g.callers.Provider != nil {
 		g.addDiscovery(mux)
 	}

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/pkg/pack"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
@@ -35,7 +34,7 @@ func TestTheExampleAgentsHoldAConversationAcrossWorkers(t *testing.T) {
 			rig.Equal(t, []any{turn.ChangedFiles, turn.Usage.OutputTokens > 0, lastRequest(t, r).Key}, []any{[]string{"file"}, true, "dummy-openai-key"})
 			rig.Lacks(t, turn.Output, "redacted")
 			first.Stop()
-			testenv.Must(t, pack.RemoveAll(first.DataDir))
+			first.LoseDisk()
 			r.Worker(agent, rig.Env{"SHIM_ISOLATION": "user"})
 			talk.Recalls("a", rig.Args{"permission": "read"})
 			rig.Contains(t, lastRequest(t, r).Body, "nobody can answer questions")

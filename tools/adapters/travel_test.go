@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/pkg/pack"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
@@ -21,7 +20,7 @@ func TestAConversationTravelsWithItsFiles(t *testing.T) {
 		first := talk.Say("[[note a]] [[write tool.txt x]] [[shell echo two >> a.txt; git commit -qam second; mkdir empty; ln -s a.txt link; chmod 600 a.txt]]"+describe, rig.Args{"repo": "file://" + origin})
 		rig.Equal(t, first.ChangedFiles, []string{"a.txt", "link", "tool.txt"})
 		a.Kill()
-		testenv.Must(t, pack.RemoveAll(a.DataDir))
+		a.LoseDisk()
 
 		b := r.Worker(agent)
 		second := talk.Say("[[note b]]" + describe)

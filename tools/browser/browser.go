@@ -102,18 +102,25 @@ func (b *Browser) Sees(parts ...string) {
 	}
 }
 
+// focus waits for the element that a script finds, since a page may still be drawing.
+func (b *Browser) focus(what, find string) {
+	b.t.Helper()
+	testenv.Eventually(b.t, time.Minute, what+" has the focus", func() bool {
+		return b.Eval("(e => (e?.focus(), e && e === document.activeElement))("+find+")") == "true"
+	})
+}
+
 // Press uses the keyboard, so every test also shows that it can be done without a mouse.
 func (b *Browser) Press(text string) {
 	b.t.Helper()
-	script := fmt.Sprintf(`(e => (e?.focus(), e === document.activeElement))([...document.querySelectorAll("a, button")].findLast(e => e.checkVisibility() && e.textContent.startsWith(%q)))`, text)
-	testenv.Eventually(b.t, time.Minute, text+" has the focus", func() bool { return b.Eval(script) == "true" })
+	b.focus(text, fmt.Sprintf(`[...document.querySelectorAll("a, button")].findLast(e => e.checkVisibility() && e.textContent.startsWith(%q))`, text))
 	b.run(chromedp.KeyEvent("\r"))
 }
 
 // Write replaces the text in the field with that name.
 func (b *Browser) Write(name, text string) {
 	b.t.Helper()
-	b.run(chromedp.Focus(chromedp.CSS("[name=" + name + "]")))
+	b.focus(name, fmt.Sprintf(`document.querySelector("[name=%s]")`, name))
 	b.Eval(fmt.Sprintf("[document.activeElement.select(), document.execCommand('insertText', false, %q)]", text))
 }
 

@@ -156,7 +156,7 @@ func TestARollingRestartUnderLoadFailsNoTurn(t *testing.T) {
 		target := d.accepted.Load() + 60
 		testenv.Eventually(t, time.Minute, "turns go on", func() bool { return d.accepted.Load() > target })
 		rig.Equal(t, service.Stop(), 0)
-		testenv.Must(t, os.RemoveAll(service.DataDir)) // a new pod has a new disk
+		service.LoseDisk() // a new pod has a new disk
 		service.Start()
 	}
 	done.Store(true)

@@ -25,7 +25,7 @@ func newBrowser(t *testing.T) *browser.Browser {
 	return b
 }
 
-const answer = "## Fixed\n\n`total()` skipped the **last** item.\n\n- The loop now covers the whole list.\n- A test holds it to that.\n\n```python\nassert total([1, 2]) == 3\n```"
+const answer = "`total()` skipped the **last** item. It now sums them all."
 
 func TestATurnFromSignInToReset(t *testing.T) {
 	t.Parallel()

@@ -82,7 +82,7 @@ func TestTokensHostsAndOrigins(t *testing.T) {
 		{"/whoami", headers{"Host": "rebound.example"}, 403, "SHIM_ALLOWED_HOSTS"},
 		{"/whoami", headers{"Origin": "https://other.example"}, 403, "other sites"},
 		{"/whoami", headers{"Origin": "null"}, 403, "other sites"},
-		{"/.well-known/agent-card.json?agent=claude", headers{"Host": "Agents.Example.com"}, 200, `"url":"https://agents.example.com/mcp"`},
+		{"/.well-known/agent-card.json?agent=claude", headers{"Host": "Agents.Example.com"}, 200, `"https://agents.example.com/agents/claude/"`},
 		{"/.well-known/agent-card.json?agent=claude", headers{"Host": "localhost:1"}, 200, `"ready":true`},
 		{"/.well-known/agent-card.json?agent=nobody", nil, 404, "claude"},
 	} {
@@ -100,7 +100,7 @@ func TestCardsSayWhetherTheAgentIsReadyAndTested(t *testing.T) {
 	var card a2a.AgentCard
 	client.Decode("get_agent_card", rig.Args{"agent": "claude"}, &card)
 	status := card.Capabilities.Extensions[0].Params
-	if status["ready"] != true || status["cliVersion"] != "9.9.9" || status["cliTested"] != false || card.SupportedInterfaces[0].URL != serve.URL+"/mcp" {
+	if status["ready"] != true || status["cliVersion"] != "9.9.9" || status["cliTested"] != false || status["mcpUrl"] != serve.URL+"/mcp" {
 		t.Errorf("the card is %+v", card)
 	}
 

@@ -3,7 +3,6 @@
 package e2e_test
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -40,7 +39,7 @@ func TestMainJobOnSplitServices(t *testing.T) {
 				for _, server := range []*testenv.Server{gateway.Server, worker.Server, r.Redis, r.NATS} {
 					server.Kill()
 				}
-				testenv.Must(t, os.RemoveAll(worker.DataDir))
+				worker.LoseDisk()
 				r.Redis.Start()
 				r.NATS.Start()
 				gateway.Start()

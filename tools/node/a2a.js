@@ -48,7 +48,7 @@ assert.deepEqual([page.totalSize, page.tasks[0].id, page.tasks[2].id, rest.tasks
 const structured = await one.sendMessage(request('[[say {"n": 1}]]', { metadata: { output_schema: { required: ["n"] } } }));
 assert.deepEqual(artifact(structured, "answer").data, { n: 1 });
 
-const oldClient = await new old.ClientFactory({ transports: [new old.JsonRpcTransportFactory({ fetchImpl })] }).createFromUrl(urls[0]);
+const oldClient = await new old.ClientFactory({ transports: [new old.JsonRpcTransportFactory({ fetchImpl })] }).createFromUrl(`${urls[0]}v0.3/`);
 const oldMessage = (text) => ({ message: { kind: "message", messageId: randomUUID(), role: "user", contextId: "shared", parts: [{ kind: "text", text }] } });
 assert.equal((await oldClient.sendMessage(oldMessage("[[note old]] [[recall]]"))).artifacts[0].parts[0].text, "You told me: mcp, a2a, old");
 for await (const event of oldClient.sendMessageStream(oldMessage("[[wait 200ms]]"))) last = event;

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/pack"
 	"github.com/agentshim/agentshim/tools/scripted"
 )
 
@@ -156,6 +157,11 @@ func (r *Rig) start(command string, env Env) *Service {
 func (s *Service) Start() {
 	s.Server.Start()
 	s.WaitReady()
+}
+
+// LoseDisk deletes a dead service's data folder, to which its CLIs may write until they are gone too.
+func (s *Service) LoseDisk() {
+	testenv.Eventually(s.rig.T, 10*time.Second, "the data folder is gone", func() bool { return pack.RemoveAll(s.DataDir) == nil })
 }
 
 // WaitReady waits until /readyz says so.
