@@ -67,6 +67,7 @@ func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 	type request struct{ method, path, body, wrong, spent string }
 	requests := []request{
 		{"GET", "/whoami", "", "wrong", "spent"}, {"GET", "/api/usage", "", "[", `"caller":"spent"`},
+		{"GET", "/api/overview", "", `"caller":"wrong"`, `"caller":"spent"`}, {"POST", "/api/ticket", "", "ticket", "ticket"}, {"POST", "/api/markdown", "text", "text", "text"},
 		{"GET", "/api/jobs/" + secret.JobID + "/events", "", notFound, notFound}, {"GET", "/api/export?context_id=theirs&caller=first", "", "only an admin", "only an admin"},
 		{"GET", "/agents/claude/tasks/" + secret.JobID + "?A2A-Version=1.0", "", notFound, notFound},
 		{"POST", "/agents/claude/message:send?A2A-Version=1.0", `{"message":{"messageId":"m","role":"ROLE_USER","contextId":"theirs","parts":[{"text":"[[recall]] a2a"}]}}`, "nothing", startsTurn},

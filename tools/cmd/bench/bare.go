@@ -8,6 +8,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"sync"
 
 	"github.com/google/uuid"
 
@@ -120,41 +121,49 @@ func isResult(l line) bool {
 	return l.Type == "result" || l.Type == "turn.completed" || l.Method == "turn/completed"
 }
 
-// persistent starts the CLI with the first prompt, and keeps it.
-func (b bare) persistent() conversation {
-	dir := testenv.Dir(b.t)
+// open starts the CLI in its persistent mode, and returns when it can take a prompt.
+func (b bare) open(dir string) conversation {
 	var p *running
-	var id string
-	say := map[string]func(string) string{
-		"claude": func(prompt string) string {
-			if p == nil {
-				p = b.start(dir, "--input-format", "stream-json")
-			}
+	var say func(prompt string) string
+	switch b.agent {
+	case "claude":
+		p = b.start(dir, "--input-format", "stream-json")
+		p.send(object{"type": "control_request", "request_id": "1", "request": object{"subtype": "initialize"}})
+		p.until(func(l line) bool { return l.Type == "control_response" })
+		say = func(prompt string) string {
 			p.send(object{"type": "user", "client_composed": true, "message": object{"role": "user", "content": prompt}})
 			_, text := p.until(isResult)
 			return text
-		},
-		"codex": func(prompt string) string {
-			if p == nil {
-				p = b.start(dir, "app-server")
-				p.call("initialize", object{"clientInfo": object{"name": "bench", "version": "1"}})
-				id, _ = p.call("thread/start", object{"cwd": dir})
-			}
+		}
+	case "codex":
+		p = b.start(dir, "app-server")
+		p.call("initialize", object{"clientInfo": object{"name": "bench", "version": "1"}})
+		id, _ := p.call("thread/start", object{"cwd": dir})
+		say = func(prompt string) string {
 			p.send(object{"id": 2, "method": "turn/start", "params": object{"threadId": id, "input": []object{{"type": "text", "text": prompt}}}})
 			_, text := p.until(isResult)
 			return text
-		},
-		"gemini": func(prompt string) string {
-			if p == nil {
-				p = b.start(dir, "--acp", "-m", geminiModel)
-				p.call("initialize", object{"protocolVersion": 1, "clientCapabilities": object{}})
-				id, _ = p.call("session/new", object{"cwd": dir, "mcpServers": []object{}})
-			}
+		}
+	default:
+		p = b.start(dir, "--acp", "-m", geminiModel)
+		p.call("initialize", object{"protocolVersion": 1, "clientCapabilities": object{}})
+		id, _ := p.call("session/new", object{"cwd": dir, "mcpServers": []object{}})
+		say = func(prompt string) string {
 			_, text := p.call("session/prompt", object{"sessionId": id, "prompt": []object{{"type": "text", "text": prompt}}})
 			return text
-		},
+		}
 	}
-	return conversation{say: say[b.agent], end: func() { p.end() }}
+	return conversation{say: say, end: p.end}
+}
+
+// ahead has the CLI ready before the first prompt, which is the floor for a spare.
+func (b bare) ahead() conversation { return b.open(testenv.Dir(b.t)) }
+
+// onDemand starts the CLI with the first prompt.
+func (b bare) onDemand() conversation {
+	dir := testenv.Dir(b.t)
+	opened := sync.OnceValue(func() conversation { return b.open(dir) })
+	return conversation{say: func(prompt string) string { return opened().say(prompt) }, end: func() { opened().end() }}
 }
 
 // oneShot starts a process for each turn and waits for its exit, as a wrapper must before it resumes.

@@ -23,9 +23,27 @@ func (s samples) quantile(q float64) float64 {
 
 func (s samples) median() float64 { return s.quantile(0.5) }
 
-func (s samples) String() string {
+func (s samples) String() string { return s.format("%.1f (%.1f to %.1f)") }
+
+func (s samples) format(layout string) string {
 	if len(s) == 0 {
 		return "-"
 	}
-	return fmt.Sprintf("%.1f (%.1f-%.1f)", s.median(), s.quantile(0.25), s.quantile(0.75))
+	return fmt.Sprintf(layout, s.median(), s.quantile(0.25), s.quantile(0.75))
+}
+
+// paired combines the samples that were taken side by side, so that a spread is that of the comparison.
+func (s samples) paired(other samples, combine func(a, b float64) float64) (pairs samples) {
+	for i := range min(len(s), len(other)) {
+		pairs = append(pairs, combine(s[i], other[i]))
+	}
+	return pairs
+}
+
+func (s samples) over(other samples) string {
+	return s.paired(other, func(a, b float64) float64 { return a - b }).format("%+.1f (%+.1f to %+.1f)")
+}
+
+func (s samples) times(other samples) string {
+	return s.paired(other, func(a, b float64) float64 { return a / b }).format("%.2fx (%.2f to %.2f)")
 }

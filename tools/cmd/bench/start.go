@@ -9,10 +9,6 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-func peerProgram(t testenv.T, name string) string {
-	return testenv.Need(t, testenv.Root(".cache", "peers", "node_modules", ".bin", name))
-}
-
 // benchStart times a stdio server from its start to its answer to initialize.
 func benchStart(t testenv.T, o options) {
 	r := rig.New(t).Local()

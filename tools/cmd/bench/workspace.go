@@ -26,10 +26,10 @@ func repository(t testenv.T, count int) string {
 
 // benchWorkspace uses the stand-in, so that only our own work on the files is timed.
 func benchWorkspace(t testenv.T, o options) {
-	origin, metrics := repository(t, 10_000), testenv.FreeAddress()
+	origin, metrics := repository(t, 10_000), withMetrics()
 	r := rig.New(t).StandIn().Split()
 	r.Env["SHIM_ALLOWED_REPOS"] = "file://" + origin
-	client, worker := r.Gateway().Client(), r.Worker("claude", rig.Env{"SHIM_METRICS_LISTEN": metrics})
+	client, worker := r.Gateway().Client(), r.Worker("claude", metrics)
 	local := rig.New(t).StandIn().Local()
 	empty, large, own := client.Talk("claude"), client.Talk("claude", rig.Args{"repo": "file://" + origin}), local.Stdio(origin, nil).Talk("claude")
 	var clone, cachedClone, restore, coldStart samples
@@ -47,11 +47,9 @@ func benchWorkspace(t testenv.T, o options) {
 			edit[i].time(func() { talk.Say(change) })
 		}
 	}
-	storedSoFar := func() (bytes float64) {
+	storedSoFar := func() float64 {
 		time.Sleep(50 * time.Millisecond) // a turn is counted after its answer
-		_, count, _ := strings.Cut(rig.Get("http://"+metrics+"/metrics"), `agentshim_checkpoint_bytes_total{agent="claude"} `)
-		_, _ = fmt.Sscan(count, &bytes)
-		return bytes
+		return metric(metrics, `agentshim_checkpoint_bytes_total{agent="claude"}`)
 	}
 	before := storedSoFar()
 	large.Say(change)

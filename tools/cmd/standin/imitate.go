@@ -101,6 +101,11 @@ func (c *imitation) answer(in input) error {
 	if strings.Contains(prompt, "[[crash]]") {
 		return errors.New("the stand-in crashed")
 	}
+	var steps int
+	_, _ = fmt.Sscanf(prompt, "[[busy %d]]", &steps) // that many tool calls, which do nothing
+	for step := range steps {
+		callTool(strconv.Itoa(step), fmt.Sprint("step ", step+1), func() error { return nil })
+	}
 	request := &scripted.Request{Prompts: c.prompts}
 	reply := scripted.Decide(request)
 	for ; reply.Tool != nil; reply = scripted.Decide(request) {
@@ -126,11 +131,18 @@ func (c *imitation) answer(in input) error {
 	return nil
 }
 
-func runShell(id, command string) string {
+func callTool(id, command string, run func() error) {
 	block := func(role string, b object) { emit(object{"type": role, "message": object{"content": []object{b}}}) }
 	block("assistant", object{"type": "tool_use", "id": id, "name": "Bash", "input": object{"command": command}})
-	output, err := exec.Command("bash", "-c", command).CombinedOutput()
-	block("user", object{"type": "tool_result", "tool_use_id": id, "is_error": err != nil})
+	block("user", object{"type": "tool_result", "tool_use_id": id, "is_error": run() != nil})
+}
+
+func runShell(id, command string) string {
+	var output []byte
+	callTool(id, command, func() (err error) {
+		output, err = exec.Command("bash", "-c", command).CombinedOutput()
+		return err
+	})
 	return strings.TrimSpace(string(output))
 }
 

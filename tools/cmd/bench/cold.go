@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+// benchCold times the turns that have to start a CLI, beside a bare one in the same mode.
+func benchCold(t testenv.T, o options) {
+	for _, agent := range o.agents {
+		r := realRig(t, agent)
+		bare, serve := newBare(r, agent), r.Serve()
+		gateway, worker := r.Split().Gateway(), r.Worker(agent)
+		laptop, split := &ours{t: t, agent: agent, client: serve.Client()}, &ours{t: t, agent: agent, client: gateway.Client()}
+		moved := func() conversation {
+			talk := split.client.Talk(agent)
+			talk.Say("first")
+			worker.Stop()
+			worker = r.Worker(agent)
+			split.client.Talk(agent).Say("a worker's first start looks the CLI over")
+			return conversation{say: func(prompt string) string { return talk.Say(prompt).Output }, end: func() {}}
+		}
+		all := []*contender{
+			{name: "bare CLI", begin: bare.onDemand}, {name: "serve", begin: laptop.talk}, {name: "gateway and worker", begin: split.talk}, {name: "a restore on another worker", begin: moved},
+		}
+		for range o.rounds {
+			race(t, all, 0)
+		}
+		bursts := make([]samples, 3)
+		for range max(o.rounds/2, 1) {
+			for i := range bursts {
+				burst(t, all[i], &bursts[i])
+			}
+		}
+		rows := []string{agent + ", with no spare\tfirst turn\tof bare\t20 at once\tof bare"}
+		for i, took := range append(bursts, nil) {
+			rows = append(rows, fmt.Sprintf("%s\t%v\t%s\t%v\t%s", all[i].name, all[i].first, all[i].first.times(all[0].first), took, took.times(bursts[0])))
+		}
+		report(t, rows...)
+		_, _, _ = serve.Stop(), gateway.Stop(), worker.Stop()
+	}
+}
+
+func burst(t testenv.T, c *contender, took *samples) {
+	conversations := make([]conversation, 20)
+	for i := range conversations {
+		conversations[i] = c.begin()
+	}
+	waitForQuiet()
+	took.time(func() {
+		together(len(conversations), func(i int) { rig.Contains(t, conversations[i].say("[[say here]]"), "here") })
+	})
+	together(len(conversations), func(i int) { conversations[i].end() })
+}
+
+func together(count int, work func(i int)) {
+	var all sync.WaitGroup
+	for i := range count {
+		all.Go(func() { work(i) })
+	}
+	all.Wait()
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+	"github.com/agentshim/agentshim/tools/scripted"
+)
+
+// benchHistory times our share of a turn early and late in a conversation. The stand-in's own is next to none.
+func benchHistory(t testenv.T, o options) {
+	serve, gateway, _ := setUps(t, nil)
+	rows := []string{"a turn of 4 kB with the stand-in\tturns 2 to 9\tturns 200 to 207\tratio"}
+	for i, client := range []*rig.Client{serve.Client(), gateway.Client()} {
+		var early, late samples
+		prompt := "[[say ok]] " + scripted.Count(1000)
+		for range o.rounds {
+			young, old := client.Talk("claude"), client.Talk("claude")
+			for range 199 {
+				old.Say(prompt)
+			}
+			young.Say(prompt)
+			for range 8 {
+				time.Sleep(10 * time.Millisecond)
+				early.time(func() { young.Say(prompt) })
+				time.Sleep(10 * time.Millisecond)
+				late.time(func() { old.Say(prompt) })
+			}
+		}
+		rows = append(rows, fmt.Sprintf("%s\t%v\t%v\t%s", setUpNames[i], early, late, late.times(early)))
+	}
+	report(t, rows...)
+}

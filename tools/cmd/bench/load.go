@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+const loadContexts = 32
+
+var roomForLoad = rig.Env{"SHIM_MAX_TURNS": "64", "SHIM_MEMORY_MB": "16000"}
+
+// turnOver sends a message over MCP.
+func turnOver(t testenv.T, gateway *rig.Service, contextID, text string) {
+	answer := post(t, gateway.URL+"/mcp", rpc("tools/call", object{"name": "send_message", "arguments": object{"agent": "claude", "context_id": contextID, "text": text}}))
+	if !strings.Contains(answer, `"state":"completed"`) || !strings.Contains(answer, `"rawError":null`) {
+		t.Fatalf("a turn gave %.500s", answer)
+	}
+}
+
+// drive keeps the contexts busy for a while. With a rate, a turn's time counts from when it was
+// due, so that one slow turn cannot hide those that it holds up.
+func drive(t testenv.T, gateway *rig.Service, lasting time.Duration, rate float64) samples {
+	took, start := make([]samples, loadContexts), time.Now()
+	together(loadContexts, func(i int) {
+		for turn := 0; time.Since(start) < lasting; turn++ {
+			due := time.Now()
+			if rate > 0 {
+				due = start.Add(time.Duration(float64(turn*loadContexts+i) / rate * float64(time.Second)))
+				time.Sleep(time.Until(due))
+			}
+			turnOver(t, gateway, fmt.Sprint("load-", i), fmt.Sprint("[[say ok]] ", turn))
+			took[i].add(time.Since(due))
+		}
+	})
+	return slices.Concat(took...)
+}
+
+// benchLoad finds the most turns a second. The load comes from this process, on the same cores.
+func benchLoad(t testenv.T, _ options) {
+	const lasting = 10 * time.Second
+	serve, gateway, _ := setUps(t, roomForLoad)
+	rows := []string{"32 contexts with the stand-in\tturns a second\tat 250 a second\tp99"}
+	for i, service := range []*rig.Service{serve, gateway} {
+		drive(t, service, time.Second, 0)
+		most, paced := drive(t, service, lasting, 0), drive(t, service, lasting, 250)
+		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%v\t%.1f", setUpNames[i], float64(len(most))/lasting.Seconds(), paced, paced.quantile(0.99)))
+	}
+	report(t, rows...)
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"strings"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/cpu"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+// A conversation takes a prompt and returns the answer. The first one may have to start a process.
+type conversation struct {
+	say func(prompt string) string
+	end func()
+}
+
+type contender struct {
+	name string
+	// begin does what may be done before the first prompt is known.
+	begin func() conversation
+	// firstOnly says that it has no follow-ups, or none that differ from another contender's.
+	firstOnly       bool
+	first, followUp samples
+}
+
+// Gemini's default model costs a second request for each prompt, so every contender names one.
+const geminiModel = "gemini-2.5-pro"
+
+func realRig(t testenv.T, agent string) *rig.Rig {
+	r := rig.New(t).Only(agent)
+	r.Model.Forget, r.Env["SHIM_GEMINI_MODEL"] = true, geminiModel
+	return r
+}
+
+// race holds one conversation with each contender. The pauses let what a turn set off in the
+// background, such as the next spare's start, end before another contender is timed.
+func race(t testenv.T, all []*contender, followUps int) {
+	conversations := make([]conversation, len(all))
+	say := func(i, turn int) {
+		if answer, want := conversations[i].say("[[note x]] [[recall]]"), "You told me: x"+strings.Repeat(", x", turn); !strings.Contains(answer, want) {
+			t.Fatalf("%s answered %q, want %q", all[i].name, answer, want)
+		}
+	}
+	for i, c := range all {
+		conversations[i] = c.begin()
+		waitForQuiet()
+		c.first.time(func() { say(i, 0) })
+	}
+	for turn := 1; turn <= followUps; turn++ {
+		waitForQuiet()
+		for offset := range all {
+			if i := (turn + offset) % len(all); !all[i].firstOnly {
+				time.Sleep(60 * time.Millisecond)
+				all[i].followUp.time(func() { say(i, turn) })
+			}
+		}
+	}
+	for _, c := range conversations {
+		c.end()
+	}
+}
+
+// waitForQuiet waits until the machine has been all but idle for a while, or for five seconds.
+func waitForQuiet() {
+	for range 25 {
+		if busy, err := cpu.Percent(200*time.Millisecond, false); err != nil || busy[0] < 12 {
+			return
+		}
+	}
+}
+
+// ours is one agentshim. Its worker, if it is given, keeps a spare.
+type ours struct {
+	t      testenv.T
+	agent  string
+	client *rig.Client
+	worker *rig.Service
+	begun  int
+}
+
+var withSpare = rig.Env{"SHIM_SPARES": "1", "SHIM_PERMISSION": "edit", "SHIM_LOG_LEVEL": "debug"}
+
+func (o *ours) waitForSpare() {
+	o.begun++
+	testenv.Eventually(o.t, time.Minute, "a spare is ready", func() bool { return o.worker == nil || strings.Count(o.worker.Log(), "spare ready") >= o.begun })
+}
+
+func (o *ours) talk() conversation {
+	o.waitForSpare()
+	talk := o.client.Talk(o.agent)
+	return conversation{say: func(prompt string) string { return talk.Say(prompt).Output }, end: func() { o.client.Call("reset_session", talk.Args) }}
+}
+
+func (o *ours) ask() conversation {
+	o.waitForSpare()
+	return conversation{end: func() {}, say: func(prompt string) string {
+		return o.client.Call("ask_"+o.agent, rig.Args{"prompt": prompt, "background": false}).Text
+	}}
+}
+
+// setUps are the two ways to run agentshim, with the stand-in for a CLI.
+func setUps(t testenv.T, env rig.Env) (serve, gateway, worker *rig.Service) {
+	split := rig.New(t).StandIn().Split()
+	return rig.New(t).StandIn().Serve(env), split.Gateway(env), split.Worker("claude", env)
+}
+
+var setUpNames = []string{"serve", "gateway and worker"}
