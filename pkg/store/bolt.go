@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -12,15 +13,28 @@ import (
 )
 
 const (
-	valueBucket   = "values"
-	counterBucket = "counters"
+	// The journal is folded into the file after this long without a commit, or when it is this large.
+	foldAfter = time.Second
+	foldBytes = 1 << 20
 )
 
 // ErrInUse means that another process has the file open.
 var ErrInUse = errors.New("in use by another agentshim process")
 
-// Bolt is a Store in one local file, which one process at a time may open.
-type Bolt struct{ db *bbolt.DB }
+// Bolt is a Store in a local file, which one process at a time may open.
+//
+// A commit of bbolt's own takes two syncs and a dozen scattered pages. So a commit here is one
+// synced record in a journal, and goes into a bbolt transaction that stays open until a lull.
+type Bolt struct {
+	db   *bbolt.DB
+	lull *time.Timer
+
+	mu      sync.Mutex
+	journal *journal
+	// tx, if set, holds all that the journal does.
+	tx               *bbolt.Tx
+	values, counters *bbolt.Bucket
+}
 
 // OpenBolt opens the file at path, or creates it.
 func OpenBolt(path string) (*Bolt, error) {
@@ -36,34 +50,96 @@ func OpenBolt(path string) (*Bolt, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the store %s: %w", path, err)
 	}
-	err = db.Update(func(tx *bbolt.Tx) error {
-		_, valuesErr := tx.CreateBucketIfNotExists([]byte(valueBucket))
-		_, countersErr := tx.CreateBucketIfNotExists([]byte(counterBucket))
-		return errors.Join(valuesErr, countersErr)
-	})
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("prepare the store %s: %w", path, err), db.Close())
+	b := &Bolt{db: db}
+	if b.journal, err = openJournal(path); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the store's journal: %w", err), db.Close())
 	}
-	return &Bolt{db: db}, nil
+	// If this fails the journal stays, and the commit that finds it too large says why.
+	b.lull = time.AfterFunc(foldAfter, func() { _ = b.use(b.fold) })
+	return b, nil
+}
+
+// use runs work alone, in the open transaction.
+func (b *Bolt) use(work func() error) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.begin(); err != nil {
+		return err
+	}
+	return work()
+}
+
+func (b *Bolt) begin() (err error) {
+	if b.tx != nil {
+		return nil
+	}
+	if b.tx, err = b.db.Begin(true); err != nil {
+		return err
+	}
+	var valuesErr, countersErr error
+	b.values, valuesErr = b.tx.CreateBucketIfNotExists([]byte("values"))
+	b.counters, countersErr = b.tx.CreateBucketIfNotExists([]byte("counters"))
+	changes, err := b.journal.read()
+	if err = errors.Join(valuesErr, countersErr, err); err == nil {
+		err = b.apply(changes)
+	}
+	if err != nil {
+		b.abandon()
+	}
+	return err
+}
+
+func (b *Bolt) abandon() {
+	if b.tx != nil {
+		_, b.tx = b.tx.Rollback(), nil
+	}
+}
+
+func (b *Bolt) apply(changes []change) (err error) {
+	for _, c := range changes {
+		switch c.kind {
+		case putValue:
+			err = b.values.Put(c.key, c.value)
+		case deleteValue:
+			err = b.values.Delete(c.key)
+		case putCounter:
+			err = b.counters.Put(c.key, c.value)
+		default:
+			err = errors.New("a newer agentshim wrote the store's journal: upgrade this one")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fold moves the journal into the file.
+func (b *Bolt) fold() (err error) {
+	if b.journal.size == 0 {
+		return nil
+	}
+	if err, b.tx = b.tx.Commit(), nil; err == nil {
+		err = b.journal.cut(0)
+	}
+	return errors.Join(err, b.begin())
 }
 
 // Get implements Store.
 func (b *Bolt) Get(_ context.Context, keys ...string) ([]Entry, error) {
 	entries := make([]Entry, len(keys))
-	return entries, b.db.View(func(tx *bbolt.Tx) error {
-		values := tx.Bucket([]byte(valueBucket))
+	return entries, b.use(func() error {
 		for i, key := range keys {
-			entries[i] = decode(string(values.Get([]byte(key))))
+			entries[i] = decode(string(b.values.Get([]byte(key))))
 		}
 		return nil
 	})
 }
 
 // Keys implements Store.
-func (b *Bolt) Keys(_ context.Context, from, to string, limit int) ([]string, error) {
-	var keys []string
-	err := b.db.View(func(tx *bbolt.Tx) error {
-		cursor := tx.Bucket([]byte(valueBucket)).Cursor()
+func (b *Bolt) Keys(_ context.Context, from, to string, limit int) (keys []string, err error) {
+	err = b.use(func() error {
+		cursor := b.values.Cursor()
 		for key, _ := cursor.Seek([]byte(from)); key != nil && string(key) < to && len(keys) < limit; key, _ = cursor.Next() {
 			keys = append(keys, string(key))
 		}
@@ -75,68 +151,82 @@ func (b *Bolt) Keys(_ context.Context, from, to string, limit int) ([]string, er
 // Counts implements Store.
 func (b *Bolt) Counts(_ context.Context, names ...string) ([]int64, error) {
 	counts := make([]int64, len(names))
-	return counts, b.db.View(func(tx *bbolt.Tx) error {
+	return counts, b.use(func() error {
 		for i, name := range names {
-			counts[i], _ = strconv.ParseInt(string(tx.Bucket([]byte(counterBucket)).Get([]byte(name))), 10, 64) // missing is zero
+			counts[i] = b.count(name)
 		}
 		return nil
 	})
+}
+
+func (b *Bolt) count(name string) int64 {
+	count, _ := strconv.ParseInt(string(b.counters.Get([]byte(name))), 10, 64) // missing is zero
+	return count
 }
 
 // Commit implements Store.
 func (b *Bolt) Commit(_ context.Context, txn Txn) error {
-	return b.db.Update(func(tx *bbolt.Tx) error {
-		values := tx.Bucket([]byte(valueBucket))
-		if applied, err := checkVersions(values, txn); applied || err != nil {
-			return err
-		}
-		if err := addToCounters(tx.Bucket([]byte(counterBucket)), txn.Add); err != nil {
-			return err
-		}
-		for key, value := range txn.Put {
-			if err := values.Put([]byte(key), encode(txn.ID, value)); err != nil {
+	return b.use(func() error {
+		if b.journal.size > foldBytes {
+			if err := b.fold(); err != nil {
 				return err
 			}
 		}
-		for _, key := range txn.Delete {
-			if err := values.Delete([]byte(key)); err != nil {
-				return err
-			}
+		changes, err := b.plan(txn)
+		if len(changes) == 0 {
+			return err
 		}
-		return nil
+		if err = b.apply(changes); err == nil {
+			err = b.journal.add(changes)
+		}
+		if err != nil {
+			b.abandon()
+		}
+		b.lull.Reset(foldAfter)
+		return err
 	})
 }
 
-func checkVersions(values *bbolt.Bucket, txn Txn) (applied bool, err error) {
+// plan returns no changes for a Txn that is refused, or has been applied before.
+func (b *Bolt) plan(txn Txn) (changes []change, err error) {
 	for key, want := range txn.Expect {
-		stored := values.Get([]byte(key))
+		stored := b.values.Get([]byte(key))
 		got := Version(stored[:min(len(stored), versionSize)])
 		if got == txn.ID {
-			return true, nil
+			return nil, nil
 		}
 		if got != want {
 			err = ErrConflict
 		}
 	}
-	return false, err
-}
-
-func addToCounters(counters *bbolt.Bucket, deltas map[string]Delta) error {
-	for name, delta := range deltas {
-		count, _ := strconv.ParseInt(string(counters.Get([]byte(name))), 10, 64) // missing is zero
-		count += delta.By
-		if delta.By > 0 && delta.Limit > 0 && count > delta.Limit {
-			return &LimitError{Counter: name}
-		}
-		if err := counters.Put([]byte(name), strconv.AppendInt(nil, count, 10)); err != nil {
-			return err
-		}
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	for name, delta := range txn.Add {
+		count := b.count(name) + delta.By
+		if delta.By > 0 && delta.Limit > 0 && count > delta.Limit {
+			return nil, &LimitError{Counter: name}
+		}
+		changes = append(changes, change{putCounter, []byte(name), strconv.AppendInt(nil, count, 10)})
+	}
+	for key, value := range txn.Put {
+		changes = append(changes, change{putValue, []byte(key), encode(txn.ID, value)})
+	}
+	for _, key := range txn.Delete {
+		changes = append(changes, change{deleteValue, []byte(key), nil})
+	}
+	return changes, nil
 }
 
 // Close implements Store.
-func (b *Bolt) Close() error { return b.db.Close() }
+func (b *Bolt) Close() error {
+	b.lull.Stop()
+	err := b.use(b.fold)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.abandon()
+	return errors.Join(err, b.journal.file.Close(), b.db.Close())
+}
 
 // IsHeld reports whether a process has the file open.
 func IsHeld(path string) bool {

@@ -10,9 +10,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
@@ -55,17 +57,17 @@ func (b bare) wrapper(env rig.Env, program, tool string, args rig.Args) *contend
 
 // sandboxAgent keeps an ACP adapter for each conversation, which it starts with the first prompt.
 func (b bare) sandboxAgent(env rig.Env) *contender {
-	address := testenv.FreeAddress()
-	host, port, _ := net.SplitHostPort(address)
 	native, _ := filepath.Glob(testenv.Root(".cache", "peers", "node_modules", "@sandbox-agent", "cli-*", "bin", "sandbox-agent"))
-	testenv.Start(b.t, testenv.Server{Address: address, Path: native[0], Env: env.List(), Args: []string{"server", "--no-telemetry", "--no-token", "--host", host, "--port", port}})
 	return &contender{name: "sandbox-agent", begin: func() conversation {
+		address := testenv.FreeAddress()
+		host, port, _ := net.SplitHostPort(address)
+		server := testenv.Start(b.t, testenv.Server{Address: address, Path: native[0], Env: env.List(), Args: []string{"server", "--no-telemetry", "--no-token", "--host", host, "--port", port}})
 		url, dir := "http://"+address+"/v1/acp/"+uuid.NewString(), testenv.Dir(b.t)
 		send := func(method, url string, message object) io.ReadCloser {
 			body, _ := json.Marshal(message) // plain data
 			request, _ := http.NewRequest(method, url, bytes.NewReader(body))
 			request.Header.Set("Content-Type", "application/json")
-			response, err := http.DefaultClient.Do(request) //nolint:bodyclose // its callers do
+			response, err := (&http.Client{Timeout: 2 * time.Minute}).Do(request) //nolint:bodyclose // its callers do
 			testenv.Must(b.t, err)
 			return response.Body
 		}
@@ -80,7 +82,7 @@ func (b bare) sandboxAgent(env rig.Env) *contender {
 		var stream io.ReadCloser
 		var events *bufio.Scanner
 		return conversation{
-			end: func() { _, _ = stream.Close(), send(http.MethodDelete, url, nil).Close() },
+			end: func() { killTree(&process.Process{Pid: int32(server.PID())}); _ = stream.Close() }, // its DELETE never answers
 			say: func(prompt string) (text string) {
 				if id == "" {
 					call(url+"?agent="+b.agent, "initialize", object{"protocolVersion": 1, "clientCapabilities": object{}})
@@ -89,7 +91,7 @@ func (b bare) sandboxAgent(env rig.Env) *contender {
 					events.Buffer(nil, 64<<20)
 				}
 				call(url, "session/prompt", object{"sessionId": id, "prompt": []object{{"type": "text", "text": prompt}}})
-				for events.Scan() && !strings.Contains(events.Text(), `"stopReason"`) {
+				for !strings.HasSuffix(text, ".") && events.Scan() { // the stream does not mark a turn's end
 					var l line
 					_ = json.Unmarshal(bytes.TrimPrefix(events.Bytes(), []byte("data:")), &l) // other lines hold no text
 					text += l.Params.Update.Content.Text
@@ -98,4 +100,12 @@ func (b bare) sandboxAgent(env rig.Env) *contender {
 			},
 		}
 	}}
+}
+
+func killTree(root *process.Process) {
+	children, _ := root.Children() // it may have none
+	_ = root.Kill()
+	for _, child := range children {
+		killTree(child)
+	}
 }

@@ -39,7 +39,7 @@ func realRig(t testenv.T, agent string) *rig.Rig {
 func race(t testenv.T, all []*contender, followUps int) {
 	conversations := make([]conversation, len(all))
 	say := func(i, turn int) {
-		if answer, want := conversations[i].say("[[note x]] [[recall]]"), "You told me: x"+strings.Repeat(", x", turn); !strings.Contains(answer, want) {
+		if answer, want := conversations[i].say("[[note x]] [[recall]] [[say .]]"), "You told me: x"+strings.Repeat(", x", turn)+"."; !strings.Contains(answer, want) {
 			t.Fatalf("%s answered %q, want %q", all[i].name, answer, want)
 		}
 	}
