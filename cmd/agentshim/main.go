@@ -16,11 +16,9 @@ import (
 
 	"github.com/agentshim/agentshim/internal/cli"
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 func main() {
-	process.RunHelper()
 	root := newRoot()
 	// Under these names it stands in for codex-gemini-mcp's two servers.
 	if name := strings.TrimSuffix(strings.ToLower(filepath.Base(os.Args[0])), ".exe"); name == "codex-mcp" || name == "gemini-mcp" {

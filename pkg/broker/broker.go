@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
@@ -45,6 +47,7 @@ type Broker struct {
 	bus     *bus.Bus
 	options Options
 	storeID string
+	written *lru.Cache[string, written]
 }
 
 var (
@@ -77,7 +80,8 @@ func Open(ctx context.Context, s store.Store, b *bus.Bus, options Options) (*Bro
 			return nil, fmt.Errorf("mark NATS with the store's ID: %w", err)
 		}
 	}
-	return &Broker{store: s, bus: b, options: options, storeID: id}, nil
+	last, err := lru.New[string, written](writtenRecords)
+	return &Broker{store: s, bus: b, options: options, storeID: id, written: last}, err
 }
 
 // identify returns the store's ID, giving it one if need be, and whether it holds conversations.

@@ -3,10 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -20,6 +17,8 @@ type Claim struct {
 	Job     job.Job
 	Context job.Context
 	broker  *Broker
+	// awaited is set by Ending.
+	awaited chan time.Time
 }
 
 // Claim takes a dispatched job. If isWarm says that the worker can send the prompt straight
@@ -62,14 +61,15 @@ func (c *Claim) Lease() time.Duration { return c.broker.options.Lease }
 
 // update runs rule on the job and its context, if the claim still holds.
 func (c *Claim) update(ctx context.Context, rule func(*txn, *job.Job) error) error {
+	ours, itsContext := jobKey(c.Job.ID), contextKey(c.Job.Context)
 	return c.broker.update(ctx, func(t *txn) error {
-		t.fetch(jobKey(c.Job.ID), contextKey(c.Job.Context))
+		t.fetch(ours, itsContext)
 		j := t.job(c.Job.ID)
 		if j == nil || j.Fence != c.Job.Fence {
 			return ErrFenced
 		}
 		return rule(t, j)
-	})
+	}, ours, itsContext)
 }
 
 // Begin fixes where the context runs, and allows the prompt to be sent. If the job has been
@@ -111,64 +111,6 @@ func (c *Claim) Release(ctx context.Context) error {
 		}
 		return nil
 	})
-}
-
-// Outcome is how a turn ended.
-type Outcome struct {
-	State job.State
-	// Result's own Output and Events are filled in from these.
-	Result job.Result
-	Output string
-	Events []job.Event
-	// Memory replaces the context's, unless it is nil.
-	Memory *job.Memory
-}
-
-// Finish commits the job's outcome together with its checkpoint. The outcome exists nowhere else,
-// so it keeps trying until ctx ends or the job has been taken away.
-func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
-	result := c.storeTexts(ctx, outcome)
-	delivered := tracksDelivery(&c.Job) && c.broker.bus.IsAwaited(ctx, c.Job.ID)
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := c.update(ctx, func(t *txn, j *job.Job) error {
-			if j.State.Final() {
-				return nil // by this claim, since the sweeper takes the fence away
-			}
-			if conversation := t.context(j.Context); conversation != nil && outcome.Memory != nil {
-				conversation.Memory = *outcome.Memory
-			}
-			j.Delivered = delivered
-			t.end(j, outcome.State, result)
-			return nil
-		})
-		if errors.Is(err, ErrFenced) {
-			err = backoff.Permanent(err)
-		}
-		return struct{}{}, err
-	}, retryPace(), backoff.WithMaxElapsedTime(0))
-	return err
-}
-
-func (c *Claim) storeTexts(ctx context.Context, outcome Outcome) job.Result {
-	var events job.Text
-	var storing sync.WaitGroup
-	storing.Go(func() {
-		var err error
-		if events, err = c.broker.storeText(ctx, c.Job.Nonce, job.EncodeEvents(outcome.Events)); err != nil {
-			events = job.Text{Inline: job.EncodeEvents([]job.Event{{Kind: job.EventCut}})}
-		}
-	})
-	result := outcome.Result
-	var err error
-	if result.Output, err = c.broker.storeText(ctx, c.Job.Nonce, outcome.Output); err != nil {
-		result.Output = job.Text{Inline: job.CutBytes(outcome.Output, 8*maxInlineBytes)}
-		if result.Error == nil && result.Output.Inline != outcome.Output {
-			result.Error = job.Errorf(job.StoreError, "only the start of the answer could be kept: %v", err)
-		}
-	}
-	storing.Wait()
-	result.Events = events
-	return result
 }
 
 // A job that keeps losing its worker before it begins is probably what kills them.

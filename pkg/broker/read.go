@@ -24,8 +24,8 @@ func readAll[T any](ctx context.Context, b *Broker, keys []string) ([]*T, error)
 		return nil, err
 	}
 	found := make([]*T, 0, len(entries))
-	for _, entry := range entries {
-		value, err := decode[T](entry)
+	for i, entry := range entries {
+		value, err := decode[T](b, keys[i], entry)
 		if err != nil {
 			return nil, err
 		}

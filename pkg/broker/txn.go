@@ -2,10 +2,7 @@ package broker
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
@@ -32,27 +29,26 @@ type txn struct {
 	joins    records[join]
 	// rescued are keys of the trash whose bytes now have a record.
 	rescued []string
+	// wrote says that the attempt has been committed.
+	wrote bool
 	// err is the first failed read. Later reads find nothing, and the attempt is void.
 	err error
 }
 
-// record is a value as it was read and as it is to be. Nil stands for none.
-type record[T any] struct{ old, new *T }
-
-type records[T any] map[string]*record[T]
-
-func (r *record[T]) changed() bool { return !reflect.DeepEqual(r.old, r.new) }
-
 // update runs rule until its edits are committed, then sends the messages that they call for.
 // The rule may run again after a commit of its own, and has to recognise that.
 // If the error is store.ErrUncertain, ctx ended before the store said whether it was applied.
-func (b *Broker) update(ctx context.Context, rule func(*txn) error) error {
+// A rule with no other effects may name keys that are likely to be as this broker last wrote them.
+// The first attempt then does not read them, and counts only if its commit bears that out.
+func (b *Broker) update(ctx context.Context, rule func(*txn) error, likelyOurs ...string) error {
 	full := map[string]bool{}
-	for uncertain := false; ; {
+	for uncertain := false; ; likelyOurs = nil {
 		t := &txn{
 			ctx: ctx, broker: b, now: time.Now().UTC(), full: full,
 			entries: map[string]store.Entry{}, jobs: records[job.Job]{}, contexts: records[job.Context]{}, joins: records[join]{},
 		}
+		assume(t, t.jobs, likelyOurs)
+		assume(t, t.contexts, likelyOurs)
 		err := rule(t)
 		if t.err != nil {
 			err = t.err
@@ -61,6 +57,7 @@ func (b *Broker) update(ctx context.Context, rule func(*txn) error) error {
 		}
 		limit, limited := errors.AsType[*store.LimitError](err)
 		switch {
+		case len(likelyOurs) > 0 && !t.wrote:
 		case err == nil:
 			t.publish()
 			return nil
@@ -89,6 +86,10 @@ func (t *txn) commit(uncertain *bool) error {
 		}
 		return struct{}{}, err
 	}, retryPace(), backoff.WithMaxElapsedTime(0))
+	if t.wrote = err == nil; t.wrote {
+		remember(t.broker, t.jobs, write)
+		remember(t.broker, t.contexts, write)
+	}
 	return err
 }
 
@@ -134,29 +135,10 @@ func load[T any](t *txn, loaded records[T], key string) *record[T] {
 	r := &record[T]{}
 	loaded[key] = r
 	if t.err == nil {
-		r.old, t.err = decode[T](t.entries[key])
+		r.old, t.err = decode[T](t.broker, key, t.entries[key])
 	}
 	if r.old != nil {
-		// A shallow copy: rules replace a record's slices and pointers, and never write through them.
 		r.new = new(*r.old)
 	}
 	return r
-}
-
-var errNewerFormat = errors.New("a newer agentshim wrote this record: upgrade this one")
-
-// decode returns nil for a missing record.
-func decode[T any](entry store.Entry) (*T, error) {
-	if entry.Version == "" {
-		return nil, nil
-	}
-	value := new(T)
-	err := json.Unmarshal(entry.Value, value)
-	if reflect.ValueOf(value).Elem().FieldByName("Format").Int() > job.Format {
-		return nil, errNewerFormat
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read a stored record: %w", err)
-	}
-	return value, nil
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -27,7 +28,7 @@ func (t *Tree) Restore(ctx context.Context, chain job.Chain, keepLeftOut bool) e
 		return err
 	}
 	defer root.Close()
-	if err := unlock(root); err != nil {
+	if err := disk.Unlock(root); err != nil {
 		return err
 	}
 	missing, err := t.prune(root, manifest, keepLeftOut)
@@ -60,7 +61,7 @@ func (t *Tree) Compare(ctx context.Context, chain job.Chain) error {
 // prune deletes what differs from the manifest, and returns what is then missing.
 func (t *Tree) prune(root *os.Root, manifest Manifest, keepLeftOut bool) (Manifest, error) {
 	missing := maps.Clone(manifest)
-	return missing, walk(root, "", func(dir *os.Root, at string, info fs.FileInfo) error {
+	return missing, disk.Walk(root, "", func(dir *os.Root, at string, info fs.FileInfo) error {
 		if want := manifest[at]; want != nil && want.isOnDisk(dir, info) {
 			delete(missing, at)
 			return nil
@@ -123,7 +124,7 @@ func (r *Reader) createFile(root *os.Root, at string, f *File) error {
 // remember notes how the restored files look, for the next Save to compare.
 func (t *Tree) remember(root *os.Root, manifest Manifest) error {
 	stamps := make(map[string]stamp, len(manifest))
-	err := walk(root, "", func(dir *os.Root, at string, info fs.FileInfo) (err error) {
+	err := disk.Walk(root, "", func(dir *os.Root, at string, info fs.FileInfo) (err error) {
 		if manifest[at] == nil {
 			return fs.SkipDir
 		}

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -112,11 +113,11 @@ func reach(root *os.Root, dir string, stamps map[string]stamp, use func() error)
 	if dir == "." {
 		return use()
 	}
-	return reach(root, path.Dir(dir), stamps, func() error { return withAccess(root, dir, stamps[dir].mode, 0o500, use) })
+	return reach(root, path.Dir(dir), stamps, func() error { return disk.WithAccess(root, dir, stamps[dir].mode, 0o500, use) })
 }
 
 func readFile(root *os.Root, at string, mode fs.FileMode, use func(*os.File) error) error {
-	return withAccess(root, at, mode, 0o400, func() error {
+	return disk.WithAccess(root, at, mode, 0o400, func() error {
 		// Without O_NONBLOCK, a pipe put in the file's place would hold the worker for ever.
 		file, err := root.OpenFile(at, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 		if err != nil {

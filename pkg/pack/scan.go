@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/diff"
+	"github.com/agentshim/agentshim/pkg/disk"
 )
 
 const maxFiles = 1_000_000
@@ -39,7 +40,7 @@ func (t *Tree) Scan() (*Scan, error) {
 		return nil, err
 	}
 	s := &Scan{tree: t, root: root, git: newGitRules(root), stamps: make(map[string]stamp, len(t.stamps))}
-	err = walk(root, "", func(_ *os.Root, at string, info fs.FileInfo) error {
+	err = disk.Walk(root, "", func(_ *os.Root, at string, info fs.FileInfo) error {
 		if !t.includes(at) {
 			return fs.SkipDir
 		}

@@ -1,12 +1,8 @@
 package pack
 
 import (
-	"cmp"
-	"errors"
 	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
 
 	"github.com/agentshim/agentshim/pkg/bus"
 )
@@ -65,101 +61,4 @@ func (t *Tree) open() (*os.Root, error) {
 		return nil, err
 	}
 	return anchor.OpenRoot(t.Dir)
-}
-
-// visitor is told of a name in dir, whose path in the tree is at. It may return fs.SkipDir.
-type visitor func(dir *os.Root, at string, info fs.FileInfo) error
-
-// walk visits parents before children and follows no link. It opens each folder once, which is
-// several times quicker than resolving each path from the root.
-func walk(dir *os.Root, prefix string, visit visitor) error {
-	listing, err := dir.Open(".")
-	if err != nil {
-		return err
-	}
-	names, err := listing.Readdirnames(0)
-	if err := errors.Join(err, listing.Close()); err != nil {
-		return err
-	}
-	for _, name := range names {
-		info, err := dir.Lstat(name)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		at := path.Join(prefix, name)
-		if err == nil {
-			err = visit(dir, at, info)
-		}
-		if err == nil && info.IsDir() {
-			err = descend(dir, at, info, visit)
-		}
-		if err != nil && !errors.Is(err, fs.SkipDir) {
-			return err
-		}
-	}
-	return nil
-}
-
-func descend(parent *os.Root, at string, info fs.FileInfo, visit visitor) error {
-	return withAccess(parent, info.Name(), info.Mode(), 0o500, func() error {
-		dir, err := parent.OpenRoot(info.Name())
-		if err != nil {
-			return err
-		}
-		defer dir.Close()
-		return walk(dir, at, visit)
-	})
-}
-
-// withAccess lends the owner the permission bits that use needs, if an agent has taken them away.
-func withAccess(dir *os.Root, name string, mode, needed fs.FileMode, use func() error) error {
-	if mode&needed == needed {
-		return use()
-	}
-	if err := dir.Chmod(name, mode|needed); err != nil {
-		return err
-	}
-	return errors.Join(use(), dir.Chmod(name, mode))
-}
-
-// RemoveAll is os.RemoveAll for trees with read-only folders, such as Go's module cache.
-func RemoveAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(unlock(root), root.Close(), os.RemoveAll(dir))
-}
-
-// unlock gives the owner all rights on each folder under root.
-func unlock(root *os.Root) error {
-	return walk(root, "", func(dir *os.Root, _ string, info fs.FileInfo) error {
-		if !info.IsDir() || info.Mode()&0o700 == 0o700 {
-			return nil
-		}
-		if err := dir.Chmod(info.Name(), 0o700); err != nil {
-			return err
-		}
-		inner, err := dir.OpenRoot(info.Name())
-		if err != nil {
-			return err
-		}
-		return cmp.Or(errors.Join(unlock(inner), inner.Close()), fs.SkipDir)
-	})
-}
-
-// DiskUsage is the sum of the sizes of the files under a folder, as far as they can be read.
-func DiskUsage(dir string) (size int64) {
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				size += info.Size()
-			}
-		}
-		return nil
-	})
-	return size
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -150,22 +151,29 @@ func (r *Redis) Commit(ctx context.Context, txn Txn) error {
 }
 
 func scriptArguments(txn Txn) []any {
-	args := []any{valuePrefix, string(txn.ID), len(txn.Expect)}
+	var expect, add, set, order, remove, unorder []any
 	for key, version := range txn.Expect {
-		args = append(args, key, string(version))
+		expect = append(expect, valuePrefix+key, string(version))
 	}
-	args = append(args, len(txn.Add))
 	for name, delta := range txn.Add {
-		args = append(args, name, delta.By, delta.Limit)
+		add = append(add, name, delta.By, delta.Limit)
 	}
-	args = append(args, len(txn.Put))
 	for key, value := range txn.Put {
-		args = append(args, key, encode(txn.ID, value))
+		set, order = append(set, valuePrefix+key, encode(txn.ID, value)), append(order, 0, key)
 	}
-	args = append(args, len(txn.Delete))
 	for _, key := range txn.Delete {
-		args = append(args, key)
+		remove, unorder = append(remove, valuePrefix+key), append(unorder, key)
 	}
+	args := slices.Concat([]any{string(txn.ID), len(expect)}, expect, []any{len(add)}, add)
+	command := func(items []any, start ...any) {
+		for some := range slices.Chunk(items, 1000) { // Lua unpacks at most 8,000 values
+			args = append(append(append(args, len(start)+len(some)), start...), some...)
+		}
+	}
+	command(set, "MSET")
+	command(order, "ZADD", orderKey)
+	command(remove, "DEL")
+	command(unorder, "ZREM", orderKey)
 	return args
 }
 

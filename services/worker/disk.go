@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
@@ -32,7 +32,7 @@ func (w *Worker) trimDisk(ctx context.Context) {
 				return
 			}
 			if found[dir] = known[dir]; !found[dir].used.Equal(info.ModTime()) {
-				found[dir] = cached{used: info.ModTime(), size: pack.DiskUsage(dir), remove: remove}
+				found[dir] = cached{used: info.ModTime(), size: disk.Usage(dir), remove: remove}
 			}
 			room -= found[dir].size
 		}

@@ -160,6 +160,7 @@ func (t *turn) run(ctx, closing context.Context) (failure error) {
 	}
 	t.sent = true
 	ranTools, failure := t.converse(ctx, closing, t.withMissingFolders(prompt))
+	t.claim.Ending(closing)
 	t.outcome.Result.Error = t.checkpoint(closing, endWatch(closing, ranTools), ranTools, failure == nil)
 	t.outcome.Result.Notes = append(t.outcome.Result.Notes, t.notes...)
 	return failure

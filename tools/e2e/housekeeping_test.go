@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
@@ -31,7 +31,7 @@ func TestAnExpiredConversationSaysSoAndItsBytesAreGone(t *testing.T) {
 	client := serve.Client()
 	talk := client.Talk("claude")
 	turn := talk.Say("[[note old]]" + megabyteOfNoise)
-	testenv.Eventually(t, 20*time.Second, "it has gone from the disk", func() bool { return pack.DiskUsage(serve.DataDir) < 1_000_000 })
+	testenv.Eventually(t, 20*time.Second, "it has gone from the disk", func() bool { return disk.Usage(serve.DataDir) < 1_000_000 })
 	rig.Contains(t, client.Call("list_sessions", nil).Text, `"sessions":[]`)
 	for range 2 {
 		talk.Send("[[recall]]").Want(t, "failed", "session_expired")
@@ -48,7 +48,7 @@ func TestAWorkersDiskIsABoundedCache(t *testing.T) {
 		talks = append(talks, client.Talk("claude"))
 		talks[len(talks)-1].Say(megabyteOfNoise)
 	}
-	testenv.Eventually(t, 10*time.Second, "the disk fits", func() bool { return pack.DiskUsage(worker.DataDir) < 2<<20 })
+	testenv.Eventually(t, 10*time.Second, "the disk fits", func() bool { return disk.Usage(worker.DataDir) < 2<<20 })
 	rig.Contains(t, talks[0].Say("[[shell wc -c noise]]").Output, "1100000")
 }
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/tools/scripted"
 )
 
@@ -161,7 +161,7 @@ func (s *Service) Start() {
 
 // LoseDisk deletes a dead service's data folder, to which its CLIs may write until they are gone too.
 func (s *Service) LoseDisk() {
-	testenv.Eventually(s.rig.T, 10*time.Second, "the data folder is gone", func() bool { return pack.RemoveAll(s.DataDir) == nil })
+	testenv.Eventually(s.rig.T, 10*time.Second, "the data folder is gone", func() bool { return disk.RemoveAll(s.DataDir) == nil })
 }
 
 // WaitReady waits until /readyz says so.

@@ -16,8 +16,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
 )
 
 // Cache is a folder of bare copies of repositories, which agents cannot reach.
@@ -86,7 +86,7 @@ func (m *mirror) fetch(ctx context.Context, address string, limit int64) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go func() {
-		for tick := time.Tick(time.Second); pack.DiskUsage(m.dir) <= limit; {
+		for tick := time.Tick(time.Second); disk.Usage(m.dir) <= limit; {
 			select {
 			case <-ctx.Done():
 				return

@@ -6,8 +6,8 @@ import (
 	"os"
 	"sync"
 
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
@@ -47,7 +47,7 @@ func (r *probeResult[T]) fill(l *Launcher, look func(context.Context, agent.Laun
 	defer cancel()
 	folder := l.seat.NewFolder()
 	launch, err := Key{Launcher: l, Permission: job.Read}.prepare(l.host, folder, nil)
-	defer func() { _ = errors.Join(folder.Remove(), pack.RemoveAll(launch.Temp)) }() // the janitor gets what is left
+	defer func() { _ = errors.Join(folder.Remove(), disk.RemoveAll(launch.Temp)) }() // the janitor gets what is left
 	if r.err = err; err == nil {
 		r.value, r.err = look(ctx, launch)
 	}

@@ -14,7 +14,7 @@ import (
 	"runtime"
 	"syscall"
 
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
 
@@ -30,9 +30,8 @@ const (
 	exitSignals = 128
 )
 
-// RunHelper turns this process into a keeper or a launcher if it was started as one, and then
-// does not return. Every program that calls Start must call it first thing in main.
-func RunHelper() {
+// runHelper turns this process into a keeper or a launcher if it was started as one, and then does not return.
+func runHelper() {
 	run := map[string]func(Spec, *os.File) (int, error){keeperName: keep, launcherName: launch}[os.Args[0]]
 	if run == nil {
 		return
@@ -51,7 +50,7 @@ func RunHelper() {
 }
 
 func keep(spec Spec, leash *os.File) (int, error) {
-	defer func() { _ = pack.RemoveAll(spec.Scratch) }() // nobody is left to tell
+	defer func() { _ = disk.RemoveAll(spec.Scratch) }() // nobody is left to tell
 	// The worker decides when the CLI ends, also when a service manager signals everything at once.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	if err := adoptOrphans(); err != nil {

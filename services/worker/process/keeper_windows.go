@@ -27,9 +27,8 @@ const leashVariable = "AGENTSHIM_LEASH"
 // jobs holds the job object of each living keeper, by the keeper's ID.
 var jobs sync.Map
 
-// RunHelper turns this process into a keeper if it was started as one, and then does not return.
-// Every program that calls Start must call it first thing in main.
-func RunHelper() {
+// runHelper turns this process into a keeper if it was started as one, and then does not return.
+func runHelper() {
 	handle, err := strconv.ParseUint(os.Getenv(leashVariable), 10, 64)
 	if err != nil {
 		return

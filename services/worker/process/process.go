@@ -20,6 +20,10 @@ import (
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
 
+// Here and not in main, so that a keeper does not wait for the rest of the binary's packages to set
+// themselves up. That is why this package imports so little.
+func init() { runHelper() }
+
 // Spec says what to run. It reaches the keeper through a pipe, since others can read a command line.
 type Spec struct {
 	Path string   `json:"path"`

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
 )
 
 // Folder is one context's place on this disk. An agent may write inside Home and Work, but not
@@ -30,7 +30,7 @@ func (f Folder) Create() error {
 }
 
 // Remove deletes the folder with all in it.
-func (f Folder) Remove() error { return pack.RemoveAll(f.Path) }
+func (f Folder) Remove() error { return disk.RemoveAll(f.Path) }
 
 // Label says whose a folder is, so that it can be cleared away when its context has gone.
 type Label struct {

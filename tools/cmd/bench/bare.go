@@ -34,15 +34,19 @@ func newBare(r *rig.Rig, agent string) bare {
 	if native, _ := filepath.Glob(filepath.Join(rig.CLIDir(r.T), "../@openai/codex-*/vendor/*/bin/codex")); agent == "codex" {
 		b.program = native[0]
 	}
-	testenv.Write(r.T, filepath.Join(home, ".codex/config.toml"), `model_provider = "scripted"
-analytics.enabled = false
-agents.enabled = false
-skills.bundled.enabled = false
-features = { plugins = false, apps = false, hooks = false, goals = false, shell_snapshot = false }
-model_providers.scripted = { name = "scripted", env_key = "OPENAI_API_KEY", base_url = "`+r.Env["OPENAI_BASE_URL"]+`" }`)
+	testenv.Write(r.T, filepath.Join(home, ".codex/config.toml"), b.codexSettings()+"agents.enabled = false")
 	testenv.Write(r.T, filepath.Join(home, ".gemini/settings.json"), `{"security":{"auth":{"selectedType":"gemini-api-key"}},"experimental":{"enableAgents":false},
 		"privacy":{"usageStatisticsEnabled":false},"general":{"sessionRetention":{"enabled":false},"plan":{"enabled":false}}}`)
 	return b
+}
+
+func (b bare) codexSettings() string {
+	return `model_provider = "scripted"
+analytics.enabled = false
+skills.bundled.enabled = false
+features = { plugins = false, apps = false, hooks = false, goals = false, shell_snapshot = false }
+model_providers.scripted = { name = "scripted", env_key = "OPENAI_API_KEY", base_url = "` + b.env["OPENAI_BASE_URL"] + `" }
+`
 }
 
 // line has the fields that any of the CLIs' lines is recognised by.

@@ -34,7 +34,9 @@ func (b bare) peers() []*contender {
 	case "claude":
 		return []*contender{b.wrapper(env, "claude-code-mcp", "claude_code", rig.Args{"workFolder": testenv.Dir(b.t)}), b.sandboxAgent(env)}
 	case "codex":
-		return []*contender{b.wrapper(env, "codex-mcp-server", "codex", rig.Args{}), b.sandboxAgent(env)}
+		older := testenv.Dir(b.t) // the Codex inside sandbox-agent's adapter refuses one of the settings
+		testenv.Write(b.t, filepath.Join(older, "config.toml"), b.codexSettings())
+		return []*contender{b.wrapper(env, "codex-mcp-server", "codex", rig.Args{}), b.sandboxAgent(env.With(rig.Env{"CODEX_HOME": older}))}
 	}
 	return []*contender{b.wrapper(env, "gemini-mcp", "ask-gemini", rig.Args{"model": geminiModel})}
 }
@@ -67,7 +69,7 @@ func (b bare) sandboxAgent(env rig.Env) *contender {
 			body, _ := json.Marshal(message) // plain data
 			request, _ := http.NewRequest(method, url, bytes.NewReader(body))
 			request.Header.Set("Content-Type", "application/json")
-			response, err := (&http.Client{Timeout: 2 * time.Minute}).Do(request) //nolint:bodyclose // its callers do
+			response, err := (&http.Client{Timeout: time.Minute}).Do(request) //nolint:bodyclose // its callers do
 			testenv.Must(b.t, err)
 			return response.Body
 		}

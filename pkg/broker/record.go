@@ -1,0 +1,68 @@
+package broker
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
+)
+
+// record is a value as it was read and as it is to be. Nil stands for none.
+type record[T any] struct{ old, new *T }
+
+type records[T any] map[string]*record[T]
+
+func (r *record[T]) changed() bool { return !reflect.DeepEqual(r.old, r.new) }
+
+// written is a record as this broker last wrote it. Most reads are of such a one, and decoding it
+// again would cost as much as reading it.
+type written struct {
+	version store.Version
+	value   any
+}
+
+const writtenRecords = 512
+
+func remember[T any](b *Broker, loaded records[T], write store.Txn) {
+	for key, r := range loaded {
+		if _, ok := write.Put[key]; ok {
+			b.written.Add(key, written{version: write.ID, value: *r.new})
+		} else if r.new == nil {
+			b.written.Remove(key)
+		}
+	}
+}
+
+func assume[T any](t *txn, loaded records[T], keys []string) {
+	for _, key := range keys {
+		last, _ := t.broker.written.Peek(key)
+		if value, ok := last.value.(T); ok {
+			t.entries[key], loaded[key] = store.Entry{Version: last.version}, &record[T]{old: &value, new: new(value)}
+		}
+	}
+}
+
+var errNewerFormat = errors.New("a newer agentshim wrote this record: upgrade this one")
+
+// decode returns nil for a missing record. The value may share its slices and pointers with others,
+// so they are to be replaced, and never written through.
+func decode[T any](b *Broker, key string, entry store.Entry) (*T, error) {
+	if entry.Version == "" {
+		return nil, nil
+	}
+	if last, ok := b.written.Peek(key); ok && last.version == entry.Version {
+		return new(last.value.(T)), nil
+	}
+	value := new(T)
+	err := json.Unmarshal(entry.Value, value)
+	if reflect.ValueOf(value).Elem().FieldByName("Format").Int() > job.Format {
+		return nil, errNewerFormat
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read a stored record: %w", err)
+	}
+	return value, nil
+}
