@@ -25,6 +25,12 @@ type Adapter interface {
 	Start(ctx context.Context, launch Launch) (Session, error)
 }
 
+// HomeMaker is an Adapter whose CLI is slow to set up an empty home.
+type HomeMaker interface {
+	// MakeHome has the CLI do that in the probe's, and returns the files that any new home may begin with.
+	MakeHome(ctx context.Context, probe Launch) (map[string][]byte, error)
+}
+
 // Description is what never changes about a CLI.
 type Description struct {
 	// Name is the agent's, and also its program's.

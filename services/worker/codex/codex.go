@@ -72,18 +72,21 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 		return nil, err
 	}
 	s := &session{conn: jsonrpc.Conn{Process: started}, launch: launch}
-	err = s.conn.Call(ctx, "initialize", object{
-		"clientInfo": object{"name": "agentshim", "version": "1"},
-		// Permission profiles and thread/settings/update are part of the experimental API.
-		"capabilities": object{"experimentalApi": true},
-	}, nil, nil)
-	if err != nil {
+	if err := initialize(ctx, &s.conn); err != nil {
 		return nil, err
 	}
 	if err := s.conn.Notify(ctx, "initialized", nil); err != nil {
 		return nil, err
 	}
 	return s, s.openThread(ctx, user)
+}
+
+func initialize(ctx context.Context, conn *jsonrpc.Conn) error {
+	return conn.Call(ctx, "initialize", object{
+		"clientInfo": object{"name": "agentshim", "version": "1"},
+		// Permission profiles and thread/settings/update are part of the experimental API.
+		"capabilities": object{"experimentalApi": true},
+	}, nil, nil)
 }
 
 func environment(launch agent.Launch) map[string]string {

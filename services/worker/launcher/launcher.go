@@ -42,6 +42,7 @@ type Launcher struct {
 
 	version probe[string]
 	sandbox probe[agent.Sandbox]
+	home    probe[map[string][]byte]
 	// lifetime bounds the probes, which belong to no one call.
 	lifetime context.Context
 	end      context.CancelFunc
@@ -136,6 +137,9 @@ func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Memory
 	}
 	cli := &CLI{Key: k, keys: keys, inputs: k.describeInputs()}
 	launch, err := k.prepare(host, folder, func(started *process.Process) { cli.Process = started })
+	if err == nil {
+		err = l.furnish(launch)
+	}
 	if err != nil {
 		return nil, job.AsError(err, job.WorkspaceError)
 	}

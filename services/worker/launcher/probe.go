@@ -3,12 +3,14 @@ package launcher
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"sync"
 
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 // probe remembers what a short run of the CLI showed, until the program changes.
@@ -45,8 +47,13 @@ func (r *probeResult[T]) fill(l *Launcher, look func(context.Context, agent.Laun
 	defer close(r.done)
 	ctx, cancel := context.WithTimeout(l.lifetime, startTimeout)
 	defer cancel()
-	folder := l.seat.NewFolder()
-	launch, err := Key{Launcher: l, Permission: job.Read}.prepare(l.host, folder, nil)
+	// A probe asks no model, so it is given no key.
+	host, folder := l.host, l.seat.NewFolder()
+	host.Env = maps.Clone(host.Env)
+	for _, name := range l.about.API.Keys {
+		delete(host.Env, name)
+	}
+	launch, err := Key{Launcher: l, Permission: job.Read}.prepare(host, folder, func(*process.Process) {})
 	defer func() { _ = errors.Join(folder.Remove(), disk.RemoveAll(launch.Temp)) }() // the janitor gets what is left
 	if r.err = err; err == nil {
 		r.value, r.err = look(ctx, launch)

@@ -64,4 +64,5 @@ func (l *Launcher) Close() {
 	l.end()
 	l.version.join()
 	l.sandbox.join()
+	l.home.join()
 }

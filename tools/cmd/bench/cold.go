@@ -12,20 +12,22 @@ import (
 func benchCold(t testenv.T, o options) {
 	for _, agent := range o.agents {
 		r := realRig(t, agent)
-		bare, serve := newBare(r, agent), r.Serve()
+		bare, serve := newBare(r, agent), r.Serve(rig.Env{"SHIM_PERMISSION": "full"}) // the bare CLI has no sandbox either
 		gateway, worker := r.Split().Gateway(), r.Worker(agent)
-		laptop, split := &ours{t: t, agent: agent, client: serve.Client()}, &ours{t: t, agent: agent, client: gateway.Client()}
+		laptop, split := &ours{t: t, agent: agent, gateway: serve}, &ours{t: t, agent: agent, gateway: gateway}
 		moved := func() conversation {
-			talk := split.client.Talk(agent)
-			talk.Say("first")
+			moving := split.talk()
+			moving.say("first")
 			worker.Stop()
 			worker = r.Worker(agent)
-			split.client.Talk(agent).Say("a worker's first start looks the CLI over")
-			return conversation{say: func(prompt string) string { return talk.Say(prompt).Output }, end: func() {}}
+			split.talk().say("a worker's first start also looks the CLI over")
+			return moving
 		}
 		all := []*contender{
 			{name: "bare CLI", begin: bare.onDemand}, {name: "serve", begin: laptop.talk}, {name: "gateway and worker", begin: split.talk}, {name: "a restore on another worker", begin: moved},
 		}
+		sandboxed := r.Serve(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t)})
+		all = append(all, &contender{name: "serve, with the CLI's own sandbox", begin: (&ours{t: t, agent: agent, gateway: sandboxed}).talk})
 		for range o.rounds {
 			race(t, all, 0)
 		}
@@ -36,11 +38,11 @@ func benchCold(t testenv.T, o options) {
 			}
 		}
 		rows := []string{agent + ", with no spare\tfirst turn\tof bare\t20 at once\tof bare"}
-		for i, took := range append(bursts, nil) {
+		for i, took := range append(bursts, nil, nil) {
 			rows = append(rows, fmt.Sprintf("%s\t%v\t%s\t%v\t%s", all[i].name, all[i].first, all[i].first.times(all[0].first), took, took.times(bursts[0])))
 		}
 		report(t, rows...)
-		_, _, _ = serve.Stop(), gateway.Stop(), worker.Stop()
+		_, _, _, _ = serve.Stop(), sandboxed.Stop(), gateway.Stop(), worker.Stop()
 	}
 }
 

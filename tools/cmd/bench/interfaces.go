@@ -1,11 +1,7 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"strings"
 
 	"github.com/google/uuid"
@@ -22,28 +18,6 @@ type size struct {
 }
 
 var sizes = []size{{"small", 3, 10}, {"usual", 2000, 1000}, {"ten times", 20_000, 10_000}}
-
-// post is a client with no SDK, whose own cost hardly counts.
-func post(t testenv.T, url string, body any) string {
-	encoded, _ := json.Marshal(body) // plain data
-	request, _ := http.NewRequest(http.MethodPost, url, bytes.NewReader(encoded))
-	request.Header = http.Header{
-		"Authorization": {"Bearer " + rig.Token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
-		"A2a-Version": {"1.0"}, "Mcp-Protocol-Version": {"2025-11-25"},
-	}
-	response, err := plainClient.Do(request)
-	testenv.Must(t, err)
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	testenv.Must(t, err)
-	return string(answer)
-}
-
-var plainClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
-
-func rpc(method string, params object) object {
-	return object{"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-}
 
 // benchInterfaces times each tool and command through each way in, with the stand-in.
 func benchInterfaces(t testenv.T, o options) {
@@ -91,7 +65,8 @@ func timeInterfaces(t testenv.T, all *timings, service *rig.Service, origin stri
 	overHTTP, overStdio := service.Client(), remote.Stdio(remote.Home, nil)
 	talk, end := overHTTP.Talk("claude"), fmt.Sprint(s.words-1, " ", s.words)
 	contextID, prompt := talk.Args["context_id"].(string), fmt.Sprintf("[[count %d]] %s", s.words, scripted.Count(s.words))
-	id := talk.Say(fmt.Sprintf("[[shell seq %d > made]] %s", s.words, prompt), rig.Args{"repo": origin}).JobID
+	const verdict = `printf '[[json {"summary":"fine","findings":[]}]%s' ']' > verdict` // the reviewer finds its answer in the diff
+	id := talk.Say(fmt.Sprintf("[[shell seq %d > made; %s]] %s", s.words, verdict, prompt), rig.Args{"repo": origin}).JobID
 
 	for _, tool := range []struct {
 		name, variant, want string
@@ -100,7 +75,7 @@ func timeInterfaces(t testenv.T, all *timings, service *rig.Service, origin stri
 		{"send_message", "", end, rig.Args{"agent": "claude", "context_id": contextID, "text": prompt}},
 		{"send_message", ", a fork", end, rig.Args{"agent": "claude", "fork_from": contextID, "text": prompt}},
 		{"ask_claude", "", end, rig.Args{"prompt": prompt, "background": false}},
-		{"review", "", "findings", rig.Args{"agent": "claude", "fork_from": contextID, "prompt": `[[json {"summary":"fine","findings":[]}]]`}},
+		{"review", "", "findings", rig.Args{"agent": "claude", "fork_from": contextID}},
 		{"wait_for_job", "", end, rig.Args{"job_id": id}}, {"wait_for_jobs", "", end, rig.Args{"job_ids": []string{id}}},
 		{"check_job_status", "", "completed", rig.Args{"job_id": id}}, {"kill_job", "", "completed", rig.Args{"job_id": id}},
 		{"read_job", "", "1 2", rig.Args{"job_id": id}}, {"read_job", ", events", "tool_call", rig.Args{"job_id": id, "part": "events"}},

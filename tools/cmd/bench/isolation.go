@@ -15,7 +15,7 @@ func benchIsolation(t testenv.T, o options) {
 		for _, isolation := range []string{"user", "context"} {
 			serve := r.Serve(rig.Env{"SHIM_ISOLATION": isolation, "SHIM_PERMISSION": "full", "SHIM_DATA_DIR": testenv.Dir(t)})
 			defer serve.Stop()
-			both = append(both, &contender{name: isolation, begin: (&ours{t: t, agent: agent, client: serve.Client()}).talk})
+			both = append(both, &contender{name: isolation, begin: (&ours{t: t, agent: agent, gateway: serve}).talk})
 		}
 		for range rounds {
 			race(t, both, o.followUps)

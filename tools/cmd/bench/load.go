@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
@@ -13,14 +12,6 @@ import (
 const loadContexts = 32
 
 var roomForLoad = rig.Env{"SHIM_MAX_TURNS": "64", "SHIM_MEMORY_MB": "16000"}
-
-// turnOver sends a message over MCP.
-func turnOver(t testenv.T, gateway *rig.Service, contextID, text string) {
-	answer := post(t, gateway.URL+"/mcp", rpc("tools/call", object{"name": "send_message", "arguments": object{"agent": "claude", "context_id": contextID, "text": text}}))
-	if !strings.Contains(answer, `"state":"completed"`) || !strings.Contains(answer, `"rawError":null`) {
-		t.Fatalf("a turn gave %.500s", answer)
-	}
-}
 
 // drive keeps the contexts busy for a while. With a rate, a turn's time counts from when it was
 // due, so that one slow turn cannot hide those that it holds up.
@@ -33,7 +24,7 @@ func drive(t testenv.T, gateway *rig.Service, lasting time.Duration, rate float6
 				due = start.Add(time.Duration(float64(turn*loadContexts+i) / rate * float64(time.Second)))
 				time.Sleep(time.Until(due))
 			}
-			turnOver(t, gateway, fmt.Sprint("load-", i), fmt.Sprint("[[say ok]] ", turn))
+			postTurn(t, gateway, "claude", fmt.Sprint("load-", i), fmt.Sprint("[[say ok]] ", turn))
 			took[i].add(time.Since(due))
 		}
 	})

@@ -46,7 +46,7 @@ func benchMemory(t testenv.T, o options) {
 	together(waiters+1, func(i int) {
 		if i < waiters {
 			time.Sleep(time.Duration(i) * time.Millisecond)
-			rig.Contains(t, post(t, gateway.URL+"/mcp", rpc("tools/call", object{"name": "wait_for_job", "arguments": object{"job_id": ids[i%len(ids)]}})), "killed")
+			rig.Contains(t, postTool(t, gateway, "wait_for_job", object{"job_id": ids[i%len(ids)]}), "killed")
 			return
 		}
 		testenv.Eventually(t, time.Minute, "all calls wait", func() bool { return metric(env, "process_open_fds") > waiters })

@@ -51,15 +51,15 @@ func benchOperations(t testenv.T, _ options) {
 		return maps.Clone(totals)
 	}
 	const turns, seconds = 1000, 10
-	turnOver(t, gateway, "counted", "first")
+	postTurn(t, gateway, "claude", "counted", "first")
 	start := read()
 	for i := range turns {
-		turnOver(t, gateway, "counted", fmt.Sprint("[[say ok]] ", i))
+		postTurn(t, gateway, "claude", "counted", fmt.Sprint("[[say ok]] ", i))
 	}
 	busy := read()
 	time.Sleep(seconds * time.Second)
 	idle := read()
-	turnOver(t, gateway, "counted", fmt.Sprintf("[[wait %ds]]", seconds))
+	postTurn(t, gateway, "claude", "counted", fmt.Sprintf("[[wait %ds]]", seconds))
 	running := read()
 	rows := []string{"a gateway and a worker\ta follow-up\tan idle second\ta second of a long turn"}
 	for _, name := range slices.Sorted(maps.Keys(running)) {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/shirou/gopsutil/v4/cpu"
 
 	"github.com/agentshim/agentshim/internal/testenv"
@@ -73,11 +74,10 @@ func waitForQuiet() {
 
 // ours is one agentshim. Its worker, if it is given, keeps a spare.
 type ours struct {
-	t      testenv.T
-	agent  string
-	client *rig.Client
-	worker *rig.Service
-	begun  int
+	t               testenv.T
+	agent           string
+	gateway, worker *rig.Service
+	begun           int
 }
 
 var withSpare = rig.Env{"SHIM_SPARES": "1", "SHIM_PERMISSION": "edit", "SHIM_LOG_LEVEL": "debug"}
@@ -89,14 +89,17 @@ func (o *ours) waitForSpare() {
 
 func (o *ours) talk() conversation {
 	o.waitForSpare()
-	talk := o.client.Talk(o.agent)
-	return conversation{say: func(prompt string) string { return talk.Say(prompt).Output }, end: func() { o.client.Call("reset_session", talk.Args) }}
+	id := uuid.NewString()
+	return conversation{
+		say: func(prompt string) string { return postTurn(o.t, o.gateway, o.agent, id, prompt) },
+		end: func() { postTool(o.t, o.gateway, "reset_session", object{"context_id": id}) },
+	}
 }
 
 func (o *ours) ask() conversation {
 	o.waitForSpare()
 	return conversation{end: func() {}, say: func(prompt string) string {
-		return o.client.Call("ask_"+o.agent, rig.Args{"prompt": prompt, "background": false}).Text
+		return postTool(o.t, o.gateway, "ask_"+o.agent, object{"prompt": prompt, "background": false})
 	}}
 }
 

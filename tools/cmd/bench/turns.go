@@ -14,7 +14,7 @@ func benchTurns(t testenv.T, o options) {
 		r := realRig(t, agent)
 		bare, serve := newBare(r, agent), r.Serve(withSpare)
 		gateway, worker := r.Split().Gateway(withSpare), r.Worker(agent, withSpare)
-		laptop, split := &ours{t: t, agent: agent, client: serve.Client(), worker: serve}, &ours{t: t, agent: agent, client: gateway.Client(), worker: worker}
+		laptop, split := &ours{t: t, agent: agent, gateway: serve, worker: serve}, &ours{t: t, agent: agent, gateway: gateway, worker: worker}
 
 		warm, perTurn := &contender{name: "bare CLI, started ahead", begin: bare.ahead}, &contender{name: "a new process for each turn", begin: bare.oneShot}
 		peers := bare.peers()
