@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -15,12 +16,18 @@ import (
 )
 
 // Patch returns the changes as `git apply` takes them. It is always valid UTF-8: a file that is not counts as binary.
-func (s *Set) Patch() string {
+func (s *Set) Patch() string { return s.PatchStart(math.MaxInt) }
+
+// PatchStart is Patch up to the first file that ends beyond that many bytes.
+func (s *Set) PatchStart(size int) string {
 	var patch strings.Builder
 	for _, path := range s.TooLarge { // git passes over lines before the first header
 		fmt.Fprintf(&patch, "# left out, as too large (SHIM_MAX_DIFF_MB): %s\n", quote(path))
 	}
 	for _, c := range s.Changes {
+		if patch.Len() > size {
+			break
+		}
 		if c.Before != nil && c.After != nil && (c.Before.Mode == Symlink) != (c.After.Mode == Symlink) {
 			writeChange(&patch, c.Path, c.Before, nil)
 			c.Before = nil
@@ -50,10 +57,31 @@ func writeChange(out *strings.Builder, path string, before, after *Version) {
 	case bytes.Equal(old, now):
 	case IsText(old) && IsText(now):
 		fmt.Fprintf(out, index+"--- %s\n+++ %s\n", 10, before.id(), 10, after.id(), sameMode, from, to)
-		out.Write(bytes.SplitAfterN(linediff.Diff("", old, "", now), []byte("\n"), 4)[3]) // without its own three lines of header
+		writeHunks(out, old, now)
 	default:
 		fmt.Fprintf(out, index+"GIT binary patch\n", 40, before.id(), 40, after.id(), sameMode)
 		writeLiteral(out, now)
+	}
+}
+
+func writeHunks(out *strings.Builder, old, now []byte) {
+	if len(old) > 0 && len(now) > 0 {
+		out.Write(bytes.SplitAfterN(linediff.Diff("", old, "", now), []byte("\n"), 4)[3]) // without its own three lines of header
+		return
+	}
+	// Most large changes are whole files, which have no lines to match.
+	content, sign, header := now, byte('+'), "@@ -0,0 +1,%d @@\n"
+	if len(now) == 0 {
+		content, sign, header = old, '-', "@@ -1,%d +0,0 @@\n"
+	}
+	unended, isWhole := bytes.CutSuffix(content, []byte("\n"))
+	fmt.Fprintf(out, header, bytes.Count(unended, []byte("\n"))+1)
+	for line := range bytes.Lines(content) {
+		out.WriteByte(sign)
+		out.Write(line)
+	}
+	if !isWhole {
+		out.WriteString("\n\\ No newline at end of file\n")
 	}
 }
 

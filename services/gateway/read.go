@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -96,7 +97,7 @@ func (g *Gateway) readDiff(ctx context.Context, c *call, j *job.Job, sinceStart 
 	if err != nil {
 		return nil, job.Errorf(job.StoreError, "the job's diff cannot be read now: %v", err)
 	}
-	page := args.page(c.connection, set.Patch())
+	page := args.page(c.connection, set.PatchStart(utf8.UTFMax*int(min(args.Offset+1, math.MaxInt32))+int(c.settings.MaxReplyBytes)))
 	page.Status, page.BaseCommit = status, changes.BaseCommit
 	return jsonText(page)
 }

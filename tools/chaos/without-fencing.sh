@@ -4,8 +4,9 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 dir=$(mktemp -d)
 trap 'rm -r "$dir"' EXIT
-sed -e 's/ || j.Fence != c.Job.Fence//' -e 's/if j.State.Final() {/if false {/' pkg/broker/claim.go >"$dir/claim.go"
-echo "{\"Replace\": {\"pkg/broker/claim.go\": \"$dir/claim.go\"}}" >"$dir/overlay.json"
+sed 's/ || j.Fence != c.Job.Fence//' pkg/broker/claim.go >"$dir/claim.go"
+sed 's/if j.State.Final() {/if false {/' pkg/broker/finish.go >"$dir/finish.go"
+echo "{\"Replace\": {\"pkg/broker/claim.go\": \"$dir/claim.go\", \"pkg/broker/finish.go\": \"$dir/finish.go\"}}" >"$dir/overlay.json"
 go build -overlay "$dir/overlay.json" -o "$dir/agentshim" ./cmd/agentshim
 AGENTSHIM_TEST_BINARY=$dir/agentshim go test -count=1 ./tools/chaos -run EachPartBreaks -chaos.faults 54 >"$dir/log" || true
 if ! grep -m 3 -E -o '(two outcomes|run twice|out of order|forgotten): \S+' "$dir/log"; then

@@ -12,7 +12,7 @@ export function paged(name, args, place, add = (text) => place.append(text)) {
   let offset = 0;
   const whole = box("stack", empty("Loading…"));
   const more = button("Show more", "", async () => {
-    const page = await tool(name, { ...args, offset, max_chars: 60_000 }).catch((cause) => void fill(whole, offset > 0 && place, failure(cause), more));
+    const page = await tool(name, { ...args, offset, max_chars: 30_000 }).catch((cause) => void fill(whole, offset > 0 && place, failure(cause), more));
     if (!page) return;
     add(page.text);
     offset = page.nextOffset;
