@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds and runs the images without a container engine or a registry. It needs root and mmdebstrap.
+# Builds and runs the images without a container engine or a registry. It needs root, mmdebstrap and netavark.
 # The base images are made from Debian's packages and this machine's Go, Node and CA certificates.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -12,13 +12,11 @@ export PATH=$PATH:$PWD/.cache/deploy/bin HOME=$dir/home CONTAINERS_STORAGE_CONF=
 mkdir -p "$HOME/.config/containers" "$dir/tmp"
 cp .cache/deploy/etc/containers/policy.json "$HOME/.config/containers/"
 printf '[storage]\ndriver="overlay"\ngraphroot="%s/graph"\nrunroot="/run/containers"\n' "$dir" >"$dir/storage.conf"
-export CONTAINERS_CONF=$dir/containers.conf
-printf '[engine]\nhelper_binaries_dir=["%s"]\n' "$(dirname "$(find "$PWD/.cache/deploy" -name netavark -type f | head -1)")" >"$CONTAINERS_CONF"
 options=(--network host --isolation chroot --ulimit nofile=4096:4096 --ulimit nproc=4096:4096)
 
 bases() {
   [ ! -e "$dir/bases" ] || return 0
-  mmdebstrap --variant=apt --mode=root --include=ca-certificates,libstdc++6 --skip=output/dev bookworm "$dir/root.tar" /etc/apt/sources.list.d/debian.sources
+  [ -e "$dir/root.tar" ] || mmdebstrap --variant=apt --mode=root --include=ca-certificates,libstdc++6 --skip=output/dev bookworm "$dir/root.tar" /etc/apt/sources.list.d/debian.sources
   mount -t tmpfs tmpfs /var/lib
   local base npm
   npm=$(dirname "$(dirname "$(readlink -f "$(command -v npm)")")")
