@@ -1,7 +1,6 @@
 # Everything that is fetched or built lands in .cache/ and bin/. No target needs root.
 CACHE := $(CURDIR)/.cache
 CLIS ?= $(CACHE)/clis
-LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 JAEGER := github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0
 PREFIX ?= $(HOME)/.local
 NPM_INSTALL := npm install --ignore-scripts --no-audit --no-fund --loglevel=error
@@ -9,7 +8,7 @@ NPM_INSTALL := npm install --ignore-scripts --no-audit --no-fund --loglevel=erro
 export CGO_ENABLED := 0
 export AGENTSHIM_TEST_CLIS := $(CLIS)
 
-.PHONY: build chaos install release vuln test-deploy run demo test lint test-clis fuzz bench deps helpers clean
+.PHONY: build chaos install release vuln test-deploy run demo test lint test-clis fuzz bench deps helpers test-programs system-programs clean
 
 build: ## Build bin/agentshim
 	go build -o bin/agentshim ./cmd/agentshim
@@ -38,10 +37,10 @@ run: build ## Start `serve` with the CLIs on PATH, and the pinned ones for those
 demo: build $(CLIS)/installed ## Hold a conversation with each real CLI on a scripted model; needs no key
 	@go run ./tools/cmd/demo
 
-test: lint helpers ## Lint, then run the unit, adapter and end-to-end tests
+test: helpers lint ## Lint, then run the unit, adapter and end-to-end tests
 	go test -count=1 -p 1 -parallel 6 -timeout 14m work
 
-lint: deps $(CACHE)/bin/golangci-lint
+lint: deps
 	go vet -tags deploy work
 	$(CACHE)/bin/golangci-lint run ./... ./tools/...
 	$(CACHE)/bin/shellcheck .ci/run $(wildcard tools/*.sh tools/*/*.sh deploy/*.sh deploy/names/unix/*)
@@ -77,10 +76,16 @@ fuzz: ## Fuzz each parser for 20 s
 bench: helpers $(CACHE)/peers/installed ## Time turns beside the bare CLIs, in one run
 	go run ./tools/cmd/bench $(BENCH)
 
-helpers: build deps
+# Fetching and compiling go side by side.
+helpers:
+	@$(MAKE) --no-print-directory -j test-programs deps
+
+test-programs: build
 	go build -o $(CACHE)/bin/ ./tools/cmd/standin github.com/nats-io/nats-server/v2
 
-deps: $(CLIS)/installed $(CACHE)/others/installed tools/node/node_modules/.package-lock.json
+deps: $(CLIS)/installed $(CACHE)/others/installed tools/node/node_modules/.package-lock.json system-programs
+
+system-programs:
 	@tools/system-programs.sh $(CACHE)
 
 # Claude Code's install script only puts its binary in place, and is the one that has to run.
@@ -99,9 +104,6 @@ $(CACHE)/peers/installed: tools/cmd/bench/peers/package.json
 
 tools/node/node_modules/.package-lock.json: tools/node/package-lock.json
 	cd tools/node && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
-
-$(CACHE)/bin/golangci-lint:
-	GOBIN=$(CACHE)/bin go install $(LINTER)
 
 # Its go.mod has a replace directive, which `go install` refuses.
 $(CACHE)/bin/jaeger:

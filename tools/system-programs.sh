@@ -21,10 +21,11 @@ for program in "${!package_of[@]}"; do
 done
 
 from_conda() {
-  local packages=()
+  local packages=() prefix
+  prefix=$(mktemp -u "$dir/conda.XXXX") # so that a later run, for another program, leaves these alone
   for program; do packages+=("${package_of[$program]}"); done
-  "$conda" create --yes --quiet --prefix "$dir/conda" --channel conda-forge "${packages[@]}"
-  for program; do ln -sf "$dir/conda/bin/$program" "$dir/bin/$program"; done
+  "$conda" create --yes --quiet --prefix "$prefix" --channel conda-forge "${packages[@]}"
+  for program; do ln -sf "$prefix/bin/$program" "$dir/bin/$program"; done
 }
 
 from_apt() {
@@ -45,6 +46,16 @@ from_apt() {
     chmod +x "$dir/bin/$program"
   done
 }
+
+# Always this version, since each finds other things. Debian has none, and building it takes minutes.
+linter=2.12.2
+if [ -x "$dir/bin/golangci-lint" ]; then
+  :
+elif [ -n "$conda" ]; then
+  package_of[golangci-lint]=golangci-lint=$linter for_conda+=(golangci-lint)
+else
+  GOBIN=$dir/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$linter"
+fi
 
 [ ${#for_conda[@]} -eq 0 ] || from_conda "${for_conda[@]}"
 if [ ${#for_apt[@]} -gt 0 ] && ! command -v apt-get >/dev/null; then

@@ -65,3 +65,20 @@ func TestEverySettingIsDocumented(t *testing.T) {
 		}
 	}
 }
+
+func TestASlipInAYAMLFileIsNamedWithItsLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"names:\n\t- a\n": "line 2 is indented with a tab", "limit: 1\nnames:\u00a0[a]\n": "line 2 has a no-break space",
+		"```yaml\nlimit: 1\n```\n": "line 1 is a Markdown fence", "\ufeff\r\nlimit: \"1\"\r\n": "line 2: this value is of the wrong kind (str): numbers",
+	} {
+		file := filepath.Join(t.TempDir(), "file.yaml")
+		testenv.Write(t, file, text)
+		var into struct {
+			Names []string
+			Limit int
+		}
+		if err := config.ReadYAML(file, &into); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v, want %q", text, err, want)
+		}
+	}
+}

@@ -37,9 +37,27 @@ func ReadYAML(file string, into any) error {
 	if err == nil || errors.Is(err, io.EOF) {
 		return nil
 	}
+	if _, parsed := errors.AsType[*yaml.TypeError](err); !parsed && likelySlip(text) != "" {
+		return fmt.Errorf("%s, %s", file, likelySlip(text))
+	}
 	message := unknownField.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), `there is no key "$1": check its spelling`)
-	message = wrongType.ReplaceAllString(message, "this value is of the wrong kind ($1)")
+	message = wrongType.ReplaceAllString(message, "this value is of the wrong kind ($1): numbers, true and false go without quotes, and a list in [ ]")
 	return fmt.Errorf("%s, %s", file, job.OneLine(strings.TrimPrefix(message, "unmarshal errors:"), 1000))
+}
+
+// likelySlip names what editors and web pages leave in a file, and what the parser has no clear words for.
+func likelySlip(text string) string {
+	for i, line := range strings.Split(text, "\n") {
+		switch {
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Sprintf("line %d is indented with a tab: use spaces", i+1)
+		case strings.Contains(line, ":\u00a0"), strings.HasPrefix(strings.TrimLeft(line, " -"), "\u00a0"):
+			return fmt.Sprintf("line %d has a no-break space: use a plain one", i+1)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf("line %d is a Markdown fence: remove it", i+1)
+		}
+	}
+	return ""
 }
 
 // The library's own words for these name our Go types, and quote the value.

@@ -113,11 +113,11 @@ func TestTheCallersFileChangesWithoutARestart(t *testing.T) {
 	testenv.Write(t, file, fmt.Sprintf("\ufeffcallers:\r\n  - name: ci\r\n    token_sha256: [%X, %x]\r\n", sha256.Sum256([]byte("ci")), sha256.Sum256([]byte(fresh))))
 	talk.Recalls("kept")
 	talk.Via(serve.ClientAs(fresh)).Recalls("kept")
-	for _, bad := range []string{"", "callers:\n  - name: ci\n    token_sha256: " + fresh, "callers:\n  - name: ci\n    max_runing: full\n"} {
+	for _, bad := range []string{"", "callers:\n  - name: ci\n    token_sha256: " + fresh, "callers:\n  - name: ci\n    max_runs: full\n"} {
 		testenv.Write(t, file, bad)
 		talk.Recalls("kept")
 	}
-	rig.Contains(t, serve.Log(), `line 3: there is no key \"max_runing\"`, "not the token itself")
+	rig.Contains(t, serve.Log(), `line 3: there is no key \"max_runs\"`, "not the token itself")
 	rig.Lacks(t, serve.Log(), fresh)
 	testenv.Write(t, file, "callers:\n"+made.Err)
 	talk.Via(serve.ClientAs(fresh)).Recalls("kept")

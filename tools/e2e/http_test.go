@@ -84,6 +84,7 @@ func TestTokensHostsAndOrigins(t *testing.T) {
 		{"/whoami", headers{"Origin": "null"}, 403, "other sites"},
 		{"/.well-known/agent-card.json?agent=claude", headers{"Host": "Agents.Example.com"}, 200, `"https://agents.example.com/agents/claude/"`},
 		{"/.well-known/agent-card.json?agent=claude", headers{"Host": "localhost:1"}, 200, `"ready":true`},
+		{"/agents/claude/v0.3/.well-known/agent-card.json", nil, 200, "preferredTransport"},
 		{"/.well-known/agent-card.json?agent=nobody", nil, 404, "claude"},
 	} {
 		if status, body := get(t, serve.URL+c.path, c.headers); status != c.status || !strings.Contains(body, c.body) {
@@ -106,7 +107,7 @@ func TestCardsSayWhetherTheAgentIsReadyAndTested(t *testing.T) {
 
 	rig.Contains(t, client.Call("get_agent_card", rig.Args{"agent": "codex"}).Text, `"ready":false`, "npm install -g @openai/codex")
 	_, public := get(t, serve.URL+"/.well-known/agent-card.json?agent=codex")
-	rig.Lacks(t, public, "/not-installed")
+	rig.Lacks(t, public, "/not-installed", "preferredTransport") // the second is of A2A 0.3, and strict clients refuse it
 	turn := client.Talk("codex").Send("hi", rig.Args{"wait_s": 2})
 	turn.Want(t, "failed", "agent_unavailable")
 	rig.Contains(t, turn.RawError, "npm install -g @openai/codex")

@@ -45,6 +45,10 @@ const page = await one.listTasks(ListTasksRequest.fromJSON({ contextId: "shared"
 const rest = await two.listTasks(ListTasksRequest.fromJSON({ contextId: "shared", pageToken: page.nextPageToken }));
 assert.deepEqual([page.totalSize, page.tasks[0].id, page.tasks[2].id, rest.tasks.length], [4, slow.id, task.id, 1]);
 
+// Some clients number their messages anew in each conversation.
+const numbered = (contextId) => one.sendMessage(request(`[[say ${contextId}]]`, { messageId: "1", contextId }));
+assert.deepEqual([(await numbered("first")).contextId, (await numbered("second")).contextId], ["first", "second"]);
+
 const structured = await one.sendMessage(request('[[say {"n": 1}]]', { metadata: { output_schema: { required: ["n"] } } }));
 assert.deepEqual(artifact(structured, "answer").data, { n: 1 });
 

@@ -112,7 +112,8 @@ func startCLI(spec Spec) (pid int, err error) {
 	return pid, err
 }
 
-func launch(spec Spec, parent *os.File) (int, error) {
+// launch returns only if it fails.
+func launch(spec Spec, parent *os.File) (int, error) { //nolint:unparam // it has keep's shape
 	runtime.LockOSThread()
 	if info, err := parent.Stat(); err == nil && info.Mode().Type() == fs.ModeNamedPipe {
 		parent = nil // it is runDirectly, whose programs are ours, and no keeper

@@ -5,15 +5,14 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/tools/rig"
 	"github.com/agentshim/agentshim/tools/scripted"
 )
 
 // benchHistory times our share of a turn early and late in a conversation. The stand-in's own is next to none.
 func benchHistory(t testenv.T, o options) {
-	serve, gateway, _ := setUps(t, nil)
 	rows := []string{"a turn of 4 kB with the stand-in\tturns 2 to 9\tturns 200 to 207\tratio"}
-	for i, client := range []*rig.Client{serve.Client(), gateway.Client()} {
+	for i, service := range setUps(t, nil) {
+		client := service.Client()
 		var early, late samples
 		prompt := "[[say ok]] " + scripted.Count(1000)
 		for range o.rounds {

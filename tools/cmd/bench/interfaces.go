@@ -26,8 +26,7 @@ func benchInterfaces(t testenv.T, o options) {
 		origins[i] = "file://" + repository(t, s.files)
 	}
 	env := rig.Env{"SHIM_ALLOWED_REPOS": strings.Join(origins, ",")}
-	serve, gateway, _ := setUps(t, env)
-	for n, service := range []*rig.Service{serve, gateway} {
+	for n, service := range setUps(t, env) {
 		timings := &timings{t: t, repeats: o.rounds, cells: map[string][]string{}}
 		for i, s := range sizes {
 			timeInterfaces(t, timings, service, origins[i], s)

@@ -34,9 +34,8 @@ func drive(t testenv.T, gateway *rig.Service, lasting time.Duration, rate float6
 // benchLoad finds the most turns a second. The load comes from this process, on the same cores.
 func benchLoad(t testenv.T, _ options) {
 	const lasting = 10 * time.Second
-	serve, gateway, _ := setUps(t, roomForLoad)
 	rows := []string{"32 contexts with the stand-in\tturns a second\tat 250 a second\tp99"}
-	for i, service := range []*rig.Service{serve, gateway} {
+	for i, service := range setUps(t, roomForLoad) {
 		drive(t, service, time.Second, 0)
 		most, paced := drive(t, service, lasting, 0), drive(t, service, lasting, 250)
 		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%v\t%.1f", setUpNames[i], float64(len(most))/lasting.Seconds(), paced, paced.quantile(0.99)))

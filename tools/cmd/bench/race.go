@@ -104,9 +104,10 @@ func (o *ours) ask() conversation {
 }
 
 // setUps are the two ways to run agentshim, with the stand-in for a CLI.
-func setUps(t testenv.T, env rig.Env) (serve, gateway, worker *rig.Service) {
+func setUps(t testenv.T, env rig.Env) []*rig.Service {
 	split := rig.New(t).StandIn().Split()
-	return rig.New(t).StandIn().Serve(env), split.Gateway(env), split.Worker("claude", env)
+	split.Worker("claude", env)
+	return []*rig.Service{rig.New(t).StandIn().Serve(env), split.Gateway(env)}
 }
 
 var setUpNames = []string{"serve", "gateway and worker"}
