@@ -55,7 +55,7 @@ test-clis: helpers ## Run the adapters' suite against other versions of the CLIs
 
 # The cluster's tests get a network and processes of their own. The images' need root.
 DEPLOY_TEST := go test -count=1 -tags deploy -timeout 40m
-test-deploy: helpers release $(CACHE)/bin/jaeger $(CACHE)/crds ## Test the chart, Compose, the proxies, Jaeger, the releases and the images
+test-deploy: helpers release $(CACHE)/bin/jaeger $(CACHE)/crds $(CACHE)/wine ## Test the chart, Compose, the proxies, Jaeger, the releases and the images
 	for system in darwin windows; do GOWORK=off GOOS=$$system go vet -trimpath ./cmd/... ./services/worker/process || exit; done
 	go build -o $(CACHE)/bin/ ./tools/cmd/model
 	$(DEPLOY_TEST) -exec 'unshare --map-root-user --net --mount --pid --fork --mount-proc --kill-child' ./tools/deploy
@@ -119,6 +119,10 @@ $(CACHE)/crds:
 		github.com/prometheus-operator/prometheus-operator@v0.85.0:example/prometheus-operator-crd/*_prometheusrules.yaml; do \
 		go mod download $${source%:*} && install -m 644 "$$(go env GOMODCACHE)"/$${source%:*}/$${source#*:} . || exit; done
 	mv $@.new $@
+
+# Go's programs need Wine 9 or later.
+$(CACHE)/wine:
+	rm -rf $@.new && mmdebstrap --variant=essential --include=wine,wine64 --skip=output/dev trixie $@.new && mv $@.new $@
 
 $(CACHE)/deploy/installed:
 	micromamba create --yes --quiet --prefix $(@D) --channel conda-forge \

@@ -18,6 +18,9 @@ func (Adapter) CheckSandbox(ctx context.Context, probe agent.Launch) agent.Sandb
 	if runtime.GOOS == "darwin" {
 		return agent.Sandbox{}
 	}
+	if runtime.GOOS == "windows" {
+		return agent.Sandbox{Problem: "its shell commands are refused unless the permission is full, because it has no sandbox on Windows: use WSL for one"}
+	}
 	_, socatErr := probe.Find("socat")
 	bwrap, err := probe.Find("bwrap")
 	if err = errors.Join(err, socatErr); err == nil {
