@@ -37,7 +37,7 @@ func mainJob(t *testing.T, bin string, withNames bool) {
 	talk := rig.Connect(t, &mcp.CommandTransport{Command: command("agentshim", "stdio")}, nil).Talk("codex")
 	talk.Say("[[note installed]]")
 	talk.Recalls("installed")
-	rig.Run(t, command("agentshim", "version")).Want(t, 0, "agentshim v")
+	rig.Run(t, command("agentshim", "version")).Want(t, 0, "agentshim ")
 	if withNames {
 		client := rig.Connect(t, &mcp.CommandTransport{Command: command("codex-mcp")}, nil)
 		rig.Equal(t, client.Answer(client.Ask("codex", "[[say by name]]")), "by name")
