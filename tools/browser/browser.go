@@ -88,7 +88,13 @@ func (b *Browser) Eval(expression string) (value string) {
 }
 
 // Open goes to a URL, which may be only its "#" part.
-func (b *Browser) Open(url string) { b.Eval(fmt.Sprintf("location.href = %q", url)) }
+func (b *Browser) Open(url string) {
+	b.t.Helper()
+	b.Eval(fmt.Sprintf("[window.isLeaving = true, location.href = %q]", url))
+	if !strings.Contains(url, "#") { // or else the next step could work on the old page
+		testenv.Eventually(b.t, time.Minute, url+" has loaded", func() bool { return b.Eval("window.isLeaving") == "undefined" })
+	}
+}
 
 // Sees waits until the page shows each of the parts.
 func (b *Browser) Sees(parts ...string) {

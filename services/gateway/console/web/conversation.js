@@ -41,6 +41,7 @@ export async function conversationPage({ root, query, signal, me }) {
   const [list, workspace, none] = [box("stack"), files(address), empty("Loading…")];
   /** @type {string | undefined} */
   let olderCursor;
+  let showsWorkspace = false;
   const older = Object.assign(button("Show earlier turns", "link", () => load(olderCursor)), { hidden: true });
 
   /** @param {string} [cursor] */
@@ -56,10 +57,15 @@ export async function conversationPage({ root, query, signal, me }) {
     list[cursor ? "prepend" : "append"](...fresh);
     Object.assign(none, { hidden: turns.size > 0, textContent: "No turns are kept for this conversation." });
     for (const job of jobs) turns.get(job.jobId)?.show(job);
-    await showAnswers(jobs);
+    const haveEnded = await showAnswers(jobs);
+    if (!cursor && (haveEnded || !showsWorkspace)) workspace.refresh();
+    showsWorkspace = true;
   }
 
-  /** @param {Job[]} jobs Only a running one is followed, since a browser allows few connections. */
+  /**
+   * Returns whether any turn has newly ended.
+   * @param {Job[]} jobs Only a running one is followed, since a browser allows few connections.
+   */
   async function showAnswers(jobs) {
     const ended = [];
     for (const { jobId, status, completedAt } of jobs) {
@@ -73,16 +79,15 @@ export async function conversationPage({ root, query, signal, me }) {
         else turn.said.add(events);
       }).then(workspace.refresh, () => {}); // the list shows what became of it
     }
-    if (!ended.length) return;
+    if (!ended.length) return false;
     for (const result of (await tool("wait_for_jobs", { job_ids: ended })).done) {
       Object.assign(turns.get(result.jobId) ?? {}, { isTaken: true });
       turns.get(result.jobId)?.said.end(result);
     }
-    workspace.refresh();
+    return true;
   }
 
   fill(root, box("row", el("h1", {}, address.context_id), el("span", { className: "dim grow" }, `with ${address.agent}`), resetButton(address)),
     box("split", box("stack", older, list, none, !address.caller && composer(me, address, () => load())), card("Workspace", workspace.element)));
-  workspace.refresh();
   await every(signal, 1000, load);
 }

@@ -24,6 +24,8 @@ export function files(address) {
   async function open(path) {
     const args = { ...address, path: (current = path) || "." };
     const up = path && button(`← ${path}`, "link", () => open(path.replace(/[^/]+\/?$/, "")));
+    /** @param {HTMLElement[]} parts a slow answer must not replace what was opened since */
+    const show = (...parts) => path === current && fill(element, up, ...parts);
     try {
       const { text } = (await rawTool("read_file", { ...args, max_chars: 1 })).content[0];
       const list = el("ul", { className: "files" });
@@ -38,9 +40,9 @@ export function files(address) {
         : !JSON.parse(text).text ? empty("It is empty.")
         : /(^|\/)$/.test(path) ? paged("read_file", args, list, addNames)
         : paged("read_file", args, el("pre", { className: "text", tabIndex: 0 }));
-      fill(element, up, content, box("row", button("Download all", "", () => download(address))));
+      show(content, box("row", button("Download all", "", () => download(address))));
     } catch (cause) {
-      fill(element, up, empty(cause instanceof Error ? cause.message : String(cause)));
+      show(empty(cause instanceof Error ? cause.message : String(cause)));
     }
   }
   return { element, refresh: () => open(current) };
