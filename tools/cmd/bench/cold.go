@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
@@ -13,21 +14,28 @@ func benchCold(t testenv.T, o options) {
 	for _, agent := range o.agents {
 		r := realRig(t, agent)
 		bare, serve := newBare(r, agent), r.Serve(rig.Env{"SHIM_PERMISSION": "full"}) // the bare CLI has no sandbox either
+		// After Split, a serve would join its NATS and take the worker's turns.
+		sandboxed := r.Serve(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t)})
 		gateway, worker := r.Split().Gateway(), r.Worker(agent)
 		laptop, split := &ours{t: t, agent: agent, gateway: serve}, &ours{t: t, agent: agent, gateway: gateway}
 		moved := func() conversation {
 			moving := split.talk()
 			moving.say("first")
 			worker.Stop()
-			worker = r.Worker(agent)
+			metrics := withMetrics()
+			worker = r.Worker(agent, metrics)
 			split.talk().say("a worker's first start also looks the CLI over")
-			return moving
+			return conversation{say: moving.say, end: func() {
+				testenv.Eventually(t, time.Minute, "the new worker has started a CLI for both conversations", func() bool {
+					return metric(metrics, fmt.Sprintf(`agentshim_starts_total{agent=%q,start="cold"}`, agent)) == 2
+				})
+				moving.end()
+			}}
 		}
 		all := []*contender{
 			{name: "bare CLI", begin: bare.onDemand}, {name: "serve", begin: laptop.talk}, {name: "gateway and worker", begin: split.talk}, {name: "a restore on another worker", begin: moved},
+			{name: "serve, with the CLI's own sandbox", begin: (&ours{t: t, agent: agent, gateway: sandboxed}).talk},
 		}
-		sandboxed := r.Serve(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t)})
-		all = append(all, &contender{name: "serve, with the CLI's own sandbox", begin: (&ours{t: t, agent: agent, gateway: sandboxed}).talk})
 		for range o.rounds {
 			race(t, all, 0)
 		}
