@@ -8,7 +8,7 @@ NPM_INSTALL := npm install --ignore-scripts --no-audit --no-fund --loglevel=erro
 export CGO_ENABLED := 0
 export AGENTSHIM_TEST_CLIS := $(CLIS)
 
-.PHONY: build chaos install release vuln test-deploy run demo test lint test-clis fuzz bench deps helpers test-programs system-programs clean
+.PHONY: build chaos install release vuln test-deploy run demo test test-slow lint test-clis fuzz bench deps helpers test-programs system-programs clean
 
 build: ## Build bin/agentshim
 	go build -o bin/agentshim ./cmd/agentshim
@@ -37,8 +37,14 @@ run: build ## Start `serve` with the CLIs on PATH, and the pinned ones for those
 demo: build $(CLIS)/installed ## Hold a conversation with each real CLI on a scripted model; needs no key
 	@go run ./tools/cmd/demo
 
+# These start many CLIs, and `test` covers the same features with quicker ones.
+SLOW := TestTheExampleAgents.*/qwen|TestTheOfficialA2AClient.*/(gemini|claude)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn).*/gemini|TestOperatorsGive.*/.*/gemini
+
 test: helpers lint ## Lint, then run the unit, adapter and end-to-end tests
-	go test -count=1 -p 1 -parallel 6 -timeout 14m work
+	go test -count=1 -p 1 -parallel 6 -timeout 14m -skip '$(SLOW)' work
+
+test-slow: helpers ## Run the adapters' tests that `test` leaves out for their time
+	go test -count=1 -parallel 6 -run '$(SLOW)' ./tools/adapters
 
 lint: deps
 	go vet -tags deploy work
