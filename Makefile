@@ -72,10 +72,11 @@ chaos: helpers ## Break each part under load, through 10,000 jobs and 200 faults
 	go test -count=1 -v -timeout 40m ./tools/chaos -chaos.seed $(SEED) -chaos.jobs 10000 -chaos.faults 200
 	tools/chaos/without-fencing.sh
 
-fuzz: ## Fuzz each parser for 20 s
+# By count, since Go 1.26 can report the end of a -fuzztime duration as a failure.
+fuzz: ## Fuzz each parser with 30,000 inputs
 	@set -e; for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
 		for name in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
-			go test -run '^$$' -fuzz "^$$name$$" -fuzztime 20s ./$$(dirname $$file); \
+			go test -run '^$$' -fuzz "^$$name$$" -fuzztime 30000x -fuzzminimizetime 100x ./$$(dirname $$file); \
 		done; \
 	done
 
