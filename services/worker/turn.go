@@ -178,6 +178,7 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools b
 
 	record := newRecorder(ctx, t)
 	t.journal.begin(cli.PID(), t.key.Directory)
+	clearMountPoints := cli.WatchMountPoints(cli.MountPoints)
 	result, err := t.ask(ctx, agent.Turn{Prompt: prompt, Model: model, Effort: request.Effort, Emit: record.add}, record)
 	t.measured.InCLI = time.Since(t.journal.began)
 	ranTools = t.calledTool.Load() || result.HiddenTools || err != nil
@@ -194,6 +195,7 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools b
 	case ranTools:
 		cli.KillStrays(w.about.Helpers)
 	}
+	clearMountPoints(ranTools)
 	t.outcome.Output, t.outcome.Result = record.finish(result, err == nil)
 	t.outcome.Result.Model, t.outcome.Result.SessionID = cmp.Or(result.Model, model), cli.ID()
 	t.outcome.Events, t.outcome.Result.PID, t.outcome.Result.Directory = t.journal.all(), cli.PID(), t.key.Directory

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -198,32 +197,6 @@ func TestABrokenSandboxIsFoundAtStartUpAndNeverPassesForSuccess(t *testing.T) {
 		} else if len(turn.Denied) != 2 || exists(filepath.Join(dir, "made")) {
 			t.Errorf("the refused calls are %v, and the output %q", turn.Denied, turn.Output)
 		}
-	})
-}
-
-func TestTheCLIsOwnSandboxLastsFromTurnToTurnAndLeavesNoLitter(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
-		dir := withWorkdir(r)
-		talk := r.Serve().Client().Talk(agent)
-		wantOnly := func(names ...string) {
-			t.Helper()
-			entries, err := os.ReadDir(dir)
-			testenv.Must(t, err)
-			for _, entry := range entries {
-				// Claude Code keeps an empty folder of its own, as it does without us.
-				if !slices.Contains(names, entry.Name()) && entry.Name() != ".claude" {
-					t.Errorf("%s was left in the workspace", entry.Name())
-				}
-			}
-		}
-		talk.Say("[[shell touch a]] [[write b x]]")
-		wantOnly("a", "b")
-		output := talk.Say("[[shell touch c]] [[write d x]]").Output
-		if !exists(filepath.Join(dir, "d")) || agent != "gemini" && !exists(filepath.Join(dir, "c")) {
-			t.Errorf("the second turn's tools failed: %s", output)
-		}
-		talk.Send("[[shell sleep 30]] [[stall]]", rig.Args{"timeout_s": 2}).Want(t, "timeout", "timeout")
-		wantOnly("a", "b", "c", "d")
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
@@ -33,13 +34,16 @@ func (s Strays) Detach() string {
 		`sleep 0.3; grep -al '^sleep.%[1]s' /proc/[0-9]*/cmdline 2>/dev/null | wc -l | sed 's/^/left /'`, s.seconds)
 }
 
+// Sleep is a command that waits, as one process.
+func (s Strays) Sleep() string { return "sleep " + s.seconds }
+
 // Hang is Detach followed by a third process that the command waits for.
-func (s Strays) Hang() string { return s.Detach() + "; trap '' TERM; sleep " + s.seconds }
+func (s Strays) Hang() string { return s.Detach() + "; trap '' TERM; " + s.Sleep() }
 
 // Count returns how many are running.
 func (s Strays) Count() (count int) {
 	for _, command := range commandLines() {
-		if command == "sleep "+s.seconds {
+		if command == s.Sleep() {
 			count++
 		}
 	}
@@ -75,6 +79,15 @@ func (s *Service) Keepers() (pids []int) {
 	}
 	slices.Sort(pids)
 	return pids
+}
+
+// SignalIn signals each process that works in a test's own folder, and has that text in its command line.
+func SignalIn(dir, text string, signal syscall.Signal) {
+	for pid, command := range commandLines() {
+		if cwd, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid)); cwd == dir && strings.Contains(command, text) {
+			_ = syscall.Kill(pid, signal) // it may have ended
+		}
+	}
 }
 
 // AllCommandLines returns what any user of the machine could see with ps.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 // Adapter knows one CLI. It holds no state.
@@ -48,6 +49,8 @@ type Description struct {
 	TranscriptDir string
 	// Helpers are programs beside the CLI that it starts during a turn, and needs for later ones.
 	Helpers []string
+	// MountPoints, if set, returns those of the CLI's own sandbox on Linux, for a workspace.
+	MountPoints func(dir string) []process.MountPoint
 	// Reads are the variables that the adapter looks at and does not pass on.
 	Reads []string
 	// SchemaAtStart says that the CLI takes a schema for its answers only as it starts.

@@ -38,6 +38,7 @@ func (Adapter) Describe() agent.Description {
 		API: agent.ModelAPI{
 			Keys: []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}, URL: "ANTHROPIC_BASE_URL", DefaultURL: "https://api.anthropic.com",
 		},
+		MountPoints:   mountPoints,
 		SchemaAtStart: true,
 		MemoryMB:      130,
 	}

@@ -32,8 +32,9 @@ func (Adapter) Describe() agent.Description {
 	return agent.Description{
 		Name: "codex", Title: "Codex", Provider: "openai", Package: "@openai/codex", Native: native,
 		Instructions: []string{"AGENTS.md", "AGENTS.override.md"}, TranscriptDir: homeDir + "/sessions", MemoryMB: 40,
-		Reads: []string{"CODEX_HOME", "OPENAI_BASE_URL"},
-		API:   agent.ModelAPI{Keys: []string{"OPENAI_API_KEY", "CODEX_API_KEY"}, URL: "OPENAI_BASE_URL", DefaultURL: defaultURL},
+		Reads:       []string{"CODEX_HOME", "OPENAI_BASE_URL"},
+		API:         agent.ModelAPI{Keys: []string{"OPENAI_API_KEY", "CODEX_API_KEY"}, URL: "OPENAI_BASE_URL", DefaultURL: defaultURL},
+		MountPoints: mountPoints,
 		// This runs the JavaScript through which the models call tools. The next call fails if it is killed.
 		Helpers: []string{"codex-code-mode-host"},
 	}

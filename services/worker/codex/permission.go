@@ -9,6 +9,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 const (
@@ -76,6 +77,13 @@ func profiles(launch agent.Launch) object {
 			editProfile: object{"extends": ":workspace", "filesystem": paths},
 		},
 	}
+}
+
+func mountPoints(dir string) (points []process.MountPoint) {
+	for _, name := range []string{".agents", ".aws", ".codex", ".git"} {
+		points = append(points, process.MountPoint{Path: filepath.Join(dir, name), Folder: true})
+	}
+	return points
 }
 
 // setPermission adds the launch's permission to the thread's settings.

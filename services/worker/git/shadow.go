@@ -35,32 +35,6 @@ type Shadow struct {
 	tree string
 }
 
-// ErrNoRepository means that a folder lies in no git repository.
-var ErrNoRepository = errors.New("it is not in a git repository")
-
-// Where says which folder a Shadow looks at, and from where.
-type Where struct {
-	// Dir is the folder, and State one of ours that is made anew.
-	Dir, State string
-	// Within, if set, is a folder above Dir that nothing outside of is read.
-	Within string
-	// Confine says that the kernel is to hold git to that.
-	Confine bool
-}
-
-// FindTop returns the top of the work tree that holds the folder.
-func (w Where) FindTop() (string, error) {
-	for dir := w.Dir; ; dir = filepath.Dir(dir) {
-		// Codex's sandbox may leave an empty .git behind.
-		if info, err := os.Stat(filepath.Join(dir, ".git")); err == nil && (!info.IsDir() || agent.Exists(filepath.Join(dir, ".git", "HEAD"))) {
-			return dir, nil
-		}
-		if dir == w.Within || dir == filepath.Dir(dir) {
-			return "", ErrNoRepository
-		}
-	}
-}
-
 // NewShadow starts from the work tree's own index. Outside git, it starts from nothing.
 func NewShadow(settings *config.Settings, where Where) (*Shadow, error) {
 	top, err := where.FindTop()
@@ -91,35 +65,14 @@ func NewShadow(settings *config.Settings, where Where) (*Shadow, error) {
 
 // borrow adds what a shadow needs of the repository's own files, and returns the time of its index.
 func (s *Shadow) borrow(where Where, files map[string][]byte) (indexTime time.Time) {
-	within := cmp.Or(where.Within, filepath.VolumeName(s.top)+string(filepath.Separator))
-	root, err := os.OpenRoot(within)
-	if err != nil {
-		return indexTime
-	}
-	defer root.Close()
-	read := func(dir, name string) []byte {
-		relative, _ := filepath.Rel(within, config.RealPath(filepath.Join(dir, name)))
-		content, _ := agent.ReadRegular(root, relative, 1<<30) // each of these may be missing
-		return content
-	}
-	follow := func(from string, pointer []byte) string {
-		to := filepath.FromSlash(strings.TrimSpace(strings.TrimPrefix(string(pointer), "gitdir:")))
-		if filepath.IsAbs(to) {
-			return to
-		}
-		return filepath.Join(from, to)
-	}
-	s.gitDir = filepath.Join(s.top, ".git")
-	if pointer := read(s.top, ".git"); len(pointer) > 0 {
-		s.gitDir = follow(s.top, pointer)
-	}
-	common := follow(s.gitDir, read(s.gitDir, "commondir"))
-	files["objects/info/alternates"], files["info/exclude"] = []byte(filepath.ToSlash(filepath.Join(common, "objects"))+"\n"), read(common, "info/exclude")
-	if regexp.MustCompile(`(?i)objectformat\s*=\s*sha256`).Match(read(common, "config")) {
+	var common string
+	s.gitDir, common = where.findGitDirs(s.top)
+	files["objects/info/alternates"], files["info/exclude"] = []byte(filepath.ToSlash(filepath.Join(common, "objects"))+"\n"), where.read(common, "info/exclude")
+	if regexp.MustCompile(`(?i)objectformat\s*=\s*sha256`).Match(where.read(common, "config")) {
 		files["config"] = []byte("[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n")
 	}
 	if info, err := os.Stat(filepath.Join(s.gitDir, "index")); err == nil {
-		files["index"], indexTime = read(s.gitDir, "index"), info.ModTime()
+		files["index"], indexTime = where.read(s.gitDir, "index"), info.ModTime()
 	}
 	return indexTime
 }

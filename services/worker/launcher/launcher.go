@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -113,6 +114,8 @@ type CLI struct {
 	agent.Session
 	*process.Process
 	Key Key
+	// MountPoints are those of its own sandbox, if that is on.
+	MountPoints []process.MountPoint
 	// keys are the real model keys by their stand-ins, if the CLI has those.
 	keys map[string]string
 	// inputs describes the files that it read as it started.
@@ -158,6 +161,9 @@ func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Memory
 		}
 		_ = os.Remove(launch.Temp) // if no keeper has
 		return nil, err
+	}
+	if runtime.GOOS == "linux" && l.about.MountPoints != nil && !launch.Unrestricted() {
+		cli.MountPoints = l.about.MountPoints(launch.Dir)
 	}
 	cli.Settle()
 	return cli, nil

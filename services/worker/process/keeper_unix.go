@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/agentshim/agentshim/pkg/disk"
@@ -61,15 +61,30 @@ func keep(spec Spec, leash *os.File) (int, error) {
 		return exitNotRun, err
 	}
 	exit, childless := make(chan int, 2), make(chan struct{})
+	var watched atomic.Pointer[[]MountPoint]
 	go func() {
-		_, _ = io.Copy(io.Discard, leash)
+		followLeash(leash, &watched)
 		exit <- exitSignals + int(syscall.SIGKILL)
 	}()
 	go reap(cli, exit, childless)
 	code := <-exit
 	killAll(func(t table) []entry { return t.below(os.Getpid()) })
 	<-childless
+	if points := watched.Load(); points != nil {
+		removeMountPoints(*points)
+	}
 	return code, nil
+}
+
+// followLeash keeps the running turn's mount points in watched, until the leash closes.
+func followLeash(leash *os.File, watched *atomic.Pointer[[]MountPoint]) {
+	for fromWorker := json.NewDecoder(leash); ; {
+		var points []MountPoint
+		if fromWorker.Decode(&points) != nil {
+			return
+		}
+		watched.Store(&points)
+	}
 }
 
 // reap collects every child, adopted ones too, and reports the CLI's exit code.

@@ -32,7 +32,7 @@ func (t table) below(pid int) []entry {
 	return all
 }
 
-// termGrace lets a CLI's sandbox take its mount points out of the workspace again.
+// termGrace lets a command clear up after itself.
 const termGrace = 300 * time.Millisecond
 
 // killAll ends what choose picks until it picks nothing alive, since a process may fork as it is

@@ -1,0 +1,73 @@
+package git
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/services/worker/agent"
+)
+
+// ErrNoRepository means that a folder lies in no git repository.
+var ErrNoRepository = errors.New("it is not in a git repository")
+
+// Where says which folder a Shadow looks at, and from where.
+type Where struct {
+	// Dir is the folder, and State one of ours that is made anew.
+	Dir, State string
+	// Within, if set, is a folder above Dir that nothing outside of is read.
+	Within string
+	// Confine says that the kernel is to hold git to that.
+	Confine bool
+}
+
+// FindTop returns the top of the work tree that holds the folder.
+func (w Where) FindTop() (string, error) {
+	for dir := w.Dir; ; dir = filepath.Dir(dir) {
+		// Codex's sandbox has an empty .git there while a command runs.
+		if info, err := os.Stat(filepath.Join(dir, ".git")); err == nil && (!info.IsDir() || agent.Exists(filepath.Join(dir, ".git", "HEAD"))) {
+			return dir, nil
+		}
+		if dir == w.Within || dir == filepath.Dir(dir) {
+			return "", ErrNoRepository
+		}
+	}
+}
+
+// CommonDir returns the folder that holds, or would hold, the config of a work tree's repository.
+func CommonDir(top string) string {
+	_, common := Where{}.findGitDirs(top)
+	return common
+}
+
+// findGitDirs follows the pointers of a submodule or a linked work tree, as in gitrepository-layout(5).
+func (w Where) findGitDirs(top string) (own, common string) {
+	follow := func(from string, pointer []byte) string {
+		to := filepath.FromSlash(strings.TrimSpace(strings.TrimPrefix(string(pointer), "gitdir:")))
+		if filepath.IsAbs(to) {
+			return to
+		}
+		return filepath.Join(from, to)
+	}
+	own = filepath.Join(top, ".git")
+	if pointer := w.read(top, ".git"); len(pointer) > 0 {
+		own = follow(top, pointer)
+	}
+	return own, follow(own, w.read(own, "commondir"))
+}
+
+// read returns one of git's files, or nothing if that is missing or out of bounds.
+func (w Where) read(dir, name string) []byte {
+	within := cmp.Or(w.Within, filepath.VolumeName(dir)+string(filepath.Separator))
+	root, err := os.OpenRoot(within)
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	relative, _ := filepath.Rel(within, config.RealPath(filepath.Join(dir, name)))
+	content, _ := agent.ReadRegular(root, relative, 1<<30)
+	return content
+}

@@ -1,0 +1,86 @@
+package adapters_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+// listing leaves out the empty folders that Claude Code keeps, as it does without us.
+func listing(dir string) []string {
+	top, _ := os.ReadDir(dir)
+	inner, _ := os.ReadDir(filepath.Join(dir, ".claude"))
+	var names []string
+	for _, entry := range slices.Concat(top, inner) {
+		if name := entry.Name(); name != ".claude" && name != ".cc-writes" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func TestTheCLIsOwnSandboxLastsFromTurnToTurnAndLeavesNoLitter(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
+		dir := withWorkdir(r)
+		talk := r.Serve().Client().Talk(agent)
+		talk.Say("[[shell touch a]] [[write b x]]")
+		talk.Say("[[shell touch c]] [[write d x]]")
+		want := []string{"a", "b", "c", "d"}
+		if agent == "gemini" { // which may run no commands
+			want = []string{"b", "d"}
+		}
+		rig.Equal(t, listing(dir), want)
+		talk.Send("[[shell sleep 30]] [[stall]]", rig.Args{"timeout_s": 2}).Want(t, "timeout", "timeout")
+		rig.Equal(t, listing(dir), want)
+	})
+}
+
+func TestASandboxThatIsKilledLeavesNoLitter(t *testing.T) {
+	t.Parallel()
+	for _, agent := range []string{"claude", "codex"} {
+		t.Run(agent, func(t *testing.T) {
+			t.Parallel()
+			r, strays := rig.New(t).Only(agent), rig.NewStrays(t)
+			main, dir := testenv.Dir(t), filepath.Join(testenv.Dir(t), "work tree")
+			testenv.Commit(t, main, map[string]string{"a": "x"})
+			testenv.Git(t, main, "worktree", "add", "--detach", dir)
+			// The user's own, though they look just like a sandbox's.
+			testenv.Must(t, os.WriteFile(filepath.Join(dir, ".profile"), nil, 0o444))
+			testenv.Must(t, os.Mkdir(filepath.Join(dir, ".aws"), 0o755))
+			before := listing(dir)
+			serve := r.Serve(rig.Env{"SHIM_WORKDIR": dir})
+			talk := serve.Client().Talk(agent)
+			// What is frozen before it is killed cannot clear up after itself.
+			freezeMidCommand := func(which string) <-chan rig.Turn {
+				done := talk.Go("[[shell " + strays.Sleep() + "]]")
+				strays.WaitFor(1, time.Minute)
+				if slices.Equal(listing(dir), before) {
+					t.Fatal("the sandbox has made no mount points")
+				}
+				rig.SignalIn(dir, which, syscall.SIGSTOP)
+				return done
+			}
+			const everything = ""
+			for _, which := range []string{strays.Sleep(), everything} {
+				done := freezeMidCommand(which)
+				rig.SignalIn(dir, which, syscall.SIGKILL)
+				rig.Equal(t, strings.Join((<-done).ChangedFiles, " "), "")
+				rig.Equal(t, listing(dir), before)
+				testenv.Git(t, dir, "config", "lock.is", "free")
+			}
+
+			freezeMidCommand(everything)
+			serve.Kill()
+			testenv.Eventually(t, 10*time.Second, "the keeper has cleared up", func() bool {
+				return slices.Equal(listing(dir), before) && !exists(filepath.Join(main, ".git", "config.lock"))
+			})
+		})
+	}
+}
