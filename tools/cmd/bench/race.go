@@ -46,6 +46,7 @@ func race(t testenv.T, all []*contender, followUps int) {
 	}
 	for i, c := range all {
 		conversations[i] = c.begin()
+		time.Sleep(300 * time.Millisecond) // a worker waits for a lull before it starts a spare
 		waitForQuiet()
 		c.first.time(func() { say(i, 0) })
 	}
