@@ -30,13 +30,16 @@ func TestTheCLIsOwnSandboxLastsFromTurnToTurnAndLeavesNoLitter(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
 		dir := withWorkdir(r)
 		talk := r.Serve().Client().Talk(agent)
-		talk.Say("[[shell touch a]] [[write b x]]")
-		talk.Say("[[shell touch c]] [[write d x]]")
-		want := []string{"a", "b", "c", "d"}
-		if agent == "gemini" { // which may run no commands
-			want = []string{"b", "d"}
+		var want []string
+		for _, files := range [][2]string{{"a", "b"}, {"c", "d"}} {
+			touched, written := files[0], files[1]
+			talk.Say("[[shell touch " + touched + "]] [[write " + written + " x]]")
+			if agent != "gemini" { // which may run no commands
+				want = append(want, touched)
+			}
+			want = append(want, written)
+			rig.Equal(t, listing(dir), want)
 		}
-		rig.Equal(t, listing(dir), want)
 		talk.Send("[[shell sleep 30]] [[stall]]", rig.Args{"timeout_s": 2}).Want(t, "timeout", "timeout")
 		rig.Equal(t, listing(dir), want)
 	})
