@@ -1,0 +1,70 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/git"
+)
+
+// source is the repository that the context's workspace comes from, if any.
+func (t *turn) source() job.Source {
+	return cmp.Or(t.claim.Context.Place.Source, t.claim.Job.Request.Source)
+}
+
+func (t *turn) remotes() git.Remotes {
+	return git.Remotes{Settings: t.key.Launcher.Settings, Access: t.claim.Job.Request.Access, Guard: git.SystemGuard(), Cache: git.Cache(t.worker.seat.Repos())}
+}
+
+// clone fills the workspace if no turn has yet, and stores it, so that the turn's changes have a before.
+func (t *turn) clone(ctx context.Context) (err error) {
+	r, request := t.resident, t.claim.Job.Request
+	if t.source().Repo == "" || t.memory.BaseCommit != "" {
+		return nil
+	}
+	ctx, span := telemetry.Start(ctx, "clone", trace.SpanKindInternal)
+	defer func() { telemetry.End(span, err) }()
+	ctx, cancel := context.WithTimeoutCause(ctx, t.worker.Settings.JobTimeout.Duration, errors.New("it took too long (SHIM_JOB_TIMEOUT_S)"))
+	defer cancel()
+	if err := r.folder.Create(); err != nil {
+		return job.AsError(err, job.WorkspaceError)
+	}
+	clone, err := t.remotes().Clone(ctx, t.source(), r.folder.Work())
+	if err == nil {
+		err = t.setUp(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	t.memory.BaseCommit, t.notes = clone.Commit, append(t.notes, clone.Skipped[:min(len(clone.Skipped), 5)]...)
+	if request.OneShot && request.Permission == job.Read {
+		r.workspace = nil // nothing can change, and nothing is kept
+		return nil
+	}
+	scan, err := r.workspace.Scan()
+	if err == nil {
+		defer scan.Close()
+		err = t.saveWorkspace(ctx, scan)
+	}
+	if err != nil {
+		return job.Errorf(job.StoreError, "the clone could not be stored: %v", err)
+	}
+	return nil
+}
+
+func (t *turn) setUp(ctx context.Context) (err error) {
+	command := t.key.Launcher.Settings.Setup(t.source().Repo)
+	if command == "" {
+		return nil
+	}
+	ctx, span := telemetry.Start(ctx, "setup", trace.SpanKindInternal)
+	defer func() { telemetry.End(span, err) }()
+	ctx, cancel := context.WithTimeoutCause(ctx, t.worker.Settings.JobTimeout.Duration, errors.New("it took too long (SHIM_JOB_TIMEOUT_S)"))
+	defer cancel()
+	return t.key.Setup(ctx, t.resident.folder, command)
+}
