@@ -3,6 +3,7 @@ package scripted
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,15 +11,20 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// Each response reports this usage. InputTokens includes CachedTokens.
+// Each response reports this usage. InputTokens includes CachedTokens. One that thinks adds ThoughtTokens.
 const (
-	InputTokens  = 100
-	CachedTokens = 40
-	OutputTokens = 7
+	InputTokens   = 100
+	CachedTokens  = 40
+	OutputTokens  = 7
+	ThoughtTokens = 5000
 )
+
+// BytesPerToken is how the size of a request is reckoned for the context limit.
+const BytesPerToken = 4
 
 type object = map[string]any
 
@@ -29,16 +35,34 @@ type api interface {
 	failure(reply Reply) object
 }
 
+// adjuster is an api that changes replies before they are sent, and may set the response's headers.
+type adjuster interface {
+	adjust(request *Request, reply Reply, header http.Header) Reply
+}
+
+// sideServer is an api with more endpoints than the model's own. It is offered every request
+// first, and reports whether it has responded.
+type sideServer interface {
+	serveSide(m *Model, w http.ResponseWriter, r *http.Request, body []byte) bool
+}
+
 // Model is an http.Handler. The zero Model is ready, and safe for concurrent use.
 type Model struct {
-	// Forget keeps it from recording requests.
+	// Forget keeps it from recording requests, so each one counts as a first attempt.
 	Forget bool
 	// Interpret, if set, returns the directives for a prompt that is written for a real model.
 	Interpret func(prompt string) string
 
+	ledger       ledger
+	contextLimit atomic.Int64
+
 	mu       sync.Mutex
 	requests []*Request
+	attempts map[[sha256.Size]byte]int
 }
+
+// LimitContext makes the API refuse requests of more than that many tokens. By default there is no limit.
+func (m *Model) LimitContext(tokens int) { m.contextLimit.Store(int64(tokens)) }
 
 // Requests returns the requests so far whose last prompt holds marker.
 func (m *Model) Requests(marker string) []*Request {
@@ -48,6 +72,13 @@ func (m *Model) Requests(marker string) []*Request {
 }
 
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w = &meteredResponse{ResponseWriter: w, ledger: &m.ledger}
+	body, _ := io.ReadAll(r.Body) // a cut body fails to parse
+	for _, vendor := range []api{anthropic{}, openAI{}, google{}, chat{}} {
+		if side, ok := vendor.(sideServer); ok && side.serveSide(m, w, r, body) {
+			return
+		}
+	}
 	var vendor api
 	switch path := r.URL.Path; {
 	case strings.HasSuffix(path, "/messages"):
@@ -65,38 +96,63 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
-	body, _ := io.ReadAll(r.Body) // a cut body fails to parse
 	request, err := vendor.parse(r, body)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	if request.Body = string(body); !m.Forget {
-		m.mu.Lock()
-		m.requests = append(m.requests, request)
-		m.mu.Unlock()
-	}
-	if last := len(request.Prompts) - 1; m.Interpret != nil && last >= 0 {
-		request.Prompts[last] = m.Interpret(request.Prompt())
-	}
-	respond(w, r, vendor, request)
+	m.record(request, r, body)
+	respond(w, r, vendor, request, m.decide(request))
 }
 
-func respond(w http.ResponseWriter, r *http.Request, vendor api, request *Request) {
-	reply := Decide(request)
+// record adds to a parsed request what all vendors' have, and keeps it for Requests.
+func (m *Model) record(request *Request, r *http.Request, body []byte) {
+	request.At = time.Now()
+	request.URL = r.URL.String()
+	request.Header = r.Header
+	request.Body = string(body)
+	if m.Forget {
+		return
+	}
+	step := sha256.Sum256(fmt.Append(nil, request.Model, request.whole, request.Prompts, len(request.Results)))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.attempts == nil {
+		m.attempts = map[[sha256.Size]byte]int{}
+	}
+	request.Attempt = m.attempts[step]
+	m.attempts[step]++
+	m.requests = append(m.requests, request)
+}
+
+func (m *Model) decide(request *Request) Reply {
+	tokens := len(request.Body) / BytesPerToken
+	if limit := int(m.contextLimit.Load()); limit > 0 && tokens > limit {
+		return Reply{Status: http.StatusBadRequest, Tokens: tokens, Limit: limit}
+	}
+	if m.Interpret != nil && len(request.Prompts) > 0 {
+		request.Prompts[len(request.Prompts)-1] = m.Interpret(request.Prompt())
+	}
+	return Decide(request)
+}
+
+func respond(w http.ResponseWriter, r *http.Request, vendor api, request *Request, reply Reply) {
+	if reply.RetryAfter != "" {
+		w.Header().Set("Retry-After", reply.RetryAfter)
+	}
+	if vendor, ok := vendor.(adjuster); ok {
+		reply = vendor.adjust(request, reply, w.Header())
+	}
 	select {
 	case <-time.After(reply.Wait):
 	case <-r.Context().Done():
 		return
 	}
-	if reply.Status == 0 {
-		vendor.reply(&stream{w: w, r: r}, request, reply)
+	if reply.Status != 0 {
+		writeJSON(w, reply.Status, vendor.failure(reply))
 		return
 	}
-	if reply.RetryAfter != "" {
-		w.Header().Set("Retry-After", reply.RetryAfter)
-	}
-	writeJSON(w, reply.Status, vendor.failure(reply))
+	vendor.reply(&stream{w: w, r: r}, request, reply)
 }
 
 func writeJSON(w http.ResponseWriter, status int, value object) {
@@ -125,11 +181,15 @@ func (s *stream) text(reply Reply, piece func(string) object) bool {
 	for chunk := range slices.Chunk([]rune(reply.Text), 20000) {
 		s.event(piece(string(chunk)))
 	}
-	if reply.Stall {
-		_ = http.NewResponseController(s.w).Flush()
-		<-s.r.Context().Done()
+	if !reply.Stall && !reply.Drop {
+		return true
 	}
-	return !reply.Stall
+	_ = http.NewResponseController(s.w).Flush()
+	if reply.Drop {
+		panic(http.ErrAbortHandler)
+	}
+	<-s.r.Context().Done()
+	return false
 }
 
 func encode(value any) string {
