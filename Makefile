@@ -1,6 +1,7 @@
 # Everything that is fetched or built lands in .cache/ and bin/. No target needs root.
 CACHE := $(CURDIR)/.cache
 CLIS ?= $(CACHE)/clis
+PREVIOUS_CLIS := $(CACHE)/previous-clis
 JAEGER := github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0
 PREFIX ?= $(HOME)/.local
 NPM_INSTALL := npm install --ignore-scripts --no-audit --no-fund --loglevel=error
@@ -8,7 +9,7 @@ NPM_INSTALL := npm install --ignore-scripts --no-audit --no-fund --loglevel=erro
 export CGO_ENABLED := 0
 export AGENTSHIM_TEST_CLIS := $(CLIS)
 
-.PHONY: build chaos install release vuln test-deploy run demo test test-slow lint test-clis fuzz bench deps helpers test-programs system-programs clean
+.PHONY: build chaos install release vuln test-deploy run demo test test-slow lint test-clis test-previous-clis fuzz bench deps helpers test-programs system-programs clean
 
 build: ## Build bin/agentshim
 	go build -o bin/agentshim ./cmd/agentshim
@@ -38,13 +39,16 @@ demo: build $(CLIS)/installed ## Hold a conversation with each real CLI on a scr
 	@go run ./tools/cmd/demo
 
 # These start many CLIs, and `test` covers the same features with quicker ones.
-SLOW := TestTheExampleAgents.*/qwen|TestTheOfficialA2AClient.*/(gemini|claude)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn).*/gemini|TestOperatorsGive.*/.*/gemini
+SLOW := TestSlow|TestTheExampleAgents.*/qwen|TestTheOfficialA2AClient.*/(gemini|claude)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn).*/gemini|TestOperatorsGive.*/.*/gemini
 
 test: helpers lint ## Lint, then run the unit, adapter and end-to-end tests
 	go test -count=1 -p 1 -parallel 6 -timeout 14m -skip '$(SLOW)' work
 
-test-slow: helpers ## Run the adapters' tests that `test` leaves out for their time
-	go test -count=1 -parallel 6 -run '$(SLOW)' ./tools/adapters
+test-slow: helpers ## Run the tests that `test` leaves out for their time
+	go test -count=1 -p 1 -parallel 6 -timeout 30m -run '$(SLOW)' work
+
+test-previous-clis: helpers ## Run the adapters' suite against the versions in clis/previous
+	AGENTSHIM_TEST_CLIS=$(PREVIOUS_CLIS) go test -count=1 -parallel 6 -timeout 30m ./tools/adapters
 
 lint: deps
 	go vet -tags deploy work
@@ -57,7 +61,7 @@ test-clis: helpers ## Run the adapters' suite against other versions of the CLIs
 	rm -rf $(CACHE)/other-clis
 	$(MAKE) CLIS=$(CACHE)/other-clis $(CACHE)/other-clis/installed OTHER_VERSIONS="$(addprefix @anthropic-ai/claude-code@,$(CLAUDE)) \
 		$(addprefix @openai/codex@,$(CODEX)) $(addprefix @google/gemini-cli@,$(GEMINI))"
-	AGENTSHIM_TEST_CLIS=$(CACHE)/other-clis go test -count=1 -parallel 6 -timeout 20m ./tools/adapters
+	AGENTSHIM_TEST_CLIS=$(CACHE)/other-clis go test -count=1 -parallel 6 -timeout 30m ./tools/adapters
 
 # The cluster's tests get a network and processes of their own. The images' need root.
 DEPLOY_TEST := go test -count=1 -tags deploy -timeout 40m
@@ -90,16 +94,23 @@ helpers:
 test-programs: build
 	go build -o $(CACHE)/bin/ ./tools/cmd/standin github.com/nats-io/nats-server/v2
 
-deps: $(CLIS)/installed $(CACHE)/others/installed tools/node/node_modules/.package-lock.json system-programs
+deps: $(CLIS)/installed $(PREVIOUS_CLIS)/installed $(CACHE)/others/installed tools/node/node_modules/.package-lock.json system-programs
 
 system-programs:
 	@tools/system-programs.sh $(CACHE)
 
 # Claude Code's install script only puts its binary in place, and is the one that has to run.
+define install-clis
+mkdir -p $(@D) && cp $< $(@D)/
+cd $(@D) && $(NPM_INSTALL) $(OTHER_VERSIONS) && node node_modules/@anthropic-ai/claude-code/install.cjs
+touch $@
+endef
+
 $(CLIS)/installed: clis/package.json
-	mkdir -p $(CLIS) && cp $< $(CLIS)/
-	cd $(CLIS) && $(NPM_INSTALL) $(OTHER_VERSIONS) && node node_modules/@anthropic-ai/claude-code/install.cjs
-	touch $@
+	$(install-clis)
+
+$(PREVIOUS_CLIS)/installed: clis/previous/package.json
+	$(install-clis)
 
 $(CACHE)/others/installed: tools/adapters/others/package.json
 	mkdir -p $(@D) && cp $< $(@D)/ && cd $(@D) && $(NPM_INSTALL) && node node_modules/opencode-ai/postinstall.mjs

@@ -1,4 +1,4 @@
-// Package clis holds the one list of the CLI versions that agentshim is tested with.
+// Package clis holds the CLI versions that agentshim is tested with.
 package clis
 
 import (
@@ -6,14 +6,25 @@ import (
 	"encoding/json"
 )
 
-//go:embed package.json
-var manifest []byte
+var (
+	//go:embed package.json
+	newest []byte
+	//go:embed previous/package.json
+	previous []byte
+)
 
-// Tested returns the tested version of an npm package, or "" if there is none.
-func Tested(name string) string {
-	var pinned struct {
+// Tested returns the newest tested version of an npm package, or "" if there is none.
+func Tested(name string) string { return pinned(newest, name) }
+
+// IsTested reports whether that version of an npm package is one of the tested ones.
+func IsTested(name, version string) bool {
+	return version != "" && (version == pinned(newest, name) || version == pinned(previous, name))
+}
+
+func pinned(manifest []byte, name string) string {
+	var parsed struct {
 		Dependencies map[string]string `json:"dependencies"`
 	}
-	_ = json.Unmarshal(manifest, &pinned) // npm reads the same file, and would have failed first
-	return pinned.Dependencies[name]
+	_ = json.Unmarshal(manifest, &parsed) // npm reads the same file, and would have failed first
+	return parsed.Dependencies[name]
 }

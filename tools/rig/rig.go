@@ -62,6 +62,17 @@ func CLIDir(t testenv.T) string {
 	return testenv.Need(t, filepath.Join(cmp.Or(os.Getenv("AGENTSHIM_TEST_CLIS"), testenv.Root(".cache", "clis")), "node_modules", ".bin"))
 }
 
+// PreviousCLIs returns the variables that give a service the versions in clis/previous.
+func (r *Rig) PreviousCLIs() Env { return r.clisIn("previous-clis") }
+
+// NewestCLIs returns the variables that give a service the pinned versions, whichever are under test.
+func (r *Rig) NewestCLIs() Env { return r.clisIn("clis") }
+
+func (r *Rig) clisIn(folder string) Env {
+	programs := testenv.Need(r.T, testenv.Root(".cache", folder, "node_modules", ".bin"))
+	return Env{"PATH": programs + ":" + r.Env["PATH"]}
+}
+
 // Binary is the agentshim under test.
 func Binary(t testenv.T) string {
 	return testenv.Need(t, cmp.Or(os.Getenv("AGENTSHIM_TEST_BINARY"), testenv.Root("bin", "agentshim")))

@@ -22,6 +22,12 @@ func (l *Launcher) probeVersion() *probeResult[string] {
 	})
 }
 
+// Version returns the CLI's, or "" if that is not known before ctx ends.
+func (l *Launcher) Version(ctx context.Context) string {
+	version, _ := l.probeVersion().wait(ctx) // Readiness reports a failure
+	return version
+}
+
 func (l *Launcher) probeSandbox() *probeResult[agent.Sandbox] {
 	return l.sandbox.run(l, func(ctx context.Context, launch agent.Launch) (agent.Sandbox, error) {
 		if l.host.Confined() {
@@ -45,7 +51,9 @@ func (l *Launcher) Readiness(ctx context.Context) bus.Readiness {
 	case errors.Is(err, errPending), l.about.Foreign:
 	case err != nil:
 		readiness.Problem = fmt.Sprintf("`%s --version` fails, so install it again: %v", l.about.Name, err)
-	case readiness.Version != readiness.Tested:
+	case clis.IsTested(l.about.Package, readiness.Version):
+		readiness.Tested = readiness.Version
+	default:
 		readiness.Limits = append(readiness.Limits, fmt.Sprintf("version %s is untested; if turns fail, run `npm install -g %s@%s`",
 			readiness.Version, l.about.Package, readiness.Tested))
 	}
