@@ -36,6 +36,8 @@ type Event struct {
 	// Code and Delay say why a model request is retried, and after how long if that is known.
 	Code  Code          `json:"code,omitempty"`
 	Delay time.Duration `json:"-"`
+	// Stated says that the model API asked for the delay, which is then no guess of the CLI's.
+	Stated bool `json:"-"`
 }
 
 // Activity says in one line what the agent is doing after this event, or "" if that is unchanged.

@@ -152,6 +152,9 @@ func (r *recorder) finish(result agent.Result, completed bool) (string, job.Resu
 		output = cmp.Or(r.secrets.String(result.Answer), output[r.lastMessage:])
 		overflowed = overflowed && result.Answer == ""
 	}
+	for _, note := range result.Notes {
+		r.result.Notes = append(r.result.Notes, r.secrets.String(note))
+	}
 	limit := int(r.settings.MaxAnswerBytes)
 	switch {
 	case overflowed || len(output) > limit:

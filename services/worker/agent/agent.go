@@ -132,6 +132,12 @@ type Result struct {
 	Cut bool
 	// HiddenTools says that a tool may have run without an event to show for it.
 	HiddenTools bool
+	// Refused comes with an error. It says that the model API, or the CLI on its behalf, refused the
+	// request for what the conversation holds, such as too long a prompt or a tool result that it
+	// cannot take, and would refuse it again. The worker then takes that out of the conversation.
+	Refused bool
+	// Notes are whole sentences for the caller's hint.
+	Notes []string
 }
 
 // ErrNoSession means that the CLI found no conversation to resume.
@@ -146,6 +152,12 @@ func CodeForStatus(status int) job.Code {
 		return job.RateLimited
 	}
 	return job.ModelError
+}
+
+// RefusesContent reports whether a model API's HTTP status blames the request itself, so that
+// sending it again cannot help.
+func RefusesContent(status int) bool {
+	return status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge || status == http.StatusUnprocessableEntity
 }
 
 // DescribeStatus puts a model API's HTTP status in words. Zero means that no response came.

@@ -66,6 +66,9 @@ type Launch struct {
 	// Program is the CLI, and Find returns the path of another program on the PATH.
 	Program string
 	Find    func(name string) (string, error)
+	// Version returns the CLI's, or "" if it is unknown. It waits while the worker is finding that out,
+	// and is not set for a probe.
+	Version func(ctx context.Context) string
 	// Spawn starts a command with the allow-listed environment, the account's, and env.
 	Spawn func(env map[string]string, command ...string) (*process.Process, error)
 	// Output is Spawn for a command that runs to its end.

@@ -146,7 +146,10 @@ func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Memory
 	if err != nil {
 		return nil, job.AsError(err, job.WorkspaceError)
 	}
-	if launch.SessionID, launch.Moved = from.SessionID, from.Path != launch.Dir; !launch.Unrestricted() {
+	launch.Version = l.Version
+	launch.SessionID = from.SessionID
+	launch.Moved = from.Path != launch.Dir
+	if !launch.Unrestricted() {
 		launch.Sandbox, err = l.probeSandbox().wait(ctx)
 	}
 	if err == nil {
