@@ -38,7 +38,7 @@ type Place struct {
 	Folder string `json:"folder"`
 	// Directory is a folder of the user's, or empty for a private workspace.
 	Directory string `json:"directory,omitempty"`
-	// Pinned says that only the holder can see Directory.
+	// Pinned says that only the holder is known to see Directory.
 	Pinned bool `json:"pinned,omitempty"`
 	// Private says that it has a private workspace before its first turn, as a fork does.
 	Private bool `json:"private,omitempty"`

@@ -55,6 +55,12 @@ type Job struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Delivered says that a caller has had the outcome, so that the same call again is no retry.
 	Delivered bool `json:"delivered,omitempty"`
+	// Requester stands for the program that asked for the job. Only what that program reads counts as delivered.
+	Requester string `json:"requester,omitempty"`
+	// Replacement is the context that takes the place of the job's present one when the turn begins. Until then that one is kept.
+	Replacement *Context `json:"replacement,omitempty"`
+	// Successor is the worker that may run the job in place of the one that its context is pinned to.
+	Successor string `json:"successor,omitempty"`
 
 	State State `json:"state"`
 	// Due is when the sweeper next looks at the job: a deadline, a lease's end or its expiry.
