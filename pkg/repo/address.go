@@ -26,6 +26,7 @@ var (
 	scpForm  = regexp.MustCompile(`^(\w[\w.-]*@[A-Za-z0-9][\w.-]*):/?([^/].*)$`)
 	hostForm = regexp.MustCompile(`^([a-z0-9][a-z0-9_.-]*|\[[0-9a-f:.]+\])(:\d+)?$`)
 	userForm = regexp.MustCompile(`^(\w[\w.-]*)?$`)
+	webUser  = regexp.MustCompile(`^(https?://)[^/:@]*@`)
 	// What a server or git could read as something else than we do.
 	ambiguous = regexp.MustCompile(`(?i)[\x00-\x1f\x7f\\?#;]|%(2e|2f|5c|25|3b|[01].)|^\s|\s$`)
 	refForm   = regexp.MustCompile(`^[^-/.+\x00-\x20\x7f~^:?*\[\\][^\x00-\x20\x7f~^:?*\[\\]*$`)
@@ -38,8 +39,7 @@ func Parse(address string) (Address, error) {
 	if err != nil || len(address) > maxAddressBytes || ambiguous.MatchString(address) || parsed.Opaque != "" {
 		return Address{}, errForm
 	}
-	_, hasPassword := parsed.User.Password()
-	if hasPassword || parsed.User != nil && parsed.Scheme != "ssh" {
+	if _, hasPassword := parsed.User.Password(); hasPassword {
 		return Address{}, errors.New("leave the user and the password out of the URL: the operator's SHIM_GIT_TOKEN is used instead")
 	}
 	port, known := map[string]string{"https": ":443", "http": ":80", "ssh": ":22", "git": ":9418", "file": ""}[parsed.Scheme]
@@ -54,6 +54,10 @@ func Parse(address string) (Address, error) {
 	}
 	return a, nil
 }
+
+// WithoutUser drops the user from an http or https address. Azure DevOps and Bitbucket put one in the
+// addresses that they offer, but so do people with a token, which must be neither stored nor shown.
+func WithoutUser(address string) string { return webUser.ReplaceAllString(address, "$1") }
 
 // Under reports whether a repository lies under one of the prefixes, by host and whole path segments.
 func Under(address string, prefixes []string) bool {
@@ -93,6 +97,7 @@ type Grant struct {
 
 // Decide says how a caller may reach a repository, given SHIM_ALLOWED_REPOS.
 func Decide(address string, allowed []string, access job.RepoAccess) (Grant, error) {
+	address = WithoutUser(address)
 	a, err := Parse(address)
 	listed := Under(address, access.Prefixes)
 	switch {

@@ -49,6 +49,27 @@ func TestOnlyListedRepositoriesOfACallerWithTheRightGetCredentials(t *testing.T)
 	}
 }
 
+func TestAUserInAWebAddressIsAcceptedAndNeverShown(t *testing.T) {
+	const address = "https://org@dev.example.com/org/project/_git/app"
+	if !repo.Under(address, []string{"https://dev.example.com/org"}) || !repo.Under(repo.WithoutUser(address), []string{address}) {
+		t.Error("the user plays a part in matching")
+	}
+	for given, want := range map[string]string{
+		address:                         "https://dev.example.com/org/project/_git/app",
+		"https://example.com/a@b":       "https://example.com/a@b",
+		"ssh://git@example.com/app":     "ssh://git@example.com/app",
+		"https://user:pass@example.com": "https://user:pass@example.com", // for Parse to refuse
+	} {
+		if got := repo.WithoutUser(given); got != want {
+			t.Errorf("%s without its user is %s, want %s", given, got, want)
+		}
+	}
+	_, err := repo.Decide("https://a-token@example.com/other", []string{"https://example.com/app"}, job.RepoAccess{All: true})
+	if err == nil || strings.Contains(err.Error(), "a-token") {
+		t.Errorf("an address that is not allowed gave %v", err)
+	}
+}
+
 func FuzzAnAcceptedAddressIsNoOptionAndStaysUnderItsPrefix(f *testing.F) {
 	f.Add("app/x.git")
 	f.Add("app/%2E./x")
