@@ -100,6 +100,8 @@ func passedVariables(settings *config.Settings, confined bool) []string {
 func Relevant(settings *config.Settings, adapters map[string]agent.Adapter) map[string]string {
 	host := agent.Host{Env: settings.Env, UserHome: settings.Home()}
 	names := slices.Concat(passedVariables(settings, false), config.VendorKeys(), []string{"SHIM_*", "HOME", "USERPROFILE", "PATH"})
+	// These say who makes the commits that a client pushes.
+	names = append(names, "GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "EMAIL")
 	for _, adapter := range adapters {
 		names = slices.Concat(names, adapter.Describe().Reads, slices.Collect(maps.Keys(adapter.Account(host).Env)))
 	}
