@@ -192,6 +192,9 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools b
 		t.resident.close()
 	case reported && failure.Code == job.AuthError:
 		t.resident.close() // the next process may find a new login
+	case result.Restart:
+		cli.KillStrays(w.about.Helpers)
+		t.resident.close()
 	case ranTools:
 		cli.KillStrays(w.about.Helpers)
 	}

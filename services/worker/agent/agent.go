@@ -80,6 +80,9 @@ type ModelAPI struct {
 	// Keys are the variables that may hold a key, and URL the one that replaces DefaultURL.
 	Keys            []string
 	URL, DefaultURL string
+	// AlwaysProxied puts the key proxy in between under the user isolation too, for a CLI that does
+	// not report all that it spends.
+	AlwaysProxied bool
 }
 
 // Account is how a CLI signs in.
@@ -136,6 +139,8 @@ type Result struct {
 	// request for what the conversation holds, such as too long a prompt or a tool result that it
 	// cannot take, and would refuse it again. The worker then takes that out of the conversation.
 	Refused bool
+	// Restart says that the process must take no more turns. The next one resumes from the transcript.
+	Restart bool
 	// Notes are whole sentences for the caller's hint.
 	Notes []string
 }

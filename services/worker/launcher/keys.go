@@ -16,7 +16,7 @@ import (
 // for the keys. It also returns each real key by its stand-in.
 func (l *Launcher) hideKeys() (agent.Host, map[string]string, error) {
 	host, api, keys := l.host, l.about.API, map[string]string{}
-	if !host.Confined() {
+	if !host.Confined() && !api.AlwaysProxied {
 		return host, nil, nil
 	}
 	host.Env = maps.Clone(host.Env)
