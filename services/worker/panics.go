@@ -1,0 +1,22 @@
+package worker
+
+import (
+	"log/slog"
+	"runtime/debug"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+var errPanicked = job.Errorf(job.WorkerLost, "the worker hit a bug during this turn: see its log")
+
+// recovered runs work, and turns a panic into errPanicked. Each goroutine of a turn needs it, or a
+// bug in one turn would end all the others.
+func recovered(work func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			slog.Error("a turn panicked", "panic", value, "stack", string(debug.Stack()))
+			err = errPanicked
+		}
+	}()
+	return work()
+}
