@@ -4,13 +4,29 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 )
 
 // openAI is the Responses API. Tools are called through Codex's JavaScript tool, which is how
-// its current models call them.
+// its current models call them. It adds these directives, which shape the step that follows them:
+//
+//	[[error NAME N]]   fail as openAIErrors says, always or for the first N requests
+//	[[streamed]]       send the step's error as response.failed, after a 200
+//	[[filter TEXT]]    for one request, send this text and stop at the content filter
+//	[[phase NAME]]     give the messages this phase; "none" leaves it out, as other providers do
+//	[[reroute MODEL]]  say that another model has answered
+//	[[used N]]         report N input tokens, which can make Codex compact the conversation
 type openAI struct{}
+
+const (
+	// Codex asks for a summary with this prompt, unless it has the API compact the conversation.
+	compactionPrompt = "You are performing a CONTEXT CHECKPOINT COMPACTION"
+	summaryHeading   = "Results so far: "
+)
 
 type reasoning struct {
 	Reasoning struct {
@@ -18,70 +34,271 @@ type reasoning struct {
 	} `json:"reasoning"`
 }
 
+type openAIRequest struct {
+	reasoning
+	Model string       `json:"model"`
+	Input []openAIItem `json:"input"`
+}
+
+type openAIItem struct {
+	reasoning
+	Type      string  `json:"type"`
+	Role      string  `json:"role"`
+	CallID    string  `json:"call_id"`
+	Content   content `json:"content"`
+	Output    content `json:"output"`
+	Encrypted string  `json:"encrypted_content"`
+}
+
 func (openAI) parse(r *http.Request, body []byte) (*Request, error) {
-	var in struct {
-		reasoning
-		Model string `json:"model"`
-		Input []struct {
-			reasoning
-			Type    string  `json:"type"`
-			Role    string  `json:"role"`
-			Content content `json:"content"`
-			Output  content `json:"output"`
-		} `json:"input"`
-	}
+	var in openAIRequest
 	err := json.Unmarshal(body, &in)
-	request := &Request{Vendor: "openai", Model: in.Model, Effort: in.Reasoning.Effort, Key: bearer(r, "")}
-	for _, item := range in.Input {
-		request.Effort = cmp.Or(item.Reasoning.Effort, request.Effort)
-		if strings.HasSuffix(item.Type, "_call_output") {
-			request.addResult(item.Output.text())
-		} else if item.Role == "user" {
-			request.addPrompt(item.Content.text())
-		}
-	}
+	request := in.request()
+	request.Key = bearer(r, "")
 	return request, err
 }
 
-func (openAI) reply(out *stream, _ *Request, reply Reply) {
-	response := object{"id": newID("resp_"), "usage": object{
-		"input_tokens": InputTokens, "input_tokens_details": object{"cached_tokens": CachedTokens},
-		"output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens,
-	}}
-	out.event(object{"type": "response.created", "response": object{"id": response["id"]}})
-	item := object{"type": "message", "role": "assistant", "id": newID("msg_"), "content": []object{}}
+func (in openAIRequest) request() *Request {
+	request := &Request{Vendor: "openai", Model: in.Model, Effort: in.Reasoning.Effort}
+	for _, item := range in.Input {
+		request.Effort = cmp.Or(item.Reasoning.Effort, request.Effort)
+		text := cmp.Or(item.Content.text(), item.Encrypted)
+		_, summary, isSummary := strings.Cut(text, summaryHeading)
+		switch {
+		case strings.HasSuffix(item.Type, "_call_output"):
+			request.addResult(item.Output.text())
+		case item.Type == "compaction_trigger":
+			request.addPrompt(compactionPrompt)
+		case isSummary:
+			var results []string
+			_ = json.Unmarshal([]byte(summary), &results) // summarize wrote it
+			for _, result := range results {
+				request.addResult(result)
+			}
+		case item.Role == "user":
+			request.addPrompt(text)
+		}
+	}
+	return request
+}
+
+func reread(request *Request) openAIRequest {
+	var in openAIRequest
+	_ = json.Unmarshal([]byte(request.Body), &in) // parse has accepted it
+	return in
+}
+
+// summarize keeps the start of each of the turn's tool results, so that the turn goes on from the
+// same step. Codex itself keeps the prompts.
+func (in openAIRequest) summarize() string {
+	in.Input = in.Input[:len(in.Input)-1]
+	results := in.request().Fresh
+	for i, result := range results {
+		results[i] = fmt.Sprintf("%.200s", result)
+	}
+	return summaryHeading + encode(results)
+}
+
+// serveSide answers Codex's web search, and turns down its WebSocket in the way that makes it use HTTP.
+func (openAI) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, body []byte) bool {
 	switch {
-	case reply.Tool != nil:
-		item = object{"type": "custom_tool_call", "call_id": newID("call_"), "name": "exec", "input": codexScript(*reply.Tool)}
-	case reply.Blocked:
-		response["error"] = object{"code": "invalid_prompt", "message": "scripted safety block"}
-		out.event(object{"type": "response.failed", "response": response})
-		return
+	case r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/responses"):
+		w.WriteHeader(http.StatusUpgradeRequired)
+	case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/alpha/search"):
+		var in struct {
+			Commands json.RawMessage `json:"commands"`
+		}
+		_ = json.Unmarshal(body, &in) // then nothing is found
+		writeJSON(w, http.StatusOK, object{"output": "pages found for " + string(in.Commands), "results": []object{}})
 	default:
-		out.event(object{"type": "response.output_item.added", "item": item})
-		if !out.text(reply, func(text string) object { return object{"type": "response.output_text.delta", "delta": text} }) {
+		return false
+	}
+	return true
+}
+
+func (openAI) adjust(request *Request, reply Reply, header http.Header) Reply {
+	if model, ok := reply.Option("reroute"); ok {
+		header.Set("OpenAI-Model", model)
+	}
+	name := errorName(request, reply)
+	if name == "" {
+		return reply
+	}
+	if name == "usage_limit_reached" {
+		header.Set("X-Codex-Primary-Used-Percent", "100")
+		header.Set("X-Codex-Primary-Window-Minutes", "300")
+	}
+	failed := Reply{Status: openAIErrors[name].status, RetryAfter: reply.RetryAfter, Wait: reply.Wait, given: []Directive{{"failed", name}}}
+	if _, streamed := reply.Option("streamed"); streamed || failed.Status == http.StatusOK {
+		failed.Status = 0
+		header.Del("Retry-After")
+	}
+	return failed
+}
+
+func (api openAI) reply(out *stream, request *Request, reply Reply) {
+	response := openAIResponse{out: out, id: newID("resp_"), model: request.Model}
+	response.event("created", object{"status": "in_progress"})
+	if _, failed := reply.Option("failed"); failed {
+		response.event("failed", object{"status": "failed", "error": api.failure(reply)["error"]})
+		return
+	}
+	if strings.HasPrefix(request.Prompt(), compactionPrompt) {
+		response.compact(reread(request))
+		return
+	}
+	if reply.Thought != "" {
+		response.think(reply.Thought)
+	}
+	if text, ok := reply.Option("filter"); ok && request.Attempt == 0 {
+		response.say(Reply{Text: text}, "final_answer", "incomplete")
+		response.end(reply, "content_filter")
+		return
+	}
+	parts := reply.Split()
+	if len(parts) == 0 && !out.text(reply, nil) {
+		return
+	}
+	for i, part := range parts {
+		status := "completed"
+		if reply.Cut && i == len(parts)-1 {
+			status = "incomplete"
+		}
+		if !response.say(part, phaseOf(reply, i), status) {
 			return
 		}
-		item["content"] = []object{{"type": "output_text", "text": reply.Text}}
 	}
-	out.event(object{"type": "response.output_item.done", "item": item})
-	out.event(object{"type": "response.completed", "response": response})
+	for _, call := range reply.Calls {
+		response.add(codexCall(call))
+	}
+	if reply.Cut {
+		response.end(reply, "max_output_tokens")
+	} else {
+		response.end(reply, "")
+	}
+}
+
+// phaseOf tells commentary from the answer, for one of a reply's messages.
+func phaseOf(reply Reply, part int) string {
+	if phase, ok := reply.Option("phase"); ok {
+		return phase
+	}
+	if preface, ok := reply.Option("preface"); ok && reply.Parts[part] == preface {
+		return "commentary"
+	}
+	return "final_answer"
+}
+
+// openAIResponse streams the items of one response.
+type openAIResponse struct {
+	out       *stream
+	id, model string
+	output    []object
+}
+
+func (r *openAIResponse) event(kind string, fields object) {
+	response := object{"id": r.id, "object": "response", "model": r.model, "output": r.output, "usage": nil}
+	maps.Copy(response, fields)
+	r.out.event(object{"type": "response." + kind, "response": response})
+}
+
+func (r *openAIResponse) begin(item object) {
+	r.out.event(object{"type": "response.output_item.added", "output_index": len(r.output), "item": item})
+}
+
+func (r *openAIResponse) finish(item object) {
+	r.out.event(object{"type": "response.output_item.done", "output_index": len(r.output), "item": item})
+	r.output = append(r.output, item)
+}
+
+func (r *openAIResponse) add(item object) {
+	r.begin(item)
+	r.finish(item)
+}
+
+func (r *openAIResponse) think(thought string) {
+	item := object{"type": "reasoning", "id": newID("rs_"), "summary": []object{}}
+	r.begin(item)
+	r.out.event(object{"type": "response.reasoning_summary_part.added", "item_id": item["id"], "summary_index": 0})
+	r.out.event(object{"type": "response.reasoning_summary_text.delta", "item_id": item["id"], "summary_index": 0, "delta": thought})
+	r.out.event(object{"type": "response.reasoning_summary_text.done", "item_id": item["id"], "summary_index": 0, "text": thought})
+	item["summary"] = []object{{"type": "summary_text", "text": thought}}
+	item["encrypted_content"] = newID("gAAAA")
+	r.finish(item)
+}
+
+// say sends a message, and reports whether the response goes on after it.
+func (r *openAIResponse) say(part Reply, phase, status string) bool {
+	item := object{"type": "message", "role": "assistant", "id": newID("msg_"), "status": "in_progress", "content": []object{}}
+	if phase != "none" {
+		item["phase"] = phase
+	}
+	r.begin(item)
+	delta := func(text string) object {
+		return object{"type": "response.output_text.delta", "item_id": item["id"], "delta": text}
+	}
+	if !r.out.text(part, delta) {
+		return false
+	}
+	item["status"] = status
+	item["content"] = []object{{"type": "output_text", "text": part.Text}}
+	r.finish(item)
+	return true
+}
+
+func (r *openAIResponse) compact(in openAIRequest) {
+	if in.Input[len(in.Input)-1].Type == "compaction_trigger" {
+		r.add(object{"type": "compaction", "id": newID("cmp_"), "encrypted_content": in.summarize()})
+	} else {
+		r.say(Reply{Text: in.summarize()}, "final_answer", "completed")
+	}
+	r.end(Reply{}, "")
+}
+
+// end reports the usage. The response is incomplete if there is a reason.
+func (r *openAIResponse) end(reply Reply, reason string) {
+	input := InputTokens
+	if used, ok := reply.Option("used"); ok {
+		input, _ = strconv.Atoi(used)
+	}
+	output := OutputTokens + reply.ThoughtTokens
+	usage := object{
+		"input_tokens": input, "input_tokens_details": object{"cached_tokens": CachedTokens},
+		"output_tokens": output, "output_tokens_details": object{"reasoning_tokens": reply.ThoughtTokens},
+		"total_tokens": input + output,
+	}
+	if reason == "" {
+		r.event("completed", object{"status": "completed", "usage": usage})
+	} else {
+		r.event("incomplete", object{"status": "incomplete", "usage": usage, "incomplete_details": object{"reason": reason}})
+	}
+}
+
+func codexCall(d Directive) object {
+	name, arguments := d.split()
+	outsideJavaScript := []string{"wait", "request_user_input_async", "send_message_to_user_async"}
+	if d.Verb == "tool" && slices.Contains(outsideJavaScript, name) {
+		return object{"type": "function_call", "id": newID("fc_"), "call_id": newID("call_"), "name": name, "arguments": arguments}
+	}
+	return object{"type": "custom_tool_call", "id": newID("ctc_"), "call_id": newID("call_"), "name": "exec", "input": codexScript(d)}
 }
 
 func codexScript(d Directive) string {
 	command := object{"cmd": d.Rest, "yield_time_ms": 30000}
-	switch first, rest := d.split(); d.Verb {
+	first, rest := d.split()
+	switch d.Verb {
 	case "write":
 		return fmt.Sprintf("text(await tools.apply_patch(%s))", encode("*** Begin Patch\n*** Add File: "+first+"\n+"+rest+"\n*** End Patch"))
 	case "call":
 		tool, arguments, _ := strings.Cut(rest, " ")
 		return fmt.Sprintf("text(await tools.mcp__%s__%s(%s))", first, tool, arguments)
+	case "tool":
+		return fmt.Sprintf("text(await tools.%s(%s))", first, rest)
 	case "read":
 		command["cmd"] = "cat " + first // Codex has no other way to read
 	case "escalate":
-		command["sandbox_permissions"], command["justification"] = "require_escalated", "scripted"
+		command["sandbox_permissions"] = "require_escalated"
+		command["justification"] = "scripted"
 	}
 	return fmt.Sprintf("text((await tools.exec_command(%s)).output)", encode(command))
 }
-
-func (openAI) failure(Reply) object { return object{"error": object{"message": "scripted failure"}} }
