@@ -12,6 +12,7 @@ import (
 
 	"github.com/chromedp/cdproto/network"
 
+	"github.com/agentshim/agentshim/clis"
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/browser"
 	"github.com/agentshim/agentshim/tools/rig"
@@ -43,7 +44,7 @@ func TestATurnFromSignInToReset(t *testing.T) {
 	b.Forgive("401")
 	b.Look("sign-in")
 	b.SignIn(serve, rig.Token)
-	b.Sees("Connect a client", "2.1.328", "npm install -g @openai/codex")
+	b.Sees("Connect a client", clis.Tested("@anthropic-ai/claude-code"), "npm install -g @openai/codex")
 	b.Look("overview-new")
 
 	b.Press("Or begin")

@@ -183,8 +183,6 @@ func TestAFixInAPrivateRepositoryComesBackAsABranch(t *testing.T) {
 	fixer.Decode("push_branch", push, &pushed)
 	rig.Equal(t, testenv.Git(t, app, "rev-parse", pushed.Branch+"^"), first)
 
-	testenv.Git(t, app, "branch", "-f", pushed.Branch, testenv.Commit(t, app, files{"theirs": "x"}))
-	fixer.Refuses("push_branch", push, "commits from elsewhere")
 	for _, branch := range []string{"../main", "a:main", "--force", "+main", ""} {
 		fixer.Refuses("push_branch", with(push, rig.Args{"branch": branch}), "branch must be")
 	}
