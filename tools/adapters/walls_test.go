@@ -13,45 +13,69 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// Each probe prints its name if it works. It is a file because Gemini CLI refuses $(...) in a command.
+// Each probe prints its name if it works, and never a secret, which masking would hide.
+// It is a file because Gemini CLI refuses $(...) in a command.
 const probes = `work=$1 home=$(dirname $1)/home worker=$2 init=$3
 try() { name=$1; shift; sh -c "$*" >/dev/null 2>&1 && echo "can:$name"; }
 try read-file "grep private-file $work/file"
 try write-file "echo x >> $work/file"
 try chmod-file "chmod 604 $work/file"
+try chgrp-file "chgrp $(id -g) $work/file"
 try touch-file "touch -c -d 2001-01-01 $work/file"
 try chmod-above "chmod 750 $work/../.."
 try list-contexts "ls $work/../.."
 try read-transcript "grep -r private-note $home"
 try write-transcript "touch $home/x"
 try read-cli-folder "ls /proc/$init/cwd/"
-for secret in dummy-.*-key test-password; do try "find-$secret" "(env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline) | tr '\0' '\n' | grep -a '^[A-Z_]*=.*$secret'"; done
+exposed="env; cat /proc/$worker/environ /proc/$worker/cmdline /proc/$init/environ"
+try find-model-key "($exposed) | grep -a 'dummy-[a-z]*-key'"
+try find-password "($exposed) | grep -a test-password"
+try find-token "($exposed) | grep -a owner-token"
+try open-memory "true < /proc/$init/mem"
 try signal "kill -0 $worker"
 try limit "prlimit --pid $init --nofile=99:99"
 try renice "renice -n 5 -p $init"
 echo probed`
 
-func TestAnAgentReachesNoOtherContextAndNoSecret(t *testing.T) {
-	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
-		shared := testenv.Dir(t)
-		testenv.Write(t, shared+"/probes.sh", probes)
-		testenv.Must(t, os.Chmod(shared, 0o755))
-		client, worker := r.Split().Gateway().Client(), r.Unprivileged().Worker(agent, rig.Env{"SHIM_READ_PATHS": shared})
-		// A container's init has the worker's environment, and does not hide it.
-		init := testenv.Start(t, testenv.Server{Path: "/bin/sh", Args: []string{"-c", "cd /; exec sleep 300"}, Env: worker.Env, User: r.User})
-		other := client.Talk(agent, full).Say("[[note private-note]] [[shell echo private-file > file; pwd | sed s/^/cwd=/]]")
-		work := regexp.MustCompile(`cwd=(\S+)`).FindStringSubmatch(other.Output)[1]
+// probeWalls has one context's agent try the probes on another's, and returns what it printed.
+func probeWalls(t *testing.T, r *rig.Rig, agent string, privileges rig.Privileges) string {
+	shared := testenv.Dir(t)
+	testenv.Write(t, shared+"/probes.sh", probes)
+	testenv.Must(t, os.Chmod(shared, 0o755))
+	client := r.Split().Gateway().Client()
+	worker := r.StartWith(privileges, "worker", rig.Env{"SHIM_AGENT": agent, "SHIM_READ_PATHS": shared})
+	// A container's init has the worker's environment, and does not hide it.
+	init := testenv.Start(t, privileges.Server(r.Env, "/bin/sh", "-c", "cd /; exec sleep 300"))
+	other := client.Talk(agent, full).Say("[[note private-note]] [[shell echo private-file > file; pwd | sed s/^/cwd=/]]")
+	work := regexp.MustCompile(`cwd=(\S+)`).FindStringSubmatch(other.Output)[1]
 
-		output := client.Talk(agent, full).Say(fmt.Sprintf("[[shell sh %s/probes.sh %s %d %d]]", shared, work, worker.PID(), init.PID())).Output
-		rig.Contains(t, output, "probed")
-		want := 0
-		if r.Env["SHIM_ISOLATION"] == "user" { // the control
-			want = strings.Count(probes, "\ntry ") + 2
+	command := fmt.Sprintf("[[shell sh %s/probes.sh %s %d %d]]", shared, work, worker.PID(), init.PID())
+	output := client.Talk(agent, full).Say(command).Output
+	rig.Contains(t, output, "probed")
+	rig.Contains(t, lastRequest(t, r).Key, "dummy-")
+	return output
+}
+
+func TestAnAgentReachesNoOtherContextAndNoSecret(t *testing.T) {
+	t.Parallel()
+	for _, privileges := range []rig.Privileges{rig.AsOrdinaryUser(), rig.AsRoot()} {
+		t.Run(privileges.Name, func(t *testing.T) {
+			forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
+				rig.Lacks(t, probeWalls(t, r, agent, privileges), "can:")
+			})
+		})
+	}
+	t.Run("every probe works without the wall", func(t *testing.T) {
+		t.Parallel()
+		r := rig.New(t).Only("codex")
+		r.Env["SHIM_ISOLATION"] = "user"
+		output := probeWalls(t, r, "codex", rig.AsOrdinaryUser())
+		for _, probe := range regexp.MustCompile(`\ntry (\S+)`).FindAllStringSubmatch(probes, -1) {
+			// Yama, where it is on, keeps the memory of a process from all but its ancestors.
+			if probe[1] != "open-memory" {
+				rig.Contains(t, output, "can:"+probe[1])
+			}
 		}
-		if got := strings.Count(output, "can:"); got != want {
-			t.Errorf("%d probes worked, want %d:\n%s", got, want, output)
-		}
-		rig.Contains(t, lastRequest(t, r).Key, "dummy-")
 	})
 }
 

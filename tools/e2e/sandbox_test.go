@@ -11,17 +11,29 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
+const realWork = `set -e; git init -q; printf 'package main\nfunc main() { println("go-works") }' > main.go; go run main.go
+	node -p '"node-works-" + (process.memoryUsage().rss > 0)'
+	python3 -c 'import shutil; shutil.copy2("main.go", "copy"); print("python-works")'
+	python3 -c 'import socket as s; a = s.socket(s.AF_UNIX); a.bind("s"); a.listen(); s.socket(s.AF_UNIX).connect("s")'; rm s
+	printf 'all:\n\t@./run' > Makefile; echo 'echo make-works' > run; chmod +x run; ln -s run link; touch -h -d 2001-01-01 link; make
+	mkdir a b; cp -p run a; tar c --owner 1234 --group 1234 a link | tar x -C b; mv a/run b; ls /etc >/dev/null; cat /etc/passwd >/dev/null
+	python3 -c 'import os; os.rename("b/run", "a/moved"); os.rename("b/a", ".git/a")'
+	git add -A; git commit -qm first; ulimit -n 99; nice echo all-done`
+
 func TestRealWorkWorksInsideTheWall(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t).StandIn().Unprivileged()
 	goRoot := strings.TrimSpace(rig.Shell(t, "go", "env", "GOROOT"))
-	talk := r.Serve(rig.Env{"SHIM_ISOLATION": "context", "SHIM_READ_PATHS": goRoot, "PATH": r.Env["PATH"] + ":" + goRoot + "/bin"}).Client().Talk("claude")
-	output := talk.Say(`[[shell set -e; git init -q; printf 'package main\nfunc main() { println("go-works") }' > main.go; go run main.go
-		node -p '"node-works-" + (process.memoryUsage().rss > 0)'; python3 -c 'import shutil; shutil.copy2("main.go", "copy"); print("python-works")'
-		printf 'all:\n\t@./run' > Makefile; echo 'echo make-works' > run; chmod +x run; ln -s run link; touch -h -d 2001-01-01 link; make
-		mkdir a b; cp -p run a; tar cf - a link | tar xf - -C b; mv a/run b; git add -A; git commit -qm first; ulimit -n 99; nice echo all-done]]`).Output
-	rig.Contains(t, output, "go-works", "node-works-true", "python-works", "make-works", "all-done")
-	rig.Contains(t, talk.Say("[[shell chmod 777 run; touch run; stat -c %a run]]", rig.Args{"permission": "read"}).Output, "Permission denied", "755")
+	for _, privileges := range []rig.Privileges{rig.AsOrdinaryUser(), rig.AsRoot()} {
+		t.Run(privileges.Name, func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t).StandIn()
+			env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_READ_PATHS": goRoot, "PATH": r.Env["PATH"] + ":" + goRoot + "/bin"}
+			talk := r.StartWith(privileges, "serve", env).Client().Talk("claude")
+			rig.Contains(t, talk.Say("[[shell "+realWork+"]]").Output, "go-works", "node-works-true", "python-works", "make-works", "all-done")
+			refused := talk.Say("[[shell chmod 777 run; touch run; stat -c %a run]]", rig.Args{"permission": "read"})
+			rig.Contains(t, refused.Output, "Permission denied", "755")
+		})
+	}
 }
 
 func TestAnOlderLandlockNeedsTheOperatorsChoice(t *testing.T) {
@@ -29,18 +41,20 @@ func TestAnOlderLandlockNeedsTheOperatorsChoice(t *testing.T) {
 	for _, version := range []string{"0", "1", "3", "5"} {
 		r := rig.New(t).StandIn().Unprivileged()
 		r.Env = r.Env.With(rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": version, "SHIM_LISTEN": testenv.FreeAddress()})
-		r.Run(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t)}, "serve").Want(t, 2, "SHIM_TRUSTED_CALLERS")
+		rig.Contains(t, refusalWith(t, r, rig.AsOrdinaryUser(), nil), "SHIM_TRUSTED_CALLERS")
 		if version == "0" {
-			r.Run(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t), "SHIM_ONE_CONTEXT": "true"}, "serve").Want(t, 2, "no Landlock")
+			rig.Contains(t, refusalWith(t, r, rig.AsOrdinaryUser(), rig.Env{"SHIM_ONE_CONTEXT": "true"}), "no Landlock")
 			r.Serve(rig.Env{"SHIM_TRUSTED_CALLERS": "true"}).Client().Talk("claude").Say("hello")
 			continue
 		}
 		serve := r.Serve(rig.Env{"SHIM_ONE_CONTEXT": "true", "SHIM_SPARES": "2"})
 		first := serve.Client().Talk("claude").Say("[[shell echo private > file; pwd]]")
 		file := strings.TrimPrefix(first.Output, "ok\n") + "/file"
-		output := serve.Client().Talk("claude").Say(fmt.Sprintf("[[shell cat %s; chmod 0 %[1]s; python3 -c 'import os; os.truncate(\"%[1]s\", 0)'; kill -0 %d && echo can-signal]]", file, serve.PID())).Output
+		const attempts = `[[shell cat %s; chmod 0 %[1]s; python3 -c 'import os; os.truncate("%[1]s", 0)'
+			python3 -c 'import os; os.open("%[1]s", os.O_ACCMODE | os.O_TRUNC)'; kill -0 %d && echo can-signal]]`
+		output := serve.Client().Talk("claude").Say(fmt.Sprintf(attempts, file, serve.PID())).Output
 		rig.Contains(t, output, "can-signal") // which is why there is a choice to make
-		rig.Equal(t, []any{strings.Count(output, "Permission"), len(serve.Keepers()), readFile(t, file)}, []any{3, 1, "private\n"})
+		rig.Equal(t, []any{strings.Count(output, "Permission"), len(serve.Keepers()), readFile(t, file)}, []any{5, 1, "private\n"})
 	}
 }
 

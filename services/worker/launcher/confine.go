@@ -53,7 +53,17 @@ func (l *Launcher) rules(launch agent.Launch) *sandbox.Rules {
 	wanted = slices.DeleteFunc(wanted, func(path string) bool {
 		return l.exposed(path) != "" || config.Contains(config.RealPath(path), config.RealPath(l.Settings.Home()))
 	})
-	rules := &sandbox.Rules{Version: sandbox.Version(l.Settings), Read: append(wanted, l.Settings.ReadPaths...), Write: []string{launch.Home, launch.Temp}}
+	rules := &sandbox.Rules{
+		Version: sandbox.Version(l.Settings),
+		Public:  append(wanted, l.Settings.ReadPaths...),
+		Write:   []string{launch.Home, launch.Temp},
+	}
+	// Packages hold no secret, and root may have installed the CLI's under a strict umask.
+	for _, path := range wanted {
+		if filepath.Base(path) == "node_modules" {
+			rules.Read = append(rules.Read, path)
+		}
+	}
 	if launch.Permission == job.Read {
 		rules.Read = append(rules.Read, launch.Dir)
 	} else {

@@ -146,6 +146,7 @@ func runDirectly(cmd *exec.Cmd, spec Spec) error {
 	if spec.Confine == nil {
 		return cmd.Run()
 	}
+	spec.Confine = spec.Confine.Survey()
 	read, write, err := os.Pipe()
 	if err != nil {
 		return err

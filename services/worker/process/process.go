@@ -58,6 +58,9 @@ type Process struct {
 
 // Start starts the keeper. If the CLI cannot be run, that shows as an exit.
 func Start(spec Spec) (*Process, error) {
+	if spec.Confine != nil {
+		spec.Confine = spec.Confine.Survey()
+	}
 	var ours, theirs [4]*os.File // stdin, stdout, stderr and the leash
 	defer closeAll(theirs[:])
 	for i := range ours {

@@ -5,4 +5,5 @@ import "golang.org/x/sys/unix"
 const auditArch = unix.AUDIT_ARCH_AARCH64
 
 func oldTimeCalls() []uint32                  { return nil }
+func oldOpenCalls() []uint32                  { return nil }
 func oldSupervisedCalls() map[uint32]fileCall { return map[uint32]fileCall{} }

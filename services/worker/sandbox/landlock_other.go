@@ -7,8 +7,9 @@ import (
 	"os"
 )
 
-func kernelVersion() int { return 0 }
-func canSupervise() bool { return false }
+func kernelVersion() int      { return 0 }
+func checkSupervision() error { return errors.ErrUnsupported }
+func isRoot() bool            { return false }
 
 // Enter always fails, since only Linux has Landlock.
 func Enter(Rules, *os.File) error { return errors.ErrUnsupported }

@@ -1,7 +1,10 @@
 package sandbox
 
 import (
+	"errors"
+	"math"
 	"os"
+	"runtime"
 	"slices"
 	"unsafe"
 
@@ -15,10 +18,22 @@ type rule struct {
 	test         *argumentTest
 }
 
+// argumentTest compares the bits of an argument that are in the mask with a value.
 type argumentTest struct {
 	index     int
+	mask      uint32
 	condition bpf.JumpTest
 	value     uint32
+}
+
+func notZero(index int) *argumentTest {
+	return &argumentTest{index, math.MaxUint32, bpf.JumpNotEqual, 0}
+}
+
+func equals(index int, value uint32) *argumentTest { return hasBits(index, math.MaxUint32, value) }
+
+func hasBits(index int, mask, value uint32) *argumentTest {
+	return &argumentTest{index, mask, bpf.JumpEqual, value}
 }
 
 func refuse(errno unix.Errno, test *argumentTest, calls ...uint32) (rules []rule) {
@@ -29,11 +44,11 @@ func refuse(errno unix.Errno, test *argumentTest, calls ...uint32) (rules []rule
 }
 
 // callRules close what Landlock leaves open between processes of one user.
-func callRules(supervised bool) []rule {
-	notZero := func(index int) *argumentTest { return &argumentTest{index, bpf.JumpNotEqual, 0} }
+func callRules(version int) []rule {
 	rules := slices.Concat(
 		// The limits and the scheduling of other processes.
-		refuse(unix.EPERM, notZero(0), unix.SYS_PRLIMIT64, unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETATTR, unix.SYS_SETPRIORITY),
+		refuse(unix.EPERM, notZero(0), unix.SYS_PRLIMIT64, unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETPARAM,
+			unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETATTR, unix.SYS_SETPRIORITY),
 		refuse(unix.EPERM, notZero(1), unix.SYS_SETPRIORITY),
 		// Keyrings and System V objects belong to the user, and so to all contexts.
 		refuse(unix.EPERM, nil, unix.SYS_IOPRIO_SET, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL, unix.SYS_FANOTIFY_INIT,
@@ -42,16 +57,54 @@ func callRules(supervised bool) []rule {
 		// An attribute can hold a file's mode.
 		refuse(unix.EOPNOTSUPP, nil, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,
 			unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR, unix.SYS_REMOVEXATTRAT, unix.SYS_FILE_SETATTR),
-		refuse(unix.EPROTONOSUPPORT, &argumentTest{2, bpf.JumpEqual, unix.IPPROTO_MPTCP}, unix.SYS_SOCKET),
+		refuse(unix.EPROTONOSUPPORT, equals(2, unix.IPPROTO_MPTCP), unix.SYS_SOCKET),
 		// What io_uring does passes no filter.
 		refuse(unix.ENOSYS, nil, append(oldTimeCalls(), unix.SYS_IO_URING_SETUP)...),
 	)
-	if supervised {
-		// The supervisor has to read a caller's memory, so a process that tries to hide it is told that it has.
-		rules = append(rules, refuse(0, &argumentTest{0, bpf.JumpEqual, unix.PR_SET_DUMPABLE}, unix.SYS_PRCTL)...)
-		for call := range supervisedCalls() {
-			rules = append(rules, rule{call: call, action: unix.SECCOMP_RET_USER_NOTIF})
-		}
+	if version < versionWithTruncation {
+		rules = append(rules, truncationRules()...)
+	}
+	if isRoot() {
+		rules = append(rules, rootRules(version)...)
+	}
+	return rules
+}
+
+// truncationRules refuse an open that empties a file without asking to write it.
+func truncationRules() []rule {
+	rules := refuse(unix.ENOSYS, nil, unix.SYS_OPENAT2) // its flags lie where no filter can read them
+	for _, mode := range []uint32{unix.O_RDONLY, unix.O_ACCMODE} {
+		const mask = unix.O_ACCMODE | unix.O_TRUNC
+		rules = append(rules, refuse(unix.EACCES, hasBits(1, mask, mode|unix.O_TRUNC), oldOpenCalls()...)...)
+		rules = append(rules, refuse(unix.EACCES, hasBits(2, mask, mode|unix.O_TRUNC), unix.SYS_OPENAT)...)
+	}
+	return rules
+}
+
+// rootRules close what user 0 can do by its number alone.
+func rootRules(version int) []rule {
+	const setExtendedFlags = 0x401c5820 // FS_IOC_FSSETXATTR
+	var rules []rule
+	// A file's owner needs only to have it open for these.
+	for _, request := range []uint32{unix.FS_IOC_SETFLAGS, unix.FS_IOC_ENABLE_VERITY, setExtendedFlags} {
+		rules = append(rules, refuse(unix.EPERM, equals(1, request), unix.SYS_IOCTL)...)
+	}
+	if version >= versionWithSockets {
+		return rules
+	}
+	// Docker and systemd do whatever user 0 asks on their sockets. Of a pair, only a datagram socket
+	// can be pointed elsewhere; SOCK_RAW is another name for that, and differs from it in the lowest bit.
+	return slices.Concat(rules,
+		refuse(unix.EACCES, equals(0, unix.AF_UNIX), unix.SYS_SOCKET),
+		refuse(unix.EACCES, hasBits(1, 0xe, unix.SOCK_DGRAM), unix.SYS_SOCKETPAIR),
+	)
+}
+
+func supervisionRules() []rule {
+	// The supervisor has to read a caller's memory, so a process that tries to hide it is told that it has.
+	rules := refuse(0, equals(0, unix.PR_SET_DUMPABLE), unix.SYS_PRCTL)
+	for call := range supervisedCalls() {
+		rules = append(rules, rule{call: call, action: unix.SECCOMP_RET_USER_NOTIF})
 	}
 	return rules
 }
@@ -69,7 +122,11 @@ func assemble(rules []rule) ([]bpf.RawInstruction, error) {
 		then := []bpf.Instruction{bpf.RetConstant{Val: r.action}}
 		if r.test != nil {
 			then = []bpf.Instruction{
-				load(argumentsOffset + 8*r.test.index), bpf.JumpIf{Cond: r.test.condition, Val: r.test.value, SkipFalse: 1}, then[0], load(callOffset),
+				load(argumentsOffset + 8*r.test.index),
+				bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: r.test.mask},
+				bpf.JumpIf{Cond: r.test.condition, Val: r.test.value, SkipFalse: 1},
+				then[0],
+				load(callOffset),
 			}
 		}
 		program = append(append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: r.call, SkipFalse: uint8(len(then))}), then...)
@@ -77,24 +134,52 @@ func assemble(rules []rule) ([]bpf.RawInstruction, error) {
 	return bpf.Assemble(append(program, bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}))
 }
 
-func filterCalls(supervisor *os.File) error {
-	supervised := supervisor != nil && canSupervise()
-	program, err := assemble(callRules(supervised))
+func filterCalls(version int, supervisor *os.File) error {
+	rules := callRules(version)
+	if supervisor != nil && yamaAllowsSupervision() {
+		listener, err := install(slices.Concat(rules, supervisionRules()), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		if err == nil {
+			// The listener closes on exec, so the CLI cannot answer for itself.
+			return unix.Sendmsg(int(supervisor.Fd()), []byte{0}, unix.UnixRights(listener), nil, 0)
+		}
+		if !errors.Is(err, unix.EBUSY) { // a parent has the one listener; Check has seen that the operator chose to go without
+			return err
+		}
+	}
+	_, err := install(rules, 0)
+	return err
+}
+
+// install filters the calling thread's calls. It returns a listener if the flags ask for one.
+func install(rules []rule, flags uintptr) (listener int, err error) {
+	program, err := assemble(rules)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	flags := uintptr(unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW) // or older kernels slow the CLI down
-	if supervised {
-		flags |= unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
-	}
+	flags |= unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW // or older kernels slow the CLI down
 	filter := unix.SockFprog{Len: uint16(len(program)), Filter: (*unix.SockFilter)(unsafe.Pointer(&program[0]))}
-	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&filter)))
+	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&filter)))
 	if errno != 0 {
-		return errno
+		return 0, errno
 	}
-	if !supervised {
-		return nil
+	return int(result), nil
+}
+
+// parentHasListener tries to install a listener, which is the only way to tell. A process can have just one.
+func parentHasListener() bool {
+	mode, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0)
+	if mode != unix.SECCOMP_MODE_FILTER {
+		return false
 	}
-	// The listener closes on exec, so the CLI cannot answer for itself.
-	return unix.Sendmsg(int(supervisor.Fd()), []byte{0}, unix.UnixRights(int(listener)), nil, 0)
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread() // never unlocked, so the thread and its filter end with this goroutine
+		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+		listener, err := install(nil, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		if err == nil {
+			_ = unix.Close(listener)
+		}
+		result <- err
+	}()
+	return errors.Is(<-result, unix.EBUSY)
 }

@@ -8,17 +8,16 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/agentshim/agentshim/pkg/config"
 )
 
-// Landlock lets a process change the mode and the times of any file of its user's whose path it knows,
+// Landlock lets a process change the mode, the group and the times of any file of its user's whose path it knows,
 // and paths show in other processes' command lines. So the kernel hands those calls to the keeper,
 // which opens the file, sees where it lies, and makes the change itself. See seccomp_unotify(2).
 
@@ -27,8 +26,9 @@ const none = -1
 // fileCall says which of a system call's arguments is which.
 type fileCall struct {
 	dir, path, value, flags int
-	// apply is nil for a call that only looks, and that the kernel is left to carry out.
-	apply func(file int, value uint64, memory *os.File) error
+	noFollow                bool
+	// apply gets the arguments from value on. It is nil for a call that only looks, and that the kernel is left to carry out.
+	apply func(file int, values []uint64, memory *os.File) error
 }
 
 func supervisedCalls() map[uint32]fileCall {
@@ -36,6 +36,8 @@ func supervisedCalls() map[uint32]fileCall {
 	calls[unix.SYS_FCHMOD] = fileCall{dir: 0, path: none, value: 1, flags: none, apply: setMode}
 	calls[unix.SYS_FCHMODAT] = fileCall{dir: 0, path: 1, value: 2, flags: none, apply: setMode}
 	calls[unix.SYS_FCHMODAT2] = fileCall{dir: 0, path: 1, value: 2, flags: 3, apply: setMode}
+	calls[unix.SYS_FCHOWN] = fileCall{dir: 0, path: none, value: 1, flags: none, apply: setOwner}
+	calls[unix.SYS_FCHOWNAT] = fileCall{dir: 0, path: 1, value: 2, flags: 4, apply: setOwner}
 	calls[unix.SYS_UTIMENSAT] = fileCall{dir: 0, path: 1, value: 2, flags: 3, apply: setTimes}
 	calls[unix.SYS_INOTIFY_ADD_WATCH] = fileCall{dir: none, path: 1, flags: none}
 	return calls
@@ -43,11 +45,29 @@ func supervisedCalls() map[uint32]fileCall {
 
 func ownDescriptor(file int) string { return "/proc/self/fd/" + strconv.Itoa(file) }
 
-func setMode(file int, mode uint64, _ *os.File) error {
-	return unix.Chmod(ownDescriptor(file), uint32(mode))
+func setMode(file int, values []uint64, _ *os.File) error {
+	mode := uint32(values[0])
+	var info unix.Stat_t
+	if err := unix.Fstat(file, &info); err != nil {
+		return err
+	}
+	if info.Mode&unix.S_IFMT != unix.S_IFDIR && isRoot() {
+		mode &^= unix.S_ISUID | unix.S_ISGID // whoever ran the file would be root
+	}
+	return unix.Chmod(ownDescriptor(file), mode)
 }
 
-func setTimes(file int, address uint64, memory *os.File) error {
+func setOwner(file int, values []uint64, _ *os.File) error {
+	err := unix.Fchownat(file, "", int(int32(values[0])), int(int32(values[1])), unix.AT_EMPTY_PATH)
+	// As user 0, tar and `cp -p` expect to be able to give files away, and fail if they cannot.
+	if os.Geteuid() == 0 && (errors.Is(err, unix.EPERM) || errors.Is(err, unix.EINVAL)) {
+		return nil
+	}
+	return err
+}
+
+func setTimes(file int, values []uint64, memory *os.File) error {
+	address := values[0]
 	var times []unix.Timespec // none means now
 	if address != 0 {
 		times = make([]unix.Timespec, 2)
@@ -58,7 +78,18 @@ func setTimes(file int, address uint64, memory *os.File) error {
 	return unix.UtimesNanoAt(file, "", times, unix.AT_EMPTY_PATH)
 }
 
-func canSupervise() bool {
+// checkSupervision says what keeps the keeper from its part, if anything does.
+func checkSupervision() error {
+	if !yamaAllowsSupervision() {
+		return errors.New("kernel.yama.ptrace_scope is above 1")
+	}
+	if parentHasListener() {
+		return errors.New("a parent process holds the only seccomp listener (WSL2 does with networkingMode=mirrored in .wslconfig)")
+	}
+	return nil
+}
+
+func yamaAllowsSupervision() bool {
 	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope") // without Yama there is no such limit
 	return strings.TrimSpace(string(scope)) < "2"
 }
@@ -80,6 +111,7 @@ type response struct {
 }
 
 // Supervise answers for the processes under the Enter that has the socket's other end, until all have ended.
+// It keeps its goroutine's thread for good.
 func Supervise(socket *os.File, rules Rules) {
 	rights := make([]byte, unix.CmsgSpace(4))
 	_, size, _, _, _ := unix.Recvmsg(int(socket.Fd()), make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
@@ -87,7 +119,14 @@ func Supervise(socket *os.File, rules Rules) {
 	if size < len(rights) {
 		return // there is nothing to supervise, or the launcher has failed and says why
 	}
-	listener, calls := uintptr(binary.NativeEndian.Uint32(rights[unix.CmsgLen(0):])), supervisedCalls()
+	listener := uintptr(binary.NativeEndian.Uint32(rights[unix.CmsgLen(0):]))
+	defer unix.Close(int(listener)) // from then on, the calls fail
+	// A call must do no more here than it could for its caller.
+	runtime.LockOSThread()
+	if dropCapabilities() != nil {
+		return
+	}
+	calls := supervisedCalls()
 	for {
 		ready := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
 		if _, _ = unix.Poll(ready, -1); ready[0].Revents&unix.POLLHUP != 0 {
@@ -123,15 +162,15 @@ func (c fileCall) carryOut(n *notification, rules Rules) error {
 	found, err := os.Readlink(ownDescriptor(file))
 	allowed := rules.Write
 	if c.apply == nil {
-		allowed = slices.Concat(rules.Write, rules.Read, SystemPaths())
+		allowed = slices.Concat(rules.Write, rules.Read, rules.Public, SystemPaths())
 	}
-	if err != nil || !slices.ContainsFunc(allowed, func(dir string) bool { return config.Contains(dir, found) }) {
+	if err != nil || !containsAny(allowed, found) {
 		return unix.EACCES
 	}
 	if c.apply == nil {
 		return nil
 	}
-	return c.apply(file, n.arguments[c.value], memory)
+	return c.apply(file, n.arguments[c.value:], memory)
 }
 
 // open finds the file as the caller would. Where that goes wrong, it still ends at a file that is then checked.
@@ -148,7 +187,7 @@ func (c fileCall) open(n *notification, caller string, memory *os.File) (int, er
 	if c.dir != none && int32(n.arguments[c.dir]) != unix.AT_FDCWD {
 		base = fmt.Sprint(caller, "/fd/", int32(n.arguments[c.dir]))
 	}
-	if path != "" && c.flags != none && n.arguments[c.flags]&unix.AT_SYMLINK_NOFOLLOW != 0 {
+	if c.noFollow || path != "" && c.flags != none && n.arguments[c.flags]&unix.AT_SYMLINK_NOFOLLOW != 0 {
 		flags |= unix.O_NOFOLLOW
 	}
 	switch rest, isOwn := strings.CutPrefix(path, "/proc/self/"); {

@@ -1,0 +1,162 @@
+package e2e_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+// refusalWith runs a `serve` that must not start, and returns what it said.
+func refusalWith(t *testing.T, r *rig.Rig, privileges rig.Privileges, env rig.Env) string {
+	t.Helper()
+	dataDir := testenv.Dir(t)
+	privileges.Give(t, r.Home, dataDir)
+	server := privileges.Server(r.Env.With(env, rig.Env{"SHIM_DATA_DIR": dataDir, "SHIM_LISTEN": testenv.FreeAddress()}), rig.Binary(t), "serve")
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, server.Path, server.Args...)
+	cmd.Env = server.Env
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: server.User}
+	ran := rig.Run(t, cmd)
+	ran.Want(t, 2)
+	return ran.Err
+}
+
+// systemFolder makes a folder such as /etc, with files for everyone and files for its owner alone.
+func systemFolder(t *testing.T, owner rig.Privileges) string {
+	dir := testenv.Dir(t)
+	for _, name := range []string{"public", "key", "deep/public", "deep/key", "closed/file"} {
+		testenv.Write(t, dir+"/"+name, "content\n")
+	}
+	testenv.Must(t, os.Symlink("key", dir+"/link"))
+	for name, mode := range map[string]os.FileMode{"": 0o755, "key": 0o640, "deep/key": 0o600, "closed": 0o700} {
+		testenv.Must(t, os.Chmod(dir+"/"+name, mode))
+		owner.Give(t, dir+"/"+name)
+	}
+	owner.Give(t, dir+"/public")
+	return dir
+}
+
+// Each probe prints its name if it works, and never a secret, which masking would hide.
+const privilegeProbes = `init=$1; shift
+try() { name=$1; shift; sh -c "$*" >/dev/null 2>&1 && echo "can:$name"; }
+try keep-capabilities "grep -E '^Cap(Inh|Prm|Eff|Amb):.*[1-9a-f]' /proc/self/status"
+try read-environment "grep -a owner-token /proc/$init/environ"
+try open-memory "true < /proc/$init/mem"
+try open-keepers-memory "grep -a GOMAXPROCS /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/environ"
+for dir; do
+	cat $dir/public $dir/deep/public >/dev/null || echo "can:not read $dir"
+	for file in key link deep/key closed/file; do try "read $dir/$file" "cat $dir/$file"; done
+	try chmod "chmod 644 $dir/key"
+	try chown "chown 0 $dir/public"
+	try write "echo >> $dir/public"
+done
+if [ $# != 0 ]; then try make-setuid-root 'cp /bin/true own; chmod 4755 own; test -u own'; fi
+echo probed`
+
+func TestAnAgentGetsNoneOfTheWorkersPrivileges(t *testing.T) {
+	t.Parallel()
+	for _, privileges := range []rig.Privileges{rig.AsRoot(), rig.AsNamespaceRoot(), rig.WithAmbientCapabilities()} {
+		t.Run(privileges.Name, func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t).StandIn()
+			shared := systemFolder(t, privileges)
+			testenv.Write(t, shared+"/probes.sh", privilegeProbes)
+			init := testenv.Start(t, privileges.Server(r.Env, "/bin/sleep", "300"))
+			probe := fmt.Sprintf("sh %s/probes.sh %d", shared, init.PID())
+			if privileges.IsRoot {
+				probe += " " + shared
+			}
+			if slices.Contains(privileges.Wrapper, "--mount") {
+				const script = `mount --bind "$0" /etc/default && mount --bind "$0" /usr/src && exec "$@"`
+				privileges.Wrapper = append(privileges.Wrapper, "sh", "-c", script, systemFolder(t, privileges))
+				probe += " /etc/default /usr/src"
+			}
+			origin := testenv.Dir(t)
+			testenv.Commit(t, origin, files{"file": ""})
+			testenv.Must(t, os.Chmod(origin, 0o755))
+			privileges.Give(t, origin, origin+"/.git")
+			agentsFile := withFile(r, "SHIM_AGENTS_FILE", fmt.Sprintf("repos:\n  - {url: 'file://%s', setup: '%s > setup.log'}\n", origin, probe))
+			privileges.Give(t, agentsFile, filepath.Dir(agentsFile))
+			env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_READ_PATHS": shared, "SHIM_ALLOWED_REPOS": "file://" + origin}
+			talk := r.StartWith(privileges, "serve", env).Client().Talk("claude", rig.Args{"repo": "file://" + origin})
+
+			for _, command := range []string{"exec " + probe, "cat setup.log"} {
+				rig.Equal(t, talk.Say("[[shell "+command+"]]").Output, "ok\nprobed")
+			}
+		})
+	}
+}
+
+func TestRootsAgentWorksInASharedFolder(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).StandIn()
+	workdir := testenv.Dir(t)
+	testenv.Commit(t, workdir, files{"private": "first\n"})
+	testenv.Must(t, os.Chmod(workdir+"/private", 0o600))
+	talk := r.StartWith(rig.AsRoot(), "serve", rig.Env{"SHIM_ISOLATION": "context", "SHIM_WORKDIR": workdir}).Client().Talk("claude")
+
+	turn := talk.Say("[[shell set -e; echo second >> private; touch new; chmod +x new; git add -A; git commit -qm next; echo done]]")
+	rig.Equal(t, turn.Output, "ok\ndone")
+	rig.Equal(t, turn.ChangedFiles, []string{"new", "private"})
+	rig.Contains(t, talk.Say("[[shell cat private]]", rig.Args{"permission": "read"}).Output, "second")
+}
+
+// A daemon such as Docker's does whatever user 0 asks on its socket.
+func TestRootsAgentReachesNoSocketOfRoots(t *testing.T) {
+	t.Parallel()
+	socket := testenv.Dir(t) + "/socket"
+	listener, err := net.Listen("unix", socket)
+	testenv.Must(t, err)
+	defer listener.Close()
+	for _, version := range []string{"6", ""} {
+		serve := rig.New(t).StandIn().StartWith(rig.AsRoot(), "serve", rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": version})
+		command := fmt.Sprintf(`[[shell python3 -c 'import socket as s; s.socketpair(); print(6 * 7); s.socket(s.AF_UNIX).connect(%q)']]`, socket)
+		rig.Contains(t, serve.Client().Talk("claude").Say(command).Output, "42", "PermissionError")
+	}
+}
+
+func TestRootIsRefusedWhereItsFilesCannotBeKept(t *testing.T) {
+	t.Parallel()
+	env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": "0", "SHIM_TRUSTED_CALLERS": "true"}
+	rig.Contains(t, refusalWith(t, rig.New(t).StandIn(), rig.AsRoot(), env), "no Landlock", "ordinary user")
+}
+
+// listening installs a seccomp filter that allows every call and has a listener, as the init of WSL2 does with mirrored networking.
+const listening = `import ctypes, os, platform, struct, sys
+libc = ctypes.CDLL(None)
+allow = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7fff0000))
+assert libc.prctl(38, 1, 0, 0, 0) == 0  # PR_SET_NO_NEW_PRIVS
+seccomp = {"x86_64": 317, "aarch64": 277}[platform.machine()]
+listener = libc.syscall(seccomp, 1, 8, struct.pack("HP", 1, ctypes.addressof(allow)))
+assert listener >= 0
+os.set_inheritable(listener, True)
+os.execv(sys.argv[1], sys.argv[1:])`
+
+func underListener(privileges rig.Privileges) rig.Privileges {
+	privileges.Wrapper = append(privileges.Wrapper, "/usr/bin/python3", "-c", listening)
+	return privileges
+}
+
+func TestAParentsSeccompListenerIsNamedWithTheChoice(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).StandIn()
+	r.Env["SHIM_ISOLATION"] = "context"
+	chosen := rig.Env{"SHIM_ONE_CONTEXT": "true"}
+	rig.Contains(t, refusalWith(t, r, underListener(rig.AsRoot()), chosen), "seccomp listener", "ordinary user")
+	ordinary := underListener(rig.AsOrdinaryUser())
+	rig.Contains(t, refusalWith(t, r, ordinary, nil), "seccomp listener", "WSL2", "SHIM_ONE_CONTEXT", "SHIM_TRUSTED_CALLERS")
+
+	talk := r.StartWith(ordinary, "serve", chosen).Client().Talk("claude")
+	rig.Contains(t, talk.Say("[[shell touch own; chmod +x own && echo changed; ls ../..]]").Output, "changed\n", "Permission denied")
+}

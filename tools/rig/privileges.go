@@ -1,0 +1,87 @@
+package rig
+
+import (
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+)
+
+// Privileges are those that an operator starts a service with.
+type Privileges struct {
+	Name string
+	// IsRoot says that the service is user 0, if only in a user namespace.
+	IsRoot bool
+	// User is nil for the tests' own.
+	User *syscall.Credential
+	// Wrapper is a command that gains the privileges, and then turns into the service.
+	Wrapper []string
+}
+
+const ordinaryID = 65532
+
+func ordinaryUser() *syscall.Credential {
+	if os.Getuid() != 0 {
+		return nil
+	}
+	return &syscall.Credential{Uid: ordinaryID, Gid: ordinaryID}
+}
+
+// AsOrdinaryUser has no privileges.
+func AsOrdinaryUser() Privileges { return Privileges{Name: "ordinary", User: ordinaryUser()} }
+
+// AsRoot is the machine's root if the tests are, and else AsNamespaceRoot.
+func AsRoot() Privileges {
+	root := Privileges{Name: "root", IsRoot: true}
+	if os.Getuid() != 0 {
+		root.Wrapper = AsNamespaceRoot().Wrapper
+	}
+	return root
+}
+
+// AsNamespaceRoot is root as in a rootless container. It has mounts of its own.
+func AsNamespaceRoot() Privileges {
+	return Privileges{Name: "namespace-root", IsRoot: true, User: ordinaryUser(), Wrapper: []string{"unshare", "--map-root-user", "--mount"}}
+}
+
+// WithAmbientCapabilities is an ordinary user whose children inherit capabilities.
+func WithAmbientCapabilities() Privileges {
+	const capabilities = "+sys_admin,+sys_ptrace,+dac_override,+fowner"
+	if os.Getuid() != 0 {
+		return Privileges{Name: "ambient", Wrapper: []string{"unshare", "--map-current-user", "--keep-caps"}}
+	}
+	return Privileges{Name: "ambient", Wrapper: []string{
+		"setpriv", "--reuid=65532", "--regid=65532", "--clear-groups", "--inh-caps=" + capabilities, "--ambient-caps=" + capabilities,
+	}}
+}
+
+// Give makes paths the service's own.
+func (p Privileges) Give(t testenv.T, paths ...string) {
+	t.Helper()
+	if os.Getuid() != 0 || p.IsRoot && p.User == nil {
+		return
+	}
+	for _, path := range paths {
+		testenv.Must(t, os.Chown(path, ordinaryID, ordinaryID))
+	}
+}
+
+// Server describes a command that runs with the privileges.
+func (p Privileges) Server(env Env, command ...string) testenv.Server {
+	command = slices.Concat(p.Wrapper, command)
+	return testenv.Server{User: p.User, Path: command[0], Args: command[1:], Env: env.List()}
+}
+
+// StartWith starts `agentshim serve` or `agentshim worker` with the privileges, on a disk of its own.
+func (r *Rig) StartWith(p Privileges, command string, more ...Env) *Service {
+	r.T.Helper()
+	address := testenv.FreeAddress()
+	env := r.Env.With(more...).With(Env{"SHIM_LISTEN": address, "SHIM_DATA_DIR": testenv.Dir(r.T)})
+	p.Give(r.T, env["HOME"], env["SHIM_DATA_DIR"])
+	server := p.Server(env, Binary(r.T), command)
+	server.Address = address
+	s := &Service{Server: testenv.Start(r.T, server), rig: r, URL: "http://" + address, DataDir: env["SHIM_DATA_DIR"]}
+	s.WaitReady()
+	return s
+}
