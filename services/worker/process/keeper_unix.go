@@ -143,6 +143,7 @@ func launch(spec Spec, parent *os.File) (int, error) { //nolint:unparam // it ha
 func runDirectly(cmd *exec.Cmd, spec Spec) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	defer collectGroup(cmd)
 	if spec.Confine == nil {
 		return cmd.Run()
 	}
@@ -160,4 +161,21 @@ func runDirectly(cmd *exec.Cmd, spec Spec) error {
 		return err
 	}
 	return cmd.Wait()
+}
+
+// collectGroup ends the helpers of a program that failed or was cancelled. The worker has adopted them, so they would stay as zombies.
+func collectGroup(cmd *exec.Cmd) {
+	if cmd.ProcessState == nil || cmd.ProcessState.Success() {
+		return
+	}
+	group := -cmd.Process.Pid
+	if syscall.Kill(group, syscall.SIGKILL) != nil {
+		return // none is left
+	}
+	for {
+		_, err := syscall.Wait4(group, nil, 0, nil)
+		if err != nil && !errors.Is(err, syscall.EINTR) {
+			return
+		}
+	}
 }
