@@ -69,6 +69,8 @@ type Launch struct {
 	// Version returns the CLI's, or "" if it is unknown. It waits while the worker is finding that out,
 	// and is not set for a probe.
 	Version func(ctx context.Context) string
+	// Environment is what Spawn gives the CLI, before the account's variables and the adapter's own.
+	Environment map[string]string
 	// Spawn starts a command with the allow-listed environment, the account's, and env.
 	Spawn func(env map[string]string, command ...string) (*process.Process, error)
 	// Output is Spawn for a command that runs to its end.

@@ -56,7 +56,7 @@ func Start(baseURL string, settings *config.Settings) (*Proxy, error) {
 	}
 	p := &Proxy{URL: "http://" + listener.Addr().String()}
 	p.forward = httputil.ReverseProxy{
-		Transport: newTransport(settings), ErrorLog: log.New(io.Discard, "", 0),
+		Transport: Transport(settings.Env), ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(upstream)
 			r.Out.Header.Del("Accept-Encoding") // so that a refusal can be read
@@ -77,19 +77,31 @@ func Start(baseURL string, settings *config.Settings) (*Proxy, error) {
 	return p, nil
 }
 
-func newTransport(settings *config.Settings) *http.Transport {
-	either := func(name string) string { return cmp.Or(settings.Env[name], settings.Env[strings.ToLower(name)]) }
+// Transport reaches a vendor as a CLI with that environment would.
+func Transport(env map[string]string) *http.Transport {
+	either := func(name string) string { return cmp.Or(env[name], env[strings.ToLower(name)]) }
 	choose := (&httpproxy.Config{HTTPProxy: either("HTTP_PROXY"), HTTPSProxy: either("HTTPS_PROXY"), NoProxy: either("NO_PROXY")}).ProxyFunc()
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = 64
 	transport.Proxy = func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
-	// The CLIs would have trusted these.
-	if extra, err := os.ReadFile(cmp.Or(settings.Env["NODE_EXTRA_CA_CERTS"], settings.Env["CODEX_CA_CERTIFICATE"])); err == nil {
-		if roots, err := x509.SystemCertPool(); err == nil && roots.AppendCertsFromPEM(extra) {
-			transport.TLSClientConfig = &tls.Config{RootCAs: roots}
-		}
-	}
+	transport.TLSClientConfig = &tls.Config{RootCAs: authorities(env)}
 	return transport
+}
+
+// authorities adds to the system's those that the CLIs would trust. It returns nil if there are none.
+func authorities(env map[string]string) (roots *x509.CertPool) {
+	for _, name := range []string{"NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "SSL_CERT_FILE"} {
+		extra, err := os.ReadFile(env[name])
+		if err != nil {
+			continue // a handshake that needs it will fail, and be logged
+		}
+		if roots == nil {
+			roots, _ = x509.SystemCertPool() // a system may have none
+			roots = cmp.Or(roots, x509.NewCertPool())
+		}
+		roots.AppendCertsFromPEM(extra)
+	}
+	return roots
 }
 
 // maskRefusal is there because an API may quote the key that it refuses.

@@ -46,6 +46,7 @@ func (k Key) prepare(host agent.Host, folder workspace.Folder, onSpawn func(*pro
 		return launch, err
 	}
 	launch.Temp = config.RealPath(temp)
+	launch.Environment = l.environment(launch)
 	launch.Spawn = func(env map[string]string, command ...string) (*process.Process, error) {
 		account := l.adapter.Account(host).Env
 		maps.Copy(account, env)
