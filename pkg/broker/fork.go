@@ -48,6 +48,7 @@ func (b *Broker) copyContext(ctx context.Context, from *job.Context, s *Submissi
 	})
 	if from.Address.Agent == s.Context.Agent && !c.OneShot {
 		c.Turns, c.Memory.SessionID, c.Memory.Answered = from.Turns, old.SessionID, old.Answered
+		c.Memory.History = old.History.ForFork()
 		copying.Go(func() (err error) {
 			c.Memory.Transcript, err = pack.Copy(ctx, b.bus, old.Transcript, TranscriptOwner(uid))
 			return err

@@ -68,10 +68,12 @@ type Memory struct {
 	BaseCommit string `json:"baseCommit,omitempty"`
 	// Pushed are the last commits that were pushed from it, on which another push may build.
 	Pushed []string `json:"pushed,omitempty"`
-	// Answered says that a turn has completed, so that there is a conversation to lose.
+	// Answered says that the model has responded in some turn, so that there is a conversation to lose.
 	Answered bool `json:"answered,omitempty"`
 	// Unsaved says that the holder's disk is ahead of the chains.
 	Unsaved bool `json:"unsaved,omitempty"`
+	// History lets a turn be taken out of the conversation.
+	History History `json:"history,omitzero"`
 }
 
 // Chain is a stored file tree: one full pack, then a pack of changes for each later save.
