@@ -46,7 +46,7 @@ func askCommand(open Open) *cobra.Command {
 	})
 	flags := cmd.Flags()
 	flags.StringVarP(&o.context, "context", "c", "", "the conversation to go on with, or a name for a new one")
-	flags.BoolVar(&o.createNew, "new", false, "first delete that conversation")
+	flags.BoolVar(&o.createNew, "new", false, "replace that conversation by a new one")
 	flags.BoolVarP(&o.background, "background", "b", false, "print the job's id, and do not wait")
 	flags.StringVarP(&o.model, "model", "m", "", "the model")
 	flags.StringVar(&o.effort, "effort", "", "minimal, low, medium, high or xhigh")

@@ -29,9 +29,11 @@ func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm
 	err := b.update(ctx, func(t *txn) error {
 		t.fetch(jobKey(work.JobID), contextKey(work.Context))
 		j, c := t.job(work.JobID), t.context(work.Context)
-		if claim = nil; j == nil || c == nil || j.ContextUID != c.UID {
+		claim = nil
+		if j == nil || c == nil || j.ContextUID != c.UID {
 			return ErrFenced
 		}
+		c = t.contextFor(j)
 		if j.State == job.Dispatched && (!c.Place.Pinned || c.Holder == worker) {
 			if over := t.checkTokens(j); over != nil {
 				t.fail(j, over)
@@ -40,7 +42,7 @@ func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm
 			j.State, j.Worker, j.Fence = job.Claimed, worker, fence
 			j.Claims++
 			j.Due, j.UnservedSince = t.now.Add(b.options.Lease), time.Time{}
-			if isWarm(j, c) {
+			if j.Replacement == nil && isWarm(j, c) {
 				t.begin(j, c)
 			}
 		}
@@ -73,9 +75,9 @@ func (c *Claim) update(ctx context.Context, rule func(*txn, *job.Job) error) err
 }
 
 // Begin fixes where the context runs, and allows the prompt to be sent. If the job has been
-// asked to stop, it returns the cause instead.
+// asked to stop, it returns the cause instead. A context that the job replaces is deleted here.
 func (c *Claim) Begin(ctx context.Context, place job.Place) error {
-	return c.update(ctx, func(t *txn, j *job.Job) error {
+	err := c.update(ctx, func(t *txn, j *job.Job) error {
 		if j.State != job.Claimed {
 			return nil
 		}
@@ -86,10 +88,17 @@ func (c *Claim) Begin(ctx context.Context, place job.Place) error {
 		if conversation == nil {
 			return ErrFenced
 		}
+		if j.Replacement != nil {
+			conversation = t.replace(conversation, j)
+		}
 		conversation.Place = place
 		t.begin(j, conversation)
 		return nil
 	})
+	if err == nil && c.Job.Replacement != nil {
+		c.broker.purgeNow(ctx, c.Job.ContextUID)
+	}
+	return err
 }
 
 // Renew extends the lease, and returns the cause if the job has been asked to stop.

@@ -49,7 +49,8 @@ func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
 			if j.State.Final() {
 				return nil // by this claim, since the sweeper takes the fence away
 			}
-			if conversation := t.context(j.Context); conversation != nil && outcome.Memory != nil {
+			conversation := t.context(j.Context)
+			if conversation != nil && outcome.Memory != nil && j.Replacement == nil {
 				conversation.Memory = *outcome.Memory
 			}
 			j.Delivered = delivered

@@ -47,11 +47,10 @@ func (s *Submission) joinKey() string {
 	return ""
 }
 
-// Joined returns the job that the submission is a retry of, or nil. Submit looks too; this is
-// for a caller with something else to do first.
-func (b *Broker) Joined(ctx context.Context, submission Submission) (first *job.Job, err error) {
+// joined returns the job that the submission is a retry of, or nil.
+func (b *Broker) joined(ctx context.Context, submission *Submission) (first *job.Job, err error) {
 	err = b.update(ctx, func(t *txn) (err error) {
-		first, err = t.retried(&submission)
+		first, err = t.retried(submission)
 		return err
 	})
 	return first, err

@@ -58,7 +58,7 @@ func (t *txn) announce(ctx context.Context, r *record[job.Job]) error {
 	case ends(r):
 		return t.broker.bus.AnnounceEnd(j)
 	case j.State == job.Dispatched:
-		return t.broker.send(ctx, j, t.context(j.Context))
+		return t.broker.send(ctx, j, t.contextFor(j))
 	case j.Stop != nil && r.old.Stop == nil:
 		return t.broker.notify(ctx, j.Worker, bus.Notice{Stop: j.ID})
 	}

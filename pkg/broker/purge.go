@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -60,6 +61,17 @@ func (b *Broker) purge(ctx context.Context, uid string) error {
 			return t.deleteJob(j)
 		})
 	})
+}
+
+// purgeNow purges a context that has just been deleted. If that fails, the next sweep tries again.
+func (b *Broker) purgeNow(ctx context.Context, uid string) {
+	err := b.purge(ctx, uid)
+	if err == nil {
+		return
+	}
+	slog.WarnContext(ctx, "a deleted context's bytes will be deleted later", "error", err)
+	dueNow := map[string][]byte{trashPrefix + oldestFirst(time.Now()) + uid: nil}
+	_ = b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Put: dueNow}) // or else it is done after trashGrace
 }
 
 // deleteJob deletes the texts first, so that a crash in between leaves nothing unaccounted for.

@@ -3,13 +3,10 @@ package broker
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
-
-const resetDetail = "the context was reset"
 
 // Reset stops a context's jobs, waits until they have ended, and deletes the context with all
 // that is stored for it. It reports whether there was one.
@@ -24,7 +21,7 @@ func (b *Broker) Reset(ctx context.Context, address job.Address) (bool, error) {
 				return nil
 			}
 			uid = c.UID
-			running = t.stopAll(c)
+			running = t.stopAll(c.Jobs, job.Errorf(job.Killed, "the context was reset"))
 			if running == "" {
 				t.setContext(address, nil)
 			}
@@ -40,9 +37,7 @@ func (b *Broker) Reset(ctx context.Context, address job.Address) (bool, error) {
 			return false, err
 		}
 	}
-	if err := b.purge(ctx, uid); err != nil {
-		slog.WarnContext(ctx, "a reset context's bytes will be deleted later", "error", err)
-	}
+	b.purgeNow(ctx, uid)
 	return true, nil
 }
 
@@ -60,10 +55,10 @@ func (b *Broker) Kill(ctx context.Context, id string, cause *job.Error) (j *job.
 }
 
 // stopAll returns the ID of the job that a worker has yet to end, if there is one.
-func (t *txn) stopAll(c *job.Context) (running string) {
-	for _, id := range slices.Backward(c.Jobs) {
+func (t *txn) stopAll(ids []string, cause *job.Error) (running string) {
+	for _, id := range slices.Backward(ids) {
 		if j := t.job(id); j != nil {
-			t.stop(j, job.Errorf(job.Killed, resetDetail))
+			t.stop(j, cause)
 			if !j.State.Final() {
 				running = id
 			}

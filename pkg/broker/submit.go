@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -23,6 +24,8 @@ type Submission struct {
 	Slots       int
 	DailyTokens int64
 	Retry       Retry
+	// CreateNew stops the context's jobs, and deletes the context once this turn begins in a new one.
+	CreateNew bool
 	// ForkFrom, if set, is the context that the new one starts as a copy of.
 	ForkFrom *job.Address
 	forked   *job.Context
@@ -51,6 +54,10 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 		}
 	}
 	if submission.ForkFrom != nil {
+		// A retry is looked for first, which spares it the copy.
+		if first, err := b.joined(ctx, &submission); first != nil || err != nil {
+			return first, first != nil, err
+		}
 		uid := job.NewToken()
 		marked, err := b.markAsTrash(ctx, uid)
 		if err == nil {
@@ -103,48 +110,70 @@ func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
 		return first, err
 	}
 	c := t.context(draft.Context)
+	if submission.CreateNew && c != nil && c.Expired {
+		c = nil // there is nothing left to lose
+	}
 	if err := t.checkTokens(draft); err != nil {
 		return nil, err
 	}
-	if err := t.checkLimits(draft, c); err != nil {
+	if err := t.checkLimits(submission, c); err != nil {
 		return nil, err
 	}
-	switch {
-	case submission.forked != nil && c != nil:
-		return nil, ErrForkExists
-	case submission.forked != nil:
-		c = new(*submission.forked)
-		c.UpdatedAt = t.now
-		t.setContext(c.Address, c)
-	case c == nil:
-		c = &job.Context{Format: job.Format, Address: draft.Context, UID: job.NewToken(), OneShot: draft.Request.OneShot, UpdatedAt: t.now}
-		t.setContext(c.Address, c)
-	}
 	j := new(*draft)
-	j.ContextUID, j.AcceptedAt = c.UID, t.now
+	switch {
+	case c == nil:
+		c = submission.newContext(t.now)
+		t.setContext(c.Address, c)
+	case submission.CreateNew:
+		j.Replacement = submission.newContext(t.now)
+	case submission.forked != nil:
+		return nil, ErrForkExists
+	}
+	j.ContextUID = c.UID
+	j.AcceptedAt = t.now
 	t.setJob(j.ID, j)
 	t.link(j)
-	c.Jobs = append(slices.Clone(c.Jobs), j.ID)
-	if len(c.Jobs) == 1 {
+	earlier := c.Jobs
+	c.Jobs = append(slices.Clone(earlier), j.ID)
+	if len(earlier) == 0 {
 		t.dispatch(j)
-	} else {
-		t.wait(j, job.Queued)
+		return j, nil
+	}
+	t.wait(j, job.Queued)
+	if submission.CreateNew {
+		t.stopAll(earlier, job.Errorf(job.Killed, "job %s is to begin this conversation anew", j.ID))
 	}
 	return j, nil
 }
 
-func (t *txn) checkLimits(draft *job.Job, c *job.Context) error {
-	switch caller, limits := draft.Context.Caller, t.broker.options; {
+func (s *Submission) newContext(now time.Time) *job.Context {
+	c := job.Context{Format: job.Format, Address: s.Context, UID: job.NewToken(), OneShot: s.Request.OneShot}
+	if s.forked != nil {
+		c = *s.forked
+	}
+	c.UpdatedAt = now
+	return &c
+}
+
+func (t *txn) checkLimits(submission *Submission, c *job.Context) error {
+	caller := submission.Context.Caller
+	limits := t.broker.options
+	switch {
 	case t.full[unfinishedCounter(caller)]:
-		return job.Errorf(job.Busy, "you have %d unfinished jobs, which is the limit (SHIM_MAX_CALLER_JOBS): wait for some to end", limits.CallerJobs)
+		return job.Errorf(job.Busy, "you have %d unfinished jobs, which is the limit (SHIM_MAX_CALLER_JOBS): wait for some to end",
+			limits.CallerJobs)
 	case c != nil && c.Expired:
-		return job.Errorf(job.SessionExpired, "this conversation was deleted after going unused (SHIM_KEEP_CONTEXTS_S): set create_new to begin again")
+		return job.Errorf(job.SessionExpired,
+			"this conversation was deleted after going unused (SHIM_KEEP_CONTEXTS_S): set create_new to begin again")
 	case t.full[storedCounter(caller)]:
-		return job.Errorf(job.QuotaExceeded, "you have %d MiB stored, which is the limit (SHIM_MAX_STORED_MB): reset the contexts that you no longer need", limits.CallerBytes>>20)
-	case c != nil && len(c.Jobs) >= limits.ContextJobs:
-		return job.Errorf(job.Busy, "this context has %d unfinished jobs, which is the limit (SHIM_MAX_CONTEXT_JOBS): wait for some to end", limits.ContextJobs)
+		return job.Errorf(job.QuotaExceeded,
+			"you have %d MiB stored, which is the limit (SHIM_MAX_STORED_MB): reset the contexts that you no longer need", limits.CallerBytes>>20)
+	case c != nil && len(c.Jobs) >= limits.ContextJobs && !submission.CreateNew:
+		return job.Errorf(job.Busy, "this context has %d unfinished jobs, which is the limit (SHIM_MAX_CONTEXT_JOBS): wait for some to end",
+			limits.ContextJobs)
 	case c == nil && t.full[contextsCounter(caller)]:
-		return job.Errorf(job.QuotaExceeded, "you have %d contexts, which is the limit (SHIM_MAX_CONTEXTS): reset those that you no longer need", limits.CallerContexts)
+		return job.Errorf(job.QuotaExceeded, "you have %d contexts, which is the limit (SHIM_MAX_CONTEXTS): reset those that you no longer need",
+			limits.CallerContexts)
 	}
 	return nil
 }

@@ -71,7 +71,7 @@ func (b *Broker) sweepJob(ctx context.Context, id string, present map[string]boo
 // offerAgain handles a job that no worker has claimed: they are busy, gone, or never heard of it.
 func (t *txn) offerAgain(j *job.Job, present map[string]bool) {
 	pinnedTo := ""
-	if c := t.context(j.Context); c != nil && c.Place.Pinned {
+	if c := t.contextFor(j); c != nil && c.Place.Pinned {
 		pinnedTo = c.Holder
 	}
 	if t.broker.isServed(t.ctx, j.Context.Agent, pinnedTo, present) {

@@ -44,6 +44,13 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	if c == nil {
 		return
 	}
+	t.failDependants(j, c)
+	if j.Replacement != nil {
+		j.Replacement = nil
+		if j.Stop == nil {
+			j.Result.Notes = append(slices.Clone(j.Result.Notes), keptNote)
+		}
+	}
 	if j.Result.SessionID == "" {
 		j.Result.SessionID = c.Memory.SessionID
 	}

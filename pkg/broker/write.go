@@ -23,6 +23,9 @@ func (t *txn) build() (store.Txn, error) {
 		if ends(r) && r.new.Request.Push == nil {
 			countUsage(&write, r.new)
 		}
+		if ends(r) && r.old != nil && r.old.Replacement != nil {
+			write.Put[trashKey(t.now, r.old.Replacement.UID)] = nil // it may own a fork's copy, or a clone
+		}
 	}
 	for _, r := range t.contexts {
 		t.countContext(write.Add, r.old, -1)
@@ -35,12 +38,21 @@ func (t *txn) build() (store.Txn, error) {
 	for _, r := range t.jobs {
 		// Only new work is held to the limit, so that a running turn can always be saved.
 		if r.old == nil && r.new != nil {
-			count(write.Add, storedCounter(r.new.Context.Caller), 0, t.broker.options.CallerBytes)
+			count(write.Add, storedCounter(r.new.Context.Caller), 0, t.storageLimit(r.new))
 		}
 	}
 	write.Delete = t.rescued
 	return write, errors.Join(stage(&write, t.jobs, jobIndexes), stage(&write, t.contexts, contextIndexes),
 		stage(&write, t.joins, func(*join) []string { return nil }))
+}
+
+// storageLimit is what the caller of a new job may have stored. A context that the job will replace does not count.
+func (t *txn) storageLimit(j *job.Job) int {
+	limit := t.broker.options.CallerBytes
+	if limit > 0 && j.Replacement != nil {
+		limit += int(t.context(j.Context).Memory.Stored())
+	}
+	return limit
 }
 
 func ends(r *record[job.Job]) bool {

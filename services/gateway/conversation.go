@@ -19,7 +19,7 @@ func (g *Gateway) conversationTools(conn *connection) []*tool {
 			"agent": choice("", agents...), "text": text("The message."),
 			"context_id": text("The conversation to go on with, or a name for a new one."),
 			"fork_from":  text("Begin as a copy of this conversation, with its files."), "fork_agent": text("Its agent, if another: then only the files."),
-			"create_new": boolean("First delete the conversation with this context_id."),
+			"create_new": boolean("Replace the conversation with this context_id by a new one."),
 		}),
 	}, {
 		name: "list_sessions", run: g.listSessions, annotations: readOnly(),

@@ -67,12 +67,8 @@ func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall
 		defer cancel()
 	}
 	submission := turn.submission(conn.caller)
-	if err = authorize(conn, turn); err == nil && (turn.createNew || turn.forkFrom != nil) {
-		if j, err = g.broker.Joined(ctx, submission); j == nil && err == nil && turn.createNew {
-			_, err = g.reset(waiting, submission.Context)
-		}
-	}
-	if joined = j != nil; err == nil && !joined {
+	err = authorize(conn, turn)
+	if err == nil {
 		j, joined, err = g.broker.Submit(ctx, submission)
 	}
 	switch {
@@ -98,7 +94,7 @@ func (t turnCall) submission(caller *auth.Caller) broker.Submission {
 	_, _ = io.WriteString(digest, t.prompt)
 	return broker.Submission{
 		Context: job.Address{Caller: caller.ID, Agent: t.agent, ID: cmp.Or(t.contextID, uuid.NewString())},
-		Request: t.request, Prompt: t.prompt, ForkFrom: t.forkFrom,
+		Request: t.request, Prompt: t.prompt, CreateNew: t.createNew, ForkFrom: t.forkFrom,
 		CallerName: caller.Name, Slots: caller.Slots, DailyTokens: caller.DailyTokens,
 		Retry: broker.Retry{
 			Fingerprint: hex.EncodeToString(digest.Sum(nil)[:16]), NamesContext: t.contextID != "",

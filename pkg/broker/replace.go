@@ -1,0 +1,59 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// A job that begins its conversation anew waits in the old context, and carries the new one as its Replacement.
+// Only a worker can tell whether the repository, the folder and the CLI are usable, so the two are swapped when the turn begins.
+
+const keptNote = "The turn did not begin, so the earlier conversation under this context_id is kept."
+
+// contextFor returns the context that a job will run in.
+func (t *txn) contextFor(j *job.Job) *job.Context {
+	if j.Replacement != nil {
+		return j.Replacement
+	}
+	return t.context(j.Context)
+}
+
+// replace deletes a context in favour of the job's Replacement, which takes over the unfinished jobs.
+func (t *txn) replace(old *job.Context, j *job.Job) *job.Context {
+	fresh := new(*j.Replacement)
+	fresh.Jobs = old.Jobs
+	fresh.UpdatedAt = t.now
+	for _, id := range fresh.Jobs {
+		if waiting := t.job(id); waiting != nil {
+			waiting.ContextUID = fresh.UID
+		}
+	}
+	j.Replacement = nil
+	t.setContext(fresh.Address, fresh)
+	return fresh
+}
+
+// failDependants ends the jobs that counted on one that has failed to set their conversation up.
+// They would otherwise run in the conversation that it was to replace, or without its repository.
+func (t *txn) failDependants(failed *job.Job, c *job.Context) {
+	replaces := failed.Replacement != nil
+	choosesPlace := c.Turns == 0 && namesPlace(failed)
+	if failed.Result.Error == nil || !replaces && !choosesPlace {
+		return
+	}
+	var dependants []*job.Job
+	for _, id := range c.Jobs[slices.Index(c.Jobs, failed.ID)+1:] {
+		next := t.job(id)
+		if next == nil || next.Replacement != nil || !replaces && namesPlace(next) {
+			break
+		}
+		dependants = append(dependants, next)
+	}
+	for _, dependant := range slices.Backward(dependants) {
+		t.fail(dependant, job.Errorf(failed.Result.Error.Code,
+			"this message was not run, since job %s, which was to begin the conversation, did not start: send both again", failed.ID))
+	}
+}
+
+func namesPlace(j *job.Job) bool { return j.Request.Source.Repo != "" || j.Request.Directory != "" }
