@@ -87,7 +87,7 @@ func (a turnArguments) request(c *call, defaults job.Request) (job.Request, erro
 	}
 	request.Model, request.Effort = strings.TrimSpace(a.Model), strings.ToLower(strings.TrimSpace(a.Effort))
 	request.Permission, request.Directory = cmp.Or(a.Permission, defaults.Permission), a.Directory
-	request.Source = job.Source{Repo: strings.TrimSpace(a.Repo), Ref: strings.TrimSpace(a.Ref)}
+	request.Source = job.Source{Repo: repo.WithoutUser(strings.TrimSpace(a.Repo)), Ref: strings.TrimSpace(a.Ref)}
 	if request.Source.Repo != "" {
 		request.Timeout = c.settings.JobTimeout.Duration
 	}
