@@ -23,6 +23,8 @@ var ErrRequestIDReused = errors.New("this request_id was used with other argumen
 type Retry struct {
 	// Fingerprint stands for the tool and the arguments. Without one, nothing joins.
 	Fingerprint string
+	// Requester stands for the program that calls.
+	Requester string
 	// NamesContext and Blocks describe the call. With neither, only its request ID makes a retry.
 	NamesContext, Blocks bool
 }
@@ -70,6 +72,7 @@ func (t *txn) retried(s *Submission) (*job.Job, error) {
 		!s.Retry.NamesContext && t.now.Sub(first.AcceptedAt) < joinAnonymousAfter:
 		return nil, nil
 	}
+	first.Requester = s.Retry.Requester // it is this call that now waits for the outcome
 	return first, nil
 }
 

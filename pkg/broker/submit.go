@@ -38,6 +38,7 @@ func (s *Submission) draft(ctx context.Context) *job.Job {
 		Format: job.Format, ID: job.NewID(), Nonce: job.NewToken(), Context: s.Context, Request: s.Request,
 		CallerName: s.CallerName, Slots: s.Slots, DailyTokens: s.DailyTokens,
 		Trace: telemetry.Inject(ctx), State: job.Queued, JoinKey: s.joinKey(), Fingerprint: s.Retry.Fingerprint,
+		Requester: s.Retry.Requester,
 	}
 	draft.Request.Preview, draft.Request.PromptChars = job.CutChars(s.Prompt, previewChars), utf8.RuneCountInString(s.Prompt)
 	return draft

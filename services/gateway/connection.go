@@ -20,6 +20,8 @@ type connection struct {
 	// settings are the gateway's, or a local client's own. Client is empty unless it is a local one.
 	settings *config.Settings
 	client   job.Client
+	// requester tells the programs of one caller apart, as far as their requests allow.
+	requester string
 	// only, if set, is the one agent whose job tools are all that the connection offers.
 	only string
 	// task is set by a tool whose client is to be given a task in place of the result.
@@ -42,6 +44,7 @@ func connectionFrom(ctx context.Context) *connection {
 // connect passes on a request whose caller is known, with the choices that its URL makes.
 func (g *Gateway) connect(w http.ResponseWriter, r *http.Request, conn *connection, next http.Handler) {
 	conn.baseURL, conn.alive = g.baseURL(r), r.Context()
+	conn.requester = requesterOf(r, conn.client)
 	if err := conn.readQuery(r.URL.Query()); err != nil {
 		writeError(w, http.StatusBadRequest, err.Error())
 		return

@@ -19,7 +19,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
-	"github.com/agentshim/agentshim/services/gateway/auth"
 )
 
 // turnCall is a call that asks for a turn, with its arguments checked.
@@ -66,7 +65,7 @@ func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
 		defer cancel()
 	}
-	submission := turn.submission(conn.caller)
+	submission := turn.submission(conn)
 	err = authorize(conn, turn)
 	if err == nil {
 		j, joined, err = g.broker.Submit(ctx, submission)
@@ -84,7 +83,8 @@ func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall
 	return j, joined, nil
 }
 
-func (t turnCall) submission(caller *auth.Caller) broker.Submission {
+func (t turnCall) submission(conn *connection) broker.Submission {
+	caller := conn.caller
 	// All that decides what the turn does. How the call waits is no part of it.
 	t.request.Access, t.request.NeedsWall = caller.Repos, caller.Guest
 	request := t.request
@@ -98,7 +98,8 @@ func (t turnCall) submission(caller *auth.Caller) broker.Submission {
 		CallerName: caller.Name, Slots: caller.Slots, DailyTokens: caller.DailyTokens,
 		Retry: broker.Retry{
 			Fingerprint: hex.EncodeToString(digest.Sum(nil)[:16]), NamesContext: t.contextID != "",
-			Blocks: !t.background && (t.reply.WaitS == nil || *t.reply.WaitS > 0),
+			Requester: conn.requester,
+			Blocks:    !t.background && (t.reply.WaitS == nil || *t.reply.WaitS > 0),
 		},
 	}
 }

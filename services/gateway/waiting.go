@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/broker"
@@ -52,7 +51,7 @@ func (g *Gateway) await(waiting context.Context, c *call, j *job.Job, delivers b
 		defer g.reportProgress(waiting, c, j.ID)()
 	}
 	wait := g.broker.Wait
-	if delivers && j.Context.Caller == c.caller.ID {
+	if delivers && c.requested(j) {
 		wait = g.broker.Await
 	}
 	ended, err := wait(waiting, j.ID)
@@ -86,15 +85,5 @@ func (g *Gateway) reportProgress(ctx context.Context, c *call, jobID string) (st
 		if cancel(); !start.Stop() {
 			<-done
 		}
-	}
-}
-
-// deliver must come before an outcome is handed over, so that the same call again is a new turn.
-func (g *Gateway) deliver(ctx context.Context, conn *connection, j *job.Job) {
-	if conn.alive.Err() != nil || j.Context.Caller != conn.caller.ID {
-		return
-	}
-	if err := g.broker.MarkDelivered(ctx, j); err != nil {
-		slog.WarnContext(ctx, "the same call again will get this outcome again", "job_id", j.ID, "error", err)
 	}
 }
