@@ -34,24 +34,47 @@ func (chat) parse(r *http.Request, body []byte) (*Request, error) {
 	return request, err
 }
 
+var chatShellTool = regexp.MustCompile(`"name":"(bash|run_shell_command)"`)
+
 func (chat) reply(out *stream, request *Request, reply Reply) {
-	usage := object{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens}
+	output := OutputTokens + reply.ThoughtTokens
+	usage := object{
+		"prompt_tokens": InputTokens, "completion_tokens": output, "total_tokens": InputTokens + output,
+		"prompt_tokens_details":     object{"cached_tokens": CachedTokens},
+		"completion_tokens_details": object{"reasoning_tokens": reply.ThoughtTokens},
+	}
 	choice := func(name string, message object, finishReason any) object {
 		return object{"id": "chat", "model": request.Model, "choices": []object{{"index": 0, name: message, "finish_reason": finishReason}}}
 	}
+	delta := func(field string, value any) object {
+		return choice("delta", object{"role": "assistant", field: value}, nil)
+	}
 	if request.whole {
-		writeJSON(out.w, http.StatusOK, choice("message", object{"role": "assistant", "content": reply.Text}, "stop"))
+		response := choice("message", object{"role": "assistant", "content": reply.Text}, "stop")
+		response["usage"] = usage
+		writeJSON(out.w, http.StatusOK, response)
 		return
 	}
-	last := choice("delta", object{}, "stop")
-	switch name := regexp.MustCompile(`"name":"(bash|run_shell_command)"`).FindStringSubmatch(request.Body); {
-	case reply.Tool != nil && name != nil:
-		function := object{"name": name[1], "arguments": encode(object{"command": reply.Tool.Rest, "description": "scripted", "is_background": false})}
-		out.event(choice("delta", object{"role": "assistant", "tool_calls": []object{{"index": 0, "id": newID("call_"), "type": "function", "function": function}}}, nil))
-		last = choice("delta", object{}, "tool_calls")
-	case !out.text(reply, func(text string) object { return choice("delta", object{"role": "assistant", "content": text}, nil) }):
+	if reply.Thought != "" {
+		out.event(delta("reasoning_content", reply.Thought))
+	}
+	if !reply.Blocked && !out.text(reply, func(text string) object { return delta("content", text) }) {
 		return
 	}
+	finishReason := "stop"
+	switch shell := chatShellTool.FindStringSubmatch(request.Body); {
+	case reply.Blocked:
+		finishReason = "content_filter"
+	case reply.Cut:
+		finishReason = "length"
+	case len(reply.Calls) > 0 && shell != nil:
+		finishReason = "tool_calls"
+		for i, call := range reply.Calls {
+			function := object{"name": shell[1], "arguments": encode(object{"command": call.Rest, "description": "scripted", "is_background": false})}
+			out.event(delta("tool_calls", []object{{"index": i, "id": newID("call_"), "type": "function", "function": function}}))
+		}
+	}
+	last := choice("delta", object{}, finishReason)
 	last["usage"] = usage
 	out.event(last)
 	fmt.Fprint(out.w, "data: [DONE]\n\n")
