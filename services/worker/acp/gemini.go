@@ -19,6 +19,8 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
+const geminiPackage = "@google/gemini-cli"
+
 const (
 	geminiDir   = ".gemini"
 	projectName = "context"
@@ -44,7 +46,7 @@ type Gemini struct{}
 // Describe implements agent.Adapter.
 func (Gemini) Describe() agent.Description {
 	return agent.Description{
-		Name: "gemini", Title: "Gemini CLI", Provider: "gcp.gemini", Package: "@google/gemini-cli",
+		Name: "gemini", Title: "Gemini CLI", Provider: "gcp.gemini", Package: geminiPackage,
 		Instructions: []string{"GEMINI.md"}, TranscriptDir: chatsDir, MemoryMB: 180, Reads: []string{"GEMINI_CLI_HOME"},
 		API: agent.ModelAPI{Keys: []string{"GEMINI_API_KEY"}, URL: "GOOGLE_GEMINI_BASE_URL", DefaultURL: "https://generativelanguage.googleapis.com"},
 	}
@@ -67,11 +69,6 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 	if err := prepareHome(launch); err != nil {
 		return nil, err
 	}
-	if launch.SessionID != "" {
-		if err := prepareTranscript(launch); err != nil {
-			return nil, err
-		}
-	}
 	started, err := launch.Spawn(map[string]string{
 		"GEMINI_CLI_HOME": launch.Home, "NO_COLOR": "1", "BASH_ENV": filepath.Join(launch.Home, shellSetup),
 		// In ACP mode only its debug log tells of a failed model request.
@@ -82,7 +79,10 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, started, launch, quirks{escape: escape, replayEnd: replayEnd, retry: parseRetry, shellRefuses: !launch.Unrestricted()})
+	return open(ctx, started, launch, quirks{
+		escape: escape, retry: parseRetry, shellRefuses: !launch.Unrestricted(),
+		beforeLoad: transcript{home: launch.Home, sessionID: launch.SessionID}.prepare,
+	})
 }
 
 // trusts also says yes to a folder with no settings to run, if there are MCP servers: the CLI starts

@@ -2,20 +2,24 @@ package acp
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
-	"slices"
+	"strings"
+	"syscall"
+	"time"
 
+	"golang.org/x/mod/semver"
+
+	"github.com/agentshim/agentshim/clis"
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-// replayEnd is put last in the history. The CLI replays it to us, but leaves it out of what the
-// model sees, as it does all user messages that start with a slash.
+// replayEnd is put last in the history for an older CLI, which replays the history after it has
+// answered session/load. It leaves messages that start with a slash out of what the model sees.
 const (
 	replayEnd   = "/agentshim-replay-end"
 	replayEndID = "agentshim-replay-end"
@@ -23,120 +27,183 @@ const (
 
 const maxTranscriptBytes = 1 << 30
 
-// prepareTranscript rewrites a transcript so that Gemini CLI resumes it correctly. The format is
-// the CLI's private one: the adapters' suite shows whether a new version still reads it.
-func prepareTranscript(launch agent.Launch) error {
-	home, err := os.OpenRoot(launch.Home)
+// isOlder reports whether a version of the CLI may need help to load even a sound transcript.
+func isOlder(version string) bool {
+	return semver.IsValid("v"+version) && semver.Compare("v"+version, "v0.72.0") < 0
+}
+
+// transcript is the file in which Gemini CLI keeps a conversation. Its format is the CLI's private
+// one, so a line is never changed unless we know every line and have tested the CLI.
+type transcript struct {
+	home      string
+	sessionID string
+}
+
+// transcriptFile is a transcript as it was read.
+type transcriptFile struct {
+	name string
+	*history
+	// endsLine says that the next record can be appended as it is.
+	endsLine bool
+}
+
+// read returns the conversation's file, or nil if there is none that we can tell, and the stubs beside it.
+func (t transcript) read(home *os.Root) (found *transcriptFile, stubs []string, err error) {
+	names, err := fs.Glob(home.FS(), path.Join(chatsDir, "session-*.jsonl"))
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, name := range names {
+		log, err := agent.ReadRegular(home, name, maxTranscriptBytes)
+		if err != nil {
+			return nil, nil, err
+		}
+		if len(log) == maxTranscriptBytes {
+			return nil, nil, fmt.Errorf("%w: its transcript is over %d MiB", agent.ErrNoSession, maxTranscriptBytes>>20)
+		}
+		switch h := readHistory(log); {
+		case h.isStub():
+			stubs = append(stubs, name)
+		case found == nil && strings.HasSuffix(name, t.suffix()):
+			found = &transcriptFile{name: name, history: h, endsLine: bytes.HasSuffix(log, []byte("\n"))}
+		}
+	}
+	return found, stubs, nil
+}
+
+func (t transcript) suffix() string { return "-" + t.sessionID[:min(8, len(t.sessionID))] + ".jsonl" }
+
+// use calls do with the conversation's file, if there is one.
+func (t transcript) use(do func(home *os.Root, file *transcriptFile, stubs []string) error) error {
+	home, err := os.OpenRoot(t.home)
 	if err != nil {
 		return err
 	}
 	defer home.Close()
+	file, stubs, err := t.read(home)
+	if file == nil {
+		return err
+	}
+	return do(home, file, stubs)
+}
+
+// prepare readies the transcript for session/load. It returns the message that will end the replay,
+// if that may come after the response.
+func (t transcript) prepare(version string) (marker string, err error) {
+	err = t.use(func(home *os.Root, file *transcriptFile, stubs []string) error {
+		var errs []error
+		for _, stub := range stubs { // the CLI would take a later one for the conversation
+			errs = append(errs, home.Remove(stub))
+		}
+		if !isOlder(version) {
+			return errors.Join(append(errs, file.append(home, file.repairs()))...)
+		}
+		marker = replayEnd
+		return errors.Join(append(errs, t.prepareForOlder(home, file, version))...)
+	})
+	return marker, err
+}
+
+// repairs returns the records to append for a CLI that loads a sound transcript correctly.
+func (h *history) repairs() []any {
+	if h.unknown {
+		return nil
+	}
+	messages := h.messages()
+	repaired := repair(messages)
+	if h.patchedHeader || !startsWith(repaired, messages) {
+		return h.snapshot(repaired)
+	}
+	var records []any
+	for _, message := range repaired[len(messages):] {
+		records = append(records, message)
+	}
+	return records
+}
+
+// snapshot returns the records that replace all before them.
+func (h *history) snapshot(messages []record) []any {
+	return []any{h.header, object{"$set": object{"messages": messages}}}
+}
+
+// prepareForOlder always repairs the history, since such a CLI would send each tool result twice.
+func (t transcript) prepareForOlder(home *os.Root, file *transcriptFile, version string) error {
+	marker := record{
+		"id": encode(replayEndID), "timestamp": encode("2000-01-01T00:00:00.000Z"), "type": encode("user"), "content": encode(replayEnd),
+	}
+	snapshot := file.snapshot(append(repair(file.messages()), marker))
+	var err error
+	if file.unknown || file.torn || !clis.IsTested(geminiPackage, version) {
+		err = file.append(home, snapshot)
+	} else {
+		// The CLI adds a copy of the whole history at each load, so the file would grow without bound.
+		err = file.replace(home, snapshot)
+	}
+	if err != nil {
+		return err
+	}
 	// The name carries a minute, and session/load buries the history if that is the present one.
-	suffix := launch.SessionID[:min(8, len(launch.SessionID))] + ".jsonl"
-	name := path.Join(chatsDir, "session-2000-01-01T00-00-"+suffix)
-	// Each start leaves a stub under a later name, so the first in order is the conversation.
-	found, err := fs.Glob(home.FS(), path.Join(chatsDir, "session-*-"+suffix))
-	if err != nil || len(found) == 0 {
-		return fmt.Errorf("%w: its transcript is missing", agent.ErrNoSession)
-	}
-	log, err := agent.ReadRegular(home, found[0], maxTranscriptBytes)
-	if err != nil {
-		return err
-	}
-	folded, err := fold(log)
-	if err != nil {
-		return err
-	}
-	// The new file is complete before the old ones go.
-	if err := errors.Join(launch.WriteFile(name+".new", folded), home.Rename(name+".new", name)); err != nil {
-		return err
-	}
-	stubs, err := fs.Glob(home.FS(), path.Join(chatsDir, "session-*"))
-	for _, stub := range stubs {
-		if stub != name {
-			err = errors.Join(err, home.Remove(stub))
-		}
-	}
-	return err
+	return home.Rename(file.name, path.Join(chatsDir, "session-2000-01-01T00-00"+t.suffix()))
 }
 
-type record = map[string]json.RawMessage
-
-// history is the state that a transcript's lines add up to.
-type history struct {
-	header   record
-	order    []string
-	messages map[string]record
+// addCalls writes down calls that an older CLI was running when it was killed. It does so itself
+// only when a call has ended.
+func (t transcript) addCalls(calls []function) error {
+	now := time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
+	filed := make([]object, len(calls))
+	for i, call := range calls {
+		filed[i] = object{"id": call.ID, "name": call.Name, "args": call.Args, "timestamp": now}
+	}
+	return t.use(func(home *os.Root, file *transcriptFile, _ []string) error {
+		return file.append(home, []any{object{"id": job.NewToken(), "timestamp": now, "type": "gemini", "content": "", "toolCalls": filed}})
+	})
 }
 
-// fold turns the log into its header and one line for each message. Left as it is, the log gains
-// a copy of the whole history at each resume, and the model another copy of each tool result.
-func fold(log []byte) ([]byte, error) {
-	h := history{header: record{}, messages: map[string]record{}}
-	for line := range bytes.Lines(log) {
-		var r record
-		if json.Unmarshal(line, &r) == nil { // the last line may be torn
-			h.apply(r)
-		}
-	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	errs := []error{encoder.Encode(h.header)}
-	for _, message := range pairToolCalls(h.list()) {
-		errs = append(errs, encoder.Encode(message))
-	}
-	errs = append(errs, encoder.Encode(object{"id": replayEndID, "timestamp": "2000-01-01T00:00:00.000Z", "type": "user", "content": replayEnd}))
-	return out.Bytes(), errors.Join(errs...)
-}
-
-func (h *history) apply(r record) {
-	switch {
-	case r["$rewindTo"] != nil:
-		at := max(slices.Index(h.order, string(r["$rewindTo"])), 0)
-		for _, id := range h.order[at:] {
-			delete(h.messages, id)
-		}
-		h.order = h.order[:at]
-	case r["id"] != nil:
-		h.put(r)
-	case r["$set"] != nil:
-		var fields record
-		_ = json.Unmarshal(r["$set"], &fields) // anything else sets nothing
-		h.set(fields)
-	default:
-		h.set(r)
-	}
-}
-
-func (h *history) set(fields record) {
-	var messages []record
-	if json.Unmarshal(fields["messages"], &messages) == nil {
-		h.order, h.messages = nil, map[string]record{}
-		for _, message := range messages {
-			h.put(message)
-		}
-	}
-	delete(fields, "messages")
-	maps.Copy(h.header, fields)
-}
-
-// put replaces an earlier message with the same ID.
-func (h *history) put(message record) {
-	id := string(message["id"])
-	if id == "" || id == `"`+replayEndID+`"` {
-		return
-	}
-	if h.messages[id] == nil {
-		h.order = append(h.order, id)
-	}
-	h.messages[id] = message
-}
-
-func (h *history) list() []record {
-	messages := make([]record, len(h.order))
-	for i, id := range h.order {
-		messages[i] = h.messages[id]
-	}
+// messages returns the conversation, or nothing if it cannot be read.
+func (t transcript) messages() (messages []record) {
+	_ = t.use(func(_ *os.Root, file *transcriptFile, _ []string) error {
+		messages = file.messages()
+		return nil
+	})
 	return messages
+}
+
+func (f *transcriptFile) append(home *os.Root, records []any) error {
+	if len(records) == 0 {
+		return nil
+	}
+	data := encodeLines(records)
+	if !f.endsLine {
+		data = append([]byte("\n"), data...)
+	}
+	return write(home, f.name, os.O_APPEND, data)
+}
+
+// replace lets the old file go only when the new one is complete.
+func (f *transcriptFile) replace(home *os.Root, records []any) error {
+	temporary := path.Join(geminiDir, "transcript.new")
+	if err := home.RemoveAll(temporary); err != nil {
+		return err
+	}
+	if err := write(home, temporary, os.O_CREATE|os.O_EXCL, encodeLines(records)); err != nil {
+		return err
+	}
+	return home.Rename(temporary, f.name)
+}
+
+func write(home *os.Root, name string, flags int, data []byte) error {
+	file, err := home.OpenFile(name, os.O_WRONLY|syscall.O_NONBLOCK|flags, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}
+
+func encodeLines(records []any) (lines []byte) {
+	for _, r := range records {
+		lines = append(lines, encode(r)...)
+		lines = append(lines, '\n')
+	}
+	return lines
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -22,9 +23,9 @@ type quirks struct {
 	escape func(prompt string) string
 	// authMethod is for an agent that has to be told how to sign in.
 	authMethod string
-	// replayEnd is the user message that ends the history, which an agent may replay after it has
-	// answered session/load.
-	replayEnd string
+	// beforeLoad readies the agent's files for that version of it. If the agent may replay the history
+	// after it has answered session/load, it returns the user message that ends the history.
+	beforeLoad func(version string) (marker string, err error)
 	// shellRefuses says that a command which the agent runs without asking is stopped by its shell.
 	shellRefuses bool
 	// retry recognises a retried model request in a line of stderr.
@@ -36,6 +37,8 @@ type session struct {
 	launch agent.Launch
 	conn   jsonrpc.Conn
 	quirks quirks
+	// version is the agent's, if it gives one.
+	version string
 	// model is as the session has it now.
 	model, defaultModel string
 	// current is the last turn that was begun.
@@ -45,10 +48,14 @@ type session struct {
 // open makes a session in a started agent, or loads launch.SessionID.
 func open(ctx context.Context, started *process.Process, launch agent.Launch, quirks quirks) (agent.Session, error) {
 	s := &session{id: launch.SessionID, launch: launch, conn: jsonrpc.Conn{Process: started}, quirks: quirks}
-	var about struct{ AgentCapabilities struct{ LoadSession bool } }
+	var about struct {
+		AgentCapabilities struct{ LoadSession bool }
+		AgentInfo         struct{ Version string }
+	}
 	if err := s.conn.Call(ctx, "initialize", object{"protocolVersion": 1, "clientCapabilities": object{}}, &about, nil); err != nil {
 		return nil, err
 	}
+	s.version = about.AgentInfo.Version
 	if s.id != "" && !about.AgentCapabilities.LoadSession {
 		return nil, fmt.Errorf("%w: it has no session/load", agent.ErrNoSession)
 	}
@@ -57,37 +64,62 @@ func open(ctx context.Context, started *process.Process, launch agent.Launch, qu
 			return nil, job.AsError(err, job.AuthError)
 		}
 	}
-	var opened struct {
-		SessionID string `json:"sessionId"`
-		Models    struct {
-			Current string `json:"currentModelId"`
-		} `json:"models"`
+	var opened openedSession
+	var err error
+	params := object{"cwd": launch.Dir, "mcpServers": mcpServers(launch)}
+	if s.id == "" {
+		err = s.conn.Call(ctx, "session/new", params, &opened, nil)
+	} else {
+		err = s.load(ctx, params, &opened)
 	}
-	method, params := "session/new", object{"cwd": launch.Dir, "mcpServers": mcpServers(launch)}
-	if s.id != "" {
-		method, params["sessionId"] = "session/load", s.id
+	if err != nil {
+		return nil, s.openError(err)
 	}
-	replayed := s.id == ""
+	s.id = cmp.Or(s.id, opened.SessionID)
+	s.model = opened.Models.Current
+	s.defaultModel = s.model
+	return s, nil
+}
+
+type openedSession struct {
+	SessionID string `json:"sessionId"`
+	Models    struct {
+		Current string `json:"currentModelId"`
+	} `json:"models"`
+}
+
+// load returns when the agent has replayed the whole history.
+func (s *session) load(ctx context.Context, params object, opened *openedSession) (err error) {
+	var marker string
+	if s.quirks.beforeLoad != nil {
+		marker, err = s.quirks.beforeLoad(s.version)
+		if err != nil {
+			return err
+		}
+	}
+	replayed := false
 	watchReplay := func(m *jsonrpc.Message) {
 		var p updateParams
 		m.Decode(&p)
-		replayed = replayed || p.Update.Kind == "user_message_chunk" && (quirks.replayEnd == "" || p.Update.Content.Text == quirks.replayEnd)
+		text := p.Update.Content.Text
+		isPrompt := p.Update.Kind == "user_message_chunk" && !strings.HasPrefix(text, sessionContext)
+		replayed = replayed || isPrompt && (marker == "" || text == marker)
 	}
-	if err := s.conn.Call(ctx, method, params, &opened, watchReplay); err != nil {
-		return nil, s.openError(err)
+	params["sessionId"] = s.id
+	if err := s.conn.Call(ctx, "session/load", params, opened, watchReplay); err != nil {
+		return err
 	}
-	if !replayed && quirks.replayEnd == "" { // some start afresh, and say nothing
-		return nil, fmt.Errorf("%w: it loaded an empty one", agent.ErrNoSession)
+	if !replayed && marker == "" { // some start afresh, and say nothing
+		return fmt.Errorf("%w: it loaded an empty one", agent.ErrNoSession)
 	}
 	for !replayed {
 		m, err := s.conn.Next(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		watchReplay(m)
 	}
-	s.id, s.model, s.defaultModel = cmp.Or(s.id, opened.SessionID), opened.Models.Current, opened.Models.Current
-	return s, nil
+	return nil
 }
 
 func mcpServers(launch agent.Launch) []object {
