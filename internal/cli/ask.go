@@ -4,18 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/agentshim/agentshim/internal/client"
 	"github.com/agentshim/agentshim/pkg/config"
@@ -23,26 +19,38 @@ import (
 
 type askOptions struct {
 	watchOptions
-	context, model, effort, permission, directory, repo, ref, requestID, schema string
-	createNew, background                                                       bool
-	timeout                                                                     time.Duration
+	context, model, effort, permission, directory, repo, ref, requestID string
+	schemaFile, schema                                                  string
+	createNew, background                                               bool
+	timeout                                                             time.Duration
 }
 
 func askCommand(open Open) *cobra.Command {
 	var o askOptions
 	cmd := &cobra.Command{
-		Use: "ask AGENT[,AGENT...] [PROMPT|-]", Short: "Ask one agent, or several at once", Args: cobra.MinimumNArgs(1),
-		Long: "Ask one agent, or several at once. Without a prompt, or with -, it is read from stdin. Ctrl-C stops the job.\n" +
+		Use: "ask AGENT[,AGENT...] [PROMPT] [-]", Short: "Ask one agent, or several at once", Args: cobra.MinimumNArgs(1),
+		Long: "Ask one agent, or several at once. Ctrl-C stops the job.\n" +
+			"What comes on stdin follows the prompt. A stdin that is silent for " + inputPatience.String() + " is left out, unless the prompt is missing or ends in -.\n" +
 			"The exit code is 0 for an answer, 1 for a failed turn, 124 for a timeout, 130 for a stopped one, and 2 for any other error.",
-		Example:           "  agentshim ask codex \"Why does the build fail?\"\n  git diff | agentshim ask claude,gemini -\n  agentshim ask claude --context fix \"Now add a test.\"",
+		Example: "  agentshim ask codex \"Why does the build fail?\"\n" +
+			"  git diff | agentshim ask claude,gemini \"Review this.\"\n" +
+			"  make test 2>&1 | agentshim ask claude \"Why does this fail?\" -\n" +
+			"  agentshim ask claude --context fix \"Now add a test.\"",
 		ValidArgsFunction: choices(config.BuiltInAgents()...),
 	}
 	cmd.RunE = open.run(func(ctx context.Context, s *Session, args []string) error {
-		prompt, err := readPrompt(cmd.InOrStdin(), args[1:], s.Settings)
+		// Once and first, since it may be a pipe, or stdin itself.
+		if err := o.readSchema(); err != nil {
+			return err
+		}
+		prompt, err := readPrompt(cmd.InOrStdin(), args[1:], s)
 		if err != nil {
 			return err
 		}
-		return o.ask(ctx, s, strings.Split(args[0], ","), prompt)
+		if err := o.ask(ctx, s, strings.Split(args[0], ","), prompt.text); err != nil {
+			return err
+		}
+		return prompt.checkLateInput()
 	})
 	flags := cmd.Flags()
 	flags.StringVarP(&o.context, "context", "c", "", "the conversation to go on with, or a name for a new one")
@@ -54,7 +62,7 @@ func askCommand(open Open) *cobra.Command {
 	flags.StringVarP(&o.directory, "dir", "C", "", "the folder to work in")
 	flags.StringVar(&o.repo, "repo", "", "a git URL to clone and work in")
 	flags.StringVar(&o.ref, "ref", "", "its branch, tag or commit")
-	flags.StringVar(&o.schema, "schema", "", "a file with a JSON Schema that the answer has to meet")
+	flags.StringVar(&o.schemaFile, "schema", "", "a file with a JSON Schema that the answer has to meet")
 	flags.DurationVar(&o.timeout, "timeout", 0, "stop the turn after this long, such as 10m")
 	flags.StringVar(&o.requestID, "request-id", "", "makes a rerun join the first run's job")
 	o.addFlags(cmd)
@@ -63,22 +71,15 @@ func askCommand(open Open) *cobra.Command {
 	return cmd
 }
 
-func readPrompt(stdin io.Reader, words []string, settings *config.Settings) (string, error) {
-	if len(words) > 0 && !slices.Equal(words, []string{"-"}) {
-		return strings.Join(words, " "), nil
+func (o *askOptions) readSchema() (err error) {
+	if o.schemaFile == "" {
+		return nil
 	}
-	if file, ok := stdin.(*os.File); ok && len(words) == 0 && term.IsTerminal(int(file.Fd())) {
-		return "", errors.New("the prompt is missing: give it after the agent, or on stdin")
+	o.schema, err = config.ReadText(o.schemaFile)
+	if err == nil && o.schema == "" {
+		return fmt.Errorf("%s is empty: put a JSON Schema in it", o.schemaFile)
 	}
-	raw, err := io.ReadAll(io.LimitReader(stdin, int64(settings.MaxBodyBytes)+1))
-	if len(raw) > int(settings.MaxBodyBytes) {
-		return "", fmt.Errorf("the prompt has more than %d bytes (SHIM_MAX_BODY_BYTES): put it in a file for the agent to read", settings.MaxBodyBytes)
-	}
-	prompt, decodeErr := config.DecodeText(raw)
-	if !utf8.ValidString(prompt) {
-		decodeErr = errors.New("the prompt is not UTF-8: convert it, for example with iconv")
-	}
-	return prompt, errors.Join(err, decodeErr)
+	return err
 }
 
 func (o *askOptions) ask(ctx context.Context, s *Session, agents []string, prompt string) error {
@@ -112,12 +113,8 @@ func (o *askOptions) start(ctx context.Context, s *Session, agent, prompt string
 	args := withoutEmpty(client.Args{
 		"model": o.model, "reasoning_effort": o.effort, "permission": o.permission, "working_directory": o.directory, "timeout_s": o.timeout.Seconds(),
 		"context_id": o.context, "create_new": o.createNew, "request_id": o.requestID, "repo": o.repo, "ref": o.ref,
+		"output_schema": o.schema,
 	})
-	if o.schema != "" {
-		if args["output_schema"], err = config.ReadText(o.schema); err != nil {
-			return "", err
-		}
-	}
 	if several && o.requestID != "" {
 		args["request_id"] = o.requestID + "/" + agent
 	}
