@@ -34,7 +34,7 @@ func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm
 			return ErrFenced
 		}
 		c = t.contextFor(j)
-		if j.State == job.Dispatched && (!c.Place.Pinned || c.Holder == worker) {
+		if j.State == job.Dispatched && b.mayClaim(j, c, worker) {
 			if over := t.checkTokens(j); over != nil {
 				t.fail(j, over)
 				return nil

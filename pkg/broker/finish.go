@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -43,6 +44,9 @@ func (c *Claim) isAwaited(ctx context.Context) bool {
 // so it keeps trying until ctx ends or the job has been taken away.
 func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
 	result := c.storeTexts(ctx, outcome)
+	if c.Job.Successor == c.Job.Worker {
+		result.Notes = append(slices.Clone(result.Notes), successorNote)
+	}
 	delivered := c.isAwaited(ctx)
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := c.update(ctx, func(t *txn, j *job.Job) error {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -84,12 +85,12 @@ func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Context) (err erro
 	ctx, span := telemetry.Start(telemetry.Extract(ctx, j.Trace), "send "+j.Context.Agent, trace.SpanKindProducer,
 		telemetry.Messaging("send", j.Context.Agent, j.ID)...)
 	defer func() { telemetry.End(span, err) }()
-	work := bus.Work{JobID: j.ID, Context: j.Context, Pinned: c.Place.Pinned, Trace: telemetry.Inject(ctx)}
-	if c.Holder != "" {
+	work := bus.Work{JobID: j.ID, Context: j.Context, Pinned: b.isPinned(c), Trace: telemetry.Inject(ctx)}
+	if holder := cmp.Or(j.Successor, c.Holder); holder != "" {
 		// An unsaved turn is whole only on its holder, which is worth waiting for while it lives.
 		offer := work
 		offer.Pinned = work.Pinned || c.Memory.Unsaved
-		if taken, _ := b.bus.Notify(ctx, c.Holder, bus.Notice{Work: &offer}); taken || work.Pinned {
+		if taken, _ := b.bus.Notify(ctx, holder, bus.Notice{Work: &offer}); taken || work.Pinned {
 			return nil
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
 )
@@ -66,51 +65,6 @@ func (b *Broker) sweepJob(ctx context.Context, id string, present map[string]boo
 		}
 		return nil
 	})
-}
-
-// offerAgain handles a job that no worker has claimed: they are busy, gone, or never heard of it.
-func (t *txn) offerAgain(j *job.Job, present map[string]bool) {
-	pinnedTo := ""
-	if c := t.contextFor(j); c != nil && c.Place.Pinned {
-		pinnedTo = c.Holder
-	}
-	if t.broker.isServed(t.ctx, j.Context.Agent, pinnedTo, present) {
-		j.UnservedSince = time.Time{}
-		t.dispatch(j)
-		return
-	}
-	if j.UnservedSince.IsZero() {
-		j.UnservedSince = j.Due.Add(-t.broker.options.Lease / 2) // when it was last offered
-	}
-	deadline := j.UnservedSince.Add(t.broker.options.WorkerWait)
-	switch {
-	case t.now.Before(deadline):
-		t.dispatch(j)
-		if deadline.Before(j.Due) {
-			j.Due = deadline
-		}
-	case pinnedTo != "":
-		t.fail(j, job.Errorf(job.AgentUnavailable, "the worker that has this context's folder does not answer: start it again, "+
-			"or reset the context. If all workers see the same folders, set SHIM_WORKDIR_SHARED=true"))
-	default:
-		t.fail(j, job.Errorf(job.AgentUnavailable, "%s", noWorker(j.Context.Agent)))
-	}
-}
-
-// isServed reports whether the worker, or without one any worker of the agent, answers.
-// It asks once a pass, and keeps the answer in present.
-func (b *Broker) isServed(ctx context.Context, agent, worker string, present map[string]bool) bool {
-	key := agent + "/" + worker
-	if _, asked := present[key]; !asked {
-		var err error
-		if worker != "" {
-			_, err = b.bus.Notify(ctx, worker, bus.Notice{})
-		} else {
-			_, err = b.bus.Readiness(ctx, agent, "")
-		}
-		present[key] = err == nil
-	}
-	return present[key]
 }
 
 // eachGroup visits the prefixes that keys have, made of that many more parts than the given one.

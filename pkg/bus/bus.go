@@ -31,7 +31,7 @@ type Bus struct {
 	// bytes is set by Prepare.
 	bytes    jetstream.Stream
 	replicas int
-	// stopServer ends an embedded server.
+	// stopServer ends an embedded server, and is nil for any other.
 	stopServer func()
 
 	mu sync.Mutex
@@ -76,7 +76,7 @@ func Connect(remote Remote) (*Bus, error) {
 }
 
 func connect(address string, replicas int, options ...nats.Option) (*Bus, error) {
-	b := &Bus{replicas: replicas, reconnected: make(chan struct{}), stopServer: func() {}}
+	b := &Bus{replicas: replicas, reconnected: make(chan struct{})}
 	options = append(options,
 		nats.Name("agentshim"), nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond),
 		nats.PingInterval(5*time.Second), nats.IgnoreAuthErrorAbort(),
@@ -162,5 +162,10 @@ func (b *Bus) SetStoreID(ctx context.Context, id string) error {
 // Close sends what is buffered, disconnects, and stops an embedded server.
 func (b *Bus) Close() {
 	b.conn.Close()
-	b.stopServer()
+	if b.IsEmbedded() {
+		b.stopServer()
+	}
 }
+
+// IsEmbedded reports whether the server runs in this process, which is then its only client.
+func (b *Bus) IsEmbedded() bool { return b.stopServer != nil }

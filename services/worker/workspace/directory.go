@@ -2,6 +2,8 @@ package workspace
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -21,7 +23,7 @@ type Policy struct {
 }
 
 // Choose returns the real path of the folder for a turn, or "" for a private workspace.
-// The folder asked for may be empty, or relative to the root. A context keeps the one that it began in.
+// The folder asked for may be empty, or relative to the root. A context keeps the one that it began in, while that exists.
 func (p Policy) Choose(request job.Request, place job.Place) (string, error) {
 	requested, begun := request.Directory, place.Folder != "" || place.Private
 	if source := request.Source; source.Repo != "" {
@@ -33,6 +35,16 @@ func (p Policy) Choose(request job.Request, place job.Place) (string, error) {
 	if requested == "" && (begun && place.Directory == "" || !begun && (p.Root == "" || p.PrivateByDefault)) {
 		return "", nil
 	}
+	if place.Directory != "" && isMissing(place.Directory) {
+		if requested == "" {
+			return "", job.Errorf(job.WorkspaceError, "this context's folder %s is gone: put it back, or give its new path as working_directory",
+				place.Directory)
+		}
+		return p.resolve(requested)
+	}
+	if place.Directory != "" {
+		place.Directory = config.RealPath(place.Directory) // it may have been moved, with a link left behind
+	}
 	if requested == "" && p.Open && !p.PrivateByDefault && !config.Contains(p.Root, place.Directory) && !config.Contains(place.Directory, p.Root) && begun {
 		// Two projects may well choose the same name, and must not edit each other's files by that.
 		return "", job.Errorf(job.WorkspaceError, "this context works in %s: give that as working_directory, or choose another context_id", place.Directory)
@@ -43,6 +55,11 @@ func (p Policy) Choose(request job.Request, place job.Place) (string, error) {
 			cmp.Or(place.Directory, "a private workspace"))
 	}
 	return dir, err
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func (p Policy) resolve(requested string) (string, error) {

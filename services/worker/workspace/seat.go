@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -20,9 +22,11 @@ import (
 // Seat is one worker's share of the data folder. It outlasts the process, and so does its ID,
 // which is how a context that needs this disk finds its worker again after a restart.
 type Seat struct {
-	ID   string
-	dir  string
-	lock *flock.Flock
+	ID string
+	// Created is when the ID was drawn.
+	Created time.Time
+	dir     string
+	lock    *flock.Flock
 }
 
 // TakeSeat takes the first of an agent's seats under dir that no running worker has.
@@ -47,11 +51,32 @@ func TakeSeat(dir, agent string) (*Seat, error) {
 func (s *Seat) identify() error {
 	file := filepath.Join(s.dir, "id")
 	stored, err := os.ReadFile(file)
-	if s.ID = string(stored); isToken(s.ID) || err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	s.ID = job.NewToken()
-	return os.WriteFile(file, []byte(s.ID), 0o600)
+	s.ID = string(stored)
+	if !isToken(s.ID) {
+		s.ID = job.NewToken()
+		if err := os.WriteFile(file, []byte(s.ID), 0o600); err != nil {
+			return err
+		}
+	}
+	info, err := os.Stat(file)
+	if err != nil {
+		return err
+	}
+	s.Created = info.ModTime()
+	return nil
+}
+
+// SharesDiskWith reports whether the seat with that ID is in the same data folder, and so on the same host.
+func (s *Seat) SharesDiskWith(id string) bool {
+	parent := filepath.Dir(s.dir)
+	seats, _ := os.ReadDir(parent) // what cannot be read is not known to be shared
+	return slices.ContainsFunc(seats, func(seat fs.DirEntry) bool {
+		stored, err := os.ReadFile(filepath.Join(parent, seat.Name(), "id"))
+		return err == nil && string(stored) == id
+	})
 }
 
 // Repos is where the worker keeps its copies of repositories.

@@ -1,0 +1,49 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+func vacancySubject(agent string) string { return "agentshim.vacancy." + agent }
+
+// Vacancy describes a context that is pinned to a worker which does not answer.
+type Vacancy struct {
+	Holder string    `json:"holder"`
+	Place  job.Place `json:"place"`
+	// Directory is the folder that the waiting job asks for, if any.
+	Directory string `json:"directory,omitempty"`
+	// LastTurn is when the holder was last known to run the context. It is zero if that is not known.
+	LastTurn time.Time `json:"lastTurn,omitzero"`
+	// Overdue says that the holder has had its time to come back.
+	Overdue bool `json:"overdue,omitempty"`
+}
+
+// FindSuccessor asks all workers of an agent, and returns the first that would take the context over, or "".
+func (b *Bus) FindSuccessor(ctx context.Context, agent string, vacancy Vacancy) string {
+	worker, _ := request[string](ctx, b, vacancySubject(agent), vacancy) // those that would not stay silent
+	return worker
+}
+
+// OnVacancy answers for a worker, whenever canFill says so, until stop is called.
+func (b *Bus) OnVacancy(agent, worker string, canFill func(Vacancy) bool) (stop func(), err error) {
+	reply, err := json.Marshal(worker)
+	if err != nil {
+		return nil, err
+	}
+	subscription, err := b.conn.Subscribe(vacancySubject(agent), func(message *nats.Msg) {
+		var vacancy Vacancy
+		if json.Unmarshal(message.Data, &vacancy) == nil && canFill(vacancy) {
+			_ = message.Respond(reply)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return func() { _ = subscription.Unsubscribe() }, nil
+}
