@@ -211,6 +211,9 @@ func Output(ctx context.Context, spec Spec) (string, error) {
 	return "", io.ErrShortBuffer
 }
 
+// Done returns a channel that closes when the CLI and all that it started are gone.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
 // Exited reports whether the CLI is gone.
 func (p *Process) Exited() bool {
 	select {
