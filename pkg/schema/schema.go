@@ -2,12 +2,13 @@
 package schema
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
@@ -15,43 +16,53 @@ import (
 )
 
 const (
-	maxBytes = 64 << 10
-	maxDepth = 64
-	// maxPaths bounds the work of one check: references that branch can double it at each step.
+	maxBytes       = 64 << 10
+	maxSchemaDepth = 64
+	maxAnswerDepth = 256
+	// The compiler's time grows with the square of the subschemas, and its memory with the paths that lead to each value.
+	maxObjects   = 5000
+	maxPathBytes = 4 << 20
+	// maxPaths bounds the subschemas for one value: references that branch can double them at each step.
 	maxPaths = 100_000
 )
 
 // Schema is safe for concurrent use.
 type Schema struct {
-	compiled *jsonschema.Schema
 	// Strict says that the vendors' own structured output takes it: they refuse much of JSON Schema.
 	Strict bool
+
+	mu      sync.Mutex
+	checker checker
 }
 
-// Compile loads nothing: a reference has to lead to a place in the schema itself.
+// Compile loads nothing: a reference has to lead to a place in the schema itself. It refuses a schema that would take long.
 func Compile(text string) (*Schema, error) {
 	const name = "urn:agentshim:output-schema"
-	if len(text) > maxBytes {
-		return nil, fmt.Errorf("it has more than %d bytes", maxBytes)
+	document, err := readDocument(text)
+	if err != nil {
+		return nil, err
 	}
-	document, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
-	root, isObject := document.(map[string]any)
-	if err != nil || !isObject || depth(document) > maxDepth {
-		return nil, fmt.Errorf("it must be a JSON object, nested at most %d deep", maxDepth)
-	}
+	s := &Schema{Strict: fmt.Sprint(document["type"]) == "object" && isStrict(document)}
+	regexps := &patterns{checker: &s.checker, compiled: map[string]*pattern{}}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(noLoader{})
+	compiler.UseRegexpEngine(regexps.compile)
 	if err := compiler.AddResource(name, document); err != nil {
 		return nil, err
 	}
-	compiled, err := compiler.Compile(name)
+	root, err := compiler.Compile(name)
+	if regexps.err != nil {
+		return nil, regexps.err
+	}
 	if err != nil {
 		return nil, errors.New(job.OneLine(err.Error(), 1000))
 	}
-	if budget := maxPaths; !fits(compiled, map[*jsonschema.Schema]bool{}, &budget) {
+	budget := maxPaths
+	if !fits(root, map[*jsonschema.Schema]bool{}, &budget) {
 		return nil, fmt.Errorf("its references branch into more than %d paths", maxPaths)
 	}
-	return &Schema{compiled: compiled, Strict: fmt.Sprint(root["type"]) == "object" && isStrict(root)}, nil
+	s.checker.attach(root, subschemas(root))
+	return s, nil
 }
 
 type noLoader struct{}
@@ -60,24 +71,50 @@ func (noLoader) Load(string) (any, error) {
 	return nil, errors.New("references to other documents are not followed")
 }
 
-func depth(value any) (deepest int) {
-	items, _ := value.([]any)
-	fields, _ := value.(map[string]any)
-	for _, inner := range slices.AppendSeq(slices.Clip(items), maps.Values(fields)) {
-		deepest = max(deepest, depth(inner))
+func readDocument(text string) (map[string]any, error) {
+	if len(text) > maxBytes {
+		return nil, fmt.Errorf("it has more than %d bytes", maxBytes)
 	}
-	return deepest + 1
+	value, err := decode(text, maxSchemaDepth)
+	if err != nil && !errors.Is(err, errNotJSON) {
+		return nil, err
+	}
+	document, isObject := value.(map[string]any)
+	if !isObject {
+		return nil, errors.New("it must be a JSON object")
+	}
+	var size documentSize
+	size.add(document, 0)
+	if size.objects > maxObjects {
+		return nil, fmt.Errorf("it has more than %d objects and booleans", maxObjects)
+	}
+	if size.pathBytes > maxPathBytes {
+		return nil, fmt.Errorf("the paths to its values come to more than %d MiB: use shorter names and ids", maxPathBytes>>20)
+	}
+	return document, nil
 }
 
-// fits walks each path of subschemas, short of one that it is on already, while the budget lasts.
-func fits(s *jsonschema.Schema, onPath map[*jsonschema.Schema]bool, budget *int) bool {
-	if *budget--; s == nil || onPath[s] || *budget < 0 {
-		return *budget >= 0
+type documentSize struct{ objects, pathBytes int }
+
+func (d *documentSize) add(value any, pathBytes int) {
+	d.pathBytes += pathBytes
+	switch value := value.(type) {
+	case bool:
+		d.objects++
+	case []any:
+		for _, item := range value {
+			d.add(item, pathBytes+1)
+		}
+	case map[string]any:
+		d.objects++
+		for _, keyword := range []string{"$id", "id"} { // it is the base of each address below it
+			id, _ := value[keyword].(string)
+			pathBytes += len(id)
+		}
+		for name, field := range value {
+			d.add(field, pathBytes+len(name)+1)
+		}
 	}
-	onPath[s] = true
-	defer delete(onPath, s)
-	inner := slices.Concat(s.AllOf, s.AnyOf, s.OneOf, s.PrefixItems, slices.Collect(maps.Values(s.Properties)), []*jsonschema.Schema{s.Ref, s.Not, s.If, s.Then, s.Else, s.Items2020})
-	return !slices.ContainsFunc(inner, func(each *jsonschema.Schema) bool { return each != nil && !fits(each, onPath, budget) })
 }
 
 func isStrict(value any) bool {
@@ -107,7 +144,10 @@ func isStrict(value any) bool {
 var fenced = regexp.MustCompile("(?s)```(?i:json)?\\s*\\n(.*?)\\n\\s*```")
 
 // Check returns the JSON in an answer, or says what is wrong with it. Models like to put a fence or a sentence round it.
-func (s *Schema) Check(answer string) (string, error) {
+// It gives up with ErrTooCostly, or with the cause of ctx.
+func (s *Schema) Check(ctx context.Context, answer string) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	candidates := []string{answer}
 	for _, block := range slices.Backward(fenced.FindAllStringSubmatch(answer, 20)) {
 		candidates = append(candidates, block[1])
@@ -116,15 +156,17 @@ func (s *Schema) Check(answer string) (string, error) {
 		candidates = append(candidates, answer[start:end+1])
 	}
 	for _, candidate := range candidates {
-		value, err := jsonschema.UnmarshalJSON(strings.NewReader(candidate))
-		if err != nil || depth(value) > maxDepth {
+		value, err := decode(candidate, maxAnswerDepth)
+		if errors.Is(err, errNotJSON) {
 			continue
 		}
-		if err := s.compiled.Validate(value); err != nil {
-			_, causes, _ := strings.Cut(err.Error(), "\n") // the first line only names the schema
-			return "", errors.New(job.OneLine(causes, 1000))
+		if err == nil {
+			err = s.checker.check(ctx, value)
+		}
+		if err != nil {
+			return "", err
 		}
 		return strings.TrimSpace(candidate), nil
 	}
-	return "", errors.New("it is not JSON")
+	return "", errNotJSON
 }

@@ -32,14 +32,14 @@ func FuzzWhatPassesIsJSONOfTheRightShape(f *testing.F) {
 	s, err := schema.Compile(`{"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}, "next": {"$ref": "#"}}}`)
 	testenv.Must(f, err)
 	for _, answer := range []string{`{"n": 1}`, "Here [1]:\n```json\n{\"n\": 1}\n```\nDone.", `It is {"n": 1}.`} {
-		if got, err := s.Check(answer); got != `{"n": 1}` {
+		if got, err := s.Check(f.Context(), answer); got != `{"n": 1}` {
 			f.Errorf("%q gives %q (%v)", answer, got, err)
 		}
 		f.Add(answer)
 	}
 	f.Fuzz(func(t *testing.T, answer string) {
 		var value map[string]json.RawMessage
-		if got, err := s.Check(answer); err == nil && (json.Unmarshal([]byte(got), &value) != nil || value["n"] == nil) {
+		if got, err := s.Check(t.Context(), answer); err == nil && (json.Unmarshal([]byte(got), &value) != nil || value["n"] == nil) {
 			t.Errorf("%q passed as %q", answer, got)
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -31,10 +32,14 @@ func (t *turn) ask(ctx context.Context, request agent.Turn, record *recorder) (a
 		if result.HiddenTools = hiddenTools; err != nil {
 			return result, err
 		}
-		result.Answer, err = wanted.Check(cmp.Or(result.Answer, record.endMessage()))
+		result.Answer, err = wanted.Check(ctx, cmp.Or(result.Answer, record.endMessage()))
 		switch {
 		case err == nil:
 			return result, nil
+		case ctx.Err() != nil:
+			return result, context.Cause(ctx)
+		case errors.Is(err, schema.ErrTooCostly):
+			return result, job.Errorf(job.SchemaMismatch, "output_schema: %v. Use a schema with fewer branches", err)
 		case retried:
 			return result, job.Errorf(job.SchemaMismatch, "after a second try, the answer still does not meet output_schema: %v", err)
 		}
