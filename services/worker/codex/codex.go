@@ -93,7 +93,7 @@ func initialize(ctx context.Context, conn *jsonrpc.Conn) error {
 func environment(launch agent.Launch) map[string]string {
 	return map[string]string{
 		"CODEX_HOME": filepath.Join(launch.Home, homeDir),
-		"RUST_LOG":   "error,codex_core::responses_retry=warn", // the only place that gives a rate limit's delay
+		"RUST_LOG":   logFilter,
 	}
 }
 
@@ -159,10 +159,12 @@ func (s *session) openThread(ctx context.Context, user user) error {
 	}
 	var opened struct {
 		Thread struct {
-			ID string `json:"id"`
+			ID   string `json:"id"`
+			Path string `json:"path"`
 		} `json:"thread"`
 	}
-	err := s.conn.Call(ctx, method, params, &opened, nil)
+	s.usage.isKnown = s.launch.SessionID == ""
+	err := s.conn.Call(ctx, method, params, &opened, s.observe)
 	if _, refused := errors.AsType[*jsonrpc.Error](err); refused && s.launch.SessionID != "" {
 		return fmt.Errorf("%w: %w", agent.ErrNoSession, err)
 	}
@@ -170,6 +172,7 @@ func (s *session) openThread(ctx context.Context, user user) error {
 		return err
 	}
 	s.id = opened.Thread.ID
+	s.transcript = transcript{home: s.launch.Home, path: opened.Thread.Path}
 	if err := s.readDefaults(ctx, user); err != nil {
 		return err
 	}
