@@ -2,6 +2,7 @@
 package codex
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,6 +69,9 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	if err := prepareHome(launch, user); err != nil {
 		return nil, err
 	}
+	if err := renewDatabases(launch); err != nil {
+		return nil, err
+	}
 	started, err := launch.Spawn(environment(launch), command(launch, "app-server")...)
 	if err != nil {
 		return nil, err
@@ -102,17 +106,20 @@ func environment(launch agent.Launch) map[string]string {
 func prepareHome(launch agent.Launch, user user) error {
 	settings := object{
 		"analytics": object{"enabled": false}, "check_for_update_on_startup": false,
+		"sqlite_home": filepath.Join(launch.Home, databaseDir),
 		// Sub-agents and goals go on working after the turn has ended.
 		"agents": object{"enabled": false},
 		"features": object{
 			"plugins": false, "apps": false, "hooks": launch.Trusted, "goals": false, "memories": false,
 			"shell_snapshot": false, "unbounded_connection_retries": false,
+			"mcp_lazy_stdio_startup": false, // a server that starts during a turn is killed at its end
 		},
 		"skills":                   object{"bundled": object{"enabled": false}},
 		"allow_login_shell":        false, // a login shell would replace PATH
 		"shell_environment_policy": object{"inherit": "all", "exclude": append(user.secretVariables(), "CODEX_HOME", "RUST_LOG")},
 	}
-	if settings["mcp_servers"] = mcpServers(launch); launch.Trusted {
+	settings["mcp_servers"] = mcpServers(launch)
+	if launch.Trusted {
 		settings["projects"] = object{launch.Dir: object{"trust_level": "trusted"}}
 	}
 	maps.Copy(settings, user.settings)
@@ -145,28 +152,21 @@ func mcpServers(launch agent.Launch) object {
 // openThread always starts read-only, and widens that afterwards. A thread that starts writable
 // trusts its repository by itself, and then runs the MCP servers that the repository names.
 func (s *session) openThread(ctx context.Context, user user) error {
-	method, params := "thread/start", object{
+	params := object{
 		"cwd": s.launch.Dir, "approvalPolicy": "on-request", "developerInstructions": s.launch.Instruction,
+		"modelProvider": cmp.Or(user.providerName, "openai"),
 	}
 	if user.provider != nil {
 		// Through the pipe and not the file, since a provider's settings may hold its key.
-		params["modelProvider"] = user.providerName
 		params["config"] = object{"model_providers." + user.providerName: user.provider}
 	}
-	if s.launch.SessionID != "" {
-		method, params["threadId"], params["excludeTurns"] = "thread/resume", s.launch.SessionID, true
-		params["permissions"] = readProfile
-	}
-	var opened struct {
-		Thread struct {
-			ID   string `json:"id"`
-			Path string `json:"path"`
-		} `json:"thread"`
-	}
-	s.usage.isKnown = s.launch.SessionID == ""
-	err := s.conn.Call(ctx, method, params, &opened, s.observe)
-	if _, refused := errors.AsType[*jsonrpc.Error](err); refused && s.launch.SessionID != "" {
-		return fmt.Errorf("%w: %w", agent.ErrNoSession, err)
+	var opened openedThread
+	var err error
+	if s.launch.SessionID == "" {
+		s.usage.isKnown = true
+		err = s.conn.Call(ctx, "thread/start", params, &opened, nil)
+	} else {
+		opened, err = s.resumeThread(ctx, params)
 	}
 	if err != nil {
 		return err
@@ -177,4 +177,32 @@ func (s *session) openThread(ctx context.Context, user user) error {
 		return err
 	}
 	return s.configure(ctx)
+}
+
+type openedThread struct {
+	Thread struct {
+		ID   string `json:"id"`
+		Path string `json:"path"`
+	} `json:"thread"`
+}
+
+// resumeThread blames the transcript for a failure only if a new thread would have started. The
+// CLI's error does not tell a lost conversation from an MCP server that is down or an expired login.
+func (s *session) resumeThread(ctx context.Context, params object) (opened openedThread, err error) {
+	resume := object{"threadId": s.launch.SessionID, "excludeTurns": true, "permissions": readProfile}
+	maps.Copy(resume, params)
+	err = s.conn.Call(ctx, "thread/resume", resume, &opened, s.observe)
+	if err != nil && strings.Contains(err.Error(), "model provider") {
+		// A thread keeps to its provider, as after a change from a key to a login. A fork takes its history to the new one.
+		err = s.conn.Call(ctx, "thread/fork", resume, &opened, s.observe)
+	}
+	if _, refused := errors.AsType[*jsonrpc.Error](err); !refused {
+		return opened, err
+	}
+	trial := object{"ephemeral": true}
+	maps.Copy(trial, params)
+	if trialErr := s.conn.Call(ctx, "thread/start", trial, nil, nil); trialErr != nil {
+		return opened, trialErr
+	}
+	return opened, fmt.Errorf("%w: %w", agent.ErrNoSession, err)
 }
