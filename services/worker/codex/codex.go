@@ -16,6 +16,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/jsonrpc"
+	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 const (
@@ -72,7 +73,7 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	if err := renewDatabases(launch); err != nil {
 		return nil, err
 	}
-	started, err := launch.Spawn(environment(launch), command(launch, "app-server")...)
+	started, err := spawn(launch, user)
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +85,28 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 		return nil, err
 	}
 	return s, s.openThread(ctx, user)
+}
+
+// spawn starts the CLI, behind a gate for as long as it runs if it uses the user's login.
+func spawn(launch agent.Launch, user user) (*process.Process, error) {
+	env := environment(launch)
+	if user.authFile == "" {
+		return launch.Spawn(env, command(launch, "app-server")...)
+	}
+	gate, err := openRefreshGate(launch, user.authFile, env)
+	if err != nil {
+		return nil, err
+	}
+	started, err := launch.Spawn(env, command(launch, "app-server")...)
+	if err != nil {
+		gate.close()
+		return nil, err
+	}
+	go func() {
+		<-started.Done()
+		gate.close()
+	}()
+	return started, nil
 }
 
 func initialize(ctx context.Context, conn *jsonrpc.Conn) error {
@@ -116,7 +139,7 @@ func prepareHome(launch agent.Launch, user user) error {
 		},
 		"skills":                   object{"bundled": object{"enabled": false}},
 		"allow_login_shell":        false, // a login shell would replace PATH
-		"shell_environment_policy": object{"inherit": "all", "exclude": append(user.secretVariables(), "CODEX_HOME", "RUST_LOG")},
+		"shell_environment_policy": object{"inherit": "all", "exclude": append(user.secretVariables(), "CODEX_HOME", "RUST_LOG", tokenURLVariable)},
 	}
 	settings["mcp_servers"] = mcpServers(launch)
 	if launch.Trusted {
