@@ -1,9 +1,11 @@
 // Package keyproxy keeps the model key in the worker. A CLI gets a loopback address and a stand-in
-// token, which works only during that CLI's turns, and only for asking the model.
+// token, which works only during that CLI's turns, and only for asking the model. The proxy also
+// counts the tokens that the API reports.
 package keyproxy
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -29,7 +31,7 @@ import (
 )
 
 // Not here: files, batches, stored responses and whatever else the key could reach of its account.
-var modelCalls = regexp.MustCompile(`^(POST (/v1)?/(messages(/count_tokens)?|responses(/compact)?|chat/completions)` +
+var modelCalls = regexp.MustCompile(`^(POST (/v1)?/(messages(/count_tokens)?|responses(/compact)?|alpha/search|chat/completions)` +
 	`|POST /v1(alpha|beta)?/models/[\w.@-]+:(generateContent|streamGenerateContent|countTokens)|GET (/v1)?/models)$`)
 
 var keyHeaders = []string{"Authorization", "X-Api-Key", "X-Goog-Api-Key"}
@@ -40,9 +42,13 @@ type Proxy struct {
 	URL     string
 	server  http.Server
 	forward httputil.ReverseProxy
-	// active holds the real key by the hash of each stand-in whose turn is running.
-	active sync.Map
+	// active holds a grant by the hash of each stand-in whose turn is running.
+	active   sync.Map
+	refusals refusalLog
 }
+
+// clientKey is where a request's context holds its Client.
+type clientKey struct{}
 
 // Start serves one API. The settings give the way out: a proxy and more authorities to trust.
 func Start(baseURL string, settings *config.Settings) (*Proxy, error) {
@@ -59,12 +65,21 @@ func Start(baseURL string, settings *config.Settings) (*Proxy, error) {
 		Transport: Transport(settings.Env), ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(upstream)
-			r.Out.Header.Del("Accept-Encoding") // so that a refusal can be read
+			r.Out.Header.Del("Accept-Encoding") // so that a refusal and the usage can be read
 			if password, ok := upstream.User.Password(); ok && r.Out.Header.Get("Authorization") == "" {
 				r.Out.SetBasicAuth(upstream.User.Username(), password)
 			}
 		},
-		ModifyResponse: func(response *http.Response) error { return maskRefusal(response, settings.Secrets) },
+		ModifyResponse: func(response *http.Response) error {
+			if response.StatusCode >= http.StatusMultipleChoices {
+				return maskRefusal(response, settings.Secrets())
+			}
+			client := response.Request.Context().Value(clientKey{}).(*Client)
+			if response.Request.Method == http.MethodPost {
+				response.Body = newMeteredBody(response.Body, client.book)
+			}
+			return nil
+		},
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
 			if r.Context().Err() == nil {
 				slog.Warn("the model API cannot be reached", "error", err)
@@ -83,6 +98,8 @@ func Transport(env map[string]string) *http.Transport {
 	choose := (&httpproxy.Config{HTTPProxy: either("HTTP_PROXY"), HTTPSProxy: either("HTTPS_PROXY"), NoProxy: either("NO_PROXY")}).ProxyFunc()
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = 64
+	// All turns share one HTTP/2 connection. Without pings, one that a firewall has dropped would hang them all.
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second}
 	transport.Proxy = func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
 	transport.TLSClientConfig = &tls.Config{RootCAs: authorities(env)}
 	return transport
@@ -105,49 +122,44 @@ func authorities(env map[string]string) (roots *x509.CertPool) {
 }
 
 // maskRefusal is there because an API may quote the key that it refuses.
-func maskRefusal(response *http.Response, secrets func() []string) error {
-	if response.StatusCode < http.StatusMultipleChoices {
-		return nil
-	}
+func maskRefusal(response *http.Response, secrets redact.Secrets) error {
 	body, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
 	_ = response.Body.Close()
-	response.Body = io.NopCloser(strings.NewReader(redact.Secrets(secrets()).String(string(body))))
+	response.Body = io.NopCloser(strings.NewReader(secrets.String(string(body))))
 	response.Header.Del("Content-Length")
 	return err
 }
 
-// Allow makes stand-ins, given with their real keys, work until end is called.
-func (p *Proxy) Allow(keys map[string]string) (end func()) {
-	for standIn, key := range keys {
-		p.active.Store(sha256.Sum256([]byte(standIn)), key)
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	client := p.swapKeys(r.Header)
+	if client == nil {
+		refuse(w, http.StatusUnauthorized, "this token works only during its own turns")
+		return
 	}
-	return func() {
-		for standIn := range keys {
-			p.active.Delete(sha256.Sum256([]byte(standIn)))
-		}
+	if call := r.Method + " " + r.URL.EscapedPath(); !modelCalls.MatchString(call) {
+		p.refusals.add(call)
+		refuse(w, http.StatusNotFound, "this token works only for asking the model")
+		return
 	}
+	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), clientKey{}, client))
+	defer cancel()
+	defer context.AfterFunc(client.currentTurn(), cancel)()
+	// The answer may begin before the request has been passed on to its end.
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	p.forward.ServeHTTP(w, r.WithContext(ctx))
 }
 
-func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	known := false
-	for _, header := range keyHeaders {
-		value := r.Header.Get(header)
+// swapKeys puts the real keys in place of stand-ins that work now, and returns whose they are.
+func (p *Proxy) swapKeys(header http.Header) (client *Client) {
+	for _, name := range keyHeaders {
+		value := header.Get(name)
 		standIn := strings.TrimPrefix(value, "Bearer ")
-		if key, ok := p.active.Load(sha256.Sum256([]byte(standIn))); ok {
-			r.Header.Set(header, strings.TrimSuffix(value, standIn)+key.(string))
-			known = true
+		if found, ok := p.active.Load(sha256.Sum256([]byte(standIn))); ok {
+			header.Set(name, strings.TrimSuffix(value, standIn)+found.(grant).key)
+			client = found.(grant).client
 		}
 	}
-	switch {
-	case !known:
-		refuse(w, http.StatusUnauthorized, "this token works only during its own turns")
-	case !modelCalls.MatchString(r.Method + " " + r.URL.EscapedPath()):
-		refuse(w, http.StatusNotFound, "this token works only for asking the model")
-	default:
-		// The answer may begin before the request has been passed on to its end.
-		_ = http.NewResponseController(w).EnableFullDuplex()
-		p.forward.ServeHTTP(w, r)
-	}
+	return client
 }
 
 func refuse(w http.ResponseWriter, status int, message string) {

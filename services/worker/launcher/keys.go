@@ -13,8 +13,8 @@ import (
 )
 
 // hideKeys returns the host as one CLI is to see it: with the proxy for its model, and stand-ins
-// for the keys. It also returns each real key by its stand-in.
-func (l *Launcher) hideKeys() (agent.Host, map[string]string, error) {
+// for the keys. The client is nil if the CLI goes to its model directly.
+func (l *Launcher) hideKeys() (agent.Host, *keyproxy.Client, error) {
 	host, api, keys := l.host, l.about.API, map[string]string{}
 	if !host.Confined() && !api.AlwaysProxied {
 		return host, nil, nil
@@ -36,7 +36,7 @@ func (l *Launcher) hideKeys() (agent.Host, map[string]string, error) {
 	host.ModelURL, host.Env[api.URL] = l.modelURL(), proxy.URL
 	direct := strings.TrimPrefix(cmp.Or(host.Env["NO_PROXY"], host.Env["no_proxy"])+",127.0.0.1", ",")
 	host.Env["NO_PROXY"], host.Env["no_proxy"] = direct, direct
-	return host, keys, nil
+	return host, proxy.NewClient(keys), nil
 }
 
 func (l *Launcher) modelURL() string {
@@ -54,9 +54,20 @@ func (l *Launcher) startProxy() (*keyproxy.Proxy, error) {
 
 // Run takes a turn, for the length of which the CLI's stand-in keys work.
 func (c *CLI) Run(ctx context.Context, turn agent.Turn) (agent.Result, error) {
-	if len(c.keys) > 0 {
-		proxy, _ := c.Key.Launcher.proxy() // it has started, or there would be no stand-ins
-		defer proxy.Allow(c.keys)()
+	if c.proxied != nil {
+		defer c.proxied.Allow()()
 	}
 	return c.Session.Run(ctx, turn)
+}
+
+// IsProxied reports whether the CLI was given the key proxy for its model.
+func (c *CLI) IsProxied() bool { return c.proxied != nil }
+
+// EndRequests cuts off the model requests of the CLI and its commands. It returns the tokens that
+// the key proxy has counted for them since the last call, if any request went through it.
+func (c *CLI) EndRequests() (usage job.Usage, counted bool) {
+	if c.proxied == nil {
+		return job.Usage{}, false
+	}
+	return c.proxied.EndTurn()
 }

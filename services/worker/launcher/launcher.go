@@ -116,8 +116,8 @@ type CLI struct {
 	Key Key
 	// MountPoints are those of its own sandbox, if that is on.
 	MountPoints []process.MountPoint
-	// keys are the real model keys by their stand-ins, if the CLI has those.
-	keys map[string]string
+	// proxied is set if the CLI has stand-ins for its model keys.
+	proxied *keyproxy.Client
 	// inputs describes the files that it read as it started.
 	inputs string
 	dir    os.FileInfo
@@ -134,11 +134,11 @@ func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Memory
 	if account := l.adapter.Account(l.host); account.Problem != "" {
 		return nil, job.Errorf(job.AuthError, "%s: %s", l.about.Name, account.Problem)
 	}
-	host, keys, err := l.hideKeys()
+	host, proxied, err := l.hideKeys()
 	if err != nil {
 		return nil, err
 	}
-	cli := &CLI{Key: k, keys: keys, inputs: k.describeInputs()}
+	cli := &CLI{Key: k, proxied: proxied, inputs: k.describeInputs()}
 	launch, err := k.prepare(host, folder, func(started *process.Process) { cli.Process = started })
 	if err == nil {
 		err = l.furnish(launch)
