@@ -2,6 +2,7 @@ package job
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"time"
 )
@@ -52,6 +53,9 @@ func (e Event) Activity() string {
 	case EventDenial:
 		return OneLine("refused "+e.Tool+": "+e.Text, 120)
 	case EventRetry:
+		if e.Stated && e.Delay > 0 {
+			return OneLine(fmt.Sprintf("retrying in %.0f s: %s", e.Delay.Seconds(), e.Text), 120)
+		}
 		return OneLine("retrying: "+e.Text, 120)
 	}
 	return ""

@@ -8,6 +8,10 @@ type History struct {
 	Rewound bool `json:"rewound,omitempty"`
 	// Refused says that the model API refused the last turn's first request.
 	Refused bool `json:"refused,omitempty"`
+	// Model is the one that was asked for when the API last accepted a request, or "" for the default.
+	Model string `json:"model,omitempty"`
+	// Behind says that the stored transcript lacks turns which the holder's disk has.
+	Behind bool `json:"behind,omitempty"`
 	// Untold, if set, is what turns that were taken out have done, until the agent has been told.
 	Untold *LostWork `json:"untold,omitempty"`
 	// CLIVersion is that of the CLI that last wrote the transcript, if it is known.

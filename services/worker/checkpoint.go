@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -11,43 +10,69 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/pack"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
 // checkpoint stores what the turn changed, for the finishing write to publish. If it cannot,
 // the context is marked, and its next turn on this worker tries again. The changes are those in a
 // folder of the user's, if they are known.
-func (t *turn) checkpoint(ctx context.Context, changes *diff.Set, ranTools, answered bool) *job.Error {
+func (t *turn) checkpoint(ctx context.Context, changes *diff.Set, e exchange) *job.Error {
 	ctx, span := telemetry.Start(ctx, "checkpoint", trace.SpanKindInternal)
 	defer span.End()
-	r, memory := t.resident, &t.memory
 	if t.claim.Context.OneShot {
-		return job.AsError(t.saveFiles(ctx, changes, ranTools), job.StoreError)
+		return job.AsError(recovered(func() error { return t.saveFiles(ctx, changes, e.ranTools) }), job.StoreError)
 	}
-	var filesErr error
+	if e.wentBack > 0 && e.responded {
+		t.dropEarlier(e.wentBack)
+	}
+	keeps := e.keepsTurn()
+	transcript := pack.Saved{Chain: t.memory.Transcript}
+	var filesErr, transcriptErr error
 	var saving sync.WaitGroup
-	saving.Go(func() { filesErr = t.saveFiles(ctx, changes, ranTools || memory.Unsaved) })
-	transcript, transcriptErr := r.transcript.Save(ctx, memory.Transcript)
+	saving.Go(func() {
+		filesErr = recovered(func() error { return t.saveFiles(ctx, changes, e.ranTools || t.memory.Unsaved) })
+	})
+	if keeps {
+		transcriptErr = recovered(func() error {
+			saved, err := t.resident.transcript.Save(ctx, transcript.Chain)
+			if err == nil {
+				transcript = saved
+			}
+			return err
+		})
+	}
 	saving.Wait()
+	if keeps {
+		t.keepTurn(ctx, e, transcript)
+		t.memory.History.Behind = transcriptErr != nil
+	} else {
+		t.dropTurn(e)
+	}
 
 	var failure *job.Error
 	switch {
 	case transcriptErr != nil:
 		failure = job.Errorf(job.StoreError, "the turn ran, but its transcript could not be saved: %v", transcriptErr)
-	case transcript.Chain.Head == nil && answered:
+	case keeps && transcript.Chain.Head == nil && e.err == nil:
 		failure = job.Errorf(job.StoreError, "the turn ran, but the CLI left no transcript to save: is its version a tested one?")
 	case filesErr != nil:
 		failure = job.Errorf(job.StoreError, "the turn ran, but its workspace could not be saved: %v", filesErr)
 	}
-	memory.Revision, memory.Unsaved = job.NewToken(), failure != nil
-	if transcriptErr == nil {
-		memory.Transcript, memory.Answered = transcript.Chain, memory.Answered || answered
-	}
-	memory.SessionID, memory.Path = t.outcome.Result.SessionID, cmp.Or(t.key.Directory, r.folder.Work())
-	r.folder.Touch()
-	r.revision, t.outcome.Memory, t.replacing = memory.Revision, memory, append(t.replacing, transcript.Replaces)
+	t.memory.Revision = job.NewToken()
+	t.memory.Unsaved = failure != nil
+	t.outcome.Memory = &t.memory
+	t.resident.folder.Touch()
+	t.resident.revision = t.memory.Revision
+	t.replacing = append(t.replacing, transcript.Replaces)
 	t.measured.CheckpointBytes += transcript.Bytes
 	span.SetAttributes(attribute.Int64("agentshim.checkpoint.bytes", t.measured.CheckpointBytes))
+	if e.damage != nil && !e.Refused {
+		if failure != nil {
+			t.notes = append(t.notes, failure.Detail)
+		}
+		failure = e.damage
+	}
 	if failure != nil {
 		telemetry.Fail(span, string(failure.Code))
 	}

@@ -20,8 +20,8 @@ type cached struct {
 	remove func() bool
 }
 
-// trimDisk deletes what was used longest ago until the rest fits SHIM_DISK_MB, until ctx ends.
-// All of it can be had again.
+// trimDisk deletes what was used longest ago until the rest fits SHIM_DISK_MB and the disk has
+// room, until ctx ends. All of it can be had again.
 func (w *Worker) trimDisk(ctx context.Context) {
 	known, repos := map[string]cached{}, git.Cache(w.seat.Repos())
 	every(ctx, min(w.Settings.Idle.Duration/2, 30*time.Second), func() {
@@ -45,7 +45,7 @@ func (w *Worker) trimDisk(ctx context.Context) {
 		}
 		known = found
 		for _, oldest := range slices.SortedFunc(maps.Values(found), func(a, b cached) int { return a.used.Compare(b.used) }) {
-			if room < 0 && oldest.remove() {
+			if (room < 0 || w.isFull()) && oldest.remove() {
 				room += oldest.size
 			}
 		}

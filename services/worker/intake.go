@@ -121,7 +121,11 @@ func (w *Worker) take(work bus.Work) bool {
 		makeRoom := sync.OnceFunc(func() { in.forget(work.JobID, hasSlot) })
 		defer makeRoom()
 		if hasSlot {
-			w.runJob(work, poke, makeRoom)
+			// After a panic, the job's lease runs out, and the sweeper ends it.
+			_ = recovered(func() error {
+				w.runJob(work, poke, makeRoom)
+				return nil
+			})
 		}
 	})
 	return true
@@ -129,6 +133,10 @@ func (w *Worker) take(work bus.Work) bool {
 
 // takeOffer is take for work that has not been in the queue, and must not get ahead of what is there.
 func (w *Worker) takeOffer(work bus.Work) bool {
+	if !work.Pinned && w.isFull() {
+		w.intake.caughtUp.Store(false)
+		return false
+	}
 	if !work.Pinned && !w.intake.caughtUp.Load() {
 		if w.Bus.HasQueued(w.turns, w.about.Name) {
 			return false
@@ -155,6 +163,7 @@ func (w *Worker) onNotice(notice bus.Notice) bool {
 // pullWork takes work from the agent's queue whenever there is room.
 func (w *Worker) pullWork(ctx context.Context) {
 	var queue *bus.Queue
+	var full fullDisk
 	for failing := false; ctx.Err() == nil; {
 		if len(w.intake.slots) == cap(w.intake.slots) {
 			select {
@@ -167,8 +176,12 @@ func (w *Worker) pullWork(ctx context.Context) {
 		if queue == nil {
 			queue, err = w.Bus.Queue(ctx, w.about.Name)
 		}
+		if err == nil && full.holdsOff(ctx, w) {
+			continue
+		}
 		if err == nil {
-			err = queue.Next(ctx, w.take)
+			// The disk may fill while the pull waits.
+			err = queue.Next(ctx, func(work bus.Work) bool { return (full.noticed || !w.isFull()) && w.take(work) })
 		}
 		if err != nil && ctx.Err() == nil {
 			if !failing {

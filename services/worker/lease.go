@@ -21,33 +21,41 @@ func (t *turn) keepLease(ctx context.Context, since time.Time, poke <-chan struc
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for pause := lease / 4; ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-poke:
-			case <-time.After(pause):
-			}
-			asked := time.Now()
-			switch cause, err := t.claim.Renew(ctx); {
-			case errors.Is(err, broker.ErrFenced):
-				t.stop(errLeaseLapsed)
-				return
-			case err != nil:
-				pause = lease / 50
-			default:
-				pause = lease / 4
-				t.leaseEnd.Store(new(asked.Add(lease)))
-				lapse.Reset(lease - time.Since(asked))
-				if cause != nil {
-					t.stop(cause)
-				}
-			}
+		err := recovered(func() error { return t.renewLease(ctx, poke, lapse) })
+		if err != nil {
+			t.stop(job.AsError(err, job.WorkerLost))
 		}
 	}()
 	return func() {
 		cancel()
 		<-done
 		lapse.Stop()
+	}
+}
+
+// renewLease returns nil when ctx ends, and an error when the job has been taken away.
+func (t *turn) renewLease(ctx context.Context, poke <-chan struct{}, lapse *time.Timer) error {
+	lease := t.claim.Lease()
+	for pause := lease / 4; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-poke:
+		case <-time.After(pause):
+		}
+		asked := time.Now()
+		switch cause, err := t.claim.Renew(ctx); {
+		case errors.Is(err, broker.ErrFenced):
+			return errLeaseLapsed
+		case err != nil:
+			pause = lease / 50
+		default:
+			pause = lease / 4
+			t.leaseEnd.Store(new(asked.Add(lease)))
+			lapse.Reset(lease - time.Since(asked))
+			if cause != nil {
+				t.stop(cause)
+			}
+		}
 	}
 }

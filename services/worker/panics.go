@@ -1,13 +1,12 @@
 package worker
 
 import (
+	"errors"
 	"log/slog"
 	"runtime/debug"
-
-	"github.com/agentshim/agentshim/pkg/job"
 )
 
-var errPanicked = job.Errorf(job.WorkerLost, "the worker hit a bug during this turn: see its log")
+var errPanicked = errors.New("the worker hit a bug during this turn: see its log")
 
 // recovered runs work, and turns a panic into errPanicked. Each goroutine of a turn needs it, or a
 // bug in one turn would end all the others.

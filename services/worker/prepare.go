@@ -36,7 +36,7 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 	}
 	if !r.cli.Serves(t.key) {
 		start = "cold"
-		if err := t.startCLI(ctx); err != nil {
+		if err := t.startCLI(ctx, t.memory); err != nil {
 			return err
 		}
 	}
@@ -68,7 +68,8 @@ func (t *turn) moveIn(ctx context.Context) (start string, err error) {
 		if t.resident == nil {
 			t.resident, _ = w.pool.tryAcquire(w.seat.NewFolder()) // nobody else has that name
 		}
-		if t.track(); isFork {
+		t.track()
+		if isFork {
 			err = t.restore(ctx)
 		}
 		return "spare", err
@@ -77,7 +78,8 @@ func (t *turn) moveIn(ctx context.Context) (start string, err error) {
 	if err == nil {
 		t.resident, err = w.pool.acquire(ctx, folder)
 	}
-	if err != nil || t.resident.revision != "" && t.resident.revision == conversation.Memory.Revision {
+	moved := t.key.Directory != conversation.Place.Directory // the transcript's place follows from the folder's path
+	if err != nil || !moved && t.resident.revision != "" && t.resident.revision == conversation.Memory.Revision {
 		return "warm", err
 	}
 	t.resident.close()
@@ -101,21 +103,43 @@ func (t *turn) track() {
 	}
 }
 
-func (t *turn) startCLI(ctx context.Context) (err error) {
-	w, r, memory := t.worker, t.resident, t.claim.Context.Memory
+// startCLI replaces the resident's CLI with one that goes on from that memory.
+func (t *turn) startCLI(ctx context.Context, from job.Memory) (err error) {
+	w, r := t.worker, t.resident
 	ctx, span := telemetry.Start(ctx, "start "+w.about.Name, trace.SpanKindInternal)
 	defer func() { telemetry.End(span, err) }()
 	r.close()
+	if from.History.Rewound {
+		if err := r.transcript.Restore(ctx, from.Transcript, false); err != nil {
+			return describeRestore(err)
+		}
+	}
 	w.trimToFit()
-	r.cli, err = w.start(ctx, t.key, r.folder, memory)
-	if errors.Is(err, agent.ErrNoSession) && !memory.Answered {
-		// Its first turn ended before the CLI wrote anything, so there is nothing to lose.
+	t.beforeStart = measureTranscript(r.transcript)
+	r.cli, err = w.start(ctx, t.key, r.folder, from)
+	if errors.Is(err, agent.ErrNoSession) && !from.Answered {
+		t.notes = append(t.notes, "The earlier messages of this conversation, for which the agent finished no answer and ran no tool, "+
+			"could not be loaded: it does not know them.")
+		t.beforeStart = nil
 		r.cli, err = w.start(ctx, t.key, r.folder, job.Memory{})
 	}
-	if errors.Is(err, agent.ErrNoSession) {
-		return job.Errorf(job.SessionLost, "%v; set create_new to begin again", err)
+	if err == nil || from.SessionID == "" {
+		return err
 	}
-	return err
+	if r.revision != "" {
+		// The CLI may have changed the transcript as it failed, so the next turn takes the stored one.
+		r.folder.SetAside(r.revision)
+		r.revision = ""
+	}
+	failure := job.AsError(err, job.CLIError)
+	if errors.Is(err, agent.ErrNoSession) {
+		failure = job.Errorf(job.SessionLost, "%v. What is stored of it is untouched, so you can mend the cause and send again, "+
+			"or use another context_id", err)
+	}
+	if ctx.Err() != nil || failure.Code != job.SessionLost && failure.Code != job.CLIError {
+		return err
+	}
+	return withBlame(failure, t.key.Launcher.BlameVersion(ctx, from.History.CLIVersion))
 }
 
 func (w *Worker) start(ctx context.Context, key launcher.Key, folder workspace.Folder, from job.Memory) (*launcher.CLI, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 const (
 	maxDenials      = 100
 	maxSubjectChars = 200
+	// answerTime is the least that must be left of a turn after a wait, for that to be of use.
+	answerTime = 2 * time.Second
 )
 
 // recorder turns one turn's events into its result and its tool spans.
@@ -39,15 +42,46 @@ type recorder struct {
 	overflowed  bool
 	// retryingSince is zero unless the last sign of life was a failed model request.
 	retryingSince time.Time
+	// responded says that the model has said or done something.
+	responded bool
+	// While proxied, what the CLI says that it has spent is only kept in claimed.
+	proxied bool
+	claimed job.Usage
 }
 
 func newRecorder(ctx context.Context, t *turn) *recorder {
 	return &recorder{ctx: ctx, settings: t.key.Launcher.Settings, secrets: t.key.Launcher.Secrets, turn: t, tools: map[string]trace.Span{}}
 }
 
+// begin is called before each CLI is given the prompt.
+func (r *recorder) begin(proxied bool) {
+	r.proxied = proxied
+	r.retryingSince = time.Time{}
+}
+
+// settleUsage is called once the CLI has been heard out. The key proxy's count, where there is one,
+// replaces the CLI's, which lacks cut streams and what commands spend. Only the CLI knows the cost.
+func (r *recorder) settleUsage(atProxy job.Usage, counted bool) {
+	usage := r.claimed
+	if counted {
+		usage = atProxy
+		usage.CostUSD = r.claimed.CostUSD
+	}
+	r.proxied = false
+	r.claimed = job.Usage{}
+	if usage != (job.Usage{}) {
+		r.add(job.Event{Kind: job.EventUsage, Usage: usage})
+	}
+}
+
 // add masks the secrets in an event, also one that comes in pieces.
 func (r *recorder) add(event job.Event) {
-	if event.Kind != r.held.Kind {
+	if event.Kind == job.EventUsage && r.proxied {
+		r.claimed.Add(event.Usage)
+		return
+	}
+	// Usage may be reported in the middle of a text, and so of a secret.
+	if event.Kind != r.held.Kind && event.Kind != job.EventUsage {
 		r.release()
 	}
 	if event.Kind == job.EventText || event.Kind == job.EventThought {
@@ -68,14 +102,16 @@ func (r *recorder) release() {
 
 func (r *recorder) record(event job.Event) {
 	r.turn.journal.add(event)
-	if event.Code == job.SchemaMismatch {
-		r.afterTool = true // another message follows
-	} else if event.Kind == job.EventRetry {
-		r.onRetry(event)
-		return
+	if event.Kind == job.EventToolCall || event.Text != "" && (event.Kind == job.EventText || event.Kind == job.EventThought) {
+		r.responded = true
+		r.retryingSince = time.Time{}
 	}
-	r.retryingSince = time.Time{}
 	switch event.Kind {
+	case job.EventRetry:
+		r.afterTool = true // the model starts its message again
+		if event.Code != job.SchemaMismatch {
+			r.onRetry(event)
+		}
 	case job.EventText:
 		r.onText(event.Text)
 	case job.EventToolCall:
@@ -121,18 +157,36 @@ func (r *recorder) endTool(callID string, failed bool) {
 // onRetry ends a turn whose model requests keep failing. Left alone, the CLIs retry for minutes,
 // even with a wrong key. A first refusal of the key is let pass, as it makes them refresh a login.
 func (r *recorder) onRetry(event job.Event) {
+	if event.Stated && event.Code != job.AuthError {
+		r.onStatedWait(event)
+		return
+	}
 	repeated := !r.retryingSince.IsZero()
 	if !repeated {
 		r.retryingSince = time.Now()
 	}
-	switch outOfTime := time.Since(r.retryingSince)+event.Delay > r.settings.RetryTime.Duration; {
+	outOfTime := time.Since(r.retryingSince)+event.Delay > r.settings.RetryTime.Duration
+	switch {
 	case event.Code == job.AuthError && (repeated || outOfTime):
 		r.turn.stop(job.Errorf(event.Code, "%s: check the agent's key or login", event.Text))
 	case event.Code == job.RateLimited && outOfTime && event.Delay > 0:
-		r.turn.stop(job.Errorf(event.Code, "%s: try again in %.0f s", event.Text, event.Delay.Seconds()))
+		r.giveUpWaiting(event)
 	case outOfTime:
 		r.turn.stop(job.Errorf(event.Code, "%s, and retrying did not help", event.Text))
 	}
+}
+
+// onStatedWait lets the CLI wait for as long as the API has asked, if the turn has the time.
+func (r *recorder) onStatedWait(event job.Event) {
+	r.retryingSince = time.Time{}
+	deadline, _ := r.ctx.Deadline() // every turn has one
+	if event.Delay > 0 && event.Delay+answerTime > time.Until(deadline) {
+		r.giveUpWaiting(event)
+	}
+}
+
+func (r *recorder) giveUpWaiting(event job.Event) {
+	r.turn.stop(job.Errorf(event.Code, "%s: try again in %.0f s", event.Text, math.Ceil(event.Delay.Seconds())))
 }
 
 // endMessage returns the agent's last message, which has ended.

@@ -19,16 +19,22 @@ func (t *turn) restore(ctx context.Context) (err error) {
 	r, conversation := t.resident, &t.claim.Context
 	memory, isCurrent := t.memory, r.folder.TakeUp() == t.memory.Revision
 	if memory.Unsaved {
-		if _, labelled := r.folder.Label(); labelled && conversation.Holder == t.worker.seat.ID {
+		_, labelled := r.folder.Label()
+		if labelled && conversation.Holder == t.worker.seat.ID && t.key.Directory == conversation.Place.Directory {
 			if r.workspace != nil {
 				_ = r.workspace.Compare(ctx, memory.Workspace) // without it, every file counts as new
 			}
 			return nil // this disk has what the store lacks
 		}
-		memory.Unsaved, memory.Revision = false, job.NewToken()
+		memory.Unsaved = false
+		memory.Revision = job.NewToken()
+		memory.History.Behind = false
+		if memory.Transcript.Head == nil {
+			memory = withSnapshot(memory, job.Snapshot{}) // there is nothing to resume
+		}
 		t.outcome.Memory = &memory
 		return job.Errorf(job.SessionLost, "a turn that could not be saved was lost with its worker. "+
-			"Send your message again to go on from what was stored, or set create_new")
+			"Send your message again to go on from what was stored")
 	}
 	ctx, span := telemetry.Start(ctx, "restore", trace.SpanKindInternal)
 	defer func() { telemetry.End(span, err) }()
@@ -38,14 +44,20 @@ func (t *turn) restore(ctx context.Context) (err error) {
 	if err == nil && r.workspace != nil {
 		err = r.workspace.Restore(ctx, memory.Workspace, isCurrent)
 	}
+	if err != nil {
+		return describeRestore(err)
+	}
+	if !isCurrent && memory.Workspace.Head != nil {
+		t.rebuild(ctx)
+	}
+	return nil
+}
+
+func describeRestore(err error) error {
 	switch {
-	case err == nil:
-		if !isCurrent && memory.Workspace.Head != nil {
-			t.rebuild(ctx)
-		}
-		return nil
 	case errors.Is(err, bus.ErrDamaged):
-		return job.Errorf(job.SessionLost, "%v: restore NATS from a backup, or set create_new to begin again", err)
+		return job.Errorf(job.SessionLost, "%v: see that this worker uses the NATS that the conversation was stored in, "+
+			"restore that from a backup, or use another context_id", err)
 	case errors.Is(err, bus.ErrUnreachable):
 		return job.AsError(err, job.StoreError)
 	}

@@ -125,7 +125,7 @@ func (s *spares) review() (missing []launcher.Key) {
 // add starts one spare, and reports whether it could.
 func (s *spares) add(ctx context.Context, key launcher.Key) bool {
 	w := s.worker
-	if _, room := w.memoryUse(); room < int64(w.about.MemoryMB)<<20 {
+	if _, room := w.memoryUse(); room < int64(w.about.MemoryMB)<<20 || w.isFull() {
 		return false
 	}
 	r, _ := w.pool.tryAcquire(w.seat.NewFolder())
@@ -135,8 +135,11 @@ func (s *spares) add(ctx context.Context, key launcher.Key) bool {
 	s.starting, s.startingKey = starting, key
 	s.mu.Unlock()
 
-	var err error
-	if r.cli, err = w.start(ctx, key, r.folder, job.Memory{}); err != nil {
+	err := recovered(func() (err error) {
+		r.cli, err = w.start(ctx, key, r.folder, job.Memory{})
+		return err
+	})
+	if err != nil {
 		slog.DebugContext(ctx, "no spare", "agent", w.about.Name, "error", err)
 		s.worker.evict(r)
 	}

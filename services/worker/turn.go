@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -16,16 +15,11 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
-	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
 
-const (
-	// interruptGrace is how long a CLI gets to write down an interrupted turn before it is killed.
-	interruptGrace = 1500 * time.Millisecond
-	// stoppingGrace is how long a worker that is shutting down tries to save and report a turn.
-	stoppingGrace = 8 * time.Second
-)
+// stoppingGrace is how long a worker that is shutting down tries to save and report a turn.
+const stoppingGrace = 8 * time.Second
 
 // turn is one claimed job on its way through this worker.
 type turn struct {
@@ -39,6 +33,8 @@ type turn struct {
 	resident *resident
 	// memory is the context's, as this turn will leave it.
 	memory job.Memory
+	// beforeStart is set if the turn has started a CLI, and is the transcript that this was given.
+	beforeStart fileSizes
 	// notes are for the caller.
 	notes []string
 	// leaseEnd is when the lease runs out, unless it is renewed.
@@ -81,7 +77,8 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 	}
 	makeRoom()
 	telemetry.End(span, t.report(closing, failure))
-	if t.measured.Waited = claimedAt.Sub(claim.Job.AcceptedAt); t.sent {
+	t.measured.Waited = claimedAt.Sub(claim.Job.AcceptedAt)
+	if t.sent {
 		w.Metrics.Ran(w.about.Name, t.measured, time.Since(claimedAt))
 	}
 	if t.resident != nil && claim.Context.OneShot {
@@ -120,20 +117,26 @@ func (w *Worker) isWarm(j *job.Job, c *job.Context) bool {
 }
 
 // run does all between the claim and the commit, and returns what made the turn fail.
-func (t *turn) run(ctx, closing context.Context) (failure error) {
-	defer func() {
-		if value := recover(); value != nil {
-			slog.ErrorContext(ctx, "a turn panicked", "panic", value, "stack", string(debug.Stack()))
-			failure = job.Errorf(job.WorkerLost, "the worker hit a bug during this turn: see its log")
-			if t.resident != nil {
-				t.resident.close()
-				t.resident.revision = ""
-			}
+func (t *turn) run(ctx, closing context.Context) error {
+	failure := recovered(func() error { return t.work(ctx, closing) })
+	if errors.Is(failure, errPanicked) {
+		failure = job.AsError(failure, job.WorkerLost)
+		if t.resident != nil {
+			t.resident.close()
+			t.resident.revision = ""
 		}
-		if t.resident != nil && !t.claim.Context.OneShot {
-			t.worker.pool.release(t.resident)
-		}
-	}()
+	}
+	if t.resident != nil && !t.claim.Context.OneShot {
+		t.worker.pool.release(t.resident)
+	}
+	t.outcome.Result.Notes = append(t.outcome.Result.Notes, t.notes...)
+	return failure
+}
+
+func (t *turn) work(ctx, closing context.Context) error {
+	if t.worker.isFull() {
+		return errDiskFull
+	}
 	if t.claim.Job.Request.Push != nil {
 		return t.push(ctx)
 	}
@@ -159,52 +162,19 @@ func (t *turn) run(ctx, closing context.Context) (failure error) {
 		return context.Cause(ctx)
 	}
 	t.sent = true
-	ranTools, failure := t.converse(ctx, closing, t.withMissingFolders(prompt))
+	e := t.converse(ctx, closing, t.withMissingFolders(prompt))
 	t.claim.Ending(closing)
-	t.outcome.Result.Error = t.checkpoint(closing, endWatch(closing, ranTools), ranTools, failure == nil)
-	t.outcome.Result.Notes = append(t.outcome.Result.Notes, t.notes...)
-	return failure
+	t.outcome.Result.Error = t.checkpoint(closing, endWatch(closing, e.ranTools), e)
+	failure := job.AsError(e.err, job.CLIError)
+	if ctx.Err() == nil && failure != nil && failure.Code == job.CLIError {
+		return withBlame(failure, t.key.Launcher.BlameVersion(ctx, ""))
+	}
+	return e.err
 }
 
-// converse sends the prompt. When it returns, nothing that the turn started is running.
-func (t *turn) converse(ctx, closing context.Context, prompt string) (ranTools bool, err error) {
-	w, request, cli := t.worker, t.claim.Job.Request, t.resident.cli
-	settings := t.key.Launcher.Settings
-	model := cmp.Or(request.Model, settings.ForAgent(w.about.Name, "MODEL"))
-	ctx, span := telemetry.Start(ctx, "invoke_agent "+w.about.Name, trace.SpanKindInternal,
-		telemetry.AgentRequest(w.about.Provider, t.claim.Job.Context, model)...)
-	ctx, cancel := context.WithTimeoutCause(ctx, request.Timeout, &job.Error{Code: job.Timeout})
-	defer cancel()
-
-	record := newRecorder(ctx, t)
-	t.journal.begin(cli.PID(), t.key.Directory)
-	clearMountPoints := cli.WatchMountPoints(cli.MountPoints)
-	result, err := t.ask(ctx, agent.Turn{Prompt: prompt, Model: model, Effort: request.Effort, Emit: record.add}, record)
-	t.measured.InCLI = time.Since(t.journal.began)
-	ranTools = t.calledTool.Load() || result.HiddenTools || err != nil
-	failure, reported := errors.AsType[*job.Error](err)
-	switch {
-	case err != nil && (ctx.Err() != nil || !reported):
-		grace, cancel := context.WithTimeout(closing, interruptGrace)
-		cli.Interrupt(grace)
-		cancel()
-		cli.KillStrays(w.about.Helpers) // first, since a CLI that is ending gives its sandbox no time to clear up
-		t.resident.close()
-	case reported && failure.Code == job.AuthError:
-		t.resident.close() // the next process may find a new login
-	case result.Restart:
-		cli.KillStrays(w.about.Helpers)
-		t.resident.close()
-	case ranTools:
-		cli.KillStrays(w.about.Helpers)
-	}
-	clearMountPoints(ranTools)
-	t.outcome.Output, t.outcome.Result = record.finish(result, err == nil)
-	t.outcome.Result.Model, t.outcome.Result.SessionID = cmp.Or(result.Model, model), cli.ID()
-	t.outcome.Events, t.outcome.Result.PID, t.outcome.Result.Directory = t.journal.all(), cli.PID(), t.key.Directory
-	span.SetAttributes(telemetry.AgentResponse(t.outcome.Result.Model, t.outcome.Result.Usage)...)
-	telemetry.End(span, err)
-	return ranTools, err
+// withBlame adds a likely cause to an error, which may be as long as an error can be already.
+func withBlame(failure *job.Error, blame string) *job.Error {
+	return &job.Error{Code: failure.Code, Detail: failure.Detail + blame}
 }
 
 // report commits the outcome, or gives back a job that another worker can still run.

@@ -1,7 +1,7 @@
 // Package worker takes one agent's jobs from the bus and runs their turns in warm CLIs.
 //
-// intake.go decides what to take. turn.go runs a turn, with prepare.go before it and checkpoint.go
-// after. pool.go and spares.go decide which processes stay alive.
+// intake.go decides what to take. turn.go runs a job: prepare.go, converse.go, then checkpoint.go.
+// history.go takes turns out of a conversation. pool.go and spares.go decide which processes stay alive.
 package worker
 
 import (
@@ -94,7 +94,16 @@ func New(options Options) (*Worker, error) {
 }
 
 // Readiness says whether the agent can take turns, as far as that is known when ctx ends.
-func (w *Worker) Readiness(ctx context.Context) bus.Readiness { return w.launcher.Readiness(ctx) }
+func (w *Worker) Readiness(ctx context.Context) bus.Readiness { return w.readinessOf(ctx, w.launcher) }
+
+func (w *Worker) readinessOf(ctx context.Context, l *launcher.Launcher) bus.Readiness {
+	readiness := l.Readiness(ctx)
+	if w.isFull() {
+		readiness.Ready = false
+		readiness.Problem = errDiskFull.Detail
+	}
+	return readiness
+}
 
 const maxLaunchers = 256
 
@@ -163,7 +172,7 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	defer stopProgress()
 	defer stopCensus()
 	var chores sync.WaitGroup
-	for _, chore := range []func(context.Context){w.pullWork, w.spares.refill, w.trimPool, w.clearFolders, w.trimDisk} {
+	for _, chore := range []func(context.Context){w.pullWork, w.spares.refill, w.trimPool, w.clearFolders, w.trimDisk, w.fillVacancies} {
 		chores.Go(func() { chore(ctx) })
 	}
 
@@ -189,13 +198,17 @@ func (w *Worker) onReadiness(profile string) bus.Readiness {
 	}
 	now, cancel := context.WithCancel(context.Background())
 	cancel()
-	return l.Readiness(now)
+	return w.readinessOf(now, l)
 }
 
 func (w *Worker) onCensus() bus.WorkerLoad {
 	host, _ := os.Hostname() // the seat's ID is name enough
 	warm, _ := w.pool.census()
-	return bus.WorkerLoad{Agent: w.about.Name, Name: host + " " + w.seat.ID[:6], Running: len(w.intake.slots), Capacity: cap(w.intake.slots), Warm: len(warm)}
+	load := bus.WorkerLoad{Agent: w.about.Name, Name: host + " " + w.seat.ID[:6], Running: len(w.intake.slots), Warm: len(warm)}
+	if !w.isFull() {
+		load.Capacity = cap(w.intake.slots)
+	}
+	return load
 }
 
 // every calls chore at once and then at each interval, until ctx ends.

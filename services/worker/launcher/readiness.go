@@ -4,29 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 
 	"github.com/agentshim/agentshim/clis"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
-
-var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+[\w.+-]*`)
-
-func (l *Launcher) probeVersion() *probeResult[string] {
-	return l.version.run(l, func(ctx context.Context, launch agent.Launch) (string, error) {
-		// Whatever the CLI writes as it starts stays out of the user's home.
-		out, err := launch.Output(ctx, map[string]string{"HOME": launch.Home}, launch.Program, "--version")
-		return versionNumber.FindString(out), err
-	})
-}
-
-// Version returns the CLI's, or "" if that is not known before ctx ends.
-func (l *Launcher) Version(ctx context.Context) string {
-	version, _ := l.probeVersion().wait(ctx) // Readiness reports a failure
-	return version
-}
 
 func (l *Launcher) probeSandbox() *probeResult[agent.Sandbox] {
 	return l.sandbox.run(l, func(ctx context.Context, launch agent.Launch) (agent.Sandbox, error) {
