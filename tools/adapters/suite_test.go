@@ -12,6 +12,14 @@ import (
 	"github.com/agentshim/agentshim/tools/scripted"
 )
 
+// TestMain has the usage of every turn checked against what the scripted API reported.
+func TestMain(m *testing.M) {
+	if err := os.Setenv(rig.CheckUsageVariable, "true"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 // forEachAgent runs a test on a machine of its own for each agent.
 func forEachAgent(t *testing.T, test func(t *testing.T, r *rig.Rig, agent string)) {
 	t.Parallel()

@@ -48,7 +48,11 @@ func (s *Service) Client() *Client { return s.ClientAs(Token) }
 
 // ClientAs connects with a token.
 func (s *Service) ClientAs(token string) *Client {
-	return Dial(s.rig.T, s.URL+"/mcp", http.Header{"Authorization": {"Bearer " + token}})
+	client := Dial(s.rig.T, s.URL+"/mcp", http.Header{"Authorization": {"Bearer " + token}})
+	if s.rig.usage != nil {
+		client.Try = s.rig.usage.watch(client.Try)
+	}
+	return client
 }
 
 // Dial connects the Go SDK's client over HTTP.

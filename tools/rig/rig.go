@@ -55,6 +55,8 @@ type Rig struct {
 	User *syscall.Credential
 	// Redis and NATS are set by Split.
 	Redis, NATS *testenv.Server
+
+	usage *usageCheck
 }
 
 // CLIDir is the folder of the CLIs under test.
@@ -95,6 +97,9 @@ func New(t testenv.T) *Rig {
 		"OPENAI_API_KEY": "dummy-openai-key", "OPENAI_BASE_URL": model.URL + "/v1",
 		"GEMINI_API_KEY": "dummy-gemini-key", "GOOGLE_GEMINI_BASE_URL": model.URL,
 	}
+	if os.Getenv(CheckUsageVariable) != "" {
+		r.checkUsage()
+	}
 	return r
 }
 
@@ -111,7 +116,7 @@ func (r *Rig) Only(agent string) *Rig {
 // StandIn serves the agent "claude" from a program that answers at once, for tests of all but the CLIs.
 func (r *Rig) StandIn() *Rig {
 	r.Only("claude").Env["SHIM_CLAUDE_BIN"] = testenv.Program(r.T, "standin")
-	return r
+	return r.UncheckedUsage() // it asks no model
 }
 
 // Unprivileged runs the services as an ordinary user, also when the tests run as root.
