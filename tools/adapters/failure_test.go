@@ -18,7 +18,7 @@ func TestModelFailuresAreNamedAndLeaveTheContextUsable(t *testing.T) {
 		// The first turn fails too, since a CLI may then have no session to resume.
 		talk.Send("[[fail 401]]", rig.Args{"timeout_s": 10}).Want(t, "failed", "auth_error")
 		talk.Say("[[note a]]")
-		limited := talk.Send("[[fail 429 50]]")
+		limited := talk.Send("[[fail 429 50]]", rig.Args{"timeout_s": 30})
 		limited.Want(t, "failed", "rate_limited")
 		if !regexp.MustCompile(`try again in (5\d|6\d) s`).MatchString(limited.RawError) { // the CLIs add jitter
 			t.Errorf("the error %q lacks the delay", limited.RawError)

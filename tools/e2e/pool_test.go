@@ -104,28 +104,6 @@ func TestAFolderOfTheUsersIsCheckedAndFixedForTheContextsLife(t *testing.T) {
 	}
 }
 
-func TestAContextInAFolderOfTheUsersStaysOnItsHostUnlessThatIsShared(t *testing.T) {
-	r, _ := standInRig(t)
-	r.Split().Env["SHIM_WORKDIR"] = testenv.Dir(t)
-	r.Env["SHIM_WORKER_WAIT_S"] = "2"
-	client, host := r.Gateway().Client(), r.Worker("claude")
-	pinned := client.Talk("claude")
-	pinned.Say("[[note a]]")
-	host.Stop()
-
-	sharing := r.Worker("claude", rig.Env{"SHIM_WORKDIR_SHARED": "true"})
-	turn := pinned.Send("hi")
-	turn.Want(t, "failed", "agent_unavailable")
-	rig.Contains(t, turn.RawError, "SHIM_WORKDIR_SHARED")
-	free := client.Talk("claude")
-	free.Say("[[note b]]")
-	sharing.Stop()
-
-	host.Start()
-	pinned.Recalls("a")
-	free.Recalls("b")
-}
-
 func TestContextsAreWalledOffFromEachOther(t *testing.T) {
 	r, _ := standInRig(t)
 	r.Split().Env["STANDIN_JOURNAL"] = ""

@@ -55,6 +55,7 @@ type Model struct {
 
 	ledger       ledger
 	contextLimit atomic.Int64
+	refused      atomic.Pointer[string]
 
 	mu       sync.Mutex
 	requests []*Request
@@ -63,6 +64,9 @@ type Model struct {
 
 // LimitContext makes the API refuse requests of more than that many tokens. By default there is no limit.
 func (m *Model) LimitContext(tokens int) { m.contextLimit.Store(int64(tokens)) }
+
+// Refuse makes the API refuse, from now on, every request that holds the text, wherever it stands.
+func (m *Model) Refuse(text string) { m.refused.Store(&text) }
 
 // Requests returns the requests so far whose last prompt holds marker.
 func (m *Model) Requests(marker string) []*Request {
@@ -89,9 +93,6 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		vendor = chat{}
 	case strings.HasSuffix(path, ":streamGenerateContent"):
 		vendor = google{}
-	case strings.HasSuffix(path, ":generateContent"):
-		writeJSON(w, http.StatusOK, googleSideAnswer())
-		return
 	default:
 		http.NotFound(w, r)
 		return
@@ -129,6 +130,9 @@ func (m *Model) decide(request *Request) Reply {
 	tokens := len(request.Body) / BytesPerToken
 	if limit := int(m.contextLimit.Load()); limit > 0 && tokens > limit {
 		return Reply{Status: http.StatusBadRequest, Tokens: tokens, Limit: limit}
+	}
+	if text := m.refused.Load(); text != nil && strings.Contains(request.Body, *text) {
+		return Reply{Status: http.StatusBadRequest, Poisoned: true}
 	}
 	if m.Interpret != nil && len(request.Prompts) > 0 {
 		request.Prompts[len(request.Prompts)-1] = m.Interpret(request.Prompt())
