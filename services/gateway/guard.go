@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentshim/agentshim/services/gateway/auth"
 )
@@ -64,12 +66,34 @@ func (g *Gateway) authenticate(next http.Handler) http.Handler {
 			g.turnAway(w, r, err)
 			return
 		}
-		g.connect(w, r, &connection{caller: caller, identity: who, settings: g.settings}, next)
+		check := func() error { return g.checkAgain(r, who, caller) }
+		g.serveWhile(w, r, check, func(w http.ResponseWriter, r *http.Request) {
+			g.connect(w, r, &connection{caller: caller, identity: who, settings: g.settings}, next)
+		})
 	})
 }
 
+// checkAgain fails if a request that is under way would no longer get the rights that it began with.
+func (g *Gateway) checkAgain(r *http.Request, who auth.Identity, began *auth.Caller) error {
+	if hasSession(r) {
+		ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
+		defer cancel()
+		if _, err := g.readSession(r.WithContext(ctx), false); err != nil {
+			return err
+		}
+	} else if who.Subject != "" {
+		// A provider's token often lasts less than a turn, and a client cannot renew it in mid-call.
+		who.Expires = time.Now().Add(time.Hour)
+	}
+	now, err := g.callers.Find(who)
+	if err == nil && !now.SeesAllOf(began) {
+		return errors.New("your rights have changed: call again")
+	}
+	return err
+}
+
 func (g *Gateway) identify(r *http.Request) (auth.Identity, error) {
-	if r.Header.Get(sessionKeyHeader) != "" {
+	if hasSession(r) {
 		return g.readSession(r, false)
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")

@@ -39,6 +39,8 @@ type session struct {
 	Key string        `json:"key"`
 }
 
+func hasSession(r *http.Request) bool { return r.Header.Get(sessionKeyHeader) != "" }
+
 // Two consoles on one host must not share a cookie.
 func cookieName(r *http.Request) string { return "agentshim-" + (&url.URL{Host: r.Host}).Port() }
 
@@ -54,7 +56,7 @@ func (g *Gateway) addSessions(mux *http.ServeMux) {
 	})
 	mux.HandleFunc("POST /console/session", g.beginSession)
 	mux.HandleFunc("DELETE /console/session", func(w http.ResponseWriter, r *http.Request) {
-		if _, err := g.readSession(r, true); err != nil && !errors.Is(err, auth.ErrUnknown) {
+		if err := g.endSession(r); err != nil {
 			g.turnAway(w, r, err)
 			return
 		}
@@ -92,6 +94,15 @@ func (g *Gateway) readSession(r *http.Request, end bool) (auth.Identity, error) 
 	return s.Who, err
 }
 
+// endSession ends the session of the request's cookie, if it has one.
+func (g *Gateway) endSession(r *http.Request) error {
+	_, err := g.readSession(r, true)
+	if errors.Is(err, auth.ErrUnknown) {
+		return nil
+	}
+	return err
+}
+
 func (g *Gateway) beginSession(w http.ResponseWriter, r *http.Request) {
 	var shown struct{ Token, Ticket string }
 	_ = json.NewDecoder(io.LimitReader(r.Body, 64<<10)).Decode(&shown) // what cannot be read is nobody's
@@ -104,6 +115,9 @@ func (g *Gateway) beginSession(w http.ResponseWriter, r *http.Request) {
 	}
 	if err == nil {
 		_, err = g.callers.Find(s.Who)
+	}
+	if err == nil {
+		err = g.endSession(r) // the new cookie replaces its cookie, so it could never be signed out
 	}
 	expires, secret := time.Now().Add(sessionLifetime), ""
 	if err == nil {
@@ -125,6 +139,10 @@ func (g *Gateway) signInPath(ctx context.Context, who auth.Identity) (string, er
 
 // serveTicket is for `agentshim console`.
 func (g *Gateway) serveTicket(w http.ResponseWriter, r *http.Request) {
+	if hasSession(r) {
+		writeError(w, http.StatusForbidden, "a console session cannot begin another: run `agentshim console`, or sign in with your token")
+		return
+	}
 	path, err := g.signInPath(r.Context(), connectionFrom(r.Context()).identity)
 	if err != nil {
 		writeFailure(w, job.AsError(err, job.StoreError))

@@ -38,6 +38,12 @@ func (c *Caller) MaySee(j *job.Job) bool {
 	return c.MayUse(j.Context.Agent) && (c.Admin || j.Context.Caller == c.ID)
 }
 
+// SeesAllOf reports whether every job that another may see, they may see too.
+func (c *Caller) SeesAllOf(other *Caller) bool {
+	lacksAgent := slices.ContainsFunc(other.Agents, func(agent string) bool { return !c.MayUse(agent) })
+	return c.ID == other.ID && !lacksAgent && (c.Admin || !other.Admin)
+}
+
 const tokenPrefix = "token:"
 
 // IDOf accepts an ID, or the name of a caller with a token.
