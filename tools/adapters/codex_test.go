@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -97,6 +98,25 @@ func TestCodexGivesItsWholeAnswerOnceOrSaysWhatIsMissing(t *testing.T) {
 	})
 }
 
+func TestAScriptThatCodexLeavesRunningEndsWithItsTurn(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).Only("codex")
+	dir := withWorkdir(r)
+	talk := r.Serve().Client().Talk("codex", full)
+	const yields = "[[tool exec // @exec: {\"yield_time_ms\": 10}\nawait new Promise(done => setTimeout(done, 1000));"
+	const parent = "[[shell echo pid=$PPID]]"
+	pid := func(turn rig.Turn) string { return regexp.MustCompile(`pid=\d+`).FindString(turn.Output) }
+
+	waited := talk.Say(yields + `]] [[tool wait {"cell_id":"1"}]]` + parent)
+	rig.Contains(t, waited.Output, "Script running", "pid=")
+	left := talk.Say(parent + yields + `await tools.exec_command({cmd: "touch late"})]]`)
+	rig.Equal(t, pid(left), pid(waited))
+	talk.Say("[[wait 2s]]")
+	if exists(filepath.Join(dir, "late")) {
+		t.Error("a script of one turn ran a command in the next")
+	}
+}
+
 func TestCodexGetsTheNearestEffortThatItsModelHas(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t).Only("codex")
@@ -150,6 +170,12 @@ func TestCodexRidesOutWhatPassesAndDropsWhatIsRefusedForGood(t *testing.T) {
 	}
 	talk := newCodexTalk(t, r, serve)
 	talk.completes("[[note kept]]")
+	t.Run("more than a minute's tokens", func(t *testing.T) {
+		same := newCodexTalk(t, r, serve)
+		same.Args = talk.Args
+		same.ends("failed", "rate_limited", "[[note dropped]] [[error over_per_minute]]"+scripted.Count(20000))
+		same.Recalls("kept")
+	})
 	for _, mishap := range []string{"[[error cyber_policy]]", "[[block]]", "[[fail 413]]", "[[error too_long]]"} {
 		t.Run(mishap, func(t *testing.T) {
 			same := newCodexTalk(t, r, serve)

@@ -293,6 +293,9 @@ func codexScript(d Directive) string {
 		tool, arguments, _ := strings.Cut(rest, " ")
 		return fmt.Sprintf("text(await tools.mcp__%s__%s(%s))", first, tool, arguments)
 	case "tool":
+		if first == "exec" { // the JavaScript tool itself
+			return rest
+		}
 		return fmt.Sprintf("text(await tools.%s(%s))", first, rest)
 	case "read":
 		command["cmd"] = "cat " + first // Codex has no other way to read

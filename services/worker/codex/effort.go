@@ -29,7 +29,7 @@ func findModel(catalogue []model, name string) (found model) {
 // nearestEffort returns the one of the model's efforts that is nearest to the wanted one. The CLI
 // passes on any effort, and the API refuses one that the model lacks.
 func (m model) nearestEffort(wanted string) string {
-	scale := []string{"none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"}
+	scale := []string{"none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent"}
 	target := slices.Index(scale, wanted)
 	if target < 0 {
 		return wanted

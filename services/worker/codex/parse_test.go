@@ -99,7 +99,7 @@ func FuzzUsageRecordsAreFoundAfterAnyLine(f *testing.F) {
 	f.Add("xx", uint16(32768))
 	f.Fuzz(func(t *testing.T, piece string, times uint16) {
 		line := "#" + strings.Repeat(strings.ReplaceAll(job.CutBytes(piece, 100), "\n", ""), int(times)) + record
-		if got := sumUsageRecords(strings.NewReader(line + "\n" + record + "\n")); got.InputTokens != 5 {
+		if got := readRecords(strings.NewReader(line + "\n" + record + "\n")).usage; got.InputTokens != 5 {
 			t.Errorf("found %+v, want 5 input tokens", got)
 		}
 	})

@@ -116,6 +116,8 @@ func (t *turn) end() (agent.Result, error) {
 	t.result.Answer, t.result.Cut = t.answer.text(t.request.Schema != nil)
 	// A command that the sandbox stops at once has no item, but a second request follows it.
 	t.result.HiddenTools = t.responses != 1 || t.attempt.status != "completed"
+	// A script that the model has left running would call its remaining tools during the next turn.
+	t.result.Restart = t.result.HiddenTools && t.session.transcript.readAfter(t.transcriptStart).runningScripts > 0
 	switch {
 	case failure.isIncomplete("max_output_tokens") && t.result.Answer != "":
 		t.result.Cut = true
@@ -149,7 +151,7 @@ func (t *turn) follow(ctx context.Context) (err error) {
 		}
 	}
 	if t.hasCompacted || errors.Is(err, process.ErrExited) {
-		t.usage.raiseTo(t.session.transcript.usageAfter(t.transcriptStart))
+		t.usage.raiseTo(t.session.transcript.readAfter(t.transcriptStart).usage)
 	}
 	return err
 }

@@ -1,17 +1,6 @@
 package codex
 
-import (
-	"bufio"
-	"bytes"
-	"encoding/json"
-	"errors"
-	"io"
-	"os"
-	"path/filepath"
-	"syscall"
-
-	"github.com/agentshim/agentshim/pkg/job"
-)
+import "github.com/agentshim/agentshim/pkg/job"
 
 // tokenUsage is what the CLI says after each response of the model, and repeats on many other occasions.
 type tokenUsage struct {
@@ -54,69 +43,6 @@ func excess(a, b job.Usage) job.Usage {
 		InputTokens:  max(a.InputTokens-b.InputTokens, 0),
 		CachedTokens: max(a.CachedTokens-b.CachedTokens, 0),
 		OutputTokens: max(a.OutputTokens-b.OutputTokens, 0),
-	}
-}
-
-// transcript is the thread's file. We read it only for usage that the CLI does not announce: that
-// of a compaction by the API, and that of the last response before the CLI died.
-type transcript struct{ home, path string }
-
-func (t transcript) size() int64 {
-	info, err := os.Stat(t.path)
-	if err != nil {
-		return 0 // the first turn makes it
-	}
-	return info.Size()
-}
-
-// usageAfter adds up the usage that is recorded after an offset. What it cannot read counts as none.
-func (t transcript) usageAfter(offset int64) job.Usage {
-	home, err := os.OpenRoot(t.home)
-	if err != nil {
-		return job.Usage{}
-	}
-	defer home.Close()
-	name, err := filepath.Rel(t.home, t.path)
-	if err != nil {
-		return job.Usage{}
-	}
-	file, err := home.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // an agent could swap it for a pipe
-	if err != nil {
-		return job.Usage{}
-	}
-	defer file.Close()
-	const maxTurnBytes = 1 << 30
-	return sumUsageRecords(io.NewSectionReader(file, offset, maxTurnBytes))
-}
-
-func sumUsageRecords(lines io.Reader) (sum job.Usage) {
-	const recordType = "token_usage_record"
-	reader := bufio.NewReaderSize(lines, 64<<10)
-	for {
-		line, err := reader.ReadSlice('\n')
-		isTooLong := errors.Is(err, bufio.ErrBufferFull)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			_, err = reader.ReadSlice('\n')
-		}
-		if err != nil {
-			return sum
-		}
-		if isTooLong || !bytes.Contains(line, []byte(recordType)) {
-			continue
-		}
-		var record struct {
-			Type    string `json:"type"`
-			Payload struct {
-				Usage struct {
-					Input  int64 `json:"input_tokens"`
-					Cached int64 `json:"cached_input_tokens"`
-					Output int64 `json:"output_tokens"`
-				} `json:"usage"`
-			} `json:"payload"`
-		}
-		if json.Unmarshal(line, &record) == nil && record.Type == recordType {
-			sum.Add(tokens(record.Payload.Usage).usage())
-		}
 	}
 }
 
