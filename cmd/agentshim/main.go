@@ -6,16 +6,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"strings"
 
 	"github.com/caarlos0/env/v11"
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel"
 
 	"github.com/agentshim/agentshim/internal/cli"
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/redact"
+	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
 func main() {
@@ -24,15 +29,19 @@ func main() {
 	if name := strings.TrimSuffix(strings.ToLower(filepath.Base(os.Args[0])), ".exe"); name == "codex-mcp" || name == "gemini-mcp" {
 		root.SetArgs(append([]string{"stdio", strings.TrimSuffix(name, "-mcp")}, os.Args[1:]...))
 	}
-	err := root.ExecuteContext(context.Background())
+	var secrets redact.Secrets
+	err := root.ExecuteContext(context.WithValue(context.Background(), secretsKey{}, &secrets))
 	if exit, ok := errors.AsType[cli.Exit](err); ok {
 		os.Exit(int(exit))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "agentshim:", err)
+		fmt.Fprintln(os.Stderr, "agentshim:", secrets.String(err.Error()))
 		os.Exit(int(cli.ExitError))
 	}
 }
+
+// secretsKey leads to where a command notes the secrets of its settings, for main to mask in its error.
+type secretsKey struct{}
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
@@ -87,5 +96,13 @@ func loadSettings(cmd *cobra.Command, defaults map[string]string) (*config.Setti
 	for name, value := range defaults {
 		environment[name] = cmp.Or(strings.TrimSpace(environment[name]), value)
 	}
-	return config.Load(environment)
+	settings, err := config.Load(environment)
+	secrets := redact.Secrets(settings.Secrets())
+	if noted, ok := cmd.Context().Value(secretsKey{}).(*redact.Secrets); ok {
+		*noted = secrets
+	}
+	// Left to itself, OpenTelemetry prints the headers and addresses that it cannot read.
+	logger := telemetry.NewLogger(os.Stderr, slog.LevelError, settings.LogFormat == "json", secrets)
+	otel.SetLogger(logr.FromSlogHandler(logger.Handler()))
+	return settings, err
 }

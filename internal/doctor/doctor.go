@@ -20,6 +20,7 @@ import (
 	"github.com/agentshim/agentshim/internal/engine"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/redact"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker"
@@ -34,6 +35,20 @@ type Finding struct {
 
 // Examine checks the gateway at SHIM_URL if that is set, and else this machine.
 func Examine(ctx context.Context, settings *config.Settings, gateway *client.Client) []Finding {
+	secrets := redact.Secrets(settings.Secrets())
+	findings := examine(ctx, settings, gateway)
+	for i := range findings {
+		f := &findings[i]
+		f.Found = secrets.String(f.Found)
+		f.Problem = secrets.String(f.Problem)
+		for j, warning := range f.Warnings {
+			f.Warnings[j] = secrets.String(warning)
+		}
+	}
+	return findings
+}
+
+func examine(ctx context.Context, settings *config.Settings, gateway *client.Client) []Finding {
 	if settings.URL != "" {
 		return append(examineGateway(ctx, gateway), checkAliases())
 	}

@@ -1,12 +1,12 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/pkg/redact"
 )
 
 // VendorKeys returns the variables that hold a model vendor's credentials.
@@ -55,25 +55,45 @@ func (s *Settings) readSecretFiles() error {
 	return errors.Join(errs...)
 }
 
-// Secrets returns the values that must show in no log, error or result. One too short to be told
-// from an ordinary word is left out.
-func (s *Settings) Secrets() (values []string) {
-	const leastBytes = 8
+// Secrets returns the values that must show in no log, error or result, longest first.
+func (s *Settings) Secrets() []string {
+	var found redact.Finder
+	found.Add(s.Token) // `serve` may have made it
 	for name, value := range s.Env {
-		if s.IsSecret(name) && !strings.HasSuffix(name, "_URL") || strings.HasPrefix(name, "AWS_") && (strings.Contains(name, "SECRET") || strings.Contains(name, "TOKEN")) {
-			values = append(values, value)
+		if s.IsSecret(name) && !strings.HasSuffix(name, "_URL") {
+			found.Add(value)
 		}
-		if !strings.HasSuffix(name, "_URL") && !strings.HasSuffix(strings.ToUpper(name), "_PROXY") {
-			continue
+		found.AddVariable(name, value)
+	}
+	if s.GitToken != "" {
+		user, token, hasUser := strings.Cut(s.GitToken, ":")
+		if !hasUser {
+			user, token = "x-access-token", s.GitToken
 		}
-		for address := range strings.SplitSeq(value, ",") {
-			if parsed, err := url.Parse(address); err == nil {
-				password, _ := parsed.User.Password()
-				values = append(values, password, url.QueryEscape(password))
-			}
+		found.AddLogin(user, token)
+	}
+	for line := range strings.Lines(s.GitSSHKey) {
+		if !strings.HasPrefix(line, "-----") {
+			found.Add(strings.TrimSpace(line))
 		}
 	}
-	values = slices.DeleteFunc(values, func(value string) bool { return len(value) < leastBytes })
-	slices.SortFunc(values, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }) // one may start with another
-	return slices.Compact(values)
+	for _, agent := range s.Custom.Agents {
+		agent.findSecrets(&found)
+	}
+	return found.Secrets()
+}
+
+func (a Agent) findSecrets(found *redact.Finder) {
+	for name, value := range a.Env {
+		found.AddVariable(name, value)
+	}
+	for _, server := range a.MCPServers {
+		found.AddURLs(server.URL, true)
+		for name, value := range server.Headers {
+			found.AddHeader(name, value)
+		}
+		for name, value := range server.Env {
+			found.AddVariable(name, value)
+		}
+	}
 }
