@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/agentshim/agentshim/pkg/repo"
 )
@@ -54,24 +55,46 @@ type MCPServer struct {
 
 var nameShape = regexp.MustCompile(`^[a-z][a-z0-9-]{0,19}$`)
 
+func (c *Custom) check() error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(c.Agents)) {
+		errs = append(errs, At("agents", At(name, c.Agents[name].check(name))))
+	}
+	for i, entry := range c.Repos {
+		errs = append(errs, At("repos", At(i, repo.CheckPrefixes("url", []string{entry.URL}))))
+	}
+	return cmp.Or(errs...)
+}
+
 func (a Agent) check(name string) error {
-	errs := []error{repo.CheckPrefixes(name+"'s trusted_repos", a.TrustedRepos)}
-	switch builtIn := slices.Contains(BuiltInAgents(), name); {
+	builtIn := slices.Contains(BuiltInAgents(), name)
+	switch {
 	case builtIn && len(a.Command) > 0:
-		errs = append(errs, fmt.Errorf("%s is built in: set %s for another program, or give this agent another name", name, AgentVariable(name, "BIN")))
+		return fmt.Errorf("%s is built in: set %s for another program, or give this agent another name", name, AgentVariable(name, "BIN"))
 	case !builtIn && (len(a.Command) == 0 || !nameShape.MatchString(name) || name == "git" || name == "owner"):
-		errs = append(errs, fmt.Errorf("the agent %q needs a command, and a name of up to 20 lower-case letters, digits and -", name))
+		return fmt.Errorf("the agent %q needs a command, and a name of up to 20 lower-case letters, digits and -", name)
 	case !filepath.IsLocal(cmp.Or(a.StateDir, "none")) || !filepath.IsLocal(cmp.Or(a.InstructionsFile, "none")):
-		errs = append(errs, fmt.Errorf("%s's state_dir and instructions_file must be relative to its HOME, and lie inside it", name))
+		return fmt.Errorf("%s's state_dir and instructions_file must be relative to its HOME, and lie inside it", name)
 	case (a.KeyEnv == "") != (a.URLEnv == ""):
-		errs = append(errs, fmt.Errorf("%s needs both key_env and url_env, or neither", name))
+		return fmt.Errorf("%s needs both key_env and url_env, or neither", name)
+	case a.StateFiles != nil && len(a.StateFiles) == 0:
+		return At("state_files", errors.New("state_files is empty: name some, or leave it out for all"))
+	case slices.ContainsFunc(a.PassEnv, matchesOurSecrets):
+		return At("pass_env", errors.New("pass_env would give the agent agentshim's own settings and secrets: name the variables that it needs"))
 	}
 	for server, settings := range a.MCPServers {
 		if !nameShape.MatchString(server) || (len(settings.Command) == 0) == (settings.URL == "") {
-			errs = append(errs, fmt.Errorf("%s's MCP server %q needs a short name in lower case, and either a command or a url", name, server))
+			err := fmt.Errorf("%s's MCP server %q needs a short name in lower case, and either a command or a url", name, server)
+			return At("mcp_servers", At(server, err))
 		}
 	}
-	return errors.Join(errs...)
+	return At("trusted_repos", repo.CheckPrefixes("trusted_repos", a.TrustedRepos))
+}
+
+// matchesOurSecrets takes a variable's name, or a prefix that ends in "*".
+func matchesOurSecrets(pattern string) bool {
+	prefix, isPrefix := strings.CutSuffix(pattern, "*")
+	return strings.HasPrefix(prefix, "SHIM_") || isPrefix && strings.HasPrefix("SHIM_", prefix)
 }
 
 // Repo applies to the repositories under a URL prefix.
@@ -106,19 +129,9 @@ func (s *Settings) readAgentsFile() error {
 	if s.AgentsFile = s.Env["SHIM_AGENTS_FILE"]; s.AgentsFile == "" {
 		return nil
 	}
-	if err := ReadYAML(s.ExpandHome(s.AgentsFile), &s.Custom); err != nil {
+	if err := ReadYAML(s.ExpandHome(s.AgentsFile), &s.Custom, s.Custom.check); err != nil {
 		return fmt.Errorf("SHIM_AGENTS_FILE: %w", err)
 	}
 	s.SecretFiles = append(s.SecretFiles, s.AgentsFile) // it may hold other agents' keys
-	var errs []error
-	for name, agent := range s.Custom.Agents {
-		errs = append(errs, agent.check(name))
-	}
-	for _, entry := range s.Custom.Repos {
-		errs = append(errs, repo.CheckPrefixes("repos", []string{entry.URL}))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return fmt.Errorf("SHIM_AGENTS_FILE: %s: %w", s.AgentsFile, err)
-	}
 	return nil
 }

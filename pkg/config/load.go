@@ -51,7 +51,8 @@ func Load(environment map[string]string) (*Settings, error) {
 	}
 	s.NATSURL = strings.Join(servers, ",")
 	s.URL = strings.TrimSuffix(strings.TrimRight(s.URL, "/"), "/mcp")
-	return s, errors.Join(unreadable, s.resolvePaths(), s.checkAddresses(), s.checkTokens(), repo.CheckPrefixes("SHIM_ALLOWED_REPOS", s.AllowedRepos))
+	return s, errors.Join(unreadable, s.resolvePaths(), s.checkAddresses(), s.checkTokens(), s.checkGuards(),
+		repo.CheckPrefixes("SHIM_ALLOWED_REPOS", s.AllowedRepos))
 }
 
 // withPassword leaves an address that is no URL for its client to refuse.
@@ -186,6 +187,9 @@ func (s *Settings) checkTokens() error {
 		}
 		if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
 			errs = append(errs, fmt.Errorf("%s holds a space or a character outside ASCII: give the token alone", name))
+		}
+		if s.Listen != "" && isPlaceholder(token) {
+			errs = append(errs, fmt.Errorf("%s holds only quotes or a variable's name, which anyone could guess: give the token itself", name))
 		}
 		if other, ok := seen[token]; ok {
 			errs = append(errs, fmt.Errorf("%s and %s are the same: give each caller its own token", other, name))

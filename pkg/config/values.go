@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,12 +35,17 @@ func (n *Number) UnmarshalText(text []byte) error {
 	return nil
 }
 
+var looksGrouped = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
+
 // Seconds is a time given as a number of seconds above zero.
 type Seconds struct{ time.Duration }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (s *Seconds) UnmarshalText(text []byte) error {
 	const century = 100 * 365 * 24 * 3600
+	if looksGrouped.Match(text) {
+		return errors.New("its point could mark thousands or a fraction: leave the point out, or give another number of decimals")
+	}
 	value, err := strconv.ParseFloat(string(text), 64)
 	if err == nil && value >= 0.001 && value <= century {
 		s.Duration = time.Duration(value * float64(time.Second))

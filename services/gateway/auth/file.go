@@ -23,11 +23,11 @@ type entry struct {
 	Name        string         `yaml:"name"`
 	Hashes      oneOrMore      `yaml:"token_sha256"`
 	Group       string         `yaml:"group"`
-	Agents      *oneOrMore     `yaml:"agents"`
+	Agents      oneOrMore      `yaml:"agents"`
 	Permission  job.Permission `yaml:"permission"`
 	Repos       oneOrMore      `yaml:"repos"`
 	Push        bool           `yaml:"push"`
-	MaxRunning  *int           `yaml:"max_running"`
+	MaxRunning  *int64         `yaml:"max_running"`
 	DailyTokens *int64         `yaml:"daily_tokens"`
 	Admin       bool           `yaml:"admin"`
 }
@@ -66,29 +66,36 @@ func loadRoster(settings *config.Settings) (*roster, error) {
 	var file struct {
 		Callers []entry `yaml:"callers"`
 	}
-	if err := config.ReadYAML(settings.CallersFile, &file); err != nil {
+	addAll := func() error { return config.At("callers", r.addAll(file.Callers, settings)) }
+	if err := config.ReadYAML(settings.CallersFile, &file, addAll); err != nil {
 		return nil, fmt.Errorf("SHIM_CALLERS_FILE: %w", err)
 	}
 	// An editor empties a file just before it writes it.
 	if info, err := os.Stat(settings.CallersFile); err == nil && info.Size() == 0 {
 		return nil, fmt.Errorf("SHIM_CALLERS_FILE: %s is empty: for no callers, write `callers: []`", settings.CallersFile)
 	}
+	return r, nil
+}
+
+func (r *roster) addAll(entries []entry, settings *config.Settings) error {
 	names := map[string]bool{"owner": true}
 	for _, caller := range r.byToken {
 		names[caller.Name] = true
 	}
-	for i, e := range file.Callers {
+	for i, e := range entries {
 		err := r.add(e, settings)
-		if name := strings.ToLower(e.Name); names[name] && e.Group == "" {
-			err = errors.New("another caller has this name: to give one caller two tokens, make token_sha256 a list")
-		} else if e.Group == "" {
+		if e.Group == "" {
+			name := strings.ToLower(e.Name)
+			if names[name] {
+				err = errors.New("another caller has this name: to give one caller two tokens, make token_sha256 a list")
+			}
 			names[name] = true
 		}
 		if err != nil {
-			return nil, fmt.Errorf("SHIM_CALLERS_FILE: %s, caller %d (%s): %w", settings.CallersFile, i+1, job.OneLine(cmp.Or(e.Name, e.Group), 64), err)
+			return config.At(i, fmt.Errorf("caller %d (%s): %w", i+1, job.OneLine(cmp.Or(e.Name, e.Group), 64), err))
 		}
 	}
-	return r, nil
+	return nil
 }
 
 func (r *roster) add(e entry, settings *config.Settings) error {
@@ -99,12 +106,26 @@ func (r *roster) add(e entry, settings *config.Settings) error {
 	case (len(e.Hashes) == 0) == (e.Group == ""):
 		return errors.New("give either token_sha256 or group")
 	case e.Group != "":
-		r.groups = append(r.groups, group{name: e.Group, rights: *caller})
-		return nil
+		return r.addGroup(group{name: e.Group, rights: *caller})
 	case !NameShape.MatchString(e.Name):
 		return errors.New("name must be up to 64 letters, digits and . _ @ -")
 	}
-	for _, text := range e.Hashes {
+	return config.At("token_sha256", r.addTokens(e.Hashes, caller))
+}
+
+// addGroup refuses an entry that nobody could reach, since its members would get another's rights.
+func (r *roster) addGroup(added group) error {
+	for _, earlier := range r.groups {
+		if earlier.name == "*" || earlier.name == added.name {
+			return fmt.Errorf("the group %q comes first, so this entry would never count: move it up, or remove it", earlier.name)
+		}
+	}
+	r.groups = append(r.groups, added)
+	return nil
+}
+
+func (r *roster) addTokens(hashes []string, caller *Caller) error {
+	for _, text := range hashes {
 		hash, err := hex.DecodeString(text)
 		if err != nil || len(hash) != sha256.Size || Digest(hash) == sha256.Sum256(nil) {
 			return errors.New("token_sha256 must be the 64 hex digits that `agentshim token` prints, and not the token itself")
@@ -118,24 +139,50 @@ func (r *roster) add(e entry, settings *config.Settings) error {
 }
 
 func (e entry) rights(settings *config.Settings) (*Caller, error) {
-	caller := &Caller{
-		Name: e.Name, ID: IDOf(e.Name), Agents: settings.Agents(), Ceiling: cmp.Or(e.Permission, job.Edit), Repos: job.RepoAccess{Prefixes: e.Repos},
-		Slots: *cmp.Or(e.MaxRunning, new(int(settings.MaxRunning))), DailyTokens: *cmp.Or(e.DailyTokens, new(int64(0))), Push: e.Push, Admin: e.Admin, Guest: true,
-	}
-	if caller.Slots < 1 || e.DailyTokens != nil && caller.DailyTokens < 1 {
-		return nil, errors.New("max_running and daily_tokens must be 1 or more, or be left out")
-	}
-	if e.Agents != nil {
-		caller.Agents = nil
-		for _, agent := range *e.Agents {
-			if agent = strings.ToLower(agent); !slices.Contains(settings.Agents(), agent) {
-				return nil, fmt.Errorf("there is no agent %q: use some of %v", agent, settings.Agents())
-			}
-			caller.Agents = append(caller.Agents, agent)
-		}
-		if caller.Agents = slices.Compact(slices.Sorted(slices.Values(caller.Agents))); len(caller.Agents) == 0 {
-			return nil, errors.New("agents is empty: name some, or leave it out for all")
+	for key, limit := range map[string]*int64{"max_running": e.MaxRunning, "daily_tokens": e.DailyTokens} {
+		if limit != nil && *limit < 1 {
+			return nil, config.At(key, fmt.Errorf("%s must be 1 or more, or be left out", key))
 		}
 	}
-	return caller, repo.CheckPrefixes("repos", e.Repos)
+	if e.Repos != nil && len(e.Repos) == 0 {
+		return nil, config.At("repos", errors.New("repos is empty: name some, or leave it out for those that need no credentials"))
+	}
+	if err := repo.CheckPrefixes("repos", e.Repos); err != nil {
+		return nil, config.At("repos", err)
+	}
+	agents, err := e.agents(settings.Agents())
+	if err != nil {
+		return nil, config.At("agents", err)
+	}
+	return &Caller{
+		Name:        e.Name,
+		ID:          IDOf(e.Name),
+		Agents:      agents,
+		Ceiling:     cmp.Or(e.Permission, job.Edit),
+		Repos:       job.RepoAccess{Prefixes: e.Repos},
+		Slots:       int(*cmp.Or(e.MaxRunning, new(int64(settings.MaxRunning)))),
+		DailyTokens: *cmp.Or(e.DailyTokens, new(int64(0))),
+		Push:        e.Push,
+		Admin:       e.Admin,
+		Guest:       true,
+	}, nil
+}
+
+func (e entry) agents(known []string) ([]string, error) {
+	if e.Agents == nil {
+		return known, nil
+	}
+	if len(e.Agents) == 0 {
+		return nil, errors.New("agents is empty: name some, or leave it out for all")
+	}
+	var agents []string
+	for _, agent := range e.Agents {
+		agent = strings.ToLower(agent)
+		if !slices.Contains(known, agent) {
+			return nil, fmt.Errorf("there is no agent %q: use some of %v", agent, known)
+		}
+		agents = append(agents, agent)
+	}
+	slices.Sort(agents)
+	return slices.Compact(agents), nil
 }
