@@ -180,8 +180,7 @@ func (w *Worker) pullWork(ctx context.Context) {
 			continue
 		}
 		if err == nil {
-			// The disk may fill while the pull waits.
-			err = queue.Next(ctx, func(work bus.Work) bool { return (full.noticed || !w.isFull()) && w.take(work) })
+			err = queue.Next(ctx, func(work bus.Work) bool { return full.admits(ctx, w) && w.take(work) })
 		}
 		if err != nil && ctx.Err() == nil {
 			if !failing {

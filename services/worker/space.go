@@ -73,6 +73,11 @@ func (f *fullDisk) holdsOff(ctx context.Context, w *Worker) bool {
 	return true
 }
 
+// admits looks again when work comes, since the disk may have filled, or a peer started, while the pull waited.
+func (f *fullDisk) admits(ctx context.Context, w *Worker) bool {
+	return !w.isFull() || f.noticed && !w.hasAblePeer(ctx)
+}
+
 func (w *Worker) hasAblePeer(ctx context.Context) bool {
 	loads, err := w.Bus.Census(ctx)
 	return err != nil || slices.ContainsFunc(loads, func(load bus.WorkerLoad) bool {
