@@ -83,3 +83,20 @@ func testStatedWait(t *testing.T, seconds, retrySeconds string) {
 		}
 	})
 }
+
+// No CLI knows of this request. The key proxy is the same for all, so one of them is enough.
+func TestWhatACommandSpendsIsCountedOnce(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).Only("claude")
+	talk := r.Serve(rig.Env{"SHIM_ISOLATION": "context"}).Client().Talk("claude")
+	const script = `import os, urllib.request as u; ` +
+		`body = b'{"model": "m", "messages": [{"role": "user", "content": "hello"}] }'; ` +
+		`key = {"X-Api-Key": os.environ["ANTHROPIC_API_KEY"]}; ` +
+		`print(u.urlopen(u.Request(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body, key)).read())`
+	turn := talk.Say("[[shell python3 - <<'END'\n" + script + "\nEND]]")
+	rig.Contains(t, turn.Output, "end_turn")
+	rig.Equal(t, turn.Usage.InputTokens, 3*scripted.InputTokens)
+	if turn.Usage.CostUSD == 0 {
+		t.Error("the CLI's figure for the cost is lost")
+	}
+}

@@ -95,7 +95,7 @@ func (c *imitation) answer(in input) error {
 	prompt := in.Message.Content
 	c.prompts = append(c.prompts, prompt)
 	// STANDIN_JOURNAL gets each prompt at once, whatever becomes of the turn.
-	if err := errors.Join(appendLine(os.Getenv("STANDIN_JOURNAL"), prompt), appendLine(c.transcript, prompt)); err != nil {
+	if err := errors.Join(appendLine(os.Getenv("STANDIN_JOURNAL"), prompt), c.writeDown(prompt)); err != nil {
 		return err
 	}
 	if strings.Contains(prompt, "[[crash]]") {
@@ -129,6 +129,19 @@ func (c *imitation) answer(in input) error {
 		emit(object{"type": "result", "subtype": "error_during_execution", "is_error": true})
 	}
 	return nil
+}
+
+// writeDown adds the prompt to the transcript, or does that badly if the prompt says so.
+func (c *imitation) writeDown(prompt string) error {
+	if strings.Contains(prompt, "[[unwritten]]") {
+		return nil
+	}
+	if strings.Contains(prompt, "[[overwrite]]") {
+		if err := os.Truncate(c.transcript, 0); err != nil {
+			return err
+		}
+	}
+	return appendLine(c.transcript, prompt)
 }
 
 func callTool(id, command string, run func() error) {
