@@ -44,10 +44,10 @@ SLOW := TestSlow|TestTheExampleAgents.*/qwen|TestTheOfficialA2AClient.*/(gemini|
 test: helpers lint ## Lint, then run the unit, adapter and end-to-end tests
 	go test -count=1 -p 1 -parallel 6 -timeout 14m -skip '$(SLOW)' work
 
-test-slow: helpers ## Run the tests that `test` leaves out for their time
+test-slow: helpers $(CACHE)/bin/agentshim-released ## Run the tests that `test` leaves out for their time
 	go test -count=1 -p 1 -parallel 6 -timeout 30m -run '$(SLOW)' work
 
-test-previous-clis: helpers ## Run the adapters' suite against the versions in clis/previous
+test-previous-clis: helpers $(CACHE)/bin/agentshim-released ## Run the adapters' suite against the versions in clis/previous
 	AGENTSHIM_TEST_CLIS=$(PREVIOUS_CLIS) go test -count=1 -parallel 6 -timeout 30m ./tools/adapters
 
 lint: deps
@@ -57,7 +57,7 @@ lint: deps
 	cd tools/node && npm run --silent lint
 
 # For example: make test-clis CLAUDE=latest CODEX=0.170.0
-test-clis: helpers ## Run the adapters' suite against other versions of the CLIs
+test-clis: helpers $(CACHE)/bin/agentshim-released ## Run the adapters' suite against other versions of the CLIs
 	rm -rf $(CACHE)/other-clis
 	$(MAKE) CLIS=$(CACHE)/other-clis $(CACHE)/other-clis/installed OTHER_VERSIONS="$(addprefix @anthropic-ai/claude-code@,$(CLAUDE)) \
 		$(addprefix @openai/codex@,$(CODEX)) $(addprefix @google/gemini-cli@,$(GEMINI))"
@@ -111,6 +111,14 @@ $(CLIS)/installed: clis/package.json
 
 $(PREVIOUS_CLIS)/installed: clis/previous/package.json
 	$(install-clis)
+
+# What the last release has stored must open in this one. Building it needs the repository's history.
+RELEASED := 5a2fc7a
+$(CACHE)/bin/agentshim-released:
+	rm -rf $(CACHE)/released && mkdir -p $(CACHE)/released
+	git archive --output $(CACHE)/released.tar $(RELEASED) && tar -xf $(CACHE)/released.tar -C $(CACHE)/released
+	cd $(CACHE)/released && GOWORK=off go build -buildvcs=false -o $@ ./cmd/agentshim
+	rm -rf $(CACHE)/released $(CACHE)/released.tar
 
 $(CACHE)/others/installed: tools/adapters/others/package.json
 	mkdir -p $(@D) && cp $< $(@D)/ && cd $(@D) && $(NPM_INSTALL) && node node_modules/opencode-ai/postinstall.mjs

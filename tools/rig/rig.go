@@ -75,9 +75,17 @@ func (r *Rig) clisIn(folder string) Env {
 	return Env{"PATH": programs + ":" + r.Env["PATH"]}
 }
 
+// binaryVariable names another agentshim to run, in the tests' environment or in a service's.
+const binaryVariable = "AGENTSHIM_TEST_BINARY"
+
+// Released returns the variables that make a service the last release, which `make test-slow` builds.
+func (r *Rig) Released() Env {
+	return Env{binaryVariable: testenv.Program(r.T, "agentshim-released")}
+}
+
 // Binary is the agentshim under test.
 func Binary(t testenv.T) string {
-	return testenv.Need(t, cmp.Or(os.Getenv("AGENTSHIM_TEST_BINARY"), testenv.Root("bin", "agentshim")))
+	return testenv.Need(t, cmp.Or(os.Getenv(binaryVariable), testenv.Root("bin", "agentshim")))
 }
 
 // New starts the model. Spares are off, since each costs a start.
@@ -164,7 +172,8 @@ func (r *Rig) start(command string, env Env) *Service {
 			testenv.Must(r.T, os.Chown(dir, int(r.User.Uid), int(r.User.Gid)))
 		}
 	}
-	s.Server = testenv.Start(r.T, testenv.Server{User: r.User, Address: address, Path: Binary(r.T), Args: []string{command}, Env: env.List()})
+	binary := cmp.Or(env[binaryVariable], Binary(r.T))
+	s.Server = testenv.Start(r.T, testenv.Server{User: r.User, Address: address, Path: binary, Args: []string{command}, Env: env.List()})
 	s.WaitReady()
 	return s
 }
