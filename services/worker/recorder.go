@@ -215,6 +215,9 @@ func (r *recorder) finish(result agent.Result, completed bool) (string, job.Resu
 		r.result.Notes = append(r.result.Notes, fmt.Sprintf("The answer was cut at %d bytes (SHIM_MAX_ANSWER_BYTES): ask for it in parts, or in a file.", limit))
 	case result.Cut:
 		r.result.Notes = append(r.result.Notes, "The answer was cut short: ask the agent to go on.")
+	case completed && result.Answer == "" && len(result.Notes) == 0 && (r.afterTool || output == ""):
+		r.result.Notes = append(r.result.Notes, "The agent ended without a closing message, so any output is what it said "+
+			"along the way: ask it for its answer.")
 	}
 	return job.CutBytes(output, limit), r.result
 }
