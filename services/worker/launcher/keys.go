@@ -21,7 +21,7 @@ func (l *Launcher) hideKeys() (agent.Host, *keyproxy.Client, error) {
 	}
 	host.Env = maps.Clone(host.Env)
 	for _, name := range api.Keys {
-		if key := host.Env[name]; key != "" {
+		if key := strings.TrimSpace(host.Env[name]); key != "" {
 			host.Env[name] = "agentshim-" + rand.Text()
 			keys[host.Env[name]] = key
 		}
