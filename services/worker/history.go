@@ -87,6 +87,7 @@ func (t *turn) keepTurn(ctx context.Context, e exchange, saved pack.Saved) {
 	if e.responded {
 		history.Refused = false
 		history.Untold = nil
+		t.resident.missing = nil // the agent has been told of both
 		history.Model = t.model()
 	}
 }

@@ -29,6 +29,9 @@ func (t *turn) restore(ctx context.Context) (err error) {
 		memory.Unsaved = false
 		memory.Revision = job.NewToken()
 		memory.History.Behind = false
+		if t.key.Directory != "" { // a folder of the user's keeps what the lost turn did
+			memory.History.Untold = &job.LostWork{}
+		}
 		if memory.Transcript.Head == nil {
 			memory = withSnapshot(memory, job.Snapshot{}) // there is nothing to resume
 		}
@@ -74,10 +77,10 @@ func (t *turn) rebuild(ctx context.Context) {
 	r.missing = slices.DeleteFunc(slices.Clone(t.memory.LeftOut), func(dir string) bool { return agent.Exists(filepath.Join(r.folder.Work(), dir)) })
 }
 
-// withMissingFolders tells the agent, once, of folders that its transcript speaks of and that are gone.
+// withMissingFolders tells the agent of folders that its transcript speaks of and that are gone.
 func (t *turn) withMissingFolders(prompt string) string {
 	missing := t.resident.missing
-	if t.resident.missing = nil; len(missing) == 0 {
+	if len(missing) == 0 {
 		return prompt
 	}
 	return fmt.Sprintf("%s\n\n(The workspace was restored from storage without these folders, which can be rebuilt: %q. Rebuild them if you need them.)", prompt, missing)
