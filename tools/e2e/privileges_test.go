@@ -160,3 +160,27 @@ func TestAParentsSeccompListenerIsNamedWithTheChoice(t *testing.T) {
 	talk := r.StartWith(ordinary, "serve", chosen).Client().Talk("claude")
 	rig.Contains(t, talk.Say("[[shell touch own; chmod +x own && echo changed; ls ../..]]").Output, "changed\n", "Permission denied")
 }
+
+// Only the machine's root can give a folder to another user. Without that, a folder that its owner cannot write stands in.
+func TestRootsAgentWorksInAnotherUsersFolderOrSaysWhyNot(t *testing.T) {
+	t.Parallel()
+	home := testenv.Dir(t)
+	workdir := home + "/code"
+	testenv.Commit(t, workdir, files{"file": "first\n"})
+	env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_WORKDIR": workdir}
+	limited := rig.AsRoot()
+	if os.Getuid() == 0 {
+		rig.Shell(t, "chown", "-R", "1234:2345", home)
+		talk := rig.New(t).StandIn().StartWith(rig.AsRoot(), "serve", env).Client().Talk("claude")
+		turn := talk.Say(`[[shell set -e; echo second >> file; touch new; chmod +x "$PWD/new"; git add -A; git commit -qm next
+			grep CapEff /proc/self/status; ls .. 2>/dev/null || echo closed]]`)
+		rig.Equal(t, turn.Output, "ok\nCapEff:\t0000000000000000\nclosed")
+		rig.Equal(t, turn.ChangedFiles, []string{"file", "new"})
+		rig.Equal(t, rig.Shell(t, "stat", "-c", "%u:%g %a", workdir+"/new"), "1234:2345 755\n")
+		limited.Wrapper = []string{"setpriv", "--bounding-set=-sys_admin"} // as in a container
+	} else {
+		testenv.Must(t, os.Chmod(workdir, 0o555))
+	}
+	turn := rig.New(t).StandIn().StartWith(limited, "serve", env).Client().Talk("claude").Send("hello")
+	rig.Contains(t, turn.RawError, "cannot write in "+workdir, "run agentshim as that folder's owner")
+}

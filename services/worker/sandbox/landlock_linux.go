@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
 	"github.com/landlock-lsm/go-landlock/landlock/syscall"
@@ -16,6 +17,10 @@ func kernelVersion() int {
 // Enter confines the calling thread for good, by rules that Survey has returned. Call it just before exec, on a locked thread.
 // With a supervisor, a socket whose other end is given to Supervise, changes of modes, owners and times are confined too.
 func Enter(rules Rules, supervisor *os.File) error {
+	var mounts *os.File
+	if isRoot() {
+		mounts, _ = mapOwners(slices.Concat(rules.Write, rules.Read)) // checkWritable says if that was needed
+	}
 	if err := dropCapabilities(); err != nil {
 		return fmt.Errorf("drop the worker's capabilities: %w", err)
 	}
@@ -30,10 +35,14 @@ func Enter(rules Rules, supervisor *os.File) error {
 	if err := restrictPaths(rules); err != nil {
 		return fmt.Errorf("confine the CLI to its folders: %w", err)
 	}
-	if err := filterCalls(rules.Version, supervisor); err != nil {
+	listener, err := filterCalls(rules.Version, supervisor != nil)
+	if err != nil {
 		return fmt.Errorf("filter the CLI's system calls: %w", err)
 	}
-	return nil
+	if listener == none {
+		return nil
+	}
+	return sendToSupervisor(supervisor, listener, mounts)
 }
 
 func restrictPaths(rules Rules) error {

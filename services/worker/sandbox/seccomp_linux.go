@@ -3,7 +3,6 @@ package sandbox
 import (
 	"errors"
 	"math"
-	"os"
 	"runtime"
 	"slices"
 	"unsafe"
@@ -134,20 +133,18 @@ func assemble(rules []rule) ([]bpf.RawInstruction, error) {
 	return bpf.Assemble(append(program, bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}))
 }
 
-func filterCalls(version int, supervisor *os.File) error {
+// filterCalls returns the listener for a supervisor, or none.
+func filterCalls(version int, supervised bool) (listener int, err error) {
 	rules := callRules(version)
-	if supervisor != nil && yamaAllowsSupervision() {
-		listener, err := install(slices.Concat(rules, supervisionRules()), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-		if err == nil {
-			// The listener closes on exec, so the CLI cannot answer for itself.
-			return unix.Sendmsg(int(supervisor.Fd()), []byte{0}, unix.UnixRights(listener), nil, 0)
+	if supervised && yamaAllowsSupervision() {
+		listener, err = install(slices.Concat(rules, supervisionRules()), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		if !errors.Is(err, unix.EBUSY) {
+			return listener, err
 		}
-		if !errors.Is(err, unix.EBUSY) { // a parent has the one listener; Check has seen that the operator chose to go without
-			return err
-		}
+		// A parent has the one listener. Check has seen that the operator chose to go without.
 	}
-	_, err := install(rules, 0)
-	return err
+	_, err = install(rules, 0)
+	return none, err
 }
 
 // install filters the calling thread's calls. It returns a listener if the flags ask for one.

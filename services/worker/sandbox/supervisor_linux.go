@@ -110,22 +110,47 @@ type response struct {
 	flags uint32
 }
 
+// sendToSupervisor hands over the listener, and the mount namespace if there is one.
+// Both close on exec, so the CLI cannot answer for itself.
+func sendToSupervisor(socket *os.File, listener int, mounts *os.File) error {
+	files := []int{listener}
+	if mounts != nil {
+		files = append(files, int(mounts.Fd()))
+	}
+	defer runtime.KeepAlive(mounts)
+	return unix.Sendmsg(int(socket.Fd()), []byte{0}, unix.UnixRights(files...), nil, 0)
+}
+
+// receiveFiles returns nothing if there is nothing to supervise, or if the launcher has failed and says why.
+func receiveFiles(socket *os.File) []int {
+	defer socket.Close()
+	rights := make([]byte, unix.CmsgSpace(2*4))
+	_, size, _, _, _ := unix.Recvmsg(int(socket.Fd()), make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
+	messages, _ := unix.ParseSocketControlMessage(rights[:size])
+	if len(messages) == 0 {
+		return nil
+	}
+	files, _ := unix.ParseUnixRights(&messages[0])
+	return files
+}
+
 // Supervise answers for the processes under the Enter that has the socket's other end, until all have ended.
 // It keeps its goroutine's thread for good.
 func Supervise(socket *os.File, rules Rules) {
-	rights := make([]byte, unix.CmsgSpace(4))
-	_, size, _, _, _ := unix.Recvmsg(int(socket.Fd()), make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
-	_ = socket.Close()
-	if size < len(rights) {
-		return // there is nothing to supervise, or the launcher has failed and says why
+	files := receiveFiles(socket)
+	if len(files) == 0 {
+		return
 	}
-	listener := uintptr(binary.NativeEndian.Uint32(rights[unix.CmsgLen(0):]))
-	defer unix.Close(int(listener)) // from then on, the calls fail
-	// A call must do no more here than it could for its caller.
+	defer unix.Close(files[0]) // from then on, the calls fail
+	// A call must find the files that its caller sees, and do no more to them than its caller could.
 	runtime.LockOSThread()
+	if len(files) > 1 && joinMounts(files[1]) != nil {
+		return
+	}
 	if dropCapabilities() != nil {
 		return
 	}
+	listener := uintptr(files[0])
 	calls := supervisedCalls()
 	for {
 		ready := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}

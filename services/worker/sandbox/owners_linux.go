@@ -1,0 +1,129 @@
+package sandbox
+
+import (
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Without its capabilities, root cannot work in another user's folder. So in a mount namespace of the
+// confined process's own, that folder is mounted with its owner and root swapped: the process has the
+// owner's rights there, and what it makes is the owner's. See "ID-mapped mounts" in mount_setattr(2).
+
+type owner struct{ user, group int }
+
+// mapOwners moves the calling thread to such a namespace if one of the folders needs it, and then returns that.
+// It takes CAP_SYS_ADMIN, and a file system that can map owners.
+func mapOwners(dirs []string) (namespace *os.File, err error) {
+	owners := map[string]owner{}
+	for _, dir := range realPaths(dirs) {
+		findOtherOwners(dir, owners)
+	}
+	if len(owners) == 0 {
+		return nil, nil
+	}
+	cwd, err := unix.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return nil, err
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return nil, err
+	}
+	// All are copied before any is attached, since a mount cannot be mapped twice.
+	trees := map[string]int{}
+	for dir, owner := range owners {
+		trees[dir], err = copyTree(dir, owner)
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(trees)) { // a folder comes before those in it
+		if err := unix.MoveMount(trees[dir], "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+			return nil, err
+		}
+	}
+	if err := unix.Chdir(cwd); err != nil {
+		return nil, err
+	}
+	return os.Open("/proc/thread-self/ns/mnt")
+}
+
+// findOtherOwners adds the folders that have to be mounted: dir if it is another user's, and each on the way that only its owner may enter.
+func findOtherOwners(dir string, owners map[string]owner) {
+	path := "/"
+	mappedUser := 0
+	for name := range strings.SplitSeq(dir, "/") {
+		path = filepath.Join(path, name)
+		var info unix.Stat_t
+		if unix.Stat(path, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFDIR {
+			return
+		}
+		_, isMounted := owners[path]
+		if isMounted || int(info.Uid) != mappedUser && (path == dir || info.Mode&unix.S_IXOTH == 0) {
+			mappedUser = int(info.Uid)
+			owners[path] = owner{user: int(info.Uid), group: int(info.Gid)}
+		}
+	}
+}
+
+// copyTree returns a detached copy of the mounts at dir, in which the owner's files are root's. It closes on exec.
+func copyTree(dir string, o owner) (int, error) {
+	tree, err := unix.OpenTree(unix.AT_FDCWD, dir, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	if err != nil || o.user == 0 {
+		return tree, err
+	}
+	mapping, err := newUserNamespace(o)
+	if err != nil {
+		return 0, err
+	}
+	defer mapping.Close()
+	attributes := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(mapping.Fd())}
+	return tree, unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, attributes)
+}
+
+// newUserNamespace returns the kernel's form of a mapping. Only a process can make one, so one is started, traced so that it never runs.
+func newUserNamespace(o owner) (*os.File, error) {
+	child, err := os.StartProcess("/proc/self/exe", []string{"agentshim-namespace"}, &os.ProcAttr{Env: []string{}, Sys: &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER,
+		UidMappings: swapWithRoot(o.user),
+		GidMappings: swapWithRoot(o.group),
+		Ptrace:      true,
+	}})
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		_ = child.Kill()
+		_, _ = child.Wait()
+	}()
+	return os.Open("/proc/" + strconv.Itoa(child.Pid) + "/ns/user")
+}
+
+func swapWithRoot(id int) []syscall.SysProcIDMap {
+	ranges := []syscall.SysProcIDMap{
+		{ContainerID: id, HostID: 0, Size: 1},
+		{ContainerID: 0, HostID: id, Size: min(id, 1)},
+		{ContainerID: 1, HostID: 1, Size: id - 1},
+		{ContainerID: id + 1, HostID: id + 1, Size: math.MaxUint32 - id - 1},
+	}
+	return slices.DeleteFunc(ranges, func(r syscall.SysProcIDMap) bool { return r.Size <= 0 })
+}
+
+// joinMounts moves the calling thread, which must be locked, to a namespace that mapOwners has returned.
+func joinMounts(namespace int) error {
+	defer unix.Close(namespace)
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return err
+	}
+	return unix.Setns(namespace, unix.CLONE_NEWNS)
+}
