@@ -17,10 +17,8 @@ import (
 //	[[finish REASON]]  always end with this finishReason, such as RECITATION
 //	[[malformed N]]    for the first N requests, end on MALFORMED_FUNCTION_CALL after the text
 //	[[tokens N]]       report a prompt of N tokens
-//	[[busy WORD]]      be overloaded for the models with this word in their name
-//	[[daily]]          say that the day's quota is used up
+//	[[daily WORD]]     say that the day's quota is used up, for the models with this word in their name
 //	[[badkey]]         refuse the key, which this API does with a 400
-//	[[hard]]           have the CLI's router choose its larger model
 type google struct{}
 
 type googleContent struct {
@@ -103,12 +101,7 @@ func (g google) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, body
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return true
 	}
-	route := object{"reasoning": "scripted", "model_choice": "flash", "complexity_reasoning": "scripted", "complexity_score": 1}
-	if strings.Contains(request.Prompt(), "[[hard]]") {
-		route["model_choice"] = "pro"
-		route["complexity_score"] = 100
-	}
-	text := encode(route)
+	text := encode(object{"reasoning": "scripted", "model_choice": "flash", "complexity_reasoning": "scripted", "complexity_score": 1})
 	if strings.Contains(request.Prompt(), "<state_snapshot>") {
 		text = "<state_snapshot>"
 		for _, note := range notes(request.Prompts) {
@@ -120,17 +113,14 @@ func (g google) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, body
 	return true
 }
 
-func googleSideAnswer() object { return googleChunk(Reply{}, "STOP") }
-
 func (google) adjust(request *Request, reply Reply, header http.Header) Reply {
 	header.Del("Retry-After") // the wait is stated in the body alone
-	busyModel, busy := reply.Option("busy")
-	_, daily := reply.Option("daily")
+	word, daily := reply.Option("daily")
 	_, badKey := reply.Option("badkey")
 	switch {
-	case busy && strings.Contains(request.Model, busyModel), reply.Status == 529:
+	case reply.Status == 529:
 		reply.Status = http.StatusServiceUnavailable
-	case daily:
+	case daily && strings.Contains(request.Model, word):
 		reply.Status = http.StatusTooManyRequests
 	case badKey:
 		reply.Status = http.StatusBadRequest
