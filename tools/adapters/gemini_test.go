@@ -1,8 +1,12 @@
 package adapters_test
 
 import (
+	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
@@ -29,4 +33,146 @@ func TestGeminiRemembersAcrossRestartsAndASummary(t *testing.T) {
 	rig.Contains(t, before.Body, "state_snapshot")
 	talk.Recalls("a, b, c, d", readOnly)
 	rig.Equal(t, lastRequest(t, r).Results, before.Results)
+}
+
+// withKeyInFile leaves the key to the CLI, so that no key proxy sees the requests.
+func withKeyInFile(r *rig.Rig) *rig.Rig {
+	testenv.Write(r.T, filepath.Join(r.Home, ".gemini", ".env"), "GEMINI_API_KEY=dummy-gemini-key\n")
+	r.Env["GEMINI_API_KEY"] = ""
+	return r
+}
+
+// stopAt sends a prompt, and stops the turn when the condition holds.
+func stopAt(t *testing.T, talk *rig.Conversation, prompt string, condition func() bool) rig.Turn {
+	t.Helper()
+	done := talk.Go(prompt)
+	testenv.Eventually(t, time.Minute, "the turn has come that far", condition)
+	talk.Client.Call("kill_job", rig.Args{"job_id": talk.Client.Jobs(rig.Args{"status_filter": "active"})[0]})
+	return <-done
+}
+
+func TestGeminiRemembersWhatAStoppedTurnDid(t *testing.T) {
+	r := withKeyInFile(geminiRig(t))
+	started := filepath.Join(withWorkdir(r), "started")
+	talk := r.Serve().Client().Talk("gemini", full)
+	stopped := stopAt(t, talk, "[[note a]] [[think hm]] [[shell echo one]] [[shell echo two]] [[wait 1h]]", func() bool {
+		return len(r.Model.Requests("[[note a]]")) == 3
+	})
+	rig.Equal(t, stopped.Usage, r.Model.Usage())
+	talk.Recalls("a")
+	rig.Contains(t, strings.Join(lastRequest(t, r).Results, ""), "one", "two")
+
+	stopAt(t, talk, "[[note b]] [[shell echo three]] [[and]] [[shell touch started; sleep 1000]]", func() bool { return exists(started) })
+	talk.Recalls("a, b")
+	results := lastRequest(t, r).Results
+	rig.Equal(t, len(results), 4)
+	rig.Contains(t, results[2], "three")
+	rig.Contains(t, results[3], "outcome of this call is unknown")
+}
+
+func TestGeminiSaysHowAnAnswerEnded(t *testing.T) {
+	t.Parallel()
+	for name, check := range map[string]func(t *testing.T, r *rig.Rig, talk *rig.Conversation){
+		"bookkeeping and empty endings": func(t *testing.T, r *rig.Rig, talk *rig.Conversation) {
+			const topic = `[[preface It is 42.]] [[tool update_topic {"title":"Done","summary":"s","strategic_intent":"i"}]]`
+			rig.Equal(t, talk.Say("[[note a]]"+topic+"[[say Done.]]").Output, "It is 42.\n\nDone.")
+			rig.Lacks(t, lastRequest(t, r).Body, `{"name":"update_topic","description"`)
+			turn := talk.Say(topic + "[[empty]]")
+			rig.Equal(t, []string{turn.Output, turn.Hint}, []string{"It is 42.", ""})
+			talk.Recalls("a")
+			turn = talk.Say("[[preface I will look.]] [[shell true]] [[empty]]")
+			rig.Equal(t, turn.Output, "I will look.")
+			rig.Contains(t, turn.Hint, "said nothing after")
+			talk.Recalls("a")
+		},
+		"cut and stopped answers": func(t *testing.T, _ *rig.Rig, talk *rig.Conversation) {
+			turn := talk.Say("[[think hm]] [[say half]] [[cut]]")
+			rig.Contains(t, turn.Output+" "+turn.Hint, "half The answer was cut short")
+			turn = talk.Send("[[say It was the best of]] [[finish RECITATION]]")
+			turn.Want(t, "failed", "model_error")
+			rig.Contains(t, turn.RawError+turn.Output, "RECITATION", "It was the best of")
+			rig.Equal(t, talk.Say("[[malformed 1]] [[say once]]").Output, "once")
+		},
+		"malformed calls": func(t *testing.T, _ *rig.Rig, talk *rig.Conversation) {
+			turn := talk.Send("[[note a]] [[shell true]] [[preface I will edit it.]] [[malformed 9]] [[write file x]]")
+			turn.Want(t, "failed", "model_error")
+			rig.Contains(t, turn.RawError, "MALFORMED_FUNCTION_CALL")
+			talk.Recalls("a")
+		},
+		"repetition": func(t *testing.T, r *rig.Rig, talk *rig.Conversation) {
+			r.UncheckedUsage() // only the key proxy sees what a reply that broke off has cost
+			talk.Say("[[note a]]")
+			// The CLI's warning takes the place of the prompt, so the model answers the one before.
+			turn := talk.Send(strings.Repeat("[[part The same words come again and again, without any end. ]]", 40))
+			turn.Want(t, "failed", "model_error")
+			rig.Contains(t, turn.RawError+turn.Hint, "repeat", "send it again")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := withKeyInFile(geminiRig(t))
+			check(t, r, r.Serve().Client().Talk("gemini", full))
+		})
+	}
+}
+
+func TestGeminiCountsUsageWithoutTheKeyProxy(t *testing.T) {
+	r := withKeyInFile(geminiRig(t))
+	talk := r.Serve().Client().Talk("gemini", full)
+	for _, prompt := range []string{
+		"[[think hm]] [[shell true]] [[think more]]", "[[shell true]] [[fail 404]]", "[[malformed 1]]",
+		"[[tokens 600000]] [[count 2000]]", "after a summary",
+	} {
+		before := r.Model.Usage()
+		turn := talk.Send(prompt)
+		rig.Equal(t, turn.Usage, r.Model.UsageSince(before))
+	}
+	rig.Contains(t, lastRequest(t, r).Body, "state_snapshot")
+}
+
+func TestGeminiTellsAKeyOrAQuotaFromARefusal(t *testing.T) {
+	r := geminiRig(t)
+	talk := r.Serve().Client().Talk("gemini", full)
+	daily := talk.Send("[[note a]] [[shell true]] [[daily]]")
+	daily.Want(t, "failed", "rate_limited")
+	rig.Contains(t, daily.RawError, "daily quota")
+	rig.Contains(t, talk.Send("[[note lost]] [[daily]]").Hint, "send it again")
+	talk.Send("[[note b]] [[shell true]] [[badkey]]").Want(t, "failed", "auth_error")
+	talk.Recalls("a, b")
+
+	// The CLI itself refuses to send results that it reckons too long.
+	talk = talk.Client.Talk("gemini", full)
+	talk.Send("[[note lost]] [[tokens 1048570]] [[shell seq 1000]]").Want(t, "failed", "model_error")
+	talk.Recalls("nothing")
+}
+
+func TestGeminiReportsEachRefusedCallOnce(t *testing.T) {
+	r := geminiRig(t)
+	turn := r.Serve().Client().Talk("gemini", readOnly).Say("[[shell touch file]] [[and]] [[write file x]]")
+	rig.Equal(t, len(turn.Denied), 2)
+}
+
+// From 0.72 the CLI gives up if the API asks it to wait for more than 30 s.
+func TestSlowGeminiWaitsAsLongAsTheAPIAsks(t *testing.T) {
+	for _, prompt := range []string{"[[flaky 1 429 31]] [[shell echo x >> log; cat log]]", "[[shell echo x >> log; cat log]] [[flaky 1 429 31]]"} {
+		t.Run("", func(t *testing.T) {
+			r := geminiRig(t)
+			turn := r.Serve().Client().Talk("gemini", full).Say(prompt)
+			requests := r.Model.Requests("")
+			rig.Equal(t, []any{len(requests), lastRequest(t, r).Prompts, strings.Count(turn.Output, "x\n")}, []any{3, []string{prompt}, 1})
+			if waited := requests[2].At.Sub(requests[0].At); waited < 31*time.Second {
+				t.Errorf("it waited for %v", waited)
+			}
+		})
+	}
+}
+
+func TestGeminiNamesTheModelThatItFellBackOn(t *testing.T) {
+	r := geminiRig(t)
+	talk := r.Serve().Client().Talk("gemini", rig.Args{"model": "flash-lite"})
+	turn := talk.Say("[[daily lite]]")
+	rig.Contains(t, r.Model.Requests("")[0].Model, "lite")
+	rig.Equal(t, turn.Model, lastRequest(t, r).Model)
+	rig.Contains(t, turn.Hint, "turned to "+turn.Model)
+	turn = talk.Say("again")
+	rig.Equal(t, []string{turn.Model, turn.Hint}, []string{r.Model.Requests("")[0].Model, ""})
 }

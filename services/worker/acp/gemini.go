@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -48,7 +47,10 @@ func (Gemini) Describe() agent.Description {
 	return agent.Description{
 		Name: "gemini", Title: "Gemini CLI", Provider: "gcp.gemini", Package: geminiPackage,
 		Instructions: []string{"GEMINI.md"}, TranscriptDir: chatsDir, MemoryMB: 180, Reads: []string{"GEMINI_CLI_HOME"},
-		API: agent.ModelAPI{Keys: []string{"GEMINI_API_KEY"}, URL: "GOOGLE_GEMINI_BASE_URL", DefaultURL: "https://generativelanguage.googleapis.com"},
+		API: agent.ModelAPI{
+			Keys: []string{"GEMINI_API_KEY"}, URL: "GOOGLE_GEMINI_BASE_URL", DefaultURL: "https://generativelanguage.googleapis.com",
+			AlwaysProxied: true, // nothing in the CLI shows the usage of a response that broke off
+		},
 	}
 }
 
@@ -75,14 +77,18 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 		"GEMINI_DEBUG_LOG_FILE": "/dev/stderr",
 		// A trusted folder's hooks, MCP servers and discovery command all run unasked.
 		"GEMINI_CLI_TRUST_WORKSPACE": strconv.FormatBool(trusts(launch)),
-	}, launch.Program, "--acp")
+	}, launch.Program, "--acp", "--record-responses", filepath.Join(launch.Home, responsesFile))
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, started, launch, quirks{
-		escape: escape, retry: parseRetry, shellRefuses: !launch.Unrestricted(),
+	opened, err := open(ctx, started, launch, quirks{
+		retry: parseRetry, retryNotice: retryNotice, shellRefuses: !launch.Unrestricted(),
 		beforeLoad: transcript{home: launch.Home, sessionID: launch.SessionID}.prepare,
 	})
+	if err != nil {
+		return nil, err
+	}
+	return &geminiSession{session: opened}, nil
 }
 
 // trusts also says yes to a folder with no settings to run, if there are MCP servers: the CLI starts
@@ -103,8 +109,15 @@ func prepareHome(launch agent.Launch) error {
 		"security": object{
 			"auth": object{"selectedType": user.authType}, "folderTrust": object{"enabled": true},
 		},
-		// Retention deletes the transcript of a resumed session. Leaving plan mode would allow every tool.
-		"general":  object{"sessionRetention": object{"enabled": false}, "plan": object{"enabled": false}, "enableAutoUpdate": false},
+		"general": object{
+			"enableAutoUpdate": false,
+			// Retention deletes the transcript of a resumed session.
+			"sessionRetention": object{"enabled": false},
+			// Leaving plan mode would allow every tool.
+			"plan": object{"enabled": false},
+			// With it the model puts its answer beside, or in, a call that only a terminal shows.
+			"topicUpdateNarration": false,
+		},
 		"privacy":  object{"usageStatisticsEnabled": false},
 		"advanced": object{"ignoreLocalEnv": true}, "hooksConfig": object{"enabled": launch.Trusted},
 		// A sub-agent's tool calls do not come to us for permission.
@@ -128,6 +141,7 @@ func prepareHome(launch agent.Launch) error {
 		launch.WriteFile(geminiDir+"/tmp/"+projectName+"/.project_root", []byte(launch.Dir)),
 		launch.WriteFile(geminiDir+"/history/"+projectName+"/.project_root", []byte(launch.Dir)),
 		launch.WriteFile(geminiDir+"/GEMINI.md", []byte(instructions)),
+		launch.WriteFile(responsesFile, nil),
 		launch.WriteFile(shellSetup, []byte(shellSetupScript(launch))),
 	}
 	for _, file := range user.loginFiles {
@@ -156,13 +170,15 @@ var (
 	retryAttempt = regexp.MustCompile(`\[WARN\] Attempt (\d+) failed(?: with (?:status )?(\d{3}))?.*Retrying with backoff`)
 	// A quota message may span lines, of which only the last gives the delay.
 	retryDelay = regexp.MustCompile(`Retrying after (\d+)ms\.\.\.$`)
+	// From 0.72 the CLI also tells of its retries in what it passes off as the model's thoughts.
+	retryNotice = regexp.MustCompile(`^(\[Retry \d+/\d+\] |_\[Stream interrupted)`)
 )
 
-// parseRetry reads the only sign that the CLI gives of a failed model request.
+// parseRetry reads the sign of a failed model request that every version of the CLI gives.
 func parseRetry(line string) (job.Event, bool) {
 	if match := retryDelay.FindStringSubmatch(line); match != nil {
 		delay, _ := time.ParseDuration(match[1] + "ms")
-		return job.Event{Kind: job.EventRetry, Code: job.RateLimited, Text: agent.DescribeStatus(http.StatusTooManyRequests), Delay: delay}, true
+		return rateLimitEvent(delay), true
 	}
 	match := retryAttempt.FindStringSubmatch(line)
 	if match == nil {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -166,6 +168,40 @@ func (t transcript) messages() (messages []record) {
 		return nil
 	})
 	return messages
+}
+
+// modelAtEnd is how the line of an answer ends.
+var modelAtEnd = regexp.MustCompile(`"model":"([^"]+)"}\n`)
+
+// lastModel returns the model of the answer that was written last, or "". It is asked after every
+// turn, so it reads only the file's end.
+func (t transcript) lastModel() string {
+	const tailBytes = 512
+	home, err := os.OpenRoot(t.home)
+	if err != nil {
+		return ""
+	}
+	defer home.Close()
+	names, _ := fs.Glob(home.FS(), path.Join(chatsDir, "session-*"+t.suffix()))
+	if len(names) == 0 {
+		return ""
+	}
+	file, err := home.OpenFile(names[0], os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	size, err := file.Seek(0, io.SeekEnd) // which fails for a pipe
+	if err != nil {
+		return ""
+	}
+	tail := make([]byte, tailBytes)
+	length, _ := file.ReadAt(tail, max(size-tailBytes, 0))
+	matches := modelAtEnd.FindAllSubmatch(tail[:length], -1)
+	if len(matches) == 0 {
+		return ""
+	}
+	return string(matches[len(matches)-1][1])
 }
 
 func (f *transcriptFile) append(home *os.Root, records []any) error {

@@ -80,10 +80,15 @@ func (p Program) Start(ctx context.Context, launch agent.Launch) (agent.Session,
 		return nil, err
 	}
 	first := p.InstructionsFile == "" && launch.SessionID == ""
-	return open(ctx, started, launch, quirks{authMethod: p.AuthMethod, escape: func(prompt string) string {
+	opened, err := open(ctx, started, launch, quirks{authMethod: p.AuthMethod, escape: func(prompt string) string {
 		if first { // the protocol has no system prompt
-			first, prompt = false, prompt+"\n\n"+launch.Instruction
+			first = false
+			prompt += "\n\n" + launch.Instruction
 		}
 		return escape(prompt)
 	}})
+	if err != nil {
+		return nil, err
+	}
+	return opened, nil
 }

@@ -1,5 +1,5 @@
-// Package acp drives agents that speak the Agent Client Protocol. session.go and turn.go are the
-// protocol, and program.go is any such agent; the gemini files hold what is particular to Gemini CLI.
+// Package acp drives agents that speak the Agent Client Protocol. session.go, turn.go and ending.go are
+// the protocol, and program.go is any such agent; the gemini files hold what is particular to Gemini CLI.
 package acp
 
 import (
@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -30,6 +31,8 @@ type quirks struct {
 	shellRefuses bool
 	// retry recognises a retried model request in a line of stderr.
 	retry func(line string) (job.Event, bool)
+	// retryNotice matches the thoughts that are no sign of life, since they only tell of a retry.
+	retryNotice *regexp.Regexp
 }
 
 type session struct {
@@ -46,7 +49,7 @@ type session struct {
 }
 
 // open makes a session in a started agent, or loads launch.SessionID.
-func open(ctx context.Context, started *process.Process, launch agent.Launch, quirks quirks) (agent.Session, error) {
+func open(ctx context.Context, started *process.Process, launch agent.Launch, quirks quirks) (*session, error) {
 	s := &session{id: launch.SessionID, launch: launch, conn: jsonrpc.Conn{Process: started}, quirks: quirks}
 	var about struct {
 		AgentCapabilities struct{ LoadSession bool }
@@ -154,29 +157,40 @@ func (s *session) openError(err error) error {
 func (s *session) ID() string { return s.id }
 
 func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, error) {
-	s.current = nil
-	if model := cmp.Or(request.Model, s.defaultModel); model != s.model {
-		if err := s.conn.Call(ctx, "session/set_model", object{"sessionId": s.id, "modelId": model}, nil, nil); err != nil {
-			return agent.Result{}, err
-		}
-		s.model = model
+	if err := s.begin(ctx, request); err != nil {
+		return agent.Result{}, err
 	}
 	prompt := request.Prompt
 	if s.quirks.escape != nil {
 		prompt = s.quirks.escape(prompt)
 	}
-	s.current = &turn{session: s, emit: request.Emit}
-	var err error
-	s.current.requestID, err = s.conn.Request(ctx, "session/prompt", object{"sessionId": s.id, "prompt": []object{{"type": "text", "text": prompt}}})
+	end, err := s.current.prompt(ctx, prompt)
 	if err != nil {
-		return agent.Result{}, err
+		return agent.Result{Model: s.model}, err
 	}
-	return s.current.follow(ctx)
+	s.current.count(end.usage)
+	return s.current.result(end)
+}
+
+// begin sets the turn's model, and makes it the current turn.
+func (s *session) begin(ctx context.Context, request agent.Turn) error {
+	s.current = nil
+	if model := cmp.Or(request.Model, s.defaultModel); model != s.model {
+		if err := s.conn.Call(ctx, "session/set_model", object{"sessionId": s.id, "modelId": model}, nil, nil); err != nil {
+			return err
+		}
+		s.model = model
+	}
+	s.current = &turn{session: s, emit: request.Emit, running: map[string]bool{}}
+	return nil
 }
 
 func (s *session) Interrupt(ctx context.Context) {
-	if s.current != nil && s.conn.Notify(ctx, "session/cancel", object{"sessionId": s.id}) == nil {
-		s.current.stopping = true
-		_, _ = s.current.follow(ctx) // it ends in an error that says "cancelled"
+	if s.current == nil || s.conn.Notify(ctx, "session/cancel", object{"sessionId": s.id}) != nil {
+		return
+	}
+	s.current.stopping = true
+	if end, err := s.current.follow(ctx); err == nil {
+		s.current.count(end.usage)
 	}
 }

@@ -2,10 +2,8 @@ package acp
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,17 +13,20 @@ import (
 	"github.com/agentshim/agentshim/services/worker/jsonrpc"
 )
 
-// The protocol's error code for a missing login.
-const authRequired = -32000
+const brokenOff = "the model's answer broke off"
 
 type turn struct {
 	session   *session
 	requestID int
 	emit      func(job.Event)
 	stopping  bool
-	// answered says that the agent has said something since its last tool call.
-	answered bool
-	cut      bool
+	// running holds the IDs of the calls that have begun and not ended.
+	running map[string]bool
+	// textBytes is how much the agent has said, and answered that some of it followed its last tool call.
+	textBytes int
+	answered  bool
+	// cut says that a line with text was too long.
+	cut bool
 }
 
 type toolCall struct {
@@ -38,30 +39,41 @@ type toolCall struct {
 	} `json:"locations"`
 }
 
-// usage comes with the response or, from Qwen Code, with an update.
-type usage struct{ InputTokens, OutputTokens, CachedReadTokens int64 }
-
 type updateParams struct {
 	Update struct {
 		Kind    string `json:"sessionUpdate"`
 		Content struct {
 			Text string `json:"text"`
 		} `json:"content"`
-		Meta struct{ Usage usage } `json:"_meta"`
+		Meta struct {
+			// Usage is Qwen Code's, for one model request.
+			Usage usage
+			// Reset is Gemini CLI's, on the first text of a reply that replaces a broken one.
+			Reset bool
+		} `json:"_meta"`
 		toolCall
 	} `json:"update"`
 }
 
-// follow reads until the response to the prompt. The protocol has no final message, so the
-// result leaves the answer to be taken from the text events.
-func (t *turn) follow(ctx context.Context) (agent.Result, error) {
+// prompt sends a prompt and follows it to its end.
+func (t *turn) prompt(ctx context.Context, text string) (end ending, err error) {
+	params := object{"sessionId": t.session.id, "prompt": []object{{"type": "text", "text": text}}}
+	t.requestID, err = t.session.conn.Request(ctx, "session/prompt", params)
+	if err != nil {
+		return end, err
+	}
+	return t.follow(ctx)
+}
+
+// follow reads until the response to the prompt.
+func (t *turn) follow(ctx context.Context) (ending, error) {
 	conn := &t.session.conn
 	for {
 		m, err := conn.Next(ctx)
 		switch {
 		case err != nil:
 		case m.Answers(t.requestID):
-			return t.onResponse(m)
+			return endingOf(m), nil
 		case m.Method == "session/update":
 			t.onUpdate(m)
 		case m.Method == "session/request_permission":
@@ -74,43 +86,69 @@ func (t *turn) follow(ctx context.Context) (agent.Result, error) {
 			}
 		}
 		if err != nil {
-			return agent.Result{Model: t.session.model}, err
+			return ending{}, err
 		}
+	}
+}
+
+func (t *turn) count(usage job.Usage) {
+	if usage != (job.Usage{}) {
+		t.emit(job.Event{Kind: job.EventUsage, Usage: usage})
 	}
 }
 
 func (t *turn) onUpdate(m *jsonrpc.Message) {
 	var p updateParams
 	m.Decode(&p)
-	if u := p.Update.Meta.Usage; u != (usage{}) {
-		t.emit(job.Event{Kind: job.EventUsage, Usage: job.Usage{InputTokens: u.InputTokens, CachedTokens: u.CachedReadTokens, OutputTokens: u.OutputTokens}})
-	}
-	switch update := p.Update; update.Kind {
+	update := p.Update
+	text := update.Content.Text
+	t.count(update.Meta.Usage.total())
+	switch update.Kind {
 	case "agent_message_chunk":
-		t.answered, t.cut = t.answered || update.Content.Text != "", t.cut || m.Cut
-		t.emit(job.Event{Kind: job.EventText, Text: update.Content.Text})
+		if update.Meta.Reset && t.answered {
+			t.emit(job.Event{Kind: job.EventRetry, Code: job.ModelError, Text: brokenOff})
+		}
+		t.textBytes += len(text)
+		t.answered = t.answered || strings.TrimSpace(text) != ""
+		t.cut = t.cut || m.Cut
+		t.emit(job.Event{Kind: job.EventText, Text: text})
 	case "agent_thought_chunk":
-		t.emit(job.Event{Kind: job.EventThought, Text: update.Content.Text})
+		if notice := t.session.quirks.retryNotice; notice == nil || !notice.MatchString(text) {
+			t.emit(job.Event{Kind: job.EventThought, Text: text})
+		}
 	case "tool_call":
-		t.onToolCall(update.toolCall)
-		if t.session.quirks.shellRefuses && update.ToolKind == "execute" {
+		t.beginCall(update.toolCall)
+		// A call that is pending will come to us for permission.
+		if t.session.quirks.shellRefuses && update.ToolKind == "execute" && update.Status != "pending" {
 			t.deny(update.toolCall)
 		}
+		fallthrough
 	case "tool_call_update":
 		if update.Status == "completed" || update.Status == "failed" {
-			t.emit(job.Event{Kind: job.EventToolResult, CallID: update.ID, Failed: update.Status == "failed"})
+			t.endCall(update.ID, update.Status == "failed")
 		}
 	}
 }
 
-func (t *turn) onToolCall(call toolCall) {
+// beginCall reports a call once, though an agent may announce it and then ask for permission.
+func (t *turn) beginCall(call toolCall) {
 	t.answered = false
-	t.emit(job.Event{Kind: job.EventToolCall, Tool: call.ToolKind, CallID: call.ID, Text: call.Title})
+	if !t.running[call.ID] {
+		t.running[call.ID] = true
+		t.emit(job.Event{Kind: job.EventToolCall, Tool: call.ToolKind, CallID: call.ID, Text: call.Title})
+	}
+}
+
+func (t *turn) endCall(id string, failed bool) {
+	if t.running[id] {
+		delete(t.running, id)
+		t.emit(job.Event{Kind: job.EventToolResult, CallID: id, Failed: failed})
+	}
 }
 
 func (t *turn) deny(call toolCall) {
 	t.emit(job.Event{Kind: job.EventDenial, Tool: call.ToolKind, CallID: call.ID, Text: call.Title})
-	t.emit(job.Event{Kind: job.EventToolResult, CallID: call.ID, Failed: true})
+	t.endCall(call.ID, true)
 }
 
 // decide answers a request for permission. Such a call need have no update before it, nor,
@@ -127,7 +165,7 @@ func (t *turn) decide(m *jsonrpc.Message) object {
 	if t.stopping {
 		return object{"outcome": "cancelled"}
 	}
-	t.onToolCall(p.ToolCall)
+	t.beginCall(p.ToolCall)
 	wanted := "allow_once"
 	if !allows(t.session.launch, p.ToolCall) {
 		wanted = "reject_once"
@@ -168,61 +206,4 @@ func inWorkspace(dir, path string) bool {
 	}
 	path = config.RealPath(path)
 	return config.Contains(dir, path) && !slices.Contains(strings.Split(strings.ToLower(filepath.ToSlash(path[len(dir):])), "/"), ".git")
-}
-
-func (t *turn) onResponse(m *jsonrpc.Message) (agent.Result, error) {
-	result := agent.Result{Model: t.session.model, Cut: t.cut}
-	if m.Error != nil {
-		return result, job.Errorf(classify(m.Error), "%v", m.Error)
-	}
-	var response struct {
-		StopReason string `json:"stopReason"`
-		Usage      usage
-		Meta       struct {
-			Quota struct {
-				Tokens struct {
-					Input  int64 `json:"input_tokens"`
-					Output int64 `json:"output_tokens"`
-				} `json:"token_count"`
-				Models []struct {
-					Name string `json:"model"`
-				} `json:"model_usage"`
-			} `json:"quota"`
-		} `json:"_meta"`
-	}
-	_ = json.Unmarshal(m.Result, &response) // what does not fit is left empty
-	quota := response.Meta.Quota
-	t.emit(job.Event{Kind: job.EventUsage, Usage: job.Usage{
-		InputTokens: quota.Tokens.Input + response.Usage.InputTokens + response.Usage.CachedReadTokens, CachedTokens: response.Usage.CachedReadTokens,
-		OutputTokens: quota.Tokens.Output + response.Usage.OutputTokens,
-	}})
-	if len(quota.Models) > 0 {
-		result.Model = quota.Models[0].Name
-	}
-	switch reason := response.StopReason; {
-	case reason == "end_turn" && t.answered:
-		return result, nil
-	case reason == "end_turn":
-		return result, job.Errorf(job.ModelError, "the model ended the turn with no answer, as it does when a safety filter blocks one")
-	case reason == "max_tokens" && t.answered:
-		result.Cut = true
-		return result, nil
-	case reason == "max_tokens":
-		return result, job.Errorf(job.ModelError, "the conversation is too long for the model: shorten the prompt, or begin a new context")
-	default:
-		return result, job.Errorf(job.ModelError, "the agent stopped before its answer (%s)", reason)
-	}
-}
-
-var refusedKey = regexp.MustCompile(`API key not valid|\b401\b`)
-
-// classify reads a positive code as the model API's HTTP status, which is how Gemini CLI sends it.
-func classify(failure *jsonrpc.Error) job.Code {
-	switch {
-	case failure.Code == authRequired, refusedKey.MatchString(failure.Error()):
-		return job.AuthError
-	case failure.Code > 0:
-		return agent.CodeForStatus(failure.Code)
-	}
-	return job.CLIError
 }
