@@ -3,18 +3,36 @@ package scripted
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 )
 
-// anthropic is the Messages API.
+// anthropic is the Messages API. It adds these directives, each for the step that follows it:
+//
+//	[[stop REASON]]       always end with this stop reason, such as pause_turn or refusal
+//	[[stop REASON TEXT]]  for one request, send this text and end with that reason
+//	[[overload TEXT]]     for one request, send this text and then an error event
+//	[[invalid MESSAGE]]   always respond with a 400 that says this
+//	[[retired MODEL]]     respond with a 404 to requests for this model
+//	[[full]]              report so many input tokens that the CLI compacts the conversation
 type anthropic struct{}
+
+const (
+	cacheWriteTokens = 10
+	// fullContextTokens is just under the largest context window.
+	fullContextTokens = 990_000
+	maxRequestBytes   = 32 << 20
+)
 
 type outputConfig struct {
 	Config struct {
 		Effort string `json:"effort"`
 	} `json:"output_config"`
 }
+
+var addedByClaude = regexp.MustCompile(`^\s*(<local-command-|<command-name>|Your response above was cut off|\[Your previous response had no)`)
 
 func (anthropic) parse(r *http.Request, body []byte) (*Request, error) {
 	var in struct {
@@ -31,10 +49,13 @@ func (anthropic) parse(r *http.Request, body []byte) (*Request, error) {
 	request := &Request{Vendor: "anthropic", Model: in.Model, Effort: in.Config.Effort, Key: bearer(r, "X-Api-Key"), whole: !in.Stream}
 	for _, message := range in.Messages {
 		request.Effort = cmp.Or(message.Config.Effort, request.Effort)
+		if message.Role != "user" {
+			continue
+		}
 		for _, b := range message.Content {
-			if message.Role == "user" && b.Type == "tool_result" {
+			if b.Type == "tool_result" {
 				request.addResult(b.Content.text())
-			} else if message.Role == "user" {
+			} else if !addedByClaude.MatchString(b.Text) {
 				request.addPrompt(b.Text)
 			}
 		}
@@ -42,56 +63,99 @@ func (anthropic) parse(r *http.Request, body []byte) (*Request, error) {
 	return request, err
 }
 
-func (anthropic) reply(out *stream, request *Request, reply Reply) {
-	usage := object{"input_tokens": InputTokens - CachedTokens, "cache_read_input_tokens": CachedTokens, "output_tokens": OutputTokens}
-	message := object{"id": newID("msg_"), "type": "message", "role": "assistant", "model": request.Model, "content": []object{}, "usage": usage}
-	if request.whole { // how the CLI checks a model's name
-		message["content"], message["stop_reason"] = []object{{"type": "text", "text": reply.Text}}, "end_turn"
-		writeJSON(out.w, http.StatusOK, message)
-		return
+func (anthropic) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, body []byte) bool {
+	if !strings.HasSuffix(r.URL.Path, "/messages/count_tokens") {
+		return false
 	}
-	out.event(object{"type": "message_start", "message": message})
-	start := func(b object) { out.event(object{"type": "content_block_start", "index": 0, "content_block": b}) }
-	delta := func(d object) object { return object{"type": "content_block_delta", "index": 0, "delta": d} }
-	stopReason := "end_turn"
-	switch {
-	case reply.Tool != nil:
-		name, input := claudeTool(*reply.Tool)
-		start(object{"type": "tool_use", "id": newID("toolu_"), "name": name, "input": object{}})
-		out.event(delta(object{"type": "input_json_delta", "partial_json": encode(input)}))
-		stopReason = "tool_use"
-	case reply.Blocked:
-		start(object{"type": "text", "text": ""})
-		stopReason = "refusal"
-	default:
-		start(object{"type": "text", "text": ""})
-		if !out.text(reply, func(text string) object { return delta(object{"type": "text_delta", "text": text}) }) {
-			return
-		}
-	}
-	out.event(object{"type": "content_block_stop", "index": 0})
-	out.event(object{"type": "message_delta", "delta": object{"stop_reason": stopReason}, "usage": usage})
-	out.event(object{"type": "message_stop"})
+	writeJSON(w, http.StatusOK, object{"input_tokens": len(body) / BytesPerToken})
+	return true
 }
 
-func claudeTool(d Directive) (name string, input any) {
-	switch first, rest := d.split(); d.Verb {
-	case "write":
-		return "Write", object{"file_path": first, "content": rest}
-	case "read":
-		return "Read", object{"file_path": first}
-	case "call":
-		tool, arguments, _ := strings.Cut(rest, " ")
-		return "mcp__" + first + "__" + tool, json.RawMessage(arguments)
-	case "json":
-		return "StructuredOutput", json.RawMessage(d.Rest)
-	case "escalate":
-		return "Bash", object{"command": d.Rest, "dangerouslyDisableSandbox": true}
+func (anthropic) adjust(request *Request, reply Reply, header http.Header) Reply {
+	if retired, _ := reply.Option("retired"); retired != "" && retired == request.Model {
+		reply.Status = http.StatusNotFound
 	}
-	return "Bash", object{"command": d.Rest}
+	if _, ok := reply.Option("invalid"); ok {
+		reply.Status = http.StatusBadRequest
+	}
+	if flaw := historyFlaw(request.Body); flaw != "" {
+		reply = Reply{Status: http.StatusBadRequest, given: []Directive{{Verb: "invalid", Rest: flaw}}}
+	}
+	if len(request.Body) > maxRequestBytes {
+		reply = Reply{Status: http.StatusRequestEntityTooLarge}
+	}
+	if strings.HasPrefix(request.Prompt(), "CRITICAL: Respond with TEXT ONLY") {
+		reply.setText(claudeSummary(request))
+	}
+
+	header.Set("Request-Id", newID("req_"))
+	if reply.Status != 0 {
+		isTransient := reply.Status == http.StatusTooManyRequests || reply.Status >= http.StatusInternalServerError
+		header.Set("X-Should-Retry", fmt.Sprint(isTransient))
+	}
+	if reply.Status == http.StatusTooManyRequests {
+		header.Set("Anthropic-Ratelimit-Input-Tokens-Limit", "30000")
+		header.Set("Anthropic-Ratelimit-Input-Tokens-Remaining", "0")
+	}
+	return reply
+}
+
+// claudeSummary answers the request with which the CLI compacts a conversation. It keeps the notes.
+func claudeSummary(request *Request) string {
+	summary := "<summary>The user made requests."
+	for _, note := range notes(request.Prompts) {
+		summary += " [[note " + note + "]]"
+	}
+	return summary + "</summary>"
+}
+
+func (anthropic) reply(out *stream, request *Request, reply Reply) {
+	response := newClaudeResponse(request, reply)
+	if request.whole {
+		response.writeWhole(out.w)
+	} else {
+		response.writeStream(out)
+	}
 }
 
 func (anthropic) failure(reply Reply) object {
-	kind := map[int]string{401: "authentication_error", 429: "rate_limit_error"}[reply.Status]
-	return object{"type": "error", "error": object{"type": cmp.Or(kind, "api_error"), "message": "scripted failure"}}
+	kind := "invalid_request_error"
+	message := "scripted failure"
+	invalid, _ := reply.Option("invalid")
+	retired, _ := reply.Option("retired")
+	switch {
+	case reply.Limit > 0:
+		message = fmt.Sprintf("prompt is too long: %d tokens > %d maximum", reply.Tokens, reply.Limit)
+	case reply.Poisoned:
+		message = "Output blocked by content filtering policy"
+	case invalid != "":
+		message = invalid
+	case reply.Status == http.StatusUnauthorized:
+		kind = "authentication_error"
+		message = "invalid x-api-key"
+	case reply.Status == http.StatusPaymentRequired:
+		kind = "billing_error"
+	case reply.Status == http.StatusForbidden:
+		kind = "permission_error"
+	case reply.Status == http.StatusNotFound:
+		kind = "not_found_error"
+		message = "model: " + cmp.Or(retired, "unknown")
+	case reply.Status == http.StatusRequestEntityTooLarge:
+		kind = "request_too_large"
+		message = "Request exceeds the maximum size"
+	case reply.Status == http.StatusTooManyRequests:
+		kind = "rate_limit_error"
+		message = "This request would exceed the rate limit for your organization of 30,000 input tokens per minute."
+	case reply.Status == 529:
+		kind = "overloaded_error"
+		message = "Overloaded"
+	case reply.Status >= http.StatusInternalServerError:
+		kind = "api_error"
+		message = "Internal server error"
+	}
+	return claudeError(kind, message)
+}
+
+func claudeError(kind, message string) object {
+	return object{"type": "error", "error": object{"type": kind, "message": message}, "request_id": newID("req_")}
 }
