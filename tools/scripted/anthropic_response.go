@@ -94,7 +94,8 @@ func (r claudeResponse) writeStream(out *stream) {
 	textDelta := func(text string) object { return blocks.delta("text_delta", "text", text) }
 	for _, part := range r.Split() {
 		blocks.start(object{"type": "text", "text": ""})
-		if !out.text(part, textDelta) {
+		// A dropped stream just ends. After a reset, the CLI may discard what it has not read, usage included.
+		if !out.text(Reply{Text: part.Text, Stall: part.Stall}, textDelta) || part.Drop {
 			return
 		}
 		if !r.overloaded {
