@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -18,6 +20,7 @@ import (
 )
 
 const (
+	apiHost     = "api.anthropic.com"
 	configDir   = ".claude"
 	projectName = "context"
 	serversFile = configDir + "/servers.json"
@@ -36,7 +39,9 @@ func (Adapter) Describe() agent.Description {
 		TranscriptDir: configDir + "/projects/" + projectName,
 		Reads:         []string{"CLAUDE_CONFIG_DIR"},
 		API: agent.ModelAPI{
-			Keys: []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}, URL: "ANTHROPIC_BASE_URL", DefaultURL: "https://api.anthropic.com",
+			Keys:       []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"},
+			URL:        "ANTHROPIC_BASE_URL",
+			DefaultURL: "https://" + apiHost,
 		},
 		MountPoints:   mountPoints,
 		SchemaAtStart: true,
@@ -125,6 +130,10 @@ func environment(launch agent.Launch) map[string]string {
 		// Work in the background would end the turn before its answer, and start turns unasked.
 		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
 		"CLAUDE_CODE_DISABLE_CRON":             "1",
+		// The worker decides how long to retry. Left alone, the CLI gives up at the third 529, or on a wait of over a minute.
+		"CLAUDE_CODE_RETRY_WATCHDOG": "1",
+		// It reports no wait of over six hours. For a limit that lasts longer, its own error gives the time.
+		"CLAUDE_CODE_RETRY_WATCHDOG_MAX_USAGE_LIMIT_WAIT_MS": strconv.FormatInt((6 * time.Hour).Milliseconds(), 10),
 	}
 }
 

@@ -3,8 +3,6 @@ package claude
 import (
 	"cmp"
 	"encoding/json"
-
-	"github.com/agentshim/agentshim/pkg/job"
 )
 
 // message holds the fields that we read from any line of the CLI's output.
@@ -15,19 +13,22 @@ type message struct {
 	Subagent string `json:"parent_tool_use_id"`
 	// Model is on "init".
 	Model string `json:"model"`
-	// Error is a short code, on a retry or on the assistant message that stands for a failure.
-	Error string `json:"error"`
 
+	// Event is the API's own, on "stream_event". Only the main agent's are passed on.
 	Event struct {
-		Type  string `json:"type"`
-		Delta struct {
-			Text     string `json:"text"`
-			Thinking string `json:"thinking"`
+		Type    string   `json:"type"`
+		Message response `json:"message"`
+		Usage   apiUsage `json:"usage"`
+		Delta   struct {
+			Text       string `json:"text"`
+			Thinking   string `json:"thinking"`
+			StopReason string `json:"stop_reason"`
 		} `json:"delta"`
 	} `json:"event"`
-	Message struct {
-		Content []block `json:"content"`
-	} `json:"message"`
+	// Message is on "assistant" and "user". Each block of a response comes in a line of its own.
+	Message response `json:"message"`
+	// Synthetic marks a prompt that the CLI has written.
+	Synthetic bool `json:"isSynthetic"`
 
 	RequestID string `json:"request_id"`
 	Request   struct {
@@ -40,25 +41,51 @@ type message struct {
 		Error     string `json:"error"`
 	} `json:"response"`
 
-	RetryStatus  int     `json:"error_status"`
-	RetryDelayMS float64 `json:"retry_delay_ms"`
+	// Error is a short code, on "api_retry" or on the assistant message that stands for a failure.
+	Error string `json:"error"`
+	retry
+	// SubagentRetry is on "tool_progress", and SubagentType without it says that the retrying is over.
+	SubagentRetry *retry `json:"subagent_retry"`
+	SubagentType  string `json:"subagent_type"`
+
+	// CompactResult is on the "status" that ends a compaction.
+	CompactResult string `json:"compact_result"`
+	// Notice explains FallbackModel or Restriction, which say that another model takes over.
+	Notice        string    `json:"content"`
+	FallbackModel string    `json:"fallback_model"`
+	Restriction   *struct{} `json:"model_restriction"`
 
 	// The rest is on "result".
-	PromptID   string                `json:"user_message_uuid"`
-	Result     string                `json:"result"`
-	IsError    bool                  `json:"is_error"`
-	Structured json.RawMessage       `json:"structured_output"`
-	Errors     []string              `json:"errors"`
-	Status     int                   `json:"api_error_status"`
-	StopReason string                `json:"stop_reason"`
-	Denials    []toolUse             `json:"permission_denials"`
-	Usage      map[string]modelUsage `json:"model_usage_since_last_result"`
+	PromptID       string                `json:"user_message_uuid"`
+	Result         string                `json:"result"`
+	IsError        bool                  `json:"is_error"`
+	Structured     json.RawMessage       `json:"structured_output"`
+	Errors         []string              `json:"errors"`
+	Status         int                   `json:"api_error_status"`
+	StopReason     string                `json:"stop_reason"`
+	TerminalReason string                `json:"terminal_reason"`
+	Denials        []toolUse             `json:"permission_denials"`
+	Usage          map[string]modelUsage `json:"model_usage_since_last_result"`
 
+	// cut says that the line was too long, and its strings were shortened.
 	cut bool
 }
 
+// response is a message of the Messages API.
+type response struct {
+	ID         string   `json:"id"`
+	Model      string   `json:"model"`
+	Content    []block  `json:"content"`
+	StopReason string   `json:"stop_reason"`
+	Usage      apiUsage `json:"usage"`
+}
+
+// syntheticModel is the model of an assistant message that the CLI has written.
+const syntheticModel = "<synthetic>"
+
 type block struct {
 	Type    string    `json:"type"`
+	Text    string    `json:"text"`
 	ID      string    `json:"id"`
 	Name    string    `json:"name"`
 	Input   toolInput `json:"input"`
@@ -85,20 +112,4 @@ type toolInput struct {
 
 func (i toolInput) subject() string {
 	return cmp.Or(i.Command, i.FilePath, i.Pattern, i.URL, i.Query, i.Description)
-}
-
-type modelUsage struct {
-	Input      int64   `json:"inputTokens"`
-	Output     int64   `json:"outputTokens"`
-	CacheRead  int64   `json:"cacheReadInputTokens"`
-	CacheWrite int64   `json:"cacheCreationInputTokens"`
-	CostUSD    float64 `json:"costUSD"`
-}
-
-// usage adds the cached tokens, which Anthropic's input count leaves out.
-func (m *message) usage() (total job.Usage) {
-	for _, u := range m.Usage {
-		total.Add(job.Usage{InputTokens: u.Input + u.CacheRead + u.CacheWrite, CachedTokens: u.CacheRead, OutputTokens: u.Output, CostUSD: u.CostUSD})
-	}
-	return total
 }

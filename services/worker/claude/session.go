@@ -8,7 +8,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
@@ -33,7 +32,7 @@ func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, er
 	if err := s.configure(ctx, request); err != nil {
 		return agent.Result{}, err
 	}
-	s.current = &turn{session: s, id: uuid.NewString(), emit: request.Emit, denied: map[string]bool{}}
+	s.current = &turn{session: s, id: uuid.NewString(), emit: request.Emit, backoffs: map[string]backoff{}, denied: map[string]bool{}}
 	err := s.process.Send(ctx, object{
 		"type": "user", "uuid": s.current.id, "message": object{"role": "user", "content": request.Prompt},
 		// Without this, a leading "/" runs a command and "@path" inlines any file, unasked.
@@ -51,27 +50,32 @@ func (s *session) Interrupt(ctx context.Context) {
 	}
 }
 
+// configure changes the model through the settings, since set_model tries a name that the CLI does
+// not know in a request whose usage it never reports.
 func (s *session) configure(ctx context.Context, request agent.Turn) error {
-	if model := cmp.Or(request.Model, s.defaultModel); model != s.model {
-		if err := s.control(ctx, object{"subtype": "set_model", "model": model}); err != nil {
-			return err
-		}
-		s.model = model
+	changes := object{}
+	model := cmp.Or(request.Model, s.defaultModel)
+	if model != s.model {
+		changes["model"] = model
 	}
 	effort := request.Effort
 	if effort == "minimal" {
 		effort = "low" // Claude's least
 	}
 	if effort != s.effort {
-		var level any // null goes back to the model's default
+		changes["effortLevel"] = nil // which goes back to the model's default
 		if chosen := cmp.Or(effort, s.defaultEffort); chosen != "" {
-			level = chosen
+			changes["effortLevel"] = chosen
 		}
-		if err := s.control(ctx, object{"subtype": "apply_flag_settings", "settings": object{"effortLevel": level}}); err != nil {
-			return err
-		}
-		s.effort = effort
 	}
+	if len(changes) == 0 {
+		return nil
+	}
+	if err := s.control(ctx, object{"subtype": "apply_flag_settings", "settings": changes}); err != nil {
+		return err
+	}
+	s.model = model
+	s.effort = effort
 	return nil
 }
 
@@ -93,8 +97,6 @@ func (s *session) control(ctx context.Context, request object) error {
 		case message.Response.RequestID != id:
 		case message.Response.Subtype == "success":
 			return nil
-		case request["subtype"] == "set_model":
-			return job.Errorf(job.ModelError, "%s", message.Response.Error)
 		default:
 			return fmt.Errorf("%s failed: %s", request["subtype"], message.Response.Error)
 		}
@@ -109,7 +111,8 @@ func (s *session) next(ctx context.Context) (*message, error) {
 			return nil, err
 		}
 		m := message{cut: line.Cut}
-		if _ = json.Unmarshal(line.Data, &m); m.Type != "" && !line.Stderr {
+		_ = json.Unmarshal(line.Data, &m)
+		if m.Type != "" && !line.Stderr {
 			return &m, nil
 		}
 	}

@@ -3,25 +3,42 @@ package claude
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
+
+// mainAgent is in place of a subagent's name.
+const mainAgent = ""
+
+// toolsThatAskTheModel make requests of their own.
+var toolsThatAskTheModel = []string{"Agent", "WebFetch", "WebSearch"}
 
 type turn struct {
 	session *session
 	id      string
 	emit    func(job.Event)
 	result  agent.Result
+	answer  answer
+	meter   meter
+	// backoffs are by agent, for those whose last request failed.
+	backoffs map[string]backoff
+	// responseID is that of the main agent's latest response, and streamed says how that came.
+	responseID string
+	streamed   bool
+	// halfSaid says that text has been passed on from a response that has not ended.
+	halfSaid   bool
+	calledTool bool
 	// errorName is the CLI's code for the API failure that is ending the turn.
 	errorName string
 	denied    map[string]bool
 }
 
-// follow reads until the turn's result.
+// follow reads until the turn's result. However it ends, it reports the usage so far.
 func (t *turn) follow(ctx context.Context) (agent.Result, error) {
+	defer t.reportUsage()
 	for {
 		m, err := t.session.next(ctx)
 		if err != nil {
@@ -31,14 +48,19 @@ func (t *turn) follow(ctx context.Context) (agent.Result, error) {
 		case "system":
 			t.onSystem(m)
 		case "stream_event":
-			t.onDelta(m)
-		case "assistant", "user":
-			t.onMessage(m)
+			t.onStreamEvent(m)
+		case "assistant":
+			t.onAssistant(m)
+		case "user":
+			t.onUser(m)
+		case "tool_progress":
+			t.onToolProgress(m)
 		case "control_request":
-			if err := t.answer(ctx, m); err != nil {
+			if err := t.respond(ctx, m); err != nil {
 				return t.result, err
 			}
 		case "result":
+			t.meter.addSum(m.Usage)
 			if m.PromptID == t.id || m.PromptID == "" && m.IsError { // the CLI also starts turns of its own
 				err := t.onResult(m)
 				return t.result, err
@@ -47,51 +69,162 @@ func (t *turn) follow(ctx context.Context) (agent.Result, error) {
 	}
 }
 
+func (t *turn) reportUsage() {
+	if usage := t.meter.take(); usage != (job.Usage{}) {
+		t.emit(job.Event{Kind: job.EventUsage, Usage: usage})
+	}
+}
+
+func (t *turn) note(sentence string) {
+	if !slices.Contains(t.result.Notes, sentence) {
+		t.result.Notes = append(t.result.Notes, sentence)
+	}
+}
+
 func (t *turn) onSystem(m *message) {
-	switch m.Subtype {
-	case "init":
+	switch {
+	case m.Subtype == "init":
 		t.result.Model = m.Model
-	case "api_retry":
-		t.emit(job.Event{
-			Kind: job.EventRetry, Code: classify(m.Error, m.RetryStatus), Text: agent.DescribeStatus(m.RetryStatus),
-			Delay: time.Duration(m.RetryDelayMS * float64(time.Millisecond)),
-		})
+	case m.Subtype == "api_retry":
+		if m.RetryStatus != 0 {
+			t.meter.failStream()
+		}
+		t.halfSaid = false
+		t.onRetry(mainAgent, m.retry, m.Error)
+	case m.CompactResult != "":
+		t.meter.hasHidden = true
+		delete(t.backoffs, mainAgent)
+	case m.Subtype == "compact_boundary":
+		t.emit(job.Event{Kind: job.EventThought, Text: "(The conversation so far has been replaced by a summary.)\n"})
+	case m.FallbackModel != "", m.Restriction != nil:
+		t.onOtherModel(m)
 	}
 }
 
-func (t *turn) onDelta(m *message) {
-	switch delta := m.Event.Delta; {
-	case delta.Text != "" && m.Subagent == "":
-		t.emit(job.Event{Kind: job.EventText, Text: delta.Text})
-	case delta.Thinking != "", m.Event.Type == "message_start":
-		t.emit(job.Event{Kind: job.EventThought, Text: delta.Thinking})
+func (t *turn) onOtherModel(m *message) {
+	t.note(strings.TrimSuffix(cmp.Or(m.Notice, "The agent switched to "+m.FallbackModel), ".") + ".")
+	// Some switches last as long as the process, and the next turn would hear nothing of them.
+	t.result.Restart = true
+}
+
+func (t *turn) onRetry(who string, r retry, errorName string) {
+	b := t.backoffs[who]
+	t.emit(b.event(r, errorName))
+	t.backoffs[who] = b
+}
+
+func (t *turn) onToolProgress(m *message) {
+	if m.SubagentRetry != nil {
+		t.onRetry(m.Subagent, *m.SubagentRetry, "")
+	} else if m.SubagentType != "" {
+		delete(t.backoffs, m.Subagent)
 	}
 }
 
-func (t *turn) onMessage(m *message) {
-	if m.Type == "assistant" {
+func (t *turn) onStreamEvent(m *message) {
+	switch event := m.Event; {
+	case m.Subagent != mainAgent:
+	case event.Type == "message_start":
+		t.beginResponse(event.Message, true)
+	case event.Type == "message_delta":
+		t.meter.updateStream(event.Usage)
+		t.endResponse(event.Delta.StopReason)
+	case event.Delta.Text != "":
+		t.halfSaid = true
+		t.emit(job.Event{Kind: job.EventText, Text: event.Delta.Text})
+	case event.Delta.Thinking != "":
+		t.emit(job.Event{Kind: job.EventThought, Text: event.Delta.Thinking})
+	}
+}
+
+func (t *turn) beginResponse(r response, streamed bool) {
+	if t.halfSaid { // the CLI retries a broken stream without a word
+		t.halfSaid = false
+		t.emit(job.Event{Kind: job.EventRetry, Code: job.ModelError, Text: "the model's response broke off"})
+	}
+	t.emit(job.Event{Kind: job.EventThought})
+	if !streamed {
+		t.meter.failStream()
+	}
+	t.meter.startStream(r.Usage)
+	t.responseID = r.ID
+	t.streamed = streamed
+	t.answer.stopReason = ""
+	// The CLI's own name for a model may have a suffix, such as "[1m]".
+	if !strings.HasPrefix(t.result.Model, r.Model) {
+		t.result.Model = r.Model
+	}
+}
+
+func (t *turn) endResponse(stopReason string) {
+	if stopReason == "" {
+		return // the CLI has made this ending up
+	}
+	t.meter.endStream()
+	delete(t.backoffs, mainAgent)
+	t.halfSaid = false
+	t.answer.stopReason = stopReason
+	if stopReason == "refusal" {
+		t.note("The model's safety check stopped a response, and the rest of it was withheld.")
+	}
+}
+
+func (t *turn) onAssistant(m *message) {
+	switch {
+	case m.Subagent != mainAgent:
+		t.meter.addSubagent(m.Message)
+	case m.Message.Model == syntheticModel:
 		t.errorName = m.Error
+	default:
+		t.onBlocks(m)
 	}
 	for _, b := range m.Message.Content {
-		switch b.Type {
-		case "tool_use":
+		if b.Type == "tool_use" {
+			t.calledTool = true
+			t.meter.hasHidden = t.meter.hasHidden || slices.Contains(toolsThatAskTheModel, b.Name)
 			t.emit(job.Event{Kind: job.EventToolCall, Tool: b.Name, CallID: b.ID, Text: b.Input.subject()})
-		case "tool_result":
+		}
+	}
+}
+
+// onBlocks takes part of a response. One that has not been streamed is how the CLI retries a stream that failed.
+func (t *turn) onBlocks(m *message) {
+	if m.Message.ID != t.responseID {
+		t.beginResponse(m.Message, false)
+		t.endResponse(m.Message.StopReason)
+	}
+	t.answer.add(m.Message, m.cut)
+	for _, b := range m.Message.Content {
+		if b.Type == "text" && !t.streamed {
+			t.emit(job.Event{Kind: job.EventText, Text: b.Text})
+		}
+	}
+}
+
+func (t *turn) onUser(m *message) {
+	if m.Synthetic && m.Subagent == mainAgent {
+		t.answer.prompted()
+		t.meter.endStream() // the CLI has kept, and counted, what there was of it
+	}
+	for _, b := range m.Message.Content {
+		if b.Type == "tool_result" {
 			t.emit(job.Event{Kind: job.EventToolResult, CallID: b.UseID, Failed: b.IsError})
 		}
 	}
 }
 
-// answer replies at once to the CLI's request, as nobody else can.
-func (t *turn) answer(ctx context.Context, m *message) error {
+// respond replies at once to the CLI's request, as nobody else can.
+func (t *turn) respond(ctx context.Context, m *message) error {
 	response := object{"subtype": "success", "request_id": m.RequestID}
 	switch launch := t.session.launch; {
 	case m.Request.Subtype != "can_use_tool":
-		response["subtype"], response["error"] = "error", "not supported"
+		response["subtype"] = "error"
+		response["error"] = "not supported"
 	case allows(launch, m.Request.Tool):
 		response["response"] = object{"behavior": "allow"}
 	default:
-		response["response"] = object{"behavior": "deny", "message": "This turn's permission (" + string(launch.Permission) + ") does not allow that."}
+		refusal := "This turn's permission (" + string(launch.Permission) + ") does not allow that."
+		response["response"] = object{"behavior": "deny", "message": refusal}
 		t.deny(m.Request.toolUse)
 	}
 	return t.session.process.Send(ctx, object{"type": "control_response", "response": response})
@@ -108,26 +241,48 @@ func (t *turn) onResult(m *message) error {
 	for _, use := range m.Denials {
 		t.deny(use) // those that a rule refused without asking
 	}
-	t.emit(job.Event{Kind: job.EventUsage, Usage: m.usage()})
 	switch {
+	case m.IsError && t.errorName == "max_output_tokens" && t.answer.final() != "": // it has stopped asking for the rest
+		t.result.Answer = t.answer.final()
+		t.result.Cut = true
+		return nil
 	case m.IsError && m.Subtype == "success": // how the CLI reports a failure of the API
-		return job.Errorf(classify(t.errorName, m.Status), "%s", m.Result)
+		return t.apiFailure(m)
 	case m.Subtype == "error_max_structured_output_retries": // the worker's own check reports this
+		return nil
 	case m.IsError:
 		return job.Errorf(job.CLIError, "%s: %s", m.Subtype, strings.Join(m.Errors, "; "))
 	case m.StopReason == "refusal":
+		t.result.Refused = true
 		return job.Errorf(job.ModelError, "the model refused to answer")
 	}
-	t.result.Answer, t.result.Cut = cmp.Or(string(m.Structured), m.Result), m.cut || m.StopReason == "max_tokens"
-	return nil
+	return t.takeAnswer(m)
 }
 
-func classify(errorName string, status int) job.Code {
-	switch errorName {
-	case "authentication_failed":
-		return job.AuthError
-	case "rate_limit":
-		return job.RateLimited
+func (t *turn) apiFailure(m *message) error {
+	t.result.Refused = isRefusedForGood(m, t.errorName)
+	detail := m.Result
+	if t.session.launch.ModelURL != "" {
+		detail = gatewayAdvice.ReplaceAllString(detail, "")
 	}
-	return agent.CodeForStatus(status)
+	return job.Errorf(classify(t.errorName, m.Status), "%s", detail)
+}
+
+func (t *turn) takeAnswer(m *message) error {
+	switch text := t.answer.final(); {
+	case len(m.Structured) > 0:
+		t.result.Answer = string(m.Structured)
+		t.result.Cut = m.cut
+	case strings.TrimSpace(text) != "":
+		t.result.Answer = text
+		t.result.Cut = t.answer.cut || t.answer.isUnfinished()
+	case strings.TrimSpace(m.Result) != "":
+		t.result.Answer = m.Result
+		t.result.Cut = m.cut
+	case t.calledTool:
+		t.note("The agent ended its turn without a final message, so any output is what it said before its last tool call.")
+	default:
+		return job.Errorf(job.ModelError, "the model ended its turn without an answer: send the message again")
+	}
+	return nil
 }

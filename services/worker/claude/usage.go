@@ -1,0 +1,136 @@
+package claude
+
+import (
+	"cmp"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// apiUsage is what the API reports for one response. Input leaves out the cached tokens.
+type apiUsage struct {
+	Input      int64 `json:"input_tokens"`
+	Output     int64 `json:"output_tokens"`
+	CacheRead  int64 `json:"cache_read_input_tokens"`
+	CacheWrite int64 `json:"cache_creation_input_tokens"`
+}
+
+func (u apiUsage) tokens() job.Usage {
+	return job.Usage{InputTokens: u.Input + u.CacheRead + u.CacheWrite, CachedTokens: u.CacheRead, OutputTokens: u.Output}
+}
+
+// update takes later figures, which are running totals. Those that have not changed may be missing.
+func (u *apiUsage) update(later apiUsage) {
+	u.Input = cmp.Or(later.Input, u.Input)
+	u.Output = cmp.Or(later.Output, u.Output)
+	u.CacheRead = cmp.Or(later.CacheRead, u.CacheRead)
+	u.CacheWrite = cmp.Or(later.CacheWrite, u.CacheWrite)
+}
+
+// modelUsage is the CLI's sum for one model.
+type modelUsage struct {
+	Input      int64   `json:"inputTokens"`
+	Output     int64   `json:"outputTokens"`
+	CacheRead  int64   `json:"cacheReadInputTokens"`
+	CacheWrite int64   `json:"cacheCreationInputTokens"`
+	CostUSD    float64 `json:"costUSD"`
+}
+
+// meter adds up a turn's usage from two sources, since neither is enough. The main agent's
+// responses give the API's own figures, at once. The CLI's sum alone covers subagents, compaction
+// and the web tools; but a CLI that dies gives none, and for a stream that broke off the sum holds
+// either a guess or nothing.
+type meter struct {
+	// seen is all of the main agent's responses but the one that is streaming.
+	seen      job.Usage
+	streaming *apiUsage
+	// notInSum is the part of seen that the CLI leaves out.
+	notInSum job.Usage
+	// subagents holds what their responses had used as they began, for want of a sum.
+	subagents map[string]job.Usage
+	// hasHidden says that the CLI has done something whose requests we do not see.
+	hasHidden bool
+	sum       job.Usage
+	taken     job.Usage
+}
+
+func (m *meter) startStream(usage apiUsage) {
+	m.endStream()
+	m.streaming = &usage
+}
+
+func (m *meter) updateStream(usage apiUsage) {
+	if m.streaming != nil {
+		m.streaming.update(usage)
+	}
+}
+
+func (m *meter) endStream() {
+	if m.streaming != nil {
+		m.seen.Add(m.streaming.tokens())
+		m.streaming = nil
+	}
+}
+
+// failStream ends a stream in which the API sent an error before any block was complete.
+func (m *meter) failStream() {
+	if m.streaming != nil {
+		m.notInSum.Add(m.streaming.tokens())
+	}
+	m.endStream()
+}
+
+func (m *meter) addSubagent(r response) {
+	if m.subagents == nil {
+		m.subagents = map[string]job.Usage{}
+	}
+	m.subagents[r.ID] = r.Usage.tokens()
+}
+
+func (m *meter) addSum(byModel map[string]modelUsage) {
+	for _, u := range byModel {
+		usage := apiUsage{Input: u.Input, Output: u.Output, CacheRead: u.CacheRead, CacheWrite: u.CacheWrite}.tokens()
+		usage.CostUSD = u.CostUSD
+		m.sum.Add(usage)
+	}
+}
+
+// take returns what has been used since it was last called.
+func (m *meter) take() job.Usage {
+	total := m.seen
+	if m.streaming != nil {
+		total.Add(m.streaming.tokens())
+	}
+	total.Add(m.hidden(total))
+	total.CostUSD = m.sum.CostUSD
+	fresh := excess(total, m.taken)
+	m.taken.Add(fresh)
+	return fresh
+}
+
+// hidden returns the tokens of the requests that were not the main agent's.
+func (m *meter) hidden(seen job.Usage) (hidden job.Usage) {
+	if m.sum.InputTokens == 0 {
+		for _, usage := range m.subagents {
+			hidden.Add(usage)
+		}
+		return hidden
+	}
+	if m.hasHidden {
+		seen = excess(seen, m.notInSum)
+	}
+	hidden = excess(m.sum, seen)
+	if hidden.InputTokens == 0 {
+		return job.Usage{} // so any output that is left over is a guess
+	}
+	return hidden
+}
+
+// excess returns by how much each figure of a is greater than b's.
+func excess(a, b job.Usage) job.Usage {
+	return job.Usage{
+		InputTokens:  max(a.InputTokens-b.InputTokens, 0),
+		CachedTokens: max(a.CachedTokens-b.CachedTokens, 0),
+		OutputTokens: max(a.OutputTokens-b.OutputTokens, 0),
+		CostUSD:      max(a.CostUSD-b.CostUSD, 0),
+	}
+}
