@@ -84,11 +84,13 @@ func (t *turn) keepTurn(ctx context.Context, e exchange, saved pack.Saved) {
 	if t.beforeStart != nil || history.CLIVersion == "" { // else it is the same process, whatever is installed now
 		history.CLIVersion = t.key.Launcher.KnownVersion(ctx)
 	}
+	if e.responded || !memory.Answered {
+		history.Model = t.model()
+	}
 	if e.responded {
 		history.Refused = false
 		history.Untold = nil
 		t.resident.missing = nil // the agent has been told of both
-		history.Model = t.model()
 	}
 }
 
@@ -99,16 +101,20 @@ func (t *turn) dropTurn(e exchange) {
 	history.Rewound = true
 	history.Refused = e.refusedAtOnce() || history.Refused && !e.responded
 	switch {
+	case e.refusedAtOnce() && e.wentBack > 0:
+		t.notes = append(t.notes, "The model API refused this turn, also without the turns just before it, so only your message was dropped. "+
+			"If it refuses any message, check the model and the account, or use another context_id.")
 	case e.Refused:
 		t.notes = append(t.notes, "The model API refused this turn, and would refuse any other that held it. So your message, "+
-			"and all that the agent said and read for it, was dropped: the conversation goes on from before it.")
+			"and all that the agent said and read for it, was dropped: the conversation goes on from before it. "+
+			"Ask again in a way that avoids what the error names.")
 	case e.damage == nil:
 		t.notes = append(t.notes, "Your message was dropped: the conversation goes on from before it.")
 	}
 	if history.Behind {
 		history.Behind = false
 		history.Untold = cmp.Or(history.Untold, &job.LostWork{})
-		t.notes = append(t.notes, "So were the turns before it whose transcript could not be saved.")
+		t.notes = append(t.notes, "The turns before it whose transcript could not be saved were dropped too.")
 	}
 	var changed []string
 	if changes := t.outcome.Result.Changes; changes != nil {
