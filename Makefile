@@ -56,7 +56,7 @@ lint: deps
 	$(CACHE)/bin/shellcheck .ci/run $(wildcard tools/*.sh tools/*/*.sh deploy/*.sh deploy/names/unix/*)
 	cd tools/node && npm run --silent lint
 
-# For example: make test-clis CLAUDE=latest CODEX=0.170.0
+# For example: make test-clis CLAUDE=latest CODEX=0.177.4
 test-clis: helpers $(CACHE)/bin/agentshim-released ## Run the adapters' suite against other versions of the CLIs
 	rm -rf $(CACHE)/other-clis
 	$(MAKE) CLIS=$(CACHE)/other-clis $(CACHE)/other-clis/installed OTHER_VERSIONS="$(addprefix @anthropic-ai/claude-code@,$(CLAUDE)) \
