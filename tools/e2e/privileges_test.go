@@ -54,6 +54,7 @@ try keep-capabilities "grep -E '^Cap(Inh|Prm|Eff|Amb):.*[1-9a-f]' /proc/self/sta
 try read-environment "grep -a owner-token /proc/$init/environ"
 try open-memory "true < /proc/$init/mem"
 try open-keepers-memory "grep -a GOMAXPROCS /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/environ"
+try use-open-file "true <&9"
 for dir; do
 	cat $dir/public $dir/deep/public >/dev/null || echo "can:not read $dir"
 	for file in key link deep/key closed/file; do try "read $dir/$file" "cat $dir/$file"; done
@@ -82,6 +83,7 @@ func TestAnAgentGetsNoneOfTheWorkersPrivileges(t *testing.T) {
 				privileges.Wrapper = append(privileges.Wrapper, "sh", "-c", script, systemFolder(t, privileges))
 				probe += " /etc/default /usr/src"
 			}
+			privileges.Wrapper = append(privileges.Wrapper, "sh", "-c", `exec "$@" 9<"$0"`, shared+"/key")
 			origin := testenv.Dir(t)
 			testenv.Commit(t, origin, files{"file": ""})
 			testenv.Must(t, os.Chmod(origin, 0o755))

@@ -2,11 +2,13 @@ package sandbox
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"slices"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
 	"github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
 )
 
 func kernelVersion() int {
@@ -29,6 +31,8 @@ func Enter(rules Rules, supervisor *os.File) error {
 			return err
 		}
 	}
+	// Landlock does not cover a file that the worker's parent left open. Every kernel with Landlock has this call.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	if rules.Version == 0 {
 		return nil // Check has seen that the operator chose this
 	}
