@@ -62,7 +62,8 @@ func (c *chatGPT) serveBackend(w http.ResponseWriter, r *http.Request) {
 	case !signedIn:
 		http.Error(w, `{"error":{"code":"token_expired","message":"expired"}}`, http.StatusUnauthorized)
 	case strings.HasSuffix(r.URL.Path, "/accounts/check"):
-		fmt.Fprint(w, `{"accounts":[{"id":"account","workspace_backend_origin":"NO_CONSTRAINT","account_routing_override":"NO_CONSTRAINT"}]}`)
+		fmt.Fprint(w, `{"accounts":[{"id":"account",`+
+			`"workspace_backend_origin":"NO_CONSTRAINT","account_routing_override":"NO_CONSTRAINT"}]}`)
 	case r.Header.Get("Content-Encoding") == "zstd":
 		body, _ := zstd.NewReader(r.Body) // it fails only for wrong options
 		defer body.Close()
@@ -122,5 +123,8 @@ func TestCodexTurnsAtOnceRefreshAChatGPTLoginOnce(t *testing.T) {
 		login.access = "revoked"
 		login.refresh = "revoked"
 	})
-	talks[0].Send("hello").Want(t, "failed", "auth_error")
+	for range 2 { // in the warm CLI, and in one that resumes
+		talks[0].Send("hello").Want(t, "failed", "auth_error")
+	}
+	one.Talk("codex").Send("hello").Want(t, "failed", "auth_error")
 }

@@ -39,9 +39,9 @@ func (c codexTalk) ends(state, errorPrefix, prompt string, args ...rig.Args) rig
 	return turn
 }
 
-func (c codexTalk) completes(prompt string, args ...rig.Args) rig.Turn {
+func (c codexTalk) completes(prompt string) rig.Turn {
 	c.t.Helper()
-	return c.ends("completed", "", prompt, args...)
+	return c.ends("completed", "", prompt)
 }
 
 // standInForHost serves the handler under a vendor's host name, through a proxy on the loopback.
@@ -92,6 +92,7 @@ func TestCodexGivesItsWholeAnswerOnceOrSaysWhatIsMissing(t *testing.T) {
 		newCodexTalk(t, r, serve).ends("failed", "model_error", "[[empty]]")
 	})
 	t.Run("a filtered answer", func(t *testing.T) {
+		// The usage is not checked: Codex tells nobody of a filtered response's.
 		turn := newCodexTalk(t, r, serve).Say("[[filter Forbidden]] [[say Allowed.]]")
 		rig.Equal(t, turn.Output, "Allowed.")
 		rig.Contains(t, turn.Hint, "content filter")
@@ -160,7 +161,8 @@ func TestCodexRidesOutWhatPassesAndDropsWhatIsRefusedForGood(t *testing.T) {
 		})
 	}
 	for mishap, code := range map[string]string{
-		"[[error usage_limit_reached]]": "rate_limited", "[[error insufficient_quota]]": "rate_limited", "[[error model_not_found]]": "model_error",
+		"[[error usage_limit_reached]]": "rate_limited", "[[error insufficient_quota]]": "rate_limited",
+		"[[error model_not_found]]": "model_error",
 	} {
 		t.Run(mishap, func(t *testing.T) {
 			talk := newCodexTalk(t, r, serve)
@@ -254,7 +256,8 @@ func TestCodexGoesOnFromItsTranscriptAlone(t *testing.T) {
 	testenv.Write(t, filepath.Join(r.Home, ".codex/auth.json"), `{"auth_mode":"apikey","OPENAI_API_KEY":"login-codex"}`)
 	testenv.Write(t, filepath.Join(r.Home, ".codex/config.toml"), fmt.Sprintf("openai_base_url = %q\n", r.Env["OPENAI_BASE_URL"]))
 	restart()
-	codexTalk{talk, t, r.Model}.completes("[[note c]]")
+	talk.Send("[[note dropped]] [[poison]]").Want(t, "failed", "model_error")
+	talk.Say("[[note c]]")
 	rig.Equal(t, lastRequest(t, r).Key, "login-codex")
 	restart()
 	talk.Recalls("a, b, c")

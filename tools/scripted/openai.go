@@ -288,7 +288,8 @@ func codexScript(d Directive) string {
 	first, rest := d.split()
 	switch d.Verb {
 	case "write":
-		return fmt.Sprintf("text(await tools.apply_patch(%s))", encode("*** Begin Patch\n*** Add File: "+first+"\n+"+rest+"\n*** End Patch"))
+		patch := "*** Begin Patch\n*** Add File: " + first + "\n+" + rest + "\n*** End Patch"
+		return fmt.Sprintf("text(await tools.apply_patch(%s))", encode(patch))
 	case "call":
 		tool, arguments, _ := strings.Cut(rest, " ")
 		return fmt.Sprintf("text(await tools.mcp__%s__%s(%s))", first, tool, arguments)

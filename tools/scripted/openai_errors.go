@@ -27,7 +27,7 @@ var openAIErrors = map[string]openAIError{
 	"overloaded":          {503, "service_unavailable_error", "server_is_overloaded", "", "Our servers are currently overloaded."},
 	"invalid_api_key":     {401, invalidRequest, "invalid_api_key", "", "Incorrect API key provided."},
 	"model_not_found":     {404, invalidRequest, "model_not_found", "", "The model does not exist or you do not have access to it."},
-	"too_long":            {200, invalidRequest, "context_length_exceeded", "input", "Your input exceeds the context window of this model."},
+	"too_long":            {200, invalidRequest, "context_length_exceeded", "input", "Your input exceeds the context window."},
 	"invalid_prompt":      {200, invalidRequest, "invalid_prompt", "", "Invalid prompt: your prompt was flagged."},
 	"cyber_policy":        {400, invalidRequest, "cyber_policy", "", "This request has been flagged for possible cybersecurity risk."},
 	"invalid_content":     {400, invalidRequest, "invalid_value", "input", "Invalid 'input': the content cannot be processed."},

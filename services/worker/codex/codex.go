@@ -127,6 +127,7 @@ func environment(launch agent.Launch) map[string]string {
 // prepareHome gives the CLI a home of the context's own. The user's would bring its MCP servers,
 // hooks, command rules and trusted projects, all of which outrank a turn's permission.
 func prepareHome(launch agent.Launch, user user) error {
+	hidden := append(user.secretVariables(), "CODEX_HOME", "RUST_LOG", tokenURLVariable)
 	settings := object{
 		"analytics": object{"enabled": false}, "check_for_update_on_startup": false,
 		"sqlite_home": filepath.Join(launch.Home, databaseDir),
@@ -139,7 +140,7 @@ func prepareHome(launch agent.Launch, user user) error {
 		},
 		"skills":                   object{"bundled": object{"enabled": false}},
 		"allow_login_shell":        false, // a login shell would replace PATH
-		"shell_environment_policy": object{"inherit": "all", "exclude": append(user.secretVariables(), "CODEX_HOME", "RUST_LOG", tokenURLVariable)},
+		"shell_environment_policy": object{"inherit": "all", "exclude": hidden},
 	}
 	settings["mcp_servers"] = mcpServers(launch)
 	if launch.Trusted {
@@ -163,7 +164,10 @@ func mcpServers(launch agent.Launch) object {
 	for name, server := range launch.MCPServers {
 		entry := object{"url": server.URL, "http_headers": agent.OrEmpty(server.Headers)}
 		if server.URL == "" {
-			entry = object{"command": server.Command[0], "args": server.Command[1:], "env": agent.OrEmpty(server.Env), "env_vars": []string{job.TurnVariable}}
+			entry = object{
+				"command": server.Command[0], "args": server.Command[1:],
+				"env": agent.OrEmpty(server.Env), "env_vars": []string{job.TurnVariable},
+			}
 		}
 		// A server that is required has started before the thread has, and so counts among the CLI's own processes.
 		entry["required"], entry["default_tools_approval_mode"] = true, "approve"

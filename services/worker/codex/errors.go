@@ -71,7 +71,8 @@ func (e turnError) code() job.Code {
 	switch {
 	case e.is("unauthorized"):
 		return job.AuthError
-	case e.isRateLimit(), e.is("usageLimitExceeded", "apiKeySpendLimitExceeded", "projectSpendLimitExceeded", "organizationSpendLimitExceeded"):
+	case e.isRateLimit(), e.is("usageLimitExceeded"),
+		e.is("apiKeySpendLimitExceeded", "projectSpendLimitExceeded", "organizationSpendLimitExceeded"):
 		return job.RateLimited
 	case e.is("sandboxError"):
 		return job.CLIError

@@ -35,7 +35,7 @@ func TestOnlyAnErrorAboutTheHistoryCountsAsARefusal(t *testing.T) {
 	} {
 		failure := turnError{Message: c.message, Info: json.RawMessage(c.info)}
 		if failure.code() != c.code || failure.refusesContent() != c.refuses {
-			t.Errorf("%s %s is %s and refuses: %v; want %s and %v", c.info, c.message, failure.code(), failure.refusesContent(), c.code, c.refuses)
+			t.Errorf("%+v has the code %s, and refuses: %v", c, failure.code(), failure.refusesContent())
 		}
 	}
 }

@@ -3,7 +3,6 @@ package codex
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/jsonrpc"
-	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 // longPromptBytes is a little less than a compaction keeps of the prompts, which is 20,000 tokens.
@@ -150,7 +148,7 @@ func (t *turn) follow(ctx context.Context) (err error) {
 			err = t.onMessage(ctx, m)
 		}
 	}
-	if t.hasCompacted || errors.Is(err, process.ErrExited) {
+	if t.hasCompacted || err != nil {
 		t.usage.raiseTo(t.session.transcript.readAfter(t.transcriptStart).usage)
 	}
 	return err
