@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/cli"
 	"github.com/agentshim/agentshim/internal/client"
+	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
@@ -63,7 +65,7 @@ func (s *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer cancel()
 		if err := service.check(ctx); err != nil {
 			slog.WarnContext(ctx, "not ready", "error", err) // it may name addresses, so it stays in the log
-			writeStatus(w, http.StatusServiceUnavailable, "unavailable")
+			writeUnavailable(w, err)
 			return
 		}
 		writeStatus(w, http.StatusOK, "ok")
@@ -78,6 +80,17 @@ func writeStatus(w http.ResponseWriter, code int, status string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	fmt.Fprintf(w, "{\"status\":%q}\n", status)
+}
+
+func writeUnavailable(w http.ResponseWriter, cause error) {
+	notReady, ok := errors.AsType[*broker.NotReady](cause)
+	if !ok {
+		writeStatus(w, http.StatusServiceUnavailable, "unavailable")
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(http.StatusServiceUnavailable)
+	fmt.Fprintf(w, "{\"status\":\"unavailable\",\"reason\":%q}\n", notReady.Reason)
 }
 
 // close lets the calls in flight be answered. It may be repeated.

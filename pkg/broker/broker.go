@@ -92,6 +92,7 @@ func identify(ctx context.Context, s store.Store) (id string, used bool, err err
 	}
 	err = s.Commit(ctx, store.Txn{
 		ID:     store.NewVersion(),
+		Urgent: true,
 		Expect: map[string]store.Version{storeIDKey: ""},
 		Put:    map[string][]byte{storeIDKey: []byte(job.NewToken())},
 	})
@@ -111,18 +112,40 @@ func (b *Broker) Bytes() *bus.Bus { return b.bus }
 // StoreID identifies the data that this broker works on.
 func (b *Broker) StoreID() string { return b.storeID }
 
-// Check reports whether the store and the bus answer, and still hold what they held at the start.
+// NotReady is why Check has failed.
+type NotReady struct {
+	// Reason is fit for anyone to read. Cause may name addresses and paths.
+	Reason string
+	Cause  error
+}
+
+func (e *NotReady) Error() string { return e.Cause.Error() }
+
+func (e *NotReady) Unwrap() error { return e.Cause }
+
+// Check reports whether the store and the bus answer, can write, and still hold what they held at the start.
+// One that is merely full passes, since a reset has to reach it.
 func (b *Broker) Check(ctx context.Context) error {
 	entries, err := b.store.Get(ctx, storeIDKey)
 	if err != nil {
-		return err
+		return &NotReady{Reason: "the store does not answer", Cause: err}
+	}
+	if err := b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Urgent: true}); err != nil {
+		return &NotReady{Reason: "Redis takes no writes: it may be a replica, or its disk may be full", Cause: err}
 	}
 	busID, err := b.bus.StoreID(ctx)
-	if err != nil {
-		return err
+	if err == nil {
+		err = b.bus.CheckWrites(ctx)
 	}
-	if string(entries[0].Value) != b.storeID || busID != b.storeID {
-		return errWiped
+	switch {
+	case errors.Is(err, bus.ErrStoppedWriting):
+		return &NotReady{Reason: bus.ErrStoppedWriting.Error(), Cause: err}
+	case errors.Is(err, bus.ErrDiskFull):
+		return &NotReady{Reason: bus.ErrDiskFull.Error(), Cause: err}
+	case err != nil:
+		return &NotReady{Reason: "NATS does not answer, or has lost its streams, or has turned JetStream off for want of room", Cause: err}
+	case string(entries[0].Value) != b.storeID || busID != b.storeID:
+		return &NotReady{Reason: errWiped.Error(), Cause: errWiped}
 	}
 	return nil
 }

@@ -71,7 +71,7 @@ func (b *Broker) purgeNow(ctx context.Context, uid string) {
 	}
 	slog.WarnContext(ctx, "a deleted context's bytes will be deleted later", "error", err)
 	dueNow := map[string][]byte{trashPrefix + oldestFirst(time.Now()) + uid: nil}
-	_ = b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Put: dueNow}) // or else it is done after trashGrace
+	_ = b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Urgent: true, Put: dueNow}) // or else it is done after trashGrace
 }
 
 // deleteJob deletes the texts first, so that a crash in between leaves nothing unaccounted for.
@@ -89,7 +89,7 @@ func (b *Broker) emptyTrash(ctx context.Context, key string) error {
 }
 
 func (b *Broker) deleteKey(ctx context.Context, key string) error {
-	return b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Delete: []string{key}})
+	return b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Urgent: true, Delete: []string{key}})
 }
 
 // expireContexts visits the end of each caller's list for each agent, where the oldest are.

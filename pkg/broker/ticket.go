@@ -23,7 +23,8 @@ func (b *Broker) IssueTicket(ctx context.Context, kind string, value any, expire
 	if err != nil {
 		return "", err
 	}
-	return secret, b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Put: map[string][]byte{ticketKey(kind, secret): encoded}})
+	// It is urgent since the console, where conversations are reset, cannot be opened without one.
+	return secret, b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Urgent: true, Put: map[string][]byte{ticketKey(kind, secret): encoded}})
 }
 
 func ticketKey(kind, secret string) string {
@@ -42,7 +43,9 @@ func (b *Broker) ReadTicket(ctx context.Context, kind, secret string, useUp bool
 		return ErrNotFound
 	}
 	if useUp {
-		err = b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Expect: map[string]store.Version{key: entries[0].Version}, Delete: []string{key}})
+		err = b.store.Commit(ctx, store.Txn{
+			ID: store.NewVersion(), Urgent: true, Expect: map[string]store.Version{key: entries[0].Version}, Delete: []string{key},
+		})
 	}
 	if errors.Is(err, store.ErrConflict) {
 		return ErrNotFound

@@ -13,6 +13,7 @@ import (
 func (t *txn) build() (store.Txn, error) {
 	write := store.Txn{
 		ID: store.NewVersion(), Expect: map[string]store.Version{}, Put: map[string][]byte{}, Add: map[string]store.Delta{},
+		Urgent: true,
 	}
 	for key, entry := range t.entries {
 		write.Expect[key] = entry.Version
@@ -36,8 +37,9 @@ func (t *txn) build() (store.Txn, error) {
 		}
 	}
 	for _, r := range t.jobs {
-		// Only new work is held to the limit, so that a running turn can always be saved.
+		// Only new work is held to the limit, or refused by a full store, so that a turn can always be saved, stopped and deleted.
 		if r.old == nil && r.new != nil {
+			write.Urgent = false
 			count(write.Add, storedCounter(r.new.Context.Caller), 0, t.storageLimit(r.new))
 		}
 	}

@@ -63,11 +63,14 @@ func (w *BlobWriter) Write(data []byte) (int, error) {
 
 // flush may store a chunk twice. That is harmless: the blob names the copy that counts.
 func (w *BlobWriter) flush() error {
+	if err := w.bus.checkRoom(); err != nil {
+		return err
+	}
 	ack, err := persist(w.ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
 		return w.bus.js.Publish(ctx, bytesSubject(w.blob.Owner), w.pending)
 	})
 	if err != nil {
-		return fmt.Errorf("write to NATS: %w", err)
+		return w.bus.explainWrite(w.ctx, err)
 	}
 	w.digest.Write(w.pending)
 	w.blob.Size += int64(len(w.pending))
@@ -154,12 +157,20 @@ func (b *Bus) readChunk(ctx context.Context, blob *job.Blob, index int) ([]byte,
 
 // DeleteBlobs deletes all the blobs of an owner.
 func (b *Bus) DeleteBlobs(ctx context.Context, owner string) error {
-	return b.bytes.Purge(ctx, jetstream.WithPurgeSubject(bytesSubject(owner)))
+	return b.purge(ctx, jetstream.WithPurgeSubject(bytesSubject(owner)))
 }
 
 // DeleteBlobsBefore deletes what the owner of kept stored before it.
 func (b *Bus) DeleteBlobsBefore(ctx context.Context, kept *job.Blob) error {
-	return b.bytes.Purge(ctx, jetstream.WithPurgeSubject(bytesSubject(kept.Owner)), jetstream.WithPurgeSequence(kept.Chunks[0]))
+	return b.purge(ctx, jetstream.WithPurgeSubject(bytesSubject(kept.Owner)), jetstream.WithPurgeSequence(kept.Chunks[0]))
+}
+
+// purge is the way out of a full disk, so an embedded server is first made able to.
+func (b *Bus) purge(ctx context.Context, options ...jetstream.StreamPurgeOpt) error {
+	if b.checkRoom() != nil {
+		b.mend(ctx)
+	}
+	return b.explainPurge(b.bytes.Purge(ctx, options...))
 }
 
 // persist tries a request again while NATS cannot be reached, but not once it has refused.

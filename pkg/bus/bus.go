@@ -5,8 +5,10 @@ package bus
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/url"
 	"sync"
@@ -28,11 +30,11 @@ const (
 type Bus struct {
 	conn *nats.Conn
 	js   jetstream.JetStream
-	// bytes is set by Prepare.
-	bytes    jetstream.Stream
-	replicas int
-	// stopServer ends an embedded server, and is nil for any other.
-	stopServer func()
+	// bytes and work are set by Prepare.
+	bytes, work jetstream.Stream
+	replicas    int
+	// embedded is nil for a server in another process.
+	embedded *embedded
 
 	mu sync.Mutex
 	// reconnected is closed and replaced at each reconnect.
@@ -53,9 +55,6 @@ func RemoteOf(settings *config.Settings) Remote {
 	return Remote{URL: settings.NATSURL, CredentialsFile: settings.NATSCredentials, CAFile: settings.NATSCA, Replicas: int(settings.NATSReplicas)}
 }
 
-// ErrUnfit means that NATS cannot be used as it is set up, so waiting will not help.
-var ErrUnfit = errors.New("cannot use this NATS")
-
 // Connect connects once. After that the connection mends itself for ever.
 func Connect(remote Remote) (*Bus, error) {
 	var options []nats.Option
@@ -71,6 +70,12 @@ func Connect(remote Remote) (*Bus, error) {
 	}
 	if errors.Is(err, nats.ErrAuthorization) {
 		return nil, fmt.Errorf("%w: %w; correct the user and password in SHIM_NATS_URL", ErrUnfit, err)
+	}
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		return nil, fmt.Errorf("%w: %w; correct SHIM_NATS_CREDS or SHIM_NATS_CA", ErrUnfit, err)
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return nil, fmt.Errorf("%w: %w; set SHIM_NATS_CA to the certificate that signed the server's", ErrUnfit, err)
 	}
 	return b, err
 }
@@ -112,10 +117,13 @@ func (b *Bus) Reconnected() <-chan struct{} {
 // Prepare creates the streams that are missing. It must succeed before the Bus is used.
 // An existing stream is left as the operator has tuned it.
 func (b *Bus) Prepare(ctx context.Context) error {
+	if b.IsEmbedded() && b.bytes != nil {
+		return nil // the streams are in use already
+	}
 	if b.conn.MaxPayload() < minPayload {
 		return fmt.Errorf("%w: set its max_payload to 1MB or more", ErrUnfit)
 	}
-	_, err := b.ensureStream(ctx, jetstream.StreamConfig{
+	work, err := b.ensureStream(ctx, jetstream.StreamConfig{
 		Name: workStream, Subjects: []string{workSubject("*", "*")}, Retention: jetstream.WorkQueuePolicy,
 		// A job that is published again while it still waits keeps its place, and counts once.
 		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
@@ -124,10 +132,18 @@ func (b *Bus) Prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.bytes, err = b.ensureStream(ctx, jetstream.StreamConfig{
+	bytes, err := b.ensureStream(ctx, jetstream.StreamConfig{
 		Name: bytesStream, Subjects: []string{bytesSubject("*")}, Discard: jetstream.DiscardNew,
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	b.work = work
+	b.bytes = bytes
+	if b.IsEmbedded() {
+		b.startMending()
+	}
+	return nil
 }
 
 func (b *Bus) ensureStream(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
@@ -136,10 +152,13 @@ func (b *Bus) ensureStream(ctx context.Context, config jetstream.StreamConfig) (
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = b.js.CreateStream(ctx, config)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("open the NATS stream %s (is JetStream on?): %w", config.Name, err)
+	if err == nil {
+		return stream, nil
 	}
-	return stream, nil
+	if remedy := b.setUpRemedy(err); remedy != "" {
+		return nil, fmt.Errorf("%w: %s (%w)", ErrUnfit, remedy, err)
+	}
+	return nil, fmt.Errorf("open the NATS stream %s: %w", config.Name, err)
 }
 
 // StoreID returns the ID of the store whose bytes this bus holds, or "" if none has marked it.
@@ -163,9 +182,9 @@ func (b *Bus) SetStoreID(ctx context.Context, id string) error {
 func (b *Bus) Close() {
 	b.conn.Close()
 	if b.IsEmbedded() {
-		b.stopServer()
+		b.embedded.close()
 	}
 }
 
 // IsEmbedded reports whether the server runs in this process, which is then its only client.
-func (b *Bus) IsEmbedded() bool { return b.stopServer != nil }
+func (b *Bus) IsEmbedded() bool { return b.embedded != nil }

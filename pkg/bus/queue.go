@@ -26,6 +26,9 @@ func workSubject(agent, jobID string) string { return "agentshim.work." + agent 
 
 // Enqueue puts work on its agent's queue, unless it is there already.
 func (b *Bus) Enqueue(ctx context.Context, work Work) error {
+	if err := b.checkRoom(); err != nil {
+		return err
+	}
 	data, err := json.Marshal(work)
 	if err != nil {
 		return err

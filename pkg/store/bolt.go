@@ -10,12 +10,16 @@ import (
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/agentshim/agentshim/pkg/reserve"
 )
 
 const (
 	// The journal is folded into the file after this long without a commit, or when it is this large.
 	foldAfter = time.Second
 	foldBytes = 1 << 20
+	// reserveBytes is the room that is held for urgent commits. It is enough to delete several hundred jobs.
+	reserveBytes = 512 << 10
 )
 
 // ErrInUse means that another process has the file open.
@@ -31,6 +35,7 @@ type Bolt struct {
 
 	mu      sync.Mutex
 	journal *journal
+	reserve *reserve.File
 	// tx, if set, holds all that the journal does.
 	tx               *bbolt.Tx
 	values, counters *bbolt.Bucket
@@ -50,10 +55,11 @@ func OpenBolt(path string) (*Bolt, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the store %s: %w", path, err)
 	}
-	b := &Bolt{db: db}
+	b := &Bolt{db: db, reserve: reserve.New(path+".reserve", reserveBytes)}
 	if b.journal, err = openJournal(path); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store's journal: %w", err), db.Close())
 	}
+	_ = b.reserve.Fill() // on a full disk the store still opens, so that conversations can be reset
 	// If this fails the journal stays, and the commit that finds it too large says why.
 	b.lull = time.AfterFunc(foldAfter, func() { _ = b.use(b.fold) })
 	return b, nil
@@ -103,7 +109,7 @@ func (b *Bolt) apply(changes []change) (err error) {
 		case deleteValue:
 			err = b.values.Delete(c.key)
 		case putCounter:
-			err = b.counters.Put(c.key, c.value)
+			err = b.setCounter(c.key, c.value)
 		default:
 			err = errors.New("a newer agentshim wrote the store's journal: upgrade this one")
 		}
@@ -112,6 +118,14 @@ func (b *Bolt) apply(changes []change) (err error) {
 		}
 	}
 	return nil
+}
+
+// setCounter keeps nothing of a counter that is at zero.
+func (b *Bolt) setCounter(name, value []byte) error {
+	if string(value) == "0" {
+		return b.counters.Delete(name)
+	}
+	return b.counters.Put(name, value)
 }
 
 // fold moves the journal into the file.
@@ -166,25 +180,62 @@ func (b *Bolt) count(name string) int64 {
 
 // Commit implements Store.
 func (b *Bolt) Commit(_ context.Context, txn Txn) error {
-	return b.use(func() error {
+	err := b.use(func() error {
+		if txn.Urgent {
+			return b.commitUrgent(txn)
+		}
+		// Ordinary commits stop while there is still room for urgent ones.
+		if err := b.reserve.Fill(); err != nil {
+			return err
+		}
 		if b.journal.size > foldBytes {
 			if err := b.fold(); err != nil {
 				return err
 			}
 		}
-		changes, err := b.plan(txn)
-		if len(changes) == 0 {
-			return err
-		}
-		if err = b.apply(changes); err == nil {
-			err = b.journal.add(changes)
-		}
-		if err != nil {
-			b.abandon()
-		}
-		b.lull.Reset(foldAfter)
-		return err
+		return b.commit(txn)
 	})
+	if wasRefusedForRoom(err) {
+		return fmt.Errorf("%w (%w)", ErrFull, err)
+	}
+	return err
+}
+
+func wasRefusedForRoom(err error) bool {
+	return reserve.IsDiskFull(err) && !errors.Is(err, ErrUncertain)
+}
+
+// commitUrgent finds room on a full disk: that of the journal if it can be folded, and then the reserve's.
+func (b *Bolt) commitUrgent(txn Txn) error {
+	if b.journal.size > foldBytes {
+		_ = b.fold() // the journal can grow on without it
+	}
+	err := b.commit(txn)
+	if wasRefusedForRoom(err) && b.begin() == nil && b.fold() == nil {
+		err = b.commit(txn)
+	}
+	for wasRefusedForRoom(err) && b.reserve.Spend() {
+		err = b.commit(txn)
+	}
+	return err
+}
+
+func (b *Bolt) commit(txn Txn) error {
+	if err := b.begin(); err != nil { // an earlier attempt may have been abandoned
+		return err
+	}
+	changes, err := b.plan(txn)
+	if len(changes) == 0 {
+		return err
+	}
+	if err = b.apply(changes); err == nil {
+		err = b.journal.add(changes)
+	}
+	if err != nil {
+		b.abandon()
+	}
+	b.lull.Reset(foldAfter)
+	return err
 }
 
 // plan returns no changes for a Txn that is refused, or has been applied before.
@@ -208,6 +259,9 @@ func (b *Bolt) plan(txn Txn) (changes []change, err error) {
 			return nil, &LimitError{Counter: name}
 		}
 		changes = append(changes, change{putCounter, []byte(name), strconv.AppendInt(nil, count, 10)})
+	}
+	for _, name := range txn.Clear {
+		changes = append(changes, change{putCounter, []byte(name), []byte("0")})
 	}
 	for key, value := range txn.Put {
 		changes = append(changes, change{putValue, []byte(key), encode(txn.ID, value)})

@@ -1,6 +1,6 @@
 -- Applies one Txn. KEYS[1] is the sorted set that orders all keys, KEYS[2] the hash of counters.
--- ARGV holds the Txn's ID, then lists, each behind its length.
-local id, at = ARGV[1], 2
+-- ARGV holds the Txn's ID, whether it is urgent, then lists, each behind its length.
+local id, urgent, at = ARGV[1], ARGV[2] == '1', 3
 
 local function list()
   local first = at + 1
@@ -24,6 +24,10 @@ for i = first, last, 3 do
     return 'limit ' .. ARGV[i]
   end
 end
+
+-- A Redis at its maxmemory allows deletions, and lets a script that has begun to write finish.
+if urgent then redis.call('DEL', 'agentshim:nothing') end
+
 for i = first, last, 3 do
   redis.call('HINCRBY', KEYS[2], ARGV[i], ARGV[i + 1])
 end

@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/url"
 	"slices"
 	"strconv"
@@ -25,8 +24,9 @@ var commitSource string
 
 // Redis is a Store on one Redis primary, which Sentinel may choose.
 type Redis struct {
-	client *redis.Client
-	commit *redis.Script
+	client       *redis.Client
+	commit       *redis.Script
+	usesSentinel bool
 }
 
 // OpenRedis prepares a client without connecting. An address with a master_name parameter
@@ -39,12 +39,14 @@ func OpenRedis(address string) (*Redis, error) {
 	if err != nil {
 		return nil, fmt.Errorf("SHIM_REDIS_URL is not like redis://:password@host:6379/0: %w", err)
 	}
-	return &Redis{client: client, commit: redis.NewScript(commitSource)}, nil
+	return &Redis{client: client, commit: redis.NewScript(commitSource), usesSentinel: namesSentinels(address)}, nil
 }
+
+func namesSentinels(address string) bool { return strings.Contains(address, "master_name=") }
 
 // The client's own retries are off: after one, a refusal would not mean that nothing was written.
 func newClient(address string) (*redis.Client, error) {
-	if strings.Contains(address, "master_name=") {
+	if namesSentinels(address) {
 		options, err := redis.ParseFailoverURL(address)
 		if err != nil {
 			return nil, err
@@ -58,29 +60,6 @@ func newClient(address string) (*redis.Client, error) {
 	}
 	options.MaxRetries, options.DialerRetries, options.ContextTimeoutEnabled = -1, 1, true
 	return redis.NewClient(options), nil
-}
-
-// ErrUnfit means that Redis answers but cannot be used as it is set up, so waiting will not help.
-var ErrUnfit = errors.New("cannot use this Redis")
-
-// Check connects, and looks at the settings that durability rests on where CONFIG is allowed.
-func (r *Redis) Check(ctx context.Context) error {
-	err := r.client.Ping(ctx).Err()
-	if redis.IsAuthError(err) {
-		return fmt.Errorf("%w: %w; correct the user and password in SHIM_REDIS_URL", ErrUnfit, err)
-	}
-	if err != nil {
-		return fmt.Errorf("reach Redis: %w", err)
-	}
-	setting := func(name string) string { return r.client.ConfigGet(ctx, name).Val()[name] }
-	// The volatile-* policies evict only keys with an expiry, and ours have none.
-	if policy := setting("maxmemory-policy"); strings.HasPrefix(policy, "allkeys") {
-		return fmt.Errorf("%w: maxmemory-policy %s would evict conversations; set it to noeviction", ErrUnfit, policy)
-	}
-	if on := setting("appendonly"); on != "" && (on != "yes" || setting("appendfsync") != "always") {
-		slog.WarnContext(ctx, "Redis will forget its latest turns if it crashes: start it with --appendonly yes --appendfsync always")
-	}
-	return nil
 }
 
 // Get implements Store.
@@ -136,6 +115,9 @@ func (r *Redis) Counts(ctx context.Context, names ...string) ([]int64, error) {
 func (r *Redis) Commit(ctx context.Context, txn Txn) error {
 	reply, err := r.commit.Run(ctx, r.client, []string{orderKey, countersKey}, scriptArguments(txn)...).Text()
 	if _, refused := errors.AsType[redis.Error](err); refused {
+		if strings.Contains(err.Error(), "OOM command not allowed") { // before Redis 7, a script's error does not start with the code
+			return fmt.Errorf("%w (Redis has reached its maxmemory)", ErrFull)
+		}
 		return fmt.Errorf("write to Redis: %w", err)
 	}
 	if err != nil {
@@ -151,7 +133,7 @@ func (r *Redis) Commit(ctx context.Context, txn Txn) error {
 }
 
 func scriptArguments(txn Txn) []any {
-	var expect, add, set, order, remove, unorder []any
+	var expect, add, set, order, remove, unorder, cleared []any
 	for key, version := range txn.Expect {
 		expect = append(expect, valuePrefix+key, string(version))
 	}
@@ -164,7 +146,10 @@ func scriptArguments(txn Txn) []any {
 	for _, key := range txn.Delete {
 		remove, unorder = append(remove, valuePrefix+key), append(unorder, key)
 	}
-	args := slices.Concat([]any{string(txn.ID), len(expect)}, expect, []any{len(add)}, add)
+	for _, name := range txn.Clear {
+		cleared = append(cleared, name)
+	}
+	args := slices.Concat([]any{string(txn.ID), txn.Urgent, len(expect)}, expect, []any{len(add)}, add)
 	command := func(items []any, start ...any) {
 		for some := range slices.Chunk(items, 1000) { // Lua unpacks at most 8,000 values
 			args = append(append(append(args, len(start)+len(some)), start...), some...)
@@ -174,6 +159,7 @@ func scriptArguments(txn Txn) []any {
 	command(order, "ZADD", orderKey)
 	command(remove, "DEL")
 	command(unorder, "ZREM", orderKey)
+	command(cleared, "HDEL", countersKey)
 	return args
 }
 

@@ -17,7 +17,7 @@ type Store interface {
 	// Counts reads counters. One that was never changed is 0.
 	Counts(ctx context.Context, names ...string) ([]int64, error)
 	// Commit applies all of txn or none of it. It fails with ErrConflict, a *LimitError,
-	// ErrUncertain, or any other error when nothing was written.
+	// ErrFull, ErrUncertain, or any other error when nothing was written.
 	Commit(ctx context.Context, txn Txn) error
 	Close() error
 }
@@ -48,6 +48,10 @@ type Txn struct {
 	// Add changes counters, which are apart from the keys. Unlike a key, a counter that many
 	// commits change at once makes none of them conflict.
 	Add map[string]Delta
+	// Clear deletes counters, after Add.
+	Clear []string
+	// Urgent asks that the commit be applied even when the store is full. It is for all that ends or deletes work, which is the way out.
+	Urgent bool
 }
 
 // Delta changes a counter. With a Limit, the commit fails if a rise would pass it.
@@ -64,6 +68,8 @@ func (e *LimitError) Error() string { return "counter " + e.Counter + " is at it
 var (
 	// ErrConflict means that a key of Expect had another version.
 	ErrConflict = errors.New("another write came first")
+	// ErrFull means that the store has no room for a commit.
+	ErrFull = errors.New("the store is full: reset conversations that are no longer needed, or give it more room")
 	// ErrUncertain means that a commit was sent and no answer came: it may have been applied.
 	ErrUncertain = errors.New("no answer to a write")
 )

@@ -1,0 +1,54 @@
+package testenv
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// SmallDisk is a file system that a test can fill. It is mounted in a namespace of its own, and reached through /proc.
+type SmallDisk struct {
+	t   T
+	Dir string
+}
+
+// NewSmallDisk makes an empty disk of that many MiB, which ends with the test.
+func NewSmallDisk(t T, sizeMB int) SmallDisk {
+	t.Helper()
+	mountPoint := Dir(t)
+	script := fmt.Sprintf(`mount -t tmpfs -o size=%dm tmpfs "$0" && echo mounted && exec sleep infinity`, sizeMB)
+	holder := Start(t, Server{
+		Path: "unshare",
+		Args: []string{"--map-root-user", "--mount", "sh", "-c", script, mountPoint},
+		Env:  []string{"PATH=/usr/bin:/bin"},
+	})
+	Eventually(t, 30*time.Second, "the small disk is mounted", func() bool { return strings.Contains(holder.Log(), "mounted") })
+	return SmallDisk{t: t, Dir: fmt.Sprintf("/proc/%d/root%s", holder.PID(), mountPoint)}
+}
+
+func (d SmallDisk) filler() string { return filepath.Join(d.Dir, "filler") }
+
+// Fill takes all the room that is left, as another program might.
+func (d SmallDisk) Fill() {
+	d.t.Helper()
+	file, err := os.OpenFile(d.filler(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	Must(d.t, err)
+	defer file.Close()
+	chunk := make([]byte, 1<<20)
+	for err == nil {
+		_, err = file.Write(chunk)
+	}
+	if !errors.Is(err, syscall.ENOSPC) {
+		d.t.Fatalf("filling the disk gave %v", err)
+	}
+}
+
+// Free gives back what Fill took.
+func (d SmallDisk) Free() {
+	d.t.Helper()
+	Must(d.t, os.Remove(d.filler()))
+}
