@@ -103,15 +103,17 @@ func (b *Broker) expireContexts(ctx context.Context) error {
 			var uid string
 			err := b.update(ctx, func(t *txn) error {
 				r := load(t, t.contexts, contextPrefix+prefix[len(recentPrefix):]+lastPart(key))
-				if uid = ""; isListed(r.new) && len(r.new.Jobs) == 0 && r.new.UpdatedAt.Before(cutoff) {
-					uid, r.new = r.new.UID, &job.Context{Format: job.Format, Address: r.new.Address, UID: job.NewToken(), Expired: true, UpdatedAt: t.now}
+				uid = ""
+				if isListed(r.new) && len(r.new.Jobs) == 0 && r.new.UpdatedAt.Before(cutoff) {
+					uid = r.new.UID
+					r.new = &job.Context{Format: job.Format, Address: r.new.Address, UID: job.NewToken(), Expired: true, UpdatedAt: t.now}
 				}
 				return nil
 			})
-			if err != nil || uid == "" {
-				return err
+			if err == nil && uid != "" {
+				b.purgeNow(ctx, uid)
 			}
-			return b.purge(ctx, uid)
+			return err
 		})
 	})
 }

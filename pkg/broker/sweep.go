@@ -4,56 +4,100 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
-// RunSweeper sweeps until ctx ends. While the store is away no worker can renew a lease, so
-// sweeping resumes only when it has been back for long enough that they have.
+// RunSweeper sweeps until ctx ends. Rescuing jobs has a loop of its own, since deleting can take long.
 func (b *Broker) RunSweeper(ctx context.Context) {
-	interval, grace := b.options.Lease/10, b.options.Lease/2
-	for upSince := time.Now(); ; {
+	interval := b.options.Lease / 10
+	var loops sync.WaitGroup
+	loops.Go(func() { b.runRescuer(ctx, interval) })
+	loops.Go(func() { repeat(ctx, interval, b.clean) })
+	loops.Go(func() { repeat(ctx, retentionInterval, b.deleteOldRecords) })
+	loops.Wait()
+}
+
+// Sweep makes one pass over all that is overdue. Any number of processes may sweep at once.
+func (b *Broker) Sweep(ctx context.Context) error { return errors.Join(b.rescue(ctx), b.clean(ctx)) }
+
+// repeat makes a pass at once, and again after each pause. It logs a failure at most once a minute.
+func repeat(ctx context.Context, pause time.Duration, pass func(context.Context) error) {
+	var lastLogged time.Time
+	for ctx.Err() == nil {
+		err := pass(ctx)
+		if err != nil && ctx.Err() == nil && time.Since(lastLogged) > time.Minute {
+			slog.WarnContext(ctx, "the sweep is incomplete", "error", err)
+			lastLogged = time.Now()
+		}
 		select {
 		case <-ctx.Done():
-			return
-		case <-time.After(interval):
+		case <-time.After(pause):
 		}
+	}
+}
+
+// runRescuer holds back after the store was away. No worker could renew its lease then, so each is given time to.
+func (b *Broker) runRescuer(ctx context.Context, interval time.Duration) {
+	grace := b.options.Lease / 2
+	upSince := time.Now()
+	repeat(ctx, interval, func(ctx context.Context) error {
 		asked := time.Now()
 		if _, err := b.store.Get(ctx, storeIDKey); err != nil || time.Since(asked) > grace {
 			upSince = time.Now()
 		}
 		if time.Since(upSince) < grace {
-			continue
+			return nil
 		}
-		if err := b.Sweep(ctx); err != nil && ctx.Err() == nil {
-			slog.WarnContext(ctx, "the sweep is incomplete", "error", err)
-		}
-	}
+		return b.rescue(ctx)
+	})
 }
 
-// Sweep makes one pass over all that is overdue. Any number of processes may sweep at once.
-func (b *Broker) Sweep(ctx context.Context) error {
-	now := oldestFirst(time.Now())
+// rescue moves on the unfinished jobs that are overdue.
+func (b *Broker) rescue(ctx context.Context) error {
 	present := map[string]bool{}
 	return errors.Join(
-		b.eachKey(ctx, duePrefix, duePrefix+now, func(key string) error { return b.sweepJob(ctx, lastPart(key), present) }),
+		b.eachPossiblyOverdue(ctx, func(j *job.Job) error {
+			if j.State.Final() || j.Due.After(time.Now()) {
+				return nil
+			}
+			return b.rescueJob(ctx, j.ID, present)
+		}),
 		// For the case that whoever freed a slot died.
 		b.eachGroup(ctx, parkedPrefix, 1, func(prefix string) error { return b.promote(ctx, prefix) }),
-		b.expireContexts(ctx),
-		b.eachKey(ctx, ticketPrefix, ticketPrefix+now, func(key string) error { return b.deleteKey(ctx, key) }),
-		b.eachKey(ctx, trashPrefix, trashPrefix+now, func(key string) error { return b.emptyTrash(ctx, key) }),
 	)
 }
 
-func (b *Broker) sweepJob(ctx context.Context, id string, present map[string]bool) error {
+// eachPossiblyOverdue visits the jobs that are due. Finished ones wait for their deletion in the same index,
+// so if that has a backlog, it visits all unfinished jobs instead.
+func (b *Broker) eachPossiblyOverdue(ctx context.Context, visit func(*job.Job) error) error {
+	visitIndexed := func(indexKeys []string) error {
+		keys := make([]string, len(indexKeys))
+		for i, key := range indexKeys {
+			keys[i] = jobKey(lastPart(key))
+		}
+		return eachRecord(ctx, b, keys, func(_ string, j *job.Job) error { return visit(j) })
+	}
+	due, err := b.store.Keys(ctx, duePrefix, duePrefix+oldestFirst(time.Now()), pageSize)
+	if err != nil {
+		return err
+	}
+	if len(due) < pageSize {
+		return visitIndexed(due)
+	}
+	return b.eachGroup(ctx, listPrefix+string(Everyone), 1, func(ofAgent string) error {
+		active := ofAgent + string(Active) + "/"
+		return b.eachPage(ctx, active, store.End(active), visitIndexed)
+	})
+}
+
+func (b *Broker) rescueJob(ctx context.Context, id string, present map[string]bool) error {
 	return b.update(ctx, func(t *txn) error {
 		switch j := t.job(id); {
-		case j == nil || j.Due.After(t.now):
-		case j.State.Final():
-			return t.deleteJob(j)
+		case j == nil || j.State.Final() || j.Due.After(t.now):
 		case j.State.Leased():
 			t.takeBack(j)
 		case t.now.Sub(j.AcceptedAt) >= b.options.QueueTime:
@@ -67,38 +111,22 @@ func (b *Broker) sweepJob(ctx context.Context, id string, present map[string]boo
 	})
 }
 
-// eachGroup visits the prefixes that keys have, made of that many more parts than the given one.
-func (b *Broker) eachGroup(ctx context.Context, prefix string, parts int, visit func(prefix string) error) error {
-	for from := prefix; ; {
-		keys, err := b.store.Keys(ctx, from, store.End(prefix), 1)
-		if err != nil || len(keys) == 0 {
-			return err
-		}
-		group := prefix + strings.Join(strings.SplitAfter(keys[0][len(prefix):], "/")[:parts], "")
-		if err := visit(group); err != nil {
-			return err
-		}
-		from = store.End(group)
-	}
+// clean deletes the jobs, contexts, tickets and bytes whose time is up.
+func (b *Broker) clean(ctx context.Context) error {
+	now := oldestFirst(time.Now())
+	return errors.Join(
+		b.eachKey(ctx, duePrefix, duePrefix+now, func(key string) error { return b.expireJob(ctx, lastPart(key)) }),
+		b.expireContexts(ctx),
+		b.eachKey(ctx, ticketPrefix, ticketPrefix+now, func(key string) error { return b.deleteKey(ctx, key) }),
+		b.eachKey(ctx, trashPrefix, trashPrefix+now, func(key string) error { return b.emptyTrash(ctx, key) }),
+	)
 }
 
-// eachKey visits the keys in a range. One bad record does not keep it from the rest; it returns
-// the last failure.
-func (b *Broker) eachKey(ctx context.Context, from, to string, visit func(key string) error) (failure error) {
-	const pageSize = 100
-	for {
-		keys, err := b.store.Keys(ctx, from, to, pageSize)
-		if err != nil {
-			return err
+func (b *Broker) expireJob(ctx context.Context, id string) error {
+	return b.update(ctx, func(t *txn) error {
+		if j := t.job(id); j != nil && j.State.Final() && !j.Due.After(t.now) {
+			return t.deleteJob(j)
 		}
-		for _, key := range keys {
-			if err := visit(key); err != nil {
-				failure = err
-			}
-		}
-		if len(keys) < pageSize || ctx.Err() != nil {
-			return failure
-		}
-		from = keys[len(keys)-1] + "\x00"
-	}
+		return nil
+	})
 }

@@ -29,7 +29,9 @@ func usageFields() []string {
 
 func dayOf(t time.Time) string { return t.UTC().Format(time.DateOnly) + "/" }
 
-func tokensCounter(now time.Time, caller string) string { return "tokens/" + dayOf(now) + caller }
+const tokensPrefix = "tokens/"
+
+func tokensCounter(now time.Time, caller string) string { return tokensPrefix + dayOf(now) + caller }
 
 // countUsage adds an ended job in the write that ends it, so each counts once. The counts outlast the job.
 func countUsage(write *store.Txn, j *job.Job) {

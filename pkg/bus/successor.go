@@ -26,7 +26,13 @@ type Vacancy struct {
 
 // FindSuccessor asks all workers of an agent, and returns the first that would take the context over, or "".
 func (b *Bus) FindSuccessor(ctx context.Context, agent string, vacancy Vacancy) string {
-	worker, _ := request[string](ctx, b, vacancySubject(agent), vacancy) // those that would not stay silent
+	// Workers that would not stay silent, and other jobs wait meanwhile. So only the last try takes its full time.
+	if !vacancy.Overdue {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, replyTimeout/10)
+		defer cancel()
+	}
+	worker, _ := request[string](ctx, b, vacancySubject(agent), vacancy)
 	return worker
 }
 

@@ -1,0 +1,138 @@
+package broker_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
+)
+
+// hookedStore lets a test hold up or refuse commits.
+type hookedStore struct {
+	store.Store
+	beforeCommit func(context.Context, store.Txn) error
+}
+
+func (s hookedStore) Commit(ctx context.Context, txn store.Txn) error {
+	if err := s.beforeCommit(ctx, txn); err != nil {
+		return err
+	}
+	return s.Store.Commit(ctx, txn)
+}
+
+// sweepOn runs another broker's sweeper until the test ends.
+func (f *fixture) sweepOn(s store.Store) {
+	sweeper, err := broker.Open(f.t.Context(), s, f.bus, f.options)
+	testenv.Must(f.t, err)
+	var running sync.WaitGroup
+	f.t.Cleanup(running.Wait)
+	running.Go(func() { sweeper.RunSweeper(f.t.Context()) })
+}
+
+func (f *fixture) complete(j *job.Job, usage job.Usage) {
+	claim, err := f.claim(j, true)
+	testenv.Must(f.t, err)
+	testenv.Must(f.t, claim.Finish(f.t.Context(), broker.Outcome{State: job.Completed, Result: job.Result{Usage: usage}}))
+}
+
+func TestAJobIsRescuedWhileAPurgeIsStuck(t *testing.T) {
+	for name, expiredJobs := range map[string]int{"one expired job": 1, "a backlog": 120} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t, func(o *broker.Options) {
+				o.Lease = 100 * time.Millisecond
+				o.KeepJobs = time.Millisecond
+			})
+			for range expiredJobs {
+				f.complete(f.submit("old", ""), job.Usage{})
+			}
+			lost := f.submit("lost", "")
+			_, err := f.claim(lost, true)
+			testenv.Must(t, err)
+			f.sweepOn(hookedStore{f.store, func(ctx context.Context, txn store.Txn) error {
+				for _, key := range txn.Delete {
+					if strings.HasPrefix(key, "job/") {
+						<-ctx.Done()
+						return ctx.Err()
+					}
+				}
+				return nil
+			}})
+			testenv.Eventually(t, 15*time.Second, "the lost job has ended", func() bool {
+				j, err := f.Job(t.Context(), lost.ID)
+				return err == nil && j.State == job.Failed
+			})
+		})
+	}
+}
+
+func TestOneCallersUnreadableRecordDoesNotStopAnothersExpiry(t *testing.T) {
+	f := setUp(t, func(o *broker.Options) { o.KeepContexts = time.Millisecond })
+	j := f.submit("c", "")
+	f.complete(j, job.Usage{})
+	testenv.Must(t, f.store.Commit(t.Context(), store.Txn{ID: store.NewVersion(), Put: map[string][]byte{
+		"recent/another/agent/7fffffffffffffff/0": nil,
+		"context/another/agent/0":                 []byte("not JSON"),
+	}}))
+	testenv.Eventually(t, 10*time.Second, "the context has expired", func() bool {
+		_ = f.Sweep(t.Context()) // it reports the bad record
+		c, err := f.Context(t.Context(), j.Context)
+		return err == nil && c.Expired
+	})
+}
+
+// The keys and counters here are written out, since they are what earlier releases have stored.
+func TestOldUsageAndExpiryMarksAreDeleted(t *testing.T) {
+	f := setUp(t, func(o *broker.Options) { o.Lease = 100 * time.Millisecond })
+	daysAgo := func(days int) time.Time { return time.Now().UTC().AddDate(0, 0, -days) }
+	seed := store.Txn{ID: store.NewVersion(), Put: map[string][]byte{}, Add: map[string]store.Delta{}}
+	addUsage := func(age int) (key string, counters []string) {
+		day := daysAgo(age).Format(time.DateOnly)
+		key = "usage/" + day + "/oidc:a%2Fb/agent/"
+		counters = []string{key + "turns", key + "failed", key + "input", key + "cached", key + "output", key + "microusd", "tokens/" + day + "/oidc:a/b"}
+		seed.Put[key] = []byte("A")
+		for _, counter := range counters {
+			seed.Add[counter] = store.Delta{By: 7}
+		}
+		return key, counters
+	}
+	addContext := func(key string, age int, expired bool) string {
+		record, err := json.Marshal(job.Context{Format: 1, UID: job.NewToken(), Expired: expired, UpdatedAt: daysAgo(age)})
+		testenv.Must(t, err)
+		seed.Put[key] = record
+		return key
+	}
+	oldUsage, oldCounters := addUsage(401)
+	keptUsage, keptCounters := addUsage(399)
+	gone := []string{oldUsage, addContext("context/a/agent/1", 91, true)}
+	kept := []string{keptUsage, addContext("context/a/agent/2", 89, true), addContext("context/a/agent/3", 500, false)}
+	seed.Put["context/a/agent/0"] = []byte("not JSON")
+	testenv.Must(t, f.store.Commit(t.Context(), seed))
+
+	f.sweepOn(f.store)
+	testenv.Eventually(t, 15*time.Second, "the old records are gone", func() bool {
+		entries, err := f.store.Get(t.Context(), gone...)
+		return err == nil && entries[0].Version == "" && entries[1].Version == ""
+	})
+	entries, entriesErr := f.store.Get(t.Context(), kept...)
+	old, oldErr := f.store.Counts(t.Context(), oldCounters...)
+	recent, err := f.store.Counts(t.Context(), keptCounters...)
+	testenv.Must(t, errors.Join(entriesErr, oldErr, err))
+	for i, entry := range entries {
+		if entry.Version == "" {
+			t.Errorf("%s was deleted", kept[i])
+		}
+	}
+	for i := range old {
+		if old[i] != 0 || recent[i] != 7 {
+			t.Errorf("%s is %d, and %s is %d", oldCounters[i], old[i], keptCounters[i], recent[i])
+		}
+	}
+}
