@@ -132,6 +132,9 @@ func (t *txn) takeBack(j *job.Job) {
 	j.Fence = ""
 	if c := t.context(j.Context); c != nil && begun {
 		c.Memory.Revision = job.NewToken() // the worker's copy now holds a turn that did not count
+		if c.Place.Directory != "" && c.Memory.History.Untold == nil {
+			c.Memory.History.Untold = &job.LostWork{} // the user's folder keeps what that turn did
+		}
 	}
 	switch {
 	case j.Stop != nil:
