@@ -14,6 +14,11 @@ import (
 func (g *Gateway) LocalHandler(profiles *config.Profiles) http.Handler {
 	routes := g.callerRoutes()
 	local := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A browser may have signed in as another caller, who must not become the owner.
+		if known := connectionFrom(r.Context()); known != nil && known.caller.ID != auth.IDOf("owner") {
+			routes.ServeHTTP(w, r)
+			return
+		}
 		conn, err := localConnection(profiles, r.Header)
 		if err != nil {
 			writeError(w, http.StatusBadRequest, err.Error())
