@@ -14,6 +14,11 @@ func NewLogger(out io.Writer, level slog.Level, asJSON bool, secrets redact.Secr
 		if _, isError := a.Value.Any().(error); isError || a.Value.Kind() == slog.KindString {
 			a.Value = slog.StringValue(secrets.String(a.Value.String()))
 		}
+		if a.Value.Kind() == slog.KindAny { // such as a list, which keeps its shape unless it holds a secret
+			if masked := secrets.String(a.Value.String()); masked != a.Value.String() {
+				a.Value = slog.StringValue(masked)
+			}
+		}
 		return a
 	}}
 	if asJSON {
