@@ -11,7 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/gateway"
 	"github.com/agentshim/agentshim/services/worker"
@@ -91,9 +93,9 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 			}
 		}
 		defer front.Stop()
-		server.open(front.Handler(), front.Check)
+		server.open(front.Handler(), readiness(front.Check, workers))
 	} else {
-		server.open(nil, backend.broker.Check)
+		server.open(nil, readiness(backend.broker.Check, workers))
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, w := range workers {
@@ -105,6 +107,21 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 		s.started(ctx, server.address, workers)
 	}
 	return group.Wait()
+}
+
+// readiness adds the workers' own checks to that of the store and the bus.
+func readiness(checkBackend func(context.Context) error, workers map[string]*worker.Worker) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := checkBackend(ctx); err != nil {
+			return err
+		}
+		for _, w := range workers {
+			if err := w.Check(ctx); err != nil {
+				return &broker.NotReady{Reason: job.AsError(err, job.StoreError).Detail, Cause: err}
+			}
+		}
+		return nil
+	}
 }
 
 func (s service) newWorkers(backend *backend) (map[string]*worker.Worker, error) {
