@@ -57,8 +57,10 @@ func TestClaudeSaysWhenAnotherModelAnswered(t *testing.T) {
 	usual := lastRequest(t, r).Model
 
 	turn := talk.Send("[[retired "+usual+"]]")
-	turn.Want(t, "completed", "")
-	if other := lastRequest(t, r).Model; other == usual || turn.Model != other || !strings.Contains(turn.Hint, "is not available") {
+	other := lastRequest(t, r).Model
+	if other == usual { // older versions have no model to fall back on
+		turn.Want(t, "failed", "model_error")
+	} else if turn.Model != other || !strings.Contains(turn.Hint, "is not available") {
 		t.Errorf("%s answered in place of %s, but the result names %s with the hint %q", other, usual, turn.Model, turn.Hint)
 	}
 
