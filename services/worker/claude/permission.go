@@ -57,6 +57,9 @@ func settingsFor(launch agent.Launch, fromUser map[string]any) object {
 			deny = append(deny, tool+"(/"+secret+")", tool+"(/"+secret+"/**)")
 		}
 	}
+	if launch.Permission == job.Read {
+		deny = append(deny, "Agent(isolation:*)") // for which the CLI itself adds a branch and a worktree
+	}
 	rules := object{"deny": deny}
 	settings["permissions"] = rules
 	switch {
