@@ -47,6 +47,9 @@ func TestClaudesAnswerComesWholeOrTheHintSaysWhyNot(t *testing.T) {
 		}
 	}
 	talk.Send("[[empty]]").Want(t, "failed", "model_error")
+
+	// The CLI asks again without streaming. A turn that fails gives all that was said.
+	rig.Equal(t, talk.Send("[[overload half]] [[preface whole]] [[shell true]] [[fail 403]]").Output, "half\n\nwhole")
 }
 
 func TestClaudeSaysWhenAnotherModelAnswered(t *testing.T) {
@@ -172,4 +175,42 @@ func TestClaudeGoesOnInAMovedDataFolder(t *testing.T) {
 	talk = talk.Via(r.Serve(rig.Env{"SHIM_DATA_DIR": to}).Client())
 	rig.Contains(t, talk.Say("[[shell cat file]]").Output, "kept")
 	talk.Recalls("a")
+}
+
+func TestATrustedHookThatStopsClaudeIsNoAnswer(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	dir := withWorkdir(r)
+	hook := func(command string) string { return `[{"hooks":[{"type":"command","command":"` + command + `"}]}]` }
+	testenv.Commit(t, dir, map[string]string{
+		".claude/settings.json": `{"hooks":{"UserPromptSubmit":` + hook("sh check.sh") + `,"PostToolUse":` + hook("cat stop.json") + `}}`,
+		"check.sh":              "if grep -q forbidden; then echo not-that >&2; exit 2; fi\n",
+		"stop.json":             `{"continue":false}`,
+	})
+	agents := filepath.Join(testenv.Dir(t), "agents.yaml")
+	testenv.Write(t, agents, "agents:\n  claude:\n    trusted_repos: ['file://"+dir+"']\n")
+	talk := talkToClaude(r, rig.Env{"SHIM_AGENTS_FILE": agents})
+
+	rig.Contains(t, talk.Say("[[note a]] [[preface Let me look.]] [[shell true]]").Hint, "hook")
+	blocked := talk.Send("something forbidden")
+	blocked.Want(t, "failed", "cli_error")
+	rig.Contains(t, blocked.RawError, "not-that")
+	talk.Recalls("a")
+}
+
+// The CLI makes a subagent's worktree itself: outside its sandbox, and without asking.
+func TestClaudeMakesNoWorktreeWithRead(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	dir := withWorkdir(r)
+	testenv.Commit(t, dir, map[string]string{"a": "x"})
+	talk := talkToClaude(r)
+	read := rig.Args{"permission": "read"}
+	for _, isolation := range []string{"worktree", "remote"} {
+		turn := talk.Say(`[[tool Agent {"description":"a task","prompt":"look","isolation":"`+isolation+`"}]]`, read)
+		if made := exists(filepath.Join(dir, ".claude", "worktrees")); made || len(turn.Denied) != 1 {
+			t.Errorf("with %s, a worktree was made: %v; the refused calls are %v", isolation, made, turn.Denied)
+		}
+	}
+	rig.Contains(t, talk.Say(delegate("say from the subagent"), read).Output, "from the subagent")
 }

@@ -50,10 +50,14 @@ type message struct {
 
 	// CompactResult is on the "status" that ends a compaction.
 	CompactResult string `json:"compact_result"`
-	// Notice explains FallbackModel or Restriction, which say that another model takes over.
-	Notice        string    `json:"content"`
+	// Notice is the text of a "system" message.
+	Notice string `json:"content"`
+	// FallbackModel and Restriction say that another model takes over. With the Scope "local", that is for a subagent alone.
 	FallbackModel string    `json:"fallback_model"`
+	Scope         string    `json:"scope"`
 	Restriction   *struct{} `json:"model_restriction"`
+	// Halts says that a hook has ended the turn.
+	Halts bool `json:"prevent_continuation"`
 
 	// The rest is on "result".
 	PromptID       string                `json:"user_message_uuid"`

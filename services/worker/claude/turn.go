@@ -31,6 +31,8 @@ type turn struct {
 	// halfSaid says that text has been passed on from a response that has not ended.
 	halfSaid   bool
 	calledTool bool
+	// halted says that a hook has ended the turn.
+	halted bool
 	// errorName is the CLI's code for the API failure that is ending the turn.
 	errorName string
 	denied    map[string]bool
@@ -98,11 +100,16 @@ func (t *turn) onSystem(m *message) {
 		t.emit(job.Event{Kind: job.EventThought, Text: "(The conversation so far has been replaced by a summary.)\n"})
 	case m.FallbackModel != "", m.Restriction != nil:
 		t.onOtherModel(m)
+	case m.Halts:
+		t.halted = true
 	}
 }
 
 func (t *turn) onOtherModel(m *message) {
 	t.note(strings.TrimSuffix(cmp.Or(m.Notice, "The agent switched to "+m.FallbackModel), ".") + ".")
+	if m.Scope != "local" {
+		t.result.Model = cmp.Or(m.FallbackModel, t.result.Model)
+	}
 	// Some switches last as long as the process, and the next turn would hear nothing of them.
 	t.result.Restart = true
 }
@@ -150,10 +157,6 @@ func (t *turn) beginResponse(r response, streamed bool) {
 	t.responseID = r.ID
 	t.streamed = streamed
 	t.answer.stopReason = ""
-	// The CLI's own name for a model may have a suffix, such as "[1m]".
-	if !strings.HasPrefix(t.result.Model, r.Model) {
-		t.result.Model = r.Model
-	}
 }
 
 func (t *turn) endResponse(stopReason string) {
@@ -255,6 +258,10 @@ func (t *turn) onResult(m *message) error {
 	case m.StopReason == "refusal":
 		t.result.Refused = true
 		return job.Errorf(job.ModelError, "the model refused to answer")
+	case t.halted && t.responseID == "":
+		return job.Errorf(job.CLIError, "a hook kept the message from the model: %s", m.Result)
+	case t.halted, m.TerminalReason == "hook_stopped":
+		t.note("A hook ended the turn, perhaps before the agent had finished.")
 	}
 	return t.takeAnswer(m)
 }
