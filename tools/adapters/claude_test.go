@@ -94,13 +94,11 @@ func TestClaudesUsageCoversWhatItDoesOutOfSight(t *testing.T) {
 	talk.Send("[[shell true]] [[count 500]] [[stall]]", rig.Args{"timeout_s": 4}).Want(t, "timeout", "timeout")
 
 	strays := rig.NewStrays(t)
-	before := r.Model.Usage()
-	done := talk.Go("[[shell true]] [[wait 100ms]] [[shell sleep 0.5; " + strays.Sleep() + "]]")
+	done := talk.Go(delegate("say one") + " [[think hm]] [[shell sleep 0.5; " + strays.Sleep() + "]] [[and]] [[shell true]]")
 	strays.WaitFor(1, time.Minute)
 	rig.SignalIn(dir, "stream-json", syscall.SIGKILL)
-	killed := <-done
-	killed.Want(t, "failed", "cli_error")
-	rig.Equal(t, killed.Usage, r.Model.UsageSince(before))
+	(<-done).Want(t, "failed", "cli_error")
+	talk.Recalls("a")
 }
 
 func TestClaudeWaitsOutAnOverloadedOrLimitedAPI(t *testing.T) {

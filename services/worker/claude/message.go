@@ -27,6 +27,11 @@ type message struct {
 	} `json:"event"`
 	// Message is on "assistant" and "user". Each block of a response comes in a line of its own.
 	Message response `json:"message"`
+	// ToolReport comes with a tool's result. A subagent's has the usage of its last response.
+	ToolReport struct {
+		Subagent string   `json:"agentId"`
+		Usage    apiUsage `json:"usage"`
+	} `json:"tool_use_result"`
 	// Synthetic marks a prompt that the CLI has written.
 	Synthetic bool `json:"isSynthetic"`
 

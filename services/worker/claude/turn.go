@@ -175,7 +175,7 @@ func (t *turn) endResponse(stopReason string) {
 func (t *turn) onAssistant(m *message) {
 	switch {
 	case m.Subagent != mainAgent:
-		t.meter.addSubagent(m.Message)
+		t.meter.addSubagent(m.Message.ID, m.Message.Usage)
 	case m.Message.Model == syntheticModel:
 		t.errorName = m.Error
 	default:
@@ -205,6 +205,9 @@ func (t *turn) onBlocks(m *message) {
 }
 
 func (t *turn) onUser(m *message) {
+	if report := m.ToolReport; report.Subagent != "" {
+		t.meter.addSubagent(report.Subagent, report.Usage)
+	}
 	if m.Synthetic && m.Subagent == mainAgent {
 		t.answer.prompted()
 		t.meter.endStream() // the CLI has kept, and counted, what there was of it

@@ -45,7 +45,7 @@ type meter struct {
 	streaming *apiUsage
 	// notInSum is the part of seen that the CLI leaves out.
 	notInSum job.Usage
-	// subagents holds what their responses had used as they began, for want of a sum.
+	// subagents holds what the CLI has shown of their usage, for want of a sum. It lacks the output of their tool calls.
 	subagents map[string]job.Usage
 	// hasHidden says that the CLI has done something whose requests we do not see.
 	hasHidden bool
@@ -79,11 +79,11 @@ func (m *meter) failStream() {
 	m.endStream()
 }
 
-func (m *meter) addSubagent(r response) {
+func (m *meter) addSubagent(id string, usage apiUsage) {
 	if m.subagents == nil {
 		m.subagents = map[string]job.Usage{}
 	}
-	m.subagents[r.ID] = r.Usage.tokens()
+	m.subagents[id] = usage.tokens()
 }
 
 func (m *meter) addSum(byModel map[string]modelUsage) {
