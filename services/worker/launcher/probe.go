@@ -3,8 +3,10 @@ package launcher
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"os"
+	"runtime/debug"
 	"sync"
 
 	"github.com/agentshim/agentshim/pkg/disk"
@@ -45,6 +47,12 @@ func (p *probe[T]) run(l *Launcher, look func(context.Context, agent.Launch) (T,
 // fill gives look folders of its own, and removes them afterwards.
 func (r *probeResult[T]) fill(l *Launcher, look func(context.Context, agent.Launch) (T, error)) {
 	defer close(r.done)
+	defer func() {
+		if value := recover(); value != nil {
+			slog.Error("a probe panicked", "panic", value, "stack", string(debug.Stack()))
+			r.err = errors.New("the worker hit a bug while it tried the CLI: see its log")
+		}
+	}()
 	ctx, cancel := context.WithTimeout(l.lifetime, startTimeout)
 	defer cancel()
 	// A probe asks no model, so it is given no key.

@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"log/slog"
+	"runtime/debug"
 )
 
 // Line is one line of a CLI's output, without its end.
@@ -17,6 +19,11 @@ type Line struct {
 
 // readLines reads until the input ends, in memory that limit bounds.
 func readLines(input io.Reader, limit int, deliver func(Line)) {
+	defer func() { // the output then ends, and with it one CLI rather than the worker
+		if value := recover(); value != nil {
+			slog.Error("reading a CLI's output panicked", "panic", value, "stack", string(debug.Stack()))
+		}
+	}()
 	reader := bufio.NewReaderSize(input, 64<<10)
 	for err := error(nil); err == nil; {
 		var line Line
