@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -80,7 +81,7 @@ func (a Agent) check(name string) error {
 	case a.StateFiles != nil && len(a.StateFiles) == 0:
 		return At("state_files", errors.New("state_files is empty: name some, or leave it out for all"))
 	case slices.ContainsFunc(a.PassEnv, matchesOurSecrets):
-		return At("pass_env", errors.New("pass_env would give the agent agentshim's own settings and secrets: name the variables that it needs"))
+		return At("pass_env", errors.New("pass_env would pass agentshim's own secrets: name the variables that are needed"))
 	}
 	for server, settings := range a.MCPServers {
 		if !nameShape.MatchString(server) || (len(settings.Command) == 0) == (settings.URL == "") {
@@ -93,8 +94,8 @@ func (a Agent) check(name string) error {
 
 // matchesOurSecrets takes a variable's name, or a prefix that ends in "*".
 func matchesOurSecrets(pattern string) bool {
-	prefix, isPrefix := strings.CutSuffix(pattern, "*")
-	return strings.HasPrefix(prefix, "SHIM_") || isPrefix && strings.HasPrefix("SHIM_", prefix)
+	matches, _ := path.Match(pattern, "SHIM_TOKEN") // what is no pattern is only a name
+	return matches || strings.HasPrefix(pattern, "SHIM_")
 }
 
 // Repo applies to the repositories under a URL prefix.

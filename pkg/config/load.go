@@ -189,7 +189,7 @@ func (s *Settings) checkTokens() error {
 			errs = append(errs, fmt.Errorf("%s holds a space or a character outside ASCII: give the token alone", name))
 		}
 		if s.Listen != "" && isPlaceholder(token) {
-			errs = append(errs, fmt.Errorf("%s holds only quotes or a variable's name, which anyone could guess: give the token itself", name))
+			errs = append(errs, fmt.Errorf("%s holds only quotes or a variable's name: give the token itself", name))
 		}
 		if other, ok := seen[token]; ok {
 			errs = append(errs, fmt.Errorf("%s and %s are the same: give each caller its own token", other, name))

@@ -22,7 +22,8 @@ func mask(env map[string]string, text string) string {
 func TestEachFormOfSecretIsMasked(t *testing.T) {
 	const secret = "the-s3cret-value"
 	for _, setting := range []string{
-		"SHIM_NATS_URL=nats://%@host", "SHIM_NATS_URL=tls://a:4222, tls://%@b:4222", "SHIM_NATS_URL=%@host:4222", "SHIM_NATS_URL=user:%@host",
+		"SHIM_NATS_URL=nats://%@host", "SHIM_NATS_URL=tls://a:4222, tls://%@b:4222",
+		"SHIM_NATS_URL=%@host:4222", "SHIM_NATS_URL=user:%@host",
 		"SHIM_NATS_URL=nats://%:@host", "SHIM_NATS_URL=nats://user:a/%@host", "SHIM_NATS_URL=nats://user:%@bad host",
 		"SHIM_REDIS_URL=redis://%@host", "SHIM_REDIS_URL=redis://host?master_name=m&password=%", "SHIM_REDIS_URL=unix:///socket?password=%",
 		"HTTPS_PROXY=user:%@proxy:3128", "all_proxy=socks5://%@proxy", "OPENAI_BASE_URL=https://%@host/v1",
@@ -64,7 +65,8 @@ func TestOrdinarySettingsAreNotMasked(t *testing.T) {
 	env := map[string]string{
 		"REPO_URL": "https://the-organisation@dev.azure.com/x", "OTEL_EXPORTER_OTLP_HEADERS": "x-dataset=production,accept=application/json",
 		"POSTGRES_PASSWORD": "postgres", "AWS_WEB_IDENTITY_TOKEN_FILE": "/var/run/secrets/token",
-		"SHIM_REDIS_URL": "redis://default-user:long-password@host?master_name=mymaster", "OPENAI_BASE_URL": "https://host?api-version=2024-10-21",
+		"SHIM_REDIS_URL":  "redis://default-user:long-password@host?master_name=mymaster",
+		"OPENAI_BASE_URL": "https://host?api-version=2024-10-21",
 	}
 	if shown := mask(env, text); shown != text {
 		t.Error(shown)

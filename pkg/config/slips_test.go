@@ -39,11 +39,13 @@ func TestTheAgentsFileTakesEmptySectionsAndNumbersAsText(t *testing.T) {
 
 func TestASlipInASettingWidensNothing(t *testing.T) {
 	for _, setting := range []string{
-		"SHIM_ALLOWED_REPOS=,", "SHIM_ALLOWED_HOSTS= , ", "SHIM_ALLOWED_REPO=https://example.com", "SHIM_PERMISSIONS=read", "shim_permission=read",
+		"SHIM_ALLOWED_REPOS=,", "SHIM_ALLOWED_HOSTS= , ", "SHIM_ALLOWED_REPO=https://example.com",
+		"SHIM_PERMISSIONS=read", "shim_permission=read",
 		"SHIM_ISOLATON=context", "SHIM_KEEP_CONTEXTS_S=86.400", `SHIM_TOKEN=""`, "SHIM_CLAUDE_TOKEN=${CLAUDE_TOKEN}", "SHIM_TOKEN=$(TOKEN)",
 	} {
 		name, value, _ := strings.Cut(setting, "=")
-		if _, err := config.Load(map[string]string{name: value, "SHIM_LISTEN": ":9910"}); err == nil || !strings.Contains(err.Error(), name) {
+		_, err := config.Load(map[string]string{name: value, "SHIM_LISTEN": ":9910"})
+		if err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s gives %v", setting, err)
 		}
 	}

@@ -115,9 +115,10 @@ func (c *endsAfter) Err() error {
 
 func TestACheckStopsWithItsContext(t *testing.T) {
 	const branch = `{"items": {"$dynamicRef": "#n"}}`
+	doubling := `{"$ref": "#n", "$defs": {"node": {"$dynamicAnchor": "n", "allOf": [` + list(branch, 2) + `]}}}`
 	for text, answer := range map[string]string{
-		`{"$ref": "#n", "$defs": {"node": {"$dynamicAnchor": "n", "allOf": [` + list(branch, 2) + `]}}}`: nested("[", "", "]", 60),
-		`{"pattern": "[a-z]{1000}[a-z]{1000}!"}`:                                                         `"` + strings.Repeat("a", 1<<20) + `"`,
+		doubling:                                 nested("[", "", "]", 60),
+		`{"pattern": "[a-z]{1000}[a-z]{1000}!"}`: `"` + strings.Repeat("a", 1<<20) + `"`,
 	} {
 		s, err := schema.Compile(text)
 		testenv.Must(t, err)

@@ -48,7 +48,7 @@ func (p *patterns) compile(text string) (jsonschema.Regexp, error) {
 	size := sizeOf(tree)
 	p.size += size
 	if p.size > maxPatternSize || p.spent > maxPatternTime {
-		p.err = fmt.Errorf("its patterns, with their repetitions written out, have more than %d parts: use maxLength for a length", maxPatternSize)
+		p.err = fmt.Errorf("with repetitions written out, its patterns pass %d parts: use maxLength for a length", maxPatternSize)
 		return nil, p.err
 	}
 	compiled, err := regexp.Compile(text)

@@ -21,7 +21,8 @@ func refusalWith(t *testing.T, r *rig.Rig, privileges rig.Privileges, env rig.En
 	t.Helper()
 	dataDir := testenv.Dir(t)
 	privileges.Give(t, r.Home, dataDir)
-	server := privileges.Server(r.Env.With(env, rig.Env{"SHIM_DATA_DIR": dataDir, "SHIM_LISTEN": testenv.FreeAddress()}), rig.Binary(t), "serve")
+	env = r.Env.With(env, rig.Env{"SHIM_DATA_DIR": dataDir, "SHIM_LISTEN": testenv.FreeAddress()})
+	server := privileges.Server(env, rig.Binary(t), "serve")
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, server.Path, server.Args...)
@@ -88,7 +89,8 @@ func TestAnAgentGetsNoneOfTheWorkersPrivileges(t *testing.T) {
 			testenv.Commit(t, origin, files{"file": ""})
 			testenv.Must(t, os.Chmod(origin, 0o755))
 			privileges.Give(t, origin, origin+"/.git")
-			agentsFile := withFile(r, "SHIM_AGENTS_FILE", fmt.Sprintf("repos:\n  - {url: 'file://%s', setup: '%s > setup.log'}\n", origin, probe))
+			repos := fmt.Sprintf("repos:\n  - {url: 'file://%s', setup: '%s > setup.log'}\n", origin, probe)
+			agentsFile := withFile(r, "SHIM_AGENTS_FILE", repos)
 			privileges.Give(t, agentsFile, filepath.Dir(agentsFile))
 			env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_READ_PATHS": shared, "SHIM_ALLOWED_REPOS": "file://" + origin}
 			talk := r.StartWith(privileges, "serve", env).Client().Talk("claude", rig.Args{"repo": "file://" + origin})
@@ -123,8 +125,9 @@ func TestRootsAgentReachesNoSocketOfRoots(t *testing.T) {
 	defer listener.Close()
 	for _, version := range []string{"6", ""} {
 		serve := rig.New(t).StandIn().StartWith(rig.AsRoot(), "serve", rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": version})
-		command := fmt.Sprintf(`[[shell python3 -c 'import socket as s; s.socketpair(); print(6 * 7); s.socket(s.AF_UNIX).connect(%q)']]`, socket)
-		rig.Contains(t, serve.Client().Talk("claude").Say(command).Output, "42", "PermissionError")
+		const script = `import socket as s; s.socketpair(); print("pair" + "ed"); s.socket(s.AF_UNIX).connect(%q)`
+		command := fmt.Sprintf("[[shell python3 -c '"+script+"']]", socket)
+		rig.Contains(t, serve.Client().Talk("claude").Say(command).Output, "paired", "PermissionError")
 	}
 }
 

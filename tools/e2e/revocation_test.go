@@ -73,12 +73,13 @@ func TestNoResponseOutlivesItsCallersRights(t *testing.T) {
 	wantCutOff(t, "a stream after sign-out", stream)
 
 	wait := toolCall("wait_for_job", rig.Args{"job_id": id}, nil)
+	subscribe := gateway.URL + "/agents/claude/tasks/" + id + ":subscribe?A2A-Version=1.0"
 	responses := map[string]*http.Response{
 		"a token's stream":   open(events, bearer("revoked")),
 		"a session's stream": open(events, signIn(t, other, "revoked")),
 		"an admin's stream":  open(events, bearer("demoted")),
 		"an MCP call":        send(t, http.MethodPost, gateway.URL+"/mcp", wait, bearer("revoked")),
-		"an A2A stream":      send(t, http.MethodPost, gateway.URL+"/agents/claude/tasks/"+id+":subscribe?A2A-Version=1.0", "", bearer("revoked")),
+		"an A2A stream":      send(t, http.MethodPost, subscribe, "", bearer("revoked")),
 	}
 	finishCall := beginCall(t, gateway.URL+"/api/tools/kill_job", "revoked")
 	callersFile(r, map[string]string{"demoted": "", "kept": "admin: true, push: true"})

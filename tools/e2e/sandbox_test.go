@@ -29,7 +29,8 @@ func TestRealWorkWorksInsideTheWall(t *testing.T) {
 			r := rig.New(t).StandIn()
 			env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_READ_PATHS": goRoot, "PATH": r.Env["PATH"] + ":" + goRoot + "/bin"}
 			talk := r.StartWith(privileges, "serve", env).Client().Talk("claude")
-			rig.Contains(t, talk.Say("[[shell "+realWork+"]]").Output, "go-works", "node-works-true", "python-works", "make-works", "all-done")
+			output := talk.Say("[[shell " + realWork + "]]").Output
+			rig.Contains(t, output, "go-works", "node-works-true", "python-works", "make-works", "all-done")
 			refused := talk.Say("[[shell chmod 777 run; touch run; stat -c %a run]]", rig.Args{"permission": "read"})
 			rig.Contains(t, refused.Output, "Permission denied", "755")
 		})

@@ -16,11 +16,12 @@ func TestASchemaThatIsSlowToCheckHoldsUpNoStop(t *testing.T) {
 	client := rig.New(t).StandIn().Serve().Client()
 	// Each level is checked twice over, and the anchor keeps a result from being used again.
 	const branch = `{"properties": {"a": {"$dynamicRef": "#/$defs/node"}}}`
-	slow := json.RawMessage(fmt.Sprintf(`{"$ref": "#/$defs/node", "$defs": {"node": {"$dynamicAnchor": "n", "allOf": [%s, %[1]s]}}}`, branch))
+	const doubling = `{"$ref": "#/$defs/node", "$defs": {"node": {"$dynamicAnchor": "n", "allOf": [%s, %[1]s]}}}`
+	slow := json.RawMessage(fmt.Sprintf(doubling, branch))
 	prompt := "[[say " + strings.Repeat(`{"a":`, 50) + "1" + strings.Repeat("}", 50) + "]]"
 	talk := client.Talk("claude", rig.Args{"output_schema": slow, "wait_s": 60})
 
-	talk.Send(prompt, rig.Args{"timeout_s": 1}).Want(t, "timeout", "timeout")
+	talk.Send(prompt, rig.Args{"timeout_s": 2}).Want(t, "timeout", "timeout")
 
 	id := talk.Send(prompt, noWait).JobID
 	testenv.Eventually(t, 30*time.Second, "the agent has answered", func() bool {

@@ -15,7 +15,8 @@ func TestSecretsInSettingsShowInNoErrorLogOrFinding(t *testing.T) {
 	nowhere := testenv.FreeAddress()
 	for _, env := range []rig.Env{
 		{"SHIM_REDIS_URL": "redis://:1/" + secret + "@" + nowhere},
-		{"OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + nowhere + "/?token=" + secret, "OTEL_EXPORTER_OTLP_HEADERS": "Authorization: Bearer " + secret},
+		{"OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + nowhere + "/?token=" + secret},
+		{"OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + nowhere, "OTEL_EXPORTER_OTLP_HEADERS": "Authorization: Bearer " + secret},
 		{"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "http://" + secret + "@" + nowhere},
 	} {
 		ran := r.Run(env.With(rig.Env{"OTEL_EXPORTER_OTLP_TIMEOUT": "100"}), "doctor")

@@ -26,7 +26,8 @@ func open(t *testing.T, rest string) (*auth.Directory, error) {
 
 func TestASlipInTheCallersFileIsRefusedWithItsLine(t *testing.T) {
 	for slip, line := range map[string]int{
-		"agents:\n    #  - claude": 4, "agents: []": 4, "agents: ~": 4, "agents:\n      - claude\n      -": 6, `agents: ""`: 4, "agents: claud": 4,
+		"agents:\n    #  - claude": 4, "agents: []": 4, "agents: ~": 4, "agents:\n      - claude\n      -": 6,
+		`agents: ""`: 4, "agents: claud": 4,
 		"permission:": 4, "permission: # read": 4, `permission: ""`: 4, `permission: " "`: 4, "permission: reed": 4,
 		"repos:": 4, "repos: []": 4, "repos: [example.com]": 4,
 		"daily_tokens:": 4, "daily_tokens: 500.000": 4, "daily_tokens: 0500": 4, "daily_tokens: 0x10": 4, "daily_tokens: 0": 4,

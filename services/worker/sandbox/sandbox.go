@@ -83,7 +83,7 @@ func findGap(version int) string {
 		return "this system has no Landlock, so an agent could read other contexts and the service's secrets"
 	}
 	if version < versionWithScopes {
-		return fmt.Sprintf("this system has Landlock %d, which lets an agent signal the worker and other agents (Linux 6.12 ends that)", version)
+		return fmt.Sprintf("before Linux 6.12, Landlock (here %d) lets an agent signal the worker and other agents", version)
 	}
 	if err := checkSupervision(); err != nil {
 		return fmt.Sprintf("%v, so an agent could change the modes of other contexts' files", err)
