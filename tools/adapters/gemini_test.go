@@ -1,6 +1,7 @@
 package adapters_test
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -175,4 +176,18 @@ func TestGeminiNamesTheModelThatItFellBackOn(t *testing.T) {
 	rig.Contains(t, turn.Hint, "turned to "+turn.Model)
 	turn = talk.Say("again")
 	rig.Equal(t, []string{turn.Model, turn.Hint}, []string{r.Model.Requests("")[0].Model, ""})
+}
+
+func TestGeminiGoesOnInAMovedDataFolder(t *testing.T) {
+	r := geminiRig(t)
+	from, to := filepath.Join(testenv.Dir(t), "data"), filepath.Join(testenv.Dir(t), "moved")
+	serve := r.Serve(rig.Env{"SHIM_DATA_DIR": from})
+	talk := serve.Client().Talk("gemini", full)
+	// The key proxy would refuse a program that has a key of its own.
+	rig.Contains(t, talk.Say("[[note a]] [[shell echo kept > file; echo $GOOGLE_GEMINI_BASE_URL]]").Output, r.Env["GOOGLE_GEMINI_BASE_URL"])
+	serve.Stop()
+	testenv.Must(t, os.Rename(from, to))
+	talk = talk.Via(r.Serve(rig.Env{"SHIM_DATA_DIR": to}).Client())
+	talk.Recalls("a")
+	rig.Contains(t, talk.Say("[[shell cat file]]").Output, "kept")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,12 +14,17 @@ import (
 	"time"
 	"unicode"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-const geminiPackage = "@google/gemini-cli"
+const (
+	geminiPackage = "@google/gemini-cli"
+	urlVariable   = "GOOGLE_GEMINI_BASE_URL"
+)
 
 const (
 	geminiDir   = ".gemini"
@@ -35,8 +41,32 @@ func shellSetupScript(launch agent.Launch) string {
 	}
 	// The CLI hides the user's git settings and sets an empty diff.external, which breaks
 	// `git commit` and `git diff`. Its own redaction of keys would also take the operator's variables.
-	return "unset GIT_CONFIG_COUNT GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM " +
+	script := "unset GIT_CONFIG_COUNT GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM " +
 		"GEMINI_API_KEY GOOGLE_API_KEY GEMINI_CLI_HOME GEMINI_DEBUG_LOG_FILE BASH_ENV\n"
+	if url := usersURL(launch); url != "" {
+		script += "export " + urlVariable + "=" + shellescape.Quote(url) + "\n"
+	}
+	return script
+}
+
+// usersURL returns the address that the user's own programs are to see in place of the key proxy's,
+// or "". The proxy would refuse those that have a key of their own.
+func usersURL(launch agent.Launch) string {
+	if launch.Confined() {
+		return ""
+	}
+	return launch.ModelURL
+}
+
+func withURL(servers map[string]config.MCPServer, url string) map[string]config.MCPServer {
+	servers = maps.Clone(servers)
+	for name, server := range servers {
+		env := map[string]string{urlVariable: url}
+		maps.Copy(env, server.Env)
+		server.Env = env
+		servers[name] = server
+	}
+	return servers
 }
 
 // Gemini implements agent.Adapter for Gemini CLI.
@@ -48,7 +78,7 @@ func (Gemini) Describe() agent.Description {
 		Name: "gemini", Title: "Gemini CLI", Provider: "gcp.gemini", Package: geminiPackage,
 		Instructions: []string{"GEMINI.md"}, TranscriptDir: chatsDir, MemoryMB: 180, Reads: []string{"GEMINI_CLI_HOME"},
 		API: agent.ModelAPI{
-			Keys: []string{"GEMINI_API_KEY"}, URL: "GOOGLE_GEMINI_BASE_URL", DefaultURL: "https://generativelanguage.googleapis.com",
+			Keys: []string{"GEMINI_API_KEY"}, URL: urlVariable, DefaultURL: "https://generativelanguage.googleapis.com",
 			AlwaysProxied: true, // nothing in the CLI shows the usage of a response that broke off
 		},
 	}
@@ -80,6 +110,9 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 	}, launch.Program, "--acp", "--record-responses", filepath.Join(launch.Home, responsesFile))
 	if err != nil {
 		return nil, err
+	}
+	if url := usersURL(launch); url != "" {
+		launch.MCPServers = withURL(launch.MCPServers, url)
 	}
 	opened, err := open(ctx, started, launch, quirks{
 		retry: parseRetry, retryNotice: retryNotice, shellRefuses: !launch.Unrestricted(),
