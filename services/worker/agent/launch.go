@@ -69,12 +69,22 @@ type Launch struct {
 	// Version returns the CLI's, or "" if it is unknown. It waits while the worker is finding that out,
 	// and is not set for a probe.
 	Version func(ctx context.Context) string
+	// LastResponse tells how the model API has last answered in the running turn. It is nil without the key proxy.
+	LastResponse func() ModelResponse
 	// Environment is what Spawn gives the CLI, before the account's variables and the adapter's own.
 	Environment map[string]string
 	// Spawn starts a command with the allow-listed environment, the account's, and env.
 	Spawn func(env map[string]string, command ...string) (*process.Process, error)
 	// Output is Spawn for a command that runs to its end.
 	Output func(ctx context.Context, env map[string]string, command ...string) (string, error)
+}
+
+// ModelResponse is what the key proxy has seen of a response, which a CLI may keep to itself.
+type ModelResponse struct {
+	// Status is zero if there has been no response.
+	Status int
+	// Cut says that the response ended at the limit on output tokens.
+	Cut bool
 }
 
 // Unrestricted reports whether the CLI's own rules may allow every command.

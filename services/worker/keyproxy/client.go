@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
 // Client is one CLI, with the commands that it runs, as the proxy knows it. It is safe for concurrent use.
@@ -19,6 +20,7 @@ type Client struct {
 	turn    context.Context
 	endTurn context.CancelFunc
 	usage   job.Usage
+	last    agent.ModelResponse
 }
 
 // grant is what a stand-in stands for.
@@ -32,6 +34,7 @@ func (p *Proxy) NewClient(keys map[string]string) *Client { return &Client{proxy
 
 // Allow makes the stand-ins work for new requests, until end is called.
 func (c *Client) Allow() (end func()) {
+	c.noteStatus(0)
 	for standIn, key := range c.keys {
 		c.proxy.active.Store(sha256.Sum256([]byte(standIn)), grant{client: c, key: key})
 	}
@@ -67,8 +70,22 @@ func (c *Client) currentTurn() context.Context {
 	return c.turn
 }
 
-func (c *Client) book(usage job.Usage) {
+// LastResponse tells of the last response to a POST since Allow was called.
+func (c *Client) LastResponse() agent.ModelResponse {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.usage.Add(usage)
+	return c.last
+}
+
+func (c *Client) noteStatus(status int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.last = agent.ModelResponse{Status: status}
+}
+
+func (c *Client) book(more job.Usage, cut bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.usage.Add(more)
+	c.last.Cut = c.last.Cut || cut
 }

@@ -32,7 +32,7 @@ import (
 
 // Not here: files, batches, stored responses and whatever else the key could reach of its account.
 var modelCalls = regexp.MustCompile(`^(POST (/v1)?/(messages(/count_tokens)?|responses(/compact)?|alpha/search|chat/completions)` +
-	`|POST /v1(alpha|beta)?/models/[\w.@-]+:(generateContent|streamGenerateContent|countTokens)|GET (/v1)?/models)$`)
+	`|POST /v1(alpha|beta)?1?/models/([\w@-][\w.@-]*/)*[\w.@-]+:(generateContent|streamGenerateContent|countTokens)|GET (/v1)?/models)$`)
 
 var keyHeaders = []string{"Authorization", "X-Api-Key", "X-Goog-Api-Key"}
 
@@ -70,27 +70,40 @@ func Start(baseURL string, settings *config.Settings) (*Proxy, error) {
 				r.Out.SetBasicAuth(upstream.User.Username(), password)
 			}
 		},
-		ModifyResponse: func(response *http.Response) error {
-			if response.StatusCode >= http.StatusMultipleChoices {
-				return maskRefusal(response, settings.Secrets())
-			}
-			client := response.Request.Context().Value(clientKey{}).(*Client)
-			if response.Request.Method == http.MethodPost {
-				response.Body = newMeteredBody(response.Body, client.book)
-			}
-			return nil
-		},
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			if r.Context().Err() == nil {
-				slog.Warn("the model API cannot be reached", "error", err)
-			}
-			refuse(w, http.StatusBadGateway, "the model API cannot be reached: see the worker's log")
-		},
+		ModifyResponse: func(response *http.Response) error { return inspect(response, settings) },
+		ErrorHandler:   onUnreachable,
 	}
 	p.server.Handler, p.server.ReadHeaderTimeout = p, 10*time.Second
 	go func() { _ = p.server.Serve(listener) }() // it returns when Close is called
 	return p, nil
 }
+
+func inspect(response *http.Response, settings *config.Settings) error {
+	noteStatus(response.Request, response.StatusCode)
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return maskRefusal(response, settings.Secrets())
+	}
+	if response.Request.Method == http.MethodPost {
+		response.Body = newMeteredBody(response.Body, clientOf(response.Request).book)
+	}
+	return nil
+}
+
+func onUnreachable(w http.ResponseWriter, r *http.Request, err error) {
+	if r.Context().Err() == nil {
+		slog.Warn("the model API cannot be reached", "error", err)
+		noteStatus(r, http.StatusBadGateway)
+	}
+	refuse(w, http.StatusBadGateway, "the model API cannot be reached: see the worker's log")
+}
+
+func noteStatus(r *http.Request, status int) {
+	if r.Method == http.MethodPost {
+		clientOf(r).noteStatus(status)
+	}
+}
+
+func clientOf(r *http.Request) *Client { return r.Context().Value(clientKey{}).(*Client) }
 
 // Transport reaches a vendor as a CLI with that environment would.
 func Transport(env map[string]string) *http.Transport {

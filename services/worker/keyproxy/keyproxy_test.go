@@ -44,7 +44,9 @@ func TestSearchPassesAndARefusedCallIsLoggedOnce(t *testing.T) {
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
 	proxy, _ := startProxy(t, func(http.ResponseWriter, *http.Request) {})
-	for path, want := range map[string]int{"/alpha/search": 200, "/v1/files?secret=1": 404, "/v1/files": 404} {
+	for path, want := range map[string]int{
+		"/alpha/search": 200, "/v1beta/models/vertex_ai/gemini-2.5-pro:generateContent": 200, "/v1/files?secret=1": 404, "/v1/files": 404,
+	} {
 		response := post(t, proxy.URL+path)
 		_ = response.Body.Close()
 		if response.StatusCode != want {

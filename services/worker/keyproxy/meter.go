@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/tmaxmax/go-sse"
@@ -16,13 +17,16 @@ import (
 // the whole answer, which no model makes longer than a megabyte.
 const maxEventBytes = 16 << 20
 
+// bookFunc takes an increase of a response's usage, and whether that has ended at the limit on output tokens.
+type bookFunc func(more job.Usage, cut bool)
+
 // meteredBody is a response's body that books the usage in it, before the client can read that far.
 type meteredBody struct {
 	io.ReadCloser
 	toMeter *io.PipeWriter
 }
 
-func newMeteredBody(body io.ReadCloser, book func(job.Usage)) *meteredBody {
+func newMeteredBody(body io.ReadCloser, book bookFunc) *meteredBody {
 	fromBody, toMeter := io.Pipe()
 	go func() {
 		defer fromBody.Close() // so that the rest of the body passes by
@@ -52,20 +56,39 @@ func (b *meteredBody) Close() error {
 
 // meter reads the usage of one response, in any vendor's format.
 type meter struct {
-	// book is called with each increase.
-	book func(job.Usage)
+	book bookFunc
 	// counts are the latest figures. Every vendor's are running totals, and may come a few at a time.
 	counts counts
 	booked job.Usage
 }
 
-// report is an event or a whole body, reduced to the places where usage may stand.
+// report is an event or a whole body, reduced to the places where usage and the reason for its end may stand.
 type report struct {
+	ending
 	Usage  json.RawMessage `json:"usage"`
 	Google json.RawMessage `json:"usageMetadata"`
-	// Message is in Anthropic's first event, and Response in the last of OpenAI's Responses API.
-	Message  struct{ Usage json.RawMessage } `json:"message"`
-	Response struct{ Usage json.RawMessage } `json:"response"`
+	// Message is in Anthropic's first event, and Delta in its last.
+	Message struct{ Usage json.RawMessage } `json:"message"`
+	Delta   ending                          `json:"delta"`
+	// Response is in the last event of OpenAI's Responses API.
+	Response struct {
+		ending
+		Usage json.RawMessage `json:"usage"`
+	} `json:"response"`
+	Choices    []ending `json:"choices"`
+	Candidates []ending `json:"candidates"`
+}
+
+// ending has each vendor's name for why a response has ended.
+type ending struct {
+	Anthropic string                  `json:"stop_reason"`
+	Responses struct{ Reason string } `json:"incomplete_details"`
+	Chat      string                  `json:"finish_reason"`
+	Google    string                  `json:"finishReason"`
+}
+
+func (e ending) isCut() bool {
+	return e.Anthropic == "max_tokens" || e.Responses.Reason == "max_output_tokens" || e.Chat == "length" || e.Google == "MAX_TOKENS"
 }
 
 // read goes by the first byte, since gateways do not all name the content type.
@@ -105,7 +128,8 @@ func (m *meter) readEvents(stream io.Reader) {
 			slog.Warn("the rest of a model's response is not counted in the turn's usage", "error", err)
 			return
 		}
-		if strings.Contains(event.Data, `"usage`) {
+		// Only Chat Completions gives the reason for its end apart from the usage.
+		if strings.Contains(event.Data, `"usage`) || strings.Contains(event.Data, `"length"`) {
 			m.take([]byte(event.Data))
 		}
 	}
@@ -124,7 +148,8 @@ func (m *meter) take(data []byte) {
 		OutputTokens: max(now.OutputTokens-m.booked.OutputTokens, 0),
 	}
 	m.booked.Add(increase)
-	m.book(increase)
+	endings := slices.Concat([]ending{r.ending, r.Delta, r.Response.ending}, r.Choices, r.Candidates)
+	m.book(increase, slices.ContainsFunc(endings, ending.isCut))
 }
 
 // counts has each vendor's names. A figure that does not fit 32 bits is no real one, and is left out.

@@ -33,13 +33,32 @@ var responses = map[string]string{
 		`{"usageMetadata":{"promptTokenCount":90,"toolUsePromptTokenCount":10,"cachedContentTokenCount":40,"candidatesTokenCount":7}}]`,
 }
 
+func addTo(usage *job.Usage) bookFunc { return func(more job.Usage, _ bool) { usage.Add(more) } }
+
+func TestAResponseThatEndsAtTheLimitIsNoticed(t *testing.T) {
+	for event, want := range map[string]bool{
+		`{"delta":{"stop_reason":"max_tokens"},"usage":{}}`:                             true,
+		`{"response":{"incomplete_details":{"reason":"max_output_tokens"},"usage":{}}}`: true,
+		`{"choices":[{"finish_reason":"length"}]}`:                                      true,
+		`{"candidates":[{"finishReason":"MAX_TOKENS"}],"usageMetadata":{}}`:             true,
+		`{"choices":[{"delta":{"content":"length"},"finish_reason":"stop"}]}`:           false,
+	} {
+		got := false
+		m := meter{book: func(_ job.Usage, cut bool) { got = got || cut }}
+		m.read(strings.NewReader("data: " + event + "\n\n"))
+		if got != want {
+			t.Errorf("cut is %v for %s", got, event)
+		}
+	}
+}
+
 func TestUsageIsBookedBeforeTheClientHasReadItHoweverTheBodyIsSplit(t *testing.T) {
 	testenv.SeedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.IntRange(1, 400).Draw(t, "size")
 		for name, response := range responses {
 			var usage job.Usage
-			body := newMeteredBody(io.NopCloser(strings.NewReader(response)), usage.Add)
+			body := newMeteredBody(io.NopCloser(strings.NewReader(response)), addTo(&usage))
 			var passed []byte
 			for len(passed) < len(response) {
 				piece := make([]byte, size)
@@ -57,7 +76,7 @@ func TestUsageIsBookedBeforeTheClientHasReadItHoweverTheBodyIsSplit(t *testing.T
 func TestACutStreamCountsAsFarAsItCame(t *testing.T) {
 	var usage job.Usage
 	cut := io.MultiReader(strings.NewReader(responses["Anthropic, streamed"][:200]), iotest.ErrReader(io.ErrUnexpectedEOF))
-	body := newMeteredBody(io.NopCloser(cut), usage.Add)
+	body := newMeteredBody(io.NopCloser(cut), addTo(&usage))
 	defer body.Close()
 	_, err := io.ReadAll(body)
 	if want := (job.Usage{InputTokens: 100, CachedTokens: 40, OutputTokens: 1}); usage != want || err == nil {
@@ -70,7 +89,7 @@ func FuzzMeter(f *testing.F) {
 		f.Add(response)
 	}
 	f.Fuzz(func(t *testing.T, response string) {
-		m := meter{book: func(more job.Usage) {
+		m := meter{book: func(more job.Usage, _ bool) {
 			if min(more.InputTokens, more.CachedTokens, more.OutputTokens) < 0 {
 				t.Errorf("%+v was booked", more)
 			}

@@ -7,7 +7,8 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-// furnish gives a home that no CLI has used the files that it would be slow to make, if those are at hand.
+// furnish runs before each start. It gives a home that lacks them the files that the CLI would be
+// slow to make, if those are at hand.
 func (l *Launcher) furnish(launch agent.Launch) error {
 	maker, ok := l.adapter.(agent.HomeMaker)
 	if !ok {

@@ -146,6 +146,9 @@ func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Memory
 	if err != nil {
 		return nil, job.AsError(err, job.WorkspaceError)
 	}
+	if proxied != nil {
+		launch.LastResponse = proxied.LastResponse
+	}
 	launch.Version = l.Version
 	launch.SessionID = from.SessionID
 	launch.Moved = from.Path != launch.Dir
