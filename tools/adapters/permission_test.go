@@ -73,7 +73,8 @@ func TestAgentsCannotReadOurSecretsOrAnotherVendorsKey(t *testing.T) {
 		}
 		rig.Lacks(t, lastRequest(t, r).Body, strings.TrimSpace(string(token)))
 
-		environment := talk.Say("[[shell env]]", full).Output
+		talk.Say("[[shell env]]", full)
+		environment := strings.Join(lastRequest(t, r).Fresh, "\n") // as the model saw it, where nothing is masked
 		rig.Contains(t, environment, "BUILD_TOKEN=passed-value", "LANG=C.UTF-8")
 		rig.Lacks(t, environment, "unrelated-value", "a-callers-token")
 		for owner, key := range map[string]string{"claude": "dummy-anthropic-key", "codex": "dummy-openai-key", "gemini": "dummy-gemini-key"} {
