@@ -59,7 +59,7 @@ func TestClaudeSaysWhenAnotherModelAnswered(t *testing.T) {
 	talk.Say("hi")
 	usual := lastRequest(t, r).Model
 
-	turn := talk.Send("[[retired "+usual+"]]")
+	turn := talk.Send("[[retired " + usual + "]]")
 	other := lastRequest(t, r).Model
 	if other == usual { // older versions have no model to fall back on
 		turn.Want(t, "failed", "model_error")
@@ -79,9 +79,9 @@ func TestClaudesUsageCoversWhatItDoesOutOfSight(t *testing.T) {
 	r := rig.New(t)
 	dir := withWorkdir(r)
 	talk := talkToClaude(r)
-	talk.Say("[[note a]] "+delegate("shell echo inner"))
+	talk.Say("[[note a]] " + delegate("shell echo inner"))
 	talk.Say(`[[tool WebSearch {"query":"anything"}]]`)
-	talk.Say(delegate("say one")+" [[overload half]] [[say whole]]")
+	talk.Say(delegate("say one") + " [[overload half]] [[say whole]]")
 	talk.Say("[[full]] [[shell true]]")
 	if len(r.Model.Requests("CRITICAL: Respond with TEXT ONLY")) == 0 {
 		t.Error("the conversation was not compacted")
@@ -145,7 +145,7 @@ func TestClaudeGoesBackOnlyWhenTheContentIsRefused(t *testing.T) {
 		"[[shell " + scripted.PoisonCommand + "]]",
 		"[[stop refusal]] [[say some text]]",
 	} {
-		turn := talk.Send("[[note dropped]] "+prompt)
+		turn := talk.Send("[[note dropped]] " + prompt)
 		turn.Want(t, "failed", "model_error")
 		if turn.Hint == "" {
 			t.Errorf("no hint says what became of %.50q", prompt)

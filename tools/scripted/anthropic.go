@@ -32,7 +32,8 @@ type outputConfig struct {
 	} `json:"output_config"`
 }
 
-var addedByClaude = regexp.MustCompile(`^\s*(<local-command-|<command-name>|Your response above was cut off|\[Your previous response had no)`)
+var addedByClaude = regexp.MustCompile(`^\s*(<local-command-|<command-name>` +
+	`|Your response above was cut off|\[Your previous response had no)`)
 
 func (anthropic) parse(r *http.Request, body []byte) (*Request, error) {
 	var in struct {

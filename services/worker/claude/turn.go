@@ -239,7 +239,8 @@ func (t *turn) respond(ctx context.Context, m *message) error {
 func (t *turn) deny(use toolUse) {
 	if !t.denied[use.ID] {
 		t.denied[use.ID] = true
-		t.emit(job.Event{Kind: job.EventDenial, Tool: use.Tool, CallID: use.ID, Text: cmp.Or(use.Input.subject(), use.DeniedInput.subject())})
+		subject := cmp.Or(use.Input.subject(), use.DeniedInput.subject())
+		t.emit(job.Event{Kind: job.EventDenial, Tool: use.Tool, CallID: use.ID, Text: subject})
 	}
 }
 

@@ -21,7 +21,9 @@ func TestTheMeterAddsUpToWhatTheAPIReported(t *testing.T) {
 		// The CLI's guess at a broken stream cannot be told from a subagent's output, so a turn has one or the other.
 		kinds := []string{"finished", "failed", rapid.SampledFrom([]string{"broken", "hidden"}).Draw(t, "third kind")}
 		for _, kind := range rapid.SliceOf(rapid.SampledFrom(kinds)).Draw(t, "requests") {
-			start := apiUsage{Input: rapid.Int64Range(1, 1e5).Draw(t, "input"), CacheRead: rapid.Int64Range(0, 1e5).Draw(t, "cached"), Output: 1}
+			start := apiUsage{Output: 1}
+			start.Input = rapid.Int64Range(1, 1e5).Draw(t, "input")
+			start.CacheRead = rapid.Int64Range(0, 1e5).Draw(t, "cached")
 			end := start
 			end.Output = rapid.Int64Range(1, 1e4).Draw(t, "output")
 			switch kind {
