@@ -16,6 +16,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/agentshim/agentshim/clis"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -116,7 +117,11 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 	}
 	opened, err := open(ctx, started, launch, quirks{
 		retry: parseRetry, retryNotice: retryNotice, shellRefuses: !launch.Unrestricted(),
-		beforeLoad: transcript{home: launch.Home, sessionID: launch.SessionID}.prepare,
+		beforeLoad: func(version string) (string, error) {
+			// The worker's word counts too, since it will not store a transcript that an untested CLI has shortened.
+			isTested := func() bool { return clis.IsTested(geminiPackage, version) && launch.Version(ctx) == version }
+			return transcript{home: launch.Home, sessionID: launch.SessionID}.prepare(version, isTested)
+		},
 	})
 	if err != nil {
 		return nil, err

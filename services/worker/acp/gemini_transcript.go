@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/mod/semver"
 
-	"github.com/agentshim/agentshim/clis"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -91,7 +90,7 @@ func (t transcript) use(do func(home *os.Root, file *transcriptFile, stubs []str
 
 // prepare readies the transcript for session/load. It returns the message that will end the replay,
 // if that may come after the response.
-func (t transcript) prepare(version string) (marker string, err error) {
+func (t transcript) prepare(version string, isTested func() bool) (marker string, err error) {
 	err = t.use(func(home *os.Root, file *transcriptFile, stubs []string) error {
 		var errs []error
 		for _, stub := range stubs { // the CLI would take a later one for the conversation
@@ -101,7 +100,7 @@ func (t transcript) prepare(version string) (marker string, err error) {
 			return errors.Join(append(errs, file.append(home, file.repairs()))...)
 		}
 		marker = replayEnd
-		return errors.Join(append(errs, t.prepareForOlder(home, file, version))...)
+		return errors.Join(append(errs, t.prepareForOlder(home, file, isTested()))...)
 	})
 	return marker, err
 }
@@ -129,13 +128,13 @@ func (h *history) snapshot(messages []record) []any {
 }
 
 // prepareForOlder always repairs the history, since such a CLI would send each tool result twice.
-func (t transcript) prepareForOlder(home *os.Root, file *transcriptFile, version string) error {
+func (t transcript) prepareForOlder(home *os.Root, file *transcriptFile, tested bool) error {
 	marker := record{
 		"id": encode(replayEndID), "timestamp": encode("2000-01-01T00:00:00.000Z"), "type": encode("user"), "content": encode(replayEnd),
 	}
 	snapshot := file.snapshot(append(repair(file.messages()), marker))
 	var err error
-	if file.unknown || file.torn || !clis.IsTested(geminiPackage, version) {
+	if file.unknown || file.torn || !tested {
 		err = file.append(home, snapshot)
 	} else {
 		// The CLI adds a copy of the whole history at each load, so the file would grow without bound.
