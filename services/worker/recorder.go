@@ -121,6 +121,7 @@ func (r *recorder) record(event job.Event) {
 			_, r.tools[event.CallID] = telemetry.Start(r.ctx, "execute_tool "+event.Tool, trace.SpanKindInternal, telemetry.ToolCall(event.Tool, event.CallID)...)
 		}
 	case job.EventToolResult:
+		r.retryingSince = time.Time{} // a subagent's retries may have ended with nothing else to show
 		r.endTool(event.CallID, event.Failed)
 	case job.EventUsage:
 		r.result.Usage.Add(event.Usage)
