@@ -40,7 +40,13 @@ func (open Open) run(body func(ctx context.Context, s *Session, args []string) e
 		if err != nil {
 			return err
 		}
-		return body(cmd.Context(), s, args)
+		if err := body(cmd.Context(), s, args); err != nil {
+			return err
+		}
+		if failure := s.Out.checked.failure.Load(); failure != nil {
+			return *failure
+		}
+		return nil
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"text/tabwriter"
 	"time"
 	"unicode"
@@ -21,16 +22,33 @@ import (
 // Output is stdout or stderr. Colours follow the terminal and NO_COLOR.
 type Output struct {
 	io.Writer
+	// checked is the Writer.
+	checked *checkedWriter
 	// width is 0 unless it is a terminal.
 	width                int
 	bold, dim, good, bad lipgloss.Style
 }
 
+// checkedWriter remembers its first error, so that output which was lost does not pass for success.
+type checkedWriter struct {
+	out     io.Writer
+	failure atomic.Pointer[error]
+}
+
+func (w *checkedWriter) Write(text []byte) (int, error) {
+	written, err := w.out.Write(text)
+	if err != nil {
+		w.failure.CompareAndSwap(nil, &err)
+	}
+	return written, err
+}
+
 // NewOutput looks at what out is connected to.
 func NewOutput(out io.Writer) *Output {
 	style := lipgloss.NewRenderer(out).NewStyle()
+	checked := &checkedWriter{out: out}
 	o := &Output{
-		Writer: out, bold: style.Bold(true), dim: style.Faint(true),
+		Writer: checked, checked: checked, bold: style.Bold(true), dim: style.Faint(true),
 		good: style.Foreground(lipgloss.Color("2")), bad: style.Foreground(lipgloss.Color("1")),
 	}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {

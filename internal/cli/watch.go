@@ -35,7 +35,7 @@ type outcome struct {
 
 func (o outcome) exit() Exit {
 	switch {
-	case o.State == string(job.Completed):
+	case o.State == string(job.Completed) && o.RawError == "":
 		return 0
 	case o.State == string(job.TimedOut):
 		return ExitTimeout
