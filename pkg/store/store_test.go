@@ -96,6 +96,18 @@ func TestARepeatedCommitKnowsItsOwnSuccess(t *testing.T) {
 	})
 }
 
+func TestAClearedCounterStartsAgainFromZero(t *testing.T) {
+	forEachStore(t, func(t *testing.T, s store.Store) {
+		both := map[string]store.Delta{"cleared": {By: 5}, "kept": {By: 5}}
+		testenv.Must(t, s.Commit(t.Context(), store.Txn{ID: store.NewVersion(), Add: both}))
+		testenv.Must(t, s.Commit(t.Context(), store.Txn{ID: store.NewVersion(), Clear: []string{"cleared"}}))
+		testenv.Must(t, s.Commit(t.Context(), store.Txn{ID: store.NewVersion(), Add: both}))
+		if counts, err := s.Counts(t.Context(), "cleared", "kept"); err != nil || !slices.Equal(counts, []int64{5, 10}) {
+			t.Errorf("the counters are %v (%v)", counts, err)
+		}
+	})
+}
+
 func TestOnlyOneOfManyCreatesAKey(t *testing.T) {
 	forEachStore(t, func(t *testing.T, s store.Store) {
 		var created atomic.Int32

@@ -137,16 +137,24 @@ func TestReadinessSaysWhyANATSOrARedisCannotWrite(t *testing.T) {
 	}
 	talk := gateway.Client().Talk("claude")
 	talk.Say("[[note a]]")
+	unwanted := gateway.Client().Talk("claude")
+	unwanted.Say("[[shell head -c 3000000 /dev/urandom > noise]]")
 	disk.Fill()
 	unsaved := talk.Send("[[note b]]" + megabyteOfNoise)
 	unsaved.Want(t, "completed", "store_error")
 	disk.Free()
 	wantNotReady("disk", "restart NATS")
+	wantRemoved(t, unwanted)
 	rig.Contains(t, unsaved.RawError, "restart NATS")
 	nats.Stop()
 	nats.Start()
 	gateway.WaitReady()
 	worker.WaitReady()
+	stream := bytesStream(t, r)
+	testenv.Eventually(t, 30*time.Second, "the reset conversation's bytes are gone", func() bool {
+		info, err := stream.Info(t.Context())
+		return err == nil && info.State.Bytes < 3_000_000
+	})
 	talk.Recalls("a, b")
 
 	_, noPrimary, _ := strings.Cut(testenv.FreeAddress(), ":")
@@ -197,4 +205,7 @@ func TestARedisOrANATSThatCanNeverServeIsRefusedAtStart(t *testing.T) {
 		rig.Contains(t, refusal(t, r, startNATS(config), "gateway"), cause)
 	}
 	rig.Contains(t, refusal(t, r, rig.Env{"SHIM_NATS_REPLICAS": "3"}, "gateway"), "SHIM_NATS_REPLICAS")
+
+	documented := asUser("documented", "resetkeys", "-@all", "~agentshim:*", "+@read", "+@write", "+@scripting", "+@connection")
+	r.Gateway(rig.Env{"SHIM_REDIS_URL": documented})
 }
