@@ -58,7 +58,7 @@ func decode[T any](b *Broker, key string, entry store.Entry) (*T, error) {
 	}
 	value := new(T)
 	err := json.Unmarshal(entry.Value, value)
-	if reflect.ValueOf(value).Elem().FieldByName("Format").Int() > job.Format {
+	if reflect.ValueOf(value).Elem().FieldByName("Format").Int() > job.Format && !isReplacingJob(value) {
 		return nil, errNewerFormat
 	}
 	if err != nil {

@@ -11,6 +11,23 @@ import (
 
 const keptNote = "The turn did not begin, so the earlier conversation under this context_id is kept."
 
+// replacingFormat is a job's format while it has a Replacement. A release that does not know of those then leaves the job alone,
+// where it would run it in the old conversation.
+const replacingFormat = 2
+
+func setReplacement(j *job.Job, c *job.Context) {
+	j.Replacement = c
+	j.Format = job.Format
+	if c != nil {
+		j.Format = max(job.Format, replacingFormat)
+	}
+}
+
+func isReplacingJob(record any) bool {
+	j, ok := record.(*job.Job)
+	return ok && j.Format == replacingFormat && j.Replacement != nil
+}
+
 // contextFor returns the context that a job will run in.
 func (t *txn) contextFor(j *job.Job) *job.Context {
 	if j.Replacement != nil {
@@ -29,7 +46,7 @@ func (t *txn) replace(old *job.Context, j *job.Job) *job.Context {
 			waiting.ContextUID = fresh.UID
 		}
 	}
-	j.Replacement = nil
+	setReplacement(j, nil)
 	t.setContext(fresh.Address, fresh)
 	return fresh
 }

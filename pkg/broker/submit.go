@@ -126,7 +126,7 @@ func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
 		c = submission.newContext(t.now)
 		t.setContext(c.Address, c)
 	case submission.CreateNew:
-		j.Replacement = submission.newContext(t.now)
+		setReplacement(j, submission.newContext(t.now))
 	case submission.forked != nil:
 		return nil, ErrForkExists
 	}

@@ -46,7 +46,7 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	}
 	t.failDependants(j, c)
 	if j.Replacement != nil {
-		j.Replacement = nil
+		setReplacement(j, nil)
 		if j.Stop == nil {
 			j.Result.Notes = append(slices.Clone(j.Result.Notes), keptNote)
 		}

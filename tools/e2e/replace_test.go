@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -121,4 +122,18 @@ func TestMessagesBehindAFirstTurnShareItsFate(t *testing.T) {
 	rig.Equal(t, client.Answer(second.JobID), "You told me: first")
 	rig.Equal(t, len(client.Jobs(rig.Args{"context_id": second.ContextID, "status_filter": "all"})), 2)
 	forked.Recalls("kept")
+}
+
+func TestSlowAWorkerOfTheLastReleaseLeavesCreateNewToANewerOne(t *testing.T) {
+	r, journal := standInRig(t)
+	client, old := r.Split().Gateway().Client(), r.Worker("claude", r.Released())
+	talk := client.Talk("claude")
+	talk.Say("[[note old]]")
+	fresh := talk.Send("[[recall]]", createNew, noWait)
+	testenv.Eventually(t, 30*time.Second, "the old worker has had the job", func() bool {
+		return journal.count("[[recall]]") > 0 || strings.Contains(old.Log(), "cannot claim")
+	})
+	r.Worker("claude")
+	old.Stop()
+	rig.Equal(t, client.Answer(fresh.JobID), "You told me: nothing")
 }
