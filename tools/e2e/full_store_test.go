@@ -48,7 +48,9 @@ func TestAFullRedisRefusesOnlyNewWork(t *testing.T) {
 	rig.Contains(t, client.Call("kill_job", rig.Args{"job_id": endless}).Text, `"killedByUser":true`)
 	testenv.Write(t, gate, "")
 	rig.Lacks(t, client.Answer(running.JobID), "store_error")
-	testenv.Eventually(t, 30*time.Second, "the jobs have expired", func() bool { return len(client.Jobs(rig.Args{"status_filter": "all"})) == 0 })
+	testenv.Eventually(t, 30*time.Second, "the jobs have expired", func() bool {
+		return len(client.Jobs(rig.Args{"status_filter": "all"})) == 0
+	})
 	signInToConsole(t, r.Gateway().URL)
 
 	testenv.Must(t, database.ConfigSet(t.Context(), "maxmemory", "0").Err())
@@ -208,4 +210,19 @@ func TestARedisOrANATSThatCanNeverServeIsRefusedAtStart(t *testing.T) {
 
 	documented := asUser("documented", "resetkeys", "-@all", "~agentshim:*", "+@read", "+@write", "+@scripting", "+@connection")
 	r.Gateway(rig.Env{"SHIM_REDIS_URL": documented})
+}
+
+func TestAResetMakesRoomInANATSThatIsAtItsLimit(t *testing.T) {
+	r, _ := standInRig(t)
+	_, r.Env["SHIM_REDIS_URL"] = testenv.Redis(t)
+	_, r.Env["SHIM_NATS_URL"] = testenv.NATS(t, "max_file_store: 3MB")
+	gateway := r.Gateway()
+	r.Worker("claude")
+	talk := gateway.Client().Talk("claude")
+	unsaved := talk.Send("[[shell head -c 4000000 /dev/urandom > noise]]")
+	unsaved.Want(t, "completed", "store_error")
+	rig.Contains(t, unsaved.RawError, "NATS is full", "reset")
+	gateway.WaitReady()
+	wantRemoved(t, talk)
+	talk.Say("hi")
 }
