@@ -30,7 +30,8 @@ func askCommand(open Open) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "ask AGENT[,AGENT...] [PROMPT] [-]", Short: "Ask one agent, or several at once", Args: cobra.MinimumNArgs(1),
 		Long: "Ask one agent, or several at once. Ctrl-C stops the job.\n" +
-			"What comes on stdin follows the prompt. A stdin that is silent for " + inputPatience.String() + " is left out, unless the prompt is missing or ends in -.\n" +
+			"What comes on stdin follows the prompt. A stdin that is silent for " + inputPatience.String() +
+			" is left out, unless the prompt is missing or ends in -.\n" +
 			"The exit code is 0 for an answer, 1 for a failed turn, 124 for a timeout, 130 for a stopped one, and 2 for any other error.",
 		Example: "  agentshim ask codex \"Why does the build fail?\"\n" +
 			"  git diff | agentshim ask claude,gemini \"Review this.\"\n" +

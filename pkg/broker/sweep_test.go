@@ -96,7 +96,8 @@ func TestOldUsageAndExpiryMarksAreDeleted(t *testing.T) {
 	addUsage := func(age int) (key string, counters []string) {
 		day := daysAgo(age).Format(time.DateOnly)
 		key = "usage/" + day + "/oidc:a%2Fb/agent/"
-		counters = []string{key + "turns", key + "failed", key + "input", key + "cached", key + "output", key + "microusd", "tokens/" + day + "/oidc:a/b"}
+		counters = []string{key + "turns", key + "failed", key + "input", key + "cached", key + "output", key + "microusd"}
+		counters = append(counters, "tokens/"+day+"/oidc:a/b")
 		seed.Put[key] = []byte("A")
 		for _, counter := range counters {
 			seed.Add[counter] = store.Delta{By: 7}

@@ -24,7 +24,9 @@ func (b *Broker) IssueTicket(ctx context.Context, kind string, value any, expire
 		return "", err
 	}
 	// It is urgent since the console, where conversations are reset, cannot be opened without one.
-	return secret, b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Urgent: true, Put: map[string][]byte{ticketKey(kind, secret): encoded}})
+	return secret, b.store.Commit(ctx, store.Txn{
+		ID: store.NewVersion(), Urgent: true, Put: map[string][]byte{ticketKey(kind, secret): encoded},
+	})
 }
 
 func ticketKey(kind, secret string) string {

@@ -27,7 +27,7 @@ var (
 	// ErrStoppedWriting means that a write to NATS's disk has failed. NATS then drops all others until it is restarted.
 	ErrStoppedWriting = errors.New("NATS has stopped writing, most likely since its disk was full: make room there, then restart NATS")
 	// ErrDiskFull is ErrStoppedWriting for an embedded server, which we restart ourselves.
-	ErrDiskFull = errors.New("the disk that holds the conversations is full: make room there, or reset conversations that are no longer needed")
+	ErrDiskFull = errors.New("the disk with the conversations is full: make room there, or reset those that are no longer needed")
 )
 
 func codeOf(err error) jetstream.ErrorCode {

@@ -43,7 +43,8 @@ func TestAskSendsItsInputAfterThePrompt(t *testing.T) {
 func TestAskGoesOnWithoutASilentStdinAndFailsIfThatSpeaksLater(t *testing.T) {
 	r, journal := standInRig(t)
 	gate := filepath.Join(testenv.Dir(t), "gate")
-	cmd := r.Command(rig.Env{"SHIM_URL": r.Serve().URL}, "ask", "claude", "[[shell until test -e "+gate+"; do sleep 0.02; done]] [[say answer]]")
+	prompt := "[[shell until test -e " + gate + "; do sleep 0.02; done]] [[say answer]]"
+	cmd := r.Command(rig.Env{"SHIM_URL": r.Serve().URL}, "ask", "claude", prompt)
 	stdin, err := cmd.StdinPipe()
 	testenv.Must(t, err)
 	var said strings.Builder

@@ -36,16 +36,12 @@ func (p Policy) Choose(request job.Request, place job.Place) (string, error) {
 		return "", nil
 	}
 	if place.Directory != "" && isMissing(place.Directory) {
-		if requested == "" {
-			return "", job.Errorf(job.WorkspaceError, "this context's folder %s is gone: put it back, or give its new path as working_directory",
-				place.Directory)
-		}
-		return p.resolve(requested)
+		return p.relocate(place.Directory, requested)
 	}
 	if place.Directory != "" {
 		place.Directory = config.RealPath(place.Directory) // it may have been moved, with a link left behind
 	}
-	if requested == "" && p.Open && !p.PrivateByDefault && !config.Contains(p.Root, place.Directory) && !config.Contains(place.Directory, p.Root) && begun {
+	if requested == "" && begun && p.isAnotherProject(place.Directory) {
 		// Two projects may well choose the same name, and must not edit each other's files by that.
 		return "", job.Errorf(job.WorkspaceError, "this context works in %s: give that as working_directory, or choose another context_id", place.Directory)
 	}
@@ -55,6 +51,19 @@ func (p Policy) Choose(request job.Request, place job.Place) (string, error) {
 			cmp.Or(place.Directory, "a private workspace"))
 	}
 	return dir, err
+}
+
+// isAnotherProject reports whether a local client works in a project that dir has nothing to do with.
+func (p Policy) isAnotherProject(dir string) bool {
+	return p.Open && !p.PrivateByDefault && !config.Contains(p.Root, dir) && !config.Contains(dir, p.Root)
+}
+
+// relocate returns the folder that takes the place of one that is gone.
+func (p Policy) relocate(gone, requested string) (string, error) {
+	if requested == "" {
+		return "", job.Errorf(job.WorkspaceError, "this context's folder %s is gone: put it back, or give its new path as working_directory", gone)
+	}
+	return p.resolve(requested)
 }
 
 func isMissing(path string) bool {
