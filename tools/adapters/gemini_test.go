@@ -83,7 +83,7 @@ func TestGeminiSaysHowAnAnswerEnded(t *testing.T) {
 			talk.Recalls("a")
 			turn = talk.Say("[[preface I will look.]] [[shell true]] [[empty]]")
 			rig.Equal(t, turn.Output, "I will look.")
-			rig.Contains(t, turn.Hint, "said nothing after")
+			rig.Contains(t, turn.Hint, "without a closing message")
 			talk.Recalls("a")
 		},
 		"cut and stopped answers": func(t *testing.T, _ *rig.Rig, talk *rig.Conversation) {

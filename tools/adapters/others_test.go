@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
+	"github.com/agentshim/agentshim/tools/scripted"
 )
 
 func othersRig(t *testing.T, change func(string) string) *rig.Rig {
@@ -54,4 +55,25 @@ func TestAnAgentThatCannotReloadSaysSessionLost(t *testing.T) {
 	worker.Stop()
 	r.Worker("qwen")
 	talk.Send("[[recall]]").Want(t, "failed", "session_lost")
+}
+
+// Neither agent tells any of this over the protocol.
+func TestTheExampleAgentsSayWhatTheAPIDidAndGoOnAfterARefusal(t *testing.T) {
+	t.Parallel()
+	for _, agent := range []string{"opencode", "qwen"} {
+		t.Run(agent, func(t *testing.T) {
+			r := othersRig(t, strings.Clone)
+			talk := r.Gateway().Client().Talk(agent)
+			r.Worker(agent)
+			turn := talk.Say("[[note a]] [[think a plan]] [[preface Let me look.]] [[shell echo one]] [[and]] [[shell echo two]]")
+			rig.Contains(t, turn.Output, "one", "two")
+			rig.Lacks(t, turn.Output, "a plan", "Let me look.")
+			rig.Equal(t, turn.Hint, "")
+			rig.Contains(t, talk.Say("[[say half]] [[cut]]").Hint, "cut short")
+			talk.Send("[[fail 404]]").Want(t, "failed", "model_error")
+			talk.Send("[[note b]] [[shell "+scripted.PoisonCommand+"]]").Want(t, "failed", "model_error")
+			talk.Recalls("a")
+			talk.Send("[[fail 401]]").Want(t, "failed", "auth_error")
+		})
+	}
 }

@@ -3,7 +3,9 @@ package acp
 import (
 	"cmp"
 	"encoding/json"
+	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -20,6 +22,8 @@ type ending struct {
 	stopReason string
 	model      string
 	usage      job.Usage
+	// response is the model API's last, where the key proxy has seen it and the agent does not tell of it.
+	response agent.ModelResponse
 }
 
 // usage is the protocol's.
@@ -71,16 +75,16 @@ func endingOf(m *jsonrpc.Message) ending {
 // result says what the turn came to. The protocol has no final message, so the answer is left to
 // be taken from the text events.
 func (t *turn) result(end ending) (agent.Result, error) {
-	result := agent.Result{Model: cmp.Or(end.model, t.session.model), Cut: t.cut}
+	result := agent.Result{Model: cmp.Or(end.model, t.session.model), Cut: t.cut || end.response.Cut}
 	switch reason := end.stopReason; {
 	case end.failure != nil:
 		var code job.Code
-		code, result.Refused = classify(end.failure)
+		code, result.Refused = classify(end.failure, end.response.Status)
 		return result, job.Errorf(code, "%v", end.failure)
-	case reason == "end_turn" && t.answered:
-		return result, nil
 	case reason == "end_turn" && t.textBytes > 0:
-		result.Notes = []string{"The agent said nothing after its last tool call, so this is what it said before: ask it for the outcome."}
+		if status := end.response.Status; status >= http.StatusBadRequest {
+			result.Notes = []string{"The agent reports no failure, but at its last request " + agent.DescribeStatus(status) + "."}
+		}
 		return result, nil
 	case reason == "end_turn":
 		return result, job.Errorf(job.ModelError, "the model ended the turn with no answer")
@@ -97,21 +101,28 @@ func (t *turn) result(end ending) (agent.Result, error) {
 
 var (
 	refusedKey = regexp.MustCompile(`API key not valid|API key expired|API_KEY_INVALID`)
-	// Google's API also answers 400 where it is not offered, or not paid for.
-	refusedAccount = regexp.MustCompile(`FAILED_PRECONDITION|(?i:spend(ing)? cap)`)
+	// Some APIs also answer 400 where they are not offered, or not paid for.
+	refusedAccount = regexp.MustCompile(`FAILED_PRECONDITION|(?i:spend(ing)? cap|credit balance)`)
+	// Qwen Code puts the status before the API's message.
+	quotedStatus = regexp.MustCompile(`"details":"([45]\d\d) |\b(401)\b`)
 )
 
-// classify reads a positive code as the model API's HTTP status, which is how Gemini CLI sends it.
-// It also reports whether the API refused what the conversation holds.
-func classify(failure *jsonrpc.Error) (code job.Code, refused bool) {
+// classify names a failure, and reports whether the API refused what the conversation holds.
+// The status is that of the API's last response, or zero if that is not known.
+func classify(failure *jsonrpc.Error, status int) (code job.Code, refused bool) {
 	text := failure.Error()
+	if failure.Code > 0 { // which is how Gemini CLI sends it
+		status = failure.Code
+	} else if match := quotedStatus.FindStringSubmatch(text); match != nil && status < http.StatusBadRequest {
+		status, _ = strconv.Atoi(match[1] + match[2])
+	}
 	switch {
-	case failure.Code == authRequired, refusedKey.MatchString(text), failure.Code < 0 && strings.Contains(text, "401"):
+	case failure.Code == authRequired, refusedKey.MatchString(text):
 		return job.AuthError, false
 	case strings.Contains(text, "ENOSPC"):
 		return job.StoreError, false
-	case failure.Code > 0:
-		return agent.CodeForStatus(failure.Code), agent.RefusesContent(failure.Code) && !refusedAccount.MatchString(text)
+	case status >= http.StatusBadRequest:
+		return agent.CodeForStatus(status), agent.RefusesContent(status) && !refusedAccount.MatchString(text)
 	}
 	return job.CLIError, false
 }

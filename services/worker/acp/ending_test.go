@@ -28,7 +28,7 @@ func TestOnlyARefusalOfTheContentDropsATurn(t *testing.T) {
 		`{"message":"User location is not supported","status":"FAILED_PRECONDITION"}`:       false,
 		"Your project has exceeded its monthly spending cap.":                               false,
 	} {
-		if _, refused := classify(&jsonrpc.Error{Code: 400, Message: message}); refused != want {
+		if _, refused := classify(&jsonrpc.Error{Code: 400, Message: message}, 0); refused != want {
 			t.Errorf("for %q refused is %v", message, refused)
 		}
 	}

@@ -169,6 +169,9 @@ func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, er
 		return agent.Result{Model: s.model}, err
 	}
 	s.current.count(end.usage)
+	if s.launch.LastResponse != nil {
+		end.response = s.launch.LastResponse()
+	}
 	return s.current.result(end)
 }
 
