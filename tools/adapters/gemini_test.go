@@ -3,6 +3,7 @@ package adapters_test
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -59,8 +60,9 @@ func TestGeminiRemembersWhatAStoppedTurnDid(t *testing.T) {
 	stopped := stopAt(t, talk, "[[note a]] [[think hm]] [[shell echo one]] [[shell echo two]] [[wait 1h]]", func() bool {
 		return len(r.Model.Requests("[[note a]]")) == 3
 	})
-	rig.Equal(t, stopped.Usage, r.Model.Usage())
+	spent := r.Model.Usage()
 	talk.Recalls("a")
+	rig.Equal(t, stopped.Usage, spent)
 	rig.Contains(t, strings.Join(lastRequest(t, r).Results, ""), "one", "two")
 
 	stopAt(t, talk, "[[note b]] [[shell echo three]] [[and]] [[shell touch started; sleep 1000]]", func() bool { return exists(started) })
@@ -148,8 +150,10 @@ func TestGeminiTellsAKeyOrAQuotaFromARefusal(t *testing.T) {
 
 func TestGeminiReportsEachRefusedCallOnce(t *testing.T) {
 	r := geminiRig(t)
-	turn := r.Serve().Client().Talk("gemini", readOnly).Say("[[shell touch file]] [[and]] [[write file x]]")
-	rig.Equal(t, len(turn.Denied), 2)
+	file := filepath.Join(withWorkdir(r), "file")
+	talk := r.Serve().Client().Talk("gemini", readOnly)
+	turn := talk.Say("[[shell touch file]] [[and]] [[write file x]] [[and]] [[shell echo $(touch file)]]")
+	rig.Equal(t, []any{len(turn.Denied), exists(file)}, []any{3, false})
 }
 
 // From 0.72 the CLI gives up if the API asks it to wait for more than 30 s.
@@ -190,4 +194,26 @@ func TestGeminiGoesOnInAMovedDataFolder(t *testing.T) {
 	talk = talk.Via(r.Serve(rig.Env{"SHIM_DATA_DIR": to}).Client())
 	talk.Recalls("a")
 	rig.Contains(t, talk.Say("[[shell cat file]]").Output, "kept")
+}
+
+// During an upgrade, workers with either version take turns.
+func TestSlowGeminiCrossesVersionsBothWaysWithASummaryAndAStoppedTurn(t *testing.T) {
+	r := geminiRig(t).Split()
+	talk := r.Gateway().Client().Talk("gemini")
+	var notes, results []string
+	for i, clis := range []rig.Env{r.PreviousCLIs(), r.NewestCLIs(), r.PreviousCLIs(), r.NewestCLIs()} {
+		worker := r.Worker("gemini", clis)
+		if i > 0 {
+			talk.Recalls(strings.Join(notes, ", "))
+			rig.Equal(t, lastRequest(t, r).Results, results)
+		}
+		note := strconv.Itoa(i)
+		notes = append(notes, note)
+		talk.Say("[[shell echo summed up]] [[tokens 600000]] [[count 2000]]")
+		stopAt(t, talk, "[[note "+note+"]] [[shell echo one]] [[shell echo two]] [[wait 1h]]", func() bool {
+			return len(r.Model.Requests("[[note "+note+"]]")) == 3
+		})
+		results = lastRequest(t, r).Results
+		worker.Stop()
+	}
 }
