@@ -83,6 +83,7 @@ func TestGeminiSaysHowAnAnswerEnded(t *testing.T) {
 			turn := talk.Say(topic + "[[empty]]")
 			rig.Equal(t, []string{turn.Output, turn.Hint}, []string{"It is 42.", ""})
 			talk.Recalls("a")
+			talk.Send("[[shell true]] [[say \n]]").Want(t, "failed", "model_error")
 			turn = talk.Say("[[preface I will look.]] [[shell true]] [[empty]]")
 			rig.Equal(t, turn.Output, "I will look.")
 			rig.Contains(t, turn.Hint, "without a closing message")
@@ -158,7 +159,8 @@ func TestGeminiReportsEachRefusedCallOnce(t *testing.T) {
 
 // From 0.72 the CLI gives up if the API asks it to wait for more than 30 s.
 func TestSlowGeminiWaitsAsLongAsTheAPIAsks(t *testing.T) {
-	for _, prompt := range []string{"[[flaky 1 429 31]] [[shell echo x >> log; cat log]]", "[[shell echo x >> log; cat log]] [[flaky 1 429 31]]"} {
+	const limit, work = "[[flaky 1 429 31]]", "[[shell echo x >> log; cat log]]"
+	for _, prompt := range []string{limit + work, work + limit} {
 		t.Run("", func(t *testing.T) {
 			r := geminiRig(t)
 			turn := r.Serve().Client().Talk("gemini", full).Say(prompt)

@@ -70,7 +70,8 @@ func (chat) reply(out *stream, request *Request, reply Reply) {
 	case len(reply.Calls) > 0 && shell != nil:
 		finishReason = "tool_calls"
 		for i, call := range reply.Calls {
-			function := object{"name": shell[1], "arguments": encode(object{"command": call.Rest, "description": "scripted", "is_background": false})}
+			arguments := object{"command": call.Rest, "description": "scripted", "is_background": false}
+			function := object{"name": shell[1], "arguments": encode(arguments)}
 			out.event(delta("tool_calls", []object{{"index": i, "id": newID("call_"), "type": "function", "function": function}}))
 		}
 	}

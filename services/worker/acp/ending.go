@@ -81,7 +81,7 @@ func (t *turn) result(end ending) (agent.Result, error) {
 		var code job.Code
 		code, result.Refused = classify(end.failure, end.response.Status)
 		return result, job.Errorf(code, "%v", end.failure)
-	case reason == "end_turn" && t.textBytes > 0:
+	case reason == "end_turn" && t.spoke:
 		if status := end.response.Status; status >= http.StatusBadRequest {
 			result.Notes = []string{"The agent reports no failure, but at its last request " + agent.DescribeStatus(status) + "."}
 		}

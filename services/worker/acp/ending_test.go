@@ -50,7 +50,8 @@ func TestOnlyAWaitThatCanHelpIsTaken(t *testing.T) {
 }
 
 func FuzzAnAnswerIsMadeOfTheRecordedReplies(f *testing.F) {
-	f.Add([]byte(`{"method":"generateContentStream","response":[{"candidates":[{"content":{"parts":[{"text":"a"}]},"finishReason":"STOP"}]}]}`))
+	f.Add([]byte(`{"method":"generateContentStream","response":` +
+		`[{"candidates":[{"content":{"parts":[{"text":"a"}]},"finishReason":"STOP"}]}]}`))
 	f.Add([]byte(`{"method":"generateContent","response":{"usageMetadata":{"promptTokenCount":-3}}}`))
 	f.Fuzz(func(t *testing.T, log []byte) {
 		replies, usage := parseResponses(log)

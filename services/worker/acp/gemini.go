@@ -96,7 +96,8 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 	for _, secret := range launch.Secrets {
 		// Its read and search tools reach the whole workspace without asking.
 		if !launch.Unrestricted() && config.Contains(launch.Dir, secret) {
-			return nil, job.Errorf(job.WorkspaceError, "%s holds agentshim's own %s, which Gemini could read: choose a folder inside it", launch.Dir, secret)
+			return nil, job.Errorf(job.WorkspaceError,
+				"%s holds agentshim's own %s, which Gemini could read: choose a folder inside it", launch.Dir, secret)
 		}
 	}
 	if err := prepareHome(launch); err != nil {

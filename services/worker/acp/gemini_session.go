@@ -152,7 +152,7 @@ func (g *geminiSession) judgeReply(last reply, given agent.Result, givenErr erro
 		result.Cut = true
 		return result, nil
 	case reason == "MAX_TOKENS":
-		return result, job.Errorf(job.ModelError, "the model reached its limit on output (MAX_TOKENS) before it answered: ask for less at once")
+		return result, job.Errorf(job.ModelError, "the model used up its output (MAX_TOKENS) before it answered: ask for less at once")
 	case isBadCall(reason):
 		return result, job.Errorf(job.ModelError, "the model kept making tool calls that the API cannot read (%s)", reason)
 	case last.blocked:

@@ -22,9 +22,10 @@ type turn struct {
 	stopping  bool
 	// running holds the IDs of the calls that have begun and not ended.
 	running map[string]bool
-	// textBytes is how much the agent has said, and answered that some of it followed its last tool call.
+	// textBytes is how much text the agent has sent.
 	textBytes int
-	answered  bool
+	// spoke says that the agent has sent more than white space, and answered that it has since its last tool call.
+	spoke, answered bool
 	// cut says that a line with text was too long.
 	cut bool
 }
@@ -110,6 +111,7 @@ func (t *turn) onUpdate(m *jsonrpc.Message) {
 		}
 		t.textBytes += len(text)
 		t.answered = t.answered || strings.TrimSpace(text) != ""
+		t.spoke = t.spoke || t.answered
 		t.cut = t.cut || m.Cut
 		t.emit(job.Event{Kind: job.EventText, Text: text})
 	case "agent_thought_chunk":
