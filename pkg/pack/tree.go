@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/disk"
 )
 
 // Tree is a folder on this disk, and what is known to be stored of it. Whatever the folder holds,
@@ -45,7 +46,7 @@ func stampOf(info fs.FileInfo) stamp {
 	s := stamp{mode: info.Mode() & keptModeBits}
 	if !info.IsDir() { // a folder's times follow its entries, which are looked at anyway
 		s.size, s.modTime = info.Size(), info.ModTime().UnixNano()
-		s.inode, s.changeTime = identity(info)
+		s.inode, s.changeTime = disk.Identity(info)
 	}
 	return s
 }
