@@ -39,7 +39,7 @@ func (b *Broker) copyContext(ctx context.Context, from *job.Context, s *Submissi
 	}
 	c := &job.Context{
 		Format: job.Format, Address: s.Context, UID: uid, OneShot: s.Request.OneShot, Place: job.Place{Private: from.Place.Directory == "", Source: from.Place.Source},
-		Memory: job.Memory{Revision: job.NewToken(), Path: old.Path, LeftOut: old.LeftOut, BaseCommit: old.BaseCommit},
+		Memory: job.Memory{Revision: job.NewToken(), Path: old.Path, LeftOut: old.LeftOut, BaseCommit: old.BaseCommit, Tree: old.Tree},
 	}
 	var copying errgroup.Group
 	copying.Go(func() (err error) {
@@ -55,11 +55,8 @@ func (b *Broker) copyContext(ctx context.Context, from *job.Context, s *Submissi
 		})
 	}
 	if old.Changes.Head != nil && !c.OneShot {
-		copying.Go(func() error {
-			sum, err := diff.Load(ctx, b.bus, old.Changes.Head, true)
-			if err == nil {
-				c.Memory.Changes, err = sum.Append(ctx, b.bus, ChangesOwner(uid), job.Chain{})
-			}
+		copying.Go(func() (err error) {
+			c.Memory.Changes, err = diff.Copy(ctx, b.bus, old.Changes.Head, ChangesOwner(uid))
 			return err
 		})
 	}

@@ -1,118 +1,105 @@
-// Package diff stores what each turn changed, as the files before and after, and turns that into
-// patches. Whole files are kept, so that the changes of many turns add up without a worker.
+// Package diff stores the patches that git made of each turn, so that any gateway can serve them with
+// no worker and no git. Each file's patch is stored once, however many later sets name it.
 package diff
 
 import (
 	"bytes"
 	"context"
-	"io/fs"
-	"maps"
-	"slices"
+	"unicode/utf8"
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/packing"
 )
 
-// Set and the types in it are a file format: gob inside zstd.
+// format is the version of the sets that are written.
+const format = 2
+
+// Set is what a conversation had changed when one of its turns ended. With the types in it, it is a
+// file format: gob inside zstd.
 type Set struct {
 	Format int
-	// Parent is the set of the context's last turn that changed anything.
-	Parent  *job.Blob
-	Changes []Change
-	// TooLarge are the paths that changed, and whose contents did not fit the limit.
-	TooLarge []string
+	// Tree is git's name for the files at that time.
+	Tree string
+	// Turn is what that turn changed, and Total what all turns have. Both are in git's order.
+	Turn, Total []File
+	// Originals are git packs with the Before versions of Total. They are kept only for a folder of
+	// the user's, where nothing else need hold those.
+	Originals []Piece
+	// Blobs hold the pieces, by the number that those give.
+	Blobs map[int]*job.Blob
+
+	// v1 is set in place of all the above if the stored set has format 1.
+	v1 *setV1
 }
 
-// Change is one path. Before or After is nil where it is absent.
-type Change struct {
+// File is one changed path.
+type File struct {
 	Path          string
-	Before, After *Version
+	Before, After Version
+	Patch         Piece
+	// LeftOut, if set, says why there is no patch.
+	LeftOut string
 }
 
-// Version is a file, or a link with its target as the content.
-type Version struct {
-	// Mode is one of git's three.
-	Mode    uint32
-	Content []byte
-}
-
-// The modes of a Version.
+// Why a file has no patch.
 const (
-	Regular    uint32 = 0o100644
-	Executable uint32 = 0o100755
-	Symlink    uint32 = 0o120000
+	TooLarge = "as too large (SHIM_MAX_DIFF_MB)"
+	NoCopy   = "as git no longer has its contents"
 )
 
-// ModeOf returns the mode that git would give a file.
-func ModeOf(mode fs.FileMode) uint32 {
-	switch {
-	case mode.Type() == fs.ModeSymlink:
-		return Symlink
-	case mode&0o100 != 0:
-		return Executable
-	}
-	return Regular
+// Version is an entry of a git tree. It is zero where the path is absent.
+type Version struct {
+	Mode uint32
+	ID   string
 }
 
-// Add adds a change, unless it is none.
-func (s *Set) Add(c Change) {
-	if c.Before == c.After || c.Before != nil && c.After != nil && c.Before.Mode == c.After.Mode && bytes.Equal(c.Before.Content, c.After.Content) {
-		return
-	}
-	s.Changes = append(s.Changes, c)
+// The modes that need other treatment than a file's.
+const (
+	Symlink   uint32 = 0o120000
+	Submodule uint32 = 0o160000
+)
+
+// Piece locates one zstd frame in a blob.
+type Piece struct {
+	Blob           int
+	Offset, Length int64
+	// CRC is that of the frame, and Chars counts the characters in it, so that a reader can pass over it.
+	CRC   uint32
+	Chars int
 }
 
-// Paths returns all that changed, in order.
-func (s *Set) Paths() []string {
-	paths := slices.Clone(s.TooLarge)
-	for _, c := range s.Changes {
-		paths = append(paths, c.Path)
+// Load reads a set without its pieces. No head is an empty set.
+func Load(ctx context.Context, b *bus.Bus, head *job.Blob) (*Set, error) {
+	set := &Set{}
+	if head == nil {
+		return set, nil
 	}
-	slices.Sort(paths)
+	stored, err := b.ReadBlob(ctx, head)
+	if err != nil {
+		return nil, err
+	}
+	if err := packing.Decode(stored, set, &set.Format, format); err != nil {
+		return nil, err
+	}
+	if set.Format == 1 {
+		set.v1 = &setV1{}
+		err = packing.Decode(stored, set.v1, &set.v1.Format, 1)
+	}
+	return set, err
+}
+
+// IsCurrent reports whether the set has the format that is written now.
+func (s *Set) IsCurrent() bool { return s.v1 == nil }
+
+// Paths returns the files' paths.
+func Paths(files []File) []string {
+	paths := make([]string, len(files))
+	for i, file := range files {
+		paths[i] = file.Path
+	}
 	return paths
 }
 
-// Append stores the set as the new head of a chain.
-func (s Set) Append(ctx context.Context, b *bus.Bus, owner string, chain job.Chain) (job.Chain, error) {
-	s.Format, s.Parent = job.Format, chain.Head
-	blob := b.NewBlob(ctx, owner)
-	if err := packing.Encode(blob, s); err != nil {
-		return chain, err
-	}
-	head, err := blob.Finish()
-	if err != nil {
-		return chain, err
-	}
-	return job.Chain{Head: head, Packs: chain.Packs + 1, Stored: chain.Stored + head.Size}, nil
-}
-
-// Load reads one turn's set, or with sinceStart the sum of it and all before it. No head is no change.
-func Load(ctx context.Context, b *bus.Bus, head *job.Blob, sinceStart bool) (sum Set, err error) {
-	changes, tooLarge := map[string]Change{}, map[string]bool{}
-	for head != nil {
-		var set Set
-		if err := packing.Read(ctx, b, head, &set, &set.Format); err != nil {
-			return sum, err
-		}
-		for _, c := range set.Changes {
-			if later, ok := changes[c.Path]; ok {
-				c.After = later.After
-			}
-			changes[c.Path] = c
-		}
-		for _, path := range set.TooLarge {
-			tooLarge[path] = true
-		}
-		if head = set.Parent; !sinceStart {
-			break
-		}
-	}
-	sum.TooLarge = slices.Sorted(maps.Keys(tooLarge))
-	for _, path := range slices.Sorted(maps.Keys(changes)) {
-		if !tooLarge[path] {
-			sum.Add(changes[path])
-		}
-	}
-	return sum, nil
-}
+// IsText reports whether content can be shown, and sent as JSON, as it is.
+func IsText(content []byte) bool { return utf8.Valid(content) && !bytes.ContainsRune(content, 0) }

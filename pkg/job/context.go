@@ -63,10 +63,15 @@ type Memory struct {
 	Path string `json:"path,omitempty"`
 	// LeftOut are the first of the folders that the stored workspace lacks, since they can be rebuilt.
 	LeftOut []string `json:"leftOut,omitempty"`
-	// Changes is a chain of what each turn changed, from BaseCommit on if that is set.
+	// Changes has the newest change set as its head, and counts all of them.
 	Changes    Chain  `json:"changes,omitzero"`
 	BaseCommit string `json:"baseCommit,omitempty"`
-	// Pushed are the last commits that were pushed from it, on which another push may build.
+	// Tree is git's name for the stored workspace's files, or BaseCommit while they are that commit's.
+	// It is empty if that is not known.
+	Tree string `json:"tree,omitempty"`
+	// Pushes are the last ones from this context, newest first, on which another push may build.
+	Pushes []Pushed `json:"pushes,omitempty"`
+	// Pushed are the commits of the pushes that were recorded without their branches.
 	Pushed []string `json:"pushed,omitempty"`
 	// Answered says that the model has responded in some turn, so that there is a conversation to lose.
 	Answered bool `json:"answered,omitempty"`
@@ -74,6 +79,16 @@ type Memory struct {
 	Unsaved bool `json:"unsaved,omitempty"`
 	// History lets a turn be taken out of the conversation.
 	History History `json:"history,omitzero"`
+}
+
+// Pushed is a commit that was sent to a branch. It is recorded before that, so it may not have arrived.
+type Pushed struct {
+	Branch string `json:"branch"`
+	Commit string `json:"commit"`
+	// Own is set if Commit merged in other people's work. It is a commit with the context's files alone,
+	// which the next push is measured against. The repository does not have it, so Objects is a git pack that does.
+	Own     string `json:"own,omitempty"`
+	Objects *Blob  `json:"objects,omitempty"`
 }
 
 // Chain is a stored file tree: one full pack, then a pack of changes for each later save.

@@ -119,6 +119,8 @@ type Review struct {
 // Push is a branch to push to. The job's prompt is the commit's message.
 type Push struct {
 	Branch string `json:"branch"`
+	// KeepCommits pushes the agent's own commits, in place of one that holds all of their changes.
+	KeepCommits bool `json:"keepCommits,omitempty"`
 }
 
 // RepoAccess is which of the allowed repositories a caller may use. With neither field set, it is
@@ -170,6 +172,8 @@ type Changes struct {
 	// Head is the newest change set of the context. It is this turn's own if Files is not empty.
 	Head       *Blob  `json:"head,omitempty"`
 	BaseCommit string `json:"baseCommit,omitempty"`
+	// Stored is what this turn's own set takes on the bus, with its patches.
+	Stored int64 `json:"stored,omitempty"`
 }
 
 // Usage counts one turn's tokens. InputTokens includes CachedTokens.

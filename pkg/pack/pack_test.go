@@ -7,19 +7,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/bus"
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/pack"
 )
@@ -182,54 +179,4 @@ func TestLinksAndPipesLeadNowhere(t *testing.T) {
 	if differs := cmp.Diff(before, describe(outside)); differs != "" || len(describe(other.Anchor)) != 2 {
 		t.Errorf("the restored tree is %v, and outside: %s", describe(other.Anchor), differs)
 	}
-}
-
-// asGitSeesIt keeps of a tree the files and links outside .git, and of their modes only whether they can be run.
-func asGitSeesIt(dir string) map[string]string {
-	found := describe(dir)
-	for at, description := range found {
-		if description[0] == 'd' || strings.Contains("/"+at+"/", "/.git/") {
-			delete(found, at)
-		} else if description[0] == '-' {
-			found[at] = description[3:4] + description[10:]
-		}
-	}
-	return found
-}
-
-func TestEachTurnsDiffAppliesAndSoDoesTheirSum(t *testing.T) {
-	testenv.SeedRapid(t)
-	b, ctx, outer := testenv.Bus(t), t.Context(), t
-	rapid.Check(t, func(t *rapid.T) {
-		tree, stepwise := newTree(outer, b, job.NewToken()), testenv.Dir(outer)
-		var stored, changes job.Chain
-		wantApplies := func(dir string, sinceStart bool) {
-			set, err := diff.Load(ctx, b, changes.Head, sinceStart)
-			testenv.Must(outer, err)
-			apply := exec.Command("git", "apply", "--allow-empty", "--whitespace=nowarn")
-			apply.Dir, apply.Stdin, apply.Env = dir, strings.NewReader(set.Patch()), []string{"GIT_DIR=/nowhere"}
-			output, err := apply.CombinedOutput()
-			if differs := cmp.Diff(asGitSeesIt(tree.Anchor), asGitSeesIt(dir)); err != nil || differs != "" || !utf8.ValidString(set.Patch()) {
-				t.Fatalf("%v: %s\n%s\n%s", err, output, differs, set.Patch())
-			}
-		}
-		for range 3 {
-			for range rapid.IntRange(0, 5).Draw(t, "changes") {
-				mutate(t, tree.Anchor)
-			}
-			lines := rapid.SliceOfN(rapid.SampledFrom([]string{"a\n", "b\r\n", "한\n", "\n", "-- a\n", "no end", strings.Repeat("\x00\xfe", 99)}), 0, 12).Draw(t, "lines")
-			testenv.Write(outer, filepath.Join(tree.Anchor, "some \"text\""), strings.Join(lines, ""))
-			scan, err := tree.Scan()
-			testenv.Must(outer, err)
-			set, err := scan.Changes(ctx, 1<<20)
-			saved, saveErr := scan.Save(ctx, stored)
-			scan.Close()
-			testenv.Must(outer, errors.Join(err, saveErr))
-			stored = saved.Chain
-			changes, err = set.Append(ctx, b, "changes", changes)
-			testenv.Must(outer, err)
-			wantApplies(stepwise, false)
-		}
-		wantApplies(testenv.Dir(outer), true)
-	})
 }

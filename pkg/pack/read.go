@@ -31,7 +31,7 @@ func newReader(ctx context.Context, b *bus.Bus) *Reader {
 
 func (r *Reader) readIndex(head *job.Blob) (*index, error) {
 	var pack index
-	return &pack, packing.Read(r.ctx, r.bus, head, &pack, &pack.Format)
+	return &pack, packing.Read(r.ctx, r.bus, head, &pack, &pack.Format, job.Format)
 }
 
 // readChain returns a chain's indexes and their blobs, oldest first.

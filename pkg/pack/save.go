@@ -32,7 +32,7 @@ type Saved struct {
 // Save stores what has changed since the last Save or Restore, which must have been of chain.
 // Without either, or when the chain has grown wasteful, it stores everything and starts a new one.
 func (t *Tree) Save(ctx context.Context, chain job.Chain) (Saved, error) {
-	scan, err := t.Scan()
+	scan, err := t.Scan(func(string) bool { return false })
 	if err != nil {
 		return Saved{}, err
 	}

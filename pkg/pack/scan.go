@@ -1,12 +1,9 @@
 package pack
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -14,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/disk"
 )
 
@@ -27,24 +23,24 @@ type Scan struct {
 
 	tree             *Tree
 	root             *os.Root
-	git              *gitRules
 	stamps           map[string]stamp
 	size             int64
 	changed, deleted []string
 }
 
 // Scan walks the tree. It leaves out sockets, pipes and devices, which hold no data.
-func (t *Tree) Scan() (*Scan, error) {
+// It also leaves out each folder that LeaveOut names, unless keep says yes to its path.
+func (t *Tree) Scan(keep func(dir string) bool) (*Scan, error) {
 	root, err := t.open()
 	if err != nil {
 		return nil, err
 	}
-	s := &Scan{tree: t, root: root, git: newGitRules(root), stamps: make(map[string]stamp, len(t.stamps))}
+	s := &Scan{tree: t, root: root, stamps: make(map[string]stamp, len(t.stamps))}
 	err = disk.Walk(root, "", func(_ *os.Root, at string, info fs.FileInfo) error {
 		if !t.includes(at) {
 			return fs.SkipDir
 		}
-		if t.mayLeaveOut(at, info) && !s.git.tracks(at+"/") {
+		if t.mayLeaveOut(at, info) && !keep(at) {
 			s.LeftOut = append(s.LeftOut, at)
 			return fs.SkipDir
 		}
@@ -74,6 +70,9 @@ func (t *Tree) Scan() (*Scan, error) {
 	return s, nil
 }
 
+// Changed returns the paths that may differ from the stored ones, deleted ones too.
+func (s *Scan) Changed() []string { return slices.Concat(s.changed, s.deleted) }
+
 // Close lets go of the folder.
 func (s *Scan) Close() { _ = s.root.Close() }
 
@@ -90,72 +89,6 @@ func (t *Tree) mayLeaveOut(at string, info fs.FileInfo) bool {
 }
 
 func isInGitDir(at string) bool { return strings.Contains("/"+strings.ToLower(at)+"/", "/.git/") }
-
-// Changes returns the files that differ from the stored ones, as git would see them, with up to
-// limit bytes of contents. It must be called before Save.
-func (s *Scan) Changes(ctx context.Context, limit int64) (set diff.Set, err error) {
-	reader := newReader(ctx, s.tree.Bus)
-	for _, at := range slices.Sorted(slices.Values(slices.Concat(s.changed, s.deleted))) {
-		now, exists := s.stamps[at]
-		stored, size := s.tree.stored[at], now.size
-		if exists = exists && !now.mode.IsDir(); stored != nil && stored.Mode.IsDir() {
-			stored = nil
-		}
-		if stored == nil && !exists || isInGitDir(at) || s.git.ignores(at) {
-			continue
-		}
-		if stored != nil {
-			size += stored.Size()
-		}
-		if size > limit {
-			set.TooLarge = append(set.TooLarge, at)
-			continue
-		}
-		change := diff.Change{Path: at}
-		if exists {
-			if change.After, err = s.read(at, now); err != nil {
-				return set, err
-			}
-		}
-		if change.Before, err = reader.version(stored, change.After); err != nil {
-			return set, err
-		}
-		count := len(set.Changes)
-		if set.Add(change); len(set.Changes) > count {
-			limit -= size
-		}
-	}
-	return set, nil
-}
-
-func (s *Scan) read(at string, now stamp) (*diff.Version, error) {
-	version := &diff.Version{Mode: diff.ModeOf(now.mode), Content: make([]byte, now.size)}
-	return version, reach(s.root, path.Dir(at), s.stamps, func() error {
-		if version.Mode == diff.Symlink {
-			target, err := s.root.Readlink(at)
-			version.Content = []byte(target)
-			return err
-		}
-		return readFile(s.root, at, now.mode, func(file *os.File) error {
-			_, err := io.ReadFull(file, version.Content)
-			return err
-		})
-	})
-}
-
-// version does not fetch a file that was only touched, and so is the same as it is now.
-func (r *Reader) version(stored *File, now *diff.Version) (_ *diff.Version, err error) {
-	if stored == nil {
-		return nil, nil
-	}
-	version := &diff.Version{Mode: diff.ModeOf(stored.Mode)}
-	if now != nil && stored.Mode.IsRegular() && stored.Size() == int64(len(now.Content)) && stored.matches(bytes.NewReader(now.Content)) {
-		version.Content = now.Content
-	} else {
-		version.Content, err = r.Bytes(stored)
-	}
-	return version, err
-}
 
 func largest(stamps map[string]stamp) string {
 	sizes := map[string]int64{}

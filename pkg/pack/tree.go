@@ -18,7 +18,7 @@ type Tree struct {
 	Anchor, Dir string
 	// Logs says that the files mostly grow at their end, so that only their new bytes are stored.
 	Logs bool
-	// LeaveOut names folders that are not stored, unless git tracks something in them.
+	// LeaveOut names folders that are not stored, unless a Scan is told to keep them.
 	LeaveOut []string
 	// Only, if set, holds patterns for the names at the top that belong to the tree.
 	Only []string

@@ -21,21 +21,21 @@ func Encode(out io.Writer, value any) error {
 	return Compress(out, func(plain io.Writer) error { return gob.NewEncoder(plain).Encode(value) })
 }
 
-// Read reads a structure, of which format is the field that holds its version.
-func Read(ctx context.Context, b *bus.Bus, blob *job.Blob, into any, format *int) error {
+// Read reads a structure, of which format is the field that holds its version. It refuses a version above newest.
+func Read(ctx context.Context, b *bus.Bus, blob *job.Blob, into any, format *int, newest int) error {
 	stored, err := b.ReadBlob(ctx, blob)
 	if err != nil {
 		return err
 	}
-	return Decode(stored, into, format)
+	return Decode(stored, into, format, newest)
 }
 
 // Decode is Read for bytes.
-func Decode(stored []byte, into any, format *int) error {
+func Decode(stored []byte, into any, format *int, newest int) error {
 	if Expand(bytes.NewReader(stored), func(plain io.Reader) error { return gob.NewDecoder(plain).Decode(into) }) != nil {
 		return bus.ErrDamaged
 	}
-	if *format > job.Format {
+	if *format > newest {
 		return fmt.Errorf("%w: a newer agentshim wrote this, so upgrade this one", bus.ErrUnreachable)
 	}
 	return nil

@@ -19,6 +19,9 @@ type Address struct {
 	segments     []string
 }
 
+// Origin is the address without its path.
+func (a Address) Origin() string { return a.Scheme + "://" + a.Host }
+
 const maxAddressBytes = 2048
 
 var (

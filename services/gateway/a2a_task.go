@@ -73,11 +73,11 @@ func (f a2aFront) task(ctx context.Context, conn *connection, j *job.Job, histor
 	if len(turn.ChangedFiles) == 0 {
 		return task, nil
 	}
-	set, err := diff.Load(ctx, f.broker.Bytes(), j.Result.Changes.Head, false)
+	whole, err := diff.ReadAll(ctx, f.broker.Bytes(), j.Result.Changes, diff.Turn)
 	if err != nil {
 		return nil, job.AsError(err, job.StoreError)
 	}
-	patch := a2a.NewTextPart(set.Patch()) // whole, since a part of one is of no use
+	patch := a2a.NewTextPart(whole) // whole, since a part of one is of no use
 	patch.MediaType, patch.Filename = "text/x-diff", j.ID+".patch"
 	task.Artifacts = append(task.Artifacts, &a2a.Artifact{ID: "diff", Name: "diff", Parts: a2a.ContentParts{patch}})
 	return task, nil

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -87,17 +86,23 @@ func (g *Gateway) readDiff(ctx context.Context, c *call, j *job.Job, sinceStart 
 	case !j.State.Final(): // it is made at the turn's end
 		return jsonText(textPage{Status: status})
 	case changes == nil:
-		return nil, errors.New("this job has no diff: it ran in a folder outside git, or its turn was not finished by a worker")
+		return nil, errors.New("this job has no diff: it ran in a folder outside git, git could not read its files, or no worker finished its turn")
 	}
-	head := changes.Head
-	if len(changes.Files) == 0 && !sinceStart {
-		head = nil
+	scope := diff.Turn
+	if sinceStart {
+		scope = diff.SinceStart
 	}
-	set, err := diff.Load(ctx, g.broker.Bytes(), head, sinceStart)
+	offset := int(min(args.Offset, math.MaxInt32))
+	rest, err := diff.Read(ctx, g.broker.Bytes(), changes, scope, offset, int(c.settings.MaxReplyBytes))
 	if err != nil {
 		return nil, job.Errorf(job.StoreError, "the job's diff cannot be read now: %v", err)
 	}
-	page := args.page(c.connection, set.PatchStart(utf8.UTFMax*int(min(args.Offset+1, math.MaxInt32))+int(c.settings.MaxReplyBytes)))
-	page.Status, page.BaseCommit = status, changes.BaseCommit
+	args.Offset = 0
+	page := args.page(c.connection, rest)
+	if page.NextOffset != nil {
+		*page.NextOffset += offset
+	}
+	page.Status = status
+	page.BaseCommit = changes.BaseCommit
 	return jsonText(page)
 }

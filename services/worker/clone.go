@@ -18,10 +18,15 @@ func (t *turn) source() job.Source {
 }
 
 func (t *turn) remotes() git.Remotes {
-	return git.Remotes{Settings: t.key.Launcher.Settings, Access: t.claim.Job.Request.Access, Guard: git.SystemGuard(), Cache: git.Cache(t.worker.seat.Repos())}
+	return git.Remotes{
+		Settings: t.key.Launcher.Settings,
+		Access:   t.claim.Job.Request.Access,
+		Guard:    git.SystemGuard(),
+		Cache:    git.Cache(t.worker.seat.Repos()),
+	}
 }
 
-// clone fills the workspace if no turn has yet, and stores it, so that the turn's changes have a before.
+// clone fills the workspace if no turn has yet, and stores it.
 func (t *turn) clone(ctx context.Context) (err error) {
 	r, request := t.resident, t.claim.Job.Request
 	if t.source().Repo == "" || t.memory.BaseCommit != "" {
@@ -41,12 +46,21 @@ func (t *turn) clone(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	t.memory.BaseCommit, t.notes = clone.Commit, append(t.notes, clone.Skipped[:min(len(clone.Skipped), 5)]...)
-	if request.OneShot && request.Permission == job.Read {
-		r.workspace = nil // nothing can change, and nothing is kept
+	t.memory.BaseCommit = clone.Commit
+	t.notes = append(t.notes, clone.Skipped[:min(len(clone.Skipped), 5)]...)
+	if err := t.follow(); err != nil {
+		return err
+	}
+	if t.key.Launcher.Settings.Setup(t.source().Repo) == "" {
+		t.memory.Tree = clone.Commit
+	}
+	if request.OneShot { // nothing is kept but its changes
+		if request.Permission == job.Read {
+			r.workspace = nil
+		}
 		return nil
 	}
-	scan, err := r.workspace.Scan()
+	scan, err := t.scan(ctx, r.shadow.Shadow.Look())
 	if err == nil {
 		defer scan.Close()
 		err = t.saveWorkspace(ctx, scan)

@@ -6,58 +6,107 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
-	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/services/worker/git"
 )
 
 // maxListed bounds the paths in a record.
 const maxListed = 200
 
-// saveFiles stores the turn's changes even if the workspace cannot be.
-func (t *turn) saveFiles(ctx context.Context, changes *diff.Set, mayHaveChanged bool) (err error) {
-	r, chain := t.resident, t.memory.Changes
-	var scan *pack.Scan
-	if t.key.Directory == "" {
-		changes = &diff.Set{}
-	}
-	if r.workspace != nil && mayHaveChanged {
-		if scan, err = r.workspace.Scan(); err != nil {
-			return err
-		}
-		defer scan.Close()
-		if *changes, err = scan.Changes(ctx, t.diffLimit()); err != nil {
-			return err
-		}
-	}
-	if changes == nil {
+// saveFiles stores a private workspace and what the turn changed in it, and the changes even if the
+// workspace cannot be. For a folder of the user's it is given the changes, if they are known.
+func (t *turn) saveFiles(ctx context.Context, inFolder *diff.Set, mayHaveChanged bool) error {
+	r := t.resident
+	switch {
+	case t.key.Directory != "":
+		t.reportChanges(inFolder)
+		return nil
+	case r.workspace == nil, !mayHaveChanged && r.shadow.UpToDate():
+		t.reportChanges(&diff.Set{})
 		return nil
 	}
-	paths := changes.Paths()
-	if len(paths) > 0 {
-		owner := broker.ChangesOwner(t.claim.Context.UID)
-		if t.claim.Context.OneShot {
-			owner = t.claim.Job.Nonce // they go with the job
-		}
-		if chain, err = changes.Append(ctx, t.worker.Bus, owner, chain); err != nil {
-			return err
-		}
-		t.measured.CheckpointBytes += chain.Head.Size
+	t.memory.Tree = ""
+	look := r.shadow.Shadow.Look()
+	scan, err := t.scan(ctx, look)
+	if err != nil {
+		return err
 	}
+	defer scan.Close()
+	changed := scan.Changed()
+	var saveErr error
+	var saving sync.WaitGroup
+	if !t.claim.Context.OneShot {
+		saving.Go(func() { saveErr = recovered(func() error { return t.saveWorkspace(ctx, scan) }) })
+	}
+	var set *diff.Set
+	changesErr := recovered(func() (err error) {
+		set, err = t.recordChanges(ctx, look, changed)
+		return err
+	})
+	saving.Wait()
+	t.reportChanges(set)
+	switch {
+	case changesErr != nil && t.claim.Context.OneShot: // the changes are all that such a job leaves
+		return changesErr
+	case changesErr != nil:
+		t.noteUnknownChanges(changesErr)
+	case saveErr == nil:
+		t.memory.Tree = r.shadow.Tree()
+	}
+	return saveErr
+}
+
+// scan leaves out no folder that holds something which git would track.
+func (t *turn) scan(ctx context.Context, look *git.Look) (*pack.Scan, error) {
+	return t.resident.workspace.Scan(func(dir string) bool { return look.Tracks(ctx, dir) })
+}
+
+// recordChanges asks git what has changed in a private workspace, if one of its paths has.
+func (t *turn) recordChanges(ctx context.Context, look *git.Look, changed []string) (*diff.Set, error) {
+	tracker := t.resident.shadow
+	if len(changed) == 0 && tracker.UpToDate() {
+		return &diff.Set{}, nil
+	}
+	set, err := tracker.Record(ctx, t.changeSource(), look)
+	if err != nil || !tracker.Shadow.InNestedRepository(changed) {
+		return set, err
+	}
+	if dirty, _ := look.DirtySubmodules(ctx, changed); len(dirty) > 0 { // a push looks again, and says if that fails
+		t.notes = append(t.notes, fmt.Sprintf("The repositories %q, inside this one, have uncommitted changes. "+
+			"As in git, those are in no diff: read_file shows them.", dirty[:min(len(dirty), 5)]))
+	}
+	return set, nil
+}
+
+// reportChanges puts the turn's changes in its result. Nil means that they are not known.
+func (t *turn) reportChanges(set *diff.Set) {
+	var stored int64
+	if tracker := t.resident.shadow; tracker != nil {
+		stored = tracker.Chain.Stored - t.memory.Changes.Stored
+		t.memory.Changes = tracker.Chain
+	}
+	t.measured.CheckpointBytes += stored
+	if set == nil {
+		return
+	}
+	paths := diff.Paths(set.Turn)
 	if len(paths) > maxListed {
 		t.notes = append(t.notes, fmt.Sprintf("%d files changed, of which changedFiles has the first %d.", len(paths), maxListed))
 	}
-	t.outcome.Result.Changes = &job.Changes{Files: paths[:min(len(paths), maxListed)], Head: chain.Head, BaseCommit: t.memory.BaseCommit}
-	if scan != nil && !t.claim.Context.OneShot {
-		// The chain of changes moves on only with the workspace, which the next ones are measured against.
-		if err := t.saveWorkspace(ctx, scan); err != nil {
-			return err
-		}
+	t.outcome.Result.Changes = &job.Changes{
+		Files:      paths[:min(len(paths), maxListed)],
+		Head:       t.memory.Changes.Head,
+		BaseCommit: t.memory.BaseCommit,
+		Stored:     stored,
 	}
-	t.memory.Changes = chain
-	return nil
+}
+
+func (t *turn) noteUnknownChanges(cause error) {
+	t.notes = append(t.notes, fmt.Sprintf("The changed files are not known: %v.", cause))
 }
 
 func (t *turn) saveWorkspace(ctx context.Context, scan *pack.Scan) error {
@@ -67,9 +116,9 @@ func (t *turn) saveWorkspace(ctx context.Context, scan *pack.Scan) error {
 	}
 	// Nobody needs to be told of a cache that comes back by itself.
 	leftOut := slices.DeleteFunc(scan.LeftOut, func(dir string) bool { return strings.Contains(path.Base(dir), "cache") })
-	t.memory.Workspace, t.memory.LeftOut = saved.Chain, leftOut[:min(len(leftOut), 20)]
-	t.replacing, t.measured.CheckpointBytes = append(t.replacing, saved.Replaces), t.measured.CheckpointBytes+saved.Bytes
+	t.memory.Workspace = saved.Chain
+	t.memory.LeftOut = leftOut[:min(len(leftOut), 20)]
+	t.replacing = append(t.replacing, saved.Replaces)
+	t.measured.CheckpointBytes += saved.Bytes
 	return nil
 }
-
-func (t *turn) diffLimit() int64 { return int64(t.key.Launcher.Settings.MaxDiffMB) << 20 }

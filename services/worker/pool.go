@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/pack"
-	"github.com/agentshim/agentshim/services/worker/git"
+	"github.com/agentshim/agentshim/services/worker/changes"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/workspace"
@@ -23,9 +23,8 @@ type resident struct {
 	cli      *launcher.CLI
 	// workspace is nil in a folder of the user's.
 	transcript, workspace *pack.Tree
-	// shadow is set in a folder of the user's under git, and snapshot is how that was last seen.
-	shadow   *git.Shadow
-	snapshot string
+	// shadow follows the changes in the workspace, once a turn has needed that.
+	shadow *changes.Tracker
 	// missing are the folders that a restore left out, and that the agent has yet to be told of.
 	missing  []string
 	lastUsed time.Time

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/diff"
@@ -16,60 +17,71 @@ const maxReviewBytes = 400 << 10
 // withChanges adds the changes that are to be reviewed to the prompt, so that the agent needs no
 // command to see them. If there are none, it gives the job its answer and returns "".
 func (t *turn) withChanges(ctx context.Context, prompt string) (string, error) {
-	changes, err := t.changesToReview(ctx)
+	patch, unshown, err := t.changesToReview(ctx)
 	if err != nil {
 		return "", job.Errorf(job.WorkspaceError, "there is nothing to review: %v", err)
 	}
-	if len(changes.Paths()) == 0 {
+	if patch == "" && len(unshown) == 0 {
 		t.outcome.Output = `{"summary":"There are no changes to review. To review commits, give base.","findings":[]}`
 		return "", nil
-	}
-	var patch strings.Builder
-	unshown := changes.TooLarge
-	for _, change := range changes.Changes {
-		part := (&diff.Set{Changes: []diff.Change{change}}).Patch()
-		if header, _, isBinary := strings.Cut(part, "\nGIT binary patch\n"); isBinary {
-			part = header + "\nBinary files differ\n"
-		}
-		if patch.Len()+len(part) > maxReviewBytes {
-			unshown = append(unshown, change.Path)
-		} else {
-			patch.WriteString(part)
-		}
 	}
 	if len(unshown) > 0 {
 		prompt += fmt.Sprintf("\n\nThese files changed too, and are too large to show, so read them: %q", unshown[:min(len(unshown), maxListed)])
 		t.notes = append(t.notes, fmt.Sprintf("The diff of %d files was too large to hand over, so the agent was only told their names.", len(unshown)))
 	}
-	return prompt + "\n\nThe changes:\n\n" + patch.String(), nil
+	return prompt + "\n\nThe changes:\n\n" + patch, nil
 }
 
-func (t *turn) changesToReview(ctx context.Context) (changes diff.Set, err error) {
-	where := t.where()
-	_, err = where.FindTop()
-	isFork := t.claim.Context.Place.Private
-	if err != nil && !isFork {
-		return changes, fmt.Errorf("%w, so give working_directory, repo or fork_from", err)
+// changesToReview returns as much of the patch as fits, and the paths that it leaves out.
+func (t *turn) changesToReview(ctx context.Context) (patch string, unshown []string, err error) {
+	_, err = t.where().FindTop()
+	if err != nil && !t.claim.Context.Place.Private {
+		return "", nil, fmt.Errorf("%w, so give working_directory, repo or fork_from", err)
 	}
-	shadow, err := git.NewShadow(t.key.Launcher.Settings, where)
+	if err := t.follow(); err != nil {
+		return "", nil, err
+	}
+	tracker := t.resident.shadow
+	request := git.PatchRequest{All: true, Limit: t.changeSource().Limit, ForReading: true}
+	if request.From, err = t.reviewBase(ctx, tracker.Shadow); err != nil {
+		return "", nil, err
+	}
+	if request.To, err = tracker.Snapshot(ctx, t.changeSource(), tracker.Shadow.Look()); err != nil {
+		return "", nil, err
+	}
+	files, err := tracker.Shadow.Compare(ctx, request.From, request.To)
 	if err != nil {
-		return changes, err
+		return "", nil, err
 	}
-	// For a fork it is all that its conversation has done, committed or not.
-	from := t.memory.BaseCommit
-	if base := t.claim.Job.Request.Review.Base; base != "" {
-		if from, err = shadow.Ask(ctx, "merge-base", "--", "HEAD", base); err != nil {
-			from, err = shadow.Ask(ctx, "merge-base", "--", "HEAD", "origin/"+base) // a clone has only one branch of its own
+	for i := range files {
+		request.Files = append(request.Files, &files[i])
+	}
+	var shown strings.Builder
+	err = tracker.Shadow.Patches(ctx, request, func(file *diff.File, part []byte) error {
+		if shown.Len()+len(part) > maxReviewBytes {
+			file.LeftOut = diff.TooLarge
+		} else {
+			shown.Write(part)
 		}
-		if err != nil {
-			return changes, fmt.Errorf("base %q is no branch, tag or commit that HEAD shares history with", base)
+		return nil
+	})
+	files = slices.DeleteFunc(files, func(file diff.File) bool { return file.LeftOut == "" })
+	return shown.String(), diff.Paths(files), err
+}
+
+// reviewBase returns the commit that the files are compared with, or "" if all of them are new.
+func (t *turn) reviewBase(ctx context.Context, shadow *git.Shadow) (string, error) {
+	base := t.claim.Job.Request.Review.Base
+	if base == "" && t.claim.Context.Place.Private { // for a fork it is all that its conversation has done, committed or not
+		return t.memory.BaseCommit, nil
+	}
+	if base == "" {
+		return shadow.Head(ctx), nil
+	}
+	for _, name := range []string{base, "origin/" + base} { // a clone has only one branch of its own
+		if from, err := shadow.Ask(ctx, "merge-base", "--", "HEAD", name); err == nil {
+			return from, nil
 		}
-	} else if !isFork {
-		from, _ = shadow.Ask(ctx, "rev-parse", "--verify", "--quiet", "HEAD") // in a new repository, all is new
 	}
-	now, err := shadow.Snapshot(ctx)
-	if err != nil {
-		return changes, err
-	}
-	return shadow.Changes(ctx, from, now, t.diffLimit())
+	return "", fmt.Errorf("base %q is no branch, tag or commit that HEAD shares history with", base)
 }

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/changes"
 	"github.com/agentshim/agentshim/services/worker/git"
 )
 
@@ -18,25 +19,96 @@ const snapshotDelay = 100 * time.Millisecond
 
 // where says how git may look at the turn's folder.
 func (t *turn) where() git.Where {
-	settings, folder := t.key.Launcher.Settings, t.resident.folder
+	settings := t.key.Launcher.Settings
+	folder := t.resident.folder
 	where := git.Where{Dir: t.key.Directory, State: folder.Shadow(), Confine: settings.Isolation == config.IsolateContext}
+	where.HomeEnv = map[string]string{"HOME": settings.Home(), "XDG_CONFIG_HOME": settings.Env["XDG_CONFIG_HOME"]}
+	if where.Confine {
+		where.HomeEnv = map[string]string{"HOME": folder.Home()}
+	}
 	switch {
 	case where.Dir == "":
-		where.Dir, where.Within = folder.Work(), folder.Work()
+		where.Dir = folder.Work()
+		where.Within = folder.Work()
+		where.Private = true
+		where.Base = t.memory.BaseCommit
+		where.LeaveOut = settings.LeaveOut
 	case where.Confine:
 		where.Within = config.RealPath(cmp.Or(settings.Workdir, where.Dir))
 	}
 	return where
 }
 
+// follow gives the resident a tracker for its files, if it has none.
+func (t *turn) follow() error {
+	r := t.resident
+	if r.shadow != nil {
+		return nil
+	}
+	where := t.where()
+	shadow, err := git.NewShadow(t.key.Launcher.Settings, where)
+	if err != nil {
+		return job.AsError(err, job.WorkspaceError)
+	}
+	owner := broker.ChangesOwner(t.claim.Context.UID)
+	if t.claim.Context.OneShot {
+		owner = t.claim.Job.Nonce // the changes go with the job
+	}
+	r.shadow = &changes.Tracker{Shadow: shadow, Bus: t.worker.Bus, Owner: owner, Private: where.Private, Base: where.Base, Chain: t.memory.Changes}
+	return nil
+}
+
+func (t *turn) changeSource() changes.Source {
+	return changes.Source{
+		Limit: int64(t.key.Launcher.Settings.MaxDiffMB) << 20,
+		FetchBase: func(ctx context.Context, into *git.Shadow) error {
+			return t.remotes().FetchBase(ctx, job.Source{Repo: t.source().Repo, Ref: t.memory.BaseCommit}, into)
+		},
+	}
+}
+
+// watchWorkspace has the tracker learn what a private workspace holds before the turn, if it does not know.
+func (t *turn) watchWorkspace(ctx context.Context) error {
+	if t.claim.Job.Request.Review != nil {
+		t.resident.workspace = nil // nothing can change, and nothing is kept
+	}
+	if t.resident.workspace == nil {
+		return nil
+	}
+	if err := t.follow(); err != nil {
+		return err
+	}
+	// If git cannot read the files now, the agent may mend that, and the end of the turn says if it has not.
+	_ = t.beginTracking(ctx)
+	return nil
+}
+
+func (t *turn) beginTracking(ctx context.Context) error {
+	tracker := t.resident.shadow
+	memory := t.memory
+	isEmpty := memory.BaseCommit == "" && memory.Workspace.Head == nil && !memory.Unsaved
+	switch {
+	case tracker.Begun():
+	case isEmpty, memory.Tree != "" && memory.Tree == memory.BaseCommit:
+		tracker.BeginAt(memory.BaseCommit)
+	default:
+		return tracker.Begin(ctx, t.changeSource(), memory.Tree)
+	}
+	return nil
+}
+
 // watchFolder begins to watch a folder of the user's. End returns what has changed in it since,
 // or nil if that cannot be known.
 func (t *turn) watchFolder(ctx context.Context) (end func(ctx context.Context, ranTools bool) *diff.Set) {
 	if t.key.Directory == "" {
+		if err := t.watchWorkspace(ctx); err != nil {
+			t.stop(err)
+		}
 		return func(context.Context, bool) *diff.Set { return nil }
 	}
 	_, err := t.where().FindTop()
-	leave, stopLooking := func() bool { return false }, func() {}
+	leave := func() bool { return false }
+	stopLooking := func() {}
 	writes := t.key.Permission != job.Read
 	if writes {
 		leave = t.worker.Writers.Enter(t.key.Directory)
@@ -49,15 +121,16 @@ func (t *turn) watchFolder(ctx context.Context) (end func(ctx context.Context, r
 		if leave() {
 			t.notes = append(t.notes, "Another agent could write in this folder during the turn, so some changes may be its.")
 		}
-		var changes diff.Set
-		if err == nil && writes && ranTools {
-			changes, err = t.lookAfter(ctx)
+		set := &diff.Set{}
+		if tracker := t.resident.shadow; err == nil && writes && ranTools {
+			set, err = tracker.Record(ctx, t.changeSource(), tracker.Shadow.Look())
 		}
 		if err == nil {
-			return &changes
+			return set
 		}
-		if t.resident.shadow = nil; !errors.Is(err, git.ErrNoRepository) {
-			t.notes = append(t.notes, fmt.Sprintf("The changed files are not known: %v.", err))
+		t.resident.shadow = nil
+		if !errors.Is(err, git.ErrNoRepository) {
+			t.noteUnknownChanges(err)
 		}
 		return nil
 	}
@@ -66,34 +139,32 @@ func (t *turn) watchFolder(ctx context.Context) (end func(ctx context.Context, r
 // lookBefore takes the snapshot that the turn is measured against. After the first, that is done
 // while the model thinks; if a tool is quicker, the last turn's stays, with the user's edits since counted in.
 func (t *turn) lookBefore(ctx context.Context) (stop func(), err error) {
-	r := t.resident
-	if r.shadow == nil {
-		if r.shadow, err = git.NewShadow(t.key.Launcher.Settings, t.where()); err == nil {
-			r.snapshot, err = r.shadow.Snapshot(ctx)
-		}
-		if err == nil && t.memory.BaseCommit == "" {
-			t.memory.BaseCommit, _ = r.shadow.Ask(ctx, "rev-parse", "--verify", "--quiet", "HEAD") // a new repository has none
+	if err := t.follow(); err != nil {
+		return func() {}, err
+	}
+	tracker := t.resident.shadow
+	if !tracker.Begun() {
+		tree, err := tracker.Shadow.Look().Tree(ctx)
+		tracker.BeginAt(tree)
+		if t.memory.BaseCommit == "" {
+			t.memory.BaseCommit = tracker.Shadow.Head(ctx)
 		}
 		return func() {}, err
 	}
 	done := make(chan struct{})
 	later := time.AfterFunc(snapshotDelay, func() {
 		defer close(done)
-		if snapshot, err := r.shadow.Snapshot(context.WithoutCancel(ctx)); err == nil && !t.calledTool.Load() {
-			r.snapshot = snapshot
-		}
+		_ = recovered(func() error { // if it fails, the last turn's stays too
+			tree, err := tracker.Shadow.Look().Tree(context.WithoutCancel(ctx))
+			if err == nil && !t.calledTool.Load() {
+				tracker.BeginAt(tree)
+			}
+			return err
+		})
 	})
 	return func() {
 		if !later.Stop() {
 			<-done
 		}
 	}, nil
-}
-
-func (t *turn) lookAfter(ctx context.Context) (changes diff.Set, err error) {
-	r, before := t.resident, t.resident.snapshot
-	if r.snapshot, err = r.shadow.Snapshot(ctx); err != nil {
-		return changes, err
-	}
-	return r.shadow.Changes(ctx, before, r.snapshot, t.diffLimit())
 }

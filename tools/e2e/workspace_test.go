@@ -22,18 +22,21 @@ type files = map[string]string
 // privateGit serves the repositories under root to those who have the operator's token.
 func privateGit(r *rig.Rig) (root, url string) {
 	root = testenv.Dir(r.T)
-	git := testenv.GitServer(r.T, root)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	server := httptest.NewServer(needsPassword(testenv.GitServer(r.T, root)))
+	r.T.Cleanup(server.Close)
+	r.Env["SHIM_GIT_TOKEN"], r.Env["SHIM_ALLOWED_REPOS"] = "git-secret", server.URL+"/team/"
+	return root, server.URL
+}
+
+func needsPassword(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if _, password, _ := request.BasicAuth(); password != "git-secret" {
 			w.Header().Set("WWW-Authenticate", "Basic")
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
-		git.ServeHTTP(w, request)
-	}))
-	r.T.Cleanup(server.Close)
-	r.Env["SHIM_GIT_TOKEN"], r.Env["SHIM_ALLOWED_REPOS"] = "git-secret", server.URL+"/team/"
-	return root, server.URL
+		handler.ServeHTTP(w, request)
+	})
 }
 
 func withFile(r *rig.Rig, setting, content string) string {

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 )
 
 const (
@@ -20,14 +22,17 @@ const (
 // Clone is what a clone came to.
 type Clone struct {
 	Commit string
-	// Skipped says which submodules are missing, and why.
+	// Skipped says which submodules and LFS files are missing, and why.
 	Skipped    []string
 	submodules int
+	// lfsBytes is how much has been fetched from LFS.
+	lfsBytes int64
 }
 
 // Clone fills an empty folder with a repository and its submodules. The copy shares no file with the cache.
 func (r Remotes) Clone(ctx context.Context, source job.Source, dir string) (clone Clone, err error) {
-	if clone.Commit, err = r.checkOut(ctx, source, dir); err == nil {
+	source.Repo = repo.WithoutUser(source.Repo)
+	if clone.Commit, err = r.checkOut(ctx, source, dir, &clone); err == nil {
 		err = r.addSubmodules(ctx, source.Repo, dir, 1, &clone)
 	}
 	if _, typed := errors.AsType[*job.Error](err); err != nil && !typed {
@@ -36,24 +41,39 @@ func (r Remotes) Clone(ctx context.Context, source job.Source, dir string) (clon
 	return clone, err
 }
 
-func (r Remotes) checkOut(ctx context.Context, source job.Source, dir string) (commit string, err error) {
+func (r Remotes) checkOut(ctx context.Context, source job.Source, dir string, clone *Clone) (commit string, err error) {
 	git := newRunner(r.Settings).in(dir)
-	checkout := []string{"checkout", "--quiet", "--detach"}
-	err = r.withMirror(ctx, source, func(m mirror) error {
-		if commit = m.commit; m.branch != "" {
+	var checkout []string
+	err = r.withMirror(ctx, source, func(m *mirror) error {
+		commit = m.commit
+		source.Repo = m.address
+		checkout = []string{"checkout", "--quiet", "--detach", commit}
+		if m.branch != "" {
 			checkout = []string{"checkout", "--quiet", "-B", m.branch, "--track", "refs/remotes/origin/" + m.branch}
-		} else {
-			checkout = append(checkout, commit)
 		}
-		_, err := git.run(ctx, "clone", "--quiet", "--no-hardlinks", "--no-checkout", "--", m.dir, ".")
+		command := []string{"clone", "--quiet", "--no-hardlinks", "--no-checkout"}
+		for _, setting := range r.identity(ctx, m).settings() { // for the agent's own commits
+			command = append(command, "--config="+setting)
+		}
+		_, err := git.run(ctx, append(command, "--", m.dir, ".")...)
 		return err
 	})
+	if err != nil {
+		return "", err
+	}
 	for _, args := range [][]string{{"remote", "set-url", "--", "origin", source.Repo}, checkout} {
-		if err == nil {
-			_, err = git.run(ctx, args...)
+		if _, err := git.run(ctx, args...); err != nil {
+			return "", err
 		}
 	}
-	return commit, err
+	return commit, nil
+}
+
+// FetchBase gives a shadow the files of a commit, for when the workspace's own repository has lost them.
+func (r Remotes) FetchBase(ctx context.Context, source job.Source, into *Shadow) error {
+	return r.withMirror(ctx, source, func(m *mirror) error {
+		return copyObjects(ctx, m.local, into.git, "--shallow "+m.commit, m.commit)
+	})
 }
 
 // addSubmodules does not leave this to git, since each address has to pass the same rules as the first.
@@ -66,11 +86,12 @@ func (r Remotes) addSubmodules(ctx context.Context, parent, dir string, depth in
 		if clone.submodules++; clone.submodules > maxSubmodules || depth > maxSubmoduleDepth {
 			return fmt.Errorf("it has more than %d submodules, or they nest more than %d deep", maxSubmodules, maxSubmoduleDepth)
 		}
-		source, into := job.Source{Repo: resolveRelative(parent, module.url), Ref: module.commit}, filepath.Join(dir, module.path)
+		source := job.Source{Repo: repo.WithoutUser(resolveRelative(parent, module.url)), Ref: module.commit}
+		into := filepath.Join(dir, module.path)
 		if config.RealPath(into) != into {
 			return fmt.Errorf("its submodule %q lies behind a link", module.path)
 		}
-		if _, err := r.checkOut(ctx, source, into); ctx.Err() != nil {
+		if _, err := r.checkOut(ctx, source, into, clone); ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil {
 			clone.Skipped = append(clone.Skipped, fmt.Sprintf("The submodule %s is missing: %v.", module.path, err))
@@ -102,23 +123,12 @@ func (r Remotes) listSubmodules(ctx context.Context, dir string) (modules []subm
 			names[value] = strings.TrimSuffix(strings.TrimPrefix(key, "submodule."), ".path")
 		}
 	}
-	for path, commit := range gitlinks(staged) {
-		if name := names[path]; name != "" {
-			modules = append(modules, submodule{name: name, path: path, url: values["submodule."+name+".url"], commit: commit})
+	for path, entry := range parseStaged(staged) {
+		if name := names[path]; name != "" && entry.Mode == diff.Submodule {
+			modules = append(modules, submodule{name: name, path: path, url: values["submodule."+name+".url"], commit: entry.ID})
 		}
 	}
 	return modules, errors.Join(configErr, err)
-}
-
-// gitlinks returns each submodule's commit by its path, from what `ls-files --stage` prints.
-func gitlinks(staged string) map[string]string {
-	commits := map[string]string{}
-	for _, entry := range fields(staged) {
-		if about, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(about, "160000 ") {
-			commits[path] = strings.Fields(about)[1]
-		}
-	}
-	return commits
 }
 
 // resolveRelative reads "../lib.git" as git does: against the parent's own address.

@@ -1,16 +1,20 @@
 // Package git runs the git program for the worker: to clone and push for a caller, and to see what
-// changed in a folder of the user's. No config or hook that an agent could have written is ever used.
+// changed in a workspace. No hook, filter or other command that an agent could have configured is ever run.
 package git
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -29,14 +33,18 @@ type runner struct {
 }
 
 func newRunner(settings *config.Settings) runner {
-	env := agent.Host{Env: settings.Env}.Pick("PATH", "SYSTEMROOT", "TMPDIR", "TEMP")
-	maps.Copy(env, map[string]string{
+	git := runner{env: agent.Host{Env: settings.Env}.Pick("PATH", "SYSTEMROOT", "TMPDIR", "TEMP")}
+	git = git.withEnv(map[string]string{
 		"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.DevNull, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0",
-		"GIT_LITERAL_PATHSPECS": "1", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "file", "LC_ALL": "C",
+		"GIT_LITERAL_PATHSPECS": "1", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_ALLOW_PROTOCOL": "file", "LC_ALL": "C",
 	})
-	return runner{env: env, config: [][2]string{
-		{"core.hooksPath", os.DevNull}, {"core.fsmonitor", "false"}, {"gc.autoDetach", "false"}, {"safe.directory", "*"}, {"init.templateDir", ""},
-	}}
+	return git.
+		set("core.hooksPath", os.DevNull).
+		set("core.fsmonitor", "false").
+		set("gc.autoDetach", "false").
+		set("maintenance.autoDetach", "false").
+		set("safe.directory", "*").
+		set("init.templateDir", "")
 }
 
 func (r runner) in(dir string) runner {
@@ -44,39 +52,140 @@ func (r runner) in(dir string) runner {
 	return r
 }
 
-// with returns a runner with more variables and config.
-func (r runner) with(env map[string]string, config ...[2]string) runner {
-	r.env, r.config = maps.Clone(r.env), slices.Concat(r.config, config)
+// withEnv returns a runner with more variables. An empty value unsets one.
+func (r runner) withEnv(env map[string]string) runner {
+	r.env = maps.Clone(r.env)
 	maps.Copy(r.env, env)
+	return r
+}
+
+// withIndex returns a runner that uses another index file.
+func (r runner) withIndex(file string) runner {
+	return r.withEnv(map[string]string{"GIT_INDEX_FILE": file})
+}
+
+// withPatterns returns a runner that takes paths as patterns, as git-lfs needs for its own commands.
+func (r runner) withPatterns() runner {
+	return r.withEnv(map[string]string{"GIT_LITERAL_PATHSPECS": ""})
+}
+
+// withGlobalConfig returns a runner that also reads the machine's config, and that of the HOME in env.
+// It is only for asking what those say.
+func (r runner) withGlobalConfig(env map[string]string) runner {
+	return r.withEnv(map[string]string{"GIT_CONFIG_NOSYSTEM": "", "GIT_CONFIG_GLOBAL": ""}).withEnv(env)
+}
+
+// set returns a runner with one more setting.
+func (r runner) set(key, value string) runner {
+	r.config = append(slices.Clip(r.config), [2]string{key, value})
 	return r
 }
 
 // run returns what git printed, without its last line break.
 func (r runner) run(ctx context.Context, args ...string) (string, error) {
-	out, err := r.pipe(ctx, "", args...)
-	return strings.TrimSuffix(string(out), "\n"), err
+	return r.feed(ctx, "", args...)
 }
 
-// pipe passes the config in the environment, since it may hold a token and others can read a command line.
-func (r runner) pipe(ctx context.Context, input string, args ...string) ([]byte, error) {
+// feed is run with text for git's standard input.
+func (r runner) feed(ctx context.Context, input string, args ...string) (string, error) {
+	var out strings.Builder
+	err := r.stream(ctx, strings.NewReader(input), &out, args...)
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+// holds answers a question that git answers with its exit status: 0 for yes, and 1 for no.
+func (r runner) holds(ctx context.Context, args ...string) (bool, error) {
+	_, err := r.run(ctx, args...)
+	if saidNo(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// stream passes the config in the environment, since it may hold a token and others can read a command line.
+func (r runner) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	program, err := process.Find("git", r.env["PATH"])
 	if err != nil {
-		return nil, fmt.Errorf("%w: install git", err)
+		return fmt.Errorf("%w: install git", err)
 	}
-	spec := process.Spec{Path: program, Args: args, Dir: r.dir, Confine: r.confine, Env: []string{fmt.Sprint("GIT_CONFIG_COUNT=", len(r.config))}}
+	spec := process.Spec{Path: program, Args: args, Dir: r.dir, Confine: r.confine}
+	spec.Env = []string{fmt.Sprint("GIT_CONFIG_COUNT=", len(r.config))}
 	for i, pair := range r.config {
 		spec.Env = append(spec.Env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, pair[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, pair[1]))
 	}
 	for name, value := range r.env {
-		spec.Env = append(spec.Env, name+"="+value)
+		if value != "" {
+			spec.Env = append(spec.Env, name+"="+value)
+		}
 	}
-	var stdout, stderr bytes.Buffer
-	if err := process.Run(ctx, spec, strings.NewReader(input), &stdout, &stderr); err != nil {
-		said := stderr.String()
-		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("git %s: %s", args[0], cmp.Or(job.OneLine(said[max(0, len(said)-1000):], 1000), err.Error())))
+	failed := &failure{command: args[0]}
+	if failed.cause = process.Run(ctx, spec, stdin, stdout, failed); failed.cause != nil {
+		return cmp.Or[error](context.Cause(ctx), failed)
 	}
-	return stdout.Bytes(), nil
+	return nil
+}
+
+// failure is a run of git that did not succeed. It keeps the end of what is written to it.
+type failure struct {
+	command string
+	stderr  []byte
+	cause   error
+}
+
+const maxStderrBytes = 1000
+
+func (f *failure) Write(said []byte) (int, error) {
+	f.stderr = append(f.stderr, said...)
+	f.stderr = f.stderr[max(0, len(f.stderr)-maxStderrBytes):]
+	return len(said), nil
+}
+
+func (f *failure) Error() string {
+	return fmt.Sprintf("git %s: %s", f.command, cmp.Or(job.OneLine(string(f.stderr), maxStderrBytes), f.cause.Error()))
+}
+
+func (f *failure) Unwrap() error { return f.cause }
+
+// saidNo reports whether git exited with 1, by which many of its commands say "no" or "none". Its errors are 128 or more.
+func saidNo(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.ExitCode() == 1
+}
+
+// copyObjects copies what the revisions reach from one repository to another, which checks each object's hash.
+func copyObjects(ctx context.Context, from, to runner, revisions ...string) error {
+	pack, sending := io.Pipe()
+	var sent errgroup.Group
+	sent.Go(func() error {
+		defer sending.Close()
+		return from.writePack(ctx, sending, revisions...)
+	})
+	err := to.readPack(ctx, pack)
+	_ = pack.Close() // so that the sender ends too
+	return errors.Join(sent.Wait(), err)
+}
+
+// writePack looks for no deltas, since its packs do not travel far.
+func (r runner) writePack(ctx context.Context, out io.Writer, revisions ...string) error {
+	return r.stream(ctx, strings.NewReader(lines(revisions)), out, "pack-objects", "--quiet", "--revs", "--stdout", "--window=0", "--compression=1")
+}
+
+func (r runner) readPack(ctx context.Context, pack io.Reader) error {
+	return r.stream(ctx, pack, io.Discard, "index-pack", "--stdin")
 }
 
 // fields splits what git prints with -z.
 func fields(out string) []string { return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }) }
+
+// lines ends each word with a line break, and records with a NUL, as git reads them with -z.
+func lines(words []string) string   { return strings.Join(append(slices.Clip(words), ""), "\n") }
+func records(words []string) string { return strings.Join(append(slices.Clip(words), ""), "\x00") }
+
+// someOf names the first of many paths, for a message.
+func someOf(paths []string) string {
+	const most = 20
+	if len(paths) > most {
+		return fmt.Sprintf("%q and %d more", paths[:most], len(paths)-most)
+	}
+	return fmt.Sprintf("%q", paths)
+}

@@ -42,10 +42,10 @@ func (g Guard) check(ctx context.Context, host string) ([]netip.Addr, error) {
 	return addresses, err
 }
 
-// open starts a proxy that leads only to the addresses that were checked. Left to itself, git would
-// look the name up again, and might be told another address.
-func (g Guard) open(ctx context.Context, host, port string) (proxyURL string, closeProxy func(), err error) {
-	addresses, err := g.check(ctx, host)
+// open starts a proxy that leads only to addresses that it has checked. Left to itself, git would look
+// the name up again, and might be told another address. git-lfs asks it for other hosts too.
+func (g Guard) open(ctx context.Context, host string) (proxyURL string, closeProxy func(), err error) {
+	checked, err := g.check(ctx, host)
 	if err != nil {
 		return "", nil, err
 	}
@@ -53,15 +53,24 @@ func (g Guard) open(ctx context.Context, host, port string) (proxyURL string, cl
 	if err != nil {
 		return "", nil, err
 	}
-	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	connect := func(w http.ResponseWriter, r *http.Request) {
+		addresses := checked
+		if !strings.EqualFold(r.URL.Hostname(), host) {
+			addresses, _ = g.check(ctx, r.URL.Hostname()) // none, if it fails
+		}
+		if r.Method != http.MethodConnect || len(addresses) == 0 {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
 		for _, address := range addresses {
-			if remote, err := g.Dial(ctx, "tcp", net.JoinHostPort(address.Unmap().String(), port)); err == nil {
+			if remote, err := g.Dial(ctx, "tcp", net.JoinHostPort(address.Unmap().String(), r.URL.Port())); err == nil {
 				splice(w, remote)
 				return
 			}
 		}
 		w.WriteHeader(http.StatusBadGateway)
-	})}
+	}
+	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(connect)}
 	go func() { _ = server.Serve(listener) }() // it returns when it is closed
 	return "http://" + listener.Addr().String(), func() { _ = server.Close() }, nil
 }

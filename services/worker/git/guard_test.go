@@ -64,13 +64,3 @@ func TestWithNoListOnlyPublicAddressesAreReached(t *testing.T) {
 		}
 	}
 }
-
-func FuzzARawDiffNamesEachOfItsVersions(f *testing.F) {
-	f.Add(":100644 100755 aa bb M\x00a b\x00:000000 160000 00 cc A\x00sub\x00")
-	f.Fuzz(func(t *testing.T, listed string) {
-		changes, ids := parseRawDiff(listed)
-		if len(ids) < len(changes) || len(ids) > 2*len(changes) {
-			t.Errorf("%d changes have %d versions", len(changes), len(ids))
-		}
-	})
-}

@@ -1,112 +1,156 @@
 package git
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
-	"path"
-	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
+	"regexp"
+	"time"
 
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
 )
 
-// Push is a context's changes, as one commit for a branch.
+// Push is a context's work, for a branch.
 type Push struct {
-	// Source is the repository, at the commit that the changes start from.
-	Source                  job.Source
-	Changes                 diff.Set
-	Branch, Message, Author string
-	// Earlier are the commits that this context has pushed before.
-	Earlier []string
+	// Source is what the context began from, and Base the commit that this was then.
+	Source job.Source
+	Base   string
+	// Look is at the workspace, whose files Tree has.
+	Look *Look
+	Tree string
+
+	Branch, Message, Caller string
+	KeepCommits             bool
+	// At is the commit's date. With the same date, a push that is run again makes the same commit.
+	At  time.Time
+	Log PushLog
 }
 
-// Push builds the commit from the stored changes alone, so nothing of the workspace's .git plays a
-// part. It is never forced.
-func (r Remotes) Push(ctx context.Context, push Push) (commit string, err error) {
-	if grant, err := repo.Decide(push.Source.Repo, r.Settings.AllowedRepos, r.Access); err != nil || !grant.Credentials {
-		return "", cmp.Or(err, errors.New("pushing needs the repository in SHIM_ALLOWED_REPOS, and in your `repos`"))
+// PushLog remembers a context's pushes.
+type PushLog interface {
+	// Earlier returns those that may have gone to a branch, newest first.
+	Earlier(branch string) []job.Pushed
+	// Objects returns the git pack that Add was given.
+	Objects(ctx context.Context, pushed job.Pushed) ([]byte, error)
+	// Add is called before a commit is sent. Of the branch's earlier pushes, only the one that it builds on still matters.
+	Add(ctx context.Context, next job.Pushed, objects []byte, buildsOn job.Pushed) error
+}
+
+// PushResult is what a push came to.
+type PushResult struct {
+	Commit string
+	// Notes are for the caller.
+	Notes []string
+}
+
+// overtaken is how git and the servers say that the branch has moved since it was fetched.
+var overtaken = regexp.MustCompile(`\((fetch first|non-fast-forward|failed to update ref)\)|cannot lock ref`)
+
+const pushAttempts = 3
+
+// Push builds the commit in a repository of our own, and takes only objects from the workspace. It is never forced.
+func (r Remotes) Push(ctx context.Context, push Push) (result PushResult, err error) {
+	if err := r.MayPush(push.Source.Repo); err != nil {
+		return result, err
 	}
-	err = r.withMirror(ctx, push.Source, func(m mirror) error {
-		scratch, err := os.MkdirTemp(string(r.Cache), "push")
+	if err := push.Look.checkFinished(ctx); err != nil {
+		return result, err
+	}
+	for range pushAttempts {
+		err = r.withMirror(ctx, job.Source{Repo: push.Source.Repo, Ref: push.Base}, func(m *mirror) error {
+			return m.withScratch(ctx, func(s scratch) (err error) {
+				date := fmt.Sprintf("@%d +0000", push.At.Unix())
+				git := s.local.
+					withEnv(r.identity(ctx, m).variables(push.Caller)).
+					withEnv(map[string]string{"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date})
+				result, err = push.send(ctx, s, history{git: git})
+				return err
+			})
+		})
+		if err == nil || !overtaken.MatchString(err.Error()) {
+			break
+		}
+	}
+	return result, err
+}
+
+// MayPush says why the caller may not push to a repository, if so.
+func (r Remotes) MayPush(address string) error {
+	grant, err := repo.Decide(address, r.Settings.AllowedRepos, r.Access)
+	if err == nil && !grant.Credentials {
+		return errors.New("pushing needs the repository in SHIM_ALLOWED_REPOS, and in your `repos`")
+	}
+	return err
+}
+
+func (p Push) send(ctx context.Context, s scratch, h history) (result PushResult, err error) {
+	shadow := p.Look.shadow
+	head := shadow.Head(ctx)
+	wanted := []string{p.Tree, "^" + p.Base, "^" + p.Base + "^{tree}"}
+	if head != "" {
+		wanted = append(wanted, head)
+	}
+	if err := copyObjects(ctx, shadow.git, s.local, wanted...); err != nil {
+		return result, err
+	}
+	plan, err := p.plan(ctx, h, head)
+	if err != nil {
+		return result, err
+	}
+	_, err = p.checkFiles(ctx, h, plan.next.Commit)
+	if err != nil {
+		return result, err
+	}
+	var objects bytes.Buffer
+	if plan.next.Own != "" {
+		if err := s.local.writePack(ctx, &objects, plan.next.Own, "^"+plan.next.Commit); err != nil {
+			return result, err
+		}
+	}
+	if err := p.Log.Add(ctx, plan.next, objects.Bytes(), plan.buildsOn); err != nil {
+		return result, err
+	}
+	git := s.remote.set("advice.pushUpdateRejected", "false")
+	if _, err := git.run(ctx, "push", "--quiet", "origin", plan.next.Commit+":refs/heads/"+p.Branch); err != nil {
+		return result, err
+	}
+	return PushResult{Commit: plan.next.Commit, Notes: p.notes(ctx, plan)}, nil
+}
+
+// checkFiles looks at each file that the commit and its ancestors would bring to the remote.
+func (p Push) checkFiles(ctx context.Context, h history, commit string) (usesLFS bool, err error) {
+	paths, err := h.newFiles(ctx, commit)
+	if err != nil || len(paths) == 0 {
+		return false, err
+	}
+	if p.KeepCommits {
+		gone, err := h.absent(ctx, p.Tree, paths)
 		if err != nil {
-			return err
+			return false, err
 		}
-		defer os.RemoveAll(scratch)
-		// The new objects stay out of the cache, from which other callers' clones are made.
-		work := filepath.Join(scratch, "work")
-		git := m.remote.in(work).with(map[string]string{
-			"GIT_DIR": m.dir, "GIT_WORK_TREE": work, "GIT_INDEX_FILE": filepath.Join(scratch, "index"),
-			"GIT_OBJECT_DIRECTORY": scratch, "GIT_ALTERNATE_OBJECT_DIRECTORIES": strconv.Quote(filepath.Join(m.dir, "objects")),
-			"GIT_AUTHOR_NAME": push.Author,
-		}, [2]string{"user.name", "agentshim"}, [2]string{"user.email", "agentshim@localhost"})
-		if commit, err = push.commit(ctx, git, work); err == nil {
-			_, err = git.run(ctx, "push", "--quiet", "--", push.Source.Repo, commit+":refs/heads/"+push.Branch)
+		ignored, err := p.Look.ignored(ctx, gone)
+		if err != nil {
+			return false, err
 		}
-		return err
-	})
-	return commit, err
+		if len(ignored) > 0 {
+			return false, fmt.Errorf("the agent's commits hold %s, which git now ignores: push without keep_commits, "+
+				"or have the agent rewrite those commits", someOf(ignored))
+		}
+	}
+	return p.Look.checkFilters(ctx, paths)
 }
 
-func (p Push) commit(ctx context.Context, git runner, work string) (string, error) {
-	if err := os.Mkdir(work, 0o700); err != nil {
-		return "", err
+func (p Push) notes(ctx context.Context, plan plan) (notes []string) {
+	if plan.next.Own != "" {
+		notes = append(notes, "The branch also has other people's changes, which the conversation's workspace lacks.")
 	}
-	parent := p.Source.Ref
-	if tip, err := git.run(ctx, "rev-parse", "--verify", "--quiet", "refs/heads/"+p.Branch); err == nil {
-		if parent = tip; tip != p.Source.Ref && !slices.Contains(p.Earlier, tip) {
-			return "", fmt.Errorf("the branch %s has commits from elsewhere: choose another", p.Branch)
-		}
+	shadow := p.Look.shadow
+	files, _ := shadow.Compare(ctx, p.Base, p.Tree) // the push has worked, which counts for more than a note
+	if paths := shadow.unpublishedSubmodules(ctx, files); len(paths) > 0 {
+		notes = append(notes, fmt.Sprintf("The submodules %s point at commits that the agent made, and those are not pushed: "+
+			"take them from `agentshim sessions export`.", someOf(paths)))
 	}
-	tree, err := p.writeTree(ctx, git, work)
-	if err != nil {
-		return "", err
-	}
-	if before, _ := git.run(ctx, "rev-parse", parent+"^{tree}"); before == tree {
-		return parent, nil
-	}
-	commit, err := git.pipe(ctx, p.Message+"\n", "commit-tree", "-p", parent, tree)
-	return strings.TrimSpace(string(commit)), err
-}
-
-// writeTree puts the files through git, which applies the repository's own rules for line ends.
-func (p Push) writeTree(ctx context.Context, git runner, work string) (string, error) {
-	root, err := os.OpenRoot(work)
-	if err != nil {
-		return "", err
-	}
-	defer root.Close()
-	_, readErr := git.run(ctx, "read-tree", p.Source.Ref)
-	staged, err := git.run(ctx, "ls-files", "-z", "--stage")
-	submodules := slices.Collect(maps.Keys(gitlinks(staged)))
-	errs := []error{readErr, err}
-	var removed, written []string
-	for _, c := range p.Changes.Changes {
-		switch {
-		case slices.ContainsFunc(submodules, func(dir string) bool { return strings.HasPrefix(c.Path, dir+"/") }):
-			return "", fmt.Errorf("%s lies in a submodule, which cannot be pushed from here: have the agent undo that change", c.Path)
-		case c.After == nil:
-			removed = append(removed, c.Path)
-			continue
-		case c.After.Mode == diff.Symlink:
-			errs = append(errs, root.MkdirAll(path.Dir(c.Path), 0o700), root.Symlink(string(c.After.Content), c.Path))
-		default:
-			errs = append(errs, root.MkdirAll(path.Dir(c.Path), 0o700), root.WriteFile(c.Path, c.After.Content, fs.FileMode(c.After.Mode).Perm()))
-		}
-		written = append(written, c.Path)
-	}
-	_, removeErr := git.pipe(ctx, strings.Join(removed, "\x00"), "update-index", "-z", "--force-remove", "--stdin")
-	_, err = git.pipe(ctx, strings.Join(written, "\x00"), "update-index", "-z", "--add", "--replace", "--stdin")
-	if err := cmp.Or(append(errs, removeErr, err)...); err != nil {
-		return "", err
-	}
-	return git.run(ctx, "write-tree")
+	return notes
 }

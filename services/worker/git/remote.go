@@ -28,26 +28,42 @@ type Remotes struct {
 	Cache    Cache
 }
 
-// connect returns a runner that can reach one repository and no other, until done is called.
-func (r Remotes) connect(ctx context.Context, address string) (_ runner, grant repo.Grant, done func(), err error) {
-	if grant, err = repo.Decide(address, r.Settings.AllowedRepos, r.Access); err != nil {
-		return runner{}, grant, nil, err
+// connection reaches one repository and no other, until it is closed.
+type connection struct {
+	git runner
+	// lfs is for git-lfs, which the repository may send on to other hosts.
+	lfs   runner
+	grant repo.Grant
+	close func()
+}
+
+func (r Remotes) connect(ctx context.Context, address string) (c connection, err error) {
+	if c.grant, err = repo.Decide(address, r.Settings.AllowedRepos, r.Access); err != nil {
+		return c, err
 	}
 	parsed, _ := repo.Parse(address) // Decide has checked it
 	host := agent.Host{Env: r.Settings.Env}
-	git := newRunner(r.Settings).with(host.Pick("SSL_CERT_*", "GIT_SSL_CA*", "CURL_CA_BUNDLE")).with(map[string]string{"GIT_ALLOW_PROTOCOL": parsed.Scheme},
+	git := newRunner(r.Settings).
+		withEnv(host.Pick("SSL_CERT_*", "GIT_SSL_CA*", "CURL_CA_BUNDLE")).
+		withEnv(map[string]string{"GIT_ALLOW_PROTOCOL": parsed.Scheme}).
 		// A redirect would take the credentials, or a request from inside, to a place that nobody has checked.
-		[2]string{"http.followRedirects", "false"}, [2]string{"http.lowSpeedLimit", "1"}, [2]string{"http.lowSpeedTime", "120"})
+		set("http.followRedirects", "false").
+		set("http.lowSpeedLimit", "1").
+		set("http.lowSpeedTime", "120")
 	proxies := host.Pick("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy")
 	switch {
-	case grant.OnlyPublic:
-		git, done, err = r.guarded(ctx, git, &url.URL{Scheme: "https", Host: parsed.Host}, proxies)
-	case grant.Credentials:
-		git, done, err = r.signedIn(git.with(proxies), parsed.Scheme)
+	case c.grant.OnlyPublic:
+		c.git, c.close, err = r.guarded(ctx, git, &url.URL{Scheme: "https", Host: parsed.Host}, proxies)
+		c.lfs = c.git
+	case c.grant.Credentials:
+		git, c.close, err = r.signedIn(git.withEnv(proxies), parsed)
+		c.git, c.lfs = r.withToken(git, parsed)
 	default:
-		git, done = git.with(proxies), func() {}
+		c.git = git.withEnv(proxies)
+		c.lfs = c.git
+		c.close = func() {}
 	}
-	return git, grant, done, err
+	return c, err
 }
 
 func (r Remotes) guarded(ctx context.Context, git runner, target *url.URL, proxies map[string]string) (runner, func(), error) {
@@ -57,24 +73,37 @@ func (r Remotes) guarded(ctx context.Context, git runner, target *url.URL, proxi
 		if _, err := r.Guard.check(ctx, target.Hostname()); errors.Is(err, errNotPublic) {
 			return git, nil, err
 		}
-		return git.with(nil, [2]string{"http.proxy", proxy.String()}), func() {}, nil
+		return git.set("http.proxy", proxy.String()), func() {}, nil
 	}
-	proxy, closeProxy, err := r.Guard.open(ctx, target.Hostname(), cmp.Or(target.Port(), "443"))
-	return git.with(nil, [2]string{"http.proxy", proxy}), closeProxy, err
+	proxy, closeProxy, err := r.Guard.open(ctx, target.Hostname())
+	return git.set("http.proxy", proxy), closeProxy, err
 }
 
-func (r Remotes) signedIn(git runner, scheme string) (runner, func(), error) {
+// withToken adds SHIM_GIT_TOKEN, for the repository's own host alone. git sends it unasked, which saves a
+// request. git-lfs gets it only when it asks, since a server may give it another header of that name to send.
+func (r Remotes) withToken(git runner, address repo.Address) (forGit, forLFS runner) {
+	if r.Settings.GitToken == "" || !strings.HasPrefix(address.Scheme, "http") {
+		return git, git
+	}
+	user, password, hasUser := strings.Cut(r.Settings.GitToken, ":")
+	if !hasUser {
+		user, password = "x-access-token", user
+	}
+	header := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
+	helper := "credential." + address.Origin() + ".helper"
+	forLFS = git.
+		withEnv(map[string]string{"SHIM_LOGIN": "username=" + user + "\npassword=" + password}).
+		set(helper, ""). // empties the list of helpers
+		set(helper, `!printf '%s\n' "$SHIM_LOGIN"; :`)
+	return git.set("http."+address.Origin()+".extraHeader", header), forLFS
+}
+
+func (r Remotes) signedIn(git runner, address repo.Address) (runner, func(), error) {
 	s := r.Settings
 	// A credential helper and ssh look for the operator's own files and agent.
-	git = git.with(agent.Host{Env: s.Env}.Pick("HOME", "USERPROFILE", "XDG_*", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"), [2]string{"credential.helper", s.GitHelper})
-	if login := s.GitToken; login != "" {
-		if !strings.Contains(login, ":") {
-			login = "x-access-token:" + login
-		}
-		git = git.with(nil, [2]string{"http.extraHeader", "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(login))})
-	}
-	if scheme != "ssh" {
-		return git, func() {}, nil
+	git = git.withEnv(agent.Host{Env: s.Env}.Pick("HOME", "USERPROFILE", "XDG_*", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"))
+	if address.Scheme != "ssh" {
+		return git.set("credential."+address.Origin()+".helper", s.GitHelper), func() {}, nil
 	}
 	// ssh takes these only from files, so they go where agents are kept from.
 	dir := filepath.Join(s.StateDir(), "ssh-"+job.NewToken())
@@ -85,5 +114,5 @@ func (r Remotes) signedIn(git runner, scheme string) (runner, func(), error) {
 			command = append(command, "-o", fmt.Sprintf("%s=%q", option, file))
 		}
 	}
-	return git.with(map[string]string{"GIT_SSH_COMMAND": shellescape.QuoteCommand(command)}), func() { _ = os.RemoveAll(dir) }, err
+	return git.withEnv(map[string]string{"GIT_SSH_COMMAND": shellescape.QuoteCommand(command)}), func() { _ = os.RemoveAll(dir) }, err
 }

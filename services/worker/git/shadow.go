@@ -5,108 +5,152 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
-	"runtime"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
 
-// What git has not seen yet is copied into our objects, so there are limits to it.
-const (
-	maxUnseenFiles = 50_000
-	maxUnseenBytes = 512 << 20
-)
-
-// Shadow looks at a work tree through an index and objects of our own, so that it writes nothing
-// there, and uses none of its config.
+// Shadow looks at a folder through indexes and objects of our own, so that it writes nothing there.
+// One Look may be in progress at a time.
 type Shadow struct {
+	where Where
+	// git knows our objects, and no work tree.
 	git runner
-	// gitDir is the work tree's own, or empty. Only scope, relative to top, is looked at.
-	gitDir, top, scope string
-	// tree is what our index holds, or empty.
-	tree string
+	// top is that of the work tree that holds the folder, or else the folder. Only scope, relative to it, is looked at.
+	top, scope string
+	limits     limits
+	// worktrees has the top one and those nested in it, by their folders.
+	worktrees map[string]*worktree
+	// borrowed are the folders of objects that the work trees' repositories have.
+	borrowed map[string]bool
+	sha256   bool
 }
 
-// NewShadow starts from the work tree's own index. Outside git, it starts from nothing.
+// limits bound what git has not seen yet, since that is copied into our objects.
+type limits struct {
+	files int
+	bytes int64
+}
+
+// NewShadow runs no git yet.
 func NewShadow(settings *config.Settings, where Where) (*Shadow, error) {
-	top, err := where.FindTop()
-	s := &Shadow{top: cmp.Or(top, where.Dir), git: newRunner(settings)}
+	top, _ := where.FindTop()
+	s := &Shadow{where: where, top: cmp.Or(top, where.Dir), worktrees: map[string]*worktree{}, borrowed: map[string]bool{}}
 	s.scope, _ = filepath.Rel(s.top, where.Dir) // both are absolute
-	s.git = s.git.in(s.top).with(map[string]string{"GIT_DIR": where.State, "GIT_WORK_TREE": s.top})
+	s.limits = limits{files: 50_000, bytes: 512 << 20}
+	if where.Private { // all that a private workspace may hold
+		s.limits = limits{files: 1_000_000, bytes: max(s.limits.bytes, int64(settings.MaxWorkspaceMB)<<20)}
+	}
+	s.git = newRunner(settings).in(where.State).
+		withEnv(map[string]string{"GIT_DIR": where.State, "GIT_OBJECT_DIRECTORY": s.objects(), "TMPDIR": where.State}).
+		set("core.looseCompression", "0").
+		set("core.fsync", "none").
+		set("core.bigFileThreshold", "1g")
 	if where.Confine {
-		s.git.confine = &sandbox.Rules{Version: sandbox.Version(settings), Read: append(process.Installation(settings.Env["PATH"], "git"), where.Within), Write: []string{where.State}}
-	} else { // for the user's own list of files to ignore
-		s.git = s.git.with(agent.Host{Env: settings.Env}.Pick("HOME", "XDG_CONFIG_HOME"))
-	}
-	files := map[string][]byte{"HEAD": []byte("ref: refs/heads/shadow\n"), "refs/.keep": nil, "objects/info/.keep": nil}
-	var indexTime time.Time
-	if err == nil {
-		indexTime = s.borrow(where, files)
-	}
-	if runtime.GOOS == "windows" {
-		s.git = s.git.with(nil, [2]string{"core.autocrlf", "input"}, [2]string{"core.fileMode", "false"})
-	}
-	errs := []error{os.RemoveAll(where.State)}
-	for name, content := range files {
-		file := filepath.Join(where.State, name)
-		// git trusts an entry only if its file is older than the index, so the copy must not be newer.
-		errs = append(errs, os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, content, 0o600), os.Chtimes(file, time.Time{}, indexTime))
-	}
-	return s, errors.Join(errs...)
-}
-
-// borrow adds what a shadow needs of the repository's own files, and returns the time of its index.
-func (s *Shadow) borrow(where Where, files map[string][]byte) (indexTime time.Time) {
-	var common string
-	s.gitDir, common = where.findGitDirs(s.top)
-	files["objects/info/alternates"], files["info/exclude"] = []byte(filepath.ToSlash(filepath.Join(common, "objects"))+"\n"), where.read(common, "info/exclude")
-	if regexp.MustCompile(`(?i)objectformat\s*=\s*sha256`).Match(where.read(common, "config")) {
-		files["config"] = []byte("[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n")
-	}
-	if info, err := os.Stat(filepath.Join(s.gitDir, "index")); err == nil {
-		files["index"], indexTime = where.read(s.gitDir, "index"), info.ModTime()
-	}
-	return indexTime
-}
-
-// Snapshot returns the name of a tree that holds the files as they are now. It avoids `git add`,
-// which runs git inside each nested repository, with that one's config.
-func (s *Shadow) Snapshot(ctx context.Context) (string, error) {
-	listed, err := s.git.run(ctx, "ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", s.scope)
-	paths := slices.DeleteFunc(fields(listed), func(path string) bool { return strings.HasSuffix(path, "/") })
-	if err != nil || len(paths) == 0 && s.tree != "" {
-		return s.tree, err
-	}
-	var size int64
-	for _, path := range paths {
-		if info, err := os.Lstat(filepath.Join(s.top, path)); err == nil {
-			size += info.Size()
+		path := settings.Env["PATH"]
+		s.git.confine = &sandbox.Rules{
+			Version: sandbox.Version(settings),
+			Public:  slices.Concat(process.Installation(path, "git"), process.Installation(path, "git-lfs")),
+			Read:    []string{where.Within, where.HomeEnv["HOME"]},
+			Write:   []string{where.State},
 		}
 	}
-	if len(paths) > maxUnseenFiles || size > maxUnseenBytes {
-		return "", fmt.Errorf("more than %d files or %d MiB are neither committed nor ignored", maxUnseenFiles, maxUnseenBytes>>20)
+	if err := errors.Join(disk.RemoveAll(where.State), os.MkdirAll(filepath.Join(s.objects(), "info"), 0o700)); err != nil {
+		return nil, err
 	}
-	if s.tree = ""; len(paths) > 0 {
-		_, err = s.git.with(nil, [2]string{"core.compression", "1"}).pipe(ctx, strings.Join(paths, "\x00"), "update-index", "-z", "--add", "--remove", "--replace", "--stdin")
+	if top != "" {
+		_, common := where.findGitDirs(top)
+		s.sha256 = usesSHA256.Match(where.read(common, "config"))
+		if err := s.borrow(common); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		s.tree, err = s.git.run(ctx, "write-tree", "--missing-ok")
-	}
-	return s.tree, err
+	s.sha256 = s.sha256 || len(where.Base) == sha256Digits
+	return s, s.makeGitDir(where.State)
 }
 
-// Ask runs a command that only reads refs and commits in the repository itself.
+func (s *Shadow) objects() string { return filepath.Join(s.where.State, "objects") }
+
+// makeGitDir writes the least that git takes for a repository.
+func (s *Shadow) makeGitDir(dir string) error {
+	settings := "[core]\nrepositoryformatversion = 0\n"
+	if s.sha256 {
+		settings = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
+	}
+	return errors.Join(
+		os.MkdirAll(filepath.Join(dir, "refs"), 0o700),
+		os.MkdirAll(filepath.Join(dir, "info"), 0o700),
+		os.WriteFile(filepath.Join(dir, "HEAD"), []byte("ref: refs/heads/shadow\n"), 0o600),
+		os.WriteFile(filepath.Join(dir, "config"), []byte(settings), 0o600),
+	)
+}
+
+// borrow lets our git read a repository's objects.
+func (s *Shadow) borrow(commonDir string) error {
+	objects := quotePath(filepath.Join(commonDir, "objects"))
+	if s.borrowed[objects] {
+		return nil
+	}
+	s.borrowed[objects] = true
+	return os.WriteFile(filepath.Join(s.objects(), "info", "alternates"), []byte(lines(slices.Collect(maps.Keys(s.borrowed)))), 0o600)
+}
+
+// quotePath writes a path as a line of an alternates file.
+func quotePath(path string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(filepath.ToSlash(path)) + `"`
+}
+
+// maxWorktrees bounds the repositories in one folder, submodules too.
+const maxWorktrees = 1000
+
+// worktreeAt returns the work tree whose top is that folder.
+func (s *Shadow) worktreeAt(top string) (*worktree, error) {
+	if w := s.worktrees[top]; w != nil {
+		return w, nil
+	}
+	if len(s.worktrees) >= maxWorktrees {
+		return nil, fmt.Errorf("it holds more than %d repositories", maxWorktrees)
+	}
+	w := &worktree{shadow: s, top: top, scope: ".", state: filepath.Join(s.where.State, "tree-"+strconv.Itoa(len(s.worktrees)))}
+	if top == s.top {
+		w.scope = s.scope
+	}
+	s.worktrees[top] = w
+	return w, nil
+}
+
+// Ask runs a command that only reads refs and commits in the folder's own repository.
 func (s *Shadow) Ask(ctx context.Context, args ...string) (string, error) {
-	if s.gitDir == "" {
+	if !isTop(s.top) {
 		return "", ErrNoRepository
 	}
-	return s.git.with(map[string]string{"GIT_DIR": s.gitDir, "GIT_ALLOW_PROTOCOL": "none"}).run(ctx, args...)
+	return s.repositoryAt(s.top).run(ctx, args...)
+}
+
+// Head returns the commit that the folder's repository has checked out, or "" if there is none.
+func (s *Shadow) Head(ctx context.Context) string { return s.headAt(ctx, s.top) }
+
+func (s *Shadow) headAt(ctx context.Context, top string) string {
+	head, _ := s.repositoryAt(top).run(ctx, "rev-parse", "--verify", "--quiet", "HEAD^{commit}") // a new repository has none
+	return head
+}
+
+// repositoryAt reaches a work tree's own repository, with its own config. So it is only for commands that
+// never start another: those that read refs, commits or settings.
+func (s *Shadow) repositoryAt(top string) runner {
+	gitDir, _ := s.where.findGitDirs(top)
+	return s.git.in(top).withEnv(map[string]string{"GIT_DIR": gitDir, "GIT_OBJECT_DIRECTORY": "", "GIT_ALLOW_PROTOCOL": "none"})
+}
+
+// TreeOf returns a commit's tree, or an error if git does not have that. No commit has the empty tree.
+func (s *Shadow) TreeOf(ctx context.Context, commit string) (string, error) {
+	return s.git.run(ctx, "rev-parse", "--verify", s.orEmpty(commit)+"^{tree}")
 }

@@ -22,19 +22,33 @@ type Where struct {
 	Within string
 	// Confine says that the kernel is to hold git to that.
 	Confine bool
+	// HomeEnv has HOME, and XDG_CONFIG_HOME if that is set, as the agent's own git gets them.
+	HomeEnv map[string]string
+	// Private says that Dir is a private workspace.
+	Private bool
+	// Base, if set, is the commit that stands in for the index when Dir has no repository.
+	// Without either, the folders that LeaveOut names count as ignored.
+	Base     string
+	LeaveOut []string
 }
 
 // FindTop returns the top of the work tree that holds the folder.
 func (w Where) FindTop() (string, error) {
 	for dir := w.Dir; ; dir = filepath.Dir(dir) {
-		// Codex's sandbox has an empty .git there while a command runs.
-		if info, err := os.Stat(filepath.Join(dir, ".git")); err == nil && (!info.IsDir() || agent.Exists(filepath.Join(dir, ".git", "HEAD"))) {
+		if isTop(dir) {
 			return dir, nil
 		}
 		if dir == w.Within || dir == filepath.Dir(dir) {
 			return "", ErrNoRepository
 		}
 	}
+}
+
+// isTop reports whether a folder is the top of a work tree.
+func isTop(dir string) bool {
+	info, err := os.Stat(filepath.Join(dir, ".git"))
+	// Codex's sandbox has an empty .git there while a command runs.
+	return err == nil && (!info.IsDir() || agent.Exists(filepath.Join(dir, ".git", "HEAD")))
 }
 
 // CommonDir returns the folder that holds, or would hold, the config of a work tree's repository.

@@ -7,22 +7,18 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	linediff "github.com/rogpeppe/go-internal/diff"
 )
 
-// Patch returns the changes as `git apply` takes them. It is always valid UTF-8: a file that is not counts as binary.
-func (s *Set) Patch() string { return s.PatchStart(math.MaxInt) }
-
-// PatchStart is Patch up to the first file that ends beyond that many bytes.
-func (s *Set) PatchStart(size int) string {
+// patch renders the set as `git apply` takes it, up to the first file that ends beyond size bytes.
+// It is always valid UTF-8: a file that is not counts as binary.
+func (s *setV1) patch(size int) string {
 	var patch strings.Builder
-	for _, path := range s.TooLarge { // git passes over lines before the first header
-		fmt.Fprintf(&patch, "# left out, as too large (SHIM_MAX_DIFF_MB): %s\n", quote(path))
+	for _, path := range s.TooLarge {
+		patch.WriteString(leftOutLine(path, TooLarge))
 	}
 	for _, c := range s.Changes {
 		if patch.Len() > size {
@@ -37,7 +33,7 @@ func (s *Set) PatchStart(size int) string {
 	return patch.String()
 }
 
-func writeChange(out *strings.Builder, path string, before, after *Version) {
+func writeChange(out *strings.Builder, path string, before, after *Content) {
 	from, to, sameMode := quote("a/"+path), quote("b/"+path), ""
 	fmt.Fprintf(out, "diff --git %s %s\n", from, to)
 	switch {
@@ -85,10 +81,7 @@ func writeHunks(out *strings.Builder, old, now []byte) {
 	}
 }
 
-// IsText reports whether content can be shown, and sent as JSON, as it is.
-func IsText(content []byte) bool { return utf8.Valid(content) && !bytes.ContainsRune(content, 0) }
-
-func (v *Version) content() []byte {
+func (v *Content) content() []byte {
 	if v == nil {
 		return nil
 	}
@@ -96,7 +89,7 @@ func (v *Version) content() []byte {
 }
 
 // id is git's name for the content, which it checks before it applies a binary patch.
-func (v *Version) id() string {
+func (v *Content) id() string {
 	if v == nil {
 		return strings.Repeat("0", 2*sha1.Size)
 	}
@@ -126,22 +119,4 @@ func writeLiteral(out *strings.Builder, content []byte) {
 		out.WriteByte('\n')
 	}
 	out.WriteByte('\n')
-}
-
-// quote writes a path as git does where it holds more than plain ASCII.
-func quote(path string) string {
-	var quoted strings.Builder
-	plain := true
-	for _, b := range []byte(path) {
-		if plain = plain && b != ' '; b < ' ' || b > '~' || b == '"' || b == '\\' {
-			fmt.Fprintf(&quoted, `\%03o`, b)
-			plain = false
-		} else {
-			quoted.WriteByte(b)
-		}
-	}
-	if plain {
-		return path
-	}
-	return `"` + quoted.String() + `"`
 }

@@ -1,0 +1,144 @@
+package diff
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/packing"
+)
+
+// Scope says how much of a conversation a patch covers.
+type Scope int
+
+// The scopes.
+const (
+	Turn Scope = iota
+	SinceStart
+)
+
+// ReadAll returns a job's whole patch, as `git apply` takes it. It is always valid UTF-8.
+func ReadAll(ctx context.Context, b *bus.Bus, changes *job.Changes, scope Scope) (string, error) {
+	return Read(ctx, b, changes, scope, 0, math.MaxInt32)
+}
+
+// Read returns a job's patch from the character at offset on. If more than size bytes follow,
+// it may end anywhere beyond those.
+func Read(ctx context.Context, b *bus.Bus, changes *job.Changes, scope Scope, offset, size int) (string, error) {
+	if scope == Turn && len(changes.Files) == 0 { // the head is then an earlier turn's
+		return "", nil
+	}
+	set, err := Load(ctx, b, changes.Head)
+	if err != nil {
+		return "", err
+	}
+	if set.v1 != nil {
+		return readV1(ctx, b, set.v1, scope, offset, size)
+	}
+	files := set.Turn
+	if scope == SinceStart {
+		files = set.Total
+	}
+	var patch strings.Builder
+	add := func(text string) {
+		skipped := job.CutChars(text, offset)
+		patch.WriteString(text[len(skipped):])
+		offset -= utf8.RuneCountInString(skipped)
+	}
+	for _, file := range files {
+		if file.LeftOut != "" {
+			add(leftOutLine(file.Path, file.LeftOut))
+		}
+	}
+	reader := set.NewReader(ctx, b)
+	for _, file := range files {
+		if patch.Len() > size {
+			break
+		}
+		if file.Patch.Chars <= offset {
+			offset -= file.Patch.Chars
+			continue
+		}
+		content, err := reader.Read(file.Patch)
+		if err != nil {
+			return "", err
+		}
+		add(string(content))
+	}
+	return patch.String(), nil
+}
+
+func readV1(ctx context.Context, b *bus.Bus, set *setV1, scope Scope, offset, size int) (_ string, err error) {
+	if scope == SinceStart {
+		if set, err = set.sum(ctx, b); err != nil {
+			return "", err
+		}
+	}
+	patch := set.patch(utf8.UTFMax*offset + size)
+	return patch[len(job.CutChars(patch, offset)):], nil
+}
+
+// Reader reads a set's pieces. It is not safe for concurrent use.
+type Reader struct {
+	blobs map[int]io.ReaderAt
+}
+
+// NewReader returns a reader that works while ctx lasts.
+func (s *Set) NewReader(ctx context.Context, b *bus.Bus) *Reader {
+	r := &Reader{blobs: map[int]io.ReaderAt{}}
+	for number, blob := range s.Blobs {
+		r.blobs[number] = b.OpenBlob(ctx, blob)
+	}
+	return r
+}
+
+// Read returns what a piece holds.
+func (r *Reader) Read(piece Piece) (content []byte, err error) {
+	blob := r.blobs[piece.Blob]
+	if blob == nil {
+		return nil, bus.ErrDamaged
+	}
+	frame := make([]byte, piece.Length)
+	if _, err := blob.ReadAt(frame, piece.Offset); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if crc32.ChecksumIEEE(frame) != piece.CRC {
+		return nil, bus.ErrDamaged
+	}
+	err = packing.Expand(bytes.NewReader(frame), func(plain io.Reader) (err error) {
+		content, err = io.ReadAll(plain)
+		return err
+	})
+	return content, err
+}
+
+// leftOutLine goes at the top of a patch, where git passes over it.
+func leftOutLine(path, reason string) string {
+	return fmt.Sprintf("# left out, %s: %s\n", reason, quote(path))
+}
+
+// quote writes a path as git does where it holds more than plain ASCII.
+func quote(path string) string {
+	var quoted strings.Builder
+	plain := !strings.Contains(path, " ")
+	for _, b := range []byte(path) {
+		if b < ' ' || b > '~' || b == '"' || b == '\\' {
+			fmt.Fprintf(&quoted, `\%03o`, b)
+			plain = false
+		} else {
+			quoted.WriteByte(b)
+		}
+	}
+	if plain {
+		return path
+	}
+	return `"` + quoted.String() + `"`
+}

@@ -1,0 +1,247 @@
+// Package changes follows what a conversation does to its files, as git sees it, and stores that as patches.
+package changes
+
+import (
+	"context"
+	"errors"
+
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/diff"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/git"
+)
+
+// Tracker follows one conversation's files on this disk. It is not safe for concurrent use.
+//
+// A private workspace's changes are always measured from its base. A folder of the user's has none, and
+// others change it between turns. There, each path is measured from just before the conversation first changed it.
+type Tracker struct {
+	Shadow *git.Shadow
+	Bus    *bus.Bus
+	// Owner owns the stored sets.
+	Owner string
+	// Private says that the files are a private workspace's. It began as Base, or else empty.
+	Private bool
+	Base    string
+	// Chain counts the stored sets, and has the newest as its head.
+	Chain job.Chain
+
+	// last is the head of Chain, once it has been read.
+	last *diff.Set
+	// before is the tree that the next turn is measured from, if begun is set. Empty stands for no files.
+	before string
+	begun  bool
+	// behind says that last does not describe before.
+	behind bool
+}
+
+// Source gives what a tracker needs only now and then, with the rights of the caller of the job in hand.
+type Source struct {
+	// Limit bounds the bytes of the files that one turn's patch is made from.
+	Limit int64
+	// FetchBase gives a shadow the base's files again.
+	FetchBase func(context.Context, *git.Shadow) error
+}
+
+// Begun reports whether the tracker knows what to measure the next turn from.
+func (t *Tracker) Begun() bool { return t.begun }
+
+// UpToDate reports whether the stored set is right for as long as no file changes.
+func (t *Tracker) UpToDate() bool { return t.begun && !t.behind }
+
+// Tree is what the next turn is measured from.
+func (t *Tracker) Tree() string { return t.before }
+
+// BeginAt measures the next turn from a tree that the files are known to equal.
+func (t *Tracker) BeginAt(tree string) {
+	t.before = tree
+	t.begun = true
+}
+
+// Begin measures the next turn in a private workspace from its files as they were stored. See Final.
+func (t *Tracker) Begin(ctx context.Context, source Source, stored string) error {
+	tree, err := t.Final(ctx, source, t.Shadow.Look(), stored)
+	if err != nil {
+		return err
+	}
+	if err := t.load(ctx); err != nil {
+		return err
+	}
+	t.BeginAt(tree)
+	t.behind = tree != t.last.Tree
+	return nil
+}
+
+// Final returns the tree of a private workspace as its last turn left it. Stored is what that turn found,
+// if it is known. The files may give another tree now, since git's view of a file also depends on its
+// times, and on settings that are not stored.
+func (t *Tracker) Final(ctx context.Context, source Source, look *git.Look, stored string) (string, error) {
+	now, err := t.Snapshot(ctx, source, look)
+	switch {
+	case err != nil, stored == "", stored == now:
+		return now, err
+	case stored == t.Base:
+		return t.Shadow.TreeOf(ctx, t.Base)
+	}
+	if err := t.load(ctx); err != nil {
+		return "", err
+	}
+	if again, err := t.rebuild(ctx); err != nil || again != stored {
+		return "", errors.Join(errors.New("the last turn's files cannot be told from its diff: send another message first"), err)
+	}
+	return stored, nil
+}
+
+// rebuild makes the last set's tree from the base.
+func (t *Tracker) rebuild(ctx context.Context) (string, error) {
+	entries := map[string]diff.Version{}
+	for _, file := range t.last.Total {
+		entries[file.Path] = file.After
+	}
+	if len(entries) == 0 {
+		return t.Shadow.TreeOf(ctx, t.Base)
+	}
+	return t.Shadow.Overlay(ctx, t.Base, entries)
+}
+
+// Snapshot returns the tree of a look. If the agent has deleted the base from its repository, it fetches that again.
+func (t *Tracker) Snapshot(ctx context.Context, source Source, look *git.Look) (string, error) {
+	tree, err := look.Tree(ctx)
+	if t.Base == "" {
+		return tree, err
+	}
+	if _, missing := t.Shadow.TreeOf(ctx, t.Base); missing == nil {
+		return tree, err
+	}
+	if err := source.FetchBase(ctx, t.Shadow); err != nil {
+		return "", err
+	}
+	look.Again()
+	return look.Tree(ctx)
+}
+
+// Record stores what has changed since the last turn, and returns it. After an error, the next
+// turn's changes include this one's.
+func (t *Tracker) Record(ctx context.Context, source Source, look *git.Look) (*diff.Set, error) {
+	wasBehind := t.behind || !t.begun
+	t.behind = true
+	now, err := t.Snapshot(ctx, source, look)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.load(ctx); err != nil {
+		return nil, err
+	}
+	next := &diff.Set{Tree: now}
+	if next.Turn, err = t.compareWithBefore(ctx, now); err != nil {
+		return nil, err
+	}
+	if len(next.Turn) > 0 || wasBehind {
+		if err := t.store(ctx, source, next); err != nil {
+			return nil, err
+		}
+	}
+	t.BeginAt(now)
+	t.behind = false
+	return next, nil
+}
+
+func (t *Tracker) compareWithBefore(ctx context.Context, now string) ([]diff.File, error) {
+	if t.begun {
+		if files, err := t.Shadow.Compare(ctx, t.before, now); err == nil || !t.Private {
+			return files, err
+		}
+	}
+	// git could not read the files before the turn, or their tree lay only in a repository that the agent has deleted.
+	last, err := t.rebuild(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t.before = last
+	return t.Shadow.Compare(ctx, t.before, now)
+}
+
+// load reads the last set, once.
+func (t *Tracker) load(ctx context.Context) error {
+	if t.last != nil {
+		return nil
+	}
+	last, err := diff.Load(ctx, t.Bus, t.Chain.Head)
+	if errors.Is(err, bus.ErrDamaged) && t.Private { // all of it can be worked out again
+		last, err = &diff.Set{}, nil
+	}
+	if err != nil {
+		return err
+	}
+	if !t.Private {
+		if last, err = t.importOriginals(ctx, last); err != nil {
+			return err
+		}
+	}
+	t.last = last
+	return nil
+}
+
+// store fills in the set's patches and its total, and makes it the head of the chain.
+func (t *Tracker) store(ctx context.Context, source Source, next *diff.Set) error {
+	start, err := t.start(ctx)
+	if err != nil {
+		return err
+	}
+	if next.Total, err = t.Shadow.Compare(ctx, start, next.Tree); err != nil {
+		return err
+	}
+	if len(next.Turn)+len(next.Total) == 0 && t.Chain.Head == nil {
+		return nil
+	}
+	writer := diff.NewWriter(ctx, t.Bus, t.Owner, t.last)
+	request := git.PatchRequest{From: t.before, To: next.Tree, Limit: source.Limit}
+	if err := t.addPatches(ctx, writer, request, next.Turn, nil); err != nil {
+		return err
+	}
+	request.From = start
+	if err := t.addPatches(ctx, writer, request, next.Total, [][]diff.File{t.last.Total, next.Turn}); err != nil {
+		return err
+	}
+	if !t.Private {
+		if err := t.addOriginals(ctx, writer, next); err != nil {
+			return err
+		}
+	}
+	if t.Chain, err = writer.Finish(next, t.Chain); err != nil {
+		return err
+	}
+	t.last = next
+	return nil
+}
+
+// change is a file without its patch.
+type change struct {
+	path          string
+	before, after diff.Version
+}
+
+// addPatches gives each file its patch: the one that is stored for the same change, or else a new one.
+func (t *Tracker) addPatches(ctx context.Context, writer *diff.Writer, request git.PatchRequest, files []diff.File, stored [][]diff.File) error {
+	known := map[change]diff.Piece{}
+	for _, list := range stored {
+		for _, file := range list {
+			if file.Patch.Length > 0 {
+				known[change{file.Path, file.Before, file.After}] = file.Patch
+			}
+		}
+	}
+	for i := range files {
+		file := &files[i]
+		if piece, ok := known[change{file.Path, file.Before, file.After}]; ok {
+			file.Patch = piece
+		} else {
+			request.Files = append(request.Files, file)
+		}
+	}
+	request.All = len(request.Files) == len(files)
+	return t.Shadow.Patches(ctx, request, func(file *diff.File, patch []byte) (err error) {
+		file.Patch, err = writer.Add(patch)
+		return err
+	})
+}

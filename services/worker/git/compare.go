@@ -1,0 +1,170 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/diff"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// orEmpty returns git's name for the empty tree in place of no name.
+func (s *Shadow) orEmpty(tree string) string {
+	switch {
+	case tree != "":
+		return tree
+	case s.sha256:
+		return "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321"
+	}
+	return "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+}
+
+// Compare returns the paths that differ between two trees or commits, without patches. From nothing, all is new.
+func (s *Shadow) Compare(ctx context.Context, from, to string) ([]diff.File, error) {
+	return s.compare(ctx, from, to, s.scope)
+}
+
+func (s *Shadow) compare(ctx context.Context, from, to, scope string) (files []diff.File, err error) {
+	if s.orEmpty(from) == s.orEmpty(to) {
+		return nil, nil
+	}
+	listed, err := s.git.run(ctx, s.diffTree(from, to, scope)...)
+	for _, change := range parseRaw(listed) {
+		files = append(files, change.File)
+	}
+	return files, err
+}
+
+// diffTree is the command that lists the changes below a folder. Without renames, each file's patch stands alone.
+func (s *Shadow) diffTree(from, to, scope string, options ...string) []string {
+	command := append([]string{"diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"}, options...)
+	return append(command, s.orEmpty(from), s.orEmpty(to), "--", filepath.ToSlash(scope))
+}
+
+// rawChange is one entry of git's raw diff format.
+type rawChange struct {
+	diff.File
+	status rune
+}
+
+func parseRaw(listed string) (changes []rawChange) {
+	for entry := range slices.Chunk(fields(listed), 2) {
+		var c rawChange
+		_, err := fmt.Sscanf(entry[0], ":%o %o %s %s %c", &c.Before.Mode, &c.After.Mode, &c.Before.ID, &c.After.ID, &c.status)
+		if err != nil || len(entry) < 2 {
+			continue
+		}
+		for _, side := range []*diff.Version{&c.Before, &c.After} {
+			if side.Mode == 0 {
+				side.ID = ""
+			}
+		}
+		c.Path = entry[1]
+		changes = append(changes, c)
+	}
+	return changes
+}
+
+// parseStaged reads what `ls-files -z --stage` prints.
+func parseStaged(listed string) map[string]diff.Version {
+	entries := map[string]diff.Version{}
+	for _, entry := range fields(listed) {
+		about, path, _ := strings.Cut(entry, "\t")
+		var version diff.Version
+		if _, err := fmt.Sscanf(about, "%o %s", &version.Mode, &version.ID); err == nil {
+			entries[path] = version
+		}
+	}
+	return entries
+}
+
+// Overlay returns a tree like the given one, but with these entries. A zero version removes its path.
+func (s *Shadow) Overlay(ctx context.Context, tree string, entries map[string]diff.Version) (string, error) {
+	if len(entries) == 0 {
+		return tree, nil
+	}
+	index := filepath.Join(s.where.State, "overlay-"+job.NewToken())
+	defer os.Remove(index)
+	git := s.git.withIndex(index)
+	if tree != "" {
+		if _, err := git.run(ctx, "read-tree", tree); err != nil {
+			return "", err
+		}
+	}
+	if err := s.putEntries(ctx, git, entries); err != nil {
+		return "", err
+	}
+	return git.run(ctx, "write-tree", "--missing-ok")
+}
+
+// putEntries changes an index. Removals go first, so that a file and a folder can take each other's place.
+func (s *Shadow) putEntries(ctx context.Context, git runner, entries map[string]diff.Version) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	var removals, additions []string
+	for _, path := range slices.Sorted(maps.Keys(entries)) {
+		if version := entries[path]; version.Mode == 0 {
+			removals = append(removals, fmt.Sprintf("0 %s\t%s", s.orEmpty(""), path))
+		} else {
+			additions = append(additions, fmt.Sprintf("%o %s\t%s", version.Mode, version.ID, path))
+		}
+	}
+	_, err := git.feed(ctx, records(append(removals, additions...)), "update-index", "-z", "--index-info")
+	return err
+}
+
+// Export returns a git pack with these versions' contents, which Import takes.
+func (s *Shadow) Export(ctx context.Context, versions []diff.Version) ([]byte, error) {
+	var ids []string
+	for _, version := range versions {
+		ids = append(ids, version.ID)
+	}
+	var pack bytes.Buffer
+	err := s.git.writePack(ctx, &pack, ids...)
+	return pack.Bytes(), err
+}
+
+// Import adds the objects in a git pack.
+func (s *Shadow) Import(ctx context.Context, pack []byte) error {
+	return s.git.readPack(ctx, bytes.NewReader(pack))
+}
+
+// ImportContents adds files that are given whole, and returns their versions. Nil stands for an absent one.
+func (s *Shadow) ImportContents(ctx context.Context, files map[string]*diff.Content) (map[string]diff.Version, error) {
+	versions := map[string]diff.Version{}
+	var present []string
+	var commands []io.Reader
+	for path, file := range files {
+		versions[path] = diff.Version{}
+		if file != nil {
+			present = append(present, path)
+			header := fmt.Sprintf("blob\nmark :%d\ndata %d\n", len(present), len(file.Content))
+			question := fmt.Sprintf("\nget-mark :%d\n", len(present))
+			commands = append(commands, strings.NewReader(header), bytes.NewReader(file.Content), strings.NewReader(question))
+		}
+	}
+	if len(present) == 0 {
+		return versions, nil
+	}
+	var answers strings.Builder
+	if err := s.git.stream(ctx, io.MultiReader(commands...), &answers, "fast-import", "--quiet"); err != nil {
+		return nil, err
+	}
+	ids := strings.Fields(answers.String())
+	if len(ids) != len(present) {
+		return nil, errors.New("git fast-import did not name each file")
+	}
+	for i, path := range present {
+		versions[path] = diff.Version{Mode: files[path].Mode, ID: ids[i]}
+	}
+	return versions, nil
+}

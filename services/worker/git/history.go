@@ -1,0 +1,110 @@
+package git
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// history asks and makes commits in a scratch repository.
+type history struct {
+	// git has the identity and the date for new commits.
+	git runner
+}
+
+func (h history) isAncestor(ctx context.Context, older, newer string) (bool, error) {
+	if known, err := h.git.holds(ctx, "rev-parse", "--verify", "--quiet", older+"^{commit}"); !known {
+		return false, err
+	}
+	return h.git.holds(ctx, "merge-base", "--is-ancestor", older, newer)
+}
+
+func (h history) treeOf(ctx context.Context, commit string) (string, error) {
+	return h.git.run(ctx, "rev-parse", "--verify", commit+"^{tree}")
+}
+
+// upstreamOf returns the commits of the remote that a commit builds on: itself, if the remote has it.
+func (h history) upstreamOf(ctx context.Context, commit string) (upstream []string, err error) {
+	listed, err := h.git.run(ctx, "rev-list", "--boundary", commit, "--not", "--remotes")
+	if listed == "" {
+		return []string{commit}, err
+	}
+	for _, line := range strings.Fields(listed) {
+		if boundary, isBoundary := strings.CutPrefix(line, "-"); isBoundary {
+			upstream = append(upstream, boundary)
+		}
+	}
+	return upstream, err
+}
+
+// independent leaves out each commit that another one has among its ancestors, and keeps the order of the rest.
+func (h history) independent(ctx context.Context, commits ...string) (kept []string, err error) {
+	listed, err := h.git.run(ctx, append([]string{"merge-base", "--independent"}, commits...)...)
+	for _, commit := range commits {
+		if strings.Contains(listed, commit) && !slices.Contains(kept, commit) {
+			kept = append(kept, commit)
+		}
+	}
+	return kept, err
+}
+
+// commit makes a commit, unless its one parent has that tree already. Then it returns that one.
+func (h history) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
+	parents, err := h.independent(ctx, parents...)
+	if err != nil {
+		return "", err
+	}
+	if len(parents) == 1 {
+		if before, err := h.treeOf(ctx, parents[0]); err != nil || before == tree {
+			return parents[0], err
+		}
+	}
+	command := []string{"commit-tree", tree}
+	for _, parent := range parents {
+		command = append(command, "-p", parent)
+	}
+	return h.git.feed(ctx, message+"\n", command...)
+}
+
+// merge returns the tree that merging two commits gives, or else the paths that conflict.
+func (h history) merge(ctx context.Context, theirs, ours string) (tree string, conflicts []string, err error) {
+	if ahead, err := h.isAncestor(ctx, theirs, ours); err != nil || ahead {
+		tree, err = h.treeOf(ctx, ours)
+		return tree, nil, err
+	}
+	listed, err := h.git.run(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", theirs, ours)
+	found := fields(listed)
+	switch {
+	case err == nil && len(found) == 1:
+		return found[0], nil, nil
+	case saidNo(err) && len(found) > 1:
+		return "", found[1:], nil
+	}
+	return "", nil, fmt.Errorf("cannot merge with the commits that others have added, which needs git 2.38 or later: %w", err)
+}
+
+// newFiles returns the path of each file that a commit and its ancestors would bring to the remote.
+func (h history) newFiles(ctx context.Context, commit string) (paths []string, err error) {
+	commits, err := h.git.run(ctx, "rev-list", commit, "--not", "--remotes")
+	if err != nil || commits == "" {
+		return nil, err
+	}
+	// With -c, a merge gives only what differs from all of its parents.
+	listed, err := h.git.feed(ctx, commits+"\n",
+		"diff-tree", "--stdin", "-r", "-z", "-c", "--root", "--no-commit-id", "--no-renames", "--name-only", "--diff-filter=d")
+	paths = fields(listed)
+	slices.Sort(paths)
+	return slices.Compact(paths), err
+}
+
+// absent returns those of the paths that a tree does not have.
+func (h history) absent(ctx context.Context, tree string, paths []string) ([]string, error) {
+	listed, err := h.git.run(ctx, "ls-tree", "-r", "-z", "--name-only", tree)
+	present := fields(listed)
+	slices.Sort(present)
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		_, found := slices.BinarySearch(present, path)
+		return found
+	}), err
+}

@@ -1,0 +1,164 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/disk"
+)
+
+const sha256Digits = 64
+
+var usesSHA256 = regexp.MustCompile(`(?i)objectformat\s*=\s*sha256`)
+
+// followedSettings decide what `git add` takes and in which form, and none of them names a command.
+func followedSettings() []string {
+	return []string{
+		"core.attributesfile", "core.autocrlf", "core.checkstat", "core.eol", "core.excludesfile", "core.filemode",
+		"core.ignorecase", "core.longpaths", "core.precomposeunicode", "core.sparsecheckout", "core.sparsecheckoutcone",
+		"core.symlinks", "core.trustctime",
+	}
+}
+
+// sources returns the files in a repository that say what git tracks and ignores, by their names in a git folder.
+func (w *worktree) sources() map[string]string {
+	if !isTop(w.top) {
+		return nil
+	}
+	own, common := w.shadow.where.findGitDirs(w.top)
+	return map[string]string{
+		"config":               filepath.Join(common, "config"),
+		"config.worktree":      filepath.Join(own, "config.worktree"),
+		"index":                filepath.Join(own, "index"),
+		"info/attributes":      filepath.Join(common, "info", "attributes"),
+		"info/exclude":         filepath.Join(common, "info", "exclude"),
+		"info/sparse-checkout": filepath.Join(own, "info", "sparse-checkout"),
+	}
+}
+
+// describeInputs gives another text whenever load would read something else. It is never empty.
+func (w *worktree) describeInputs() string {
+	env := w.shadow.where.HomeEnv
+	userDir := filepath.Join(cmp.Or(env["XDG_CONFIG_HOME"], filepath.Join(env["HOME"], ".config")), "git")
+	files := []string{filepath.Join(env["HOME"], ".gitconfig"), filepath.Join(userDir, "config"), filepath.Join(userDir, "attributes")}
+	for _, file := range w.sources() {
+		files = append(files, file)
+	}
+	slices.Sort(files)
+	return "read\n" + describeFiles(files)
+}
+
+func describeFiles(files []string) string {
+	var description strings.Builder
+	for _, file := range files {
+		if info, err := os.Stat(file); err == nil {
+			inode, changeTime := disk.Identity(info)
+			fmt.Fprintln(&description, file, info.Size(), info.ModTime().UnixNano(), inode, changeTime)
+		}
+	}
+	return description.String()
+}
+
+// load makes our git folder anew, from the work tree's own index and rules.
+func (w *worktree) load(ctx context.Context) error {
+	s := w.shadow
+	w.tree = ""
+	w.refreshAt = time.Time{}
+	if err := errors.Join(os.RemoveAll(w.state), s.makeGitDir(w.state)); err != nil {
+		return err
+	}
+	w.git = s.git.in(w.top).
+		withEnv(s.where.HomeEnv).
+		withEnv(map[string]string{"GIT_DIR": w.state, "GIT_WORK_TREE": w.top}).
+		set("core.safecrlf", "false").
+		set("core.splitIndex", "false").
+		set("core.untrackedCache", "false")
+	if runtime.GOOS == "windows" {
+		w.git = w.git.set("core.fileMode", "false")
+	}
+	if !isTop(w.top) {
+		return w.loadWithoutRepository(ctx)
+	}
+	own, common := s.where.findGitDirs(w.top)
+	if err := errors.Join(s.borrow(common), w.copySources(own)); err != nil {
+		return err
+	}
+	return w.followSettings(ctx)
+}
+
+func (w *worktree) loadWithoutRepository(ctx context.Context) error {
+	where := w.shadow.where
+	if where.Base != "" {
+		_, err := w.git.withIndex(w.seed()).run(ctx, "read-tree", where.Base)
+		w.refreshAt = time.Now()
+		return err
+	}
+	var patterns []string
+	for _, name := range where.LeaveOut {
+		patterns = append(patterns, escapePattern(name)+"/")
+	}
+	return os.WriteFile(filepath.Join(w.state, "info", "exclude"), []byte(lines(patterns)), 0o600)
+}
+
+var specialInPattern = regexp.MustCompile(`[\\*?\[#! ]`)
+
+// escapePattern makes a line for an ignore file that matches just that path. No line can hold a line break.
+func escapePattern(path string) string {
+	return strings.NewReplacer("\n", "?", "\r", "?").Replace(specialInPattern.ReplaceAllString(path, `\$0`))
+}
+
+func (w *worktree) copySources(gitDir string) error {
+	read := func(file string) []byte { return w.shadow.where.read(filepath.Split(file)) }
+	var errs []error
+	for name, file := range w.sources() {
+		info, err := os.Stat(file)
+		switch {
+		case err != nil:
+		case name == "index":
+			errs = append(errs, writeIndex(w.seed(), read(file), info.ModTime()))
+			w.refreshAt = info.ModTime().Truncate(time.Second).Add(time.Second)
+		case strings.HasPrefix(name, "info/"):
+			errs = append(errs, os.WriteFile(filepath.Join(w.state, name), read(file), 0o600))
+		}
+	}
+	shared, _ := fs.Glob(os.DirFS(gitDir), "sharedindex.*") // where a split index has most of its entries
+	for _, name := range shared {
+		errs = append(errs, os.WriteFile(filepath.Join(w.state, name), read(filepath.Join(gitDir, name)), 0o600))
+	}
+	return errors.Join(errs...)
+}
+
+var filterCommand = regexp.MustCompile(`^filter\.(.+)\.(clean|process)$`)
+
+// followSettings has git read the work tree's config, which runs nothing, and takes over the settings that are safe.
+func (w *worktree) followSettings(ctx context.Context) error {
+	s := w.shadow
+	listed, err := s.repositoryAt(w.top).withGlobalConfig(s.where.HomeEnv).run(ctx, "config", "--null", "--list")
+	if err != nil {
+		return err
+	}
+	w.filters = nil
+	for _, setting := range fields(listed) {
+		key, value, hasValue := strings.Cut(setting, "\n")
+		if !hasValue {
+			value = "true"
+		}
+		if slices.Contains(followedSettings(), key) {
+			w.git = w.git.set(key, value)
+		}
+		if filter := filterCommand.FindStringSubmatch(key); filter != nil {
+			w.filters = append(w.filters, filter[1])
+		}
+	}
+	return nil
+}

@@ -1,0 +1,232 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/agentshim/agentshim/pkg/diff"
+)
+
+// worktree works out the tree that `git add -A` would give in one work tree. It cannot run that very
+// command, which runs git inside each submodule, with that one's config. It has two indexes: the seed is
+// a copy of the work tree's own, and the result is the seed with the work tree's files added.
+type worktree struct {
+	shadow *Shadow
+	// state is our git folder for it.
+	top, scope, state string
+	git               runner
+	// filters are the names of those that git would run there, and we do not.
+	filters []string
+
+	// inputs describes the files that the seed and the rules were read from, and attributes the
+	// .gitattributes files that the result was made under.
+	inputs, attributes string
+	// refreshAt is when the seed is next worth refreshing, or zero if it has been.
+	refreshAt time.Time
+	// added has each path in which the result differs from the seed, with the seed's version.
+	added map[string]diff.Version
+	// tree is the result's, or empty if there is no result yet.
+	tree string
+}
+
+func (w *worktree) seed() string   { return filepath.Join(w.state, "seed") }
+func (w *worktree) result() string { return filepath.Join(w.state, "index") }
+
+// listing is how a work tree differs from its index.
+type listing struct {
+	// indexed has each such path's version in the index, which is zero for a new one.
+	indexed map[string]diff.Version
+	// remove are taken out of the index first, and then add are read from the disk.
+	remove, add []string
+	// nested are the untracked repositories in it.
+	nested []string
+}
+
+// snapshot returns the tree without the untracked repositories in it, and their paths.
+func (w *worktree) snapshot(ctx context.Context) (tree string, nested []string, err error) {
+	defer func() {
+		if err != nil {
+			w.inputs = "" // the indexes may be in any state
+		}
+	}()
+	if err := w.prepare(ctx); err != nil {
+		return "", nil, err
+	}
+	list, err := w.list(ctx)
+	if err != nil {
+		return "", nil, err
+	}
+	attributes := w.describeAttributes(list)
+	if w.tree != "" && attributes != w.attributes {
+		// Files that are known by their times alone may now be stored in another form.
+		w.inputs = ""
+		return w.snapshot(ctx)
+	}
+	w.attributes = attributes
+	if err := w.checkLimits(list); err != nil {
+		return "", nil, err
+	}
+	err = w.update(ctx, list)
+	return w.tree, list.nested, err
+}
+
+// prepare brings the seed and the rules up to date.
+func (w *worktree) prepare(ctx context.Context) error {
+	if inputs := w.describeInputs(); inputs != w.inputs {
+		if err := w.load(ctx); err != nil {
+			return err
+		}
+		w.inputs = inputs
+	}
+	// git reads each file whose times the index lacks, as after a restore, or that is as new as the index, as
+	// after a clone. A refresh ends that, once the clock has moved on by the second that git counts in.
+	if w.refreshAt.IsZero() || time.Now().Before(w.refreshAt) {
+		return nil
+	}
+	w.refreshAt = time.Time{}
+	_, err := w.git.withIndex(w.seed()).run(ctx,
+		"update-index", "-q", "--unmerged", "--ignore-missing", "--ignore-submodules", "--refresh", "--force-write-index")
+	return err
+}
+
+// list asks git which tracked files have changed, and which others it does not ignore.
+func (w *worktree) list(ctx context.Context) (listing, error) {
+	git := w.git.withIndex(w.seed())
+	var tracked, others string
+	var asking errgroup.Group
+	asking.Go(func() (err error) {
+		tracked, err = git.run(ctx, "diff-files", "-z", "--raw", "-0", "--no-abbrev", "--ignore-submodules=dirty", "--", w.scope)
+		return err
+	})
+	asking.Go(func() (err error) {
+		others, err = git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard", "--", w.scope)
+		return err
+	})
+	if err := asking.Wait(); err != nil {
+		return listing{}, err
+	}
+	list := listing{indexed: map[string]diff.Version{}}
+	for _, change := range parseRaw(tracked) {
+		list.indexed[change.Path] = change.Before
+		if change.status != 'M' {
+			list.remove = append(list.remove, change.Path)
+		}
+		if change.After.Mode != 0 {
+			list.add = append(list.add, change.Path)
+		}
+	}
+	for _, name := range fields(others) {
+		if dir, isRepository := strings.CutSuffix(name, "/"); isRepository {
+			list.nested = append(list.nested, dir)
+		} else {
+			list.indexed[name] = diff.Version{}
+			list.add = append(list.add, name)
+		}
+	}
+	return list, nil
+}
+
+// describeAttributes describes the .gitattributes files that bear on the listed paths, ignored ones too.
+func (w *worktree) describeAttributes(list listing) string {
+	dirs := map[string]bool{".": true}
+	for name := range list.indexed {
+		for dir := path.Dir(name); !dirs[dir]; dir = path.Dir(dir) {
+			dirs[dir] = true
+		}
+	}
+	var files []string
+	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
+		files = append(files, filepath.Join(w.top, dir, ".gitattributes"))
+	}
+	return describeFiles(files)
+}
+
+func (w *worktree) checkLimits(list listing) error {
+	var files int
+	var size int64
+	for _, name := range list.add {
+		if info, err := os.Lstat(filepath.Join(w.top, name)); err == nil {
+			files++
+			size += info.Size()
+		}
+	}
+	if most := w.shadow.limits; files > most.files || size > most.bytes {
+		return fmt.Errorf("more than %d files or %d MiB are neither committed nor ignored", most.files, most.bytes>>20)
+	}
+	return nil
+}
+
+// update makes the result hold the listed files. It starts from the last result, so that git need not
+// read an untracked file again that has not changed.
+func (w *worktree) update(ctx context.Context, list listing) error {
+	if w.tree != "" && len(w.added) == 0 && len(list.indexed) == 0 {
+		return nil
+	}
+	if w.tree == "" {
+		if err := w.startResult(ctx); err != nil {
+			return err
+		}
+	}
+	entries := map[string]diff.Version{}
+	for name, indexed := range w.added {
+		// A tracked file goes back too, since its line ends are stored as they are in the index.
+		if _, listed := list.indexed[name]; !listed || indexed.Mode != 0 {
+			entries[name] = indexed
+		}
+	}
+	for _, name := range list.remove {
+		entries[name] = diff.Version{}
+	}
+	if err := w.shadow.putEntries(ctx, w.git, entries); err != nil {
+		return err
+	}
+	if len(list.add) > 0 {
+		if _, err := w.git.feed(ctx, records(list.add), "update-index", "-z", "--add", "--remove", "--replace", "--stdin"); err != nil {
+			return err
+		}
+	}
+	tree, err := w.git.run(ctx, "write-tree", "--missing-ok")
+	w.tree = tree
+	w.added = list.indexed
+	return err
+}
+
+func (w *worktree) startResult(ctx context.Context) error {
+	w.added = nil
+	info, err := os.Stat(w.seed())
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	seed, err := os.ReadFile(w.seed())
+	if err != nil {
+		return err
+	}
+	if err := writeIndex(w.result(), seed, info.ModTime()); err != nil || w.scope == "." {
+		return err
+	}
+	// A conflict outside the scope is never listed, and would keep git from writing a tree.
+	conflicts, err := w.git.run(ctx, "ls-files", "-z", "--unmerged")
+	if err != nil {
+		return err
+	}
+	entries := map[string]diff.Version{}
+	for name := range parseStaged(conflicts) {
+		entries[name] = diff.Version{}
+	}
+	return w.shadow.putEntries(ctx, w.git, entries)
+}
+
+// writeIndex keeps the time of the index that is copied, since git trusts only the entries of older files.
+func writeIndex(file string, content []byte, modTime time.Time) error {
+	return errors.Join(os.WriteFile(file, content, 0o600), os.Chtimes(file, time.Time{}, modTime))
+}

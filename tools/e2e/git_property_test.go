@@ -1,0 +1,98 @@
+package e2e_test
+
+import (
+	"flag"
+	"fmt"
+	"path"
+	"strings"
+	"testing"
+
+	"al.essio.dev/pkg/shellescape"
+	"pgregory.net/rapid"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+// whatGitSees prints the tree that `git add -A` gives, and leaves the repository as it was.
+const whatGitSees = `
+scratch=$(mktemp -d)
+cp -p .git/index $scratch/index
+export GIT_INDEX_FILE=$scratch/index GIT_OBJECT_DIRECTORY=$scratch GIT_ALTERNATE_OBJECT_DIRECTORIES=$PWD/.git/objects
+git -c core.splitIndex=false add -A 2>/dev/null && git -c core.splitIndex=false write-tree
+`
+
+// drawStep returns one shell command. Many fail, such as a file under a file, and that is a case too.
+func drawStep(t *rapid.T) string {
+	pick := func(label string, choices ...string) string { return rapid.SampledFrom(choices).Draw(t, label) }
+	dir := pick("folder", ".", ".", "sub", "sub/venv", "a.txt")
+	name := path.Join(dir, pick("name", "a.txt", "b.txt", "c.go", ".env", "x.log", "sub", "-r \"é\"\n\xff"))
+	file := shellescape.Quote("./" + name)
+	makeDir := "mkdir -p " + dir + "; "
+	switch pick("step", "write", "write", "write", "delete", "mode", "ignore", "attributes", "stage", "commit", "merge", "other") {
+	case "write":
+		content := pick("content", `1\n`, `2\n`, `1\r\n2\r\n`, `no end`, `caf\351\n`, `\0\1`, ``, `diff --git a/x b/x\n`, `$Id$\n`)
+		return fmt.Sprintf("%sprintf '%s' %s %s", makeDir, content, pick("how", ">", ">>"), file)
+	case "delete":
+		return "rm -rf " + pick("what", file, file, "sub", dir+"/.gitignore", dir+"/.gitattributes")
+	case "mode":
+		return makeDir + pick("mode", "chmod +x", "ln -sfn nowhere", "ln -sfn $(printf '\\376')") + " " + file
+	case "ignore":
+		rules := pick("rules", `.env`, `*.log`, `!x.log`, `sub/`, `venv`, `*\n!*/\n!*.go`, `/a.txt`, `**/b.*\r`, `sub/*\n!sub/venv`, ``)
+		return fmt.Sprintf("%smkdir -p .git/info; printf '%s\\n' %s %s", makeDir, rules, pick("how", ">", ">>"), pick("where", dir+"/.gitignore", ".git/info/exclude"))
+	case "attributes":
+		rules := pick("rules", `* text=auto`, `*.txt text eol=crlf`, `* -text`, `*.go ident`, `*.txt -diff`)
+		return fmt.Sprintf("%sprintf '%s\\n' > %s/.gitattributes", makeDir, rules, dir)
+	case "stage":
+		return pick("command", "git add -f", "git add -N", "git rm -rf --cached", "git update-index --assume-unchanged") + " " + file
+	case "commit":
+		return pick("command", "git add -A; git commit -m all", "git commit -m staged", "git commit --amend -am amended")
+	case "merge":
+		upstream := pick("upstream", "origin/ahead", "origin/apart")
+		return "git add -A; git commit -m before; " + pick("command",
+			"git merge "+upstream+" || { git add -A; git commit -m resolved; }",
+			"git rebase "+upstream+" || git rebase --abort || git rebase --quit")
+	}
+	return pick("command", "git reset --hard", "git reset --soft HEAD^", "git stash -u", "git status", "git update-index --split-index",
+		"git config core.autocrlf input", "git config core.fileMode false", "git reflog expire --expire=now --all; git gc --prune=now")
+}
+
+func TestPushesAndDiffsAreAlwaysWhatGitSees(t *testing.T) {
+	testenv.SeedRapid(t)
+	if checks := flag.Lookup("rapid.checks"); checks.Value.String() == checks.DefValue { // each takes about a second
+		testenv.Must(t, checks.Value.Set("15"))
+	}
+	p := newProject(t, files{"a.txt": "0\n", "b.txt": "0\r\n", "sub/c.go": "0\n"})
+	p.commitOn("apart", files{"a.txt": "apart\n", "sub/.gitignore": "*.log\n", "sub/x.log": "tracked\n"})
+	p.base = testenv.Commit(t, p.dir, files{"c.go": "0\n"})
+	p.commitOn("ahead", files{"a.txt": "ahead\n", "sub/venv/b.txt": "0\n"})
+	p.rig.Env["SHIM_READ_PATHS"] = testenv.Dir(t)
+	script := p.rig.Env["SHIM_READ_PATHS"] + "/script"
+
+	rapid.Check(t, func(rt *rapid.T) {
+		talk := p.talk()
+		stepwise := p.base
+		for range 4 {
+			steps := rapid.SliceOfN(rapid.Custom(drawStep), 2, 8).Draw(rt, "steps")
+			testenv.Write(t, script, "{\n"+strings.Join(steps, "\n")+"\n} >/dev/null 2>&1"+whatGitSees)
+			turn := talk.Say("[[shell bash " + script + "]]")
+			want := strings.TrimPrefix(turn.Output, "ok\n")
+			if turn.Hint != "" {
+				rt.Fatalf("git sees %s, and the turn has the hint %q", want, turn.Hint)
+			}
+			stepwise = p.applied(stepwise, p.diff(turn, "turn"))
+			got := map[string]string{"the turns' diffs": stepwise, "the whole diff": p.applied(p.base, p.diff(turn, "start"))}
+			if rapid.IntRange(0, 3).Draw(rt, "move") == 3 {
+				p.move()
+			}
+			if want != p.git("rev-parse", p.base+"^{tree}") && rapid.Bool().Draw(rt, "push") {
+				got["the push"] = p.git("rev-parse", p.push(turn, rig.Args{"branch": turn.ContextID}).Commit+"^{tree}")
+			}
+			for what, tree := range got {
+				if tree != want {
+					rt.Fatalf("git sees %s, and %s gave %s:\n%s", want, what, tree, p.git("ls-tree", "-r", tree))
+				}
+			}
+		}
+	})
+}

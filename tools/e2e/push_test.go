@@ -1,0 +1,178 @@
+package e2e_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+var keepCommits = rig.Args{"keep_commits": true}
+
+func TestAFileThatWasDeletedAndIgnoredIsNotPushed(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	talk := p.talk()
+	run(t, talk, "echo secret > .env; echo secret > kept.key")
+	turn := run(t, talk, "rm .env; printf '.env\\n*.key' > .gitignore")
+	rig.Equal(t, turn.ChangedFiles, []string{".env", ".gitignore", "kept.key"})
+	p.wantPushed(turn, files{"a": "1", ".gitignore": ".env\n*.key"})
+}
+
+func TestOnlyGitDecidesWhatIsIgnored(t *testing.T) {
+	p := newProject(t, files{".gitignore": "*.log"})
+	talk := p.talk()
+	run(t, talk, "echo 1 > later.log; echo 2 > forced.log; echo 3 > never.log")
+	run(t, talk, "echo '\n!later.log' >> .gitignore; git add -f forced.log; mkdir -p tools/venv; touch tools/venv/ignored.log")
+	turn := run(t, talk, "echo 4 > tools/venv/v.py")
+	p.move()
+	p.wantPushed(turn, files{".gitignore": "*.log\n!later.log", "later.log": "1", "forced.log": "2", "tools/venv/v.py": "4"})
+
+	turn = run(t, p.talk(), "printf '*\\n!*/\\n!*.go' > .gitignore; mkdir sub; echo secret > sub/local.env; echo 1 > sub/a.go")
+	rig.Equal(t, p.contents(p.push(turn, rig.Args{"branch": "other"}).Commit), files{".gitignore": "*\n!*/\n!*.go", "sub/a.go": "1"})
+}
+
+func TestAPushIsWhatTheLastDiffShowedAlsoOnAnotherWorker(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	// This list of files to ignore lies in HOME, which is not stored.
+	turn := run(t, p.talk(), "mkdir -p ~/.config/git; echo .env > ~/.config/git/ignore; echo secret > .env; echo 2 > a")
+	p.move()
+	p.wantPushed(turn, files{"a": "2"})
+}
+
+func TestTheSizeOfADiffDoesNotHoldUpAPush(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	p.rig.Env["SHIM_MAX_DIFF_MB"] = "1"
+	talk := p.talk()
+	run(t, talk, "head -c 3000000 /dev/zero > big")
+	p.wantPushed(run(t, talk, "rm big; echo 2 > a"), files{"a": "2"})
+	turn := run(t, talk, "head -c 3000000 /dev/zero > big")
+	rig.Contains(t, p.diff(turn, "start"), "too large (SHIM_MAX_DIFF_MB): big", "+2")
+	rig.Equal(t, p.git("cat-file", "-s", p.push(turn).Commit+":big"), "3000000")
+}
+
+func TestUpstreamCommitsThatTheAgentTookInAreParents(t *testing.T) {
+	p := newProject(t, files{"a": "1\n"})
+	feature := p.commitOn("feature", files{"a": "feature\n"})
+	main := testenv.Commit(t, p.dir, files{"a": "main\n", "b": "main\n"})
+	onFeature := rig.Args{"ref": "feature"}
+
+	talk := p.talk(onFeature)
+	p.refuses(run(t, talk, "! git merge origin/main"), nil, "merge is unfinished", `"a"`)
+	p.refuses(run(t, talk, "echo both > a; git add a"), nil, "merge is unfinished")
+	merged := p.push(run(t, talk, "git commit -qm merge; echo more > c")).Commit
+	rig.Equal(t, p.parents(merged), []string{feature, main})
+	rig.Equal(t, p.contents(merged), files{"a": "both", "b": "main", "c": "more"})
+
+	talk = p.talk(onFeature)
+	p.refuses(run(t, talk, "! git rebase origin/main; echo both > a; git add a"), rig.Args{"branch": "rebased"}, "rebase is unfinished")
+	rebased := p.push(run(t, talk, "GIT_EDITOR=true git rebase --continue"), rig.Args{"branch": "rebased"}).Commit
+	rig.Equal(t, p.parents(rebased), []string{main})
+
+	undone := p.push(run(t, p.talk(), "git reset -q --hard HEAD^"), rig.Args{"branch": "undone"}).Commit
+	rig.Equal(t, p.parents(undone), []string{main})
+	p.refuses(run(t, p.talk(onFeature), "echo x > a; git stash -q; git checkout -q origin/main; ! git stash pop"), nil, "conflicts", `"a"`)
+}
+
+func TestCommitsThatOthersAddedAreMergedWithAndNeverUndone(t *testing.T) {
+	p := newProject(t, files{"shared": "1\n2\n3\n4\n5\n6\n"})
+	talk := p.talk()
+	p.push(run(t, talk, "echo 1 > ours"))
+	theirs := p.commitOn("agentshim/work", files{"theirs": "1", "shared": "1\n2\n3\n4\n5\ntheirs\n"})
+	second := p.push(run(t, talk, "sed -i s/1/ours/ shared; echo secret > .env"))
+	rig.Equal(t, p.parents(second.Commit), []string{theirs})
+	rig.Contains(t, second.Hint, "other people's changes")
+	want := files{"ours": "1", "theirs": "1", "shared": "ours\n2\n3\n4\n5\ntheirs", ".env": "secret"}
+	rig.Equal(t, p.contents(second.Commit), want)
+
+	// What the agent takes back goes, though it first went up in a commit that also had their work.
+	turn := run(t, talk, "rm .env; sed -i s/ours/1/ shared")
+	p.move()
+	third := p.push(turn).Commit
+	rig.Equal(t, p.parents(third), []string{second.Commit})
+	rig.Equal(t, p.contents(third), files{"ours": "1", "theirs": "1", "shared": "1\n2\n3\n4\n5\ntheirs"})
+	rig.Equal(t, p.push(turn).Commit, third)
+
+	turn = run(t, talk, "sed -i s/6/ours/ shared")
+	p.refuses(turn, nil, "conflict", `"shared"`)
+	rig.Equal(t, p.parents(p.push(turn, rig.Args{"branch": "elsewhere"}).Commit), []string{p.base})
+
+	p.git("branch", "-f", "agentshim/work", testenv.Commit(t, p.dir, files{"rewritten": "1"}))
+	p.refuses(turn, nil, "in place of this conversation's")
+}
+
+func TestAPushGoesOnlyToABranchThatTheConversationMadeOrBeganFrom(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	p.commitOn("agentshim/work", files{"theirs": "1"})
+	talk := p.talk()
+	p.refuses(run(t, talk, "git checkout -q origin/agentshim/work"), nil, "neither made it nor began from it")
+	turn := run(t, talk, "echo 2 > a")
+	p.refuses(turn, nil, "neither made it nor began from it")
+	p.git("branch", "agentshim/copy", p.push(turn, rig.Args{"branch": "own"}).Commit)
+	p.refuses(run(t, talk, "echo 3 > a"), rig.Args{"branch": "copy"}, "neither made it nor began from it")
+
+	turn = run(t, p.talk(rig.Args{"ref": "agentshim/work"}), "echo 2 > a")
+	tip := p.commitOn("agentshim/work", files{"later": "1"})
+	result := p.push(turn)
+	rig.Equal(t, p.parents(result.Commit), []string{tip})
+	rig.Equal(t, p.contents(result.Commit), files{"a": "2", "theirs": "1", "later": "1"})
+	p.refuses(run(t, p.talk(), "true"), rig.Args{"branch": "empty"}, "nothing has changed")
+}
+
+func TestAPushThatFailedAfterItArrivedDoesNotMakeTheBranchForeign(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	talk := p.talk()
+	turn := run(t, talk, "echo secret > .env")
+	hook := p.dir + "/.git/hooks/pre-receive"
+	testenv.Must(t, os.MkdirAll(p.dir+"/.git/hooks", 0o755))
+	// The server takes the commit, and then says that it has not.
+	script := "#!/bin/sh\nread old new ref\ncp -r $GIT_QUARANTINE_PATH/* objects/\necho $new > $ref\nexit 1\n"
+	testenv.Must(t, os.MkdirAll(p.dir+"/.git/refs/heads/agentshim", 0o755))
+	testenv.Must(t, os.WriteFile(hook, []byte(script), 0o755))
+	p.Refuses("push_branch", pushArgs(turn, nil), "declined")
+	arrived := p.git("rev-parse", "agentshim/work")
+	testenv.Must(t, os.Remove(hook))
+	result := p.wantPushed(run(t, talk, "rm .env; echo 2 > a"), files{"a": "2"})
+	rig.Equal(t, p.parents(result.Commit), []string{arrived})
+}
+
+func TestASubmoduleCanBeRemovedOrPointedElsewhere(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	lib := p.dir + "/../lib"
+	older := testenv.Commit(t, lib, files{"lib.txt": "1", "node_modules/kept.js": "tracked"})
+	testenv.Commit(t, lib, files{"lib.txt": "2"})
+	p.git("submodule", "add", "../lib")
+	p.base = testenv.Commit(t, p.dir, nil)
+	pointer := func(commit string) string { return p.git("ls-tree", "--object-only", commit, "lib") }
+
+	talk := p.talk()
+	turn := run(t, talk, "echo 3 > lib/lib.txt")
+	rig.Contains(t, turn.Hint, `["lib"]`, "uncommitted")
+	p.refuses(turn, nil, `"lib"`, "changes of their own")
+	turn = run(t, talk, "git -C lib checkout -qf "+older)
+	rig.Equal(t, turn.ChangedFiles, []string{"lib"})
+	p.move()
+	result := p.push(turn)
+	rig.Equal(t, []string{pointer(result.Commit), pointer(p.applied(p.base, p.diff(turn, "start"))), result.Hint}, []string{older, older, ""})
+	result = p.push(run(t, talk, "git -C lib commit -q --allow-empty -m own"))
+	rig.Contains(t, result.Hint, `["lib"]`, "not pushed")
+
+	turn = run(t, p.talk(), "git rm -q lib")
+	rig.Equal(t, p.contents(p.push(turn, rig.Args{"branch": "removed"}).Commit), files{"a": "1", ".gitmodules": ""})
+}
+
+func TestAWorkspaceWhoseRepositoryWasDeletedStillHasItsDiffAndItsPush(t *testing.T) {
+	p := newProject(t, files{"a": "1", "tracked.log": "1", ".gitignore": "*.log"})
+	talk := p.talk()
+	run(t, talk, "echo 1 > b; git add b; git commit -qm b")
+	turn := run(t, talk, "rm -rf .git; echo 2 > a")
+	rig.Equal(t, turn.ChangedFiles, []string{"a"})
+	p.move()
+	p.wantPushed(turn, files{"a": "2", "b": "1", "tracked.log": "1", ".gitignore": "*.log"})
+}
+
+func TestFilesForAFilterOfTheAgentsAreNotPushedUnfiltered(t *testing.T) {
+	p := newProject(t, files{".gitattributes": "*.key filter=crypt"})
+	turn := run(t, p.talk(), "git config filter.crypt.clean rev; echo secret > a.key")
+	p.refuses(turn, nil, `"a.key"`, `"crypt"`)
+}
