@@ -20,16 +20,23 @@ func (g *Gateway) pushTools(conn *connection) []*tool {
 	}
 	return []*tool{{
 		name: "push_branch", run: g.pushBranch, required: []string{"context_id", "branch"}, annotations: mcp.ToolAnnotations{DestructiveHint: new(false), IdempotentHint: true},
-		description: "Push all that a conversation changed in its repo to a branch, as one commit. Never forced.",
-		properties:  properties{"context_id": text(""), "branch": text(""), "message": text("The commit's."), "agent": choice("", conn.caller.Agents...)},
+		description: "Push all that a conversation changed in its repo to a branch, as one commit. Never forced: others' commits there are merged with.",
+		properties: properties{
+			"context_id":   text(""),
+			"branch":       text(""),
+			"message":      text("The commit message."),
+			"keep_commits": boolean("Push the agent's own commits, and one more for what it left uncommitted. Default false."),
+			"agent":        choice("", conn.caller.Agents...),
+		},
 	}}
 }
 
 func (g *Gateway) pushBranch(ctx context.Context, c *call) (*mcp.CallToolResult, error) {
 	var args struct {
 		contextArguments
-		Branch  string `json:"branch"`
-		Message string `json:"message"`
+		Branch      string `json:"branch"`
+		Message     string `json:"message"`
+		KeepCommits bool   `json:"keep_commits"`
 	}
 	if err := c.decode(&args); err != nil {
 		return nil, err
@@ -43,7 +50,8 @@ func (g *Gateway) pushBranch(ctx context.Context, c *call) (*mcp.CallToolResult,
 		return nil, err
 	}
 	// A push changes something outside, which a call from inside a read-only turn may not.
-	request := job.Request{Tool: c.tool.name, Client: c.client, Permission: job.Edit, Timeout: c.settings.Timeout.Duration, Push: &job.Push{Branch: branch}}
+	request := job.Request{Tool: c.tool.name, Client: c.client, Permission: job.Edit, Timeout: c.settings.Timeout.Duration}
+	request.Push = &job.Push{Branch: branch, KeepCommits: args.KeepCommits}
 	return g.runTurn(ctx, c, turnCall{agent: conversation.Address.Agent, contextID: args.ContextID, request: request, prompt: message, reply: c.defaults})
 }
 

@@ -136,6 +136,45 @@ func TestAPushThatFailedAfterItArrivedDoesNotMakeTheBranchForeign(t *testing.T) 
 	rig.Equal(t, p.parents(result.Commit), []string{arrived})
 }
 
+func TestKeepCommitsPushesTheAgentsOwnUnlessTheyHoldAnIgnoredFile(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	log := func(commit string) string { return p.git("log", "--topo-order", "--format=%s", p.base+".."+commit) }
+	talk := p.talk()
+	turn := run(t, talk, "echo 2 > a; git commit -qam first; touch gone; git add gone; git commit -qm second; git rm -q gone; git commit -qm third")
+	rig.Equal(t, log(p.push(turn, keepCommits).Commit), "third\nsecond\nfirst")
+	result := p.push(run(t, talk, "echo 3 > a"), keepCommits, rig.Args{"message": "the rest"})
+	rig.Equal(t, log(result.Commit), "the rest\nthird\nsecond\nfirst")
+
+	p.commitOn("agentshim/work", files{"theirs": "1"})
+	result = p.push(run(t, talk, "echo 4 > a; git commit -qam fourth"), keepCommits)
+	rig.Contains(t, log(result.Commit), "fourth", "the rest", "a commit")
+	rig.Equal(t, p.contents(result.Commit), files{"a": "4", "theirs": "1"})
+
+	talk = p.talk()
+	run(t, talk, "mkdir :conf; echo secret > :conf/.env; git add -A; git commit -qm oops")
+	turn = run(t, talk, "git rm -q ./:conf/.env; echo .env > .gitignore; git add -A; git commit -qm mend")
+	p.refuses(turn, with(keepCommits, rig.Args{"branch": "leak"}), `":conf/.env"`, "without keep_commits")
+	rig.Equal(t, log(p.push(turn, rig.Args{"branch": "leak"}).Commit), "Changes made through agentshim")
+	rig.Lacks(t, p.git("cat-file", "--batch-all-objects", "--batch"), "secret")
+}
+
+func TestCommitsHaveTheOperatorsIdentityAndNameTheCaller(t *testing.T) {
+	for name, env := range map[string]rig.Env{
+		"config":    {},
+		"variables": {"GIT_AUTHOR_NAME": "Bot", "GIT_AUTHOR_EMAIL": "bot@example.com", "GIT_CONFIG_GLOBAL": os.DevNull},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, files{"a": "1"})
+			p.rig.Env = p.rig.Env.With(env)
+			testenv.Write(t, p.rig.Home+"/.gitconfig", "\ufeff[user]\r\n\tname = Bot\r\n[includeIf \"hasconfig:remote.*.url:**/team/**\"]\r\n\tpath = work\r\n")
+			testenv.Write(t, p.rig.Home+"/work", "[user]\n\temail = bot@example.com\n")
+			commit := p.push(run(t, p.talk(), "echo 2 > a; git commit -qam own; echo 3 > a"), keepCommits).Commit
+			rig.Equal(t, p.git("log", "--format=%an %ae %cn %ce %(trailers:separator=%x2C)", p.base+".."+commit),
+				"Bot bot@example.com Bot bot@example.com Requested-by: owner\nBot bot@example.com Bot bot@example.com")
+		})
+	}
+}
+
 func TestASubmoduleCanBeRemovedOrPointedElsewhere(t *testing.T) {
 	p := newProject(t, files{"a": "1"})
 	lib := p.dir + "/../lib"
