@@ -19,7 +19,7 @@ RUN --mount=type=cache,target=/root/.cache/go-build \
 
 FROM $NODE_IMAGE AS system
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl git openssh-client procps ripgrep tini \
+    && apt-get install --yes --no-install-recommends ca-certificates curl git git-lfs openssh-client procps ripgrep tini \
     && rm -rf /var/lib/apt/lists/* \
     && echo 'agent:x:65532:65532::/data:/bin/bash' >>/etc/passwd && echo 'agent:x:65532:' >>/etc/group \
     && install -d -o 65532 -g 65532 /data

@@ -5,7 +5,7 @@ set -euo pipefail
 mkdir -p "$1/bin"
 dir=$(cd "$1" && pwd)
 
-declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat [chromium]=chromium)
+declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat [chromium]=chromium [git-lfs]=git-lfs)
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
 for_conda=() for_apt=()
 for program in "${!package_of[@]}"; do
@@ -63,3 +63,8 @@ if [ ${#for_apt[@]} -gt 0 ] && ! command -v apt-get >/dev/null; then
   exit 1
 fi
 [ ${#for_apt[@]} -eq 0 ] || from_apt "${for_apt[@]}"
+
+# A confined agent may run what lies on PATH, but not what a link or a script there leads to. This one needs no library.
+lfs=$dir/apt/root/usr/bin/git-lfs
+[ -x "$lfs" ] || lfs=$(realpath "$dir/bin/git-lfs")
+[ "$lfs" -ef "$dir/bin/git-lfs" ] && [ ! -L "$dir/bin/git-lfs" ] || cp --remove-destination "$lfs" "$dir/bin/git-lfs"

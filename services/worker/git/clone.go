@@ -66,7 +66,7 @@ func (r Remotes) checkOut(ctx context.Context, source job.Source, dir string, cl
 			return "", err
 		}
 	}
-	return commit, nil
+	return commit, r.addLFSFiles(ctx, job.Source{Repo: source.Repo, Ref: commit}, dir, clone)
 }
 
 // FetchBase gives a shadow the files of a commit, for when the workspace's own repository has lost them.

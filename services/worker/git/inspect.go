@@ -85,7 +85,12 @@ func (l *Look) checkFilters(ctx context.Context, paths []string) (usesLFS bool, 
 				"have the agent undo those changes, or remove the filter", someOf(paths), filter)
 		}
 	}
-	return false, nil
+	usesLFS = len(byFilter[lfsFilter]) > 0
+	if usesLFS && !l.shadow.hasLFS {
+		return false, fmt.Errorf("%s belong in Git LFS: have git-lfs installed on the worker, then send another message and push again",
+			someOf(byFilter[lfsFilter]))
+	}
+	return usesLFS, nil
 }
 
 // unpublishedSubmodules returns the submodules that now point at a commit which they did not get from a remote.

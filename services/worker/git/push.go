@@ -99,9 +99,14 @@ func (p Push) send(ctx context.Context, s scratch, h history) (result PushResult
 	if err != nil {
 		return result, err
 	}
-	_, err = p.checkFiles(ctx, h, plan.next.Commit)
+	usesLFS, err := p.checkFiles(ctx, h, plan.next.Commit)
 	if err != nil {
 		return result, err
+	}
+	if usesLFS {
+		if err := s.pushLFS(ctx, plan.next.Commit, shadow); err != nil {
+			return result, err
+		}
 	}
 	var objects bytes.Buffer
 	if plan.next.Own != "" {

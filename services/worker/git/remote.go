@@ -54,7 +54,7 @@ func (r Remotes) connect(ctx context.Context, address string) (c connection, err
 	switch {
 	case c.grant.OnlyPublic:
 		c.git, c.close, err = r.guarded(ctx, git, &url.URL{Scheme: "https", Host: parsed.Host}, proxies)
-		c.lfs = c.git
+		c.lfs = onlyHTTPS(c.git)
 	case c.grant.Credentials:
 		git, c.close, err = r.signedIn(git.withEnv(proxies), parsed)
 		c.git, c.lfs = r.withToken(git, parsed)

@@ -86,6 +86,9 @@ func (w *worktree) load(ctx context.Context) error {
 	if runtime.GOOS == "windows" {
 		w.git = w.git.set("core.fileMode", "false")
 	}
+	if s.hasLFS {
+		w.git = withLFSFilter(w.git).set("lfs.storage", s.lfsStorage())
+	}
 	if !isTop(w.top) {
 		return w.loadWithoutRepository(ctx)
 	}
@@ -156,7 +159,7 @@ func (w *worktree) followSettings(ctx context.Context) error {
 		if slices.Contains(followedSettings(), key) {
 			w.git = w.git.set(key, value)
 		}
-		if filter := filterCommand.FindStringSubmatch(key); filter != nil {
+		if filter := filterCommand.FindStringSubmatch(key); filter != nil && filter[1] != lfsFilter {
 			w.filters = append(w.filters, filter[1])
 		}
 	}

@@ -27,6 +27,7 @@ type Shadow struct {
 	// top is that of the work tree that holds the folder, or else the folder. Only scope, relative to it, is looked at.
 	top, scope string
 	limits     limits
+	hasLFS     bool
 	// worktrees has the top one and those nested in it, by their folders.
 	worktrees map[string]*worktree
 	// borrowed are the folders of objects that the work trees' repositories have.
@@ -45,6 +46,7 @@ func NewShadow(settings *config.Settings, where Where) (*Shadow, error) {
 	top, _ := where.FindTop()
 	s := &Shadow{where: where, top: cmp.Or(top, where.Dir), worktrees: map[string]*worktree{}, borrowed: map[string]bool{}}
 	s.scope, _ = filepath.Rel(s.top, where.Dir) // both are absolute
+	s.hasLFS = hasLFS(settings)
 	s.limits = limits{files: 50_000, bytes: 512 << 20}
 	if where.Private { // all that a private workspace may hold
 		s.limits = limits{files: 1_000_000, bytes: max(s.limits.bytes, int64(settings.MaxWorkspaceMB)<<20)}
