@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
@@ -214,4 +215,15 @@ func TestFilesForAFilterOfTheAgentsAreNotPushedUnfiltered(t *testing.T) {
 	p := newProject(t, files{".gitattributes": "*.key filter=crypt"})
 	turn := run(t, p.talk(), "git config filter.crypt.clean rev; echo secret > a.key")
 	p.refuses(turn, nil, `"a.key"`, `"crypt"`)
+}
+
+func TestWhatSetUpMakesIsNotPushedAndWhatItChangesIsNamed(t *testing.T) {
+	p := newProject(t, files{"lock": "1"})
+	withFile(p.rig, "SHIM_AGENTS_FILE", fmt.Sprintf("repos:\n  - url: %s\n    setup: echo token > '.npmrc [x]'; echo 2 > lock\n", p.url))
+	talk := p.talk()
+	turn := run(t, talk, "echo 1 > a")
+	rig.Equal(t, turn.ChangedFiles, []string{"a"})
+	rig.Contains(t, turn.Hint, ".npmrc", `changed ["lock"]`)
+	p.move()
+	p.wantPushed(run(t, talk, "git add -A"), files{"a": "1", "lock": "2"})
 }
