@@ -36,14 +36,12 @@ func measureTranscript(tree *pack.Tree) fileSizes {
 	return sizes
 }
 
-// largest returns the path of the file that holds the conversation, or "" if there is none.
-func (s fileSizes) largest() (path string) {
-	for at, size := range s {
-		if size > s[path] {
-			path = at
-		}
+// largest returns the size of the file that holds the conversation, which may be renamed.
+func (s fileSizes) largest() (size int64) {
+	for _, each := range s {
+		size = max(size, each)
 	}
-	return path
+	return size
 }
 
 // hasNews reports whether a file has been written since the earlier measure.
@@ -107,7 +105,7 @@ func (w *transcriptWatch) damage(ctx context.Context, responded bool) *job.Error
 		return job.Errorf(job.StoreError, "the turn ran, but the CLI left no transcript of it, %s: see that the CLI can write in SHIM_DATA_DIR%s",
 			outcome, w.launcher.BlameVersion(ctx, ""))
 	}
-	if main := w.stored.largest(); now[main] < w.stored[main] {
+	if now.largest() < w.stored.largest() {
 		// A tested version shortens its transcript only for a good reason.
 		if blame := w.launcher.BlameVersion(ctx, ""); blame != "" {
 			return job.Errorf(job.StoreError, "the turn ran, but the CLI cut down its transcript, which was not stored, %s%s", outcome, blame)
