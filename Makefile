@@ -39,7 +39,7 @@ demo: build $(CLIS)/installed ## Hold a conversation with each real CLI on a scr
 	@go run ./tools/cmd/demo
 
 # These start many CLIs, and `test` covers the same features with quicker ones.
-SLOW := TestSlow|TestTheExampleAgents.*/qwen|TestTheOfficialA2AClient.*/(gemini|claude)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn).*/gemini|TestOperatorsGive.*/.*/gemini
+SLOW := TestSlow|TestTheExampleAgents.*/qwen|TestTheOfficialA2AClient.*/(gemini|claude)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn|ATurnOnAFullDisk|AConversationGoesOnElsewhere).*/gemini|TestOperatorsGive.*/.*/gemini
 
 test: helpers lint ## Lint, then run the unit, adapter and end-to-end tests
 	go test -count=1 -p 1 -parallel 6 -timeout 14m -skip '$(SLOW)' work
