@@ -13,7 +13,7 @@ import (
 )
 
 // ErrForkExists means that a fork was to go by the ID of a context that exists.
-var ErrForkExists = errors.New("a fork is a new context: choose another context_id, or set create_new")
+var ErrForkExists = errors.New("a fork is a new context, and one with this context_id exists: choose another")
 
 // fork copies what a new context takes from another, as that was after its last turn.
 func (b *Broker) fork(ctx context.Context, s *Submission, uid string) (forked *job.Context, err error) {

@@ -11,6 +11,7 @@ import (
 )
 
 // Format is the version of the stored records and packs. A record with a higher one is refused.
+// Version 2 is taken: the broker writes it on a job while that has a Replacement.
 const Format = 1
 
 // State is where a job is in its life; docs/architecture.md draws the transitions.
