@@ -97,7 +97,7 @@ func (t *txn) countJob(deltas map[string]store.Delta, j *job.Job, by int64) {
 	if j != nil {
 		size := j.Request.Prompt.Size() + j.Result.Output.Size() + j.Result.Events.Size()
 		if changes := j.Result.Changes; j.Request.OneShot && changes != nil && changes.Head != nil {
-			size += changes.Head.Size
+			size += max(changes.Stored, changes.Head.Size) // a set of format 1 is all in its head
 		}
 		count(deltas, storedCounter(j.Context.Caller), by*size, 0)
 	}
