@@ -102,8 +102,8 @@ func (t *turn) dropTurn(e exchange) {
 	history.Refused = e.refusedAtOnce() || history.Refused && !e.responded
 	switch {
 	case e.refusedAtOnce() && e.wentBack > 0:
-		t.notes = append(t.notes, "The model API refused this turn, also without the turns just before it, so only your message was dropped. "+
-			"If it refuses any message, check the model and the account, or use another context_id.")
+		t.notes = append(t.notes, "The model API refused this turn, also without the turns just before it, so only your message "+
+			"was dropped. If it refuses any message, check the model and the account, or use another context_id.")
 	case e.Refused:
 		t.notes = append(t.notes, "The model API refused this turn, and would refuse any other that held it. So your message, "+
 			"and all that the agent said and read for it, was dropped: the conversation goes on from before it. "+

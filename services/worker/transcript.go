@@ -102,13 +102,13 @@ func (w *transcriptWatch) damage(ctx context.Context, responded bool) *job.Error
 	}
 	now := measureTranscript(w.tree)
 	if responded && !now.hasNews(w.atPrompt) {
-		return job.Errorf(job.StoreError, "the turn ran, but the CLI left no transcript of it, %s: see that the CLI can write in SHIM_DATA_DIR%s",
-			outcome, w.launcher.BlameVersion(ctx, ""))
+		return job.Errorf(job.StoreError, "the turn ran, but the CLI left no transcript of it, %s: "+
+			"see that the CLI can write in SHIM_DATA_DIR%s", outcome, w.launcher.BlameVersion(ctx, ""))
 	}
 	if now.largest() < w.stored.largest() {
 		// A tested version shortens its transcript only for a good reason.
 		if blame := w.launcher.BlameVersion(ctx, ""); blame != "" {
-			return job.Errorf(job.StoreError, "the turn ran, but the CLI cut down its transcript, which was not stored, %s%s", outcome, blame)
+			return job.Errorf(job.StoreError, "the turn ran, but the CLI cut down its transcript, %s%s", outcome, blame)
 		}
 	}
 	return nil

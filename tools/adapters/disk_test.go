@@ -30,7 +30,7 @@ func TestATurnOnAFullDiskNeverPassesForSaved(t *testing.T) {
 
 		// The disk is full for a part of the turn only, which leaves a gap in the transcript.
 		filler := filepath.Join(worker.DataDir, "filler")
-		turn := talk.Send("[[note b]] [[shell cat /dev/zero > " + filler + "]] [[wait 300ms]] [[shell rm " + filler + "; echo x > made.txt]]")
+		turn := talk.Send("[[note b]] [[shell cat /dev/zero > " + filler + "]] [[wait 300ms]] [[shell rm " + filler + "]]")
 		rig.Contains(t, turn.RawError+turn.Hint, "disk was full")
 		talk.Recalls("a")
 

@@ -13,7 +13,7 @@ import (
 	"github.com/agentshim/agentshim/tools/scripted"
 )
 
-// CheckUsageVariable, if it is set in the test's environment, makes each rig fail its test unless
+// CheckUsageVariable is for the tests' own environment. If it is set, each rig fails its test unless
 // every turn that its services' clients start has the usage that the model reported meanwhile.
 const CheckUsageVariable = "AGENTSHIM_TEST_CHECK_USAGE"
 
@@ -114,7 +114,8 @@ func (c *usageCheck) compare() {
 	}
 	counted.CostUSD = 0
 	if reported := c.model.UsageSince(c.ledger); counted != reported && !c.unknowable {
-		c.faults = append(c.faults, fmt.Sprintf("the usage of %s is %+v, but the API reported %+v", strings.Join(turns, " and "), counted, reported))
+		fault := fmt.Sprintf("the usage of %s is %+v, but the API reported %+v", strings.Join(turns, " and "), counted, reported)
+		c.faults = append(c.faults, fault)
 	}
 	for jobID := range c.jobs {
 		c.checked[jobID] = true

@@ -50,16 +50,17 @@ func (l *Launcher) BlameVersion(ctx context.Context, writer string) string {
 	switch {
 	case errors.Is(err, errPending):
 	case writer != "" && writer != version && !clis.IsTested(name, writer):
-		return fmt.Sprintf(". The likely cause is that %s %s, which is untested, wrote the conversation, and this is %s: run `npm install -g %s@%s`",
-			l.about.Title, writer, version, name, writer)
+		return l.blame(writer+", which is untested, wrote the conversation, and this is "+version, writer)
 	case version == "":
-		return fmt.Sprintf(". The likely cause is that %s does not give its version, and so is not a tested one: run `npm install -g %s@%s`",
-			l.about.Title, name, clis.Tested(name))
+		return l.blame("does not give its version, and so is not a tested one", clis.Tested(name))
 	case !clis.IsTested(name, version):
-		return fmt.Sprintf(". The likely cause is that %s %s is untested: run `npm install -g %s@%s`", l.about.Title, version, name, clis.Tested(name))
+		return l.blame(version+" is untested", clis.Tested(name))
 	case writer == clis.Tested(name) && writer != version:
-		return fmt.Sprintf(". The likely cause is that %s %s wrote the conversation, and this is the older %s: run `npm install -g %s@%s`",
-			l.about.Title, writer, version, name, writer)
+		return l.blame(writer+" wrote the conversation, and this is the older "+version, writer)
 	}
 	return ""
+}
+
+func (l *Launcher) blame(cause, install string) string {
+	return fmt.Sprintf(". The likely cause is that %s %s: run `npm install -g %s@%s`", l.about.Title, cause, l.about.Package, install)
 }
