@@ -219,3 +219,10 @@ func TestSlowGeminiCrossesVersionsBothWaysWithASummaryAndAStoppedTurn(t *testing
 		worker.Stop()
 	}
 }
+
+func TestAConfinedGeminiSaysThatItsAnswerWasCut(t *testing.T) {
+	r := geminiRig(t)
+	withWorkdir(r)
+	talk := r.Serve(rig.Env{"SHIM_ISOLATION": "context"}).Client().Talk("gemini")
+	rig.Contains(t, talk.Say("[[say half]] [[cut]]").Hint, "cut short")
+}

@@ -109,7 +109,7 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 		"GEMINI_DEBUG_LOG_FILE": "/dev/stderr",
 		// A trusted folder's hooks, MCP servers and discovery command all run unasked.
 		"GEMINI_CLI_TRUST_WORKSPACE": strconv.FormatBool(trusts(launch)),
-	}, launch.Program, "--acp", "--record-responses", filepath.Join(launch.Home, responsesFile))
+	}, commandLine(launch)...)
 	if err != nil {
 		return nil, err
 	}
@@ -128,6 +128,16 @@ func (Gemini) Start(ctx context.Context, launch agent.Launch) (agent.Session, er
 		return nil, err
 	}
 	return &geminiSession{session: opened}, nil
+}
+
+func commandLine(launch agent.Launch) []string {
+	command := []string{launch.Program, "--acp", "--record-responses"}
+	if !launch.Confined() {
+		return append(command, filepath.Join(launch.Home, responsesFile))
+	}
+	// Other agents can read a command line, and must not learn the home's path. So it goes by a descriptor.
+	const script = `exec 9<"$GEMINI_CLI_HOME" && exec "$@" "/proc/$$/fd/9/` + responsesFile + `"`
+	return append([]string{"/bin/sh", "-c", script, "sh"}, command...)
 }
 
 // trusts also says yes to a folder with no settings to run, if there are MCP servers: the CLI starts
