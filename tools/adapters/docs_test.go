@@ -30,6 +30,8 @@ func TestTheDocsExamplesRun(t *testing.T) {
 	testenv.Commit(t, origin, map[string]string{"README.md": "an app\n"})
 	testenv.Commit(t, project, map[string]string{"main.c": "before\n"})
 	testenv.Write(t, project+"/main.c", "after\n")
+	testenv.Write(t, project+"/app.log", "it crashed\n")
+	testenv.Write(t, project+"/Makefile", "test:\n\techo a test fails\n")
 	r.Model.Interpret = func(prompt string) string {
 		switch {
 		case strings.HasPrefix(prompt, "Review"):
@@ -84,7 +86,7 @@ func TestTheDocsLinksLeadSomewhere(t *testing.T) {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([\w-]*)\)`).FindAllStringSubmatch(string(content), -1) {
 			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
 			linked, _ := os.ReadFile(target)
-			if !exists(target) || link[2] != "" && !strings.Contains(strings.NewReplacer(" ", "-", "`", "").Replace(strings.ToLower(string(linked))), "#-"+link[2]+"\n") {
+			if !exists(target) || link[2] != "" && !strings.Contains(strings.NewReplacer(" ", "-", "`", "", "'", "").Replace(strings.ToLower(string(linked))), "#-"+link[2]+"\n") {
 				t.Errorf("%s: %s leads nowhere", filepath.Base(page), link[0])
 			}
 		}
