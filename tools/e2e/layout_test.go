@@ -40,25 +40,25 @@ func TestEveryOrdinaryLayoutOfAFolderOfTheUsersGivesGitsOwnAnswer(t *testing.T) 
 		"line ends":       {setUp: first + "git config core.autocrlf true", edit: `echo 2 >> a; printf '1\r\n' > sub/b`},
 		"hidden changes":  {setUp: first + "git update-index --assume-unchanged sub/b; git update-index --skip-worktree far/c", edit: "echo 2 | tee -a a sub/b far/c"},
 	} {
-		name = strings.ReplaceAll(name, " ", "-")
-		dir := filepath.Join(root, name)
-		testenv.Write(t, dir+"/.keep", "")
-		rig.Shell(t, "env", "-i", "-C", dir, "HOME="+r.Home, "PATH="+r.Env["PATH"], "bash", "-ec", c.setUp+"; true")
-		if c.edit == "" {
-			c.edit = "echo 2 >> a"
-		}
-		if c.want == nil {
-			c.want = []string{"a"}
-		}
-		where := rig.Args{"working_directory": filepath.Join(name, c.folder)}
-		turn := run(t, client.Talk("claude", where), c.edit)
-		if turn.Hint != "" {
-			t.Fatalf("%s: %s", name, turn.Hint)
-		}
-		rig.Equal(t, []any{name, turn.ChangedFiles}, []any{name, c.want})
-		rig.Contains(t, client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "diff", "since": "start"}), " 1\n+2\n")
-		// The stand-in's answer is no review, so this shows that the changes got as far as the agent.
-		client.Refuses("review", with(where, rig.Args{"agent": "claude"}), "schema_mismatch")
+		t.Run(name, func(t *testing.T) {
+			name := strings.ReplaceAll(name, " ", "-")
+			dir := filepath.Join(root, name)
+			testenv.Write(t, dir+"/.keep", "")
+			rig.Shell(t, "env", "-i", "-C", dir, "HOME="+r.Home, "PATH="+r.Env["PATH"], "bash", "-ec", c.setUp+"; true")
+			if c.edit == "" {
+				c.edit = "echo 2 >> a"
+			}
+			if c.want == nil {
+				c.want = []string{"a"}
+			}
+			where := rig.Args{"working_directory": filepath.Join(name, c.folder)}
+			turn := run(t, client.Talk("claude", where), c.edit)
+			rig.Equal(t, turn.Hint, "")
+			rig.Equal(t, turn.ChangedFiles, c.want)
+			rig.Contains(t, client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "diff", "since": "start"}), " 1\n+2\n")
+			// The stand-in's answer is no review, so this shows that the changes got as far as the agent.
+			client.Refuses("review", with(where, rig.Args{"agent": "claude"}), "schema_mismatch")
+		})
 	}
 }
 

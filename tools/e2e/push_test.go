@@ -176,13 +176,26 @@ func TestCommitsHaveTheOperatorsIdentityAndNameTheCaller(t *testing.T) {
 	}
 }
 
-func TestASubmoduleCanBeRemovedOrPointedElsewhere(t *testing.T) {
-	p := newProject(t, files{"a": "1"})
+// withSubmodule adds the submodule lib, and returns the commit before the one that it points at.
+func (p *project) withSubmodule() (older string) {
+	t := p.t
 	lib := p.dir + "/../lib"
-	older := testenv.Commit(t, lib, files{"lib.txt": "1", "node_modules/kept.js": "tracked"})
+	older = testenv.Commit(t, lib, files{"lib.txt": "1", "node_modules/kept.js": "tracked"})
 	testenv.Commit(t, lib, files{"lib.txt": "2"})
 	p.git("submodule", "add", "../lib")
 	p.base = testenv.Commit(t, p.dir, nil)
+	return older
+}
+
+func TestASubmoduleCanBeRemoved(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	p.withSubmodule()
+	p.wantPushed(run(t, p.talk(), "git rm -q lib"), files{"a": "1", ".gitmodules": ""})
+}
+
+func TestASubmoduleCanBePointedElsewhere(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	older := p.withSubmodule()
 	pointer := func(commit string) string { return p.git("ls-tree", "--object-only", commit, "lib") }
 
 	talk := p.talk()
@@ -196,9 +209,6 @@ func TestASubmoduleCanBeRemovedOrPointedElsewhere(t *testing.T) {
 	rig.Equal(t, []string{pointer(result.Commit), pointer(p.applied(p.base, p.diff(turn, "start"))), result.Hint}, []string{older, older, ""})
 	result = p.push(run(t, talk, "git -C lib commit -q --allow-empty -m own"))
 	rig.Contains(t, result.Hint, `["lib"]`, "not pushed")
-
-	turn = run(t, p.talk(), "git rm -q lib")
-	rig.Equal(t, p.contents(p.push(turn, rig.Args{"branch": "removed"}).Commit), files{"a": "1", ".gitmodules": ""})
 }
 
 func TestAWorkspaceWhoseRepositoryWasDeletedStillHasItsDiffAndItsPush(t *testing.T) {
@@ -226,4 +236,29 @@ func TestWhatSetUpMakesIsNotPushedAndWhatItChangesIsNamed(t *testing.T) {
 	rig.Contains(t, turn.Hint, ".npmrc", `changed ["lock"]`)
 	p.move()
 	p.wantPushed(run(t, talk, "git add -A"), files{"a": "1", "lock": "2"})
+}
+
+func TestSlowAConversationOfTheLastReleaseIsDiffedAndPushedAsGitSeesIt(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	p.serve = p.rig.Serve(p.rig.Released())
+	p.Client = p.serve.Client()
+	talk := p.talk()
+	first := run(t, talk, "echo secret > .env; echo 2 > a")
+	firstDiff := p.diff(first, "turn")
+	firstPush := p.push(first).Commit
+	second := run(t, talk, "rm .env; echo .env > .gitignore")
+	theirs := p.commitOn("agentshim/work", files{"theirs": "1"})
+	p.serve.Stop()
+	p.serve = p.rig.Serve()
+	p.Client = p.serve.Client()
+
+	rig.Equal(t, p.diff(first, "turn"), firstDiff)
+	result := p.push(second)
+	rig.Equal(t, p.git("rev-parse", result.Commit+"~1", result.Commit+"~2"), theirs+"\n"+firstPush)
+	rig.Equal(t, p.contents(result.Commit), files{"a": "2", ".gitignore": ".env", "theirs": "1"})
+	fork := p.talk(rig.Args{"repo": "", "fork_from": first.ContextID}).Say("no tool")
+	for _, turn := range []rig.Turn{fork, talk.Via(p.Client).Say("no tool")} {
+		rig.Equal(t, turn.ChangedFiles, []string{})
+		rig.Equal(t, p.contents(p.applied(p.base, p.diff(turn, "start"))), files{"a": "2", ".gitignore": ".env"})
+	}
 }

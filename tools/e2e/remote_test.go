@@ -42,7 +42,7 @@ func newForge(t *testing.T, first files) *forge {
 	mux.HandleFunc("/team/app.git/info/lfs/objects/batch", f.lfs.Batch)
 	server := httptest.NewServer(needsPassword(mux))
 	t.Cleanup(server.Close)
-	f.url = server.URL + "/team/app"
+	f.url = server.URL + "/team/app.git"
 	f.rig.Env["SHIM_ALLOWED_REPOS"] = server.URL + "/team/"
 	return f
 }
@@ -55,15 +55,23 @@ func lfsPointer(content string) string {
 
 const lfsAttributes = "*.bin filter=lfs diff=lfs merge=lfs -text"
 
-func TestACloneIsAsAPlainOneFromTheAddressesThatForgesGive(t *testing.T) {
+func TestOriginsHeadIsTheRemotesDefaultBranch(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	p.git("branch", "master")
+	for _, ref := range []string{"", "master"} {
+		turn := run(t, p.talk(rig.Args{"ref": ref}), "git symbolic-ref refs/remotes/origin/HEAD")
+		rig.Contains(t, turn.Output, "refs/remotes/origin/main\n")
+	}
+}
+
+func TestTheAddressesThatForgesGiveCanBeCloned(t *testing.T) {
 	f := newForge(t, files{"a": "1"})
-	f.git("branch", "master")
-	for _, address := range []string{f.url, strings.Replace(f.url, "://", "://organisation@", 1) + ".git"} {
-		turn := run(t, f.talk(rig.Args{"repo": address, "ref": "master"}), "git symbolic-ref refs/remotes/origin/HEAD; git remote -v; echo 2 > a")
-		rig.Contains(t, turn.Output, "refs/remotes/origin/main\n", f.url+".git (fetch)")
+	for _, address := range []string{strings.TrimSuffix(f.url, ".git"), strings.Replace(f.url, "://", "://organisation@", 1)} {
+		turn := run(t, f.talk(rig.Args{"repo": address}), "git remote -v; echo 2 > a")
+		rig.Contains(t, turn.Output, f.url+" (fetch)")
 		f.push(turn, rig.Args{"branch": turn.JobID})
 	}
-	moved := f.talk(rig.Args{"repo": strings.TrimSuffix(f.url, "app") + "moved"}).Send("hello")
+	moved := f.talk(rig.Args{"repo": strings.TrimSuffix(f.url, "app.git") + "moved"}).Send("hello")
 	moved.Want(t, "failed", "workspace_error")
 	rig.Contains(t, moved.RawError, "no redirect is followed")
 	rig.Equal(t, f.leaked.Load(), 0)
