@@ -70,7 +70,7 @@ func TestTheDocsExamplesRun(t *testing.T) {
 			ran++
 		}
 	}
-	rig.Equal(t, ran, 15)
+	rig.Equal(t, ran, 16)
 
 	dir := testenv.Dir(t)
 	testenv.Write(t, dir+"/agents", examples(t, "docs/agents.md", "yaml")[0])
