@@ -24,6 +24,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker"
+	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
 
@@ -56,7 +57,7 @@ func examine(ctx context.Context, settings *config.Settings, gateway *client.Cli
 	for _, name := range settings.Agents() {
 		checks = append(checks, func() Finding { return checkAgent(ctx, settings, name) })
 	}
-	for _, check := range []func(context.Context, *config.Settings) Finding{checkIsolation, checkStore, checkNATS, checkExporter} {
+	for _, check := range []func(context.Context, *config.Settings) Finding{checkIsolation, checkGit, checkStore, checkNATS, checkExporter} {
 		checks = append(checks, func() Finding {
 			ctx, cancel := context.WithTimeout(ctx, 4*time.Second)
 			defer cancel()
@@ -99,6 +100,11 @@ func checkIsolation(_ context.Context, settings *config.Settings) Finding {
 		return finding("sandbox", "user: each CLI's own", nil)
 	}
 	return finding("sandbox", fmt.Sprint("context: Landlock ", sandbox.Version(settings)), sandbox.Check(settings))
+}
+
+func checkGit(ctx context.Context, settings *config.Settings) Finding {
+	version, limits := git.Check(ctx, settings)
+	return Finding{Subject: "git", Found: cmp.Or(version, "not installed"), Warnings: limits}
 }
 
 func checkStore(ctx context.Context, settings *config.Settings) Finding {

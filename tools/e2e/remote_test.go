@@ -122,3 +122,17 @@ func TestWithoutGitLFSItsFilesAreRefusedByName(t *testing.T) {
 	f.push(turn)
 	f.refuses(run(t, talk, "echo new > new.bin"), nil, `"new.bin"`, "git-lfs")
 }
+
+func TestAMissingOrOldGitIsNamed(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).StandIn()
+	bin := testenv.Dir(t)
+	testenv.Must(t, os.Symlink("/bin/bash", bin+"/bash"))
+	r.Env["PATH"] = bin
+	r.Run(nil, "doctor").Want(t, 0, "install git")
+	turn := run(t, r.Serve().Client().Talk("claude", rig.Args{"permission": "full"}), "echo 1 > a")
+	rig.Equal(t, turn.ChangedFiles, nil)
+	rig.Contains(t, turn.Hint, "not known", "install git")
+	testenv.Must(t, os.WriteFile(bin+"/git", []byte("#!/bin/sh\necho git version 2.34.1\n"), 0o755))
+	r.Run(nil, "doctor").Want(t, 0, "2.34.1", "upgrade git to 2.38")
+}

@@ -81,7 +81,7 @@ func (h history) merge(ctx context.Context, theirs, ours string) (tree string, c
 	case saidNo(err) && len(found) > 1:
 		return "", found[1:], nil
 	}
-	return "", nil, fmt.Errorf("cannot merge with the commits that others have added, which needs git 2.38 or later: %w", err)
+	return "", nil, fmt.Errorf("cannot merge with the commits that others have added, which needs git %s or later: %w", leastVersionToMerge, err)
 }
 
 // newFiles returns the path of each file that a commit and its ancestors would bring to the remote.
