@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -71,6 +72,9 @@ type Launch struct {
 	Version func(ctx context.Context) string
 	// LastResponse tells how the model API has last answered in the running turn. It is nil without the key proxy.
 	LastResponse func() ModelResponse
+	// ReadDocument gets a path of the model API, with the real keys for the header's stand-ins. The answer
+	// may be an earlier one, and is nil if there is none. It is not set without the key proxy.
+	ReadDocument func(path string, header http.Header) []byte
 	// Environment is what Spawn gives the CLI, before the account's variables and the adapter's own.
 	Environment map[string]string
 	// Spawn starts a command with the allow-listed environment, the account's, and env.

@@ -43,8 +43,9 @@ type Proxy struct {
 	server  http.Server
 	forward httputil.ReverseProxy
 	// active holds a grant by the hash of each stand-in whose turn is running.
-	active   sync.Map
-	refusals refusalLog
+	active    sync.Map
+	refusals  refusalLog
+	documents *documents
 }
 
 // clientKey is where a request's context holds its Client.
@@ -61,8 +62,10 @@ func Start(baseURL string, settings *config.Settings) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{URL: "http://" + listener.Addr().String()}
+	transport := Transport(settings.Env)
+	p.documents = &documents{upstream: upstream, transport: transport, secrets: settings.Secrets(), byPath: map[string]document{}}
 	p.forward = httputil.ReverseProxy{
-		Transport: Transport(settings.Env), ErrorLog: log.New(io.Discard, "", 0),
+		Transport: transport, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(upstream)
 			r.Out.Header.Del("Accept-Encoding") // so that a refusal and the usage can be read

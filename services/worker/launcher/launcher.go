@@ -148,6 +148,7 @@ func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Memory
 	}
 	if proxied != nil {
 		launch.LastResponse = proxied.LastResponse
+		launch.ReadDocument = proxied.ReadDocument
 	}
 	launch.Version = l.Version
 	launch.SessionID = from.SessionID
