@@ -3,6 +3,7 @@ package adapters_test
 import (
 	"crypto/tls"
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -18,6 +19,15 @@ import (
 	"github.com/agentshim/agentshim/tools/scripted"
 )
 
+const (
+	policyPath = "/api/claude_code/policy_limits"
+	apiKey     = "sk-ant-api03-dummy"
+	oauthToken = "sk-ant-oat01-dummy"
+
+	noLimits   = `{"restrictions":{}}`
+	noFetching = `{"restrictions":{"allow_web_fetch":{"allowed":false}}}`
+)
+
 // anthropicHost stands in on loopback for the vendor's own host, behind a proxy that leads nowhere else.
 type anthropicHost struct {
 	env rig.Env
@@ -27,18 +37,24 @@ type anthropicHost struct {
 	turnedAway []string
 }
 
-func newAnthropicHost(t *testing.T, model *scripted.Model, key string) *anthropicHost {
+// newAnthropicHost also serves the organization's policy, or a 503 if that is empty.
+func newAnthropicHost(t *testing.T, model *scripted.Model, policy string) *anthropicHost {
 	const name = "api.anthropic.com"
 	host := &anthropicHost{}
 	api := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("X-Api-Key") == key || r.Header.Get("Authorization") == "Bearer "+key {
+		hasKey := r.Header.Get("X-Api-Key") == apiKey || r.Header.Get("Authorization") == "Bearer "+apiKey
+		hasToken := r.Header.Get("Authorization") == "Bearer "+oauthToken && strings.Contains(r.Header.Get("Anthropic-Beta"), "oauth-")
+		switch {
+		case !hasKey && !hasToken:
+			host.turnAway(w, r)
+		case r.URL.Path != policyPath:
 			model.ServeHTTP(w, r)
-			return
+		case policy == "":
+			w.WriteHeader(http.StatusServiceUnavailable)
+		default:
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(w, policy)
 		}
-		host.mu.Lock()
-		defer host.mu.Unlock()
-		host.turnedAway = append(host.turnedAway, r.Method+" "+r.URL.Path)
-		w.WriteHeader(http.StatusUnauthorized)
 	}))
 	authority, certificate := privateCA(t, name)
 	api.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
@@ -55,9 +71,19 @@ func newAnthropicHost(t *testing.T, model *scripted.Model, key string) *anthropi
 	t.Cleanup(proxy.Close)
 	host.env = rig.Env{
 		"ANTHROPIC_BASE_URL": "", "ANTHROPIC_API_KEY": "",
-		"HTTPS_PROXY": proxy.URL, "NO_PROXY": "localhost,127.0.0.1", "NODE_EXTRA_CA_CERTS": authority,
+		"HTTPS_PROXY": proxy.URL, "HTTP_PROXY": proxy.URL, "NO_PROXY": "localhost,127.0.0.1", "NODE_EXTRA_CA_CERTS": authority,
 	}
 	return host
+}
+
+func (h *anthropicHost) turnAway(w http.ResponseWriter, r *http.Request) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.turnedAway = append(h.turnedAway, r.Method+" "+r.URL.Path)
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Request-Id", "req_refused")
+	w.WriteHeader(http.StatusUnauthorized)
+	_, _ = io.WriteString(w, `{"type":"error","error":{"type":"authentication_error","message":"Invalid bearer token"}}`)
 }
 
 func (h *anthropicHost) requestsWithoutTheKey() []string {
@@ -101,37 +127,62 @@ func shapeOf(t *testing.T, request *scripted.Request) requestShape {
 
 func TestClaudeAsksAnthropicAlikeThroughTheKeyProxy(t *testing.T) {
 	t.Parallel()
-	const key = "sk-ant-api03-dummy"
-	shapes := map[string][]requestShape{}
-	for _, isolation := range []string{"user", "context"} { // under user, the CLI connects by itself
-		r := rig.New(t).Only("claude")
-		host := newAnthropicHost(t, r.Model, key)
-		serve := r.Serve(host.env, rig.Env{"ANTHROPIC_API_KEY": key, "SHIM_ISOLATION": isolation})
-		serve.Client().Talk("claude", full).Say(`[[tool WebSearch {"query":"anything"}]]`)
-		serve.Stop()
-		for _, request := range r.Model.Requests("") {
-			shapes[isolation] = append(shapes[isolation], shapeOf(t, request))
-		}
-		for _, request := range host.requestsWithoutTheKey() {
-			// The CLI asks for this as it starts, at an address that cannot be set.
-			if request != "GET /api/claude_code/policy_limits" {
-				t.Errorf("under %s, %s went past the key proxy", isolation, request)
+	for name, credential := range map[string]rig.Env{
+		"key":   {"ANTHROPIC_API_KEY": apiKey},
+		"token": {"CLAUDE_CODE_OAUTH_TOKEN": oauthToken},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			direct := shapesOfASearch(t, credential, "user") // under user, the CLI connects by itself
+			proxied := shapesOfASearch(t, credential, "context")
+			if diff := cmp.Diff(direct, proxied); diff != "" || len(direct) != 3 {
+				t.Errorf("the %d requests differ (-direct +proxied):\n%.4000s", len(direct), diff)
 			}
-		}
-	}
-	if diff := cmp.Diff(shapes["user"], shapes["context"]); diff != "" || len(shapes["user"]) != 3 {
-		t.Errorf("the %d requests differ (-direct +proxied):\n%.4000s", len(shapes["user"]), diff)
+		})
 	}
 }
 
-func TestClaudeKeepsItsToolsWithALongLivedTokenBehindTheKeyProxy(t *testing.T) {
-	t.Parallel()
-	const token = "sk-ant-oat01-dummy"
+func shapesOfASearch(t *testing.T, credential rig.Env, isolation string) (shapes []requestShape) {
 	r := rig.New(t).Only("claude")
-	host := newAnthropicHost(t, r.Model, token)
-	r.Serve(host.env, rig.Env{"CLAUDE_CODE_OAUTH_TOKEN": token, "SHIM_ISOLATION": "context"}).Client().Talk("claude").Say("hi")
+	host := newAnthropicHost(t, r.Model, noLimits)
+	serve := r.Serve(host.env, credential, rig.Env{"SHIM_ISOLATION": isolation})
+	serve.Client().Talk("claude", full).Say(`[[tool WebSearch {"query":"anything"}]]`)
+	serve.Stop()
 	rig.Contains(t, lastRequest(t, r).Body, `"name":"WebFetch"`)
-	if past := host.requestsWithoutTheKey(); len(past) > 0 {
-		t.Errorf("%q went past the key proxy", past)
+	for _, request := range r.Model.Requests("") {
+		shapes = append(shapes, shapeOf(t, request))
+	}
+	for _, request := range host.requestsWithoutTheKey() {
+		// The CLI asks for these as it starts, at an address that cannot be set.
+		if request != "GET "+policyPath && request != "GET /api/claude_code/settings" {
+			t.Errorf("under %s, %s went past the key proxy", isolation, request)
+		}
+	}
+	return shapes
+}
+
+func TestClaudeKeepsToTheOrganizationsPolicyBehindTheKeyProxy(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		credential rig.Env
+		policy     string
+		mayFetch   bool
+	}{
+		"key":              {rig.Env{"ANTHROPIC_API_KEY": apiKey}, noFetching, false},
+		"token":            {rig.Env{"CLAUDE_CODE_OAUTH_TOKEN": oauthToken}, noFetching, false},
+		"token, no answer": {rig.Env{"CLAUDE_CODE_OAUTH_TOKEN": oauthToken}, "", true},
+		"outranked token":  {rig.Env{"CLAUDE_CODE_OAUTH_TOKEN": oauthToken, "ANTHROPIC_AUTH_TOKEN": apiKey}, noLimits, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t).Only("claude")
+			host := newAnthropicHost(t, r.Model, test.policy)
+			talk := r.Serve(host.env, test.credential, rig.Env{"SHIM_ISOLATION": "context"}).Client().Talk("claude")
+			talk.Say("hi")
+			talk.Say("again") // by now the CLI's own request for the policy has been refused
+			if offered := strings.Contains(lastRequest(t, r).Body, `"name":"WebFetch"`); offered != test.mayFetch {
+				t.Errorf("the model was offered WebFetch: %v, want %v", offered, test.mayFetch)
+			}
+		})
 	}
 }

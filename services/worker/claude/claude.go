@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -64,12 +63,16 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	if err := errors.Join(err, launch.WriteFile(configDir+"/settings.json", settings), launch.WriteFile(serversFile, servers)); err != nil {
 		return nil, err
 	}
+	firstParty, err := prepareFirstParty(launch, user)
+	if err != nil {
+		return nil, err
+	}
 	s := &session{id: cmp.Or(launch.SessionID, uuid.NewString()), launch: launch}
 	s.defaultEffort, _ = user.settings["effortLevel"].(string)
 	s.defaultModel, _ = user.settings["model"].(string)
 	s.defaultModel = cmp.Or(user.env["ANTHROPIC_MODEL"], s.defaultModel, "default")
 	s.model = s.defaultModel
-	if s.process, err = launch.Spawn(environment(launch, user), s.command()...); err != nil {
+	if s.process, err = launch.Spawn(environment(launch, firstParty), s.command()...); err != nil {
 		return nil, err
 	}
 	initialize := object{"subtype": "initialize", "appendSystemPrompt": instructions(launch)}
@@ -120,7 +123,7 @@ func mcpConfig(launch agent.Launch) object {
 	return object{"mcpServers": servers}
 }
 
-func environment(launch agent.Launch, u user) map[string]string {
+func environment(launch agent.Launch, firstParty bool) map[string]string {
 	env := map[string]string{
 		"CLAUDE_CONFIG_DIR":                            filepath.Join(launch.Home, configDir),
 		"CLAUDE_CODE_PROJECT_DIR_NAME":                 projectName,
@@ -136,18 +139,10 @@ func environment(launch agent.Launch, u user) map[string]string {
 		// It reports no wait of over six hours. For a limit that lasts longer, its own error gives the time.
 		"CLAUDE_CODE_RETRY_WATCHDOG_MAX_USAGE_LIMIT_WAIT_MS": strconv.FormatInt((6 * time.Hour).Milliseconds(), 10),
 	}
-	if proxyLeadsToAnthropic(launch) && u.explicitLogin() != "CLAUDE_CODE_OAUTH_TOKEN" {
-		// Otherwise the CLI takes the key proxy for a third party, and leaves out cache scopes and betas.
-		// With a subscription's token this would cost WebFetch: the CLI withholds that until it has read
-		// the organization's policy, for which it goes past the proxy, where a stand-in does not work.
+	if firstParty {
 		env["_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"] = "1"
 	}
 	return env
-}
-
-func proxyLeadsToAnthropic(launch agent.Launch) bool {
-	upstream, err := url.Parse(launch.ModelURL)
-	return err == nil && strings.EqualFold(upstream.Hostname(), apiHost)
 }
 
 // instructions adds AGENTS.md where the CLI would fall back on it if its project settings were on.
