@@ -41,6 +41,7 @@ func (b *Broker) copyContext(ctx context.Context, from *job.Context, s *Submissi
 		Format: job.Format, Address: s.Context, UID: uid, OneShot: s.Request.OneShot, Place: job.Place{Private: from.Place.Directory == "", Source: from.Place.Source},
 		Memory: job.Memory{Revision: job.NewToken(), Path: old.Path, LeftOut: old.LeftOut, BaseCommit: old.BaseCommit, Tree: old.Tree},
 	}
+	c.Memory.SetUpIgnored = old.SetUpIgnored
 	var copying errgroup.Group
 	copying.Go(func() (err error) {
 		c.Memory.Workspace, err = pack.Copy(ctx, b.bus, old.Workspace, WorkspaceOwner(uid))

@@ -88,3 +88,23 @@ func (s *Set) OriginalContents(ctx context.Context, b *bus.Bus) (map[string]*Con
 	}
 	return originals, nil
 }
+
+// ChangedPaths returns all that the conversation has changed, from a set of either format.
+func (s *Set) ChangedPaths(ctx context.Context, b *bus.Bus) (map[string]bool, error) {
+	paths := Paths(s.Total)
+	if s.v1 != nil {
+		sum, err := s.v1.sum(ctx, b)
+		if err != nil {
+			return nil, err
+		}
+		paths = sum.TooLarge
+		for _, c := range sum.Changes {
+			paths = append(paths, c.Path)
+		}
+	}
+	changed := map[string]bool{}
+	for _, path := range paths {
+		changed[path] = true
+	}
+	return changed, nil
+}

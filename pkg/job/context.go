@@ -69,6 +69,8 @@ type Memory struct {
 	// Tree is git's name for the stored workspace's files, or BaseCommit while they are that commit's.
 	// It is empty if that is not known.
 	Tree string `json:"tree,omitempty"`
+	// SetUpIgnored says that the stored workspace's repository ignores what the set-up command made.
+	SetUpIgnored bool `json:"setUpIgnored,omitempty"`
 	// Pushes are the last ones from this context, newest first, on which another push may build.
 	Pushes []Pushed `json:"pushes,omitempty"`
 	// Pushed are the commits of the pushes that were recorded without their branches.

@@ -56,6 +56,7 @@ func (t *turn) saveFiles(ctx context.Context, inFolder *diff.Set, mayHaveChanged
 		t.noteUnknownChanges(changesErr)
 	case saveErr == nil:
 		t.memory.Tree = r.shadow.Tree()
+		t.memory.SetUpIgnored = true
 	}
 	return saveErr
 }

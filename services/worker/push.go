@@ -46,6 +46,9 @@ func (t *turn) pushWorkspace(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := t.ignoreEarlierSetUpOutput(ctx); err != nil {
+		return err
+	}
 	tracker := t.resident.shadow
 	look := tracker.Shadow.Look()
 	tree, err := tracker.Final(ctx, t.changeSource(), look, t.memory.Tree)

@@ -78,6 +78,11 @@ func (t *turn) watchWorkspace(ctx context.Context) error {
 	if err := t.follow(); err != nil {
 		return err
 	}
+	if !t.resident.shadow.Begun() {
+		if err := t.ignoreEarlierSetUpOutput(ctx); err != nil {
+			return err
+		}
+	}
 	// If git cannot read the files now, the agent may mend that, and the end of the turn says if it has not.
 	_ = t.beginTracking(ctx)
 	return nil

@@ -227,19 +227,26 @@ func TestFilesForAFilterOfTheAgentsAreNotPushedUnfiltered(t *testing.T) {
 	p.refuses(turn, nil, `"a.key"`, `"crypt"`)
 }
 
+const litteringSetUp = "mkdir -p config node_modules; echo token | tee '.npmrc [x]' config/local.env node_modules/x log-$$-$(date +%N)"
+
+func (p *project) withSetUp(command string) {
+	withFile(p.rig, "SHIM_AGENTS_FILE", fmt.Sprintf("repos:\n  - url: %s\n    setup: %q\n", p.url, command))
+}
+
 func TestWhatSetUpMakesIsNotPushedAndWhatItChangesIsNamed(t *testing.T) {
 	p := newProject(t, files{"lock": "1"})
-	withFile(p.rig, "SHIM_AGENTS_FILE", fmt.Sprintf("repos:\n  - url: %s\n    setup: echo token > '.npmrc [x]'; echo 2 > lock\n", p.url))
+	p.withSetUp(litteringSetUp + "; echo 2 > lock")
 	talk := p.talk()
-	turn := run(t, talk, "echo 1 > a")
-	rig.Equal(t, turn.ChangedFiles, []string{"a"})
+	turn := run(t, talk, "echo 1 > config/own")
+	rig.Equal(t, turn.ChangedFiles, []string{"config/own"})
 	rig.Contains(t, turn.Hint, ".npmrc", `changed ["lock"]`)
 	p.move()
-	p.wantPushed(run(t, talk, "git add -A"), files{"a": "1", "lock": "2"})
+	p.wantPushed(run(t, talk, "git add -A"), files{"config/own": "1", "lock": "2"})
 }
 
 func TestSlowAConversationOfTheLastReleaseIsDiffedAndPushedAsGitSeesIt(t *testing.T) {
 	p := newProject(t, files{"a": "1"})
+	p.withSetUp(litteringSetUp)
 	p.serve = p.rig.Serve(p.rig.Released())
 	p.Client = p.serve.Client()
 	talk := p.talk()

@@ -3,38 +3,123 @@ package git
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
-	"strings"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/agentshim/agentshim/pkg/diff"
 )
 
-// IgnoreUntracked adds all that is now untracked and not ignored to the repository's own list of files to
-// ignore, and returns those paths. It is for the output of a set-up command, which is nobody's work.
-func (l *Look) IgnoreUntracked(ctx context.Context) ([]string, error) {
-	s := l.shadow
-	w, err := s.worktreeAt(s.top)
+// A new folder with more files than this is ignored whole, since git tries each pattern on each file.
+const maxPatternsInFolder = 100
+
+// Untracked returns the files that git neither tracks nor ignores, in the submodules too.
+func (s *Shadow) Untracked(ctx context.Context) (map[string]bool, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	defer cancel()
+	untracked := map[string]bool{}
+	err := s.eachRepository(ctx, ".", func(dir string, git runner) error {
+		listed, err := git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+		for _, name := range fields(listed) {
+			untracked[path.Join(dir, name)] = true
+		}
+		return err
+	})
+	return untracked, err
+}
+
+// eachRepository visits a work tree and its submodules, each with a runner for its index.
+func (s *Shadow) eachRepository(ctx context.Context, dir string, visit func(dir string, git runner) error) error {
+	top := filepath.Join(s.top, dir)
+	if !isTop(top) {
+		return nil
+	}
+	w, err := s.worktreeAt(top)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := w.prepare(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	listed, err := w.git.withIndex(w.seed()).run(ctx, "ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
-	paths := fields(listed)
-	if err != nil || len(paths) == 0 {
-		return nil, err
+	git := w.git.withIndex(w.seed())
+	staged, err := git.run(ctx, "ls-files", "-z", "--stage")
+	if err := errors.Join(err, visit(dir, git)); err != nil {
+		return err
 	}
-	var patterns strings.Builder
-	patterns.WriteString("\n# Made by the set-up command\n")
-	for _, path := range paths {
-		patterns.WriteString("/" + escapePattern(path) + "\n")
+	for name, entry := range parseStaged(staged) {
+		if entry.Mode == diff.Submodule {
+			if err := s.eachRepository(ctx, path.Join(dir, name), visit); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// IgnoreUntracked adds each untracked file but those to keep to its repository's own list of files to ignore,
+// and returns what it has added. It is for the output of a set-up command, which is nobody's work.
+func (s *Shadow) IgnoreUntracked(ctx context.Context, keep map[string]bool) (ignored []string, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	defer cancel()
+	err = s.eachRepository(ctx, ".", func(dir string, git runner) error {
+		files, filesErr := git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+		newFolders, err := git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard", "--directory")
+		if err := errors.Join(filesErr, err); err != nil {
+			return err
+		}
+		isKept := func(name string) bool { return keep[path.Join(dir, name)] }
+		paths := summarize(fields(files), fields(newFolders), s.where.LeaveOut, isKept)
+		for _, name := range paths {
+			ignored = append(ignored, path.Join(dir, name))
+		}
+		return s.exclude(dir, paths)
+	})
+	return ignored, err
+}
+
+// summarize returns the files that are not kept. A folder that holds nothing to keep stands for its files if it can
+// be rebuilt, or is new and large. Otherwise each file is named, so that the agent's own files beside it count.
+func summarize(files, newFolders, leaveOut []string, isKept func(string) bool) []string {
+	counts := map[string]int{}
+	holdsKept := map[string]bool{}
+	for _, name := range files {
+		for dir := path.Dir(path.Clean(name)); dir != "."; dir = path.Dir(dir) {
+			counts[dir]++
+			holdsKept[dir] = holdsKept[dir] || isKept(name)
+		}
+	}
+	paths := map[string]bool{}
+	for _, name := range slices.DeleteFunc(files, isKept) {
+		for dir := path.Dir(path.Clean(name)); dir != "." && !holdsKept[dir]; dir = path.Dir(dir) {
+			_, isNew := slices.BinarySearch(newFolders, dir+"/")
+			if slices.Contains(leaveOut, path.Base(dir)) || isNew && counts[dir] > maxPatternsInFolder {
+				name = dir + "/"
+			}
+		}
+		paths[name] = true
+	}
+	return slices.Sorted(maps.Keys(paths))
+}
+
+// exclude adds paths to the info/exclude of the repository in a folder.
+func (s *Shadow) exclude(dir string, paths []string) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	_, common := s.where.findGitDirs(filepath.Join(s.top, dir))
+	rules := append(s.where.read(common, "info/exclude"), "\n# Made by the set-up command\n"...)
+	for _, name := range paths {
+		rules = append(rules, "/"+escapePattern(name)+"\n"...)
 	}
 	root, err := os.OpenRoot(s.top)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer root.Close()
-	const file = ".git/info/exclude"
+	info, _ := filepath.Rel(s.top, filepath.Join(common, "info")) // both are absolute, and the root refuses one outside it
+	file := filepath.Join(info, "exclude")
 	// The file is made anew, since the command may have left a pipe or a link there.
-	rules := append(s.where.read(s.top, file), patterns.String()...)
-	return paths, errors.Join(root.MkdirAll(".git/info", 0o755), root.RemoveAll(file), root.WriteFile(file, rules, 0o644))
+	return errors.Join(root.MkdirAll(info, 0o755), root.RemoveAll(file), root.WriteFile(file, rules, 0o644))
 }
