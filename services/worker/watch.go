@@ -22,6 +22,7 @@ func (t *turn) where() git.Where {
 	settings := t.key.Launcher.Settings
 	folder := t.resident.folder
 	where := git.Where{Dir: t.key.Directory, State: folder.Shadow(), Confine: settings.Isolation == config.IsolateContext}
+	where.LeaveOut = settings.LeaveOut
 	where.HomeEnv = map[string]string{"HOME": settings.Home(), "XDG_CONFIG_HOME": settings.Env["XDG_CONFIG_HOME"]}
 	if where.Confine {
 		where.HomeEnv = map[string]string{"HOME": folder.Home()}
@@ -32,7 +33,6 @@ func (t *turn) where() git.Where {
 		where.Within = folder.Work()
 		where.Private = true
 		where.Base = t.memory.BaseCommit
-		where.LeaveOut = settings.LeaveOut
 	case where.Confine:
 		where.Within = config.RealPath(cmp.Or(settings.Workdir, where.Dir))
 	}

@@ -269,3 +269,17 @@ func TestSlowAConversationOfTheLastReleaseIsDiffedAndPushedAsGitSeesIt(t *testin
 		rig.Equal(t, p.contents(p.applied(p.base, p.diff(turn, "start"))), files{"a": "2", ".gitignore": ".env"})
 	}
 }
+
+func TestASubmoduleThatTheAgentDidNotEditHoldsUpNoPush(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	// git calls this file changed in every checkout.
+	testenv.Commit(t, p.dir+"/../lib", files{"run.bat": "1\r\n"})
+	testenv.Write(t, p.dir+"/../lib/.git/info/attributes", "* -text")
+	testenv.Commit(t, p.dir+"/../lib", files{".gitattributes": "*.bat text eol=crlf"})
+	p.withSubmodule()
+	p.withSetUp("touch lib/built")
+	turn := run(t, p.talk(), "mkdir lib/__pycache__; touch lib/__pycache__/x lib/run.bat; git -C lib status -s; echo 2 > a")
+	rig.Contains(t, turn.Output, "M run.bat")
+	p.move()
+	rig.Equal(t, p.git("diff", "--name-only", p.base, p.push(turn).Commit), "a")
+}

@@ -105,7 +105,7 @@ func (s *Shadow) borrow(commonDir string) error {
 	return os.WriteFile(filepath.Join(s.objects(), "info", "alternates"), []byte(lines(slices.Collect(maps.Keys(s.borrowed)))), 0o600)
 }
 
-// quotePath writes a path as a line of an alternates file.
+// quotePath writes a path as git takes it on a line of its own.
 func quotePath(path string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(filepath.ToSlash(path)) + `"`
 }

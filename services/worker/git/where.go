@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/config"
@@ -43,6 +44,8 @@ func (w Where) FindTop() (string, error) {
 		}
 	}
 }
+
+func (w Where) canBeRebuilt(folder string) bool { return slices.Contains(w.LeaveOut, folder) }
 
 // isTop reports whether a folder is the top of a work tree.
 func isTop(dir string) bool {

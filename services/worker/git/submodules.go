@@ -1,0 +1,105 @@
+package git
+
+import (
+	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/diff"
+)
+
+// DirtySubmodules returns the submodules, and other nested repositories, that hold changes which are in no
+// commit, and so in no tree. If near is not nil, it looks only at those that hold one of these paths.
+func (l *Look) DirtySubmodules(ctx context.Context, near []string) ([]string, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	defer cancel()
+	return l.dirtyBelow(ctx, ".", near)
+}
+
+func (l *Look) dirtyBelow(ctx context.Context, parent string, near []string) (dirty []string, err error) {
+	files, err := l.filesAt(ctx, filepath.Join(l.shadow.top, parent))
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		name := path.Join(parent, file.Path)
+		holds := func(changed string) bool { return strings.HasPrefix(changed, name+"/") }
+		if file.After.Mode != diff.Submodule || near != nil && !slices.ContainsFunc(near, holds) {
+			continue
+		}
+		changed, err := l.differsFromCommit(ctx, name, file.After.ID)
+		if err != nil {
+			return nil, err
+		}
+		if changed {
+			dirty = append(dirty, name)
+		} else if isTop(filepath.Join(l.shadow.top, name)) {
+			below, err := l.dirtyBelow(ctx, name, near)
+			if err != nil {
+				return nil, err
+			}
+			dirty = append(dirty, below...)
+		}
+	}
+	return dirty, nil
+}
+
+func (l *Look) differsFromCommit(ctx context.Context, name, commit string) (bool, error) {
+	dir := filepath.Join(l.shadow.top, name)
+	if !isTop(dir) { // it was never cloned, so git passes over whatever lies there
+		entries, _ := os.ReadDir(dir)
+		return len(entries) > 0, nil
+	}
+	tree, err := l.treeAt(ctx, dir)
+	if err != nil {
+		return false, err
+	}
+	changes, err := l.shadow.compare(ctx, commit, tree, ".")
+	if err != nil {
+		return false, err
+	}
+	var edited []diff.File
+	for _, change := range changes {
+		isNew := change.Before.Mode == 0
+		switch {
+		case isNew && slices.ContainsFunc(strings.Split(path.Dir(change.Path), "/"), l.shadow.where.canBeRebuilt):
+		case change.Before.Mode != change.After.Mode, change.After.Mode == diff.Symlink, change.After.Mode == diff.Submodule:
+			return true, nil
+		default:
+			edited = append(edited, change)
+		}
+	}
+	return l.shadow.bytesDiffer(ctx, dir, edited)
+}
+
+// bytesDiffer tells edited files from those that git calls changed as soon as they are checked out,
+// because they were committed with other line ends than their attributes ask for.
+func (s *Shadow) bytesDiffer(ctx context.Context, dir string, files []diff.File) (bool, error) {
+	if len(files) == 0 {
+		return false, nil
+	}
+	var paths, committed []string
+	for _, file := range files {
+		paths = append(paths, quotePath(filepath.Join(dir, file.Path)))
+		committed = append(committed, file.Before.ID)
+	}
+	onDisk, err := s.git.feed(ctx, lines(paths), "hash-object", "--no-filters", "--stdin-paths")
+	return !slices.Equal(strings.Fields(onDisk), committed), err
+}
+
+// InNestedRepository reports whether one of the paths lies in a repository below the top one. It runs no git.
+func (s *Shadow) InNestedRepository(paths []string) bool {
+	seen := map[string]bool{".": true}
+	for _, name := range paths {
+		for dir := path.Dir(name); !seen[dir]; dir = path.Dir(dir) {
+			seen[dir] = true
+			if isTop(filepath.Join(s.top, dir)) {
+				return true
+			}
+		}
+	}
+	return false
+}
