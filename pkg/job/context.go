@@ -87,6 +87,8 @@ type Memory struct {
 type Pushed struct {
 	Branch string `json:"branch"`
 	Commit string `json:"commit"`
+	// Parents are the commits that the agent's work built on then.
+	Parents []string `json:"parents,omitempty"`
 	// Own is set if Commit merged in other people's work. It is a commit with the context's files alone,
 	// which the next push is measured against. The repository does not have it, so Objects is a git pack that does.
 	Own     string `json:"own,omitempty"`

@@ -44,18 +44,21 @@ func (r Remotes) Clone(ctx context.Context, source job.Source, dir string) (clon
 func (r Remotes) checkOut(ctx context.Context, source job.Source, dir string, clone *Clone) (commit string, err error) {
 	git := newRunner(r.Settings).in(dir)
 	var checkout []string
-	err = r.withMirror(ctx, source, func(m *mirror) error {
-		commit = m.commit
+	err = r.withMirror(ctx, source.Repo, func(m *mirror) (err error) {
+		var branch string
+		if commit, branch, err = m.resolve(ctx, source.Ref); err != nil {
+			return err
+		}
 		source.Repo = m.address
 		checkout = []string{"checkout", "--quiet", "--detach", commit}
-		if m.branch != "" {
-			checkout = []string{"checkout", "--quiet", "-B", m.branch, "--track", "refs/remotes/origin/" + m.branch}
+		if branch != "" {
+			checkout = []string{"checkout", "--quiet", "-B", branch, "--track", "refs/remotes/origin/" + branch}
 		}
 		command := []string{"clone", "--quiet", "--no-hardlinks", "--no-checkout"}
 		for _, setting := range r.identity(ctx, m).settings() { // for the agent's own commits
 			command = append(command, "--config="+setting)
 		}
-		_, err := git.run(ctx, append(command, "--", m.dir, ".")...)
+		_, err = git.run(ctx, append(command, "--", m.dir, ".")...)
 		return err
 	})
 	if err != nil {
@@ -71,8 +74,12 @@ func (r Remotes) checkOut(ctx context.Context, source job.Source, dir string, cl
 
 // FetchBase gives a shadow the files of a commit, for when the workspace's own repository has lost them.
 func (r Remotes) FetchBase(ctx context.Context, source job.Source, into *Shadow) error {
-	return r.withMirror(ctx, source, func(m *mirror) error {
-		return copyObjects(ctx, m.local, into.git, "--shallow "+m.commit, m.commit)
+	return r.withMirror(ctx, source.Repo, func(m *mirror) error {
+		commit, _, err := m.resolve(ctx, source.Ref)
+		if err != nil {
+			return err
+		}
+		return copyObjects(ctx, m.local, into.git, "--shallow "+commit, commit)
 	})
 }
 

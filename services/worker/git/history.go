@@ -3,6 +3,8 @@ package git
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -11,6 +13,7 @@ import (
 type history struct {
 	// git has the identity and the date for new commits.
 	git runner
+	dir string
 }
 
 func (h history) isAncestor(ctx context.Context, older, newer string) (bool, error) {
@@ -24,9 +27,33 @@ func (h history) treeOf(ctx context.Context, commit string) (string, error) {
 	return h.git.run(ctx, "rev-parse", "--verify", commit+"^{tree}")
 }
 
+// isAncestorOfAny reports whether one of the commits has that one among its ancestors.
+func (h history) isAncestorOfAny(ctx context.Context, older string, commits ...string) (bool, error) {
+	for _, newer := range commits {
+		if is, err := h.isAncestor(ctx, older, newer); err != nil || is {
+			return is, err
+		}
+	}
+	return false, nil
+}
+
+// tip returns the commit of one of the remote's branches, or "" if there is no such branch.
+func (h history) tip(ctx context.Context, branch string) (string, error) {
+	tip, err := h.git.run(ctx, "rev-parse", "--verify", "--quiet", remoteBranches+branch)
+	if saidNo(err) {
+		return "", nil
+	}
+	return tip, err
+}
+
 // upstreamOf returns the commits of the remote that a commit builds on: itself, if the remote has it.
-func (h history) upstreamOf(ctx context.Context, commit string) (upstream []string, err error) {
-	listed, err := h.git.run(ctx, "rev-list", "--boundary", commit, "--not", "--remotes")
+// The refs to leave out do not count as the remote's.
+func (h history) upstreamOf(ctx context.Context, commit string, leaveOut ...string) (upstream []string, err error) {
+	command := []string{"rev-list", "--boundary", commit, "--not"}
+	for _, ref := range leaveOut {
+		command = append(command, "--exclude="+ref)
+	}
+	listed, err := h.git.run(ctx, append(command, "--glob=refs/remotes/*")...)
 	if listed == "" {
 		return []string{commit}, err
 	}
@@ -73,7 +100,11 @@ func (h history) merge(ctx context.Context, theirs, ours string) (tree string, c
 		tree, err = h.treeOf(ctx, ours)
 		return tree, nil, err
 	}
-	listed, err := h.git.run(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", theirs, ours)
+	git, err := h.withAttributesOf(ctx, theirs)
+	if err != nil {
+		return "", nil, err
+	}
+	listed, err := git.run(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", theirs, ours)
 	found := fields(listed)
 	switch {
 	case err == nil && len(found) == 1:
@@ -82,6 +113,24 @@ func (h history) merge(ctx context.Context, theirs, ours string) (tree string, c
 		return "", found[1:], nil
 	}
 	return "", nil, fmt.Errorf("cannot merge with the commits that others have added, which needs git %s or later: %w", leastVersionToMerge, err)
+}
+
+// withAttributesOf returns a runner with a work tree that holds only a commit's .gitattributes files, since a
+// merge looks there for how to treat each file. They can name no command, as the config defines none.
+func (h history) withAttributesOf(ctx context.Context, commit string) (runner, error) {
+	work := filepath.Join(h.dir, "work")
+	git := h.git.in(work).withEnv(map[string]string{"GIT_DIR": h.dir, "GIT_WORK_TREE": work})
+	if err := os.Mkdir(work, 0o700); err != nil {
+		return git, err
+	}
+	if _, err := git.run(ctx, "read-tree", commit); err != nil {
+		return git, err
+	}
+	files, err := git.withPatterns().run(ctx, "ls-files", "-z", "--", ":(glob)**/.gitattributes")
+	if err == nil {
+		_, err = git.feed(ctx, files, "checkout-index", "-z", "--stdin")
+	}
+	return git, err
 }
 
 // newFiles returns the path of each file that a commit and its ancestors would bring to the remote.

@@ -2,6 +2,7 @@ package git
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -10,13 +11,14 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/diff"
+	"github.com/agentshim/agentshim/pkg/job"
 )
 
 // unfinishedOperations names what git is in the middle of, by the file that it keeps meanwhile.
 func unfinishedOperations() [][2]string {
 	return [][2]string{
 		{"rebase-merge", "rebase"}, {"rebase-apply", "rebase or `git am`"}, {"MERGE_HEAD", "merge"},
-		{"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"},
+		{"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"}, {"BISECT_START", "bisect"},
 	}
 }
 
@@ -48,20 +50,29 @@ func (l *Look) checkFinished(ctx context.Context) error {
 }
 
 // ignored returns those of the paths that the rules now ignore, whether or not they are tracked. It follows Tree.
-func (l *Look) ignored(ctx context.Context, paths []string) ([]string, error) {
-	var asked []string
+func (l *Look) ignored(ctx context.Context, paths []string) (ignored []string, err error) {
+	// They are put in an index, as check-ignore fails on a path that now leads through a link.
+	// One for each depth, since a path may have been a file in one commit and a folder in another.
+	s := l.shadow
+	byDepth := map[int]map[string]diff.Version{}
 	for _, path := range paths {
-		asked = append(asked, "./"+path) // this command takes no literal paths, and a colon could start one
+		depth := strings.Count(path, "/")
+		if byDepth[depth] == nil {
+			byDepth[depth] = map[string]diff.Version{}
+		}
+		byDepth[depth][path] = diff.Version{Mode: 0o100644, ID: s.orEmpty("")}
 	}
-	w := l.shadow.worktrees[l.shadow.top]
-	listed, err := w.git.withPatterns().feed(ctx, records(asked), "check-ignore", "-z", "--stdin", "--no-index")
-	if err != nil && !saidNo(err) {
-		return nil, err
+	for _, entries := range byDepth {
+		index := filepath.Join(s.where.State, "ignored-"+job.NewToken())
+		git := s.worktrees[s.top].git.withIndex(index)
+		putErr := s.putEntries(ctx, git, entries)
+		listed, err := git.run(ctx, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+		if err := errors.Join(putErr, err, os.Remove(index)); err != nil {
+			return nil, err
+		}
+		ignored = append(ignored, fields(listed)...)
 	}
-	ignored := fields(listed)
-	for i := range ignored {
-		ignored[i] = strings.TrimPrefix(ignored[i], "./")
-	}
+	slices.Sort(ignored)
 	return ignored, nil
 }
 
@@ -91,20 +102,4 @@ func (l *Look) checkFilters(ctx context.Context, paths []string) (usesLFS bool, 
 			someOf(byFilter[lfsFilter]))
 	}
 	return usesLFS, nil
-}
-
-// unpublishedSubmodules returns the submodules that now point at a commit which they did not get from a remote.
-func (s *Shadow) unpublishedSubmodules(ctx context.Context, files []diff.File) (paths []string) {
-	for _, file := range files {
-		dir := filepath.Join(s.top, file.Path)
-		if file.After.Mode != diff.Submodule || !isTop(dir) {
-			continue
-		}
-		// If git cannot tell, there is nothing to say.
-		own, _ := s.repositoryAt(dir).run(ctx, "rev-list", "--max-count=1", file.After.ID, "--not", "--remotes", "--tags")
-		if own != "" {
-			paths = append(paths, file.Path)
-		}
-	}
-	return paths
 }

@@ -90,11 +90,11 @@ func (r Remotes) fetchLFS(ctx context.Context, source job.Source, dir string, cl
 	// Each file lies in the workspace twice, and the rest of the repository needs room too.
 	limit := int64(r.Settings.MaxWorkspaceMB) << 20 / 4
 	tooLarge := fmt.Errorf("they hold more than %d MiB, a quarter of SHIM_MAX_WORKSPACE_MB", limit>>20)
-	err := r.withMirror(ctx, source, func(m *mirror) error {
+	err := r.withMirror(ctx, source.Repo, func(m *mirror) error {
 		return m.withScratch(ctx, func(s scratch) error {
 			ctx, stop := whileSmaller(ctx, storage, limit-clone.lfsBytes, tooLarge)
 			defer stop()
-			_, err := s.lfs.set("lfs.storage", storage).run(ctx, "lfs", "fetch", "origin", m.commit)
+			_, err := s.lfs.set("lfs.storage", storage).run(ctx, "lfs", "fetch", "origin", source.Ref)
 			return err
 		})
 	})

@@ -27,14 +27,14 @@ type mirror struct {
 	remote  connection
 	// local runs git in dir, and has no credentials.
 	local runner
-	// defaultBranch is empty if the repository has none. branch is empty unless the commit was asked for as a branch's.
-	defaultBranch, commit, branch string
-	sha256                        bool
+	// defaultBranch is empty if the repository has none.
+	defaultBranch string
+	sha256        bool
 }
 
 // withMirror always asks the repository, so that what a caller may no longer read is not served from the cache.
-func (r Remotes) withMirror(ctx context.Context, source job.Source, use func(*mirror) error) error {
-	remote, err := r.connect(ctx, source.Repo)
+func (r Remotes) withMirror(ctx context.Context, address string, use func(*mirror) error) error {
+	remote, err := r.connect(ctx, address)
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (r Remotes) withMirror(ctx context.Context, source job.Source, use func(*mi
 	if err := os.MkdirAll(string(r.Cache), 0o700); err != nil {
 		return err
 	}
-	m := &mirror{address: repo.WithoutUser(source.Repo), remote: remote}
+	m := &mirror{address: repo.WithoutUser(address), remote: remote}
 	name := sha256.Sum256(fmt.Append(nil, remote.grant.Credentials, strings.TrimSuffix(strings.TrimRight(m.address, "/"), ".git")))
 	m.dir = filepath.Join(string(r.Cache), hex.EncodeToString(name[:12])+".git")
 	m.local = newRunner(r.Settings).in(m.dir)
@@ -57,9 +57,6 @@ func (r Remotes) withMirror(ctx context.Context, source job.Source, use func(*mi
 	if err := m.fetch(ctx, int64(r.Settings.MaxWorkspaceMB)<<20); err != nil {
 		// A fetch that was cut off leaves locks behind, which would fail every later one.
 		return errors.Join(err, os.RemoveAll(m.dir))
-	}
-	if err := m.resolve(ctx, source.Ref); err != nil {
-		return err
 	}
 	return errors.Join(use(m), os.Chtimes(m.dir, time.Time{}, time.Now()))
 }
@@ -141,66 +138,34 @@ func whileSmaller(ctx context.Context, dir string, limit int64, cause error) (_ 
 	return ctx, func() { cancel(nil) }
 }
 
-func (m *mirror) resolve(ctx context.Context, ref string) (err error) {
-	ref = strings.TrimPrefix(ref, "refs/heads/")
-	if ref == "" || ref == "HEAD" {
-		ref = m.defaultBranch
-	}
+// resolve returns the commit of a ref, and the branch if the ref names one.
+func (m *mirror) resolve(ctx context.Context, ref string) (commit, branch string, err error) {
+	ref = m.named(ref)
 	if ref == "" {
-		return errors.New("it has no default branch with a commit: give a ref")
+		return "", "", errors.New("it has no default branch with a commit: give a ref")
 	}
-	if m.commit, err = m.commitOf(ctx, "refs/heads/"+ref); err == nil {
-		m.branch = ref
-		return nil
+	if commit, err = m.commitOf(ctx, "refs/heads/"+ref); err == nil {
+		return commit, ref, nil
 	}
-	if m.commit, err = m.commitOf(ctx, ref); err == nil {
-		return nil
+	if commit, err = m.commitOf(ctx, ref); err == nil {
+		return commit, "", nil
 	}
 	// Such as refs/pull/7/head, or a commit that is on no branch.
 	if _, err := m.remote.git.in(m.dir).run(ctx, "fetch", "--quiet", "--", m.address, "+"+ref+":refs/agentshim/asked"); err != nil {
-		return fmt.Errorf("it has no ref %q (%w)", ref, err)
+		return "", "", fmt.Errorf("it has no ref %q (%w)", ref, err)
 	}
-	m.commit, err = m.commitOf(ctx, "refs/agentshim/asked")
-	return err
+	commit, err = m.commitOf(ctx, "refs/agentshim/asked")
+	return commit, "", err
+}
+
+// named returns a caller's ref as a short name, with the default branch in place of none.
+func (m *mirror) named(ref string) string {
+	if ref == "" || ref == "HEAD" {
+		return m.defaultBranch
+	}
+	return strings.TrimPrefix(ref, "refs/heads/")
 }
 
 func (m *mirror) commitOf(ctx context.Context, name string) (string, error) {
 	return m.local.run(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", name+"^{commit}")
-}
-
-// scratch is a bare repository that has the mirror's objects, and its branches as origin's. What is
-// added to it stays out of the cache, from which other callers' clones are made.
-type scratch struct {
-	dir string
-	// local has no credentials, and remote and lfs reach the repository.
-	local, remote, lfs runner
-}
-
-// withScratch leaves HEAD without a commit, so that git-lfs finds no .lfsconfig to obey.
-func (m *mirror) withScratch(ctx context.Context, use func(scratch) error) error {
-	dir := m.dir + ".scratch" // the mirror's lock covers it, and the next user clears what a crash leaves
-	if err := errors.Join(os.RemoveAll(dir), m.initBare(ctx, dir)); err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	alternates := filepath.ToSlash(filepath.Join(m.dir, "objects")) + "\n" // git-lfs reads neither a quoted nor a relative path
-	if err := os.WriteFile(filepath.Join(dir, "objects", "info", "alternates"), []byte(alternates), 0o600); err != nil {
-		return err
-	}
-	s := scratch{
-		dir:    dir,
-		local:  m.local.in(dir),
-		remote: m.remote.git.in(dir).set("remote.origin.url", m.address),
-		lfs:    m.remote.lfs.in(dir).withPatterns().set("remote.origin.url", m.address).set("lfs.transfer.maxRetries", "3"),
-	}
-	refs, err := m.local.run(ctx, "for-each-ref", "--format=%(objectname) refs/remotes/origin/%(refname:lstrip=1)", "refs/heads", "refs/tags")
-	if err != nil {
-		return err
-	}
-	// One file, where a command would write one for each branch.
-	packed := m.commit + " refs/remotes/origin/base\n" + refs + "\n"
-	if err := os.WriteFile(filepath.Join(dir, "packed-refs"), []byte(strings.TrimSpace(packed)+"\n"), 0o600); err != nil {
-		return err
-	}
-	return use(s)
 }

@@ -59,13 +59,13 @@ func (r Remotes) Push(ctx context.Context, push Push) (result PushResult, err er
 		return result, err
 	}
 	for range pushAttempts {
-		err = r.withMirror(ctx, job.Source{Repo: push.Source.Repo, Ref: push.Base}, func(m *mirror) error {
+		err = r.withMirror(ctx, push.Source.Repo, func(m *mirror) error {
 			return m.withScratch(ctx, func(s scratch) (err error) {
 				date := fmt.Sprintf("@%d +0000", push.At.Unix())
 				git := s.local.
 					withEnv(r.identity(ctx, m).variables(push.Caller)).
 					withEnv(map[string]string{"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date})
-				result, err = push.send(ctx, s, history{git: git})
+				result, err = push.send(ctx, m, s, history{git: git, dir: s.dir})
 				return err
 			})
 		})
@@ -85,17 +85,36 @@ func (r Remotes) MayPush(address string) error {
 	return err
 }
 
-func (p Push) send(ctx context.Context, s scratch, h history) (result PushResult, err error) {
-	shadow := p.Look.shadow
-	head := shadow.Head(ctx)
-	wanted := []string{p.Tree, "^" + p.Base, "^" + p.Base + "^{tree}"}
+// baseRef makes the base count as the remote's, also if it is on no branch there, as a pull request's head is.
+const baseRef = "refs/remotes/origin/base"
+
+// copyWork gives the scratch repository the final tree, the base, and the commit that the agent has checked out.
+func (p Push) copyWork(ctx context.Context, m *mirror, s scratch, head string) error {
+	wanted := []string{p.Tree, p.Base} // the remote may have lost the base to a forced push
+	if _, _, err := m.resolve(ctx, p.Base); err == nil {
+		wanted = []string{p.Tree, "^" + p.Base, "^" + p.Base + "^{tree}"}
+	}
 	if head != "" {
 		wanted = append(wanted, head)
 	}
-	if err := copyObjects(ctx, shadow.git, s.local, wanted...); err != nil {
+	if err := copyObjects(ctx, p.Look.shadow.git, s.local, wanted...); err != nil {
+		return err
+	}
+	_, err := s.local.run(ctx, "update-ref", baseRef, p.Base)
+	return err
+}
+
+func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result PushResult, err error) {
+	shadow := p.Look.shadow
+	head := shadow.Head(ctx)
+	if err := shadow.checkSubmodulesUpdated(ctx, p.Base, head, p.Tree); err != nil {
 		return result, err
 	}
-	plan, err := p.plan(ctx, h, head)
+	if err := p.copyWork(ctx, m, s, head); err != nil {
+		return result, err
+	}
+	planner := planner{Push: p, history: h, head: head, source: m.named(p.Source.Ref), defaultBranch: m.defaultBranch}
+	plan, err := planner.plan(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -121,7 +140,7 @@ func (p Push) send(ctx context.Context, s scratch, h history) (result PushResult
 	if _, err := git.run(ctx, "push", "--quiet", "origin", plan.next.Commit+":refs/heads/"+p.Branch); err != nil {
 		return result, err
 	}
-	return PushResult{Commit: plan.next.Commit, Notes: p.notes(ctx, plan)}, nil
+	return PushResult{Commit: plan.next.Commit, Notes: append(plan.notes, p.submoduleNotes(ctx)...)}, nil
 }
 
 // checkFiles looks at each file that the commit and its ancestors would bring to the remote.
@@ -147,10 +166,7 @@ func (p Push) checkFiles(ctx context.Context, h history, commit string) (usesLFS
 	return p.Look.checkFilters(ctx, paths)
 }
 
-func (p Push) notes(ctx context.Context, plan plan) (notes []string) {
-	if plan.next.Own != "" {
-		notes = append(notes, "The branch also has other people's changes, which the conversation's workspace lacks.")
-	}
+func (p Push) submoduleNotes(ctx context.Context) (notes []string) {
 	shadow := p.Look.shadow
 	files, _ := shadow.Compare(ctx, p.Base, p.Tree) // the push has worked, which counts for more than a note
 	if paths := shadow.unpublishedSubmodules(ctx, files); len(paths) > 0 {

@@ -2,6 +2,7 @@ package git
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -102,4 +103,47 @@ func (s *Shadow) InNestedRepository(paths []string) bool {
 		}
 	}
 	return false
+}
+
+// unpublishedSubmodules returns the submodules that now point at a commit which they did not get from a remote.
+func (s *Shadow) unpublishedSubmodules(ctx context.Context, files []diff.File) (paths []string) {
+	for _, file := range files {
+		dir := filepath.Join(s.top, file.Path)
+		if file.After.Mode != diff.Submodule || !isTop(dir) {
+			continue
+		}
+		// If git cannot tell, there is nothing to say.
+		own, _ := s.repositoryAt(dir).run(ctx, "rev-list", "--max-count=1", file.After.ID, "--not", "--remotes", "--tags")
+		if own != "" {
+			paths = append(paths, file.Path)
+		}
+	}
+	return paths
+}
+
+// checkSubmodulesUpdated refuses a submodule that was left behind when a merge or a checkout moved its pointer.
+// `git add -A` would put the old pointer back, and so undo somebody's commit.
+func (s *Shadow) checkSubmodulesUpdated(ctx context.Context, base, head, tree string) error {
+	if head == "" {
+		return nil
+	}
+	uncommitted, err := s.Compare(ctx, head, tree)
+	if err != nil {
+		return err
+	}
+	moved, err := s.Compare(ctx, base, tree)
+	if err != nil {
+		return err
+	}
+	var behind []string
+	for _, file := range uncommitted {
+		if file.Before.Mode == diff.Submodule && file.After.Mode == diff.Submodule && !slices.Contains(diff.Paths(moved), file.Path) {
+			behind = append(behind, file.Path)
+		}
+	}
+	if len(behind) > 0 {
+		return fmt.Errorf("the submodules %s are not at the commits that HEAD names: have the agent run `git submodule update`, "+
+			"or commit the pointers that it wants", someOf(behind))
+	}
+	return nil
 }
