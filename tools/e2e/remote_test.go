@@ -136,3 +136,12 @@ func TestAMissingOrOldGitIsNamed(t *testing.T) {
 	testenv.Must(t, os.WriteFile(bin+"/git", []byte("#!/bin/sh\necho git version 2.34.1\n"), 0o755))
 	r.Run(nil, "doctor").Want(t, 0, "2.34.1", "upgrade git to 2.38")
 }
+
+func TestLFSFilesComeFromARepositoryOnThisDiskAsCopies(t *testing.T) {
+	p := newProject(t, files{".gitattributes": lfsAttributes, "old.bin": lfsPointer("old\n") + "\n"})
+	id := lfsID("old\n")
+	testenv.Write(t, filepath.Join(p.dir, ".git/lfs/objects", id[:2], id[2:4], id), "old\n")
+	p.url = "file://" + p.dir
+	p.rig.Env["SHIM_ALLOWED_REPOS"] = p.url
+	rig.Equal(t, run(t, p.talk(), "cat old.bin; find . -type f -links +1").Output, "ok\nold\nscript-ended")
+}

@@ -86,27 +86,26 @@ func configureLFS(dir string) error {
 }
 
 func (r Remotes) fetchLFS(ctx context.Context, source job.Source, dir string, clone *Clone) error {
-	storage := filepath.Join(dir, ".git", "lfs")
 	// Each file lies in the workspace twice, and the rest of the repository needs room too.
 	limit := int64(r.Settings.MaxWorkspaceMB) << 20 / 4
 	tooLarge := fmt.Errorf("they hold more than %d MiB, a quarter of SHIM_MAX_WORKSPACE_MB", limit>>20)
-	err := r.withMirror(ctx, source.Repo, func(m *mirror) error {
+	return r.withMirror(ctx, source.Repo, func(m *mirror) error {
 		return m.withScratch(ctx, func(s scratch) error {
+			storage := filepath.Join(s.dir, "lfs")
 			ctx, stop := whileSmaller(ctx, storage, limit-clone.lfsBytes, tooLarge)
 			defer stop()
-			_, err := s.lfs.set("lfs.storage", storage).run(ctx, "lfs", "fetch", "origin", source.Ref)
-			return err
+			if _, err := s.lfs.run(ctx, "lfs", "fetch", "origin", source.Ref); err != nil {
+				return err
+			}
+			size := disk.Usage(storage)
+			if clone.lfsBytes+size > limit {
+				return tooLarge
+			}
+			clone.lfsBytes += size
+			// Copied, since those from a repository on this disk are hard links to its own.
+			return os.CopyFS(filepath.Join(dir, ".git", "lfs"), os.DirFS(storage))
 		})
 	})
-	size := disk.Usage(storage)
-	if err == nil && clone.lfsBytes+size > limit {
-		err = tooLarge
-	}
-	if err != nil {
-		return errors.Join(err, os.RemoveAll(storage))
-	}
-	clone.lfsBytes += size
-	return nil
 }
 
 // lfsStorage is where git-lfs puts the files that it turns into pointers for the shadow.
