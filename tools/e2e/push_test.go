@@ -3,9 +3,11 @@ package e2e_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
@@ -39,6 +41,13 @@ func TestAPushIsWhatTheLastDiffShowedAlsoOnAnotherWorker(t *testing.T) {
 	turn := run(t, p.talk(), "mkdir -p ~/.config/git; echo .env > ~/.config/git/ignore; echo secret > .env; echo 2 > a")
 	p.move()
 	p.wantPushed(turn, files{"a": "2"})
+
+	// What git made of this file can no longer be had.
+	talk := p.talk()
+	turn = run(t, talk, `git config --global core.autocrlf input; printf '3\r\n' > a`)
+	p.move()
+	p.refuses(turn, rig.Args{"branch": "other"}, "send another message first")
+	p.push(talk.Say("no tool"), rig.Args{"branch": "other"})
 }
 
 func TestTheSizeOfADiffDoesNotHoldUpAPush(t *testing.T) {
@@ -282,4 +291,15 @@ func TestASubmoduleThatTheAgentDidNotEditHoldsUpNoPush(t *testing.T) {
 	rig.Contains(t, turn.Output, "M run.bat")
 	p.move()
 	rig.Equal(t, p.git("diff", "--name-only", p.base, p.push(turn).Commit), "a")
+}
+
+func TestOldVersionsOfALargeFileDoNotPileUpOnTheWorker(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	p.rig.Env["SHIM_MAX_DIFF_MB"] = "1"
+	talk := p.talk()
+	run(t, talk, "head -c 33M /dev/zero > big; echo 2 > a")
+	run(t, talk, "echo more >> big")
+	shadows, _ := filepath.Glob(p.serve.DataDir + "/workers/*/*/shadow")
+	rig.Equal(t, disk.Usage(shadows[0])>>20, 33)
+	p.wantPushed(run(t, talk, "rm big; echo 3 > a"), files{"a": "3"})
 }

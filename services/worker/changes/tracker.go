@@ -86,8 +86,13 @@ func (t *Tracker) Final(ctx context.Context, source Source, look *git.Look, stor
 	if err := t.load(ctx); err != nil {
 		return "", err
 	}
-	if again, err := t.rebuild(ctx); err != nil || again != stored {
-		return "", errors.Join(errors.New("the last turn's files cannot be told from its diff: send another message first"), err)
+	again, err := t.rebuild(ctx)
+	if err != nil {
+		return "", err
+	}
+	if again != stored || !t.Shadow.HasFilesOf(ctx, stored) {
+		return "", errors.New("git no longer sees the files as the last diff shows them, since a setting of the agent's was not stored: " +
+			"send another message first, and look at its diff")
 	}
 	return stored, nil
 }
@@ -212,6 +217,7 @@ func (t *Tracker) store(ctx context.Context, source Source, next *diff.Set) erro
 		return err
 	}
 	t.last = next
+	t.Shadow.Prune(ctx, start, next.Tree)
 	return nil
 }
 

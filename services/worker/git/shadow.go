@@ -33,6 +33,8 @@ type Shadow struct {
 	// borrowed are the folders of objects that the work trees' repositories have.
 	borrowed map[string]bool
 	sha256   bool
+	// bytesRead is the size of the files that git was given since the last pruning.
+	bytesRead int64
 }
 
 // limits bound what git has not seen yet, since that is copied into our objects.
@@ -155,4 +157,29 @@ func (s *Shadow) repositoryAt(top string) runner {
 // TreeOf returns a commit's tree, or an error if git does not have that. No commit has the empty tree.
 func (s *Shadow) TreeOf(ctx context.Context, commit string) (string, error) {
 	return s.git.run(ctx, "rev-parse", "--verify", s.orEmpty(commit)+"^{tree}")
+}
+
+// HasFilesOf reports whether git has the contents of all that is in a tree.
+func (s *Shadow) HasFilesOf(ctx context.Context, tree string) bool {
+	_, err := s.git.run(ctx, "rev-list", "--quiet", "--objects", tree)
+	return err == nil
+}
+
+// pruneAfterBytes is how much git may read between two prunings, all of which it may have copied.
+const pruneAfterBytes = 64 << 20
+
+// Prune deletes our copies of files that are in none of these trees, when there may be many.
+func (s *Shadow) Prune(ctx context.Context, trees ...string) {
+	if s.bytesRead < pruneAfterBytes {
+		return
+	}
+	s.bytesRead = 0
+	for _, w := range s.worktrees {
+		trees = append(trees, w.tree)
+	}
+	command := []string{"prune", "--expire=now", "--"}
+	for _, tree := range trees {
+		command = append(command, s.orEmpty(tree))
+	}
+	_, _ = s.git.run(ctx, command...) // it deletes nothing if an object is missing, as in a partial clone
 }

@@ -163,6 +163,7 @@ func (w *worktree) checkLimits(list listing) error {
 	if most := w.shadow.limits; files > most.files || size > most.bytes {
 		return fmt.Errorf("more than %d files or %d MiB are neither committed nor ignored", most.files, most.bytes>>20)
 	}
+	w.shadow.bytesRead += size
 	return nil
 }
 
