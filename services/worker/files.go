@@ -73,14 +73,32 @@ func (t *turn) recordChanges(ctx context.Context, look *git.Look, changed []stri
 		return &diff.Set{}, nil
 	}
 	set, err := tracker.Record(ctx, t.changeSource(), look)
-	if err != nil || !tracker.Shadow.InNestedRepository(changed) {
-		return set, err
+	if err != nil {
+		return nil, err
 	}
-	if dirty, _ := look.DirtySubmodules(ctx, changed); len(dirty) > 0 { // a push looks again, and says if that fails
-		t.notes = append(t.notes, fmt.Sprintf("The repositories %q, inside this one, have uncommitted changes. "+
-			"As in git, those are in no diff: read_file shows them.", dirty[:min(len(dirty), 5)]))
+	t.noteFiltered(ctx, look, set.Turn)
+	if tracker.Shadow.InNestedRepository(changed) {
+		t.noteDirtySubmodules(ctx, look, changed)
 	}
 	return set, nil
+}
+
+// noteDirtySubmodules tells of changes that are in no diff, and returns where they are. Near is as for DirtySubmodules.
+func (t *turn) noteDirtySubmodules(ctx context.Context, look *git.Look, near []string) []string {
+	dirty, _ := look.DirtySubmodules(ctx, near) // a push looks again, and says if that fails
+	if len(dirty) > 0 {
+		t.notes = append(t.notes, fmt.Sprintf("The repositories %q, inside this one, have uncommitted changes. "+
+			"As in git, those are in no diff.", dirty[:min(len(dirty), 5)]))
+	}
+	return dirty
+}
+
+// noteFiltered tells of files whose patches differ from git's own, since we run no filter of a repository's.
+func (t *turn) noteFiltered(ctx context.Context, look *git.Look, files []diff.File) {
+	if filtered := look.Filtered(ctx, diff.Paths(files)); len(filtered) > 0 {
+		t.notes = append(t.notes, fmt.Sprintf("git passes %q through a filter that is not run here, so the diff shows them as they are on disk.",
+			filtered[:min(len(filtered), 5)]))
+	}
 }
 
 // reportChanges puts the turn's changes in its result. Nil means that they are not known.

@@ -19,15 +19,15 @@ const maxReviewBytes = 400 << 10
 func (t *turn) withChanges(ctx context.Context, prompt string) (string, error) {
 	patch, unshown, err := t.changesToReview(ctx)
 	if err != nil {
-		return "", job.Errorf(job.WorkspaceError, "there is nothing to review: %v", err)
+		return "", job.Errorf(job.WorkspaceError, "the changes to review cannot be had: %v", err)
 	}
 	if patch == "" && len(unshown) == 0 {
 		t.outcome.Output = `{"summary":"There are no changes to review. To review commits, give base.","findings":[]}`
 		return "", nil
 	}
 	if len(unshown) > 0 {
-		prompt += fmt.Sprintf("\n\nThese files changed too, and are too large to show, so read them: %q", unshown[:min(len(unshown), maxListed)])
-		t.notes = append(t.notes, fmt.Sprintf("The diff of %d files was too large to hand over, so the agent was only told their names.", len(unshown)))
+		prompt += fmt.Sprintf("\n\nThese changed too, and cannot be shown here, so read them: %q", unshown[:min(len(unshown), maxListed)])
+		t.notes = append(t.notes, fmt.Sprintf("The diff of %d paths could not be handed over, or was too large, so the agent was only told their names.", len(unshown)))
 	}
 	return prompt + "\n\nThe changes:\n\n" + patch, nil
 }
@@ -46,7 +46,8 @@ func (t *turn) changesToReview(ctx context.Context) (patch string, unshown []str
 	if request.From, err = t.reviewBase(ctx, tracker.Shadow); err != nil {
 		return "", nil, err
 	}
-	if request.To, err = tracker.Snapshot(ctx, t.changeSource(), tracker.Shadow.Look()); err != nil {
+	look := tracker.Shadow.Look()
+	if request.To, err = tracker.Snapshot(ctx, t.changeSource(), look); err != nil {
 		return "", nil, err
 	}
 	files, err := tracker.Shadow.Compare(ctx, request.From, request.To)
@@ -65,8 +66,13 @@ func (t *turn) changesToReview(ctx context.Context) (patch string, unshown []str
 		}
 		return nil
 	})
+	t.noteFiltered(ctx, look, files)
 	files = slices.DeleteFunc(files, func(file diff.File) bool { return file.LeftOut == "" })
-	return shown.String(), diff.Paths(files), err
+	unshown = diff.Paths(files)
+	if tracker.Shadow.HasSubmodules() {
+		unshown = append(unshown, t.noteDirtySubmodules(ctx, look, nil)...)
+	}
+	return shown.String(), unshown, err
 }
 
 // reviewBase returns the commit that the files are compared with, or "" if all of them are new.

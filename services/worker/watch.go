@@ -127,8 +127,8 @@ func (t *turn) watchFolder(ctx context.Context) (end func(ctx context.Context, r
 			t.notes = append(t.notes, "Another agent could write in this folder during the turn, so some changes may be its.")
 		}
 		set := &diff.Set{}
-		if tracker := t.resident.shadow; err == nil && writes && ranTools {
-			set, err = tracker.Record(ctx, t.changeSource(), tracker.Shadow.Look())
+		if err == nil && writes && ranTools {
+			set, err = t.lookAfter(ctx)
 		}
 		if err == nil {
 			return set
@@ -172,4 +172,18 @@ func (t *turn) lookBefore(ctx context.Context) (stop func(), err error) {
 			<-done
 		}
 	}, nil
+}
+
+func (t *turn) lookAfter(ctx context.Context) (*diff.Set, error) {
+	tracker := t.resident.shadow
+	look := tracker.Shadow.Look()
+	set, err := tracker.Record(ctx, t.changeSource(), look)
+	if err != nil {
+		return nil, err
+	}
+	t.noteFiltered(ctx, look, set.Turn)
+	if tracker.Shadow.HasSubmodules() {
+		t.noteDirtySubmodules(ctx, look, nil)
+	}
+	return set, nil
 }

@@ -91,3 +91,14 @@ func TestRepositoriesInAWorkspaceThatIsNoneAreLookedInto(t *testing.T) {
 	empty := p.git("hash-object", "-t", "tree", "/dev/null")
 	rig.Equal(t, p.contents(p.applied(empty, p.diff(turn, "start"))), files{"app/a": "", "app/lib/b": "1"})
 }
+
+func TestWhatADiffOfAFolderOfTheUsersCannotShowIsNamed(t *testing.T) {
+	p := newProject(t, files{".gitattributes": "*.key filter=crypt"})
+	p.withSubmodule()
+	p.git("config", "filter.crypt.clean", "rev")
+	p.rig.Env["SHIM_WORKDIR"] = p.dir
+	talk := p.talk(rig.Args{"repo": ""})
+	rig.Contains(t, run(t, talk, "echo 3 > lib/lib.txt").Hint, `["lib"]`, "uncommitted")
+	p.Refuses("review", rig.Args{"agent": "claude"}, "schema_mismatch") // so it reached the stand-in
+	rig.Contains(t, run(t, talk, "echo 1 > a.key").Hint, `["a.key"]`, "filter")
+}

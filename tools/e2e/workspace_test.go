@@ -185,7 +185,8 @@ func TestChangesInAFolderOfTheUsersComeFromAnIndexOfOurOwn(t *testing.T) {
 		talk := client.Talk("claude", rig.Args{"working_directory": "project"})
 
 		turn := talk.Say("[[shell echo 2 >> a; echo more >> dirty; head -c 9 /dev/zero > new; touch x.log]]")
-		rig.Equal(t, []any{turn.ChangedFiles, turn.Hint}, []any{[]string{"a", "dirty", "new"}, ""})
+		rig.Equal(t, turn.ChangedFiles, []string{"a", "dirty", "new"})
+		rig.Contains(t, turn.Hint, "a filter that is not run here")
 		rig.Contains(t, client.Call("read_job", rig.Args{"job_id": turn.JobID, "part": "diff"}).Text, ` the user's edit\n+more`, "GIT binary patch", base)
 		rig.Equal(t, talk.Say("[[shell rm a]]").ChangedFiles, []string{"a"})
 		rig.Equal(t, gitFiles(), before)

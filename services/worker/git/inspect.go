@@ -76,19 +76,38 @@ func (l *Look) ignored(ctx context.Context, paths []string) (ignored []string, e
 	return ignored, nil
 }
 
-// checkFilters refuses paths that git would have passed through a filter that we have not run.
-// It reports whether any is for Git LFS. It follows Tree.
-func (l *Look) checkFilters(ctx context.Context, paths []string) (usesLFS bool, err error) {
-	w := l.shadow.worktrees[l.shadow.top]
+// byFilter groups paths by the filter that their attributes name. It follows Tree.
+func (w *worktree) byFilter(ctx context.Context, paths []string) (map[string][]string, error) {
 	listed, err := w.git.feed(ctx, records(paths), "check-attr", "-z", "--stdin", "filter")
-	if err != nil {
-		return false, err
-	}
-	byFilter := map[string][]string{}
+	groups := map[string][]string{}
 	for entry := range slices.Chunk(strings.Split(listed, "\x00"), 3) { // the path, the attribute and its value
 		if len(entry) == 3 {
-			byFilter[entry[2]] = append(byFilter[entry[2]], entry[0])
+			groups[entry[2]] = append(groups[entry[2]], entry[0])
 		}
+	}
+	return groups, err
+}
+
+// Filtered returns those of the paths that git would have passed through a filter that we have not run. It follows Tree.
+func (l *Look) Filtered(ctx context.Context, paths []string) (filtered []string) {
+	w := l.shadow.worktrees[l.shadow.top]
+	if len(w.filters) == 0 || len(paths) == 0 {
+		return nil
+	}
+	groups, _ := w.byFilter(ctx, paths) // a push asks again, and says if that fails
+	for _, filter := range w.filters {
+		filtered = append(filtered, groups[filter]...)
+		delete(groups, filter) // the config may name it twice
+	}
+	return filtered
+}
+
+// checkFilters refuses such paths, and reports whether any is for Git LFS. It follows Tree.
+func (l *Look) checkFilters(ctx context.Context, paths []string) (usesLFS bool, err error) {
+	w := l.shadow.worktrees[l.shadow.top]
+	byFilter, err := w.byFilter(ctx, paths)
+	if err != nil {
+		return false, err
 	}
 	for _, filter := range w.filters {
 		if paths := byFilter[filter]; len(paths) > 0 {

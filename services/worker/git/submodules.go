@@ -147,3 +147,9 @@ func (s *Shadow) checkSubmodulesUpdated(ctx context.Context, base, head, tree st
 	}
 	return nil
 }
+
+// HasSubmodules reports whether the work tree declares any. It runs no git.
+func (s *Shadow) HasSubmodules() bool {
+	_, err := os.Lstat(filepath.Join(s.top, ".gitmodules"))
+	return err == nil
+}
