@@ -2,6 +2,7 @@ package diff_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func store(t *testing.T, b *bus.Bus, owner string, chain job.Chain, patches []st
 		testenv.Must(t, err)
 		set.Turn = append(set.Turn, diff.File{Patch: piece})
 	}
-	set.Total = append(previous.Total, set.Turn...)
+	set.Total = slices.Concat(previous.Total, set.Turn)
 	chain, err = writer.Finish(set, chain)
 	testenv.Must(t, err)
 	return chain
