@@ -8,6 +8,9 @@ type History struct {
 	Rewound bool `json:"rewound,omitempty"`
 	// Refused says that the model API refused the last turn's first request.
 	Refused bool `json:"refused,omitempty"`
+	// SetAside, if set, is the conversation with a turn that had run tools when the API refused it.
+	// The refusal may pass, so later turns try this first, until the API accepts one of them.
+	SetAside *Snapshot `json:"setAside,omitempty"`
 	// Model is the one that was asked for when the API last accepted a request, or "" for the default.
 	Model string `json:"model,omitempty"`
 	// Behind says that the stored transcript lacks turns which the holder's disk has.
@@ -30,6 +33,8 @@ type Snapshot struct {
 type LostWork struct {
 	// Files are the first of the changed files, as far as they are known.
 	Files []string `json:"files,omitempty"`
+	// Task is the start of the message for which the last of the work was done, if that is known.
+	Task string `json:"task,omitempty"`
 }
 
 // ForFork returns what holds for a copy of the transcript too.

@@ -23,17 +23,18 @@ func (t *turn) checkpoint(ctx context.Context, changes *diff.Set, e exchange) *j
 	if t.claim.Context.OneShot {
 		return job.AsError(recovered(func() error { return t.saveFiles(ctx, changes, e.ranTools) }), job.StoreError)
 	}
-	if e.wentBack > 0 && e.responded {
-		t.dropEarlier(e.wentBack)
+	if e.responded {
+		t.adopt(e.attempt)
 	}
-	keeps := e.keepsTurn()
+	keeps := t.keepsTurn(e)
+	setsAside := e.Refused && e.damage == nil && t.calledTool.Load()
 	transcript := pack.Saved{Chain: t.memory.Transcript}
 	var filesErr, transcriptErr error
 	var saving sync.WaitGroup
 	saving.Go(func() {
 		filesErr = recovered(func() error { return t.saveFiles(ctx, changes, e.ranTools || t.memory.Unsaved) })
 	})
-	if keeps {
+	if keeps || setsAside {
 		transcriptErr = recovered(func() error {
 			saved, err := t.resident.transcript.Save(ctx, transcript.Chain)
 			if err == nil {
@@ -43,16 +44,19 @@ func (t *turn) checkpoint(ctx context.Context, changes *diff.Set, e exchange) *j
 		})
 	}
 	saving.Wait()
-	if keeps {
+	switch {
+	case keeps:
 		t.keepTurn(ctx, e, transcript)
 		t.memory.History.Behind = transcriptErr != nil
-	} else {
+	case setsAside && transcriptErr == nil:
+		t.setAside(e, transcript)
+	default:
 		t.dropTurn(e)
 	}
 
 	var failure *job.Error
 	switch {
-	case transcriptErr != nil:
+	case keeps && transcriptErr != nil:
 		failure = job.Errorf(job.StoreError, "the turn ran, but its transcript could not be saved: %v", transcriptErr)
 	case keeps && transcript.Chain.Head == nil && e.err == nil:
 		failure = job.Errorf(job.StoreError, "the turn ran, but the CLI left no transcript to save: is its version a tested one?")
@@ -64,7 +68,6 @@ func (t *turn) checkpoint(ctx context.Context, changes *diff.Set, e exchange) *j
 	t.outcome.Memory = &t.memory
 	t.resident.folder.Touch()
 	t.resident.revision = t.memory.Revision
-	t.replacing = append(t.replacing, transcript.Replaces)
 	t.measured.CheckpointBytes += transcript.Bytes
 	span.SetAttributes(attribute.Int64("agentshim.checkpoint.bytes", t.measured.CheckpointBytes))
 	if e.damage != nil && !e.Refused {

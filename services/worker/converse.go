@@ -20,15 +20,17 @@ const interruptGrace = 1500 * time.Millisecond
 // exchange is what came of giving a CLI the prompt.
 type exchange struct {
 	agent.Result
-	err error
+	attempt
+	// prompt is the caller's, without what the worker adds.
+	prompt    string
+	sessionID string
+	err       error
 	// responded says that the model API accepted at least one request.
 	responded bool
 	// ranTools says that a tool may have run.
 	ranTools bool
 	// damage, if set, says why the transcript on disk must not be stored.
 	damage *job.Error
-	// wentBack is how many earlier turns the CLI's conversation lacked.
-	wentBack int
 }
 
 // refusedAtOnce reports whether the API refused the first request, so that the prompt has had no effect.
@@ -45,24 +47,23 @@ func (t *turn) converse(ctx, closing context.Context, prompt string) exchange {
 	began := time.Now()
 	record := newRecorder(ctx, t)
 	cli := t.resident.cli
-	last := t.send(ctx, closing, withLostWork(prompt, t.memory.History.Untold), record)
-	// If the fault lies in an earlier turn, the prompt is accepted without that. If not, nothing is given up.
-	for i, earlier := range t.suspects(prompt) {
-		if !last.refusedAtOnce() {
+	attempts := t.attempts(prompt)
+	last := t.send(ctx, closing, prompt, attempts[0], record)
+	for _, next := range attempts[1:] {
+		if !t.mayTryAgain(last) {
 			break
 		}
-		if err := t.resumeFrom(ctx, earlier); err != nil {
+		if err := t.resumeFrom(ctx, next.from); err != nil {
 			slog.WarnContext(ctx, "cannot try a refused conversation without its last turns", "error", job.AsError(err, job.CLIError).Code)
 			break
 		}
-		last = t.send(ctx, closing, withLostWork(prompt, &job.LostWork{}), record)
-		last.wentBack = i + 1
+		last = t.send(ctx, closing, prompt, next, record)
 	}
 	t.measured.InCLI = time.Since(began)
 
 	output, result := record.finish(last.Result, last.err == nil)
 	result.Model = cmp.Or(last.Model, t.model())
-	result.SessionID = t.outcome.Result.SessionID
+	result.SessionID = last.sessionID
 	result.PID = cli.PID()
 	result.Directory = t.key.Directory
 	t.outcome.Output = output
@@ -79,7 +80,7 @@ func (t *turn) model() string {
 }
 
 // send gives the resident's CLI the prompt, and afterwards ends whatever that has started.
-func (t *turn) send(ctx, closing context.Context, prompt string, record *recorder) exchange {
+func (t *turn) send(ctx, closing context.Context, prompt string, way attempt, record *recorder) exchange {
 	cli := t.resident.cli
 	t.journal.begin(cli.PID(), t.key.Directory)
 	clearMountPoints := cli.WatchMountPoints(cli.MountPoints)
@@ -90,8 +91,9 @@ func (t *turn) send(ctx, closing context.Context, prompt string, record *recorde
 		record.add(event)
 	}
 
-	var e exchange
-	e.Result, e.err = t.ask(ctx, agent.Turn{Prompt: prompt, Model: t.model(), Effort: t.claim.Job.Request.Effort, Emit: emit}, record)
+	e := exchange{attempt: way, prompt: prompt}
+	withNotes := withLostWork(t.withMissingFolders(prompt), way.lost)
+	e.Result, e.err = t.ask(ctx, agent.Turn{Prompt: withNotes, Model: t.model(), Effort: t.claim.Job.Request.Effort, Emit: emit}, record)
 	e.Refused = e.Refused && e.err != nil
 	e.ranTools = t.calledTool.Load() || e.HiddenTools || e.err != nil
 	t.quiesce(ctx, closing, e)
@@ -99,7 +101,7 @@ func (t *turn) send(ctx, closing context.Context, prompt string, record *recorde
 	record.settleUsage(cli.EndRequests())
 	e.responded = record.responded || e.err == nil
 	e.damage = transcript.damage(closing, e.responded)
-	t.outcome.Result.SessionID = cli.ID()
+	e.sessionID = cli.ID()
 	return e
 }
 

@@ -13,27 +13,10 @@ import (
 const (
 	// maxEarlier is how many turns back a conversation can go. Trying each costs a start of the CLI.
 	maxEarlier = 3
-	// A prompt longer than this may be refused for its own length, and so casts no blame on earlier turns.
-	maxBlamelessPrompt = 16 << 10
-	maxLostFiles       = 50
+	// These bound what the context's record holds of dropped work.
+	maxLostFiles     = 50
+	maxLostTaskBytes = 8 << 10
 )
-
-// suspects returns the earlier states of the conversation to try, should the API refuse this prompt
-// as it did the last. One refusal is put down to its own prompt, and so is any under another model.
-func (t *turn) suspects(prompt string) []job.Snapshot {
-	history := t.memory.History
-	if !history.Refused || history.Model != t.model() || len(prompt) > maxBlamelessPrompt {
-		return nil
-	}
-	return history.Earlier
-}
-
-// resumeFrom replaces the CLI with one that knows only an earlier state of the conversation.
-func (t *turn) resumeFrom(ctx context.Context, earlier job.Snapshot) error {
-	from := withSnapshot(t.memory, earlier)
-	from.History.Rewound = true
-	return t.startCLI(ctx, from)
-}
 
 func snapshotOf(m job.Memory) job.Snapshot {
 	return job.Snapshot{SessionID: m.SessionID, Transcript: m.Transcript, Path: m.Path, Answered: m.Answered}
@@ -47,44 +30,71 @@ func withSnapshot(m job.Memory, s job.Snapshot) job.Memory {
 	return m
 }
 
-// keepsTurn reports whether the conversation can go on with this turn in it.
-func (e exchange) keepsTurn() bool {
-	return !e.Refused && e.damage == nil && (e.wentBack == 0 || e.responded)
+// snapshotAfter returns the conversation with this turn in it.
+func (t *turn) snapshotAfter(e exchange, saved pack.Saved) job.Snapshot {
+	return job.Snapshot{
+		SessionID:  e.sessionID,
+		Transcript: saved.Chain,
+		Path:       cmp.Or(t.key.Directory, t.resident.folder.Work()),
+		Answered:   t.memory.Answered || e.err == nil || t.calledTool.Load(),
+	}
 }
 
-// dropEarlier gives up the turns without which the API has accepted the prompt.
-func (t *turn) dropEarlier(count int) {
-	earlier := t.memory.History.Earlier
-	t.memory = withSnapshot(t.memory, earlier[count-1])
-	t.memory.History.Earlier = earlier[count:]
-	t.memory.History.Untold = cmp.Or(t.memory.History.Untold, &job.LostWork{})
-	turns := "turn"
-	if count > 1 {
-		turns = fmt.Sprintf("%d turns", count)
+// rememberCurrent lets a later turn go back to the conversation as it is now.
+func (t *turn) rememberCurrent() {
+	history := &t.memory.History
+	kept := history.Earlier[:min(len(history.Earlier), maxEarlier-1)]
+	history.Earlier = slices.Concat([]job.Snapshot{snapshotOf(t.memory)}, kept)
+}
+
+// adopt makes the conversation the one with which the API has accepted the prompt.
+func (t *turn) adopt(accepted attempt) {
+	history := &t.memory.History
+	switch {
+	case accepted.hasSetAside:
+		t.rememberCurrent()
+		history.Untold = nil
+		t.notes = append(t.notes, "The model API no longer refuses the turn that was set aside, so that is back in the conversation.")
+	case history.SetAside != nil:
+		t.notes = append(t.notes, "The conversation could not go on with the turn that was set aside, so that is dropped for good.")
 	}
-	t.notes = append(t.notes, fmt.Sprintf("The model API kept refusing this conversation, and accepted your message once the last %s "+
-		"that it still held had been dropped. The agent no longer remembers what was said there; files stay as they are.", turns))
+	history.SetAside = nil
+	if accepted.turnsBack > 0 {
+		history.Earlier = history.Earlier[accepted.turnsBack:]
+		history.Untold = cmp.Or(history.Untold, &job.LostWork{})
+		turns := "turn"
+		if accepted.turnsBack > 1 {
+			turns = fmt.Sprintf("%d turns", accepted.turnsBack)
+		}
+		t.notes = append(t.notes, fmt.Sprintf("The model API kept refusing this conversation, and accepted your message once the last %s "+
+			"that it still held had been dropped. The agent no longer remembers what was said there; files stay as they are.", turns))
+	}
+	t.memory = withSnapshot(t.memory, accepted.from)
+}
+
+// keepsTurn reports whether the conversation can go on with this turn in it.
+func (t *turn) keepsTurn(e exchange) bool {
+	// Without a response, nothing has shown which conversation the API accepts.
+	undecided := !e.responded && (e.turnsBack > 0 || t.memory.History.SetAside != nil)
+	return !e.Refused && e.damage == nil && !undecided
 }
 
 // keepTurn makes the saved transcript the conversation's.
 func (t *turn) keepTurn(ctx context.Context, e exchange, saved pack.Saved) {
-	memory, history := &t.memory, &t.memory.History
+	history := &t.memory.History
 	switch {
 	case saved.Replaces != nil:
 		history.Earlier = nil // their packs are about to be deleted
+		t.replacing = append(t.replacing, saved.Replaces)
 	case saved.Bytes > 0:
-		kept := history.Earlier[:min(len(history.Earlier), maxEarlier-1)]
-		history.Earlier = slices.Concat([]job.Snapshot{snapshotOf(*memory)}, kept)
+		t.rememberCurrent()
 	}
-	memory.Transcript = saved.Chain
-	memory.Answered = memory.Answered || e.err == nil || t.calledTool.Load()
-	memory.SessionID = t.outcome.Result.SessionID
-	memory.Path = cmp.Or(t.key.Directory, t.resident.folder.Work())
+	t.memory = withSnapshot(t.memory, t.snapshotAfter(e, saved))
 	history.Rewound = false
 	if t.beforeStart != nil || history.CLIVersion == "" { // else it is the same process, whatever is installed now
 		history.CLIVersion = t.key.Launcher.KnownVersion(ctx)
 	}
-	if e.responded || !memory.Answered {
+	if e.responded || !t.memory.Answered {
 		history.Model = t.model()
 	}
 	if e.responded {
@@ -94,23 +104,38 @@ func (t *turn) keepTurn(ctx context.Context, e exchange, saved pack.Saved) {
 	}
 }
 
-// dropTurn leaves the conversation as it was stored before this turn. What the turn did to files stays.
+// setAside is dropTurn for a refused turn that has done work, which is kept in case the refusal passes.
+func (t *turn) setAside(e exchange, saved pack.Saved) {
+	snapshot := t.snapshotAfter(e, saved)
+	t.memory.History.SetAside = &snapshot
+	t.notes = append(t.notes, "The model API refused this turn, so it is set aside. The next message is tried with it first. "+
+		"If the API refuses that too, your message and all that the agent said and read for it are dropped, "+
+		"and the conversation goes on from before it.")
+	t.rewind(e)
+}
+
+// dropTurn gives up the turn's part of the conversation.
 func (t *turn) dropTurn(e exchange) {
-	history := &t.memory.History
-	t.resident.close()
-	history.Rewound = true
-	history.Refused = e.refusedAtOnce() || history.Refused && !e.responded
 	switch {
-	case e.refusedAtOnce() && e.wentBack > 0:
-		t.notes = append(t.notes, "The model API refused this turn, also without the turns just before it, so only your message "+
+	case e.refusedAtOnce() && (e.turnsBack > 0 || t.memory.History.SetAside != nil):
+		t.notes = append(t.notes, "The model API refused this turn, with and without what came just before it, so only your message "+
 			"was dropped. If it refuses any message, check the model and the account, or use another context_id.")
 	case e.Refused:
-		t.notes = append(t.notes, "The model API refused this turn, and would refuse any other that held it. So your message, "+
-			"and all that the agent said and read for it, was dropped: the conversation goes on from before it. "+
-			"Ask again in a way that avoids what the error names.")
+		t.notes = append(t.notes, "The model API refused this turn. So your message, and all that the agent said and read for it, "+
+			"was dropped: the conversation goes on from before it. Ask again in a way that avoids what the error names.")
 	case e.damage == nil:
 		t.notes = append(t.notes, "Your message was dropped: the conversation goes on from before it.")
 	}
+	t.rewind(e)
+}
+
+// rewind leaves the conversation as it was stored before this turn. What the turn did to files stays.
+func (t *turn) rewind(e exchange) {
+	history := &t.memory.History
+	t.resident.close()
+	t.outcome.Result.SessionID = t.memory.SessionID
+	history.Rewound = true
+	history.Refused = e.refusedAtOnce() || history.Refused && !e.responded
 	if history.Behind {
 		history.Behind = false
 		history.Untold = cmp.Or(history.Untold, &job.LostWork{})
@@ -125,19 +150,13 @@ func (t *turn) dropTurn(e exchange) {
 	}
 	files := slices.Concat(cmp.Or(history.Untold, &job.LostWork{}).Files, changed)
 	files = slices.Compact(slices.Sorted(slices.Values(files)))
-	history.Untold = &job.LostWork{Files: files[:min(len(files), maxLostFiles)]}
-	t.notes = append(t.notes, "What its tools did stays done, and the agent will be told of the changed files.")
+	history.Untold = &job.LostWork{Files: files[:min(len(files), maxLostFiles)], Task: shortenTask(e.prompt)}
+	t.notes = append(t.notes, "What its tools did stays done, and the agent will be told of the task and the changed files.")
 }
 
-// withLostWork tells the agent of work that it will find done, and will not remember.
-func withLostWork(prompt string, lost *job.LostWork) string {
-	if lost == nil {
+func shortenTask(prompt string) string {
+	if len(prompt) <= maxLostTaskBytes {
 		return prompt
 	}
-	changed := "Files may have changed"
-	if len(lost.Files) > 0 {
-		changed = fmt.Sprintf("These files changed, and perhaps others: %q", lost.Files)
-	}
-	return fmt.Sprintf("%s\n\n(Some of your work before this message had to be dropped from the conversation, but what your tools did "+
-		"stays done. %s. Look at the workspace before you rely on what you remember of it.)", prompt, changed)
+	return job.CutBytes(prompt, maxLostTaskBytes) + " [the rest is left out]"
 }

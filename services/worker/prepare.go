@@ -34,6 +34,10 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 	if err := t.clone(ctx); err != nil {
 		return err
 	}
+	if setAside := t.memory.History.SetAside; setAside != nil {
+		start = "cold"
+		t.resumedSetAside = t.resumeFrom(ctx, *setAside) == nil // or else the conversation goes on without it
+	}
 	if !r.cli.Serves(t.key) {
 		start = "cold"
 		if err := t.startCLI(ctx, t.memory); err != nil {

@@ -56,6 +56,8 @@ func newRecorder(ctx context.Context, t *turn) *recorder {
 // begin is called before each CLI is given the prompt.
 func (r *recorder) begin(proxied bool) {
 	r.proxied = proxied
+	r.responded = false
+	r.afterTool = true // what this one says is a new message
 	r.retryingSince = time.Time{}
 }
 

@@ -35,6 +35,8 @@ type turn struct {
 	memory job.Memory
 	// beforeStart is set if the turn has started a CLI, and is the transcript that this was given.
 	beforeStart fileSizes
+	// resumedSetAside says that the turn's first CLI knows the turn that was set aside.
+	resumedSetAside bool
 	// notes are for the caller.
 	notes []string
 	// leaseEnd is when the lease runs out, unless it is renewed.
@@ -162,7 +164,7 @@ func (t *turn) work(ctx, closing context.Context) error {
 		return context.Cause(ctx)
 	}
 	t.sent = true
-	e := t.converse(ctx, closing, t.withMissingFolders(prompt))
+	e := t.converse(ctx, closing, prompt)
 	t.claim.Ending(closing)
 	t.outcome.Result.Error = t.checkpoint(closing, endWatch(closing, e.ranTools), e)
 	failure := job.AsError(e.err, job.CLIError)

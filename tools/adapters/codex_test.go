@@ -182,7 +182,7 @@ func TestCodexRidesOutWhatPassesAndDropsWhatIsRefusedForGood(t *testing.T) {
 		t.Run(mishap, func(t *testing.T) {
 			same := newCodexTalk(t, r, serve)
 			same.Args = talk.Args
-			same.ends("failed", "model_error", "[[note dropped]] [[shell true]] "+mishap)
+			same.ends("failed", "model_error", "[[note dropped]] "+mishap)
 			same.Recalls("kept")
 		})
 	}

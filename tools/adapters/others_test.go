@@ -72,7 +72,8 @@ func TestTheExampleAgentsSayWhatTheAPIDidAndGoOnAfterARefusal(t *testing.T) {
 			rig.Contains(t, talk.Say("[[say half]] [[cut]]").Hint, "cut short")
 			talk.Send("[[fail 404]]").Want(t, "failed", "model_error")
 			talk.Send("[[note b]] [[shell "+scripted.PoisonCommand+"]]").Want(t, "failed", "model_error")
-			talk.Recalls("a")
+			// Qwen Code may resume without the refused call, and the API then accepts the rest of that turn.
+			rig.Contains(t, talk.Say("[[recall]]").Output, "You told me: a")
 			talk.Send("[[fail 401]]").Want(t, "failed", "auth_error")
 		})
 	}

@@ -39,9 +39,46 @@ func TestAConversationGoesOnElsewhereFromBeforeARefusedToolResult(t *testing.T) 
 
 		r.Worker(agent)
 		rig.Contains(t, talk.Say("[[shell cat made.txt]]").Output, "work")
-		rig.Contains(t, lastRequest(t, r).Prompt(), "had to be dropped", `"made.txt"`)
+		rig.Contains(t, lastRequest(t, r).Prompt(), "had to be dropped", `"made.txt"`, "echo work > made.txt")
 		talk.Recalls("a")
 		rig.Equal(t, lastRequest(t, r).Prompt(), "[[recall]]")
+	})
+}
+
+// An API also answers 400 for an account's state, and a gateway for its own troubles, in words that nobody can list.
+func TestWorkComesBackWhenARefusalHasPassed(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
+		talk := r.Serve().Client().Talk(agent, full)
+		r.Model.Refuse("OUTAGE")
+		refused := talk.Send("[[note a]] [[shell echo x >> ran; echo outage | tr a-z A-Z]]")
+		refused.Want(t, "failed", "model_error")
+		r.Model.Refuse("") // which every request holds
+		talk.Send("[[note b]]").Want(t, "failed", "model_error")
+
+		r.Model.Refuse("what no request holds")
+		back := talk.Recalls("a")
+		rig.Contains(t, back.Hint, "is back")
+		rig.Equal(t, lastRequest(t, r).Prompt(), "[[recall]]")
+		rig.Contains(t, lastRequest(t, r).Body, "OUTAGE")
+		counted := talk.Say("[[shell echo lines=$(wc -l < ran)]]")
+		rig.Contains(t, counted.Output, "lines=1")
+		rig.Equal(t, counted.Hint, "")
+	})
+}
+
+func TestSlowAForkIsToldOfARefusedTurnUnlessThatIsRefusedToo(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
+		client := r.Serve().Client()
+		talk := client.Talk(agent, full, rig.Args{"context_id": "first"})
+		talk.Say("[[note a]]")
+		wantDropped(t, talk.Send("[[note b]] the task [[shell touch made; "+scripted.PoisonCommand+"]]"))
+		client.Talk(agent).Recalls("a", rig.Args{"fork_from": "first"})
+		rig.Contains(t, lastRequest(t, r).Prompt(), "[[note b]] the task", `"made"`)
+
+		r.Model.Refuse("b]] the task")
+		rig.Contains(t, talk.Recalls("a").Hint, "dropped for good")
+		rig.Contains(t, lastRequest(t, r).Prompt(), `"made"`)
+		rig.Equal(t, talk.Recalls("a").Hint, "")
 	})
 }
 
@@ -50,9 +87,11 @@ func TestSlowEarlierTurnsAreDroppedOnlyIfThatGetsThePromptAccepted(t *testing.T)
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
 		talk := r.Serve().Client().Talk(agent)
 		wantDropped(t, talk.Send("[[note first]] [[poison]]"))
-		talk.Say("[[note a]]")
+		sessionID := talk.Say("[[note a]]").SessionID
 		for range 2 {
-			wantDropped(t, talk.Send("[[poison]]"))
+			turn := talk.Send("[[poison]]")
+			wantDropped(t, turn)
+			rig.Equal(t, turn.SessionID, sessionID)
 		}
 		talk.Recalls("a")
 
