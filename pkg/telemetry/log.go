@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"log/slog"
 
@@ -11,20 +12,36 @@ import (
 // NewLogger returns a logger whose lines carry the trace ID of their context, and none of the secrets.
 func NewLogger(out io.Writer, level slog.Level, asJSON bool, secrets redact.Secrets) *slog.Logger {
 	options := &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		if _, isError := a.Value.Any().(error); isError || a.Value.Kind() == slog.KindString {
-			a.Value = slog.StringValue(secrets.String(a.Value.String()))
-		}
-		if a.Value.Kind() == slog.KindAny { // such as a list, which keeps its shape unless it holds a secret
-			if masked := secrets.String(a.Value.String()); masked != a.Value.String() {
-				a.Value = slog.StringValue(masked)
-			}
-		}
+		a.Value = mask(a.Value, secrets)
 		return a
 	}}
 	if asJSON {
 		return slog.New(traceHandler{slog.NewJSONHandler(out, options)})
 	}
 	return slog.New(traceHandler{slog.NewTextHandler(out, options)})
+}
+
+// mask leaves a list or a struct its shape unless it holds a secret.
+func mask(value slog.Value, secrets redact.Secrets) slog.Value {
+	_, isError := value.Any().(error)
+	if isError || value.Kind() == slog.KindString {
+		return slog.StringValue(secrets.String(value.String()))
+	}
+	if value.Kind() != slog.KindAny {
+		return value
+	}
+	// The text handler prints bytes as text, and the JSON handler follows pointers.
+	text := value.String()
+	if bytes, ok := value.Any().([]byte); ok {
+		text = string(bytes)
+	}
+	encoded, _ := json.Marshal(value.Any()) // what fails here is not printed as JSON either
+	for _, form := range []string{text, string(encoded)} {
+		if masked := secrets.String(form); masked != form {
+			return slog.StringValue(masked)
+		}
+	}
+	return value
 }
 
 type traceHandler struct{ slog.Handler }
