@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/url"
 	"sync"
@@ -57,12 +56,9 @@ func RemoteOf(settings *config.Settings) Remote {
 
 // Connect connects once. After that the connection mends itself for ever.
 func Connect(remote Remote) (*Bus, error) {
-	var options []nats.Option
-	if remote.CredentialsFile != "" {
-		options = append(options, nats.UserCredentials(remote.CredentialsFile))
-	}
-	if remote.CAFile != "" {
-		options = append(options, nats.RootCAs(remote.CAFile))
+	options, err := remote.fileOptions()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnfit, err)
 	}
 	b, err := connect(remote.URL, remote.Replicas, options...)
 	if _, malformed := errors.AsType[*url.Error](err); malformed { // its text would quote the password
@@ -71,13 +67,35 @@ func Connect(remote Remote) (*Bus, error) {
 	if errors.Is(err, nats.ErrAuthorization) {
 		return nil, fmt.Errorf("%w: %w; correct the user and password in SHIM_NATS_URL", ErrUnfit, err)
 	}
-	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
-		return nil, fmt.Errorf("%w: %w; correct SHIM_NATS_CREDS or SHIM_NATS_CA", ErrUnfit, err)
-	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return nil, fmt.Errorf("%w: %w; set SHIM_NATS_CA to the certificate that signed the server's", ErrUnfit, err)
 	}
 	return b, err
+}
+
+// fileOptions tries the files, since the client's errors about them cannot be told from those of a server that is not up yet.
+func (r Remote) fileOptions() ([]nats.Option, error) {
+	var options []nats.Option
+	var tried nats.Options
+	if r.CredentialsFile != "" {
+		credentials := nats.UserCredentials(r.CredentialsFile)
+		err := credentials(&tried)
+		if err == nil {
+			_, err = tried.SignatureCB([]byte("nonce"))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%w; set SHIM_NATS_CREDS to a user's .creds file", err)
+		}
+		options = append(options, credentials)
+	}
+	if r.CAFile != "" {
+		authority := nats.RootCAs(r.CAFile)
+		if err := authority(&tried); err != nil {
+			return nil, fmt.Errorf("%w; set SHIM_NATS_CA to a certificate in PEM form", err)
+		}
+		options = append(options, authority)
+	}
+	return options, nil
 }
 
 func connect(address string, replicas int, options ...nats.Option) (*Bus, error) {
