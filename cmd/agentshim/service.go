@@ -93,9 +93,10 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 			}
 		}
 		defer front.Stop()
-		server.open(front.Handler(), readiness(front.Check, workers))
+		// A full worker leaves it ready, since the reset that makes room has to reach the gateway.
+		server.open(front.Handler(), front.Check)
 	} else {
-		server.open(nil, readiness(backend.broker.Check, workers))
+		server.open(nil, workerReadiness(backend.broker, workers))
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, w := range workers {
@@ -109,10 +110,10 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 	return group.Wait()
 }
 
-// readiness adds the workers' own checks to that of the store and the bus.
-func readiness(checkBackend func(context.Context) error, workers map[string]*worker.Worker) func(context.Context) error {
+// workerReadiness adds the workers' own checks to that of the store and the bus.
+func workerReadiness(b *broker.Broker, workers map[string]*worker.Worker) func(context.Context) error {
 	return func(ctx context.Context) error {
-		if err := checkBackend(ctx); err != nil {
+		if err := b.Check(ctx); err != nil {
 			return err
 		}
 		for _, w := range workers {

@@ -27,8 +27,11 @@ func NewSmallDisk(t T, sizeMB int) SmallDisk {
 		Env:  []string{"PATH=/usr/bin:/bin"},
 	})
 	Eventually(t, 30*time.Second, "the small disk is mounted", func() bool { return strings.Contains(holder.Log(), "mounted") })
-	return SmallDisk{t: t, Dir: fmt.Sprintf("/proc/%d/root%s", holder.PID(), mountPoint)}
+	return SmallDiskAt(t, fmt.Sprintf("/proc/%d/root%s", holder.PID(), mountPoint))
 }
+
+// SmallDiskAt is for a file system that the test has mounted in another way.
+func SmallDiskAt(t T, dir string) SmallDisk { return SmallDisk{t: t, Dir: dir} }
 
 func (d SmallDisk) filler() string { return filepath.Join(d.Dir, "filler") }
 
