@@ -73,6 +73,23 @@ func TestOrdinarySettingsAreNotMasked(t *testing.T) {
 	}
 }
 
+func TestAPlainWordIsMaskedOnlyInTheURLWhosePasswordItIs(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "agents.yaml")
+	testenv.Write(t, file, `agents:
+  claude:
+    env: {DATABASE_URL: "postgres://postgres:postgres@db", CACHE_URL: "redis://:password@cache", CQL_URL: "cql://db?keyspace=production"}
+    mcp_servers:
+      remote: {url: "https://host/mcp?author=everyone", headers: {X-Auth-Type: internal}}`)
+	env := map[string]string{"SHIM_AGENTS_FILE": file}
+	const answer = "Change the internal postgres password in production for everyone."
+	if shown := mask(env, answer); shown != answer {
+		t.Error(shown)
+	}
+	if shown := mask(env, "redis://:password@cache"); shown != "redis://[redacted]cache" {
+		t.Error(shown)
+	}
+}
+
 func TestAPasswordIsMaskedHoweverItIsEncoded(t *testing.T) {
 	testenv.SeedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {

@@ -22,13 +22,24 @@ var (
 	urlVariable    = regexp.MustCompile(`_(URL|URI|PROXY|ENDPOINT)$`)
 	// In these, a user with no password is a token. In a repository's URL it is only a name.
 	tokenURLVariable = regexp.MustCompile(`^SHIM_|_(BASE_URL|PROXY|ENDPOINT)$`)
-	// secretField matches the names of headers and of query parameters.
-	secretField = regexp.MustCompile(`(?i)auth|key|token|secret|pass|pwd|sig|credential|cookie|dsn|honeycomb-team`)
+	// These match the names of headers and of query parameters. The second also matches "author" and "keyspace".
+	secretField         = regexp.MustCompile(`(?i)(authorization|auth|key|token|secret|password|pass|pwd)$`)
+	possiblySecretField = regexp.MustCompile(`(?i)auth|key|token|secret|pass|pwd|sig|credential|cookie|dsn|honeycomb-team`)
+	lowerCaseWord       = regexp.MustCompile(`^[a-z]*$`)
 
 	scheme    = regexp.MustCompile(`^\s*["']?[A-Za-z][\w+.-]*://`)
 	parameter = regexp.MustCompile(`[?&]([^?&=]+)=([^&#]+)`)
 	header    = regexp.MustCompile(`([\w.-]+)\s*[:=]\s*([^,\r\n]+)`)
 )
+
+// isPlainWord reports whether masking a value everywhere would cut an ordinary word, such as "postgres", out of answers.
+func isPlainWord(value string) bool {
+	return len(value) < leastGuessedBytes && lowerCaseWord.MatchString(value)
+}
+
+func holdsSecret(field, value string) bool {
+	return secretField.MatchString(field) || possiblySecretField.MatchString(field) && !isPlainWord(value)
+}
 
 // Finder collects the secrets in settings, each in the forms in which programs print it. The zero value is ready.
 // It reads URLs by their punctuation, since one that a parser refuses is the likeliest to be quoted in an error.
@@ -76,7 +87,7 @@ func (f *Finder) AddVariable(name, value string) {
 
 // AddHeader adds a header's value if its name suggests a secret. OpenTelemetry's are percent-encoded.
 func (f *Finder) AddHeader(name, value string) {
-	if !secretField.MatchString(name) {
+	if !holdsSecret(name, value) {
 		return
 	}
 	for _, form := range []string{value, unescape(value)} {
@@ -98,7 +109,7 @@ func (f *Finder) AddURLs(list string, userIsToken bool) {
 			f.addUserInfo(address[:at], userIsToken)
 		}
 		for _, match := range parameter.FindAllStringSubmatch(address, -1) {
-			if secretField.MatchString(match[1]) {
+			if holdsSecret(match[1], match[2]) {
 				f.Add(match[2])
 				f.Add(unescape(match[2]))
 				f.Add(unescape(strings.ReplaceAll(match[2], "+", " ")))
@@ -110,6 +121,10 @@ func (f *Finder) AddURLs(list string, userIsToken bool) {
 func (f *Finder) addUserInfo(info string, userIsToken bool) {
 	user, password, _ := strings.Cut(info, ":")
 	if password == "" && !userIsToken {
+		return
+	}
+	if !userIsToken && isPlainWord(password) { // as a project's test database has
+		f.values = append(f.values, info+"@")
 		return
 	}
 	secret := cmp.Or(password, user)
