@@ -16,26 +16,26 @@ import (
 
 // Custom is an agents file: what the operator gives agents and repositories. docs/agents.md describes it.
 type Custom struct {
-	Agents map[string]Agent `yaml:"agents"`
-	Repos  []Repo           `yaml:"repos"`
+	Agents map[string]Agent `yaml:"agents" blank:"ok"`
+	Repos  []Repo           `yaml:"repos" blank:"ok"`
 }
 
 // Agent is what the operator gives one agent.
 type Agent struct {
-	Instructions string               `yaml:"instructions"`
-	Env          map[string]string    `yaml:"env"`
-	MCPServers   map[string]MCPServer `yaml:"mcp_servers"`
+	Instructions string               `yaml:"instructions" blank:"ok"`
+	Env          map[string]string    `yaml:"env" blank:"ok"`
+	MCPServers   map[string]MCPServer `yaml:"mcp_servers" blank:"ok"`
 	// TrustedRepos are URL prefixes whose own hooks, MCP servers and settings may run.
-	TrustedRepos []string `yaml:"trusted_repos"`
+	TrustedRepos []string `yaml:"trusted_repos" blank:"ok"`
 
 	// The rest makes an agent of a program that speaks ACP. Its paths are relative to the context's HOME.
 	Command          []string `yaml:"command"`
-	PassEnv          []string `yaml:"pass_env"`
+	PassEnv          []string `yaml:"pass_env" blank:"ok"`
 	StateDir         string   `yaml:"state_dir"`
 	StateFiles       []string `yaml:"state_files"`
 	InstructionsFile string   `yaml:"instructions_file"`
 	// Files are written into the HOME before each start.
-	Files map[string]string `yaml:"files"`
+	Files map[string]string `yaml:"files" blank:"ok"`
 	// AfterMove is a shell command that mends the state when the workspace has another path than before.
 	AfterMove string `yaml:"after_move"`
 	// AuthMethod, if set, is sent in ACP's authenticate.
@@ -49,9 +49,9 @@ type Agent struct {
 // MCPServer has a Command or a URL.
 type MCPServer struct {
 	Command []string          `yaml:"command"`
-	Env     map[string]string `yaml:"env"`
+	Env     map[string]string `yaml:"env" blank:"ok"`
 	URL     string            `yaml:"url"`
-	Headers map[string]string `yaml:"headers"`
+	Headers map[string]string `yaml:"headers" blank:"ok"`
 }
 
 var nameShape = regexp.MustCompile(`^[a-z][a-z0-9-]{0,19}$`)

@@ -14,7 +14,8 @@ import (
 )
 
 // YAML takes a blank value for one that was left out, which is often the widest, and cuts 500.000 to 500.
-// So a file is held against its Go type before it is decoded.
+// So a file is held against its Go type before it is decoded. A field whose default grants nothing
+// has the tag blank:"ok", since its items are often commented out on purpose.
 
 // slipFinder remembers what it has seen, since aliases can repeat a node without end.
 type slipFinder map[typedNode]bool
@@ -24,19 +25,7 @@ type typedNode struct {
 	into reflect.Type
 }
 
-// findSlips lets the sections at the top of a file be blank: they then grant nothing.
-func findSlips(top *yaml.Node, into reflect.Type) error {
-	sections := *top
-	if top.Kind == yaml.MappingNode {
-		sections.Content = nil
-		for i := 0; i < len(top.Content); i += 2 {
-			if !isBlank(top.Content[i+1]) {
-				sections.Content = append(sections.Content, top.Content[i:i+2]...)
-			}
-		}
-	}
-	return slipFinder{}.find(&sections, into)
-}
+func findSlips(top *yaml.Node, into reflect.Type) error { return slipFinder{}.find(top, into) }
 
 func isBlank(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
@@ -73,31 +62,34 @@ func (seen slipFinder) find(node *yaml.Node, into reflect.Type) error {
 
 func (seen slipFinder) findInMapping(node *yaml.Node, into reflect.Type) error {
 	for i := 0; i < len(node.Content); i += 2 {
-		valueType := typeOfKey(into, node.Content[i].Value)
-		if valueType == nil {
+		value := node.Content[i+1]
+		valueType, mayBeBlank := describeKey(into, node.Content[i].Value)
+		if valueType == nil || mayBeBlank && isBlank(value) {
 			continue
 		}
-		if err := seen.find(node.Content[i+1], valueType); err != nil {
+		if err := seen.find(value, valueType); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func typeOfKey(mapping reflect.Type, key string) reflect.Type {
+// describeKey returns no type for a key that the mapping does not have.
+func describeKey(mapping reflect.Type, key string) (valueType reflect.Type, mayBeBlank bool) {
 	switch {
 	case key == "<<":
-		return mapping
+		return mapping, false
 	case mapping.Kind() == reflect.Map:
-		return mapping.Elem()
+		// A blank entry is one with no fields, which its own check refuses if it needs some.
+		return mapping.Elem(), mapping.Elem().Kind() == reflect.Struct
 	case mapping.Kind() == reflect.Struct:
 		for field := range mapping.Fields() {
 			if field.Tag.Get("yaml") == key {
-				return field.Type
+				return field.Type, field.Tag.Get("blank") == "ok"
 			}
 		}
 	}
-	return nil
+	return nil, false
 }
 
 var errBlank = errors.New("the value is missing: give one, or remove this line for the default")

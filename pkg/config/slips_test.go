@@ -37,6 +37,17 @@ func TestTheAgentsFileTakesEmptySectionsAndNumbersAsText(t *testing.T) {
 	}
 }
 
+func TestABlankThatGivesAnAgentNothingIsTaken(t *testing.T) {
+	for _, blank := range []string{
+		"", "instructions:", "env:", "mcp_servers:\n    #  docs: {command: [docs]}", "trusted_repos:\n    #  - https://example.com/",
+		"pass_env:", "files:", "mcp_servers:\n      docs:\n        command: [docs]\n        env:\n        headers:",
+	} {
+		if _, err := loadAgentsFile(t, "agents:\n  claude:\n    "+blank+"\n"); err != nil {
+			t.Errorf("%q gives %v", blank, err)
+		}
+	}
+}
+
 func TestASlipInASettingWidensNothing(t *testing.T) {
 	for _, setting := range []string{
 		"SHIM_ALLOWED_REPOS=,", "SHIM_ALLOWED_HOSTS= , ", "SHIM_ALLOWED_REPO=https://example.com",

@@ -26,10 +26,10 @@ type entry struct {
 	Agents      oneOrMore      `yaml:"agents"`
 	Permission  job.Permission `yaml:"permission"`
 	Repos       oneOrMore      `yaml:"repos"`
-	Push        bool           `yaml:"push"`
+	Push        bool           `yaml:"push" blank:"ok"`
 	MaxRunning  *int64         `yaml:"max_running"`
 	DailyTokens *int64         `yaml:"daily_tokens"`
-	Admin       bool           `yaml:"admin"`
+	Admin       bool           `yaml:"admin" blank:"ok"`
 }
 
 type oneOrMore []string
@@ -64,7 +64,7 @@ func loadRoster(settings *config.Settings) (*roster, error) {
 		return r, nil
 	}
 	var file struct {
-		Callers []entry `yaml:"callers"`
+		Callers []entry `yaml:"callers" blank:"ok"`
 	}
 	addAll := func() error { return config.At("callers", r.addAll(file.Callers, settings)) }
 	if err := config.ReadYAML(settings.CallersFile, &file, addAll); err != nil {

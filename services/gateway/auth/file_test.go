@@ -46,6 +46,17 @@ func TestASlipInTheCallersFileIsRefusedWithItsLine(t *testing.T) {
 	}
 }
 
+// Refusing the file would leave the last good one in force, and with it the right that was being taken away.
+func TestABlankPushOrAdminGrantsNothing(t *testing.T) {
+	directory, err := open(t, "push: # true\n    admin:")
+	testenv.Must(t, err)
+	caller, err := directory.Find(auth.Identity{Digest: ciDigest[:]})
+	testenv.Must(t, err)
+	if caller.Push || caller.Admin {
+		t.Errorf("the rights are %+v", caller)
+	}
+}
+
 func TestRightsAsPeopleWriteThem(t *testing.T) {
 	for _, tokens := range []string{"5000000", "5_000_000", "5e6", "5e+06", "0.5e7"} {
 		directory, err := open(t, "<<: &reader {permission: Read}\r\n    agents: Codex\r\n    daily_tokens: "+tokens+"\n---")
