@@ -14,9 +14,10 @@ import (
 // once, but that may fail, or a worker that has lost its lease may still be writing.
 const trashGrace = time.Hour
 
-func trashKey(now time.Time, owner string) string {
-	return trashPrefix + oldestFirst(now.Add(trashGrace)) + owner
-}
+func trashKey(now time.Time, owner string) string { return dueTrashKey(now.Add(trashGrace), owner) }
+
+// dueTrashKey has the owner's bytes deleted by the first sweep after that time.
+func dueTrashKey(due time.Time, owner string) string { return trashPrefix + oldestFirst(due) + owner }
 
 // markAsTrash comes before bytes are stored that have no record yet. The write that makes the
 // record rescues them, so a crash in between leaves nothing behind.
@@ -70,7 +71,7 @@ func (b *Broker) purgeNow(ctx context.Context, uid string) {
 		return
 	}
 	slog.WarnContext(ctx, "a deleted context's bytes will be deleted later", "error", err)
-	dueNow := map[string][]byte{trashPrefix + oldestFirst(time.Now()) + uid: nil}
+	dueNow := map[string][]byte{dueTrashKey(time.Now(), uid): nil}
 	_ = b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Urgent: true, Put: dueNow}) // or else it is done after trashGrace
 }
 

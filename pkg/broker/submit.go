@@ -61,10 +61,16 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 		}
 		uid := job.NewToken()
 		marked, err := b.markAsTrash(ctx, uid)
-		if err == nil {
-			submission.forked, err = b.fork(ctx, &submission, uid)
+		if err != nil {
+			return nil, false, err
 		}
-		if trash = append(trash, marked...); err != nil {
+		trash = append(trash, marked...)
+		defer func() {
+			if accepted == nil || joined {
+				b.purgeNow(context.WithoutCancel(ctx), uid) // no quota counts this copy
+			}
+		}()
+		if submission.forked, err = b.fork(ctx, &submission, uid); err != nil {
 			return nil, false, err
 		}
 	}
@@ -80,10 +86,14 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 	if errors.Is(err, store.ErrUncertain) {
 		return draft, false, err
 	}
-	if joined = err == nil && accepted.Nonce != draft.Nonce; joined || err != nil {
+	joined = err == nil && accepted.Nonce != draft.Nonce
+	if joined || err != nil {
 		_ = b.deleteTexts(context.WithoutCancel(ctx), draft) // the answer is what the caller needs to hear
 	}
-	return accepted, joined, err
+	if err != nil {
+		return nil, false, err
+	}
+	return accepted, joined, nil
 }
 
 // Refuse records a turn that will never run. It returns a job that is stored nowhere, so that one

@@ -25,7 +25,9 @@ func (t *txn) build() (store.Txn, error) {
 			countUsage(&write, r.new)
 		}
 		if ends(r) && r.old != nil && r.old.Replacement != nil {
-			write.Put[trashKey(t.now, r.old.Replacement.UID)] = nil // it may own a fork's copy, or a clone
+			// It may own a fork's copy or a clone, which no quota counts.
+			write.Put[dueTrashKey(t.now, r.old.Replacement.UID)] = nil
+			write.Put[trashKey(t.now, r.old.Replacement.UID)] = nil
 		}
 	}
 	for _, r := range t.contexts {

@@ -1,12 +1,17 @@
 package e2e_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
@@ -136,4 +141,86 @@ func TestSlowAWorkerOfTheLastReleaseLeavesCreateNewToANewerOne(t *testing.T) {
 	r.Worker("claude")
 	old.Stop()
 	rig.Equal(t, client.Answer(fresh.JobID), "You told me: nothing")
+}
+
+func TestATurnThatAFailedCreateNewStoppedKeepsItsWork(t *testing.T) {
+	r, _ := standInRig(t)
+	missing := missingRepo(r)
+	talk := r.Serve().Client().Talk("claude")
+	written := filepath.Join(testenv.Dir(t), "written")
+	running := talk.Go("[[note kept]] [[shell echo kept > file; touch " + written + "]] [[wait 1m]]")
+	testenv.Eventually(t, 30*time.Second, "the turn has written its file", func() bool {
+		_, err := os.Stat(written)
+		return err == nil
+	})
+	talk.Send("hi", createNew, missing).Want(t, "failed", "workspace_error")
+	(<-running).Want(t, "failed", "killed")
+	talk.Recalls("kept")
+	rig.Contains(t, talk.Say("[[shell cat file]]").Output, "kept")
+}
+
+func TestCreateNewAndItsRetriesThroughA2A(t *testing.T) {
+	r, journal := standInRig(t)
+	missing := missingRepo(r)
+	serve := r.Serve()
+	talk := serve.Client().Talk("claude", rig.Args{"context_id": "shared"})
+	sendMessage := func(id, text string, metadata rig.Args) a2a.Task {
+		message := rig.Args{"messageId": id, "role": "ROLE_USER", "contextId": "shared", "parts": []rig.Args{{"text": text}}}
+		request, _ := json.Marshal(rig.Args{"message": with(message, rig.Args{"metadata": metadata})})
+		url := serve.URL + "/agents/claude/message:send?A2A-Version=1.0"
+		_, body := read(t, send(t, http.MethodPost, url, string(request), asOwner))
+		var response struct{ Task a2a.Task }
+		if err := json.Unmarshal([]byte(body), &response); err != nil {
+			t.Errorf("the response is %s: %v", body, err)
+		}
+		return response.Task
+	}
+	talk.Say("[[note old]]")
+	rig.Equal(t, sendMessage("refused", "hi", with(createNew, missing)).Status.State, a2a.TaskStateFailed)
+	talk.Recalls("old")
+
+	tasks := make([]a2a.Task, 8)
+	var copies sync.WaitGroup
+	for i := range tasks {
+		copies.Go(func() { tasks[i] = sendMessage("anew", "[[note new]]", createNew) })
+	}
+	copies.Wait()
+	talk.Say("[[note later]]")
+	lateRetry := sendMessage("anew", "[[note new]]", createNew)
+	for _, task := range tasks {
+		rig.Equal(t, task.Status.State, a2a.TaskStateCompleted)
+		rig.Equal(t, task.ID, lateRetry.ID)
+	}
+	journal.wantCount("[[note new]]", 1)
+	talk.Recalls("new, later")
+}
+
+// Such a copy counts against no quota, so it must not wait for the trash's usual hour.
+func TestAForkThatBeginsNoConversationLeavesNoCopy(t *testing.T) {
+	r, _ := standInRig(t)
+	client := r.Split().Gateway().Client()
+	worker := r.Worker("claude")
+	source, target := client.Talk("claude"), client.Talk("claude")
+	source.Say("[[shell head -c 1000000 /dev/urandom > noise]]")
+	target.Say("[[note kept]]")
+	stream := bytesStream(t, r)
+	stored := func() uint64 {
+		info, err := stream.Info(t.Context())
+		testenv.Must(t, err)
+		return info.State.Bytes
+	}
+	before := stored()
+	wantNoCopy := func(fork string) {
+		t.Helper()
+		testenv.Eventually(t, 15*time.Second, "the copy of "+fork+" is gone", func() bool { return stored() < before+500_000 })
+	}
+	fork := rig.Args{"fork_from": source.Args["context_id"]}
+
+	client.Refuses("send_message", with(with(target.Args, fork), rig.Args{"text": "hi"}), "a fork is a new context")
+	wantNoCopy("a refused fork")
+	worker.Stop()
+	client.Call("kill_job", rig.Args{"job_id": target.Send("hi", createNew, fork, noWait).JobID})
+	wantNoCopy("a fork that did not begin")
+	worker.Start()
+	target.Recalls("kept")
 }
