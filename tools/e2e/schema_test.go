@@ -23,11 +23,24 @@ func TestASchemaThatIsSlowToCheckHoldsUpNoStop(t *testing.T) {
 
 	talk.Send(prompt, rig.Args{"timeout_s": 2}).Want(t, "timeout", "timeout")
 
-	id := talk.Send(prompt, noWait).JobID
-	testenv.Eventually(t, 30*time.Second, "the agent has answered", func() bool {
-		return strings.Contains(client.Call("read_job", rig.Args{"job_id": id, "part": "events"}).Text, "}}}")
-	})
-	rig.Contains(t, client.Call("kill_job", rig.Args{"job_id": id}).Text, "killed by user")
+	beginCheck := func() rig.Args {
+		checked := rig.Args{"job_id": talk.Send(prompt, noWait).JobID}
+		testenv.Eventually(t, 30*time.Second, "the agent has answered", func() bool {
+			return strings.Contains(client.Call("read_job", with(checked, rig.Args{"part": "events"})).Text, "}}}")
+		})
+		return checked
+	}
+	rig.Contains(t, client.Call("kill_job", beginCheck()).Text, "killed by user")
+
+	checked := beginCheck()
+	asked := time.Now()
+	wantRemoved(t, client.Talk("claude", rig.Args{"context_id": talk.Args["context_id"]}))
+	// Left alone, the check would give up after 10 s.
+	if took := time.Since(asked); took > 8*time.Second {
+		t.Errorf("the reset waited %v for the check", took)
+	}
+	client.Refuses("wait_for_job", checked, "the context was reset")
+
 	talk.Say("[[say 1]]")
 	rig.Contains(t, talk.Send("hello", rig.Args{"output_schema": "{}"}).RawError, "schema_mismatch")
 }
