@@ -49,7 +49,7 @@ func (g *geminiSession) Run(ctx context.Context, request agent.Turn) (agent.Resu
 			return agent.Result{Model: g.model}, err
 		}
 		g.collect(end.usage)
-		// The CLI gives up on two failures that pass. The worker ends ctx if the wait is too long.
+		// The CLI gives up on two failures that pass.
 		var retry job.Event
 		switch delay, stated := statedWait(end.failure); {
 		case stated:
@@ -60,11 +60,8 @@ func (g *geminiSession) Run(ctx context.Context, request agent.Turn) (agent.Resu
 		default:
 			return g.judge(end)
 		}
-		request.Emit(retry)
-		select {
-		case <-time.After(retry.Delay):
-		case <-ctx.Done():
-			return agent.Result{Model: g.model}, context.Cause(ctx)
+		if err := agent.WaitToRetry(ctx, retry, request.Emit); err != nil {
+			return agent.Result{Model: g.model}, err
 		}
 		if g.calledTools() { // otherwise the CLI has taken the prompt out of the history
 			prompt = goOn

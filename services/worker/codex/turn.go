@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -99,13 +98,7 @@ func (t *turn) prepareToGoOn(ctx context.Context) error {
 	}
 	delay := time.Second << min(t.failures, 10)
 	t.failures++
-	t.emit(job.Event{Kind: job.EventRetry, Code: failure.code(), Text: failure.text(), Delay: delay})
-	select {
-	case <-time.After(delay):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return agent.WaitToRetry(ctx, job.Event{Kind: job.EventRetry, Code: failure.code(), Text: failure.text(), Delay: delay}, t.emit)
 }
 
 // end works out what the turn came to.
@@ -131,10 +124,10 @@ func (t *turn) end() (agent.Result, error) {
 		// So it looks also when the model refuses, since the CLI drops a refusal's text.
 		return t.result, job.Errorf(job.ModelError, "the model gave no answer: send the message again, or reword it")
 	case t.result.Answer == "":
-		t.note("The agent ended its turn without an answer: ask it what it did.")
+		t.result.Note("The agent ended its turn without an answer: ask it what it did.")
 	}
 	if t.wasFull {
-		t.note("The conversation outgrew the model's context window and was summarized, so the agent may have lost early details.")
+		t.result.Note("The conversation outgrew the model's context window and was summarized, so the agent may have lost early details.")
 	}
 	return t.result, nil
 }
@@ -204,7 +197,7 @@ func (t *turn) onNotification(m *jsonrpc.Message, p *params) {
 		t.onUsage(p.TokenUsage)
 	case "model/rerouted":
 		t.result.Model = p.ToModel
-		t.note(fmt.Sprintf("The API answered with %s in place of %s.", p.ToModel, p.FromModel))
+		t.result.Note(fmt.Sprintf("The API answered with %s in place of %s.", p.ToModel, p.FromModel))
 	case "error":
 		if p.WillRetry {
 			t.onRetry(p.Error)
@@ -258,7 +251,7 @@ func (t *turn) onUsage(now tokenUsage) {
 func (t *turn) onRetry(cause turnError) {
 	t.answer.breakResponse()
 	if cause.isIncomplete("content_filter") {
-		t.note("The API's content filter stopped a response, and the model was asked again.")
+		t.result.Note("The API's content filter stopped a response, and the model was asked again.")
 	}
 	// The CLI gives up on a refusal within seconds, and must not be stopped before it has.
 	if !cause.refusesContent() {
@@ -282,12 +275,6 @@ func (t *turn) emit(event job.Event) {
 		t.speaking = ""
 	}
 	t.request.Emit(event)
-}
-
-func (t *turn) note(sentence string) {
-	if !slices.Contains(t.result.Notes, sentence) {
-		t.result.Notes = append(t.result.Notes, sentence)
-	}
 }
 
 // decline refuses whatever the CLI asks for: it asks only for what lies beyond the turn's permission.

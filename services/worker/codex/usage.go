@@ -30,20 +30,11 @@ type threadUsage struct {
 func (t *threadUsage) update(now tokenUsage) job.Usage {
 	spent := now.Last.usage()
 	if t.isKnown {
-		spent = excess(now.Total.usage(), t.total)
+		spent = now.Total.usage().Excess(t.total)
 	}
 	t.total = now.Total.usage()
 	t.isKnown = true
 	return spent
-}
-
-// excess returns by how much each of a's counts is above b's.
-func excess(a, b job.Usage) job.Usage {
-	return job.Usage{
-		InputTokens:  max(a.InputTokens-b.InputTokens, 0),
-		CachedTokens: max(a.CachedTokens-b.CachedTokens, 0),
-		OutputTokens: max(a.OutputTokens-b.OutputTokens, 0),
-	}
 }
 
 // turnUsage emits a turn's usage as it becomes known, from the CLI's word or from its transcript.
@@ -58,7 +49,7 @@ func (t *turnUsage) announce(spent job.Usage) {
 }
 
 func (t *turnUsage) raiseTo(total job.Usage) {
-	more := excess(total, t.emitted)
+	more := total.Excess(t.emitted)
 	if more != (job.Usage{}) {
 		t.emitted.Add(more)
 		t.emit(job.Event{Kind: job.EventUsage, Usage: more})
