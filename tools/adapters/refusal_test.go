@@ -60,8 +60,8 @@ func TestWorkComesBackWhenARefusalHasPassed(t *testing.T) {
 		rig.Contains(t, back.Hint, "is back")
 		rig.Equal(t, lastRequest(t, r).Prompt(), "[[recall]]")
 		rig.Contains(t, lastRequest(t, r).Body, "OUTAGE")
-		counted := talk.Say("[[shell echo lines=$(wc -l < ran)]]")
-		rig.Contains(t, counted.Output, "lines=1")
+		counted := talk.Say("[[shell grep -cH x ran]]")
+		rig.Contains(t, counted.Output, "ran:1")
 		rig.Equal(t, counted.Hint, "")
 	})
 }
