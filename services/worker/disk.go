@@ -31,7 +31,8 @@ func (w *Worker) trimDisk(ctx context.Context) {
 			if err != nil {
 				return
 			}
-			if found[dir] = known[dir]; !found[dir].used.Equal(info.ModTime()) {
+			found[dir] = known[dir]
+			if !found[dir].used.Equal(info.ModTime()) {
 				found[dir] = cached{used: info.ModTime(), size: disk.Usage(dir), remove: remove}
 			}
 			room -= found[dir].size

@@ -29,7 +29,9 @@ type intake struct {
 }
 
 func (in *intake) init(turns int) {
-	in.slots, in.freed, in.closing = make(chan struct{}, turns), make(chan struct{}, 1), make(chan struct{})
+	in.slots = make(chan struct{}, turns)
+	in.freed = make(chan struct{}, 1)
+	in.closing = make(chan struct{})
 	in.pokes = map[string]chan struct{}{}
 }
 
@@ -115,7 +117,8 @@ func (w *Worker) take(work bus.Work) bool {
 		return false
 	}
 	poke := make(chan struct{}, 1)
-	in.pokes[work.JobID], in.lastChange = poke, time.Now()
+	in.pokes[work.JobID] = poke
+	in.lastChange = time.Now()
 	in.tasks.Go(func() {
 		hasSlot = hasSlot || in.waitForSlot()
 		makeRoom := sync.OnceFunc(func() { in.forget(work.JobID, hasSlot) })

@@ -53,7 +53,8 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 		return job.AsError(err, job.WorkspaceError)
 	}
 	pinned := t.key.Directory != "" && !bool(w.Settings.WorkdirShared)
-	if err := t.claim.Begin(ctx, job.Place{Folder: r.folder.Name, Directory: t.key.Directory, Pinned: pinned, Source: t.source()}); err != nil {
+	place := job.Place{Folder: r.folder.Name, Directory: t.key.Directory, Pinned: pinned, Source: t.source()}
+	if err := t.claim.Begin(ctx, place); err != nil {
 		return job.AsError(err, job.StoreError)
 	}
 	return nil
@@ -94,15 +95,20 @@ func (t *turn) moveIn(ctx context.Context) (start string, err error) {
 // track forgets what the folder was known to hold.
 func (t *turn) track() {
 	w, r, uid := t.worker, t.resident, t.claim.Context.UID
-	r.revision, r.workspace, r.shadow, r.missing = "", nil, nil, nil
+	r.revision = ""
+	r.workspace = nil
+	r.shadow = nil
+	r.missing = nil
 	r.transcript = &pack.Tree{
-		Bus: w.Bus, Owner: broker.TranscriptOwner(uid), Anchor: r.folder.Home(), Dir: w.about.TranscriptIn(cmp.Or(t.key.Directory, r.folder.Work())),
+		Bus: w.Bus, Owner: broker.TranscriptOwner(uid), Anchor: r.folder.Home(),
+		Dir:  w.about.TranscriptIn(cmp.Or(t.key.Directory, r.folder.Work())),
 		Logs: !w.about.Foreign, Only: w.about.TranscriptFiles,
 	}
 	if t.key.Directory == "" {
 		settings := t.key.Launcher.Settings
 		r.workspace = &pack.Tree{
-			Bus: w.Bus, Owner: broker.WorkspaceOwner(uid), Anchor: r.folder.Work(), Dir: ".", LeaveOut: settings.LeaveOut, MaxBytes: int64(settings.MaxWorkspaceMB) << 20,
+			Bus: w.Bus, Owner: broker.WorkspaceOwner(uid), Anchor: r.folder.Work(), Dir: ".",
+			LeaveOut: settings.LeaveOut, MaxBytes: int64(settings.MaxWorkspaceMB) << 20,
 		}
 	}
 }

@@ -36,10 +36,10 @@ type recorder struct {
 	result job.Result
 	tools  map[string]trace.Span
 	// text is all that the agent has said, and lastMessage is where its last message starts.
-	text        strings.Builder
-	lastMessage int
-	afterTool   bool
-	overflowed  bool
+	text         strings.Builder
+	lastMessage  int
+	messageEnded bool
+	overflowed   bool
 	// retryingSince is zero unless the last sign of life was a failed model request.
 	retryingSince time.Time
 	// responded says that the model has said or done something.
@@ -57,7 +57,7 @@ func newRecorder(ctx context.Context, t *turn) *recorder {
 func (r *recorder) begin(proxied bool) {
 	r.proxied = proxied
 	r.responded = false
-	r.afterTool = true // what this one says is a new message
+	r.messageEnded = true // what this one says is a new message
 	r.retryingSince = time.Time{}
 }
 
@@ -110,7 +110,7 @@ func (r *recorder) record(event job.Event) {
 	}
 	switch event.Kind {
 	case job.EventRetry:
-		r.afterTool = true // the model starts its message again
+		r.messageEnded = true // the model starts its message again
 		if event.Code != job.SchemaMismatch {
 			r.onRetry(event)
 		}
@@ -118,9 +118,10 @@ func (r *recorder) record(event job.Event) {
 		r.onText(event.Text)
 	case job.EventToolCall:
 		r.turn.calledTool.Store(true)
-		r.afterTool = true
+		r.messageEnded = true
 		if r.tools[event.CallID] == nil {
-			_, r.tools[event.CallID] = telemetry.Start(r.ctx, "execute_tool "+event.Tool, trace.SpanKindInternal, telemetry.ToolCall(event.Tool, event.CallID)...)
+			attributes := telemetry.ToolCall(event.Tool, event.CallID)
+			_, r.tools[event.CallID] = telemetry.Start(r.ctx, "execute_tool "+event.Tool, trace.SpanKindInternal, attributes...)
 		}
 	case job.EventToolResult:
 		r.retryingSince = time.Time{} // a subagent's retries may have ended with nothing else to show
@@ -138,13 +139,14 @@ func (r *recorder) onText(text string) {
 	if r.overflowed || text == "" {
 		return
 	}
-	if r.afterTool && r.text.Len() > 0 {
+	if r.messageEnded && r.text.Len() > 0 {
 		r.text.WriteString("\n\n")
 		r.lastMessage = r.text.Len()
 	}
 	kept := job.CutBytes(text, max(int(r.settings.MaxAnswerBytes)-r.text.Len(), 0))
 	r.text.WriteString(kept)
-	r.afterTool, r.overflowed = false, len(kept) < len(text)
+	r.messageEnded = false
+	r.overflowed = len(kept) < len(text)
 }
 
 func (r *recorder) endTool(callID string, failed bool) {
@@ -215,10 +217,11 @@ func (r *recorder) finish(result agent.Result, completed bool) (string, job.Resu
 	limit := int(r.settings.MaxAnswerBytes)
 	switch {
 	case overflowed || len(output) > limit:
-		r.result.Notes = append(r.result.Notes, fmt.Sprintf("The answer was cut at %d bytes (SHIM_MAX_ANSWER_BYTES): ask for it in parts, or in a file.", limit))
+		note := fmt.Sprintf("The answer was cut at %d bytes (SHIM_MAX_ANSWER_BYTES): ask for it in parts, or in a file.", limit)
+		r.result.Notes = append(r.result.Notes, note)
 	case result.Cut:
 		r.result.Notes = append(r.result.Notes, "The answer was cut short: ask the agent to go on.")
-	case completed && result.Answer == "" && len(result.Notes) == 0 && (r.afterTool || output == ""):
+	case completed && result.Answer == "" && len(result.Notes) == 0 && (r.messageEnded || output == ""):
 		r.result.Notes = append(r.result.Notes, "The agent ended without a closing message, so any output is what it said "+
 			"along the way: ask it for its answer.")
 	}

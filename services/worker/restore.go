@@ -17,7 +17,8 @@ import (
 
 func (t *turn) restore(ctx context.Context) (err error) {
 	r, conversation := t.resident, &t.claim.Context
-	memory, isCurrent := t.memory, r.folder.TakeUp() == t.memory.Revision
+	memory := t.memory
+	isCurrent := r.folder.TakeUp() == memory.Revision
 	if memory.Unsaved {
 		_, labelled := r.folder.Label()
 		if labelled && conversation.Holder == t.worker.seat.ID && t.key.Directory == conversation.Place.Directory {
@@ -41,7 +42,8 @@ func (t *turn) restore(ctx context.Context) (err error) {
 	}
 	ctx, span := telemetry.Start(ctx, "restore", trace.SpanKindInternal)
 	defer func() { telemetry.End(span, err) }()
-	if err = r.folder.Create(); err == nil {
+	err = r.folder.Create()
+	if err == nil {
 		err = r.transcript.Restore(ctx, memory.Transcript, false)
 	}
 	if err == nil && r.workspace != nil {
@@ -74,7 +76,9 @@ func (t *turn) rebuild(ctx context.Context) {
 	if err := t.setUp(ctx); err != nil {
 		t.notes = append(t.notes, job.AsError(err, job.WorkspaceError).Detail)
 	}
-	r.missing = slices.DeleteFunc(slices.Clone(t.memory.LeftOut), func(dir string) bool { return agent.Exists(filepath.Join(r.folder.Work(), dir)) })
+	r.missing = slices.DeleteFunc(slices.Clone(t.memory.LeftOut), func(dir string) bool {
+		return agent.Exists(filepath.Join(r.folder.Work(), dir))
+	})
 }
 
 // withMissingFolders tells the agent of folders that its transcript speaks of and that are gone.
@@ -83,5 +87,6 @@ func (t *turn) withMissingFolders(prompt string) string {
 	if len(missing) == 0 {
 		return prompt
 	}
-	return fmt.Sprintf("%s\n\n(The workspace was restored from storage without these folders, which can be rebuilt: %q. Rebuild them if you need them.)", prompt, missing)
+	return fmt.Sprintf("%s\n\n(The workspace was restored from storage without these folders, which can be rebuilt: %q. "+
+		"Rebuild them if you need them.)", prompt, missing)
 }

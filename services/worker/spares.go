@@ -132,7 +132,8 @@ func (s *spares) add(ctx context.Context, key launcher.Key) bool {
 	starting := make(chan struct{})
 	defer close(starting)
 	s.mu.Lock()
-	s.starting, s.startingKey = starting, key
+	s.starting = starting
+	s.startingKey = key
 	s.mu.Unlock()
 
 	err := recovered(func() (err error) {
@@ -145,7 +146,8 @@ func (s *spares) add(ctx context.Context, key launcher.Key) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.startingKey = (launcher.Key{}); err == nil {
+	s.startingKey = launcher.Key{}
+	if err == nil {
 		s.ready = append(s.ready, r)
 		slog.DebugContext(ctx, "spare ready", "agent", w.about.Name, "permission", key.Permission)
 	}

@@ -107,7 +107,8 @@ func (w *Worker) keyFor(j *job.Job, c *job.Context) (launcher.Key, error) {
 		return launcher.Key{}, err
 	}
 	if j.Request.NeedsWall && l.Settings.Isolation != config.IsolateContext {
-		return launcher.Key{}, job.Errorf(job.AgentUnavailable, "this worker runs as one person, and serves no other: start it with SHIM_ISOLATION=context")
+		return launcher.Key{}, job.Errorf(job.AgentUnavailable, "this worker runs as one person, and serves no other: "+
+			"start it with SHIM_ISOLATION=context")
 	}
 	dir, err := l.Policy(client.Folder).Choose(j.Request, c.Place)
 	return l.KeyFor(j.Request, dir, cmp.Or(c.Place.Source, j.Request.Source).Repo), err
@@ -150,7 +151,8 @@ func (t *turn) work(ctx, closing context.Context) error {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	if t.claim.Job.Request.Review != nil {
-		if prompt, err = t.withChanges(ctx, prompt); prompt == "" {
+		prompt, err = t.withChanges(ctx, prompt)
+		if prompt == "" {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
@@ -194,7 +196,8 @@ func (t *turn) report(ctx context.Context, failure error) error {
 		if unsaved := t.outcome.Result.Error; unsaved != nil {
 			t.outcome.Result.Notes = append(t.outcome.Result.Notes, unsaved.Detail)
 		}
-		t.outcome.State, t.outcome.Result.Error = job.Failed, cause
+		t.outcome.State = job.Failed
+		t.outcome.Result.Error = cause
 		if cause.Code == job.Timeout {
 			t.outcome.State = job.TimedOut
 		}

@@ -149,7 +149,8 @@ func Examine(ctx context.Context, settings *config.Settings, name string) (bus.R
 }
 
 // errStopping ends the turns that outlast a drain.
-var errStopping = job.Errorf(job.WorkerLost, "the worker was shut down during this turn; what it had done is saved, so you can ask it to go on")
+var errStopping = job.Errorf(job.WorkerLost, "the worker was shut down during this turn; "+
+	"what it had done is saved, so you can ask it to go on")
 
 // Run takes work until ctx ends, and then drains: it gives running turns SHIM_DRAIN_S to finish,
 // or until hurry ends, then stops and saves them.

@@ -36,7 +36,8 @@ func (p Program) Describe() agent.Description {
 
 // Account implements agent.Adapter.
 func (p Program) Account(host agent.Host) agent.Account {
-	account := agent.Account{Login: cmp.Or(p.KeyEnv, "its own settings"), Env: host.Pick(append([]string{p.KeyEnv, p.URLEnv}, p.PassEnv...)...)}
+	names := append([]string{p.KeyEnv, p.URLEnv}, p.PassEnv...)
+	account := agent.Account{Login: cmp.Or(p.KeyEnv, "its own settings"), Env: host.Pick(names...)}
 	maps.DeleteFunc(account.Env, func(name, _ string) bool { return strings.HasPrefix(name, "SHIM_") })
 	if p.KeyEnv != "" && (host.Env[p.KeyEnv] == "" || host.Env[p.URLEnv] == "") {
 		account.Problem = fmt.Sprintf("no key: set %s and %s", p.KeyEnv, p.URLEnv)
@@ -46,7 +47,9 @@ func (p Program) Account(host agent.Host) agent.Account {
 
 // CheckSandbox implements agent.Adapter. It is asked only where the worker cannot confine the program.
 func (Program) CheckSandbox(context.Context, agent.Launch) agent.Sandbox {
-	return agent.Sandbox{Problem: "it runs only with the permission full, because nothing here could hold it to less: that needs Linux with Landlock"}
+	return agent.Sandbox{
+		Problem: "it runs only with the permission full, because nothing here could hold it to less: that needs Linux with Landlock",
+	}
 }
 
 // Start implements agent.Adapter.

@@ -47,15 +47,19 @@ func readUser(host agent.Host) (user, error) {
 	// The bare CLI ignores OPENAI_API_KEY, so the user's provider and login come first.
 	switch key := keyVariable(host); {
 	case chosen != "" && chosen != "openai":
-		u.login, u.providerName = "your model provider "+chosen, chosen
-		if u.provider, _ = providers[chosen].(object); u.provider == nil {
+		u.login = "your model provider " + chosen
+		u.providerName = chosen
+		u.provider, _ = providers[chosen].(object)
+		if u.provider == nil {
 			u.settings["model_provider"] = chosen
 		}
 	case u.authFile != "":
 		u.login = "your Codex login"
 	case key != "":
 		configured, _ := all["openai_base_url"].(string)
-		u.login, u.providerName, u.provider = key, "agentshim", keyProvider(key, cmp.Or(host.Env["OPENAI_BASE_URL"], configured))
+		u.login = key
+		u.providerName = "agentshim"
+		u.provider = keyProvider(key, cmp.Or(host.Env["OPENAI_BASE_URL"], configured))
 		if cmp.Or(host.ModelURL, u.provider["base_url"].(string)) == defaultURL {
 			u.provider["name"] = "OpenAI" // under this name the CLI has the server compact a conversation, which few others can
 		}

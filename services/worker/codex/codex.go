@@ -170,7 +170,8 @@ func mcpServers(launch agent.Launch) object {
 			}
 		}
 		// A server that is required has started before the thread has, and so counts among the CLI's own processes.
-		entry["required"], entry["default_tools_approval_mode"] = true, "approve"
+		entry["required"] = true
+		entry["default_tools_approval_mode"] = "approve"
 		servers[name] = entry
 	}
 	return servers
