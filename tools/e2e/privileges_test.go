@@ -116,18 +116,65 @@ func TestRootsAgentWorksInASharedFolder(t *testing.T) {
 	rig.Contains(t, talk.Say("[[shell cat private]]", rig.Args{"permission": "read"}).Output, "second")
 }
 
+// socketProbes prints the name of each way that works. It is given a stream, a datagram and an abstract socket that are not the agent's.
+const socketProbes = `import os, socket as s, sys, threading
+stream, datagram, abstract = sys.argv[1:]
+def serve(family, address):
+    server = s.socket(family)
+    server.bind(address)
+    server.listen(0)
+    return server
+def talk(family, address):
+    server, client = serve(family, address), s.socket(family)
+    client.connect(server.getsockname())
+    server.accept()[0].send(b"x")
+    assert client.recv(1) == b"x"
+def wait_in_line():
+    server = serve(s.AF_UNIX, "busy")
+    clients = [threading.Thread(target=s.socket(s.AF_UNIX).connect, args=["busy"]) for _ in range(3)]
+    [client.start() for client in clients]
+    clients[-1].join(0.1)
+    os.chmod("busy", 0o600)  # the keeper has to answer this while others wait
+    [server.accept() for _ in clients]
+os.symlink(stream, "link")
+for name, probe in {
+    "pair": s.socketpair,
+    "own": lambda: talk(s.AF_UNIX, "own"),
+    "temp": lambda: talk(s.AF_UNIX, os.environ["TMPDIR"] + "/own"),
+    "tcp": lambda: talk(s.AF_INET, ("127.0.0.1", 0)),
+    "queue": wait_in_line,
+    "stream": lambda: s.socket(s.AF_UNIX).connect(stream),
+    "link": lambda: s.socket(s.AF_UNIX).connect("link"),
+    "abstract": lambda: s.socket(s.AF_UNIX).connect("\0" + abstract),
+    "datagram": lambda: s.socket(s.AF_UNIX, s.SOCK_DGRAM).sendto(b"x", datagram),
+    "datagram-pair": lambda: s.socketpair(s.AF_UNIX, s.SOCK_DGRAM)[0].sendto(b"x", datagram),
+}.items():
+    try:
+        probe()
+        print(name, end=" ")
+    except PermissionError:
+        pass
+print("probed")`
+
 // A daemon such as Docker's does whatever user 0 asks on its socket.
-func TestRootsAgentReachesNoSocketOfRoots(t *testing.T) {
+func TestRootsAgentReachesItsOwnSocketsAndNoneOfRoots(t *testing.T) {
 	t.Parallel()
-	socket := testenv.Dir(t) + "/socket"
-	listener, err := net.Listen("unix", socket)
+	dir := testenv.Dir(t)
+	for _, address := range []string{dir + "/stream", "@" + dir} {
+		listener, err := net.Listen("unix", address)
+		testenv.Must(t, err)
+		defer listener.Close()
+	}
+	datagrams, err := net.ListenPacket("unixgram", dir+"/datagram")
 	testenv.Must(t, err)
-	defer listener.Close()
+	defer datagrams.Close()
+	script := testenv.Dir(t) + "/probes.py"
+	testenv.Write(t, script, socketProbes)
 	for _, version := range []string{"6", ""} {
-		serve := rig.New(t).StandIn().StartWith(rig.AsRoot(), "serve", rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": version})
-		const script = `import socket as s; s.socketpair(); print("pair" + "ed"); s.socket(s.AF_UNIX).connect(%q)`
-		command := fmt.Sprintf("[[shell python3 -c '"+script+"']]", socket)
-		rig.Contains(t, serve.Client().Talk("claude").Say(command).Output, "paired", "PermissionError")
+		env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": version, "SHIM_READ_PATHS": script}
+		talk := rig.New(t).StandIn().StartWith(rig.AsRoot(), "serve", env).Client().Talk("claude")
+		turn := talk.Say(fmt.Sprintf("[[shell python3 %s %s/stream %[2]s/datagram %[2]s]]", script, dir))
+		rig.Equal(t, turn.Output, "ok\npair own temp tcp queue probed")
 	}
 }
 

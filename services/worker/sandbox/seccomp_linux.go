@@ -64,7 +64,7 @@ func callRules(version int) []rule {
 		rules = append(rules, truncationRules()...)
 	}
 	if isRoot() {
-		rules = append(rules, rootRules(version)...)
+		rules = append(rules, fileFlagRules()...)
 	}
 	return rules
 }
@@ -80,23 +80,30 @@ func truncationRules() []rule {
 	return rules
 }
 
-// rootRules close what user 0 can do by its number alone.
-func rootRules(version int) []rule {
+// fileFlagRules refuse what user 0 could do to any of its files that it has open.
+func fileFlagRules() []rule {
 	const setExtendedFlags = 0x401c5820 // FS_IOC_FSSETXATTR
 	var rules []rule
-	// A file's owner needs only to have it open for these.
 	for _, request := range []uint32{unix.FS_IOC_SETFLAGS, unix.FS_IOC_ENABLE_VERITY, setExtendedFlags} {
 		rules = append(rules, refuse(unix.EPERM, equals(1, request), unix.SYS_IOCTL)...)
 	}
-	if version >= versionWithSockets {
-		return rules
+	return rules
+}
+
+// socketRules keep root from the Unix sockets of its daemons. They come last, since they allow other sockets outright.
+func socketRules(keeperConnects bool) []rule {
+	// A datagram can be sent anywhere without connecting. SOCK_RAW is another name for it, and differs in the lowest bit.
+	isDatagram := hasBits(1, 0xe, unix.SOCK_DGRAM)
+	rules := refuse(unix.EACCES, isDatagram, unix.SYS_SOCKETPAIR)
+	if !keeperConnects {
+		return append(rules, refuse(unix.EACCES, equals(0, unix.AF_UNIX), unix.SYS_SOCKET)...)
 	}
-	// Docker and systemd do whatever user 0 asks on their sockets. Of a pair, only a datagram socket
-	// can be pointed elsewhere; SOCK_RAW is another name for that, and differs from it in the lowest bit.
-	return slices.Concat(rules,
-		refuse(unix.EACCES, equals(0, unix.AF_UNIX), unix.SYS_SOCKET),
-		refuse(unix.EACCES, hasBits(1, 0xe, unix.SOCK_DGRAM), unix.SYS_SOCKETPAIR),
+	isNotUnix := &argumentTest{index: 0, mask: math.MaxUint32, condition: bpf.JumpNotEqual, value: unix.AF_UNIX}
+	rules = append(rules,
+		rule{call: unix.SYS_CONNECT, action: unix.SECCOMP_RET_USER_NOTIF},
+		rule{call: unix.SYS_SOCKET, action: unix.SECCOMP_RET_ALLOW, test: isNotUnix},
 	)
+	return append(rules, refuse(unix.EACCES, isDatagram, unix.SYS_SOCKET)...)
 }
 
 func supervisionRules() []rule {
@@ -136,12 +143,25 @@ func assemble(rules []rule) ([]bpf.RawInstruction, error) {
 // filterCalls returns the listener for a supervisor, or none.
 func filterCalls(version int, supervised bool) (listener int, err error) {
 	rules := callRules(version)
+	guardsSockets := isRoot() && version < versionWithSockets
 	if supervised && yamaAllowsSupervision() {
-		listener, err = install(slices.Concat(rules, supervisionRules()), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		all := slices.Concat(rules, supervisionRules())
+		flags := uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		if guardsSockets {
+			keeperConnects := canBorrowSockets()
+			all = append(all, socketRules(keeperConnects)...)
+			if keeperConnects { // a signal must not restart a connect that the keeper has begun
+				flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+			}
+		}
+		listener, err = install(all, flags)
 		if !errors.Is(err, unix.EBUSY) {
 			return listener, err
 		}
 		// A parent has the one listener. Check has seen that the operator chose to go without.
+	}
+	if guardsSockets {
+		rules = append(rules, socketRules(false)...)
 	}
 	_, err = install(rules, 0)
 	return none, err

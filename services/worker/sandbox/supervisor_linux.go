@@ -141,7 +141,8 @@ func Supervise(socket *os.File, rules Rules) {
 	if len(files) == 0 {
 		return
 	}
-	defer unix.Close(files[0]) // from then on, the calls fail
+	listener := os.NewFile(uintptr(files[0]), "listener")
+	defer listener.Close() // from then on, the calls fail
 	// A call must find the files that its caller sees, and do no more to them than its caller could.
 	runtime.LockOSThread()
 	if len(files) > 1 && joinMounts(files[1]) != nil {
@@ -150,26 +151,52 @@ func Supervise(socket *os.File, rules Rules) {
 	if dropCapabilities() != nil {
 		return
 	}
-	listener := uintptr(files[0])
 	calls := supervisedCalls()
+	connections := newConnector(rules)
 	for {
-		ready := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
-		if _, _ = unix.Poll(ready, -1); ready[0].Revents&unix.POLLHUP != 0 {
+		ready := []unix.PollFd{{Fd: int32(files[0]), Events: unix.POLLIN}}
+		_, _ = unix.Poll(ready, -1)
+		if ready[0].Revents&unix.POLLHUP != 0 {
 			return
 		}
 		var n notification
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&n))); errno != 0 {
+		if control(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)) != nil {
 			continue // the caller has been interrupted
 		}
-		call, answer := calls[n.call], response{id: n.id}
-		if err := call.carryOut(&n, rules); err != nil {
-			errno, _ := errors.AsType[unix.Errno](err)
-			answer.errno = -int32(cmp.Or(errno, unix.EPERM))
-		} else if call.apply == nil {
+		if n.call == unix.SYS_CONNECT {
+			connections.start(&n, func(err error) { respond(listener, response{id: n.id}, err) })
+			continue
+		}
+		call := calls[n.call]
+		answer := response{id: n.id}
+		if call.apply == nil {
 			answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 		}
-		_, _, _ = unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&answer)))
+		respond(listener, answer, call.carryOut(&n, rules))
 	}
+}
+
+// respond sends the answer, or the failure in its place.
+func respond(listener *os.File, answer response, failure error) {
+	if failure != nil {
+		errno, _ := errors.AsType[unix.Errno](failure)
+		answer = response{id: answer.id, errno: -int32(cmp.Or(errno, unix.EPERM))}
+	}
+	_ = control(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) // the caller may be gone
+}
+
+func control(listener *os.File, request uintptr, argument unsafe.Pointer) error {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, listener.Fd(), request, uintptr(argument))
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// liesIn reports whether an open file is in one of the folders.
+func liesIn(dirs []string, file int) bool {
+	path, err := os.Readlink(ownDescriptor(file))
+	return err == nil && containsAny(dirs, path)
 }
 
 func (c fileCall) carryOut(n *notification, rules Rules) error {
@@ -184,12 +211,11 @@ func (c fileCall) carryOut(n *notification, rules Rules) error {
 		return err
 	}
 	defer unix.Close(file)
-	found, err := os.Readlink(ownDescriptor(file))
 	allowed := rules.Write
 	if c.apply == nil {
 		allowed = slices.Concat(rules.Write, rules.Read, rules.Public, SystemPaths())
 	}
-	if err != nil || !containsAny(allowed, found) {
+	if !liesIn(allowed, file) {
 		return unix.EACCES
 	}
 	if c.apply == nil {
@@ -215,13 +241,19 @@ func (c fileCall) open(n *notification, caller string, memory *os.File) (int, er
 	if c.noFollow || path != "" && c.flags != none && n.arguments[c.flags]&unix.AT_SYMLINK_NOFOLLOW != 0 {
 		flags |= unix.O_NOFOLLOW
 	}
-	switch rest, isOwn := strings.CutPrefix(path, "/proc/self/"); {
+	return unix.Open(asSeenBy(caller, base, path), flags, 0)
+}
+
+// asSeenBy returns our path to what the caller means by a path that starts at base.
+func asSeenBy(caller, base, path string) string {
+	rest, isOwn := strings.CutPrefix(path, "/proc/self/")
+	switch {
 	case path == "":
-		path = base
+		return base
 	case isOwn:
-		path = caller + "/" + rest
+		return caller + "/" + rest
 	case !filepath.IsAbs(path):
-		path = base + "/" + path
+		return base + "/" + path
 	}
-	return unix.Open(path, flags, 0)
+	return path
 }
