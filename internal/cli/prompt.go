@@ -42,11 +42,10 @@ func readPrompt(stdin io.Reader, words []string, s *Session) (prompt, error) {
 		words = words[:len(words)-1]
 	}
 	typed := strings.Join(words, " ")
-	switch {
-	case dash:
-	case isTerminal(stdin) && len(words) == 0:
+	if !dash && len(words) == 0 && isTerminal(stdin) {
 		return prompt{}, errors.New("the prompt is missing: give it after the agent, or on stdin")
-	case isTerminal(stdin), isNullDevice(stdin):
+	}
+	if !dash && (isTerminal(stdin) || isNullDevice(stdin)) {
 		return prompt{text: typed}, nil
 	}
 	input := bufio.NewReader(stdin)

@@ -56,14 +56,17 @@ func (t *txn) replace(old *job.Context, j *job.Job) *job.Context {
 func (t *txn) failDependants(failed *job.Job, c *job.Context) {
 	replaces := failed.Replacement != nil
 	choosesPlace := c.Turns == 0 && namesPlace(failed)
-	if failed.Result.Error == nil || !replaces && !choosesPlace {
+	if failed.Result.Error == nil || (!replaces && !choosesPlace) {
 		return
 	}
 	var dependants []*job.Job
 	for _, id := range c.Jobs[slices.Index(c.Jobs, failed.ID)+1:] {
 		next := t.job(id)
-		if next == nil || next.Replacement != nil || !replaces && namesPlace(next) {
+		if next == nil || next.Replacement != nil {
 			break
+		}
+		if !replaces && namesPlace(next) {
+			break // it can set the conversation up by itself
 		}
 		dependants = append(dependants, next)
 	}

@@ -40,7 +40,8 @@ func (s *Submission) draft(ctx context.Context) *job.Job {
 		Trace: telemetry.Inject(ctx), State: job.Queued, JoinKey: s.joinKey(), Fingerprint: s.Retry.Fingerprint,
 		Requester: s.Retry.Requester,
 	}
-	draft.Request.Preview, draft.Request.PromptChars = job.CutChars(s.Prompt, previewChars), utf8.RuneCountInString(s.Prompt)
+	draft.Request.Preview = job.CutChars(s.Prompt, previewChars)
+	draft.Request.PromptChars = utf8.RuneCountInString(s.Prompt)
 	return draft
 }
 
@@ -56,7 +57,8 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 	}
 	if submission.ForkFrom != nil {
 		// A retry is looked for first, which spares it the copy.
-		if first, err := b.joined(ctx, &submission); first != nil || err != nil {
+		first, err := b.joined(ctx, &submission)
+		if first != nil || err != nil {
 			return first, first != nil, err
 		}
 		uid := job.NewToken()
@@ -178,13 +180,14 @@ func (t *txn) checkLimits(submission *Submission, c *job.Context) error {
 			"this conversation was deleted after going unused (SHIM_KEEP_CONTEXTS_S): set create_new to begin again")
 	case t.full[storedCounter(caller)]:
 		return job.Errorf(job.QuotaExceeded,
-			"you have %d MiB stored, which is the limit (SHIM_MAX_STORED_MB): reset the contexts that you no longer need", limits.CallerBytes>>20)
+			"you have %d MiB stored, which is the limit (SHIM_MAX_STORED_MB): reset the contexts that you no longer need",
+			limits.CallerBytes>>20)
 	case c != nil && len(c.Jobs) >= limits.ContextJobs && !submission.CreateNew:
 		return job.Errorf(job.Busy, "this context has %d unfinished jobs, which is the limit (SHIM_MAX_CONTEXT_JOBS): wait for some to end",
 			limits.ContextJobs)
 	case c == nil && t.full[contextsCounter(caller)]:
-		return job.Errorf(job.QuotaExceeded, "you have %d contexts, which is the limit (SHIM_MAX_CONTEXTS): reset those that you no longer need",
-			limits.CallerContexts)
+		return job.Errorf(job.QuotaExceeded,
+			"you have %d contexts, which is the limit (SHIM_MAX_CONTEXTS): reset those that you no longer need", limits.CallerContexts)
 	}
 	return nil
 }

@@ -131,7 +131,8 @@ func (e *embedded) balanceReserve() {
 		return
 	}
 	for {
-		if free, _ := e.space(); free >= deleteRoom || !e.reserve.Spend() {
+		free, _ := e.space()
+		if free >= deleteRoom || !e.reserve.Spend() {
 			return
 		}
 	}
@@ -173,8 +174,10 @@ func (b *Bus) mend(ctx context.Context) {
 		return
 	}
 	e.balanceReserve()
+	running := e.server.Load()
+	isUp := running != nil && running.JetStreamEnabled()
 	// A check that times out proves nothing: the machine may be busy, or just awake.
-	if running := e.server.Load(); running != nil && running.JetStreamEnabled() && !errors.Is(b.CheckWrites(ctx), ErrDiskFull) {
+	if isUp && !errors.Is(b.CheckWrites(ctx), ErrDiskFull) {
 		return
 	}
 	slog.WarnContext(ctx, "restarting the embedded NATS, which has stopped writing")

@@ -40,18 +40,17 @@ func codeOf(err error) jetstream.ErrorCode {
 // CheckWrites fails if a stream has stopped writing. NATS does not answer a write to such a stream, and its info shows nothing,
 // but a purge gives the error. So this purges a subject that has no messages.
 func (b *Bus) CheckWrites(ctx context.Context) error {
-	for _, probe := range []struct {
-		stream  jetstream.Stream
-		subject string
-	}{{b.bytes, bytesSubject("none")}, {b.work, workSubject("none", "none")}} {
-		if probe.stream.CachedInfo().Config.Replicas > 1 {
-			continue // a replica that cannot write steps down, and a stream with no leader answers nothing
-		}
-		if err := probe.stream.Purge(ctx, jetstream.WithPurgeSubject(probe.subject)); err != nil {
-			return b.explainPurge(err)
-		}
+	if err := b.purgeNothing(ctx, b.bytes, bytesSubject("none")); err != nil {
+		return err
 	}
-	return nil
+	return b.purgeNothing(ctx, b.work, workSubject("none", "none"))
+}
+
+func (b *Bus) purgeNothing(ctx context.Context, stream jetstream.Stream, emptySubject string) error {
+	if stream.CachedInfo().Config.Replicas > 1 {
+		return nil // a replica that cannot write steps down, and a stream with no leader answers nothing
+	}
+	return b.explainPurge(stream.Purge(ctx, jetstream.WithPurgeSubject(emptySubject)))
 }
 
 func (b *Bus) explainPurge(err error) error {

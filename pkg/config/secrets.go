@@ -68,7 +68,8 @@ func (s *Settings) Secrets() []string {
 	if s.GitToken != "" {
 		user, token, hasUser := strings.Cut(s.GitToken, ":")
 		if !hasUser {
-			user, token = "x-access-token", s.GitToken
+			user = "x-access-token"
+			token = s.GitToken
 		}
 		found.AddLogin(user, token)
 	}

@@ -41,16 +41,21 @@ func (a *accessWatch) err() error {
 	return a.lost
 }
 
+// poll checks until the request or the access ends.
+func (a *accessWatch) poll(ctx context.Context) {
+	for ctx.Err() == nil && a.err() == nil {
+		time.Sleep(accessCheckInterval)
+	}
+}
+
 // serveWhile serves a request for as long as check passes. The caller's jobs go on in any case.
 func (g *Gateway) serveWhile(w http.ResponseWriter, r *http.Request, check func() error, serve http.HandlerFunc) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	watch := &accessWatch{check: check, cancel: cancel, checkedAt: time.Now()}
-	defer time.AfterFunc(accessCheckInterval, func() {
-		for ctx.Err() == nil && watch.err() == nil {
-			time.Sleep(accessCheckInterval)
-		}
-	}).Stop()
+	// A timer, so that a quick call starts no goroutine.
+	poller := time.AfterFunc(accessCheckInterval, func() { watch.poll(ctx) })
+	defer poller.Stop()
 	response := &watchedResponse{ResponseWriter: w, watch: watch}
 	request := r.WithContext(ctx)
 	request.Body = watchedBody{ReadCloser: r.Body, watch: watch}

@@ -29,7 +29,8 @@ func (t *turn) ask(ctx context.Context, request agent.Turn, record *recorder) (a
 	for retried, hiddenTools := false, false; ; retried = true {
 		result, err := cli.Run(ctx, request)
 		hiddenTools = hiddenTools || result.HiddenTools
-		if result.HiddenTools = hiddenTools; err != nil {
+		result.HiddenTools = hiddenTools
+		if err != nil {
 			return result, err
 		}
 		result.Answer, err = wanted.Check(ctx, cmp.Or(result.Answer, record.endMessage()))

@@ -69,7 +69,8 @@ func findOtherOwners(dir string, owners map[string]owner) {
 			return
 		}
 		_, isMounted := owners[path]
-		if isMounted || int(info.Uid) != mappedUser && (path == dir || info.Mode&unix.S_IXOTH == 0) {
+		needsOwner := path == dir || info.Mode&unix.S_IXOTH == 0
+		if isMounted || (needsOwner && int(info.Uid) != mappedUser) {
 			mappedUser = int(info.Uid)
 			owners[path] = owner{user: int(info.Uid), group: int(info.Gid)}
 		}
@@ -93,12 +94,13 @@ func copyTree(dir string, o owner) (int, error) {
 
 // newUserNamespace returns the kernel's form of a mapping. Only a process can make one, so one is started, traced so that it never runs.
 func newUserNamespace(o owner) (*os.File, error) {
-	child, err := os.StartProcess("/proc/self/exe", []string{"agentshim-namespace"}, &os.ProcAttr{Env: []string{}, Sys: &syscall.SysProcAttr{
+	traced := &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER,
 		UidMappings: swapWithRoot(o.user),
 		GidMappings: swapWithRoot(o.group),
 		Ptrace:      true,
-	}})
+	}
+	child, err := os.StartProcess("/proc/self/exe", []string{"agentshim-namespace"}, &os.ProcAttr{Env: []string{}, Sys: traced})
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,8 @@ func dropCapabilities() error {
 func checkWritable(dirs []string) error {
 	for _, dir := range dirs {
 		if errors.Is(unix.Access(dir, unix.W_OK|unix.X_OK), unix.EACCES) {
-			return fmt.Errorf("an agent gets none of root's privileges, so it cannot write in %s: run agentshim as that folder's owner", dir)
+			return fmt.Errorf("an agent gets none of root's privileges, so it cannot write in %s: "+
+				"run agentshim as that folder's owner", dir)
 		}
 	}
 	return nil

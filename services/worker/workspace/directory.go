@@ -61,7 +61,8 @@ func (p Policy) isAnotherProject(dir string) bool {
 // relocate returns the folder that takes the place of one that is gone.
 func (p Policy) relocate(gone, requested string) (string, error) {
 	if requested == "" {
-		return "", job.Errorf(job.WorkspaceError, "this context's folder %s is gone: put it back, or give its new path as working_directory", gone)
+		return "", job.Errorf(job.WorkspaceError,
+			"this context's folder %s is gone: put it back, or give its new path as working_directory", gone)
 	}
 	return p.resolve(requested)
 }
