@@ -145,8 +145,10 @@ func TestGeminiTellsAKeyOrAQuotaFromARefusal(t *testing.T) {
 
 	// The CLI itself refuses to send results that it reckons too long.
 	talk = talk.Client.Talk("gemini", full)
-	talk.Send("[[note lost]] [[tokens 1048570]] [[shell seq 1000]]").Want(t, "failed", "model_error")
-	talk.Recalls("nothing")
+	tooLong := talk.Send("[[note c]] [[tokens 1048570]] [[shell seq 1000]]")
+	tooLong.Want(t, "failed", "model_error")
+	rig.Contains(t, tooLong.Hint, "set aside")
+	talk.Recalls("c") // a new process reckons anew
 }
 
 func TestGeminiReportsEachRefusedCallOnce(t *testing.T) {
