@@ -57,6 +57,16 @@ func drawStep(t *rapid.T) string {
 		"git config core.autocrlf input", "git config core.fileMode false", "git reflog expire --expire=now --all; git gc --prune=now")
 }
 
+// pushSomewhere pushes to the conversation's own branch, or to a new one if the agent has left what that one builds on.
+func (p *project) pushSomewhere(turn rig.Turn) (commit string) {
+	branch := rig.Args{"branch": turn.ContextID}
+	if reply := p.Call("push_branch", pushArgs(turn, []rig.Args{branch})); reply.IsError {
+		rig.Contains(p.t, reply.Text, "has since left")
+		branch["branch"] = turn.JobID
+	}
+	return p.push(turn, branch).Commit
+}
+
 func TestPushesAndDiffsAreAlwaysWhatGitSees(t *testing.T) {
 	testenv.SeedRapid(t)
 	if checks := flag.Lookup("rapid.checks"); checks.Value.String() == checks.DefValue { // each takes about a second
@@ -86,7 +96,7 @@ func TestPushesAndDiffsAreAlwaysWhatGitSees(t *testing.T) {
 				p.move()
 			}
 			if want != p.git("rev-parse", p.base+"^{tree}") && rapid.Bool().Draw(rt, "push") {
-				got["the push"] = p.git("rev-parse", p.push(turn, rig.Args{"branch": turn.ContextID}).Commit+"^{tree}")
+				got["the push"] = p.git("rev-parse", p.pushSomewhere(turn)+"^{tree}")
 			}
 			for what, tree := range got {
 				if tree != want {
