@@ -292,6 +292,8 @@ func (t *turn) takeAnswer(m *message) error {
 		t.result.Cut = m.cut
 	case t.calledTool:
 		t.note("The agent ended its turn without a final message, so any output is what it said before its last tool call.")
+	case m.Result != "": // a blank answer may be what was asked for
+		t.result.Answer = m.Result
 	default:
 		return job.Errorf(job.ModelError, "the model ended its turn without an answer: send the message again")
 	}
