@@ -26,13 +26,14 @@ func (t *turn) ask(ctx context.Context, request agent.Turn, record *recorder) (a
 		request.Schema = json.RawMessage(text)
 	}
 	request.Prompt += "\n\nYour final answer must be JSON alone, with nothing before or after it, and meet this JSON Schema:\n" + text
-	for retried, hiddenTools := false, false; ; retried = true {
+	var first agent.Result
+	for retried := false; ; retried = true {
 		result, err := cli.Run(ctx, request)
-		hiddenTools = hiddenTools || result.HiddenTools
-		result.HiddenTools = hiddenTools
+		result = withFirstTry(result, first)
 		if err != nil {
 			return result, err
 		}
+		first = result
 		result.Answer, err = wanted.Check(ctx, cmp.Or(result.Answer, record.endMessage()))
 		switch {
 		case err == nil:
@@ -47,4 +48,16 @@ func (t *turn) ask(ctx context.Context, request agent.Turn, record *recorder) (a
 		request.Prompt = fmt.Sprintf("That answer does not meet the schema: %v\nDo no more work. Give the corrected JSON, and nothing else.", err)
 		request.Emit(job.Event{Kind: job.EventRetry, Code: job.SchemaMismatch, Text: "the answer does not meet the schema"})
 	}
+}
+
+// withFirstTry adds to the result of a second try what the first has done.
+func withFirstTry(second, first agent.Result) agent.Result {
+	second.HiddenTools = second.HiddenTools || first.HiddenTools
+	second.Restart = second.Restart || first.Restart
+	if first.Answer != "" { // else its notes say that there is no answer
+		for _, note := range first.Notes {
+			second.Note(note)
+		}
+	}
+	return second
 }
