@@ -10,7 +10,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 
@@ -20,16 +19,15 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/process"
-	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
 
 // runner runs git with nothing of the machine's or the user's config.
 type runner struct {
 	env    map[string]string
 	config [][2]string
-	// confine, if set, is applied to each command.
-	confine *sandbox.Rules
-	dir     string
+	// confined, if set, runs each command.
+	confined *process.Spawner
+	dir      string
 }
 
 func newRunner(settings *config.Settings) runner {
@@ -108,7 +106,7 @@ func (r runner) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, a
 	if err != nil {
 		return fmt.Errorf("%w: install git", err)
 	}
-	spec := process.Spec{Path: program, Args: args, Dir: r.dir, Confine: r.confine}
+	spec := process.Spec{Path: program, Args: args, Dir: r.dir}
 	spec.Env = []string{fmt.Sprint("GIT_CONFIG_COUNT=", len(r.config))}
 	for i, pair := range r.config {
 		spec.Env = append(spec.Env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, pair[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, pair[1]))
@@ -119,7 +117,11 @@ func (r runner) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, a
 		}
 	}
 	failed := &failure{command: args[0]}
-	if failed.cause = process.Run(ctx, spec, stdin, stdout, failed); failed.cause != nil {
+	start := process.Run
+	if r.confined != nil {
+		start = r.confined.Run
+	}
+	if failed.cause = start(ctx, spec, stdin, stdout, failed); failed.cause != nil {
 		return cmp.Or[error](context.Cause(ctx), failed)
 	}
 	return nil
@@ -147,10 +149,7 @@ func (f *failure) Error() string {
 func (f *failure) Unwrap() error { return f.cause }
 
 // saidNo reports whether git exited with 1, by which many of its commands say "no" or "none". Its errors are 128 or more.
-func saidNo(err error) bool {
-	exit, ok := errors.AsType[*exec.ExitError](err)
-	return ok && exit.ExitCode() == 1
-}
+func saidNo(err error) bool { return process.ExitCode(err) == 1 }
 
 // copyObjects copies what the revisions reach from one repository to another, which checks each object's hash.
 func copyObjects(ctx context.Context, from, to runner, revisions ...string) error {

@@ -60,12 +60,13 @@ func NewShadow(settings *config.Settings, where Where) (*Shadow, error) {
 		set("core.bigFileThreshold", "1g")
 	if where.Confine {
 		path := settings.Env["PATH"]
-		s.git.confine = &sandbox.Rules{
+		rules := &sandbox.Rules{
 			Version: sandbox.Version(settings),
 			Public:  slices.Concat(process.Installation(path, "git"), process.Installation(path, "git-lfs")),
 			Read:    []string{where.Within, where.HomeEnv["HOME"]},
 			Write:   []string{where.State},
 		}
+		s.git.confined = &process.Spawner{Rules: rules}
 	}
 	if err := errors.Join(disk.RemoveAll(where.State), os.MkdirAll(filepath.Join(s.objects(), "info"), 0o700)); err != nil {
 		return nil, err

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -22,6 +21,7 @@ import (
 const (
 	keeperName   = "agentshim-keeper"
 	launcherName = "agentshim-launcher"
+	spawnerName  = "agentshim-spawner"
 )
 
 const (
@@ -30,9 +30,9 @@ const (
 	exitSignals = 128
 )
 
-// runHelper turns this process into a keeper or a launcher if it was started as one, and then does not return.
+// runHelper turns this process into a keeper, a launcher or a spawner if it was started as one, and then does not return.
 func runHelper() {
-	run := map[string]func(Spec, *os.File) (int, error){keeperName: keep, launcherName: launch}[os.Args[0]]
+	run := map[string]func(Spec, *os.File) (int, error){keeperName: keep, launcherName: launch, spawnerName: spawn}[os.Args[0]]
 	if run == nil {
 		return
 	}
@@ -130,9 +130,6 @@ func startCLI(spec Spec) (pid int, err error) {
 // launch returns only if it fails.
 func launch(spec Spec, parent *os.File) (int, error) { //nolint:unparam // it has keep's shape
 	runtime.LockOSThread()
-	if info, err := parent.Stat(); err == nil && info.Mode().Type() == fs.ModeNamedPipe {
-		parent = nil // it is runDirectly, whose programs are ours, and no keeper
-	}
 	if err := sandbox.Enter(*spec.Confine, parent); err != nil {
 		return exitNotRun, err
 	}
@@ -140,35 +137,19 @@ func launch(spec Spec, parent *os.File) (int, error) { //nolint:unparam // it ha
 }
 
 // runDirectly puts the program in a group of its own, so that its helpers end with it.
-func runDirectly(cmd *exec.Cmd, spec Spec) error {
+func runDirectly(cmd *exec.Cmd) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	defer collectGroup(cmd)
-	if spec.Confine == nil {
-		return cmd.Run()
+	err := cmd.Run()
+	if err != nil && cmd.Process != nil {
+		collectGroup(cmd.Process.Pid)
 	}
-	spec.Confine = spec.Confine.Survey()
-	read, write, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	cmd.Path, cmd.Args, cmd.Env, cmd.ExtraFiles = self(), []string{launcherName}, []string{"GOMAXPROCS=1"}, []*os.File{read}
-	err = cmd.Start()
-	_ = read.Close()
-	_ = json.NewEncoder(write).Encode(spec) // a launcher that cannot read it has exited, and says why
-	_ = write.Close()
-	if err != nil {
-		return err
-	}
-	return cmd.Wait()
+	return err
 }
 
-// collectGroup ends the helpers of a program that failed or was cancelled. The worker has adopted them, so they would stay as zombies.
-func collectGroup(cmd *exec.Cmd) {
-	if cmd.ProcessState == nil || cmd.ProcessState.Success() {
-		return
-	}
-	group := -cmd.Process.Pid
+// collectGroup ends the helpers of a program that has ended. This process has adopted them, so they would stay as zombies.
+func collectGroup(pid int) {
+	group := -pid
 	if syscall.Kill(group, syscall.SIGKILL) != nil {
 		return // none is left
 	}

@@ -123,7 +123,7 @@ func waitForKeeper(keeper *exec.Cmd) {
 }
 
 // Nothing is confined here, since a worker that needs that does not start.
-func runDirectly(cmd *exec.Cmd, _ Spec) error {
+func runDirectly(cmd *exec.Cmd) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}
 	return cmd.Run()
 }

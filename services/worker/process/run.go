@@ -2,14 +2,32 @@ package process
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"os/exec"
 	"time"
 )
 
 // Run runs a program that leaves nothing behind, such as git, to its end. It has no keeper, so it starts sooner.
+// It confines nothing: a Spawner does.
 func Run(ctx context.Context, spec Spec, stdin io.Reader, stdout, stderr io.Writer) error {
 	cmd := exec.CommandContext(ctx, spec.Path, spec.Args...)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = spec.Dir, spec.Env, stdin, stdout, stderr, time.Second
-	return runDirectly(cmd, spec)
+	return runDirectly(cmd)
+}
+
+// exitStatus is a program's exit code, other than 0.
+type exitStatus int
+
+func (e exitStatus) Error() string { return fmt.Sprint("exit status ", int(e)) }
+func (e exitStatus) ExitCode() int { return int(e) }
+
+// ExitCode returns the exit code in an error from Run or from a Spawner, or -1 if it has none.
+func ExitCode(err error) int {
+	var exit interface{ ExitCode() int }
+	if errors.As(err, &exit) {
+		return exit.ExitCode()
+	}
+	return -1
 }
