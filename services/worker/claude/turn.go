@@ -77,12 +77,6 @@ func (t *turn) reportUsage() {
 	}
 }
 
-func (t *turn) note(sentence string) {
-	if !slices.Contains(t.result.Notes, sentence) {
-		t.result.Notes = append(t.result.Notes, sentence)
-	}
-}
-
 func (t *turn) onSystem(m *message) {
 	switch {
 	case m.Subtype == "init":
@@ -106,7 +100,7 @@ func (t *turn) onSystem(m *message) {
 }
 
 func (t *turn) onOtherModel(m *message) {
-	t.note(strings.TrimSuffix(cmp.Or(m.Notice, "The agent switched to "+m.FallbackModel), ".") + ".")
+	t.result.Note(strings.TrimSuffix(cmp.Or(m.Notice, "The agent switched to "+m.FallbackModel), ".") + ".")
 	if m.Scope != "local" {
 		t.result.Model = cmp.Or(m.FallbackModel, t.result.Model)
 	}
@@ -168,7 +162,7 @@ func (t *turn) endResponse(stopReason string) {
 	t.halfSaid = false
 	t.answer.stopReason = stopReason
 	if stopReason == "refusal" {
-		t.note("The model's safety check stopped a response, and the rest of it was withheld.")
+		t.result.Note("The model's safety check stopped a response, and the rest of it was withheld.")
 	}
 }
 
@@ -265,7 +259,7 @@ func (t *turn) onResult(m *message) error {
 	case t.halted && t.responseID == "":
 		return job.Errorf(job.CLIError, "a hook kept the message from the model: %s", m.Result)
 	case t.halted, m.TerminalReason == "hook_stopped":
-		t.note("A hook ended the turn, perhaps before the agent had finished.")
+		t.result.Note("A hook ended the turn, perhaps before the agent had finished.")
 	}
 	return t.takeAnswer(m)
 }
@@ -291,7 +285,7 @@ func (t *turn) takeAnswer(m *message) error {
 		t.result.Answer = m.Result
 		t.result.Cut = m.cut
 	case t.calledTool:
-		t.note("The agent ended its turn without a final message, so any output is what it said before its last tool call.")
+		t.result.Note("The agent ended its turn without a final message, so any output is what it said before its last tool call.")
 	case m.Result != "": // a blank answer may be what was asked for
 		t.result.Answer = m.Result
 	default:

@@ -102,7 +102,7 @@ func (m *meter) take() job.Usage {
 	}
 	total.Add(m.hidden(total))
 	total.CostUSD = m.sum.CostUSD
-	fresh := excess(total, m.taken)
+	fresh := total.Excess(m.taken)
 	m.taken.Add(fresh)
 	return fresh
 }
@@ -116,21 +116,11 @@ func (m *meter) hidden(seen job.Usage) (hidden job.Usage) {
 		return hidden
 	}
 	if m.hasHidden {
-		seen = excess(seen, m.notInSum)
+		seen = seen.Excess(m.notInSum)
 	}
-	hidden = excess(m.sum, seen)
+	hidden = m.sum.Excess(seen)
 	if hidden.InputTokens == 0 {
 		return job.Usage{} // so any output that is left over is a guess
 	}
 	return hidden
-}
-
-// excess returns by how much each figure of a is greater than b's.
-func excess(a, b job.Usage) job.Usage {
-	return job.Usage{
-		InputTokens:  max(a.InputTokens-b.InputTokens, 0),
-		CachedTokens: max(a.CachedTokens-b.CachedTokens, 0),
-		OutputTokens: max(a.OutputTokens-b.OutputTokens, 0),
-		CostUSD:      max(a.CostUSD-b.CostUSD, 0),
-	}
 }
