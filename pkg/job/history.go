@@ -33,8 +33,6 @@ type Snapshot struct {
 type LostWork struct {
 	// Files are the first of the changed files, as far as they are known.
 	Files []string `json:"files,omitempty"`
-	// Task is the start of the message for which the last of the work was done, if that is known.
-	Task string `json:"task,omitempty"`
 }
 
 // ForFork returns what holds for a copy of the transcript too.

@@ -34,15 +34,11 @@ func (t *turn) attempts(prompt string) []attempt {
 	}
 	all = append(all, attempt{from: current, lost: history.Untold})
 
-	untold := *cmp.Or(history.Untold, &job.LostWork{})
-	filesOnly := &job.LostWork{Files: untold.Files}
-	if untold.Task != "" { // it may be the very thing that is refused
-		all = append(all, attempt{from: current, lost: filesOnly})
-	}
+	lost := cmp.Or(history.Untold, &job.LostWork{})
 	// One refusal is put down to its own prompt, and so is any under another model.
 	if history.Refused && history.Model == t.model() && len(prompt) <= maxBlamelessPrompt {
 		for i, earlier := range history.Earlier {
-			all = append(all, attempt{from: earlier, lost: filesOnly, turnsBack: i + 1})
+			all = append(all, attempt{from: earlier, lost: lost, turnsBack: i + 1})
 		}
 	}
 	return all
@@ -66,14 +62,10 @@ func withLostWork(prompt string, lost *job.LostWork) string {
 	if lost == nil {
 		return prompt
 	}
-	task := ""
-	if lost.Task != "" {
-		task = fmt.Sprintf("It was for this earlier message, which is quoted only so that you know: %q. ", lost.Task)
-	}
 	changed := "Files may have changed"
 	if len(lost.Files) > 0 {
 		changed = fmt.Sprintf("These files changed, and perhaps others: %q", lost.Files)
 	}
 	return fmt.Sprintf("%s\n\n(Some of your work before this message had to be dropped from the conversation, but what your tools did "+
-		"stays done. %s%s. Look at the workspace before you rely on what you remember of it.)", prompt, task, changed)
+		"stays done. %s. Look at the workspace before you rely on what you remember of it.)", prompt, changed)
 }

@@ -22,7 +22,6 @@ type exchange struct {
 	agent.Result
 	attempt
 	// prompt is the caller's, without what the worker adds.
-	prompt    string
 	sessionID string
 	err       error
 	// responded says that the model API accepted at least one request.
@@ -91,7 +90,7 @@ func (t *turn) send(ctx, closing context.Context, prompt string, way attempt, re
 		record.add(event)
 	}
 
-	e := exchange{attempt: way, prompt: prompt}
+	e := exchange{attempt: way}
 	withNotes := withLostWork(t.withMissingFolders(prompt), way.lost)
 	e.Result, e.err = t.ask(ctx, agent.Turn{Prompt: withNotes, Model: t.model(), Effort: t.claim.Job.Request.Effort, Emit: emit}, record)
 	e.Refused = e.Refused && e.err != nil

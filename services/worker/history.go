@@ -13,9 +13,8 @@ import (
 const (
 	// maxEarlier is how many turns back a conversation can go. Trying each costs a start of the CLI.
 	maxEarlier = 3
-	// These bound what the context's record holds of dropped work.
-	maxLostFiles     = 50
-	maxLostTaskBytes = 8 << 10
+	// maxLostFiles bounds what the context's record holds of dropped work.
+	maxLostFiles = 50
 )
 
 func snapshotOf(m job.Memory) job.Snapshot {
@@ -150,13 +149,6 @@ func (t *turn) rewind(e exchange) {
 	}
 	files := slices.Concat(cmp.Or(history.Untold, &job.LostWork{}).Files, changed)
 	files = slices.Compact(slices.Sorted(slices.Values(files)))
-	history.Untold = &job.LostWork{Files: files[:min(len(files), maxLostFiles)], Task: shortenTask(e.prompt)}
-	t.notes = append(t.notes, "What its tools did stays done, and the agent will be told of the task and the changed files.")
-}
-
-func shortenTask(prompt string) string {
-	if len(prompt) <= maxLostTaskBytes {
-		return prompt
-	}
-	return job.CutBytes(prompt, maxLostTaskBytes) + " [the rest is left out]"
+	history.Untold = &job.LostWork{Files: files[:min(len(files), maxLostFiles)]}
+	t.notes = append(t.notes, "What its tools did stays done, and the agent will be told of the changed files.")
 }

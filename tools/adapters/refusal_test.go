@@ -39,7 +39,8 @@ func TestAConversationGoesOnElsewhereFromBeforeARefusedToolResult(t *testing.T) 
 
 		r.Worker(agent)
 		rig.Contains(t, talk.Say("[[shell cat made.txt]]").Output, "work")
-		rig.Contains(t, lastRequest(t, r).Prompt(), "had to be dropped", `"made.txt"`, "echo work > made.txt")
+		rig.Contains(t, lastRequest(t, r).Prompt(), "had to be dropped", `"made.txt"`)
+		rig.Lacks(t, lastRequest(t, r).Body, "echo work")
 		talk.Recalls("a")
 		rig.Equal(t, lastRequest(t, r).Prompt(), "[[recall]]")
 	})
@@ -66,16 +67,15 @@ func TestWorkComesBackWhenARefusalHasPassed(t *testing.T) {
 	})
 }
 
-func TestSlowAForkIsToldOfARefusedTurnUnlessThatIsRefusedToo(t *testing.T) {
+func TestSlowAForkIsToldOfARefusedTurnsFiles(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
 		client := r.Serve().Client()
 		talk := client.Talk(agent, full, rig.Args{"context_id": "first"})
 		talk.Say("[[note a]]")
 		wantDropped(t, talk.Send("[[note b]] the task [[shell touch made; "+scripted.PoisonCommand+"]]"))
 		client.Talk(agent).Recalls("a", rig.Args{"fork_from": "first"})
-		rig.Contains(t, lastRequest(t, r).Prompt(), "[[note b]] the task", `"made"`)
+		rig.Contains(t, lastRequest(t, r).Prompt(), `"made"`)
 
-		r.Model.Refuse("b]] the task")
 		rig.Contains(t, talk.Recalls("a").Hint, "dropped for good")
 		rig.Contains(t, lastRequest(t, r).Prompt(), `"made"`)
 		rig.Equal(t, talk.Recalls("a").Hint, "")

@@ -121,11 +121,7 @@ func (d Directive) isCall() bool {
 
 var directivePattern = regexp.MustCompile(`(?s)\[\[(\w+) ?(.*?)\]\]`)
 
-// lostWorkNote starts what the worker adds to a prompt after a dropped turn, which may quote that turn's.
-const lostWorkNote = "(Some of your work before this message"
-
 func directives(prompt string) (found []Directive) {
-	prompt, _, _ = strings.Cut(prompt, lostWorkNote)
 	for _, match := range directivePattern.FindAllStringSubmatch(prompt, -1) {
 		found = append(found, Directive{Verb: match[1], Rest: match[2]})
 	}
