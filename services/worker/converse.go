@@ -21,7 +21,6 @@ const interruptGrace = 1500 * time.Millisecond
 type exchange struct {
 	agent.Result
 	attempt
-	// prompt is the caller's, without what the worker adds.
 	sessionID string
 	err       error
 	// responded says that the model API accepted at least one request.
