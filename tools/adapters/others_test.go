@@ -23,6 +23,9 @@ func othersRig(t *testing.T, change func(string) string) *rig.Rig {
 	return r
 }
 
+// Qwen Code stops reading a command's output when that exits, so on a busy machine it loses the last of it.
+const linger = "; sleep 0.5"
+
 func TestTheExampleAgentsHoldAConversationAcrossWorkers(t *testing.T) {
 	t.Parallel()
 	for _, agent := range []string{"opencode", "qwen"} {
@@ -30,7 +33,7 @@ func TestTheExampleAgentsHoldAConversationAcrossWorkers(t *testing.T) {
 			r := othersRig(t, strings.Clone)
 			client, first := r.Gateway().Client(), r.Worker(agent)
 			talk := client.Talk(agent)
-			turn := talk.Say("/init [[note a]] [[shell echo kept > file; echo key=$OPENAI_API_KEY]]")
+			turn := talk.Say("/init [[note a]] [[shell echo kept > file; echo key=$OPENAI_API_KEY" + linger + "]]")
 			rig.Contains(t, turn.Output, "key=agentshim-")
 			rig.Equal(t, []any{turn.ChangedFiles, turn.Usage.OutputTokens > 0, lastRequest(t, r).Key}, []any{[]string{"file"}, true, "dummy-openai-key"})
 			rig.Lacks(t, turn.Output, "redacted")
@@ -39,7 +42,7 @@ func TestTheExampleAgentsHoldAConversationAcrossWorkers(t *testing.T) {
 			r.Worker(agent, rig.Env{"SHIM_ISOLATION": "user"})
 			talk.Recalls("a", rig.Args{"permission": "read"})
 			rig.Contains(t, lastRequest(t, r).Body, "nobody can answer questions")
-			turn = talk.Say("[[shell cat file; touch new]]", rig.Args{"permission": "read"})
+			turn = talk.Say("[[shell cat file; touch new"+linger+"]]", rig.Args{"permission": "read"})
 			rig.Contains(t, turn.Output, "kept", "denied")
 			rig.Contains(t, client.Call("get_agent_card", rig.Args{"agent": agent}).Text, `"ready":true`)
 		})
