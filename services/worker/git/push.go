@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
 )
@@ -107,7 +108,11 @@ func (p Push) copyWork(ctx context.Context, m *mirror, s scratch, head string) e
 func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result PushResult, err error) {
 	shadow := p.Look.shadow
 	head := shadow.Head(ctx)
-	if err := shadow.checkSubmodulesUpdated(ctx, p.Base, head, p.Tree); err != nil {
+	changed, err := shadow.Compare(ctx, p.Base, p.Tree)
+	if err != nil {
+		return result, err
+	}
+	if err := shadow.checkSubmodulesUpdated(ctx, head, p.Tree, changed); err != nil {
 		return result, err
 	}
 	if err := p.copyWork(ctx, m, s, head); err != nil {
@@ -140,7 +145,7 @@ func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result
 	if _, err := git.run(ctx, "push", "--quiet", "origin", plan.next.Commit+":refs/heads/"+p.Branch); err != nil {
 		return result, err
 	}
-	return PushResult{Commit: plan.next.Commit, Notes: append(plan.notes, p.submoduleNotes(ctx)...)}, nil
+	return PushResult{Commit: plan.next.Commit, Notes: append(plan.notes, p.submoduleNotes(ctx, changed)...)}, nil
 }
 
 // checkFiles looks at each file that the commit and its ancestors would bring to the remote.
@@ -166,10 +171,8 @@ func (p Push) checkFiles(ctx context.Context, h history, commit string) (usesLFS
 	return p.Look.checkFilters(ctx, paths)
 }
 
-func (p Push) submoduleNotes(ctx context.Context) (notes []string) {
-	shadow := p.Look.shadow
-	files, _ := shadow.Compare(ctx, p.Base, p.Tree) // the push has worked, which counts for more than a note
-	if paths := shadow.unpublishedSubmodules(ctx, files); len(paths) > 0 {
+func (p Push) submoduleNotes(ctx context.Context, changed []diff.File) (notes []string) {
+	if paths := p.Look.shadow.unpublishedSubmodules(ctx, changed); len(paths) > 0 {
 		notes = append(notes, fmt.Sprintf("The submodules %s point at commits that the agent made, and those are not pushed: "+
 			"take them from `agentshim sessions export`.", someOf(paths)))
 	}

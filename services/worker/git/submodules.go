@@ -122,8 +122,8 @@ func (s *Shadow) unpublishedSubmodules(ctx context.Context, files []diff.File) (
 }
 
 // checkSubmodulesUpdated refuses a submodule that was left behind when a merge or a checkout moved its pointer.
-// `git add -A` would put the old pointer back, and so undo somebody's commit.
-func (s *Shadow) checkSubmodulesUpdated(ctx context.Context, base, head, tree string) error {
+// `git add -A` would put the old pointer back, and so undo somebody's commit. Changed is what differs from the base.
+func (s *Shadow) checkSubmodulesUpdated(ctx context.Context, head, tree string, changed []diff.File) error {
 	if head == "" {
 		return nil
 	}
@@ -131,13 +131,10 @@ func (s *Shadow) checkSubmodulesUpdated(ctx context.Context, base, head, tree st
 	if err != nil {
 		return err
 	}
-	moved, err := s.Compare(ctx, base, tree)
-	if err != nil {
-		return err
-	}
+	moved := diff.Paths(changed)
 	var behind []string
 	for _, file := range uncommitted {
-		if file.Before.Mode == diff.Submodule && file.After.Mode == diff.Submodule && !slices.Contains(diff.Paths(moved), file.Path) {
+		if file.Before.Mode == diff.Submodule && file.After.Mode == diff.Submodule && !slices.Contains(moved, file.Path) {
 			behind = append(behind, file.Path)
 		}
 	}
