@@ -59,7 +59,7 @@ func (t *turn) clone(ctx context.Context) (err error) {
 		}
 		return nil
 	}
-	scan, err := t.scan(ctx, r.shadow.Shadow.Look())
+	scan, err := t.scan(ctx, r.tracker.Shadow.Look())
 	if err == nil {
 		defer scan.Close()
 		err = t.saveWorkspace(ctx, scan)

@@ -25,12 +25,12 @@ func (t *turn) saveFiles(ctx context.Context, inFolder *diff.Set, mayHaveChanged
 	case t.key.Directory != "":
 		t.reportChanges(inFolder)
 		return nil
-	case r.workspace == nil, !mayHaveChanged && r.shadow.UpToDate():
+	case r.workspace == nil, !mayHaveChanged && r.tracker.UpToDate():
 		t.reportChanges(&diff.Set{})
 		return nil
 	}
 	t.memory.Tree = ""
-	look := r.shadow.Shadow.Look()
+	look := r.tracker.Shadow.Look()
 	scan, err := t.scan(ctx, look)
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func (t *turn) saveFiles(ctx context.Context, inFolder *diff.Set, mayHaveChanged
 	case changesErr != nil:
 		t.noteUnknownChanges(changesErr)
 	case saveErr == nil:
-		t.memory.Tree = r.shadow.Tree()
+		t.memory.Tree = r.tracker.Tree()
 		t.memory.SetUpIgnored = true
 	}
 	return saveErr
@@ -68,7 +68,7 @@ func (t *turn) scan(ctx context.Context, look *git.Look) (*pack.Scan, error) {
 
 // recordChanges asks git what has changed in a private workspace, if one of its paths has.
 func (t *turn) recordChanges(ctx context.Context, look *git.Look, changed []string) (*diff.Set, error) {
-	tracker := t.resident.shadow
+	tracker := t.resident.tracker
 	if len(changed) == 0 && tracker.UpToDate() {
 		return &diff.Set{}, nil
 	}
@@ -104,7 +104,7 @@ func (t *turn) noteFiltered(ctx context.Context, look *git.Look, files []diff.Fi
 // reportChanges puts the turn's changes in its result. Nil means that they are not known.
 func (t *turn) reportChanges(set *diff.Set) {
 	var stored int64
-	if tracker := t.resident.shadow; tracker != nil {
+	if tracker := t.resident.tracker; tracker != nil {
 		stored = tracker.Chain.Stored - t.memory.Changes.Stored
 		t.memory.Changes = tracker.Chain
 	}

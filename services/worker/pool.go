@@ -23,8 +23,8 @@ type resident struct {
 	cli      *launcher.CLI
 	// workspace is nil in a folder of the user's.
 	transcript, workspace *pack.Tree
-	// shadow follows the changes in the workspace, once a turn has needed that.
-	shadow *changes.Tracker
+	// tracker follows the changes in the workspace, once a turn has needed that.
+	tracker *changes.Tracker
 	// missing are the folders that a restore left out, and that the agent has yet to be told of.
 	missing  []string
 	lastUsed time.Time

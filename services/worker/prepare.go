@@ -97,7 +97,7 @@ func (t *turn) track() {
 	w, r, uid := t.worker, t.resident, t.claim.Context.UID
 	r.revision = ""
 	r.workspace = nil
-	r.shadow = nil
+	r.tracker = nil
 	r.missing = nil
 	r.transcript = &pack.Tree{
 		Bus: w.Bus, Owner: broker.TranscriptOwner(uid), Anchor: r.folder.Home(),

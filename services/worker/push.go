@@ -49,7 +49,7 @@ func (t *turn) pushWorkspace(ctx context.Context) error {
 	if err := t.ignoreEarlierSetUpOutput(ctx); err != nil {
 		return err
 	}
-	tracker := t.resident.shadow
+	tracker := t.resident.tracker
 	look := tracker.Shadow.Look()
 	tree, err := tracker.Final(ctx, t.changeSource(), look, t.memory.Tree)
 	if err != nil {

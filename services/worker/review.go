@@ -41,7 +41,7 @@ func (t *turn) changesToReview(ctx context.Context) (patch string, unshown []str
 	if err := t.follow(); err != nil {
 		return "", nil, err
 	}
-	tracker := t.resident.shadow
+	tracker := t.resident.tracker
 	request := git.PatchRequest{All: true, Limit: t.changeSource().Limit, ForReading: true}
 	if request.From, err = t.reviewBase(ctx, tracker.Shadow); err != nil {
 		return "", nil, err

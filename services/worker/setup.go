@@ -23,7 +23,7 @@ func (t *turn) setUpClone(ctx context.Context) error {
 	if err := t.setUp(ctx); err != nil {
 		return err
 	}
-	tracker := t.resident.shadow
+	tracker := t.resident.tracker
 	if err := tracker.Begin(ctx, t.changeSource(), ""); err != nil {
 		return unreadableAfterSetUp(err)
 	}
@@ -55,7 +55,7 @@ func (t *turn) setUp(ctx context.Context) (err error) {
 	if err := t.follow(); err != nil {
 		return err
 	}
-	shadow := t.resident.shadow.Shadow
+	shadow := t.resident.tracker.Shadow
 	before, err := shadow.Untracked(ctx)
 	if err != nil {
 		return unreadableAfterSetUp(err)
@@ -69,7 +69,7 @@ func (t *turn) setUp(ctx context.Context) (err error) {
 
 // ignoreSetUpOutput takes each untracked file for the set-up command's, but for the agent's.
 func (t *turn) ignoreSetUpOutput(ctx context.Context, agents map[string]bool) error {
-	made, err := t.resident.shadow.Shadow.IgnoreUntracked(ctx, agents)
+	made, err := t.resident.tracker.Shadow.IgnoreUntracked(ctx, agents)
 	if err != nil {
 		return unreadableAfterSetUp(err)
 	}

@@ -42,7 +42,7 @@ func (t *turn) where() git.Where {
 // follow gives the resident a tracker for its files, if it has none.
 func (t *turn) follow() error {
 	r := t.resident
-	if r.shadow != nil {
+	if r.tracker != nil {
 		return nil
 	}
 	where := t.where()
@@ -54,7 +54,14 @@ func (t *turn) follow() error {
 	if t.claim.Context.OneShot {
 		owner = t.claim.Job.Nonce // the changes go with the job
 	}
-	r.shadow = &changes.Tracker{Shadow: shadow, Bus: t.worker.Bus, Owner: owner, Private: where.Private, Base: where.Base, Chain: t.memory.Changes}
+	r.tracker = &changes.Tracker{
+		Shadow:  shadow,
+		Bus:     t.worker.Bus,
+		Owner:   owner,
+		Private: where.Private,
+		Base:    where.Base,
+		Chain:   t.memory.Changes,
+	}
 	return nil
 }
 
@@ -78,10 +85,11 @@ func (t *turn) watchWorkspace(ctx context.Context) error {
 	if err := t.follow(); err != nil {
 		return err
 	}
-	if !t.resident.shadow.Begun() {
-		if err := t.ignoreEarlierSetUpOutput(ctx); err != nil {
-			return err
-		}
+	if t.resident.tracker.Begun() {
+		return nil
+	}
+	if err := t.ignoreEarlierSetUpOutput(ctx); err != nil {
+		return err
 	}
 	// If git cannot read the files now, the agent may mend that, and the end of the turn says if it has not.
 	_ = t.beginTracking(ctx)
@@ -89,17 +97,15 @@ func (t *turn) watchWorkspace(ctx context.Context) error {
 }
 
 func (t *turn) beginTracking(ctx context.Context) error {
-	tracker := t.resident.shadow
+	tracker := t.resident.tracker
 	memory := t.memory
 	isEmpty := memory.BaseCommit == "" && memory.Workspace.Head == nil && !memory.Unsaved
-	switch {
-	case tracker.Begun():
-	case isEmpty, memory.Tree != "" && memory.Tree == memory.BaseCommit:
+	isFreshClone := memory.Tree != "" && memory.Tree == memory.BaseCommit
+	if isEmpty || isFreshClone {
 		tracker.BeginAt(memory.BaseCommit)
-	default:
-		return tracker.Begin(ctx, t.changeSource(), memory.Tree)
+		return nil
 	}
-	return nil
+	return tracker.Begin(ctx, t.changeSource(), memory.Tree)
 }
 
 // watchFolder begins to watch a folder of the user's. End returns what has changed in it since,
@@ -133,7 +139,7 @@ func (t *turn) watchFolder(ctx context.Context) (end func(ctx context.Context, r
 		if err == nil {
 			return set
 		}
-		t.resident.shadow = nil
+		t.resident.tracker = nil
 		if !errors.Is(err, git.ErrNoRepository) {
 			t.noteUnknownChanges(err)
 		}
@@ -147,7 +153,7 @@ func (t *turn) lookBefore(ctx context.Context) (stop func(), err error) {
 	if err := t.follow(); err != nil {
 		return func() {}, err
 	}
-	tracker := t.resident.shadow
+	tracker := t.resident.tracker
 	if !tracker.Begun() {
 		tree, err := tracker.Shadow.Look().Tree(ctx)
 		tracker.BeginAt(tree)
@@ -175,7 +181,7 @@ func (t *turn) lookBefore(ctx context.Context) (stop func(), err error) {
 }
 
 func (t *turn) lookAfter(ctx context.Context) (*diff.Set, error) {
-	tracker := t.resident.shadow
+	tracker := t.resident.tracker
 	look := tracker.Shadow.Look()
 	set, err := tracker.Record(ctx, t.changeSource(), look)
 	if err != nil {
