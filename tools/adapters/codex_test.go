@@ -1,10 +1,8 @@
 package adapters_test
 
 import (
-	"crypto/tls"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -46,20 +44,8 @@ func (c codexTalk) completes(prompt string) rig.Turn {
 
 // standInForHost serves the handler under a vendor's host name, through a proxy on the loopback.
 func standInForHost(t *testing.T, host string, handler http.Handler) rig.Env {
-	server := httptest.NewUnstartedServer(handler)
-	authority, certificate := privateCA(t, host)
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
-	server.StartTLS()
-	t.Cleanup(server.Close)
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if request.Method != http.MethodConnect || request.Host != host+":443" {
-			http.Error(w, "refused", http.StatusForbidden)
-			return
-		}
-		tunnel(w, server.Listener.Addr().String())
-	}))
-	t.Cleanup(proxy.Close)
-	return rig.Env{"HTTPS_PROXY": proxy.URL, "CODEX_CA_CERTIFICATE": authority}
+	proxy, authority := proxyTo(t, host, handler)
+	return rig.Env{"HTTPS_PROXY": proxy, "CODEX_CA_CERTIFICATE": authority}
 }
 
 func TestCodexGivesItsWholeAnswerOnceOrSaysWhatIsMissing(t *testing.T) {

@@ -24,27 +24,33 @@ import (
 func TestATurnCrossesAProxyWithAPrivateCA(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
 		const host = "model.test"
-		model := httptest.NewUnstartedServer(r.Model)
-		authority, certificate := privateCA(t, host)
-		model.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
-		model.StartTLS()
-		t.Cleanup(model.Close)
-		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			if request.Method != http.MethodConnect || request.Host != host+":443" {
-				http.Error(w, "refused", http.StatusForbidden)
-				return
-			}
-			tunnel(w, model.Listener.Addr().String())
-		}))
-		t.Cleanup(proxy.Close)
+		proxy, authority := proxyTo(t, host, r.Model)
 		// These are the variables that the chart sets.
 		env := rig.Env{
-			"HTTPS_PROXY": proxy.URL, "https_proxy": proxy.URL, "HTTP_PROXY": proxy.URL, "NO_PROXY": "localhost,127.0.0.1",
+			"HTTPS_PROXY": proxy, "https_proxy": proxy, "HTTP_PROXY": proxy, "NO_PROXY": "localhost,127.0.0.1",
 			"ANTHROPIC_BASE_URL": "https://" + host, "OPENAI_BASE_URL": "https://" + host + "/v1", "GOOGLE_GEMINI_BASE_URL": "https://" + host,
 			"SSL_CERT_FILE": authority, "NODE_EXTRA_CA_CERTS": authority, "CODEX_CA_CERTIFICATE": authority,
 		}
 		rig.Equal(t, r.Serve(env).Client().Talk(agent).Say("[[say through]]").Output, "through")
 	})
+}
+
+// proxyTo starts a proxy that leads only to a stand-in for a host, and returns it with the file of that one's CA.
+func proxyTo(t *testing.T, host string, handler http.Handler) (proxyURL, authority string) {
+	server := httptest.NewUnstartedServer(handler)
+	authority, certificate := privateCA(t, host)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.Method != http.MethodConnect || request.Host != host+":443" {
+			http.Error(w, "refused", http.StatusForbidden)
+			return
+		}
+		tunnel(w, server.Listener.Addr().String())
+	}))
+	t.Cleanup(proxy.Close)
+	return proxy.URL, authority
 }
 
 func tunnel(w http.ResponseWriter, to string) {
