@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentshim/agentshim/pkg/bus"
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/snapshot"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 // ErrForkExists means that a fork was to go by the ID of a context that exists.
@@ -44,14 +44,14 @@ func (b *Broker) copyContext(ctx context.Context, from *job.Context, s *Submissi
 	c.Memory.SetUpIgnored = old.SetUpIgnored
 	var copying errgroup.Group
 	copying.Go(func() (err error) {
-		c.Memory.Workspace, err = pack.Copy(ctx, b.bus, old.Workspace, WorkspaceOwner(uid))
+		c.Memory.Workspace, err = snapshot.Copy(ctx, b.bus, old.Workspace, WorkspaceOwner(uid))
 		return err
 	})
 	if from.Address.Agent == s.Context.Agent && !c.OneShot {
 		c.Turns, c.Memory.SessionID, c.Memory.Answered = from.Turns, old.SessionID, old.Answered
 		c.Memory.History = old.History.ForFork()
 		copying.Go(func() (err error) {
-			c.Memory.Transcript, err = pack.Copy(ctx, b.bus, old.Transcript, TranscriptOwner(uid))
+			c.Memory.Transcript, err = snapshot.Copy(ctx, b.bus, old.Transcript, TranscriptOwner(uid))
 			return err
 		})
 	}

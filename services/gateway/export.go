@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 )
 
 // serveExport sends a context's stored workspace and transcript as a tar file in gzip.
@@ -24,7 +24,7 @@ func (g *Gateway) serveExport(w http.ResponseWriter, r *http.Request) {
 	compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
 	archive := tar.NewWriter(compressed)
 	for folder, chain := range map[string]job.Chain{"workspace/": conversation.Memory.Workspace, "transcript/": conversation.Memory.Transcript} {
-		if err := pack.WriteTar(r.Context(), g.broker.Bytes(), chain, folder, archive); err != nil {
+		if err := snapshot.WriteTar(r.Context(), g.broker.Bytes(), chain, folder, archive); err != nil {
 			slog.WarnContext(r.Context(), "an export broke off", "error", err)
 			panic(http.ErrAbortHandler) // so that the client cannot take a part for the whole
 		}

@@ -16,9 +16,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/agentshim/agentshim/pkg/broker"
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/snapshot"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 const (
@@ -93,7 +93,7 @@ func (g *Gateway) readFile(ctx context.Context, c *call) (*mcp.CallToolResult, e
 	case conversation.Memory.Unsaved:
 		return nil, job.Errorf(job.StoreError, "the last turn could not be saved, so the stored files are out of date: read_job has its diff")
 	}
-	manifest, reader, err := pack.Load(ctx, g.broker.Bytes(), conversation.Memory.Workspace)
+	manifest, reader, err := snapshot.Load(ctx, g.broker.Bytes(), conversation.Memory.Workspace)
 	if err != nil {
 		return nil, job.AsError(err, job.StoreError)
 	}
@@ -122,7 +122,7 @@ func tooLargeToRead(at string, limit int) error {
 	return fmt.Errorf("%q has more than %d MiB: get it with `agentshim sessions export`", at, limit>>20)
 }
 
-func listFolder(manifest pack.Manifest, dir string) string {
+func listFolder(manifest snapshot.Manifest, dir string) string {
 	var names []string
 	for at, file := range manifest {
 		if name := path.Base(at); path.Dir(at) == dir {

@@ -8,9 +8,9 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/snapshot"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
@@ -28,7 +28,7 @@ func (t *turn) checkpoint(ctx context.Context, changes *diff.Set, e exchange) *j
 	}
 	keeps := t.keepsTurn(e)
 	setsAside := e.Refused && e.damage == nil && t.calledTool.Load()
-	transcript := pack.Saved{Chain: t.memory.Transcript}
+	transcript := snapshot.Saved{Chain: t.memory.Transcript}
 	var filesErr, transcriptErr error
 	var saving sync.WaitGroup
 	saving.Go(func() {

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/snapshot"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/services/worker/git"
 )
 
@@ -62,7 +62,7 @@ func (t *turn) saveFiles(ctx context.Context, inFolder *diff.Set, mayHaveChanged
 }
 
 // scan leaves out no folder that holds something which git would track.
-func (t *turn) scan(ctx context.Context, look *git.Look) (*pack.Scan, error) {
+func (t *turn) scan(ctx context.Context, look *git.Look) (*snapshot.Scan, error) {
 	return t.resident.workspace.Scan(func(dir string) bool { return look.Tracks(ctx, dir) })
 }
 
@@ -128,7 +128,7 @@ func (t *turn) noteUnknownChanges(cause error) {
 	t.notes = append(t.notes, fmt.Sprintf("The changed files are not known: %v.", cause))
 }
 
-func (t *turn) saveWorkspace(ctx context.Context, scan *pack.Scan) error {
+func (t *turn) saveWorkspace(ctx context.Context, scan *snapshot.Scan) error {
 	saved, err := scan.Save(ctx, t.memory.Workspace)
 	if err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 )
 
 const (
@@ -30,7 +30,7 @@ func withSnapshot(m job.Memory, s job.Snapshot) job.Memory {
 }
 
 // snapshotAfter returns the conversation with this turn in it.
-func (t *turn) snapshotAfter(e exchange, saved pack.Saved) job.Snapshot {
+func (t *turn) snapshotAfter(e exchange, saved snapshot.Saved) job.Snapshot {
 	return job.Snapshot{
 		SessionID:  e.sessionID,
 		Transcript: saved.Chain,
@@ -79,7 +79,7 @@ func (t *turn) keepsTurn(e exchange) bool {
 }
 
 // keepTurn makes the saved transcript the conversation's.
-func (t *turn) keepTurn(ctx context.Context, e exchange, saved pack.Saved) {
+func (t *turn) keepTurn(ctx context.Context, e exchange, saved snapshot.Saved) {
 	history := &t.memory.History
 	switch {
 	case saved.Replaces != nil:
@@ -104,7 +104,7 @@ func (t *turn) keepTurn(ctx context.Context, e exchange, saved pack.Saved) {
 }
 
 // setAside is dropTurn for a refused turn that has done work, which is kept in case the refusal passes.
-func (t *turn) setAside(e exchange, saved pack.Saved) {
+func (t *turn) setAside(e exchange, saved snapshot.Saved) {
 	snapshot := t.snapshotAfter(e, saved)
 	t.memory.History.SetAside = &snapshot
 	t.notes = append(t.notes, "The model API refused this turn, so it is set aside. The next message is tried with it first. "+

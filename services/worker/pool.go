@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/services/worker/changes"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/process"
@@ -22,7 +22,7 @@ type resident struct {
 	revision string
 	cli      *launcher.CLI
 	// workspace is nil in a folder of the user's.
-	transcript, workspace *pack.Tree
+	transcript, workspace *snapshot.Tree
 	// tracker follows the changes in the workspace, once a turn has needed that.
 	tracker *changes.Tracker
 	// missing are the folders that a restore left out, and that the agent has yet to be told of.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/launcher"
@@ -99,14 +99,14 @@ func (t *turn) track() {
 	r.workspace = nil
 	r.tracker = nil
 	r.missing = nil
-	r.transcript = &pack.Tree{
+	r.transcript = &snapshot.Tree{
 		Bus: w.Bus, Owner: broker.TranscriptOwner(uid), Anchor: r.folder.Home(),
 		Dir:  w.about.TranscriptIn(cmp.Or(t.key.Directory, r.folder.Work())),
 		Logs: !w.about.Foreign, Only: w.about.TranscriptFiles,
 	}
 	if t.key.Directory == "" {
 		settings := t.key.Launcher.Settings
-		r.workspace = &pack.Tree{
+		r.workspace = &snapshot.Tree{
 			Bus: w.Bus, Owner: broker.WorkspaceOwner(uid), Anchor: r.folder.Work(), Dir: ".",
 			LeaveOut: settings.LeaveOut, MaxBytes: int64(settings.MaxWorkspaceMB) << 20,
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
 
@@ -15,7 +15,7 @@ import (
 type fileSizes map[string]int64
 
 // measureTranscript leaves out what it cannot read, which Save will report.
-func measureTranscript(tree *pack.Tree) fileSizes {
+func measureTranscript(tree *snapshot.Tree) fileSizes {
 	sizes := fileSizes{}
 	anchor, err := os.OpenRoot(tree.Anchor)
 	if err != nil {
@@ -58,7 +58,7 @@ func (s fileSizes) hasNews(earlier fileSizes) bool {
 // on in silence when they cannot write, and one with a gap in it may lose all that came before.
 type transcriptWatch struct {
 	// tree is nil if there is nothing to check.
-	tree     *pack.Tree
+	tree     *snapshot.Tree
 	launcher *launcher.Launcher
 	// stored is the transcript as it was before the CLI could touch it, and atPrompt as it was just before the turn.
 	stored, atPrompt fileSizes

@@ -8,8 +8,8 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/services/worker/changes"
 	"github.com/agentshim/agentshim/services/worker/git"
 )

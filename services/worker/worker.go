@@ -19,10 +19,10 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
-	"github.com/agentshim/agentshim/services/worker/acp"
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/claude"
-	"github.com/agentshim/agentshim/services/worker/codex"
+	"github.com/agentshim/agentshim/services/worker/agent/acp"
+	"github.com/agentshim/agentshim/services/worker/agent/claude"
+	"github.com/agentshim/agentshim/services/worker/agent/codex"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )

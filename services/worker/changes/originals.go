@@ -3,7 +3,7 @@ package changes
 import (
 	"context"
 
-	"github.com/agentshim/agentshim/pkg/diff"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 // start returns the tree that the whole conversation's changes are measured from.

@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"github.com/agentshim/agentshim/pkg/bus"
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/services/worker/git"
 )
 

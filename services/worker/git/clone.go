@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 // orEmpty returns git's name for the empty tree in place of no name.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 // unfinishedOperations names what git is in the middle of, by the file that it keeps meanwhile.

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/diff"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 // A pipe in the place of an ignore file would hold git for ever.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agentshim/agentshim/pkg/diff"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 // PatchRequest asks for the patches of some of the files that differ between two trees.

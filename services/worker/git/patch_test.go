@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/agentshim/agentshim/pkg/diff"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 const rawAndPatches = ":100644 120000 aa bb T\x00a b\x00:000000 160000 00 cc A\x00sub\x00\x00" +

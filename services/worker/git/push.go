@@ -8,9 +8,9 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 // Push is a context's work, for a branch.

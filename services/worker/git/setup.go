@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/agentshim/agentshim/pkg/diff"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 // A new folder with more files than this is ignored whole, since git tries each pattern on each file.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentshim/agentshim/pkg/diff"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
 // DirtySubmodules returns the submodules, and other nested repositories, that hold changes which are in no

@@ -1,4 +1,4 @@
-package pack
+package snapshot
 
 import (
 	"archive/tar"
@@ -15,7 +15,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/packing"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
 // Reader reads stored files while its context lasts. It is not safe for concurrent use.

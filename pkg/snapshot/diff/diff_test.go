@@ -10,9 +10,9 @@ import (
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/bus"
-	"github.com/agentshim/agentshim/pkg/diff"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/packing"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
 // store makes a set whose total is the earlier set's and these patches.

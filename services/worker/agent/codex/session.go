@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/jsonrpc"
+	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 )
 
 type session struct {

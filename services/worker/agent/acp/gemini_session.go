@@ -13,7 +13,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/jsonrpc"
+	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 )
 
 // goOn follows a failed model request, if the CLI has kept the turn's work so far.

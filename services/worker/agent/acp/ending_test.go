@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/services/worker/jsonrpc"
+	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 )
 
 func TestUsageIsCountedOnceHoweverAnAgentAddsItUp(t *testing.T) {

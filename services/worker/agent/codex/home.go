@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/jsonrpc"
+	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 )
 
 const (

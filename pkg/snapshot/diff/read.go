@@ -13,7 +13,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/packing"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
 // Scope says how much of a conversation a patch covers.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/jsonrpc"
+	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/packing"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
 // format is the version of the sets that are written.

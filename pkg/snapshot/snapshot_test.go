@@ -1,4 +1,4 @@
-package pack_test
+package snapshot_test
 
 import (
 	"crypto/rand"
@@ -18,11 +18,11 @@ import (
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/pack"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 )
 
-func newTree(t *testing.T, b *bus.Bus, owner string) *pack.Tree {
-	return &pack.Tree{Bus: b, Owner: owner, Anchor: testenv.Dir(t), Dir: "."}
+func newTree(t *testing.T, b *bus.Bus, owner string) *snapshot.Tree {
+	return &snapshot.Tree{Bus: b, Owner: owner, Anchor: testenv.Dir(t), Dir: "."}
 }
 
 // describe lists a tree. It opens what its owner has locked, and locks it again.
@@ -104,7 +104,7 @@ func TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks(t *testing.T) {
 	})
 }
 
-func save(t *testing.T, tree *pack.Tree, chain job.Chain) pack.Saved {
+func save(t *testing.T, tree *snapshot.Tree, chain job.Chain) snapshot.Saved {
 	t.Helper()
 	saved, err := tree.Save(t.Context(), chain)
 	testenv.Must(t, err)
@@ -171,7 +171,7 @@ func TestLinksAndPipesLeadNowhere(t *testing.T) {
 	testenv.Must(t, errors.Join(syscall.Mkfifo(filepath.Join(tree.Anchor, "pipe"), 0o600), os.Symlink(outside, filepath.Join(other.Anchor, "dir"))))
 	chain := save(t, tree, job.Chain{}).Chain
 
-	escaping := &pack.Tree{Bus: b, Owner: "owner", Anchor: other.Anchor, Dir: "dir"}
+	escaping := &snapshot.Tree{Bus: b, Owner: "owner", Anchor: other.Anchor, Dir: "dir"}
 	if _, err := escaping.Save(t.Context(), job.Chain{}); err == nil || escaping.Restore(t.Context(), chain, false) == nil {
 		t.Error("a tree whose own folder is a link to elsewhere was used")
 	}

@@ -1,9 +1,9 @@
-// Package pack stores a file tree on the bus as a chain of immutable packs, and brings it back.
+// Package snapshot stores a file tree on the bus as a chain of immutable packs, and brings it back.
 //
 // A pack is an index and the file contents that it adds. The index is gob inside zstd; it names
 // the pack before it by hash, and lists what changed since. Each content is its own zstd frame
 // with its own hash, so one file can be read without the rest.
-package pack
+package snapshot
 
 import (
 	"crypto/sha256"

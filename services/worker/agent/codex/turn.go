@@ -8,7 +8,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/jsonrpc"
+	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 )
 
 // longPromptBytes is a little less than a compaction keeps of the prompts, which is 20,000 tokens.

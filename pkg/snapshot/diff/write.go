@@ -9,7 +9,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/packing"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
 // Writer stores the set that follows another.

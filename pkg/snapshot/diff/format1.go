@@ -8,7 +8,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/packing"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
 // setV1 is a change set of format 1, which held each changed file whole, before and after one turn.

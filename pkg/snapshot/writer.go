@@ -1,4 +1,4 @@
-package pack
+package snapshot
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/packing"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
 const maxInlineBytes = 256 << 10
