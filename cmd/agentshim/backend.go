@@ -54,9 +54,9 @@ func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, er
 	b.broker, err = waitFor(ctx, func() (*broker.Broker, error) {
 		return broker.Open(ctx, b.store, b.bus, broker.Options{
 			Lease: settings.Lease.Duration, QueueTime: settings.QueueTime.Duration, WorkerWait: settings.WorkerWait.Duration,
-			KeepJobs: settings.KeepJobs.Duration, ContextJobs: int(settings.MaxContextJobs), CallerJobs: int(settings.MaxCallerJobs),
-			KeepContexts: settings.KeepContexts.Duration, CallerBytes: int(settings.MaxStoredMB) << 20,
-			CallerContexts: int(settings.MaxContexts), AcceptStoreID: settings.AcceptStoreID, Observe: b.observe,
+			KeepJobs: settings.KeepJobs.Duration, ConversationJobs: int(settings.MaxContextJobs), CallerJobs: int(settings.MaxCallerJobs),
+			KeepConversations: settings.KeepContexts.Duration, CallerBytes: int(settings.MaxStoredMB) << 20,
+			CallerConversations: int(settings.MaxContexts), AcceptStoreID: settings.AcceptStoreID, Observe: b.observe,
 		})
 	})
 	return b, err

@@ -58,7 +58,7 @@ func (l *Log) Record(ctx context.Context, b *broker.Broker, j *job.Job) {
 	settings, _ := l.Profiles.Get(j.Request.Client.Profile)
 	entry := line{
 		Time: job.Timestamp(time.Now()), Type: "request", RequestID: j.RequestID(), JobID: j.ID, Caller: j.CallerName,
-		Provider: j.Context.Agent, Tool: j.Request.Tool, Model: settings.ModelOf(j), TimeoutMS: j.Request.Timeout.Milliseconds(),
+		Provider: j.Conversation.Agent, Tool: j.Request.Tool, Model: settings.ModelOf(j), TimeoutMS: j.Request.Timeout.Milliseconds(),
 		Directory: cmp.Or(j.Result.Directory, j.Request.Directory, j.Request.Client.Folder),
 	}
 	text, preview, whole := j.Request.Prompt, &entry.PromptPreview, &entry.PromptText

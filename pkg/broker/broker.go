@@ -29,12 +29,12 @@ type Options struct {
 	WorkerWait time.Duration
 	// KeepJobs is how long a finished job can be read.
 	KeepJobs time.Duration
-	// KeepContexts, unless zero, is how long a context is kept after its last turn.
-	KeepContexts time.Duration
+	// KeepConversations, unless zero, is how long a context is kept after its last turn.
+	KeepConversations time.Duration
 	// CallerBytes, unless zero, is what a caller may have stored and still begin a turn.
 	CallerBytes int
-	// ContextJobs and CallerJobs bound the unfinished jobs of each; CallerContexts the contexts.
-	ContextJobs, CallerJobs, CallerContexts int
+	// ConversationJobs and CallerJobs bound the unfinished jobs of each; CallerContexts the contexts.
+	ConversationJobs, CallerJobs, CallerConversations int
 	// AcceptStoreID, if it is the store's ID, allows a bus that holds another store's bytes.
 	AcceptStoreID string
 	// Observe, if set, is told of each job that this broker has accepted, refused or ended.
@@ -86,7 +86,7 @@ func Open(ctx context.Context, s store.Store, b *bus.Bus, options Options) (*Bro
 
 // identify returns the store's ID, giving it one if need be, and whether it holds conversations.
 func identify(ctx context.Context, s store.Store) (id string, used bool, err error) {
-	contexts, err := s.Keys(ctx, contextPrefix, store.End(contextPrefix), 1)
+	contexts, err := s.Keys(ctx, conversationPrefix, store.End(conversationPrefix), 1)
 	if err != nil {
 		return "", false, err
 	}
@@ -162,7 +162,9 @@ func (b *Broker) Readiness(ctx context.Context, agent, profile string) bus.Readi
 }
 
 // Workers asks every worker how busy it is.
-func (b *Broker) Workers(ctx context.Context) ([]bus.WorkerLoad, error) { return b.bus.Census(ctx) }
+func (b *Broker) Workers(ctx context.Context) ([]bus.WorkerLoad, error) {
+	return b.bus.WorkerLoads(ctx)
+}
 
 func noWorker(agent string) string {
 	return fmt.Sprintf("no worker for %s answers: start one with SHIM_AGENT=%[1]s agentshim worker", agent)

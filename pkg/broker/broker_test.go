@@ -56,7 +56,7 @@ func setUp(t *testing.T, adjust func(*broker.Options)) *fixture {
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	f := &fixture{t: t, store: s, bus: testenv.Bus(t), options: broker.Options{
-		Lease: time.Minute, QueueTime: time.Hour, WorkerWait: time.Hour, KeepJobs: time.Hour, ContextJobs: 100, CallerJobs: 1000, CallerContexts: 100,
+		Lease: time.Minute, QueueTime: time.Hour, WorkerWait: time.Hour, KeepJobs: time.Hour, ConversationJobs: 100, CallerJobs: 1000, CallerConversations: 100,
 	}}
 	adjust(&f.options)
 	f.Broker, err = broker.Open(t.Context(), s, f.bus, f.options)
@@ -65,7 +65,7 @@ func setUp(t *testing.T, adjust func(*broker.Options)) *fixture {
 }
 
 func (f *fixture) submit(contextID, prompt string) *job.Job {
-	j, _, err := f.Submit(f.t.Context(), broker.Submission{Context: job.Address{Caller: "caller", Agent: "agent", ID: contextID}, Prompt: prompt, Slots: 3})
+	j, _, err := f.Submit(f.t.Context(), broker.Submission{Conversation: job.Address{Caller: "caller", Agent: "agent", ID: contextID}, Prompt: prompt, Slots: 3})
 	if err != nil {
 		f.t.Error(err)
 	}
@@ -73,7 +73,7 @@ func (f *fixture) submit(contextID, prompt string) *job.Job {
 }
 
 func (f *fixture) claim(j *job.Job, begin bool) (*broker.Claim, error) {
-	return f.Claim(f.t.Context(), bus.Work{JobID: j.ID, Context: j.Context}, "worker", func(*job.Job, *job.Context) bool { return begin })
+	return f.Claim(f.t.Context(), bus.Work{JobID: j.ID, Conversation: j.Conversation}, "worker", func(*job.Job, *job.Conversation) bool { return begin })
 }
 
 // sweepUntil sweeps until the job is in that state. No state means that it has been deleted.
@@ -103,12 +103,12 @@ func TestJobsRunOnceInOrderAndWithinTheSlotsThoughCommitsGoUnanswered(t *testing
 	var mu sync.Mutex
 	ran, running, most := map[string][]string{}, 0, 0
 	runTurn := func(work bus.Work) {
-		claim, err := f.Claim(ctx, work, "worker", func(*job.Job, *job.Context) bool { return true })
+		claim, err := f.Claim(ctx, work, "worker", func(*job.Job, *job.Conversation) bool { return true })
 		if err != nil {
 			return
 		}
 		mu.Lock()
-		ran[work.Context.ID] = append(ran[work.Context.ID], claim.Job.Request.Prompt.Inline)
+		ran[work.Conversation.ID] = append(ran[work.Conversation.ID], claim.Job.Request.Prompt.Inline)
 		running++
 		most = max(most, running)
 		mu.Unlock()
@@ -168,7 +168,7 @@ func TestALapsedLeaseMovesAJobThatHadNotBegunAndFailsOneThatHad(t *testing.T) {
 	f.sweepUntil(j, job.Dispatched)
 	lost, err := f.claim(j, true)
 	testenv.Must(t, err)
-	if err := stale.Begin(t.Context(), job.Place{}); !errors.Is(err, broker.ErrFenced) {
+	if err := stale.Begin(t.Context(), job.Workspace{}); !errors.Is(err, broker.ErrFenced) {
 		t.Errorf("the first worker could begin too: %v", err)
 	}
 	if ended := f.sweepUntil(j, job.Failed); ended.Result.Error.Code != job.WorkerLost {
@@ -208,7 +208,7 @@ func TestAFinishedJobExpiresWithItsTexts(t *testing.T) {
 	if _, err := f.ReadText(t.Context(), j.Request.Prompt); !errors.Is(err, bus.ErrDamaged) {
 		t.Errorf("reading the prompt gives %v", err)
 	}
-	if _, err := f.Context(t.Context(), j.Context); err != nil {
+	if _, err := f.Conversation(t.Context(), j.Conversation); err != nil {
 		t.Errorf("the conversation went too: %v", err)
 	}
 }

@@ -14,42 +14,42 @@ var ErrFenced = errors.New("the job is not this worker's")
 
 // Claim is a worker's hold on a job. Job and Context are as they were when it was made.
 type Claim struct {
-	Job     job.Job
-	Context job.Context
-	broker  *Broker
+	Job          job.Job
+	Conversation job.Conversation
+	broker       *Broker
 	// awaited is set by Ending.
 	awaited chan time.Time
 }
 
 // Claim takes a dispatched job. If isWarm says that the worker can send the prompt straight
 // away, the same write begins the turn; otherwise the worker must call Begin first.
-func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm func(*job.Job, *job.Context) bool) (*Claim, error) {
+func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm func(*job.Job, *job.Conversation) bool) (*Claim, error) {
 	fence := job.NewToken()
 	var claim *Claim
 	err := b.update(ctx, func(t *txn) error {
-		t.fetch(jobKey(work.JobID), contextKey(work.Context))
-		j, c := t.job(work.JobID), t.context(work.Context)
+		t.fetch(jobKey(work.JobID), conversationKey(work.Conversation))
+		j, c := t.job(work.JobID), t.conversation(work.Conversation)
 		claim = nil
-		if j == nil || c == nil || j.ContextUID != c.UID {
+		if j == nil || c == nil || j.ConversationUID != c.UID {
 			return ErrFenced
 		}
-		c = t.contextFor(j)
+		c = t.conversationFor(j)
 		if j.State == job.Dispatched && b.mayClaim(j, c, worker) {
 			if over := t.checkTokens(j); over != nil {
 				t.fail(j, over)
 				return nil
 			}
-			j.State, j.Worker, j.Fence = job.Claimed, worker, fence
+			j.State, j.Worker, j.FencingToken = job.Claimed, worker, fence
 			j.Claims++
 			j.Due, j.UnservedSince = t.now.Add(b.options.Lease), time.Time{}
 			if j.Replacement == nil && isWarm(j, c) {
 				t.begin(j, c)
 			}
 		}
-		if j.Fence != fence || !j.State.Leased() {
+		if j.FencingToken != fence || !j.State.Leased() {
 			return ErrFenced
 		}
-		claim = &Claim{Job: *j, Context: *c, broker: b}
+		claim = &Claim{Job: *j, Conversation: *c, broker: b}
 		return nil
 	})
 	if err == nil && claim == nil {
@@ -63,11 +63,11 @@ func (c *Claim) Lease() time.Duration { return c.broker.options.Lease }
 
 // update runs rule on the job and its context, if the claim still holds.
 func (c *Claim) update(ctx context.Context, rule func(*txn, *job.Job) error) error {
-	ours, itsContext := jobKey(c.Job.ID), contextKey(c.Job.Context)
+	ours, itsContext := jobKey(c.Job.ID), conversationKey(c.Job.Conversation)
 	return c.broker.update(ctx, func(t *txn) error {
 		t.fetch(ours, itsContext)
 		j := t.job(c.Job.ID)
-		if j == nil || j.Fence != c.Job.Fence {
+		if j == nil || j.FencingToken != c.Job.FencingToken {
 			return ErrFenced
 		}
 		return rule(t, j)
@@ -76,7 +76,7 @@ func (c *Claim) update(ctx context.Context, rule func(*txn, *job.Job) error) err
 
 // Begin fixes where the context runs, and allows the prompt to be sent. If the job has been
 // asked to stop, it returns the cause instead. A context that the job replaces is deleted here.
-func (c *Claim) Begin(ctx context.Context, place job.Place) error {
+func (c *Claim) Begin(ctx context.Context, place job.Workspace) error {
 	err := c.update(ctx, func(t *txn, j *job.Job) error {
 		if j.State != job.Claimed {
 			return nil
@@ -84,19 +84,19 @@ func (c *Claim) Begin(ctx context.Context, place job.Place) error {
 		if j.Stop != nil {
 			return j.Stop
 		}
-		conversation := t.context(j.Context)
+		conversation := t.conversation(j.Conversation)
 		if conversation == nil {
 			return ErrFenced
 		}
 		if j.Replacement != nil {
 			conversation = t.replace(conversation, j)
 		}
-		conversation.Place = place
+		conversation.Workspace = place
 		t.begin(j, conversation)
 		return nil
 	})
 	if err == nil && c.Job.Replacement != nil {
-		c.broker.purgeNow(ctx, c.Job.ContextUID)
+		c.broker.purgeNow(ctx, c.Job.ConversationUID)
 	}
 	return err
 }
@@ -129,11 +129,11 @@ const maxClaims = 5
 // is never run again, because a turn costs money and edits files.
 func (t *txn) takeBack(j *job.Job) {
 	begun := j.State == job.Running
-	j.Fence = ""
-	if c := t.context(j.Context); c != nil && begun {
-		c.Memory.Revision = job.NewToken() // the worker's copy now holds a turn that did not count
-		if c.Place.Directory != "" && c.Memory.History.Untold == nil {
-			c.Memory.History.Untold = &job.LostWork{} // the user's folder keeps what that turn did
+	j.FencingToken = ""
+	if c := t.conversation(j.Conversation); c != nil && begun {
+		c.Checkpoint.Revision = job.NewToken() // the worker's copy now holds a turn that did not count
+		if c.Workspace.Directory != "" && c.Checkpoint.History.UnreportedWork == nil {
+			c.Checkpoint.History.UnreportedWork = &job.LostWork{} // the user's folder keeps what that turn did
 		}
 	}
 	switch {

@@ -19,12 +19,12 @@ type Outcome struct {
 	Result job.Result
 	Output string
 	Events []job.Event
-	// Memory replaces the context's, unless it is nil.
-	Memory *job.Memory
+	// Checkpoint replaces the context's, unless it is nil.
+	Checkpoint *job.Checkpoint
 }
 
-// Ending says that Finish will follow soon, so that it need not wait to hear whether the outcome has a waiter.
-func (c *Claim) Ending(ctx context.Context) {
+// PrepareFinish says that Finish will follow soon, so that it need not wait to hear whether the outcome has a waiter.
+func (c *Claim) PrepareFinish(ctx context.Context) {
 	awaited := make(chan time.Time, 1)
 	c.awaited = awaited
 	go func() {
@@ -53,9 +53,9 @@ func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
 			if j.State.Final() {
 				return nil // by this claim, since the sweeper takes the fence away
 			}
-			conversation := t.context(j.Context)
-			if conversation != nil && outcome.Memory != nil && j.Replacement == nil {
-				conversation.Memory = *outcome.Memory
+			conversation := t.conversation(j.Conversation)
+			if conversation != nil && outcome.Checkpoint != nil && j.Replacement == nil {
+				conversation.Checkpoint = *outcome.Checkpoint
 			}
 			j.Delivered = delivered
 			t.end(j, outcome.State, result)
@@ -74,13 +74,13 @@ func (c *Claim) storeTexts(ctx context.Context, outcome Outcome) job.Result {
 	var storing sync.WaitGroup
 	storing.Go(func() {
 		var err error
-		if events, err = c.broker.storeText(ctx, c.Job.Nonce, job.EncodeEvents(outcome.Events)); err != nil {
+		if events, err = c.broker.storeText(ctx, c.Job.UID, job.EncodeEvents(outcome.Events)); err != nil {
 			events = job.Text{Inline: job.EncodeEvents([]job.Event{{Kind: job.EventCut}})}
 		}
 	})
 	result := outcome.Result
 	var err error
-	if result.Output, err = c.broker.storeText(ctx, c.Job.Nonce, outcome.Output); err != nil {
+	if result.Output, err = c.broker.storeText(ctx, c.Job.UID, outcome.Output); err != nil {
 		result.Output = job.Text{Inline: job.CutBytes(outcome.Output, 8*maxInlineBytes)}
 		if result.Error == nil && result.Output.Inline != outcome.Output {
 			result.Error = job.Errorf(job.StoreError, "only the start of the answer could be kept: %v", err)

@@ -19,14 +19,14 @@ const (
 // ErrRequestIDReused means that a request ID names a job with other arguments.
 var ErrRequestIDReused = errors.New("this request_id was used with other arguments: choose a new one for a new request")
 
-// Retry says how a retry of a call is known, so that it joins the first call's job.
-type Retry struct {
+// Idempotency says how a retry of a call is known, so that it joins the first call's job.
+type Idempotency struct {
 	// Fingerprint stands for the tool and the arguments. Without one, nothing joins.
 	Fingerprint string
 	// Requester stands for the program that calls.
 	Requester string
-	// NamesContext and Blocks describe the call. With neither, only its request ID makes a retry.
-	NamesContext, Blocks bool
+	// NamesConversation and Blocks describe the call. With neither, only its request ID makes a retry.
+	NamesConversation, Blocks bool
 }
 
 // join leads from a call to the last job that it made.
@@ -40,11 +40,11 @@ func requestKey(caller, folder, requestID string) string {
 }
 
 func (s *Submission) joinKey() string {
-	switch caller, folder := s.Context.Caller, s.Request.Client.Folder; {
+	switch caller, folder := s.Conversation.Caller, s.Request.Client.Folder; {
 	case s.Request.ID != "":
 		return requestKey(caller, folder, s.Request.ID)
-	case s.Retry.Fingerprint != "" && (s.Retry.NamesContext || s.Retry.Blocks):
-		return joinPrefix + callerScope(caller) + hash(fmt.Sprintf("call %q %s", folder, s.Retry.Fingerprint))
+	case s.Idempotency.Fingerprint != "" && (s.Idempotency.NamesConversation || s.Idempotency.Blocks):
+		return joinPrefix + callerScope(caller) + hash(fmt.Sprintf("call %q %s", folder, s.Idempotency.Fingerprint))
 	}
 	return ""
 }
@@ -63,16 +63,16 @@ func (t *txn) retried(s *Submission) (*job.Job, error) {
 	switch {
 	case first == nil:
 		return nil, nil
-	case s.Request.ID != "" && first.Fingerprint != s.Retry.Fingerprint:
+	case s.Request.ID != "" && first.Fingerprint != s.Idempotency.Fingerprint:
 		return nil, ErrRequestIDReused
 	case s.Request.ID != "":
 		return first, nil
 	case first.Stop != nil, // whoever stopped it wants a new run
 		first.State.Final() && (first.Delivered || t.now.Sub(first.EndedAt) > joinUndelivered),
-		!s.Retry.NamesContext && t.now.Sub(first.AcceptedAt) < joinAnonymousAfter:
+		!s.Idempotency.NamesConversation && t.now.Sub(first.AcceptedAt) < joinAnonymousAfter:
 		return nil, nil
 	}
-	first.Requester = s.Retry.Requester // it is this call that now waits for the outcome
+	first.Requester = s.Idempotency.Requester // it is this call that now waits for the outcome
 	return first, nil
 }
 
@@ -82,7 +82,7 @@ func (t *txn) joined(key string) *job.Job {
 		return nil
 	}
 	if link := load(t, t.joins, key).new; link != nil {
-		if j := t.job(link.JobID); j != nil && j.JoinKey == key {
+		if j := t.job(link.JobID); j != nil && j.IdempotencyKey == key {
 			return j
 		}
 	}
@@ -90,19 +90,21 @@ func (t *txn) joined(key string) *job.Job {
 }
 
 func (t *txn) link(j *job.Job) {
-	if j.JoinKey != "" {
-		load(t, t.joins, j.JoinKey).new = &join{Format: job.Format, JobID: j.ID}
+	if j.IdempotencyKey != "" {
+		load(t, t.joins, j.IdempotencyKey).new = &join{Format: job.Format, JobID: j.ID}
 	}
 }
 
 func (t *txn) unlink(j *job.Job) {
-	if t.joined(j.JoinKey) == j {
-		load(t, t.joins, j.JoinKey).new = nil
+	if t.joined(j.IdempotencyKey) == j {
+		load(t, t.joins, j.IdempotencyKey).new = nil
 	}
 }
 
 // tracksDelivery reports whether it matters that the job's outcome has been delivered.
-func tracksDelivery(j *job.Job) bool { return j.JoinKey != "" && j.Request.ID == "" && !j.Delivered }
+func tracksDelivery(j *job.Job) bool {
+	return j.IdempotencyKey != "" && j.Request.ID == "" && !j.Delivered
+}
 
 // MarkDelivered must be called before a caller is given a job's outcome. It writes nothing if
 // the finishing write knew of a waiter, as it usually does.
@@ -111,7 +113,7 @@ func (b *Broker) MarkDelivered(ctx context.Context, ended *job.Job) error {
 		return nil
 	}
 	return b.update(ctx, func(t *txn) error {
-		if j := t.job(ended.ID); j != nil && j.Nonce == ended.Nonce {
+		if j := t.job(ended.ID); j != nil && j.UID == ended.UID {
 			j.Delivered = true
 		}
 		return nil

@@ -15,24 +15,24 @@ import (
 // The store holds records, and index keys with no value that follow from the records.
 // A caller's text reaches a key only escaped or hashed.
 const (
-	storeIDKey    = "store-id"
-	jobPrefix     = "job/"         // ID
-	contextPrefix = "context/"     // caller / agent / hash of the ID
-	duePrefix     = "due/"         // time / job ID
-	parkedPrefix  = "parked/"      // caller / time accepted / job ID
-	turnsPrefix   = "context-job/" // context UID / class / newest first / job ID
-	recentPrefix  = "recent/"      // caller / agent / newest first / hash of the ID
-	listPrefix    = "jobs/"        // scope / agent / class / newest first / job ID
-	joinPrefix    = "join/"        // caller / hash of the request's ID or of the call; a record
-	usagePrefix   = "usage/"       // day / caller / agent /; holds the caller's name, and names counters
-	ticketPrefix  = "ticket/"      // expiry / hash of the secret
-	trashPrefix   = "trash/"       // time / the UID or nonce of what is gone, and may still own bytes
+	storeIDKey         = "store-id"
+	jobPrefix          = "job/"         // ID
+	conversationPrefix = "context/"     // caller / agent / hash of the ID
+	duePrefix          = "due/"         // time / job ID
+	parkedPrefix       = "parked/"      // caller / time accepted / job ID
+	turnsPrefix        = "context-job/" // context UID / class / newest first / job ID
+	recentPrefix       = "recent/"      // caller / agent / newest first / hash of the ID
+	listPrefix         = "jobs/"        // scope / agent / class / newest first / job ID
+	joinPrefix         = "join/"        // caller / hash of the request's ID or of the call; a record
+	usagePrefix        = "usage/"       // day / caller / agent /; holds the caller's name, and names counters
+	ticketPrefix       = "ticket/"      // expiry / hash of the secret
+	trashPrefix        = "trash/"       // time / the UID or nonce of what is gone, and may still own bytes
 )
 
 func jobKey(id string) string { return jobPrefix + id }
 
-func contextKey(address job.Address) string {
-	return contextPrefix + agentScope(address.Caller, address.Agent) + hash(address.ID)
+func conversationKey(address job.Address) string {
+	return conversationPrefix + agentScope(address.Caller, address.Agent) + hash(address.ID)
 }
 
 func callerScope(caller string) string { return url.PathEscape(caller) + "/" }
@@ -53,26 +53,26 @@ func jobIndexes(j *job.Job) []string {
 		return nil
 	}
 	keys := []string{duePrefix + oldestFirst(j.Due) + j.ID}
-	scopes := []Scope{Everyone, OfCaller(j.Context.Caller)}
+	scopes := []Scope{Everyone, OfCaller(j.Conversation.Caller)}
 	if folder := j.Request.Client.Folder; folder != "" {
-		scopes = append(scopes, InFolder(j.Context.Caller, folder))
+		scopes = append(scopes, InFolder(j.Conversation.Caller, folder))
 	}
 	position := newestFirst(j.AcceptedAt) + j.ID
 	for _, scope := range scopes {
-		keys = append(keys, scope.prefix(j.Context.Agent, ClassOf(j))+position)
+		keys = append(keys, scope.prefix(j.Conversation.Agent, ClassOf(j))+position)
 	}
 	if !j.Request.OneShot {
-		keys = append(keys, turnsPrefix+j.ContextUID+"/"+string(ClassOf(j))+"/"+position)
+		keys = append(keys, turnsPrefix+j.ConversationUID+"/"+string(ClassOf(j))+"/"+position)
 	}
 	if j.State == job.Parked {
-		keys = append(keys, parkedPrefix+callerScope(j.Context.Caller)+oldestFirst(j.AcceptedAt)+j.ID)
+		keys = append(keys, parkedPrefix+callerScope(j.Conversation.Caller)+oldestFirst(j.AcceptedAt)+j.ID)
 	}
 	return keys
 }
 
-func isListed(c *job.Context) bool { return c != nil && !c.OneShot && !c.Expired }
+func isListed(c *job.Conversation) bool { return c != nil && !c.OneShot && !c.Expired }
 
-func contextIndexes(c *job.Context) []string {
+func contextIndexes(c *job.Conversation) []string {
 	if !isListed(c) {
 		return nil
 	}

@@ -73,9 +73,9 @@ func (b *Broker) Jobs(ctx context.Context, scope Scope, agents []string, classes
 func (b *Broker) Turns(ctx context.Context, caller string, agents []string, contextID string, classes []Class, page Page) (jobs []*job.Job, next string, err error) {
 	keys := make([]string, len(agents))
 	for i, agent := range agents {
-		keys[i] = contextKey(job.Address{Caller: caller, Agent: agent, ID: contextID})
+		keys[i] = conversationKey(job.Address{Caller: caller, Agent: agent, ID: contextID})
 	}
-	contexts, err := readAll[job.Context](ctx, b, keys)
+	contexts, err := readAll[job.Conversation](ctx, b, keys)
 	if err != nil {
 		return nil, "", err
 	}
@@ -88,8 +88,8 @@ func (b *Broker) Turns(ctx context.Context, caller string, agents []string, cont
 	return list[job.Job](ctx, b, indexes, page)
 }
 
-// Requested returns the job with that request ID, from a client in that folder if it is a local one.
-func (b *Broker) Requested(ctx context.Context, caller, folder, requestID string) (*job.Job, error) {
+// JobByRequestID returns the job with that request ID, from a client in that folder if it is a local one.
+func (b *Broker) JobByRequestID(ctx context.Context, caller, folder, requestID string) (*job.Job, error) {
 	id, _, _ := strings.Cut(requestID, "-") // an ID that we made starts with the job's
 	if link, err := read[join](ctx, b, requestKey(caller, folder, requestID)); err == nil {
 		id = link.JobID
@@ -97,19 +97,19 @@ func (b *Broker) Requested(ctx context.Context, caller, folder, requestID string
 		return nil, err
 	}
 	j, err := b.Job(ctx, id)
-	if err == nil && (j.Context.Caller != caller || j.RequestID() != requestID) {
+	if err == nil && (j.Conversation.Caller != caller || j.RequestID() != requestID) {
 		return nil, ErrNotFound
 	}
 	return j, err
 }
 
-// Contexts lists a caller's contexts with those agents, most recently used first.
-func (b *Broker) Contexts(ctx context.Context, caller string, agents []string, page Page) (contexts []*job.Context, next string, err error) {
+// Conversations lists a caller's contexts with those agents, most recently used first.
+func (b *Broker) Conversations(ctx context.Context, caller string, agents []string, page Page) (contexts []*job.Conversation, next string, err error) {
 	indexes := map[string]string{}
 	for _, agent := range agents {
-		indexes[recentPrefix+agentScope(caller, agent)] = contextPrefix + agentScope(caller, agent)
+		indexes[recentPrefix+agentScope(caller, agent)] = conversationPrefix + agentScope(caller, agent)
 	}
-	return list[job.Context](ctx, b, indexes, page)
+	return list[job.Conversation](ctx, b, indexes, page)
 }
 
 // list merges indexes. Each is given as the prefix of its keys, with that of the records they point at.

@@ -12,22 +12,22 @@ const successorNote = "The worker that had this conversation does not answer, so
 
 // isPinned reports whether a context's jobs must go to its holder. With an embedded bus every worker is in this process,
 // so a pin to another can only be to an earlier data folder, such as the one that a backup was made of.
-func (b *Broker) isPinned(c *job.Context) bool { return c.Place.Pinned && !b.bus.IsEmbedded() }
+func (b *Broker) isPinned(c *job.Conversation) bool { return c.Workspace.Pinned && !b.bus.IsEmbedded() }
 
 // mayClaim reports whether the context's pin, if it has one, lets that worker run the job.
-func (b *Broker) mayClaim(j *job.Job, c *job.Context, worker string) bool {
-	return !b.isPinned(c) || worker == c.Holder || worker == j.Successor
+func (b *Broker) mayClaim(j *job.Job, c *job.Conversation, worker string) bool {
+	return !b.isPinned(c) || worker == c.LastWorker || worker == j.Successor
 }
 
 // offerAgain handles a job that no worker has claimed: they are busy, gone, or never heard of it.
 func (t *txn) offerAgain(j *job.Job, present map[string]bool) {
-	c := t.contextFor(j)
+	c := t.conversationFor(j)
 	pinnedTo := ""
 	if c != nil && t.broker.isPinned(c) {
-		pinnedTo = c.Holder
+		pinnedTo = c.LastWorker
 	}
 	j.Successor = ""
-	if t.broker.isServed(t.ctx, j.Context.Agent, pinnedTo, present) {
+	if t.broker.isServed(t.ctx, j.Conversation.Agent, pinnedTo, present) {
 		j.UnservedSince = time.Time{}
 		t.dispatch(j)
 		return
@@ -50,15 +50,15 @@ func (t *txn) offerAgain(j *job.Job, present map[string]bool) {
 		}
 	case pinnedTo != "":
 		t.fail(j, job.Errorf(job.AgentUnavailable, "the worker that has this context's folder does not answer: start it again, "+
-			"or start a worker that sees the same folder at %s with SHIM_WORKDIR_SHARED=true", c.Place.Directory))
+			"or start a worker that sees the same folder at %s with SHIM_WORKDIR_SHARED=true", c.Workspace.Directory))
 	default:
-		t.fail(j, job.Errorf(job.AgentUnavailable, "%s", noWorker(j.Context.Agent)))
+		t.fail(j, job.Errorf(job.AgentUnavailable, "%s", noWorker(j.Conversation.Agent)))
 	}
 }
 
 // findSuccessor returns a worker that would run the job in place of its context's holder, or "".
-func (t *txn) findSuccessor(j *job.Job, c *job.Context, overdue bool) string {
-	vacancy := bus.Vacancy{Holder: c.Holder, Place: c.Place, Directory: j.Request.Directory, Overdue: overdue}
+func (t *txn) findSuccessor(j *job.Job, c *job.Conversation, overdue bool) string {
+	vacancy := bus.Takeover{LastWorker: c.LastWorker, Workspace: c.Workspace, Directory: j.Request.Directory, Overdue: overdue}
 	address := c.Address
 	last, _, err := t.broker.Turns(t.ctx, address.Caller, []string{address.Agent}, address.ID, []Class{Completed}, Page{Limit: 1})
 	if err != nil {

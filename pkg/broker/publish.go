@@ -31,12 +31,12 @@ func (t *txn) publish() {
 		errs = append(errs, t.announce(ctx, r))
 		// Both the job that parks and the one that frees a slot look afterwards, so one sees the other.
 		if r.new.State == job.Parked || holdsSlot(r.old) && !holdsSlot(r.new) {
-			callersToPromote[r.new.Context.Caller] = true
+			callersToPromote[r.new.Conversation.Caller] = true
 		}
 	}
-	for _, r := range t.contexts {
-		if isGone(r) && r.old.Holder != "" && !r.old.OneShot {
-			errs = append(errs, t.broker.notify(ctx, r.old.Holder, bus.Notice{Drop: r.old.Place.Folder}))
+	for _, r := range t.conversations {
+		if isGone(r) && r.old.LastWorker != "" && !r.old.OneShot {
+			errs = append(errs, t.broker.notify(ctx, r.old.LastWorker, bus.Notice{Drop: r.old.Workspace.Folder}))
 		}
 	}
 	for caller := range callersToPromote {
@@ -59,7 +59,7 @@ func (t *txn) announce(ctx context.Context, r *record[job.Job]) error {
 	case ends(r):
 		return t.broker.bus.AnnounceEnd(j)
 	case j.State == job.Dispatched:
-		return t.broker.send(ctx, j, t.contextFor(j))
+		return t.broker.send(ctx, j, t.conversationFor(j))
 	case j.Stop != nil && r.old.Stop == nil:
 		return t.broker.notify(ctx, j.Worker, bus.Notice{Stop: j.ID})
 	}
@@ -81,15 +81,15 @@ func (b *Broker) notify(ctx context.Context, worker string, notice bus.Notice) e
 }
 
 // send offers a job to the worker that holds its context, or else to any. If none takes it, it is queued.
-func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Context) (err error) {
-	ctx, span := telemetry.Start(telemetry.Extract(ctx, j.Trace), "send "+j.Context.Agent, trace.SpanKindProducer,
-		telemetry.Messaging("send", j.Context.Agent, j.ID)...)
+func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Conversation) (err error) {
+	ctx, span := telemetry.Start(telemetry.Extract(ctx, j.Trace), "send "+j.Conversation.Agent, trace.SpanKindProducer,
+		telemetry.Messaging("send", j.Conversation.Agent, j.ID)...)
 	defer func() { telemetry.End(span, err) }()
-	work := bus.Work{JobID: j.ID, Context: j.Context, Pinned: b.isPinned(c), Trace: telemetry.Inject(ctx)}
-	if holder := cmp.Or(j.Successor, c.Holder); holder != "" {
+	work := bus.Work{JobID: j.ID, Conversation: j.Conversation, Pinned: b.isPinned(c), Trace: telemetry.Inject(ctx)}
+	if holder := cmp.Or(j.Successor, c.LastWorker); holder != "" {
 		// An unsaved turn is whole only on its holder, which is worth waiting for while it lives.
 		offer := work
-		offer.Pinned = work.Pinned || c.Memory.Unsaved
+		offer.Pinned = work.Pinned || c.Checkpoint.Unsaved
 		if taken, _ := b.bus.Notify(ctx, holder, bus.Notice{Work: &offer}); taken || work.Pinned {
 			return nil
 		}

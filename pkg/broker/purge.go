@@ -52,7 +52,7 @@ func (b *Broker) purge(ctx context.Context, uid string) error {
 			if j == nil {
 				return nil
 			}
-			if j.State == job.Failed && (j.Stop != nil || j.BegunAt.IsZero()) {
+			if j.State == job.Failed && (j.Stop != nil || j.StartedAt.IsZero()) {
 				// Its caller may yet ask how it ended, so the outcome stays without the texts.
 				err := b.deleteTexts(ctx, j)
 				j.Request.Prompt, j.Request.Preview = job.Text{}, ""
@@ -95,19 +95,19 @@ func (b *Broker) deleteKey(ctx context.Context, key string) error {
 
 // expireContexts visits the end of each caller's list for each agent, where the oldest are.
 func (b *Broker) expireContexts(ctx context.Context) error {
-	if b.options.KeepContexts == 0 {
+	if b.options.KeepConversations == 0 {
 		return nil
 	}
-	cutoff := time.Now().Add(-b.options.KeepContexts)
+	cutoff := time.Now().Add(-b.options.KeepConversations)
 	return b.eachGroup(ctx, recentPrefix, 2, func(prefix string) error {
 		return b.eachKey(ctx, prefix+newestFirst(cutoff), store.End(prefix), func(key string) error {
 			var uid string
 			err := b.update(ctx, func(t *txn) error {
-				r := load(t, t.contexts, contextPrefix+prefix[len(recentPrefix):]+lastPart(key))
+				r := load(t, t.conversations, conversationPrefix+prefix[len(recentPrefix):]+lastPart(key))
 				uid = ""
 				if isListed(r.new) && len(r.new.Jobs) == 0 && r.new.UpdatedAt.Before(cutoff) {
 					uid = r.new.UID
-					r.new = &job.Context{Format: job.Format, Address: r.new.Address, UID: job.NewToken(), Expired: true, UpdatedAt: t.now}
+					r.new = &job.Conversation{Format: job.Format, Address: r.new.Address, UID: job.NewToken(), Expired: true, UpdatedAt: t.now}
 				}
 				return nil
 			})

@@ -41,9 +41,9 @@ func (b *Broker) Job(ctx context.Context, id string) (*job.Job, error) {
 	return read[job.Job](ctx, b, jobKey(id))
 }
 
-// Context reads a context.
-func (b *Broker) Context(ctx context.Context, address job.Address) (*job.Context, error) {
-	return read[job.Context](ctx, b, contextKey(address))
+// Conversation reads a context.
+func (b *Broker) Conversation(ctx context.Context, address job.Address) (*job.Conversation, error) {
+	return read[job.Conversation](ctx, b, conversationKey(address))
 }
 
 // Load is the jobs that an agent's workers have to do now. It leaves out those that wait for an

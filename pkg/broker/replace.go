@@ -15,7 +15,7 @@ const keptNote = "The turn did not begin, so the earlier conversation under this
 // where it would run it in the old conversation.
 const replacingFormat = 2
 
-func setReplacement(j *job.Job, c *job.Context) {
+func setReplacement(j *job.Job, c *job.Conversation) {
 	j.Replacement = c
 	j.Format = job.Format
 	if c != nil {
@@ -28,32 +28,32 @@ func isReplacingJob(record any) bool {
 	return ok && j.Format == replacingFormat && j.Replacement != nil
 }
 
-// contextFor returns the context that a job will run in.
-func (t *txn) contextFor(j *job.Job) *job.Context {
+// conversationFor returns the context that a job will run in.
+func (t *txn) conversationFor(j *job.Job) *job.Conversation {
 	if j.Replacement != nil {
 		return j.Replacement
 	}
-	return t.context(j.Context)
+	return t.conversation(j.Conversation)
 }
 
 // replace deletes a context in favour of the job's Replacement, which takes over the unfinished jobs.
-func (t *txn) replace(old *job.Context, j *job.Job) *job.Context {
+func (t *txn) replace(old *job.Conversation, j *job.Job) *job.Conversation {
 	fresh := new(*j.Replacement)
 	fresh.Jobs = old.Jobs
 	fresh.UpdatedAt = t.now
 	for _, id := range fresh.Jobs {
 		if waiting := t.job(id); waiting != nil {
-			waiting.ContextUID = fresh.UID
+			waiting.ConversationUID = fresh.UID
 		}
 	}
 	setReplacement(j, nil)
-	t.setContext(fresh.Address, fresh)
+	t.setConversation(fresh.Address, fresh)
 	return fresh
 }
 
 // failDependants ends the jobs that counted on one that has failed to set their conversation up.
 // They would otherwise run in the conversation that it was to replace, or without its repository.
-func (t *txn) failDependants(failed *job.Job, c *job.Context) {
+func (t *txn) failDependants(failed *job.Job, c *job.Conversation) {
 	replaces := failed.Replacement != nil
 	choosesPlace := c.Turns == 0 && namesPlace(failed)
 	if failed.Result.Error == nil || (!replaces && !choosesPlace) {

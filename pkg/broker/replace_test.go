@@ -27,7 +27,7 @@ type conversation struct {
 
 func (c *conversation) send(t *rapid.T) {
 	createNew := rapid.Bool().Draw(t, "create_new")
-	j, _, err := c.Submit(c.t.Context(), broker.Submission{Context: c.address, Prompt: "hi", Slots: 3, CreateNew: createNew})
+	j, _, err := c.Submit(c.t.Context(), broker.Submission{Conversation: c.address, Prompt: "hi", Slots: 3, CreateNew: createNew})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +56,7 @@ func (c *conversation) work(t *rapid.T) {
 	var err error
 	switch rapid.SampledFrom([]string{"begin", "finish", "vanish"}).Draw(t, "step") {
 	case "begin":
-		err = claim.Begin(ctx, job.Place{Private: true})
+		err = claim.Begin(ctx, job.Workspace{Private: true})
 	case "finish":
 		err = claim.Finish(ctx, broker.Outcome{State: job.Failed, Result: job.Result{Error: job.Errorf(job.WorkspaceError, "failed")}})
 	case "vanish":
@@ -86,9 +86,9 @@ func (c *conversation) reset(*rapid.T) {
 
 // check holds after every step.
 func (c *conversation) check(t *rapid.T) {
-	stored, err := c.Context(c.t.Context(), c.address)
+	stored, err := c.Conversation(c.t.Context(), c.address)
 	if err != nil {
-		stored = &job.Context{}
+		stored = &job.Conversation{}
 	}
 	var unfinished []string
 	for _, sent := range c.jobs {
@@ -102,8 +102,8 @@ func (c *conversation) check(t *rapid.T) {
 		if j.State.Final() {
 			continue
 		}
-		if j.ContextUID != stored.UID || (j.State == job.Queued) != (len(unfinished) > 0) {
-			t.Fatalf("job %s is %s behind %v, in context %s of %s", j.ID, j.State, unfinished, j.ContextUID, stored.UID)
+		if j.ConversationUID != stored.UID || (j.State == job.Queued) != (len(unfinished) > 0) {
+			t.Fatalf("job %s is %s behind %v, in context %s of %s", j.ID, j.State, unfinished, j.ConversationUID, stored.UID)
 		}
 		unfinished = append(unfinished, j.ID)
 	}

@@ -16,14 +16,14 @@ func (b *Broker) Reset(ctx context.Context, address job.Address) (bool, error) {
 		var running string
 		err := b.update(ctx, func(t *txn) error {
 			running = ""
-			c := t.context(address)
+			c := t.conversation(address)
 			if c == nil || uid != "" && c.UID != uid {
 				return nil
 			}
 			uid = c.UID
 			running = t.stopAll(c.Jobs, job.Errorf(job.Killed, "the context was reset"))
 			if running == "" {
-				t.setContext(address, nil)
+				t.setConversation(address, nil)
 			}
 			return nil
 		})

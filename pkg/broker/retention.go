@@ -25,7 +25,7 @@ func (b *Broker) deleteOldRecords(ctx context.Context) error {
 	firstKeptDay := dayOf(time.Now().UTC().AddDate(0, 0, -KeepUsageDays))
 	return errors.Join(
 		b.eachKey(ctx, usagePrefix, usagePrefix+firstKeptDay, func(key string) error { return b.deleteUsage(ctx, key) }),
-		b.eachPage(ctx, contextPrefix, store.End(contextPrefix), func(keys []string) error { return b.deleteOldMarks(ctx, keys) }),
+		b.eachPage(ctx, conversationPrefix, store.End(conversationPrefix), func(keys []string) error { return b.deleteOldMarks(ctx, keys) }),
 	)
 }
 
@@ -42,13 +42,15 @@ func (b *Broker) deleteUsage(ctx context.Context, key string) error {
 }
 
 func (b *Broker) deleteOldMarks(ctx context.Context, contextKeys []string) error {
-	isOldMark := func(c *job.Context) bool { return c != nil && c.Expired && time.Since(c.UpdatedAt) > keepExpiryMarks }
-	return eachRecord(ctx, b, contextKeys, func(key string, c *job.Context) error {
+	isOldMark := func(c *job.Conversation) bool {
+		return c != nil && c.Expired && time.Since(c.UpdatedAt) > keepExpiryMarks
+	}
+	return eachRecord(ctx, b, contextKeys, func(key string, c *job.Conversation) error {
 		if !isOldMark(c) {
 			return nil
 		}
 		return b.update(ctx, func(t *txn) error {
-			if r := load(t, t.contexts, key); isOldMark(r.new) {
+			if r := load(t, t.conversations, key); isOldMark(r.new) {
 				r.new = nil
 			}
 			return nil

@@ -15,7 +15,7 @@ import (
 
 // Submission is a turn that a caller asks for.
 type Submission struct {
-	Context job.Address
+	Conversation job.Address
 	// Request's own Prompt, Preview and PromptChars are filled in from Prompt.
 	Request job.Request
 	Prompt  string
@@ -23,22 +23,22 @@ type Submission struct {
 	CallerName  string
 	Slots       int
 	DailyTokens int64
-	Retry       Retry
+	Idempotency Idempotency
 	// CreateNew stops the context's jobs, and deletes the context once this turn begins in a new one.
 	CreateNew bool
 	// ForkFrom, if set, is the context that the new one starts as a copy of.
 	ForkFrom *job.Address
-	forked   *job.Context
+	forked   *job.Conversation
 }
 
 const previewChars = 200
 
 func (s *Submission) draft(ctx context.Context) *job.Job {
 	draft := &job.Job{
-		Format: job.Format, ID: job.NewID(), Nonce: job.NewToken(), Context: s.Context, Request: s.Request,
+		Format: job.Format, ID: job.NewID(), UID: job.NewToken(), Conversation: s.Conversation, Request: s.Request,
 		CallerName: s.CallerName, Slots: s.Slots, DailyTokens: s.DailyTokens,
-		Trace: telemetry.Inject(ctx), State: job.Queued, JoinKey: s.joinKey(), Fingerprint: s.Retry.Fingerprint,
-		Requester: s.Retry.Requester,
+		Trace: telemetry.Inject(ctx), State: job.Queued, IdempotencyKey: s.joinKey(), Fingerprint: s.Idempotency.Fingerprint,
+		Requester: s.Idempotency.Requester,
 	}
 	draft.Request.Preview = job.CutChars(s.Prompt, previewChars)
 	draft.Request.PromptChars = utf8.RuneCountInString(s.Prompt)
@@ -51,7 +51,7 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 	draft := submission.draft(ctx)
 	var trash []string
 	if len(submission.Prompt) > maxInlineBytes {
-		if trash, err = b.markAsTrash(ctx, draft.Nonce); err != nil {
+		if trash, err = b.markAsTrash(ctx, draft.UID); err != nil {
 			return nil, false, err
 		}
 	}
@@ -76,11 +76,11 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 			return nil, false, err
 		}
 	}
-	if draft.Request.Prompt, err = b.storeText(ctx, draft.Nonce, submission.Prompt); err != nil {
+	if draft.Request.Prompt, err = b.storeText(ctx, draft.UID, submission.Prompt); err != nil {
 		return nil, false, err
 	}
 	err = b.update(ctx, func(t *txn) (err error) {
-		if accepted, err = t.accept(draft, &submission); err == nil && accepted.Nonce == draft.Nonce {
+		if accepted, err = t.accept(draft, &submission); err == nil && accepted.UID == draft.UID {
 			t.rescued = trash
 		}
 		return err
@@ -88,7 +88,7 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 	if errors.Is(err, store.ErrUncertain) {
 		return draft, false, err
 	}
-	joined = err == nil && accepted.Nonce != draft.Nonce
+	joined = err == nil && accepted.UID != draft.UID
 	if joined || err != nil {
 		_ = b.deleteTexts(context.WithoutCancel(ctx), draft) // the answer is what the caller needs to hear
 	}
@@ -102,19 +102,19 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 // kind of result reports both.
 func (b *Broker) Refuse(ctx context.Context, submission Submission, cause error) *job.Job {
 	refused := submission.draft(ctx)
-	refused.ID, refused.JoinKey, refused.State = "", "", job.Failed
+	refused.ID, refused.IdempotencyKey, refused.State = "", "", job.Failed
 	refused.Result.Error = job.AsError(cause, job.StoreError)
 	b.observe(ctx, refused)
 	return refused
 }
 
 func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
-	t.fetch(storeIDKey, jobKey(draft.ID), contextKey(draft.Context), cmp.Or(draft.JoinKey, storeIDKey))
+	t.fetch(storeIDKey, jobKey(draft.ID), conversationKey(draft.Conversation), cmp.Or(draft.IdempotencyKey, storeIDKey))
 	if string(t.entries[storeIDKey].Value) != t.broker.storeID {
 		return nil, errWiped
 	}
 	for existing := t.job(draft.ID); existing != nil; existing = t.job(draft.ID) {
-		if existing.Nonce == draft.Nonce {
+		if existing.UID == draft.UID {
 			return existing, nil
 		}
 		draft.ID = job.NewID()
@@ -122,7 +122,7 @@ func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
 	if first, err := t.retried(submission); first != nil || err != nil {
 		return first, err
 	}
-	c := t.context(draft.Context)
+	c := t.conversation(draft.Conversation)
 	if submission.CreateNew && c != nil && c.Expired {
 		c = nil // there is nothing left to lose
 	}
@@ -136,13 +136,13 @@ func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
 	switch {
 	case c == nil:
 		c = submission.newContext(t.now)
-		t.setContext(c.Address, c)
+		t.setConversation(c.Address, c)
 	case submission.CreateNew:
 		setReplacement(j, submission.newContext(t.now))
 	case submission.forked != nil:
 		return nil, ErrForkExists
 	}
-	j.ContextUID = c.UID
+	j.ConversationUID = c.UID
 	j.AcceptedAt = t.now
 	t.setJob(j.ID, j)
 	t.link(j)
@@ -159,8 +159,8 @@ func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
 	return j, nil
 }
 
-func (s *Submission) newContext(now time.Time) *job.Context {
-	c := job.Context{Format: job.Format, Address: s.Context, UID: job.NewToken(), OneShot: s.Request.OneShot}
+func (s *Submission) newContext(now time.Time) *job.Conversation {
+	c := job.Conversation{Format: job.Format, Address: s.Conversation, UID: job.NewToken(), OneShot: s.Request.OneShot}
 	if s.forked != nil {
 		c = *s.forked
 	}
@@ -168,8 +168,8 @@ func (s *Submission) newContext(now time.Time) *job.Context {
 	return &c
 }
 
-func (t *txn) checkLimits(submission *Submission, c *job.Context) error {
-	caller := submission.Context.Caller
+func (t *txn) checkLimits(submission *Submission, c *job.Conversation) error {
+	caller := submission.Conversation.Caller
 	limits := t.broker.options
 	switch {
 	case t.full[unfinishedCounter(caller)]:
@@ -182,12 +182,12 @@ func (t *txn) checkLimits(submission *Submission, c *job.Context) error {
 		return job.Errorf(job.QuotaExceeded,
 			"you have %d MiB stored, which is the limit (SHIM_MAX_STORED_MB): reset the contexts that you no longer need",
 			limits.CallerBytes>>20)
-	case c != nil && len(c.Jobs) >= limits.ContextJobs && !submission.CreateNew:
+	case c != nil && len(c.Jobs) >= limits.ConversationJobs && !submission.CreateNew:
 		return job.Errorf(job.Busy, "this context has %d unfinished jobs, which is the limit (SHIM_MAX_CONTEXT_JOBS): wait for some to end",
-			limits.ContextJobs)
+			limits.ConversationJobs)
 	case c == nil && t.full[contextsCounter(caller)]:
 		return job.Errorf(job.QuotaExceeded,
-			"you have %d contexts, which is the limit (SHIM_MAX_CONTEXTS): reset those that you no longer need", limits.CallerContexts)
+			"you have %d contexts, which is the limit (SHIM_MAX_CONTEXTS): reset those that you no longer need", limits.CallerConversations)
 	}
 	return nil
 }

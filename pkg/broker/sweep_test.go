@@ -74,7 +74,7 @@ func TestAJobIsRescuedWhileAPurgeIsStuck(t *testing.T) {
 }
 
 func TestOneCallersUnreadableRecordDoesNotStopAnothersExpiry(t *testing.T) {
-	f := setUp(t, func(o *broker.Options) { o.KeepContexts = time.Millisecond })
+	f := setUp(t, func(o *broker.Options) { o.KeepConversations = time.Millisecond })
 	j := f.submit("c", "")
 	f.complete(j, job.Usage{})
 	testenv.Must(t, f.store.Commit(t.Context(), store.Txn{ID: store.NewVersion(), Put: map[string][]byte{
@@ -83,7 +83,7 @@ func TestOneCallersUnreadableRecordDoesNotStopAnothersExpiry(t *testing.T) {
 	}}))
 	testenv.Eventually(t, 10*time.Second, "the context has expired", func() bool {
 		_ = f.Sweep(t.Context()) // it reports the bad record
-		c, err := f.Context(t.Context(), j.Context)
+		c, err := f.Conversation(t.Context(), j.Conversation)
 		return err == nil && c.Expired
 	})
 }
@@ -105,7 +105,7 @@ func TestOldUsageAndExpiryMarksAreDeleted(t *testing.T) {
 		return key, counters
 	}
 	addContext := func(key string, age int, expired bool) string {
-		record, err := json.Marshal(job.Context{Format: 1, UID: job.NewToken(), Expired: expired, UpdatedAt: daysAgo(age)})
+		record, err := json.Marshal(job.Conversation{Format: 1, UID: job.NewToken(), Expired: expired, UpdatedAt: daysAgo(age)})
 		testenv.Must(t, err)
 		seed.Put[key] = record
 		return key

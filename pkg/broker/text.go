@@ -34,9 +34,9 @@ func (b *Broker) ReadText(ctx context.Context, text job.Text) (string, error) {
 
 func (b *Broker) deleteTexts(ctx context.Context, j *job.Job) error {
 	// A worker that lost the job may have stored an answer that the record does not name.
-	lost, changed := j.Claims > 0 && j.Fence == "", j.Request.OneShot && j.Result.Changes != nil && j.Result.Changes.Head != nil
+	lost, changed := j.Claims > 0 && j.FencingToken == "", j.Request.OneShot && j.Result.Changes != nil && j.Result.Changes.Head != nil
 	if !lost && !changed && cmp.Or(j.Request.Prompt.Blob, j.Result.Output.Blob, j.Result.Events.Blob) == nil {
 		return nil
 	}
-	return b.bus.DeleteBlobs(ctx, j.Nonce)
+	return b.bus.DeleteBlobs(ctx, j.UID)
 }

@@ -9,12 +9,12 @@ import (
 // dispatch offers the first job of a context to the workers, or parks it if its caller has no
 // free slot.
 func (t *txn) dispatch(j *job.Job) {
-	if !holdsSlot(j) && t.full[runningCounter(j.Context.Caller)] {
+	if !holdsSlot(j) && t.full[runningCounter(j.Conversation.Caller)] {
 		t.wait(j, job.Parked)
 		return
 	}
-	t.context(j.Context) // read now, for publish to find the holder
-	j.State, j.Worker, j.Fence = job.Dispatched, "", ""
+	t.conversation(j.Conversation) // read now, for publish to find the holder
+	j.State, j.Worker, j.FencingToken = job.Dispatched, "", ""
 	j.Due = t.now.Add(t.broker.options.Lease / 2)
 }
 
@@ -24,10 +24,10 @@ func (t *txn) wait(j *job.Job, state job.State) {
 }
 
 // begin marks the point from which the prompt may have reached a CLI.
-func (t *txn) begin(j *job.Job, c *job.Context) {
+func (t *txn) begin(j *job.Job, c *job.Conversation) {
 	c.Turns++
-	c.Holder = j.Worker
-	j.State, j.BegunAt, j.Turn = job.Running, t.now, c.Turns
+	c.LastWorker = j.Worker
+	j.State, j.StartedAt, j.Turn = job.Running, t.now, c.Turns
 }
 
 // fail ends a job that has nothing to show.
@@ -40,7 +40,7 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	j.State, j.Result, j.EndedAt = state, result, t.now
 	j.Due = t.now.Add(t.broker.options.KeepJobs)
 
-	c := t.context(j.Context)
+	c := t.conversation(j.Conversation)
 	if c == nil {
 		return
 	}
@@ -52,7 +52,7 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 		}
 	}
 	if j.Result.SessionID == "" {
-		j.Result.SessionID = c.Memory.SessionID
+		j.Result.SessionID = c.Checkpoint.SessionID
 	}
 	c.UpdatedAt = t.now
 	c.Jobs = slices.DeleteFunc(slices.Clone(c.Jobs), func(id string) bool { return id == j.ID })
@@ -63,7 +63,7 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 			t.wait(next, job.Parked)
 		}
 	case c.Turns == 0, c.OneShot:
-		t.setContext(c.Address, nil) // it leaves no conversation
+		t.setConversation(c.Address, nil) // it leaves no conversation
 	}
 }
 

@@ -22,11 +22,11 @@ type txn struct {
 	broker *Broker
 	now    time.Time
 	// full holds the counters that refused an earlier attempt.
-	full     map[string]bool
-	entries  map[string]store.Entry
-	jobs     records[job.Job]
-	contexts records[job.Context]
-	joins    records[join]
+	full          map[string]bool
+	entries       map[string]store.Entry
+	jobs          records[job.Job]
+	conversations records[job.Conversation]
+	joins         records[join]
 	// rescued are keys of the trash whose bytes now have a record.
 	rescued []string
 	// wrote says that the attempt has been committed.
@@ -45,10 +45,10 @@ func (b *Broker) update(ctx context.Context, rule func(*txn) error, likelyOurs .
 	for uncertain := false; ; likelyOurs = nil {
 		t := &txn{
 			ctx: ctx, broker: b, now: time.Now().UTC(), full: full,
-			entries: map[string]store.Entry{}, jobs: records[job.Job]{}, contexts: records[job.Context]{}, joins: records[join]{},
+			entries: map[string]store.Entry{}, jobs: records[job.Job]{}, conversations: records[job.Conversation]{}, joins: records[join]{},
 		}
 		assume(t, t.jobs, likelyOurs)
-		assume(t, t.contexts, likelyOurs)
+		assume(t, t.conversations, likelyOurs)
 		err := rule(t)
 		if t.err != nil {
 			err = t.err
@@ -88,7 +88,7 @@ func (t *txn) commit(uncertain *bool) error {
 	}, retryPace(), backoff.WithMaxElapsedTime(0))
 	if t.wrote = err == nil; t.wrote {
 		remember(t.broker, t.jobs, write)
-		remember(t.broker, t.contexts, write)
+		remember(t.broker, t.conversations, write)
 	}
 	return err
 }
@@ -117,14 +117,14 @@ func (t *txn) fetch(keys ...string) {
 }
 
 func (t *txn) job(id string) *job.Job { return load(t, t.jobs, jobKey(id)).new }
-func (t *txn) context(address job.Address) *job.Context {
-	return load(t, t.contexts, contextKey(address)).new
+func (t *txn) conversation(address job.Address) *job.Conversation {
+	return load(t, t.conversations, conversationKey(address)).new
 }
 
 // setJob and setContext create a record, or with nil delete it.
 func (t *txn) setJob(id string, j *job.Job) { load(t, t.jobs, jobKey(id)).new = j }
-func (t *txn) setContext(address job.Address, c *job.Context) {
-	load(t, t.contexts, contextKey(address)).new = c
+func (t *txn) setConversation(address job.Address, c *job.Conversation) {
+	load(t, t.conversations, conversationKey(address)).new = c
 }
 
 func load[T any](t *txn, loaded records[T], key string) *record[T] {

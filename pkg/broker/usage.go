@@ -35,7 +35,7 @@ func tokensCounter(now time.Time, caller string) string { return tokensPrefix + 
 
 // countUsage adds an ended job in the write that ends it, so each counts once. The counts outlast the job.
 func countUsage(write *store.Txn, j *job.Job) {
-	key, usage := usagePrefix+dayOf(j.EndedAt)+agentScope(j.Context.Caller, j.Context.Agent), j.Result.Usage
+	key, usage := usagePrefix+dayOf(j.EndedAt)+agentScope(j.Conversation.Caller, j.Conversation.Agent), j.Result.Usage
 	var failed int64
 	if j.State != job.Completed {
 		failed = 1
@@ -44,7 +44,7 @@ func countUsage(write *store.Txn, j *job.Job) {
 	for i, by := range []int64{1, failed, usage.InputTokens, usage.CachedTokens, usage.OutputTokens, int64(math.Round(usage.CostUSD * 1e6))} {
 		count(write.Add, key+usageFields()[i], by, 0)
 	}
-	count(write.Add, tokensCounter(j.EndedAt, j.Context.Caller), usage.InputTokens+usage.OutputTokens, 0)
+	count(write.Add, tokensCounter(j.EndedAt, j.Conversation.Caller), usage.InputTokens+usage.OutputTokens, 0)
 }
 
 // checkTokens is asked when a job is accepted and again when it is claimed, so a backlog stops too.
@@ -53,7 +53,7 @@ func (t *txn) checkTokens(j *job.Job) *job.Error {
 		return nil
 	}
 	var used []int64
-	if used, t.err = t.broker.store.Counts(t.ctx, tokensCounter(t.now, j.Context.Caller)); t.err != nil || used[0] < j.DailyTokens {
+	if used, t.err = t.broker.store.Counts(t.ctx, tokensCounter(t.now, j.Conversation.Caller)); t.err != nil || used[0] < j.DailyTokens {
 		return nil
 	}
 	return job.Errorf(job.QuotaExceeded, "you have used %d tokens today, and your daily_tokens is %d: try again after midnight UTC", used[0], j.DailyTokens)

@@ -54,7 +54,7 @@ func (b *Broker) wait(ctx context.Context, id string, delivers bool, pace time.D
 			case <-ctx.Done():
 				return nil, context.Cause(ctx)
 			case <-paced:
-				stirred = watch.Stirred
+				stirred = watch.Updated
 			case <-stirred:
 				reread = nil
 			case <-reconnected:

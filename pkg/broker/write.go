@@ -30,11 +30,11 @@ func (t *txn) build() (store.Txn, error) {
 			write.Put[trashKey(t.now, r.old.Replacement.UID)] = nil
 		}
 	}
-	for _, r := range t.contexts {
+	for _, r := range t.conversations {
 		t.countContext(write.Add, r.old, -1)
 		t.countContext(write.Add, r.new, +1)
 		// Of a one-shot context, only a clone or a fork is ever stored.
-		if isGone(r) && (!r.old.OneShot || r.old.Place.Source.Repo != "" || r.old.Place.Private) {
+		if isGone(r) && (!r.old.OneShot || r.old.Workspace.Source.Repo != "" || r.old.Workspace.Private) {
 			write.Put[trashKey(t.now, r.old.UID)] = nil
 		}
 	}
@@ -42,11 +42,11 @@ func (t *txn) build() (store.Txn, error) {
 		// Only new work is held to the limit, or refused by a full store, so that a turn can always be saved, stopped and deleted.
 		if r.old == nil && r.new != nil {
 			write.Urgent = false
-			count(write.Add, storedCounter(r.new.Context.Caller), 0, t.storageLimit(r.new))
+			count(write.Add, storedCounter(r.new.Conversation.Caller), 0, t.storageLimit(r.new))
 		}
 	}
 	write.Delete = t.rescued
-	return write, errors.Join(stage(&write, t.jobs, jobIndexes), stage(&write, t.contexts, contextIndexes),
+	return write, errors.Join(stage(&write, t.jobs, jobIndexes), stage(&write, t.conversations, contextIndexes),
 		stage(&write, t.joins, func(*join) []string { return nil }))
 }
 
@@ -54,7 +54,7 @@ func (t *txn) build() (store.Txn, error) {
 func (t *txn) storageLimit(j *job.Job) int {
 	limit := t.broker.options.CallerBytes
 	if limit > 0 && j.Replacement != nil {
-		limit += int(t.context(j.Context).Memory.Stored())
+		limit += int(t.conversation(j.Conversation).Checkpoint.Stored())
 	}
 	return limit
 }
@@ -64,7 +64,7 @@ func ends(r *record[job.Job]) bool {
 }
 
 // isGone reports whether a context is being deleted, or replaced by the record of its expiry.
-func isGone(r *record[job.Context]) bool {
+func isGone(r *record[job.Conversation]) bool {
 	return r.old != nil && (r.new == nil || r.new.UID != r.old.UID)
 }
 
@@ -101,25 +101,25 @@ func (t *txn) countJob(deltas map[string]store.Delta, j *job.Job, by int64) {
 		if changes := j.Result.Changes; j.Request.OneShot && changes != nil && changes.Head != nil {
 			size += max(changes.Stored, changes.Head.Size) // a set of format 1 is all in its head
 		}
-		count(deltas, storedCounter(j.Context.Caller), by*size, 0)
+		count(deltas, storedCounter(j.Conversation.Caller), by*size, 0)
 	}
 	if j != nil && !j.State.Final() {
-		count(deltas, unfinishedCounter(j.Context.Caller), by, t.broker.options.CallerJobs)
+		count(deltas, unfinishedCounter(j.Conversation.Caller), by, t.broker.options.CallerJobs)
 	}
 	if holdsSlot(j) {
-		count(deltas, runningCounter(j.Context.Caller), by, j.Slots)
+		count(deltas, runningCounter(j.Conversation.Caller), by, j.Slots)
 		if j.State.Leased() {
-			count(deltas, workingCounter(j.Context.Agent), by, 0)
+			count(deltas, workingCounter(j.Conversation.Agent), by, 0)
 		} else {
-			count(deltas, waitingCounter(j.Context.Agent), by, 0)
+			count(deltas, waitingCounter(j.Conversation.Agent), by, 0)
 		}
 	}
 }
 
-func (t *txn) countContext(deltas map[string]store.Delta, c *job.Context, by int64) {
+func (t *txn) countContext(deltas map[string]store.Delta, c *job.Conversation, by int64) {
 	if isListed(c) {
-		count(deltas, storedCounter(c.Address.Caller), by*c.Memory.Stored(), 0)
-		count(deltas, contextsCounter(c.Address.Caller), by, t.broker.options.CallerContexts)
+		count(deltas, storedCounter(c.Address.Caller), by*c.Checkpoint.Stored(), 0)
+		count(deltas, contextsCounter(c.Address.Caller), by, t.broker.options.CallerConversations)
 	}
 }
 

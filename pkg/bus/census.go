@@ -19,8 +19,8 @@ type WorkerLoad struct {
 	Warm     int    `json:"warm"`
 }
 
-// Census asks every worker, and returns the answers that come in a moment.
-func (b *Bus) Census(ctx context.Context) ([]WorkerLoad, error) {
+// WorkerLoads asks every worker, and returns the answers that come in a moment.
+func (b *Bus) WorkerLoads(ctx context.Context) ([]WorkerLoad, error) {
 	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
 	replies, err := b.conn.SubscribeSync(b.conn.NewInbox())
@@ -42,8 +42,8 @@ func (b *Bus) Census(ctx context.Context) ([]WorkerLoad, error) {
 	return workers, err
 }
 
-// OnCensus answers for a worker until stop is called.
-func (b *Bus) OnCensus(answer func() WorkerLoad) (stop func(), err error) {
+// OnLoadRequest answers for a worker until stop is called.
+func (b *Bus) OnLoadRequest(answer func() WorkerLoad) (stop func(), err error) {
 	subscription, err := b.conn.Subscribe(censusSubject, func(message *nats.Msg) {
 		if data, err := json.Marshal(answer()); err == nil {
 			_ = message.Respond(data)

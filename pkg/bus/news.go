@@ -42,21 +42,21 @@ func (b *Bus) IsAwaited(ctx context.Context, jobID string) bool {
 type Watch struct {
 	// Ended gets the job at its end, and Stirred a signal when it has new events.
 	Ended        chan *job.Job
-	Stirred      chan struct{}
+	Updated      chan struct{}
 	subscription *nats.Subscription
 }
 
 // Watch listens for news of a job. With delivers, it makes IsAwaited say yes.
 func (b *Bus) Watch(jobID string, delivers bool) (*Watch, error) {
-	w := &Watch{Ended: make(chan *job.Job, 1), Stirred: make(chan struct{}, 1)}
+	w := &Watch{Ended: make(chan *job.Job, 1), Updated: make(chan struct{}, 1)}
 	var err error
 	w.subscription, err = b.conn.Subscribe(newsSubject(jobID), func(message *nats.Msg) {
 		var ended job.Job
 		switch {
 		case message.Reply != "":
 			_ = message.Respond(strconv.AppendBool(nil, delivers))
-		case len(message.Data) == 0 && len(w.Stirred) == 0:
-			w.Stirred <- struct{}{}
+		case len(message.Data) == 0 && len(w.Updated) == 0:
+			w.Updated <- struct{}{}
 		case json.Unmarshal(message.Data, &ended) == nil && len(w.Ended) == 0:
 			w.Ended <- &ended
 		}

@@ -14,8 +14,8 @@ import (
 
 // Work tells a worker that a job may be claimed.
 type Work struct {
-	JobID   string      `json:"jobId"`
-	Context job.Address `json:"context"`
+	JobID        string      `json:"jobId"`
+	Conversation job.Address `json:"context"`
 	// Pinned says that no other worker can run the job, so it must wait here for room.
 	Pinned bool `json:"pinned,omitempty"`
 	// Trace holds the W3C trace headers of the span that sent it.
@@ -33,7 +33,7 @@ func (b *Bus) Enqueue(ctx context.Context, work Work) error {
 	if err != nil {
 		return err
 	}
-	_, err = b.js.Publish(ctx, workSubject(work.Context.Agent, work.JobID), data)
+	_, err = b.js.Publish(ctx, workSubject(work.Conversation.Agent, work.JobID), data)
 	// The server has no code of its own for this refusal.
 	if err != nil && strings.Contains(err.Error(), "maximum messages per subject exceeded") {
 		return nil

@@ -12,10 +12,10 @@ import (
 
 func vacancySubject(agent string) string { return "agentshim.vacancy." + agent }
 
-// Vacancy describes a context that is pinned to a worker which does not answer.
-type Vacancy struct {
-	Holder string    `json:"holder"`
-	Place  job.Place `json:"place"`
+// Takeover describes a context that is pinned to a worker which does not answer.
+type Takeover struct {
+	LastWorker string        `json:"holder"`
+	Workspace  job.Workspace `json:"place"`
 	// Directory is the folder that the waiting job asks for, if any.
 	Directory string `json:"directory,omitempty"`
 	// LastTurn is when the holder was last known to run the context. It is zero if that is not known.
@@ -25,7 +25,7 @@ type Vacancy struct {
 }
 
 // FindSuccessor asks all workers of an agent, and returns the first that would take the context over, or "".
-func (b *Bus) FindSuccessor(ctx context.Context, agent string, vacancy Vacancy) string {
+func (b *Bus) FindSuccessor(ctx context.Context, agent string, vacancy Takeover) string {
 	// Workers that would not stay silent, and other jobs wait meanwhile. So only the last try takes its full time.
 	if !vacancy.Overdue {
 		var cancel context.CancelFunc
@@ -36,14 +36,14 @@ func (b *Bus) FindSuccessor(ctx context.Context, agent string, vacancy Vacancy) 
 	return worker
 }
 
-// OnVacancy answers for a worker, whenever canFill says so, until stop is called.
-func (b *Bus) OnVacancy(agent, worker string, canFill func(Vacancy) bool) (stop func(), err error) {
+// OnTakeover answers for a worker, whenever canFill says so, until stop is called.
+func (b *Bus) OnTakeover(agent, worker string, canFill func(Takeover) bool) (stop func(), err error) {
 	reply, err := json.Marshal(worker)
 	if err != nil {
 		return nil, err
 	}
 	subscription, err := b.conn.Subscribe(vacancySubject(agent), func(message *nats.Msg) {
-		var vacancy Vacancy
+		var vacancy Takeover
 		if json.Unmarshal(message.Data, &vacancy) == nil && canFill(vacancy) {
 			_ = message.Respond(reply)
 		}

@@ -56,7 +56,7 @@ func (b *Bus) OnNotice(worker string, accept func(Notice) bool) (stop func(), er
 // Offer hands work to any one worker of its agent, and reports whether that had room for it.
 // Unlike the queue, this needs no write to disk.
 func (b *Bus) Offer(ctx context.Context, work Work) (bool, error) {
-	return request[bool](ctx, b, offerSubject(work.Context.Agent), work)
+	return request[bool](ctx, b, offerSubject(work.Conversation.Agent), work)
 }
 
 // OnOffer calls take, which must not block, for its share of the work that is offered to an agent.

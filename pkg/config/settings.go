@@ -136,5 +136,5 @@ func (s *Settings) LongestTimeout() time.Duration {
 
 // ModelOf names a job's model as far as it is known. The CLI's own choice shows only at the end.
 func (s *Settings) ModelOf(j *job.Job) string {
-	return cmp.Or(j.Result.Model, j.Request.Model, s.ForAgent(j.Context.Agent, "MODEL"), "default")
+	return cmp.Or(j.Result.Model, j.Request.Model, s.ForAgent(j.Conversation.Agent, "MODEL"), "default")
 }

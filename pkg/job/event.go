@@ -73,8 +73,8 @@ type Progress struct {
 	Directory string `json:"directory,omitempty"`
 }
 
-// Said returns all that the agent says in the events, with a blank line where it called a tool.
-func Said(events []Event) string {
+// AgentText returns all that the agent says in the events, with a blank line where it called a tool.
+func AgentText(events []Event) string {
 	var said strings.Builder
 	afterTool := false
 	for _, event := range events {

@@ -39,11 +39,11 @@ func (s State) Leased() bool { return s == Claimed || s == Running }
 type Job struct {
 	Format int    `json:"format"`
 	ID     string `json:"id"`
-	// Nonce tells this job from another that drew the same short ID, and names its stored texts.
-	Nonce      string  `json:"nonce"`
-	Context    Address `json:"context"`
-	ContextUID string  `json:"contextUid"`
-	Request    Request `json:"request"`
+	// UID tells this job from another that drew the same short ID, and names its stored texts.
+	UID             string  `json:"nonce"`
+	Conversation    Address `json:"context"`
+	ConversationUID string  `json:"contextUid"`
+	Request         Request `json:"request"`
 	// Slots is how many jobs its caller may have running.
 	Slots int `json:"slots"`
 	// DailyTokens, unless zero, is how many its caller may use in a day. CallerName is for people.
@@ -51,15 +51,15 @@ type Job struct {
 	CallerName  string `json:"callerName"`
 	// Trace holds the W3C trace headers of the call that made the job.
 	Trace map[string]string `json:"trace,omitempty"`
-	// JoinKey is where a retry of the call finds this job, and Fingerprint what the call was.
-	JoinKey     string `json:"joinKey,omitempty"`
-	Fingerprint string `json:"fingerprint,omitempty"`
+	// IdempotencyKey is where a retry of the call finds this job, and Fingerprint what the call was.
+	IdempotencyKey string `json:"joinKey,omitempty"`
+	Fingerprint    string `json:"fingerprint,omitempty"`
 	// Delivered says that a caller has had the outcome, so that the same call again is no retry.
 	Delivered bool `json:"delivered,omitempty"`
 	// Requester stands for the program that asked for the job. Only what that program reads counts as delivered.
 	Requester string `json:"requester,omitempty"`
 	// Replacement is the context that takes the place of the job's present one when the turn begins. Until then that one is kept.
-	Replacement *Context `json:"replacement,omitempty"`
+	Replacement *Conversation `json:"replacement,omitempty"`
 	// Successor is the worker that may run the job in place of the one that its context is pinned to.
 	Successor string `json:"successor,omitempty"`
 
@@ -69,14 +69,14 @@ type Job struct {
 	// UnservedSince is when the job's agent was first seen to have no worker.
 	UnservedSince time.Time `json:"unservedSince,omitzero"`
 	Worker        string    `json:"worker,omitempty"`
-	// Fence is the random token of the current claim. Only its holder may write the job.
-	Fence  string `json:"fence,omitempty"`
-	Claims int    `json:"claims,omitempty"`
+	// FencingToken is the random token of the current claim. Only its holder may write the job.
+	FencingToken string `json:"fence,omitempty"`
+	Claims       int    `json:"claims,omitempty"`
 	// Stop, once set, asks the worker to end the turn with this error.
 	Stop *Error `json:"stop,omitempty"`
 
 	AcceptedAt time.Time `json:"acceptedAt"`
-	BegunAt    time.Time `json:"begunAt,omitzero"`
+	StartedAt  time.Time `json:"begunAt,omitzero"`
 	EndedAt    time.Time `json:"endedAt,omitzero"`
 	Turn       int       `json:"turn,omitempty"`
 	Result     Result    `json:"result,omitzero"`
@@ -101,8 +101,8 @@ type Request struct {
 	Source      Source     `json:"source,omitzero"`
 	// Access is which repositories the caller may use.
 	Access RepoAccess `json:"access,omitzero"`
-	// NeedsWall says that the caller is not the operator, so that only the context isolation will do.
-	NeedsWall bool `json:"needsWall,omitempty"`
+	// NeedsIsolation says that the caller is not the operator, so that only the context isolation will do.
+	NeedsIsolation bool `json:"needsWall,omitempty"`
 	// Schema, if set, is a JSON Schema that the answer has to meet.
 	Schema string `json:"schema,omitempty"`
 	// Review, if set, makes the worker add the workspace's changes to the prompt.
@@ -143,7 +143,7 @@ type Client struct {
 
 // RequestID is the caller's name for the request, or else one made from the job's.
 func (j *Job) RequestID() string {
-	return cmp.Or(j.Request.ID, strings.TrimPrefix(j.ID+"-"+j.Nonce, "-"))
+	return cmp.Or(j.Request.ID, strings.TrimPrefix(j.ID+"-"+j.UID, "-"))
 }
 
 // Result is what a finished job has to show.

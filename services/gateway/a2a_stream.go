@@ -70,7 +70,7 @@ func (f a2aFront) followTask(ctx context.Context, task *a2a.Task, send func(a2a.
 				return err
 			}
 		}
-		text := job.Said(progress.Events)
+		text := job.AgentText(progress.Events)
 		if text == "" || j.State.Final() {
 			return nil
 		}

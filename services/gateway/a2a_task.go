@@ -33,9 +33,9 @@ func stateOf(j *job.Job) a2a.TaskState {
 }
 
 func taskStatus(j *job.Job, text string) a2a.TaskStatus {
-	status := a2a.TaskStatus{State: stateOf(j), Timestamp: new(cmp.Or(j.EndedAt, j.BegunAt, j.AcceptedAt, time.Now().UTC()))}
+	status := a2a.TaskStatus{State: stateOf(j), Timestamp: new(cmp.Or(j.EndedAt, j.StartedAt, j.AcceptedAt, time.Now().UTC()))}
 	if text != "" {
-		status.Message = a2a.NewMessageForTask(a2a.MessageRoleAgent, a2a.TaskInfo{TaskID: a2a.TaskID(j.ID), ContextID: j.Context.ID}, a2a.NewTextPart(text))
+		status.Message = a2a.NewMessageForTask(a2a.MessageRoleAgent, a2a.TaskInfo{TaskID: a2a.TaskID(j.ID), ContextID: j.Conversation.ID}, a2a.NewTextPart(text))
 	}
 	return status
 }
@@ -46,7 +46,7 @@ func (f a2aFront) task(ctx context.Context, conn *connection, j *job.Job, histor
 		return nil, a2a.NewError(a2a.ErrInvalidParams, "historyLength must be 0 or more")
 	}
 	status := conn.statusOf(j, job.Progress{})
-	task := &a2a.Task{ID: a2a.TaskID(j.ID), ContextID: j.Context.ID, Status: taskStatus(j, strings.TrimSpace(status.Error+" "+strings.Join(j.Result.Notes, " ")))}
+	task := &a2a.Task{ID: a2a.TaskID(j.ID), ContextID: j.Conversation.ID, Status: taskStatus(j, strings.TrimSpace(status.Error+" "+strings.Join(j.Result.Notes, " ")))}
 	if historyLength == nil || *historyLength > 0 {
 		prompt, err := f.broker.ReadText(ctx, j.Request.Prompt)
 		if err != nil {

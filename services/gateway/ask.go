@@ -71,7 +71,7 @@ func handle(j *job.Job, status string, joined bool) (*mcp.CallToolResult, error)
 		Status   string `json:"status"`
 		Joined   bool   `json:"joined,omitempty"`
 		Hint     string `json:"hint,omitempty"`
-	}{j.Context.Agent, j.ID, status, joined, hint})
+	}{j.Conversation.Agent, j.ID, status, joined, hint})
 }
 
 // plainAnswer gives a finished job's answer as it is, with one line of ours if it needs one.

@@ -92,7 +92,7 @@ func (g *Gateway) listSessions(ctx context.Context, c *call) (*mcp.CallToolResul
 	if err := errors.Join(agentErr, callerErr, err); err != nil {
 		return nil, err
 	}
-	contexts, next, err := g.broker.Contexts(ctx, caller, agents, page)
+	contexts, next, err := g.broker.Conversations(ctx, caller, agents, page)
 	if err != nil {
 		return nil, job.AsError(err, job.StoreError)
 	}
@@ -105,7 +105,7 @@ func (g *Gateway) listSessions(ctx context.Context, c *call) (*mcp.CallToolResul
 	}
 	sessions := make([]session, len(contexts))
 	for i, found := range contexts {
-		sessions[i] = session{found.Address.ID, found.Address.Agent, orNull(found.Memory.SessionID), found.Turns, job.Timestamp(found.UpdatedAt)}
+		sessions[i] = session{found.Address.ID, found.Address.Agent, orNull(found.Checkpoint.SessionID), found.Turns, job.Timestamp(found.UpdatedAt)}
 	}
 	return jsonResult(map[string]any{"sessions": sessions, "nextCursor": orNull(next)})
 }

@@ -30,7 +30,7 @@ func requesterOf(r *http.Request, client job.Client) string {
 
 // requested reports whether the connection is that of the program which asked for the job.
 func (conn *connection) requested(j *job.Job) bool {
-	if j.Context.Caller != conn.caller.ID {
+	if j.Conversation.Caller != conn.caller.ID {
 		return false
 	}
 	if j.Requester == "" { // an earlier release accepted it

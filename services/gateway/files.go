@@ -45,14 +45,14 @@ type contextArguments struct {
 }
 
 // findContext needs no agent if only one has a context with that ID.
-func (g *Gateway) findContext(ctx context.Context, conn *connection, args contextArguments) (found *job.Context, err error) {
+func (g *Gateway) findContext(ctx context.Context, conn *connection, args contextArguments) (found *job.Conversation, err error) {
 	agents, agentErr := conn.agentsFor(args.Agent)
 	caller, err := conn.callerFor(args.Caller, false)
 	if err := errors.Join(agentErr, err, conn.checkID("context_id", args.ContextID)); err != nil {
 		return nil, err
 	}
 	for _, agent := range agents {
-		switch c, err := g.broker.Context(ctx, job.Address{Caller: caller, Agent: agent, ID: args.ContextID}); {
+		switch c, err := g.broker.Conversation(ctx, job.Address{Caller: caller, Agent: agent, ID: args.ContextID}); {
 		case errors.Is(err, broker.ErrNotFound):
 		case err != nil:
 			return nil, job.AsError(err, job.StoreError)
@@ -88,12 +88,12 @@ func (g *Gateway) readFile(ctx context.Context, c *call) (*mcp.CallToolResult, e
 	switch {
 	case err != nil:
 		return nil, err
-	case conversation.Place.Directory != "":
-		return nil, fmt.Errorf("this context works in %s, which is not stored: read the file there", conversation.Place.Directory)
-	case conversation.Memory.Unsaved:
+	case conversation.Workspace.Directory != "":
+		return nil, fmt.Errorf("this context works in %s, which is not stored: read the file there", conversation.Workspace.Directory)
+	case conversation.Checkpoint.Unsaved:
 		return nil, job.Errorf(job.StoreError, "the last turn could not be saved, so the stored files are out of date: read_job has its diff")
 	}
-	manifest, reader, err := snapshot.Load(ctx, g.broker.Bytes(), conversation.Memory.Workspace)
+	manifest, reader, err := snapshot.Load(ctx, g.broker.Bytes(), conversation.Checkpoint.Files)
 	if err != nil {
 		return nil, job.AsError(err, job.StoreError)
 	}

@@ -55,12 +55,12 @@ func (g *Gateway) findJobs(ctx context.Context, conn *connection, args listArgum
 		classes = []broker.Class{broker.Active, broker.Completed, broker.Failed}
 	}
 	unwanted := func(j *job.Job) bool {
-		return !slices.Contains(classes, broker.ClassOf(j)) || !slices.Contains(agents, j.Context.Agent) || args.ContextID != "" && j.Context.ID != args.ContextID
+		return !slices.Contains(classes, broker.ClassOf(j)) || !slices.Contains(agents, j.Conversation.Agent) || args.ContextID != "" && j.Conversation.ID != args.ContextID
 	}
 	switch {
 	case args.RequestID != "":
 		var j *job.Job
-		if j, err = g.broker.Requested(ctx, caller, conn.client.Folder, args.RequestID); err == nil {
+		if j, err = g.broker.JobByRequestID(ctx, caller, conn.client.Folder, args.RequestID); err == nil {
 			jobs = []*job.Job{j}
 		}
 	case args.ContextID != "":

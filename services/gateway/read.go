@@ -77,7 +77,7 @@ func (g *Gateway) readPart(ctx context.Context, j *job.Job, part string) (string
 	if part == "events" {
 		return job.EncodeEvents(progress.Events), err
 	}
-	return job.Said(progress.Events), err
+	return job.AgentText(progress.Events), err
 }
 
 func (g *Gateway) readDiff(ctx context.Context, c *call, j *job.Job, sinceStart bool, args textArguments) (*mcp.CallToolResult, error) {

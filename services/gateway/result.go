@@ -41,7 +41,7 @@ type turnResult struct {
 
 func (g *Gateway) describeTurn(ctx context.Context, conn *connection, j *job.Job, maxChars *float64, hints ...string) turnResult {
 	result := turnResult{
-		State: string(j.State), ContextID: j.Context.ID, JobID: j.ID, Turn: j.Turn, Model: j.Result.Model,
+		State: string(j.State), ContextID: j.Conversation.ID, JobID: j.ID, Turn: j.Turn, Model: j.Result.Model,
 		SessionID: orNull(j.Result.SessionID), Usage: j.Result.Usage, Denied: j.Result.Denied, ChangedFiles: changedFiles(j),
 		TraceID: telemetry.TraceID(telemetry.Extract(ctx, j.Trace)),
 	}

@@ -40,7 +40,7 @@ const killedByUser = "killed by user with "
 
 func (conn *connection) statusOf(j *job.Job, progress job.Progress) status {
 	s := status{
-		Provider: j.Context.Agent, JobID: j.ID, RequestID: j.RequestID(), Status: string(j.State), Model: conn.settings.ModelOf(j),
+		Provider: j.Conversation.Agent, JobID: j.ID, RequestID: j.RequestID(), Status: string(j.State), Model: conn.settings.ModelOf(j),
 		SpawnedAt: job.Timestamp(j.AcceptedAt), CompletedAt: job.Timestamp(j.EndedAt), PID: cmp.Or(j.Result.PID, progress.PID),
 		PromptPreview: j.Request.Preview, Directory: cmp.Or(j.Result.Directory, progress.Directory, j.Request.Directory),
 		Usage: j.Result.Usage, Denied: j.Result.Denied, ChangedFiles: changedFiles(j), Activity: activityOf(j, progress),
@@ -50,10 +50,10 @@ func (conn *connection) statusOf(j *job.Job, progress job.Progress) status {
 		s.Status = "spawned"
 	}
 	if !j.Request.OneShot {
-		s.ContextID = j.Context.ID
+		s.ContextID = j.Conversation.ID
 	}
-	if j.Context.Caller != conn.caller.ID {
-		s.Caller, s.CallerID = j.CallerName, j.Context.Caller
+	if j.Conversation.Caller != conn.caller.ID {
+		s.Caller, s.CallerID = j.CallerName, j.Conversation.Caller
 	}
 	if failure := j.Result.Error; failure != nil {
 		s.Error, s.KilledByUser = failure.Error(), failure.Code == job.Killed

@@ -51,7 +51,7 @@ func takesTasks(capabilities *mcp.ClientCapabilities) bool {
 func (conn *connection) taskOf(j *job.Job, resultType string) *task {
 	t := &task{
 		ResultType: resultType, TaskID: j.ID, Status: "working", CreatedAt: job.Timestamp(j.AcceptedAt),
-		LastUpdatedAt: job.Timestamp(cmp.Or(j.EndedAt, j.BegunAt, j.AcceptedAt)),
+		LastUpdatedAt: job.Timestamp(cmp.Or(j.EndedAt, j.StartedAt, j.AcceptedAt)),
 		TTLMS:         conn.settings.KeepJobs.Milliseconds(), PollIntervalMS: taskPoll.Milliseconds(),
 	}
 	switch {

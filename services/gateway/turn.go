@@ -86,18 +86,18 @@ func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall
 func (t turnCall) submission(conn *connection) broker.Submission {
 	caller := conn.caller
 	// All that decides what the turn does. How the call waits is no part of it.
-	t.request.Access, t.request.NeedsWall = caller.Repos, caller.Guest
+	t.request.Access, t.request.NeedsIsolation = caller.Repos, caller.Guest
 	request := t.request
 	request.Client.Profile = ""
 	digest := sha256.New()
 	_ = json.NewEncoder(digest).Encode([]any{t.agent, t.contextID, t.createNew, t.forkFrom, request}) // plain data
 	_, _ = io.WriteString(digest, t.prompt)
 	return broker.Submission{
-		Context: job.Address{Caller: caller.ID, Agent: t.agent, ID: cmp.Or(t.contextID, uuid.NewString())},
-		Request: t.request, Prompt: t.prompt, CreateNew: t.createNew, ForkFrom: t.forkFrom,
+		Conversation: job.Address{Caller: caller.ID, Agent: t.agent, ID: cmp.Or(t.contextID, uuid.NewString())},
+		Request:      t.request, Prompt: t.prompt, CreateNew: t.createNew, ForkFrom: t.forkFrom,
 		CallerName: caller.Name, Slots: caller.Slots, DailyTokens: caller.DailyTokens,
-		Retry: broker.Retry{
-			Fingerprint: hex.EncodeToString(digest.Sum(nil)[:16]), NamesContext: t.contextID != "",
+		Idempotency: broker.Idempotency{
+			Fingerprint: hex.EncodeToString(digest.Sum(nil)[:16]), NamesConversation: t.contextID != "",
 			Requester: conn.requester,
 			Blocks:    !t.background && (t.reply.WaitS == nil || *t.reply.WaitS > 0),
 		},

@@ -121,7 +121,7 @@ func (g *Gateway) describeJobs(ctx context.Context, conn *connection, jobs []*jo
 	for _, j := range jobs {
 		g.deliver(ctx, conn, j)
 		result := g.describeTurn(ctx, conn, j, new(max(room/float64(len(jobs)), 1)))
-		result.Agent = j.Context.Agent
+		result.Agent = j.Conversation.Agent
 		done = append(done, result)
 	}
 	return jsonText(map[string]any{"done": done, "pending": pending})

@@ -57,7 +57,7 @@ func (g *Gateway) await(waiting context.Context, c *call, j *job.Job, delivers b
 	ended, err := wait(waiting, j.ID)
 	if errors.Is(err, broker.ErrNotFound) {
 		gone := job.Errorf(job.Killed, "the job is gone: its context was reset, or the store has lost it")
-		return &job.Job{ID: j.ID, Context: j.Context, Request: j.Request, State: job.Failed, Result: job.Result{Error: gone}}
+		return &job.Job{ID: j.ID, Conversation: j.Conversation, Request: j.Request, State: job.Failed, Result: job.Result{Error: gone}}
 	}
 	return cmp.Or(ended, j)
 }
@@ -73,7 +73,7 @@ func (g *Gateway) reportProgress(ctx context.Context, c *call, jobID string) (st
 		var last string
 		var lastAt time.Time
 		_, _ = g.broker.Follow(ctx, jobID, broker.NoEvents, pace, func(j *job.Job, progress job.Progress) error { // the waiter sees any failure
-			message := fmt.Sprintf("%s, job %s: %s", j.Context.Agent, j.ID, activityOf(j, progress))
+			message := fmt.Sprintf("%s, job %s: %s", j.Conversation.Agent, j.ID, activityOf(j, progress))
 			if message != last || time.Since(lastAt) > repeatAfter {
 				last, lastAt = message, time.Now()
 				c.progress(message)

@@ -15,7 +15,7 @@ const maxBlamelessPrompt = 16 << 10
 // the worker finds out by leaving out more each time. Nothing is given up until an attempt is accepted.
 type attempt struct {
 	// from is the conversation that the CLI resumes.
-	from job.Snapshot
+	from job.SavedSession
 	// lost, if set, is what the agent is told of work that the conversation lacks.
 	lost *job.LostWork
 	// hasSetAside says that the conversation has the turn that was set aside.
@@ -32,9 +32,9 @@ func (t *turn) attempts(prompt string) []attempt {
 	if t.resumedSetAside {
 		all = append(all, attempt{from: *history.SetAside, hasSetAside: true})
 	}
-	all = append(all, attempt{from: current, lost: history.Untold})
+	all = append(all, attempt{from: current, lost: history.UnreportedWork})
 
-	lost := cmp.Or(history.Untold, &job.LostWork{})
+	lost := cmp.Or(history.UnreportedWork, &job.LostWork{})
 	// One refusal is put down to its own prompt, and so is any under another model.
 	if history.Refused && history.Model == t.model() && len(prompt) <= maxBlamelessPrompt {
 		for i, earlier := range history.Earlier {
@@ -51,7 +51,7 @@ func (t *turn) mayTryAgain(e exchange) bool {
 }
 
 // resumeFrom replaces the CLI with one that knows that state of the conversation.
-func (t *turn) resumeFrom(ctx context.Context, snapshot job.Snapshot) error {
+func (t *turn) resumeFrom(ctx context.Context, snapshot job.SavedSession) error {
 	from := withSnapshot(t.memory, snapshot)
 	from.History.Rewound = true
 	return t.startCLI(ctx, from)

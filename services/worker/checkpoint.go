@@ -20,7 +20,7 @@ import (
 func (t *turn) checkpoint(ctx context.Context, changes *diff.Set, e exchange) *job.Error {
 	ctx, span := telemetry.Start(ctx, "checkpoint", trace.SpanKindInternal)
 	defer span.End()
-	if t.claim.Context.OneShot {
+	if t.claim.Conversation.OneShot {
 		return job.AsError(recovered(func() error { return t.saveFiles(ctx, changes, e.ranTools) }), job.StoreError)
 	}
 	if e.responded {
@@ -47,7 +47,7 @@ func (t *turn) checkpoint(ctx context.Context, changes *diff.Set, e exchange) *j
 	switch {
 	case keeps:
 		t.keepTurn(ctx, e, transcript)
-		t.memory.History.Behind = transcriptErr != nil
+		t.memory.History.TranscriptBehind = transcriptErr != nil
 	case setsAside && transcriptErr == nil:
 		t.setAside(e, transcript)
 	default:
@@ -65,7 +65,7 @@ func (t *turn) checkpoint(ctx context.Context, changes *diff.Set, e exchange) *j
 	}
 	t.memory.Revision = job.NewToken()
 	t.memory.Unsaved = failure != nil
-	t.outcome.Memory = &t.memory
+	t.outcome.Checkpoint = &t.memory
 	t.resident.folder.Touch()
 	t.resident.revision = t.memory.Revision
 	t.measured.CheckpointBytes += transcript.Bytes

@@ -18,7 +18,7 @@ func TestAPanicWhileFilesAreSavedEndsOnlyItsTurn(t *testing.T) {
 	if failure == nil || failure.Code != job.StoreError || !strings.Contains(failure.Detail, errPanicked.Error()) {
 		t.Errorf("the failure is %v", failure)
 	}
-	if !broken.outcome.Memory.Unsaved {
+	if !broken.outcome.Checkpoint.Unsaved {
 		t.Error("the context is not marked as unsaved")
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 // source is the repository that the context's workspace comes from, if any.
 func (t *turn) source() job.Source {
-	return cmp.Or(t.claim.Context.Place.Source, t.claim.Job.Request.Source)
+	return cmp.Or(t.claim.Conversation.Workspace.Source, t.claim.Job.Request.Source)
 }
 
 func (t *turn) remotes() git.Remotes {

@@ -38,7 +38,7 @@ func (e exchange) refusedAtOnce() bool { return e.Refused && !e.responded }
 func (t *turn) converse(ctx, closing context.Context, prompt string) exchange {
 	w, request := t.worker, t.claim.Job.Request
 	ctx, span := telemetry.Start(ctx, "invoke_agent "+w.about.Name, trace.SpanKindInternal,
-		telemetry.AgentRequest(w.about.Provider, t.claim.Job.Context, t.model())...)
+		telemetry.AgentRequest(w.about.Provider, t.claim.Job.Conversation, t.model())...)
 	ctx, cancel := context.WithTimeoutCause(ctx, request.Timeout, &job.Error{Code: job.Timeout})
 	defer cancel()
 

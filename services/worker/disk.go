@@ -63,7 +63,7 @@ func (w *Worker) evictIfStored(ctx context.Context, folder workspace.Folder) boo
 	if r == nil {
 		return false
 	}
-	if conversation, err := w.Broker.Context(ctx, label.Context); err != nil || conversation.Memory.Unsaved || len(conversation.Jobs) > 0 {
+	if conversation, err := w.Broker.Conversation(ctx, label.Context); err != nil || conversation.Checkpoint.Unsaved || len(conversation.Jobs) > 0 {
 		w.pool.release(r)
 		return false
 	}

@@ -39,7 +39,7 @@ func (t *turn) saveFiles(ctx context.Context, inFolder *diff.Set, mayHaveChanged
 	changed := scan.Changed()
 	var saveErr error
 	var saving sync.WaitGroup
-	if !t.claim.Context.OneShot {
+	if !t.claim.Conversation.OneShot {
 		saving.Go(func() { saveErr = recovered(func() error { return t.saveWorkspace(ctx, scan) }) })
 	}
 	var set *diff.Set
@@ -50,7 +50,7 @@ func (t *turn) saveFiles(ctx context.Context, inFolder *diff.Set, mayHaveChanged
 	saving.Wait()
 	t.reportChanges(set)
 	switch {
-	case changesErr != nil && t.claim.Context.OneShot: // the changes are all that such a job leaves
+	case changesErr != nil && t.claim.Conversation.OneShot: // the changes are all that such a job leaves
 		return changesErr
 	case changesErr != nil:
 		t.noteUnknownChanges(changesErr)
@@ -129,13 +129,13 @@ func (t *turn) noteUnknownChanges(cause error) {
 }
 
 func (t *turn) saveWorkspace(ctx context.Context, scan *snapshot.Scan) error {
-	saved, err := scan.Save(ctx, t.memory.Workspace)
+	saved, err := scan.Save(ctx, t.memory.Files)
 	if err != nil {
 		return err
 	}
 	// Nobody needs to be told of a cache that comes back by itself.
 	leftOut := slices.DeleteFunc(scan.LeftOut, func(dir string) bool { return strings.Contains(path.Base(dir), "cache") })
-	t.memory.Workspace = saved.Chain
+	t.memory.Files = saved.Chain
 	t.memory.LeftOut = leftOut[:min(len(leftOut), 20)]
 	t.replacing = append(t.replacing, saved.Replaces)
 	t.measured.CheckpointBytes += saved.Bytes

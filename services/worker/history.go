@@ -17,25 +17,25 @@ const (
 	maxLostFiles = 50
 )
 
-func snapshotOf(m job.Memory) job.Snapshot {
-	return job.Snapshot{SessionID: m.SessionID, Transcript: m.Transcript, Path: m.Path, Answered: m.Answered}
+func snapshotOf(m job.Checkpoint) job.SavedSession {
+	return job.SavedSession{SessionID: m.SessionID, Transcript: m.Transcript, WorkspacePath: m.WorkspacePath, Answered: m.Answered}
 }
 
-func withSnapshot(m job.Memory, s job.Snapshot) job.Memory {
+func withSnapshot(m job.Checkpoint, s job.SavedSession) job.Checkpoint {
 	m.SessionID = s.SessionID
 	m.Transcript = s.Transcript
-	m.Path = s.Path
+	m.WorkspacePath = s.WorkspacePath
 	m.Answered = s.Answered
 	return m
 }
 
 // snapshotAfter returns the conversation with this turn in it.
-func (t *turn) snapshotAfter(e exchange, saved snapshot.Saved) job.Snapshot {
-	return job.Snapshot{
-		SessionID:  e.sessionID,
-		Transcript: saved.Chain,
-		Path:       cmp.Or(t.key.Directory, t.resident.folder.Work()),
-		Answered:   t.memory.Answered || e.err == nil || t.calledTool.Load(),
+func (t *turn) snapshotAfter(e exchange, saved snapshot.Saved) job.SavedSession {
+	return job.SavedSession{
+		SessionID:     e.sessionID,
+		Transcript:    saved.Chain,
+		WorkspacePath: cmp.Or(t.key.Directory, t.resident.folder.Work()),
+		Answered:      t.memory.Answered || e.err == nil || t.calledTool.Load(),
 	}
 }
 
@@ -43,7 +43,7 @@ func (t *turn) snapshotAfter(e exchange, saved snapshot.Saved) job.Snapshot {
 func (t *turn) rememberCurrent() {
 	history := &t.memory.History
 	kept := history.Earlier[:min(len(history.Earlier), maxEarlier-1)]
-	history.Earlier = slices.Concat([]job.Snapshot{snapshotOf(t.memory)}, kept)
+	history.Earlier = slices.Concat([]job.SavedSession{snapshotOf(t.memory)}, kept)
 }
 
 // adopt makes the conversation the one with which the API has accepted the prompt.
@@ -52,7 +52,7 @@ func (t *turn) adopt(accepted attempt) {
 	switch {
 	case accepted.hasSetAside:
 		t.rememberCurrent()
-		history.Untold = nil
+		history.UnreportedWork = nil
 		t.notes = append(t.notes, "The model API no longer refuses the turn that was set aside, so that is back in the conversation.")
 	case history.SetAside != nil:
 		t.notes = append(t.notes, "The conversation could not go on with the turn that was set aside, so that is dropped for good.")
@@ -60,7 +60,7 @@ func (t *turn) adopt(accepted attempt) {
 	history.SetAside = nil
 	if accepted.turnsBack > 0 {
 		history.Earlier = history.Earlier[accepted.turnsBack:]
-		history.Untold = cmp.Or(history.Untold, &job.LostWork{})
+		history.UnreportedWork = cmp.Or(history.UnreportedWork, &job.LostWork{})
 		turns := "turn"
 		if accepted.turnsBack > 1 {
 			turns = fmt.Sprintf("%d turns", accepted.turnsBack)
@@ -98,7 +98,7 @@ func (t *turn) keepTurn(ctx context.Context, e exchange, saved snapshot.Saved) {
 	}
 	if e.responded {
 		history.Refused = false
-		history.Untold = nil
+		history.UnreportedWork = nil
 		t.resident.missing = nil // the agent has been told of both
 	}
 }
@@ -135,9 +135,9 @@ func (t *turn) rewind(e exchange) {
 	t.outcome.Result.SessionID = t.memory.SessionID
 	history.Rewound = true
 	history.Refused = e.refusedAtOnce() || history.Refused && !e.responded
-	if history.Behind {
-		history.Behind = false
-		history.Untold = cmp.Or(history.Untold, &job.LostWork{})
+	if history.TranscriptBehind {
+		history.TranscriptBehind = false
+		history.UnreportedWork = cmp.Or(history.UnreportedWork, &job.LostWork{})
 		t.notes = append(t.notes, "The turns before it whose transcript could not be saved were dropped too.")
 	}
 	var changed []string
@@ -147,8 +147,8 @@ func (t *turn) rewind(e exchange) {
 	if len(changed) == 0 && !t.calledTool.Load() {
 		return
 	}
-	files := slices.Concat(cmp.Or(history.Untold, &job.LostWork{}).Files, changed)
+	files := slices.Concat(cmp.Or(history.UnreportedWork, &job.LostWork{}).Files, changed)
 	files = slices.Compact(slices.Sorted(slices.Values(files)))
-	history.Untold = &job.LostWork{Files: files[:min(len(files), maxLostFiles)]}
+	history.UnreportedWork = &job.LostWork{Files: files[:min(len(files), maxLostFiles)]}
 	t.notes = append(t.notes, "What its tools did stays done, and the agent will be told of the changed files.")
 }

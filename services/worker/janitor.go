@@ -63,7 +63,7 @@ func (w *Worker) isAbandoned(ctx context.Context, folder workspace.Folder) bool 
 	if label.StoreID != w.Broker.StoreID() {
 		return false // another store's, which may be back
 	}
-	conversation, err := w.Broker.Context(ctx, label.Context)
+	conversation, err := w.Broker.Conversation(ctx, label.Context)
 	return errors.Is(err, broker.ErrNotFound) ||
-		err == nil && (conversation.Place.Folder != folder.Name || conversation.Holder != w.seat.ID)
+		err == nil && (conversation.Workspace.Folder != folder.Name || conversation.LastWorker != w.seat.ID)
 }

@@ -36,7 +36,7 @@ func TestAFollowerGetsTheSameEventsAsAreStored(t *testing.T) {
 				follow()
 			}
 		}
-		if follow(); !slices.Equal(followed, j.all()) || job.Said(followed) != job.Said(added) {
+		if follow(); !slices.Equal(followed, j.all()) || job.AgentText(followed) != job.AgentText(added) {
 			t.Fatal("the events differ")
 		}
 	})

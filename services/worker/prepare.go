@@ -19,12 +19,12 @@ import (
 
 // prepare gets the context's files and CLI ready, and begins the turn.
 func (t *turn) prepare(ctx context.Context) (err error) {
-	w, conversation := t.worker, &t.claim.Context
+	w, conversation := t.worker, &t.claim.Conversation
 	if t.key, err = w.keyFor(&t.claim.Job, conversation); err != nil {
 		return err
 	}
 	if w.Settings.OneContext {
-		w.pool.closeIdle(func(r *resident) bool { return r.folder.Name != conversation.Place.Folder })
+		w.pool.closeIdle(func(r *resident) bool { return r.folder.Name != conversation.Workspace.Folder })
 	}
 	start, err := t.moveIn(ctx)
 	if err != nil {
@@ -53,7 +53,7 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 		return job.AsError(err, job.WorkspaceError)
 	}
 	pinned := t.key.Directory != "" && !bool(w.Settings.WorkdirShared)
-	place := job.Place{Folder: r.folder.Name, Directory: t.key.Directory, Pinned: pinned, Source: t.source()}
+	place := job.Workspace{Folder: r.folder.Name, Directory: t.key.Directory, Pinned: pinned, Source: t.source()}
 	if err := t.claim.Begin(ctx, place); err != nil {
 		return job.AsError(err, job.StoreError)
 	}
@@ -63,8 +63,8 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 // moveIn takes the context's folder and brings it up to date. It says how the CLI was come by,
 // if there is one.
 func (t *turn) moveIn(ctx context.Context) (start string, err error) {
-	w, conversation := t.worker, &t.claim.Context
-	if conversation.Place.Folder == "" {
+	w, conversation := t.worker, &t.claim.Conversation
+	if conversation.Workspace.Folder == "" {
 		// A spare has read its workspace's instructions already, when that was empty.
 		isFork := t.memory.Revision != ""
 		if t.source().Repo == "" && !isFork {
@@ -79,12 +79,12 @@ func (t *turn) moveIn(ctx context.Context) (start string, err error) {
 		}
 		return "spare", err
 	}
-	folder, err := w.seat.Folder(conversation.Place.Folder)
+	folder, err := w.seat.Folder(conversation.Workspace.Folder)
 	if err == nil {
 		t.resident, err = w.pool.acquire(ctx, folder)
 	}
-	moved := t.key.Directory != conversation.Place.Directory // the transcript's place follows from the folder's path
-	if err != nil || !moved && t.resident.revision != "" && t.resident.revision == conversation.Memory.Revision {
+	moved := t.key.Directory != conversation.Workspace.Directory // the transcript's place follows from the folder's path
+	if err != nil || !moved && t.resident.revision != "" && t.resident.revision == conversation.Checkpoint.Revision {
 		return "warm", err
 	}
 	t.resident.close()
@@ -94,7 +94,7 @@ func (t *turn) moveIn(ctx context.Context) (start string, err error) {
 
 // track forgets what the folder was known to hold.
 func (t *turn) track() {
-	w, r, uid := t.worker, t.resident, t.claim.Context.UID
+	w, r, uid := t.worker, t.resident, t.claim.Conversation.UID
 	r.revision = ""
 	r.workspace = nil
 	r.tracker = nil
@@ -114,7 +114,7 @@ func (t *turn) track() {
 }
 
 // startCLI replaces the resident's CLI with one that goes on from that memory.
-func (t *turn) startCLI(ctx context.Context, from job.Memory) (err error) {
+func (t *turn) startCLI(ctx context.Context, from job.Checkpoint) (err error) {
 	w, r := t.worker, t.resident
 	ctx, span := telemetry.Start(ctx, "start "+w.about.Name, trace.SpanKindInternal)
 	defer func() { telemetry.End(span, err) }()
@@ -131,7 +131,7 @@ func (t *turn) startCLI(ctx context.Context, from job.Memory) (err error) {
 		t.notes = append(t.notes, "The earlier messages of this conversation, for which the agent finished no answer and ran no tool, "+
 			"could not be loaded: it does not know them.")
 		t.beforeStart = nil
-		r.cli, err = w.start(ctx, t.key, r.folder, job.Memory{})
+		r.cli, err = w.start(ctx, t.key, r.folder, job.Checkpoint{})
 	}
 	if err == nil || from.SessionID == "" {
 		return err
@@ -152,7 +152,7 @@ func (t *turn) startCLI(ctx context.Context, from job.Memory) (err error) {
 	return withBlame(failure, t.key.Launcher.BlameVersion(ctx, from.History.CLIVersion))
 }
 
-func (w *Worker) start(ctx context.Context, key launcher.Key, folder workspace.Folder, from job.Memory) (*launcher.CLI, error) {
+func (w *Worker) start(ctx context.Context, key launcher.Key, folder workspace.Folder, from job.Checkpoint) (*launcher.CLI, error) {
 	select {
 	case w.starting <- struct{}{}:
 		defer func() { <-w.starting }()

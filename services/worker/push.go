@@ -59,11 +59,11 @@ func (t *turn) pushWorkspace(ctx context.Context) error {
 	if prefix := strings.TrimSuffix(t.key.Launcher.Settings.BranchPrefix, "/") + "/"; !strings.HasPrefix(branch, prefix) {
 		branch = prefix + branch
 	}
-	t.outcome.Memory = &t.memory // a commit may arrive though its push fails, so the log is kept either way
+	t.outcome.Checkpoint = &t.memory // a commit may arrive though its push fails, so the log is kept either way
 	pushed, err := t.remotes().Push(ctx, git.Push{
 		Source: t.source(), Base: t.memory.BaseCommit, Look: look, Tree: tree,
 		Branch: branch, Message: message, Caller: j.CallerName, KeepCommits: j.Request.Push.KeepCommits, At: j.AcceptedAt,
-		Log: changes.PushLog{Memory: &t.memory, Bus: t.worker.Bus, Owner: broker.ChangesOwner(t.claim.Context.UID)},
+		Log: changes.PushLog{Memory: &t.memory, Bus: t.worker.Bus, Owner: broker.ChangesOwner(t.claim.Conversation.UID)},
 	})
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (t *turn) pushWorkspace(ctx context.Context) error {
 // up to date, or else a copy that giveBack deletes. A push does not move the context, and runs no set-up.
 func (t *turn) borrowWorkspace(ctx context.Context) (giveBack func(), err error) {
 	w := t.worker
-	if folder, err := w.seat.Folder(t.claim.Context.Place.Folder); err == nil {
+	if folder, err := w.seat.Folder(t.claim.Conversation.Workspace.Folder); err == nil {
 		r, _ := w.pool.tryAcquire(folder)
 		if r != nil && r.revision != "" && r.revision == t.memory.Revision {
 			t.resident = r
@@ -100,7 +100,7 @@ func (t *turn) borrowWorkspace(ctx context.Context) (giveBack func(), err error)
 	if err := t.resident.folder.Create(); err != nil {
 		return giveBack, err
 	}
-	if err := t.resident.workspace.Restore(ctx, t.memory.Workspace, false); err != nil {
+	if err := t.resident.workspace.Restore(ctx, t.memory.Files, false); err != nil {
 		return giveBack, describeRestore(err)
 	}
 	return giveBack, t.follow()

@@ -16,27 +16,27 @@ import (
 )
 
 func (t *turn) restore(ctx context.Context) (err error) {
-	r, conversation := t.resident, &t.claim.Context
+	r, conversation := t.resident, &t.claim.Conversation
 	memory := t.memory
 	isCurrent := r.folder.TakeUp() == memory.Revision
 	if memory.Unsaved {
 		_, labelled := r.folder.Label()
-		if labelled && conversation.Holder == t.worker.seat.ID && t.key.Directory == conversation.Place.Directory {
+		if labelled && conversation.LastWorker == t.worker.seat.ID && t.key.Directory == conversation.Workspace.Directory {
 			if r.workspace != nil {
-				_ = r.workspace.Compare(ctx, memory.Workspace) // without it, every file counts as new
+				_ = r.workspace.Compare(ctx, memory.Files) // without it, every file counts as new
 			}
 			return nil // this disk has what the store lacks
 		}
 		memory.Unsaved = false
 		memory.Revision = job.NewToken()
-		memory.History.Behind = false
+		memory.History.TranscriptBehind = false
 		if t.key.Directory != "" { // a folder of the user's keeps what the lost turn did
-			memory.History.Untold = &job.LostWork{}
+			memory.History.UnreportedWork = &job.LostWork{}
 		}
 		if memory.Transcript.Head == nil {
-			memory = withSnapshot(memory, job.Snapshot{}) // there is nothing to resume
+			memory = withSnapshot(memory, job.SavedSession{}) // there is nothing to resume
 		}
-		t.outcome.Memory = &memory
+		t.outcome.Checkpoint = &memory
 		return job.Errorf(job.SessionLost, "a turn that could not be saved was lost with its worker. "+
 			"Send your message again to go on from what was stored")
 	}
@@ -47,12 +47,12 @@ func (t *turn) restore(ctx context.Context) (err error) {
 		err = r.transcript.Restore(ctx, memory.Transcript, false)
 	}
 	if err == nil && r.workspace != nil {
-		err = r.workspace.Restore(ctx, memory.Workspace, isCurrent)
+		err = r.workspace.Restore(ctx, memory.Files, isCurrent)
 	}
 	if err != nil {
 		return describeRestore(err)
 	}
-	if !isCurrent && memory.Workspace.Head != nil {
+	if !isCurrent && memory.Files.Head != nil {
 		t.rebuild(ctx)
 	}
 	return nil

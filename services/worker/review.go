@@ -35,7 +35,7 @@ func (t *turn) withChanges(ctx context.Context, prompt string) (string, error) {
 // changesToReview returns as much of the patch as fits, and the paths that it leaves out.
 func (t *turn) changesToReview(ctx context.Context) (patch string, unshown []string, err error) {
 	_, err = t.where().FindTop()
-	if err != nil && !t.claim.Context.Place.Private {
+	if err != nil && !t.claim.Conversation.Workspace.Private {
 		return "", nil, fmt.Errorf("%w, so give working_directory, repo or fork_from", err)
 	}
 	if err := t.follow(); err != nil {
@@ -78,7 +78,7 @@ func (t *turn) changesToReview(ctx context.Context) (patch string, unshown []str
 // reviewBase returns the commit that the files are compared with, or "" if all of them are new.
 func (t *turn) reviewBase(ctx context.Context, shadow *git.Shadow) (string, error) {
 	base := t.claim.Job.Request.Review.Base
-	if base == "" && t.claim.Context.Place.Private { // for a fork it is all that its conversation has done, committed or not
+	if base == "" && t.claim.Conversation.Workspace.Private { // for a fork it is all that its conversation has done, committed or not
 		return t.memory.BaseCommit, nil
 	}
 	if base == "" {

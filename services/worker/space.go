@@ -79,7 +79,7 @@ func (f *fullDisk) admits(ctx context.Context, w *Worker) bool {
 }
 
 func (w *Worker) hasAblePeer(ctx context.Context) bool {
-	loads, err := w.Bus.Census(ctx)
+	loads, err := w.Bus.WorkerLoads(ctx)
 	return err != nil || slices.ContainsFunc(loads, func(load bus.WorkerLoad) bool {
 		return load.Agent == w.about.Name && load.Capacity > 0
 	})

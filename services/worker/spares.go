@@ -37,7 +37,7 @@ type spares struct {
 
 func newSpares(w *Worker) *spares {
 	s := &spares{worker: w, wake: make(chan struct{}, 1)}
-	dir, err := w.launcher.Policy("").Choose(job.Request{}, job.Place{})
+	dir, err := w.launcher.Policy("").Choose(job.Request{}, job.Workspace{})
 	for _, permission := range []job.Permission{job.Read, job.Edit} {
 		if err == nil && !w.OnlyLocal {
 			s.want(w.launcher.KeyFor(job.Request{Permission: cmp.Or(w.Settings.Permission, permission)}, dir, ""))
@@ -137,7 +137,7 @@ func (s *spares) add(ctx context.Context, key launcher.Key) bool {
 	s.mu.Unlock()
 
 	err := recovered(func() (err error) {
-		r.cli, err = w.start(ctx, key, r.folder, job.Memory{})
+		r.cli, err = w.start(ctx, key, r.folder, job.Checkpoint{})
 		return err
 	})
 	if err != nil {

@@ -66,7 +66,7 @@ type transcriptWatch struct {
 }
 
 func (t *turn) watchTranscript() *transcriptWatch {
-	if t.claim.Context.OneShot {
+	if t.claim.Conversation.OneShot {
 		return &transcriptWatch{}
 	}
 	watch := &transcriptWatch{tree: t.resident.transcript, launcher: t.key.Launcher, stored: t.beforeStart}

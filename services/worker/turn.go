@@ -32,7 +32,7 @@ type turn struct {
 	// resident is set while the turn has the context's folder.
 	resident *resident
 	// memory is the context's, as this turn will leave it.
-	memory job.Memory
+	memory job.Checkpoint
 	// beforeStart is set if the turn has started a CLI, and is the transcript that this was given.
 	beforeStart fileSizes
 	// resumedSetAside says that the turn's first CLI knows the turn that was set aside.
@@ -68,13 +68,13 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 
 	journal, closeJournal := w.openJournal(work.JobID)
 	defer closeJournal()
-	t := &turn{worker: w, claim: claim, journal: journal, memory: claim.Context.Memory}
+	t := &turn{worker: w, claim: claim, journal: journal, memory: claim.Conversation.Checkpoint}
 	ctx, t.stop = context.WithCancelCause(ctx)
 	defer t.stop(nil)
 	endLease := t.keepLease(closing, claimedAt, poke)
 	failure := t.run(ctx, closing)
 	endLease()
-	if t.resident != nil && claim.Context.OneShot && bool(w.Settings.OneContext) {
+	if t.resident != nil && claim.Conversation.OneShot && bool(w.Settings.OneContext) {
 		t.resident.close() // before the next context may start
 	}
 	makeRoom()
@@ -83,10 +83,10 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 	if t.sent {
 		w.Metrics.Ran(w.about.Name, t.measured, time.Since(claimedAt))
 	}
-	if t.resident != nil && claim.Context.OneShot {
+	if t.resident != nil && claim.Conversation.OneShot {
 		w.evict(t.resident) // only now, so that the answer does not wait for the CLI's end
-		if t.memory.Workspace.Head != nil {
-			_ = w.Bus.DeleteBlobs(closing, broker.WorkspaceOwner(claim.Context.UID)) // or the sweeper will
+		if t.memory.Files.Head != nil {
+			_ = w.Bus.DeleteBlobs(closing, broker.WorkspaceOwner(claim.Conversation.UID)) // or the sweeper will
 		}
 	}
 }
@@ -95,28 +95,28 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 func traceDelivery(ctx context.Context, j *job.Job, claimedAt time.Time) (context.Context, trace.Span) {
 	_, wait := telemetry.Tracer().Start(ctx, "queue wait", trace.WithTimestamp(j.AcceptedAt), trace.WithAttributes(telemetry.JobID(j.ID)))
 	wait.End(trace.WithTimestamp(claimedAt))
-	return telemetry.Tracer().Start(ctx, "process "+j.Context.Agent, trace.WithSpanKind(trace.SpanKindConsumer),
-		trace.WithTimestamp(claimedAt), trace.WithAttributes(telemetry.Messaging("process", j.Context.Agent, j.ID)...))
+	return telemetry.Tracer().Start(ctx, "process "+j.Conversation.Agent, trace.WithSpanKind(trace.SpanKindConsumer),
+		trace.WithTimestamp(claimedAt), trace.WithAttributes(telemetry.Messaging("process", j.Conversation.Agent, j.ID)...))
 }
 
 // keyFor works out which process a job needs.
-func (w *Worker) keyFor(j *job.Job, c *job.Context) (launcher.Key, error) {
+func (w *Worker) keyFor(j *job.Job, c *job.Conversation) (launcher.Key, error) {
 	client := j.Request.Client
 	l, err := w.launcherFor(client.Profile)
 	if err != nil {
 		return launcher.Key{}, err
 	}
-	if j.Request.NeedsWall && l.Settings.Isolation != config.IsolateContext {
+	if j.Request.NeedsIsolation && l.Settings.Isolation != config.IsolateContext {
 		return launcher.Key{}, job.Errorf(job.AgentUnavailable, "this worker runs as one person, and serves no other: "+
 			"start it with SHIM_ISOLATION=context")
 	}
-	dir, err := l.Policy(client.Folder).Choose(j.Request, c.Place)
-	return l.KeyFor(j.Request, dir, cmp.Or(c.Place.Source, j.Request.Source).Repo), err
+	dir, err := l.Policy(client.Folder).Choose(j.Request, c.Workspace)
+	return l.KeyFor(j.Request, dir, cmp.Or(c.Workspace.Source, j.Request.Source).Repo), err
 }
 
-func (w *Worker) isWarm(j *job.Job, c *job.Context) bool {
+func (w *Worker) isWarm(j *job.Job, c *job.Conversation) bool {
 	key, err := w.keyFor(j, c)
-	return err == nil && j.Request.Push == nil && w.pool.isWarm(c.Place.Folder, c.Memory.Revision, key)
+	return err == nil && j.Request.Push == nil && w.pool.isWarm(c.Workspace.Folder, c.Checkpoint.Revision, key)
 }
 
 // run does all between the claim and the commit, and returns what made the turn fail.
@@ -129,7 +129,7 @@ func (t *turn) run(ctx, closing context.Context) error {
 			t.resident.revision = ""
 		}
 	}
-	if t.resident != nil && !t.claim.Context.OneShot {
+	if t.resident != nil && !t.claim.Conversation.OneShot {
 		t.worker.pool.release(t.resident)
 	}
 	t.outcome.Result.Notes = append(t.outcome.Result.Notes, t.notes...)
@@ -167,7 +167,7 @@ func (t *turn) work(ctx, closing context.Context) error {
 	}
 	t.sent = true
 	e := t.converse(ctx, closing, prompt)
-	t.claim.Ending(closing)
+	t.claim.PrepareFinish(closing)
 	t.outcome.Result.Error = t.checkpoint(closing, endWatch(closing, e.ranTools), e)
 	failure := job.AsError(e.err, job.CLIError)
 	if ctx.Err() == nil && failure != nil && failure.Code == job.CLIError {
@@ -183,7 +183,7 @@ func withBlame(failure *job.Error, blame string) *job.Error {
 
 // report commits the outcome, or gives back a job that another worker can still run.
 func (t *turn) report(ctx context.Context, failure error) error {
-	log := slog.With("job_id", t.claim.Job.ID, "agent", t.worker.about.Name, "caller", t.claim.Job.Context.Caller)
+	log := slog.With("job_id", t.claim.Job.ID, "agent", t.worker.about.Name, "caller", t.claim.Job.Conversation.Caller)
 	if !t.sent && (errors.Is(failure, errStopping) || errors.Is(failure, errLeaseLapsed)) {
 		if err := t.claim.Release(ctx); err != nil {
 			log.WarnContext(ctx, "cannot give a job back; its lease will run out", "error", err)

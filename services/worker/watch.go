@@ -50,9 +50,9 @@ func (t *turn) follow() error {
 	if err != nil {
 		return job.AsError(err, job.WorkspaceError)
 	}
-	owner := broker.ChangesOwner(t.claim.Context.UID)
-	if t.claim.Context.OneShot {
-		owner = t.claim.Job.Nonce // the changes go with the job
+	owner := broker.ChangesOwner(t.claim.Conversation.UID)
+	if t.claim.Conversation.OneShot {
+		owner = t.claim.Job.UID // the changes go with the job
 	}
 	r.tracker = &changes.Tracker{
 		Shadow:  shadow,
@@ -99,7 +99,7 @@ func (t *turn) watchWorkspace(ctx context.Context) error {
 func (t *turn) beginTracking(ctx context.Context) error {
 	tracker := t.resident.tracker
 	memory := t.memory
-	isEmpty := memory.BaseCommit == "" && memory.Workspace.Head == nil && !memory.Unsaved
+	isEmpty := memory.BaseCommit == "" && memory.Files.Head == nil && !memory.Unsaved
 	isFreshClone := memory.Tree != "" && memory.Tree == memory.BaseCommit
 	if isEmpty || isFreshClone {
 		tracker.BeginAt(memory.BaseCommit)

@@ -164,7 +164,7 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	stopNotices, noticesErr := w.Bus.OnNotice(w.seat.ID, w.onNotice)
 	stopProgress, progressErr := w.Bus.OnProgress(w.seat.ID, w.onProgress)
 	stopOffers, offersErr := w.Bus.OnOffer(w.about.Name, w.takeOffer)
-	stopCensus, censusErr := w.Bus.OnCensus(w.onCensus)
+	stopCensus, censusErr := w.Bus.OnLoadRequest(w.onCensus)
 	stopAnswering, err := w.Bus.OnReadiness(w.about.Name, w.onReadiness)
 	if err := errors.Join(noticesErr, progressErr, offersErr, censusErr, err); err != nil {
 		return fmt.Errorf("listen on NATS: %w", err)

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 dir=$(mktemp -d)
 trap 'rm -r "$dir"' EXIT
-sed 's/ || j.Fence != c.Job.Fence//' pkg/broker/claim.go >"$dir/claim.go"
+sed 's/ || j.FencingToken != c.Job.FencingToken//' pkg/broker/claim.go >"$dir/claim.go"
 sed 's/if j.State.Final() {/if false {/' pkg/broker/finish.go >"$dir/finish.go"
 echo "{\"Replace\": {\"pkg/broker/claim.go\": \"$dir/claim.go\", \"pkg/broker/finish.go\": \"$dir/finish.go\"}}" >"$dir/overlay.json"
 go build -overlay "$dir/overlay.json" -o "$dir/agentshim" ./cmd/agentshim

@@ -35,7 +35,7 @@ func (c *Caller) MayUse(agent string) bool { return slices.Contains(c.Agents, ag
 
 // MaySee reports whether a job exists for them.
 func (c *Caller) MaySee(j *job.Job) bool {
-	return c.MayUse(j.Context.Agent) && (c.Admin || j.Context.Caller == c.ID)
+	return c.MayUse(j.Conversation.Agent) && (c.Admin || j.Conversation.Caller == c.ID)
 }
 
 // SeesAllOf reports whether every job that another may see, they may see too.

@@ -13,7 +13,7 @@ const maxPushesKept = 100
 
 // PushLog implements git.PushLog in a context's memory.
 type PushLog struct {
-	Memory *job.Memory
+	Memory *job.Checkpoint
 	Bus    *bus.Bus
 	// Owner owns the git packs.
 	Owner string

@@ -124,7 +124,7 @@ type CLI struct {
 }
 
 // Start starts a CLI in a context's folder. If the memory has a session, it resumes the transcript there.
-func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Memory) (*CLI, error) {
+func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Checkpoint) (*CLI, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the CLI was not ready after %v", startTimeout))
 	defer cancel()
 	l := k.Launcher
@@ -152,7 +152,7 @@ func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Memory
 	}
 	launch.Version = l.Version
 	launch.SessionID = from.SessionID
-	launch.Moved = from.Path != launch.Dir
+	launch.Moved = from.WorkspacePath != launch.Dir
 	if !launch.Unrestricted() {
 		launch.Sandbox, err = l.probeSandbox().wait(ctx)
 	}

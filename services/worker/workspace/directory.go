@@ -24,7 +24,7 @@ type Policy struct {
 
 // Choose returns the real path of the folder for a turn, or "" for a private workspace.
 // The folder asked for may be empty, or relative to the root. A context keeps the one that it began in, while that exists.
-func (p Policy) Choose(request job.Request, place job.Place) (string, error) {
+func (p Policy) Choose(request job.Request, place job.Workspace) (string, error) {
 	requested, begun := request.Directory, place.Folder != "" || place.Private
 	if source := request.Source; source.Repo != "" {
 		if begun && (!repo.Same(source.Repo, place.Source.Repo) || source.Ref != "" && source.Ref != place.Source.Ref) {

@@ -51,15 +51,15 @@ func pastJobs(t testenv.T, count int) *draft {
 	defer embedded.Close()
 	_, err = embedded.OnOffer("claude", func(bus.Work) bool { return true })
 	testenv.Must(t, err)
-	b, err := broker.Open(ctx, d, embedded, broker.Options{Lease: time.Hour, KeepJobs: 24 * time.Hour, ContextJobs: 1})
+	b, err := broker.Open(ctx, d, embedded, broker.Options{Lease: time.Hour, KeepJobs: 24 * time.Hour, ConversationJobs: 1})
 	testenv.Must(t, err)
 	for i := range count {
 		j, _, err := b.Submit(ctx, broker.Submission{
-			Context: job.Address{Caller: "token:owner", Agent: "claude", ID: fmt.Sprint("past-", i/10)}, CallerName: "owner",
+			Conversation: job.Address{Caller: "token:owner", Agent: "claude", ID: fmt.Sprint("past-", i/10)}, CallerName: "owner",
 			Request: job.Request{Tool: "send_message", Permission: job.Edit}, Prompt: fmt.Sprint("Look at failing test ", i),
 		})
 		testenv.Must(t, err)
-		claim, err := b.Claim(ctx, bus.Work{JobID: j.ID, Context: j.Context}, "gone", func(*job.Job, *job.Context) bool { return true })
+		claim, err := b.Claim(ctx, bus.Work{JobID: j.ID, Conversation: j.Conversation}, "gone", func(*job.Job, *job.Conversation) bool { return true })
 		testenv.Must(t, err)
 		testenv.Must(t, claim.Finish(ctx, broker.Outcome{State: job.Completed, Output: "It passes now."}))
 	}

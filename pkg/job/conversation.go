@@ -12,8 +12,8 @@ type Address struct {
 	ID     string `json:"id"`
 }
 
-// Context is one conversation.
-type Context struct {
+// Conversation is one conversation.
+type Conversation struct {
 	Format  int     `json:"format"`
 	Address Address `json:"address"`
 	// UID is drawn anew when an address is used again after a reset.
@@ -26,14 +26,14 @@ type Context struct {
 	Jobs      []string  `json:"jobs,omitempty"`
 	Turns     int       `json:"turns"`
 	UpdatedAt time.Time `json:"updatedAt"`
-	// Holder is the worker that ran the last turn, and so may have the CLI warm.
-	Holder string `json:"holder,omitempty"`
-	Place  Place  `json:"place,omitzero"`
-	Memory Memory `json:"memory,omitzero"`
+	// LastWorker is the worker that ran the last turn, and so may have the CLI warm.
+	LastWorker string     `json:"holder,omitempty"`
+	Workspace  Workspace  `json:"place,omitzero"`
+	Checkpoint Checkpoint `json:"memory,omitzero"`
 }
 
-// Place is where a context's turns run. It is fixed by the first of them.
-type Place struct {
+// Workspace is where a context's turns run. It is fixed by the first of them.
+type Workspace struct {
 	// Folder is the name of the context's own folder under any worker's root.
 	Folder string `json:"folder"`
 	// Directory is a folder of the user's, or empty for a private workspace.
@@ -52,15 +52,15 @@ type Source struct {
 	Ref  string `json:"ref,omitempty"`
 }
 
-// Memory is what a context's turns have left behind.
-type Memory struct {
+// Checkpoint is what a context's turns have left behind.
+type Checkpoint struct {
 	// Revision is drawn anew by each turn. A process or a cached folder with another is stale.
 	Revision   string `json:"revision"`
 	SessionID  string `json:"sessionId,omitempty"`
 	Transcript Chain  `json:"transcript,omitzero"`
-	Workspace  Chain  `json:"workspace,omitzero"`
-	// Path is where the workspace lay in the last turn.
-	Path string `json:"path,omitempty"`
+	Files      Chain  `json:"workspace,omitzero"`
+	// WorkspacePath is where the workspace lay in the last turn.
+	WorkspacePath string `json:"path,omitempty"`
 	// LeftOut are the first of the folders that the stored workspace lacks, since they can be rebuilt.
 	LeftOut []string `json:"leftOut,omitempty"`
 	// Changes has the newest change set as its head, and counts all of them.
@@ -107,7 +107,7 @@ type Chain struct {
 }
 
 // Stored is what the memory takes on the bus.
-func (m Memory) Stored() int64 { return m.Transcript.Stored + m.Workspace.Stored + m.Changes.Stored }
+func (m Checkpoint) Stored() int64 { return m.Transcript.Stored + m.Files.Stored + m.Changes.Stored }
 
 // Blob locates bytes that are stored on the bus.
 type Blob struct {
