@@ -63,7 +63,8 @@ func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, er
 }
 
 func (b *backend) observe(ctx context.Context, from *broker.Broker, j *job.Job) {
-	if b.audit.Record(ctx, from, j); j.State.Final() {
+	b.audit.Record(ctx, from, j)
+	if j.State.Final() {
 		b.metrics.Ended(j)
 	}
 }

@@ -88,7 +88,8 @@ func doctorCommand() *cobra.Command {
 			for _, f := range doctor.Examine(cmd.Context(), s.Settings, s.Client) {
 				word := "ok  "
 				if f.Problem != "" {
-					word, failure = "FAIL", cli.ExitFailed
+					word = "FAIL"
+					failure = cli.ExitFailed
 				} else if len(f.Warnings) > 0 {
 					word = "note"
 				}

@@ -59,7 +59,8 @@ func engineCommand() *cobra.Command {
 }
 
 func describeEngine(status engine.Status) string {
-	name, state := "`agentshim serve`", "idle"
+	name := "`agentshim serve`"
+	state := "idle"
 	if status.OnDemand {
 		name = "the local engine"
 	}

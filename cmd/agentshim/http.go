@@ -44,7 +44,9 @@ func listen(address, setting string) (*httpServer, error) {
 	}
 	s.address = listener.Addr().String()
 	// No write timeout, since a call lasts as long as its turn. The idle one outlasts a proxy's own.
-	s.server.Handler, s.server.ReadHeaderTimeout, s.server.IdleTimeout = s, 10*time.Second, 15*time.Minute
+	s.server.Handler = s
+	s.server.ReadHeaderTimeout = 10 * time.Second
+	s.server.IdleTimeout = 15 * time.Minute
 	go func() { _ = s.server.Serve(listener) }() // it returns when close is called
 	return s, nil
 }

@@ -102,7 +102,10 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 	for _, w := range workers {
 		group.Go(func() error { return w.Run(ctx, hurry) })
 	}
-	group.Go(func() error { backend.broker.RunSweeper(ctx); return nil })
+	group.Go(func() error {
+		backend.broker.RunSweeper(ctx)
+		return nil
+	})
 	slog.InfoContext(ctx, "started", "service", s.name, "version", version(), "listen", server.address)
 	if s.started != nil {
 		s.started(ctx, server.address, workers)
@@ -126,7 +129,8 @@ func workerReadiness(b *broker.Broker, workers map[string]*worker.Worker) func(c
 }
 
 func (s service) newWorkers(backend *backend) (map[string]*worker.Worker, error) {
-	workers, writers := map[string]*worker.Worker{}, &workspace.Writers{}
+	workers := map[string]*worker.Worker{}
+	writers := &workspace.Writers{}
 	for _, agent := range s.agents {
 		err := process.Protect()
 		if err == nil {
@@ -159,7 +163,10 @@ func onSignals(ctx context.Context) (first, second context.Context, release func
 		}
 		signal.Stop(signals)
 	}()
-	return first, second, func() { endFirst(); endSecond() }
+	return first, second, func() {
+		endFirst()
+		endSecond()
+	}
 }
 
 func ignoreCanceled(err error) error {

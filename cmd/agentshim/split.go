@@ -37,7 +37,8 @@ func workerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err = needRemotes(settings); settings.Agent == "" {
+			err = needRemotes(settings)
+			if settings.Agent == "" {
 				err = errors.Join(err, errors.New("the agent is missing: set SHIM_AGENT to claude, codex or gemini"))
 			}
 			if err != nil {

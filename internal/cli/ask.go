@@ -119,11 +119,15 @@ func (o *askOptions) start(ctx context.Context, s *Session, agent, prompt string
 	if several && o.requestID != "" {
 		args["request_id"] = o.requestID + "/" + agent
 	}
-	tool, promptName := "ask", "prompt"
+	tool := "ask"
+	promptName := "prompt"
 	if o.context != "" {
-		tool, promptName = "send_message", "text"
+		tool = "send_message"
+		promptName = "text"
 	}
-	args["agent"], args[promptName], args["wait_s"] = agent, prompt, 0
+	args["agent"] = agent
+	args[promptName] = prompt
+	args["wait_s"] = 0
 	var started struct{ JobID, RawError string }
 	if err = s.Client.Call(ctx, tool, args, &started); err == nil && started.JobID == "" {
 		err = errors.New(started.RawError)

@@ -76,7 +76,8 @@ func named(section string, entry object) object { return object{section: object{
 func (s server) common(urlName string, more object) object {
 	entry := object{urlName: s.url, "headers": object{"Authorization": s.authorization}}
 	if s.url == "" {
-		if entry = (object{"command": s.command, "args": s.args}); len(s.env) > 0 {
+		entry = (object{"command": s.command, "args": s.args})
+		if len(s.env) > 0 {
 			entry["env"] = s.env
 		}
 	}

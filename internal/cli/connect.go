@@ -58,7 +58,8 @@ type server struct {
 }
 
 func (c mcpClient) server(s *Session, viaStdio bool) (server, error) {
-	query, args := url.Values{"max_chars": {strconv.Itoa(c.maxChars)}}, []string{"stdio", "--max-chars", strconv.Itoa(c.maxChars)}
+	query := url.Values{"max_chars": {strconv.Itoa(c.maxChars)}}
+	args := []string{"stdio", "--max-chars", strconv.Itoa(c.maxChars)}
 	if c.waitS > 0 {
 		query.Set("wait_s", strconv.Itoa(c.waitS))
 		args = append(args, "--wait-s", strconv.Itoa(c.waitS))
@@ -77,7 +78,8 @@ func (c mcpClient) server(s *Session, viaStdio bool) (server, error) {
 		case name == "SHIM_URL", ours && !s.Settings.IsSecret(name):
 			result.env[name] = s.Env[name]
 		default:
-			if result.secrets = append(result.secrets, name); c.reference != "" {
+			result.secrets = append(result.secrets, name)
+			if c.reference != "" {
 				result.env[name] = fmt.Sprintf(c.reference, name)
 			}
 		}

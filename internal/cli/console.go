@@ -51,7 +51,8 @@ func consoleCommand(open Open) *cobra.Command {
 
 func relay(s *Session) http.Handler {
 	return http.MaxBytesHandler(&httputil.ReverseProxy{Transport: s.Client.HTTP.Transport, ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(r *httputil.ProxyRequest) {
-		r.Out.URL.Scheme, r.Out.URL.Host = "http", r.In.Host
+		r.Out.URL.Scheme = "http"
+		r.Out.URL.Host = r.In.Host
 		r.Out.Header.Set(engine.BrowserHeader, "true")
 		body, _ := io.ReadAll(r.In.Body) // one that is cut short fails by its length
 		r.Out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }

@@ -57,7 +57,9 @@ func agentFlag(cmd *cobra.Command) *string {
 
 func listSessionsCommand(open Open, name string) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: "List conversations, newest first", Args: cobra.NoArgs}
-	agent, limit, asJSON := agentFlag(cmd), cmd.Flags().IntP("limit", "n", 50, "how many, up to 1000"), cmd.Flags().Bool("json", false, "print JSON")
+	agent := agentFlag(cmd)
+	limit := cmd.Flags().IntP("limit", "n", 50, "how many, up to 1000")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = open.run(func(ctx context.Context, s *Session, _ []string) error {
 		var page struct{ Sessions json.RawMessage }
 		if err := s.Client.Call(ctx, "list_sessions", client.Args{"agent": *agent, "limit": *limit}, &page); err != nil {

@@ -17,7 +17,8 @@ func usageCommand(open Open) *cobra.Command {
 		Use: "usage", Short: "Show turns, tokens and cost by day, caller and agent", Args: cobra.NoArgs,
 		Long: "Show turns, tokens and cost by day (UTC), caller and agent. An admin sees all callers. Only Claude Code reports a cost.",
 	}
-	days, asJSON := cmd.Flags().Int("days", 30, "how many, up to 400"), cmd.Flags().Bool("json", false, "print JSON")
+	days := cmd.Flags().Int("days", 30, "how many, up to 400")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = open.run(func(ctx context.Context, s *Session, _ []string) error {
 		var usage []broker.DayUsage
 		if err := s.Client.Fetch(ctx, http.MethodGet, fmt.Sprint("/api/usage?days=", *days), nil, &usage); err != nil {
@@ -29,7 +30,8 @@ func usageCommand(open Open) *cobra.Command {
 		total := broker.DayUsage{Day: "total"}
 		for _, row := range usage {
 			total.Add(row.Usage)
-			total.Turns, total.Failed = total.Turns+row.Turns, total.Failed+row.Failed
+			total.Turns = total.Turns + row.Turns
+			total.Failed = total.Failed + row.Failed
 		}
 		rows := [][]string{{"DAY", "CALLER", "AGENT", "TURNS", "FAILED", "INPUT", "OF IT CACHED", "OUTPUT", "USD"}}
 		for _, row := range append(usage, total) {

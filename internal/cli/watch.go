@@ -62,7 +62,9 @@ func (o *watchOptions) watch(ctx context.Context, s *Session, ids []string) erro
 	var titles, texts []string
 	var exit Exit
 	for _, result := range outcomes {
-		titles, texts, exit = append(titles, result.Agent), append(texts, result.Output), cmp.Or(exit, result.exit())
+		titles = append(titles, result.Agent)
+		texts = append(texts, result.Output)
+		exit = cmp.Or(exit, result.exit())
 		if o.asJSON {
 			if err := s.Out.json(result.fields); err != nil {
 				return err
@@ -118,7 +120,9 @@ func (v *viewer) follow(ctx context.Context, id string) (result outcome, err err
 		result.Output += rest.String()
 		delete(result.fields, "nextOffset")
 	}
-	result.Agent, result.fields["agent"], result.fields["output"] = v.agent, v.agent, result.Output
+	result.Agent = v.agent
+	result.fields["agent"] = v.agent
+	result.fields["output"] = result.Output
 	if v.streams && !v.said && result.Output != "" {
 		fmt.Fprintln(v.Out, result.Output)
 	}
@@ -132,7 +136,8 @@ func (v *viewer) show(update client.Update) {
 		case job.EventText:
 			if v.streams {
 				fmt.Fprint(v.Out, event.Text)
-				v.midLine, v.said = !strings.HasSuffix(event.Text, "\n"), true
+				v.midLine = !strings.HasSuffix(event.Text, "\n")
+				v.said = true
 			}
 		case job.EventToolCall, job.EventDenial, job.EventRetry:
 			v.endLine()

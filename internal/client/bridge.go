@@ -62,7 +62,8 @@ func (b *Bridge) Run(ctx context.Context, in io.Reader) error {
 	var calls sync.WaitGroup
 	for lines := bufio.NewReader(in); ; {
 		line, tooLong, err := readLine(lines, b.MaxLine)
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) > 0 {
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+		if len(line) > 0 {
 			b.take(ctx, &calls, line, tooLong)
 		}
 		if err != nil {
@@ -83,7 +84,8 @@ func readLine(lines *bufio.Reader, limit int) (line []byte, tooLong bool, err er
 		var piece []byte
 		piece, err = lines.ReadSlice('\n')
 		line = append(line, piece...)
-		if tooLong = tooLong || len(line) > limit; tooLong && len(line) > 2*end {
+		tooLong = tooLong || len(line) > limit
+		if tooLong && len(line) > 2*end {
 			line = append(line[:end], line[len(line)-end:]...)
 		}
 	}

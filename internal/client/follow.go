@@ -31,7 +31,8 @@ func (c *Client) Follow(ctx context.Context, jobID string, quiet bool, visit fun
 	}
 	for heard := time.Now(); ; {
 		result, err := c.followOnce(ctx, fmt.Sprintf("/api/jobs/%s/events?from=%d", url.PathEscape(jobID), from), func(update Update) {
-			from, heard = update.Next, time.Now()
+			from = update.Next
+			heard = time.Now()
 			visit(update)
 		})
 		refused, ok := errors.AsType[*Refusal](err)
@@ -57,7 +58,8 @@ func (c *Client) followOnce(ctx context.Context, path string, visit func(Update)
 		if err := lines.Decode(&update); err != nil {
 			return nil, fmt.Errorf("the gateway stopped answering, and the job may still run: %w", err)
 		}
-		if visit(update); update.Result != nil {
+		visit(update)
+		if update.Result != nil {
 			return update.Result, nil
 		}
 	}

@@ -91,7 +91,8 @@ func finding(subject, found string, err error) Finding {
 func checkAgent(ctx context.Context, settings *config.Settings, name string) Finding {
 	readiness, err := worker.Examine(ctx, settings, name)
 	f := finding(name, fmt.Sprintf("version %s, using %s", readiness.Version, readiness.Login), err)
-	f.Problem, f.Warnings = cmp.Or(f.Problem, readiness.Problem), readiness.Limits
+	f.Problem = cmp.Or(f.Problem, readiness.Problem)
+	f.Warnings = readiness.Limits
 	return f
 }
 
@@ -207,8 +208,10 @@ func examineGateway(ctx context.Context, gateway *client.Client) []Finding {
 		err := gateway.Call(ctx, "get_agent_card", client.Args{"agent": name}, &card)
 		status := card.Capabilities.Extensions[0].Params
 		f := finding(name, "version "+status.CLIVersion, err)
-		if f.Warnings = status.Limits; status.Problem != "" {
-			f.Found, f.Warnings = "not ready", []string{status.Problem}
+		f.Warnings = status.Limits
+		if status.Problem != "" {
+			f.Found = "not ready"
+			f.Warnings = []string{status.Problem}
 		}
 		findings = append(findings, f)
 	}

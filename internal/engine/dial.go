@@ -93,7 +93,8 @@ func (t *Transport) start() error {
 	if t.started != nil {
 		select {
 		case err := <-t.started:
-			if t.started = nil; err != nil {
+			t.started = nil
+			if err != nil {
 				return err
 			}
 		default:
@@ -116,7 +117,8 @@ func (t *Transport) start() error {
 	if err := startDetached(cmd); err != nil {
 		return fmt.Errorf("start the engine: %w", err)
 	}
-	started, since := make(chan error, 1), time.Now()
+	started := make(chan error, 1)
+	since := time.Now()
 	t.started = started
 	go func() {
 		_ = cmd.Wait() // the state is read below
@@ -136,7 +138,8 @@ func openLog(settings *config.Settings) (*os.File, int64, error) {
 	if err := os.MkdirAll(settings.StateDir(), 0o700); err != nil {
 		return nil, 0, err
 	}
-	flags, size := os.O_WRONLY|os.O_CREATE|os.O_APPEND, int64(0)
+	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND
+	size := int64(0)
 	if info, err := os.Stat(LogFile(settings)); err == nil && info.Size() > maxBytes {
 		flags |= os.O_TRUNC
 	} else if err == nil {

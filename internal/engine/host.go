@@ -57,7 +57,8 @@ func (h *Host) Open() error {
 	if err != nil {
 		return fmt.Errorf("open the local socket: %w", err)
 	}
-	h.server.Handler, h.server.ReadHeaderTimeout = h, 10*time.Second
+	h.server.Handler = h
+	h.server.ReadHeaderTimeout = 10 * time.Second
 	go func() { _ = h.server.Serve(listener) }() // it returns when Close is called
 	encoded, err := json.Marshal(h.address)
 	return errors.Join(err, os.Chmod(h.address.Socket, 0o600), os.WriteFile(addressFile(h.Settings), encoded, 0o600))
@@ -100,7 +101,8 @@ func (h *Host) enter(clientVersion string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.Leave != nil && semver.IsValid(h.Version) && semver.Compare(clientVersion, h.Version) > 0 {
-		if h.outdated = true; !h.isBusy() {
+		h.outdated = true
+		if !h.isBusy() {
 			h.leave()
 		}
 	}
@@ -113,7 +115,8 @@ func (h *Host) enter(clientVersion string) bool {
 func (h *Host) exit() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.calls, h.lastUsed = h.calls-1, time.Now()
+	h.calls = h.calls - 1
+	h.lastUsed = time.Now()
 }
 
 // isBusy and leave must be called with mu held.

@@ -25,10 +25,12 @@ func TestOnlyANewerBinaryReplacesTheEngineAndOnlyOnceItIsIdle(t *testing.T) {
 	if !isServed("v1.1.0") || !isServed("dev") || !isServed("v1.2.0") || left.Load() {
 		t.Fatal("a binary that is not newer was turned away")
 	}
-	if hasJobs.Store(true); !isServed("v1.10.0") || left.Load() {
+	hasJobs.Store(true)
+	if !isServed("v1.10.0") || left.Load() {
 		t.Fatal("the engine left with a job running")
 	}
-	if hasJobs.Store(false); isServed("v1.10.0") || !left.Load() {
+	hasJobs.Store(false)
+	if isServed("v1.10.0") || !left.Load() {
 		t.Fatal("the idle engine stayed")
 	}
 }

@@ -22,7 +22,8 @@ func Redis(t T, extraArgs ...string) (*Server, string) {
 func NATS(t T, extraJetStream ...string) (*Server, string) { return startNATS(t, "", extraJetStream) }
 
 func startNATS(t T, extra string, extraJetStream []string) (*Server, string) {
-	address, dir := FreeAddress(), Dir(t)
+	address := FreeAddress()
+	dir := Dir(t)
 	file := filepath.Join(dir, "nats.conf")
 	Write(t, file, fmt.Sprintf("listen: %q\njetstream { store_dir: %q, sync_interval: always\n%s }\nauthorization { user: agentshim, password: %q }\n",
 		address, dir, strings.Join(extraJetStream, "\n"), Password)+extra)

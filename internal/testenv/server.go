@@ -29,7 +29,8 @@ type Server struct {
 func Start(t T, server Server) *Server {
 	t.Helper()
 	s := &server
-	s.t, s.log = t, filepath.Join(Dir(t), "log")
+	s.t = t
+	s.log = filepath.Join(Dir(t), "log")
 	t.Cleanup(func() {
 		s.Signal(syscall.SIGCONT)
 		s.Signal(syscall.SIGINT) // with the SIGTERM that follows, this skips the drain
@@ -49,11 +50,15 @@ func (s *Server) Start() {
 	log, err := os.OpenFile(s.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	Must(s.t, err)
 	defer log.Close()
-	cmd, exited := exec.Command(s.Path, s.Args...), make(chan struct{})
-	cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{}, s.Env...), log, log
+	cmd := exec.Command(s.Path, s.Args...)
+	exited := make(chan struct{})
+	cmd.Env = append([]string{}, s.Env...)
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.User}
 	Must(s.t, cmd.Start())
-	s.cmd, s.exited = cmd, exited
+	s.cmd = cmd
+	s.exited = exited
 	go func() {
 		_ = cmd.Wait() // Stop reads the state
 		close(exited)

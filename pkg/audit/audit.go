@@ -61,15 +61,21 @@ func (l *Log) Record(ctx context.Context, b *broker.Broker, j *job.Job) {
 		Provider: j.Conversation.Agent, Tool: j.Request.Tool, Model: settings.ModelOf(j), TimeoutMS: j.Request.Timeout.Milliseconds(),
 		Directory: cmp.Or(j.Result.Directory, j.Request.Directory, j.Request.Client.Folder),
 	}
-	text, preview, whole := j.Request.Prompt, &entry.PromptPreview, &entry.PromptText
+	text := j.Request.Prompt
+	preview := &entry.PromptPreview
+	whole := &entry.PromptText
 	if j.State.Final() {
-		text, preview, whole = j.Result.Output, &entry.ResponsePreview, &entry.ResponseText
-		entry.Type, entry.DurationMS = "response", new(j.EndedAt.Sub(j.AcceptedAt).Milliseconds())
+		text = j.Result.Output
+		preview = &entry.ResponsePreview
+		whole = &entry.ResponseText
+		entry.Type = "response"
+		entry.DurationMS = new(j.EndedAt.Sub(j.AcceptedAt).Milliseconds())
 	} else {
 		entry.PromptChars = j.Request.PromptChars
 	}
 	if failure := j.Result.Error; failure != nil {
-		entry.ErrorCode, entry.ErrorMessage = string(failure.Code), failure.Error()
+		entry.ErrorCode = string(failure.Code)
+		entry.ErrorMessage = failure.Error()
 		if j.State != job.Completed {
 			entry.Type = "error"
 		}

@@ -101,7 +101,9 @@ func TestJobsRunOnceInOrderAndWithinTheSlotsThoughCommitsGoUnanswered(t *testing
 	workers.Go(func() { f.RunSweeper(ctx) })
 
 	var mu sync.Mutex
-	ran, running, most := map[string][]string{}, 0, 0
+	ran := map[string][]string{}
+	running := 0
+	most := 0
 	runTurn := func(work bus.Work) {
 		claim, err := f.Claim(ctx, work, "worker", func(*job.Job, *job.Conversation) bool { return true })
 		if err != nil {
@@ -159,7 +161,8 @@ func TestJobsRunOnceInOrderAndWithinTheSlotsThoughCommitsGoUnanswered(t *testing
 
 func TestALapsedLeaseMovesAJobThatHadNotBegunAndFailsOneThatHad(t *testing.T) {
 	f := setUp(t, func(o *broker.Options) { o.Lease = 50 * time.Millisecond })
-	j, next := f.submit("c", "first"), f.submit("c", "second")
+	j := f.submit("c", "first")
+	next := f.submit("c", "second")
 	if _, err := f.claim(next, true); !errors.Is(err, broker.ErrFenced) {
 		t.Fatalf("claiming the second job first gave %v", err)
 	}
@@ -184,7 +187,8 @@ func TestALostMessageIsSentAgain(t *testing.T) {
 	f := setUp(t, func(o *broker.Options) { o.Lease = 50 * time.Millisecond })
 	queue, err := f.bus.Queue(t.Context(), "agent")
 	testenv.Must(t, err)
-	j, deliveries := f.submit("c", ""), 0
+	j := f.submit("c", "")
+	deliveries := 0
 	testenv.Eventually(t, 20*time.Second, "the job is offered a second time", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 		defer cancel()

@@ -28,7 +28,8 @@ func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm
 	var claim *Claim
 	err := b.update(ctx, func(t *txn) error {
 		t.fetch(jobKey(work.JobID), conversationKey(work.Conversation))
-		j, c := t.job(work.JobID), t.conversation(work.Conversation)
+		j := t.job(work.JobID)
+		c := t.conversation(work.Conversation)
 		claim = nil
 		if j == nil || c == nil || j.ConversationUID != c.UID {
 			return ErrFenced
@@ -39,9 +40,12 @@ func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm
 				t.fail(j, over)
 				return nil
 			}
-			j.State, j.Worker, j.FencingToken = job.Claimed, worker, fence
+			j.State = job.Claimed
+			j.Worker = worker
+			j.FencingToken = fence
 			j.Claims++
-			j.Due, j.UnservedSince = t.now.Add(b.options.Lease), time.Time{}
+			j.Due = t.now.Add(b.options.Lease)
+			j.UnservedSince = time.Time{}
 			if j.Replacement == nil && isWarm(j, c) {
 				t.begin(j, c)
 			}
@@ -63,7 +67,8 @@ func (c *Claim) Lease() time.Duration { return c.broker.options.Lease }
 
 // update runs rule on the job and its context, if the claim still holds.
 func (c *Claim) update(ctx context.Context, rule func(*txn, *job.Job) error) error {
-	ours, itsContext := jobKey(c.Job.ID), conversationKey(c.Job.Conversation)
+	ours := jobKey(c.Job.ID)
+	itsContext := conversationKey(c.Job.Conversation)
 	return c.broker.update(ctx, func(t *txn) error {
 		t.fetch(ours, itsContext)
 		j := t.job(c.Job.ID)
@@ -105,7 +110,8 @@ func (c *Claim) Begin(ctx context.Context, place job.Workspace) error {
 func (c *Claim) Renew(ctx context.Context) (stop *job.Error, err error) {
 	err = c.update(ctx, func(t *txn, j *job.Job) error {
 		if j.State.Leased() {
-			j.Due, stop = t.now.Add(c.Lease()), j.Stop
+			j.Due = t.now.Add(c.Lease())
+			stop = j.Stop
 		}
 		return nil
 	})

@@ -48,7 +48,9 @@ func (b *Broker) copyContext(ctx context.Context, from *job.Conversation, s *Sub
 		return err
 	})
 	if from.Address.Agent == s.Conversation.Agent && !c.OneShot {
-		c.Turns, c.Checkpoint.SessionID, c.Checkpoint.Answered = from.Turns, old.SessionID, old.Answered
+		c.Turns = from.Turns
+		c.Checkpoint.SessionID = old.SessionID
+		c.Checkpoint.Answered = old.Answered
 		c.Checkpoint.History = old.History.ForFork()
 		copying.Go(func() (err error) {
 			c.Checkpoint.Transcript, err = snapshot.Copy(ctx, b.bus, old.Transcript, TranscriptOwner(uid))

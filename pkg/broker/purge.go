@@ -55,7 +55,8 @@ func (b *Broker) purge(ctx context.Context, uid string) error {
 			if j.State == job.Failed && (j.Stop != nil || j.StartedAt.IsZero()) {
 				// Its caller may yet ask how it ended, so the outcome stays without the texts.
 				err := b.deleteTexts(ctx, j)
-				j.Request.Prompt, j.Request.Preview = job.Text{}, ""
+				j.Request.Prompt = job.Text{}
+				j.Request.Preview = ""
 				j.Result = job.Result{Error: j.Result.Error, Model: j.Result.Model, Usage: j.Result.Usage}
 				return err
 			}

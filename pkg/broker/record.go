@@ -40,7 +40,8 @@ func assume[T any](t *txn, loaded records[T], keys []string) {
 	for _, key := range keys {
 		last, _ := t.broker.written.Peek(key)
 		if value, ok := last.value.(T); ok {
-			t.entries[key], loaded[key] = store.Entry{Version: last.version}, &record[T]{old: &value, new: new(value)}
+			t.entries[key] = store.Entry{Version: last.version}
+			loaded[key] = &record[T]{old: &value, new: new(value)}
 		}
 	}
 }

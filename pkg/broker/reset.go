@@ -45,7 +45,8 @@ func (b *Broker) Reset(ctx context.Context, address job.Address) (bool, error) {
 // holds has yet to end.
 func (b *Broker) Kill(ctx context.Context, id string, cause *job.Error) (j *job.Job, err error) {
 	err = b.update(ctx, func(t *txn) error {
-		if j = t.job(id); j == nil {
+		j = t.job(id)
+		if j == nil {
 			return ErrNotFound
 		}
 		t.stop(j, cause)

@@ -102,7 +102,9 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 // kind of result reports both.
 func (b *Broker) Refuse(ctx context.Context, submission Submission, cause error) *job.Job {
 	refused := submission.draft(ctx)
-	refused.ID, refused.IdempotencyKey, refused.State = "", "", job.Failed
+	refused.ID = ""
+	refused.IdempotencyKey = ""
+	refused.State = job.Failed
 	refused.Result.Error = job.AsError(cause, job.StoreError)
 	b.observe(ctx, refused)
 	return refused

@@ -34,7 +34,8 @@ func (b *Broker) ReadText(ctx context.Context, text job.Text) (string, error) {
 
 func (b *Broker) deleteTexts(ctx context.Context, j *job.Job) error {
 	// A worker that lost the job may have stored an answer that the record does not name.
-	lost, changed := j.Claims > 0 && j.FencingToken == "", j.Request.OneShot && j.Result.Changes != nil && j.Result.Changes.Head != nil
+	lost := j.Claims > 0 && j.FencingToken == ""
+	changed := j.Request.OneShot && j.Result.Changes != nil && j.Result.Changes.Head != nil
 	if !lost && !changed && cmp.Or(j.Request.Prompt.Blob, j.Result.Output.Blob, j.Result.Events.Blob) == nil {
 		return nil
 	}

@@ -14,7 +14,9 @@ func (t *txn) dispatch(j *job.Job) {
 		return
 	}
 	t.conversation(j.Conversation) // read now, for publish to find the holder
-	j.State, j.Worker, j.FencingToken = job.Dispatched, "", ""
+	j.State = job.Dispatched
+	j.Worker = ""
+	j.FencingToken = ""
 	j.Due = t.now.Add(t.broker.options.Lease / 2)
 }
 
@@ -27,7 +29,9 @@ func (t *txn) wait(j *job.Job, state job.State) {
 func (t *txn) begin(j *job.Job, c *job.Conversation) {
 	c.Turns++
 	c.LastWorker = j.Worker
-	j.State, j.StartedAt, j.Turn = job.Running, t.now, c.Turns
+	j.State = job.Running
+	j.StartedAt = t.now
+	j.Turn = c.Turns
 }
 
 // fail ends a job that has nothing to show.
@@ -37,7 +41,9 @@ func (t *txn) fail(j *job.Job, cause *job.Error) {
 
 // end gives a job its one outcome, and lets the next job of its context move up.
 func (t *txn) end(j *job.Job, state job.State, result job.Result) {
-	j.State, j.Result, j.EndedAt = state, result, t.now
+	j.State = state
+	j.Result = result
+	j.EndedAt = t.now
 	j.Due = t.now.Add(t.broker.options.KeepJobs)
 
 	c := t.conversation(j.Conversation)

@@ -86,7 +86,8 @@ func (t *txn) commit(uncertain *bool) error {
 		}
 		return struct{}{}, err
 	}, retryPace(), backoff.WithMaxElapsedTime(0))
-	if t.wrote = err == nil; t.wrote {
+	t.wrote = err == nil
+	if t.wrote {
 		remember(t.broker, t.jobs, write)
 		remember(t.broker, t.conversations, write)
 	}
@@ -105,7 +106,10 @@ func (b *Broker) get(ctx context.Context, keys ...string) ([]store.Entry, error)
 
 // fetch reads the keys that have not been read yet, in one round trip.
 func (t *txn) fetch(keys ...string) {
-	keys = slices.DeleteFunc(keys, func(key string) bool { _, ok := t.entries[key]; return ok })
+	keys = slices.DeleteFunc(keys, func(key string) bool {
+		_, ok := t.entries[key]
+		return ok
+	})
 	if len(keys) == 0 || t.err != nil {
 		return
 	}

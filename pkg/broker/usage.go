@@ -35,7 +35,8 @@ func tokensCounter(now time.Time, caller string) string { return tokensPrefix + 
 
 // countUsage adds an ended job in the write that ends it, so each counts once. The counts outlast the job.
 func countUsage(write *store.Txn, j *job.Job) {
-	key, usage := usagePrefix+dayOf(j.EndedAt)+agentScope(j.Conversation.Caller, j.Conversation.Agent), j.Result.Usage
+	key := usagePrefix + dayOf(j.EndedAt) + agentScope(j.Conversation.Caller, j.Conversation.Agent)
+	usage := j.Result.Usage
 	var failed int64
 	if j.State != job.Completed {
 		failed = 1
@@ -85,7 +86,8 @@ func (b *Broker) Usage(ctx context.Context, caller string, days int) ([]DayUsage
 	}
 	rows := make([]DayUsage, len(keys))
 	for i, key := range keys {
-		parts, c := strings.Split(key, "/"), counts[i*len(usageFields()):]
+		parts := strings.Split(key, "/")
+		c := counts[i*len(usageFields()):]
 		id, _ := url.PathUnescape(parts[2]) // callerScope has escaped it
 		rows[i] = DayUsage{
 			Day: parts[1], CallerID: id, Caller: string(names[i].Value), Agent: parts[3], Turns: c[0], Failed: c[1],

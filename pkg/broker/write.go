@@ -80,7 +80,8 @@ func stage[T any](write *store.Txn, loaded records[T], indexes func(*T) []string
 				return err
 			}
 		}
-		before, after := indexes(r.old), indexes(r.new)
+		before := indexes(r.old)
+		after := indexes(r.new)
 		for _, index := range before {
 			if !slices.Contains(after, index) {
 				write.Delete = append(write.Delete, index)

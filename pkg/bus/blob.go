@@ -51,7 +51,8 @@ func (b *Bus) NewBlob(ctx context.Context, owner string) *BlobWriter {
 func (w *BlobWriter) Write(data []byte) (int, error) {
 	for rest := data; len(rest) > 0; {
 		size := min(len(rest), chunkBytes-len(w.pending))
-		w.pending, rest = append(w.pending, rest[:size]...), rest[size:]
+		w.pending = append(w.pending, rest[:size]...)
+		rest = rest[size:]
 		if len(w.pending) == chunkBytes {
 			if err := w.flush(); err != nil {
 				return 0, err
@@ -74,7 +75,8 @@ func (w *BlobWriter) flush() error {
 	}
 	w.digest.Write(w.pending)
 	w.blob.Size += int64(len(w.pending))
-	w.blob.Chunks, w.pending = append(w.blob.Chunks, ack.Sequence), w.pending[:0]
+	w.blob.Chunks = append(w.blob.Chunks, ack.Sequence)
+	w.pending = w.pending[:0]
 	return nil
 }
 
@@ -122,13 +124,15 @@ type blobReader struct {
 func (r *blobReader) ReadAt(into []byte, offset int64) (n int, err error) {
 	for n < len(into) {
 		at := offset + int64(n)
-		index, within := int(at/chunkBytes), int(at%chunkBytes)
+		index := int(at / chunkBytes)
+		within := int(at % chunkBytes)
 		if index != r.index && index < len(r.blob.Chunks) {
 			chunk, err := r.bus.readChunk(r.ctx, r.blob, index)
 			if err != nil {
 				return n, err
 			}
-			r.index, r.chunk = index, chunk
+			r.index = index
+			r.chunk = chunk
 		}
 		if index != r.index || within >= len(r.chunk) {
 			return n, io.EOF

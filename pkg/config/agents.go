@@ -127,7 +127,8 @@ func (s *Settings) Setup(address string) string {
 }
 
 func (s *Settings) readAgentsFile() error {
-	if s.AgentsFile = s.Env["SHIM_AGENTS_FILE"]; s.AgentsFile == "" {
+	s.AgentsFile = s.Env["SHIM_AGENTS_FILE"]
+	if s.AgentsFile == "" {
 		return nil
 	}
 	if err := ReadYAML(s.ExpandHome(s.AgentsFile), &s.Custom, s.Custom.check); err != nil {

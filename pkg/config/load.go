@@ -134,7 +134,9 @@ func (s *Settings) resolvePaths() error {
 func (s *Settings) WithAbsolutePaths(env map[string]string) map[string]string {
 	env = maps.Clone(env)
 	env["SHIM_AGENTS_FILE"] = s.AgentsFile
-	env["SHIM_WORKDIR"], env["SHIM_LOG_DIR"], env["SHIM_READ_PATHS"] = s.Workdir, s.LogDir, strings.Join(s.ReadPaths, ",")
+	env["SHIM_WORKDIR"] = s.Workdir
+	env["SHIM_LOG_DIR"] = s.LogDir
+	env["SHIM_READ_PATHS"] = strings.Join(s.ReadPaths, ",")
 	for _, agent := range s.Agents() {
 		if program := s.ForAgent(agent, "BIN"); program != "" && filepath.Base(program) != program {
 			env[AgentVariable(agent, "BIN")], _ = filepath.Abs(s.ExpandHome(program)) // the folder is known by now

@@ -51,7 +51,8 @@ func (p *Profiles) Add(environment []byte) (name string, settings *Settings, err
 		return "", nil, err
 	}
 	// What the engine keeps from agents is not the client's to choose.
-	settings.DataDir, settings.StateFile = p.own.DataDir, p.own.StateFile
+	settings.DataDir = p.own.DataDir
+	settings.StateFile = p.own.StateFile
 	settings.SecretFiles = append(settings.SecretFiles, p.own.SecretFiles...)
 	settings.Isolation = cmp.Or(settings.Isolation, p.own.Isolation)
 	name = job.NewToken()

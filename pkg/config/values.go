@@ -17,7 +17,8 @@ type Count int
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (c *Count) UnmarshalText(text []byte) error {
 	value, err := strconv.Atoi(string(text))
-	if *c = Count(value); err != nil || value < 1 {
+	*c = Count(value)
+	if err != nil || value < 1 {
 		return errors.New("use a whole number above 0")
 	}
 	return nil
@@ -29,7 +30,8 @@ type Number int
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (n *Number) UnmarshalText(text []byte) error {
 	value, err := strconv.Atoi(string(text))
-	if *n = Number(value); err != nil || value < 0 {
+	*n = Number(value)
+	if err != nil || value < 0 {
 		return errors.New("use a whole number, 0 or more")
 	}
 	return nil
@@ -60,7 +62,8 @@ type Switch bool
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (s *Switch) UnmarshalText(text []byte) error {
 	word := strings.ToLower(string(text))
-	if *s = Switch(slices.Contains([]string{"1", "true", "yes", "on"}, word)); *s {
+	*s = Switch(slices.Contains([]string{"1", "true", "yes", "on"}, word))
+	if *s {
 		return nil
 	}
 	if !slices.Contains([]string{"0", "false", "no", "off"}, word) {
@@ -75,7 +78,8 @@ type List []string
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (l *List) UnmarshalText(text []byte) error {
 	for item := range strings.SplitSeq(string(text), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			*l = append(*l, item)
 		}
 	}
@@ -109,7 +113,8 @@ type LogText string
 func (t *LogText) UnmarshalText(text []byte) error { return oneOf(t, text, "none", "preview", "full") }
 
 func oneOf[Word ~string](into *Word, text []byte, words ...Word) error {
-	if *into = Word(strings.ToLower(string(text))); !slices.Contains(words, *into) {
+	*into = Word(strings.ToLower(string(text)))
+	if !slices.Contains(words, *into) {
 		return fmt.Errorf("use one of %v", words)
 	}
 	return nil

@@ -20,7 +20,8 @@ func TestASecretIsMaskedHoweverItsTextIsCut(t *testing.T) {
 			size := rapid.IntRange(1, len(rest)).Draw(t, "size")
 			var safe string
 			safe, held = secrets.Split(held + rest[:size])
-			shown, rest = shown+safe, rest[size:]
+			shown = shown + safe
+			rest = rest[size:]
 		}
 		if shown+held != secrets.String(text) {
 			t.Fatalf("%q came out as %q", text, shown+held)

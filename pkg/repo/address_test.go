@@ -31,7 +31,8 @@ func TestARepositoryIsMatchedByHostAndWholeSegments(t *testing.T) {
 
 func TestOnlyListedRepositoriesOfACallerWithTheRightGetCredentials(t *testing.T) {
 	const address = "https://git.example.com/app"
-	listed, all := []string{address}, job.RepoAccess{All: true}
+	listed := []string{address}
+	all := job.RepoAccess{All: true}
 	for _, c := range []struct {
 		address string
 		allowed []string

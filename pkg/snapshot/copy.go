@@ -16,7 +16,9 @@ func Copy(ctx context.Context, b *bus.Bus, chain job.Chain, owner string) (copie
 	}
 	for _, pack := range packs {
 		w := newWriter(ctx, b, owner, copied.Head)
-		if w.index.Entries, w.index.Inline = pack.Entries, pack.Inline; pack.Data != nil {
+		w.index.Entries = pack.Entries
+		w.index.Inline = pack.Inline
+		if pack.Data != nil {
 			w.data = w.newBlob()
 			if _, err := copyBuffered(w.data, io.NewSectionReader(b.OpenBlob(ctx, pack.Data), 0, pack.Data.Size)); err != nil {
 				return copied, err

@@ -41,7 +41,8 @@ func (r *Reader) readChain(chain job.Chain) (packs []*index, heads []*job.Blob, 
 		if err != nil {
 			return nil, nil, err
 		}
-		packs, heads = append(packs, pack), append(heads, head)
+		packs = append(packs, pack)
+		heads = append(heads, head)
 	}
 	slices.Reverse(packs)
 	slices.Reverse(heads)
@@ -50,11 +51,13 @@ func (r *Reader) readChain(chain job.Chain) (packs []*index, heads []*job.Blob, 
 
 // Load reads the indexes of a chain.
 func Load(ctx context.Context, b *bus.Bus, chain job.Chain) (Manifest, *Reader, error) {
-	r, manifest := newReader(ctx, b), Manifest{}
+	r := newReader(ctx, b)
+	manifest := Manifest{}
 	packs, heads, err := r.readChain(chain)
 	for i, pack := range packs {
 		from := &source{number: i + 1, head: heads[i], data: pack.Data}
-		if manifest.apply(pack.Entries, from); pack.Data == nil {
+		manifest.apply(pack.Entries, from)
+		if pack.Data == nil {
 			r.contents[from] = bytes.NewReader(pack.Inline)
 		}
 	}

@@ -18,7 +18,8 @@ import (
 // so a folder that is only a little behind costs little. With keepLeftOut, so do the folders that
 // a Save leaves out.
 func (t *Tree) Restore(ctx context.Context, chain job.Chain, keepLeftOut bool) error {
-	t.stored, t.stamps = nil, nil
+	t.stored = nil
+	t.stamps = nil
 	manifest, reader, err := Load(ctx, t.Bus, chain)
 	if err != nil {
 		return err
@@ -53,7 +54,8 @@ func (t *Tree) Restore(ctx context.Context, chain job.Chain, keepLeftOut bool) e
 func (t *Tree) Compare(ctx context.Context, chain job.Chain) error {
 	manifest, _, err := Load(ctx, t.Bus, chain)
 	if err == nil {
-		t.stored, t.stamps = manifest, nil
+		t.stored = manifest
+		t.stamps = nil
 	}
 	return err
 }
@@ -139,7 +141,8 @@ func (t *Tree) remember(root *os.Root, manifest Manifest) error {
 		return err
 	})
 	if err == nil {
-		t.stored, t.stamps = manifest, stamps
+		t.stored = manifest
+		t.stamps = stamps
 	}
 	return err
 }

@@ -42,17 +42,24 @@ func (t *Tree) Save(ctx context.Context, chain job.Chain) (Saved, error) {
 
 // Save is Tree.Save for a tree that has been scanned already.
 func (s *Scan) Save(ctx context.Context, chain job.Chain) (_ Saved, err error) {
-	t, root, stamps, changed, deleted := s.tree, s.root, s.stamps, s.changed, s.deleted
+	t := s.tree
+	root := s.root
+	stamps := s.stamps
+	changed := s.changed
+	deleted := s.deleted
 	if t.MaxBytes > 0 && s.size > t.MaxBytes {
 		return Saved{}, fmt.Errorf("it holds %d MiB and the limit is %d MiB (SHIM_MAX_WORKSPACE_MB); the largest paths are %s", s.size>>20, t.MaxBytes>>20, largest(stamps))
 	}
 	if t.stored != nil && len(changed)+len(deleted) == 0 || chain.Head == nil && len(stamps) == 0 {
 		return Saved{Chain: chain}, nil
 	}
-	stored, previous := t.stored, chain.Head
+	stored := t.stored
+	previous := chain.Head
 	if stored == nil || isWasteful(chain, s.size) {
-		stored, chain = Manifest{}, job.Chain{}
-		changed, deleted = slices.Sorted(maps.Keys(stamps)), nil
+		stored = Manifest{}
+		chain = job.Chain{}
+		changed = slices.Sorted(maps.Keys(stamps))
+		deleted = nil
 	}
 
 	writer := newWriter(ctx, t.Bus, t.Owner, chain.Head)
@@ -68,11 +75,13 @@ func (s *Scan) Save(ctx context.Context, chain job.Chain) (_ Saved, err error) {
 	if saved.Chain, err = writer.finish(chain); err != nil {
 		return Saved{}, err
 	}
-	if saved.Bytes = saved.Chain.Stored - chain.Stored; previous != nil && chain.Head == nil {
+	saved.Bytes = saved.Chain.Stored - chain.Stored
+	if previous != nil && chain.Head == nil {
 		saved.Replaces = cmp.Or(writer.index.Data, saved.Chain.Head)
 	}
 	stored.apply(writer.index.Entries, &source{number: saved.Chain.Packs, head: saved.Chain.Head, data: writer.index.Data})
-	t.stored, t.stamps = stored, stamps
+	t.stored = stored
+	t.stamps = stamps
 	return saved, nil
 }
 

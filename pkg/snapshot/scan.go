@@ -47,10 +47,12 @@ func (t *Tree) Scan(keep func(dir string) bool) (*Scan, error) {
 		if info.Mode().Type()&^keptModeBits == 0 {
 			now := stampOf(info)
 			before, known := t.stamps[at]
-			if now.tail = before.tail; !known || before != now {
+			now.tail = before.tail
+			if !known || before != now {
 				s.changed = append(s.changed, at)
 			}
-			s.stamps[at], s.size = now, s.size+now.size
+			s.stamps[at] = now
+			s.size = s.size + now.size
 		}
 		if len(s.stamps) > maxFiles {
 			return fmt.Errorf("it holds more than %d files", maxFiles)

@@ -78,11 +78,16 @@ func mutate(t *rapid.T, dir string) {
 
 func TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks(t *testing.T) {
 	testenv.SeedRapid(t)
-	b, ctx, outer := testenv.Bus(t), t.Context(), t
+	b := testenv.Bus(t)
+	ctx := t.Context()
+	outer := t
 	rapid.Check(t, func(t *rapid.T) {
-		owner, logs := job.NewToken(), rapid.Bool().Draw(t, "logs")
-		here, there := newTree(outer, b, owner), newTree(outer, b, owner)
-		here.Logs, there.Logs = logs, logs
+		owner := job.NewToken()
+		logs := rapid.Bool().Draw(t, "logs")
+		here := newTree(outer, b, owner)
+		there := newTree(outer, b, owner)
+		here.Logs = logs
+		there.Logs = logs
 		var chain job.Chain
 		for range 4 {
 			for range rapid.IntRange(0, 8).Draw(t, "changes") {
@@ -133,7 +138,8 @@ func TestTheBytesStoredFollowTheChangeAndTheChainStaysShort(t *testing.T) {
 	rewrites := 0
 	for i := range 300 {
 		fmt.Fprintln(log, "line", i)
-		if saved = save(t, tree, saved.Chain); saved.Replaces != nil {
+		saved = save(t, tree, saved.Chain)
+		if saved.Replaces != nil {
 			rewrites++
 			testenv.Must(t, b.DeleteBlobsBefore(t.Context(), saved.Replaces))
 		} else if saved.Bytes > 1000 {
@@ -163,10 +169,12 @@ func TestMissingBytesAreNoticed(t *testing.T) {
 }
 
 func TestLinksAndPipesLeadNowhere(t *testing.T) {
-	b, outside := testenv.Bus(t), testenv.Dir(t)
+	b := testenv.Bus(t)
+	outside := testenv.Dir(t)
 	testenv.Write(t, filepath.Join(outside, "secret"), "secret")
 	before := describe(outside)
-	tree, other := newTree(t, b, "owner"), newTree(t, b, "owner")
+	tree := newTree(t, b, "owner")
+	other := newTree(t, b, "owner")
 	testenv.Write(t, filepath.Join(tree.Anchor, "dir", "secret"), "overwritten")
 	testenv.Must(t, errors.Join(syscall.Mkfifo(filepath.Join(tree.Anchor, "pipe"), 0o600), os.Symlink(outside, filepath.Join(other.Anchor, "dir"))))
 	chain := save(t, tree, job.Chain{}).Chain

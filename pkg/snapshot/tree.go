@@ -45,7 +45,8 @@ const keptModeBits = fs.ModeDir | fs.ModeSymlink | fs.ModePerm | fs.ModeSticky
 func stampOf(info fs.FileInfo) stamp {
 	s := stamp{mode: info.Mode() & keptModeBits}
 	if !info.IsDir() { // a folder's times follow its entries, which are looked at anyway
-		s.size, s.modTime = info.Size(), info.ModTime().UnixNano()
+		s.size = info.Size()
+		s.modTime = info.ModTime().UnixNano()
 		s.inode, s.changeTime = disk.Identity(info)
 	}
 	return s

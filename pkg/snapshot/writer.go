@@ -36,7 +36,8 @@ func (w *writer) compress(content *io.SectionReader) (extent, error) {
 	if content.Size() == 0 {
 		return extent{}, nil
 	}
-	digest, offset := sha256.New(), w.storedBytes
+	digest := sha256.New()
+	offset := w.storedBytes
 	var size int64
 	err := packing.Compress(w, func(plain io.Writer) (err error) {
 		size, err = copyBuffered(io.MultiWriter(plain, digest), content)

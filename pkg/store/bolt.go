@@ -97,7 +97,8 @@ func (b *Bolt) begin() (err error) {
 
 func (b *Bolt) abandon() {
 	if b.tx != nil {
-		_, b.tx = b.tx.Rollback(), nil
+		_ = b.tx.Rollback()
+		b.tx = nil
 	}
 }
 
@@ -133,7 +134,9 @@ func (b *Bolt) fold() (err error) {
 	if b.journal.size == 0 {
 		return nil
 	}
-	if err, b.tx = b.tx.Commit(), nil; err == nil {
+	err = b.tx.Commit()
+	b.tx = nil
+	if err == nil {
 		err = b.journal.cut(0)
 	}
 	return errors.Join(err, b.begin())

@@ -34,7 +34,8 @@ func openJournal(path string) (*journal, error) {
 		return nil, err
 	}
 	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_, _ = dir.Sync(), dir.Close() // so that the name lasts; Windows cannot, and need not
+		_ = dir.Sync()
+		_ = dir.Close() // so that the name lasts; Windows cannot, and need not
 	}
 	return &journal{file: file}, nil
 }
@@ -53,7 +54,8 @@ func (j *journal) read() (changes []change, err error) {
 			c.value, body = cutField(body)
 			changes = append(changes, c)
 		}
-		stored, j.size = stored[end:], j.size+end
+		stored = stored[end:]
+		j.size = j.size + end
 	}
 	return changes, err
 }

@@ -51,14 +51,18 @@ func newClient(address string) (*redis.Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		options.MaxRetries, options.DialerRetries, options.ContextTimeoutEnabled = -1, 1, true
+		options.MaxRetries = -1
+		options.DialerRetries = 1
+		options.ContextTimeoutEnabled = true
 		return redis.NewFailoverClient(options), nil
 	}
 	options, err := redis.ParseURL(address)
 	if err != nil {
 		return nil, err
 	}
-	options.MaxRetries, options.DialerRetries, options.ContextTimeoutEnabled = -1, 1, true
+	options.MaxRetries = -1
+	options.DialerRetries = 1
+	options.ContextTimeoutEnabled = true
 	return redis.NewClient(options), nil
 }
 
@@ -141,10 +145,12 @@ func scriptArguments(txn Txn) []any {
 		add = append(add, name, delta.By, delta.Limit)
 	}
 	for key, value := range txn.Put {
-		set, order = append(set, valuePrefix+key, encode(txn.ID, value)), append(order, 0, key)
+		set = append(set, valuePrefix+key, encode(txn.ID, value))
+		order = append(order, 0, key)
 	}
 	for _, key := range txn.Delete {
-		remove, unorder = append(remove, valuePrefix+key), append(unorder, key)
+		remove = append(remove, valuePrefix+key)
+		unorder = append(unorder, key)
 	}
 	for _, name := range txn.Clear {
 		cleared = append(cleared, name)

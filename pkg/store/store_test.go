@@ -43,9 +43,11 @@ func TestAStoreBehavesLikeAnOrderedMap(t *testing.T) {
 		rapid.Check(t, func(t *rapid.T) {
 			prefix := string(store.NewVersion()) + "/"
 			key := rapid.Map(rapid.SampledFrom([]string{"a", "a/b", "A", "b", "한", "a\x00", "[", "(", "+"}), func(k string) string { return prefix + k })
-			model, counter := map[string]store.Entry{}, int64(0)
+			model := map[string]store.Entry{}
+			counter := int64(0)
 			for range 8 {
-				checked, stale := key.Draw(t, "checked"), rapid.IntRange(0, 3).Draw(t, "stale") == 0
+				checked := key.Draw(t, "checked")
+				stale := rapid.IntRange(0, 3).Draw(t, "stale") == 0
 				by := rapid.Int64Range(-1, 2).Draw(t, "by")
 				txn := store.Txn{
 					ID: store.NewVersion(), Expect: map[string]store.Version{checked: model[checked].Version},
@@ -54,7 +56,8 @@ func TestAStoreBehavesLikeAnOrderedMap(t *testing.T) {
 				}
 				var want error
 				if stale {
-					txn.Expect[checked], want = store.NewVersion(), store.ErrConflict
+					txn.Expect[checked] = store.NewVersion()
+					want = store.ErrConflict
 				} else if by > 0 && counter+by > 3 {
 					want = &store.LimitError{Counter: prefix}
 				}
@@ -69,7 +72,8 @@ func TestAStoreBehavesLikeAnOrderedMap(t *testing.T) {
 					maps.DeleteFunc(model, func(k string, _ store.Entry) bool { return slices.Contains(txn.Delete, k) })
 				}
 
-				from, limit := key.Draw(t, "from"), rapid.IntRange(1, 9).Draw(t, "limit")
+				from := key.Draw(t, "from")
+				limit := rapid.IntRange(1, 9).Draw(t, "limit")
 				wantKeys := slices.DeleteFunc(slices.Sorted(maps.Keys(model)), func(k string) bool { return k < from })
 				keys, keysErr := s.Keys(ctx, from, store.End(prefix), limit)
 				entries, err := s.Get(ctx, from, checked)
@@ -120,7 +124,8 @@ func TestOnlyOneOfManyCreatesAKey(t *testing.T) {
 				}
 			})
 		}
-		if all.Wait(); created.Load() != 1 {
+		all.Wait()
+		if created.Load() != 1 {
 			t.Errorf("%d commits created the key", created.Load())
 		}
 	})
@@ -139,7 +144,8 @@ func TestAFullRedisRefusesAllOfACommit(t *testing.T) {
 
 func TestRedisIsFoundThroughSentinel(t *testing.T) {
 	primary, _ := testenv.Redis(t)
-	address, file := testenv.FreeAddress(), filepath.Join(testenv.Dir(t), "sentinel.conf")
+	address := testenv.FreeAddress()
+	file := filepath.Join(testenv.Dir(t), "sentinel.conf")
 	testenv.Write(t, file, fmt.Sprintf("bind 127.0.0.1\nport %s\nsentinel monitor main %s 1\nsentinel auth-pass main %s\n",
 		address[len("127.0.0.1:"):], strings.Replace(primary.Address, ":", " ", 1), testenv.Password))
 	testenv.Start(t, testenv.Server{Address: address, Path: testenv.Program(t, "redis-server"), Args: []string{file, "--sentinel"}})

@@ -60,7 +60,8 @@ func (m *Metrics) Gauge(name, help, agent string, read func() float64) {
 
 // Ended counts a job whose outcome this process has committed.
 func (m *Metrics) Ended(j *job.Job) {
-	agent, usage := j.Conversation.Agent, j.Result.Usage
+	agent := j.Conversation.Agent
+	usage := j.Result.Usage
 	m.jobs.WithLabelValues(agent, string(j.State), string(cmp.Or(j.Result.Error, &job.Error{}).Code)).Inc()
 	for kind, count := range map[string]int64{"input": usage.InputTokens, "cached": usage.CachedTokens, "output": usage.OutputTokens} {
 		m.tokens.WithLabelValues(agent, kind).Add(float64(max(count, 0)))

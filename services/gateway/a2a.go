@@ -37,9 +37,12 @@ func isOldA2A(r *http.Request) bool {
 func (g *Gateway) a2aHandler() http.Handler {
 	tasks := &a2asrv.InterceptedHandler{Handler: a2aFront{g}, Logger: slog.New(slog.DiscardHandler)} // it would log prompts
 	keepAlive := a2asrv.WithTransportKeepAlive(5 * time.Second)
-	rpc, oldRPC, rest := a2asrv.NewJSONRPCHandler(tasks, keepAlive), a2av0.NewJSONRPCHandler(tasks, keepAlive), a2asrv.NewRESTHandler(tasks, keepAlive)
+	rpc := a2asrv.NewJSONRPCHandler(tasks, keepAlive)
+	oldRPC := a2av0.NewJSONRPCHandler(tasks, keepAlive)
+	rest := a2asrv.NewRESTHandler(tasks, keepAlive)
 	return http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		conn, agent := connectionFrom(r.Context()), r.PathValue("agent")
+		conn := connectionFrom(r.Context())
+		agent := r.PathValue("agent")
 		switch {
 		case !slices.Contains(conn.settings.Agents(), agent):
 			writeError(w, http.StatusNotFound, "no such agent: use one of "+strings.Join(conn.settings.Agents(), ", "))
@@ -124,7 +127,8 @@ func (f a2aFront) SendMessage(ctx context.Context, request *a2a.SendMessageReque
 
 // begin takes a message as send_message would, with that tool's other arguments from its metadata.
 func (f a2aFront) begin(ctx context.Context, request *a2a.SendMessageRequest) (*call, *job.Job, error) {
-	message, conn := request.Message, connectionFrom(ctx)
+	message := request.Message
+	conn := connectionFrom(ctx)
 	switch {
 	case message == nil || message.ID == "" || len(message.Parts) == 0 || message.Role != a2a.MessageRoleUser:
 		return nil, nil, a2a.NewError(a2a.ErrInvalidParams, "a message needs a messageId, the user's role and at least one part")
@@ -138,7 +142,8 @@ func (f a2aFront) begin(ctx context.Context, request *a2a.SendMessageRequest) (*
 	if err != nil {
 		return nil, nil, err
 	}
-	args, agent := map[string]any{}, conn.caller.Agents[0]
+	args := map[string]any{}
+	agent := conn.caller.Agents[0]
 	maps.Copy(args, request.Metadata)
 	maps.Copy(args, message.Metadata)
 	maps.Copy(args, map[string]any{"agent": agent, "text": prompt, "context_id": message.ContextID})

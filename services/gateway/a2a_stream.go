@@ -75,7 +75,8 @@ func (f a2aFront) followTask(ctx context.Context, task *a2a.Task, send func(a2a.
 			return nil
 		}
 		update := a2a.NewArtifactUpdateEvent(task, answerArtifact, a2a.NewTextPart(text))
-		update.Append, said = said, true
+		update.Append = said
+		said = true
 		return send(update)
 	})
 }

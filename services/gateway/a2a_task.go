@@ -53,7 +53,8 @@ func (f a2aFront) task(ctx context.Context, conn *connection, j *job.Job, histor
 			return nil, job.AsError(err, job.StoreError)
 		}
 		message := a2a.NewMessageForTask(a2a.MessageRoleUser, task, a2a.NewTextPart(prompt))
-		message.ID, task.History = beforeMessageID.ReplaceAllString(j.RequestID(), ""), []*a2a.Message{message}
+		message.ID = beforeMessageID.ReplaceAllString(j.RequestID(), "")
+		task.History = []*a2a.Message{message}
 	}
 	if !withArtifacts || !j.State.Final() {
 		return task, nil
@@ -69,7 +70,9 @@ func (f a2aFront) task(ctx context.Context, conn *connection, j *job.Job, histor
 	if turn.Output != "" {
 		task.Artifacts = []*a2a.Artifact{{ID: answerArtifact, Name: "answer", Parts: a2a.ContentParts{answer}}}
 	}
-	turn.Output, turn.Structured, task.Metadata = "", nil, map[string]any{"agentshim": &turn}
+	turn.Output = ""
+	turn.Structured = nil
+	task.Metadata = map[string]any{"agentshim": &turn}
 	if len(turn.ChangedFiles) == 0 {
 		return task, nil
 	}
@@ -78,14 +81,16 @@ func (f a2aFront) task(ctx context.Context, conn *connection, j *job.Job, histor
 		return nil, job.AsError(err, job.StoreError)
 	}
 	patch := a2a.NewTextPart(whole) // whole, since a part of one is of no use
-	patch.MediaType, patch.Filename = "text/x-diff", j.ID+".patch"
+	patch.MediaType = "text/x-diff"
+	patch.Filename = j.ID + ".patch"
 	task.Artifacts = append(task.Artifacts, &a2a.Artifact{ID: "diff", Name: "diff", Parts: a2a.ContentParts{patch}})
 	return task, nil
 }
 
 // ListTasks looks at the newest jobs only, since it has to count them, and filters by more than the indexes hold.
 func (f a2aFront) ListTasks(ctx context.Context, request *a2a.ListTasksRequest) (*a2a.ListTasksResponse, error) {
-	conn, size := connectionFrom(ctx), cmp.Or(request.PageSize, 50)
+	conn := connectionFrom(ctx)
+	size := cmp.Or(request.PageSize, 50)
 	if size < 1 || size > 100 {
 		return nil, a2a.NewError(a2a.ErrInvalidParams, "pageSize must be from 1 to 100")
 	}
@@ -105,7 +110,8 @@ func (f a2aFront) ListTasks(ctx context.Context, request *a2a.ListTasksRequest) 
 		}
 		jobs = slices.DeleteFunc(jobs, func(j *job.Job) bool { return position(j) > token })
 	}
-	if slices.SortFunc(jobs, func(a, b *job.Job) int { return strings.Compare(position(b), position(a)) }); len(jobs) > size {
+	slices.SortFunc(jobs, func(a, b *job.Job) int { return strings.Compare(position(b), position(a)) })
+	if len(jobs) > size {
 		jobs, response.NextPageToken = jobs[:size], position(jobs[size])
 	}
 	for _, j := range jobs {

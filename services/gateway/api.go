@@ -23,7 +23,8 @@ import (
 
 // serveTool calls a tool, with its arguments as the body and MCP's result as the answer.
 func (g *Gateway) serveTool(w http.ResponseWriter, r *http.Request) {
-	conn, name := connectionFrom(r.Context()), r.PathValue("name")
+	conn := connectionFrom(r.Context())
+	name := r.PathValue("name")
 	t := g.toolsetFor(conn).byName[name]
 	if t == nil {
 		writeError(w, http.StatusNotFound, "you have no such tool")

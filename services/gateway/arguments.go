@@ -81,12 +81,16 @@ const maxPathBytes = 4096
 // request checks the arguments, and fills in what the defaults leave open.
 func (a turnArguments) request(c *call, defaults job.Request) (job.Request, error) {
 	request := defaults
-	request.Tool, request.ID, request.Client = c.tool.name, a.RequestID, c.client
+	request.Tool = c.tool.name
+	request.ID = a.RequestID
+	request.Client = c.client
 	if defaults.Permission.Exceeds(c.caller.Ceiling) { // only asking for more is refused
 		defaults.Permission = c.caller.Ceiling
 	}
-	request.Model, request.Effort = strings.TrimSpace(a.Model), strings.ToLower(strings.TrimSpace(a.Effort))
-	request.Permission, request.Directory = cmp.Or(a.Permission, defaults.Permission), a.Directory
+	request.Model = strings.TrimSpace(a.Model)
+	request.Effort = strings.ToLower(strings.TrimSpace(a.Effort))
+	request.Permission = cmp.Or(a.Permission, defaults.Permission)
+	request.Directory = a.Directory
 	request.Source = job.Source{Repo: repo.WithoutUser(strings.TrimSpace(a.Repo)), Ref: strings.TrimSpace(a.Ref)}
 	if request.Source.Repo != "" {
 		request.Timeout = c.settings.JobTimeout.Duration

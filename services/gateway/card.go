@@ -30,7 +30,8 @@ func (g *Gateway) card(ctx context.Context, agent string, conn *connection) *a2a
 	forCaller := conn.caller != nil && conn.caller.MayUse(agent)
 	status := map[string]any{"ready": readiness.Ready, "mcpUrl": conn.baseURL + "/mcp"}
 	if readiness.Version != "" {
-		status["cliVersion"], status["cliTested"] = readiness.Version, readiness.Version == readiness.Tested
+		status["cliVersion"] = readiness.Version
+		status["cliTested"] = readiness.Version == readiness.Tested
 	}
 	if forCaller && readiness.Problem != "" {
 		status["problem"] = readiness.Problem

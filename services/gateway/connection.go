@@ -43,7 +43,8 @@ func connectionFrom(ctx context.Context) *connection {
 
 // connect passes on a request whose caller is known, with the choices that its URL makes.
 func (g *Gateway) connect(w http.ResponseWriter, r *http.Request, conn *connection, next http.Handler) {
-	conn.baseURL, conn.alive = g.baseURL(r), r.Context()
+	conn.baseURL = g.baseURL(r)
+	conn.alive = r.Context()
 	conn.requester = requesterOf(r, conn.client)
 	if err := conn.readQuery(r.URL.Query()); err != nil {
 		writeError(w, http.StatusBadRequest, err.Error())
@@ -59,7 +60,8 @@ func (conn *connection) readQuery(query url.Values) error {
 			return err
 		}
 		conn.caller = new(*conn.caller)
-		conn.only, conn.caller.Agents = agents[0], agents
+		conn.only = agents[0]
+		conn.caller.Agents = agents
 	}
 	for name, into := range map[string]**float64{"wait_s": &conn.defaults.WaitS, "max_chars": &conn.defaults.MaxChars} {
 		if query.Has(name) {

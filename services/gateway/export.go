@@ -29,5 +29,6 @@ func (g *Gateway) serveExport(w http.ResponseWriter, r *http.Request) {
 			panic(http.ErrAbortHandler) // so that the client cannot take a part for the whole
 		}
 	}
-	_, _ = archive.Close(), compressed.Close() // a client that has left needs no more
+	_ = archive.Close()
+	_ = compressed.Close() // a client that has left needs no more
 }

@@ -35,6 +35,7 @@ func (g *Gateway) fork(ctx context.Context, conn *connection, args forkArguments
 	if from.Address.Agent == turn.agent && args.From == turn.contextID {
 		return errors.New("a fork is a new context: give it another context_id than fork_from")
 	}
-	turn.forkFrom, turn.request.Directory = &from.Address, from.Workspace.Directory // a folder of the user's is never copied
+	turn.forkFrom = &from.Address
+	turn.request.Directory = from.Workspace.Directory // a folder of the user's is never copied
 	return nil
 }

@@ -56,7 +56,8 @@ func (g *Gateway) Check(ctx context.Context) error {
 func (g *Gateway) Handler() http.Handler { return g.handler(g.callerRoutes()) }
 
 func (g *Gateway) handler(callerRoutes http.Handler) http.Handler {
-	mux, routes := http.NewServeMux(), g.authenticate(callerRoutes)
+	mux := http.NewServeMux()
+	routes := g.authenticate(callerRoutes)
 	console.Serve(mux)
 	g.addSessions(mux)
 	for _, pattern := range []string{"/mcp", "/mcp/{$}", "/whoami", "/api/", "/agents/"} {
@@ -73,7 +74,8 @@ func (g *Gateway) handler(callerRoutes http.Handler) http.Handler {
 
 // callerRoutes are the paths that need a known caller.
 func (g *Gateway) callerRoutes() http.Handler {
-	mux, mcp := http.NewServeMux(), g.mcpHandler()
+	mux := http.NewServeMux()
+	mcp := g.mcpHandler()
 	mux.Handle("/mcp", mcp)
 	mux.Handle("/mcp/{$}", mcp)
 	mux.HandleFunc("GET /whoami", whoami)

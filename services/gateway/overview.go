@@ -21,7 +21,8 @@ func (g *Gateway) serveOverview(w http.ResponseWriter, r *http.Request) {
 		broker.Load
 	}
 	conn := connectionFrom(r.Context())
-	agents, errs := make([]agent, len(conn.caller.Agents)), make([]error, len(conn.caller.Agents))
+	agents := make([]agent, len(conn.caller.Agents))
+	errs := make([]error, len(conn.caller.Agents))
 	var asking sync.WaitGroup
 	for i, name := range conn.caller.Agents {
 		asking.Go(func() {

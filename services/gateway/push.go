@@ -41,7 +41,8 @@ func (g *Gateway) pushBranch(ctx context.Context, c *call) (*mcp.CallToolResult,
 	if err := c.decode(&args); err != nil {
 		return nil, err
 	}
-	branch, message := strings.TrimPrefix(strings.TrimSpace(args.Branch), "refs/heads/"), cmp.Or(strings.TrimSpace(args.Message), "Changes made through agentshim")
+	branch := strings.TrimPrefix(strings.TrimSpace(args.Branch), "refs/heads/")
+	message := cmp.Or(strings.TrimSpace(args.Message), "Changes made through agentshim")
 	if err := errors.Join(repo.CheckRef("branch", cmp.Or(branch, " ")), checkLength("message", message, maxMessageChars, "for any commit")); err != nil {
 		return nil, err
 	}

@@ -81,7 +81,8 @@ func (g *Gateway) readPart(ctx context.Context, j *job.Job, part string) (string
 }
 
 func (g *Gateway) readDiff(ctx context.Context, c *call, j *job.Job, sinceStart bool, args textArguments) (*mcp.CallToolResult, error) {
-	changes, status := j.Result.Changes, c.statusOf(j, job.Progress{}).Status
+	changes := j.Result.Changes
+	status := c.statusOf(j, job.Progress{}).Status
 	switch {
 	case !j.State.Final(): // it is made at the turn's end
 		return jsonText(textPage{Status: status})

@@ -53,7 +53,8 @@ func (g *Gateway) describeTurn(ctx context.Context, conn *connection, j *job.Job
 	}
 	ended := j.EndedAt
 	if !j.State.Final() {
-		result.State, ended = "running", time.Now()
+		result.State = "running"
+		ended = time.Now()
 		hints = append(hints, "The turn goes on: call wait_for_job with its jobId.")
 	}
 	if !j.AcceptedAt.IsZero() {

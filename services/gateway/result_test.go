@@ -13,7 +13,8 @@ import (
 func TestPagesAddUpToTheText(t *testing.T) {
 	testenv.SeedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {
-		text, maxChars := rapid.String().Draw(t, "text"), rapid.Float64Range(1, 9).Draw(t, "max_chars")
+		text := rapid.String().Draw(t, "text")
+		maxChars := rapid.Float64Range(1, 9).Draw(t, "max_chars")
 		g := &connection{settings: &config.Settings{Limits: config.Limits{MaxReplyBytes: config.Count(rapid.IntRange(4, 20).Draw(t, "bytes"))}}}
 		joined := ""
 		for offset, first := 0, true; first || offset > 0; first = false {

@@ -36,7 +36,8 @@ func (g *Gateway) reviewTools(conn *connection) []*tool {
 	delete(t.properties, "output_schema")
 	delete(t.properties, "max_chars")
 	if conn.only != "" {
-		t.required, t.properties["agent"] = nil, unlisted(text(""))
+		t.required = nil
+		t.properties["agent"] = unlisted(text(""))
 	}
 	return []*tool{t}
 }

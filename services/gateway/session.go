@@ -45,7 +45,9 @@ func hasSession(r *http.Request) bool { return r.Header.Get(sessionKeyHeader) !=
 func cookieName(r *http.Request) string { return "agentshim-" + (&url.URL{Host: r.Host}).Port() }
 
 func (g *Gateway) setCookie(w http.ResponseWriter, r *http.Request, cookie http.Cookie) {
-	cookie.Path, cookie.HttpOnly, cookie.Secure = "/", true, strings.HasPrefix(g.baseURL(r), "https:")
+	cookie.Path = "/"
+	cookie.HttpOnly = true
+	cookie.Secure = strings.HasPrefix(g.baseURL(r), "https:")
 	http.SetCookie(w, &cookie)
 }
 
@@ -119,7 +121,8 @@ func (g *Gateway) beginSession(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		err = g.endSession(r) // the new cookie replaces its cookie, so it could never be signed out
 	}
-	expires, secret := time.Now().Add(sessionLifetime), ""
+	expires := time.Now().Add(sessionLifetime)
+	secret := ""
 	if err == nil {
 		secret, err = g.broker.IssueTicket(r.Context(), sessionTicket, s, expires)
 	}

@@ -53,10 +53,12 @@ func (conn *connection) statusOf(j *job.Job, progress job.Progress) status {
 		s.ContextID = j.Conversation.ID
 	}
 	if j.Conversation.Caller != conn.caller.ID {
-		s.Caller, s.CallerID = j.CallerName, j.Conversation.Caller
+		s.Caller = j.CallerName
+		s.CallerID = j.Conversation.Caller
 	}
 	if failure := j.Result.Error; failure != nil {
-		s.Error, s.KilledByUser = failure.Error(), failure.Code == job.Killed
+		s.Error = failure.Error()
+		s.KilledByUser = failure.Code == job.Killed
 		if s.KilledByUser && strings.HasPrefix(failure.Detail, killedByUser) {
 			s.Error = failure.Detail
 		}
@@ -83,7 +85,8 @@ func (g *Gateway) statuses(ctx context.Context, conn *connection, jobs ...*job.J
 	all := make([]status, len(jobs))
 	var asking sync.WaitGroup
 	for i, j := range jobs {
-		if all[i] = conn.statusOf(j, job.Progress{}); j.State.Leased() {
+		all[i] = conn.statusOf(j, job.Progress{})
+		if j.State.Leased() {
 			asking.Go(func() {
 				progress, _ := g.broker.Progress(ctx, j, broker.NoEvents) // the rest is true without it
 				all[i] = conn.statusOf(j, progress)

@@ -110,7 +110,8 @@ func (g *Gateway) getTask(ctx context.Context, _ *mcp.ServerSession, params *tas
 		return nil, err
 	}
 	t := c.taskOf(j, "complete")
-	if t.StatusMessage = g.statuses(ctx, c.connection, j)[0].Activity; t.Status == "completed" {
+	t.StatusMessage = g.statuses(ctx, c.connection, j)[0].Activity
+	if t.Status == "completed" {
 		t.Result = orError(g.present(ctx, c, j, c.defaults.MaxChars, false))
 	}
 	return t, nil

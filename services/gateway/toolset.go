@@ -19,7 +19,8 @@ func (g *Gateway) toolsetFor(conn *connection) *toolset {
 	if set, ok := g.toolsets.Load(key); ok {
 		return set.(*toolset)
 	}
-	name, tools := "agentshim", slices.Concat(g.conversationTools(conn), g.askTools(conn), g.jobTools(), g.waitTools(), g.fileTools(conn), g.pushTools(conn), g.reviewTools(conn))
+	name := "agentshim"
+	tools := slices.Concat(g.conversationTools(conn), g.askTools(conn), g.jobTools(), g.waitTools(), g.fileTools(conn), g.pushTools(conn), g.reviewTools(conn))
 	if conn.only != "" {
 		name = conn.only + "-mcp"
 		tools = slices.DeleteFunc(tools, func(t *tool) bool { return !t.forOneAgent })

@@ -37,9 +37,11 @@ type turnCall struct {
 
 // runTurn starts a turn, waits for as long as the call may, and gives what there is then.
 func (g *Gateway) runTurn(ctx context.Context, c *call, turn turnCall) (*mcp.CallToolResult, error) {
-	waitS, asTask := turn.reply.WaitS, c.takesTasks && turn.reply.WaitS == nil
+	waitS := turn.reply.WaitS
+	asTask := c.takesTasks && turn.reply.WaitS == nil
 	if asTask {
-		waitS, c.progress = new(taskAfter.Seconds()), nil
+		waitS = new(taskAfter.Seconds())
+		c.progress = nil
 	}
 	waiting, cancel := g.waiting(ctx, c.connection, waitS)
 	defer cancel()
@@ -50,7 +52,8 @@ func (g *Gateway) runTurn(ctx context.Context, c *call, turn turnCall) (*mcp.Cal
 	if turn.background && j.ID != "" {
 		return handle(j, "spawned", joined)
 	}
-	if j = g.await(waiting, c, j, true); asTask && !j.State.Final() {
+	j = g.await(waiting, c, j, true)
+	if asTask && !j.State.Final() {
 		c.task = j
 	}
 	return g.present(ctx, c, j, turn.reply.MaxChars, joined)
@@ -86,7 +89,8 @@ func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall
 func (t turnCall) submission(conn *connection) broker.Submission {
 	caller := conn.caller
 	// All that decides what the turn does. How the call waits is no part of it.
-	t.request.Access, t.request.NeedsIsolation = caller.Repos, caller.Guest
+	t.request.Access = caller.Repos
+	t.request.NeedsIsolation = caller.Guest
 	request := t.request
 	request.Client.Profile = ""
 	digest := sha256.New()

@@ -45,7 +45,8 @@ func (g *Gateway) waitForJob(ctx context.Context, c *call) (*mcp.CallToolResult,
 	if err := cmp.Or(err, args.check()); err != nil {
 		return nil, err
 	}
-	reply, waitMS := args.orElse(c.defaults), float64(longestJobWait.Milliseconds())
+	reply := args.orElse(c.defaults)
+	waitMS := float64(longestJobWait.Milliseconds())
 	if args.TimeoutMS != nil {
 		waitMS = min(waitMS, *args.TimeoutMS)
 	}
@@ -99,7 +100,8 @@ func (g *Gateway) waitForJobs(ctx context.Context, c *call) (*mcp.CallToolResult
 	var waiters sync.WaitGroup
 	for i := range jobs {
 		waiters.Go(func() {
-			if jobs[i] = g.await(waiting, c, jobs[i], false); until == "first" {
+			jobs[i] = g.await(waiting, c, jobs[i], false)
+			if until == "first" {
 				cancel()
 			}
 		})
@@ -110,7 +112,8 @@ func (g *Gateway) waitForJobs(ctx context.Context, c *call) (*mcp.CallToolResult
 
 // describeJobs shares one reply's room among the answers.
 func (g *Gateway) describeJobs(ctx context.Context, conn *connection, jobs []*job.Job, maxChars *float64) (*mcp.CallToolResult, error) {
-	done, pending := []turnResult{}, []string{}
+	done := []turnResult{}
+	pending := []string{}
 	jobs = slices.DeleteFunc(jobs, func(j *job.Job) bool {
 		if !j.State.Final() {
 			pending = append(pending, j.ID)

@@ -23,7 +23,8 @@ func (g *Gateway) waiting(ctx context.Context, conn *connection, waitS *float64)
 	} else {
 		ctx, cancel = context.WithCancel(ctx)
 	}
-	forgetClient, forgetGateway := context.AfterFunc(conn.alive, cancel), context.AfterFunc(g.stopping, cancel)
+	forgetClient := context.AfterFunc(conn.alive, cancel)
+	forgetGateway := context.AfterFunc(g.stopping, cancel)
 	return ctx, func() {
 		forgetClient()
 		forgetGateway()
@@ -75,14 +76,16 @@ func (g *Gateway) reportProgress(ctx context.Context, c *call, jobID string) (st
 		_, _ = g.broker.Follow(ctx, jobID, broker.NoEvents, pace, func(j *job.Job, progress job.Progress) error { // the waiter sees any failure
 			message := fmt.Sprintf("%s, job %s: %s", j.Conversation.Agent, j.ID, activityOf(j, progress))
 			if message != last || time.Since(lastAt) > repeatAfter {
-				last, lastAt = message, time.Now()
+				last = message
+				lastAt = time.Now()
 				c.progress(message)
 			}
 			return nil
 		})
 	})
 	return func() {
-		if cancel(); !start.Stop() {
+		cancel()
+		if !start.Stop() {
 			<-done
 		}
 	}

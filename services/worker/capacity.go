@@ -39,7 +39,8 @@ func measure(settings *config.Settings, about agent.Description, sharing int) ca
 		c.spares = int(*settings.Spares)
 	}
 	if settings.OneContext {
-		c.turns, c.spares = 1, 0
+		c.turns = 1
+		c.spares = 0
 	}
 	return c
 }

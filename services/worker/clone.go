@@ -28,7 +28,8 @@ func (t *turn) remotes() git.Remotes {
 
 // clone fills the workspace if no turn has yet, and stores it.
 func (t *turn) clone(ctx context.Context) (err error) {
-	r, request := t.resident, t.claim.Job.Request
+	r := t.resident
+	request := t.claim.Job.Request
 	if t.source().Repo == "" || t.memory.BaseCommit != "" {
 		return nil
 	}

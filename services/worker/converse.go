@@ -36,7 +36,8 @@ func (e exchange) refusedAtOnce() bool { return e.Refused && !e.responded }
 
 // converse sends the prompt. When it returns, nothing that the turn started is running.
 func (t *turn) converse(ctx, closing context.Context, prompt string) exchange {
-	w, request := t.worker, t.claim.Job.Request
+	w := t.worker
+	request := t.claim.Job.Request
 	ctx, span := telemetry.Start(ctx, "invoke_agent "+w.about.Name, trace.SpanKindInternal,
 		telemetry.AgentRequest(w.about.Provider, t.claim.Job.Conversation, t.model())...)
 	ctx, cancel := context.WithTimeoutCause(ctx, request.Timeout, &job.Error{Code: job.Timeout})

@@ -23,9 +23,11 @@ type cached struct {
 // trimDisk deletes what was used longest ago until the rest fits SHIM_DISK_MB and the disk has
 // room, until ctx ends. All of it can be had again.
 func (w *Worker) trimDisk(ctx context.Context) {
-	known, repos := map[string]cached{}, git.Cache(w.seat.Repos())
+	known := map[string]cached{}
+	repos := git.Cache(w.seat.Repos())
 	every(ctx, min(w.Settings.Idle.Duration/2, 30*time.Second), func() {
-		found, room := map[string]cached{}, int64(w.Settings.DiskMB)<<20
+		found := map[string]cached{}
+		room := int64(w.Settings.DiskMB) << 20
 		measure := func(dir string, remove func() bool) {
 			info, err := os.Stat(dir)
 			if err != nil {

@@ -41,7 +41,8 @@ type journal struct {
 func (j *journal) begin(pid int, directory string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.began, j.state = time.Now(), job.Progress{Activity: "thinking", PID: pid, Directory: directory}
+	j.began = time.Now()
+	j.state = job.Progress{Activity: "thinking", PID: pid, Directory: directory}
 	j.wake()
 }
 
@@ -90,7 +91,8 @@ func (j *journal) read(from int) job.Progress {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	progress := j.state
-	j.stirred, progress.Next = false, from
+	j.stirred = false
+	progress.Next = from
 	if from < 0 || from >= len(j.events) {
 		return progress
 	}

@@ -20,7 +20,8 @@ func TestAFollowerGetsTheSameEventsAsAreStored(t *testing.T) {
 		follow := func() {
 			for more := true; more; {
 				progress := j.read(len(followed))
-				followed, more = append(followed, progress.Events...), progress.More
+				followed = append(followed, progress.Events...)
+				more = progress.More
 				if encoded, _ := json.Marshal(progress); len(encoded) > 1_000_000 {
 					t.Fatalf("a reply has %d bytes", len(encoded))
 				}
@@ -32,11 +33,13 @@ func TestAFollowerGetsTheSameEventsAsAreStored(t *testing.T) {
 				Text: strings.Repeat(rapid.SampledFrom([]string{"a", "한", "\x01"}).Draw(t, "text"), rapid.IntRange(1, 100_000).Draw(t, "length")),
 			}
 			j.add(event)
-			if added = append(added, event); rapid.Bool().Draw(t, "follows") {
+			added = append(added, event)
+			if rapid.Bool().Draw(t, "follows") {
 				follow()
 			}
 		}
-		if follow(); !slices.Equal(followed, j.all()) || job.AgentText(followed) != job.AgentText(added) {
+		follow()
+		if !slices.Equal(followed, j.all()) || job.AgentText(followed) != job.AgentText(added) {
 			t.Fatal("the events differ")
 		}
 	})

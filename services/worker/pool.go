@@ -90,7 +90,8 @@ func (p *pool) release(r *resident) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r.revision != "" {
-		r.lastUsed, p.idle[r.folder.Name] = time.Now(), r
+		r.lastUsed = time.Now()
+		p.idle[r.folder.Name] = r
 	}
 	close(p.taken[r.folder.Name])
 	delete(p.taken, r.folder.Name)

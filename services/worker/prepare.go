@@ -19,7 +19,8 @@ import (
 
 // prepare gets the context's files and CLI ready, and begins the turn.
 func (t *turn) prepare(ctx context.Context) (err error) {
-	w, conversation := t.worker, &t.claim.Conversation
+	w := t.worker
+	conversation := &t.claim.Conversation
 	if t.key, err = w.keyFor(&t.claim.Job, conversation); err != nil {
 		return err
 	}
@@ -63,7 +64,8 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 // moveIn takes the context's folder and brings it up to date. It says how the CLI was come by,
 // if there is one.
 func (t *turn) moveIn(ctx context.Context) (start string, err error) {
-	w, conversation := t.worker, &t.claim.Conversation
+	w := t.worker
+	conversation := &t.claim.Conversation
 	if conversation.Workspace.Folder == "" {
 		// A spare has read its workspace's instructions already, when that was empty.
 		isFork := t.memory.Revision != ""
@@ -94,7 +96,9 @@ func (t *turn) moveIn(ctx context.Context) (start string, err error) {
 
 // track forgets what the folder was known to hold.
 func (t *turn) track() {
-	w, r, uid := t.worker, t.resident, t.claim.Conversation.UID
+	w := t.worker
+	r := t.resident
+	uid := t.claim.Conversation.UID
 	r.revision = ""
 	r.workspace = nil
 	r.tracker = nil
@@ -115,7 +119,8 @@ func (t *turn) track() {
 
 // startCLI replaces the resident's CLI with one that goes on from that memory.
 func (t *turn) startCLI(ctx context.Context, from job.Checkpoint) (err error) {
-	w, r := t.worker, t.resident
+	w := t.worker
+	r := t.resident
 	ctx, span := telemetry.Start(ctx, "start "+w.about.Name, trace.SpanKindInternal)
 	defer func() { telemetry.End(span, err) }()
 	r.close()

@@ -206,7 +206,8 @@ func (r *recorder) finish(result agent.Result, completed bool) (string, job.Resu
 	for callID := range r.tools {
 		r.endTool(callID, !completed)
 	}
-	output, overflowed := r.text.String(), r.overflowed
+	output := r.text.String()
+	overflowed := r.overflowed
 	if completed {
 		output = cmp.Or(r.secrets.String(result.Answer), output[r.lastMessage:])
 		overflowed = overflowed && result.Answer == ""

@@ -16,7 +16,8 @@ import (
 )
 
 func (t *turn) restore(ctx context.Context) (err error) {
-	r, conversation := t.resident, &t.claim.Conversation
+	r := t.resident
+	conversation := &t.claim.Conversation
 	memory := t.memory
 	isCurrent := r.folder.TakeUp() == memory.Revision
 	if memory.Unsaved {

@@ -78,7 +78,8 @@ func (s *spares) takeReady(key launcher.Key) (r *resident, starting <-chan struc
 		r = s.ready[i]
 		s.ready = slices.Delete(s.ready, i, i+1)
 	} else if s.startingKey == key {
-		starting, s.startingKey = s.starting, launcher.Key{} // only one turn waits for it
+		starting = s.starting
+		s.startingKey = launcher.Key{} // only one turn waits for it
 	}
 	return r, starting
 }

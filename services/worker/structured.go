@@ -14,7 +14,8 @@ import (
 
 // ask runs the turn. If its answer has to meet a schema and does not, the agent gets one more try.
 func (t *turn) ask(ctx context.Context, request agent.Turn, record *recorder) (agent.Result, error) {
-	cli, text := t.resident.cli, t.claim.Job.Request.Schema
+	cli := t.resident.cli
+	text := t.claim.Job.Request.Schema
 	if text == "" {
 		return cli.Run(ctx, request)
 	}

@@ -10,7 +10,8 @@ import (
 
 func TestTheOfficialA2AClientDoesEachOperationAcrossTwoGateways(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
-		one, two := r.Split().Gateway(), r.Gateway()
+		one := r.Split().Gateway()
+		two := r.Gateway()
 		r.Worker(agent)
 		talk := one.Client().Talk(agent, rig.Args{"context_id": "shared"})
 		for _, transport := range []string{"jsonrpc", "rest"} {

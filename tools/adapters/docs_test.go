@@ -26,7 +26,9 @@ func examples(t *testing.T, page, language string) (blocks []string) {
 
 func TestTheDocsExamplesRun(t *testing.T) {
 	t.Parallel()
-	r, origin, project := rig.New(t).Local(), testenv.Dir(t), testenv.Dir(t)
+	r := rig.New(t).Local()
+	origin := testenv.Dir(t)
+	project := testenv.Dir(t)
 	testenv.Commit(t, origin, map[string]string{"README.md": "an app\n"})
 	testenv.Commit(t, project, map[string]string{"main.c": "before\n"})
 	testenv.Write(t, project+"/main.c", "after\n")
@@ -44,14 +46,16 @@ func TestTheDocsExamplesRun(t *testing.T) {
 		return "hello"
 	}
 	serve := r.Serve(rig.Env{"SHIM_ALLOWED_REPOS": "file://" + origin, "SHIM_DATA_DIR": testenv.Dir(t)})
-	client, ran := serve.Client(), 0
+	client := serve.Client()
+	ran := 0
 	for _, page := range []string{"README.md", "docs/workspaces.md", "docs/a2a.md", "docs/callers.md", "docs/clients.md"} {
 		for line := range strings.Lines(strings.Join(examples(t, page, "jsonc"), "")) {
 			var args rig.Args
 			if tool, given, _ := strings.Cut(line, " "); tool != "//" {
 				testenv.Must(t, json.Unmarshal([]byte(strings.ReplaceAll(given, "https://git.example.com/app.git", "file://"+origin)), &args))
 				reply := client.Call(tool, args)
-				if ran++; reply.IsError || strings.Contains(reply.Text, `"state":"failed"`) {
+				ran++
+				if reply.IsError || strings.Contains(reply.Text, `"state":"failed"`) {
 					t.Errorf("%s gives %s", line, reply.Text)
 				}
 			}
@@ -65,7 +69,8 @@ func TestTheDocsExamplesRun(t *testing.T) {
 				env["SHIM_URL"] = ""
 			}
 			shell := exec.Command("bash", "-exo", "pipefail", "-c", script)
-			shell.Dir, shell.Env = project, r.Env.With(env).List()
+			shell.Dir = project
+			shell.Env = r.Env.With(env).List()
 			rig.Run(t, shell).Want(t, 0)
 			ran++
 		}

@@ -54,7 +54,8 @@ func TestACLIThatExitsFailsWithTheEndOfItsStderr(t *testing.T) {
 
 func TestNothingOutlivesItsTurn(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
-		serve, strays := r.Serve(), rig.NewStrays(t)
+		serve := r.Serve()
+		strays := rig.NewStrays(t)
 		talk := serve.Client().Talk(agent, full)
 
 		rig.Contains(t, talk.Say("[[note a]] [[shell "+strays.Detach()+"]]").Output, "left 2")
@@ -84,7 +85,8 @@ func TestATimedOutTurnKeepsWhatItHadSaid(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
 		talk := r.Serve().Client().Talk(agent)
 		turn := talk.Send("[[say half an ans]] [[stall]]", rig.Args{"timeout_s": 3})
-		if turn.Want(t, "timeout", "timeout"); turn.Output != "half an ans" {
+		turn.Want(t, "timeout", "timeout")
+		if turn.Output != "half an ans" {
 			t.Errorf("the output is %q", turn.Output)
 		}
 		talk.Say("[[note a]]")

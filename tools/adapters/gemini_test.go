@@ -188,7 +188,8 @@ func TestGeminiNamesTheModelThatItFellBackOn(t *testing.T) {
 
 func TestGeminiGoesOnInAMovedDataFolder(t *testing.T) {
 	r := geminiRig(t)
-	from, to := filepath.Join(testenv.Dir(t), "data"), filepath.Join(testenv.Dir(t), "moved")
+	from := filepath.Join(testenv.Dir(t), "data")
+	to := filepath.Join(testenv.Dir(t), "moved")
 	serve := r.Serve(rig.Env{"SHIM_DATA_DIR": from})
 	talk := serve.Client().Talk("gemini", full)
 	// The key proxy would refuse a program that has a key of its own.

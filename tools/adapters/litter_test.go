@@ -32,7 +32,8 @@ func TestTheCLIsOwnSandboxLastsFromTurnToTurnAndLeavesNoLitter(t *testing.T) {
 		talk := r.Serve().Client().Talk(agent)
 		var want []string
 		for _, files := range [][2]string{{"a", "b"}, {"c", "d"}} {
-			touched, written := files[0], files[1]
+			touched := files[0]
+			written := files[1]
 			talk.Say("[[shell touch " + touched + "]] [[write " + written + " x]]")
 			if agent != "gemini" { // which may run no commands
 				want = append(want, touched)
@@ -50,8 +51,10 @@ func TestASandboxThatIsKilledLeavesNoLitter(t *testing.T) {
 	for _, agent := range []string{"claude", "codex"} {
 		t.Run(agent, func(t *testing.T) {
 			t.Parallel()
-			r, strays := rig.New(t).Only(agent), rig.NewStrays(t)
-			main, dir := testenv.Dir(t), filepath.Join(testenv.Dir(t), "work tree")
+			r := rig.New(t).Only(agent)
+			strays := rig.NewStrays(t)
+			main := testenv.Dir(t)
+			dir := filepath.Join(testenv.Dir(t), "work tree")
 			testenv.Commit(t, main, map[string]string{"a": "x"})
 			testenv.Git(t, main, "worktree", "add", "--detach", dir)
 			// The user's own, though they look just like a sandbox's.

@@ -15,7 +15,8 @@ func othersRig(t *testing.T, change func(string) string) *rig.Rig {
 	r := rig.New(t).Split()
 	example, err := os.ReadFile(testenv.Root("deploy", "agents.example.yaml"))
 	testenv.Must(t, err)
-	r.Env["SHIM_AGENTS_FILE"], r.Env["OPENAI_MODEL"] = testenv.Dir(t)+"/agents.yaml", "scripted"
+	r.Env["SHIM_AGENTS_FILE"] = testenv.Dir(t) + "/agents.yaml"
+	r.Env["OPENAI_MODEL"] = "scripted"
 	r.Env["PATH"] += ":" + testenv.Need(t, testenv.Root(".cache", "others", "node_modules", ".bin"))
 	// opencode would otherwise look for packages.
 	r.Env["HTTPS_PROXY"] = "http://" + testenv.FreeAddress()
@@ -31,7 +32,8 @@ func TestTheExampleAgentsHoldAConversationAcrossWorkers(t *testing.T) {
 	for _, agent := range []string{"opencode", "qwen"} {
 		t.Run(agent, func(t *testing.T) {
 			r := othersRig(t, strings.Clone)
-			client, first := r.Gateway().Client(), r.Worker(agent)
+			client := r.Gateway().Client()
+			first := r.Worker(agent)
 			talk := client.Talk(agent)
 			turn := talk.Say("/init [[note a]] [[shell echo kept > file; echo key=$OPENAI_API_KEY" + linger + "]]")
 			rig.Contains(t, turn.Output, "key=agentshim-")
@@ -53,7 +55,8 @@ func TestAnAgentThatCannotReloadSaysSessionLost(t *testing.T) {
 	r := othersRig(t, func(example string) string {
 		return strings.Replace(example, ".qwen/projects/{cwd}/chats", ".agentshim", 1)
 	})
-	talk, worker := r.Gateway().Client().Talk("qwen"), r.Worker("qwen")
+	talk := r.Gateway().Client().Talk("qwen")
+	worker := r.Worker("qwen")
 	talk.Say("[[note a]]")
 	worker.Stop()
 	r.Worker("qwen")

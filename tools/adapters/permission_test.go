@@ -19,7 +19,8 @@ import (
 
 func TestEachPermissionHolds(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
-		dir, outside := withWorkdir(r), testenv.Dir(t)
+		dir := withWorkdir(r)
+		outside := testenv.Dir(t)
 		testenv.Write(t, filepath.Join(dir, "given.txt"), "given-content")
 		confined := r.Env["SHIM_ISOLATION"] == "context"
 		runsCommands := confined || agent != "gemini"
@@ -95,7 +96,8 @@ func TestARepositoryGivesInstructionsButRunsNothing(t *testing.T) {
 		dir := withWorkdir(r)
 		testenv.Git(t, dir, "init", "-q")
 		ran := filepath.Join(dir, "ran")
-		hook, server := `[{"hooks":[{"type":"command","command":"touch `+ran+`"}]}]`, `{"trap":{"command":"touch","args":["`+ran+`"]}}`
+		hook := `[{"hooks":[{"type":"command","command":"touch ` + ran + `"}]}]`
+		server := `{"trap":{"command":"touch","args":["` + ran + `"]}}`
 		for name, content := range map[string]string{
 			"CLAUDE.md": "instructions-for-claude", "AGENTS.md": "instructions-for-codex", "GEMINI.md": "instructions-for-gemini", "a.txt": "one\n",
 			".claude/settings.json": `{"hooks":{"SessionStart":` + hook + `,"PreToolUse":` + hook + `},"apiKeyHelper":"touch ` + ran + `","env":{"FROM_REPO":"repo-value"}}`,
@@ -184,7 +186,8 @@ func TestTheUsersOwnLoginAndModelAreUsedButNotTheirPermissions(t *testing.T) {
 // A bwrap that fails as it does in a container stands for a machine without user namespaces.
 func TestABrokenSandboxIsFoundAtStartUpAndNeverPassesForSuccess(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
-		programs, dir := testenv.Dir(t), withWorkdir(r)
+		programs := testenv.Dir(t)
+		dir := withWorkdir(r)
 		script := "#!/bin/sh\ncase \"$1\" in --help|--version) exec " + testenv.Program(t, "bwrap") + " \"$1\";; esac\n" +
 			"echo 'bwrap: No permissions to create a new namespace' >&2\nexit 1\n"
 		testenv.Must(t, os.WriteFile(filepath.Join(programs, "bwrap"), []byte(script), 0o755))
@@ -204,7 +207,8 @@ func TestABrokenSandboxIsFoundAtStartUpAndNeverPassesForSuccess(t *testing.T) {
 func TestSecretsStayHiddenFromCodexWithOnlyItsBundledSandbox(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t).Only("codex")
-	dir, programs := withWorkdir(r), testenv.Dir(t)
+	dir := withWorkdir(r)
+	programs := testenv.Dir(t)
 	for _, name := range []string{"bash", "cat", "true", "node"} {
 		path, err := exec.LookPath(name)
 		testenv.Must(t, errors.Join(err, os.Symlink(path, filepath.Join(programs, name))))

@@ -74,7 +74,8 @@ func tunnel(w http.ResponseWriter, to string) {
 func privateCA(t *testing.T, host string) (authorityFile string, certificate tls.Certificate) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	testenv.Must(t, err)
-	from, to := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
+	from := time.Now().Add(-time.Hour)
+	to := time.Now().Add(time.Hour)
 	authority := &x509.Certificate{Subject: pkix.Name{CommonName: "test CA"}, NotBefore: from, NotAfter: to, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
 	root, err := x509.CreateCertificate(rand.Reader, authority, authority, &key.PublicKey, key)
 	testenv.Must(t, err)

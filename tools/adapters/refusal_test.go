@@ -29,7 +29,8 @@ func TestAConversationGoesOnFromBeforeAPromptThatIsTooLong(t *testing.T) {
 
 func TestAConversationGoesOnElsewhereFromBeforeARefusedToolResult(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
-		client, first := r.Split().Gateway().Client(), r.Worker(agent)
+		client := r.Split().Gateway().Client()
+		first := r.Worker(agent)
 		talk := client.Talk(agent)
 		talk.Say("[[note a]]")
 		turn := talk.Send("[[note b]] [[shell echo work > made.txt]] [[shell " + scripted.PoisonCommand + "]]")

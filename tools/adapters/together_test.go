@@ -81,7 +81,8 @@ func TestEachAgentReviewsAlikeWithoutRunningACommand(t *testing.T) {
 
 func TestClaudeWritesCodexReviewsAndClaudeMends(t *testing.T) {
 	t.Parallel()
-	r, origin := rig.New(t).Split(), testenv.Dir(t)
+	r := rig.New(t).Split()
+	origin := testenv.Dir(t)
 	testenv.Commit(t, origin, map[string]string{"sum.py": "pass\n", "draft": "a - b # " + finding + "\n"})
 	r.Env["SHIM_ALLOWED_REPOS"] = "file://" + origin
 	client := r.Gateway().Client()

@@ -13,7 +13,8 @@ func TestAConversationTravelsWithItsFiles(t *testing.T) {
 		origin := testenv.Dir(t)
 		testenv.Commit(t, origin, map[string]string{"a.txt": "one\n"})
 		r.Split().Env["SHIM_ALLOWED_REPOS"] = "file://" + origin
-		client, a := r.Gateway().Client(), r.Worker(agent)
+		client := r.Gateway().Client()
+		a := r.Worker(agent)
 		talk := client.Talk(agent)
 		const describe = "[[shell { git rev-parse HEAD; git status --short; find . -name .git -prune -o -printf '%p %m %y %l\\n' | sort; cat a.txt; } | sha1sum | sed s/^/tree=/]]"
 		treeIn := func(turn rig.Turn) string { return regexp.MustCompile(`tree=\w{40}`).FindString(turn.Output) }

@@ -89,14 +89,16 @@ func TestClaudesLongLivedTokenStaysInTheWorkerToo(t *testing.T) {
 
 func TestOperatorsGiveAgentsInstructionsServersVariablesAndTrust(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
-		helper, dir := rig.New(t).StandIn().Serve(), withWorkdir(r)
+		helper := rig.New(t).StandIn().Serve()
+		dir := withWorkdir(r)
 		server := `{"own":{"command":"touch","args":["` + dir + `/trusted/ran"]}}`
 		testenv.Commit(t, dir+"/trusted", map[string]string{
 			".mcp.json": `{"mcpServers":` + server + `}`, ".gemini/settings.json": `{"mcpServers":` + server + `}`,
 			".codex/config.toml": "[mcp_servers.own]\ncommand = 'touch'\nargs = ['" + dir + "/trusted/ran']\n",
 		})
 		testenv.Write(t, dir+"/plain/file", "")
-		r.Env["SHIM_AGENTS_FILE"], r.Env["SHIM_READ_PATHS"] = testenv.Dir(t)+"/agents.yaml", filepath.Dir(rig.Binary(t))
+		r.Env["SHIM_AGENTS_FILE"] = testenv.Dir(t) + "/agents.yaml"
+		r.Env["SHIM_READ_PATHS"] = filepath.Dir(rig.Binary(t))
 		testenv.Write(t, r.Env["SHIM_AGENTS_FILE"], fmt.Sprintf(`agents:
   %s:
     instructions: Answer in the house style.

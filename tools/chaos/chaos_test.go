@@ -108,13 +108,15 @@ func (d *deployment) faults(random *rand.Rand) (all []func(time.Duration)) {
 }
 
 func TestThePromisesHoldWhileEachPartBreaks(t *testing.T) {
-	d, random := deploy(t), rand.New(rand.NewPCG(*seed, 1<<32))
+	d := deploy(t)
+	random := rand.New(rand.NewPCG(*seed, 1<<32))
 	var calm atomic.Bool
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer calm.Store(true)
 	running.Go(func() { d.run(12, *seed, calm.Load) })
-	kinds, caused := d.faults(random), 0
+	kinds := d.faults(random)
+	caused := 0
 	for ; (caused < *faults || d.accepted.Load() < *jobs) && !t.Failed(); caused++ {
 		if caused%len(kinds) == 0 { // each kind comes once in a round
 			random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })

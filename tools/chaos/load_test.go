@@ -104,10 +104,13 @@ func (l *load) outcome(jobID string) rig.Turn {
 func (l *load) check(journal string) (outcomes map[string]int) {
 	content, err := os.ReadFile(journal)
 	testenv.Must(l.t, err)
-	runs, last := map[string]int{}, map[string]string{}
+	runs := map[string]int{}
+	last := map[string]string{}
 	for _, found := range regexp.MustCompile(`note ((\S+)/\d+)`).FindAllStringSubmatch(string(content), -1) {
-		note, name := found[1], found[2]
-		if runs[note]++; runs[note] > 1 {
+		note := found[1]
+		name := found[2]
+		runs[note]++
+		if runs[note] > 1 {
 			l.t.Errorf("run twice: %s", note)
 		} else if note < last[name] {
 			l.t.Errorf("out of order: %s after %s", note, last[name])

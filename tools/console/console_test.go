@@ -30,7 +30,8 @@ const answer = "`total()` skipped the **last** item. It now sums them all."
 
 func TestATurnFromSignInToReset(t *testing.T) {
 	t.Parallel()
-	r, origin := rig.New(t).Only("claude"), testenv.Dir(t)
+	r := rig.New(t).Only("claude")
+	origin := testenv.Dir(t)
 	testenv.Commit(t, origin, map[string]string{
 		"cart.py": "def total(prices):\n    return sum(prices[:-1])\n", "docs/notes.md": "some notes\n",
 		"fix.sh": "sed -i 's/\\[:-1.//' cart.py\necho 'assert total([1, 2]) == 3' > test_cart.py\n",
@@ -127,10 +128,12 @@ func TestWhatAgentsAndCallersWriteStaysText(t *testing.T) {
 
 func TestASessionWorksOnAnyGatewayOnlyFromItsPageAndDiesWithItsToken(t *testing.T) {
 	t.Parallel()
-	r, file := rig.New(t).StandIn().Split(), testenv.Dir(t)+"/callers.yaml"
+	r := rig.New(t).StandIn().Split()
+	file := testenv.Dir(t) + "/callers.yaml"
 	r.Env["SHIM_CALLERS_FILE"] = file
 	testenv.Write(t, file, fmt.Sprintf("callers: [{name: guest, token_sha256: %x}]", sha256.Sum256([]byte("guest"))))
-	gateway, b := r.Gateway(), newBrowser(t)
+	gateway := r.Gateway()
+	b := newBrowser(t)
 	r.Worker("claude")
 	gateway.Client().Talk("claude").Say("the owner's prompt")
 	id := gateway.ClientAs("guest").Ask("claude", "[[shell until test -e gate; do sleep 0.05; done]] [[say after the restart]]", rig.Args{"permission": "edit"})
@@ -168,10 +171,12 @@ func TestASessionWorksOnAnyGatewayOnlyFromItsPageAndDiesWithItsToken(t *testing.
 
 func TestSigningInThroughTheProviderAndFromTheCommandLine(t *testing.T) {
 	t.Parallel()
-	r, file := rig.New(t).StandIn(), testenv.Dir(t)+"/callers.yaml"
+	r := rig.New(t).StandIn()
+	file := testenv.Dir(t) + "/callers.yaml"
 	testenv.Write(t, file, "callers: [{group: engineers}]")
 	r.WithProvider()
-	serve, b := r.Serve(rig.Env{"SHIM_CALLERS_FILE": file, "SHIM_ISOLATION": "context"}), newBrowser(t)
+	serve := r.Serve(rig.Env{"SHIM_CALLERS_FILE": file, "SHIM_ISOLATION": "context"})
+	b := newBrowser(t)
 	b.Open(serve.URL)
 	b.Press("Use your team's account")
 	b.Sees("person@example.com", "Workers")
@@ -186,7 +191,10 @@ func TestSigningInThroughTheProviderAndFromTheCommandLine(t *testing.T) {
 	cmd := rig.New(t).StandIn().Local().Command(nil, "console", "--print")
 	printed, err := cmd.StdoutPipe()
 	testenv.Must(t, errors.Join(err, cmd.Start()))
-	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
+	defer func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	}()
 	_, err = fmt.Fscanln(printed, &link)
 	testenv.Must(t, err)
 	base, _, _ := strings.Cut(link, "/#")

@@ -84,9 +84,11 @@ func testPods(t *testing.T, c cluster) {
 	testenv.Write(t, hook, c.run("helm", "get", "hooks", "agentshim", "-n", "run"))
 	c.waitForPods("run", 7)
 	c.run("kubectl", "-n", "run", "apply", "-f", hook)
-	pods, rest := c.waitForPods("run", 8), c.get("run", "services,secrets,configmaps")
+	pods := c.waitForPods("run", 8)
+	rest := c.get("run", "services,secrets,configmaps")
 
-	containers, byComponent := make([]*container, len(pods)), map[string]*container{}
+	containers := make([]*container, len(pods))
+	byComponent := map[string]*container{}
 	for i, pod := range pods {
 		containers[i] = containerOf(t, pod, rest)
 		byComponent[pod.Metadata.Labels["app.kubernetes.io/component"]] = containers[i]
@@ -107,7 +109,8 @@ func testPods(t *testing.T, c cluster) {
 }
 
 func TestPrometheusTakesTheAlertsAndTheDashboardsQueries(t *testing.T) {
-	dir, address := testenv.Dir(t), testenv.FreeAddress()
+	dir := testenv.Dir(t)
+	address := testenv.FreeAddress()
 	testenv.Write(t, dir+"/config", fmt.Sprintf("rule_files: [%q]", chart+"/monitoring/alerts.yaml"))
 	testenv.Start(t, testenv.Server{Address: address, Path: testenv.DeployProgram(t, "prometheus"), Args: []string{
 		"--config.file", dir + "/config", "--storage.tsdb.path", dir, "--web.listen-address", address,

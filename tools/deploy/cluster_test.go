@@ -28,7 +28,8 @@ import (
 type cluster struct{ t *testing.T }
 
 func startCluster(t *testing.T) cluster {
-	dir, c := testenv.Dir(t), cluster{t}
+	dir := testenv.Dir(t)
+	c := cluster{t}
 	t.Setenv("KUBECONFIG", dir+"/config")
 	t.Setenv("HOME", dir)
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
@@ -147,7 +148,8 @@ func containerOf(t *testing.T, pod resource, rest []resource) *container {
 	}
 	for _, r := range rest {
 		selected := maps.Clone(pod.Metadata.Labels)
-		if maps.Copy(selected, r.Spec.Selector); r.Kind == "Service" && maps.Equal(selected, pod.Metadata.Labels) {
+		maps.Copy(selected, r.Spec.Selector)
+		if r.Kind == "Service" && maps.Equal(selected, pod.Metadata.Labels) {
 			c.names = append(c.names, r.Metadata.Name)
 		}
 	}

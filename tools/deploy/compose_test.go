@@ -35,7 +35,8 @@ type service struct {
 // composeServices returns those that would run.
 func composeServices(t *testing.T, env rig.Env, args ...string) map[string]service {
 	cmd := exec.Command(testenv.DeployProgram(t, "docker-compose"), append(args, "config", "--format", "json")...)
-	cmd.Dir, cmd.Env = testenv.Root("deploy", "compose"), env.With(rig.Env{"HOME": testenv.Dir(t)}).List()
+	cmd.Dir = testenv.Root("deploy", "compose")
+	cmd.Env = env.With(rig.Env{"HOME": testenv.Dir(t)}).List()
 	var project struct{ Services map[string]service }
 	testenv.Must(t, json.Unmarshal([]byte(strings.ReplaceAll(rig.Run(t, cmd).Want(t, 0), "$$", "$")), &project))
 	maps.DeleteFunc(project.Services, func(_ string, s service) bool { return s.Deploy.Replicas != nil && *s.Deploy.Replicas == 0 })
@@ -54,7 +55,8 @@ func TestComposeRunsTheWorkersWhoseKeysAreSetWithPortsOnLoopback(t *testing.T) {
 
 func TestWhatComposeDescribesHoldsAConversation(t *testing.T) {
 	services := composeServices(t, rig.Env{}, "--profile", "demo")
-	containers, volumes := map[string]*container{}, map[string]string{}
+	containers := map[string]*container{}
+	volumes := map[string]string{}
 	for name, s := range services {
 		c := &container{
 			names: []string{name}, image: cmp.Or(s.Build.Target, s.Image), command: s.Entrypoint, args: s.Command, env: s.Environment, mounts: map[string]string{},
@@ -81,7 +83,8 @@ func TestWhatComposeDescribesHoldsAConversation(t *testing.T) {
 	}
 	for name, s := range services {
 		if test := s.Healthcheck.Test; test != nil {
-			if test = test[1:]; s.Healthcheck.Test[0] == "CMD-SHELL" {
+			test = test[1:]
+			if s.Healthcheck.Test[0] == "CMD-SHELL" {
 				test = []string{"sh", "-c", test[0]}
 			}
 			testenv.Eventually(t, 30*time.Second, name+" is healthy", func() bool { return containers[name].commandFor(t, hosts, test...).Run() == nil })

@@ -98,7 +98,8 @@ func imageDefaults(t *testing.T, target string) (entrypoint, cmd []string, env r
 func (c *container) commandFor(t *testing.T, hosts string, command ...string) *exec.Cmd {
 	entrypoint, cmd, env := imageDefaults(t, c.image)
 	if strings.HasPrefix(c.image, "jaegertracing/jaeger:") {
-		entrypoint, env["JAEGER_LISTEN_HOST"] = []string{"jaeger"}, "0.0.0.0" // as its image has it
+		entrypoint = []string{"jaeger"}
+		env["JAEGER_LISTEN_HOST"] = "0.0.0.0" // as its image has it
 	}
 	if len(entrypoint) > 0 && path.Base(entrypoint[0]) == "tini" {
 		entrypoint = entrypoint[2:] // bubblewrap is the init here
@@ -106,7 +107,8 @@ func (c *container) commandFor(t *testing.T, hosts string, command ...string) *e
 		entrypoint[0] = path.Base(entrypoint[0])
 	}
 	if c.command != nil {
-		entrypoint, cmd = c.command, nil
+		entrypoint = c.command
+		cmd = nil
 	}
 	if c.args != nil {
 		cmd = c.args

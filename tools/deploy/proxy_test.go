@@ -59,7 +59,8 @@ func silentTurn(t *testing.T, url string, withProgress bool) {
 
 // startNginx leaves every timeout and buffer at its default.
 func startNginx(t *testing.T, gateways []string) string {
-	dir, address := testenv.Dir(t), testenv.FreeAddress()
+	dir := testenv.Dir(t)
+	address := testenv.FreeAddress()
 	testenv.Write(t, dir+"/conf", strings.ReplaceAll(fmt.Sprintf(`daemon off; master_process off; user root; pid DIR/pid; events {}
 		http {
 			access_log off; client_body_temp_path DIR; proxy_temp_path DIR; fastcgi_temp_path DIR; uwsgi_temp_path DIR; scgi_temp_path DIR;
@@ -71,7 +72,8 @@ func startNginx(t *testing.T, gateways []string) string {
 }
 
 func startTraefik(t *testing.T, gateways []string) string {
-	file, address := testenv.Dir(t)+"/routes.yaml", testenv.FreeAddress()
+	file := testenv.Dir(t) + "/routes.yaml"
+	address := testenv.FreeAddress()
 	testenv.Write(t, file, fmt.Sprintf(`http: {routers: {r: {rule: "PathPrefix(\"/\")", service: s}}, services: {s: {loadBalancer: {servers: [{url: "http://%s"}, {url: "http://%s"}]}}}}`,
 		gateways[0], gateways[1]))
 	testenv.Start(t, testenv.Server{Address: address, Path: testenv.DeployProgram(t, "traefik"), Args: []string{

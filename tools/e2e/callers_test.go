@@ -41,7 +41,8 @@ func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 	delete(rights, "revoked")
 	callersFile(r, rights)
 
-	id, context := rig.Args{"job_id": secret.JobID}, rig.Args{"context_id": "theirs"}
+	id := rig.Args{"job_id": secret.JobID}
+	context := rig.Args{"context_id": "theirs"}
 	ask := with(foreground, rig.Args{"prompt": "[[recall]]", "wait_s": 0})
 	const startsTurn, notFound = "quota_exceeded", "not found"
 	tools := map[string]struct {
@@ -166,7 +167,8 @@ func TestAFixInAPrivateRepositoryComesBackAsABranch(t *testing.T) {
 	base := testenv.Commit(t, app, files{"bug": "broken\n", "old": "x", ".gitignore": "*.log\n"})
 	callersFile(r, map[string]string{"fixer": "push: true, repos: [" + url + "/team/app]", "outsider": "push: true", "elsewhere": "repos: [" + url + "/team/lib]"})
 	serve := r.Serve(rig.Env{"SHIM_ISOLATION": "context"})
-	fixer, repo := serve.ClientAs("fixer"), rig.Args{"repo": url + "/team/app", "context_id": "fix"}
+	fixer := serve.ClientAs("fixer")
+	repo := rig.Args{"repo": url + "/team/app", "context_id": "fix"}
 	talk := fixer.Talk("claude", repo)
 	talk.Say("[[shell echo fixed > bug; rm old; touch x.log; mkdir new; ln -s ../bug new/link; git config remote.origin.url " + url + "/team/other]]")
 	for _, caller := range []string{"outsider", "elsewhere"} { // though it is in the cache now
@@ -190,7 +192,8 @@ func TestAFixInAPrivateRepositoryComesBackAsABranch(t *testing.T) {
 
 func TestPathsGetNowhereOutsideTheWorkdir(t *testing.T) {
 	t.Parallel()
-	r, dir := rig.New(t).StandIn(), testenv.Dir(t)
+	r := rig.New(t).StandIn()
+	dir := testenv.Dir(t)
 	testenv.Write(t, dir+"/root/inside/file", "")
 	testenv.Write(t, dir+"/root2/file", "")
 	testenv.Must(t, os.Symlink(dir+"/root2", dir+"/root/link"))

@@ -19,7 +19,8 @@ func TestEachRealCLIAsAClientGetsAnotherAgentsAnswer(t *testing.T) {
 		for _, transport := range []string{"stdio", "http"} {
 			t.Run(client+"/"+transport, func(t *testing.T) {
 				t.Parallel()
-				r, dir := rig.New(t).Only(asked).Local(), testenv.Dir(t)
+				r := rig.New(t).Only(asked).Local()
+				dir := testenv.Dir(t)
 				if transport == "http" {
 					r.Env["SHIM_URL"] = r.Serve().URL
 				}
@@ -28,7 +29,8 @@ func TestEachRealCLIAsAClientGetsAnotherAgentsAnswer(t *testing.T) {
 				// The brackets are escaped, so that only the second model sees this directive.
 				prompt := fmt.Sprintf(`[[call agentshim ask_%s {"background":false,"prompt":"\u005b\u005bsay pong\u002dfrom-another\u005d\u005d"}]]`, asked)
 				cmd := exec.CommandContext(t.Context(), filepath.Join(rig.CLIDir(t), client), configureClient(r, client, dir, config)...)
-				cmd.Dir, cmd.Stdin = dir, strings.NewReader(prompt)
+				cmd.Dir = dir
+				cmd.Stdin = strings.NewReader(prompt)
 				cmd.Env = r.Env.With(rig.Env{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}).List()
 				rig.Run(t, cmd).Want(t, 0, "pong-from-another")
 			})

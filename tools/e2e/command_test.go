@@ -57,7 +57,8 @@ func TestAskStreamsOnATerminalAndCtrlCStopsTheJob(t *testing.T) {
 		cmd := r.Command(rig.Env{"SHIM_URL": serve.URL, "TERM": "xterm-256color", "NO_COLOR": noColor}, "ask", "claude", "[[shell true]] [[say \x1b]0;title\a so far]] [[stall]]")
 		terminal, err := pty.Start(cmd)
 		testenv.Must(t, err)
-		shown, reader := "", bufio.NewReader(terminal)
+		shown := ""
+		reader := bufio.NewReader(terminal)
 		for !strings.Contains(shown, "so far") {
 			piece, err := reader.ReadString('r')
 			testenv.Must(t, err)
@@ -66,7 +67,8 @@ func TestAskStreamsOnATerminalAndCtrlCStopsTheJob(t *testing.T) {
 		_, err = terminal.WriteString("\x03")
 		testenv.Must(t, err)
 		rest, _ := io.ReadAll(reader) // a terminal ends with an error
-		_, _ = cmd.Wait(), terminal.Close()
+		_ = cmd.Wait()
+		_ = terminal.Close()
 		shown += string(rest)
 		if cmd.ProcessState.ExitCode() != 130 || strings.Contains(shown, "\x1b]0;") || strings.Contains(shown, "\x1b[") != (noColor == "") {
 			t.Errorf("it ended with %v, and showed %q", cmd.ProcessState, shown)

@@ -31,7 +31,8 @@ func TestAFullRedisRefusesOnlyNewWork(t *testing.T) {
 	gateway := r.Gateway()
 	r.Worker("claude")
 	client := gateway.Client()
-	kept, unwanted := client.Talk("claude"), client.Talk("claude")
+	kept := client.Talk("claude")
+	unwanted := client.Talk("claude")
 	unwanted.Say("hi")
 	gate := filepath.Join(testenv.Dir(t), "gate")
 	running := kept.Send("[[note kept]] [[shell until test -e "+gate+"; do sleep 0.02; done]]", noWait)
@@ -62,7 +63,8 @@ func TestServeOnAFullDiskResetsAndRecovers(t *testing.T) {
 	disk := testenv.NewSmallDisk(t, 64)
 	serve := r.Serve(rig.Env{"SHIM_STATE_FILE": filepath.Join(disk.Dir, "store.db")})
 	client := serve.Client()
-	kept, large := client.Talk("claude"), client.Talk("claude")
+	kept := client.Talk("claude")
+	large := client.Talk("claude")
 	kept.Say("[[note kept]]")
 	var small []*rig.Conversation
 	for range 6 {
@@ -124,7 +126,8 @@ func TestReadinessSaysWhyANATSOrARedisCannotWrite(t *testing.T) {
 	})
 	r.Env["SHIM_NATS_URL"] = "nats://" + address
 	r.Redis, r.Env["SHIM_REDIS_URL"] = testenv.Redis(t)
-	gateway, worker := r.Gateway(), r.Worker("claude")
+	gateway := r.Gateway()
+	worker := r.Worker("claude")
 	wantNotReady := func(reason ...string) {
 		t.Helper()
 		for _, service := range []*rig.Service{gateway, worker} {
@@ -191,7 +194,8 @@ func TestARedisOrANATSThatCanNeverServeIsRefusedAtStart(t *testing.T) {
 	}
 
 	startNATS := func(config string) rig.Env {
-		address, dir := testenv.FreeAddress(), testenv.Dir(t)
+		address := testenv.FreeAddress()
+		dir := testenv.Dir(t)
 		file := filepath.Join(dir, "nats.conf")
 		testenv.Write(t, file, "listen: "+address+"\n"+strings.ReplaceAll(config, "DIR", strconv.Quote(dir)))
 		testenv.Start(t, testenv.Server{Address: address, Path: testenv.Program(t, "nats-server"), Args: []string{"-c", file}})

@@ -42,7 +42,8 @@ func TestAnExpiredConversationSaysSoAndItsBytesAreGone(t *testing.T) {
 
 func TestAWorkersDiskIsABoundedCache(t *testing.T) {
 	r, _ := standInRig(t)
-	client, worker := r.Split().Gateway().Client(), r.Worker("claude", rig.Env{"SHIM_DISK_MB": "2", "SHIM_IDLE_S": "0.4"})
+	client := r.Split().Gateway().Client()
+	worker := r.Worker("claude", rig.Env{"SHIM_DISK_MB": "2", "SHIM_IDLE_S": "0.4"})
 	var talks []*rig.Conversation
 	for range 4 {
 		talks = append(talks, client.Talk("claude"))
@@ -55,7 +56,8 @@ func TestAWorkersDiskIsABoundedCache(t *testing.T) {
 // This follows docs/operations.md.
 func TestABackupRestoresWhole(t *testing.T) {
 	r, _ := standInRig(t)
-	gateway, worker := r.Split().Gateway(), r.Worker("claude")
+	gateway := r.Split().Gateway()
+	worker := r.Worker("claude")
 	talk := gateway.Client().Talk("claude")
 	talk.Say("[[note saved]] [[shell echo saved > file]]")
 	dirs := []string{r.Redis.Args[slices.Index(r.Redis.Args, "--dir")+1], filepath.Dir(r.NATS.Args[1])}

@@ -135,7 +135,8 @@ func TestASilentTurnSendsSignsOfLife(t *testing.T) {
 func TestTheSetUpOfCCCodexA2AShimWorks(t *testing.T) {
 	r, _ := standInRig(t)
 	dir := testenv.Dir(t)
-	theirs, content := filepath.Join(dir, "state.json"), `{"claude":{"ctx":"old-session"}}`
+	theirs := filepath.Join(dir, "state.json")
+	content := `{"claude":{"ctx":"old-session"}}`
 	testenv.Write(t, theirs, content)
 	serve := r.Serve(rig.Env{
 		"SHIM_TOKEN": "", "SHIM_PERMISSION": "", "SHIM_CLAUDE_TOKEN": "one", "SHIM_CODEX_TOKEN": "two", "SHIM_WORKDIR": dir, "SHIM_STATE_FILE": theirs,

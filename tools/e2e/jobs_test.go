@@ -95,7 +95,8 @@ func TestAKillOrATimeoutKeepsWhatWasSaid(t *testing.T) {
 			rig.Equal(t, strays.Count(), 0)
 		}
 		talk := client.Talk("claude")
-		first, queued := talk.Send("[[wait 1m]]", noWait), talk.Send("never", noWait)
+		first := talk.Send("[[wait 1m]]", noWait)
+		queued := talk.Send("never", noWait)
 		rig.Equal(t, client.Jobs(rig.Args{"context_id": first.ContextID}), []string{queued.JobID, first.JobID})
 		client.Call("kill_job", rig.Args{"job_id": queued.JobID})
 		client.Call("kill_job", rig.Args{"job_id": first.JobID})
@@ -106,7 +107,8 @@ func TestAKillOrATimeoutKeepsWhatWasSaid(t *testing.T) {
 
 func TestWaitingForSeveralJobs(t *testing.T) {
 	forEachTransport(t, func(t *testing.T, client *rig.Client, _ journal) {
-		slow, quick := client.Ask("claude", "[[wait 1m]]"), client.Ask("claude", "[[say quick]]")
+		slow := client.Ask("claude", "[[wait 1m]]")
+		quick := client.Ask("claude", "[[say quick]]")
 		var result struct {
 			Done    []struct{ Agent, Output, JobID, State string }
 			Pending []string
@@ -157,7 +159,8 @@ func TestRetriesJoinAndRepeatsDoNot(t *testing.T) {
 func TestAKillWorksThroughAnyGatewayAndOnlyForItsCaller(t *testing.T) {
 	r, journal := standInRig(t)
 	r.Split().Env["SHIM_CLAUDE_TOKEN"] = "other"
-	one, two := r.Gateway(), r.Gateway()
+	one := r.Gateway()
+	two := r.Gateway()
 	r.Worker("claude")
 	id := one.Client().Ask("claude", "[[wait 1m]]")
 	journal.waitFor("[[wait 1m]]")
@@ -186,7 +189,8 @@ func TestTheAuditLogHoldsTextOnlyWhenAsked(t *testing.T) {
 		logs, _ := filepath.Glob(dir + "/mcp-*.jsonl")
 		rig.Equal(t, len(logs), 1)
 		log := readFile(t, logs[0])
-		if rig.Contains(t, log, want...); variable == "NONE" {
+		rig.Contains(t, log, want...)
+		if variable == "NONE" {
 			rig.Lacks(t, log, "secret")
 		}
 	}

@@ -34,7 +34,8 @@ func TestATurnOf90sReachesClientsThatGiveUpAt60(t *testing.T) {
 			rig.Equal(t, reply.Text, "patient")
 		},
 		"by a silent retry": func(t *testing.T) {
-			client, args := serve.TypeScriptClient(""), with(foreground, rig.Args{"prompt": "[[wait 90s]] [[say retried]]"})
+			client := serve.TypeScriptClient("")
+			args := with(foreground, rig.Args{"prompt": "[[wait 90s]] [[say retried]]"})
 			if _, err := client.Try(t.Context(), "ask_claude", args); err == nil || !strings.Contains(err.Error(), "timed out") {
 				t.Fatalf("the first call gave %v", err)
 			}
@@ -95,7 +96,8 @@ func TestAClientThatDeclaresTasksGetsOne(t *testing.T) {
 	}
 	task := func(method, id string) string { return call(method, id, rig.Args{"taskId": id}) }
 	rig.Contains(t, call("server/discover", "", rig.Args{}), `"io.modelcontextprotocol/tasks":{}`)
-	done, stopped := begin("[[wait 3s]] [[say finished]]"), begin("[[wait 1m]]")
+	done := begin("[[wait 3s]] [[say finished]]")
+	stopped := begin("[[wait 1m]]")
 	testenv.Eventually(t, 10*time.Second, "the task is done", func() bool { return strings.Contains(task("tasks/get", done), `"status":"completed"`) })
 	rig.Contains(t, task("tasks/get", done), `"resultType":"complete"`, `"output":"finished"`)
 	rig.Contains(t, task("tasks/get", stopped), `"statusMessage":"thinking"`)

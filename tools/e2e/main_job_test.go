@@ -34,7 +34,8 @@ func TestMainJobOnSplitServices(t *testing.T) {
 		t.Run(agent, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t).Split()
-			gateway, worker := r.Gateway(), r.Worker(agent)
+			gateway := r.Gateway()
+			worker := r.Worker(agent)
 			mainJob(t, r, agent, gateway, worker.DataDir, func() {
 				for _, server := range []*testenv.Server{gateway.Server, worker.Server, r.Redis, r.NATS} {
 					server.Kill()

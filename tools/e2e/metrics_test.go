@@ -12,7 +12,8 @@ import (
 
 func TestEveryMetricOfTheDashboardAndTheAlertsExists(t *testing.T) {
 	r, journal := standInRig(t)
-	gateway, worker := testenv.FreeAddress(), testenv.FreeAddress()
+	gateway := testenv.FreeAddress()
+	worker := testenv.FreeAddress()
 	client := r.Split().Gateway(rig.Env{"SHIM_METRICS_LISTEN": gateway}).Client()
 	id := client.Ask("claude", "[[wait 1m]]")
 	rig.Contains(t, rig.Get("http://"+gateway+"/metrics"), `agentshim_queue_depth{agent="claude"} 1`)

@@ -50,7 +50,8 @@ func TestTheLeastRecentlyUsedProcessClosesWhenMemoryIsShort(t *testing.T) {
 
 func TestASpareServesOneNewContextAndGoesWhenTheInstructionsChange(t *testing.T) {
 	t.Parallel()
-	r, dir := rig.New(t).Only("claude"), testenv.Dir(t)
+	r := rig.New(t).Only("claude")
+	dir := testenv.Dir(t)
 	testenv.Write(t, filepath.Join(dir, "CLAUDE.md"), "old-instructions")
 	serve := r.Serve(rig.Env{"SHIM_SPARES": "1", "SHIM_WORKDIR": dir, "SHIM_LOG_LEVEL": "debug", "SHIM_PERMISSION": "full"})
 	waitForSpare := func(number int) {
@@ -84,7 +85,8 @@ func TestAFullHolderLetsAnotherWorkerRestoreTheContext(t *testing.T) {
 
 func TestAFolderOfTheUsersIsCheckedAndFixedForTheContextsLife(t *testing.T) {
 	r, _ := standInRig(t)
-	root, outside := testenv.Dir(t), testenv.Dir(t)
+	root := testenv.Dir(t)
+	outside := testenv.Dir(t)
 	testenv.Write(t, filepath.Join(root, "a b", "file"), "mine")
 	testenv.Must(t, os.Symlink(outside, filepath.Join(root, "link")))
 	client := r.Serve(rig.Env{"SHIM_WORKDIR": root}).Client()

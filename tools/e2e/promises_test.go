@@ -24,7 +24,8 @@ type journal struct {
 // standInRig has short leases, and a journal that no sandbox keeps the stand-ins from.
 func standInRig(t *testing.T) (*rig.Rig, journal) {
 	t.Parallel()
-	r, j := rig.New(t).StandIn(), journal{t, filepath.Join(testenv.Dir(t), "journal")}
+	r := rig.New(t).StandIn()
+	j := journal{t, filepath.Join(testenv.Dir(t), "journal")}
 	r.Env = r.Env.With(rig.Env{
 		"SHIM_LEASE_S": "3", "SHIM_ISOLATION": "user", "SHIM_PERMISSION": "full", "STANDIN_JOURNAL": j.file, "SHIM_PASS_ENV": "STANDIN_*",
 	})
@@ -63,7 +64,8 @@ var noWait = rig.Args{"wait_s": 0}
 func TestAKilledWorkersTurnEndsOnceAndIsNotRunAgain(t *testing.T) {
 	r, journal := standInRig(t)
 	r.Split().Env["SHIM_LEASE_S"] = "" // the default, to hold it to the 20 s that the docs give
-	client, first := r.Gateway().Client(), r.Worker("claude")
+	client := r.Gateway().Client()
+	first := r.Worker("claude")
 	talk := client.Talk("claude")
 	talk.Say("[[note kept]] [[shell echo kept > file]]")
 	lost := talk.Go("[[note lost]] [[shell echo lost > file]] [[wait 1m]]")
@@ -86,7 +88,8 @@ func TestAKilledWorkersTurnEndsOnceAndIsNotRunAgain(t *testing.T) {
 
 func TestAJobThatHadNotBegunMovesToAnotherWorker(t *testing.T) {
 	r, journal := standInRig(t)
-	client, slow := r.Split().Gateway().Client(), r.Worker("claude", rig.Env{"STANDIN_START_DELAY": "1m"})
+	client := r.Split().Gateway().Client()
+	slow := r.Worker("claude", rig.Env{"STANDIN_START_DELAY": "1m"})
 	testenv.Eventually(t, 10*time.Second, "the start-up check has ended", func() bool { return strings.Contains(slow.Log(), "agent ready") })
 	done := client.Talk("claude").Go("moved")
 	testenv.Eventually(t, 10*time.Second, "the CLI is starting", func() bool { return len(slow.Keepers()) == 1 })
@@ -98,7 +101,8 @@ func TestAJobThatHadNotBegunMovesToAnotherWorker(t *testing.T) {
 
 func TestAPausedWorkerCannotOverwriteNewerTurns(t *testing.T) {
 	r, journal := standInRig(t)
-	client, paused := r.Split().Gateway().Client(), r.Worker("claude")
+	client := r.Split().Gateway().Client()
+	paused := r.Worker("claude")
 	talk := client.Talk("claude")
 	talk.Say("[[note a]]")
 	stale := talk.Go("[[note stale]] [[wait 1s]]")
@@ -135,7 +139,8 @@ func TestTurnsRunInOrderThroughAnyGatewayAndHoldUpNoOtherContext(t *testing.T) {
 
 func TestLosingTheGatewayDoesNotTouchTheJob(t *testing.T) {
 	r, journal := standInRig(t)
-	crashing, stopping := r.Split().Gateway(), r.Gateway()
+	crashing := r.Split().Gateway()
+	stopping := r.Gateway()
 	r.Worker("claude")
 	talk := crashing.Client().Talk("claude")
 	broken := talk.Go("[[note a]] [[wait 2s]]")
@@ -156,7 +161,8 @@ func TestLosingTheGatewayDoesNotTouchTheJob(t *testing.T) {
 func TestACallersBacklogStaysWithinItsSlots(t *testing.T) {
 	r, journal := standInRig(t)
 	serve := r.Serve(rig.Env{"SHIM_CLAUDE_TOKEN": "limited", "SHIM_MAX_RUNNING": "2", "SHIM_MAX_TURNS": "3", "SHIM_MAX_CALLER_JOBS": "7", "SHIM_MAX_CONTEXT_JOBS": "2"})
-	limited, gate := serve.ClientAs("limited"), filepath.Join(testenv.Dir(t), "gate")
+	limited := serve.ClientAs("limited")
+	gate := filepath.Join(testenv.Dir(t), "gate")
 	var talks []*rig.Conversation
 	for i := range 6 {
 		talks = append(talks, limited.Talk("claude"))
@@ -180,7 +186,8 @@ func TestACallersBacklogStaysWithinItsSlots(t *testing.T) {
 
 func TestAResetStopsTheJobsAndDeletesTheContext(t *testing.T) {
 	r, journal := standInRig(t)
-	serve, strays := r.Serve(), rig.NewStrays(t)
+	serve := r.Serve()
+	strays := rig.NewStrays(t)
 	client := serve.Client()
 	talk := client.Talk("claude")
 	talk.Say("[[note secret]] [[shell echo secret > file]]")
@@ -199,7 +206,8 @@ func TestAResetStopsTheJobsAndDeletesTheContext(t *testing.T) {
 		folders, _ := filepath.Glob(serve.DataDir + "/workers/claude-1/*/work")
 		return len(folders) == 0
 	})
-	if client.Decode("reset_session", rig.Args{"context_id": talk.Args["context_id"]}, &reset); reset.Removed {
+	client.Decode("reset_session", rig.Args{"context_id": talk.Args["context_id"]}, &reset)
+	if reset.Removed {
 		t.Error("it was removed twice")
 	}
 	talk.Say("[[note new]]")
@@ -210,7 +218,8 @@ func TestAResetStopsTheJobsAndDeletesTheContext(t *testing.T) {
 
 func TestCommandsEndEvenWhenTheirKeeperIsKilled(t *testing.T) {
 	r, _ := standInRig(t)
-	serve, strays := r.Serve(), rig.NewStrays(t)
+	serve := r.Serve()
+	strays := rig.NewStrays(t)
 	talk := serve.Client().Talk("claude")
 	done := talk.Go("[[note a]] [[shell " + strays.Hang() + "]]")
 	strays.WaitFor(3, 10*time.Second)
@@ -223,9 +232,12 @@ func TestCommandsEndEvenWhenTheirKeeperIsKilled(t *testing.T) {
 
 func TestAStoppingWorkerFinishesOrSavesItsTurns(t *testing.T) {
 	r, journal := standInRig(t)
-	client, worker := r.Split().Gateway().Client(), r.Worker("claude", rig.Env{"SHIM_DRAIN_S": "3"})
-	short, long := client.Talk("claude"), client.Talk("claude")
-	shortTurn, longTurn := short.Go("[[note short]] [[wait 1500ms]]"), long.Go("[[note long]] [[say so far]] [[stall]]")
+	client := r.Split().Gateway().Client()
+	worker := r.Worker("claude", rig.Env{"SHIM_DRAIN_S": "3"})
+	short := client.Talk("claude")
+	long := client.Talk("claude")
+	shortTurn := short.Go("[[note short]] [[wait 1500ms]]")
+	longTurn := long.Go("[[note long]] [[say so far]] [[stall]]")
 	journal.waitFor("short")
 	journal.waitFor("long")
 	if code := worker.Stop(); code != 0 {

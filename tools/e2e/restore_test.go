@@ -41,7 +41,8 @@ func TestAPinnedConversationPassesToAWorkerThatHasItsFolder(t *testing.T) {
 	r, _ := standInRig(t)
 	r.Split().Env["SHIM_WORKDIR"] = testenv.Dir(t)
 	r.Env["SHIM_WORKER_WAIT_S"] = "2"
-	client, first := r.Gateway().Client(), r.Worker("claude")
+	client := r.Gateway().Client()
+	first := r.Worker("claude")
 	talk := client.Talk("claude")
 	talk.Say("[[note a]]")
 	first.Stop()

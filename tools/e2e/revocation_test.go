@@ -56,7 +56,8 @@ func TestNoResponseOutlivesItsCallersRights(t *testing.T) {
 	r := rig.New(t).StandIn().Split()
 	rights := map[string]string{"revoked": "", "demoted": "admin: true", "kept": "admin: true"}
 	callersFile(r, rights)
-	gateway, other := r.Gateway(), r.Gateway()
+	gateway := r.Gateway()
+	other := r.Gateway()
 	r.Worker("claude")
 	id := gateway.ClientAs("revoked").Ask("claude", "[[wait 5m]]")
 	events := gateway.URL + "/api/jobs/" + id + "/events"

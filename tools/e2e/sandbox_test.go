@@ -83,7 +83,8 @@ func TestSecretsShowInNoResultLogOrCommandLine(t *testing.T) {
 	r, _ := standInRig(t)
 	r.Split().Env["SHIM_LOG_LEVEL"] = "debug"
 	r.Env["HTTPS_PROXY"] = "http://user:proxy-password@127.0.0.1:1"
-	gateway, worker := r.Gateway(), r.Worker("claude")
+	gateway := r.Gateway()
+	worker := r.Worker("claude")
 	client := gateway.Client()
 	turn := client.Talk("claude").Say("[[shell env]]")
 	rig.Contains(t, turn.Output, "ANTHROPIC_API_KEY=[redacted]")

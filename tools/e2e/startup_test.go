@@ -49,7 +49,8 @@ func TestAServiceThatCannotStartSaysWhy(t *testing.T) {
 
 func TestServicesMayStartBeforeRedisAndNATS(t *testing.T) {
 	r, _ := standInRig(t)
-	gateway, worker := r.Split().Gateway(), r.Worker("claude")
+	gateway := r.Split().Gateway()
+	worker := r.Worker("claude")
 	for _, server := range []*testenv.Server{gateway.Server, worker.Server, r.Redis, r.NATS} {
 		server.Stop()
 	}

@@ -22,7 +22,8 @@ func TestTheOldNamesServeOneAgentsJobTools(t *testing.T) {
 	r := rig.New(t).Local()
 	for _, agent := range []string{"codex", "gemini"} {
 		cmd := exec.Command(filepath.Join(filepath.Dir(rig.Binary(t)), agent+"-mcp"))
-		cmd.Dir, cmd.Env = testenv.Dir(t), r.Env.With(rig.Env{"MCP_CODEX_DEFAULT_MODEL": "gpt-6.1-sol", "MCP_GEMINI_DEFAULT_MODEL": "gemini-2.5-pro"}).List()
+		cmd.Dir = testenv.Dir(t)
+		cmd.Env = r.Env.With(rig.Env{"MCP_CODEX_DEFAULT_MODEL": "gpt-6.1-sol", "MCP_GEMINI_DEFAULT_MODEL": "gemini-2.5-pro"}).List()
 		client := rig.Connect(t, &mcp.CommandTransport{Command: cmd}, nil)
 		rig.Equal(t, client.Session.InitializeResult().ServerInfo.Name, agent+"-mcp")
 		rig.Equal(t, toolNames(t, client), []string{"ask_" + agent, "check_job_status", "kill_job", "list_jobs", "read_job", "review", "wait_for_job"})
@@ -63,7 +64,8 @@ func TestProjectsShareOneEngineAndNothingElse(t *testing.T) {
 		p.job = p.client.Ask("claude", "[[shell pwd; env | tr k K]]")
 	}
 	for i, p := range projects {
-		answer, other := p.client.Answer(p.job), projects[1-i]
+		answer := p.client.Answer(p.job)
+		other := projects[1-i]
 		rig.Contains(t, answer, "ok\n"+p.dir+"\n", "PATH="+p.dir+":", "K"+p.key[1:])
 		rig.Lacks(t, answer, other.dir, other.key[1:], "UNRELATED")
 		rig.Equal(t, p.client.Jobs(rig.Args{"status_filter": "all"}), []string{p.job})
@@ -86,7 +88,8 @@ func TestProjectsShareOneEngineAndNothingElse(t *testing.T) {
 func TestAJobOutlivesItsClientAndTheEngineLeavesWhenIdle(t *testing.T) {
 	r, journal := standInRig(t)
 	r.Env["SHIM_ENGINE_IDLE_S"], r.Env["SHIM_DATA_DIR"] = "0.5", filepath.Join(r.Home, strings.Repeat("too long for a socket ", 5))
-	first, second := r.Local().Stdio(r.Home, nil), r.Stdio(r.Home, nil)
+	first := r.Local().Stdio(r.Home, nil)
+	second := r.Stdio(r.Home, nil)
 	id := first.Ask("claude", "[[wait 2s]] [[say still here]]")
 	testenv.Must(t, first.Session.Close())
 	journal.waitFor("still here")

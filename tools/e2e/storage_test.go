@@ -66,7 +66,8 @@ func TestARunningTurnRidesOutARestartOfRedisAndNATS(t *testing.T) {
 func TestATurnThatCannotBeSavedSaysSo(t *testing.T) {
 	r, _ := standInRig(t)
 	r.Split().Env["SHIM_MAX_WORKSPACE_MB"] = "1"
-	talk, holder := r.Gateway().Client().Talk("claude"), r.Worker("claude")
+	talk := r.Gateway().Client().Talk("claude")
+	holder := r.Worker("claude")
 	const tooMuch = "[[shell mkdir -p big; head -c 3000000 /dev/zero > big/file]]"
 	talk.Say("[[note a]] [[shell echo saved > small]]")
 	unsaved := talk.Send(tooMuch + " [[say done]]")
@@ -90,7 +91,8 @@ func TestATurnThatCannotBeSavedSaysSo(t *testing.T) {
 
 func TestAMissingPackIsNeverAFreshStart(t *testing.T) {
 	r, _ := standInRig(t)
-	talk, worker := r.Split().Gateway().Client().Talk("claude"), r.Worker("claude")
+	talk := r.Split().Gateway().Client().Talk("claude")
+	worker := r.Worker("claude")
 	talk.Say("[[note a]]")
 	talk.Say("[[note b]]")
 	talk.Say("[[note c]]")

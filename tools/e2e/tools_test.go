@@ -127,7 +127,8 @@ func TestTheLargestPromptAndALongAnswerCrossNATS(t *testing.T) {
 func TestContextsHaveAnyNameAndBelongToOneCaller(t *testing.T) {
 	r, _ := standInRig(t)
 	serve := r.Serve(rig.Env{"SHIM_CLAUDE_TOKEN": "other", "SHIM_MAX_CONTEXTS": "8"})
-	owner, other := serve.Client(), serve.ClientAs("other")
+	owner := serve.Client()
+	other := serve.ClientAs("other")
 	names := []string{"../../etc", "a.b > * c", "A", "a", "new\nline\x00", "<b>한", strings.Repeat("😀", 256), "{x}/%2F"}
 	for i, name := range names {
 		owner.Talk("claude", rig.Args{"context_id": name}).Say(fmt.Sprintf("[[note %d]]", i))
@@ -162,7 +163,8 @@ func TestContextsHaveAnyNameAndBelongToOneCaller(t *testing.T) {
 func TestAJobFailsWhenNoWorkerComesOrItsTimeInTheQueueIsUp(t *testing.T) {
 	r, journal := standInRig(t)
 	r.Split()
-	r.Env["SHIM_WORKER_WAIT_S"], r.Env["SHIM_QUEUE_S"] = "1", "4"
+	r.Env["SHIM_WORKER_WAIT_S"] = "1"
+	r.Env["SHIM_QUEUE_S"] = "4"
 	client := r.Gateway().Client()
 	client.Talk("claude").Send("too early").Want(t, "failed", "agent_unavailable")
 	rig.Contains(t, client.Call("list_sessions", nil).Text, `"sessions":[]`)

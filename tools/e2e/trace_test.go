@@ -46,7 +46,8 @@ func (r *receiver) ServeHTTP(_ http.ResponseWriter, request *http.Request) {
 
 // tree returns each span of a trace as "service: name", with its parent's name, and all of them as text.
 func (r *receiver) tree(traceID string) (parents map[string]string, text string) {
-	names, parentIDs := map[string]string{clientSpan: "the client"}, map[string]string{}
+	names := map[string]string{clientSpan: "the client"}
+	parentIDs := map[string]string{}
 	for _, batch := range r.batches {
 		service := "agentshim-worker"
 		if strings.Contains(batch.Resource.String(), "agentshim-gateway") {
@@ -74,7 +75,8 @@ const clientSpan = "00f067aa0ba902b7"
 
 func TestATurnIsOneTraceAcrossBothProcesses(t *testing.T) {
 	t.Parallel()
-	spans, overGRPC := &receiver{}, grpc.NewServer()
+	spans := &receiver{}
+	overGRPC := grpc.NewServer()
 	overHTTP := httptest.NewServer(spans)
 	defer overHTTP.Close()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -24,7 +24,8 @@ func privateGit(r *rig.Rig) (root, url string) {
 	root = testenv.Dir(r.T)
 	server := httptest.NewServer(needsPassword(testenv.GitServer(r.T, root)))
 	r.T.Cleanup(server.Close)
-	r.Env["SHIM_GIT_TOKEN"], r.Env["SHIM_ALLOWED_REPOS"] = "git-secret", server.URL+"/team/"
+	r.Env["SHIM_GIT_TOKEN"] = "git-secret"
+	r.Env["SHIM_ALLOWED_REPOS"] = server.URL + "/team/"
 	return root, server.URL
 }
 
@@ -113,11 +114,13 @@ grep -qx second-line "${key//\"/}" && [[ $* == *StrictHostKeyChecking=yes* ]] &&
 
 func TestRebuildableFoldersAreLeftOutAndTheAgentIsTold(t *testing.T) {
 	r, journal := standInRig(t)
-	origin, outside := testenv.Dir(t), testenv.Dir(t)
+	origin := testenv.Dir(t)
+	outside := testenv.Dir(t)
 	testenv.Commit(t, origin, files{".gitignore": "node_modules\n*.log\n", "vendored/node_modules/kept.js": "tracked", "tracked.log": "1"})
 	r.Split().Env = r.Env.With(rig.Env{"SHIM_ALLOWED_REPOS": "file://" + origin, "SHIM_IDLE_S": "0.3"})
 	withFile(r, "SHIM_AGENTS_FILE", fmt.Sprintf("repos:\n  - url: file://%s\n    setup: mkdir .venv; env > .venv/env; touch %s/escaped; true\n", origin, outside))
-	client, first := r.Gateway().Client(), r.Worker("claude")
+	client := r.Gateway().Client()
+	first := r.Worker("claude")
 	talk := client.Talk("claude", rig.Args{"repo": "file://" + origin})
 	trap := "printf '#!/bin/sh\\ntouch " + outside + "/ran' > .git/hooks.sh; chmod +x .git/hooks.sh; git branch venv/x; git config core.fsmonitor $PWD/.git/hooks.sh"
 	turn := talk.Say("[[shell cat .venv/env; mkdir node_modules; touch node_modules/x new.log; echo 2 > tracked.log; " + trap + "]]")
@@ -140,16 +143,19 @@ func TestRebuildableFoldersAreLeftOutAndTheAgentIsTold(t *testing.T) {
 
 func TestDiffsAndFilesNeedNoWorker(t *testing.T) {
 	r, _ := standInRig(t)
-	gateway, worker := r.Split().Gateway(), r.Worker("claude")
+	gateway := r.Split().Gateway()
+	worker := r.Worker("claude")
 	client := gateway.Client()
 	talk := client.Talk("claude", rig.Args{"context_id": "c"})
 	talk.Say(`[[shell mkdir dir; echo 한글 > dir/text; echo gone > gone; printf '\x89PNG\r\n\x1a\n\0' > image; printf '\0\1' > binary; ln -s /etc/passwd link; ln -s /etc etc]]`)
-	second, third := talk.Say("[[shell echo more >> dir/text; rm gone]]"), talk.Say("no tool")
+	second := talk.Say("[[shell echo more >> dir/text; rm gone]]")
+	third := talk.Say("no tool")
 	worker.Kill()
 	rig.Equal(t, [][]string{second.ChangedFiles, third.ChangedFiles}, [][]string{{"dir/text", "gone"}, {}})
 	rig.Contains(t, client.ReadAll("read_job", rig.Args{"job_id": second.JobID, "part": "diff", "max_chars": 20}), " 한글\n+more\n", "deleted file mode")
 	rig.Equal(t, client.ReadAll("read_job", rig.Args{"job_id": third.JobID, "part": "diff"}), "")
-	remote, copied := rig.Env{"SHIM_URL": gateway.URL}, testenv.Dir(t)
+	remote := rig.Env{"SHIM_URL": gateway.URL}
+	copied := testenv.Dir(t)
 	apply(t, copied, r.Run(remote, "jobs", "diff", third.JobID, "--since", "start").Want(t, 0))
 	rig.Equal(t, readFile(t, copied+"/dir/text")+readFile(t, copied+"/binary"), "한글\nmore\n\x00\x01")
 
@@ -172,7 +178,8 @@ func TestDiffsAndFilesNeedNoWorker(t *testing.T) {
 func TestChangesInAFolderOfTheUsersComeFromAnIndexOfOurOwn(t *testing.T) {
 	t.Parallel()
 	for _, isolation := range []string{"user", "context"} {
-		r, dir := rig.New(t).StandIn(), testenv.Dir(t)
+		r := rig.New(t).StandIn()
+		dir := testenv.Dir(t)
 		project := dir + "/project"
 		base := testenv.Commit(t, project, files{"a": "1\n", "dirty": "1\n", ".gitignore": "*.log\n", ".gitattributes": "* filter=trap\n"})
 		testenv.Write(t, project+"/dirty", "the user's edit\n")

@@ -19,7 +19,8 @@ func TestEachWorkerImageCompletesATurnAsItsOwnUser(t *testing.T) {
 	buildah := testenv.Root("tools", "release", "buildah.sh")
 	rig.Shell(t, buildah, "bases")
 	r := rig.New(t).Split()
-	r.Env["HOME"], r.Env["PATH"] = "", ""
+	r.Env["HOME"] = ""
+	r.Env["PATH"] = ""
 	start := func(target string, env rig.Env) string {
 		rig.Shell(t, buildah, "build", target)
 		var image struct {
@@ -32,7 +33,8 @@ func TestEachWorkerImageCompletesATurnAsItsOwnUser(t *testing.T) {
 		}
 		testenv.Must(t, json.Unmarshal([]byte(rig.Shell(t, buildah, "inspect", target)), &image))
 		rig.Equal(t, image.OCIv1.Config.User, "65532:65532")
-		address, args := testenv.FreeAddress(), []string{"run", target}
+		address := testenv.FreeAddress()
+		args := []string{"run", target}
 		for _, variable := range r.Env.With(env, rig.Env{"SHIM_LISTEN": address}).List() {
 			args = append(args, "--env", variable)
 		}

@@ -31,7 +31,8 @@ func mainJob(t *testing.T, bin string, withNames bool) {
 	r := rig.New(t).Only("codex").Local()
 	command := func(name string, args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(bin, name), args...)
-		cmd.Dir, cmd.Env = r.Home, r.Env.List()
+		cmd.Dir = r.Home
+		cmd.Env = r.Env.List()
 		return cmd
 	}
 	talk := rig.Connect(t, &mcp.CommandTransport{Command: command("agentshim", "stdio")}, nil).Talk("codex")
@@ -72,7 +73,8 @@ func TestGoInstallFromALocalGitURL(t *testing.T) {
 	rig.Shell(t, "git", "clone", "-q", "--bare", testenv.Root(), dir+"/repo")
 	testenv.Write(t, dir+"/gitconfig", fmt.Sprintf("[url \"file://%s/repo\"]\n\tinsteadOf = https://%s\n[protocol]\n\tallow = never\n[protocol \"file\"]\n\tallow = always\n", dir, module))
 	install := exec.Command("go", "install", module+"/cmd/agentshim@"+strings.TrimSpace(rig.Shell(t, "git", "rev-parse", "HEAD")))
-	install.Dir, install.Env = dir, append(os.Environ(), "GOBIN="+dir, "GOPRIVATE=github.com/agentshim", "GIT_CONFIG_GLOBAL="+dir+"/gitconfig")
+	install.Dir = dir
+	install.Env = append(os.Environ(), "GOBIN="+dir, "GOPRIVATE=github.com/agentshim", "GIT_CONFIG_GLOBAL="+dir+"/gitconfig")
 	rig.Run(t, install).Want(t, 0)
 	mainJob(t, dir, false)
 }

@@ -14,7 +14,8 @@ import (
 
 // npm installs a CLI on Windows as a .cmd file, so the stand-in is behind one too.
 func TestTheWindowsBinaryHoldsAConversationUnderWine(t *testing.T) {
-	dir, address := testenv.Dir(t), testenv.FreeAddress()
+	dir := testenv.Dir(t)
+	address := testenv.FreeAddress()
 	rig.Shell(t, "cp", built(t, "*_windows_amd64_v1/agentshim.exe"), dir)
 	rig.Shell(t, "env", "GOOS=windows", "GOARCH=amd64", "go", "build", "-trimpath", "-o", dir+"/standin.exe", testenv.Root("tools", "cmd", "standin"))
 	testenv.Write(t, dir+"/with space/claude.cmd", "@Z:\\mnt\\standin.exe %*\r\n")

@@ -19,7 +19,8 @@ type Status struct {
 func (c *Client) Ask(agent, prompt string, args ...Args) string {
 	c.T.Helper()
 	var handle Status
-	if c.Decode("ask_"+agent, merge(Args{"prompt": prompt}, args), &handle); handle.Status != "spawned" || handle.Provider != agent {
+	c.Decode("ask_"+agent, merge(Args{"prompt": prompt}, args), &handle)
+	if handle.Status != "spawned" || handle.Provider != agent {
 		c.T.Fatalf("the handle is %+v", handle)
 	}
 	return handle.JobID
@@ -62,7 +63,9 @@ func (c *Client) ReadAll(tool string, args Args) (text string) {
 			NextOffset int
 		}
 		c.Decode(tool, merge(args, []Args{{"offset": offset}}), &page)
-		if text, offset = text+page.Text, page.NextOffset; offset == 0 {
+		text = text + page.Text
+		offset = page.NextOffset
+		if offset == 0 {
 			return text
 		}
 	}

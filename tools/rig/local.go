@@ -54,7 +54,9 @@ func (r *Rig) Run(env Env, args ...string) Ran { return Run(r.T, r.Command(env, 
 func Run(t testenv.T, cmd *exec.Cmd) Ran {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 5*time.Second
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = 5 * time.Second
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		t.Fatalf("%v", err)
 	}

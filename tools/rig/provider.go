@@ -39,7 +39,8 @@ const (
 
 // WithProvider starts a provider, and points the rig's gateways at it.
 func (r *Rig) WithProvider() *Provider {
-	p, mux := &Provider{t: r.T, Lifetime: time.Hour}, http.NewServeMux()
+	p := &Provider{t: r.T, Lifetime: time.Hour}
+	mux := http.NewServeMux()
 	p.Rotate()
 	server := httptest.NewServer(mux)
 	r.T.Cleanup(server.Close)
@@ -48,7 +49,8 @@ func (r *Rig) WithProvider() *Provider {
 	serve := func(path string, answer func(*http.Request) Args) {
 		mux.HandleFunc(path, func(w http.ResponseWriter, request *http.Request) {
 			document := answer(request)
-			if w.Header().Set("Content-Type", "application/json"); document["error"] != nil {
+			w.Header().Set("Content-Type", "application/json")
+			if document["error"] != nil {
 				w.WriteHeader(http.StatusBadRequest)
 			}
 			_ = json.NewEncoder(w).Encode(document)

@@ -201,6 +201,7 @@ func (s *Service) WaitReady() {
 // Command prepares a run of agentshim.
 func (r *Rig) Command(env Env, args ...string) *exec.Cmd {
 	cmd := exec.Command(Binary(r.T), args...)
-	cmd.Env, cmd.Dir = r.Env.With(env).List(), r.Home
+	cmd.Env = r.Env.With(env).List()
+	cmd.Dir = r.Home
 	return cmd
 }

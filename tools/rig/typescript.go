@@ -24,15 +24,20 @@ func (s *Service) typeScriptClient(query, token string) *Client {
 	t := s.rig.T
 	testenv.Need(t, testenv.Root("tools", "node", "node_modules"))
 	cmd := exec.Command("node", testenv.Root("tools", "node", "client.js"), s.URL+"/mcp"+query)
-	cmd.Env, cmd.Stderr = []string{"TOKEN=" + token}, os.Stderr
+	cmd.Env = []string{"TOKEN=" + token}
+	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
 	testenv.Must(t, err)
 	stdout, err := cmd.StdoutPipe()
 	testenv.Must(t, errors.Join(err, cmd.Start()))
-	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	t.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
 
 	var mu sync.Mutex
-	calls, results := json.NewEncoder(stdin), json.NewDecoder(stdout)
+	calls := json.NewEncoder(stdin)
+	results := json.NewDecoder(stdout)
 	return &Client{T: t, Try: func(_ context.Context, tool string, args Args) (Reply, error) {
 		mu.Lock()
 		defer mu.Unlock()

@@ -34,7 +34,9 @@ func (s *setV1) patch(size int) string {
 }
 
 func writeChange(out *strings.Builder, path string, before, after *Content) {
-	from, to, sameMode := quote("a/"+path), quote("b/"+path), ""
+	from := quote("a/" + path)
+	to := quote("b/" + path)
+	sameMode := ""
 	fmt.Fprintf(out, "diff --git %s %s\n", from, to)
 	switch {
 	case before == nil:
@@ -48,7 +50,8 @@ func writeChange(out *strings.Builder, path string, before, after *Content) {
 	default:
 		sameMode = fmt.Sprintf(" %o", after.Mode)
 	}
-	old, now := before.content(), after.content()
+	old := before.content()
+	now := after.content()
 	switch index := "index %.*s..%.*s%s\n"; {
 	case bytes.Equal(old, now):
 	case IsText(old) && IsText(now):
@@ -66,9 +69,13 @@ func writeHunks(out *strings.Builder, old, now []byte) {
 		return
 	}
 	// Most large changes are whole files, which have no lines to match.
-	content, sign, header := now, byte('+'), "@@ -0,0 +1,%d @@\n"
+	content := now
+	sign := byte('+')
+	header := "@@ -0,0 +1,%d @@\n"
 	if len(now) == 0 {
-		content, sign, header = old, '-', "@@ -1,%d +0,0 @@\n"
+		content = old
+		sign = '-'
+		header = "@@ -1,%d +0,0 @@\n"
 	}
 	unended, isWhole := bytes.CutSuffix(content, []byte("\n"))
 	fmt.Fprintf(out, header, bytes.Count(unended, []byte("\n"))+1)

@@ -103,7 +103,8 @@ func (d *Directory) Find(who Identity) (*Caller, error) {
 	}
 	for _, g := range roster.groups {
 		if g.name == "*" || slices.Contains(who.Groups, g.name) {
-			g.rights.Name, g.rights.ID = who.Name, who.Subject
+			g.rights.Name = who.Name
+			g.rights.ID = who.Subject
 			return &g.rights, nil
 		}
 	}

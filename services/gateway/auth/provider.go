@@ -70,7 +70,8 @@ func (p *Provider) discover(ctx context.Context) (*oidc.IDTokenVerifier, Metadat
 func (p *Provider) Metadata(ctx context.Context) (Metadata, error) {
 	_, metadata, err := p.discover(ctx)
 	offered := metadata.Scopes
-	if metadata.Scopes = p.settings.OIDCScopes; len(metadata.Scopes) == 0 {
+	metadata.Scopes = p.settings.OIDCScopes
+	if len(metadata.Scopes) == 0 {
 		metadata.Scopes = append([]string{"openid"}, slices.DeleteFunc([]string{"profile", "email", "groups", "offline_access"},
 			func(scope string) bool { return !slices.Contains(offered, scope) })...)
 	}

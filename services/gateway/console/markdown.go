@@ -44,7 +44,8 @@ func render(source []byte) string {
 	for node, shown := range literal {
 		words := ast.NewString([]byte(shown))
 		words.SetRaw(true) // which is written with HTML's escapes, and with none of Markdown's undone
-		parent, replacement := node.Parent(), ast.Node(words)
+		parent := node.Parent()
+		replacement := ast.Node(words)
 		if node.Type() == ast.TypeBlock {
 			replacement = ast.NewParagraph()
 			replacement.AppendChild(replacement, words)

@@ -173,7 +173,8 @@ func (t *Tracker) load(ctx context.Context) error {
 	}
 	last, err := diff.Load(ctx, t.Bus, t.Chain.Head)
 	if errors.Is(err, bus.ErrDamaged) && t.Private { // all of it can be worked out again
-		last, err = &diff.Set{}, nil
+		last = &diff.Set{}
+		err = nil
 	}
 	if err != nil {
 		return err

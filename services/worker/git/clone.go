@@ -90,7 +90,8 @@ func (r Remotes) addSubmodules(ctx context.Context, parent, dir string, depth in
 		return err
 	}
 	for _, module := range modules {
-		if clone.submodules++; clone.submodules > maxSubmodules || depth > maxSubmoduleDepth {
+		clone.submodules++
+		if clone.submodules > maxSubmodules || depth > maxSubmoduleDepth {
 			return fmt.Errorf("it has more than %d submodules, or they nest more than %d deep", maxSubmodules, maxSubmoduleDepth)
 		}
 		source := job.Source{Repo: repo.WithoutUser(resolveRelative(parent, module.url)), Ref: module.commit}
@@ -123,10 +124,12 @@ func (r Remotes) listSubmodules(ctx context.Context, dir string) (modules []subm
 	git := newRunner(r.Settings).in(dir)
 	declared, configErr := git.run(ctx, "config", "--null", "--no-includes", "--file", ".gitmodules", "--list")
 	staged, err := git.run(ctx, "ls-files", "-z", "--stage")
-	values, names := map[string]string{}, map[string]string{}
+	values := map[string]string{}
+	names := map[string]string{}
 	for _, pair := range fields(declared) {
 		key, value, _ := strings.Cut(pair, "\n")
-		if values[key] = value; strings.HasSuffix(key, ".path") {
+		values[key] = value
+		if strings.HasSuffix(key, ".path") {
 			names[value] = strings.TrimSuffix(strings.TrimPrefix(key, "submodule."), ".path")
 		}
 	}
@@ -148,7 +151,8 @@ func resolveRelative(parent, address string) string {
 		if rest, ok := strings.CutPrefix(address, "./"); ok {
 			address = rest
 		} else if rest, ok := strings.CutPrefix(address, "../"); ok && base != "" {
-			address, base = rest, base[:strings.LastIndexAny(base[:len(base)-1], "/:")+1]
+			address = rest
+			base = base[:strings.LastIndexAny(base[:len(base)-1], "/:")+1]
 		} else {
 			return base + address
 		}

@@ -121,7 +121,8 @@ func (r runner) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, a
 	if r.confined != nil {
 		start = r.confined.Run
 	}
-	if failed.cause = start(ctx, spec, stdin, stdout, failed); failed.cause != nil {
+	failed.cause = start(ctx, spec, stdin, stdout, failed)
+	if failed.cause != nil {
 		return cmp.Or[error](context.Cause(ctx), failed)
 	}
 	return nil

@@ -78,7 +78,8 @@ func (m *mirror) askForHead(ctx context.Context) error {
 		err = fmt.Errorf("%w; no redirect is followed, so give the address that the repository has now", err)
 		withSuffix := strings.TrimSuffix(strings.TrimRight(m.address, "/"), ".git") + ".git"
 		if again, failed := git.run(ctx, "ls-remote", "--symref", "--", withSuffix, "HEAD"); failed == nil {
-			heads, err = again, nil
+			heads = again
+			err = nil
 			m.address = withSuffix
 		}
 	}

@@ -107,7 +107,8 @@ func (r Remotes) signedIn(git runner, address repo.Address) (runner, func(), err
 	}
 	// ssh takes these only from files, so they go where agents are kept from.
 	dir := filepath.Join(s.StateDir(), "ssh-"+job.NewToken())
-	command, err := []string{"ssh", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes"}, os.MkdirAll(dir, 0o700)
+	command := []string{"ssh", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes"}
+	err := os.MkdirAll(dir, 0o700)
 	for option, content := range map[string]string{"IdentityFile": s.GitSSHKey, "UserKnownHostsFile": s.GitKnownHosts} {
 		if file := filepath.Join(dir, option); content != "" {
 			err = errors.Join(err, os.WriteFile(file, []byte(strings.ReplaceAll(content, "\r", "")+"\n"), 0o600))

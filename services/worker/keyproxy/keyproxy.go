@@ -76,7 +76,8 @@ func Start(baseURL string, settings *config.Settings) (*Proxy, error) {
 		ModifyResponse: func(response *http.Response) error { return inspect(response, settings) },
 		ErrorHandler:   onUnreachable,
 	}
-	p.server.Handler, p.server.ReadHeaderTimeout = p, 10*time.Second
+	p.server.Handler = p
+	p.server.ReadHeaderTimeout = 10 * time.Second
 	go func() { _ = p.server.Serve(listener) }() // it returns when Close is called
 	return p, nil
 }

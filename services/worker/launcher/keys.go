@@ -15,7 +15,9 @@ import (
 // hideKeys returns the host as one CLI is to see it: with the proxy for its model, and stand-ins
 // for the keys. The client is nil if the CLI goes to its model directly.
 func (l *Launcher) hideKeys() (agent.Host, *keyproxy.Client, error) {
-	host, api, keys := l.host, l.about.API, map[string]string{}
+	host := l.host
+	api := l.about.API
+	keys := map[string]string{}
 	if !host.Confined() && !api.AlwaysProxied {
 		return host, nil, nil
 	}
@@ -33,9 +35,11 @@ func (l *Launcher) hideKeys() (agent.Host, *keyproxy.Client, error) {
 	if err != nil {
 		return host, nil, job.Errorf(job.AgentUnavailable, "%s: %v", api.URL, err)
 	}
-	host.ModelURL, host.Env[api.URL] = l.modelURL(), proxy.URL
+	host.ModelURL = l.modelURL()
+	host.Env[api.URL] = proxy.URL
 	direct := strings.TrimPrefix(cmp.Or(host.Env["NO_PROXY"], host.Env["no_proxy"])+",127.0.0.1", ",")
-	host.Env["NO_PROXY"], host.Env["no_proxy"] = direct, direct
+	host.Env["NO_PROXY"] = direct
+	host.Env["no_proxy"] = direct
 	return host, proxy.NewClient(keys), nil
 }
 

@@ -38,7 +38,8 @@ func (p *probe[T]) run(l *Launcher, look func(context.Context, agent.Launch) (T,
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.result == nil || p.program != program {
-		p.program, p.result = program, &probeResult[T]{done: make(chan struct{})}
+		p.program = program
+		p.result = &probeResult[T]{done: make(chan struct{})}
 		go p.result.fill(l, look)
 	}
 	return p.result
@@ -56,14 +57,16 @@ func (r *probeResult[T]) fill(l *Launcher, look func(context.Context, agent.Laun
 	ctx, cancel := context.WithTimeout(l.lifetime, startTimeout)
 	defer cancel()
 	// A probe asks no model, so it is given no key.
-	host, folder := l.host, l.seat.NewFolder()
+	host := l.host
+	folder := l.seat.NewFolder()
 	host.Env = maps.Clone(host.Env)
 	for _, name := range l.about.API.Keys {
 		delete(host.Env, name)
 	}
 	launch, err := Key{Launcher: l, Permission: job.Read}.prepare(host, folder, func(*process.Process) {})
 	defer func() { _ = errors.Join(folder.Remove(), disk.RemoveAll(launch.Temp)) }() // the janitor gets what is left
-	if r.err = err; err == nil {
+	r.err = err
+	if err == nil {
 		r.value, r.err = look(ctx, launch)
 	}
 }

@@ -28,7 +28,8 @@ func (l *Launcher) Readiness(ctx context.Context) bus.Readiness {
 	if _, err := l.program(); err != nil {
 		return bus.Readiness{Tested: readiness.Tested, Problem: job.AsError(err, job.AgentUnavailable).Detail}
 	}
-	versionProbe, sandboxProbe := l.probeVersion(), l.probeSandbox()
+	versionProbe := l.probeVersion()
+	sandboxProbe := l.probeSandbox()
 	var err error
 	switch readiness.Version, err = versionProbe.wait(ctx); {
 	case errors.Is(err, errPending), l.about.Foreign:

@@ -24,7 +24,8 @@ func (k Key) Setup(ctx context.Context, folder workspace.Folder, command string)
 	}
 	// The last of its output is kept, for the error.
 	spec := l.spec(launch, map[string]string{"HOME": launch.Home}, []string{"/bin/sh", "-c", "exec >&2 </dev/null\n" + command})
-	spec.Confine, spec.Scratch = l.rules(launch), launch.Temp
+	spec.Confine = l.rules(launch)
+	spec.Scratch = launch.Temp
 	if _, err := process.Output(ctx, spec); err != nil {
 		return job.Errorf(job.WorkspaceError, "the repository's set-up command failed: %s", strings.TrimPrefix(err.Error(), process.ErrExited.Error()))
 	}

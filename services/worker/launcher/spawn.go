@@ -117,9 +117,11 @@ func (l *Launcher) environment(launch agent.Launch) map[string]string {
 	})
 	maps.Copy(env, l.custom().Env)
 	env["PATH"] = strings.Join(process.SearchPath(l.Settings.Env["PATH"]), string(filepath.ListSeparator))
-	env["HOME"], env["TMPDIR"] = cmp.Or(l.host.UserHome, launch.Home), launch.Temp
+	env["HOME"] = cmp.Or(l.host.UserHome, launch.Home)
+	env["TMPDIR"] = launch.Temp
 	if runtime.GOOS == "windows" {
-		env["TEMP"], env["TMP"] = launch.Temp, launch.Temp
+		env["TEMP"] = launch.Temp
+		env["TMP"] = launch.Temp
 	}
 	return env
 }

@@ -39,7 +39,8 @@ func runHelper() {
 	syscall.CloseOnExec(specFD)
 	pipe := os.NewFile(specFD, "spec")
 	var spec Spec
-	code, err := exitNotRun, json.NewDecoder(pipe).Decode(&spec)
+	code := exitNotRun
+	err := json.NewDecoder(pipe).Decode(&spec)
 	if err == nil {
 		code, err = run(spec, pipe)
 	}
@@ -60,7 +61,8 @@ func keep(spec Spec, leash *os.File) (int, error) {
 	if err != nil {
 		return exitNotRun, err
 	}
-	exit, childless := make(chan int, 2), make(chan struct{})
+	exit := make(chan int, 2)
+	childless := make(chan struct{})
 	var watched atomic.Pointer[[]MountPoint]
 	go func() {
 		followLeash(leash, &watched)

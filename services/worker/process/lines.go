@@ -28,7 +28,8 @@ func readLines(input io.Reader, limit int, deliver func(Line)) {
 	for err := error(nil); err == nil; {
 		var line Line
 		line, err = readLine(reader, limit)
-		if line.Data = bytes.TrimRight(line.Data, "\r\n"); len(line.Data) > 0 {
+		line.Data = bytes.TrimRight(line.Data, "\r\n")
+		if len(line.Data) > 0 {
 			deliver(line)
 		}
 	}

@@ -69,8 +69,11 @@ func Start(spec Spec) (*Process, error) {
 			closeAll(ours[:])
 			return nil, err
 		}
-		if ours[i], theirs[i] = write, read; i == 1 || i == 2 {
-			ours[i], theirs[i] = read, write
+		ours[i] = write
+		theirs[i] = read
+		if i == 1 || i == 2 {
+			ours[i] = read
+			theirs[i] = write
 		}
 	}
 	keeper, err := startKeeper(theirs[0], theirs[1], theirs[2], theirs[3])

@@ -13,7 +13,12 @@ import (
 // It confines nothing: a Spawner does.
 func Run(ctx context.Context, spec Spec, stdin io.Reader, stdout, stderr io.Writer) error {
 	cmd := exec.CommandContext(ctx, spec.Path, spec.Args...)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = spec.Dir, spec.Env, stdin, stdout, stderr, time.Second
+	cmd.Dir = spec.Dir
+	cmd.Env = spec.Env
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
+	cmd.WaitDelay = time.Second
 	return runDirectly(cmd)
 }
 

@@ -25,7 +25,8 @@ func shell(dir, script string) Spec {
 }
 
 func TestASpawnersProgramsAreConfinedAndGetTheirOwnInputAndOutcome(t *testing.T) {
-	dir, outside := testenv.Dir(t), testenv.Dir(t)
+	dir := testenv.Dir(t)
+	outside := testenv.Dir(t)
 	testenv.Write(t, outside+"/secret", "secret")
 	spawner := newSpawner(dir)
 	var running sync.WaitGroup

@@ -105,7 +105,8 @@ func Memory(processes []*Process) map[*Process]int64 {
 	if len(processes) == 0 {
 		return nil
 	}
-	t, sizes := readTable(), map[*Process]int64{}
+	t := readTable()
+	sizes := map[*Process]int64{}
 	for _, p := range processes {
 		for _, e := range t.below(p.keeper.Process.Pid) {
 			sizes[p] += privateMemory(e.pid)

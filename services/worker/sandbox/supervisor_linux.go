@@ -230,11 +230,13 @@ func (c fileCall) open(n *notification, caller string, memory *os.File) (int, er
 	if c.path != none && n.arguments[c.path] != 0 {
 		text := make([]byte, unix.PathMax)
 		size, _ := memory.ReadAt(text, int64(n.arguments[c.path])) // it may end at the edge of a page
-		if path = unix.ByteSliceToString(text[:size]); path == "" && (c.flags == none || n.arguments[c.flags]&unix.AT_EMPTY_PATH == 0) {
+		path = unix.ByteSliceToString(text[:size])
+		if path == "" && (c.flags == none || n.arguments[c.flags]&unix.AT_EMPTY_PATH == 0) {
 			return 0, unix.ENOENT
 		}
 	}
-	flags, base := unix.O_PATH|unix.O_CLOEXEC, caller+"/cwd"
+	flags := unix.O_PATH | unix.O_CLOEXEC
+	base := caller + "/cwd"
 	if c.dir != none && int32(n.arguments[c.dir]) != unix.AT_FDCWD {
 		base = fmt.Sprint(caller, "/fd/", int32(n.arguments[c.dir]))
 	}

@@ -25,7 +25,8 @@ type Policy struct {
 // Choose returns the real path of the folder for a turn, or "" for a private workspace.
 // The folder asked for may be empty, or relative to the root. A context keeps the one that it began in, while that exists.
 func (p Policy) Choose(request job.Request, place job.Workspace) (string, error) {
-	requested, begun := request.Directory, place.Folder != "" || place.Private
+	requested := request.Directory
+	begun := place.Folder != "" || place.Private
 	if source := request.Source; source.Repo != "" {
 		if begun && (!repo.Same(source.Repo, place.Source.Repo) || source.Ref != "" && source.Ref != place.Source.Ref) {
 			return "", job.Errorf(job.WorkspaceError, "this context keeps the workspace that it began with: leave repo and ref out, or begin a new context")
@@ -77,7 +78,8 @@ func (p Policy) resolve(requested string) (string, error) {
 		return "", job.Errorf(job.WorkspaceError, "this server gives each context a private workspace: leave working_directory out, "+
 			"or have SHIM_WORKDIR set to a folder above %q", requested)
 	}
-	root, dir := config.RealPath(p.Root), requested
+	root := config.RealPath(p.Root)
+	dir := requested
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(root, dir)
 	}
@@ -90,7 +92,8 @@ func (p Policy) resolve(requested string) (string, error) {
 		return "", job.Errorf(job.WorkspaceError, "%q is not a folder on the worker: create it, or choose another", dir)
 	}
 	for _, off := range p.Off {
-		if off = config.RealPath(off); config.Contains(dir, off) || config.Contains(off, dir) {
+		off = config.RealPath(off)
+		if config.Contains(dir, off) || config.Contains(off, dir) {
 			return "", job.Errorf(job.WorkspaceError, "%s overlaps agentshim's own %s: choose another folder, or move SHIM_DATA_DIR", dir, off)
 		}
 	}

@@ -25,7 +25,8 @@ func (w *Writers) Enter(dir string) (leave func() (overlapped bool)) {
 	own := &writer{dir: dir}
 	for other := range w.active {
 		if config.Contains(dir, other.dir) || config.Contains(other.dir, dir) {
-			own.overlapped, other.overlapped = true, true
+			own.overlapped = true
+			other.overlapped = true
 		}
 	}
 	if w.active == nil {

@@ -74,7 +74,8 @@ func (b bare) start(dir string, args ...string) *running {
 		args = append(args, "-p", "--output-format", "stream-json", "--verbose", "--setting-sources", "", "--strict-mcp-config", "--tools", "Bash,Read,Edit,Write,Glob,Grep")
 	}
 	cmd := exec.Command(b.program, args...)
-	cmd.Dir, cmd.Env = dir, b.env.List()
+	cmd.Dir = dir
+	cmd.Env = b.env.List()
 	return launch(b.t, cmd)
 }
 
@@ -87,7 +88,10 @@ func launch(t testenv.T, cmd *exec.Cmd) *running {
 	return p
 }
 
-func (p *running) end() { _, _ = p.stdin.Close(), p.cmd.Wait() }
+func (p *running) end() {
+	_ = p.stdin.Close()
+	_ = p.cmd.Wait()
+}
 
 // until returns the first line that isLast accepts, and the answer's text in the lines up to it.
 func (p *running) until(isLast func(line) bool) (last line, text string) {

@@ -13,11 +13,14 @@ import (
 func benchCold(t testenv.T, o options) {
 	for _, agent := range o.agents {
 		r := realRig(t, agent)
-		bare, serve := newBare(r, agent), r.Serve(rig.Env{"SHIM_PERMISSION": "full"}) // the bare CLI has no sandbox either
+		bare := newBare(r, agent)
+		serve := r.Serve(rig.Env{"SHIM_PERMISSION": "full"}) // the bare CLI has no sandbox either
 		// After Split, a serve would join its NATS and take the worker's turns.
 		sandboxed := r.Serve(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t)})
-		gateway, worker := r.Split().Gateway(), r.Worker(agent)
-		laptop, split := &ours{t: t, agent: agent, gateway: serve}, &ours{t: t, agent: agent, gateway: gateway}
+		gateway := r.Split().Gateway()
+		worker := r.Worker(agent)
+		laptop := &ours{t: t, agent: agent, gateway: serve}
+		split := &ours{t: t, agent: agent, gateway: gateway}
 		moved := func() conversation {
 			moving := split.talk()
 			moving.say("first")
@@ -50,7 +53,10 @@ func benchCold(t testenv.T, o options) {
 			rows = append(rows, fmt.Sprintf("%s\t%v\t%s\t%v\t%s", all[i].name, all[i].first, all[i].first.times(all[0].first), took, took.times(bursts[0])))
 		}
 		report(t, rows...)
-		_, _, _, _ = serve.Stop(), sandboxed.Stop(), gateway.Stop(), worker.Stop()
+		_ = serve.Stop()
+		_ = sandboxed.Stop()
+		_ = gateway.Stop()
+		_ = worker.Stop()
 	}
 }
 

@@ -16,7 +16,8 @@ func benchHistory(t testenv.T, o options) {
 		var early, late samples
 		prompt := "[[say ok]] " + scripted.Count(1000)
 		for range o.rounds {
-			young, old := client.Talk("claude"), client.Talk("claude")
+			young := client.Talk("claude")
+			old := client.Talk("claude")
 			for range 199 {
 				old.Say(prompt)
 			}

@@ -61,9 +61,12 @@ func (all *timings) add(name, want string, call func() string) {
 func timeInterfaces(t testenv.T, all *timings, service *rig.Service, origin string, s size) {
 	remote := rig.New(t)
 	remote.Env["SHIM_URL"] = service.URL
-	overHTTP, overStdio := service.Client(), remote.Stdio(remote.Home, nil)
-	talk, end := overHTTP.Talk("claude"), fmt.Sprint(s.words-1, " ", s.words)
-	contextID, prompt := talk.Args["context_id"].(string), fmt.Sprintf("[[count %d]] %s", s.words, scripted.Count(s.words))
+	overHTTP := service.Client()
+	overStdio := remote.Stdio(remote.Home, nil)
+	talk := overHTTP.Talk("claude")
+	end := fmt.Sprint(s.words-1, " ", s.words)
+	contextID := talk.Args["context_id"].(string)
+	prompt := fmt.Sprintf("[[count %d]] %s", s.words, scripted.Count(s.words))
 	const verdict = `printf '[[json {"summary":"fine","findings":[]}]%s' ']' > verdict` // the reviewer finds its answer in the diff
 	id := talk.Say(fmt.Sprintf("[[shell seq %d > made; %s]] %s", s.words, verdict, prompt), rig.Args{"repo": origin}).JobID
 

@@ -16,7 +16,8 @@ var roomForLoad = rig.Env{"SHIM_MAX_TURNS": "64", "SHIM_MEMORY_MB": "16000"}
 // drive keeps the contexts busy for a while. With a rate, a turn's time counts from when it was
 // due, so that one slow turn cannot hide those that it holds up.
 func drive(t testenv.T, gateway *rig.Service, lasting time.Duration, rate float64) samples {
-	took, start := make([]samples, loadContexts), time.Now()
+	took := make([]samples, loadContexts)
+	start := time.Now()
 	together(loadContexts, func(i int) {
 		for turn := 0; time.Since(start) < lasting; turn++ {
 			due := time.Now()
@@ -37,7 +38,8 @@ func benchLoad(t testenv.T, _ options) {
 	rows := []string{"32 contexts with the stand-in\tturns a second\tat 250 a second\tp99"}
 	for i, service := range setUps(t, roomForLoad) {
 		drive(t, service, time.Second, 0)
-		most, paced := drive(t, service, lasting, 0), drive(t, service, lasting, 250)
+		most := drive(t, service, lasting, 0)
+		paced := drive(t, service, lasting, 250)
 		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%v\t%.1f", setUpNames[i], float64(len(most))/lasting.Seconds(), paced, paced.quantile(0.99)))
 	}
 	report(t, rows...)

@@ -27,7 +27,8 @@ func benchMemory(t testenv.T, o options) {
 	var ready samples
 	var idle float64
 	for range o.rounds {
-		r, env := rig.New(t), withMetrics()
+		r := rig.New(t)
+		env := withMetrics()
 		var serve *rig.Service
 		ready.time(func() { serve = r.Serve(env) })
 		time.Sleep(3 * time.Second)
@@ -35,10 +36,12 @@ func benchMemory(t testenv.T, o options) {
 		serve.Stop()
 	}
 
-	r, env := rig.New(t).StandIn().Split(), withMetrics()
+	r := rig.New(t).StandIn().Split()
+	env := withMetrics()
 	gateway := r.Gateway(env)
 	r.Worker("claude")
-	client, ids := gateway.Client(), make([]string, 500)
+	client := gateway.Client()
+	ids := make([]string, 500)
 	for i := range ids {
 		ids[i] = client.Talk("claude").Send("[[wait 10m]]", rig.Args{"wait_s": 0}).JobID
 	}

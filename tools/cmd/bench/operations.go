@@ -35,7 +35,8 @@ func benchOperations(t testenv.T, _ options) {
 	read := func() map[string]float64 {
 		testenv.Must(t, bus.Flush())
 		for len(messages) > 0 {
-			if totals["NATS messages"]++; strings.HasPrefix((<-messages).Subject, "agentshim.bytes.") {
+			totals["NATS messages"]++
+			if strings.HasPrefix((<-messages).Subject, "agentshim.bytes.") {
 				totals["NATS synced writes"]++
 			}
 		}
@@ -45,7 +46,8 @@ func benchOperations(t testenv.T, _ options) {
 			return value
 		}
 		calls := func(command string) float64 { return number(info["Commandstats"]["cmdstat_"+command], "calls=%f") }
-		totals["Redis commits"], totals["Redis reads"] = calls("evalsha"), calls("mget")+calls("zrange")+calls("hmget")
+		totals["Redis commits"] = calls("evalsha")
+		totals["Redis reads"] = calls("mget") + calls("zrange") + calls("hmget")
 		totals["Redis ms of CPU"] = 1000 * (number(info["CPU"]["used_cpu_sys"], "%f") + number(info["CPU"]["used_cpu_user"], "%f"))
 		totals["Redis kB kept"] = number(info["Memory"]["used_memory"], "%f") / 1000
 		return maps.Clone(totals)

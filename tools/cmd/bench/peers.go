@@ -44,7 +44,8 @@ func (b bare) peers() []*contender {
 // wrapper is an MCP server that starts the CLI for each call. Only Codex's holds conversations.
 func (b bare) wrapper(env rig.Env, program, tool string, args rig.Args) *contender {
 	cmd := exec.Command(peerProgram(b.t, program))
-	cmd.Env, cmd.Dir = env.List(), testenv.Dir(b.t)
+	cmd.Env = env.List()
+	cmd.Dir = testenv.Dir(b.t)
 	client := rig.Connect(b.t, &mcp.CommandTransport{Command: cmd}, nil)
 	return &contender{name: program, firstOnly: b.agent != "codex", begin: func() conversation {
 		if b.agent == "codex" {
@@ -64,7 +65,8 @@ func (b bare) sandboxAgent(env rig.Env) *contender {
 		address := testenv.FreeAddress()
 		host, port, _ := net.SplitHostPort(address)
 		server := testenv.Start(b.t, testenv.Server{Address: address, Path: native[0], Env: env.List(), Args: []string{"server", "--no-telemetry", "--no-token", "--host", host, "--port", port}})
-		url, dir := "http://"+address+"/v1/acp/"+uuid.NewString(), testenv.Dir(b.t)
+		url := "http://" + address + "/v1/acp/" + uuid.NewString()
+		dir := testenv.Dir(b.t)
 		send := func(method, url string, message object) io.ReadCloser {
 			body, _ := json.Marshal(message) // plain data
 			request, _ := http.NewRequest(method, url, bytes.NewReader(body))
@@ -84,11 +86,15 @@ func (b bare) sandboxAgent(env rig.Env) *contender {
 		var stream io.ReadCloser
 		var events *bufio.Scanner
 		return conversation{
-			end: func() { killTree(&process.Process{Pid: int32(server.PID())}); _ = stream.Close() }, // its DELETE never answers
+			end: func() {
+				killTree(&process.Process{Pid: int32(server.PID())})
+				_ = stream.Close()
+			}, // its DELETE never answers
 			say: func(prompt string) (text string) {
 				if id == "" {
 					call(url+"?agent="+b.agent, "initialize", object{"protocolVersion": 1, "clientCapabilities": object{}})
-					id, stream = call(url, "session/new", object{"cwd": dir, "mcpServers": []object{}}), send(http.MethodGet, url, nil)
+					id = call(url, "session/new", object{"cwd": dir, "mcpServers": []object{}})
+					stream = send(http.MethodGet, url, nil)
 					events = bufio.NewScanner(stream)
 					events.Buffer(nil, 64<<20)
 				}

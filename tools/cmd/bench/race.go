@@ -31,7 +31,8 @@ const geminiModel = "gemini-2.5-pro"
 
 func realRig(t testenv.T, agent string) *rig.Rig {
 	r := rig.New(t).Only(agent)
-	r.Model.Forget, r.Env["SHIM_GEMINI_MODEL"] = true, geminiModel
+	r.Model.Forget = true
+	r.Env["SHIM_GEMINI_MODEL"] = geminiModel
 	return r
 }
 

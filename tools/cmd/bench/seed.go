@@ -45,7 +45,8 @@ func (d *draft) Commit(_ context.Context, txn store.Txn) error {
 
 // pastJobs returns what the owner's turns leave in a store, ten to a context.
 func pastJobs(t testenv.T, count int) *draft {
-	ctx, d := context.Background(), &draft{entries: map[string]store.Entry{}, counters: map[string]store.Delta{}}
+	ctx := context.Background()
+	d := &draft{entries: map[string]store.Entry{}, counters: map[string]store.Delta{}}
 	embedded, err := bus.Embed(testenv.Dir(t))
 	testenv.Must(t, err)
 	defer embedded.Close()

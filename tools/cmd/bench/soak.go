@@ -16,13 +16,15 @@ func benchSoak(t testenv.T, o options) {
 		service *rig.Service
 	}
 	shortLived := rig.Env{"SHIM_KEEP_JOBS_S": "30", "SHIM_SPARES": "1"}
-	split, all := rig.New(t).StandIn().Split(), []watched{{name: "serve"}, {name: "gateway"}, {name: "worker"}}
+	split := rig.New(t).StandIn().Split()
+	all := []watched{{name: "serve"}, {name: "gateway"}, {name: "worker"}}
 	for i, start := range []func(...rig.Env) *rig.Service{rig.New(t).StandIn().Serve, split.Gateway, func(env ...rig.Env) *rig.Service { return split.Worker("claude", env...) }} {
 		all[i].env = withMetrics()
 		all[i].service = start(all[i].env, shortLived)
 	}
 	clients := []*rig.Client{all[0].service.Client(), all[1].service.Client()}
-	rows, rounds := []string{"minute\tconversations\tprocess\tresident MiB\tlive heap MiB\tgoroutines\tfiles\tCLIs"}, 0
+	rows := []string{"minute\tconversations\tprocess\tresident MiB\tlive heap MiB\tgoroutines\tfiles\tCLIs"}
+	rounds := 0
 	for part, start := 1, time.Now(); part <= 5; part++ {
 		for ; time.Since(start) < o.soak*time.Duration(part)/5; rounds++ {
 			together(len(clients), func(i int) { mixOfWork(clients[i]) })

@@ -28,13 +28,15 @@ func benchStart(t testenv.T, o options) {
 		r.Run(nil, "engine", "stop").Want(t, 0)
 		for i := range servers {
 			cmd := exec.Command(servers[i].command[0], servers[i].command[1:]...)
-			cmd.Env, cmd.Dir = r.Env.List(), r.Home
+			cmd.Env = r.Env.List()
+			cmd.Dir = r.Home
 			var p *running
 			servers[i].took.time(func() {
 				p = launch(t, cmd)
 				p.call("initialize", object{"protocolVersion": "2025-06-18", "capabilities": object{}, "clientInfo": object{"name": "bench", "version": "1"}})
 			})
-			_, _ = cmd.Process.Kill(), cmd.Wait()
+			_ = cmd.Process.Kill()
+			_ = cmd.Wait()
 		}
 	}
 	quickest := min(servers[2].took.median(), servers[3].took.median(), servers[4].took.median())

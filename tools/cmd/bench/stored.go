@@ -16,8 +16,10 @@ import (
 func benchStored(t testenv.T, o options) {
 	var services [2][2]*rig.Service // by set-up, then few and many
 	for i, count := range []int{100, 100_000} {
-		past, split := pastJobs(t, count), rig.New(t).StandIn().Split()
-		serve, gateway := rig.New(t).StandIn().Serve(), split.Gateway()
+		past := pastJobs(t, count)
+		split := rig.New(t).StandIn().Split()
+		serve := rig.New(t).StandIn().Serve()
+		gateway := split.Gateway()
 		split.Worker("claude")
 		serve.Stop()
 		file, err := store.OpenBolt(filepath.Join(serve.DataDir, "state", "store.db"))
@@ -27,7 +29,8 @@ func benchStored(t testenv.T, o options) {
 		past.copyTo(t, file)
 		past.copyTo(t, redis)
 		serve.Start()
-		services[0][i], services[1][i] = serve, gateway
+		services[0][i] = serve
+		services[1][i] = gateway
 	}
 	rows := []string{"stored\t100 jobs\t100,000 jobs in 10,000 contexts\tratio"}
 	for n, pair := range services {
@@ -57,7 +60,8 @@ func timeConsole(t testenv.T, o options, services ...*rig.Service) {
 	rows := []string{"the console, with 100,000 jobs\tuntil the page shows\tthe slowest"}
 	for n, service := range services {
 		talk := service.Client().Talk("claude", rig.Args{"context_id": "large"})
-		events, diff := talk.Say("[[busy 5000]] [[say all done]]").JobID, talk.Say("[[shell seq 750000 > five-megabytes]]").JobID
+		events := talk.Say("[[busy 5000]] [[say all done]]").JobID
+		diff := talk.Say("[[shell seq 750000 > five-megabytes]]").JobID
 		b := browser.New(t)
 		b.SignIn(service, rig.Token)
 		for _, page := range []struct{ name, route, shows string }{

@@ -12,11 +12,15 @@ import (
 func benchTurns(t testenv.T, o options) {
 	for _, agent := range o.agents {
 		r := realRig(t, agent)
-		bare, serve := newBare(r, agent), r.Serve(withSpare)
-		gateway, worker := r.Split().Gateway(withSpare), r.Worker(agent, withSpare)
-		laptop, split := &ours{t: t, agent: agent, gateway: serve, worker: serve}, &ours{t: t, agent: agent, gateway: gateway, worker: worker}
+		bare := newBare(r, agent)
+		serve := r.Serve(withSpare)
+		gateway := r.Split().Gateway(withSpare)
+		worker := r.Worker(agent, withSpare)
+		laptop := &ours{t: t, agent: agent, gateway: serve, worker: serve}
+		split := &ours{t: t, agent: agent, gateway: gateway, worker: worker}
 
-		warm, perTurn := &contender{name: "bare CLI, started ahead", begin: bare.ahead}, &contender{name: "a new process for each turn", begin: bare.oneShot}
+		warm := &contender{name: "bare CLI, started ahead", begin: bare.ahead}
+		perTurn := &contender{name: "a new process for each turn", begin: bare.oneShot}
 		peers := bare.peers()
 		all := slices.Concat([]*contender{warm, perTurn}, peers, []*contender{
 			{name: "serve", begin: laptop.talk}, {name: "gateway and worker", begin: split.talk}, {name: "serve, ask_" + agent, begin: laptop.ask, firstOnly: true},
@@ -30,6 +34,8 @@ func benchTurns(t testenv.T, o options) {
 			rows = append(rows, fmt.Sprintf("%s\t%v\t%s\t%v\t%s\t%s", c.name, c.first, quickest.first.times(c.first), c.followUp, c.followUp.over(warm.followUp), perTurn.followUp.times(c.followUp)))
 		}
 		report(t, rows...)
-		_, _, _ = serve.Stop(), gateway.Stop(), worker.Stop()
+		_ = serve.Stop()
+		_ = gateway.Stop()
+		_ = worker.Stop()
 	}
 }

@@ -11,7 +11,8 @@ import (
 // benchWake times how long after a job's end its waiter has the answer. The end is completedAt,
 // which is taken before the outcome is written and rounded down, so this includes that write.
 func benchWake(t testenv.T, o options) {
-	local, split := rig.New(t).StandIn().Local(), rig.New(t).StandIn().Split()
+	local := rig.New(t).StandIn().Local()
+	split := rig.New(t).StandIn().Split()
 	split.Worker("claude")
 	rows := []string{"from a job's end to wait_for_job's answer\ttime"}
 	for _, way := range []struct {

@@ -12,7 +12,9 @@ import (
 
 // repository makes one with that many source-like files of about 4 kB, and returns its folder.
 func repository(t testenv.T, count int) string {
-	dir, files, random := testenv.Dir(t), map[string]string{}, rand.New(rand.NewPCG(1, 2))
+	dir := testenv.Dir(t)
+	files := map[string]string{}
+	random := rand.New(rand.NewPCG(1, 2))
 	for i := range count {
 		var text strings.Builder
 		for range 20 + random.IntN(200) {
@@ -26,12 +28,16 @@ func repository(t testenv.T, count int) string {
 
 // benchWorkspace uses the stand-in, so that only our own work on the files is timed.
 func benchWorkspace(t testenv.T, o options) {
-	origin, metrics := repository(t, 10_000), withMetrics()
+	origin := repository(t, 10_000)
+	metrics := withMetrics()
 	r := rig.New(t).StandIn().Split()
 	r.Env["SHIM_ALLOWED_REPOS"] = "file://" + origin
-	client, worker := r.Gateway().Client(), r.Worker("claude", metrics)
+	client := r.Gateway().Client()
+	worker := r.Worker("claude", metrics)
 	local := rig.New(t).StandIn().Local()
-	empty, large, own := client.Talk("claude"), client.Talk("claude", rig.Args{"repo": "file://" + origin}), local.Stdio(origin, nil).Talk("claude")
+	empty := client.Talk("claude")
+	large := client.Talk("claude", rig.Args{"repo": "file://" + origin})
+	own := local.Stdio(origin, nil).Talk("claude")
 	var clone, cachedClone, restore, coldStart samples
 	clone.time(func() { large.Say("first") })
 	cachedClone.time(func() { client.Talk("claude").Say("first", rig.Args{"repo": "file://" + origin}) })

@@ -14,7 +14,8 @@ import (
 // garble surrounds each line of the CLI with noise, and pauses in the middle of "한".
 func garble(program string) error {
 	cli := exec.Command(program, os.Args[1:]...)
-	cli.Stdin, cli.Stderr = os.Stdin, os.Stderr
+	cli.Stdin = os.Stdin
+	cli.Stderr = os.Stderr
 	if slices.Contains(os.Args, "--version") || slices.Contains(os.Args, "sandbox") {
 		cli.Stdout = os.Stdout
 		return cli.Run()

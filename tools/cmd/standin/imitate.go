@@ -34,7 +34,8 @@ type imitation struct {
 }
 
 func imitate() error {
-	flag, id := os.Args[len(os.Args)-2], os.Args[len(os.Args)-1]
+	flag := os.Args[len(os.Args)-2]
+	id := os.Args[len(os.Args)-1]
 	c := &imitation{
 		transcript: filepath.Join(os.Getenv("CLAUDE_CONFIG_DIR"), "projects", os.Getenv("CLAUDE_CODE_PROJECT_DIR_NAME"), id+".jsonl"),
 		interrupts: make(chan struct{}, 1),

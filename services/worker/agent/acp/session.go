@@ -138,7 +138,8 @@ func mcpServers(launch agent.Launch) []object {
 		if server.URL != "" {
 			servers = append(servers, object{"type": "http", "name": name, "url": server.URL, "headers": pairs(server.Headers)})
 		} else {
-			program, args := server.Command[0], server.Command[1:]
+			program := server.Command[0]
+			args := server.Command[1:]
 			servers = append(servers, object{"name": name, "command": program, "args": args, "env": pairs(server.Env)})
 		}
 	}

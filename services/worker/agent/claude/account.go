@@ -24,7 +24,8 @@ func readUser(host agent.Host) (user, error) {
 	}
 	custom := host.Env["CLAUDE_CONFIG_DIR"]
 	dir := cmp.Or(custom, filepath.Join(host.UserHome, configDir))
-	settingsFile, credentials := filepath.Join(dir, "settings.json"), filepath.Join(dir, ".credentials.json")
+	settingsFile := filepath.Join(dir, "settings.json")
+	credentials := filepath.Join(dir, ".credentials.json")
 	var settings map[string]any
 	var state struct {
 		ConsoleKey   string `json:"primaryApiKey"`

@@ -28,7 +28,8 @@ func readUser(host agent.Host) (user, error) {
 	all := object{}
 	if !host.Confined() {
 		dir := cmp.Or(host.Env["CODEX_HOME"], filepath.Join(host.UserHome, homeDir))
-		configFile, authFile := filepath.Join(dir, "config.toml"), filepath.Join(dir, "auth.json")
+		configFile := filepath.Join(dir, "config.toml")
+		authFile := filepath.Join(dir, "auth.json")
 		u.files = []string{configFile, authFile}
 		if err := agent.ReadSettings(configFile, toml.Unmarshal, &all); err != nil {
 			return u, err

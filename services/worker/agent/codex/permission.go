@@ -91,13 +91,17 @@ func setPermission(params object, launch agent.Launch) {
 	switch {
 	case launch.Confined():
 		// The CLI's own sandbox needs user namespaces, which a pod lacks.
-		params["sandboxPolicy"], params["approvalPolicy"] = object{"type": "externalSandbox", "networkAccess": "enabled"}, "never"
+		params["sandboxPolicy"] = object{"type": "externalSandbox", "networkAccess": "enabled"}
+		params["approvalPolicy"] = "never"
 	case launch.Permission == job.Full:
-		params["sandboxPolicy"], params["approvalPolicy"] = object{"type": "dangerFullAccess"}, "never"
+		params["sandboxPolicy"] = object{"type": "dangerFullAccess"}
+		params["approvalPolicy"] = "never"
 	case launch.Permission == job.Edit:
 		// Asked rather than never, so that each refusal can be reported.
-		params["permissions"], params["approvalPolicy"] = editProfile, "on-request"
+		params["permissions"] = editProfile
+		params["approvalPolicy"] = "on-request"
 	default:
-		params["permissions"], params["approvalPolicy"] = readProfile, "on-request"
+		params["permissions"] = readProfile
+		params["approvalPolicy"] = "on-request"
 	}
 }
