@@ -51,6 +51,7 @@ func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, er
 	if err != nil {
 		return nil, err
 	}
+	b.audit.Blobs = b.bus.Blobs()
 	b.broker, err = waitFor(ctx, func() (*broker.Broker, error) {
 		return broker.Open(ctx, b.store, b.bus, broker.Options{
 			Lease: settings.Lease.Duration, QueueTime: settings.QueueTime.Duration, WorkerWait: settings.WorkerWait.Duration,
@@ -62,8 +63,8 @@ func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, er
 	return b, err
 }
 
-func (b *backend) observe(ctx context.Context, from *broker.Broker, j *job.Job) {
-	b.audit.Record(ctx, from, j)
+func (b *backend) observe(ctx context.Context, j *job.Job) {
+	b.audit.Record(ctx, j)
 	if j.State.Final() {
 		b.metrics.Ended(j)
 	}

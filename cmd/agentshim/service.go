@@ -76,7 +76,9 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
 	if s.hasGateway {
-		front, err := gateway.New(s.settings, backend.broker, version())
+		front, err := gateway.New(gateway.Options{
+			Settings: s.settings, Version: version(), Broker: backend.broker, Bus: backend.bus, Blobs: backend.bus.Blobs(),
+		})
 		if err != nil {
 			return err
 		}
@@ -136,7 +138,7 @@ func (s service) newWorkers(backend *backend) (map[string]*worker.Worker, error)
 		if err == nil {
 			workers[agent], err = worker.New(worker.Options{
 				Adapter: worker.Adapters(s.settings)[agent], Settings: s.settings, Profiles: backend.profiles,
-				Broker: backend.broker, Bus: backend.bus, Metrics: backend.metrics, Writers: writers, Sharing: len(s.agents), OnlyLocal: s.onDemand,
+				Broker: backend.broker, Bus: backend.bus, Blobs: backend.bus.Blobs(), Metrics: backend.metrics, Writers: writers, Sharing: len(s.agents), OnlyLocal: s.onDemand,
 			})
 		}
 		if err != nil {

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -25,6 +25,8 @@ const previewChars = 200
 type Log struct {
 	Profiles *config.Profiles
 	Stdout   io.Writer
+	// Blobs holds the long prompts and answers.
+	Blobs blob.Store
 
 	mu sync.Mutex
 	// file is the one last written to.
@@ -54,7 +56,7 @@ type line struct {
 }
 
 // Record writes the line for a job that has just been accepted, refused or ended.
-func (l *Log) Record(ctx context.Context, b *broker.Broker, j *job.Job) {
+func (l *Log) Record(ctx context.Context, j *job.Job) {
 	settings, _ := l.Profiles.Get(j.Request.Client.Profile)
 	entry := line{
 		Time: job.Timestamp(time.Now()), Type: "request", RequestID: j.RequestID(), JobID: j.ID, Caller: j.CallerName,
@@ -83,9 +85,9 @@ func (l *Log) Record(ctx context.Context, b *broker.Broker, j *job.Job) {
 	var readErr error
 	switch settings.LogText {
 	case "full":
-		*whole, readErr = b.ReadText(ctx, text)
+		*whole, readErr = text.Read(ctx, l.Blobs)
 	case "preview":
-		*preview, readErr = b.ReadText(ctx, text)
+		*preview, readErr = text.Read(ctx, l.Blobs)
 		*preview = job.CutChars(*preview, previewChars)
 	}
 	if err := errors.Join(readErr, l.write(settings, entry)); err != nil {

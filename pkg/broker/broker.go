@@ -13,6 +13,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
@@ -38,13 +39,14 @@ type Options struct {
 	// AcceptStoreID, if it is the store's ID, allows a bus that holds another store's bytes.
 	AcceptStoreID string
 	// Observe, if set, is told of each job that this broker has accepted, refused or ended.
-	Observe func(context.Context, *Broker, *job.Job)
+	Observe func(context.Context, *job.Job)
 }
 
 // Broker is safe for concurrent use.
 type Broker struct {
 	store   store.Store
 	bus     *bus.Bus
+	blobs   blob.Store
 	options Options
 	storeID string
 	written *lru.Cache[string, written]
@@ -81,7 +83,7 @@ func Open(ctx context.Context, s store.Store, b *bus.Bus, options Options) (*Bro
 		}
 	}
 	last, err := lru.New[string, written](writtenRecords)
-	return &Broker{store: s, bus: b, options: options, storeID: id, written: last}, err
+	return &Broker{store: s, bus: b, blobs: b.Blobs(), options: options, storeID: id, written: last}, err
 }
 
 // identify returns the store's ID, giving it one if need be, and whether it holds conversations.
@@ -105,9 +107,6 @@ func identify(ctx context.Context, s store.Store) (id string, used bool, err err
 	}
 	return string(entries[0].Value), len(contexts) > 0, nil
 }
-
-// Bytes is where the chains of a context's Memory can be read.
-func (b *Broker) Bytes() *bus.Bus { return b.bus }
 
 // StoreID identifies the data that this broker works on.
 func (b *Broker) StoreID() string { return b.storeID }

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -209,7 +210,7 @@ func TestAFinishedJobExpiresWithItsTexts(t *testing.T) {
 	testenv.Must(t, err)
 	testenv.Must(t, claim.Finish(t.Context(), broker.Outcome{State: job.Completed}))
 	f.sweepUntil(j, "")
-	if _, err := f.ReadText(t.Context(), j.Request.Prompt); !errors.Is(err, bus.ErrDamaged) {
+	if _, err := j.Request.Prompt.Read(t.Context(), f.bus.Blobs()); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("reading the prompt gives %v", err)
 	}
 	if _, err := f.Conversation(t.Context(), j.Conversation); err != nil {

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
@@ -22,7 +22,7 @@ func (b *Broker) fork(ctx context.Context, s *Submission, uid string) (forked *j
 		if from, err = b.Conversation(ctx, *s.ForkFrom); err != nil {
 			return nil, err
 		}
-		if forked, err = b.copyContext(ctx, from, s, uid); !errors.Is(err, bus.ErrDamaged) {
+		if forked, err = b.copyContext(ctx, from, s, uid); !errors.Is(err, blob.ErrDamaged) {
 			return forked, err
 		}
 	}
@@ -44,7 +44,7 @@ func (b *Broker) copyContext(ctx context.Context, from *job.Conversation, s *Sub
 	c.Checkpoint.SetUpIgnored = old.SetUpIgnored
 	var copying errgroup.Group
 	copying.Go(func() (err error) {
-		c.Checkpoint.Files, err = snapshot.Copy(ctx, b.bus, old.Files, WorkspaceOwner(uid))
+		c.Checkpoint.Files, err = snapshot.Copy(ctx, b.blobs, old.Files, WorkspaceOwner(uid))
 		return err
 	})
 	if from.Address.Agent == s.Conversation.Agent && !c.OneShot {
@@ -53,13 +53,13 @@ func (b *Broker) copyContext(ctx context.Context, from *job.Conversation, s *Sub
 		c.Checkpoint.Answered = old.Answered
 		c.Checkpoint.History = old.History.ForFork()
 		copying.Go(func() (err error) {
-			c.Checkpoint.Transcript, err = snapshot.Copy(ctx, b.bus, old.Transcript, TranscriptOwner(uid))
+			c.Checkpoint.Transcript, err = snapshot.Copy(ctx, b.blobs, old.Transcript, TranscriptOwner(uid))
 			return err
 		})
 	}
 	if old.Changes.Head != nil && !c.OneShot {
 		copying.Go(func() (err error) {
-			c.Checkpoint.Changes, err = diff.Copy(ctx, b.bus, old.Changes.Head, ChangesOwner(uid))
+			c.Checkpoint.Changes, err = diff.Copy(ctx, b.blobs, old.Changes.Head, ChangesOwner(uid))
 			return err
 		})
 	}

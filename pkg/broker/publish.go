@@ -68,7 +68,7 @@ func (t *txn) announce(ctx context.Context, r *record[job.Job]) error {
 
 func (b *Broker) observe(ctx context.Context, j *job.Job) {
 	if b.options.Observe != nil {
-		b.options.Observe(ctx, b, j)
+		b.options.Observe(ctx, j)
 	}
 }
 

@@ -41,7 +41,7 @@ func ChangesOwner(contextUID string) string { return contextUID + "-changes" }
 // purge deletes the packs and the jobs of a context that is gone. It may be repeated.
 func (b *Broker) purge(ctx context.Context, uid string) error {
 	for _, owner := range []string{uid, TranscriptOwner(uid), WorkspaceOwner(uid), ChangesOwner(uid)} {
-		if err := b.bus.DeleteBlobs(ctx, owner); err != nil {
+		if err := b.blobs.Delete(ctx, owner); err != nil {
 			return err
 		}
 	}

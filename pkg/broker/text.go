@@ -3,8 +3,8 @@ package broker
 import (
 	"cmp"
 	"context"
-	"io"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -15,21 +15,8 @@ func (b *Broker) storeText(ctx context.Context, owner, text string) (job.Text, e
 	if len(text) <= maxInlineBytes {
 		return job.Text{Inline: text}, nil
 	}
-	writer := b.bus.NewBlob(ctx, owner)
-	if _, err := io.WriteString(writer, text); err != nil {
-		return job.Text{}, err
-	}
-	blob, err := writer.Finish()
-	return job.Text{Blob: blob}, err
-}
-
-// ReadText returns a job's prompt or answer.
-func (b *Broker) ReadText(ctx context.Context, text job.Text) (string, error) {
-	if text.Blob == nil {
-		return text.Inline, nil
-	}
-	whole, err := b.bus.ReadBlob(ctx, text.Blob)
-	return string(whole), err
+	ref, err := blob.Write(ctx, b.blobs, owner, []byte(text))
+	return job.Text{Blob: ref}, err
 }
 
 func (b *Broker) deleteTexts(ctx context.Context, j *job.Job) error {
@@ -39,5 +26,5 @@ func (b *Broker) deleteTexts(ctx context.Context, j *job.Job) error {
 	if !lost && !changed && cmp.Or(j.Request.Prompt.Blob, j.Result.Output.Blob, j.Result.Events.Blob) == nil {
 		return nil
 	}
-	return b.bus.DeleteBlobs(ctx, j.UID)
+	return b.blobs.Delete(ctx, j.UID)
 }

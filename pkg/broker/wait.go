@@ -73,7 +73,7 @@ const NoEvents = -1
 func (b *Broker) Progress(ctx context.Context, j *job.Job, from int) (job.Progress, error) {
 	all := job.Progress{Next: from, More: j.State.Leased()}
 	if j.State.Final() && from != NoEvents {
-		lines, err := b.ReadText(ctx, j.Result.Events)
+		lines, err := j.Result.Events.Read(ctx, b.blobs)
 		if err == nil {
 			all.Events, err = job.DecodeEvents(lines)
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 // A blob is a list of messages in one stream, so a small one costs a single write where NATS's
@@ -25,30 +25,29 @@ const (
 	patience = 8 * time.Second
 )
 
-var (
-	// ErrDamaged means that a blob is missing, or is not what was written.
-	ErrDamaged = errors.New("stored bytes are missing or damaged")
-	// ErrUnreachable means that a blob could not be read for now.
-	ErrUnreachable = errors.New("cannot read from NATS")
-)
-
 func bytesSubject(owner string) string { return "agentshim.bytes." + owner }
 
-// BlobWriter stores what is written to it, a chunk at a time.
-type BlobWriter struct {
+// blobStore implements blob.Store.
+type blobStore struct{ *Bus }
+
+// Blobs returns the blobs that are stored in NATS.
+func (b *Bus) Blobs() blob.Store { return blobStore{b} }
+
+// blobWriter stores what is written to it, a chunk at a time.
+type blobWriter struct {
 	ctx     context.Context
 	bus     *Bus
-	blob    job.Blob
+	blob    blob.Ref
 	pending []byte
 	digest  hash.Hash
 }
 
-// NewBlob starts a blob. The owner must be a job.NewToken, with or without a suffix.
-func (b *Bus) NewBlob(ctx context.Context, owner string) *BlobWriter {
-	return &BlobWriter{ctx: ctx, bus: b, blob: job.Blob{Owner: owner}, digest: sha256.New()}
+// Create starts a blob. The owner must be a job.NewToken, with or without a suffix.
+func (b blobStore) Create(ctx context.Context, owner string) blob.Writer {
+	return &blobWriter{ctx: ctx, bus: b.Bus, blob: blob.Ref{Owner: owner}, digest: sha256.New()}
 }
 
-func (w *BlobWriter) Write(data []byte) (int, error) {
+func (w *blobWriter) Write(data []byte) (int, error) {
 	for rest := data; len(rest) > 0; {
 		size := min(len(rest), chunkBytes-len(w.pending))
 		w.pending = append(w.pending, rest[:size]...)
@@ -63,7 +62,7 @@ func (w *BlobWriter) Write(data []byte) (int, error) {
 }
 
 // flush may store a chunk twice. That is harmless: the blob names the copy that counts.
-func (w *BlobWriter) flush() error {
+func (w *blobWriter) flush() error {
 	if err := w.bus.checkRoom(); err != nil {
 		return err
 	}
@@ -81,7 +80,7 @@ func (w *BlobWriter) flush() error {
 }
 
 // Finish stores the rest and returns where the blob lies.
-func (w *BlobWriter) Finish() (*job.Blob, error) {
+func (w *blobWriter) Finish() (*blob.Ref, error) {
 	if len(w.pending) > 0 {
 		if err := w.flush(); err != nil {
 			return nil, err
@@ -91,32 +90,16 @@ func (w *BlobWriter) Finish() (*job.Blob, error) {
 	return &w.blob, nil
 }
 
-// ReadBlob returns a whole blob, checked against its hash.
-func (b *Bus) ReadBlob(ctx context.Context, blob *job.Blob) ([]byte, error) {
-	var whole []byte
-	for index := range blob.Chunks {
-		chunk, err := b.readChunk(ctx, blob, index)
-		if err != nil {
-			return nil, err
-		}
-		whole = append(whole, chunk...)
-	}
-	if sum := sha256.Sum256(whole); hex.EncodeToString(sum[:]) != blob.SHA256 {
-		return nil, ErrDamaged
-	}
-	return whole, nil
-}
-
-// OpenBlob reads parts of a blob, which the caller has to check. It keeps the last chunk, so
+// Open reads parts of a blob, which the caller has to check. It keeps the last chunk, so
 // reading in order is cheapest. It is not safe for concurrent use.
-func (b *Bus) OpenBlob(ctx context.Context, blob *job.Blob) io.ReaderAt {
-	return &blobReader{ctx: ctx, bus: b, blob: blob, index: -1}
+func (b blobStore) Open(ctx context.Context, ref *blob.Ref) io.ReaderAt {
+	return &blobReader{ctx: ctx, bus: b.Bus, blob: ref, index: -1}
 }
 
 type blobReader struct {
 	ctx   context.Context
 	bus   *Bus
-	blob  *job.Blob
+	blob  *blob.Ref
 	index int
 	chunk []byte
 }
@@ -142,30 +125,30 @@ func (r *blobReader) ReadAt(into []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
-func (b *Bus) readChunk(ctx context.Context, blob *job.Blob, index int) ([]byte, error) {
+func (b *Bus) readChunk(ctx context.Context, ref *blob.Ref, index int) ([]byte, error) {
 	message, err := persist(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return b.bytes.GetMsg(ctx, blob.Chunks[index])
+		return b.bytes.GetMsg(ctx, ref.Chunks[index])
 	})
 	if errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil, ErrDamaged
+		return nil, blob.ErrDamaged
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", blob.ErrUnreachable, err)
 	}
 	// After NATS was wiped, the same number may belong to someone else's bytes.
-	if message.Subject != bytesSubject(blob.Owner) {
-		return nil, ErrDamaged
+	if message.Subject != bytesSubject(ref.Owner) {
+		return nil, blob.ErrDamaged
 	}
 	return message.Data, nil
 }
 
-// DeleteBlobs deletes all the blobs of an owner.
-func (b *Bus) DeleteBlobs(ctx context.Context, owner string) error {
+// Delete deletes all the blobs of an owner.
+func (b blobStore) Delete(ctx context.Context, owner string) error {
 	return b.purge(ctx, jetstream.WithPurgeSubject(bytesSubject(owner)))
 }
 
-// DeleteBlobsBefore deletes what the owner of kept stored before it.
-func (b *Bus) DeleteBlobsBefore(ctx context.Context, kept *job.Blob) error {
+// DeleteBefore deletes what the owner of kept stored before it.
+func (b blobStore) DeleteBefore(ctx context.Context, kept *blob.Ref) error {
 	return b.purge(ctx, jetstream.WithPurgeSubject(bytesSubject(kept.Owner)), jetstream.WithPurgeSequence(kept.Chunks[0]))
 }
 

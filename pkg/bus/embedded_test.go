@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/bus"
-	"github.com/agentshim/agentshim/pkg/job"
 )
 
 func TestAnEmbeddedServerWhoseWriteFailedDeletesAndWritesAgain(t *testing.T) {
@@ -20,8 +20,8 @@ func TestAnEmbeddedServerWhoseWriteFailedDeletesAndWritesAgain(t *testing.T) {
 	testenv.Must(t, b.Prepare(t.Context()))
 	noise := make([]byte, 500_000)
 	rand.Read(noise)
-	write := func(owner string) *job.Blob {
-		writer := b.NewBlob(t.Context(), owner)
+	write := func(owner string) *blob.Ref {
+		writer := b.Blobs().Create(t.Context(), owner)
 		_, err := writer.Write(noise)
 		testenv.Must(t, err)
 		blob, err := writer.Finish()
@@ -34,12 +34,12 @@ func TestAnEmbeddedServerWhoseWriteFailedDeletesAndWritesAgain(t *testing.T) {
 			return b.WriteUnchecked(t.Context(), noise) != nil && errors.Is(b.CheckWrites(t.Context()), bus.ErrDiskFull)
 		})
 	}
-	kept := []*job.Blob{write("kept")}
+	kept := []*blob.Ref{write("kept")}
 	unwanted := write("unwanted")
 
 	breakIt()
-	testenv.Must(t, b.DeleteBlobs(t.Context(), "unwanted"))
-	if _, err := b.ReadBlob(t.Context(), unwanted); !errors.Is(err, bus.ErrDamaged) {
+	testenv.Must(t, b.Blobs().Delete(t.Context(), "unwanted"))
+	if _, err := blob.Read(t.Context(), b.Blobs(), unwanted); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("reading what was deleted gives %v", err)
 	}
 
@@ -47,9 +47,9 @@ func TestAnEmbeddedServerWhoseWriteFailedDeletesAndWritesAgain(t *testing.T) {
 	disk.Free()
 	testenv.Eventually(t, 30*time.Second, "the server writes again", func() bool { return b.CheckWrites(t.Context()) == nil })
 	kept = append(kept, write("later"))
-	for _, blob := range kept {
-		if read, err := b.ReadBlob(t.Context(), blob); err != nil || !bytes.Equal(read, noise) {
-			t.Errorf("the blob of %s is not whole: %v", blob.Owner, err)
+	for _, ref := range kept {
+		if read, err := blob.Read(t.Context(), b.Blobs(), ref); err != nil || !bytes.Equal(read, noise) {
+			t.Errorf("the blob of %s is not whole: %v", ref.Owner, err)
 		}
 	}
 }

@@ -2,6 +2,8 @@ package job
 
 import (
 	"time"
+
+	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 // Address names a context. The same ID under another caller or agent is another context.
@@ -91,15 +93,15 @@ type Pushed struct {
 	Parents []string `json:"parents,omitempty"`
 	// Own is set if Commit merged in other people's work. It is a commit with the context's files alone,
 	// which the next push is measured against. The repository does not have it, so Objects is a git pack that does.
-	Own     string `json:"own,omitempty"`
-	Objects *Blob  `json:"objects,omitempty"`
+	Own     string    `json:"own,omitempty"`
+	Objects *blob.Ref `json:"objects,omitempty"`
 }
 
 // Chain is a stored file tree: one full pack, then a pack of changes for each later save.
 type Chain struct {
 	// Head is the newest pack. Each pack names the one before it.
-	Head  *Blob `json:"head,omitempty"`
-	Packs int   `json:"packs"`
+	Head  *blob.Ref `json:"head,omitempty"`
+	Packs int       `json:"packs"`
 	// Bytes is the file content in all of its packs, before compression.
 	Bytes int64 `json:"bytes"`
 	// Stored is what its packs take on the bus.
@@ -108,12 +110,3 @@ type Chain struct {
 
 // Stored is what the memory takes on the bus.
 func (m Checkpoint) Stored() int64 { return m.Transcript.Stored + m.Files.Stored + m.Changes.Stored }
-
-// Blob locates bytes that are stored on the bus.
-type Blob struct {
-	// Owner groups the blobs that are deleted together.
-	Owner  string   `json:"owner"`
-	Chunks []uint64 `json:"chunks"`
-	Size   int64    `json:"size"`
-	SHA256 string   `json:"sha256"`
-}

@@ -8,6 +8,8 @@ import (
 	"encoding/hex"
 	"strings"
 	"time"
+
+	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 // Format is the version of the stored records and packs. A record with a higher one is refused.
@@ -171,8 +173,8 @@ type Changes struct {
 	// Files holds the first of the paths, if there are many.
 	Files []string `json:"files,omitempty"`
 	// Head is the newest change set of the context. It is this turn's own if Files is not empty.
-	Head       *Blob  `json:"head,omitempty"`
-	BaseCommit string `json:"baseCommit,omitempty"`
+	Head       *blob.Ref `json:"head,omitempty"`
+	BaseCommit string    `json:"baseCommit,omitempty"`
 	// Stored is what this turn's own set takes on the bus, with its patches.
 	Stored int64 `json:"stored,omitempty"`
 }

@@ -1,16 +1,19 @@
 package job
 
 import (
+	"context"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 // Text is a prompt or an answer. A short one lies in the record, a long one on the bus.
 type Text struct {
-	Inline string `json:"inline,omitempty"`
-	Blob   *Blob  `json:"blob,omitempty"`
+	Inline string    `json:"inline,omitempty"`
+	Blob   *blob.Ref `json:"blob,omitempty"`
 }
 
 // Size is the text's length in bytes.
@@ -55,4 +58,13 @@ func Timestamp(t time.Time) string {
 		return ""
 	}
 	return t.UTC().Format("2006-01-02T15:04:05.000Z")
+}
+
+// Read returns the whole text.
+func (t Text) Read(ctx context.Context, blobs blob.Store) (string, error) {
+	if t.Blob == nil {
+		return t.Inline, nil
+	}
+	content, err := blob.Read(ctx, blobs, t.Blob)
+	return string(content), err
 }

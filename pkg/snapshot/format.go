@@ -10,17 +10,17 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 // index and entry are a file format: gob matches their fields by name.
 type index struct {
 	Format  int
-	Parent  *job.Blob
+	Parent  *blob.Ref
 	Entries []entry
 	// The contents lie in Inline when they are small, which makes the pack a single write.
 	Inline []byte
-	Data   *job.Blob
+	Data   *blob.Ref
 }
 
 type entry struct {
@@ -62,7 +62,7 @@ type part struct {
 type source struct {
 	// number counts from the start of the chain.
 	number     int
-	head, data *job.Blob
+	head, data *blob.Ref
 }
 
 // Size is the length of a regular file.

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
@@ -21,21 +21,21 @@ import (
 // Reader reads stored files while its context lasts. It is not safe for concurrent use.
 type Reader struct {
 	ctx      context.Context
-	bus      *bus.Bus
+	blobs    blob.Store
 	contents map[*source]io.ReaderAt
 }
 
-func newReader(ctx context.Context, b *bus.Bus) *Reader {
-	return &Reader{ctx: ctx, bus: b, contents: map[*source]io.ReaderAt{}}
+func newReader(ctx context.Context, blobs blob.Store) *Reader {
+	return &Reader{ctx: ctx, blobs: blobs, contents: map[*source]io.ReaderAt{}}
 }
 
-func (r *Reader) readIndex(head *job.Blob) (*index, error) {
+func (r *Reader) readIndex(head *blob.Ref) (*index, error) {
 	var pack index
-	return &pack, packing.Read(r.ctx, r.bus, head, &pack, &pack.Format, job.Format)
+	return &pack, packing.Read(r.ctx, r.blobs, head, &pack, &pack.Format, job.Format)
 }
 
 // readChain returns a chain's indexes and their blobs, oldest first.
-func (r *Reader) readChain(chain job.Chain) (packs []*index, heads []*job.Blob, err error) {
+func (r *Reader) readChain(chain job.Chain) (packs []*index, heads []*blob.Ref, err error) {
 	for head := chain.Head; head != nil; head = packs[len(packs)-1].Parent {
 		pack, err := r.readIndex(head)
 		if err != nil {
@@ -50,8 +50,8 @@ func (r *Reader) readChain(chain job.Chain) (packs []*index, heads []*job.Blob, 
 }
 
 // Load reads the indexes of a chain.
-func Load(ctx context.Context, b *bus.Bus, chain job.Chain) (Manifest, *Reader, error) {
-	r := newReader(ctx, b)
+func Load(ctx context.Context, blobs blob.Store, chain job.Chain) (Manifest, *Reader, error) {
+	r := newReader(ctx, blobs)
 	manifest := Manifest{}
 	packs, heads, err := r.readChain(chain)
 	for i, pack := range packs {
@@ -68,7 +68,7 @@ func (r *Reader) open(from *source) (io.ReaderAt, error) {
 	switch {
 	case r.contents[from] != nil:
 	case from.data != nil:
-		r.contents[from] = r.bus.OpenBlob(r.ctx, from.data)
+		r.contents[from] = r.blobs.Open(r.ctx, from.data)
 	default:
 		pack, err := r.readIndex(from.head)
 		if err != nil {
@@ -91,11 +91,11 @@ func (r *Reader) Write(out io.Writer, f *File) error {
 			_, err := copyBuffered(io.MultiWriter(out, digest), plain)
 			return err
 		})
-		if _, local := errors.AsType[*fs.PathError](err); local || errors.Is(err, bus.ErrUnreachable) {
+		if _, local := errors.AsType[*fs.PathError](err); local || errors.Is(err, blob.ErrUnreachable) {
 			return err
 		}
 		if err != nil || [sha256.Size]byte(digest.Sum(nil)) != p.SHA256 {
-			return bus.ErrDamaged
+			return blob.ErrDamaged
 		}
 	}
 	return nil
@@ -121,8 +121,8 @@ func (m Manifest) InStoredOrder() []string {
 }
 
 // WriteTar adds a stored tree to an archive, with a prefix before each path.
-func WriteTar(ctx context.Context, b *bus.Bus, chain job.Chain, prefix string, archive *tar.Writer) error {
-	manifest, reader, err := Load(ctx, b, chain)
+func WriteTar(ctx context.Context, blobs blob.Store, chain job.Chain, prefix string, archive *tar.Writer) error {
+	manifest, reader, err := Load(ctx, blobs, chain)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ import (
 func (t *Tree) Restore(ctx context.Context, chain job.Chain, keepLeftOut bool) error {
 	t.stored = nil
 	t.stamps = nil
-	manifest, reader, err := Load(ctx, t.Bus, chain)
+	manifest, reader, err := Load(ctx, t.Blobs, chain)
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (t *Tree) Restore(ctx context.Context, chain job.Chain, keepLeftOut bool) e
 
 // Compare makes the next Scan compare the folder, as it is, with chain.
 func (t *Tree) Compare(ctx context.Context, chain job.Chain) error {
-	manifest, _, err := Load(ctx, t.Bus, chain)
+	manifest, _, err := Load(ctx, t.Blobs, chain)
 	if err == nil {
 		t.stored = manifest
 		t.stamps = nil

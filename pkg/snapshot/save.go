@@ -15,6 +15,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -24,7 +25,7 @@ type Saved struct {
 	Chain job.Chain
 	// Replaces, if set, is the first blob of a new chain. What its owner stored before it may be
 	// deleted once Chain is committed.
-	Replaces *job.Blob
+	Replaces *blob.Ref
 	// Bytes is how much was written to the bus.
 	Bytes int64
 }
@@ -62,7 +63,7 @@ func (s *Scan) Save(ctx context.Context, chain job.Chain) (_ Saved, err error) {
 		deleted = nil
 	}
 
-	writer := newWriter(ctx, t.Bus, t.Owner, chain.Head)
+	writer := newWriter(ctx, t.Blobs, t.Owner, chain.Head)
 	for _, at := range deleted {
 		writer.add(entry{Path: at, Deleted: true})
 	}

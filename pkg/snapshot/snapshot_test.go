@@ -16,13 +16,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 )
 
-func newTree(t *testing.T, b *bus.Bus, owner string) *snapshot.Tree {
-	return &snapshot.Tree{Bus: b, Owner: owner, Anchor: testenv.Dir(t), Dir: "."}
+func newTree(t *testing.T, blobs blob.Store, owner string) *snapshot.Tree {
+	return &snapshot.Tree{Blobs: blobs, Owner: owner, Anchor: testenv.Dir(t), Dir: "."}
 }
 
 // describe lists a tree. It opens what its owner has locked, and locks it again.
@@ -78,7 +78,7 @@ func mutate(t *rapid.T, dir string) {
 
 func TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks(t *testing.T) {
 	testenv.SeedRapid(t)
-	b := testenv.Bus(t)
+	b := testenv.Bus(t).Blobs()
 	ctx := t.Context()
 	outer := t
 	rapid.Check(t, func(t *rapid.T) {
@@ -123,7 +123,7 @@ func noise(size int) string {
 }
 
 func TestTheBytesStoredFollowTheChangeAndTheChainStaysShort(t *testing.T) {
-	b := testenv.Bus(t)
+	b := testenv.Bus(t).Blobs()
 	tree := newTree(t, b, "owner")
 	tree.Logs = true
 	path := filepath.Join(tree.Anchor, "log")
@@ -141,7 +141,7 @@ func TestTheBytesStoredFollowTheChangeAndTheChainStaysShort(t *testing.T) {
 		saved = save(t, tree, saved.Chain)
 		if saved.Replaces != nil {
 			rewrites++
-			testenv.Must(t, b.DeleteBlobsBefore(t.Context(), saved.Replaces))
+			testenv.Must(t, b.DeleteBefore(t.Context(), saved.Replaces))
 		} else if saved.Bytes > 1000 {
 			t.Fatalf("one more line stored %d bytes", saved.Bytes)
 		}
@@ -154,22 +154,22 @@ func TestTheBytesStoredFollowTheChangeAndTheChainStaysShort(t *testing.T) {
 }
 
 func TestMissingBytesAreNoticed(t *testing.T) {
-	b := testenv.Bus(t)
+	b := testenv.Bus(t).Blobs()
 	tree := newTree(t, b, "owner")
 	testenv.Write(t, filepath.Join(tree.Anchor, "big"), noise(1_000_000))
 	chain := save(t, tree, job.Chain{}).Chain
-	testenv.Must(t, b.DeleteBlobsBefore(t.Context(), chain.Head)) // the contents go, the index stays
-	if err := newTree(t, b, "owner").Restore(t.Context(), chain, false); !errors.Is(err, bus.ErrDamaged) {
+	testenv.Must(t, b.DeleteBefore(t.Context(), chain.Head)) // the contents go, the index stays
+	if err := newTree(t, b, "owner").Restore(t.Context(), chain, false); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("without its contents, Restore gave %v", err)
 	}
 	chain.Head.SHA256 = strings.Repeat("0", 64)
-	if err := tree.Restore(t.Context(), chain, false); !errors.Is(err, bus.ErrDamaged) {
+	if err := tree.Restore(t.Context(), chain, false); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("with another index, Restore gave %v", err)
 	}
 }
 
 func TestLinksAndPipesLeadNowhere(t *testing.T) {
-	b := testenv.Bus(t)
+	b := testenv.Bus(t).Blobs()
 	outside := testenv.Dir(t)
 	testenv.Write(t, filepath.Join(outside, "secret"), "secret")
 	before := describe(outside)
@@ -179,7 +179,7 @@ func TestLinksAndPipesLeadNowhere(t *testing.T) {
 	testenv.Must(t, errors.Join(syscall.Mkfifo(filepath.Join(tree.Anchor, "pipe"), 0o600), os.Symlink(outside, filepath.Join(other.Anchor, "dir"))))
 	chain := save(t, tree, job.Chain{}).Chain
 
-	escaping := &snapshot.Tree{Bus: b, Owner: "owner", Anchor: other.Anchor, Dir: "dir"}
+	escaping := &snapshot.Tree{Blobs: b, Owner: "owner", Anchor: other.Anchor, Dir: "dir"}
 	if _, err := escaping.Save(t.Context(), job.Chain{}); err == nil || escaping.Restore(t.Context(), chain, false) == nil {
 		t.Error("a tree whose own folder is a link to elsewhere was used")
 	}

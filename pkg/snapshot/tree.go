@@ -4,14 +4,14 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/disk"
 )
 
 // Tree is a folder on this disk, and what is known to be stored of it. Whatever the folder holds,
 // nothing outside Anchor is read or written. It is not safe for concurrent use.
 type Tree struct {
-	Bus *bus.Bus
+	Blobs blob.Store
 	// Owner owns the tree's blobs.
 	Owner string
 	// Anchor is a folder that an agent cannot replace, and Dir is the tree's path inside it.

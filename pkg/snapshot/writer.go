@@ -6,7 +6,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
@@ -16,16 +16,16 @@ const maxInlineBytes = 256 << 10
 // writer builds one pack, in memory that does not grow with the files' contents.
 type writer struct {
 	index   index
-	newBlob func() *bus.BlobWriter
+	newBlob func() blob.Writer
 	// data is set once the contents have outgrown the index.
-	data                    *bus.BlobWriter
+	data                    blob.Writer
 	plainBytes, storedBytes int64
 }
 
-func newWriter(ctx context.Context, b *bus.Bus, owner string, parent *job.Blob) *writer {
+func newWriter(ctx context.Context, blobs blob.Store, owner string, parent *blob.Ref) *writer {
 	return &writer{
 		index:   index{Format: job.Format, Parent: parent},
-		newBlob: func() *bus.BlobWriter { return b.NewBlob(ctx, owner) },
+		newBlob: func() blob.Writer { return blobs.Create(ctx, owner) },
 	}
 }
 

@@ -24,7 +24,7 @@ func (g *Gateway) serveExport(w http.ResponseWriter, r *http.Request) {
 	compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
 	archive := tar.NewWriter(compressed)
 	for folder, chain := range map[string]job.Chain{"workspace/": conversation.Checkpoint.Files, "transcript/": conversation.Checkpoint.Transcript} {
-		if err := snapshot.WriteTar(r.Context(), g.broker.Bytes(), chain, folder, archive); err != nil {
+		if err := snapshot.WriteTar(r.Context(), g.blobs, chain, folder, archive); err != nil {
 			slog.WarnContext(r.Context(), "an export broke off", "error", err)
 			panic(http.ErrAbortHandler) // so that the client cannot take a part for the whole
 		}

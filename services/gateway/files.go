@@ -93,7 +93,7 @@ func (g *Gateway) readFile(ctx context.Context, c *call) (*mcp.CallToolResult, e
 	case conversation.Checkpoint.Unsaved:
 		return nil, job.Errorf(job.StoreError, "the last turn could not be saved, so the stored files are out of date: read_job has its diff")
 	}
-	manifest, reader, err := snapshot.Load(ctx, g.broker.Bytes(), conversation.Checkpoint.Files)
+	manifest, reader, err := snapshot.Load(ctx, g.blobs, conversation.Checkpoint.Files)
 	if err != nil {
 		return nil, job.AsError(err, job.StoreError)
 	}

@@ -9,7 +9,9 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/gateway/auth"
 	"github.com/agentshim/agentshim/services/gateway/console"
@@ -19,6 +21,8 @@ import (
 type Gateway struct {
 	settings *config.Settings
 	broker   *broker.Broker
+	bus      *bus.Bus
+	blobs    blob.Store
 	version  string
 	callers  *auth.Directory
 	// toolsets holds a *toolset for each offer that has been made to a connection.
@@ -29,13 +33,29 @@ type Gateway struct {
 	stop     context.CancelFunc
 }
 
+// Options are what a Gateway is made of.
+type Options struct {
+	Settings *config.Settings
+	Version  string
+	Broker   *broker.Broker
+	Bus      *bus.Bus
+	Blobs    blob.Store
+}
+
 // New fails if the settings name no caller.
-func New(settings *config.Settings, b *broker.Broker, version string) (*Gateway, error) {
-	callers, err := auth.Open(settings)
+func New(options Options) (*Gateway, error) {
+	callers, err := auth.Open(options.Settings)
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{settings: settings, broker: b, version: version, callers: callers}
+	g := &Gateway{
+		settings: options.Settings,
+		version:  options.Version,
+		broker:   options.Broker,
+		bus:      options.Bus,
+		blobs:    options.Blobs,
+		callers:  callers,
+	}
 	g.stopping, g.stop = context.WithCancel(context.Background())
 	return g, nil
 }

@@ -16,7 +16,7 @@ import (
 func TestAPanicInACallEndsOnlyThatCall(t *testing.T) {
 	settings, err := config.Load(map[string]string{"SHIM_TOKEN": "token"})
 	testenv.Must(t, err)
-	g, err := New(settings, nil, "test") // with no broker, a tool that needs it panics
+	g, err := New(Options{Settings: settings, Version: "test"}) // with no broker, a tool that needs it panics
 	testenv.Must(t, err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Header.Set("Authorization", "Bearer token")

@@ -60,6 +60,6 @@ func (g *Gateway) presentPush(ctx context.Context, j *job.Job) (*mcp.CallToolRes
 	if j.Result.Error != nil {
 		return nil, j.Result.Error
 	}
-	pushed, err := g.broker.ReadText(ctx, j.Result.Output)
+	pushed, err := j.Result.Output.Read(ctx, g.blobs)
 	return textResult(pushed), err
 }

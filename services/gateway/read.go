@@ -71,7 +71,7 @@ func (g *Gateway) readJob(ctx context.Context, c *call) (*mcp.CallToolResult, er
 
 func (g *Gateway) readPart(ctx context.Context, j *job.Job, part string) (string, error) {
 	if j.State.Final() || part == "prompt" {
-		return g.broker.ReadText(ctx, map[string]job.Text{"prompt": j.Request.Prompt, "output": j.Result.Output, "events": j.Result.Events}[part])
+		return map[string]job.Text{"prompt": j.Request.Prompt, "output": j.Result.Output, "events": j.Result.Events}[part].Read(ctx, g.blobs)
 	}
 	progress, err := g.broker.Progress(ctx, j, 0)
 	if part == "events" {
@@ -94,7 +94,7 @@ func (g *Gateway) readDiff(ctx context.Context, c *call, j *job.Job, sinceStart 
 		scope = diff.SinceStart
 	}
 	offset := int(min(args.Offset, math.MaxInt32))
-	rest, err := diff.Read(ctx, g.broker.Bytes(), changes, scope, offset, int(c.settings.MaxReplyBytes))
+	rest, err := diff.Read(ctx, g.blobs, changes, scope, offset, int(c.settings.MaxReplyBytes))
 	if err != nil {
 		return nil, job.Errorf(job.StoreError, "the job's diff cannot be read now: %v", err)
 	}

@@ -60,7 +60,7 @@ func (g *Gateway) describeTurn(ctx context.Context, conn *connection, j *job.Job
 	if !j.AcceptedAt.IsZero() {
 		result.DurationS = math.Round(ended.Sub(j.AcceptedAt).Seconds()*1000) / 1000
 	}
-	output, err := g.broker.ReadText(ctx, j.Result.Output)
+	output, err := j.Result.Output.Read(ctx, g.blobs)
 	if err != nil && result.RawError == nil {
 		result.unreadable = true
 		result.RawError = new(job.Errorf(job.StoreError, "the turn ran, but its answer cannot be read now: %v", err).Error())

@@ -77,7 +77,7 @@ func (g *Gateway) presentReview(ctx context.Context, j *job.Job) (*mcp.CallToolR
 		JobID    string          `json:"jobId"`
 		Hint     string          `json:"hint,omitempty"`
 	}{JobID: j.ID, Hint: strings.Join(j.Result.Notes, " ")}
-	answer, err := g.broker.ReadText(ctx, j.Result.Output)
+	answer, err := j.Result.Output.Read(ctx, g.blobs)
 	if err := cmp.Or(err, json.Unmarshal([]byte(answer), &review)); err != nil {
 		return nil, job.Errorf(job.StoreError, "job %s has its findings, but they cannot be read now: %v", j.ID, err)
 	}

@@ -88,7 +88,7 @@ func (t *turn) deleteReplacedPacks(ctx context.Context) {
 		if first == nil {
 			continue
 		}
-		if err := t.worker.Bus.DeleteBlobsBefore(ctx, first); err != nil {
+		if err := t.worker.Blobs.DeleteBefore(ctx, first); err != nil {
 			slog.WarnContext(ctx, "old packs stay until the next compaction", "error", err)
 		}
 	}

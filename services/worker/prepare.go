@@ -104,14 +104,14 @@ func (t *turn) track() {
 	r.tracker = nil
 	r.missing = nil
 	r.transcript = &snapshot.Tree{
-		Bus: w.Bus, Owner: broker.TranscriptOwner(uid), Anchor: r.folder.Home(),
+		Blobs: w.Blobs, Owner: broker.TranscriptOwner(uid), Anchor: r.folder.Home(),
 		Dir:  w.about.TranscriptIn(cmp.Or(t.key.Directory, r.folder.Work())),
 		Logs: !w.about.Foreign, Only: w.about.TranscriptFiles,
 	}
 	if t.key.Directory == "" {
 		settings := t.key.Launcher.Settings
 		r.workspace = &snapshot.Tree{
-			Bus: w.Bus, Owner: broker.WorkspaceOwner(uid), Anchor: r.folder.Work(), Dir: ".",
+			Blobs: w.Blobs, Owner: broker.WorkspaceOwner(uid), Anchor: r.folder.Work(), Dir: ".",
 			LeaveOut: settings.LeaveOut, MaxBytes: int64(settings.MaxWorkspaceMB) << 20,
 		}
 	}

@@ -37,7 +37,7 @@ func (t *turn) pushWorkspace(ctx context.Context) error {
 	if err := t.remotes().MayPush(t.source().Repo); err != nil {
 		return err
 	}
-	message, err := t.worker.Broker.ReadText(ctx, j.Request.Prompt)
+	message, err := j.Request.Prompt.Read(ctx, t.worker.Blobs)
 	if err != nil {
 		return job.AsError(err, job.StoreError)
 	}
@@ -63,7 +63,7 @@ func (t *turn) pushWorkspace(ctx context.Context) error {
 	pushed, err := t.remotes().Push(ctx, git.Push{
 		Source: t.source(), Base: t.memory.BaseCommit, Look: look, Tree: tree,
 		Branch: branch, Message: message, Caller: j.CallerName, KeepCommits: j.Request.Push.KeepCommits, At: j.AcceptedAt,
-		Log: changes.PushLog{Memory: &t.memory, Bus: t.worker.Bus, Owner: broker.ChangesOwner(t.claim.Conversation.UID)},
+		Log: changes.PushLog{Memory: &t.memory, Blobs: t.worker.Blobs, Owner: broker.ChangesOwner(t.claim.Conversation.UID)},
 	})
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -61,10 +61,10 @@ func (t *turn) restore(ctx context.Context) (err error) {
 
 func describeRestore(err error) error {
 	switch {
-	case errors.Is(err, bus.ErrDamaged):
+	case errors.Is(err, blob.ErrDamaged):
 		return job.Errorf(job.SessionLost, "%v: see that this worker uses the NATS that the conversation was stored in, "+
 			"restore that from a backup, or use another context_id", err)
-	case errors.Is(err, bus.ErrUnreachable):
+	case errors.Is(err, blob.ErrUnreachable):
 		return job.AsError(err, job.StoreError)
 	}
 	return job.AsError(err, job.WorkspaceError)

@@ -85,11 +85,11 @@ func (t *turn) ignoreEarlierSetUpOutput(ctx context.Context) error {
 	if t.memory.SetUpIgnored || t.memory.BaseCommit == "" || t.setUpCommand() == "" {
 		return nil
 	}
-	set, err := diff.Load(ctx, t.worker.Bus, t.memory.Changes.Head)
+	set, err := diff.Load(ctx, t.worker.Blobs, t.memory.Changes.Head)
 	if err != nil {
 		return job.AsError(err, job.StoreError)
 	}
-	agents, err := set.ChangedPaths(ctx, t.worker.Bus)
+	agents, err := set.ChangedPaths(ctx, t.worker.Blobs)
 	if err != nil {
 		return job.AsError(err, job.StoreError)
 	}

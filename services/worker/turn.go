@@ -10,6 +10,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
@@ -47,7 +48,7 @@ type turn struct {
 	outcome  broker.Outcome
 	measured telemetry.Turn
 	// replacing are the first blobs of the chains that this turn has started afresh.
-	replacing []*job.Blob
+	replacing []*blob.Ref
 }
 
 // runJob claims a job, runs it and commits its outcome.
@@ -86,7 +87,7 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 	if t.resident != nil && claim.Conversation.OneShot {
 		w.evict(t.resident) // only now, so that the answer does not wait for the CLI's end
 		if t.memory.Files.Head != nil {
-			_ = w.Bus.DeleteBlobs(closing, broker.WorkspaceOwner(claim.Conversation.UID)) // or the sweeper will
+			_ = w.Blobs.Delete(closing, broker.WorkspaceOwner(claim.Conversation.UID)) // or the sweeper will
 		}
 	}
 }
@@ -143,7 +144,7 @@ func (t *turn) work(ctx, closing context.Context) error {
 	if t.claim.Job.Request.Push != nil {
 		return t.push(ctx)
 	}
-	prompt, err := t.worker.Broker.ReadText(ctx, t.claim.Job.Request.Prompt)
+	prompt, err := t.claim.Job.Request.Prompt.Read(ctx, t.worker.Blobs)
 	if err != nil {
 		return job.AsError(cmp.Or(context.Cause(ctx), err), job.StoreError)
 	}

@@ -56,7 +56,7 @@ func (t *turn) follow() error {
 	}
 	r.tracker = &changes.Tracker{
 		Shadow:  shadow,
-		Bus:     t.worker.Bus,
+		Blobs:   t.worker.Blobs,
 		Owner:   owner,
 		Private: where.Private,
 		Base:    where.Base,

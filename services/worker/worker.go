@@ -14,6 +14,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
@@ -46,6 +47,7 @@ type Options struct {
 	Profiles *config.Profiles
 	Broker   *broker.Broker
 	Bus      *bus.Bus
+	Blobs    blob.Store
 	Metrics  *telemetry.Metrics
 	// Writers is shared by the workers of one process.
 	Writers *workspace.Writers

@@ -9,17 +9,17 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
 // store makes a set whose total is the earlier set's and these patches.
-func store(t *testing.T, b *bus.Bus, owner string, chain job.Chain, patches []string) job.Chain {
-	previous, err := diff.Load(t.Context(), b, chain.Head)
+func store(t *testing.T, blobs blob.Store, owner string, chain job.Chain, patches []string) job.Chain {
+	previous, err := diff.Load(t.Context(), blobs, chain.Head)
 	testenv.Must(t, err)
-	writer := diff.NewWriter(t.Context(), b, owner, previous)
+	writer := diff.NewWriter(t.Context(), blobs, owner, previous)
 	set := &diff.Set{}
 	for _, patch := range patches {
 		piece, err := writer.Add([]byte(patch))
@@ -38,7 +38,7 @@ func changesAt(chain job.Chain) *job.Changes {
 
 func TestAPatchCanBeReadFromAnyCharacterAlsoInACopy(t *testing.T) {
 	testenv.SeedRapid(t)
-	b := testenv.Bus(t)
+	b := testenv.Bus(t).Blobs()
 	rapid.Check(t, func(rt *rapid.T) {
 		owner := job.NewToken()
 		var chain job.Chain
@@ -49,7 +49,7 @@ func TestAPatchCanBeReadFromAnyCharacterAlsoInACopy(t *testing.T) {
 			whole = append(whole, []rune(strings.Join(patches, ""))...)
 		}
 		copied, err := diff.Copy(t.Context(), b, chain.Head, job.NewToken())
-		testenv.Must(t, errors.Join(err, b.DeleteBlobs(t.Context(), owner)))
+		testenv.Must(t, errors.Join(err, b.Delete(t.Context(), owner)))
 
 		offset := rapid.IntRange(0, len(whole)).Draw(rt, "offset")
 		size := rapid.IntRange(1, 50).Draw(rt, "size")
@@ -62,10 +62,10 @@ func TestAPatchCanBeReadFromAnyCharacterAlsoInACopy(t *testing.T) {
 }
 
 func TestAMissingPatchIsNoticed(t *testing.T) {
-	b := testenv.Bus(t)
+	b := testenv.Bus(t).Blobs()
 	chain := store(t, b, "owner", job.Chain{}, []string{"patch"})
-	testenv.Must(t, b.DeleteBlobsBefore(t.Context(), chain.Head))
-	if _, err := diff.ReadAll(t.Context(), b, changesAt(chain), diff.Turn); !errors.Is(err, bus.ErrDamaged) {
+	testenv.Must(t, b.DeleteBefore(t.Context(), chain.Head))
+	if _, err := diff.ReadAll(t.Context(), b, changesAt(chain), diff.Turn); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -74,7 +74,7 @@ func TestAMissingPatchIsNoticed(t *testing.T) {
 type (
 	firstSet struct {
 		Format   int
-		Parent   *job.Blob
+		Parent   *blob.Ref
 		Changes  []firstChange
 		TooLarge []string
 	}
@@ -89,7 +89,7 @@ type (
 )
 
 func TestSetsOfFormat1AreStillRead(t *testing.T) {
-	b := testenv.Bus(t)
+	b := testenv.Bus(t).Blobs()
 	file := func(content string) *firstVersion { return &firstVersion{Mode: 0o100644, Content: []byte(content)} }
 	var chain job.Chain
 	for _, set := range []firstSet{
@@ -98,7 +98,7 @@ func TestSetsOfFormat1AreStillRead(t *testing.T) {
 	} {
 		set.Format = 1
 		set.Parent = chain.Head
-		blob := b.NewBlob(t.Context(), "owner")
+		blob := b.Create(t.Context(), "owner")
 		err := packing.Encode(blob, set)
 		testenv.Must(t, err)
 		chain.Head, err = blob.Finish()

@@ -6,8 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/agentshim/agentshim/pkg/bus"
-	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
@@ -15,7 +14,7 @@ import (
 type setV1 struct {
 	Format int
 	// Parent is the set of the context's last turn that changed anything.
-	Parent  *job.Blob
+	Parent  *blob.Ref
 	Changes []changeV1
 	// TooLarge are the paths that changed, and whose contents did not fit the limit.
 	TooLarge []string
@@ -41,7 +40,7 @@ func (c changeV1) isNone() bool {
 }
 
 // sum adds the set to all those before it.
-func (s *setV1) sum(ctx context.Context, b *bus.Bus) (*setV1, error) {
+func (s *setV1) sum(ctx context.Context, blobs blob.Store) (*setV1, error) {
 	changes := map[string]changeV1{}
 	tooLarge := map[string]bool{}
 	for set := s; ; {
@@ -58,7 +57,7 @@ func (s *setV1) sum(ctx context.Context, b *bus.Bus) (*setV1, error) {
 			break
 		}
 		parent := &setV1{}
-		if err := packing.Read(ctx, b, set.Parent, parent, &parent.Format, 1); err != nil {
+		if err := packing.Read(ctx, blobs, set.Parent, parent, &parent.Format, 1); err != nil {
 			return nil, err
 		}
 		set = parent
@@ -74,11 +73,11 @@ func (s *setV1) sum(ctx context.Context, b *bus.Bus) (*setV1, error) {
 
 // OriginalContents returns, for a set of format 1, each changed path as it was before the conversation
 // changed it, or nil where it was absent. A later set names its originals in Total instead.
-func (s *Set) OriginalContents(ctx context.Context, b *bus.Bus) (map[string]*Content, error) {
+func (s *Set) OriginalContents(ctx context.Context, blobs blob.Store) (map[string]*Content, error) {
 	if s.v1 == nil {
 		return nil, nil
 	}
-	sum, err := s.v1.sum(ctx, b)
+	sum, err := s.v1.sum(ctx, blobs)
 	if err != nil {
 		return nil, err
 	}
@@ -90,10 +89,10 @@ func (s *Set) OriginalContents(ctx context.Context, b *bus.Bus) (map[string]*Con
 }
 
 // ChangedPaths returns all that the conversation has changed, from a set of either format.
-func (s *Set) ChangedPaths(ctx context.Context, b *bus.Bus) (map[string]bool, error) {
+func (s *Set) ChangedPaths(ctx context.Context, blobs blob.Store) (map[string]bool, error) {
 	paths := Paths(s.Total)
 	if s.v1 != nil {
-		sum, err := s.v1.sum(ctx, b)
+		sum, err := s.v1.sum(ctx, blobs)
 		if err != nil {
 			return nil, err
 		}

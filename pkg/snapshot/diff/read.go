@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
@@ -26,22 +26,22 @@ const (
 )
 
 // ReadAll returns a job's whole patch, as `git apply` takes it. It is always valid UTF-8.
-func ReadAll(ctx context.Context, b *bus.Bus, changes *job.Changes, scope Scope) (string, error) {
-	return Read(ctx, b, changes, scope, 0, math.MaxInt32)
+func ReadAll(ctx context.Context, blobs blob.Store, changes *job.Changes, scope Scope) (string, error) {
+	return Read(ctx, blobs, changes, scope, 0, math.MaxInt32)
 }
 
 // Read returns a job's patch from the character at offset on. If more than size bytes follow,
 // it may end anywhere beyond those.
-func Read(ctx context.Context, b *bus.Bus, changes *job.Changes, scope Scope, offset, size int) (string, error) {
+func Read(ctx context.Context, blobs blob.Store, changes *job.Changes, scope Scope, offset, size int) (string, error) {
 	if scope == Turn && len(changes.Files) == 0 { // the head is then an earlier turn's
 		return "", nil
 	}
-	set, err := Load(ctx, b, changes.Head)
+	set, err := Load(ctx, blobs, changes.Head)
 	if err != nil {
 		return "", err
 	}
 	if set.v1 != nil {
-		return readV1(ctx, b, set.v1, scope, offset, size)
+		return readV1(ctx, blobs, set.v1, scope, offset, size)
 	}
 	files := set.Turn
 	if scope == SinceStart {
@@ -58,7 +58,7 @@ func Read(ctx context.Context, b *bus.Bus, changes *job.Changes, scope Scope, of
 			add(leftOutLine(file.Path, file.LeftOut))
 		}
 	}
-	reader := set.NewReader(ctx, b)
+	reader := set.NewReader(ctx, blobs)
 	for _, file := range files {
 		if patch.Len() > size {
 			break
@@ -76,9 +76,9 @@ func Read(ctx context.Context, b *bus.Bus, changes *job.Changes, scope Scope, of
 	return patch.String(), nil
 }
 
-func readV1(ctx context.Context, b *bus.Bus, set *setV1, scope Scope, offset, size int) (_ string, err error) {
+func readV1(ctx context.Context, blobs blob.Store, set *setV1, scope Scope, offset, size int) (_ string, err error) {
 	if scope == SinceStart {
-		if set, err = set.sum(ctx, b); err != nil {
+		if set, err = set.sum(ctx, blobs); err != nil {
 			return "", err
 		}
 	}
@@ -92,26 +92,26 @@ type Reader struct {
 }
 
 // NewReader returns a reader that works while ctx lasts.
-func (s *Set) NewReader(ctx context.Context, b *bus.Bus) *Reader {
+func (s *Set) NewReader(ctx context.Context, blobs blob.Store) *Reader {
 	r := &Reader{blobs: map[int]io.ReaderAt{}}
 	for number, blob := range s.Blobs {
-		r.blobs[number] = b.OpenBlob(ctx, blob)
+		r.blobs[number] = blobs.Open(ctx, blob)
 	}
 	return r
 }
 
 // Read returns what a piece holds.
 func (r *Reader) Read(piece Piece) (content []byte, err error) {
-	blob := r.blobs[piece.Blob]
-	if blob == nil {
-		return nil, bus.ErrDamaged
+	reader := r.blobs[piece.Blob]
+	if reader == nil {
+		return nil, blob.ErrDamaged
 	}
 	frame := make([]byte, piece.Length)
-	if _, err := blob.ReadAt(frame, piece.Offset); err != nil && !errors.Is(err, io.EOF) {
+	if _, err := reader.ReadAt(frame, piece.Offset); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	if crc32.ChecksumIEEE(frame) != piece.CRC {
-		return nil, bus.ErrDamaged
+		return nil, blob.ErrDamaged
 	}
 	err = packing.Expand(bytes.NewReader(frame), func(plain io.Reader) (err error) {
 		content, err = io.ReadAll(plain)

@@ -7,8 +7,7 @@ import (
 	"context"
 	"unicode/utf8"
 
-	"github.com/agentshim/agentshim/pkg/bus"
-	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
@@ -27,7 +26,7 @@ type Set struct {
 	// the user's, where nothing else need hold those.
 	Originals []Piece
 	// Blobs hold the pieces, by the number that those give.
-	Blobs map[int]*job.Blob
+	Blobs map[int]*blob.Ref
 
 	// v1 is set in place of all the above if the stored set has format 1.
 	v1 *setV1
@@ -70,12 +69,12 @@ type Piece struct {
 }
 
 // Load reads a set without its pieces. No head is an empty set.
-func Load(ctx context.Context, b *bus.Bus, head *job.Blob) (*Set, error) {
+func Load(ctx context.Context, blobs blob.Store, head *blob.Ref) (*Set, error) {
 	set := &Set{}
 	if head == nil {
 		return set, nil
 	}
-	stored, err := b.ReadBlob(ctx, head)
+	stored, err := blob.Read(ctx, blobs, head)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
@@ -15,17 +15,17 @@ import (
 // Writer stores the set that follows another.
 type Writer struct {
 	previous *Set
-	newBlob  func() *bus.BlobWriter
+	newBlob  func() blob.Writer
 	// number is what the new pieces call their blob.
 	number int
-	pieces *bus.BlobWriter
+	pieces blob.Writer
 	size   int64
 }
 
 // NewWriter starts a set that may also name the pieces of previous.
-func NewWriter(ctx context.Context, b *bus.Bus, owner string, previous *Set) *Writer {
+func NewWriter(ctx context.Context, blobs blob.Store, owner string, previous *Set) *Writer {
 	w := &Writer{previous: previous, number: 1}
-	w.newBlob = func() *bus.BlobWriter { return b.NewBlob(ctx, owner) }
+	w.newBlob = func() blob.Writer { return blobs.Create(ctx, owner) }
 	w.pieces = w.newBlob()
 	for number := range previous.Blobs {
 		w.number = max(w.number, number+1)
@@ -57,7 +57,7 @@ func (w *Writer) Finish(set *Set, chain job.Chain) (job.Chain, error) {
 		return chain, err
 	}
 	set.Format = format
-	set.Blobs = map[int]*job.Blob{}
+	set.Blobs = map[int]*blob.Ref{}
 	for _, number := range set.blobNumbers() {
 		set.Blobs[number] = w.previous.Blobs[number]
 		if number == w.number {
@@ -83,7 +83,7 @@ func (s *Set) blobNumbers() (numbers []int) {
 	return numbers
 }
 
-func appendSet(blob *bus.BlobWriter, set any, chain job.Chain) (job.Chain, error) {
+func appendSet(blob blob.Writer, set any, chain job.Chain) (job.Chain, error) {
 	if err := packing.Encode(blob, set); err != nil {
 		return chain, err
 	}
@@ -95,22 +95,22 @@ func appendSet(blob *bus.BlobWriter, set any, chain job.Chain) (job.Chain, error
 }
 
 // Copy stores a set again under another owner, so that deleting either leaves the other whole.
-func Copy(ctx context.Context, b *bus.Bus, head *job.Blob, owner string) (job.Chain, error) {
+func Copy(ctx context.Context, blobs blob.Store, head *blob.Ref, owner string) (job.Chain, error) {
 	var chain job.Chain
-	set, err := Load(ctx, b, head)
+	set, err := Load(ctx, blobs, head)
 	if err != nil {
 		return chain, err
 	}
 	if set.v1 != nil {
-		sum, err := set.v1.sum(ctx, b)
+		sum, err := set.v1.sum(ctx, blobs)
 		if err != nil {
 			return chain, err
 		}
-		return appendSet(b.NewBlob(ctx, owner), sum, chain)
+		return appendSet(blobs.Create(ctx, owner), sum, chain)
 	}
 	for number, blob := range set.Blobs {
-		copied := b.NewBlob(ctx, owner)
-		if _, err := io.Copy(copied, io.NewSectionReader(b.OpenBlob(ctx, blob), 0, blob.Size)); err != nil {
+		copied := blobs.Create(ctx, owner)
+		if _, err := io.Copy(copied, io.NewSectionReader(blobs.Open(ctx, blob), 0, blob.Size)); err != nil {
 			return chain, err
 		}
 		if set.Blobs[number], err = copied.Finish(); err != nil {
@@ -118,5 +118,5 @@ func Copy(ctx context.Context, b *bus.Bus, head *job.Blob, owner string) (job.Ch
 		}
 		chain.Stored += blob.Size
 	}
-	return appendSet(b.NewBlob(ctx, owner), set, chain)
+	return appendSet(blobs.Create(ctx, owner), set, chain)
 }

@@ -50,7 +50,7 @@ func (t *Tracker) importOriginals(ctx context.Context, set *diff.Set) (*diff.Set
 	if !set.IsCurrent() {
 		return t.importContents(ctx, set)
 	}
-	reader := set.NewReader(ctx, t.Bus)
+	reader := set.NewReader(ctx, t.Blobs)
 	for _, piece := range set.Originals {
 		pack, err := reader.Read(piece)
 		if err != nil {
@@ -65,7 +65,7 @@ func (t *Tracker) importOriginals(ctx context.Context, set *diff.Set) (*diff.Set
 
 // importContents returns a set with no patches, which names the originals that one of format 1 holds whole.
 func (t *Tracker) importContents(ctx context.Context, set *diff.Set) (*diff.Set, error) {
-	contents, err := set.OriginalContents(ctx, t.Bus)
+	contents, err := set.OriginalContents(ctx, t.Blobs)
 	if err != nil {
 		return nil, err
 	}

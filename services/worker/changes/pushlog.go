@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -14,7 +14,7 @@ const maxPushesKept = 100
 // PushLog implements git.PushLog in a context's memory.
 type PushLog struct {
 	Memory *job.Checkpoint
-	Bus    *bus.Bus
+	Blobs  blob.Store
 	// Owner owns the git packs.
 	Owner string
 }
@@ -34,7 +34,7 @@ func (l PushLog) Earlier(branch string) (earlier []job.Pushed) {
 
 // Objects implements git.PushLog.
 func (l PushLog) Objects(ctx context.Context, pushed job.Pushed) ([]byte, error) {
-	objects, err := l.Bus.ReadBlob(ctx, pushed.Objects)
+	objects, err := blob.Read(ctx, l.Blobs, pushed.Objects)
 	if err != nil {
 		return nil, job.AsError(err, job.StoreError)
 	}
@@ -44,7 +44,7 @@ func (l PushLog) Objects(ctx context.Context, pushed job.Pushed) ([]byte, error)
 // Add implements git.PushLog.
 func (l PushLog) Add(ctx context.Context, next job.Pushed, objects []byte, buildsOn job.Pushed) error {
 	if len(objects) > 0 {
-		blob := l.Bus.NewBlob(ctx, l.Owner)
+		blob := l.Blobs.Create(ctx, l.Owner)
 		_, err := blob.Write(objects)
 		if err == nil {
 			next.Objects, err = blob.Finish()

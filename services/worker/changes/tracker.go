@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/services/worker/git"
@@ -17,7 +17,7 @@ import (
 // others change it between turns. There, each path is measured from just before the conversation first changed it.
 type Tracker struct {
 	Shadow *git.Shadow
-	Bus    *bus.Bus
+	Blobs  blob.Store
 	// Owner owns the stored sets.
 	Owner string
 	// Private says that the files are a private workspace's. It began as Base, or else empty.
@@ -171,8 +171,8 @@ func (t *Tracker) load(ctx context.Context) error {
 	if t.last != nil {
 		return nil
 	}
-	last, err := diff.Load(ctx, t.Bus, t.Chain.Head)
-	if errors.Is(err, bus.ErrDamaged) && t.Private { // all of it can be worked out again
+	last, err := diff.Load(ctx, t.Blobs, t.Chain.Head)
+	if errors.Is(err, blob.ErrDamaged) && t.Private { // all of it can be worked out again
 		last = &diff.Set{}
 		err = nil
 	}
@@ -200,7 +200,7 @@ func (t *Tracker) store(ctx context.Context, source Source, next *diff.Set) erro
 	if len(next.Turn)+len(next.Total) == 0 && t.Chain.Head == nil {
 		return nil
 	}
-	writer := diff.NewWriter(ctx, t.Bus, t.Owner, t.last)
+	writer := diff.NewWriter(ctx, t.Blobs, t.Owner, t.last)
 	request := git.PatchRequest{From: t.before, To: next.Tree, Limit: source.Limit}
 	if err := t.addPatches(ctx, writer, request, next.Turn, nil); err != nil {
 		return err

@@ -12,8 +12,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/agentshim/agentshim/pkg/bus"
-	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 // Encode writes a structure.
@@ -22,8 +21,8 @@ func Encode(out io.Writer, value any) error {
 }
 
 // Read reads a structure, of which format is the field that holds its version. It refuses a version above newest.
-func Read(ctx context.Context, b *bus.Bus, blob *job.Blob, into any, format *int, newest int) error {
-	stored, err := b.ReadBlob(ctx, blob)
+func Read(ctx context.Context, blobs blob.Store, ref *blob.Ref, into any, format *int, newest int) error {
+	stored, err := blob.Read(ctx, blobs, ref)
 	if err != nil {
 		return err
 	}
@@ -33,10 +32,10 @@ func Read(ctx context.Context, b *bus.Bus, blob *job.Blob, into any, format *int
 // Decode is Read for bytes.
 func Decode(stored []byte, into any, format *int, newest int) error {
 	if Expand(bytes.NewReader(stored), func(plain io.Reader) error { return gob.NewDecoder(plain).Decode(into) }) != nil {
-		return bus.ErrDamaged
+		return blob.ErrDamaged
 	}
 	if *format > newest {
-		return fmt.Errorf("%w: a newer agentshim wrote this, so upgrade this one", bus.ErrUnreachable)
+		return fmt.Errorf("%w: a newer agentshim wrote this, so upgrade this one", blob.ErrUnreachable)
 	}
 	return nil
 }
