@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/agentshim/agentshim/pkg/audit"
+	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
@@ -21,10 +22,11 @@ import (
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
-// backend is the store and the bus, remote or embedded, with the broker on them.
-type backend struct {
+// components is the store and the bus, remote or embedded, with the broker on them.
+type components struct {
 	store    store.Store
 	bus      *bus.Bus
+	backend  *backend.Backend
 	broker   *broker.Broker
 	metrics  *telemetry.Metrics
 	profiles *config.Profiles
@@ -32,8 +34,8 @@ type backend struct {
 }
 
 // openBackend waits for a Redis or a NATS that is not up yet, and embeds what has no URL.
-func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, err error) {
-	b := &backend{profiles: config.NewProfiles(settings), metrics: telemetry.NewMetrics(settings.Agents())}
+func openBackend(ctx context.Context, settings *config.Settings) (_ *components, err error) {
+	b := &components{profiles: config.NewProfiles(settings), metrics: telemetry.NewMetrics(settings.Agents())}
 	b.audit = &audit.Log{Profiles: b.profiles, Stdout: os.Stdout}
 	defer func() {
 		if err != nil {
@@ -51,19 +53,29 @@ func openBackend(ctx context.Context, settings *config.Settings) (_ *backend, er
 	if err != nil {
 		return nil, err
 	}
-	b.audit.Blobs = b.bus.Blobs()
-	b.broker, err = waitFor(ctx, func() (*broker.Broker, error) {
-		return broker.Open(ctx, b.store, b.bus, broker.Options{
-			Lease: settings.Lease.Duration, QueueTime: settings.QueueTime.Duration, WorkerWait: settings.WorkerWait.Duration,
-			KeepJobs: settings.KeepJobs.Duration, ConversationJobs: int(settings.MaxContextJobs), CallerJobs: int(settings.MaxCallerJobs),
-			KeepConversations: settings.KeepContexts.Duration, CallerBytes: int(settings.MaxStoredMB) << 20,
-			CallerConversations: int(settings.MaxContexts), AcceptStoreID: settings.AcceptStoreID, Observe: b.observe,
-		})
+	b.backend, err = waitFor(ctx, func() (*backend.Backend, error) {
+		return backend.Open(ctx, b.store, b.bus, settings.AcceptStoreID)
 	})
-	return b, err
+	if err != nil {
+		return nil, err
+	}
+	b.audit.Blobs = b.backend.Blobs
+	b.broker = broker.New(b.backend, broker.Options{
+		Lease:               settings.Lease.Duration,
+		QueueTime:           settings.QueueTime.Duration,
+		WorkerWait:          settings.WorkerWait.Duration,
+		KeepJobs:            settings.KeepJobs.Duration,
+		KeepConversations:   settings.KeepContexts.Duration,
+		CallerBytes:         int(settings.MaxStoredMB) << 20,
+		ConversationJobs:    int(settings.MaxContextJobs),
+		CallerJobs:          int(settings.MaxCallerJobs),
+		CallerConversations: int(settings.MaxContexts),
+		Observe:             b.observe,
+	})
+	return b, nil
 }
 
-func (b *backend) observe(ctx context.Context, j *job.Job) {
+func (b *components) observe(ctx context.Context, j *job.Job) {
 	b.audit.Record(ctx, j)
 	if j.State.Final() {
 		b.metrics.Ended(j)
@@ -106,7 +118,7 @@ func waitFor[T any](ctx context.Context, try func() (T, error)) (T, error) {
 	var lastLogged time.Time
 	return backoff.Retry(ctx, func() (T, error) {
 		value, err := try()
-		if errors.Is(err, store.ErrUnfit) || errors.Is(err, bus.ErrUnfit) || errors.Is(err, broker.ErrMismatch) {
+		if errors.Is(err, store.ErrUnfit) || errors.Is(err, bus.ErrUnfit) || errors.Is(err, backend.ErrMismatch) {
 			return value, backoff.Permanent(err)
 		}
 		if err != nil && time.Since(lastLogged) > 10*time.Second {
@@ -117,7 +129,7 @@ func waitFor[T any](ctx context.Context, try func() (T, error)) (T, error) {
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(250*time.Millisecond)), backoff.WithMaxElapsedTime(0))
 }
 
-func (b *backend) close() {
+func (b *components) close() {
 	b.audit.Close()
 	if b.bus != nil {
 		b.bus.Close()

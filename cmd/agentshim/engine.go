@@ -101,11 +101,11 @@ func evictEngine(ctx context.Context, settings *config.Settings, evenIfBusy bool
 }
 
 // openSocket serves the user's local programs until the returned function is called.
-func (s service) openSocket(ctx context.Context, front *gateway.Gateway, backend *backend, leave func()) (closeSocket func(), err error) {
+func (s service) openSocket(ctx context.Context, front *gateway.Gateway, parts *components, leave func()) (closeSocket func(), err error) {
 	host := &engine.Host{
-		Settings: s.settings, Version: version(), Handler: front.LocalHandler(backend.profiles),
+		Settings: s.settings, Version: version(), Handler: front.LocalHandler(parts.profiles),
 		HasJobs: func() bool {
-			jobs, _, err := backend.broker.Jobs(context.WithoutCancel(ctx), broker.Everyone, s.settings.Agents(), []broker.Class{broker.Active}, broker.Page{Limit: 1})
+			jobs, _, err := parts.broker.Jobs(context.WithoutCancel(ctx), broker.Everyone, s.settings.Agents(), []broker.Class{broker.Active}, broker.Page{Limit: 1})
 			return err != nil || len(jobs) > 0
 		},
 	}

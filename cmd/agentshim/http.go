@@ -16,7 +16,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/cli"
 	"github.com/agentshim/agentshim/internal/client"
-	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
@@ -85,7 +85,7 @@ func writeStatus(w http.ResponseWriter, code int, status string) {
 }
 
 func writeUnavailable(w http.ResponseWriter, cause error) {
-	notReady, ok := errors.AsType[*broker.NotReady](cause)
+	notReady, ok := errors.AsType[*backend.NotReady](cause)
 	if !ok {
 		writeStatus(w, http.StatusServiceUnavailable, "unavailable")
 		return

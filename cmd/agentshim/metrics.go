@@ -11,18 +11,18 @@ import (
 )
 
 // metricsHandler serves /metrics, and on a gateway also each agent's load for an autoscaler.
-func (s service) metricsHandler(backend *backend) http.Handler {
+func (s service) metricsHandler(parts *components) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", backend.metrics.Handler())
+	mux.Handle("GET /metrics", parts.metrics.Handler())
 	if !s.hasGateway {
 		return mux
 	}
 	for _, agent := range s.settings.Agents() {
 		gauge := func(name, help string, pick func(broker.Load) int64) {
-			backend.metrics.Gauge(name, help, agent, func() float64 {
+			parts.metrics.Gauge(name, help, agent, func() float64 {
 				ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 				defer cancel()
-				load, err := backend.broker.Load(ctx, agent)
+				load, err := parts.broker.Load(ctx, agent)
 				if err != nil {
 					return math.NaN()
 				}
@@ -32,7 +32,7 @@ func (s service) metricsHandler(backend *backend) http.Handler {
 		gauge("agentshim_queue_depth", "Jobs that wait for a worker. Every gateway gives the same.", func(l broker.Load) int64 { return l.Waiting })
 		gauge("agentshim_jobs_running", "Jobs that a worker has. Every gateway gives the same.", func(l broker.Load) int64 { return l.Running })
 		mux.HandleFunc("GET /load/"+agent, func(w http.ResponseWriter, r *http.Request) {
-			load, err := backend.broker.Load(r.Context(), agent)
+			load, err := parts.broker.Load(r.Context(), agent)
 			if err != nil {
 				writeStatus(w, http.StatusServiceUnavailable, "unavailable")
 				return

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
@@ -54,22 +54,22 @@ func (s service) run(ctx context.Context) error {
 		return err
 	}
 	defer server.close()
-	backend, err := openBackend(ctx, s.settings)
+	parts, err := openBackend(ctx, s.settings)
 	if err != nil {
 		return ignoreCanceled(err)
 	}
-	defer backend.close()
+	defer parts.close()
 	metrics, err := listen(s.settings.MetricsListen, "SHIM_METRICS_LISTEN")
 	if err != nil {
 		return err
 	}
 	defer metrics.close()
-	metrics.open(s.metricsHandler(backend), backend.broker.Check)
-	return s.serve(ctx, hurry, server, backend)
+	metrics.open(s.metricsHandler(parts), parts.backend.Check)
+	return s.serve(ctx, hurry, server, parts)
 }
 
-func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *backend) error {
-	workers, err := s.newWorkers(backend)
+func (s service) serve(ctx, hurry context.Context, server *httpServer, parts *components) error {
+	workers, err := s.newWorkers(parts)
 	if err != nil {
 		return err
 	}
@@ -77,14 +77,14 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 	defer leave()
 	if s.hasGateway {
 		front, err := gateway.New(gateway.Options{
-			Settings: s.settings, Version: version(), Broker: backend.broker, Bus: backend.bus, Blobs: backend.bus.Blobs(),
+			Settings: s.settings, Version: version(), Broker: parts.broker, Backend: parts.backend, OnRefusal: parts.observe,
 		})
 		if err != nil {
 			return err
 		}
 		defer server.close()
 		if s.settings.NATSURL == "" { // a client's environment can reach only the workers of this process
-			closeSocket, err := s.openSocket(ctx, front, backend, leave)
+			closeSocket, err := s.openSocket(ctx, front, parts, leave)
 			switch {
 			case err == nil:
 				defer closeSocket()
@@ -98,14 +98,14 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 		// A full worker leaves it ready, since the reset that makes room has to reach the gateway.
 		server.open(front.Handler(), front.Check)
 	} else {
-		server.open(nil, workerReadiness(backend.broker, workers))
+		server.open(nil, workerReadiness(parts.backend, workers))
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, w := range workers {
 		group.Go(func() error { return w.Run(ctx, hurry) })
 	}
 	group.Go(func() error {
-		backend.broker.RunSweeper(ctx)
+		parts.broker.RunSweeper(ctx)
 		return nil
 	})
 	slog.InfoContext(ctx, "started", "service", s.name, "version", version(), "listen", server.address)
@@ -116,29 +116,29 @@ func (s service) serve(ctx, hurry context.Context, server *httpServer, backend *
 }
 
 // workerReadiness adds the workers' own checks to that of the store and the bus.
-func workerReadiness(b *broker.Broker, workers map[string]*worker.Worker) func(context.Context) error {
+func workerReadiness(b *backend.Backend, workers map[string]*worker.Worker) func(context.Context) error {
 	return func(ctx context.Context) error {
 		if err := b.Check(ctx); err != nil {
 			return err
 		}
 		for _, w := range workers {
 			if err := w.Check(ctx); err != nil {
-				return &broker.NotReady{Reason: job.AsError(err, job.StoreError).Detail, Cause: err}
+				return &backend.NotReady{Reason: job.AsError(err, job.StoreError).Detail, Cause: err}
 			}
 		}
 		return nil
 	}
 }
 
-func (s service) newWorkers(backend *backend) (map[string]*worker.Worker, error) {
+func (s service) newWorkers(parts *components) (map[string]*worker.Worker, error) {
 	workers := map[string]*worker.Worker{}
 	writers := &workspace.Writers{}
 	for _, agent := range s.agents {
 		err := process.Protect()
 		if err == nil {
 			workers[agent], err = worker.New(worker.Options{
-				Adapter: worker.Adapters(s.settings)[agent], Settings: s.settings, Profiles: backend.profiles,
-				Broker: backend.broker, Bus: backend.bus, Blobs: backend.bus.Blobs(), Metrics: backend.metrics, Writers: writers, Sharing: len(s.agents), OnlyLocal: s.onDemand,
+				Adapter: worker.Adapters(s.settings)[agent], Settings: s.settings, Profiles: parts.profiles,
+				Broker: parts.broker, Bus: parts.bus, Blobs: parts.backend.Blobs, StoreID: parts.backend.ID, Metrics: parts.metrics, Writers: writers, Sharing: len(s.agents), OnlyLocal: s.onDemand,
 			})
 		}
 		if err != nil {

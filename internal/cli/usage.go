@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/usage"
 )
 
 func usageCommand(open Open) *cobra.Command {
@@ -20,21 +20,21 @@ func usageCommand(open Open) *cobra.Command {
 	days := cmd.Flags().Int("days", 30, "how many, up to 400")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = open.run(func(ctx context.Context, s *Session, _ []string) error {
-		var usage []broker.DayUsage
-		if err := s.Client.Fetch(ctx, http.MethodGet, fmt.Sprint("/api/usage?days=", *days), nil, &usage); err != nil {
+		var used []usage.Row
+		if err := s.Client.Fetch(ctx, http.MethodGet, fmt.Sprint("/api/usage?days=", *days), nil, &used); err != nil {
 			return err
 		}
 		if *asJSON {
-			return s.Out.json(usage)
+			return s.Out.json(used)
 		}
-		total := broker.DayUsage{Day: "total"}
-		for _, row := range usage {
+		total := usage.Row{Day: "total"}
+		for _, row := range used {
 			total.Add(row.Usage)
 			total.Turns = total.Turns + row.Turns
 			total.Failed = total.Failed + row.Failed
 		}
 		rows := [][]string{{"DAY", "CALLER", "AGENT", "TURNS", "FAILED", "INPUT", "OF IT CACHED", "OUTPUT", "USD"}}
-		for _, row := range append(usage, total) {
+		for _, row := range append(used, total) {
 			cost := "-"
 			if row.CostUSD > 0 {
 				cost = fmt.Sprintf("%.2f", row.CostUSD)

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
@@ -49,6 +50,7 @@ type fixture struct {
 	t       *testing.T
 	store   store.Store
 	bus     *bus.Bus
+	backend *backend.Backend
 	options broker.Options
 }
 
@@ -60,9 +62,17 @@ func setUp(t *testing.T, adjust func(*broker.Options)) *fixture {
 		Lease: time.Minute, QueueTime: time.Hour, WorkerWait: time.Hour, KeepJobs: time.Hour, ConversationJobs: 100, CallerJobs: 1000, CallerConversations: 100,
 	}}
 	adjust(&f.options)
-	f.Broker, err = broker.Open(t.Context(), s, f.bus, f.options)
+	f.backend, err = backend.Open(t.Context(), s, f.bus, "")
 	testenv.Must(t, err)
+	f.Broker = f.brokerOn(s)
 	return f
+}
+
+// brokerOn returns another broker, which reaches the fixture's store through s.
+func (f *fixture) brokerOn(s store.Store) *broker.Broker {
+	shared := *f.backend
+	shared.Store = s
+	return broker.New(&shared, f.options)
 }
 
 func (f *fixture) submit(contextID, prompt string) *job.Job {
@@ -90,11 +100,8 @@ func (f *fixture) sweepUntil(j *job.Job, state job.State) (now *job.Job) {
 
 func TestJobsRunOnceInOrderAndWithinTheSlotsThoughCommitsGoUnanswered(t *testing.T) {
 	f := setUp(t, func(o *broker.Options) { o.Lease = 4 * time.Second })
-	var err error
 	unsure := &unsureStore{Store: f.store, random: rand.New(rand.NewPCG(1, 2))}
-	for f.Broker = nil; f.Broker == nil; {
-		f.Broker, _ = broker.Open(t.Context(), unsure, f.bus, f.options)
-	}
+	f.Broker = f.brokerOn(unsure)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	var workers, callers sync.WaitGroup
 	defer workers.Wait()

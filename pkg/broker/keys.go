@@ -9,24 +9,22 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
 // The store holds records, and index keys with no value that follow from the records.
 // A caller's text reaches a key only escaped or hashed.
 const (
-	storeIDKey         = "store-id"
-	jobPrefix          = "job/"         // ID
-	conversationPrefix = "context/"     // caller / agent / hash of the ID
-	duePrefix          = "due/"         // time / job ID
-	parkedPrefix       = "parked/"      // caller / time accepted / job ID
-	turnsPrefix        = "context-job/" // context UID / class / newest first / job ID
-	recentPrefix       = "recent/"      // caller / agent / newest first / hash of the ID
-	listPrefix         = "jobs/"        // scope / agent / class / newest first / job ID
-	joinPrefix         = "join/"        // caller / hash of the request's ID or of the call; a record
-	usagePrefix        = "usage/"       // day / caller / agent /; holds the caller's name, and names counters
-	ticketPrefix       = "ticket/"      // expiry / hash of the secret
-	trashPrefix        = "trash/"       // time / the UID or nonce of what is gone, and may still own bytes
+	jobPrefix          = "job/"                     // ID
+	conversationPrefix = backend.ConversationPrefix // caller / agent / hash of the ID
+	duePrefix          = "due/"                     // time / job ID
+	parkedPrefix       = "parked/"                  // caller / time accepted / job ID
+	turnsPrefix        = "context-job/"             // context UID / class / newest first / job ID
+	recentPrefix       = "recent/"                  // caller / agent / newest first / hash of the ID
+	listPrefix         = "jobs/"                    // scope / agent / class / newest first / job ID
+	joinPrefix         = "join/"                    // caller / hash of the request's ID or of the call; a record
+	trashPrefix        = "trash/"                   // time / the UID or nonce of what is gone, and may still own bytes
 )
 
 func jobKey(id string) string { return jobPrefix + id }

@@ -52,7 +52,7 @@ func (t *txn) offerAgain(j *job.Job, present map[string]bool) {
 		t.fail(j, job.Errorf(job.AgentUnavailable, "the worker that has this context's folder does not answer: start it again, "+
 			"or start a worker that sees the same folder at %s with SHIM_WORKDIR_SHARED=true", c.Workspace.Directory))
 	default:
-		t.fail(j, job.Errorf(job.AgentUnavailable, "%s", noWorker(j.Conversation.Agent)))
+		t.fail(j, job.Errorf(job.AgentUnavailable, "%s", bus.NoWorkerProblem(j.Conversation.Agent)))
 	}
 }
 

@@ -46,7 +46,7 @@ func (b *Broker) purge(ctx context.Context, uid string) error {
 		}
 	}
 	prefix := turnsPrefix + uid + "/"
-	return b.eachKey(ctx, prefix, store.End(prefix), func(key string) error {
+	return store.EachKey(ctx, b.store, prefix, store.End(prefix), func(key string) error {
 		return b.update(ctx, func(t *txn) error {
 			j := t.job(lastPart(key))
 			if j == nil {
@@ -100,8 +100,8 @@ func (b *Broker) expireContexts(ctx context.Context) error {
 		return nil
 	}
 	cutoff := time.Now().Add(-b.options.KeepConversations)
-	return b.eachGroup(ctx, recentPrefix, 2, func(prefix string) error {
-		return b.eachKey(ctx, prefix+newestFirst(cutoff), store.End(prefix), func(key string) error {
+	return store.EachGroup(ctx, b.store, recentPrefix, 2, func(prefix string) error {
+		return store.EachKey(ctx, b.store, prefix+newestFirst(cutoff), store.End(prefix), func(key string) error {
 			var uid string
 			err := b.update(ctx, func(t *txn) error {
 				r := load(t, t.conversations, conversationPrefix+prefix[len(recentPrefix):]+lastPart(key))

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
 )
 
 func read[T any](ctx context.Context, b *Broker, key string) (*T, error) {
@@ -19,7 +20,7 @@ func read[T any](ctx context.Context, b *Broker, key string) (*T, error) {
 
 // readAll leaves out the records that do not exist.
 func readAll[T any](ctx context.Context, b *Broker, keys []string) ([]*T, error) {
-	entries, err := b.get(ctx, keys...)
+	entries, err := store.GetWithRetry(ctx, b.store, keys...)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
@@ -26,14 +27,19 @@ type Submission struct {
 	Idempotency Idempotency
 	// CreateNew stops the context's jobs, and deletes the context once this turn begins in a new one.
 	CreateNew bool
-	// ForkFrom, if set, is the context that the new one starts as a copy of.
-	ForkFrom *job.Address
-	forked   *job.Conversation
+	// Fork, if set, makes the conversation that the turn begins in, by copying another's blobs to the owners that follow from uid.
+	// Submit calls it outside any transaction, and not for a retry. If the turn is refused, Submit deletes the copies.
+	Fork   func(ctx context.Context, uid string) (*job.Conversation, error)
+	forked *job.Conversation
 }
+
+// ErrForkExists means that a fork was to go by the ID of a conversation that exists.
+var ErrForkExists = errors.New("a fork is a new context, and one with this context_id exists: choose another")
 
 const previewChars = 200
 
-func (s *Submission) draft(ctx context.Context) *job.Job {
+// Draft returns the job that a submission asks for, as it is before it is accepted.
+func (s *Submission) Draft(ctx context.Context) *job.Job {
 	draft := &job.Job{
 		Format: job.Format, ID: job.NewID(), UID: job.NewToken(), Conversation: s.Conversation, Request: s.Request,
 		CallerName: s.CallerName, Slots: s.Slots, DailyTokens: s.DailyTokens,
@@ -48,14 +54,14 @@ func (s *Submission) draft(ctx context.Context) *job.Job {
 // Submit accepts a turn, creating its context if need be, or returns the job that it is a retry of.
 // With store.ErrUncertain the turn may run, as the job that is returned; with any other error it never will.
 func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *job.Job, joined bool, err error) {
-	draft := submission.draft(ctx)
+	draft := submission.Draft(ctx)
 	var trash []string
 	if len(submission.Prompt) > maxInlineBytes {
 		if trash, err = b.markAsTrash(ctx, draft.UID); err != nil {
 			return nil, false, err
 		}
 	}
-	if submission.ForkFrom != nil {
+	if submission.Fork != nil {
 		// A retry is looked for first, which spares it the copy.
 		first, err := b.joined(ctx, &submission)
 		if first != nil || err != nil {
@@ -72,7 +78,7 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 				b.purgeNow(context.WithoutCancel(ctx), uid) // no quota counts this copy
 			}
 		}()
-		if submission.forked, err = b.fork(ctx, &submission, uid); err != nil {
+		if submission.forked, err = submission.Fork(ctx, uid); err != nil {
 			return nil, false, err
 		}
 	}
@@ -98,22 +104,10 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 	return accepted, joined, nil
 }
 
-// Refuse records a turn that will never run. It returns a job that is stored nowhere, so that one
-// kind of result reports both.
-func (b *Broker) Refuse(ctx context.Context, submission Submission, cause error) *job.Job {
-	refused := submission.draft(ctx)
-	refused.ID = ""
-	refused.IdempotencyKey = ""
-	refused.State = job.Failed
-	refused.Result.Error = job.AsError(cause, job.StoreError)
-	b.observe(ctx, refused)
-	return refused
-}
-
 func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
-	t.fetch(storeIDKey, jobKey(draft.ID), conversationKey(draft.Conversation), cmp.Or(draft.IdempotencyKey, storeIDKey))
-	if string(t.entries[storeIDKey].Value) != t.broker.storeID {
-		return nil, errWiped
+	t.fetch(backend.IDKey, jobKey(draft.ID), conversationKey(draft.Conversation), cmp.Or(draft.IdempotencyKey, backend.IDKey))
+	if string(t.entries[backend.IDKey].Value) != t.broker.storeID {
+		return nil, backend.ErrWiped
 	}
 	for existing := t.job(draft.ID); existing != nil; existing = t.job(draft.ID) {
 		if existing.UID == draft.UID {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
 )
@@ -46,7 +47,7 @@ func (b *Broker) runRescuer(ctx context.Context, interval time.Duration) {
 	upSince := time.Now()
 	repeat(ctx, interval, func(ctx context.Context) error {
 		asked := time.Now()
-		if _, err := b.store.Get(ctx, storeIDKey); err != nil || time.Since(asked) > grace {
+		if _, err := b.store.Get(ctx, backend.IDKey); err != nil || time.Since(asked) > grace {
 			upSince = time.Now()
 		}
 		if time.Since(upSince) < grace {
@@ -67,7 +68,7 @@ func (b *Broker) rescue(ctx context.Context) error {
 			return b.rescueJob(ctx, j.ID, present)
 		}),
 		// For the case that whoever freed a slot died.
-		b.eachGroup(ctx, parkedPrefix, 1, func(prefix string) error { return b.promote(ctx, prefix) }),
+		store.EachGroup(ctx, b.store, parkedPrefix, 1, func(prefix string) error { return b.promote(ctx, prefix) }),
 	)
 }
 
@@ -81,16 +82,16 @@ func (b *Broker) eachPossiblyOverdue(ctx context.Context, visit func(*job.Job) e
 		}
 		return eachRecord(ctx, b, keys, func(_ string, j *job.Job) error { return visit(j) })
 	}
-	due, err := b.store.Keys(ctx, duePrefix, duePrefix+oldestFirst(time.Now()), pageSize)
+	due, err := b.store.Keys(ctx, duePrefix, duePrefix+oldestFirst(time.Now()), store.PageSize)
 	if err != nil {
 		return err
 	}
-	if len(due) < pageSize {
+	if len(due) < store.PageSize {
 		return visitIndexed(due)
 	}
-	return b.eachGroup(ctx, listPrefix+string(Everyone), 1, func(ofAgent string) error {
+	return store.EachGroup(ctx, b.store, listPrefix+string(Everyone), 1, func(ofAgent string) error {
 		active := ofAgent + string(Active) + "/"
-		return b.eachPage(ctx, active, store.End(active), visitIndexed)
+		return store.EachPage(ctx, b.store, active, store.End(active), visitIndexed)
 	})
 }
 
@@ -115,10 +116,9 @@ func (b *Broker) rescueJob(ctx context.Context, id string, present map[string]bo
 func (b *Broker) clean(ctx context.Context) error {
 	now := oldestFirst(time.Now())
 	return errors.Join(
-		b.eachKey(ctx, duePrefix, duePrefix+now, func(key string) error { return b.expireJob(ctx, lastPart(key)) }),
+		store.EachKey(ctx, b.store, duePrefix, duePrefix+now, func(key string) error { return b.expireJob(ctx, lastPart(key)) }),
 		b.expireContexts(ctx),
-		b.eachKey(ctx, ticketPrefix, ticketPrefix+now, func(key string) error { return b.deleteKey(ctx, key) }),
-		b.eachKey(ctx, trashPrefix, trashPrefix+now, func(key string) error { return b.emptyTrash(ctx, key) }),
+		store.EachKey(ctx, b.store, trashPrefix, trashPrefix+now, func(key string) error { return b.emptyTrash(ctx, key) }),
 	)
 }
 

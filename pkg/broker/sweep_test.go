@@ -30,8 +30,7 @@ func (s hookedStore) Commit(ctx context.Context, txn store.Txn) error {
 
 // sweepOn runs another broker's sweeper until the test ends.
 func (f *fixture) sweepOn(s store.Store) {
-	sweeper, err := broker.Open(f.t.Context(), s, f.bus, f.options)
-	testenv.Must(f.t, err)
+	sweeper := f.brokerOn(s)
 	var running sync.WaitGroup
 	f.t.Cleanup(running.Wait)
 	running.Go(func() { sweeper.RunSweeper(f.t.Context()) })

@@ -12,9 +12,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
-// A store that has not answered for this long is reported to the caller, if nothing was written.
-const storePatience = 2 * time.Second
-
 // txn is one attempt at a change. A rule reads records through it and edits them in place;
 // the index keys, the counters and the messages then follow from what differs.
 type txn struct {
@@ -98,12 +95,6 @@ func retryPace() backoff.RetryOption {
 	return backoff.WithBackOff(backoff.NewConstantBackOff(100 * time.Millisecond))
 }
 
-// get reads keys, and rides out a short absence of the store.
-func (b *Broker) get(ctx context.Context, keys ...string) ([]store.Entry, error) {
-	return backoff.Retry(ctx, func() ([]store.Entry, error) { return b.store.Get(ctx, keys...) },
-		retryPace(), backoff.WithMaxElapsedTime(storePatience))
-}
-
 // fetch reads the keys that have not been read yet, in one round trip.
 func (t *txn) fetch(keys ...string) {
 	keys = slices.DeleteFunc(keys, func(key string) bool {
@@ -114,7 +105,7 @@ func (t *txn) fetch(keys ...string) {
 		return
 	}
 	var entries []store.Entry
-	entries, t.err = t.broker.get(t.ctx, keys...)
+	entries, t.err = store.GetWithRetry(t.ctx, t.broker.store, keys...)
 	for i, entry := range entries {
 		t.entries[keys[i]] = entry
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -66,45 +65,8 @@ func (b *Broker) wait(ctx context.Context, id string, delivers bool, pace time.D
 	}
 }
 
-// NoEvents in place of an event's number asks only for what a job is doing.
-const NoEvents = -1
-
-// Progress returns all of a job's events so far, from that number on.
-func (b *Broker) Progress(ctx context.Context, j *job.Job, from int) (job.Progress, error) {
-	all := job.Progress{Next: from, More: j.State.Leased()}
-	if j.State.Final() && from != NoEvents {
-		lines, err := j.Result.Events.Read(ctx, b.blobs)
-		if err == nil {
-			all.Events, err = job.DecodeEvents(lines)
-		}
-		all.Events, all.Next = all.Events[min(from, len(all.Events)):], max(from, len(all.Events))
-		return all, err
-	}
-	for all.More {
-		next, err := b.bus.Progress(ctx, j.Worker, bus.ProgressQuestion{JobID: j.ID, From: all.Next})
-		if err != nil {
-			return all, err
-		}
-		next.Events = append(all.Events, next.Events...)
-		all = next
-	}
-	return all, nil
-}
-
-// Follow is Wait that shows visit the job's events as they come, from that number on, at most once
-// each pace. It also calls visit with none, at first and then about every ten seconds.
-func (b *Broker) Follow(ctx context.Context, id string, from int, pace time.Duration, visit func(*job.Job, job.Progress) error) (*job.Job, error) {
-	ended, err := b.wait(ctx, id, false, pace, func(j *job.Job) error {
-		progress, _ := b.Progress(ctx, j, from) // a worker that does not answer will lose the job
-		from = progress.Next
-		return visit(j, progress)
-	})
-	if err != nil {
-		return nil, err
-	}
-	rest, err := b.Progress(ctx, ended, from)
-	if err == nil && len(rest.Events) > 0 {
-		err = visit(ended, rest)
-	}
-	return ended, err
+// Watch is Wait that calls onUpdate with the unfinished job: at once, whenever it has new events but at most once per interval,
+// and about every ten seconds. An error from onUpdate ends the wait.
+func (b *Broker) Watch(ctx context.Context, id string, interval time.Duration, onUpdate func(*job.Job) error) (*job.Job, error) {
+	return b.wait(ctx, id, false, interval, onUpdate)
 }

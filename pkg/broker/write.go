@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
+	"github.com/agentshim/agentshim/pkg/usage"
 )
 
 // build turns the edits into one conditional write.
@@ -22,7 +23,7 @@ func (t *txn) build() (store.Txn, error) {
 		t.countJob(write.Add, r.old, -1)
 		t.countJob(write.Add, r.new, +1)
 		if ends(r) && r.new.Request.Push == nil {
-			countUsage(&write, r.new)
+			usage.Count(&write, r.new)
 		}
 		if ends(r) && r.old != nil && r.old.Replacement != nil {
 			// It may own a fork's copy or a clone, which no quota counts.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -38,6 +39,11 @@ type Readiness struct {
 
 // ErrNoWorker means that no worker answered.
 var ErrNoWorker = errors.New("no worker answers")
+
+// NoWorkerProblem tells a person that an agent has no worker, and what to do.
+func NoWorkerProblem(agent string) string {
+	return fmt.Sprintf("no worker for %s answers: start one with SHIM_AGENT=%[1]s agentshim worker", agent)
+}
 
 func workerSubject(worker string) string { return "agentshim.worker." + worker }
 func offerSubject(agent string) string   { return "agentshim.offer." + agent }

@@ -54,6 +54,19 @@ type Txn struct {
 	Urgent bool
 }
 
+// Increment adds to the change that the Txn makes to a counter. A limit of 0 is none.
+func (t *Txn) Increment(counter string, by, limit int64) {
+	total := t.Add[counter].By + by
+	if total == 0 {
+		delete(t.Add, counter)
+		return
+	}
+	if t.Add == nil {
+		t.Add = map[string]Delta{}
+	}
+	t.Add[counter] = Delta{By: total, Limit: limit}
+}
+
 // Delta changes a counter. With a Limit, the commit fails if a rise would pass it.
 type Delta struct {
 	By    int64

@@ -63,7 +63,7 @@ func (f a2aFront) stream(ctx context.Context, c *call, j *job.Job, err error, yi
 func (f a2aFront) followTask(ctx context.Context, task *a2a.Task, send func(a2a.Event) error) (*job.Job, error) {
 	var activity string
 	var said bool
-	return f.broker.Follow(ctx, string(task.ID), 0, 50*time.Millisecond, func(j *job.Job, progress job.Progress) error {
+	return f.follow(ctx, string(task.ID), 0, 50*time.Millisecond, func(j *job.Job, progress job.Progress) error {
 		if now := activityOf(j, progress); now != activity && now != "" {
 			activity = now
 			if err := send(&a2a.TaskStatusUpdateEvent{TaskID: task.ID, ContextID: task.ContextID, Status: taskStatus(j, now)}); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/pkg/usage"
 )
 
 // The paths under /api are for our own clients: the command line and the console.
@@ -65,7 +66,7 @@ func (g *Gateway) serveEvents(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	next, _ := strconv.Atoi(r.URL.Query().Get("from")) // none is the start
-	next = max(next, broker.NoEvents)
+	next = max(next, noEvents)
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no")
@@ -74,7 +75,7 @@ func (g *Gateway) serveEvents(w http.ResponseWriter, r *http.Request) {
 	}
 	waiting, cancel := g.waiting(r.Context(), conn, nil)
 	defer cancel()
-	j, err = g.broker.Follow(waiting, j.ID, next, pace, func(j *job.Job, progress job.Progress) error {
+	j, err = g.follow(waiting, j.ID, next, pace, func(j *job.Job, progress job.Progress) error {
 		next = progress.Next
 		return send(update{Job: conn.statusOf(j, progress), Events: progress.Events, Next: next})
 	})
@@ -109,7 +110,7 @@ func (g *Gateway) serveUsage(w http.ResponseWriter, r *http.Request) {
 	if caller.Admin {
 		whose = ""
 	}
-	rows, err := g.broker.Usage(r.Context(), whose, days)
+	rows, err := usage.Read(r.Context(), g.store, whose, days)
 	if err != nil {
 		writeFailure(w, job.AsError(err, job.StoreError))
 		return

@@ -16,6 +16,8 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
+
+	"github.com/agentshim/agentshim/pkg/bus"
 )
 
 // statusExtension names the part of a card that says how the agent is.
@@ -26,7 +28,7 @@ const oldCardFolder = "/v0.3/"
 
 // card describes an agent. Why it is not ready may name the worker's paths, so only callers are told.
 func (g *Gateway) card(ctx context.Context, agent string, conn *connection) *a2a.AgentCard {
-	readiness := g.broker.Readiness(ctx, agent, conn.client.Profile)
+	readiness := g.readiness(ctx, agent, conn.client.Profile)
 	forCaller := conn.caller != nil && conn.caller.MayUse(agent)
 	status := map[string]any{"ready": readiness.Ready, "mcpUrl": conn.baseURL + "/mcp"}
 	if readiness.Version != "" {
@@ -84,4 +86,13 @@ func (g *Gateway) serveCard(w http.ResponseWriter, r *http.Request) {
 		"Last-Modified": {time.Now().UTC().Format(http.TimeFormat)},
 	})
 	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(encoded))
+}
+
+// readiness asks a worker of the agent how it is.
+func (g *Gateway) readiness(ctx context.Context, agent, profile string) bus.Readiness {
+	readiness, err := g.bus.Readiness(ctx, agent, profile)
+	if err != nil {
+		return bus.Readiness{Problem: bus.NoWorkerProblem(agent)}
+	}
+	return readiness
 }

@@ -9,22 +9,29 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/services/gateway/auth"
 	"github.com/agentshim/agentshim/services/gateway/console"
 )
 
 // Gateway is safe for concurrent use.
 type Gateway struct {
-	settings *config.Settings
-	broker   *broker.Broker
-	bus      *bus.Bus
-	blobs    blob.Store
-	version  string
-	callers  *auth.Directory
+	settings  *config.Settings
+	broker    *broker.Broker
+	bus       *bus.Bus
+	blobs     blob.Store
+	store     store.Store
+	tickets   auth.Tickets
+	backend   *backend.Backend
+	onRefusal func(context.Context, *job.Job)
+	version   string
+	callers   *auth.Directory
 	// toolsets holds a *toolset for each offer that has been made to a connection.
 	toolsets sync.Map
 
@@ -38,8 +45,9 @@ type Options struct {
 	Settings *config.Settings
 	Version  string
 	Broker   *broker.Broker
-	Bus      *bus.Bus
-	Blobs    blob.Store
+	Backend  *backend.Backend
+	// OnRefusal is told of each turn that is refused, for the audit log and the metrics.
+	OnRefusal func(context.Context, *job.Job)
 }
 
 // New fails if the settings name no caller.
@@ -49,12 +57,16 @@ func New(options Options) (*Gateway, error) {
 		return nil, err
 	}
 	g := &Gateway{
-		settings: options.Settings,
-		version:  options.Version,
-		broker:   options.Broker,
-		bus:      options.Bus,
-		blobs:    options.Blobs,
-		callers:  callers,
+		settings:  options.Settings,
+		version:   options.Version,
+		broker:    options.Broker,
+		bus:       options.Backend.Bus,
+		blobs:     options.Backend.Blobs,
+		store:     options.Backend.Store,
+		tickets:   auth.Tickets{Store: options.Backend.Store},
+		backend:   options.Backend,
+		onRefusal: options.OnRefusal,
+		callers:   callers,
 	}
 	g.stopping, g.stop = context.WithCancel(context.Background())
 	return g, nil
@@ -69,7 +81,7 @@ func (g *Gateway) Check(ctx context.Context) error {
 	if g.stopping.Err() != nil {
 		return errors.New("stopping")
 	}
-	return g.broker.Check(ctx)
+	return g.backend.Check(ctx)
 }
 
 // Handler serves all of the gateway's paths but the probes.

@@ -10,13 +10,14 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
 func TestAPanicInACallEndsOnlyThatCall(t *testing.T) {
 	settings, err := config.Load(map[string]string{"SHIM_TOKEN": "token"})
 	testenv.Must(t, err)
-	g, err := New(Options{Settings: settings, Version: "test"}) // with no broker, a tool that needs it panics
+	g, err := New(Options{Settings: settings, Version: "test", Backend: &backend.Backend{}}) // with no broker, a tool that needs it panics
 	testenv.Must(t, err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Header.Set("Authorization", "Bearer token")

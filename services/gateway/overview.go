@@ -11,6 +11,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/usage"
 )
 
 // serveOverview says who the caller is, and how their agents are.
@@ -26,11 +27,11 @@ func (g *Gateway) serveOverview(w http.ResponseWriter, r *http.Request) {
 	var asking sync.WaitGroup
 	for i, name := range conn.caller.Agents {
 		asking.Go(func() {
-			agents[i] = agent{Name: name, Readiness: g.broker.Readiness(r.Context(), name, conn.client.Profile)}
+			agents[i] = agent{Name: name, Readiness: g.readiness(r.Context(), name, conn.client.Profile)}
 			agents[i].Load, errs[i] = g.broker.Load(r.Context(), name)
 		})
 	}
-	workers, err := g.broker.Workers(r.Context())
+	workers, err := g.bus.WorkerLoads(r.Context())
 	asking.Wait()
 	if err := errors.Join(append(errs, err)...); err != nil {
 		writeFailure(w, job.AsError(err, job.StoreError))
@@ -52,9 +53,9 @@ func (g *Gateway) serveOverview(w http.ResponseWriter, r *http.Request) {
 
 // recentCallers returns the ID and the name of each.
 func (g *Gateway) recentCallers(ctx context.Context) [][2]string {
-	usage, _ := g.broker.Usage(ctx, "", 30) // they only fill a filter
-	callers := make([][2]string, len(usage))
-	for i, row := range usage {
+	rows, _ := usage.Read(ctx, g.store, "", 30) // they only fill a filter
+	callers := make([][2]string, len(rows))
+	for i, row := range rows {
 		callers[i] = [2]string{row.CallerID, row.Caller}
 	}
 	slices.SortFunc(callers, func(a, b [2]string) int { return strings.Compare(a[1]+a[0], b[1]+b[0]) })

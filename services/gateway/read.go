@@ -73,7 +73,7 @@ func (g *Gateway) readPart(ctx context.Context, j *job.Job, part string) (string
 	if j.State.Final() || part == "prompt" {
 		return map[string]job.Text{"prompt": j.Request.Prompt, "output": j.Result.Output, "events": j.Result.Events}[part].Read(ctx, g.blobs)
 	}
-	progress, err := g.broker.Progress(ctx, j, 0)
+	progress, err := g.progress(ctx, j, 0)
 	if part == "events" {
 		return job.EncodeEvents(progress.Events), err
 	}

@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/auth"
 )
@@ -72,8 +71,8 @@ func (g *Gateway) addSessions(mux *http.ServeMux) {
 }
 
 func (g *Gateway) readTicket(ctx context.Context, kind, secret string, useUp bool, into any) error {
-	err := g.broker.ReadTicket(ctx, kind, secret, useUp, into)
-	if errors.Is(err, broker.ErrNotFound) {
+	err := g.tickets.Read(ctx, kind, secret, useUp, into)
+	if errors.Is(err, auth.ErrUnknown) {
 		return auth.ErrUnknown
 	}
 	if err != nil {
@@ -124,7 +123,7 @@ func (g *Gateway) beginSession(w http.ResponseWriter, r *http.Request) {
 	expires := time.Now().Add(sessionLifetime)
 	secret := ""
 	if err == nil {
-		secret, err = g.broker.IssueTicket(r.Context(), sessionTicket, s, expires)
+		secret, err = g.tickets.Issue(r.Context(), sessionTicket, s, expires)
 	}
 	if err != nil {
 		g.turnAway(w, r, err)
@@ -136,7 +135,7 @@ func (g *Gateway) beginSession(w http.ResponseWriter, r *http.Request) {
 
 // signInPath leads to the console, signed in once. A browser sends the part after "#" to no server.
 func (g *Gateway) signInPath(ctx context.Context, who auth.Identity) (string, error) {
-	secret, err := g.broker.IssueTicket(ctx, signInTicket, who, time.Now().Add(2*time.Minute))
+	secret, err := g.tickets.Issue(ctx, signInTicket, who, time.Now().Add(2*time.Minute))
 	return "/#ticket=" + secret, err
 }
 

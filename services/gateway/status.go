@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
@@ -88,7 +87,7 @@ func (g *Gateway) statuses(ctx context.Context, conn *connection, jobs ...*job.J
 		all[i] = conn.statusOf(j, job.Progress{})
 		if j.State.Leased() {
 			asking.Go(func() {
-				progress, _ := g.broker.Progress(ctx, j, broker.NoEvents) // the rest is true without it
+				progress, _ := g.progress(ctx, j, noEvents) // the rest is true without it
 				all[i] = conn.statusOf(j, progress)
 			})
 		}

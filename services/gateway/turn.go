@@ -69,6 +69,11 @@ func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall
 		defer cancel()
 	}
 	submission := turn.submission(conn)
+	if turn.forkFrom != nil {
+		submission.Fork = func(ctx context.Context, uid string) (*job.Conversation, error) {
+			return g.copyForFork(ctx, *turn.forkFrom, &submission, uid)
+		}
+	}
 	err = authorize(conn, turn)
 	if err == nil {
 		j, joined, err = g.broker.Submit(ctx, submission)
@@ -80,7 +85,13 @@ func (g *Gateway) start(waiting context.Context, conn *connection, turn turnCall
 		j.Result.Notes = []string{"The store has not confirmed this job, so it may or may not run: look it up before you send it again."}
 	case err != nil:
 		slog.InfoContext(ctx, "turn refused", "caller", conn.caller.ID, "error", err)
-		return g.broker.Refuse(ctx, submission, err), false, nil
+		refused := submission.Draft(ctx)
+		refused.ID = ""
+		refused.IdempotencyKey = ""
+		refused.State = job.Failed
+		refused.Result.Error = job.AsError(err, job.StoreError)
+		g.onRefusal(ctx, refused)
+		return refused, false, nil
 	}
 	trace.SpanFromContext(ctx).SetAttributes(telemetry.JobID(j.ID))
 	return j, joined, nil
@@ -98,7 +109,7 @@ func (t turnCall) submission(conn *connection) broker.Submission {
 	_, _ = io.WriteString(digest, t.prompt)
 	return broker.Submission{
 		Conversation: job.Address{Caller: caller.ID, Agent: t.agent, ID: cmp.Or(t.contextID, uuid.NewString())},
-		Request:      t.request, Prompt: t.prompt, CreateNew: t.createNew, ForkFrom: t.forkFrom,
+		Request:      t.request, Prompt: t.prompt, CreateNew: t.createNew,
 		CallerName: caller.Name, Slots: caller.Slots, DailyTokens: caller.DailyTokens,
 		Idempotency: broker.Idempotency{
 			Fingerprint: hex.EncodeToString(digest.Sum(nil)[:16]), NamesConversation: t.contextID != "",

@@ -73,7 +73,7 @@ func (g *Gateway) reportProgress(ctx context.Context, c *call, jobID string) (st
 		defer close(done)
 		var last string
 		var lastAt time.Time
-		_, _ = g.broker.Follow(ctx, jobID, broker.NoEvents, pace, func(j *job.Job, progress job.Progress) error { // the waiter sees any failure
+		_, _ = g.follow(ctx, jobID, noEvents, pace, func(j *job.Job, progress job.Progress) error { // the waiter sees any failure
 			message := fmt.Sprintf("%s, job %s: %s", j.Conversation.Agent, j.ID, activityOf(j, progress))
 			if message != last || time.Since(lastAt) > repeatAfter {
 				last = message

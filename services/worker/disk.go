@@ -58,7 +58,7 @@ func (w *Worker) trimDisk(ctx context.Context) {
 // evictIfStored keeps a folder that is in use, or that holds a turn which is nowhere else.
 func (w *Worker) evictIfStored(ctx context.Context, folder workspace.Folder) bool {
 	label, labelled := folder.Label()
-	if !labelled || label.StoreID != w.Broker.StoreID() {
+	if !labelled || label.StoreID != w.StoreID {
 		return false
 	}
 	r, _ := w.pool.tryAcquire(folder)

@@ -60,7 +60,7 @@ func (w *Worker) isAbandoned(ctx context.Context, folder workspace.Folder) bool 
 		info, err := os.Stat(folder.Path) // a young one may be a probe's
 		return err == nil && time.Since(info.ModTime()) > janitorInterval/2
 	}
-	if label.StoreID != w.Broker.StoreID() {
+	if label.StoreID != w.StoreID {
 		return false // another store's, which may be back
 	}
 	conversation, err := w.Broker.Conversation(ctx, label.Context)

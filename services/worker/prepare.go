@@ -50,7 +50,7 @@ func (t *turn) prepare(ctx context.Context) (err error) {
 	if t.claim.Job.State == job.Running {
 		return nil
 	}
-	if err := r.folder.SetLabel(workspace.Label{StoreID: w.Broker.StoreID(), Context: conversation.Address}); err != nil {
+	if err := r.folder.SetLabel(workspace.Label{StoreID: w.StoreID, Context: conversation.Address}); err != nil {
 		return job.AsError(err, job.WorkspaceError)
 	}
 	pinned := t.key.Directory != "" && !bool(w.Settings.WorkdirShared)

@@ -48,7 +48,9 @@ type Options struct {
 	Broker   *broker.Broker
 	Bus      *bus.Bus
 	Blobs    blob.Store
-	Metrics  *telemetry.Metrics
+	// StoreID identifies the store, so that a folder from another one is not taken for ours.
+	StoreID string
+	Metrics *telemetry.Metrics
 	// Writers is shared by the workers of one process.
 	Writers *workspace.Writers
 	// Sharing is how many workers share this machine's memory.

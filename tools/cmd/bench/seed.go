@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -52,8 +53,9 @@ func pastJobs(t testenv.T, count int) *draft {
 	defer embedded.Close()
 	_, err = embedded.OnOffer("claude", func(bus.Work) bool { return true })
 	testenv.Must(t, err)
-	b, err := broker.Open(ctx, d, embedded, broker.Options{Lease: time.Hour, KeepJobs: 24 * time.Hour, ConversationJobs: 1})
+	shared, err := backend.Open(ctx, d, embedded, "")
 	testenv.Must(t, err)
+	b := broker.New(shared, broker.Options{Lease: time.Hour, KeepJobs: 24 * time.Hour, ConversationJobs: 1})
 	for i := range count {
 		j, _, err := b.Submit(ctx, broker.Submission{
 			Conversation: job.Address{Caller: "token:owner", Agent: "claude", ID: fmt.Sprint("past-", i/10)}, CallerName: "owner",

@@ -1,4 +1,4 @@
-package broker
+package gateway
 
 import (
 	"context"
@@ -7,29 +7,27 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
-// ErrForkExists means that a fork was to go by the ID of a context that exists.
-var ErrForkExists = errors.New("a fork is a new context, and one with this context_id exists: choose another")
-
-// fork copies what a new context takes from another, as that was after its last turn.
-func (b *Broker) fork(ctx context.Context, s *Submission, uid string) (forked *job.Conversation, err error) {
+// copyForFork copies what a new context takes from another, as that was after its last turn.
+func (g *Gateway) copyForFork(ctx context.Context, source job.Address, s *broker.Submission, uid string) (forked *job.Conversation, err error) {
 	for range 2 { // a turn that ends meanwhile may replace the packs
 		var from *job.Conversation
-		if from, err = b.Conversation(ctx, *s.ForkFrom); err != nil {
+		if from, err = g.broker.Conversation(ctx, source); err != nil {
 			return nil, err
 		}
-		if forked, err = b.copyContext(ctx, from, s, uid); !errors.Is(err, blob.ErrDamaged) {
+		if forked, err = g.copyContext(ctx, from, s, uid); !errors.Is(err, blob.ErrDamaged) {
 			return forked, err
 		}
 	}
 	return nil, job.Errorf(job.SessionLost, "the context to fork: %v", err)
 }
 
-func (b *Broker) copyContext(ctx context.Context, from *job.Conversation, s *Submission, uid string) (_ *job.Conversation, err error) {
+func (g *Gateway) copyContext(ctx context.Context, from *job.Conversation, s *broker.Submission, uid string) (_ *job.Conversation, err error) {
 	old := from.Checkpoint
 	switch {
 	case old.Unsaved:
@@ -44,7 +42,7 @@ func (b *Broker) copyContext(ctx context.Context, from *job.Conversation, s *Sub
 	c.Checkpoint.SetUpIgnored = old.SetUpIgnored
 	var copying errgroup.Group
 	copying.Go(func() (err error) {
-		c.Checkpoint.Files, err = snapshot.Copy(ctx, b.blobs, old.Files, WorkspaceOwner(uid))
+		c.Checkpoint.Files, err = snapshot.Copy(ctx, g.blobs, old.Files, broker.WorkspaceOwner(uid))
 		return err
 	})
 	if from.Address.Agent == s.Conversation.Agent && !c.OneShot {
@@ -53,13 +51,13 @@ func (b *Broker) copyContext(ctx context.Context, from *job.Conversation, s *Sub
 		c.Checkpoint.Answered = old.Answered
 		c.Checkpoint.History = old.History.ForFork()
 		copying.Go(func() (err error) {
-			c.Checkpoint.Transcript, err = snapshot.Copy(ctx, b.blobs, old.Transcript, TranscriptOwner(uid))
+			c.Checkpoint.Transcript, err = snapshot.Copy(ctx, g.blobs, old.Transcript, broker.TranscriptOwner(uid))
 			return err
 		})
 	}
 	if old.Changes.Head != nil && !c.OneShot {
 		copying.Go(func() (err error) {
-			c.Checkpoint.Changes, err = diff.Copy(ctx, b.blobs, old.Changes.Head, ChangesOwner(uid))
+			c.Checkpoint.Changes, err = diff.Copy(ctx, g.blobs, old.Changes.Head, broker.ChangesOwner(uid))
 			return err
 		})
 	}
