@@ -63,11 +63,11 @@ func (l *Log) Record(ctx context.Context, j *job.Job) {
 		Provider: j.Conversation.Agent, Tool: j.Request.Tool, Model: settings.ModelOf(j), TimeoutMS: j.Request.Timeout.Milliseconds(),
 		Directory: cmp.Or(j.Result.Directory, j.Request.Directory, j.Request.Client.Folder),
 	}
-	text := j.Request.Prompt
+	read := j.Request.Prompt.ReadText
 	preview := &entry.PromptPreview
 	whole := &entry.PromptText
 	if j.State.Final() {
-		text = j.Result.Output
+		read = j.Result.Output.Read
 		preview = &entry.ResponsePreview
 		whole = &entry.ResponseText
 		entry.Type = "response"
@@ -85,9 +85,9 @@ func (l *Log) Record(ctx context.Context, j *job.Job) {
 	var readErr error
 	switch settings.LogText {
 	case "full":
-		*whole, readErr = text.Read(ctx, l.Blobs)
+		*whole, readErr = read(ctx, l.Blobs)
 	case "preview":
-		*preview, readErr = text.Read(ctx, l.Blobs)
+		*preview, readErr = read(ctx, l.Blobs)
 		*preview = job.CutChars(*preview, previewChars)
 	}
 	if err := errors.Join(readErr, l.write(settings, entry)); err != nil {

@@ -76,7 +76,7 @@ func (f *fixture) brokerOn(s store.Store) *broker.Broker {
 }
 
 func (f *fixture) submit(contextID, prompt string) *job.Job {
-	j, _, err := f.Submit(f.t.Context(), broker.Submission{Conversation: job.Address{Caller: "caller", Agent: "agent", ID: contextID}, Prompt: prompt, Slots: 3})
+	j, _, err := f.Submit(f.t.Context(), broker.Submission{Conversation: job.Address{Caller: "caller", Agent: "agent", ID: contextID}, Request: job.Request{Kind: job.KindTurn, Prompt: job.TextPrompt(prompt)}, Slots: 3})
 	if err != nil {
 		f.t.Error(err)
 	}
@@ -84,7 +84,15 @@ func (f *fixture) submit(contextID, prompt string) *job.Job {
 }
 
 func (f *fixture) claim(j *job.Job, begin bool) (*broker.Claim, error) {
-	return f.Claim(f.t.Context(), bus.Work{JobID: j.ID, Conversation: j.Conversation}, "worker", func(*job.Job, *job.Conversation) bool { return begin })
+	return f.claimWork(f.t.Context(), bus.Work{JobID: j.ID, Conversation: j.Conversation}, begin)
+}
+
+func (f *fixture) claimWork(ctx context.Context, work bus.Work, begin bool) (*broker.Claim, error) {
+	offer, err := f.Inspect(ctx, work)
+	if err != nil {
+		return nil, err
+	}
+	return offer.Claim(ctx, "worker", begin)
 }
 
 // sweepUntil sweeps until the job is in that state. No state means that it has been deleted.
@@ -113,12 +121,12 @@ func TestJobsRunOnceInOrderAndWithinTheSlotsThoughCommitsGoUnanswered(t *testing
 	running := 0
 	most := 0
 	runTurn := func(work bus.Work) {
-		claim, err := f.Claim(ctx, work, "worker", func(*job.Job, *job.Conversation) bool { return true })
+		claim, err := f.claimWork(ctx, work, true)
 		if err != nil {
 			return
 		}
 		mu.Lock()
-		ran[work.Conversation.ID] = append(ran[work.Conversation.ID], claim.Job.Request.Prompt.Inline)
+		ran[work.Conversation.ID] = append(ran[work.Conversation.ID], claim.Job.Request.Prompt.Text())
 		running++
 		most = max(most, running)
 		mu.Unlock()
@@ -217,7 +225,7 @@ func TestAFinishedJobExpiresWithItsTexts(t *testing.T) {
 	testenv.Must(t, err)
 	testenv.Must(t, claim.Finish(t.Context(), broker.Outcome{State: job.Completed}))
 	f.sweepUntil(j, "")
-	if _, err := j.Request.Prompt.Read(t.Context(), f.bus.Blobs()); !errors.Is(err, blob.ErrDamaged) {
+	if _, err := j.Request.Prompt.ReadText(t.Context(), f.bus.Blobs()); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("reading the prompt gives %v", err)
 	}
 	if _, err := f.Conversation(t.Context(), j.Conversation); err != nil {
@@ -228,7 +236,7 @@ func TestAFinishedJobExpiresWithItsTexts(t *testing.T) {
 func TestARecordOfANewerFormatIsLeftAlone(t *testing.T) {
 	f := setUp(t, func(*broker.Options) {})
 	j := f.submit("c", "")
-	newer := fmt.Appendf(nil, `{"format":%d,"state":{"shape":"unknown"}}`, job.Format+1)
+	newer := fmt.Appendf(nil, `{"format":%d,"state":{"shape":"unknown"}}`, 99)
 	testenv.Must(t, f.store.Commit(t.Context(), store.Txn{ID: store.NewVersion(), Put: map[string][]byte{"job/" + j.ID: newer}}))
 	if _, err := f.claim(j, true); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("claiming it gave %v", err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
 )
 
 // ErrFenced means that the job is not, or is no longer, this worker's to run.
@@ -21,9 +22,36 @@ type Claim struct {
 	awaited chan time.Time
 }
 
-// Claim takes a dispatched job. If isWarm says that the worker can send the prompt straight
-// away, the same write begins the turn; otherwise the worker must call Begin first.
-func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm func(*job.Job, *job.Conversation) bool) (*Claim, error) {
+// Offer is a dispatched job and its conversation, as a worker sees them before it claims the job.
+type Offer struct {
+	Job job.Job
+	// Conversation is the one that the job will run in.
+	Conversation job.Conversation
+	broker       *Broker
+	// read lets Claim do without a read of its own.
+	read map[string]store.Entry
+}
+
+// Inspect reads the job that a message names. It fails with ErrFenced if that is gone.
+func (b *Broker) Inspect(ctx context.Context, work bus.Work) (*Offer, error) {
+	var offer *Offer
+	err := b.update(ctx, func(t *txn) error {
+		t.fetch(jobKey(work.JobID), conversationKey(work.Conversation))
+		j := t.job(work.JobID)
+		if j == nil || t.conversation(work.Conversation) == nil {
+			return ErrFenced
+		}
+		offer = &Offer{Job: *j, Conversation: *t.conversationFor(j), broker: b, read: t.entries}
+		return nil
+	})
+	return offer, err
+}
+
+// Claim takes the job for a worker. With warm, the worker says that it has a CLI ready for the offered job and conversation.
+// The same write then begins the turn, unless the conversation has changed since. Otherwise the worker must call Begin.
+func (o *Offer) Claim(ctx context.Context, worker string, warm bool) (*Claim, error) {
+	b := o.broker
+	work := bus.Work{JobID: o.Job.ID, Conversation: o.Job.Conversation}
 	fence := job.NewToken()
 	var claim *Claim
 	err := b.update(ctx, func(t *txn) error {
@@ -46,7 +74,7 @@ func (b *Broker) Claim(ctx context.Context, work bus.Work, worker string, isWarm
 			j.Claims++
 			j.Due = t.now.Add(b.options.Lease)
 			j.UnservedSince = time.Time{}
-			if j.Replacement == nil && isWarm(j, c) {
+			if warm && j.Replacement == nil && j.UID == o.Job.UID && c.Checkpoint.Revision == o.Conversation.Checkpoint.Revision {
 				t.begin(j, c)
 			}
 		}

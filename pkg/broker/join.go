@@ -31,8 +31,7 @@ type Idempotency struct {
 
 // join leads from a call to the last job that it made.
 type join struct {
-	Format int    `json:"format"`
-	JobID  string `json:"jobId"`
+	JobID string `json:"jobId"`
 }
 
 func requestKey(caller, folder, requestID string) string {
@@ -91,7 +90,7 @@ func (t *txn) joined(key string) *job.Job {
 
 func (t *txn) link(j *job.Job) {
 	if j.IdempotencyKey != "" {
-		load(t, t.joins, j.IdempotencyKey).new = &join{Format: job.Format, JobID: j.ID}
+		load(t, t.joins, j.IdempotencyKey).new = &join{JobID: j.ID}
 	}
 }
 

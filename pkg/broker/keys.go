@@ -59,7 +59,7 @@ func jobIndexes(j *job.Job) []string {
 	for _, scope := range scopes {
 		keys = append(keys, scope.prefix(j.Conversation.Agent, ClassOf(j))+position)
 	}
-	if !j.Request.OneShot {
+	if !j.Request.Kind.IsOneShot() {
 		keys = append(keys, turnsPrefix+j.ConversationUID+"/"+string(ClassOf(j))+"/"+position)
 	}
 	if j.State == job.Parked {

@@ -50,7 +50,7 @@ func (t *txn) publish() {
 }
 
 // announce tells whoever has to act on a job's change.
-func (t *txn) announce(ctx context.Context, r *record[job.Job]) error {
+func (t *txn) announce(ctx context.Context, r *edit[job.Job]) error {
 	j := r.new
 	if r.old == nil || ends(r) {
 		t.broker.observe(ctx, j)

@@ -55,7 +55,7 @@ func (b *Broker) purge(ctx context.Context, uid string) error {
 			if j.State == job.Failed && (j.Stop != nil || j.StartedAt.IsZero()) {
 				// Its caller may yet ask how it ended, so the outcome stays without the texts.
 				err := b.deleteTexts(ctx, j)
-				j.Request.Prompt = job.Text{}
+				j.Request.Prompt = nil
 				j.Request.Preview = ""
 				j.Result = job.Result{Error: j.Result.Error, Model: j.Result.Model, Usage: j.Result.Usage}
 				return err
@@ -108,7 +108,7 @@ func (b *Broker) expireContexts(ctx context.Context) error {
 				uid = ""
 				if isListed(r.new) && len(r.new.Jobs) == 0 && r.new.UpdatedAt.Before(cutoff) {
 					uid = r.new.UID
-					r.new = &job.Conversation{Format: job.Format, Address: r.new.Address, UID: job.NewToken(), Expired: true, UpdatedAt: t.now}
+					r.new = &job.Conversation{Address: r.new.Address, UID: job.NewToken(), Expired: true, UpdatedAt: t.now}
 				}
 				return nil
 			})

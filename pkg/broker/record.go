@@ -1,21 +1,18 @@
 package broker
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
 	"reflect"
 
-	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/record"
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
-// record is a value as it was read and as it is to be. Nil stands for none.
-type record[T any] struct{ old, new *T }
+// edit is a value as it was read and as it is to be. Nil stands for none.
+type edit[T any] struct{ old, new *T }
 
-type records[T any] map[string]*record[T]
+type records[T any] map[string]*edit[T]
 
-func (r *record[T]) changed() bool { return !reflect.DeepEqual(r.old, r.new) }
+func (r *edit[T]) changed() bool { return !reflect.DeepEqual(r.old, r.new) }
 
 // written is a record as this broker last wrote it. Most reads are of such a one, and decoding it
 // again would cost as much as reading it.
@@ -41,12 +38,10 @@ func assume[T any](t *txn, loaded records[T], keys []string) {
 		last, _ := t.broker.written.Peek(key)
 		if value, ok := last.value.(T); ok {
 			t.entries[key] = store.Entry{Version: last.version}
-			loaded[key] = &record[T]{old: &value, new: new(value)}
+			loaded[key] = &edit[T]{old: &value, new: new(value)}
 		}
 	}
 }
-
-var errNewerFormat = errors.New("a newer agentshim wrote this record: upgrade this one")
 
 // decode returns nil for a missing record. The value may share its slices and pointers with others,
 // so they are to be replaced, and never written through.
@@ -58,12 +53,8 @@ func decode[T any](b *Broker, key string, entry store.Entry) (*T, error) {
 		return new(last.value.(T)), nil
 	}
 	value := new(T)
-	err := json.Unmarshal(entry.Value, value)
-	if reflect.ValueOf(value).Elem().FieldByName("Format").Int() > job.Format && !isReplacingJob(value) {
-		return nil, errNewerFormat
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read a stored record: %w", err)
+	if err := record.Decode(entry.Value, value); err != nil {
+		return nil, err
 	}
 	return value, nil
 }

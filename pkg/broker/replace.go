@@ -11,23 +11,6 @@ import (
 
 const keptNote = "The turn did not begin, so the earlier conversation under this context_id is kept."
 
-// replacingFormat is a job's format while it has a Replacement. A release that does not know of those then leaves the job alone,
-// where it would run it in the old conversation.
-const replacingFormat = 2
-
-func setReplacement(j *job.Job, c *job.Conversation) {
-	j.Replacement = c
-	j.Format = job.Format
-	if c != nil {
-		j.Format = max(job.Format, replacingFormat)
-	}
-}
-
-func isReplacingJob(record any) bool {
-	j, ok := record.(*job.Job)
-	return ok && j.Format == replacingFormat && j.Replacement != nil
-}
-
 // conversationFor returns the context that a job will run in.
 func (t *txn) conversationFor(j *job.Job) *job.Conversation {
 	if j.Replacement != nil {
@@ -46,7 +29,7 @@ func (t *txn) replace(old *job.Conversation, j *job.Job) *job.Conversation {
 			waiting.ConversationUID = fresh.UID
 		}
 	}
-	setReplacement(j, nil)
+	j.Replacement = nil
 	t.setConversation(fresh.Address, fresh)
 	return fresh
 }

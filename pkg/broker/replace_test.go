@@ -27,7 +27,7 @@ type conversation struct {
 
 func (c *conversation) send(t *rapid.T) {
 	createNew := rapid.Bool().Draw(t, "create_new")
-	j, _, err := c.Submit(c.t.Context(), broker.Submission{Conversation: c.address, Prompt: "hi", Slots: 3, CreateNew: createNew})
+	j, _, err := c.Submit(c.t.Context(), broker.Submission{Conversation: c.address, Request: job.Request{Kind: job.KindTurn, Prompt: job.TextPrompt("hi")}, Slots: 3, CreateNew: createNew})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -17,9 +17,8 @@ import (
 // Submission is a turn that a caller asks for.
 type Submission struct {
 	Conversation job.Address
-	// Request's own Prompt, Preview and PromptChars are filled in from Prompt.
+	// Request has its prompt in memory. Its Preview and PromptChars are filled in from that.
 	Request job.Request
-	Prompt  string
 	// These three are as in a job.Job.
 	CallerName  string
 	Slots       int
@@ -41,13 +40,14 @@ const previewChars = 200
 // Draft returns the job that a submission asks for, as it is before it is accepted.
 func (s *Submission) Draft(ctx context.Context) *job.Job {
 	draft := &job.Job{
-		Format: job.Format, ID: job.NewID(), UID: job.NewToken(), Conversation: s.Conversation, Request: s.Request,
+		ID: job.NewID(), UID: job.NewToken(), Conversation: s.Conversation, Request: s.Request,
 		CallerName: s.CallerName, Slots: s.Slots, DailyTokens: s.DailyTokens,
 		Trace: telemetry.Inject(ctx), State: job.Queued, IdempotencyKey: s.joinKey(), Fingerprint: s.Idempotency.Fingerprint,
 		Requester: s.Idempotency.Requester,
 	}
-	draft.Request.Preview = job.CutChars(s.Prompt, previewChars)
-	draft.Request.PromptChars = utf8.RuneCountInString(s.Prompt)
+	text := s.Request.Prompt.Text()
+	draft.Request.Preview = job.CutChars(text, previewChars)
+	draft.Request.PromptChars = utf8.RuneCountInString(text)
 	return draft
 }
 
@@ -56,7 +56,7 @@ func (s *Submission) Draft(ctx context.Context) *job.Job {
 func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *job.Job, joined bool, err error) {
 	draft := submission.Draft(ctx)
 	var trash []string
-	if len(submission.Prompt) > maxInlineBytes {
+	if submission.Request.Prompt.Size() > maxInlineBytes {
 		if trash, err = b.markAsTrash(ctx, draft.UID); err != nil {
 			return nil, false, err
 		}
@@ -82,7 +82,7 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *j
 			return nil, false, err
 		}
 	}
-	if draft.Request.Prompt, err = b.storeText(ctx, draft.UID, submission.Prompt); err != nil {
+	if draft.Request.Prompt, err = b.storePrompt(ctx, draft.UID, submission.Request.Prompt); err != nil {
 		return nil, false, err
 	}
 	err = b.update(ctx, func(t *txn) (err error) {
@@ -134,7 +134,7 @@ func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
 		c = submission.newContext(t.now)
 		t.setConversation(c.Address, c)
 	case submission.CreateNew:
-		setReplacement(j, submission.newContext(t.now))
+		j.Replacement = submission.newContext(t.now)
 	case submission.forked != nil:
 		return nil, ErrForkExists
 	}
@@ -156,7 +156,7 @@ func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
 }
 
 func (s *Submission) newContext(now time.Time) *job.Conversation {
-	c := job.Conversation{Format: job.Format, Address: s.Conversation, UID: job.NewToken(), OneShot: s.Request.OneShot}
+	c := job.Conversation{Address: s.Conversation, UID: job.NewToken(), OneShot: s.Request.Kind.IsOneShot()}
 	if s.forked != nil {
 		c = *s.forked
 	}

@@ -2,7 +2,6 @@ package broker_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"strings"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/record"
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
@@ -104,9 +104,9 @@ func TestOldUsageAndExpiryMarksAreDeleted(t *testing.T) {
 		return key, counters
 	}
 	addContext := func(key string, age int, expired bool) string {
-		record, err := json.Marshal(job.Conversation{Format: 1, UID: job.NewToken(), Expired: expired, UpdatedAt: daysAgo(age)})
+		encoded, err := record.Encode(&job.Conversation{UID: job.NewToken(), Expired: expired, UpdatedAt: daysAgo(age)})
 		testenv.Must(t, err)
-		seed.Put[key] = record
+		seed.Put[key] = encoded
 		return key
 	}
 	oldUsage, oldCounters := addUsage(401)

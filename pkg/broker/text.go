@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -22,9 +23,25 @@ func (b *Broker) storeText(ctx context.Context, owner, text string) (job.Text, e
 func (b *Broker) deleteTexts(ctx context.Context, j *job.Job) error {
 	// A worker that lost the job may have stored an answer that the record does not name.
 	lost := j.Claims > 0 && j.FencingToken == ""
-	changed := j.Request.OneShot && j.Result.Changes != nil && j.Result.Changes.Head != nil
-	if !lost && !changed && cmp.Or(j.Request.Prompt.Blob, j.Result.Output.Blob, j.Result.Events.Blob) == nil {
+	changed := j.Request.Kind.IsOneShot() && j.Result.Changes != nil && j.Result.Changes.Head != nil
+	if !lost && !changed && j.Request.Prompt.Size() <= maxInlineBytes && cmp.Or(j.Result.Output.Blob, j.Result.Events.Blob) == nil {
 		return nil
 	}
 	return b.blobs.Delete(ctx, j.UID)
+}
+
+// storePrompt moves a long prompt's parts to blobs.
+func (b *Broker) storePrompt(ctx context.Context, owner string, prompt job.Prompt) (job.Prompt, error) {
+	if prompt.Size() <= maxInlineBytes {
+		return prompt, nil
+	}
+	stored := slices.Clone(prompt)
+	for i, part := range prompt {
+		ref, err := blob.Write(ctx, b.blobs, owner, []byte(part.Content.Inline))
+		if err != nil {
+			return nil, err
+		}
+		stored[i].Content = job.Text{Blob: ref}
+	}
+	return stored, nil
 }

@@ -52,7 +52,7 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	}
 	t.failDependants(j, c)
 	if j.Replacement != nil {
-		setReplacement(j, nil)
+		j.Replacement = nil
 		if j.Stop == nil {
 			j.Result.Notes = append(slices.Clone(j.Result.Notes), keptNote)
 		}

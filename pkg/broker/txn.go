@@ -9,6 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/record"
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
@@ -62,7 +63,7 @@ func (b *Broker) update(ctx context.Context, rule func(*txn) error, likelyOurs .
 			full[limit.Counter] = true
 		case uncertain && ctx.Err() != nil:
 			return store.ErrUncertain
-		case errors.Is(err, store.ErrConflict), uncertain && t.err != nil && !errors.Is(err, errNewerFormat):
+		case errors.Is(err, store.ErrConflict), uncertain && t.err != nil && !errors.Is(err, record.ErrNewerFormat):
 		default:
 			return err
 		}
@@ -122,12 +123,12 @@ func (t *txn) setConversation(address job.Address, c *job.Conversation) {
 	load(t, t.conversations, conversationKey(address)).new = c
 }
 
-func load[T any](t *txn, loaded records[T], key string) *record[T] {
+func load[T any](t *txn, loaded records[T], key string) *edit[T] {
 	if r, ok := loaded[key]; ok {
 		return r
 	}
 	t.fetch(key)
-	r := &record[T]{}
+	r := &edit[T]{}
 	loaded[key] = r
 	if t.err == nil {
 		r.old, t.err = decode[T](t.broker, key, t.entries[key])

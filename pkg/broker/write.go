@@ -1,11 +1,11 @@
 package broker
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/record"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/usage"
 )
@@ -22,7 +22,7 @@ func (t *txn) build() (store.Txn, error) {
 	for _, r := range t.jobs {
 		t.countJob(write.Add, r.old, -1)
 		t.countJob(write.Add, r.new, +1)
-		if ends(r) && r.new.Request.Push == nil {
+		if ends(r) && r.new.Request.Kind.UsesModel() {
 			usage.Count(&write, r.new)
 		}
 		if ends(r) && r.old != nil && r.old.Replacement != nil {
@@ -60,12 +60,12 @@ func (t *txn) storageLimit(j *job.Job) int {
 	return limit
 }
 
-func ends(r *record[job.Job]) bool {
+func ends(r *edit[job.Job]) bool {
 	return r.new != nil && r.new.State.Final() && (r.old == nil || !r.old.State.Final())
 }
 
 // isGone reports whether a context is being deleted, or replaced by the record of its expiry.
-func isGone(r *record[job.Conversation]) bool {
+func isGone(r *edit[job.Conversation]) bool {
 	return r.old != nil && (r.new == nil || r.new.UID != r.old.UID)
 }
 
@@ -77,7 +77,7 @@ func stage[T any](write *store.Txn, loaded records[T], indexes func(*T) []string
 		case r.new == nil:
 			write.Delete = append(write.Delete, key)
 		default:
-			if write.Put[key], err = json.Marshal(r.new); err != nil {
+			if write.Put[key], err = record.Encode(r.new); err != nil {
 				return err
 			}
 		}
@@ -100,7 +100,7 @@ func stage[T any](write *store.Txn, loaded records[T], indexes func(*T) []string
 func (t *txn) countJob(deltas map[string]store.Delta, j *job.Job, by int64) {
 	if j != nil {
 		size := j.Request.Prompt.Size() + j.Result.Output.Size() + j.Result.Events.Size()
-		if changes := j.Result.Changes; j.Request.OneShot && changes != nil && changes.Head != nil {
+		if changes := j.Result.Changes; j.Request.Kind.IsOneShot() && changes != nil && changes.Head != nil {
 			size += max(changes.Stored, changes.Head.Size) // a set of format 1 is all in its head
 		}
 		count(deltas, storedCounter(j.Conversation.Caller), by*size, 0)

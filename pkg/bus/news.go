@@ -2,13 +2,13 @@ package bus
 
 import (
 	"context"
-	"encoding/json"
 	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/record"
 )
 
 // All news of a job has one subject, so that it arrives in order. A message with a reply subject
@@ -19,7 +19,7 @@ func progressSubject(worker string) string { return "agentshim.progress." + work
 
 // AnnounceEnd gives a job whose outcome is committed to all who wait for it.
 func (b *Bus) AnnounceEnd(ended *job.Job) error {
-	data, err := json.Marshal(ended)
+	data, err := record.Encode(ended)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (b *Bus) Watch(jobID string, delivers bool) (*Watch, error) {
 			_ = message.Respond(strconv.AppendBool(nil, delivers))
 		case len(message.Data) == 0 && len(w.Updated) == 0:
 			w.Updated <- struct{}{}
-		case json.Unmarshal(message.Data, &ended) == nil && len(w.Ended) == 0:
+		case record.Decode(message.Data, &ended) == nil && len(w.Ended) == 0:
 			w.Ended <- &ended
 		}
 	})

@@ -16,7 +16,6 @@ type Address struct {
 
 // Conversation is one conversation.
 type Conversation struct {
-	Format  int     `json:"format"`
 	Address Address `json:"address"`
 	// UID is drawn anew when an address is used again after a reset.
 	UID string `json:"uid"`

@@ -12,10 +12,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/blob"
 )
 
-// Format is the version of the stored records and packs. A record with a higher one is refused.
-// Version 2 is taken: the broker writes it on a job while that has a Replacement.
-const Format = 1
-
 // State is where a job is in its life; docs/architecture.md draws the transitions.
 type State string
 
@@ -39,8 +35,7 @@ func (s State) Leased() bool { return s == Claimed || s == Running }
 
 // Job is one turn of a conversation.
 type Job struct {
-	Format int    `json:"format"`
-	ID     string `json:"id"`
+	ID string `json:"id"`
 	// UID tells this job from another that drew the same short ID, and names its stored texts.
 	UID             string  `json:"nonce"`
 	Conversation    Address `json:"context"`
@@ -86,13 +81,12 @@ type Job struct {
 
 // Request is what a caller asked for.
 type Request struct {
+	Kind Kind   `json:"kind"`
 	Tool string `json:"tool"`
 	// ID is the caller's own name for the request, if it gave one.
-	ID string `json:"id,omitempty"`
-	// OneShot says that the turn leaves no conversation.
-	OneShot bool   `json:"oneShot,omitempty"`
-	Client  Client `json:"client,omitzero"`
-	Prompt  Text   `json:"prompt"`
+	ID     string `json:"id,omitempty"`
+	Client Client `json:"client,omitzero"`
+	Prompt Prompt `json:"prompt"`
 	// Preview is the prompt's start, for lists.
 	Preview     string     `json:"preview,omitempty"`
 	PromptChars int        `json:"promptChars"`
@@ -107,9 +101,8 @@ type Request struct {
 	NeedsIsolation bool `json:"needsWall,omitempty"`
 	// Schema, if set, is a JSON Schema that the answer has to meet.
 	Schema string `json:"schema,omitempty"`
-	// Review, if set, makes the worker add the workspace's changes to the prompt.
-	Review *Review `json:"review,omitempty"`
-	// Push, if set, makes the job a push of the context's changes, and no turn.
+	// Review is set for KindReview, and Push for KindPush.
+	Review  *Review       `json:"review,omitempty"`
 	Push    *Push         `json:"push,omitempty"`
 	Timeout time.Duration `json:"timeout"`
 }

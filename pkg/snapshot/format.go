@@ -13,6 +13,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/blob"
 )
 
+const format = 1
+
 // index and entry are a file format: gob matches their fields by name.
 type index struct {
 	Format  int

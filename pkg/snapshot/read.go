@@ -31,7 +31,7 @@ func newReader(ctx context.Context, blobs blob.Store) *Reader {
 
 func (r *Reader) readIndex(head *blob.Ref) (*index, error) {
 	var pack index
-	return &pack, packing.Read(r.ctx, r.blobs, head, &pack, &pack.Format, job.Format)
+	return &pack, packing.Read(r.ctx, r.blobs, head, &pack, &pack.Format, format)
 }
 
 // readChain returns a chain's indexes and their blobs, oldest first.

@@ -24,7 +24,7 @@ type writer struct {
 
 func newWriter(ctx context.Context, blobs blob.Store, owner string, parent *blob.Ref) *writer {
 	return &writer{
-		index:   index{Format: job.Format, Parent: parent},
+		index:   index{Format: format, Parent: parent},
 		newBlob: func() blob.Writer { return blobs.Create(ctx, owner) },
 	}
 }

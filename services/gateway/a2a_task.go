@@ -48,7 +48,7 @@ func (f a2aFront) task(ctx context.Context, conn *connection, j *job.Job, histor
 	status := conn.statusOf(j, job.Progress{})
 	task := &a2a.Task{ID: a2a.TaskID(j.ID), ContextID: j.Conversation.ID, Status: taskStatus(j, strings.TrimSpace(status.Error+" "+strings.Join(j.Result.Notes, " ")))}
 	if historyLength == nil || *historyLength > 0 {
-		prompt, err := j.Request.Prompt.Read(ctx, f.blobs)
+		prompt, err := j.Request.Prompt.ReadText(ctx, f.blobs)
 		if err != nil {
 			return nil, job.AsError(err, job.StoreError)
 		}

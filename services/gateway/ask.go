@@ -51,7 +51,7 @@ func (g *Gateway) ask(ctx context.Context, c *call, agent string) (*mcp.CallTool
 		return nil, err
 	}
 	agent, agentErr := c.agentName(args.Agent)
-	request, err := args.request(c, job.Request{OneShot: true, Permission: cmp.Or(c.settings.Permission, job.Read), Timeout: c.settings.JobTimeout.Duration})
+	request, err := args.request(c, job.Request{Kind: job.KindTask, Permission: cmp.Or(c.settings.Permission, job.Read), Timeout: c.settings.JobTimeout.Duration})
 	if err := errors.Join(agentErr, err, c.checkPrompt("prompt", args.Prompt)); err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func (g *Gateway) readMessage(ctx context.Context, c *call) (turn turnCall, err 
 		return turn, err
 	}
 	agent, agentErr := c.agentName(args.Agent)
-	request, err := args.request(c, job.Request{Permission: cmp.Or(c.settings.Permission, job.Edit), Timeout: c.settings.Timeout.Duration})
+	request, err := args.request(c, job.Request{Kind: job.KindTurn, Permission: cmp.Or(c.settings.Permission, job.Edit), Timeout: c.settings.Timeout.Duration})
 	if err := errors.Join(agentErr, err, c.checkPrompt("text", args.Text), c.checkID("context_id", args.ContextID)); err != nil {
 		return turn, err
 	}

@@ -36,7 +36,7 @@ func (g *Gateway) copyContext(ctx context.Context, from *job.Conversation, s *br
 		return nil, job.Errorf(job.Busy, "the context to fork has not finished a turn yet: wait for that")
 	}
 	c := &job.Conversation{
-		Format: job.Format, Address: s.Conversation, UID: uid, OneShot: s.Request.OneShot, Workspace: job.Workspace{Private: from.Workspace.Directory == "", Source: from.Workspace.Source},
+		Address: s.Conversation, UID: uid, OneShot: s.Request.Kind.IsOneShot(), Workspace: job.Workspace{Private: from.Workspace.Directory == "", Source: from.Workspace.Source},
 		Checkpoint: job.Checkpoint{Revision: job.NewToken(), WorkspacePath: old.WorkspacePath, LeftOut: old.LeftOut, BaseCommit: old.BaseCommit, Tree: old.Tree},
 	}
 	c.Checkpoint.SetUpIgnored = old.SetUpIgnored

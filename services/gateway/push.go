@@ -51,7 +51,7 @@ func (g *Gateway) pushBranch(ctx context.Context, c *call) (*mcp.CallToolResult,
 		return nil, err
 	}
 	// A push changes something outside, which a call from inside a read-only turn may not.
-	request := job.Request{Tool: c.tool.name, Client: c.client, Permission: job.Edit, Timeout: c.settings.Timeout.Duration}
+	request := job.Request{Kind: job.KindPush, Tool: c.tool.name, Client: c.client, Permission: job.Edit, Timeout: c.settings.Timeout.Duration}
 	request.Push = &job.Push{Branch: branch, KeepCommits: args.KeepCommits}
 	return g.runTurn(ctx, c, turnCall{agent: conversation.Address.Agent, contextID: args.ContextID, request: request, prompt: message, reply: c.defaults})
 }

@@ -71,7 +71,10 @@ func (g *Gateway) readJob(ctx context.Context, c *call) (*mcp.CallToolResult, er
 
 func (g *Gateway) readPart(ctx context.Context, j *job.Job, part string) (string, error) {
 	if j.State.Final() || part == "prompt" {
-		return map[string]job.Text{"prompt": j.Request.Prompt, "output": j.Result.Output, "events": j.Result.Events}[part].Read(ctx, g.blobs)
+		if part == "prompt" {
+			return j.Request.Prompt.ReadText(ctx, g.blobs)
+		}
+		return map[string]job.Text{"output": j.Result.Output, "events": j.Result.Events}[part].Read(ctx, g.blobs)
 	}
 	progress, err := g.progress(ctx, j, 0)
 	if part == "events" {

@@ -45,7 +45,7 @@ func (g *Gateway) describeTurn(ctx context.Context, conn *connection, j *job.Job
 		SessionID: orNull(j.Result.SessionID), Usage: j.Result.Usage, Denied: j.Result.Denied, ChangedFiles: changedFiles(j),
 		TraceID: telemetry.TraceID(telemetry.Extract(ctx, j.Trace)),
 	}
-	if j.Request.OneShot {
+	if j.Request.Kind.IsOneShot() {
 		result.ContextID = ""
 	}
 	if j.Result.Error != nil {

@@ -53,7 +53,7 @@ func (g *Gateway) review(ctx context.Context, c *call) (*mcp.CallToolResult, err
 		return nil, err
 	}
 	agent, agentErr := c.agentName(args.Agent)
-	request, err := args.request(c, job.Request{OneShot: true, Permission: job.Read, Timeout: c.settings.JobTimeout.Duration, Schema: reviewSchema})
+	request, err := args.request(c, job.Request{Kind: job.KindReview, Permission: job.Read, Timeout: c.settings.JobTimeout.Duration, Schema: reviewSchema})
 	request.Review = &job.Review{Base: strings.TrimSpace(args.Base)}
 	// HEAD~3 and the like name a commit too.
 	baseErr := repo.CheckRef("base", strings.NewReplacer("~", "_", "^", "_").Replace(request.Review.Base))

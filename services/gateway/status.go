@@ -48,7 +48,7 @@ func (conn *connection) statusOf(j *job.Job, progress job.Progress) status {
 	if !j.State.Final() && j.State != job.Running {
 		s.Status = "spawned"
 	}
-	if !j.Request.OneShot {
+	if !j.Request.Kind.IsOneShot() {
 		s.ContextID = j.Conversation.ID
 	}
 	if j.Conversation.Caller != conn.caller.ID {

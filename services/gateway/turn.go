@@ -107,9 +107,10 @@ func (t turnCall) submission(conn *connection) broker.Submission {
 	digest := sha256.New()
 	_ = json.NewEncoder(digest).Encode([]any{t.agent, t.contextID, t.createNew, t.forkFrom, request}) // plain data
 	_, _ = io.WriteString(digest, t.prompt)
+	t.request.Prompt = job.TextPrompt(t.prompt)
 	return broker.Submission{
 		Conversation: job.Address{Caller: caller.ID, Agent: t.agent, ID: cmp.Or(t.contextID, uuid.NewString())},
-		Request:      t.request, Prompt: t.prompt, CreateNew: t.createNew,
+		Request:      t.request, CreateNew: t.createNew,
 		CallerName: caller.Name, Slots: caller.Slots, DailyTokens: caller.DailyTokens,
 		Idempotency: broker.Idempotency{
 			Fingerprint: hex.EncodeToString(digest.Sum(nil)[:16]), NamesConversation: t.contextID != "",
@@ -136,11 +137,11 @@ func authorize(conn *connection, turn turnCall) error {
 func (g *Gateway) present(ctx context.Context, c *call, j *job.Job, maxChars *float64, joined bool) (*mcp.CallToolResult, error) {
 	g.deliver(ctx, c.connection, j)
 	switch {
-	case j.Request.Review != nil && j.State == job.Completed:
+	case j.Request.Kind == job.KindReview && j.State == job.Completed:
 		return g.presentReview(ctx, j)
-	case j.Request.Push != nil && j.State.Final():
+	case j.Request.Kind == job.KindPush && j.State.Final():
 		return g.presentPush(ctx, j)
-	case !j.Request.OneShot && j.Request.Push == nil:
+	case !j.Request.Kind.IsOneShot() && j.Request.Kind != job.KindPush:
 		result := g.describeTurn(ctx, c.connection, j, maxChars, c.ignoredHint())
 		result.Joined = joined
 		return jsonResult(result)

@@ -54,7 +54,7 @@ func (t *turn) clone(ctx context.Context) (err error) {
 	if err := t.setUpClone(ctx); err != nil {
 		return err
 	}
-	if request.OneShot { // nothing is kept but its changes
+	if request.Kind.IsOneShot() { // nothing is kept but its changes
 		if request.Permission == job.Read {
 			r.workspace = nil
 		}

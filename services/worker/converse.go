@@ -92,7 +92,7 @@ func (t *turn) send(ctx, closing context.Context, prompt string, way attempt, re
 
 	e := exchange{attempt: way}
 	withNotes := withLostWork(t.withMissingFolders(prompt), way.lost)
-	e.Result, e.err = t.ask(ctx, agent.Turn{Prompt: withNotes, Model: t.model(), Effort: t.claim.Job.Request.Effort, Emit: emit}, record)
+	e.Result, e.err = t.ask(ctx, agent.Turn{Prompt: job.TextPrompt(withNotes), Model: t.model(), Effort: t.claim.Job.Request.Effort, Emit: emit}, record)
 	e.Refused = e.Refused && e.err != nil
 	e.ranTools = t.calledTool.Load() || e.HiddenTools || e.err != nil
 	t.quiesce(ctx, closing, e)

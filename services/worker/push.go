@@ -37,7 +37,7 @@ func (t *turn) pushWorkspace(ctx context.Context) error {
 	if err := t.remotes().MayPush(t.source().Repo); err != nil {
 		return err
 	}
-	message, err := j.Request.Prompt.Read(ctx, t.worker.Blobs)
+	message, err := j.Request.Prompt.ReadText(ctx, t.worker.Blobs)
 	if err != nil {
 		return job.AsError(err, job.StoreError)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/schema"
@@ -26,7 +27,7 @@ func (t *turn) ask(ctx context.Context, request agent.Turn, record *recorder) (a
 	if wanted.Strict {
 		request.Schema = json.RawMessage(text)
 	}
-	request.Prompt += "\n\nYour final answer must be JSON alone, with nothing before or after it, and meet this JSON Schema:\n" + text
+	request.Prompt = slices.Concat(request.Prompt, job.TextPrompt("\n\nYour final answer must be JSON alone, with nothing before or after it, and meet this JSON Schema:\n"+text))
 	var first agent.Result
 	for retried := false; ; retried = true {
 		result, err := cli.Run(ctx, request)
@@ -46,7 +47,7 @@ func (t *turn) ask(ctx context.Context, request agent.Turn, record *recorder) (a
 		case retried:
 			return result, job.Errorf(job.SchemaMismatch, "after a second try, the answer still does not meet output_schema: %v", err)
 		}
-		request.Prompt = fmt.Sprintf("That answer does not meet the schema: %v\nDo no more work. Give the corrected JSON, and nothing else.", err)
+		request.Prompt = job.TextPrompt(fmt.Sprintf("That answer does not meet the schema: %v\nDo no more work. Give the corrected JSON, and nothing else.", err))
 		request.Emit(job.Event{Kind: job.EventRetry, Code: job.SchemaMismatch, Text: "the answer does not meet the schema"})
 	}
 }

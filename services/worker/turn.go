@@ -54,7 +54,7 @@ type turn struct {
 // runJob claims a job, runs it and commits its outcome.
 func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 	claimedAt := time.Now()
-	claim, err := w.Broker.Claim(w.turns, work, w.seat.ID, w.isWarm)
+	claim, err := w.claim(work)
 	if err != nil {
 		if !errors.Is(err, broker.ErrFenced) {
 			slog.Warn("cannot claim a job; it will be offered again", "job_id", work.JobID, "error", err)
@@ -92,6 +92,14 @@ func (w *Worker) runJob(work bus.Work, poke <-chan struct{}, makeRoom func()) {
 	}
 }
 
+func (w *Worker) claim(work bus.Work) (*broker.Claim, error) {
+	offer, err := w.Broker.Inspect(w.turns, work)
+	if err != nil {
+		return nil, err
+	}
+	return offer.Claim(w.turns, w.seat.ID, w.isWarm(&offer.Job, &offer.Conversation))
+}
+
 // traceDelivery records the job's wait, and starts the span for the worker's part.
 func traceDelivery(ctx context.Context, j *job.Job, claimedAt time.Time) (context.Context, trace.Span) {
 	_, wait := telemetry.Tracer().Start(ctx, "queue wait", trace.WithTimestamp(j.AcceptedAt), trace.WithAttributes(telemetry.JobID(j.ID)))
@@ -117,7 +125,7 @@ func (w *Worker) keyFor(j *job.Job, c *job.Conversation) (launcher.Key, error) {
 
 func (w *Worker) isWarm(j *job.Job, c *job.Conversation) bool {
 	key, err := w.keyFor(j, c)
-	return err == nil && j.Request.Push == nil && w.pool.isWarm(c.Workspace.Folder, c.Checkpoint.Revision, key)
+	return err == nil && j.Request.Kind != job.KindPush && w.pool.isWarm(c.Workspace.Folder, c.Checkpoint.Revision, key)
 }
 
 // run does all between the claim and the commit, and returns what made the turn fail.
@@ -141,17 +149,17 @@ func (t *turn) work(ctx, closing context.Context) error {
 	if t.worker.isFull() {
 		return errDiskFull
 	}
-	if t.claim.Job.Request.Push != nil {
+	if t.claim.Job.Request.Kind == job.KindPush {
 		return t.push(ctx)
 	}
-	prompt, err := t.claim.Job.Request.Prompt.Read(ctx, t.worker.Blobs)
+	prompt, err := t.claim.Job.Request.Prompt.ReadText(ctx, t.worker.Blobs)
 	if err != nil {
 		return job.AsError(cmp.Or(context.Cause(ctx), err), job.StoreError)
 	}
 	if err := t.prepare(ctx); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	if t.claim.Job.Request.Review != nil {
+	if t.claim.Job.Request.Kind == job.KindReview {
 		prompt, err = t.withChanges(ctx, prompt)
 		if prompt == "" {
 			return cmp.Or(context.Cause(ctx), err)

@@ -76,7 +76,7 @@ func (t *turn) changeSource() changes.Source {
 
 // watchWorkspace has the tracker learn what a private workspace holds before the turn, if it does not know.
 func (t *turn) watchWorkspace(ctx context.Context) error {
-	if t.claim.Job.Request.Review != nil {
+	if t.claim.Job.Request.Kind == job.KindReview {
 		t.resident.workspace = nil // nothing can change, and nothing is kept
 	}
 	if t.resident.workspace == nil {

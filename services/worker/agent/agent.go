@@ -120,7 +120,9 @@ type Session interface {
 
 // Turn is one prompt. An empty Model or Effort means the CLI's default, not the last turn's.
 type Turn struct {
-	Prompt, Model, Effort string
+	// Prompt has its parts in memory.
+	Prompt        job.Prompt
+	Model, Effort string
 	// Schema, if set, is a strict one that the CLI may hold the model to.
 	Schema json.RawMessage
 	Emit   func(job.Event)

@@ -59,10 +59,14 @@ func pastJobs(t testenv.T, count int) *draft {
 	for i := range count {
 		j, _, err := b.Submit(ctx, broker.Submission{
 			Conversation: job.Address{Caller: "token:owner", Agent: "claude", ID: fmt.Sprint("past-", i/10)}, CallerName: "owner",
-			Request: job.Request{Tool: "send_message", Permission: job.Edit}, Prompt: fmt.Sprint("Look at failing test ", i),
+			Request: job.Request{
+				Kind: job.KindTurn, Tool: "send_message", Permission: job.Edit, Prompt: job.TextPrompt(fmt.Sprint("Look at failing test ", i)),
+			},
 		})
 		testenv.Must(t, err)
-		claim, err := b.Claim(ctx, bus.Work{JobID: j.ID, Conversation: j.Conversation}, "gone", func(*job.Job, *job.Conversation) bool { return true })
+		offer, err := b.Inspect(ctx, bus.Work{JobID: j.ID, Conversation: j.Conversation})
+		testenv.Must(t, err)
+		claim, err := offer.Claim(ctx, "gone", true)
 		testenv.Must(t, err)
 		testenv.Must(t, claim.Finish(ctx, broker.Outcome{State: job.Completed, Output: "It passes now."}))
 	}

@@ -41,7 +41,7 @@ func (g *geminiSession) Run(ctx context.Context, request agent.Turn) (agent.Resu
 	if err := g.begin(ctx, request); err != nil {
 		return agent.Result{}, err
 	}
-	prompt := escape(request.Prompt)
+	prompt := escape(request.Prompt.Text())
 	drops := 0
 	for {
 		end, err := g.current.prompt(ctx, prompt)

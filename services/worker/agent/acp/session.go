@@ -162,7 +162,7 @@ func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, er
 	if err := s.begin(ctx, request); err != nil {
 		return agent.Result{}, err
 	}
-	prompt := request.Prompt
+	prompt := request.Prompt.Text()
 	if s.quirks.escape != nil {
 		prompt = s.quirks.escape(prompt)
 	}

@@ -34,7 +34,7 @@ func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, er
 	}
 	s.current = &turn{session: s, id: uuid.NewString(), emit: request.Emit, backoffs: map[string]backoff{}, denied: map[string]bool{}}
 	err := s.process.Send(ctx, object{
-		"type": "user", "uuid": s.current.id, "message": object{"role": "user", "content": request.Prompt},
+		"type": "user", "uuid": s.current.id, "message": object{"role": "user", "content": request.Prompt.Text()},
 		// Without this, a leading "/" runs a command and "@path" inlines any file, unasked.
 		"client_composed": true,
 	})

@@ -69,7 +69,7 @@ func (s *session) configure(ctx context.Context) error {
 }
 
 func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, error) {
-	params := object{"threadId": s.id, "input": []object{{"type": "text", "text": request.Prompt}}}
+	params := object{"threadId": s.id, "input": []object{{"type": "text", "text": request.Prompt.Text()}}}
 	if request.Schema != nil {
 		params["outputSchema"] = request.Schema
 	}

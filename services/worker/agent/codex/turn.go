@@ -77,7 +77,7 @@ func (t *turn) canGoOn() bool {
 		return false
 	case failure.isContextFull():
 		// The CLI compacts before its next request. That would cut a long prompt short, in silence.
-		return !t.wasFull && len(t.request.Prompt) < longPromptBytes
+		return !t.wasFull && t.request.Prompt.Size() < longPromptBytes
 	}
 	return failure.passes()
 }
@@ -85,7 +85,7 @@ func (t *turn) canGoOn() bool {
 // promptIsTooLarge recognises a request with more tokens than the account may use in a minute. The
 // CLI hides the API's reason, but such a 429 states no wait.
 func (t *turn) promptIsTooLarge() bool {
-	return t.attempt.failure.isRateLimit() && !t.wasToldToWait && t.responses == 0 && len(t.request.Prompt) >= longPromptBytes
+	return t.attempt.failure.isRateLimit() && !t.wasToldToWait && t.responses == 0 && t.request.Prompt.Size() >= longPromptBytes
 }
 
 // prepareToGoOn waits twice as long after each failure, until the worker's limit on retries stops the turn.
