@@ -101,6 +101,8 @@ type Chain struct {
 	// Head is the newest pack. Each pack names the one before it.
 	Head  *blob.Ref `json:"head,omitempty"`
 	Packs int       `json:"packs"`
+	// Format is that of the newest pack. It is 0 for format 1.
+	Format int `json:"format,omitempty"`
 	// Bytes is the file content in all of its packs, before compression.
 	Bytes int64 `json:"bytes"`
 	// Stored is what its packs take on the bus.
