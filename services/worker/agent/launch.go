@@ -78,10 +78,13 @@ type Launch struct {
 	// Environment is what Spawn gives the CLI, before the account's variables and the adapter's own.
 	Environment map[string]string
 	// Spawn starts a command with the allow-listed environment, the account's, and env.
-	Spawn func(env map[string]string, command ...string) (*process.Process, error)
+	Spawn func(env map[string]string, command ...string) (Process, error)
 	// Output is Spawn for a command that runs to its end.
 	Output func(ctx context.Context, env map[string]string, command ...string) (string, error)
 }
+
+// Process is a running CLI, as its adapter sees it.
+type Process = *process.Process
 
 // ModelResponse is what the key proxy has seen of a response, which a CLI may keep to itself.
 type ModelResponse struct {
