@@ -13,7 +13,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
-	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 type object = jsonrpc.Object
@@ -49,7 +48,7 @@ type session struct {
 }
 
 // open makes a session in a started agent, or loads launch.SessionID.
-func open(ctx context.Context, started *process.Process, launch agent.Launch, quirks quirks) (*session, error) {
+func open(ctx context.Context, started agent.Process, launch agent.Launch, quirks quirks) (*session, error) {
 	s := &session{id: launch.SessionID, launch: launch, conn: jsonrpc.Conn{Process: started}, quirks: quirks}
 	var about struct {
 		AgentCapabilities struct{ LoadSession bool }

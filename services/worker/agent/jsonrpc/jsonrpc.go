@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/agentshim/agentshim/services/worker/process"
+	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
 // Message is a request, a notification or a response from the CLI, or a line of its stderr.
@@ -53,23 +53,23 @@ type Object = map[string]any
 
 // Conn is for one goroutine at a time.
 type Conn struct {
-	Process *process.Process
+	Process agent.Process
 	lastID  int
 }
 
 // Request sends a request and returns its ID.
-func (c *Conn) Request(ctx context.Context, method string, params Object) (int, error) {
+func (c *Conn) Request(ctx context.Context, method string, params any) (int, error) {
 	c.lastID++
 	return c.lastID, c.Process.Send(ctx, Object{"jsonrpc": "2.0", "id": c.lastID, "method": method, "params": params})
 }
 
 // Notify sends a notification.
-func (c *Conn) Notify(ctx context.Context, method string, params Object) error {
+func (c *Conn) Notify(ctx context.Context, method string, params any) error {
 	return c.Process.Send(ctx, Object{"jsonrpc": "2.0", "method": method, "params": params})
 }
 
 // Reply answers one of the CLI's requests.
-func (c *Conn) Reply(ctx context.Context, request *Message, result Object) error {
+func (c *Conn) Reply(ctx context.Context, request *Message, result any) error {
 	return c.Process.Send(ctx, Object{"jsonrpc": "2.0", "id": request.ID, "result": result})
 }
 
@@ -98,7 +98,7 @@ func (c *Conn) Next(ctx context.Context) (*Message, error) {
 
 // Call makes a request outside a turn, and decodes its response into result unless that is nil.
 // Notifications that come meanwhile are shown to observe, which may also be nil.
-func (c *Conn) Call(ctx context.Context, method string, params Object, result any, observe func(*Message)) error {
+func (c *Conn) Call(ctx context.Context, method string, params any, result any, observe func(*Message)) error {
 	id, err := c.Request(ctx, method, params)
 	for err == nil {
 		var message *Message
