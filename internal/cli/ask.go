@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
+	"reflect"
 	"strings"
 	"sync"
 	"syscall"
@@ -25,7 +27,7 @@ type askOptions struct {
 	timeout                                                             time.Duration
 }
 
-func askCommand(open Open) *cobra.Command {
+func askCommand(p *Program) *cobra.Command {
 	var o askOptions
 	cmd := &cobra.Command{
 		Use: "ask AGENT[,AGENT...] [PROMPT] [-]", Short: "Ask one agent, or several at once", Args: cobra.MinimumNArgs(1),
@@ -37,9 +39,9 @@ func askCommand(open Open) *cobra.Command {
 			"  git diff | agentshim ask claude,gemini \"Review this.\"\n" +
 			"  make test 2>&1 | agentshim ask claude \"Why does this fail?\" -\n" +
 			"  agentshim ask claude --context fix \"Now add a test.\"",
-		ValidArgsFunction: choices(config.BuiltInAgents()...),
+		ValidArgsFunction: completeWords(config.BuiltInAgents()...),
 	}
-	cmd.RunE = open.run(func(ctx context.Context, s *Session, args []string) error {
+	cmd.RunE = p.run(func(ctx context.Context, s *Session, args []string) error {
 		// Once and first, since it may be a pipe, or stdin itself.
 		if err := o.readSchema(); err != nil {
 			return err
@@ -156,4 +158,9 @@ func killAll(ctx context.Context, s *Session, ids []string) {
 			}
 		})
 	}
+}
+
+func withoutEmpty(args client.Args) client.Args {
+	maps.DeleteFunc(args, func(_ string, value any) bool { return reflect.ValueOf(value).IsZero() })
+	return args
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
-func connectCommand(open Open) *cobra.Command {
+func connectCommand(p *Program) *cobra.Command {
 	names := slices.Sorted(maps.Keys(mcpClients()))
 	cmd := &cobra.Command{
 		Use: "connect CLIENT", Short: "Print the config that adds agentshim to an MCP client", Args: cobra.ExactArgs(1), ValidArgs: names,
@@ -26,7 +26,7 @@ func connectCommand(open Open) *cobra.Command {
 			"It is for the gateway at SHIM_URL if that is set, and else for the local engine. No key or token is printed.",
 	}
 	viaStdio := cmd.Flags().Bool("stdio", false, "reach the gateway through `agentshim stdio`, as for a client without HTTP")
-	cmd.RunE = open.run(func(_ context.Context, s *Session, args []string) error {
+	cmd.RunE = p.run(func(_ context.Context, s *Session, args []string) error {
 		name := strings.NewReplacer(" ", "-", "_", "-").Replace(strings.ToLower(args[0]))
 		target, ok := mcpClients()[cmp.Or(map[string]string{"claude": "claude-code", "gemini-cli": "gemini", "vs-code": "vscode"}[name], name)]
 		if !ok {

@@ -19,10 +19,10 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
-func consoleCommand(open Open) *cobra.Command {
+func consoleCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{Use: "console", Short: "Open the web console, signed in", Args: cobra.NoArgs}
 	onlyPrint := cmd.Flags().Bool("print", false, "only print the link, which works once")
-	cmd.RunE = open.run(func(ctx context.Context, s *Session, _ []string) error {
+	cmd.RunE = p.run(func(ctx context.Context, s *Session, _ []string) error {
 		var ticket struct{ Path, Listen string }
 		if err := s.Client.Fetch(ctx, http.MethodPost, "/api/ticket", nil, &ticket); err != nil {
 			return err

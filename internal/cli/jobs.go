@@ -16,12 +16,12 @@ type jobStatus struct {
 	JobID, Provider, Status, SpawnedAt, PromptPreview, Activity, Error string
 }
 
-func jobsCommand(open Open) *cobra.Command {
-	cmd := listJobsCommand(open, "jobs")
+func jobsCommand(p *Program) *cobra.Command {
+	cmd := listJobsCommand(p, "jobs")
 	cmd.Short = "List, follow and stop jobs"
 	show := &cobra.Command{
 		Use: "show JOB", Short: "Print a job's status as JSON", Args: cobra.ExactArgs(1),
-		RunE: open.run(func(ctx context.Context, s *Session, args []string) error {
+		RunE: p.run(func(ctx context.Context, s *Session, args []string) error {
 			var status json.RawMessage
 			if err := s.Client.Call(ctx, "check_job_status", client.Args{"job_id": args[0]}, &status); err != nil {
 				return err
@@ -33,7 +33,7 @@ func jobsCommand(open Open) *cobra.Command {
 	}
 	kill := &cobra.Command{
 		Use: "kill JOB...", Short: "Stop jobs", Args: cobra.MinimumNArgs(1),
-		RunE: open.run(func(ctx context.Context, s *Session, ids []string) (failures error) {
+		RunE: p.run(func(ctx context.Context, s *Session, ids []string) (failures error) {
 			for _, id := range ids {
 				var status jobStatus
 				if err := s.Client.Call(ctx, "kill_job", client.Args{"job_id": id}, &status); err != nil {
@@ -46,22 +46,22 @@ func jobsCommand(open Open) *cobra.Command {
 		}),
 	}
 	for _, sub := range []*cobra.Command{
-		show, kill, diffCommand(open),
-		watchCommand(open, "follow JOB...", "Show jobs from their start to their end; Ctrl-C leaves them running", watchOptions{stream: true}),
-		watchCommand(open, "wait JOB...", "Wait for jobs, and print their answers", watchOptions{quiet: true}),
+		show, kill, diffCommand(p),
+		watchCommand(p, "follow JOB...", "Show jobs from their start to their end; Ctrl-C leaves them running", watchOptions{stream: true}),
+		watchCommand(p, "wait JOB...", "Wait for jobs, and print their answers", watchOptions{quiet: true}),
 	} {
-		sub.ValidArgsFunction = open.completeJobs
+		sub.ValidArgsFunction = p.completeJobs
 		cmd.AddCommand(sub)
 	}
-	cmd.AddCommand(listJobsCommand(open, "list"))
+	cmd.AddCommand(listJobsCommand(p, "list"))
 	return cmd
 }
 
-func diffCommand(open Open) *cobra.Command {
+func diffCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{Use: "diff JOB", Short: "Print what a job changed, as a patch for `git apply`", Args: cobra.ExactArgs(1)}
 	since := cmd.Flags().String("since", "turn", "turn, or start for all that its conversation had changed by then")
 	completeFlag(cmd, "since", "turn", "start")
-	cmd.RunE = open.run(func(ctx context.Context, s *Session, args []string) error {
+	cmd.RunE = p.run(func(ctx context.Context, s *Session, args []string) error {
 		var status jobStatus
 		if err := s.Client.Call(ctx, "check_job_status", client.Args{"job_id": args[0]}, &status); err != nil {
 			return err
@@ -74,13 +74,13 @@ func diffCommand(open Open) *cobra.Command {
 	return cmd
 }
 
-func watchCommand(open Open, use, short string, o watchOptions) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.MinimumNArgs(1), RunE: open.run(o.watch)}
+func watchCommand(p *Program, use, short string, o watchOptions) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.MinimumNArgs(1), RunE: p.run(o.watch)}
 	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print each result as a line of JSON")
 	return cmd
 }
 
-func listJobsCommand(open Open, name string) *cobra.Command {
+func listJobsCommand(p *Program, name string) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: "List jobs, newest first", Args: cobra.NoArgs}
 	flags := cmd.Flags()
 	filter := flags.String("status", "all", "active, completed, failed or all")
@@ -90,7 +90,7 @@ func listJobsCommand(open Open, name string) *cobra.Command {
 	allCallers := flags.Bool("all-callers", false, "also other callers' (for admins)")
 	asJSON := flags.Bool("json", false, "print JSON")
 	completeFlag(cmd, "status", "active", "completed", "failed", "all")
-	cmd.RunE = open.run(func(ctx context.Context, s *Session, _ []string) error {
+	cmd.RunE = p.run(func(ctx context.Context, s *Session, _ []string) error {
 		var raw json.RawMessage
 		args := client.Args{"status_filter": *filter, "limit": *limit, "context_id": *contextID, "all_folders": *allFolders, "all_callers": *allCallers}
 		if err := s.Client.Call(ctx, "list_jobs", args, &raw); err != nil {
@@ -113,9 +113,9 @@ func listJobsCommand(open Open, name string) *cobra.Command {
 	return cmd
 }
 
-func (open Open) completeJobs(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
+func (p *Program) completeJobs(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
 	var jobs []jobStatus
-	if s, err := open(cmd); err == nil && s.Client.Call(cmd.Context(), "list_jobs", client.Args{"status_filter": "all"}, &jobs) == nil {
+	if s, err := p.newSession(cmd); err == nil && s.Client.Call(cmd.Context(), "list_jobs", client.Args{"status_filter": "all"}, &jobs) == nil {
 		for _, j := range jobs {
 			ids = append(ids, cobra.CompletionWithDesc(j.JobID, j.Provider+", "+j.Status+": "+job.OneLine(j.PromptPreview, 40)))
 		}

@@ -16,10 +16,10 @@ import (
 	"github.com/agentshim/agentshim/internal/client"
 )
 
-func loginCommand(open Open) *cobra.Command {
+func loginCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{Use: "login", Short: "Sign in to the gateway at SHIM_URL, through your team's identity provider", Args: cobra.NoArgs}
 	forget := cmd.Flags().Bool("forget", false, "delete the stored login instead")
-	cmd.RunE = open.run(func(ctx context.Context, s *Session, _ []string) error {
+	cmd.RunE = p.run(func(ctx context.Context, s *Session, _ []string) error {
 		switch file := client.LoginFile(s.Settings); {
 		case s.Settings.URL == "":
 			return errors.New("the local engine needs no login: set SHIM_URL to your team's gateway")
@@ -59,7 +59,7 @@ func signIn(ctx context.Context, s *Session) error {
 	return nil
 }
 
-func tokenCommand() *cobra.Command {
+func tokenCommand(_ *Program) *cobra.Command {
 	return &cobra.Command{
 		Use: "token [NAME]", Short: "Make a token, and the entry for it in the callers file", Args: cobra.MaximumNArgs(1),
 		Long: "Make a token for a caller. The token goes to stdout, and the entry for the callers file to stderr. Nothing is stored.",

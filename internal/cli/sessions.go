@@ -14,12 +14,12 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
-func sessionsCommand(open Open) *cobra.Command {
-	cmd := listSessionsCommand(open, "sessions")
+func sessionsCommand(p *Program) *cobra.Command {
+	cmd := listSessionsCommand(p, "sessions")
 	cmd.Short = "List and reset conversations"
 	reset := &cobra.Command{Use: "reset CONTEXT", Short: "Stop a conversation's jobs, and delete it with its private workspace", Args: cobra.ExactArgs(1)}
-	agent := agentFlag(reset)
-	reset.RunE = open.run(func(ctx context.Context, s *Session, args []string) error {
+	agent := addAgentFilter(reset)
+	reset.RunE = p.run(func(ctx context.Context, s *Session, args []string) error {
 		var result struct{ Removed bool }
 		if err := s.Client.Call(ctx, "reset_session", client.Args{"context_id": args[0], "agent": *agent}, &result); err != nil {
 			return err
@@ -30,17 +30,17 @@ func sessionsCommand(open Open) *cobra.Command {
 		fmt.Fprintf(s.Out, "%q was reset\n", args[0])
 		return nil
 	})
-	cmd.AddCommand(listSessionsCommand(open, "list"), reset, exportCommand(open))
+	cmd.AddCommand(listSessionsCommand(p, "list"), reset, exportCommand(p))
 	return cmd
 }
 
-func exportCommand(open Open) *cobra.Command {
+func exportCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "export CONTEXT", Short: "Write a conversation's workspace and transcript to stdout, as .tar.gz", Args: cobra.ExactArgs(1),
 		Example: "  agentshim sessions export fix >fix.tar.gz",
 	}
-	agent := agentFlag(cmd)
-	cmd.RunE = open.run(func(ctx context.Context, s *Session, args []string) error {
+	agent := addAgentFilter(cmd)
+	cmd.RunE = p.run(func(ctx context.Context, s *Session, args []string) error {
 		if s.Out.width > 0 {
 			return errors.New("an archive is not for a terminal: add >FILE.tar.gz")
 		}
@@ -49,18 +49,18 @@ func exportCommand(open Open) *cobra.Command {
 	return cmd
 }
 
-func agentFlag(cmd *cobra.Command) *string {
+func addAgentFilter(cmd *cobra.Command) *string {
 	agent := cmd.Flags().String("agent", "", "only this agent's")
 	completeFlag(cmd, "agent", config.BuiltInAgents()...)
 	return agent
 }
 
-func listSessionsCommand(open Open, name string) *cobra.Command {
+func listSessionsCommand(p *Program, name string) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: "List conversations, newest first", Args: cobra.NoArgs}
-	agent := agentFlag(cmd)
+	agent := addAgentFilter(cmd)
 	limit := cmd.Flags().IntP("limit", "n", 50, "how many, up to 1000")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	cmd.RunE = open.run(func(ctx context.Context, s *Session, _ []string) error {
+	cmd.RunE = p.run(func(ctx context.Context, s *Session, _ []string) error {
 		var page struct{ Sessions json.RawMessage }
 		if err := s.Client.Call(ctx, "list_sessions", client.Args{"agent": *agent, "limit": *limit}, &page); err != nil {
 			return err

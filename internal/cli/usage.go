@@ -12,14 +12,14 @@ import (
 	"github.com/agentshim/agentshim/pkg/usage"
 )
 
-func usageCommand(open Open) *cobra.Command {
+func usageCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "usage", Short: "Show turns, tokens and cost by day, caller and agent", Args: cobra.NoArgs,
 		Long: "Show turns, tokens and cost by day (UTC), caller and agent. An admin sees all callers. Only Claude Code reports a cost.",
 	}
 	days := cmd.Flags().Int("days", 30, "how many, up to 400")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	cmd.RunE = open.run(func(ctx context.Context, s *Session, _ []string) error {
+	cmd.RunE = p.run(func(ctx context.Context, s *Session, _ []string) error {
 		var used []usage.Row
 		if err := s.Client.Fetch(ctx, http.MethodGet, fmt.Sprint("/api/usage?days=", *days), nil, &used); err != nil {
 			return err

@@ -33,16 +33,16 @@ type outcome struct {
 	fields map[string]any
 }
 
-func (o outcome) exit() Exit {
+func (o outcome) exit() exitCode {
 	switch {
 	case o.State == string(job.Completed) && o.RawError == "":
 		return 0
 	case o.State == string(job.TimedOut):
-		return ExitTimeout
+		return exitTimeout
 	case strings.HasPrefix(o.RawError, string(job.Killed)):
-		return ExitKilled
+		return exitKilled
 	}
-	return ExitFailed
+	return exitFailed
 }
 
 // watch shows jobs until all have ended, and returns the exit code of the first that did not complete.
@@ -60,7 +60,7 @@ func (o *watchOptions) watch(ctx context.Context, s *Session, ids []string) erro
 		return err
 	}
 	var titles, texts []string
-	var exit Exit
+	var exit exitCode
 	for _, result := range outcomes {
 		titles = append(titles, result.Agent)
 		texts = append(texts, result.Output)

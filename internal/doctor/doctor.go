@@ -23,7 +23,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/redact"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
-	"github.com/agentshim/agentshim/services/worker"
 	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
@@ -35,9 +34,9 @@ type Finding struct {
 }
 
 // Examine checks the gateway at SHIM_URL if that is set, and else this machine.
-func Examine(ctx context.Context, settings *config.Settings, gateway *client.Client) []Finding {
+func Examine(ctx context.Context, settings *config.Settings, gateway *client.Client, agent ExamineAgent) []Finding {
 	secrets := redact.Secrets(settings.Secrets())
-	findings := examine(ctx, settings, gateway)
+	findings := examine(ctx, settings, gateway, agent)
 	for i := range findings {
 		f := &findings[i]
 		f.Found = secrets.String(f.Found)
@@ -49,13 +48,13 @@ func Examine(ctx context.Context, settings *config.Settings, gateway *client.Cli
 	return findings
 }
 
-func examine(ctx context.Context, settings *config.Settings, gateway *client.Client) []Finding {
+func examine(ctx context.Context, settings *config.Settings, gateway *client.Client, agent ExamineAgent) []Finding {
 	if settings.URL != "" {
 		return append(examineGateway(ctx, gateway), checkAliases())
 	}
 	var checks []func() Finding
 	for _, name := range settings.Agents() {
-		checks = append(checks, func() Finding { return checkAgent(ctx, settings, name) })
+		checks = append(checks, func() Finding { return checkAgent(ctx, settings, name, agent) })
 	}
 	for _, check := range []func(context.Context, *config.Settings) Finding{checkIsolation, checkGit, checkStore, checkNATS, checkExporter} {
 		checks = append(checks, func() Finding {
@@ -88,8 +87,8 @@ func finding(subject, found string, err error) Finding {
 	return Finding{Subject: subject, Found: found}
 }
 
-func checkAgent(ctx context.Context, settings *config.Settings, name string) Finding {
-	readiness, err := worker.Examine(ctx, settings, name)
+func checkAgent(ctx context.Context, settings *config.Settings, name string, agent ExamineAgent) Finding {
+	readiness, err := agent(ctx, settings, name)
 	f := finding(name, fmt.Sprintf("version %s, using %s", readiness.Version, readiness.Login), err)
 	f.Problem = cmp.Or(f.Problem, readiness.Problem)
 	f.Warnings = readiness.Limits
@@ -121,7 +120,7 @@ func checkStore(ctx context.Context, settings *config.Settings) Finding {
 		return finding("store", "Redis", err)
 	}
 	file := settings.StoreFile()
-	if status, err := engine.Ask(ctx, settings); err == nil {
+	if status, err := engine.QueryStatus(ctx, settings); err == nil {
 		return finding("store", fmt.Sprintf("%s, held by process %d (version %s)", file, status.PID, status.Version), nil)
 	}
 	err := os.MkdirAll(filepath.Dir(file), 0o700)
@@ -217,3 +216,6 @@ func examineGateway(ctx context.Context, gateway *client.Client) []Finding {
 	}
 	return findings
 }
+
+// ExamineAgent checks an agent's CLI.
+type ExamineAgent func(ctx context.Context, settings *config.Settings, agent string) (bus.Readiness, error)

@@ -1,5 +1,7 @@
-// Package engine is the way to the local engine: the one agentshim that has a data folder, and
-// serves the user's other programs on a socket. host.go is the engine's side, dial.go a client's.
+// Package engine connects the user's commands to the local engine: the one agentshim process that holds a data folder, and
+// serves the user's other programs on a Unix socket.
+//
+// Host is the engine's end of the socket. Transport is a client's end, which also starts an engine when none is running.
 package engine
 
 import (
@@ -12,22 +14,29 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
+// URL is the base URL for requests through a Transport, which ignores its host.
+const URL = "http://localhost"
+
+// Clients and engines of different releases meet on the socket, so these must not change.
 const (
 	originHeader  = "Agentshim-Origin"
 	versionHeader = "Agentshim-Version"
-	// A response with leavingHeader says that the request was not looked at, and is for the next engine.
-	leavingHeader = "Agentshim-Leaving"
-	stopPath      = "/engine/stop"
-	statusPath    = "/engine/status"
+	// retryHeader on a response says that the engine has not acted on the request, and that the next engine should get it.
+	retryHeader = "Agentshim-Leaving"
+	stopPath    = "/engine/stop"
+	statusPath  = "/engine/status"
 )
 
 // BrowserHeader marks a request that a client only passes on, and that has to show a sign-in of its own.
 const BrowserHeader = "Agentshim-Browser"
 
-// address is how an engine is reached. It lies in the state folder, which agents are kept from.
+// ErrNotRunning means that no engine answers in the data folder.
+var ErrNotRunning = errors.New("no engine is running")
+
+// address says how to reach an engine. It is stored in the state folder, which agents cannot read.
 type address struct {
 	Socket string `json:"socket"`
-	// Key is needed besides the socket, which may have to lie outside that folder.
+	// Key authenticates clients, because a socket with a long path has to lie outside the state folder.
 	Key string `json:"key"`
 }
 
@@ -35,18 +44,9 @@ func addressFile(settings *config.Settings) string {
 	return filepath.Join(settings.StateDir(), "engine.json")
 }
 
-// LogFile holds what an engine that was started on demand has logged.
-func LogFile(settings *config.Settings) string {
+// logFile holds the output of an engine that was started on demand.
+func logFile(settings *config.Settings) string {
 	return filepath.Join(settings.StateDir(), "engine.log")
-}
-
-// Status is an engine's account of itself.
-type Status struct {
-	PID     int    `json:"pid"`
-	Version string `json:"version"`
-	// OnDemand is false for `serve`, which stops only when it is signalled.
-	OnDemand bool `json:"onDemand"`
-	Busy     bool `json:"busy"`
 }
 
 // Origin is where a client's request comes from.

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -14,145 +13,129 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/mod/semver"
-
+	"github.com/agentshim/agentshim/internal/httpserver"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// Host is an engine's socket.
-type Host struct {
+// maxSocketPath is a little below the systems' limits, which are 104 and 108 bytes.
+const maxSocketPath = 100
+
+// HostOptions describe the process behind a socket.
+type HostOptions struct {
 	Settings *config.Settings
 	Version  string
-	Handler  http.Handler
+	// Handler serves the clients' requests, which the host has shown to be the owner's.
+	Handler http.Handler
 	// HasJobs reports whether any job is unfinished.
 	HasJobs func() bool
-	// Leave asks the process to stop. It is nil for `serve`.
-	Leave func()
-
-	address address
-	server  http.Server
-
-	mu       sync.Mutex
-	calls    int
-	lastUsed time.Time
-	leaving  bool
-	// outdated says that a newer binary has called, which may take over as soon as nothing runs.
-	outdated bool
+	// StopProcess asks the process to stop, and must not block. It is nil for `serve`, which stops only on a signal.
+	StopProcess func()
 }
 
-// Open listens. The process must hold the data folder, so that what it finds there is stale.
-func (h *Host) Open() error {
-	const maxSocketPath = 100 // the systems allow 104 or 108 bytes
-	h.lastUsed = time.Now()
-	h.address = address{Socket: filepath.Join(h.Settings.StateDir(), "engine.sock"), Key: rand.Text()}
-	if err := os.MkdirAll(h.Settings.StateDir(), 0o700); err != nil {
-		return err
-	}
-	if len(h.address.Socket) > maxSocketPath {
-		h.address.Socket = filepath.Join(os.TempDir(), "agentshim-"+job.NewToken()+".sock")
-	}
-	_ = os.Remove(h.address.Socket) // Listen says if it mattered
-	listener, err := net.Listen("unix", h.address.Socket)
+// Host is the engine's end of the socket.
+type Host struct {
+	options  HostOptions
+	address  address
+	lifetime *lifetime
+	server   *http.Server
+
+	stopWatching func()
+	watching     sync.WaitGroup
+}
+
+// Listen opens the socket and publishes its address. The process must hold the store's lock, which proves that any socket or
+// address in the data folder is stale.
+func Listen(options HostOptions) (*Host, error) {
+	h := &Host{options: options, address: address{Socket: socketPath(options.Settings), Key: rand.Text()}}
+	listener, err := listenAndPublish(h.address, addressFile(options.Settings))
 	if err != nil {
-		return fmt.Errorf("open the local socket: %w", err)
+		return nil, fmt.Errorf("open the local socket: %w", err)
 	}
-	h.server.Handler = h
-	h.server.ReadHeaderTimeout = 10 * time.Second
-	go func() { _ = h.server.Serve(listener) }() // it returns when Close is called
-	encoded, err := json.Marshal(h.address)
-	return errors.Join(err, os.Chmod(h.address.Socket, 0o600), os.WriteFile(addressFile(h.Settings), encoded, 0o600))
+	h.lifetime = &lifetime{version: options.Version, hasJobs: options.HasJobs, lastUsed: time.Now()}
+	ctx, cancel := context.WithCancel(context.Background())
+	h.stopWatching = cancel
+	if options.StopProcess != nil {
+		h.lifetime.stopProcess = h.stopProcess
+		h.watching.Go(func() { h.lifetime.stopWhenIdle(ctx, options.Settings.EngineIdle.Duration) })
+	}
+	h.server = &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = h.server.Serve(listener) }() // Serve returns when Close is called.
+	return h, nil
 }
 
+// socketPath prefers the state folder, and falls back to the temporary folder if the path would be too long.
+func socketPath(settings *config.Settings) string {
+	path := filepath.Join(settings.StateDir(), "engine.sock")
+	if len(path) > maxSocketPath {
+		return filepath.Join(os.TempDir(), "agentshim-"+job.NewToken()+".sock")
+	}
+	return path
+}
+
+func listenAndPublish(at address, file string) (net.Listener, error) {
+	encoded, err := json.Marshal(at)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return nil, err
+	}
+	_ = os.Remove(at.Socket) // If a stale socket stays, Listen reports it.
+	listener, err := net.Listen("unix", at.Socket)
+	if err != nil {
+		return nil, err
+	}
+	err = os.Chmod(at.Socket, 0o600)
+	if err == nil {
+		err = os.WriteFile(file, encoded, 0o600)
+	}
+	if err != nil {
+		_ = listener.Close()
+		return nil, err
+	}
+	return listener, nil
+}
+
+func (h *Host) stopProcess() {
+	_ = os.Remove(h.address.Socket) // No new call should wait at a socket that is about to close.
+	h.options.StopProcess()
+}
+
+// ServeHTTP answers status and stop requests itself, and passes all others to the handler.
 func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+h.address.Key)) != 1 {
-		turnAway(w) // it has read the last engine's address
+		askToRetry(w) // The client has read the previous engine's address.
 		return
 	}
 	switch r.URL.Path {
-	case statusPath, stopPath:
-		h.serveStatus(w, r.URL.Path == stopPath, r.URL.Query().Has("now"))
-		return
+	case statusPath:
+		httpserver.WriteJSON(w, http.StatusOK, h.lifetime.status())
+	case stopPath:
+		mode := IfIdle
+		if r.URL.Query().Has("now") {
+			mode = EvenIfBusy
+		}
+		httpserver.WriteJSON(w, http.StatusOK, h.lifetime.requestStop(mode))
+	default:
+		if !h.lifetime.beginCall(r.Header.Get(versionHeader)) {
+			askToRetry(w)
+			return
+		}
+		defer h.lifetime.endCall()
+		h.options.Handler.ServeHTTP(w, r)
 	}
-	if !h.enter(r.Header.Get(versionHeader)) {
-		turnAway(w)
-		return
-	}
-	defer h.exit()
-	h.Handler.ServeHTTP(w, r)
 }
 
-func turnAway(w http.ResponseWriter) {
-	w.Header().Set(leavingHeader, "true")
+func askToRetry(w http.ResponseWriter) {
+	w.Header().Set(retryHeader, "true")
 	w.WriteHeader(http.StatusServiceUnavailable)
 }
 
-func (h *Host) serveStatus(w http.ResponseWriter, stop, evenIfBusy bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	status := Status{PID: os.Getpid(), Version: h.Version, OnDemand: h.Leave != nil, Busy: h.isBusy()}
-	if stop && status.OnDemand && (evenIfBusy || !status.Busy) {
-		h.leave()
-	}
-	_ = json.NewEncoder(w).Encode(status) // a client that has left needs no answer
-}
-
-func (h *Host) enter(clientVersion string) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.Leave != nil && semver.IsValid(h.Version) && semver.Compare(clientVersion, h.Version) > 0 {
-		h.outdated = true
-		if !h.isBusy() {
-			h.leave()
-		}
-	}
-	if !h.leaving {
-		h.calls++
-	}
-	return !h.leaving
-}
-
-func (h *Host) exit() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.calls = h.calls - 1
-	h.lastUsed = time.Now()
-}
-
-// isBusy and leave must be called with mu held.
-func (h *Host) isBusy() bool { return h.calls > 0 || h.HasJobs() }
-
-func (h *Host) leave() {
-	h.leaving = true
-	_ = os.Remove(h.address.Socket) // so that no new call waits at a socket that is closing
-	h.Leave()
-}
-
-// LeaveWhenIdle returns when ctx ends.
-func (h *Host) LeaveWhenIdle(ctx context.Context) {
-	limit := h.Settings.EngineIdle.Duration
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(min(limit/4, 2*time.Second)):
-		}
-		h.mu.Lock()
-		if h.isBusy() {
-			h.lastUsed = time.Now()
-		} else if h.outdated || time.Since(h.lastUsed) > limit {
-			h.leave()
-		}
-		h.mu.Unlock()
-	}
-}
-
-// Close lets the calls in flight be answered.
+// Close withdraws the address, and gives the calls in flight some time to be answered.
 func (h *Host) Close() {
-	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
-	defer cancel()
-	_ = os.Remove(addressFile(h.Settings)) // a stale one does no harm
-	if h.server.Shutdown(ctx) != nil {
-		_ = h.server.Close()
-	}
+	h.stopWatching()
+	h.watching.Wait()
+	_ = os.Remove(addressFile(h.options.Settings)) // A stale address does no harm.
+	httpserver.Shutdown(h.server)
 }

@@ -13,8 +13,8 @@ func TestOnlyANewerBinaryReplacesTheEngineAndOnlyOnceItIsIdle(t *testing.T) {
 	settings, err := config.Load(map[string]string{"SHIM_DATA_DIR": testenv.Dir(t)})
 	testenv.Must(t, err)
 	var hasJobs, left atomic.Bool
-	host := &Host{Settings: settings, Version: "v1.2.0", Handler: http.NotFoundHandler(), HasJobs: hasJobs.Load, Leave: func() { left.Store(true) }}
-	testenv.Must(t, host.Open())
+	host, err := Listen(HostOptions{Settings: settings, Version: "v1.2.0", Handler: http.NotFoundHandler(), HasJobs: hasJobs.Load, StopProcess: func() { left.Store(true) }})
+	testenv.Must(t, err)
 	defer host.Close()
 	isServed := func(version string) bool {
 		request, _ := http.NewRequest(http.MethodGet, "http://localhost/", nil)
