@@ -1,0 +1,227 @@
+package api
+
+import (
+	"encoding/json"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// RunOptions are the arguments of every tool that runs an agent.
+type RunOptions struct {
+	Model string `json:"model,omitempty" jsonschema:"Names the model. Default: the agent's own."`
+
+	Effort string `json:"reasoning_effort,omitempty" enum:"minimal,low,medium,high,xhigh" jsonschema:"Gemini ignores it. Default: the model's."`
+
+	Directory string `json:"working_directory,omitempty" jsonschema:"Work in this folder on the agent's machine."`
+
+	Repo string `json:"repo,omitempty" jsonschema:"Clone this git URL and work in the clone."`
+
+	Ref string `json:"ref,omitempty" jsonschema:"Check out this branch, tag or commit of repo. Default: its HEAD."`
+
+	TimeoutS *float64 `json:"timeout_s,omitempty" jsonschema:"Stop the agent after this many seconds. Default: the server's limit."`
+
+	WaitS *float64 `json:"wait_s,omitempty" jsonschema:"Return a jobId after this many seconds; the job goes on. Default: wait."`
+
+	RequestID string `json:"request_id,omitempty" jsonschema:"A retry with the same id joins the first call's job."`
+}
+
+// TurnOptions are the arguments of the tools whose prompt is the caller's own.
+type TurnOptions struct {
+	RunOptions
+
+	// The gateway adds the default to this description, since that depends on the tool and the settings.
+	Permission job.Permission `json:"permission,omitempty" enum:"read,edit,full" jsonschema:"edit may change the workspace; full is unconfined."`
+
+	// OutputSchema is an object, or a string that holds one, which is how some models send any object.
+	OutputSchema json.RawMessage `json:"output_schema,omitempty" jsonschema:"The answer must meet this JSON Schema. Default: free text."`
+
+	AnswerLimit
+}
+
+// AnswerLimit bounds the text in one reply.
+type AnswerLimit struct {
+	MaxChars *float64 `json:"max_chars,omitempty" jsonschema:"Return at most this many characters. Default: all that fit."`
+}
+
+// Fork names a conversation to begin as a copy of.
+type Fork struct {
+	ForkFrom string `json:"fork_from,omitempty" jsonschema:"Work on a copy of the conversation with this contextId."`
+
+	ForkAgent string `json:"fork_agent,omitempty" jsonschema:"Names the agent of fork_from. Default: agent. Another's gives only its files."`
+}
+
+// SendMessage holds the arguments of send_message.
+type SendMessage struct {
+	Agent string `json:"agent" jsonschema:"This agent gets the message."`
+
+	Text string `json:"text" jsonschema:"Write the whole message: the agent cannot see your conversation."`
+
+	ContextID string `json:"context_id,omitempty" jsonschema:"Continue this conversation, or begin one with this id. Default: a new one."`
+
+	MessageOptions
+}
+
+// MessageOptions are the arguments of send_message that an A2A message gives in its metadata.
+type MessageOptions struct {
+	CreateNew bool `json:"create_new,omitempty" jsonschema:"Replace the conversation context_id by a new one. Default: false."`
+
+	Fork
+	TurnOptions
+}
+
+// Ask holds the arguments of ask, and those of ask_AGENT, which has no agent argument.
+type Ask struct {
+	Agent string `json:"agent" jsonschema:"This agent gets the task."`
+
+	Prompt string `json:"prompt" jsonschema:"Describe the whole task."`
+
+	Background *bool `json:"background,omitempty" jsonschema:"Return a jobId for wait_for_job at once. Default: true."`
+
+	TurnOptions
+}
+
+// Review holds the arguments of review.
+type Review struct {
+	Agent string `json:"agent" jsonschema:"This agent does the review."`
+
+	Base string `json:"base,omitempty" jsonschema:"Compare with this branch, tag or commit; repo needs it. Default: uncommitted work."`
+
+	Fork
+	RunOptions
+}
+
+// ConversationRef names one conversation.
+type ConversationRef struct {
+	ContextID string `json:"context_id" jsonschema:"Give the conversation's contextId."`
+
+	Agent string `json:"agent,omitempty" jsonschema:"Look only at this agent's conversations. Default: all agents."`
+}
+
+// OtherCaller lets an admin act on another caller's data.
+type OtherCaller struct {
+	Caller string `json:"caller,omitempty" listed:"false" jsonschema:"An admin may name another caller. Default: yourself."`
+}
+
+// PushBranch holds the arguments of push_branch.
+type PushBranch struct {
+	ConversationRef
+
+	Branch string `json:"branch" jsonschema:"Push to this branch, which is created if need be."`
+
+	Message string `json:"message,omitempty" jsonschema:"Use this commit message. Default: a generic one."`
+
+	KeepCommits bool `json:"keep_commits,omitempty" jsonschema:"Push the agent's own commits, plus one for uncommitted work. Default: false."`
+}
+
+// ListLimit bounds one page of a list.
+type ListLimit struct {
+	Limit *float64 `json:"limit,omitempty" jsonschema:"List at most this many. Default: 50."`
+}
+
+// ListSessions holds the arguments of list_sessions.
+type ListSessions struct {
+	Agent string `json:"agent,omitempty" jsonschema:"List only this agent's conversations. Default: all agents."`
+
+	Cursor string `json:"cursor,omitempty" jsonschema:"Pass the last page's nextCursor. Default: the first page."`
+
+	ListLimit
+	OtherCaller
+}
+
+// ResetSession holds the arguments of reset_session.
+type ResetSession struct {
+	ConversationRef
+	OtherCaller
+}
+
+// Export holds the query of /api/export.
+type Export struct {
+	ConversationRef
+	OtherCaller
+}
+
+// GetAgentCard holds the arguments of get_agent_card.
+type GetAgentCard struct {
+	Agent string `json:"agent" jsonschema:"Describe this agent."`
+}
+
+// JobRef names one job. It is all that check_job_status takes.
+type JobRef struct {
+	JobID string `json:"job_id" jsonschema:"Give the jobId of an earlier result."`
+}
+
+// KillJob holds the arguments of kill_job.
+type KillJob struct {
+	JobRef
+
+	Signal string `json:"signal,omitempty" enum:"SIGTERM,SIGINT" jsonschema:"Both have the same effect. Default: SIGTERM."`
+}
+
+// ListJobs holds the arguments of list_jobs.
+type ListJobs struct {
+	Status string `json:"status_filter,omitempty" enum:"active,completed,failed,all" jsonschema:"The default is active, or all with an id."`
+
+	ContextID string `json:"context_id,omitempty" jsonschema:"List only this conversation's jobs."`
+
+	RequestID string `json:"request_id,omitempty" jsonschema:"Find the job that was started with this request_id."`
+
+	AllFolders bool `json:"all_folders,omitempty" jsonschema:"Include jobs started from other folders. Default: false."`
+
+	Agent string `json:"agent,omitempty" listed:"false" jsonschema:"List only this agent's jobs. Default: all agents."`
+
+	Cursor string `json:"cursor,omitempty" listed:"false" jsonschema:"Pass the last page's nextCursor. Default: the first page."`
+
+	AllCallers bool `json:"all_callers,omitempty" listed:"false" jsonschema:"An admin may list all callers' jobs. Default: false."`
+
+	ListLimit
+	OtherCaller
+}
+
+// TextRange asks for one page of a text.
+type TextRange struct {
+	Offset float64 `json:"offset,omitempty" jsonschema:"Pass the last page's nextOffset. Default: 0."`
+
+	AnswerLimit
+}
+
+// ReadJob holds the arguments of read_job.
+type ReadJob struct {
+	JobRef
+
+	// Part may also be "prompt", which only the console needs.
+	Part string `json:"part,omitempty" enum:"output,diff,events" jsonschema:"Read this part. Default: output, the answer."`
+
+	Since string `json:"since,omitempty" enum:"turn,start" jsonschema:"With start, a diff covers the whole conversation. Default: turn."`
+
+	TextRange
+}
+
+// ReadFile holds the arguments of read_file.
+type ReadFile struct {
+	ConversationRef
+
+	Path string `json:"path" jsonschema:"Give a path from the workspace's top, or . to list the top."`
+
+	TextRange
+	OtherCaller
+}
+
+// WaitForJob holds the arguments of wait_for_job.
+type WaitForJob struct {
+	JobRef
+
+	TimeoutMS *float64 `json:"timeout_ms,omitempty" jsonschema:"Wait this many milliseconds. Default and maximum: 3600000."`
+
+	AnswerLimit
+}
+
+// WaitForJobs holds the arguments of wait_for_jobs.
+type WaitForJobs struct {
+	JobIDs []string `json:"job_ids" jsonschema:"Give 1 to 100 jobIds."`
+
+	Until string `json:"until,omitempty" enum:"all,first" jsonschema:"Wait for all jobs to end, or for the first. Default: all."`
+
+	WaitS *float64 `json:"wait_s,omitempty" jsonschema:"Wait at most this many seconds. Default: 3600."`
+
+	MaxChars *float64 `json:"max_chars,omitempty" jsonschema:"The answers share this many characters. Default: all that fit."`
+}

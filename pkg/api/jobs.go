@@ -1,0 +1,133 @@
+package api
+
+import (
+	"encoding/json"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// The states that results report beside the final ones of job.State.
+const (
+	// StatusSpawned is the status of a job whose prompt has not been sent yet.
+	StatusSpawned = "spawned"
+	// StatusRunning is the status of a job whose prompt has been sent, and the state of any unfinished Turn.
+	StatusRunning = "running"
+)
+
+// Turn is the result of send_message. The first six fields are always present.
+type Turn struct {
+	State     string `json:"state"`
+	ContextID string `json:"contextId"`
+	// SessionID is the CLI's own name for the conversation.
+	SessionID *string `json:"sessionId"`
+	Output    string  `json:"output"`
+	// RawError is "CODE" or "CODE: detail". A completed turn has one if it could not be saved.
+	RawError  *string `json:"rawError"`
+	DurationS float64 `json:"durationS"`
+
+	// Agent is set only by wait_for_jobs.
+	Agent string `json:"agent,omitempty"`
+	// JobID is empty if the turn was refused.
+	JobID string    `json:"jobId,omitempty"`
+	Turn  int       `json:"turn,omitempty"`
+	Model string    `json:"model,omitempty"`
+	Usage job.Usage `json:"usage,omitzero"`
+	// ChangedFiles is nil if the changes are not known, and empty if there are none.
+	ChangedFiles []string        `json:"changedFiles,omitzero"`
+	Denied       []job.Denial    `json:"denied,omitempty"`
+	Structured   json.RawMessage `json:"structuredOutput,omitempty"`
+	Hint         string          `json:"hint,omitempty"`
+	// NextOffset is where read_job continues an Output that was cut.
+	NextOffset int    `json:"nextOffset,omitempty"`
+	TraceID    string `json:"traceId,omitempty"`
+	// Joined says that the call was a retry, and got the first call's job.
+	Joined bool `json:"joined,omitempty"`
+}
+
+// Handle is what a caller needs to come back for a job.
+type Handle struct {
+	Agent  string `json:"provider"`
+	JobID  string `json:"jobId"`
+	Status string `json:"status"`
+	Joined bool   `json:"joined,omitempty"`
+	Hint   string `json:"hint,omitempty"`
+}
+
+// JobStatus is the result of check_job_status and kill_job. The result of list_jobs is an array of them.
+type JobStatus struct {
+	Agent        string `json:"provider"`
+	JobID        string `json:"jobId"`
+	RequestID    string `json:"requestId"`
+	Status       string `json:"status"`
+	Model        string `json:"model"`
+	SpawnedAt    string `json:"spawnedAt"`
+	PID          int    `json:"pid,omitempty"`
+	CompletedAt  string `json:"completedAt,omitempty"`
+	Error        string `json:"error,omitempty"`
+	KilledByUser bool   `json:"killedByUser,omitempty"`
+
+	// Caller and CallerID are set when an admin looks at another caller's job.
+	Caller        string       `json:"caller,omitempty"`
+	CallerID      string       `json:"callerId,omitempty"`
+	ContextID     string       `json:"contextId,omitempty"`
+	PromptPreview string       `json:"promptPreview,omitempty"`
+	Directory     string       `json:"cwd,omitempty"`
+	Usage         job.Usage    `json:"usage,omitzero"`
+	ChangedFiles  []string     `json:"changedFiles,omitzero"`
+	Denied        []job.Denial `json:"denied,omitempty"`
+	TraceID       string       `json:"traceId,omitempty"`
+	// Activity says what an unfinished job is doing or waiting for.
+	Activity string `json:"activity,omitempty"`
+}
+
+// WaitedJobs is the result of wait_for_jobs.
+type WaitedJobs struct {
+	Done []Turn `json:"done"`
+	// Pending holds the IDs of the unfinished jobs.
+	Pending []string `json:"pending"`
+}
+
+// TextPage is the result of read_job, and of read_file for a text or a folder.
+type TextPage struct {
+	Text string `json:"text"`
+	// NextOffset counts characters. It is null on the last page.
+	NextOffset *int   `json:"nextOffset"`
+	Status     string `json:"status,omitempty"`
+	BaseCommit string `json:"baseCommit,omitempty"`
+}
+
+// StructuredAnswer is the structured content of a plain answer that meets an output_schema.
+type StructuredAnswer struct {
+	Hint       string          `json:"hint"`
+	JobID      string          `json:"jobId"`
+	Structured json.RawMessage `json:"structuredOutput"`
+}
+
+// ReviewResult is the result of review.
+type ReviewResult struct {
+	Summary string `json:"summary"`
+	// Findings is an array of {severity, file, line, title, detail}, as the agent wrote it.
+	Findings json.RawMessage `json:"findings"`
+	JobID    string          `json:"jobId"`
+	Hint     string          `json:"hint,omitempty"`
+}
+
+// PushResult is the result of push_branch. The worker stores it as the job's output.
+type PushResult struct {
+	Branch string `json:"branch"`
+	Commit string `json:"commit"`
+	Hint   string `json:"hint,omitempty"`
+}
+
+// NoEvents, in place of an event's number, asks a job's stream only for its status and result.
+const NoEvents = -1
+
+// JobUpdate is one line of /api/jobs/ID/events.
+type JobUpdate struct {
+	Job    JobStatus   `json:"job"`
+	Events []job.Event `json:"events,omitempty"`
+	// Next is the "from" with which a client continues a broken stream.
+	Next int `json:"next"`
+	// Result is set on the last line.
+	Result *Turn `json:"result,omitempty"`
+}
