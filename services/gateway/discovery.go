@@ -5,7 +5,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/agentshim/agentshim/internal/client"
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/services/gateway/auth"
 )
 
@@ -40,7 +40,7 @@ func (g *Gateway) addDiscovery(mux *http.ServeMux) {
 	}
 	// This one is for `agentshim login`.
 	serve("GET /oauth/client", func(_ *http.Request, _ string, provider auth.Metadata) any {
-		return client.Login{ClientID: g.settings.OIDCClientID, Audience: g.settings.OIDCAudience, DeviceURL: provider.Device, TokenURL: provider.Token, Scopes: provider.Scopes}
+		return api.OAuthClient{ClientID: g.settings.OIDCClientID, Audience: g.settings.OIDCAudience, DeviceURL: provider.Device, TokenURL: provider.Token, Scopes: provider.Scopes}
 	})
 	if !registers {
 		return

@@ -3,7 +3,7 @@ package gateway
 import (
 	"net/http"
 
-	"github.com/agentshim/agentshim/internal/engine"
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/auth"
@@ -29,7 +29,7 @@ func (g *Gateway) LocalHandler(profiles *config.Profiles) http.Handler {
 	})
 	signedIn := g.handler(local)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get(engine.BrowserHeader) != "" {
+		if r.Header.Get(api.BrowserHeader) != "" {
 			signedIn.ServeHTTP(w, r)
 		} else {
 			local.ServeHTTP(w, r)
@@ -38,7 +38,7 @@ func (g *Gateway) LocalHandler(profiles *config.Profiles) http.Handler {
 }
 
 func localConnection(profiles *config.Profiles, header http.Header) (*connection, error) {
-	origin, err := engine.ReadOrigin(header)
+	origin, err := api.DecodeOrigin(header.Get(api.OriginHeader))
 	if err != nil {
 		return nil, err
 	}
