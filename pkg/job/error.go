@@ -29,7 +29,7 @@ const (
 	WorkspaceError      Code = "workspace_error"
 )
 
-// A detail may quote a CLI or a model API, so it has to be bounded.
+// maxDetailBytes bounds an error's detail, which may quote a CLI or a model API.
 const maxDetailBytes = 4096
 
 // Error is a failure that a caller is told of.
@@ -43,7 +43,7 @@ func Errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Detail: CutBytes(fmt.Sprintf(format, args...), maxDetailBytes)}
 }
 
-// AsError returns the Error in err's chain, or else err under the fallback code. Nil stays nil.
+// AsError returns the Error in err's chain. If there is none, it makes one with the fallback code. It returns nil for nil.
 func AsError(err error, fallback Code) *Error {
 	if err == nil {
 		return nil

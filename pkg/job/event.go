@@ -2,12 +2,15 @@ package job
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 )
 
 // EventKind is one of the few things that every CLI's output is reduced to.
+// A newer release may add kinds, so code that reads events has to pass over those that it does not know.
 type EventKind string
 
 // The kinds of event.
@@ -23,25 +26,31 @@ const (
 	EventCut EventKind = "cut"
 )
 
-// Event is something that happened during a turn.
+// Event is something that happened during a turn. Users read events in their JSON form.
 type Event struct {
 	Kind EventKind `json:"kind"`
 	// AtMS is when it happened, in milliseconds since the prompt was sent.
 	AtMS int64 `json:"atMs"`
-	// Text is a piece of the answer or of a thought, a tool call's subject, or a retry's cause.
-	Text   string `json:"text,omitempty"`
-	Tool   string `json:"tool,omitempty"`
+	// Text is a piece of the answer or of a thought, the subject of a tool call, or the cause of a retry.
+	Text string `json:"text,omitempty"`
+	// Tool is the name of the tool that was called or refused.
+	Tool string `json:"tool,omitempty"`
+	// CallID pairs a tool call with its result.
 	CallID string `json:"callId,omitempty"`
-	Failed bool   `json:"failed,omitempty"`
-	Usage  Usage  `json:"usage,omitzero"`
-	// Code and Delay say why a model request is retried, and after how long if that is known.
-	Code  Code          `json:"code,omitempty"`
+	// Failed says that a tool's result is an error.
+	Failed bool  `json:"failed,omitempty"`
+	Usage  Usage `json:"usage,omitzero"`
+	// Code says why a model request is retried.
+	Code Code `json:"code,omitempty"`
+	// Delay is how long the CLI waits before a retry, if that is known.
 	Delay time.Duration `json:"-"`
-	// Stated says that the model API asked for the delay, which is then no guess of the CLI's.
+	// Stated says that the model API asked for the delay. Otherwise the CLI chose it.
 	Stated bool `json:"-"`
 }
 
-// Activity says in one line what the agent is doing after this event, or "" if that is unchanged.
+const maxActivityChars = 120
+
+// Activity says in one line what the agent is doing after this event. It returns "" if the event does not change that.
 func (e Event) Activity() string {
 	switch e.Kind {
 	case EventText:
@@ -49,48 +58,52 @@ func (e Event) Activity() string {
 	case EventThought, EventToolResult:
 		return "thinking"
 	case EventToolCall:
-		return OneLine(e.Tool+": "+e.Text, 120)
+		return OneLine(e.Tool+": "+e.Text, maxActivityChars)
 	case EventDenial:
-		return OneLine("refused "+e.Tool+": "+e.Text, 120)
+		return OneLine("refused "+e.Tool+": "+e.Text, maxActivityChars)
 	case EventRetry:
 		if e.Stated && e.Delay > 0 {
-			return OneLine(fmt.Sprintf("retrying in %.0f s: %s", e.Delay.Seconds(), e.Text), 120)
+			return OneLine(fmt.Sprintf("retrying in %.0f s: %s", e.Delay.Seconds(), e.Text), maxActivityChars)
 		}
-		return OneLine("retrying: "+e.Text, 120)
+		return OneLine("retrying: "+e.Text, maxActivityChars)
 	}
 	return ""
 }
 
-// Progress is a stretch of a job's events.
+// Progress is a page of a job's events, and what the job is doing now.
 type Progress struct {
 	Events []Event `json:"events,omitempty"`
-	// Next is the number of the first event after these, and More says that it exists already.
-	Next int  `json:"next"`
+	// Next is the number of the first event after this page.
+	Next int `json:"next"`
+	// More says that the event numbered Next exists already.
 	More bool `json:"more,omitempty"`
-	// Activity, PID and Directory are as they are now, while the job runs.
+	// Activity is as Event.Activity gives it, and PID and Directory are as in a Result. They are set only while the job runs.
 	Activity  string `json:"activity,omitempty"`
 	PID       int    `json:"pid,omitempty"`
 	Directory string `json:"directory,omitempty"`
 }
 
-// AgentText returns all that the agent says in the events, with a blank line where it called a tool.
+// AgentText returns all that the agent says in the events. A blank line stands where a tool call or a retry interrupted it.
 func AgentText(events []Event) string {
-	var said strings.Builder
-	afterTool := false
+	var text strings.Builder
+	interrupted := false
 	for _, event := range events {
-		afterTool = afterTool || event.Kind == EventToolCall || event.Kind == EventRetry
-		if event.Kind == EventText {
-			if afterTool && said.Len() > 0 {
-				said.WriteString("\n\n")
+		switch event.Kind {
+		case EventToolCall, EventRetry:
+			interrupted = true
+		case EventText:
+			if interrupted && text.Len() > 0 {
+				text.WriteString("\n\n")
 			}
-			said.WriteString(event.Text)
-			afterTool = false
+			text.WriteString(event.Text)
+			interrupted = false
 		}
 	}
-	return said.String()
+	return text.String()
 }
 
-// EncodeEvents puts one event on each line.
+// EncodeEvents returns the stored form of events: one JSON object on each line.
+// Stored events are never rewritten, so fields and kinds that a newer release adds are not lost.
 func EncodeEvents(events []Event) string {
 	var lines strings.Builder
 	encoder := json.NewEncoder(&lines)
@@ -101,14 +114,19 @@ func EncodeEvents(events []Event) string {
 	return lines.String()
 }
 
-// DecodeEvents undoes EncodeEvents.
-func DecodeEvents(lines string) (events []Event, err error) {
-	for decoder := json.NewDecoder(strings.NewReader(lines)); decoder.More(); {
+// DecodeEvents reads stored events. It ignores unknown fields, but keeps events of unknown kinds, so that each event keeps its number.
+func DecodeEvents(lines string) ([]Event, error) {
+	var events []Event
+	decoder := json.NewDecoder(strings.NewReader(lines))
+	for {
 		var event Event
-		if err := decoder.Decode(&event); err != nil {
-			return nil, err
+		err := decoder.Decode(&event)
+		if errors.Is(err, io.EOF) {
+			return events, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read a stored event: %w", err)
 		}
 		events = append(events, event)
 	}
-	return events, nil
 }

@@ -19,9 +19,10 @@ const (
 // Exceeds reports whether p allows more than other.
 func (p Permission) Exceeds(other Permission) bool { return p.rank() > other.rank() }
 
+// rank returns -1 for a string that is no permission.
 func (p Permission) rank() int { return slices.Index([]Permission{Read, Edit, Full}, p) }
 
-// UnmarshalText accepts a permission's name in any letter case, or nothing.
+// UnmarshalText accepts a permission's name in any letter case. Empty text leaves the choice to a default.
 func (p *Permission) UnmarshalText(text []byte) error {
 	*p = Permission(strings.ToLower(strings.TrimSpace(string(text))))
 	if *p != "" && p.rank() < 0 {
@@ -30,21 +31,22 @@ func (p *Permission) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// TurnVariable is in the environment of all that an agent runs. Through it, a call that the agent
-// makes to the local engine gets no more than the agent's own permission, and a limit to its depth.
+// TurnVariable is set in the environment of all that an agent runs. If the agent calls the local engine,
+// the variable limits that call to the agent's own permission, and limits how deeply such calls can nest.
 const TurnVariable = "AGENTSHIM_TURN"
 
-// EncodeTurn returns the value of TurnVariable.
+// EncodeTurn returns the value of TurnVariable for a turn with that permission. The outermost turn has depth 1.
 func EncodeTurn(permission Permission, depth int) string {
 	return fmt.Sprintf("%s %d", permission, depth)
 }
 
-// DecodeTurn undoes EncodeTurn. No value means a call from outside any turn.
+// DecodeTurn reads the value of TurnVariable. An empty value means a call from outside any turn, which has no ceiling.
 func DecodeTurn(value string) (ceiling Permission, depth int, err error) {
 	if value == "" {
 		return Full, 0, nil
 	}
-	if _, err := fmt.Sscanf(value, "%s %d", &ceiling, &depth); err != nil || ceiling.rank() < 0 || depth < 1 {
+	_, err = fmt.Sscanf(value, "%s %d", &ceiling, &depth)
+	if err != nil || ceiling.rank() < 0 || depth < 1 {
 		return "", 0, fmt.Errorf("%s is not as agentshim set it", TurnVariable)
 	}
 	return ceiling, depth, nil

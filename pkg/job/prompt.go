@@ -33,7 +33,7 @@ func TextPrompt(texts ...string) Prompt {
 	return prompt
 }
 
-// Size is the length of all parts in bytes.
+// Size returns the length of all parts in bytes.
 func (p Prompt) Size() int64 {
 	var size int64
 	for _, part := range p {

@@ -1,0 +1,94 @@
+package job
+
+import "time"
+
+// Kind says what a job does. A worker has a runner for each.
+type Kind string
+
+// The kinds of job.
+const (
+	// KindTurn is a message in a conversation.
+	KindTurn Kind = "turn"
+	// KindTask is a prompt with no conversation before or after it.
+	KindTask Kind = "task"
+	// KindReview is a task whose prompt the worker completes with the workspace's changes.
+	KindReview Kind = "review"
+	// KindPush pushes a conversation's changes to a branch. Its prompt is the commit message.
+	KindPush Kind = "push"
+)
+
+// IsOneShot reports whether a job of this kind leaves no conversation.
+func (k Kind) IsOneShot() bool { return k == KindTask || k == KindReview }
+
+// UsesModel reports whether a job of this kind runs an agent, and so counts as usage.
+func (k Kind) UsesModel() bool { return k != KindPush }
+
+// Request is what a caller asked for.
+type Request struct {
+	Kind Kind `json:"kind"`
+	// Tool is the name of the tool that was called.
+	Tool string `json:"tool"`
+	// ID is the caller's own name for the request, if it gave one.
+	ID string `json:"id,omitempty"`
+	// Client is set if the call came through the local engine.
+	Client Client `json:"client,omitzero"`
+
+	Prompt Prompt `json:"prompt"`
+	// Preview is the start of the prompt's text, for lists.
+	Preview string `json:"preview,omitempty"`
+	// PromptChars is the length of the prompt's text in characters.
+	PromptChars int `json:"promptChars"`
+	// Schema, if set, is a JSON Schema that the answer has to meet.
+	Schema string `json:"schema,omitempty"`
+
+	// Model and Effort choose the model and its reasoning effort. Each is empty for the default.
+	Model      string     `json:"model,omitempty"`
+	Effort     string     `json:"effort,omitempty"`
+	Permission Permission `json:"permission"`
+	// Timeout is how long the job may run.
+	Timeout time.Duration `json:"timeout"`
+
+	// Directory is a folder of the user's to work in, if the caller named one.
+	Directory string `json:"directory,omitempty"`
+	// Source is a repository to clone, if the caller named one.
+	Source Source `json:"source,omitzero"`
+	// Access is which repositories the caller may use.
+	Access RepoAccess `json:"access,omitzero"`
+	// NeedsIsolation says that the caller is not the operator, so the job may run only under SHIM_ISOLATION=context.
+	NeedsIsolation bool `json:"needsWall,omitempty"`
+
+	// Review is set for KindReview, and Push for KindPush.
+	Review *Review `json:"review,omitempty"`
+	Push   *Push   `json:"push,omitempty"`
+}
+
+// Review holds the options of a review.
+type Review struct {
+	// Base is the commit or branch to compare the workspace with. Without one, the uncommitted changes are reviewed.
+	Base string `json:"base,omitempty"`
+}
+
+// Push holds the options of a push.
+type Push struct {
+	Branch string `json:"branch"`
+	// KeepCommits pushes the agent's own commits, instead of one commit with all of their changes.
+	KeepCommits bool `json:"keepCommits,omitempty"`
+}
+
+// RepoAccess says which of the allowed repositories a caller may use.
+// With neither field set, the caller may use those that can be read without credentials.
+type RepoAccess struct {
+	All bool `json:"all,omitempty"`
+	// Prefixes are the beginnings of the addresses that the caller may use.
+	Prefixes []string `json:"prefixes,omitempty"`
+}
+
+// Client is a program on this machine that calls through the local engine.
+type Client struct {
+	// Profile names the program's environment. The environment itself is never stored: it stays in the engine's memory.
+	Profile string `json:"profile"`
+	// Folder is the program's working directory.
+	Folder string `json:"folder"`
+	// Depth is how many agents' turns the program runs inside. It is 0 if a person started it.
+	Depth int `json:"depth,omitempty"`
+}

@@ -1,0 +1,46 @@
+package job
+
+import "github.com/agentshim/agentshim/pkg/blob"
+
+// Result is the outcome of a job that has ended.
+type Result struct {
+	// Output is the answer.
+	Output Text `json:"output,omitzero"`
+	// Events are the job's events, as EncodeEvents writes them.
+	Events Text `json:"events,omitzero"`
+	// PID is the process ID of the CLI.
+	PID int `json:"pid,omitempty"`
+	// Directory is the folder of the user's in which the CLI ran. It is empty for a private workspace.
+	Directory string `json:"directory,omitempty"`
+	// Error says why the job failed. A completed job has one too if its turn could not be saved.
+	Error *Error `json:"error,omitempty"`
+	// SessionID is the CLI's own name for the conversation.
+	SessionID string `json:"sessionId,omitempty"`
+	// Model is the model that answered.
+	Model  string   `json:"model,omitempty"`
+	Usage  Usage    `json:"usage,omitzero"`
+	Denied []Denial `json:"denied,omitempty"`
+	// Changes is nil where they cannot be known, as in a folder of the user's outside git.
+	Changes *Changes `json:"changes,omitempty"`
+	// Notes say what else the caller must know, such as that the answer was cut.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Changes is what a turn did to its files.
+type Changes struct {
+	// Files are the paths that changed. A long list is cut.
+	Files []string `json:"files,omitempty"`
+	// Head is the conversation's newest change set. If Files is empty, an earlier turn stored it.
+	Head *blob.Ref `json:"head,omitempty"`
+	// BaseCommit is the commit that the conversation's changes start from, if there is one.
+	BaseCommit string `json:"baseCommit,omitempty"`
+	// Stored is the size in the blob store of this turn's own change set, with its patches.
+	Stored int64 `json:"stored,omitempty"`
+}
+
+// Denial is a tool call that the turn's permission refused.
+type Denial struct {
+	Tool string `json:"tool"`
+	// Detail is what the call was about, such as its command or its path.
+	Detail string `json:"detail,omitempty"`
+}
