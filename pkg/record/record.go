@@ -1,4 +1,8 @@
-// Package record is the stored form of jobs, conversations and the broker's other records.
+// Package record is the stored form of jobs, conversations and idempotency links. docs/formats.md describes it.
+//
+// A record is a JSON object that begins with the header {"format":N. A reader checks the header before it parses anything else.
+// Adding a field needs no new format, since a process keeps the fields that it does not know. A higher format is for records
+// that an older process would get wrong, so each record is written in the lowest format that can hold it.
 package record
 
 import (
@@ -6,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -14,76 +19,101 @@ import (
 var ErrNewerFormat = errors.New("a newer agentshim wrote this record: upgrade this one")
 
 const (
-	firstFormat = 1
-	// replacingFormat is a job's format while it has a Replacement. A release that does not know of those
-	// then leaves the job alone, where it would run it in the old conversation.
-	replacingFormat = 2
-	newestFormat    = replacingFormat
+	// formatFirstRelease is the only format that the first release reads.
+	formatFirstRelease = 1
+	// formatNewOptions is a job that the first release would run wrongly, by ignoring one of its options.
+	formatNewOptions = 2
+	// formatPromptParts is a job whose prompt is more than one text.
+	formatPromptParts = 3
+
+	newestFormat = formatPromptParts
 )
 
-// storedJob adds what format 1 has in place of a kind and of a prompt's parts.
-type storedJob struct {
-	*job.Job
-	Request struct {
-		job.Request
-		OneShot bool     `json:"oneShot,omitempty"`
-		Prompt  job.Text `json:"prompt"`
-	} `json:"request"`
-}
+const headerStart = `{"format":`
+
+var errNoHeader = errors.New("read a stored record: it does not begin with its format")
 
 // Encode returns the stored form of a record, which is a pointer to a struct.
+// Jobs and conversations keep the unknown fields that they were decoded with. Other records are only ever replaced whole.
 func Encode(value any) ([]byte, error) {
-	format := firstFormat
-	if j, ok := value.(*job.Job); ok {
-		stored := storedJob{Job: j}
-		stored.Request.Request = j.Request
-		stored.Request.OneShot = j.Request.Kind.IsOneShot()
-		if len(j.Request.Prompt) > 1 {
-			return nil, errors.New("a prompt of several parts cannot be stored")
-		}
-		if len(j.Request.Prompt) == 1 {
-			stored.Request.Prompt = j.Request.Prompt[0].Content
-		}
-		if j.Replacement != nil {
-			format = replacingFormat
-		}
-		value = stored
+	switch value := value.(type) {
+	case *job.Job:
+		return encodeJob(value)
+	case *job.Conversation:
+		return encodeConversation(value)
+	default:
+		return marshal(formatFirstRelease, value, nil)
 	}
-	fields, err := json.Marshal(value)
-	return fmt.Appendf(nil, `{"format":%d,%s`, format, bytes.TrimPrefix(fields, []byte("{"))), err
 }
 
-// Decode reads a stored record into a pointer to a struct.
+// Decode reads a stored record into a pointer to a struct. It fails with ErrNewerFormat if the format is too high.
 func Decode(data []byte, into any) error {
-	var format int
-	if _, err := fmt.Sscanf(string(data[:min(len(data), 32)]), `{"format":%d`, &format); err != nil {
-		return fmt.Errorf("read a stored record: %w", err)
+	payload, err := removeHeader(data)
+	if err != nil {
+		return err
 	}
-	if format > newestFormat {
-		return ErrNewerFormat
-	}
-	j, ok := into.(*job.Job)
-	if !ok {
-		return json.Unmarshal(data, into)
-	}
-	stored := storedJob{Job: j}
-	if err := json.Unmarshal(data, &stored); err != nil {
-		return fmt.Errorf("read a stored record: %w", err)
-	}
-	j.Request = stored.Request.Request
-	if stored.Request.Prompt.Size() > 0 {
-		j.Request.Prompt = job.Prompt{{Type: job.TextPart, Content: stored.Request.Prompt}}
-	}
-	switch {
-	case j.Request.Kind != "":
-	case j.Request.Push != nil:
-		j.Request.Kind = job.KindPush
-	case j.Request.Review != nil:
-		j.Request.Kind = job.KindReview
-	case stored.Request.OneShot:
-		j.Request.Kind = job.KindTask
+	switch into := into.(type) {
+	case *job.Job:
+		*into, err = decodeJob(payload)
+	case *job.Conversation:
+		*into, err = decodeConversation(payload)
 	default:
-		j.Request.Kind = job.KindTurn
+		err = json.Unmarshal(payload, into)
+	}
+	if err != nil {
+		return fmt.Errorf("read a stored record: %w", err)
 	}
 	return nil
+}
+
+// marshal returns a header, followed by the fields of a struct and the unknown fields that belong in it.
+func marshal(format int, value any, unknown job.UnknownFields) ([]byte, error) {
+	payload, err := json.Marshal(value)
+	if err == nil && len(unknown) > 0 {
+		payload, err = addUnknownFields(payload, value, unknown)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("encode a record: %w", err)
+	}
+	fields := bytes.TrimPrefix(payload, []byte("{"))
+	data := make([]byte, 0, len(headerStart)+len(fields)+4)
+	data = append(data, headerStart...)
+	data = strconv.AppendInt(data, int64(format), 10)
+	if string(fields) != "}" {
+		data = append(data, ',')
+	}
+	return append(data, fields...), nil
+}
+
+// removeHeader checks a record's header, and returns the rest as a JSON object.
+func removeHeader(data []byte) ([]byte, error) {
+	afterStart, found := bytes.CutPrefix(data, []byte(headerStart))
+	if !found {
+		return nil, errNoHeader
+	}
+	rest := bytes.TrimLeft(afterStart, "0123456789")
+	format, err := strconv.Atoi(string(afterStart[:len(afterStart)-len(rest)]))
+	if err != nil || format < formatFirstRelease {
+		return nil, errNoHeader
+	}
+	if format > newestFormat {
+		return nil, ErrNewerFormat
+	}
+	return append([]byte("{"), bytes.TrimPrefix(rest, []byte(","))...), nil
+}
+
+// unmarshal decodes a payload, and reports whether it has fields that the struct lacks.
+// In the usual case, where it has none, the payload is parsed only once.
+func unmarshal[T any](payload []byte) (value T, hasUnknown bool, err error) {
+	var strict T
+	decoder := json.NewDecoder(bytes.NewReader(payload))
+	decoder.DisallowUnknownFields()
+	if decoder.Decode(&strict) == nil && decoder.InputOffset() == int64(len(payload)) {
+		return strict, false, nil
+	}
+	var lenient T
+	if err := json.Unmarshal(payload, &lenient); err != nil {
+		return lenient, false, err
+	}
+	return lenient, true, nil
 }

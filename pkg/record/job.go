@@ -1,0 +1,114 @@
+package record
+
+import (
+	"encoding/json"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// storedJob is a job as it is stored. Its own fields take the place of those that the job has under the same names.
+type storedJob struct {
+	job.Job
+	Request storedRequest `json:"request"`
+	// Replacement is a whole record, with its own header and its own unknown fields.
+	Replacement json.RawMessage `json:"replacement,omitempty"`
+}
+
+// storedRequest says in the first release's terms what kind of job this is, and what its prompt is.
+type storedRequest struct {
+	job.Request
+	OneShot bool `json:"oneShot,omitempty"`
+	// Prompt holds a prompt of one text, and Parts any other.
+	Prompt job.Text   `json:"prompt"`
+	Parts  job.Prompt `json:"parts,omitempty"`
+}
+
+func encodeJob(j *job.Job) ([]byte, error) {
+	stored := storedJob{Job: *j, Request: storeRequest(j.Request)}
+	if j.Replacement != nil {
+		replacement, err := encodeConversation(j.Replacement)
+		if err != nil {
+			return nil, err
+		}
+		stored.Replacement = replacement
+	}
+	return marshal(jobFormat(j), &stored, j.Unknown)
+}
+
+func decodeJob(payload []byte) (job.Job, error) {
+	stored, hasUnknown, err := unmarshal[storedJob](payload)
+	if err != nil {
+		return job.Job{}, err
+	}
+	j := stored.Job
+	j.Request = stored.Request.request()
+	if stored.Replacement != nil {
+		j.Replacement = &job.Conversation{}
+		if err := Decode(stored.Replacement, j.Replacement); err != nil {
+			return job.Job{}, err
+		}
+	}
+	if hasUnknown {
+		j.Unknown, err = findUnknownFields(payload, &stored)
+	}
+	return j, err
+}
+
+// jobFormat returns the lowest format that can hold a job as it is now.
+// A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
+func jobFormat(j *job.Job) int {
+	switch {
+	case len(j.Request.Prompt) > 0 && !isOneText(j.Request.Prompt):
+		return formatPromptParts
+	case j.Replacement != nil:
+		return formatNewOptions // the first release would run it in the old conversation
+	case j.Request.Push != nil && j.Request.Push.KeepCommits && isFirstInLine(j.State):
+		return formatNewOptions // the first release would squash the commits
+	default:
+		return formatFirstRelease
+	}
+}
+
+// isFirstInLine reports whether a job is unfinished and waits behind no other. A worker reads the job that is queued
+// behind its own when it finishes, so making that one unreadable would cost a turn.
+func isFirstInLine(state job.State) bool { return state != job.Queued && !state.Final() }
+
+func isOneText(prompt job.Prompt) bool { return len(prompt) == 1 && prompt[0].Type == job.TextPart }
+
+func storeRequest(request job.Request) storedRequest {
+	stored := storedRequest{Request: request, OneShot: request.Kind.IsOneShot()}
+	if isOneText(request.Prompt) {
+		stored.Prompt = request.Prompt[0].Content
+	} else {
+		stored.Parts = request.Prompt
+	}
+	return stored
+}
+
+func (s *storedRequest) request() job.Request {
+	request := s.Request
+	request.Kind = s.kind()
+	switch {
+	case len(s.Parts) > 0:
+		request.Prompt = s.Parts
+	case s.Prompt != job.Text{}:
+		request.Prompt = job.Prompt{{Type: job.TextPart, Content: s.Prompt}}
+	}
+	return request
+}
+
+// kind works out the kind of a job that the first release has written, or has rewritten without it.
+func (s *storedRequest) kind() job.Kind {
+	switch {
+	case s.Kind != "":
+		return s.Kind
+	case s.Push != nil:
+		return job.KindPush
+	case s.Review != nil:
+		return job.KindReview
+	case s.OneShot:
+		return job.KindTask
+	default:
+		return job.KindTurn
+	}
+}
