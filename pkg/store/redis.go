@@ -44,7 +44,7 @@ func OpenRedis(address string) (*Redis, error) {
 
 func namesSentinels(address string) bool { return strings.Contains(address, "master_name=") }
 
-// The client's own retries are off: after one, a refusal would not mean that nothing was written.
+// newClient turns the client's own retries off. After a retry, a refusal would not prove that nothing was written.
 func newClient(address string) (*redis.Client, error) {
 	if namesSentinels(address) {
 		options, err := redis.ParseFailoverURL(address)
@@ -136,6 +136,7 @@ func (r *Redis) Commit(ctx context.Context, txn Txn) error {
 	return nil
 }
 
+// scriptArguments lays a Txn out as commit.lua reads it.
 func scriptArguments(txn Txn) []any {
 	var expect, add, set, order, remove, unorder, cleared []any
 	for key, version := range txn.Expect {
@@ -158,7 +159,9 @@ func scriptArguments(txn Txn) []any {
 	args := slices.Concat([]any{string(txn.ID), txn.Urgent, len(expect)}, expect, []any{len(add)}, add)
 	command := func(items []any, start ...any) {
 		for some := range slices.Chunk(items, 1000) { // Lua unpacks at most 8,000 values
-			args = append(append(append(args, len(start)+len(some)), start...), some...)
+			args = append(args, len(start)+len(some))
+			args = append(args, start...)
+			args = append(args, some...)
 		}
 	}
 	command(set, "MSET")

@@ -25,7 +25,7 @@ type Store interface {
 // Version identifies the commit that wrote a key. The empty Version stands for a missing key.
 type Version string
 
-// Both stores keep a value behind its version, so versions have one length.
+// Both stores keep a value after its version with nothing between, so all versions have the same length.
 const versionSize = 12
 
 // NewVersion draws the ID of a Txn.
@@ -45,14 +45,16 @@ type Txn struct {
 	Expect map[string]Version
 	Put    map[string][]byte
 	Delete []string
-	// Add changes counters, which are apart from the keys. Unlike a key, a counter that many
-	// commits change at once makes none of them conflict.
+	// Add changes counters, which are kept apart from the keys. They are atomic, so concurrent commits do not conflict on them.
 	Add map[string]Delta
 	// Clear deletes counters, after Add.
 	Clear []string
-	// Urgent asks that the commit be applied even when the store is full. It is for all that ends or deletes work, which is the way out.
+	// Urgent asks that the commit be applied even when the store is full.
+	// It is for commits that end or delete work, since those are how a full store is emptied.
 	Urgent bool
 }
+
+func (t *Txn) isEmpty() bool { return len(t.Put)+len(t.Delete)+len(t.Add)+len(t.Clear) == 0 }
 
 // Increment adds to the change that the Txn makes to a counter. A limit of 0 is none.
 func (t *Txn) Increment(counter string, by, limit int64) {
