@@ -1,5 +1,6 @@
-# An agents file (SHIM_AGENTS_FILE) with two ACP programs, each on any API like OpenAI's Chat Completions.
-# Set OPENAI_API_KEY, OPENAI_BASE_URL (such as https://api.openai.com/v1) and OPENAI_MODEL.
+# An example agents file (SHIM_AGENTS_FILE), which docs/agents.md explains. It adds two ACP programs as agents.
+# Both work with any API that is compatible with OpenAI's Chat Completions.
+# On the worker, set OPENAI_API_KEY, OPENAI_BASE_URL (such as https://api.openai.com/v1) and OPENAI_MODEL.
 agents:
   opencode: # npm install -g opencode-ai
     command: [opencode, acp]
@@ -32,5 +33,6 @@ agents:
       .qwen/settings.json: |
         {"privacy": {"usageStatisticsEnabled": false}, "general": {"enableAutoUpdate": false},
          "tools": {"shell": {"enableInteractiveShell": false}}}
-    env: # It ignores NO_PROXY, and its model is behind the worker's key proxy on loopback.
+    # Qwen Code ignores NO_PROXY, so an HTTP proxy would keep it from reaching the worker's key proxy on loopback.
+    env:
       { HTTPS_PROXY: "", https_proxy: "", HTTP_PROXY: "", http_proxy: "" }

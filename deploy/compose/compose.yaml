@@ -1,6 +1,9 @@
-# docker compose up --build --wait                   the workers whose keys are set
-# docker compose --profile demo up --build --wait    Claude Code on a scripted model; set no key
-# docker compose exec redis cat /secrets/token       the token for http://127.0.0.1:9910/mcp
+# To start the gateway, and a worker for each agent whose API key is in your environment or in .env:
+#   docker compose up --build --wait
+# To try Claude Code on a scripted model instead, set no key and run:
+#   docker compose --profile demo up --build --wait
+# To print the token for http://127.0.0.1:9910/mcp:
+#   docker compose exec redis cat /secrets/token
 name: agentshim
 
 x-environment: &environment
@@ -14,14 +17,15 @@ x-environment: &environment
 x-worker-environment: &worker-environment
   <<: *environment
   SHIM_GIT_TOKEN: ${SHIM_GIT_TOKEN:-}
-  SHIM_TRUSTED_CALLERS: "true" # there is one caller, so a kernel before Linux 6.12 will do
+  # There is only one caller, so the weaker isolation of a kernel before Linux 6.12 is acceptable.
+  SHIM_TRUSTED_CALLERS: "true"
 
 x-service: &service
   read_only: true
   cap_drop: [ALL]
   security_opt: [no-new-privileges:true]
   restart: unless-stopped
-  # Any other setting goes in settings.env.
+  # Put any other setting in settings.env. docs/settings.md lists them.
   env_file: [{ path: settings.env, required: false }]
   depends_on:
     nats: { condition: service_healthy }
@@ -45,6 +49,7 @@ services:
     volumes: [secrets:/secrets:ro]
     ports: ["127.0.0.1:9910:9910"]
 
+  # Each agent gets one worker if its API key is set, and none otherwise. CLAUDE_WORKERS and its siblings override that.
   claude:
     <<: *worker
     build: { context: ../.., target: worker-claude }
@@ -91,6 +96,7 @@ services:
     build: { context: ../.., target: demo-model }
     init: true
 
+  # This runs before the servers. It generates the token and the passwords once, and writes the servers' config files.
   secrets:
     image: &redis-image redis:8.8-alpine
     entrypoint: [sh, -euc]

@@ -20,6 +20,7 @@ function findBinary() {
 export function run(first) {
   const child = spawn(findBinary(), [...first, ...process.argv.slice(2)], { stdio: "inherit" });
   process.on("SIGTERM", () => child.kill());
-  process.on("SIGINT", () => {}); // the terminal sends it to the child too, and a second one would cut its clean-up short
+  // The terminal sends SIGINT to the child too. Forwarding a second one would cut the child's clean-up short.
+  process.on("SIGINT", () => {});
   child.on("exit", (code, signal) => process.exit(signal ? 128 + constants.signals[signal] : code));
 }

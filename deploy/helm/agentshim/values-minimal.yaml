@@ -1,4 +1,4 @@
-# The least that works: one gateway, and one small Claude Code worker.
+# The smallest installation that works: one gateway and one small Claude Code worker.
 gateway:
   replicas: 1
 workerDefaults:

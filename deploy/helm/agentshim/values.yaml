@@ -1,37 +1,45 @@
-# Images are built from the project's Dockerfile, and named <repository>-gateway and <repository>-worker-<agent>.
+# You build the images from the project's Dockerfile. The chart expects them to be named
+# <repository>-gateway and <repository>-worker-<agent>.
 image:
   repository: agentshim
-  # Default: the chart's appVersion.
+  # The default is the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+# Replaces the prefix of every resource's name, which by default comes from the release's name.
 fullnameOverride: ""
 
-# A Secret with the keys `token`, `nats-password` and `redis-password`. Without one they are generated, and kept
-# across upgrades. Tools that only render the chart, such as Argo CD, cannot keep them: give those a Secret.
+# The name of a Secret with the keys `token` (the owner's token), `nats-password` and `redis-password`.
+# If this is empty, the chart generates the three values and keeps them across upgrades.
+# A tool that only renders the chart, such as Argo CD, cannot keep them, so name a Secret if you use such a tool.
 existingSecret: ""
 
-# Any settings of docs/settings.md, for gateways and workers alike.
+# Environment variables for all gateways and workers, such as `SHIM_LOG_LEVEL: debug`. docs/settings.md lists them.
 settings: {}
 
-# The list under `callers:` in a callers file. A change needs no restart.
+# More callers, written like the list under `callers:` in docs/callers.md. A change needs no restart.
 callers: []
+
+# The identity provider through which people sign in. These values set SHIM_OIDC_ISSUER and its siblings.
 oidc:
   issuer: ""
   audience: ""
   clientId: ""
   claim: ""
 
-# What an agents file holds: `agents` and `repos`.
+# The content of the agents file, with the keys `agents` and `repos`. docs/agents.md describes it.
 agentsFile: {}
 
 git:
+  # The URL prefixes that may be cloned. If this is empty, any public https repository may be, without credentials.
   allowedRepos: []
-  # A Secret with the key `token`, or `ssh-key` and `known-hosts`, or all three.
+  # The name of a Secret with the credentials for those repositories.
+  # It has the key `token`, or the keys `ssh-key` and `known-hosts`, or all three.
   existingSecret: ""
 
 gateway:
   replicas: 2
+  # A HorizontalPodAutoscaler, which replaces `replicas`.
   autoscaling:
     enabled: false
     minReplicas: 2
@@ -40,6 +48,7 @@ gateway:
   resources:
     requests: { cpu: 100m, memory: 128Mi }
     limits: { memory: 768Mi }
+  # Environment variables for the gateways only. They override `settings`.
   env: {}
   podAnnotations: {}
   nodeSelector: {}
@@ -50,7 +59,8 @@ service:
   type: ClusterIP
   port: 9910
 
-# Default: from the Ingress's or the HTTPRoute's host.
+# The address at which clients reach the gateway.
+# The default is https://<ingress.host> if the Ingress has TLS, and otherwise the address in each request.
 publicURL: ""
 
 ingress:
@@ -58,18 +68,19 @@ ingress:
   className: ""
   host: ""
   tlsSecretName: ""
-  # The defaults are for ingress-nginx. Traefik needs none.
+  # These annotations are for ingress-nginx. Traefik needs none.
   annotations:
     nginx.ingress.kubernetes.io/proxy-buffering: "off"
     nginx.ingress.kubernetes.io/proxy-read-timeout: "3700"
     nginx.ingress.kubernetes.io/proxy-body-size: 16m
 
+# A route for the Gateway API, as an alternative to the Ingress.
 httpRoute:
   enabled: false
   parentRefs: []
   hostnames: []
 
-# One Deployment for each agent that is enabled. Each may override any of workerDefaults.
+# Each enabled agent gets a Deployment of workers. An agent's entry can override any value of `workerDefaults`.
 workers:
   claude:
     enabled: true
@@ -79,44 +90,48 @@ workers:
     enabled: false
 
 workerDefaults:
-  # Each key of this Secret becomes a variable, such as ANTHROPIC_API_KEY. Default: <release's name>-<agent>.
+  # The name of a Secret with the agent's model key. Each of its keys, such as ANTHROPIC_API_KEY, becomes a variable.
+  # The default is <prefix>-<agent>, which is agentshim-claude for Claude Code in a release named agentshim.
   existingSecret: ""
-  # An image of your own, such as one with your toolchain.
+  # An image to use in place of the standard worker image, for example to add your toolchain.
   image: ""
   replicas: 1
-  # The worker gives its CLIs three quarters of the memory limit: see docs/deploying.md.
+  # The worker gives its CLIs three quarters of the memory limit. See "Sizing" in docs/deploying.md.
   resources:
     requests: { cpu: 500m, memory: 4Gi }
     limits: { memory: 4Gi }
-  # The pod's disk is only a cache. Half of it is for idle conversations.
+  # The size of the pod's disk, which is only a cache. Idle workspaces and cached repositories may use half of it.
   diskGi: 20
   # How long a stopping worker lets its turns run.
   drainSeconds: 600
-  # Needs KEDA.
+  # Scales the workers on the number of waiting and running jobs, in place of `replicas`. This needs KEDA.
   autoscaling:
     enabled: false
     minReplicas: 1
     maxReplicas: 10
+    # How many waiting and running jobs KEDA aims to have for each worker.
     jobsPerWorker: 4
-    # How long a job waits for a worker that has to start first.
+    # How long a job waits for the first worker to start, if minReplicas is 0.
     startSeconds: 600
+  # A runtime that puts each pod in a virtual machine also protects against kernel exploits.
   runtimeClassName: ""
+  # Environment variables for the workers only. They override `settings`.
   env: {}
   podAnnotations: {}
   nodeSelector: {}
   tolerations: []
   affinity: {}
 
-# A ReadWriteMany claim that all workers use as SHIM_WORKDIR. Every caller then shares it.
+# A ReadWriteMany claim that all workers mount as SHIM_WORKDIR. Every caller can then read and change all of it.
 sharedVolume:
   existingClaim: ""
 
 nats:
-  # Set this, or urlSecret (a Secret with the key `url`), to use a NATS of your own.
+  # The chart runs NATS for you. To use your own, set externalURL, or set urlSecret to a Secret with the key `url`.
   externalURL: ""
   urlSecret: ""
   image: nats:2.15.3-alpine
-  # 1, or 3 for a cluster. With your own NATS, the copies of each stream.
+  # Use 1 for a single server, or 3 for a cluster. With your own NATS, this is the number of replicas of each stream.
   replicas: 1
   storage: 50Gi
   storageClassName: ""
@@ -125,6 +140,7 @@ nats:
     limits: { memory: 2Gi }
 
 redis:
+  # The chart runs Redis for you. To use your own, set externalURL, or set urlSecret to a Secret with the key `url`.
   externalURL: ""
   urlSecret: ""
   image: redis:8.8-alpine
@@ -135,12 +151,13 @@ redis:
     limits: { memory: 2Gi }
 
 tracing:
-  # OTLP over HTTP, such as http://collector.observability:4318. Default: the bundled Jaeger, if that is enabled.
+  # Where traces are sent with OTLP over HTTP, such as http://collector.observability:4318.
+  # The default is the bundled Jaeger, if that is enabled.
   endpoint: ""
-  # The console links to this, followed by a trace's id.
+  # The start of the console's links to traces. The console appends the trace's id.
   traceURL: ""
 
-# It keeps traces in memory, so it is for trying things out.
+# The bundled Jaeger keeps traces only in memory, so use it only for trying things out.
 jaeger:
   enabled: false
   image: jaegertracing/jaeger:2.12.0
@@ -148,29 +165,35 @@ jaeger:
     requests: { cpu: 50m, memory: 256Mi }
     limits: { memory: 1Gi }
 
+# An HTTP proxy for the outgoing requests of gateways, workers and agents.
 proxy:
   url: ""
+  # More hosts to reach directly. Loopback and the cluster's own names always are.
   noProxy: []
-  # A ConfigMap whose key `ca.crt` holds all the authorities to trust, public ones too.
+  # The name of a ConfigMap whose key `ca.crt` holds every certificate authority to trust, including the public ones.
   caConfigMap: ""
 
 networkPolicy:
   enabled: true
-  # Peers, as in a NetworkPolicy. With none, anyone may reach the gateway and the metrics, and nobody Jaeger's query API.
+  # Who may connect to the gateway, the metrics and Jaeger's query API, as lists of NetworkPolicy peers.
+  # An empty list admits anyone to the gateway and the metrics, and nobody to Jaeger.
   gatewayFrom: []
   metricsFrom: []
   jaegerFrom: []
-  # Workers reach DNS, the bundled services and public addresses. Add egress rules for all else:
-  # your own NATS, Redis, proxy, collector or git server.
+  # Workers can reach DNS, the bundled services and public addresses. Add egress rules here for anything else,
+  # such as your own NATS, Redis, proxy, trace collector or git server.
   workerEgress: []
 
 monitoring:
-  # These need the Prometheus operator, and Grafana's dashboard sidecar.
+  # The ServiceMonitor and the alerting rules need the Prometheus operator.
   serviceMonitor: false
   rules: false
+  # The dashboard needs Grafana's dashboard sidecar.
   dashboard: false
+  # More labels for those three resources.
   labels: {}
 
+# These two meet the `restricted` Pod Security Standard.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

@@ -1,4 +1,4 @@
-{{/* The variables of a gateway or a worker. Takes (list $ DEFAULTS OVERRIDES). */}}
+{{/* Renders the environment variables of a gateway or a worker. Takes (list $ DEFAULTS OVERRIDES). */}}
 {{- define "agentshim.env" -}}
 {{- $ := first . -}}
 {{- $name := include "agentshim.name" $ -}}
@@ -33,7 +33,7 @@
 {{- range $variable, $value := mergeOverwrite $env $.Values.settings (last .) }}
 {{- if ne (toString $value) "" }}
 - name: {{ $variable }}
-  {{- /* Through JSON, a large number stays a whole one. */}}
+  {{- /* toJson keeps a large number from being printed with an exponent. */}}
   value: {{ ternary $value (toJson $value) (kindIs "string" $value) | replace "$(" "$$(" | quote }}
 {{- end }}
 {{- end }}
@@ -55,7 +55,7 @@
 {{- end }}
 {{- end }}
 
-{{/* Every process sweeps, so all must know how long a worker may take to start from none. */}}
+{{/* Any process may fail a job that has no worker, so each must know how long scaling up from zero can take. */}}
 {{- define "agentshim.workerWait" -}}
 {{- $longest := 0 -}}
 {{- range include "agentshim.workers" . | fromYaml -}}

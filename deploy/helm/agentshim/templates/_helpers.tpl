@@ -6,7 +6,7 @@
 {{- .Values.existingSecret | default (include "agentshim.name" .) -}}
 {{- end }}
 
-{{/* These two take (list $ COMPONENT). */}}
+{{/* The next two render a component's selector and labels. Each takes (list $ COMPONENT). */}}
 {{- define "agentshim.selector" -}}
 app.kubernetes.io/name: agentshim
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
@@ -19,13 +19,13 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{- end }}
 
-{{/* Takes (list $ TARGET), a target of the Dockerfile. */}}
+{{/* Renders an image's name. Takes (list $ TARGET), where TARGET is a target of the Dockerfile. */}}
 {{- define "agentshim.image" -}}
 {{- $ := first . -}}
 {{ $.Values.image.repository }}-{{ last . }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}
 {{- end }}
 
-{{/* The enabled workers by agent, each with its defaults filled in. */}}
+{{/* Renders a map from each enabled agent to its worker values, with workerDefaults filled in. */}}
 {{- define "agentshim.workers" -}}
 {{- $all := dict -}}
 {{- range $agent, $own := .Values.workers -}}
@@ -36,12 +36,12 @@ app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{- toYaml $all -}}
 {{- end }}
 
-{{/* Takes the values of nats or of redis. */}}
+{{/* Renders "true" if the chart runs the server itself. Takes .Values.nats or .Values.redis. */}}
 {{- define "agentshim.bundled" -}}
 {{- if not (or .externalURL .urlSecret) }}true{{ end -}}
 {{- end }}
 
-{{/* What every pod's spec has. Takes (list $ VALUES), where the values may place the pod. */}}
+{{/* Renders the fields that all pods share. Takes (list $ VALUES), where VALUES may hold scheduling fields. */}}
 {{- define "agentshim.pod" -}}
 {{- $ := first . -}}
 automountServiceAccountToken: false
@@ -71,7 +71,7 @@ ports:
   - { name: metrics, containerPort: 9090 }
 {{- end }}
 
-{{/* Takes the values of nats or of redis. */}}
+{{/* Renders a StatefulSet's volume claim. Takes .Values.nats or .Values.redis. */}}
 {{- define "agentshim.claim" -}}
 volumeClaimTemplates:
   - metadata: { name: data }

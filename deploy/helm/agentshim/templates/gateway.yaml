@@ -41,7 +41,7 @@ spec:
             {{- $_ := merge $own (dict "SHIM_OIDC_ISSUER" $oidc.issuer "SHIM_OIDC_AUDIENCE" $oidc.audience "SHIM_OIDC_CLIENT_ID" $oidc.clientId "SHIM_OIDC_CLAIM" $oidc.claim) }}
             {{- include "agentshim.env" (list . (merge $own (include "agentshim.workerWait" . | fromYaml)) $gateway.env) | trim | nindent 12 }}
           {{- include "agentshim.probes" . | nindent 10 }}
-          # Time for the endpoints to drop the pod, before it stops taking calls.
+          # This pause lets the Service remove the pod before the gateway stops accepting calls.
           lifecycle: { preStop: { sleep: { seconds: 5 } } }
           resources: {{- toYaml $gateway.resources | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}

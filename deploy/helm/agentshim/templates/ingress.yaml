@@ -34,6 +34,6 @@ spec:
   rules:
     - backendRefs:
         - { name: {{ include "agentshim.name" . }}, port: {{ .Values.service.port }} }
-      # None: a call lasts as long as its turn.
+      # There is no timeout, because a call lasts as long as its turn.
       timeouts: { request: 0s }
 {{- end }}

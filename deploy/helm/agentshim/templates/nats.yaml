@@ -29,7 +29,7 @@ metadata:
   labels: {{- include "agentshim.labels" (list . "nats") | nindent 4 }}
 spec:
   clusterIP: None
-  # The members must find each other before any is ready.
+  # The cluster's servers must find each other before any of them can become ready.
   publishNotReadyAddresses: true
   selector: {{- include "agentshim.selector" (list . "nats") | nindent 4 }}
   ports:
@@ -65,7 +65,7 @@ spec:
           env:
             - { name: NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: PASSWORD, valueFrom: { secretKeyRef: { name: {{ include "agentshim.secret" . }}, key: nats-password } } }
-            # NATS parses a variable as it does its file, so one that starts with a digit needs quotes.
+            # NATS parses a variable's value as config syntax, so a value that starts with a digit needs quotes.
             - { name: QUOTED_NAME, value: '"$(NAME)"' }
             - { name: QUOTED_PASSWORD, value: '"$(PASSWORD)"' }
             {{- range until (int $nats.replicas) }}

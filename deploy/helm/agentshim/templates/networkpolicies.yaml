@@ -2,7 +2,7 @@
 podSelector: { matchLabels: {{ include "agentshim.selector" . | fromYaml | toJson }} }
 {{- end }}
 
-{{/* Takes (list $ COMPONENT TYPES). */}}
+{{/* Renders the start of a component's NetworkPolicy. Takes (list $ COMPONENT POLICY_TYPES). */}}
 {{- define "agentshim.policy" }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -41,7 +41,7 @@ spec:
       to:
         - {{ include "agentshim.peer" (list $ $component) }}
     {{- end }}
-    # Public addresses: no private range, and no cloud's metadata service.
+    # This rule allows public addresses. It excludes the private ranges and the clouds' metadata services.
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0

@@ -7,7 +7,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "agentshim.labels" (list . "secrets") | nindent 4 }}
   annotations:
-    # It stays after an uninstall, as the volumes do.
+    # The Secret stays after an uninstall, because the volumes stay too.
     helm.sh/resource-policy: keep
 data:
   {{- range list "token" "nats-password" "redis-password" }}

@@ -11,7 +11,7 @@ spec:
     - { name: http, port: {{ .Values.service.port }}, targetPort: http }
 {{- range list "gateway" "worker" }}
 ---
-# Apart from the first, which may be a load balancer.
+# Metrics get a Service of their own, because the gateway's Service may be a public load balancer.
 apiVersion: v1
 kind: Service
 metadata:

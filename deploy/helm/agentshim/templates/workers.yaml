@@ -21,7 +21,7 @@ spec:
       annotations: {{- merge (dict "checksum/agents" (toYaml $.Values.agentsFile | sha256sum)) $worker.podAnnotations | toYaml | nindent 8 }}
     spec:
       {{- include "agentshim.pod" (list $ $worker) | nindent 6 }}
-      # The drain, and then time to stop, save and report the turns that outlast it.
+      # After the drain, the worker needs time to stop, save and report the turns that are still running.
       terminationGracePeriodSeconds: {{ add $worker.drainSeconds 30 }}
       containers:
         - name: worker
