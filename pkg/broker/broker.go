@@ -1,16 +1,16 @@
-// Package broker is the only place that changes a job or a context.
+// Package broker is the state machine of jobs and conversations, and the only code that changes either.
 //
-// The store decides and the bus only wakes: each change is one compare-and-set, and the messages
-// that follow from it may be lost. Every job therefore has a due time, and Sweep redoes or fails
-// whatever is overdue. Gateways and workers each run a Broker; none is special.
+// The store is the source of truth, and the bus only wakes processes up. Each change is one transaction under an optimistic lock,
+// and the messages that follow it may be lost. Every job therefore has a due time, and the sweeper repeats or fails whatever
+// is overdue. Each gateway and worker runs its own Broker, and none of them is a leader.
+//
+// A transaction only reads and edits records. It sends no message, touches no blob, and calls no code outside this package.
 package broker
 
 import (
 	"context"
 	"errors"
 	"time"
-
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/blob"
@@ -19,10 +19,13 @@ import (
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
+// ErrNotFound means that there is no such job or conversation.
+var ErrNotFound = errors.New("not found")
+
 // Options are the broker's limits. All processes of one deployment should be given the same.
 type Options struct {
-	// Lease is how long a worker may be silent before its job is taken from it. Too short and a
-	// hiccup of the store ends turns; too long and a dead worker's callers wait.
+	// Lease is how long a worker may be silent before its job is taken from it. If it is too short, a brief outage
+	// of the store ends turns. If it is too long, the callers of a dead worker wait for nothing.
 	Lease time.Duration
 	// QueueTime is how long a job may wait to start.
 	QueueTime time.Duration
@@ -30,31 +33,40 @@ type Options struct {
 	WorkerWait time.Duration
 	// KeepJobs is how long a finished job can be read.
 	KeepJobs time.Duration
-	// KeepConversations, unless zero, is how long a context is kept after its last turn.
+	// KeepConversations is how long a conversation is kept after its last turn. Zero keeps it for ever.
 	KeepConversations time.Duration
-	// CallerBytes, unless zero, is what a caller may have stored and still begin a turn.
+
+	// ConversationJobs is how many unfinished jobs a conversation may have.
+	ConversationJobs int
+	// CallerJobs is how many unfinished jobs a caller may have.
+	CallerJobs int
+	// CallerConversations is how many conversations a caller may have.
+	CallerConversations int
+	// CallerBytes is how much a caller may have stored and still begin a turn. Zero is no limit.
 	CallerBytes int
-	// ConversationJobs and CallerJobs bound the unfinished jobs of each; CallerContexts the contexts.
-	ConversationJobs, CallerJobs, CallerConversations int
-	// Observe, if set, is told of each job that this broker has accepted, refused or ended.
+
+	// Observe, if set, is called after this broker has committed a job's acceptance or its end.
 	Observe func(context.Context, *job.Job)
 }
 
 // Broker is safe for concurrent use.
 type Broker struct {
 	store   store.Store
+	storeID string
 	bus     *bus.Bus
 	blobs   blob.Store
 	options Options
-	storeID string
-	written *lru.Cache[string, written]
+	cache   *cache
 }
-
-// ErrNotFound means that there is no such job or conversation.
-var ErrNotFound = errors.New("not found")
 
 // New returns a broker that works on that backend.
 func New(shared *backend.Backend, options Options) *Broker {
-	last, _ := lru.New[string, written](writtenRecords) // the size is positive
-	return &Broker{store: shared.Store, bus: shared.Bus, blobs: shared.Blobs, options: options, storeID: shared.ID, written: last}
+	return &Broker{
+		store:   shared.Store,
+		storeID: shared.ID,
+		bus:     shared.Bus,
+		blobs:   shared.Blobs,
+		options: options,
+		cache:   newCache(),
+	}
 }

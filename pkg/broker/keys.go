@@ -13,18 +13,22 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// The store holds records, and index keys with no value that follow from the records.
-// A caller's text reaches a key only escaped or hashed.
+// These keys hold records. Each comment gives the parts that follow the prefix.
+// Text from a caller reaches a key only escaped or hashed.
 const (
-	jobPrefix          = "job/"                     // ID
-	conversationPrefix = backend.ConversationPrefix // caller / agent / hash of the ID
-	duePrefix          = "due/"                     // time / job ID
-	parkedPrefix       = "parked/"                  // caller / time accepted / job ID
-	turnsPrefix        = "context-job/"             // context UID / class / newest first / job ID
-	recentPrefix       = "recent/"                  // caller / agent / newest first / hash of the ID
-	listPrefix         = "jobs/"                    // scope / agent / class / newest first / job ID
-	joinPrefix         = "join/"                    // caller / hash of the request's ID or of the call; a record
-	trashPrefix        = "trash/"                   // time / the UID or nonce of what is gone, and may still own bytes
+	jobPrefix          = "job/"                     // job ID
+	conversationPrefix = backend.ConversationPrefix // caller / agent / hash of the conversation's ID
+	linkPrefix         = "join/"                    // caller / hash of the request's ID or of the call
+)
+
+// These keys hold no value. They are indexes, written in the same commit as the record that they follow from.
+const (
+	duePrefix    = "due/"         // due time / job ID
+	parkedPrefix = "parked/"      // caller / time accepted / job ID
+	turnsPrefix  = "context-job/" // conversation UID / class / newest first / job ID
+	recentPrefix = "recent/"      // caller / agent / newest first / hash of the conversation's ID
+	listPrefix   = "jobs/"        // scope / agent / class / newest first / job ID
+	trashPrefix  = "trash/"       // due time / UID of a job or conversation that is gone but may still own blobs
 )
 
 func jobKey(id string) string { return jobPrefix + id }
@@ -33,55 +37,64 @@ func conversationKey(address job.Address) string {
 	return conversationPrefix + agentScope(address.Caller, address.Agent) + hash(address.ID)
 }
 
+// trashKey has the owner's blobs deleted by the first sweep after due.
+func trashKey(due time.Time, uid string) string { return trashPrefix + oldestFirst(due) + uid }
+
 func callerScope(caller string) string { return url.PathEscape(caller) + "/" }
+
 func agentScope(caller, agent string) string {
 	return callerScope(caller) + url.PathEscape(agent) + "/"
 }
-
-func runningCounter(caller string) string    { return "running/" + caller }
-func unfinishedCounter(caller string) string { return "unfinished/" + caller }
-func contextsCounter(caller string) string   { return "contexts/" + caller }
-
-func storedCounter(caller string) string { return "stored/" + caller }
-func waitingCounter(agent string) string { return "waiting/" + agent }
-func workingCounter(agent string) string { return "working/" + agent }
 
 func jobIndexes(j *job.Job) []string {
 	if j == nil {
 		return nil
 	}
-	keys := []string{duePrefix + oldestFirst(j.Due) + j.ID}
-	scopes := []Scope{Everyone, OfCaller(j.Conversation.Caller)}
-	if folder := j.Request.Client.Folder; folder != "" {
-		scopes = append(scopes, InFolder(j.Conversation.Caller, folder))
-	}
+	caller := j.Conversation.Caller
+	class := ClassOf(j)
 	position := newestFirst(j.AcceptedAt) + j.ID
-	for _, scope := range scopes {
-		keys = append(keys, scope.prefix(j.Conversation.Agent, ClassOf(j))+position)
+	keys := []string{
+		duePrefix + oldestFirst(j.Due) + j.ID,
+		Everyone.prefix(j.Conversation.Agent, class) + position,
+		OfCaller(caller).prefix(j.Conversation.Agent, class) + position,
+	}
+	if folder := j.Request.Client.Folder; folder != "" {
+		keys = append(keys, InFolder(caller, folder).prefix(j.Conversation.Agent, class)+position)
 	}
 	if !j.Request.Kind.IsOneShot() {
-		keys = append(keys, turnsPrefix+j.ConversationUID+"/"+string(ClassOf(j))+"/"+position)
+		keys = append(keys, turnsPrefix+j.ConversationUID+"/"+string(class)+"/"+position)
 	}
 	if j.State == job.Parked {
-		keys = append(keys, parkedPrefix+callerScope(j.Conversation.Caller)+oldestFirst(j.AcceptedAt)+j.ID)
+		keys = append(keys, parkedPrefix+callerScope(caller)+oldestFirst(j.AcceptedAt)+j.ID)
 	}
 	return keys
 }
 
+// isListed reports whether a conversation shows in its caller's list, and counts against that caller's limits.
 func isListed(c *job.Conversation) bool { return c != nil && !c.OneShot && !c.Expired }
 
-func contextIndexes(c *job.Conversation) []string {
+func conversationIndexes(c *job.Conversation) []string {
 	if !isListed(c) {
 		return nil
 	}
 	return []string{recentPrefix + agentScope(c.Address.Caller, c.Address.Agent) + newestFirst(c.UpdatedAt) + hash(c.Address.ID)}
 }
 
+// oldestFirst and newestFirst return a key part that sorts by time.
 func oldestFirst(t time.Time) string { return fmt.Sprintf("%016x/", t.UnixMicro()) }
 func newestFirst(t time.Time) string { return fmt.Sprintf("%016x/", math.MaxInt64-t.UnixMicro()) }
 
 // lastPart returns what an index key points at.
 func lastPart(key string) string { return key[strings.LastIndexByte(key, '/')+1:] }
+
+// jobKeysOf returns the keys of the jobs that those index keys point at.
+func jobKeysOf(indexKeys []string) []string {
+	keys := make([]string, len(indexKeys))
+	for i, key := range indexKeys {
+		keys[i] = jobKey(lastPart(key))
+	}
+	return keys
+}
 
 func hash(text string) string {
 	sum := sha256.Sum256([]byte(text))

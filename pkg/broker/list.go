@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net/url"
 	"slices"
@@ -12,7 +11,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
-// Class is the states that lists tell apart.
+// Class is a group of states that a list can ask for.
 type Class string
 
 // The classes. Failed includes the jobs that timed out.
@@ -33,16 +32,16 @@ func ClassOf(j *job.Job) Class {
 	return Failed
 }
 
-// Scope is whose jobs a list holds.
+// Scope says whose jobs a list holds.
 type Scope string
 
-// Everyone is all callers.
+// Everyone is the scope of all callers' jobs.
 const Everyone Scope = "all/"
 
-// OfCaller is one caller.
+// OfCaller is the scope of one caller's jobs.
 func OfCaller(caller string) Scope { return Scope("caller/" + callerScope(caller)) }
 
-// InFolder is a caller's local clients in one folder.
+// InFolder is the scope of the jobs that a caller's local clients have started from one folder.
 func InFolder(caller, folder string) Scope {
 	return Scope("folder/" + callerScope(caller) + hash(folder) + "/")
 }
@@ -51,87 +50,80 @@ func (s Scope) prefix(agent string, class Class) string {
 	return listPrefix + string(s) + url.PathEscape(agent) + "/" + string(class) + "/"
 }
 
-// Page asks for part of a list. Cursor is empty for the first part, and else the last one's next.
+// Page asks for part of a list. Each list also returns the Cursor of its next page, which is empty after the last.
 type Page struct {
+	// Cursor is empty for the first page.
 	Cursor string
 	Limit  int
 }
 
-// Jobs lists jobs, newest first, at a cost that follows the page and not what is stored.
-// Next is empty on the last page.
-func (b *Broker) Jobs(ctx context.Context, scope Scope, agents []string, classes []Class, page Page) (jobs []*job.Job, next string, err error) {
-	indexes := map[string]string{}
+// Jobs lists jobs, newest first. Its cost depends on the size of the page, and not on how many jobs are stored.
+func (b *Broker) Jobs(ctx context.Context, scope Scope, agents []string, classes []Class, page Page) ([]*job.Job, string, error) {
+	var indexes []index
 	for _, agent := range agents {
 		for _, class := range classes {
-			indexes[scope.prefix(agent, class)] = jobPrefix
+			indexes = append(indexes, index{prefix: scope.prefix(agent, class), recordPrefix: jobPrefix})
 		}
 	}
 	return list[job.Job](ctx, b, indexes, page)
 }
 
-// Turns lists the jobs of a caller's contexts with that ID, newest first.
-func (b *Broker) Turns(ctx context.Context, caller string, agents []string, contextID string, classes []Class, page Page) (jobs []*job.Job, next string, err error) {
+// Turns lists the jobs of a caller's conversations with that ID, newest first.
+func (b *Broker) Turns(
+	ctx context.Context, caller string, agents []string, conversationID string, classes []Class, page Page,
+) ([]*job.Job, string, error) {
 	keys := make([]string, len(agents))
 	for i, agent := range agents {
-		keys[i] = conversationKey(job.Address{Caller: caller, Agent: agent, ID: contextID})
+		keys[i] = conversationKey(job.Address{Caller: caller, Agent: agent, ID: conversationID})
 	}
-	contexts, err := readAll[job.Conversation](ctx, b, keys)
+	conversations, err := readAll[job.Conversation](ctx, b, keys)
 	if err != nil {
 		return nil, "", err
 	}
-	indexes := map[string]string{}
-	for _, c := range contexts {
+	var indexes []index
+	for _, c := range conversations {
 		for _, class := range classes {
-			indexes[turnsPrefix+c.UID+"/"+string(class)+"/"] = jobPrefix
+			indexes = append(indexes, index{prefix: turnsPrefix + c.UID + "/" + string(class) + "/", recordPrefix: jobPrefix})
 		}
 	}
 	return list[job.Job](ctx, b, indexes, page)
 }
 
-// JobByRequestID returns the job with that request ID, from a client in that folder if it is a local one.
-func (b *Broker) JobByRequestID(ctx context.Context, caller, folder, requestID string) (*job.Job, error) {
-	id, _, _ := strings.Cut(requestID, "-") // an ID that we made starts with the job's
-	if link, err := read[join](ctx, b, requestKey(caller, folder, requestID)); err == nil {
-		id = link.JobID
-	} else if !errors.Is(err, ErrNotFound) {
-		return nil, err
-	}
-	j, err := b.Job(ctx, id)
-	if err == nil && (j.Conversation.Caller != caller || j.RequestID() != requestID) {
-		return nil, ErrNotFound
-	}
-	return j, err
-}
-
-// Conversations lists a caller's contexts with those agents, most recently used first.
-func (b *Broker) Conversations(ctx context.Context, caller string, agents []string, page Page) (contexts []*job.Conversation, next string, err error) {
-	indexes := map[string]string{}
+// Conversations lists a caller's conversations with those agents, most recently used first.
+func (b *Broker) Conversations(ctx context.Context, caller string, agents []string, page Page) ([]*job.Conversation, string, error) {
+	var indexes []index
 	for _, agent := range agents {
-		indexes[recentPrefix+agentScope(caller, agent)] = conversationPrefix + agentScope(caller, agent)
+		scope := agentScope(caller, agent)
+		indexes = append(indexes, index{prefix: recentPrefix + scope, recordPrefix: conversationPrefix + scope})
 	}
 	return list[job.Conversation](ctx, b, indexes, page)
 }
 
-// list merges indexes. Each is given as the prefix of its keys, with that of the records they point at.
-func list[T any](ctx context.Context, b *Broker, indexes map[string]string, page Page) (found []*T, next string, err error) {
-	records := map[string]string{} // by position; a job that ends meanwhile may be in two indexes
-	// In order, so that the active jobs are read first, and one that ends meanwhile is not missed.
-	for _, prefix := range slices.Sorted(maps.Keys(indexes)) {
-		keys, err := b.store.Keys(ctx, prefix+page.Cursor, store.End(prefix), page.Limit+1)
+// index is a range of keys. After prefix, each has its position in the list, which ends with the record's name after recordPrefix.
+type index struct{ prefix, recordPrefix string }
+
+// list merges indexes by position, and reads the records of one page.
+func list[T any](ctx context.Context, b *Broker, indexes []index, page Page) (found []*T, next string, err error) {
+	// Sorting puts the active jobs first, so that a job that ends meanwhile is not missed. It may then be in two indexes.
+	slices.SortFunc(indexes, func(a, b index) int { return strings.Compare(a.prefix, b.prefix) })
+	recordAt := map[string]string{}
+	for _, each := range indexes {
+		keys, err := b.store.Keys(ctx, each.prefix+page.Cursor, store.End(each.prefix), page.Limit+1)
 		if err != nil {
 			return nil, "", err
 		}
 		for _, key := range keys {
-			records[key[len(prefix):]] = indexes[prefix] + lastPart(key)
+			recordAt[strings.TrimPrefix(key, each.prefix)] = each.recordPrefix + lastPart(key)
 		}
 	}
-	positions := slices.Sorted(maps.Keys(records))
+	positions := slices.Sorted(maps.Keys(recordAt))
 	if len(positions) > page.Limit {
-		positions, next = positions[:page.Limit], positions[page.Limit]
+		next = positions[page.Limit]
+		positions = positions[:page.Limit]
 	}
 	keys := make([]string, len(positions))
 	for i, position := range positions {
-		keys[i] = records[position]
+		keys[i] = recordAt[position]
 	}
 	found, err = readAll[T](ctx, b, keys)
 	return found, next, err

@@ -2,87 +2,102 @@ package broker
 
 import (
 	"context"
-	"time"
+	"errors"
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-const successorNote = "The worker that had this conversation does not answer, so the turn ran on another worker that has its folder."
+// ErrFenced means that the job is not, or is no longer, this worker's to run.
+var ErrFenced = errors.New("the job is not this worker's")
 
-// isPinned reports whether a context's jobs must go to its holder. With an embedded bus every worker is in this process,
-// so a pin to another can only be to an earlier data folder, such as the one that a backup was made of.
-func (b *Broker) isPinned(c *job.Conversation) bool { return c.Workspace.Pinned && !b.bus.IsEmbedded() }
+// Offer is a job and its conversation, as a worker sees them before it claims the job.
+type Offer struct {
+	Job job.Job
+	// Conversation is the one that the job will run in.
+	Conversation job.Conversation
 
-// mayClaim reports whether the context's pin, if it has one, lets that worker run the job.
+	broker *Broker
+	// read holds the two records, so that Claim needs no read of its own.
+	read map[string]versioned
+}
+
+// Inspect reads the job that a message names, and changes nothing. It fails with ErrFenced if the job is gone.
+func (b *Broker) Inspect(ctx context.Context, work bus.Work) (*Offer, error) {
+	ofJob := jobKey(work.JobID)
+	ofConversation := conversationKey(work.Conversation)
+	t := newTxn(ctx, b, nil, nil)
+	t.fetch(ofJob, ofConversation)
+	j := t.job(work.JobID)
+	c := t.conversation(work.Conversation)
+	if t.readErr != nil {
+		return nil, t.readErr
+	}
+	if j == nil || c == nil || j.ConversationUID != c.UID {
+		return nil, ErrFenced
+	}
+	read := map[string]versioned{
+		ofJob:          {version: t.entries[ofJob].Version, value: *j},
+		ofConversation: {version: t.entries[ofConversation].Version, value: *c},
+	}
+	return &Offer{Job: *j, Conversation: *t.conversationFor(j), broker: b, read: read}, nil
+}
+
+// Claim takes the job for a worker, or fails with ErrFenced.
+//
+// With warm, the worker says that it has a CLI ready for the offer's job and conversation. The same commit then begins the turn,
+// unless the conversation has changed since Inspect. If the claimed job is not Running, the worker must call Begin.
+func (o *Offer) Claim(ctx context.Context, worker string, warm bool) (*Claim, error) {
+	token := job.NewToken()
+	var claim *Claim
+	err := o.broker.updateAssuming(ctx, o.read, func(t *txn) error {
+		claim = nil
+		t.fetch(jobKey(o.Job.ID), conversationKey(o.Job.Conversation))
+		j := t.job(o.Job.ID)
+		current := t.conversation(o.Job.Conversation)
+		if j == nil || current == nil || j.ConversationUID != current.UID {
+			return ErrFenced
+		}
+		c := t.conversationFor(j)
+		if j.State == job.Dispatched && o.broker.mayClaim(j, c, worker) {
+			if refusal := t.checkTokens(j); refusal != nil {
+				t.fail(j, refusal)
+				return nil
+			}
+			t.lease(j, worker, token)
+			if warm && o.isCurrent(j, c) {
+				t.begin(j, c)
+			}
+		}
+		// The token is also ours if an earlier attempt was committed and its answer was lost.
+		if j.FencingToken != token || !j.State.Leased() {
+			return ErrFenced
+		}
+		claim = &Claim{Job: *j, Conversation: *c, broker: o.broker}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if claim == nil {
+		return nil, ErrFenced
+	}
+	return claim, nil
+}
+
+// isCurrent reports whether a CLI that suited the offer still suits the job and its conversation.
+func (o *Offer) isCurrent(j *job.Job, c *job.Conversation) bool {
+	return j.UID == o.Job.UID && j.Replacement == nil &&
+		c.UID == o.Conversation.UID && c.Checkpoint.Revision == o.Conversation.Checkpoint.Revision
+}
+
+// isPinned reports whether a conversation's jobs must go to its last worker. With an embedded bus, every worker is in this process.
+// A pin to another worker can then only come from an earlier data folder, such as the one that a backup was made of.
+func (b *Broker) isPinned(c *job.Conversation) bool {
+	return c.Workspace.Pinned && !b.bus.IsEmbedded()
+}
+
+// mayClaim reports whether the conversation's pin, if it has one, lets that worker run the job.
 func (b *Broker) mayClaim(j *job.Job, c *job.Conversation, worker string) bool {
 	return !b.isPinned(c) || worker == c.LastWorker || worker == j.Successor
-}
-
-// offerAgain handles a job that no worker has claimed: they are busy, gone, or never heard of it.
-func (t *txn) offerAgain(j *job.Job, present map[string]bool) {
-	c := t.conversationFor(j)
-	pinnedTo := ""
-	if c != nil && t.broker.isPinned(c) {
-		pinnedTo = c.LastWorker
-	}
-	j.Successor = ""
-	if t.broker.isServed(t.ctx, j.Conversation.Agent, pinnedTo, present) {
-		j.UnservedSince = time.Time{}
-		t.dispatch(j)
-		return
-	}
-	if j.UnservedSince.IsZero() {
-		j.UnservedSince = j.Due.Add(-t.broker.options.Lease / 2) // when it was last offered
-	}
-	deadline := j.UnservedSince.Add(t.broker.options.WorkerWait)
-	overdue := !t.now.Before(deadline)
-	if pinnedTo != "" {
-		j.Successor = t.findSuccessor(j, c, overdue)
-	}
-	switch {
-	case j.Successor != "":
-		t.dispatch(j)
-	case !overdue:
-		t.dispatch(j)
-		if deadline.Before(j.Due) {
-			j.Due = deadline
-		}
-	case pinnedTo != "":
-		t.fail(j, job.Errorf(job.AgentUnavailable, "the worker that has this context's folder does not answer: start it again, "+
-			"or start a worker that sees the same folder at %s with SHIM_WORKDIR_SHARED=true", c.Workspace.Directory))
-	default:
-		t.fail(j, job.Errorf(job.AgentUnavailable, "%s", bus.NoWorkerProblem(j.Conversation.Agent)))
-	}
-}
-
-// findSuccessor returns a worker that would run the job in place of its context's holder, or "".
-func (t *txn) findSuccessor(j *job.Job, c *job.Conversation, overdue bool) string {
-	vacancy := bus.Takeover{LastWorker: c.LastWorker, Workspace: c.Workspace, Directory: j.Request.Directory, Overdue: overdue}
-	address := c.Address
-	last, _, err := t.broker.Turns(t.ctx, address.Caller, []string{address.Agent}, address.ID, []Class{Completed}, Page{Limit: 1})
-	if err != nil {
-		t.err = err
-		return ""
-	}
-	if len(last) > 0 {
-		vacancy.LastTurn = last[0].AcceptedAt
-	}
-	return t.broker.bus.FindSuccessor(t.ctx, address.Agent, vacancy)
-}
-
-// isServed reports whether the worker, or without one any worker of the agent, answers.
-// It asks once a pass, and keeps the answer in present.
-func (b *Broker) isServed(ctx context.Context, agent, worker string, present map[string]bool) bool {
-	key := agent + "/" + worker
-	if _, asked := present[key]; !asked {
-		var err error
-		if worker != "" {
-			_, err = b.bus.Notify(ctx, worker, bus.Notice{})
-		} else {
-			_, err = b.bus.Readiness(ctx, agent, "")
-		}
-		present[key] = err == nil
-	}
-	return present[key]
 }

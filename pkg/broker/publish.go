@@ -17,80 +17,78 @@ import (
 
 const publishTimeout = 3 * time.Second
 
-// publish sends the messages that a committed txn calls for. They go out even if the caller has
-// left. A failure is only logged, since a due time stands behind each of them.
-func (t *txn) publish() {
+// afterCommit sends the messages that a commit calls for, and hands on the slots that it has freed.
+// It does so even if the caller has left. A failure is only logged, since the sweeper makes up for it.
+func (b *Broker) afterCommit(t *txn) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), publishTimeout)
 	defer cancel()
-	var errs []error
-	callersToPromote := map[string]bool{}
-	for _, r := range t.jobs {
-		if !r.changed() || r.new == nil {
-			continue
-		}
-		errs = append(errs, t.announce(ctx, r))
-		// Both the job that parks and the one that frees a slot look afterwards, so one sees the other.
-		if r.new.State == job.Parked || holdsSlot(r.old) && !holdsSlot(r.new) {
-			callersToPromote[r.new.Conversation.Caller] = true
-		}
+	b.publish(ctx, t)
+	for caller := range callersToPromote(t) {
+		logUnsent(ctx, b.promote(ctx, parkedPrefix+callerScope(caller)))
 	}
-	for _, r := range t.conversations {
-		if isGone(r) && r.old.LastWorker != "" && !r.old.OneShot {
-			errs = append(errs, t.broker.notify(ctx, r.old.LastWorker, bus.Notice{Drop: r.old.Workspace.Folder}))
-		}
-	}
-	for caller := range callersToPromote {
-		if ctx.Value(promoting{}) == nil {
-			errs = append(errs, t.broker.promote(ctx, parkedPrefix+callerScope(caller)))
-		}
-	}
-	if err := errors.Join(errs...); err != nil {
+}
+
+func logUnsent(ctx context.Context, err error) {
+	if err != nil {
 		slog.WarnContext(ctx, "a message was not sent; the sweeper will make up for it", "error", err)
 	}
 }
 
-// announce tells whoever has to act on a job's change.
-func (t *txn) announce(ctx context.Context, r *edit[job.Job]) error {
-	j := r.new
-	if r.old == nil || ends(r) {
-		t.broker.observe(ctx, j)
+// publish tells whoever has to act on a commit.
+func (b *Broker) publish(ctx context.Context, t *txn) {
+	var errs []error
+	for _, e := range t.jobs {
+		if e.after != nil && e.changed() {
+			errs = append(errs, b.announce(ctx, t, e))
+		}
 	}
-	switch {
-	case ends(r):
-		return t.broker.bus.AnnounceEnd(j)
-	case j.State == job.Dispatched:
-		return t.broker.send(ctx, j, t.conversationFor(j))
-	case j.Stop != nil && r.old.Stop == nil:
-		return t.broker.notify(ctx, j.Worker, bus.Notice{Stop: j.ID})
+	for _, e := range t.conversations {
+		if isDeleted(e) && e.before.LastWorker != "" && !e.before.OneShot {
+			errs = append(errs, b.notify(ctx, e.before.LastWorker, bus.Notice{Drop: e.before.Workspace.Folder}))
+		}
 	}
-	return nil
+	logUnsent(ctx, errors.Join(errs...))
 }
 
-func (b *Broker) observe(ctx context.Context, j *job.Job) {
-	if b.options.Observe != nil {
+func (b *Broker) announce(ctx context.Context, t *txn, e *edit[job.Job]) error {
+	j := e.after
+	isNew := e.before == nil
+	if b.options.Observe != nil && (isNew || isEnding(e)) {
 		b.options.Observe(ctx, j)
 	}
-}
-
-// notify does not mind a worker that is gone.
-func (b *Broker) notify(ctx context.Context, worker string, notice bus.Notice) error {
-	if _, err := b.bus.Notify(ctx, worker, notice); !errors.Is(err, bus.ErrNoWorker) {
-		return err
+	switch {
+	case isEnding(e):
+		return b.bus.AnnounceEnd(j)
+	case j.State == job.Dispatched:
+		return b.send(ctx, j, t.conversationFor(j))
+	case j.Stop != nil && !isNew && e.before.Stop == nil:
+		return b.notify(ctx, j.Worker, bus.Notice{Stop: j.ID})
 	}
 	return nil
 }
 
-// send offers a job to the worker that holds its context, or else to any. If none takes it, it is queued.
+// notify sends a notice to one worker. It is no error if that worker is gone.
+func (b *Broker) notify(ctx context.Context, worker string, notice bus.Notice) error {
+	_, err := b.bus.Notify(ctx, worker, notice)
+	if errors.Is(err, bus.ErrNoWorker) {
+		return nil
+	}
+	return err
+}
+
+// send offers a job to its conversation's last worker, and then to any worker. If none takes it, it goes on the agent's queue.
 func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Conversation) (err error) {
-	ctx, span := telemetry.Start(telemetry.Extract(ctx, j.Trace), "send "+j.Conversation.Agent, trace.SpanKindProducer,
-		telemetry.Messaging("send", j.Conversation.Agent, j.ID)...)
+	agent := j.Conversation.Agent
+	ctx = telemetry.Extract(ctx, j.Trace)
+	ctx, span := telemetry.Start(ctx, "send "+agent, trace.SpanKindProducer, telemetry.Messaging("send", agent, j.ID)...)
 	defer func() { telemetry.End(span, err) }()
+
 	work := bus.Work{JobID: j.ID, Conversation: j.Conversation, Pinned: b.isPinned(c), Trace: telemetry.Inject(ctx)}
-	if holder := cmp.Or(j.Successor, c.LastWorker); holder != "" {
-		// An unsaved turn is whole only on its holder, which is worth waiting for while it lives.
-		offer := work
-		offer.Pinned = work.Pinned || c.Checkpoint.Unsaved
-		if taken, _ := b.bus.Notify(ctx, holder, bus.Notice{Work: &offer}); taken || work.Pinned {
+	if preferred := cmp.Or(j.Successor, c.LastWorker); preferred != "" {
+		// An unsaved turn is whole only on the worker that ran it, so that worker is worth waiting for while it lives.
+		direct := work
+		direct.Pinned = work.Pinned || c.Checkpoint.Unsaved
+		if taken, _ := b.bus.Notify(ctx, preferred, bus.Notice{Work: &direct}); taken || work.Pinned {
 			return nil
 		}
 	}
@@ -100,28 +98,53 @@ func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Conversation) (err
 	return b.bus.Enqueue(ctx, work)
 }
 
-// promoting marks the context of a running promote, whose own commits need not start another.
-type promoting struct{}
+// callersToPromote returns the callers for whom a commit has parked a job or freed a slot.
+// Both commits look for a free slot afterwards, so if they race, at least one sees the other.
+func callersToPromote(t *txn) map[string]bool {
+	callers := map[string]bool{}
+	for _, e := range t.jobs {
+		if e.after == nil {
+			continue
+		}
+		isParked := e.after.State == job.Parked && e.changed()
+		freedSlot := holdsSlot(e.before) && !holdsSlot(e.after)
+		if isParked || freedSlot {
+			callers[e.after.Conversation.Caller] = true
+		}
+	}
+	return callers
+}
 
-// promote dispatches the parked jobs under one caller's prefix, oldest first, while slots are free.
+// promote dispatches the parked jobs under one caller's prefix, oldest first, until the caller has no free slot.
 func (b *Broker) promote(ctx context.Context, prefix string) error {
-	ctx = context.WithValue(ctx, promoting{}, true)
-	for from, full := prefix, false; !full; {
+	from := prefix
+	for {
 		keys, err := b.store.Keys(ctx, from, store.End(prefix), 1)
 		if err != nil || len(keys) == 0 {
 			return err
 		}
-		from = keys[0] + "\x00"
-		err = b.update(ctx, func(t *txn) error {
-			if j := t.job(lastPart(keys[0])); j != nil && j.State == job.Parked {
-				t.dispatch(j)
-				full = j.State == job.Parked
-			}
-			return nil
-		})
-		if err != nil {
+		stillParked, err := b.promoteJob(ctx, lastPart(keys[0]))
+		if err != nil || stillParked {
 			return err
 		}
+		from = store.After(keys[0])
 	}
-	return nil
+}
+
+func (b *Broker) promoteJob(ctx context.Context, id string) (stillParked bool, err error) {
+	committed, err := b.transact(ctx, nil, func(t *txn) error {
+		stillParked = false
+		if j := t.job(id); j != nil && j.State == job.Parked {
+			t.dispatch(j)
+			stillParked = j.State == job.Parked
+		}
+		return nil
+	})
+	if err != nil {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout)
+	defer cancel()
+	b.publish(ctx, committed)
+	return stillParked, nil
 }

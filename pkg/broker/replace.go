@@ -6,12 +6,12 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// A job that begins its conversation anew waits in the old context, and carries the new one as its Replacement.
+// A job that begins its conversation anew waits in the old conversation, and carries the new one as its Replacement.
 // Only a worker can tell whether the repository, the folder and the CLI are usable, so the two are swapped when the turn begins.
 
 const keptNote = "The turn did not begin, so the earlier conversation under this context_id is kept."
 
-// conversationFor returns the context that a job will run in.
+// conversationFor returns the conversation that a job will run in.
 func (t *txn) conversationFor(j *job.Job) *job.Conversation {
 	if j.Replacement != nil {
 		return j.Replacement
@@ -19,7 +19,7 @@ func (t *txn) conversationFor(j *job.Job) *job.Conversation {
 	return t.conversation(j.Conversation)
 }
 
-// replace deletes a context in favour of the job's Replacement, which takes over the unfinished jobs.
+// replace deletes a conversation in favour of the job's Replacement, which takes over the unfinished jobs.
 func (t *txn) replace(old *job.Conversation, j *job.Job) *job.Conversation {
 	fresh := new(*j.Replacement)
 	fresh.Jobs = old.Jobs
@@ -34,12 +34,23 @@ func (t *txn) replace(old *job.Conversation, j *job.Job) *job.Conversation {
 	return fresh
 }
 
-// failDependants ends the jobs that counted on one that has failed to set their conversation up.
+// dropReplacement takes the unused Replacement from a job that has ended, and tells its caller.
+func dropReplacement(ended *job.Job) {
+	if ended.Replacement == nil {
+		return
+	}
+	ended.Replacement = nil
+	if ended.Stop == nil {
+		ended.Result.Notes = append(slices.Clone(ended.Result.Notes), keptNote)
+	}
+}
+
+// failDependants ends the jobs that relied on a failed job to set their conversation up.
 // They would otherwise run in the conversation that it was to replace, or without its repository.
 func (t *txn) failDependants(failed *job.Job, c *job.Conversation) {
 	replaces := failed.Replacement != nil
-	choosesPlace := c.Turns == 0 && namesPlace(failed)
-	if failed.Result.Error == nil || (!replaces && !choosesPlace) {
+	choosesWorkspace := c.Turns == 0 && namesWorkspace(failed)
+	if failed.Result.Error == nil || (!replaces && !choosesWorkspace) {
 		return
 	}
 	var dependants []*job.Job
@@ -48,7 +59,7 @@ func (t *txn) failDependants(failed *job.Job, c *job.Conversation) {
 		if next == nil || next.Replacement != nil {
 			break
 		}
-		if !replaces && namesPlace(next) {
+		if !replaces && namesWorkspace(next) {
 			break // it can set the conversation up by itself
 		}
 		dependants = append(dependants, next)
@@ -59,4 +70,4 @@ func (t *txn) failDependants(failed *job.Job, c *job.Conversation) {
 	}
 }
 
-func namesPlace(j *job.Job) bool { return j.Request.Source.Repo != "" || j.Request.Directory != "" }
+func namesWorkspace(j *job.Job) bool { return j.Request.Source.Repo != "" || j.Request.Directory != "" }

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,36 +13,43 @@ import (
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
-// Submission is a turn that a caller asks for.
-type Submission struct {
-	Conversation job.Address
-	// Request has its prompt in memory. Its Preview and PromptChars are filled in from that.
-	Request job.Request
-	// These three are as in a job.Job.
-	CallerName  string
-	Slots       int
-	DailyTokens int64
-	Idempotency Idempotency
-	// CreateNew stops the context's jobs, and deletes the context once this turn begins in a new one.
-	CreateNew bool
-	// Fork, if set, makes the conversation that the turn begins in, by copying another's blobs to the owners that follow from uid.
-	// Submit calls it outside any transaction, and not for a retry. If the turn is refused, Submit deletes the copies.
-	Fork   func(ctx context.Context, uid string) (*job.Conversation, error)
-	forked *job.Conversation
-}
-
-// ErrForkExists means that a fork was to go by the ID of a conversation that exists.
+// ErrForkExists means that a fork was given the ID of a conversation that exists.
 var ErrForkExists = errors.New("a fork is a new context, and one with this context_id exists: choose another")
 
 const previewChars = 200
 
+// Submission is a job that a caller asks for.
+type Submission struct {
+	Conversation job.Address
+	// Request has its prompt in memory. Its Preview and PromptChars are filled in from that.
+	Request job.Request
+	// CallerName, Slots and DailyTokens are as in job.Job.
+	CallerName  string
+	Slots       int
+	DailyTokens int64
+	Idempotency Idempotency
+	// CreateNew stops the conversation's jobs, and deletes the conversation once this turn begins in a new one.
+	CreateNew bool
+	// Fork, if set, makes the conversation that the job begins in, by copying another's blobs to the owners that follow from uid.
+	// Submit calls it outside any transaction, and not for a retry. If the job is refused, Submit deletes the copies.
+	Fork func(ctx context.Context, uid string) (*job.Conversation, error)
+}
+
 // Draft returns the job that a submission asks for, as it is before it is accepted.
 func (s *Submission) Draft(ctx context.Context) *job.Job {
 	draft := &job.Job{
-		ID: job.NewID(), UID: job.NewToken(), Conversation: s.Conversation, Request: s.Request,
-		CallerName: s.CallerName, Slots: s.Slots, DailyTokens: s.DailyTokens,
-		Trace: telemetry.Inject(ctx), State: job.Queued, IdempotencyKey: s.joinKey(), Fingerprint: s.Idempotency.Fingerprint,
-		Requester: s.Idempotency.Requester,
+		ID:             job.NewID(),
+		UID:            job.NewToken(),
+		Conversation:   s.Conversation,
+		Request:        s.Request,
+		CallerName:     s.CallerName,
+		Slots:          s.Slots,
+		DailyTokens:    s.DailyTokens,
+		Trace:          telemetry.Inject(ctx),
+		State:          job.Queued,
+		IdempotencyKey: s.idempotencyKey(),
+		Fingerprint:    s.Idempotency.Fingerprint,
+		Requester:      s.Idempotency.Requester,
 	}
 	text := s.Request.Prompt.Text()
 	draft.Request.Preview = job.CutChars(text, previewChars)
@@ -51,97 +57,138 @@ func (s *Submission) Draft(ctx context.Context) *job.Job {
 	return draft
 }
 
-// Submit accepts a turn, creating its context if need be, or returns the job that it is a retry of.
-// With store.ErrUncertain the turn may run, as the job that is returned; with any other error it never will.
-func (b *Broker) Submit(ctx context.Context, submission Submission) (accepted *job.Job, joined bool, err error) {
-	draft := submission.Draft(ctx)
-	var trash []string
-	if submission.Request.Prompt.Size() > maxInlineBytes {
-		if trash, err = b.markAsTrash(ctx, draft.UID); err != nil {
-			return nil, false, err
-		}
-	}
+// Submit accepts a job, and creates its conversation if need be. For a retry, it returns the first call's job as joined.
+// With store.ErrUncertain it also returns the job, which may or may not run. After any other error the job never runs.
+func (b *Broker) Submit(ctx context.Context, submission Submission) (j *job.Job, joined bool, err error) {
+	pending := &pendingJob{submission: &submission, draft: submission.Draft(ctx)}
 	if submission.Fork != nil {
-		// A retry is looked for first, which spares it the copy.
-		first, err := b.joined(ctx, &submission)
-		if first != nil || err != nil {
-			return first, first != nil, err
-		}
-		uid := job.NewToken()
-		marked, err := b.markAsTrash(ctx, uid)
-		if err != nil {
-			return nil, false, err
-		}
-		trash = append(trash, marked...)
-		defer func() {
-			if accepted == nil || joined {
-				b.purgeNow(context.WithoutCancel(ctx), uid) // no quota counts this copy
-			}
-		}()
-		if submission.forked, err = submission.Fork(ctx, uid); err != nil {
-			return nil, false, err
-		}
+		return b.submitFork(ctx, pending)
 	}
-	if draft.Request.Prompt, err = b.storePrompt(ctx, draft.UID, submission.Request.Prompt); err != nil {
+	return b.submit(ctx, pending)
+}
+
+// pendingJob is a submission with all that has been stored for it.
+type pendingJob struct {
+	submission *Submission
+	draft      *job.Job
+	// fork is the conversation that submission.Fork has made.
+	fork *job.Conversation
+	// trash are the keys that have its blobs deleted, unless it is accepted.
+	trash []string
+}
+
+func (b *Broker) submitFork(ctx context.Context, pending *pendingJob) (j *job.Job, joined bool, err error) {
+	// Looking for a retry first spares it the copy.
+	first, err := b.findRetried(ctx, pending.submission)
+	if first != nil || err != nil {
+		return first, first != nil, err
+	}
+	uid := job.NewToken()
+	if err := b.markAsTrash(ctx, pending, uid); err != nil {
 		return nil, false, err
 	}
-	err = b.update(ctx, func(t *txn) (err error) {
-		if accepted, err = t.accept(draft, &submission); err == nil && accepted.UID == draft.UID {
-			t.rescued = trash
+	pending.fork, err = pending.submission.Fork(ctx, uid)
+	if err == nil {
+		j, joined, err = b.submit(ctx, pending)
+	}
+	if j == nil || joined {
+		b.purgeNow(context.WithoutCancel(ctx), uid) // no quota counts this copy
+	}
+	return j, joined, err
+}
+
+func (b *Broker) submit(ctx context.Context, pending *pendingJob) (j *job.Job, joined bool, err error) {
+	draft := pending.draft
+	if isLong(draft.Request.Prompt) {
+		if err := b.markAsTrash(ctx, pending, draft.UID); err != nil {
+			return nil, false, err
 		}
+		if draft.Request.Prompt, err = b.storePrompt(ctx, draft.UID, draft.Request.Prompt); err != nil {
+			return nil, false, err
+		}
+	}
+	err = b.update(ctx, func(t *txn) (err error) {
+		j, err = t.accept(pending)
 		return err
 	})
 	if errors.Is(err, store.ErrUncertain) {
 		return draft, false, err
 	}
-	joined = err == nil && accepted.UID != draft.UID
-	if joined || err != nil {
-		_ = b.deleteTexts(context.WithoutCancel(ctx), draft) // the answer is what the caller needs to hear
+	if err == nil && j.UID == draft.UID {
+		return j, false, nil
 	}
+	_ = b.deleteTexts(context.WithoutCancel(ctx), draft) // or else the sweeper will
 	if err != nil {
 		return nil, false, err
 	}
-	return accepted, joined, nil
+	return j, true, nil
 }
 
-func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
-	t.fetch(backend.IDKey, jobKey(draft.ID), conversationKey(draft.Conversation), cmp.Or(draft.IdempotencyKey, backend.IDKey))
+// markAsTrash comes before blobs are stored that no record refers to yet. The commit that accepts the job
+// takes the mark away, so a crash in between leaves nothing behind.
+func (b *Broker) markAsTrash(ctx context.Context, pending *pendingJob, uid string) error {
+	key := trashKey(time.Now().Add(trashGrace), uid)
+	err := b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Put: map[string][]byte{key: nil}})
+	if err != nil && !errors.Is(err, store.ErrUncertain) {
+		return err
+	}
+	pending.trash = append(pending.trash, key)
+	return nil
+}
+
+// accept returns the new job, or the job that the submission is a retry of.
+func (t *txn) accept(pending *pendingJob) (*job.Job, error) {
+	draft := pending.draft
+	keys := []string{backend.IDKey, jobKey(draft.ID), conversationKey(draft.Conversation)}
+	if draft.IdempotencyKey != "" {
+		keys = append(keys, draft.IdempotencyKey)
+	}
+	t.fetch(keys...)
 	if string(t.entries[backend.IDKey].Value) != t.broker.storeID {
 		return nil, backend.ErrWiped
 	}
-	for existing := t.job(draft.ID); existing != nil; existing = t.job(draft.ID) {
-		if existing.UID == draft.UID {
-			return existing, nil
+	for t.job(draft.ID) != nil {
+		if existing := t.job(draft.ID); existing.UID == draft.UID {
+			t.keptTrash = pending.trash
+			return existing, nil // an earlier attempt was committed, and its answer was lost
 		}
 		draft.ID = job.NewID()
 	}
-	if first, err := t.retried(submission); first != nil || err != nil {
+	if first, err := t.retried(pending.submission); first != nil || err != nil {
 		return first, err
 	}
-	c := t.conversation(draft.Conversation)
+	return t.create(pending)
+}
+
+// create stores a new job, last in its conversation.
+func (t *txn) create(pending *pendingJob) (*job.Job, error) {
+	submission := pending.submission
+	j := new(*pending.draft)
+	c := t.conversation(j.Conversation)
 	if submission.CreateNew && c != nil && c.Expired {
 		c = nil // there is nothing left to lose
 	}
-	if err := t.checkTokens(draft); err != nil {
-		return nil, err
+	if refusal := t.checkTokens(j); refusal != nil {
+		return nil, refusal
 	}
 	if err := t.checkLimits(submission, c); err != nil {
 		return nil, err
 	}
-	j := new(*draft)
 	switch {
 	case c == nil:
-		c = submission.newContext(t.now)
+		c = pending.newConversation(t.now)
 		t.setConversation(c.Address, c)
 	case submission.CreateNew:
-		j.Replacement = submission.newContext(t.now)
-	case submission.forked != nil:
+		j.Replacement = pending.newConversation(t.now)
+	case pending.fork != nil:
 		return nil, ErrForkExists
 	}
 	j.ConversationUID = c.UID
 	j.AcceptedAt = t.now
 	t.setJob(j.ID, j)
 	t.link(j)
+	t.keptTrash = pending.trash
+
 	earlier := c.Jobs
 	c.Jobs = append(slices.Clone(earlier), j.ID)
 	if len(earlier) == 0 {
@@ -155,35 +202,11 @@ func (t *txn) accept(draft *job.Job, submission *Submission) (*job.Job, error) {
 	return j, nil
 }
 
-func (s *Submission) newContext(now time.Time) *job.Conversation {
-	c := job.Conversation{Address: s.Conversation, UID: job.NewToken(), OneShot: s.Request.Kind.IsOneShot()}
-	if s.forked != nil {
-		c = *s.forked
+func (p *pendingJob) newConversation(now time.Time) *job.Conversation {
+	c := job.Conversation{Address: p.draft.Conversation, UID: job.NewToken(), OneShot: p.draft.Request.Kind.IsOneShot()}
+	if p.fork != nil {
+		c = *p.fork
 	}
 	c.UpdatedAt = now
 	return &c
-}
-
-func (t *txn) checkLimits(submission *Submission, c *job.Conversation) error {
-	caller := submission.Conversation.Caller
-	limits := t.broker.options
-	switch {
-	case t.full[unfinishedCounter(caller)]:
-		return job.Errorf(job.Busy, "you have %d unfinished jobs, which is the limit (SHIM_MAX_CALLER_JOBS): wait for some to end",
-			limits.CallerJobs)
-	case c != nil && c.Expired:
-		return job.Errorf(job.SessionExpired,
-			"this conversation was deleted after going unused (SHIM_KEEP_CONTEXTS_S): set create_new to begin again")
-	case t.full[storedCounter(caller)]:
-		return job.Errorf(job.QuotaExceeded,
-			"you have %d MiB stored, which is the limit (SHIM_MAX_STORED_MB): reset the contexts that you no longer need",
-			limits.CallerBytes>>20)
-	case c != nil && len(c.Jobs) >= limits.ConversationJobs && !submission.CreateNew:
-		return job.Errorf(job.Busy, "this context has %d unfinished jobs, which is the limit (SHIM_MAX_CONTEXT_JOBS): wait for some to end",
-			limits.ConversationJobs)
-	case c == nil && t.full[contextsCounter(caller)]:
-		return job.Errorf(job.QuotaExceeded,
-			"you have %d contexts, which is the limit (SHIM_MAX_CONTEXTS): reset those that you no longer need", limits.CallerConversations)
-	}
-	return nil
 }

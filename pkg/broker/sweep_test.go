@@ -2,6 +2,8 @@ package broker_test
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"strings"
 	"sync"
@@ -103,16 +105,19 @@ func TestOldUsageAndExpiryMarksAreDeleted(t *testing.T) {
 		}
 		return key, counters
 	}
-	addContext := func(key string, age int, expired bool) string {
-		encoded, err := record.Encode(&job.Conversation{UID: job.NewToken(), Expired: expired, UpdatedAt: daysAgo(age)})
+	addContext := func(id string, age int, expired bool) string {
+		sum := sha256.Sum256([]byte(id))
+		key := "context/a/agent/" + hex.EncodeToString(sum[:16])
+		address := job.Address{Caller: "a", Agent: "agent", ID: id}
+		encoded, err := record.Encode(&job.Conversation{Address: address, UID: job.NewToken(), Expired: expired, UpdatedAt: daysAgo(age)})
 		testenv.Must(t, err)
 		seed.Put[key] = encoded
 		return key
 	}
 	oldUsage, oldCounters := addUsage(401)
 	keptUsage, keptCounters := addUsage(399)
-	gone := []string{oldUsage, addContext("context/a/agent/1", 91, true)}
-	kept := []string{keptUsage, addContext("context/a/agent/2", 89, true), addContext("context/a/agent/3", 500, false)}
+	gone := []string{oldUsage, addContext("1", 91, true)}
+	kept := []string{keptUsage, addContext("2", 89, true), addContext("3", 500, false)}
 	seed.Put["context/a/agent/0"] = []byte("not JSON")
 	testenv.Must(t, f.store.Commit(t.Context(), seed))
 

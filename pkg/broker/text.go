@@ -1,40 +1,25 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// A longer text goes to the bus, since a record is rewritten at each step and Redis keeps it in memory.
-const maxInlineBytes = 8 << 10
+const (
+	// A text above maxInlineBytes goes to a blob, since a record is rewritten at each step and Redis keeps it in memory.
+	maxInlineBytes = 8 << 10
+	// maxFallbackBytes is how much of an answer is kept in the record when no blob can be written.
+	maxFallbackBytes = 64 << 10
+)
 
-func (b *Broker) storeText(ctx context.Context, owner, text string) (job.Text, error) {
-	if len(text) <= maxInlineBytes {
-		return job.Text{Inline: text}, nil
-	}
-	ref, err := blob.Write(ctx, b.blobs, owner, []byte(text))
-	return job.Text{Blob: ref}, err
-}
+func isLong(prompt job.Prompt) bool { return prompt.Size() > maxInlineBytes }
 
-func (b *Broker) deleteTexts(ctx context.Context, j *job.Job) error {
-	// A worker that lost the job may have stored an answer that the record does not name.
-	lost := j.Claims > 0 && j.FencingToken == ""
-	changed := j.Request.Kind.IsOneShot() && j.Result.Changes != nil && j.Result.Changes.Head != nil
-	if !lost && !changed && j.Request.Prompt.Size() <= maxInlineBytes && cmp.Or(j.Result.Output.Blob, j.Result.Events.Blob) == nil {
-		return nil
-	}
-	return b.blobs.Delete(ctx, j.UID)
-}
-
-// storePrompt moves a long prompt's parts to blobs.
+// storePrompt moves each part of a prompt to a blob.
 func (b *Broker) storePrompt(ctx context.Context, owner string, prompt job.Prompt) (job.Prompt, error) {
-	if prompt.Size() <= maxInlineBytes {
-		return prompt, nil
-	}
 	stored := slices.Clone(prompt)
 	for i, part := range prompt {
 		ref, err := blob.Write(ctx, b.blobs, owner, []byte(part.Content.Inline))
@@ -44,4 +29,57 @@ func (b *Broker) storePrompt(ctx context.Context, owner string, prompt job.Promp
 		stored[i].Content = job.Text{Blob: ref}
 	}
 	return stored, nil
+}
+
+func (b *Broker) storeText(ctx context.Context, owner, text string) (job.Text, error) {
+	if len(text) <= maxInlineBytes {
+		return job.Text{Inline: text}, nil
+	}
+	ref, err := blob.Write(ctx, b.blobs, owner, []byte(text))
+	return job.Text{Blob: ref}, err
+}
+
+// storeResult returns the outcome's result with its answer and events. It does not fail, since a job must be able to end
+// without blobs. The result then says what is missing.
+func (b *Broker) storeResult(ctx context.Context, owner string, outcome Outcome) job.Result {
+	var events job.Text
+	var storing sync.WaitGroup
+	storing.Go(func() { events = b.storeEvents(ctx, owner, outcome.Events) })
+
+	result := outcome.Result
+	output, err := b.storeText(ctx, owner, outcome.Output)
+	if err != nil {
+		output = job.Text{Inline: job.CutBytes(outcome.Output, maxFallbackBytes)}
+		if result.Error == nil && output.Inline != outcome.Output {
+			result.Error = job.Errorf(job.StoreError, "only the start of the answer could be kept: %v", err)
+		}
+	}
+	storing.Wait()
+	result.Output = output
+	result.Events = events
+	return result
+}
+
+func (b *Broker) storeEvents(ctx context.Context, owner string, events []job.Event) job.Text {
+	stored, err := b.storeText(ctx, owner, job.EncodeEvents(events))
+	if err != nil {
+		return job.Text{Inline: job.EncodeEvents([]job.Event{{Kind: job.EventCut}})}
+	}
+	return stored
+}
+
+// ownsChanges reports whether a job's change set is the job's own, as it is when there is no conversation to keep it.
+func ownsChanges(j *job.Job) bool {
+	return j.Request.Kind.IsOneShot() && j.Result.Changes != nil && j.Result.Changes.Head != nil
+}
+
+// deleteTexts deletes a job's blobs. Most jobs have none, and cost no request.
+func (b *Broker) deleteTexts(ctx context.Context, j *job.Job) error {
+	hasLongText := isLong(j.Request.Prompt) || j.Result.Output.Blob != nil || j.Result.Events.Blob != nil
+	// A worker that lost the job may have stored an answer that the record does not name.
+	wasTakenBack := j.Claims > 0 && j.FencingToken == ""
+	if hasLongText || wasTakenBack || ownsChanges(j) {
+		return b.blobs.Delete(ctx, j.UID)
+	}
+	return nil
 }

@@ -2,27 +2,46 @@ package broker
 
 import (
 	"slices"
+	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// dispatch offers the first job of a context to the workers, or parks it if its caller has no
-// free slot.
+// This file has every change of a job's state. docs/architecture.md draws them.
+
+// maxClaims bounds how often a job is claimed. One that keeps losing its worker before it begins is probably what kills them.
+const maxClaims = 5
+
+// wait leaves a job queued or parked until its time in the queue is up.
+func (t *txn) wait(j *job.Job, state job.State) {
+	j.State = state
+	j.Due = j.AcceptedAt.Add(t.broker.options.QueueTime)
+}
+
+// dispatch offers the first job of a conversation to the workers, or parks it if its caller has no free slot.
 func (t *txn) dispatch(j *job.Job) {
-	if !holdsSlot(j) && t.full[runningCounter(j.Conversation.Caller)] {
+	if !holdsSlot(j) && t.atLimit[runningCounter(j.Conversation.Caller)] {
 		t.wait(j, job.Parked)
 		return
 	}
-	t.conversation(j.Conversation) // read now, for publish to find the holder
+	t.conversation(j.Conversation) // it is read now, since the message after the commit goes to its last worker
 	j.State = job.Dispatched
 	j.Worker = ""
 	j.FencingToken = ""
-	j.Due = t.now.Add(t.broker.options.Lease / 2)
+	j.Due = t.now.Add(t.broker.offerTime())
 }
 
-// wait leaves a job waiting until its time in the queue is up.
-func (t *txn) wait(j *job.Job, state job.State) {
-	j.State, j.Due = state, j.AcceptedAt.Add(t.broker.options.QueueTime)
+// offerTime is how long a dispatched job waits for a claim before it is offered again.
+func (b *Broker) offerTime() time.Duration { return b.options.Lease / 2 }
+
+// lease gives a dispatched job to a worker.
+func (t *txn) lease(j *job.Job, worker, fencingToken string) {
+	j.State = job.Claimed
+	j.Worker = worker
+	j.FencingToken = fencingToken
+	j.Claims++
+	j.Due = t.now.Add(t.broker.options.Lease)
+	j.UnservedSince = time.Time{}
 }
 
 // begin marks the point from which the prompt may have reached a CLI.
@@ -34,12 +53,47 @@ func (t *txn) begin(j *job.Job, c *job.Conversation) {
 	j.Turn = c.Turns
 }
 
+// takeBack takes a job from its worker. A job that has not begun goes to another worker.
+// A job that has begun is never run again, because a turn costs money and edits files.
+func (t *txn) takeBack(j *job.Job) {
+	begun := j.State == job.Running
+	j.FencingToken = ""
+	if c := t.conversation(j.Conversation); c != nil && begun {
+		c.Checkpoint.Revision = job.NewToken() // the worker's copy now holds a turn that did not count
+		if c.Workspace.Directory != "" && c.Checkpoint.History.UnreportedWork == nil {
+			c.Checkpoint.History.UnreportedWork = &job.LostWork{} // the user's folder keeps what that turn did
+		}
+	}
+	switch {
+	case j.Stop != nil:
+		t.fail(j, j.Stop)
+	case begun:
+		t.fail(j, job.Errorf(job.WorkerLost,
+			"the worker vanished during this turn, which is not run again; the conversation goes on from the turn before"))
+	case j.Claims >= maxClaims:
+		t.fail(j, job.Errorf(job.WorkerLost, "%d workers vanished while they prepared this turn: see their logs and memory limits", j.Claims))
+	default:
+		t.dispatch(j)
+	}
+}
+
+// stop ends a job at once, unless a worker holds it. That worker must first end the job's processes.
+func (t *txn) stop(j *job.Job, cause *job.Error) {
+	if j.State.Final() || j.Stop != nil {
+		return
+	}
+	j.Stop = cause
+	if !j.State.Leased() {
+		t.fail(j, cause)
+	}
+}
+
 // fail ends a job that has nothing to show.
 func (t *txn) fail(j *job.Job, cause *job.Error) {
 	t.end(j, job.Failed, job.Result{Error: cause})
 }
 
-// end gives a job its one outcome, and lets the next job of its context move up.
+// end gives a job its one outcome, and lets the next job of its conversation move up.
 func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	j.State = state
 	j.Result = result
@@ -51,12 +105,7 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 		return
 	}
 	t.failDependants(j, c)
-	if j.Replacement != nil {
-		j.Replacement = nil
-		if j.Stop == nil {
-			j.Result.Notes = append(slices.Clone(j.Result.Notes), keptNote)
-		}
-	}
+	dropReplacement(j)
 	if j.Result.SessionID == "" {
 		j.Result.SessionID = c.Checkpoint.SessionID
 	}
@@ -64,22 +113,11 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	c.Jobs = slices.DeleteFunc(slices.Clone(c.Jobs), func(id string) bool { return id == j.ID })
 	switch {
 	case len(c.Jobs) > 0:
-		// Parked rather than dispatched, so that the slot goes to whichever job has waited longest.
+		// The next job is parked and not dispatched, so that the slot goes to whichever of the caller's jobs has waited longest.
 		if next := t.job(c.Jobs[0]); next != nil && next.State == job.Queued {
 			t.wait(next, job.Parked)
 		}
 	case c.Turns == 0, c.OneShot:
-		t.setConversation(c.Address, nil) // it leaves no conversation
-	}
-}
-
-// stop ends a job at once, unless a worker holds it: that worker must first end its processes.
-func (t *txn) stop(j *job.Job, cause *job.Error) {
-	if j.State.Final() || j.Stop != nil {
-		return
-	}
-	j.Stop = cause
-	if !j.State.Leased() {
-		t.fail(j, cause)
+		t.setConversation(c.Address, nil) // there is no conversation to go on with
 	}
 }

@@ -2,139 +2,114 @@ package broker
 
 import (
 	"context"
-	"errors"
+	"reflect"
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/record"
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
-// txn is one attempt at a change. A rule reads records through it and edits them in place;
-// the index keys, the counters and the messages then follow from what differs.
+// txn is one attempt at a change. A rule reads records through it and edits them in place.
+// The index keys, the counters and the messages then follow from what differs.
 type txn struct {
 	ctx    context.Context
 	broker *Broker
 	now    time.Time
-	// full holds the counters that refused an earlier attempt.
-	full          map[string]bool
+	// atLimit holds the counters whose limit refused an earlier attempt.
+	atLimit map[string]bool
+	// entries holds all that was read. The commit expects each to be unchanged.
 	entries       map[string]store.Entry
-	jobs          records[job.Job]
-	conversations records[job.Conversation]
-	joins         records[join]
-	// rescued are keys of the trash whose bytes now have a record.
-	rescued []string
-	// wrote says that the attempt has been committed.
-	wrote bool
-	// err is the first failed read. Later reads find nothing, and the attempt is void.
-	err error
+	jobs          edits[job.Job]
+	conversations edits[job.Conversation]
+	links         edits[link]
+	// keptTrash are trash keys to delete, since a record now refers to their blobs.
+	keptTrash []string
+	// readErr is the first read that failed. Later reads find nothing, and the attempt is void.
+	readErr error
 }
 
-// update runs rule until its edits are committed, then sends the messages that they call for.
-// The rule may run again after a commit of its own, and has to recognise that.
-// If the error is store.ErrUncertain, ctx ended before the store said whether it was applied.
-// A rule with no other effects may name keys that are likely to be as this broker last wrote them.
-// The first attempt then does not read them, and counts only if its commit bears that out.
-func (b *Broker) update(ctx context.Context, rule func(*txn) error, likelyOurs ...string) error {
-	full := map[string]bool{}
-	for uncertain := false; ; likelyOurs = nil {
-		t := &txn{
-			ctx: ctx, broker: b, now: time.Now().UTC(), full: full,
-			entries: map[string]store.Entry{}, jobs: records[job.Job]{}, conversations: records[job.Conversation]{}, joins: records[join]{},
-		}
-		assume(t, t.jobs, likelyOurs)
-		assume(t, t.conversations, likelyOurs)
-		err := rule(t)
-		if t.err != nil {
-			err = t.err
-		} else if err == nil {
-			err = t.commit(&uncertain)
-		}
-		limit, limited := errors.AsType[*store.LimitError](err)
-		switch {
-		case len(likelyOurs) > 0 && !t.wrote:
-		case err == nil:
-			t.publish()
-			return nil
-		case limited:
-			full[limit.Counter] = true
-		case uncertain && ctx.Err() != nil:
-			return store.ErrUncertain
-		case errors.Is(err, store.ErrConflict), uncertain && t.err != nil && !errors.Is(err, record.ErrNewerFormat):
-		default:
-			return err
-		}
-	}
-}
+// edit is a record before and after a transaction. Nil stands for no record.
+type edit[T any] struct{ before, after *T }
 
-// commit sends the same write until the store answers it, and notes if it ever did not.
-func (t *txn) commit(uncertain *bool) error {
-	write, err := t.build()
-	if err != nil || len(write.Put)+len(write.Delete) == 0 {
-		return err
-	}
-	_, err = backoff.Retry(t.ctx, func() (struct{}, error) {
-		err := t.broker.store.Commit(t.ctx, write)
-		*uncertain = *uncertain || errors.Is(err, store.ErrUncertain)
-		if _, limited := errors.AsType[*store.LimitError](err); !*uncertain || limited || errors.Is(err, store.ErrConflict) {
-			err = backoff.Permanent(err)
-		}
-		return struct{}{}, err
-	}, retryPace(), backoff.WithMaxElapsedTime(0))
-	t.wrote = err == nil
-	if t.wrote {
-		remember(t.broker, t.jobs, write)
-		remember(t.broker, t.conversations, write)
-	}
-	return err
-}
+// edits holds a transaction's records of one type, by key.
+type edits[T any] map[string]*edit[T]
 
-func retryPace() backoff.RetryOption {
-	return backoff.WithBackOff(backoff.NewConstantBackOff(100 * time.Millisecond))
+func (e *edit[T]) changed() bool { return !reflect.DeepEqual(e.before, e.after) }
+
+// newTxn starts an attempt that takes the assumed records as read.
+func newTxn(ctx context.Context, b *Broker, atLimit map[string]bool, assumed map[string]versioned) *txn {
+	t := &txn{
+		ctx:           ctx,
+		broker:        b,
+		now:           time.Now().UTC(),
+		atLimit:       atLimit,
+		entries:       map[string]store.Entry{},
+		jobs:          edits[job.Job]{},
+		conversations: edits[job.Conversation]{},
+		links:         edits[link]{},
+	}
+	for key, known := range assumed {
+		t.entries[key] = store.Entry{Version: known.version}
+		switch value := known.value.(type) {
+		case job.Job:
+			t.jobs[key] = &edit[job.Job]{before: &value, after: new(value)}
+		case job.Conversation:
+			t.conversations[key] = &edit[job.Conversation]{before: &value, after: new(value)}
+		}
+	}
+	return t
 }
 
 // fetch reads the keys that have not been read yet, in one round trip.
 func (t *txn) fetch(keys ...string) {
-	keys = slices.DeleteFunc(keys, func(key string) bool {
-		_, ok := t.entries[key]
-		return ok
+	keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
+		_, isRead := t.entries[key]
+		return isRead
 	})
-	if len(keys) == 0 || t.err != nil {
+	if len(keys) == 0 || t.readErr != nil {
 		return
 	}
-	var entries []store.Entry
-	entries, t.err = store.GetWithRetry(t.ctx, t.broker.store, keys...)
+	entries, err := store.GetWithRetry(t.ctx, t.broker.store, keys...)
+	t.readErr = err
 	for i, entry := range entries {
 		t.entries[keys[i]] = entry
 	}
 }
 
-func (t *txn) job(id string) *job.Job { return load(t, t.jobs, jobKey(id)).new }
+// job returns a job for editing, or nil.
+func (t *txn) job(id string) *job.Job {
+	return load(t, t.jobs, jobKey(id)).after
+}
+
+// conversation returns a conversation for editing, or nil.
 func (t *txn) conversation(address job.Address) *job.Conversation {
-	return load(t, t.conversations, conversationKey(address)).new
+	return load(t, t.conversations, conversationKey(address)).after
 }
 
-// setJob and setContext create a record, or with nil delete it.
-func (t *txn) setJob(id string, j *job.Job) { load(t, t.jobs, jobKey(id)).new = j }
+// setJob creates a job, or deletes it if j is nil.
+func (t *txn) setJob(id string, j *job.Job) {
+	load(t, t.jobs, jobKey(id)).after = j
+}
+
+// setConversation creates or replaces a conversation, or deletes it if c is nil.
 func (t *txn) setConversation(address job.Address, c *job.Conversation) {
-	load(t, t.conversations, conversationKey(address)).new = c
+	load(t, t.conversations, conversationKey(address)).after = c
 }
 
-func load[T any](t *txn, loaded records[T], key string) *edit[T] {
-	if r, ok := loaded[key]; ok {
-		return r
+// load reads a record at most once in a transaction.
+func load[T any](t *txn, loaded edits[T], key string) *edit[T] {
+	if e, ok := loaded[key]; ok {
+		return e
 	}
 	t.fetch(key)
-	r := &edit[T]{}
-	loaded[key] = r
-	if t.err == nil {
-		r.old, t.err = decode[T](t.broker, key, t.entries[key])
+	e := &edit[T]{}
+	loaded[key] = e
+	if t.readErr == nil {
+		e.before, t.readErr = decode[T](t.broker.cache, key, t.entries[key])
 	}
-	if r.old != nil {
-		r.new = new(*r.old)
+	if e.before != nil {
+		e.after = new(*e.before)
 	}
-	return r
+	return e
 }

@@ -5,68 +5,88 @@ import (
 	"errors"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// How often a waiter reads its job, in case the announcement of its end was lost.
+// rereadInterval is how often a waiter reads its job, in case the announcement of its end was lost.
 const rereadInterval = 10 * time.Second
 
-// Wait returns the job once it has ended. It outlasts any absence of the store or the bus,
+// Wait blocks until the job ends, and returns it. It outlasts any outage of the store or the bus,
 // and fails only with ErrNotFound or because ctx ended.
 func (b *Broker) Wait(ctx context.Context, id string) (*job.Job, error) {
-	return b.wait(ctx, id, false, 0, nil)
+	return waiter{broker: b, jobID: id}.wait(ctx)
 }
 
-// Await is Wait for one who will hand the outcome to the job's caller.
+// Await is Wait for a call that will hand the outcome to the job's caller. The job then ends as delivered.
 func (b *Broker) Await(ctx context.Context, id string) (*job.Job, error) {
-	return b.wait(ctx, id, true, 0, nil)
+	return waiter{broker: b, jobID: id, delivers: true}.wait(ctx)
 }
 
-// wait shows look, if set, the unfinished job at first and whenever it stirs, at most once each pace.
-func (b *Broker) wait(ctx context.Context, id string, delivers bool, pace time.Duration, look func(*job.Job) error) (*job.Job, error) {
-	watch, err := b.bus.Watch(id, delivers)
+// Watch is Wait that calls onUpdate with the unfinished job: at once, after new events but at most once per interval,
+// and about every ten seconds. An error from onUpdate ends the wait.
+func (b *Broker) Watch(ctx context.Context, id string, interval time.Duration, onUpdate func(*job.Job) error) (*job.Job, error) {
+	return waiter{broker: b, jobID: id, onUpdate: onUpdate, interval: interval}.wait(ctx)
+}
+
+type waiter struct {
+	broker   *Broker
+	jobID    string
+	delivers bool
+	onUpdate func(*job.Job) error
+	interval time.Duration
+}
+
+// wait subscribes before it reads, so that it cannot miss the job's end.
+func (w waiter) wait(ctx context.Context) (*job.Job, error) {
+	watch, err := w.broker.bus.Watch(w.jobID, w.delivers)
 	if err != nil {
 		return nil, err
 	}
 	defer watch.Stop()
 	for {
-		reconnected := b.bus.Reconnected()
-		j, err := b.Job(ctx, id)
-		if errors.Is(err, ErrNotFound) && len(watch.Ended) > 0 {
-			return <-watch.Ended, nil // a reset has deleted it since
+		reconnected := w.broker.bus.Reconnected()
+		j, err := w.broker.Job(ctx, w.jobID)
+		switch {
+		case errors.Is(err, ErrNotFound) && len(watch.Ended) > 0:
+			return <-watch.Ended, nil // a reset has deleted it since it ended
+		case errors.Is(err, ErrNotFound):
+			return nil, err
+		case err == nil && j.State.Final():
+			return j, nil
 		}
-		if errors.Is(err, ErrNotFound) || err == nil && j.State.Final() {
-			return j, err
-		}
-		var stirred <-chan struct{}
-		var paced <-chan time.Time
-		if err == nil && look != nil {
-			if err := look(j); err != nil {
+		var intervalOver <-chan time.Time
+		if err == nil && w.onUpdate != nil {
+			if err := w.onUpdate(j); err != nil {
 				return nil, err
 			}
-			paced = time.After(pace)
+			intervalOver = time.After(w.interval)
 		}
-		for reread := time.After(rereadInterval); reread != nil; {
-			select {
-			case ended := <-watch.Ended:
-				return ended, nil
-			case <-ctx.Done():
-				return nil, context.Cause(ctx)
-			case <-paced:
-				stirred = watch.Updated
-			case <-stirred:
-				reread = nil
-			case <-reconnected:
-				reread = nil
-			case <-reread:
-				reread = nil
-			}
+		if ended, err := sleep(ctx, watch, reconnected, intervalOver); ended != nil || err != nil {
+			return ended, err
 		}
 	}
 }
 
-// Watch is Wait that calls onUpdate with the unfinished job: at once, whenever it has new events but at most once per interval,
-// and about every ten seconds. An error from onUpdate ends the wait.
-func (b *Broker) Watch(ctx context.Context, id string, interval time.Duration, onUpdate func(*job.Job) error) (*job.Job, error) {
-	return b.wait(ctx, id, false, interval, onUpdate)
+// sleep returns the job if its end is announced, or nil when it is time to read the job again.
+// New events count only once intervalOver has fired.
+func sleep(ctx context.Context, watch *bus.Watch, reconnected <-chan struct{}, intervalOver <-chan time.Time) (*job.Job, error) {
+	reread := time.After(rereadInterval)
+	var updated <-chan struct{}
+	for {
+		select {
+		case ended := <-watch.Ended:
+			return ended, nil
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-intervalOver:
+			updated = watch.Updated
+		case <-updated:
+			return nil, nil
+		case <-reconnected:
+			return nil, nil
+		case <-reread:
+			return nil, nil
+		}
+	}
 }

@@ -1,0 +1,99 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/backend"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
+)
+
+// rescuer moves on the unfinished jobs that are overdue: their worker has died, their message was lost, or they have waited too long.
+type rescuer struct {
+	broker *Broker
+	// storeUpSince is when the store's last outage ended, as far as this process knows.
+	storeUpSince time.Time
+}
+
+func newRescuer(b *Broker) *rescuer { return &rescuer{broker: b, storeUpSince: time.Now()} }
+
+// rescueUnlessStoreWasAway holds back after an outage. No worker could renew its lease during it, so each is given time to.
+func (r *rescuer) rescueUnlessStoreWasAway(ctx context.Context) error {
+	grace := r.broker.options.Lease / 2
+	asked := time.Now()
+	_, err := r.broker.store.Get(ctx, backend.IDKey)
+	if err != nil || time.Since(asked) > grace {
+		r.storeUpSince = time.Now()
+	}
+	if time.Since(r.storeUpSince) < grace {
+		return nil
+	}
+	return r.rescue(ctx)
+}
+
+// rescue makes one pass.
+func (r *rescuer) rescue(ctx context.Context) error {
+	b := r.broker
+	reofferer := newReofferer(b)
+	overdueErr := r.eachPossiblyOverdue(ctx, func(j *job.Job) error {
+		now := time.Now()
+		switch {
+		case !isOverdue(j, now):
+			return nil
+		case j.State == job.Dispatched && !b.hasWaitedTooLong(j, now):
+			return reofferer.offerAgain(ctx, j)
+		}
+		return r.rescueJob(ctx, j.ID)
+	})
+	// The process that freed a slot may have died before it handed the slot on.
+	parkedErr := store.EachGroup(ctx, b.store, parkedPrefix, 1, func(prefix string) error { return b.promote(ctx, prefix) })
+	return errors.Join(overdueErr, parkedErr)
+}
+
+func isOverdue(j *job.Job, now time.Time) bool {
+	return j != nil && !j.State.Final() && !j.Due.After(now)
+}
+
+func (b *Broker) hasWaitedTooLong(j *job.Job, now time.Time) bool {
+	return now.Sub(j.AcceptedAt) >= b.options.QueueTime
+}
+
+// eachPossiblyOverdue visits the jobs that are due. Finished jobs wait for their deletion in the same index,
+// so if that has a backlog, it visits all unfinished jobs instead.
+func (r *rescuer) eachPossiblyOverdue(ctx context.Context, visit func(*job.Job) error) error {
+	b := r.broker
+	visitPage := func(indexKeys []string) error { return eachRecord(ctx, b, jobKeysOf(indexKeys), visit) }
+	due, err := b.store.Keys(ctx, duePrefix, duePrefix+oldestFirst(time.Now()), store.PageSize)
+	if err != nil {
+		return err
+	}
+	if len(due) < store.PageSize {
+		return visitPage(due)
+	}
+	return store.EachGroup(ctx, b.store, listPrefix+string(Everyone), 1, func(agentPrefix string) error {
+		active := agentPrefix + string(Active) + "/"
+		return store.EachPage(ctx, b.store, active, store.End(active), visitPage)
+	})
+}
+
+// rescueJob takes a job from a silent worker, or fails one that has waited too long.
+func (r *rescuer) rescueJob(ctx context.Context, id string) error {
+	b := r.broker
+	return b.update(ctx, func(t *txn) error {
+		j := t.job(id)
+		switch {
+		case !isOverdue(j, t.now):
+			// Its worker has renewed it, or another sweeper was first.
+		case j.State.Leased():
+			t.takeBack(j)
+		case b.hasWaitedTooLong(j, t.now):
+			t.fail(j, job.Errorf(job.Busy, "the job waited %v without starting (SHIM_QUEUE_S): send it again, or add workers",
+				b.options.QueueTime))
+		case j.State != job.Dispatched:
+			t.wait(j, j.State) // it was accepted under a shorter limit
+		}
+		return nil
+	})
+}
