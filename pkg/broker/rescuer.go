@@ -40,17 +40,32 @@ func (r *rescuer) rescue(ctx context.Context) error {
 	overdueErr := r.eachPossiblyOverdue(ctx, func(j *job.Job) error {
 		now := time.Now()
 		switch {
-		case !isOverdue(j, now):
-			return nil
-		case j.State == job.Dispatched && !b.hasWaitedTooLong(j, now):
+		case r.needsOffer(j, now):
 			return reofferer.offerAgain(ctx, j)
+		case isOverdue(j, now):
+			return r.rescueJob(ctx, j.ID)
 		}
-		return r.rescueJob(ctx, j.ID)
+		return nil
 	})
 	// The process that freed a slot may have died before it handed the slot on.
 	parkedErr := store.EachGroup(ctx, b.store, parkedPrefix, 1, func(prefix string) error { return b.promote(ctx, prefix) })
 	return errors.Join(overdueErr, parkedErr)
 }
+
+// needsOffer reports whether it is time to offer a dispatched job again.
+func (r *rescuer) needsOffer(j *job.Job, now time.Time) bool {
+	if j.State != job.Dispatched || r.broker.hasWaitedTooLong(j, now) {
+		return false
+	}
+	if !j.UnservedSince.IsZero() {
+		return isOverdue(j, now.Add(r.lookAhead()))
+	}
+	return isOverdue(j, now)
+}
+
+// lookAhead is how early a job with no worker is offered again. During an upgrade, the first release offers some jobs only to their
+// last worker (see pkg/record), and fails them if that worker is gone. Looking early takes them from its sweeper.
+func (r *rescuer) lookAhead() time.Duration { return r.broker.offerTime() / 2 }
 
 func isOverdue(j *job.Job, now time.Time) bool {
 	return j != nil && !j.State.Final() && !j.Due.After(now)
@@ -65,7 +80,7 @@ func (b *Broker) hasWaitedTooLong(j *job.Job, now time.Time) bool {
 func (r *rescuer) eachPossiblyOverdue(ctx context.Context, visit func(*job.Job) error) error {
 	b := r.broker
 	visitPage := func(indexKeys []string) error { return eachRecord(ctx, b, jobKeysOf(indexKeys), visit) }
-	due, err := b.store.Keys(ctx, duePrefix, duePrefix+oldestFirst(time.Now()), store.PageSize)
+	due, err := b.store.Keys(ctx, duePrefix, duePrefix+oldestFirst(time.Now().Add(r.lookAhead())), store.PageSize)
 	if err != nil {
 		return err
 	}
