@@ -27,7 +27,10 @@ type conversation struct {
 
 func (c *conversation) send(t *rapid.T) {
 	createNew := rapid.Bool().Draw(t, "create_new")
-	j, _, err := c.Submit(c.t.Context(), broker.Submission{Conversation: c.address, Request: job.Request{Kind: job.KindTurn, Prompt: job.TextPrompt("hi")}, Slots: 3, CreateNew: createNew})
+	call := submission(c.address.ID, "hi")
+	call.Conversation = c.address
+	call.CreateNew = createNew
+	j, _, err := c.Submit(c.t.Context(), call)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,7 +40,7 @@ func (c *conversation) send(t *rapid.T) {
 
 func (c *conversation) claimNext(t *rapid.T) {
 	for _, j := range c.jobs {
-		claim, err := c.claim(j, false)
+		claim, err := c.claim(j, cold)
 		if err == nil {
 			c.claims = append(c.claims, claim)
 		} else if !errors.Is(err, broker.ErrFenced) {
@@ -114,7 +117,7 @@ func (c *conversation) check(t *rapid.T) {
 
 func TestCreateNewAmongResetsKillsAndLostWorkersStrandsNoJobAndLeaksNoQuota(t *testing.T) {
 	testenv.SeedRapid(t)
-	f := setUp(t, func(*broker.Options) {})
+	f := setUp(t)
 	runs := 0
 	rapid.Check(t, func(t *rapid.T) {
 		runs++

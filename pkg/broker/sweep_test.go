@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/record"
 	"github.com/agentshim/agentshim/pkg/store"
@@ -38,12 +39,6 @@ func (f *fixture) sweepOn(s store.Store) {
 	running.Go(func() { sweeper.RunSweeper(f.t.Context()) })
 }
 
-func (f *fixture) complete(j *job.Job, usage job.Usage) {
-	claim, err := f.claim(j, true)
-	testenv.Must(f.t, err)
-	testenv.Must(f.t, claim.Finish(f.t.Context(), broker.Outcome{State: job.Completed, Result: job.Result{Usage: usage}}))
-}
-
 func TestAJobIsRescuedWhileAPurgeIsStuck(t *testing.T) {
 	for name, expiredJobs := range map[string]int{"one expired job": 1, "a backlog": 120} {
 		t.Run(name, func(t *testing.T) {
@@ -55,7 +50,7 @@ func TestAJobIsRescuedWhileAPurgeIsStuck(t *testing.T) {
 				f.complete(f.submit("old", ""), job.Usage{})
 			}
 			lost := f.submit("lost", "")
-			_, err := f.claim(lost, true)
+			_, err := f.claim(lost, warm)
 			testenv.Must(t, err)
 			f.sweepOn(hookedStore{f.store, func(ctx context.Context, txn store.Txn) error {
 				for _, key := range txn.Delete {
@@ -140,4 +135,28 @@ func TestOldUsageAndExpiryMarksAreDeleted(t *testing.T) {
 			t.Errorf("%s is %d, and %s is %d", oldCounters[i], old[i], keptCounters[i], recent[i])
 		}
 	}
+}
+
+func TestAJobFailsOnceItsAgentHasHadNoWorkerForTooLong(t *testing.T) {
+	f := setUp(t, func(o *broker.Options) {
+		o.Lease = 40 * time.Millisecond
+		o.WorkerWait = 100 * time.Millisecond
+	})
+	ended := f.sweepUntil(f.submit("c", ""), job.Failed)
+	wantCode(t, ended.Result.Error, job.AgentUnavailable)
+	if waited := ended.EndedAt.Sub(ended.AcceptedAt); waited < f.options.WorkerWait {
+		t.Errorf("the job failed after %v, before its %v were up", waited, f.options.WorkerWait)
+	}
+}
+
+func TestAJobThatBusyWorkersLeaveWaitsItsWholeTimeInTheQueue(t *testing.T) {
+	f := setUp(t, func(o *broker.Options) {
+		o.Lease = 40 * time.Millisecond
+		o.WorkerWait = time.Millisecond
+		o.QueueTime = 200 * time.Millisecond
+	})
+	stop, err := f.bus.OnReadiness("agent", func(string) bus.Readiness { return bus.Readiness{Ready: true} })
+	testenv.Must(t, err)
+	defer stop()
+	wantCode(t, f.sweepUntil(f.submit("c", ""), job.Failed).Result.Error, job.Busy)
 }

@@ -71,7 +71,8 @@ func (t *txn) takeBack(j *job.Job) {
 		t.fail(j, job.Errorf(job.WorkerLost,
 			"the worker vanished during this turn, which is not run again; the conversation goes on from the turn before"))
 	case j.Claims >= maxClaims:
-		t.fail(j, job.Errorf(job.WorkerLost, "%d workers vanished while they prepared this turn: see their logs and memory limits", j.Claims))
+		t.fail(j, job.Errorf(job.WorkerLost,
+			"%d workers vanished while they prepared this turn: see their logs and memory limits", j.Claims))
 	default:
 		t.dispatch(j)
 	}
