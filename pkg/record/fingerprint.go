@@ -1,0 +1,79 @@
+package record
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"io"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// Call is all that decides what a call's job does. How the caller waits for the job is no part of it.
+type Call struct {
+	Agent string
+	// ConversationID is the context_id that the caller gave, if any.
+	ConversationID string
+	CreateNew      bool
+	ForkFrom       *job.Address
+	// Request has its prompt in memory.
+	Request job.Request
+}
+
+// Fingerprint returns the hash by which a retry of a call is recognized.
+// It is stored in the job, and the retry may reach another release, so the hash of a given call must never change.
+func Fingerprint(call Call) string {
+	digest := sha256.New()
+	arguments := []any{call.Agent, call.ConversationID, call.CreateNew, call.ForkFrom, newHashedRequest(call.Request)}
+	_ = json.NewEncoder(digest).Encode(arguments) // plain data, written to memory
+	_, _ = io.WriteString(digest, call.Request.Prompt.Text())
+	return hex.EncodeToString(digest.Sum(nil)[:16])
+}
+
+// hashedRequest is a request as the first release hashed it. The order and the tags of its fields must stay as they are,
+// and a new field has to be left out when it is not used.
+type hashedRequest struct {
+	Tool    string     `json:"tool"`
+	ID      string     `json:"id,omitempty"`
+	OneShot bool       `json:"oneShot,omitempty"`
+	Client  job.Client `json:"client,omitzero"`
+	// Prompt and PromptChars are always zero.
+	Prompt         job.Text       `json:"prompt"`
+	PromptChars    int            `json:"promptChars"`
+	Model          string         `json:"model,omitempty"`
+	Effort         string         `json:"effort,omitempty"`
+	Permission     job.Permission `json:"permission"`
+	Directory      string         `json:"directory,omitempty"`
+	Source         job.Source     `json:"source,omitzero"`
+	Access         job.RepoAccess `json:"access,omitzero"`
+	NeedsIsolation bool           `json:"needsWall,omitempty"`
+	Schema         string         `json:"schema,omitempty"`
+	Review         *job.Review    `json:"review,omitempty"`
+	Push           *job.Push      `json:"push,omitempty"`
+	Timeout        time.Duration  `json:"timeout"`
+	Parts          job.Prompt     `json:"parts,omitempty"`
+}
+
+func newHashedRequest(request job.Request) hashedRequest {
+	client := request.Client
+	client.Profile = "" // a retry may come from a new process, with a slightly different environment
+	return hashedRequest{
+		Tool:           request.Tool,
+		ID:             request.ID,
+		OneShot:        request.Kind.IsOneShot(),
+		Client:         client,
+		Model:          request.Model,
+		Effort:         request.Effort,
+		Permission:     request.Permission,
+		Directory:      request.Directory,
+		Source:         request.Source,
+		Access:         request.Access,
+		NeedsIsolation: request.NeedsIsolation,
+		Schema:         request.Schema,
+		Review:         request.Review,
+		Push:           request.Push,
+		Timeout:        request.Timeout,
+		Parts:          storeRequest(request).Parts,
+	}
+}
