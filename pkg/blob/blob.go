@@ -1,8 +1,11 @@
 // Package blob stores immutable bytes, such as long answers and the packs of a snapshot.
 // Records refer to them by a Ref, which only the store that made it can interpret.
+//
+// The stores are in the packages below this one, and blobtest has the suite that each must pass.
 package blob
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -11,38 +14,32 @@ import (
 )
 
 var (
-	// ErrDamaged means that a blob is missing, or is not what was written.
+	// ErrDamaged means that a blob is missing, or is not what was written. Trying again will not help.
 	ErrDamaged = errors.New("stored bytes are missing or damaged")
-	// ErrUnreachable means that a blob could not be read for now.
-	ErrUnreachable = errors.New("cannot read from NATS")
+	// ErrUnreachable means that this process cannot read a blob now. The blob itself may well be intact.
+	ErrUnreachable = errors.New("cannot read stored bytes")
 )
 
 // Store keeps blobs, grouped by their owner. It is safe for concurrent use.
 type Store interface {
 	// Create starts a blob. The owner's name may have only letters, digits and hyphens.
 	Create(ctx context.Context, owner string) Writer
-	// Open reads parts of a blob, which the caller has to verify. Reading in order is cheapest.
-	// The reader is not safe for concurrent use.
+	// Open returns a reader for parts of a blob, which the caller has to verify. Reading in order is cheapest.
+	// The reader works until ctx ends, and is not safe for concurrent use. It fails with ErrDamaged or ErrUnreachable.
 	Open(ctx context.Context, ref *Ref) io.ReaderAt
-	// Delete deletes all the blobs of an owner.
+	// Delete deletes all the blobs of an owner. An owner without blobs is no error.
 	Delete(ctx context.Context, owner string) error
-	// DeleteBefore deletes the blobs that the owner of kept created before it.
+	// DeleteBefore deletes the blobs that the owner of kept had finished before kept was created.
+	// If kept is empty, it may delete nothing.
 	DeleteBefore(ctx context.Context, kept *Ref) error
 }
 
-// Writer stores what is written to it as one blob.
+// Writer stores what is written to it as one blob. It is not safe for concurrent use.
+// If it is abandoned, the bytes that it has stored stay until their owner is deleted.
 type Writer interface {
 	io.Writer
 	// Finish makes the blob durable, and returns its reference.
 	Finish() (*Ref, error)
-}
-
-// Ref refers to a stored blob.
-type Ref struct {
-	Owner  string   `json:"owner"`
-	Chunks []uint64 `json:"chunks"`
-	Size   int64    `json:"size"`
-	SHA256 string   `json:"sha256"`
 }
 
 // Write stores content as one blob.
@@ -54,16 +51,34 @@ func Write(ctx context.Context, store Store, owner string, content []byte) (*Ref
 	return writer.Finish()
 }
 
+// maxPreallocation keeps a damaged reference from claiming more memory than its blob has bytes.
+const maxPreallocation = 16 << 20
+
 // Read returns a whole blob, verified against its hash.
 func Read(ctx context.Context, store Store, ref *Ref) ([]byte, error) {
-	content := make([]byte, ref.Size)
-	_, err := store.Open(ctx, ref).ReadAt(content, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
+	content := bytes.NewBuffer(make([]byte, 0, min(ref.Size, maxPreallocation)+bytes.MinRead))
+	if _, err := content.ReadFrom(io.NewSectionReader(store.Open(ctx, ref), 0, ref.Size)); err != nil {
 		return nil, err
 	}
-	sum := sha256.Sum256(content)
-	if hex.EncodeToString(sum[:]) != ref.SHA256 {
+	sum := sha256.Sum256(content.Bytes())
+	if hex.EncodeToString(sum[:]) != ref.sha256 {
 		return nil, ErrDamaged
 	}
-	return content, nil
+	return content.Bytes(), nil
+}
+
+// Copy stores a blob again under another owner, and verifies the copy against the original's hash.
+func Copy(ctx context.Context, store Store, ref *Ref, owner string) (*Ref, error) {
+	writer := store.Create(ctx, owner)
+	if _, err := io.Copy(writer, io.NewSectionReader(store.Open(ctx, ref), 0, ref.Size)); err != nil {
+		return nil, err
+	}
+	copied, err := writer.Finish()
+	if err != nil {
+		return nil, err
+	}
+	if copied.sha256 != ref.sha256 {
+		return nil, ErrDamaged
+	}
+	return copied, nil
 }

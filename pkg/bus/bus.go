@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/agentshim/agentshim/pkg/blob/natsblob"
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
@@ -138,7 +139,7 @@ func (b *Bus) Prepare(ctx context.Context) error {
 	if b.IsEmbedded() && b.bytes != nil {
 		return nil // the streams are in use already
 	}
-	if b.conn.MaxPayload() < minPayload {
+	if b.conn.MaxPayload() < natsblob.MinPayload {
 		return fmt.Errorf("%w: set its max_payload to 1MB or more", ErrUnfit)
 	}
 	work, err := b.ensureStream(ctx, jetstream.StreamConfig{
@@ -151,7 +152,7 @@ func (b *Bus) Prepare(ctx context.Context) error {
 		return err
 	}
 	bytes, err := b.ensureStream(ctx, jetstream.StreamConfig{
-		Name: bytesStream, Subjects: []string{bytesSubject("*")}, Discard: jetstream.DiscardNew,
+		Name: bytesStream, Subjects: []string{natsblob.Subject("*")}, Discard: jetstream.DiscardNew,
 	})
 	if err != nil {
 		return err

@@ -165,7 +165,7 @@ func (b *Bus) startMending() {
 
 // mend makes room for an embedded server to delete, and restarts it if it has stopped writing.
 func (b *Bus) mend(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, 8*time.Second)
 	defer cancel()
 	e := b.embedded
 	e.mu.Lock()

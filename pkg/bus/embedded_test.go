@@ -49,7 +49,7 @@ func TestAnEmbeddedServerWhoseWriteFailedDeletesAndWritesAgain(t *testing.T) {
 	kept = append(kept, write("later"))
 	for _, ref := range kept {
 		if read, err := blob.Read(t.Context(), b.Blobs(), ref); err != nil || !bytes.Equal(read, noise) {
-			t.Errorf("the blob of %s is not whole: %v", ref.Owner, err)
+			t.Errorf("the blob %v is not whole: %v", ref, err)
 		}
 	}
 }

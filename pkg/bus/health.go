@@ -7,6 +7,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/agentshim/agentshim/pkg/blob/natsblob"
 )
 
 // These are codes of NATS's server/errors.json for which the client has no name.
@@ -40,7 +42,7 @@ func codeOf(err error) jetstream.ErrorCode {
 // CheckWrites fails if a stream has stopped writing. NATS does not answer a write to such a stream, and its info shows nothing,
 // but a purge gives the error. So this purges a subject that has no messages.
 func (b *Bus) CheckWrites(ctx context.Context) error {
-	if err := b.purgeNothing(ctx, b.bytes, bytesSubject("none")); err != nil {
+	if err := b.purgeNothing(ctx, b.bytes, natsblob.Subject("none")); err != nil {
 		return err
 	}
 	return b.purgeNothing(ctx, b.work, workSubject("none", "none"))

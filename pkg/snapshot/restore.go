@@ -36,7 +36,7 @@ func (t *Tree) Restore(ctx context.Context, chain job.Chain, keepLeftOut bool) e
 	if err != nil {
 		return err
 	}
-	if err := reader.create(root, missing); err != nil {
+	if err := reader.create(ctx, root, missing); err != nil {
 		return err
 	}
 	// Deepest first, and last of all, since a folder's mode may forbid what came before.
@@ -88,13 +88,13 @@ func (f *File) isOnDisk(dir *os.Root, info fs.FileInfo) (same bool) {
 		return false
 	}
 	err := readFile(dir, info.Name(), info.Mode(), func(file *os.File) error {
-		same = f.matches(file)
+		same = f.isPrefixOf(file)
 		return nil
 	})
 	return same && err == nil
 }
 
-func (r *Reader) create(root *os.Root, files Manifest) error {
+func (r *Reader) create(ctx context.Context, root *os.Root, files Manifest) error {
 	for _, at := range files.InStoredOrder() {
 		var err error
 		switch file := files[at]; file.Mode.Type() {
@@ -105,7 +105,7 @@ func (r *Reader) create(root *os.Root, files Manifest) error {
 		default:
 			err = r.createFile(root, at, file)
 		}
-		if err := cmp.Or(err, r.ctx.Err()); err != nil {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@ package snapshot
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"hash/crc64"
@@ -63,7 +62,7 @@ func (s *Scan) Save(ctx context.Context, chain job.Chain) (_ Saved, err error) {
 		deleted = nil
 	}
 
-	writer := newWriter(ctx, t.Blobs, t.Owner, chain.Head)
+	writer := newPackWriter(ctx, t.Blobs, t.Owner)
 	for _, at := range deleted {
 		writer.add(entry{Path: at, Deleted: true})
 	}
@@ -80,7 +79,7 @@ func (s *Scan) Save(ctx context.Context, chain job.Chain) (_ Saved, err error) {
 	if previous != nil && chain.Head == nil {
 		saved.Replaces = cmp.Or(writer.index.Data, saved.Chain.Head)
 	}
-	stored.apply(writer.index.Entries, &source{number: saved.Chain.Packs, head: saved.Chain.Head, data: writer.index.Data})
+	stored.apply(writer.index.Entries, saved.Chain.Packs)
 	t.stored = stored
 	t.stamps = stamps
 	return saved, nil
@@ -93,7 +92,7 @@ func isWasteful(chain job.Chain, liveBytes int64) bool {
 }
 
 // addFile adds one path to the pack, and returns the stamp to remember it by.
-func (t *Tree) addFile(writer *writer, root *os.Root, at string, stamps map[string]stamp, stored *File) (stamp, error) {
+func (t *Tree) addFile(writer *packWriter, root *os.Root, at string, stamps map[string]stamp, stored *File) (stamp, error) {
 	now := stamps[at]
 	e := entry{Path: at, Mode: now.mode, ModTime: now.modTime}
 	err := reach(root, path.Dir(at), stamps, func() (err error) {
@@ -110,7 +109,7 @@ func (t *Tree) addFile(writer *writer, root *os.Root, at string, stamps map[stri
 			if t.Logs {
 				now.tail = tailHash(file, now.size)
 			}
-			e.Content, err = writer.compress(io.NewSectionReader(file, from, now.size-from))
+			e, err = writer.withContent(e, io.NewSectionReader(file, from, now.size-from))
 			return err
 		})
 	})
@@ -143,23 +142,10 @@ func (t *Tree) storedPrefix(file *os.File, before, now stamp, stored *File) int6
 	case stored == nil || !stored.Mode.IsRegular():
 		return 0
 	case t.Logs && now.inode == before.inode && now.size > before.size && tailHash(file, before.size) == before.tail,
-		stored.Size() == now.size && stored.matches(file):
+		stored.Size() == now.size && stored.isPrefixOf(file):
 		return stored.Size()
 	}
 	return 0
-}
-
-// matches reports whether the file starts with the stored bytes.
-func (f *File) matches(file io.ReaderAt) bool {
-	var offset int64
-	for _, p := range f.parts {
-		digest := sha256.New()
-		if _, err := copyBuffered(digest, io.NewSectionReader(file, offset, p.Size)); err != nil || [sha256.Size]byte(digest.Sum(nil)) != p.SHA256 {
-			return false
-		}
-		offset += p.Size
-	}
-	return true
 }
 
 // tailHash tells a log that grew from one that was rewritten, at a cost that stays flat as it grows.

@@ -2,91 +2,94 @@ package snapshot
 
 import (
 	"context"
-	"crypto/sha256"
 	"io"
-	"sync"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/envelope"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/frame"
 )
 
+// maxInlineBytes is the most compressed content that an index holds itself.
 const maxInlineBytes = 256 << 10
 
-// writer builds one pack, in memory that does not grow with the files' contents.
-type writer struct {
-	index   index
-	newBlob func() blob.Writer
-	// data is set once the contents have outgrown the index.
-	data                    blob.Writer
-	plainBytes, storedBytes int64
+// packWriter builds one pack, in memory that does not grow with the files' contents.
+type packWriter struct {
+	newBlob  func() blob.Writer
+	index    index
+	contents contentsWriter
+	// plainBytes is the size of the contents before compression.
+	plainBytes int64
 }
 
-func newWriter(ctx context.Context, blobs blob.Store, owner string, parent *blob.Ref) *writer {
-	return &writer{
-		index:   index{Format: format, Parent: parent},
-		newBlob: func() blob.Writer { return blobs.Create(ctx, owner) },
-	}
+func newPackWriter(ctx context.Context, blobs blob.Store, owner string) *packWriter {
+	newBlob := func() blob.Writer { return blobs.Create(ctx, owner) }
+	return &packWriter{newBlob: newBlob, contents: contentsWriter{newBlob: newBlob}}
 }
 
-func (w *writer) add(e entry) { w.index.Entries = append(w.index.Entries, e) }
+func (w *packWriter) add(e entry) { w.index.Entries = append(w.index.Entries, e) }
 
-// compress adds one frame to the contents.
-func (w *writer) compress(content *io.SectionReader) (extent, error) {
+// withContent adds one frame to the pack's contents, and returns the entry with the fields that describe the frame.
+func (w *packWriter) withContent(e entry, content *io.SectionReader) (entry, error) {
 	if content.Size() == 0 {
-		return extent{}, nil
+		return e, nil
 	}
-	digest := sha256.New()
-	offset := w.storedBytes
-	var size int64
-	err := packing.Compress(w, func(plain io.Writer) (err error) {
-		size, err = copyBuffered(io.MultiWriter(plain, digest), content)
+	e.Offset = w.contents.size
+	err := frame.Compress(&w.contents, func(plain io.Writer) error {
+		size, sum, err := copyAndHash(plain, content)
+		e.Size = size
+		e.SHA256 = sum[:]
 		return err
 	})
-	w.plainBytes += size
-	return extent{Size: size, SHA256: [sha256.Size]byte(digest.Sum(nil)), Offset: offset, Length: w.storedBytes - offset}, err
+	e.Length = w.contents.size - e.Offset
+	w.plainBytes += e.Size
+	return e, err
 }
 
-// Write takes compressed contents.
-func (w *writer) Write(frame []byte) (int, error) {
-	w.storedBytes += int64(len(frame))
-	if w.data != nil {
-		return w.data.Write(frame)
-	}
-	w.index.Inline = append(w.index.Inline, frame...)
-	if len(w.index.Inline) <= maxInlineBytes {
-		return len(frame), nil
-	}
-	w.data = w.newBlob()
-	_, err := w.data.Write(w.index.Inline)
-	w.index.Inline = nil
-	return len(frame), err
-}
-
-// finish stores the pack, and returns chain with it as the head.
-func (w *writer) finish(chain job.Chain) (_ job.Chain, err error) {
-	if w.data != nil {
-		if w.index.Data, err = w.data.Finish(); err != nil {
-			return chain, err
+// finish stores the pack, and returns the chain with the pack as its head.
+func (w *packWriter) finish(chain job.Chain) (job.Chain, error) {
+	w.index.Parent = chain.Head
+	w.index.Inline = w.contents.inline
+	if w.contents.data != nil {
+		data, err := w.contents.data.Finish()
+		if err != nil {
+			return job.Chain{}, err
 		}
-		chain.Stored += w.index.Data.Size
+		w.index.Data = data
 	}
-	blob := w.newBlob()
-	if err := packing.Encode(blob, &w.index); err != nil {
-		return chain, err
-	}
-	head, err := blob.Finish()
+	payload, err := envelope.Encode(&w.index)
 	if err != nil {
-		return chain, err
+		return job.Chain{}, err
 	}
-	return job.Chain{Head: head, Packs: chain.Packs + 1, Bytes: chain.Bytes + w.plainBytes, Stored: chain.Stored + head.Size}, nil
+	head, err := indexFormat.Write(w.newBlob(), payload)
+	if err != nil {
+		return job.Chain{}, err
+	}
+	chain.Bytes += w.plainBytes
+	return extend(chain, head, w.index.Data), nil
 }
 
-var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+// contentsWriter collects a pack's compressed contents in memory, and moves them to a blob of their own once they outgrow the index.
+type contentsWriter struct {
+	newBlob func() blob.Writer
+	size    int64
+	// At most one of inline and data is set.
+	inline []byte
+	data   blob.Writer
+}
 
-// copyBuffered is io.Copy without an allocation for each of many small files.
-func copyBuffered(to io.Writer, from io.Reader) (int64, error) {
-	buffer := buffers.Get().(*[64 << 10]byte)
-	defer buffers.Put(buffer)
-	return io.CopyBuffer(to, struct{ io.Reader }{from}, buffer[:])
+func (w *contentsWriter) Write(compressed []byte) (int, error) {
+	w.size += int64(len(compressed))
+	if w.size <= maxInlineBytes {
+		w.inline = append(w.inline, compressed...)
+		return len(compressed), nil
+	}
+	if w.data == nil {
+		w.data = w.newBlob()
+		if _, err := w.data.Write(w.inline); err != nil {
+			return 0, err
+		}
+		w.inline = nil
+	}
+	return w.data.Write(compressed)
 }

@@ -1,95 +1,77 @@
 // Package diff stores the patches that git made of each turn, so that any gateway can serve them with
-// no worker and no git. Each file's patch is stored once, however many later sets name it.
+// no worker and no git. Each file's patch is stored once, however many later sets refer to it.
+//
+// docs/formats.md describes the stored form, and package envelope has the rules for changing it.
 package diff
 
 import (
 	"bytes"
-	"context"
 	"unicode/utf8"
 
 	"github.com/agentshim/agentshim/pkg/blob"
-	"github.com/agentshim/agentshim/pkg/snapshot/internal/packing"
 )
 
-// format is the version of the sets that are written.
-const format = 2
-
-// Set is what a conversation had changed when one of its turns ended. With the types in it, it is a
-// file format: gob inside zstd.
+// Set is a change set: what a conversation had changed when one of its turns ended.
 type Set struct {
-	Format int
-	// Tree is git's name for the files at that time.
+	// Tree is the ID of the git tree with the files at that time.
 	Tree string
-	// Turn is what that turn changed, and Total what all turns have. Both are in git's order.
+	// Turn is what that turn changed, and Total is what all turns have changed. Both are in git's order.
 	Turn, Total []File
-	// Originals are git packs with the Before versions of Total. They are kept only for a folder of
-	// the user's, where nothing else need hold those.
+	// Originals are git packs with the Before versions of Total.
+	// They are kept only for a folder of the user's, where no commit may have those versions.
 	Originals []Piece
-	// Blobs hold the pieces, by the number that those give.
-	Blobs map[int]*blob.Ref
 
-	// v1 is set in place of all the above if the stored set has format 1.
-	v1 *setV1
+	// blobs hold the pieces. A Piece names its blob by the key in this map.
+	blobs map[int]*blob.Ref
+	// verbatim is empty unless the stored set has fields that this release does not know.
+	verbatim verbatim
+	// wholeFiles is set instead of all the above if the first release recorded the changes.
+	wholeFiles *wholeFiles
 }
+
+// IsCurrent reports whether the set is made of patches, and so has its exported fields filled in.
+// A set from the first release is not. It offers only OriginalContents and ChangedPaths.
+func (s *Set) IsCurrent() bool { return s.wholeFiles == nil }
 
 // File is one changed path.
 type File struct {
-	Path          string
-	Before, After Version
-	Patch         Piece
+	// Path need not be UTF-8.
+	Path   string  `cbor:"1,keyasint"`
+	Before Version `cbor:"2,keyasint"`
+	After  Version `cbor:"3,keyasint"`
+	Patch  Piece   `cbor:"4,keyasint"`
 	// LeftOut, if set, says why there is no patch.
-	LeftOut string
+	LeftOut string `cbor:"5,keyasint,omitempty"`
 }
 
-// Why a file has no patch.
+// These are the values of File.LeftOut. They complete the words "left out" at the top of a patch.
 const (
 	TooLarge = "as too large (SHIM_MAX_DIFF_MB)"
 	NoCopy   = "as git no longer has its contents"
 )
 
-// Version is an entry of a git tree. It is zero where the path is absent.
+// Version is an entry of a git tree. It is zero if the path does not exist.
 type Version struct {
-	Mode uint32
-	ID   string
+	Mode uint32 `cbor:"1,keyasint,omitempty"`
+	ID   string `cbor:"2,keyasint,omitempty"`
 }
 
-// The modes that need other treatment than a file's.
+// These are the git modes of the entries that are not regular files.
 const (
 	Symlink   uint32 = 0o120000
 	Submodule uint32 = 0o160000
 )
 
-// Piece locates one zstd frame in a blob.
+// Piece locates one zstd frame in one of a set's blobs. The frame holds a file's patch, or a git pack.
 type Piece struct {
-	Blob           int
-	Offset, Length int64
-	// CRC is that of the frame, and Chars counts the characters in it, so that a reader can pass over it.
-	CRC   uint32
-	Chars int
+	Blob   int   `cbor:"1,keyasint"`
+	Offset int64 `cbor:"2,keyasint"`
+	Length int64 `cbor:"3,keyasint"`
+	// CRC is the CRC-32 of the compressed frame.
+	CRC uint32 `cbor:"4,keyasint"`
+	// Chars counts the characters of the content, so that a reader can skip the piece without fetching it.
+	Chars int `cbor:"5,keyasint"`
 }
-
-// Load reads a set without its pieces. No head is an empty set.
-func Load(ctx context.Context, blobs blob.Store, head *blob.Ref) (*Set, error) {
-	set := &Set{}
-	if head == nil {
-		return set, nil
-	}
-	stored, err := blob.Read(ctx, blobs, head)
-	if err != nil {
-		return nil, err
-	}
-	if err := packing.Decode(stored, set, &set.Format, format); err != nil {
-		return nil, err
-	}
-	if set.Format == 1 {
-		set.v1 = &setV1{}
-		err = packing.Decode(stored, set.v1, &set.v1.Format, 1)
-	}
-	return set, err
-}
-
-// IsCurrent reports whether the set has the format that is written now.
-func (s *Set) IsCurrent() bool { return s.v1 == nil }
 
 // Paths returns the files' paths.
 func Paths(files []File) []string {

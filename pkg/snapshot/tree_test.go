@@ -1,14 +1,11 @@
-package snapshot_test
+package snapshot
 
 import (
-	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -17,35 +14,9 @@ import (
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/blob/blobtest"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/snapshot"
 )
-
-func newTree(t *testing.T, blobs blob.Store, owner string) *snapshot.Tree {
-	return &snapshot.Tree{Blobs: blobs, Owner: owner, Anchor: testenv.Dir(t), Dir: "."}
-}
-
-// describe lists a tree. It opens what its owner has locked, and locks it again.
-func describe(dir string) map[string]string {
-	found := map[string]string{}
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		info, _ := entry.Info()
-		if target, err := os.Readlink(path); err == nil {
-			found[entry.Name()] = "link to " + target
-			continue
-		}
-		_ = os.Chmod(path, 0o700)
-		content, _ := os.ReadFile(path)
-		found[entry.Name()] = fmt.Sprintf("%v %x", info.Mode(), sha256.Sum256(content))
-		for name, description := range describe(path) {
-			found[entry.Name()+"/"+name] = description
-		}
-		_ = os.Chmod(path, info.Mode())
-	}
-	return found
-}
 
 // mutate makes one change. Many fail, such as a file under a file, and that is a case too.
 func mutate(t *rapid.T, dir string) {
@@ -78,7 +49,7 @@ func mutate(t *rapid.T, dir string) {
 
 func TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks(t *testing.T) {
 	testenv.SeedRapid(t)
-	b := testenv.Bus(t).Blobs()
+	b := blobtest.NewMemory()
 	ctx := t.Context()
 	outer := t
 	rapid.Check(t, func(t *rapid.T) {
@@ -109,25 +80,12 @@ func TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks(t *testing.T) {
 	})
 }
 
-func save(t *testing.T, tree *snapshot.Tree, chain job.Chain) snapshot.Saved {
-	t.Helper()
-	saved, err := tree.Save(t.Context(), chain)
-	testenv.Must(t, err)
-	return saved
-}
-
-func noise(size int) string {
-	content := make([]byte, size)
-	rand.Read(content)
-	return string(content)
-}
-
 func TestTheBytesStoredFollowTheChangeAndTheChainStaysShort(t *testing.T) {
-	b := testenv.Bus(t).Blobs()
+	b := blobtest.NewMemory()
 	tree := newTree(t, b, "owner")
 	tree.Logs = true
 	path := filepath.Join(tree.Anchor, "log")
-	testenv.Write(t, path, noise(1_200_000))
+	testenv.Write(t, path, string(blobtest.Noise(1_200_000)))
 	saved := save(t, tree, job.Chain{})
 	if again := save(t, tree, saved.Chain); again.Chain.Packs != 1 {
 		t.Errorf("no change made pack number %d", again.Chain.Packs)
@@ -154,22 +112,22 @@ func TestTheBytesStoredFollowTheChangeAndTheChainStaysShort(t *testing.T) {
 }
 
 func TestMissingBytesAreNoticed(t *testing.T) {
-	b := testenv.Bus(t).Blobs()
+	b := blobtest.NewMemory()
 	tree := newTree(t, b, "owner")
-	testenv.Write(t, filepath.Join(tree.Anchor, "big"), noise(1_000_000))
+	testenv.Write(t, filepath.Join(tree.Anchor, "big"), string(blobtest.Noise(1_000_000)))
 	chain := save(t, tree, job.Chain{}).Chain
 	testenv.Must(t, b.DeleteBefore(t.Context(), chain.Head)) // the contents go, the index stays
 	if err := newTree(t, b, "owner").Restore(t.Context(), chain, false); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("without its contents, Restore gave %v", err)
 	}
-	chain.Head.SHA256 = strings.Repeat("0", 64)
+	chain.Head.Size--
 	if err := tree.Restore(t.Context(), chain, false); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("with another index, Restore gave %v", err)
 	}
 }
 
 func TestLinksAndPipesLeadNowhere(t *testing.T) {
-	b := testenv.Bus(t).Blobs()
+	b := blobtest.NewMemory()
 	outside := testenv.Dir(t)
 	testenv.Write(t, filepath.Join(outside, "secret"), "secret")
 	before := describe(outside)
@@ -179,7 +137,7 @@ func TestLinksAndPipesLeadNowhere(t *testing.T) {
 	testenv.Must(t, errors.Join(syscall.Mkfifo(filepath.Join(tree.Anchor, "pipe"), 0o600), os.Symlink(outside, filepath.Join(other.Anchor, "dir"))))
 	chain := save(t, tree, job.Chain{}).Chain
 
-	escaping := &snapshot.Tree{Blobs: b, Owner: "owner", Anchor: other.Anchor, Dir: "dir"}
+	escaping := &Tree{Blobs: b, Owner: "owner", Anchor: other.Anchor, Dir: "dir"}
 	if _, err := escaping.Save(t.Context(), job.Chain{}); err == nil || escaping.Restore(t.Context(), chain, false) == nil {
 		t.Error("a tree whose own folder is a link to elsewhere was used")
 	}

@@ -1,0 +1,42 @@
+package natsblob
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// retryTimeout is long enough for a server to restart, or for a cluster to elect a leader.
+	retryTimeout   = 8 * time.Second
+	attemptTimeout = retryTimeout / 2
+	retryInterval  = 200 * time.Millisecond
+
+	// codeNoLeader is "JetStream system temporarily unavailable" in NATS's server/errors.json.
+	codeNoLeader = 10008
+)
+
+// retry repeats a request while NATS cannot be reached. It gives up as soon as NATS refuses the request.
+func retry[Reply any](ctx context.Context, request func(context.Context) (Reply, error)) (Reply, error) {
+	attempt := func() (Reply, error) {
+		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+		defer cancel()
+		reply, err := request(ctx)
+		if isRefusal(err) {
+			return reply, backoff.Permanent(err)
+		}
+		return reply, err
+	}
+	return backoff.Retry(ctx, attempt,
+		backoff.WithBackOff(backoff.NewConstantBackOff(retryInterval)),
+		backoff.WithMaxElapsedTime(retryTimeout))
+}
+
+// isRefusal reports whether err is an answer from the server that another attempt would get too.
+func isRefusal(err error) bool {
+	failure, ok := errors.AsType[jetstream.JetStreamError](err)
+	return ok && failure.APIError() != nil && failure.APIError().ErrorCode != codeNoLeader
+}

@@ -1,0 +1,165 @@
+package diff
+
+import (
+	"bytes"
+	"compress/zlib"
+	"crypto/sha1"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	linediff "github.com/rogpeppe/go-internal/diff"
+)
+
+// render returns the set as a patch that `git apply` takes. It stops after the first file that ends beyond size bytes.
+// The patch is always valid UTF-8, because a file that is not counts as binary.
+func (w *wholeFiles) render(size int) string {
+	var patch strings.Builder
+	for _, path := range w.TooLarge {
+		patch.WriteString(leftOutLine(path, TooLarge))
+	}
+	for _, c := range w.Changes {
+		if patch.Len() > size {
+			break
+		}
+		switch {
+		case c.isNoChange():
+		case c.changesType():
+			// git has no single patch that turns a file into a link, or back.
+			writeFilePatch(&patch, c.Path, c.Before, nil)
+			writeFilePatch(&patch, c.Path, nil, c.After)
+		default:
+			writeFilePatch(&patch, c.Path, c.Before, c.After)
+		}
+	}
+	return patch.String()
+}
+
+func (c wholeChange) changesType() bool {
+	return c.Before != nil && c.After != nil && (c.Before.Mode == Symlink) != (c.After.Mode == Symlink)
+}
+
+// writeFilePatch writes the patch for one path. At most one of before and after is nil.
+func writeFilePatch(out *strings.Builder, path string, before, after *Content) {
+	oldName := quote("a/" + path)
+	newName := quote("b/" + path)
+	fmt.Fprintf(out, "diff --git %s %s\n", oldName, newName)
+
+	unchangedMode := ""
+	switch {
+	case before == nil:
+		fmt.Fprintf(out, "new file mode %o\n", after.Mode)
+		oldName = "/dev/null"
+	case after == nil:
+		fmt.Fprintf(out, "deleted file mode %o\n", before.Mode)
+		newName = "/dev/null"
+	case before.Mode != after.Mode:
+		fmt.Fprintf(out, "old mode %o\nnew mode %o\n", before.Mode, after.Mode)
+	default:
+		unchangedMode = fmt.Sprintf(" %o", after.Mode)
+	}
+
+	if bytes.Equal(before.bytes(), after.bytes()) {
+		return
+	}
+	if IsText(before.bytes()) && IsText(after.bytes()) {
+		fmt.Fprintf(out, "index %.10s..%.10s%s\n", before.objectID(), after.objectID(), unchangedMode)
+		fmt.Fprintf(out, "--- %s\n+++ %s\n", oldName, newName)
+		writeHunks(out, before.bytes(), after.bytes())
+		return
+	}
+	// git checks the full IDs before it applies a binary patch.
+	fmt.Fprintf(out, "index %s..%s%s\nGIT binary patch\n", before.objectID(), after.objectID(), unchangedMode)
+	writeLiteral(out, after.bytes())
+}
+
+// bytes returns nil for a path that does not exist.
+func (c *Content) bytes() []byte {
+	if c == nil {
+		return nil
+	}
+	return c.Content
+}
+
+// objectID returns git's ID for the content, which is all zeros for a path that does not exist.
+func (c *Content) objectID() string {
+	if c == nil {
+		return strings.Repeat("0", 2*sha1.Size)
+	}
+	digest := sha1.New()
+	fmt.Fprintf(digest, "blob %d\x00", len(c.Content))
+	digest.Write(c.Content)
+	return hex.EncodeToString(digest.Sum(nil))
+}
+
+// writeHunks writes the difference between two texts. Most large changes add or delete a whole file, and need no search for common lines.
+func writeHunks(out *strings.Builder, before, after []byte) {
+	switch {
+	case len(before) == 0:
+		fmt.Fprintf(out, "@@ -0,0 +1,%d @@\n", countLines(after))
+		writeLines(out, '+', after)
+	case len(after) == 0:
+		fmt.Fprintf(out, "@@ -1,%d +0,0 @@\n", countLines(before))
+		writeLines(out, '-', before)
+	default:
+		const headerLines = 3
+		parts := bytes.SplitAfterN(linediff.Diff("", before, "", after), []byte("\n"), headerLines+1)
+		out.Write(parts[headerLines])
+	}
+}
+
+func countLines(text []byte) int {
+	newline := []byte("\n")
+	return bytes.Count(bytes.TrimSuffix(text, newline), newline) + 1
+}
+
+func writeLines(out *strings.Builder, sign byte, text []byte) {
+	for line := range bytes.Lines(text) {
+		out.WriteByte(sign)
+		out.Write(line)
+	}
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		out.WriteString("\n\\ No newline at end of file\n")
+	}
+}
+
+const (
+	// base85Digits is git's alphabet, which is not that of encoding/ascii85.
+	base85Digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~"
+	// lengthLetters has the letter for each length that a line of a binary patch can have, from 1 on.
+	lengthLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+)
+
+// writeLiteral writes content in git's binary form: deflated, and then in lines of base 85 that each start with their length.
+func writeLiteral(out *strings.Builder, content []byte) {
+	// With a valid level, and a buffer to write to, none of these calls can fail.
+	var deflated bytes.Buffer
+	deflater, _ := zlib.NewWriterLevel(&deflated, zlib.BestSpeed)
+	_, _ = deflater.Write(content)
+	_ = deflater.Close()
+
+	fmt.Fprintf(out, "literal %d\n", len(content))
+	for line := range slices.Chunk(deflated.Bytes(), len(lengthLetters)) {
+		out.WriteByte(lengthLetters[len(line)-1])
+		for group := range slices.Chunk(line, 4) {
+			writeBase85(out, group)
+		}
+		out.WriteByte('\n')
+	}
+	out.WriteByte('\n')
+}
+
+// writeBase85 writes up to four bytes as five digits.
+func writeBase85(out *strings.Builder, group []byte) {
+	var padded [4]byte
+	copy(padded[:], group)
+	value := binary.BigEndian.Uint32(padded[:])
+	var digits [5]byte
+	for i := len(digits) - 1; i >= 0; i-- {
+		digits[i] = base85Digits[value%85]
+		value /= 85
+	}
+	out.Write(digits[:])
+}

@@ -1,0 +1,224 @@
+package snapshot
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/blob/blobtest"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/envelope"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/golden"
+)
+
+var goldenTime = time.Unix(1_700_000_000, 123_456_789)
+
+// edit gives a path a mode and a content. The content of a link is its target. A mode of zero deletes the path.
+type edit struct {
+	path    string
+	mode    fs.FileMode
+	content string
+}
+
+// goldenTurns are the edits before each save of the golden chains. Only the second pack has its contents in a blob of their own.
+var goldenTurns = [][]edit{
+	{
+		{"dir", fs.ModeDir | 0o750, ""},
+		{"sticky", fs.ModeDir | fs.ModeSticky | 0o777, ""},
+		{"dir/not-utf8-\xff", 0o644, "odd name"},
+		{"empty", 0o600, ""},
+		{"log", 0o644, "one\n"},
+		{"replaced", 0o644, "first"},
+		{"script", 0o644, "#!/bin/sh\n"},
+		{"deleted", 0o644, "soon gone"},
+		{"link", fs.ModeSymlink, "dir/not-utf8-\xff"},
+	},
+	{
+		{"large", 0o444, string(blobtest.Noise(257 << 10))},
+		{"log", 0o644, "one\ntwo\n"},
+		{"deleted", 0, ""},
+	},
+	{
+		{"log", 0o644, "one\ntwo\nthree\n"},
+		{"replaced", 0o644, "2nd"},
+		{"script", 0o755, "#!/bin/sh\n"},
+		{"link", 0, ""},
+		{"link", fs.ModeSymlink, "/nowhere"},
+	},
+}
+
+func applyEdits(t *testing.T, tree *Tree, edits ...edit) {
+	t.Helper()
+	for _, e := range edits {
+		path := filepath.Join(tree.Anchor, e.path)
+		switch {
+		case e.mode == 0:
+			testenv.Must(t, os.Remove(path))
+		case e.mode.Type() == fs.ModeSymlink:
+			testenv.Must(t, os.Symlink(e.content, path))
+		case e.mode.IsDir():
+			testenv.Must(t, os.Mkdir(path, 0o700))
+			testenv.Must(t, os.Chmod(path, e.mode))
+		default:
+			testenv.Write(t, path, e.content)
+			testenv.Must(t, os.Chmod(path, e.mode))
+			testenv.Must(t, os.Chtimes(path, goldenTime, goldenTime))
+		}
+	}
+}
+
+func writeGoldenChain(t *testing.T, blobs blob.Store) []job.Chain {
+	tree := newTree(t, blobs, golden.Owner)
+	tree.Logs = true
+	var chain job.Chain
+	var chains []job.Chain
+	for _, edits := range goldenTurns {
+		applyEdits(t, tree, edits...)
+		chain = save(t, tree, chain).Chain
+		chains = append(chains, chain)
+	}
+	return chains
+}
+
+func TestGoldenChains(t *testing.T) {
+	if *golden.Update {
+		golden.Record(t, "testdata/format2", func(blobs blob.Store) []job.Chain { return writeGoldenChain(t, blobs) })
+	}
+	for _, format := range []string{"format1", "format2"} {
+		t.Run(format, func(t *testing.T) {
+			blobs, chains := golden.Load(t, filepath.Join("testdata", format))
+			want := newTree(t, nil, "")
+			got := newTree(t, blobs, golden.Owner)
+			got.Logs = true
+			for turn, edits := range goldenTurns {
+				applyEdits(t, want, edits...)
+				testenv.Must(t, got.Restore(t.Context(), chains[turn], false))
+				wantSameFiles(t, want, got)
+			}
+			info, err := os.Stat(filepath.Join(got.Anchor, "log"))
+			if err != nil || !info.ModTime().Equal(goldenTime) {
+				t.Errorf("the log is %v, %v; want its time to be %v", info, err, goldenTime)
+			}
+
+			// The chain goes on in the current format, and a copy of it outlives the original.
+			next := []edit{{"log", 0o644, "one\ntwo\nthree\nfour\n"}, {"empty", 0, ""}}
+			applyEdits(t, want, next...)
+			applyEdits(t, got, next...)
+			continued := save(t, got, chains[len(chains)-1]).Chain
+			wantSameFiles(t, want, restored(t, blobs, golden.Owner, continued))
+
+			copied, err := Copy(t.Context(), blobs, continued, "fork")
+			testenv.Must(t, err)
+			testenv.Must(t, blobs.Delete(t.Context(), golden.Owner))
+			wantSameFiles(t, want, restored(t, blobs, "fork", copied))
+			for _, chain := range []job.Chain{continued, copied} {
+				if chain.Format != 2 || chain.Packs != 4 || chain.Bytes != chains[2].Bytes+int64(len("four\n")) {
+					t.Errorf("got %+v, want format 2, with one more pack and line than %+v", chain, chains[2])
+				}
+			}
+		})
+	}
+}
+
+// storeIndex stores any value as the index of a pack.
+func storeIndex(t testing.TB, blobs blob.Store, format envelope.Format, index any) job.Chain {
+	payload, err := envelope.Encode(index)
+	testenv.Must(t, err)
+	head, err := format.Write(blobs.Create(t.Context(), "owner"), payload)
+	testenv.Must(t, err)
+	return job.Chain{Head: head}
+}
+
+func TestACopyKeepsFieldsThatANewerReleaseAdded(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	type fields = map[int]any
+	chain := storeIndex(t, blobs, indexFormat, fields{
+		2:  []fields{{1: "file", 3: 0o644, 90: "in an entry"}},
+		91: "in the index",
+	})
+	copied, err := Copy(t.Context(), blobs, chain, "fork")
+	testenv.Must(t, err)
+	pack, err := readPack(t.Context(), blobs, copied.Head)
+	testenv.Must(t, err)
+
+	var got struct {
+		Entries []struct {
+			Added string `cbor:"90,keyasint"`
+		} `cbor:"2,keyasint"`
+		Added string `cbor:"91,keyasint"`
+	}
+	testenv.Must(t, pack.payload.Decode(&got))
+	if got.Added != "in the index" || got.Entries[0].Added != "in an entry" {
+		t.Errorf("the copy has %+v", got)
+	}
+	if differs := cmp.Diff([]entry{{Path: "file", Mode: 0o644}}, pack.Entries); differs != "" {
+		t.Errorf("the known fields differ (-want +got):\n%s", differs)
+	}
+}
+
+func TestANewerFormatAsksForAnUpgradeAndLeavesTheFolderAlone(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	newer := indexFormat
+	newer.Version++
+	tree := newTree(t, blobs, "owner")
+	applyEdits(t, tree, edit{"file", 0o644, "content"})
+
+	err := tree.Restore(t.Context(), storeIndex(t, blobs, newer, "anything"), false)
+	if !errors.Is(err, blob.ErrUnreachable) || errors.Is(err, blob.ErrDamaged) || !strings.Contains(err.Error(), "upgrade this one") {
+		t.Errorf("Restore gave %v", err)
+	}
+	if len(describe(tree.Anchor)) != 1 {
+		t.Error("the folder has lost its file")
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	for _, dir := range []string{"testdata/format1", "testdata/format2"} {
+		first := golden.Blobs(f, dir)[0]
+		f.Add(first)
+		f.Add(first[:len(first)/2])
+		// Mutations of compressed bytes rarely reach the CBOR, so the payload is a seed too.
+		if payload, err := indexFormat.Open(first); err == nil {
+			f.Add([]byte(payload))
+		}
+	}
+	withoutHash, err := envelope.Encode(index{Entries: []entry{{Path: "file", Size: 1}}})
+	testenv.Must(f, err)
+	f.Add([]byte(withoutHash))
+
+	f.Fuzz(func(t *testing.T, data []byte) {
+		blobs := blobtest.NewMemory()
+		bare, err := blob.Write(t.Context(), blobs, "owner", data)
+		testenv.Must(t, err)
+		wrapped, err := indexFormat.Write(blobs.Create(t.Context(), "owner"), data)
+		testenv.Must(t, err)
+		for _, head := range []*blob.Ref{bare, wrapped} {
+			err := readAndCopy(t, blobs, job.Chain{Head: head})
+			if err != nil && !errors.Is(err, blob.ErrDamaged) && !errors.Is(err, blob.ErrUnreachable) {
+				t.Errorf("got %v, which callers cannot classify", err)
+			}
+		}
+	})
+}
+
+func readAndCopy(t *testing.T, blobs blob.Store, chain job.Chain) error {
+	manifest, reader, err := Load(t.Context(), blobs, chain)
+	if err != nil {
+		return err
+	}
+	for _, path := range manifest.InStoredOrder() {
+		if _, err := reader.Bytes(manifest[path]); err != nil {
+			return err
+		}
+	}
+	_, err = Copy(t.Context(), blobs, chain, "fork")
+	return err
+}
