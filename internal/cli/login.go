@@ -37,7 +37,7 @@ func loginCommand(p *Program) *cobra.Command {
 func signIn(ctx context.Context, s *Session) error {
 	var login client.Login
 	err := (&client.Client{URL: s.Client.URL, HTTP: s.Client.HTTP}).Fetch(ctx, http.MethodGet, "/oauth/client", nil, &login)
-	if refused, ok := errors.AsType[*client.Refusal](err); ok && refused.Status == http.StatusNotFound || err == nil && (login.ClientID == "" || login.DeviceURL == "") {
+	if refused, ok := errors.AsType[*client.StatusError](err); ok && refused.Status == http.StatusNotFound || err == nil && (login.ClientID == "" || login.DeviceURL == "") {
 		err = errors.New("this gateway offers no sign-in by device: ask its operator for a token, or to set SHIM_OIDC_CLIENT_ID")
 	}
 	if err != nil {

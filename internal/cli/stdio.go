@@ -35,8 +35,7 @@ func stdioCommand(p *Program) *cobra.Command {
 				query.Set(name, strconv.Itoa(*value))
 			}
 		}
-		bridge := client.Bridge{Client: s.Client, Query: query, MaxLine: int(s.Settings.MaxBodyBytes), Out: cmd.OutOrStdout()}
-		return bridge.Run(cmd.Context(), cmd.InOrStdin())
+		return client.NewBridge(s.Client, query, p.Stdout).Run(cmd.Context(), p.Stdin, int(s.Settings.MaxBodyBytes))
 	}
 	addSettingFlags(cmd, permissionFlag)
 	return cmd

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -11,184 +10,208 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
-	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/tmaxmax/go-sse"
+
+	"github.com/agentshim/agentshim/pkg/lines"
 )
 
-// Bridge carries MCP between a client's stdio and a gateway. It passes messages on as they are,
-// so it needs no change when a tool or the protocol does, and it holds no state but the calls in flight.
+const (
+	// drainTime is how long the calls in flight may still be answered after the input ends, for scripts that pipe requests in.
+	drainTime = 2 * time.Second
+	// maxMessageBytes bounds a message from the gateway. The longest answer that is kept by default, 16 MiB, stays below it
+	// even if every character is escaped.
+	maxMessageBytes = 512 << 20
+)
+
+// Bridge carries MCP between a client's stdio and a gateway's /mcp. It passes messages on unchanged, so a new tool or
+// method needs no change here. Each call is one HTTP request, so a gateway or an engine may be replaced between calls.
+//
+// It does not use the SDK's transports. The stdio one ends the session at the first line that is malformed or too long, and
+// the HTTP one does not learn the protocol version from an initialize call that it only passes on.
 type Bridge struct {
-	Client *Client
-	// Query goes on the gateway's URL.
-	Query url.Values
-	// MaxLine bounds a message from the client.
-	MaxLine int
-	Out     io.Writer
-
-	mu sync.Mutex
-	// protocol is the version that initialize settled on, for clients that still send one.
-	protocol string
-	cancels  map[string]context.CancelFunc
+	client *Client
+	path   string
+	out    *messageWriter
+	calls  callSet
+	// protocol is the version that the initialize call has settled on. Newer clients name it in each request instead.
+	protocol atomic.Pointer[string]
 }
 
-// message holds what the bridge reads of any message.
-type message struct {
-	ID     json.RawMessage `json:"id"`
-	Method string          `json:"method"`
-	Params struct {
-		Name      string          `json:"name"`
-		TaskID    string          `json:"taskId"`
-		RequestID json.RawMessage `json:"requestId"`
-		Meta      struct {
-			Protocol string `json:"io.modelcontextprotocol/protocolVersion"`
-		} `json:"_meta"`
-	} `json:"params"`
-	Result struct {
-		Protocol string `json:"protocolVersion"`
-	} `json:"result"`
+// NewBridge returns a bridge that writes to out, and adds query to the gateway's URL.
+func NewBridge(client *Client, query url.Values, out io.Writer) *Bridge {
+	return &Bridge{client: client, path: "/mcp?" + query.Encode(), out: &messageWriter{out: out}}
 }
 
-// Run returns soon after the input ends. Jobs go on without it.
-func (b *Bridge) Run(ctx context.Context, in io.Reader) error {
-	const lastAnswers = 2 * time.Second // for a script that pipes its requests in
+// Run serves the messages in the input, one a line, and returns soon after the input ends. Jobs go on without it.
+// A line that is malformed or has more than maxLineBytes gets an error, and the session goes on.
+func (b *Bridge) Run(ctx context.Context, in io.Reader, maxLineBytes int) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	b.cancels = map[string]context.CancelFunc{}
-	var calls sync.WaitGroup
-	for lines := bufio.NewReader(in); ; {
-		line, tooLong, err := readLine(lines, b.MaxLine)
-		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
-		if len(line) > 0 {
-			b.take(ctx, &calls, line, tooLong)
+	err := b.dispatchLines(ctx, in, maxLineBytes)
+	deadline := time.AfterFunc(drainTime, cancel)
+	defer deadline.Stop()
+	b.calls.wait()
+	return err
+}
+
+func (b *Bridge) dispatchLines(ctx context.Context, in io.Reader, maxLineBytes int) error {
+	reader := lines.NewReader(in, maxLineBytes)
+	for {
+		line, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
 		}
 		if err != nil {
-			defer time.AfterFunc(lastAnswers, cancel).Stop()
-			calls.Wait()
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
 			return err
 		}
-	}
-}
-
-// readLine keeps the two ends of a line that is too long, since its ID lies at one of them.
-func readLine(lines *bufio.Reader, limit int) (line []byte, tooLong bool, err error) {
-	const end = 256
-	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
-		var piece []byte
-		piece, err = lines.ReadSlice('\n')
-		line = append(line, piece...)
-		tooLong = tooLong || len(line) > limit
-		if tooLong && len(line) > 2*end {
-			line = append(line[:end], line[len(line)-end:]...)
+		line.Data = bytes.TrimSpace(bytes.TrimPrefix(line.Data, []byte("\ufeff")))
+		switch {
+		case line.Cut:
+			message := fmt.Sprintf("the request has more than %d bytes (SHIM_MAX_BODY_BYTES)", maxLineBytes)
+			b.out.writeError(idOfCutLine(line), jsonrpc.CodeInvalidRequest, message)
+		case len(line.Data) > 0:
+			b.dispatch(ctx, line.Data)
 		}
 	}
-	return line, tooLong, err
 }
 
-var outerID = regexp.MustCompile(`^\{[^{]*?"id"\s*:\s*(-?\d+|"[^"\\]*")|"id"\s*:\s*(-?\d+|"[^"\\]*")[^}]*\}$`)
-
-func (b *Bridge) take(ctx context.Context, calls *sync.WaitGroup, line []byte, tooLong bool) {
-	var m message
-	switch err := json.Unmarshal(line, &m); {
-	case tooLong:
-		var id json.RawMessage
-		if found := outerID.FindSubmatch(line); found != nil && json.Valid(slices.Concat(found[1], found[2])) {
-			id = slices.Concat(found[1], found[2])
+// dispatch starts or cancels a call. It drops responses and other notifications, for which a stateless gateway has no use.
+func (b *Bridge) dispatch(ctx context.Context, line []byte) {
+	request, err := decodeRequest(line)
+	switch {
+	case errors.Is(err, errNotOneObject):
+		b.out.writeError(jsonrpc.ID{}, jsonrpc.CodeParseError, err.Error())
+	case err != nil:
+		// Without an ID this may be the client's own error about us, and answering that could go on forever.
+		if id := idOf(line); id.IsValid() {
+			b.out.writeError(id, jsonrpc.CodeInvalidRequest, err.Error())
 		}
-		b.fail(id, jsonrpc.CodeInvalidRequest, fmt.Sprintf("the request has more than %d bytes (SHIM_MAX_BODY_BYTES)", b.MaxLine))
-	case err != nil && m.Method == "":
-		b.fail(nil, jsonrpc.CodeParseError, "each line must be one JSON-RPC message")
-	case m.Method == "notifications/cancelled":
-		b.endCall(m.Params.RequestID)
-	case m.Method != "" && m.ID != nil: // a stateless gateway has no use for any other notification
-		ctx, cancel := context.WithCancel(ctx)
-		b.mu.Lock()
-		b.cancels[string(m.ID)] = cancel
-		b.mu.Unlock()
-		calls.Go(func() {
-			defer b.endCall(m.ID)
-			if err := b.forward(ctx, &m, line); err != nil && ctx.Err() == nil {
-				b.fail(m.ID, jsonrpc.CodeInternalError, err.Error())
-			}
-		})
+	case request.method == "notifications/cancelled":
+		b.calls.cancel(parseID(request.params.RequestID))
+	case request.id.IsValid():
+		b.calls.start(ctx, request.id, func(ctx context.Context) { b.serve(ctx, request) })
 	}
 }
 
-// endCall ends the wait for a request, and not its job.
-func (b *Bridge) endCall(id json.RawMessage) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if cancel := b.cancels[string(id)]; cancel != nil {
-		cancel()
-		delete(b.cancels, string(id))
+// serve gives a call exactly one response, unless it is cancelled.
+func (b *Bridge) serve(ctx context.Context, call request) {
+	err := b.forward(ctx, call)
+	switch {
+	case err == nil || ctx.Err() != nil:
+	case errors.Is(err, errNoSuchMethod):
+		b.out.writeError(call.id, jsonrpc.CodeMethodNotFound, err.Error())
+	default:
+		b.out.writeError(call.id, jsonrpc.CodeInternalError, err.Error())
 	}
 }
 
-func (b *Bridge) header(m *message) http.Header {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	header := http.Header{"Accept": {"application/json, text/event-stream"}, "Mcp-Method": {m.Method}}
-	if protocol := cmp.Or(m.Params.Meta.Protocol, b.protocol); protocol != "" {
-		header.Set("Mcp-Protocol-Version", protocol)
-	}
-	if name := cmp.Or(m.Params.Name, m.Params.TaskID); name != "" {
-		header.Set("Mcp-Name", url.QueryEscape(name)) // no name of ours is changed by this
-	}
-	return header
-}
+var errNoSuchMethod = errors.New("no such method")
 
-func (b *Bridge) forward(ctx context.Context, request *message, line []byte) error {
-	response, err := b.Client.do(ctx, http.MethodPost, "/mcp?"+b.Query.Encode(), line, b.header(request))
+// forward posts a call to the gateway, and relays what comes back. It returns nil once it has relayed the response.
+func (b *Bridge) forward(ctx context.Context, call request) error {
+	response, err := b.client.do(ctx, http.MethodPost, b.path, call.line, b.header(call))
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
-		body, err := io.ReadAll(response.Body)
-		var compact bytes.Buffer
-		if json.Compact(&compact, body) == nil && b.pass(compact.Bytes(), true) {
-			return nil
-		}
-		if response.StatusCode == http.StatusBadRequest && bytes.Contains(body, []byte("JSON RPC not handled")) {
-			b.fail(request.ID, jsonrpc.CodeMethodNotFound, "no such method")
-			return nil
-		}
-		return cmp.Or(err, error(refusal(response.StatusCode, body)))
+	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
+		return b.relayStream(call, response.Body)
 	}
-	for events := bufio.NewReader(response.Body); ; {
-		event, err := events.ReadBytes('\n')
+	return b.relayBody(call, response)
+}
+
+// header returns the headers that MCP's streamable HTTP transport requires for a call.
+func (b *Bridge) header(call request) http.Header {
+	header := http.Header{"Accept": {"application/json, text/event-stream"}, "Mcp-Method": {call.method}}
+	if version := call.params.Meta.ProtocolVersion; version != "" {
+		header.Set("Mcp-Protocol-Version", version)
+	} else if version := b.protocol.Load(); version != nil {
+		header.Set("Mcp-Protocol-Version", *version)
+	}
+	if name := cmp.Or(call.params.Name, call.params.TaskID); name != "" {
+		header.Set("Mcp-Name", url.QueryEscape(name)) // This leaves our own names as they are, and makes any other fit for a header.
+	}
+	return header
+}
+
+// relayStream relays a stream's notifications as they come, and then its response.
+func (b *Bridge) relayStream(call request, stream io.Reader) error {
+	const lost = "the gateway went away, and a job that this call began may still run (see list_jobs): %w"
+	for event, err := range sse.Read(stream, &sse.ReadConfig{MaxEventSize: maxMessageBytes}) {
 		if err != nil {
-			return fmt.Errorf("the gateway went away, and a job that this call began may still run (see list_jobs): %w", err)
+			return fmt.Errorf(lost, err)
 		}
-		if data, ok := bytes.CutPrefix(event, []byte("data:")); ok && b.pass(bytes.TrimSpace(data), false) {
+		data := []byte(event.Data)
+		switch message := decodeGatewayMessage(data).(type) {
+		case *jsonrpc.Request:
+			b.out.write(data)
+		case *jsonrpc.Response:
+			b.relayResponse(call, message, data)
 			return nil
 		}
 	}
+	return fmt.Errorf(lost, io.EOF)
 }
 
-// pass writes out a message from the gateway, and reports whether it is a response.
-func (b *Bridge) pass(data []byte, onlyResponse bool) bool {
-	var m message
-	_ = json.Unmarshal(data, &m) // a field of another type is left empty
-	isResponse := m.Method == "" && m.ID != nil && string(m.ID) != "null"
-	if isResponse || m.Method != "" && !onlyResponse {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.protocol = cmp.Or(m.Result.Protocol, b.protocol)
-		_, _ = b.Out.Write(append(data, '\n')) // a client that has left also closes our input
+// relayBody relays a response that is no stream. Whatever its status, it may hold a JSON-RPC response.
+func (b *Bridge) relayBody(call request, response *http.Response) error {
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxMessageBytes))
+	if err != nil {
+		return err
 	}
-	return isResponse
+	if message, ok := decodeGatewayMessage(body).(*jsonrpc.Response); ok {
+		b.relayResponse(call, message, body)
+		return nil
+	}
+	// Before protocol 2026-07-28, the SDK's server reports an unknown method in plain text.
+	if response.StatusCode == http.StatusBadRequest && bytes.Contains(body, []byte("JSON RPC not handled")) {
+		return errNoSuchMethod
+	}
+	return newStatusError(response.StatusCode, body)
 }
 
-func (b *Bridge) fail(id json.RawMessage, code int64, text string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	_ = json.NewEncoder(b.Out).Encode(map[string]any{"jsonrpc": "2.0", "id": id, "error": jsonrpc.Error{Code: code, Message: text}})
+func (b *Bridge) relayResponse(call request, response *jsonrpc.Response, data []byte) {
+	// Note the version first, because the client sends its next call as soon as it has this response.
+	if call.method == "initialize" {
+		var result struct {
+			ProtocolVersion string `json:"protocolVersion"`
+		}
+		if json.Unmarshal(response.Result, &result) == nil && result.ProtocolVersion != "" {
+			b.protocol.Store(&result.ProtocolVersion)
+		}
+	}
+	b.out.write(data)
 }
+
+// callSet holds the calls in flight. The zero value is ready, and it is safe for concurrent use.
+type callSet struct {
+	running sync.WaitGroup
+	// cancels maps a jsonrpc.ID to a *context.CancelFunc.
+	cancels sync.Map
+}
+
+// start runs serve in a goroutine, with a context that cancel can end.
+func (s *callSet) start(ctx context.Context, id jsonrpc.ID, serve func(context.Context)) {
+	ctx, cancel := context.WithCancel(ctx)
+	s.cancels.Store(id, &cancel)
+	s.running.Go(func() {
+		defer cancel()
+		defer s.cancels.CompareAndDelete(id, &cancel) // The client may have used the ID again by now.
+		serve(ctx)
+	})
+}
+
+// cancel ends the wait for a call. Its job goes on.
+func (s *callSet) cancel(id jsonrpc.ID) {
+	if cancel, ok := s.cancels.Load(id); ok {
+		(*cancel.(*context.CancelFunc))()
+	}
+}
+
+func (s *callSet) wait() { s.running.Wait() }

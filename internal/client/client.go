@@ -25,13 +25,13 @@ type Client struct {
 	Token func(context.Context) (string, error)
 }
 
-// Refusal is a gateway's answer that is no success.
-type Refusal struct {
+// StatusError is a gateway's answer that is no success.
+type StatusError struct {
 	Status  int
 	Message string
 }
 
-func (r *Refusal) Error() string { return r.Message }
+func (r *StatusError) Error() string { return r.Message }
 
 func (c *Client) do(ctx context.Context, method, path string, body []byte, header http.Header) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.URL+path, bytes.NewReader(body))
@@ -43,7 +43,7 @@ func (c *Client) do(ctx context.Context, method, path string, body []byte, heade
 	if c.Token != nil {
 		token, err := c.Token(ctx)
 		if err != nil {
-			return nil, &Refusal{Status: http.StatusUnauthorized, Message: err.Error()}
+			return nil, &StatusError{Status: http.StatusUnauthorized, Message: err.Error()}
 		}
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
@@ -57,14 +57,14 @@ func (c *Client) do(ctx context.Context, method, path string, body []byte, heade
 	return response, nil
 }
 
-func refusal(status int, body []byte) *Refusal {
+func newStatusError(status int, body []byte) *StatusError {
 	var told struct{ Error string }
 	_ = json.Unmarshal(body, &told) // a proxy's page is no JSON
 	message := cmp.Or(told.Error, fmt.Sprintf("the gateway answered %d: %s", status, job.OneLine(string(body), 200)))
 	if status == http.StatusUnauthorized {
 		message = "the gateway does not know this caller: set SHIM_TOKEN to a valid token, or run `agentshim login`"
 	}
-	return &Refusal{Status: status, Message: message}
+	return &StatusError{Status: status, Message: message}
 }
 
 // open returns the body of a response that is a success.
@@ -76,7 +76,7 @@ func (c *Client) open(ctx context.Context, method, path string, body []byte) (io
 	if response.StatusCode != http.StatusOK {
 		defer response.Body.Close()
 		said, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status says enough
-		return nil, refusal(response.StatusCode, said)
+		return nil, newStatusError(response.StatusCode, said)
 	}
 	return response.Body, nil
 }

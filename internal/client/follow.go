@@ -35,7 +35,7 @@ func (c *Client) Follow(ctx context.Context, jobID string, quiet bool, visit fun
 			heard = time.Now()
 			visit(update)
 		})
-		refused, ok := errors.AsType[*Refusal](err)
+		refused, ok := errors.AsType[*StatusError](err)
 		if err == nil || ok && refused.Status < http.StatusInternalServerError || time.Since(heard) > patience {
 			return result, err
 		}
