@@ -2,12 +2,11 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"os/signal"
-	"reflect"
 	"strings"
 	"sync"
 	"syscall"
@@ -15,152 +14,189 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agentshim/agentshim/internal/client"
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
-type askOptions struct {
-	watchOptions
-	context, model, effort, permission, directory, repo, ref, requestID string
-	schemaFile, schema                                                  string
-	createNew, background                                               bool
-	timeout                                                             time.Duration
+const askHelp = `Ask one agent, or several at once. Ctrl-C stops the job.
+What comes on stdin follows the prompt. A stdin that is silent for %v is left out, unless the prompt is missing or ends in -.
+The exit code is 0 for an answer, 1 for a failed turn, 124 for a timeout, 130 for a stopped one, and 2 for any other error.`
+
+const askExamples = `  agentshim ask codex "Why does the build fail?"
+  git diff | agentshim ask claude,gemini "Review this."
+  make test 2>&1 | agentshim ask claude "Why does this fail?" -
+  agentshim ask claude --context fix "Now add a test."`
+
+// askFlags are the flags of `ask`.
+type askFlags struct {
+	conversation string
+	createNew    bool
+	background   bool
+	schemaFile   string
+	timeout      time.Duration
+	// turn holds the flags that go to the gateway as they are.
+	turn api.TurnOptions
+	view view
 }
 
 func askCommand(p *Program) *cobra.Command {
-	var o askOptions
 	cmd := &cobra.Command{
-		Use: "ask AGENT[,AGENT...] [PROMPT] [-]", Short: "Ask one agent, or several at once", Args: cobra.MinimumNArgs(1),
-		Long: "Ask one agent, or several at once. Ctrl-C stops the job.\n" +
-			"What comes on stdin follows the prompt. A stdin that is silent for " + inputPatience.String() +
-			" is left out, unless the prompt is missing or ends in -.\n" +
-			"The exit code is 0 for an answer, 1 for a failed turn, 124 for a timeout, 130 for a stopped one, and 2 for any other error.",
-		Example: "  agentshim ask codex \"Why does the build fail?\"\n" +
-			"  git diff | agentshim ask claude,gemini \"Review this.\"\n" +
-			"  make test 2>&1 | agentshim ask claude \"Why does this fail?\" -\n" +
-			"  agentshim ask claude --context fix \"Now add a test.\"",
+		Use:               "ask AGENT[,AGENT...] [PROMPT] [-]",
+		Short:             "Ask one agent, or several at once",
+		Long:              fmt.Sprintf(askHelp, stdinTimeout),
+		Example:           askExamples,
+		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeWords(config.BuiltInAgents()...),
 	}
-	cmd.RunE = p.run(func(ctx context.Context, s *Session, args []string) error {
-		// Once and first, since it may be a pipe, or stdin itself.
-		if err := o.readSchema(); err != nil {
-			return err
-		}
-		prompt, err := readPrompt(cmd.InOrStdin(), args[1:], s)
+	var f askFlags
+	f.register(cmd)
+	cmd.RunE = p.withSession(func(ctx context.Context, s *session, args []string) error {
+		// Read the schema before the prompt, since its file may be stdin.
+		options, err := f.turnOptions()
 		if err != nil {
 			return err
 		}
-		if err := o.ask(ctx, s, strings.Split(args[0], ","), prompt.text); err != nil {
+		prompt, err := promptReader{stdin: p.Stdin, maxBytes: int(s.settings.MaxBodyBytes), stderr: s.err}.read(args[1:])
+		if err != nil {
+			return err
+		}
+		if err := f.ask(ctx, s, f.messages(strings.Split(args[0], ","), prompt.text, options)); err != nil {
 			return err
 		}
 		return prompt.checkLateInput()
 	})
-	flags := cmd.Flags()
-	flags.StringVarP(&o.context, "context", "c", "", "the conversation to go on with, or a name for a new one")
-	flags.BoolVar(&o.createNew, "new", false, "replace that conversation by a new one")
-	flags.BoolVarP(&o.background, "background", "b", false, "print the job's id, and do not wait")
-	flags.StringVarP(&o.model, "model", "m", "", "the model")
-	flags.StringVar(&o.effort, "effort", "", "minimal, low, medium, high or xhigh")
-	flags.StringVarP(&o.permission, "permission", "p", "", "read, edit or full (default read; edit with --context)")
-	flags.StringVarP(&o.directory, "dir", "C", "", "the folder to work in")
-	flags.StringVar(&o.repo, "repo", "", "a git URL to clone and work in")
-	flags.StringVar(&o.ref, "ref", "", "its branch, tag or commit")
-	flags.StringVar(&o.schemaFile, "schema", "", "a file with a JSON Schema that the answer has to meet")
-	flags.DurationVar(&o.timeout, "timeout", 0, "stop the turn after this long, such as 10m")
-	flags.StringVar(&o.requestID, "request-id", "", "makes a rerun join the first run's job")
-	o.addFlags(cmd)
-	completeFlag(cmd, "permission", "read", "edit", "full")
-	completeFlag(cmd, "effort", "minimal", "low", "medium", "high", "xhigh")
 	return cmd
 }
 
-func (o *askOptions) readSchema() (err error) {
-	if o.schemaFile == "" {
-		return nil
-	}
-	o.schema, err = config.ReadText(o.schemaFile)
-	if err == nil && o.schema == "" {
-		return fmt.Errorf("%s is empty: put a JSON Schema in it", o.schemaFile)
-	}
-	return err
+func (f *askFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVarP(&f.conversation, "context", "c", "", "continue the conversation with this name, or begin one")
+	flags.BoolVar(&f.createNew, "new", false, "replace the conversation in --context by a new one")
+	flags.BoolVarP(&f.background, "background", "b", false, "print the job's id, and do not wait")
+	flags.StringVarP(&f.turn.Model, "model", "m", "", "use this model instead of the agent's default")
+	flags.StringVar(&f.turn.Effort, "effort", "", "how hard the model thinks: minimal, low, medium, high or xhigh")
+	flags.StringVarP((*string)(&f.turn.Permission), "permission", "p", "",
+		"what the agent may do: read, edit or full (default read; edit with --context)")
+	flags.StringVarP(&f.turn.Directory, "dir", "C", "", "work in this folder")
+	flags.StringVar(&f.turn.Repo, "repo", "", "clone this git URL, and work in the clone")
+	flags.StringVar(&f.turn.Ref, "ref", "", "check out this branch, tag or commit of --repo")
+	flags.StringVar(&f.schemaFile, "schema", "", "make the answer meet the JSON Schema in this file")
+	flags.DurationVar(&f.timeout, "timeout", 0, "stop the turn after this long, such as 10m")
+	flags.StringVar(&f.turn.RequestID, "request-id", "", "name the request, so that a rerun joins the first run's job")
+	flags.BoolVarP(&f.view.quiet, "quiet", "q", false, "print only the answer")
+	flags.BoolVar(&f.view.stream, "stream", false, "print the agent's words as they come, even if stdout is not a terminal")
+	f.view.addJSONFlag(cmd)
+	completeFlag(cmd, "permission", "read", "edit", "full")
+	completeFlag(cmd, "effort", "minimal", "low", "medium", "high", "xhigh")
 }
 
-func (o *askOptions) ask(ctx context.Context, s *Session, agents []string, prompt string) error {
-	if o.createNew && o.context == "" {
-		return errors.New("--new needs --context")
+// turnOptions checks the flags, and returns the arguments that every agent gets.
+func (f *askFlags) turnOptions() (api.TurnOptions, error) {
+	if f.createNew && f.conversation == "" {
+		return api.TurnOptions{}, errors.New("--new needs --context")
 	}
-	// From before the first job exists, so that Ctrl-C leaves none behind.
-	interrupted, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer release()
+	options := f.turn
+	options.WaitS = new(0.0) // The call only starts the job, which we then follow.
+	if f.timeout != 0 {
+		options.TimeoutS = new(f.timeout.Seconds())
+	}
+	if f.schemaFile == "" {
+		return options, nil
+	}
+	schema, err := config.ReadText(f.schemaFile)
+	if err != nil {
+		return api.TurnOptions{}, err
+	}
+	if schema == "" {
+		return api.TurnOptions{}, fmt.Errorf("%s is empty: put a JSON Schema in it", f.schemaFile)
+	}
+	options.OutputSchema, err = json.Marshal(schema) // It goes as a string, so that the gateway can explain any mistake in it.
+	return options, err
+}
+
+// messages returns one message for each agent.
+func (f *askFlags) messages(agents []string, text string, options api.TurnOptions) []api.SendMessage {
+	messages := make([]api.SendMessage, len(agents))
+	for i, agent := range agents {
+		messages[i] = api.SendMessage{
+			Agent:          agent,
+			Text:           text,
+			ContextID:      f.conversation,
+			MessageOptions: api.MessageOptions{CreateNew: f.createNew, TurnOptions: options},
+		}
+		if len(agents) > 1 && options.RequestID != "" {
+			messages[i].RequestID += "/" + agent // One request ID can name only one job.
+		}
+	}
+	return messages
+}
+
+// ask starts a job for each message, and shows them until they end. If one cannot be started, the others are stopped.
+func (f *askFlags) ask(ctx context.Context, s *session, messages []api.SendMessage) error {
+	// Catch signals before the first job exists, so that Ctrl-C leaves no job behind.
+	interrupted, stopCatching := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stopCatching()
 	var ids []string
-	for _, agent := range agents {
-		id, err := o.start(ctx, s, agent, prompt, len(agents) > 1)
+	for _, message := range messages {
+		id, err := startJob(ctx, s, message)
 		if err != nil {
-			killAll(ctx, s, ids)
+			interruptJobs(ctx, s, ids)
 			return err
 		}
 		ids = append(ids, id)
 	}
-	if o.background {
-		return o.printHandles(s, agents, ids)
+	if f.background {
+		return f.printHandles(s.out, messages, ids)
 	}
-	defer context.AfterFunc(interrupted, func() {
-		release() // a second Ctrl-C ends this process at once
-		s.Err.line(s.Err.dim, "stopping")
-		killAll(ctx, s, ids)
-	})()
-	return o.watch(ctx, s, ids)
-}
-
-func (o *askOptions) start(ctx context.Context, s *Session, agent, prompt string, several bool) (jobID string, err error) {
-	args := withoutEmpty(client.Args{
-		"model": o.model, "reasoning_effort": o.effort, "permission": o.permission, "working_directory": o.directory, "timeout_s": o.timeout.Seconds(),
-		"context_id": o.context, "create_new": o.createNew, "request_id": o.requestID, "repo": o.repo, "ref": o.ref,
-		"output_schema": o.schema,
+	disarm := context.AfterFunc(interrupted, func() {
+		stopCatching() // A second Ctrl-C ends this process at once.
+		s.err.notef("stopping")
+		interruptJobs(ctx, s, ids)
 	})
-	if several && o.requestID != "" {
-		args["request_id"] = o.requestID + "/" + agent
-	}
-	tool := "ask"
-	promptName := "prompt"
-	if o.context != "" {
-		tool = "send_message"
-		promptName = "text"
-	}
-	args["agent"] = agent
-	args[promptName] = prompt
-	args["wait_s"] = 0
-	var started struct{ JobID, RawError string }
-	if err = s.Client.Call(ctx, tool, args, &started); err == nil && started.JobID == "" {
-		err = errors.New(started.RawError)
-	}
-	return started.JobID, err
+	defer disarm()
+	return f.view.watch(ctx, s, ids)
 }
 
-func (o *askOptions) printHandles(s *Session, agents, ids []string) error {
+// startJob sends a message that names a conversation with send_message, and any other with ask. It returns the job's ID.
+func startJob(ctx context.Context, s *session, message api.SendMessage) (string, error) {
+	if message.ContextID == "" {
+		var handle api.Handle
+		err := s.client.Call(ctx, "ask", api.Ask{Agent: message.Agent, Prompt: message.Text, TurnOptions: message.TurnOptions}, &handle)
+		return handle.JobID, err
+	}
+	var turn api.Turn
+	if err := s.client.Call(ctx, "send_message", message, &turn); err != nil {
+		return "", err
+	}
+	if turn.JobID == "" {
+		return "", errors.New(errorOf(turn))
+	}
+	return turn.JobID, nil
+}
+
+func (f *askFlags) printHandles(out *output, messages []api.SendMessage, ids []string) error {
 	for i, id := range ids {
-		if !o.asJSON {
-			fmt.Fprintln(s.Out, id)
-		} else if err := s.Out.json(map[string]string{"provider": agents[i], "jobId": id, "status": "spawned"}); err != nil {
+		if !f.view.asJSON {
+			fmt.Fprintln(out, id)
+			continue
+		}
+		if err := out.printJSON(api.Handle{Agent: messages[i].Agent, JobID: id, Status: api.StatusSpawned}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func killAll(ctx context.Context, s *Session, ids []string) {
-	var kills sync.WaitGroup
-	defer kills.Wait()
+// interruptJobs stops jobs in parallel, and warns of each that it could not stop.
+func interruptJobs(ctx context.Context, s *session, ids []string) {
+	var calls sync.WaitGroup
 	for _, id := range ids {
-		kills.Go(func() {
-			if err := s.Client.Call(ctx, "kill_job", client.Args{"job_id": id, "signal": "SIGINT"}, new(any)); err != nil {
-				s.Err.line(s.Err.bad, "job %s may still run: %v", id, err)
+		calls.Go(func() {
+			args := api.KillJob{JobRef: api.JobRef{JobID: id}, Signal: "SIGINT"}
+			if err := s.client.Call(ctx, "kill_job", args, new(api.JobStatus)); err != nil {
+				s.err.warnf("job %s may still run: %v", id, err)
 			}
 		})
 	}
-}
-
-func withoutEmpty(args client.Args) client.Args {
-	maps.DeleteFunc(args, func(_ string, value any) bool { return reflect.ValueOf(value).IsZero() })
-	return args
+	calls.Wait()
 }

@@ -8,117 +8,148 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agentshim/agentshim/internal/client"
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-type jobStatus struct {
-	JobID, Provider, Status, SpawnedAt, PromptPreview, Activity, Error string
-}
+// previewChars is how much of a prompt or an activity a list shows.
+const previewChars = 40
 
+// jobsCommand lists the jobs if it is given no subcommand.
 func jobsCommand(p *Program) *cobra.Command {
-	cmd := listJobsCommand(p, "jobs")
+	cmd := listJobsCommand(p)
+	cmd.Use = "jobs"
 	cmd.Short = "List, follow and stop jobs"
-	show := &cobra.Command{
-		Use: "show JOB", Short: "Print a job's status as JSON", Args: cobra.ExactArgs(1),
-		RunE: p.run(func(ctx context.Context, s *Session, args []string) error {
-			var status json.RawMessage
-			if err := s.Client.Call(ctx, "check_job_status", client.Args{"job_id": args[0]}, &status); err != nil {
-				return err
-			}
-			indented, err := json.MarshalIndent(status, "", "  ")
-			fmt.Fprintf(s.Out, "%s\n", indented)
-			return err
-		}),
-	}
-	kill := &cobra.Command{
-		Use: "kill JOB...", Short: "Stop jobs", Args: cobra.MinimumNArgs(1),
-		RunE: p.run(func(ctx context.Context, s *Session, ids []string) (failures error) {
-			for _, id := range ids {
-				var status jobStatus
-				if err := s.Client.Call(ctx, "kill_job", client.Args{"job_id": id}, &status); err != nil {
-					failures = errors.Join(failures, err)
-				} else {
-					fmt.Fprintln(s.Out, status.JobID, status.Status, status.Error)
-				}
-			}
-			return failures
-		}),
-	}
+	cmd.AddCommand(listJobsCommand(p))
 	for _, sub := range []*cobra.Command{
-		show, kill, diffCommand(p),
-		watchCommand(p, "follow JOB...", "Show jobs from their start to their end; Ctrl-C leaves them running", watchOptions{stream: true}),
-		watchCommand(p, "wait JOB...", "Wait for jobs, and print their answers", watchOptions{quiet: true}),
+		showJobCommand(p),
+		killJobsCommand(p),
+		diffJobCommand(p),
+		watchJobsCommand(p, "follow JOB...", "Show jobs from their start to their end; Ctrl-C leaves them running", &view{stream: true}),
+		watchJobsCommand(p, "wait JOB...", "Wait for jobs, and print their answers", &view{quiet: true}),
 	} {
 		sub.ValidArgsFunction = p.completeJobs
 		cmd.AddCommand(sub)
 	}
-	cmd.AddCommand(listJobsCommand(p, "list"))
 	return cmd
 }
 
-func diffCommand(p *Program) *cobra.Command {
+func listJobsCommand(p *Program) *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List jobs, newest first", Args: cobra.NoArgs}
+	var query api.ListJobs
+	flags := cmd.Flags()
+	flags.StringVar(&query.Status, "status", "all", "list only these jobs: active, completed, failed or all")
+	flags.StringVarP(&query.ContextID, "context", "c", "", "list only this conversation's jobs")
+	flags.BoolVarP(&query.AllFolders, "all-folders", "a", false, "include jobs that were started from other folders")
+	flags.BoolVar(&query.AllCallers, "all-callers", false, "include other callers' jobs (for admins)")
+	limit := flags.IntP("limit", "n", 20, "list at most this many, up to 1000")
+	asJSON := flags.Bool("json", false, "print JSON")
+	completeFlag(cmd, "status", "active", "completed", "failed", "all")
+	cmd.RunE = p.withSession(func(ctx context.Context, s *session, _ []string) error {
+		query.Limit = new(float64(*limit))
+		var list json.RawMessage // This keeps the fields that a newer gateway adds.
+		if err := s.client.Call(ctx, "list_jobs", query, &list); err != nil {
+			return err
+		}
+		if *asJSON {
+			return s.out.printJSON(list)
+		}
+		var jobs []api.JobStatus
+		if err := json.Unmarshal(list, &jobs); err != nil {
+			return err
+		}
+		return printJobs(s, jobs)
+	})
+	return cmd
+}
+
+func printJobs(s *session, jobs []api.JobStatus) error {
+	if len(jobs) == 0 {
+		s.err.notef("No jobs here. --all-folders lists those begun from other folders.")
+		return nil
+	}
+	rows := [][]string{{"JOB", "AGENT", "STATUS", "BEGUN", "PROMPT", "NOW"}}
+	for _, j := range jobs {
+		prompt := job.OneLine(j.PromptPreview, previewChars)
+		now := job.OneLine(j.Activity+j.Error, previewChars) // A job has at most one of the two.
+		rows = append(rows, []string{j.JobID, j.Agent, j.Status, localTime(j.SpawnedAt), prompt, now})
+	}
+	return s.out.printTable(rows)
+}
+
+func showJobCommand(p *Program) *cobra.Command {
+	cmd := &cobra.Command{Use: "show JOB", Short: "Print a job's status as JSON", Args: cobra.ExactArgs(1)}
+	cmd.RunE = p.withSession(func(ctx context.Context, s *session, args []string) error {
+		var status json.RawMessage
+		if err := s.client.Call(ctx, "check_job_status", api.JobRef{JobID: args[0]}, &status); err != nil {
+			return err
+		}
+		indented, err := json.MarshalIndent(status, "", "  ")
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(s.out, "%s\n", indented)
+		return nil
+	})
+	return cmd
+}
+
+func killJobsCommand(p *Program) *cobra.Command {
+	cmd := &cobra.Command{Use: "kill JOB...", Short: "Stop jobs", Args: cobra.MinimumNArgs(1)}
+	cmd.RunE = p.withSession(func(ctx context.Context, s *session, ids []string) error {
+		var errs []error
+		for _, id := range ids {
+			var status api.JobStatus
+			if err := s.client.Call(ctx, "kill_job", api.KillJob{JobRef: api.JobRef{JobID: id}}, &status); err != nil {
+				errs = append(errs, err)
+				continue
+			}
+			fmt.Fprintln(s.out, status.JobID, status.Status, status.Error)
+		}
+		return errors.Join(errs...)
+	})
+	return cmd
+}
+
+func diffJobCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{Use: "diff JOB", Short: "Print what a job changed, as a patch for `git apply`", Args: cobra.ExactArgs(1)}
-	since := cmd.Flags().String("since", "turn", "turn, or start for all that its conversation had changed by then")
+	since := cmd.Flags().String("since", "turn", "turn shows this job's changes, and start shows all of its conversation's up to then")
 	completeFlag(cmd, "since", "turn", "start")
-	cmd.RunE = p.run(func(ctx context.Context, s *Session, args []string) error {
-		var status jobStatus
-		if err := s.Client.Call(ctx, "check_job_status", client.Args{"job_id": args[0]}, &status); err != nil {
+	cmd.RunE = p.withSession(func(ctx context.Context, s *session, args []string) error {
+		ref := api.JobRef{JobID: args[0]}
+		var status api.JobStatus
+		if err := s.client.Call(ctx, "check_job_status", ref, &status); err != nil {
 			return err
 		}
 		if status.Activity != "" {
 			return fmt.Errorf("the job has not ended: run `agentshim jobs wait %s` first", status.JobID)
 		}
-		return s.Client.Read(ctx, "read_job", client.Args{"job_id": args[0], "part": "diff", "since": *since}, s.Out)
+		return s.client.ReadJob(ctx, api.ReadJob{JobRef: ref, Part: "diff", Since: *since}, s.out)
 	})
 	return cmd
 }
 
-func watchCommand(p *Program, use, short string, o watchOptions) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.MinimumNArgs(1), RunE: p.run(o.watch)}
-	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print each result as a line of JSON")
+func watchJobsCommand(p *Program, use, short string, v *view) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.MinimumNArgs(1), RunE: p.withSession(v.watch)}
+	v.addJSONFlag(cmd)
 	return cmd
 }
 
-func listJobsCommand(p *Program, name string) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: "List jobs, newest first", Args: cobra.NoArgs}
-	flags := cmd.Flags()
-	filter := flags.String("status", "all", "active, completed, failed or all")
-	limit := flags.IntP("limit", "n", 20, "how many, up to 1000")
-	contextID := flags.StringP("context", "c", "", "only those of this conversation")
-	allFolders := flags.BoolP("all-folders", "a", false, "also those begun from other folders")
-	allCallers := flags.Bool("all-callers", false, "also other callers' (for admins)")
-	asJSON := flags.Bool("json", false, "print JSON")
-	completeFlag(cmd, "status", "active", "completed", "failed", "all")
-	cmd.RunE = p.run(func(ctx context.Context, s *Session, _ []string) error {
-		var raw json.RawMessage
-		args := client.Args{"status_filter": *filter, "limit": *limit, "context_id": *contextID, "all_folders": *allFolders, "all_callers": *allCallers}
-		if err := s.Client.Call(ctx, "list_jobs", args, &raw); err != nil {
-			return err
-		}
-		if *asJSON {
-			return s.Out.json(raw)
-		}
-		var jobs []jobStatus
-		if err := json.Unmarshal(raw, &jobs); err != nil || len(jobs) == 0 {
-			s.Err.line(s.Err.dim, "No jobs here. --all-folders lists those begun from other folders.")
-			return err
-		}
-		rows := [][]string{{"JOB", "AGENT", "STATUS", "BEGUN", "PROMPT", "NOW"}}
-		for _, j := range jobs {
-			rows = append(rows, []string{j.JobID, j.Provider, j.Status, localTime(j.SpawnedAt), job.OneLine(j.PromptPreview, 40), job.OneLine(j.Activity+j.Error, 40)})
-		}
-		return s.Out.table(rows)
-	})
-	return cmd
-}
-
-func (p *Program) completeJobs(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	var jobs []jobStatus
-	if s, err := p.newSession(cmd); err == nil && s.Client.Call(cmd.Context(), "list_jobs", client.Args{"status_filter": "all"}, &jobs) == nil {
-		for _, j := range jobs {
-			ids = append(ids, cobra.CompletionWithDesc(j.JobID, j.Provider+", "+j.Status+": "+job.OneLine(j.PromptPreview, 40)))
-		}
+// completeJobs offers a shell the IDs of the latest jobs. On an error it offers none.
+func (p *Program) completeJobs(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+	s, err := p.newSession(cmd)
+	if err != nil {
+		return nil, directive
 	}
-	return ids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+	var jobs []api.JobStatus
+	if err := s.client.Call(cmd.Context(), "list_jobs", api.ListJobs{Status: "all"}, &jobs); err != nil {
+		return nil, directive
+	}
+	var completions []string
+	for _, j := range jobs {
+		description := fmt.Sprintf("%s, %s: %s", j.Agent, j.Status, job.OneLine(j.PromptPreview, previewChars))
+		completions = append(completions, cobra.CompletionWithDesc(j.JobID, description))
+	}
+	return completions, directive
 }

@@ -10,18 +10,16 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"golang.org/x/term"
-
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
 const (
-	// inputPatience is how long a prompt waits for stdin's first byte. A program that is slow to write
-	// cannot be told from a parent that has left stdin open and will never write.
-	inputPatience = 7 * time.Second
-	// inputNoticeAfter is when the user is told what the command is waiting for.
-	inputNoticeAfter = 2 * time.Second
-	// lateInputGrace lets a byte that is already in the pipe be noticed.
+	// stdinTimeout is how long a prompt waits for the first byte on stdin. There has to be a limit, because a program that is
+	// slow to write cannot be told from a parent that has left stdin open and will never write.
+	stdinTimeout = 7 * time.Second
+	// stdinNoticeDelay is when the user is told what the command is waiting for.
+	stdinNoticeDelay = 2 * time.Second
+	// lateInputGrace is enough time to notice a byte that is already in the pipe.
 	lateInputGrace = 20 * time.Millisecond
 )
 
@@ -31,43 +29,66 @@ var errLateInput = errors.New("input came on stdin after the prompt had been sen
 // prompt is the words on the command line, followed by what came on stdin.
 type prompt struct {
 	text string
-	// lateInput is set if stdin was given up on. It tells whether a byte or the end came after all.
+	// lateInput is set if stdin was left out for being silent. It receives true if a byte comes after all, and false at the end.
 	lateInput <-chan bool
 }
 
-// readPrompt waits for stdin without limit if there are no words, or if the last is "-".
-func readPrompt(stdin io.Reader, words []string, s *Session) (prompt, error) {
-	dash := len(words) > 0 && words[len(words)-1] == "-"
-	if dash {
-		words = words[:len(words)-1]
+// promptReader puts a prompt together.
+type promptReader struct {
+	stdin    io.Reader
+	maxBytes int
+	stderr   *output
+}
+
+// read waits for stdin without a limit if there are no words, or if the last word is "-".
+func (r promptReader) read(words []string) (prompt, error) {
+	if len(words) > 0 && words[len(words)-1] == "-" {
+		return r.appendInput(strings.Join(words[:len(words)-1], " "), r.stdin)
 	}
 	typed := strings.Join(words, " ")
-	if !dash && len(words) == 0 && isTerminal(stdin) {
+	file, isFile := r.stdin.(*os.File)
+	switch {
+	case isFile && isTerminal(file) && len(words) == 0:
 		return prompt{}, errors.New("the prompt is missing: give it after the agent, or on stdin")
-	}
-	if !dash && (isTerminal(stdin) || isNullDevice(stdin)) {
+	case isFile && (isTerminal(file) || isNullDevice(file)):
 		return prompt{text: typed}, nil
+	case len(words) == 0:
+		return r.appendInput("", r.stdin)
+	default:
+		return r.appendInputUnlessSilent(typed)
 	}
-	input := bufio.NewReader(stdin)
-	if len(words) > 0 && !dash {
-		notice := time.AfterFunc(inputNoticeAfter, func() { s.Err.line(s.Err.dim, "reading stdin; add </dev/null if it has no input") })
-		defer notice.Stop()
-		hasInput := watchInput(input)
-		select {
-		case <-hasInput:
-		case <-time.After(inputPatience):
-			s.Err.line(s.Err.bad, "stdin was silent for %v, so going on without it; put - after the prompt to wait for it", inputPatience)
-			return prompt{text: typed, lateInput: hasInput}, nil
-		}
+}
+
+func (r promptReader) appendInputUnlessSilent(typed string) (prompt, error) {
+	notice := time.AfterFunc(stdinNoticeDelay, func() { r.stderr.notef("reading stdin; add </dev/null if it has no input") })
+	defer notice.Stop()
+	input := bufio.NewReader(r.stdin)
+	hasInput := make(chan bool, 1)
+	go func() {
+		_, err := input.Peek(1)
+		hasInput <- err == nil
+	}()
+	select {
+	case <-hasInput:
+		return r.appendInput(typed, input)
+	case <-time.After(stdinTimeout):
+		r.stderr.warnf("stdin was silent for %v, so going on without it; put - after the prompt to wait for it", stdinTimeout)
+		return prompt{text: typed, lateInput: hasInput}, nil
 	}
-	piped, err := readText(input, int(s.Settings.MaxBodyBytes))
+}
+
+func (r promptReader) appendInput(typed string, input io.Reader) (prompt, error) {
+	piped, err := readText(input, r.maxBytes)
+	if err != nil {
+		return prompt{}, err
+	}
 	if typed != "" && piped != "" {
 		typed += "\n\n"
 	}
-	return prompt{text: typed + piped}, err
+	return prompt{text: typed + piped}, nil
 }
 
-// checkLateInput fails if stdin turned out to have input that the prompt lacks.
+// checkLateInput returns an error if stdin has turned out to have input that the prompt lacks.
 func (p prompt) checkLateInput() error {
 	if p.lateInput == nil {
 		return nil
@@ -80,16 +101,6 @@ func (p prompt) checkLateInput() error {
 	case <-time.After(lateInputGrace):
 	}
 	return nil
-}
-
-// watchInput sends true at the input's first byte, and false if it ends before one.
-func watchInput(input *bufio.Reader) <-chan bool {
-	hasInput := make(chan bool, 1)
-	go func() {
-		_, err := input.Peek(1)
-		hasInput <- err == nil
-	}()
-	return hasInput
 }
 
 func readText(input io.Reader, maxBytes int) (string, error) {
@@ -110,17 +121,8 @@ func readText(input io.Reader, maxBytes int) (string, error) {
 	return text, err
 }
 
-func isTerminal(stdin io.Reader) bool {
-	file, ok := stdin.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
-// isNullDevice matters under nohup, which opens it so that reading fails.
-func isNullDevice(stdin io.Reader) bool {
-	file, ok := stdin.(*os.File)
-	if !ok {
-		return false
-	}
+// isNullDevice reports whether a file is /dev/null. We must not read that, because nohup opens it so that reading fails.
+func isNullDevice(file *os.File) bool {
 	info, err := file.Stat()
 	if err != nil || info.Mode()&os.ModeCharDevice == 0 {
 		return false

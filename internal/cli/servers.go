@@ -135,7 +135,7 @@ func healthCommand(p *Program) *cobra.Command {
 				// Unlike the default transport, this one ignores HTTP_PROXY.
 				HTTP: &http.Client{Timeout: healthTimeout, Transport: &http.Transport{DisableKeepAlives: true}},
 			}
-			if err := service.Fetch(cmd.Context(), http.MethodGet, "/readyz", nil, new(any)); err != nil {
+			if err := service.CheckReady(cmd.Context()); err != nil {
 				fmt.Fprintln(p.Stderr, err)
 				return exitFailed
 			}

@@ -6,28 +6,29 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/agentshim/agentshim/internal/client"
 	"github.com/agentshim/agentshim/internal/engine"
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// Session is what a command that calls a gateway works with.
-type Session struct {
-	Settings *config.Settings
-	// Client calls the gateway at SHIM_URL if that is set, and otherwise the local engine.
-	Client *client.Client
-	Env    map[string]string
-	// Out gets what the user asked for, and Err gets everything else.
-	Out *Output
-	Err *Output
+// session is what a command that calls a gateway works with.
+type session struct {
+	settings *config.Settings
+	// client calls the gateway at SHIM_URL if that is set, and otherwise the local engine.
+	client *client.Client
+	// out gets what the user asked for, and err gets everything else.
+	out *output
+	err *output
 }
 
 // withSession returns a command's RunE. The command also fails if some of its output could not be written.
-func (p *Program) run(run func(ctx context.Context, s *Session, args []string) error) func(*cobra.Command, []string) error {
+func (p *Program) withSession(run func(ctx context.Context, s *session, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		s, err := p.newSession(cmd)
 		if err != nil {
@@ -36,15 +37,12 @@ func (p *Program) run(run func(ctx context.Context, s *Session, args []string) e
 		if err := run(cmd.Context(), s, args); err != nil {
 			return err
 		}
-		if failure := s.Out.checked.failure.Load(); failure != nil {
-			return *failure
-		}
-		return nil
+		return s.out.firstError()
 	}
 }
 
 // newSession loads the settings. It connects to nothing yet.
-func (p *Program) newSession(cmd *cobra.Command) (*Session, error) {
+func (p *Program) newSession(cmd *cobra.Command) (*session, error) {
 	settings, err := p.loadSettings(cmd, nil)
 	if err != nil {
 		return nil, err
@@ -53,12 +51,13 @@ func (p *Program) newSession(cmd *cobra.Command) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Session{Settings: settings, Client: gateway, Env: p.AgentEnvironment(settings), Out: NewOutput(p.Stdout), Err: NewOutput(p.Stderr)}, nil
+	columns, _ := strconv.Atoi(settings.Env["COLUMNS"]) // What is no number counts as unset.
+	return &session{settings: settings, client: gateway, out: newOutput(p.Stdout, columns), err: newOutput(p.Stderr, columns)}, nil
 }
 
 func (p *Program) newClient(settings *config.Settings) (*client.Client, error) {
 	if settings.URL != "" {
-		return &client.Client{URL: settings.URL, HTTP: http.DefaultClient, Token: client.TokenFor(settings)}, nil
+		return &client.Client{URL: settings.URL, HTTP: http.DefaultClient, Token: client.NewCredentials(settings).Token}, nil
 	}
 	folder, err := os.Getwd()
 	if err != nil {
@@ -68,7 +67,7 @@ func (p *Program) newClient(settings *config.Settings) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	origin := engine.Origin{Folder: config.RealPath(folder), Environment: environment, Turn: settings.Env[job.TurnVariable]}
+	origin := api.Origin{Folder: config.RealPath(folder), Environment: environment, Turn: settings.Env[job.TurnVariable]}
 	transport, err := engine.NewTransport(settings, p.Version, origin)
 	if err != nil {
 		return nil, err

@@ -1,10 +1,9 @@
 package cli
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -12,147 +11,201 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentshim/agentshim/internal/client"
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// watchOptions say how jobs are shown while they run and at their end.
-type watchOptions struct{ asJSON, quiet, stream bool }
-
-func (o *watchOptions) addFlags(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print each result as a line of JSON")
-	cmd.Flags().BoolVarP(&o.quiet, "quiet", "q", false, "print only the answer")
-	cmd.Flags().BoolVar(&o.stream, "stream", false, "print all that the agent says as it comes, also when stdout is no terminal")
+// view says how jobs are shown while they run and when they end.
+type view struct {
+	// asJSON prints each result as a line of JSON, and no progress.
+	asJSON bool
+	// quiet prints the answers, and no progress.
+	quiet bool
+	// stream prints an agent's words as they come even if stdout is not a terminal.
+	stream bool
 }
 
-// outcome is a job's result.
-type outcome struct {
-	Agent, JobID, State, Output, RawError, Hint string
-	ChangedFiles                                []string
-	NextOffset                                  int
-	// fields is the whole result.
-	fields map[string]any
+func (v *view) addJSONFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&v.asJSON, "json", false, "print each result as a line of JSON")
 }
 
-func (o outcome) exit() exitCode {
-	switch {
-	case o.State == string(job.Completed) && o.RawError == "":
-		return 0
-	case o.State == string(job.TimedOut):
-		return exitTimeout
-	case strings.HasPrefix(o.RawError, string(job.Killed)):
-		return exitKilled
-	}
-	return exitFailed
-}
+func (v *view) showsProgress() bool { return !v.asJSON && !v.quiet }
 
-// watch shows jobs until all have ended, and returns the exit code of the first that did not complete.
-func (o *watchOptions) watch(ctx context.Context, s *Session, ids []string) error {
-	streams := len(ids) == 1 && !o.asJSON && !o.quiet && (o.stream || s.Out.width > 0)
-	outcomes := make([]outcome, len(ids))
+// watch shows jobs until all have ended. Its error is the exit code of the first job that did not complete.
+func (v *view) watch(ctx context.Context, s *session, ids []string) error {
+	streams := len(ids) == 1 && v.showsProgress() && (v.stream || s.out.isTerminal)
+	results := make([]client.Result, len(ids))
 	var group errgroup.Group
 	for i, id := range ids {
-		group.Go(func() (err error) {
-			outcomes[i], err = (&viewer{Session: s, quiet: o.quiet || o.asJSON, streams: streams, names: len(ids) > 1}).follow(ctx, id)
+		progress := &progressPrinter{stdout: s.out, stderr: s.err, streamsText: streams, namesAgent: len(ids) > 1}
+		group.Go(func() error {
+			var err error
+			results[i], err = v.follow(ctx, s.client, id, progress)
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	var titles, texts []string
-	var exit exitCode
-	for _, result := range outcomes {
-		titles = append(titles, result.Agent)
-		texts = append(texts, result.Output)
-		exit = cmp.Or(exit, result.exit())
-		if o.asJSON {
-			if err := s.Out.json(result.fields); err != nil {
-				return err
-			}
+	if !streams {
+		if err := v.printAnswers(s.out, results); err != nil {
+			return err
 		}
 	}
-	switch {
-	case o.asJSON, streams:
-	case len(ids) > 1:
-		s.Out.columns(titles, texts)
-	case texts[0] != "":
-		fmt.Fprintln(s.Out, strings.TrimSuffix(texts[0], "\n"))
+	for _, result := range results {
+		v.printNotes(s.err, result.Turn)
 	}
-	for _, result := range outcomes {
-		if result.RawError != "" {
-			s.Err.line(s.Err.bad, "%s, job %s: %s", result.Agent, result.JobID, result.RawError)
+	for _, result := range results {
+		if code := exitCodeOf(result.Turn); code != exitOK {
+			return code
 		}
-		if len(result.ChangedFiles) > 0 && !o.asJSON && !o.quiet {
-			s.Err.line(s.Err.dim, "%s changed %s; see `agentshim jobs diff %s`", result.Agent, job.OneLine(strings.Join(result.ChangedFiles, ", "), 200), result.JobID)
-		}
-		if result.Hint != "" && !o.asJSON {
-			s.Err.line(s.Err.dim, "%s: %s", result.Agent, result.Hint)
-		}
-	}
-	if exit != 0 {
-		return exit
 	}
 	return nil
 }
 
-// viewer shows one job.
-type viewer struct {
-	*Session
-	// streams says that the agent's words are printed as they come, and names that each line names its agent.
-	quiet, streams, names bool
-	agent                 string
-	// midLine says that stdout's last line is not ended, and said that it has had any.
-	midLine, said bool
-}
-
-func (v *viewer) follow(ctx context.Context, id string) (result outcome, err error) {
-	raw, err := v.Client.Follow(ctx, id, v.quiet, v.show)
-	v.endLine()
-	if err != nil {
-		return result, err
+// follow waits for one job, and returns its result with the whole of its answer.
+func (v *view) follow(ctx context.Context, gateway *client.Client, id string, progress *progressPrinter) (client.Result, error) {
+	from := api.NoEvents
+	if v.showsProgress() {
+		from = 0
 	}
-	if err := errors.Join(json.Unmarshal(raw, &result), json.Unmarshal(raw, &result.fields)); err != nil {
-		return result, err
+	result, err := gateway.Follow(ctx, id, from, progress.printUpdate)
+	progress.endLine()
+	if err != nil {
+		return client.Result{}, err
 	}
 	if result.NextOffset > 0 {
+		args := api.ReadJob{JobRef: api.JobRef{JobID: id}, TextRange: api.TextRange{Offset: float64(result.NextOffset)}}
 		var rest strings.Builder
-		err = v.Client.Read(ctx, "read_job", client.Args{"job_id": id, "offset": result.NextOffset}, &rest)
+		if err := gateway.ReadJob(ctx, args, &rest); err != nil {
+			return client.Result{}, err
+		}
 		result.Output += rest.String()
-		delete(result.fields, "nextOffset")
 	}
-	result.Agent = v.agent
-	result.fields["agent"] = v.agent
-	result.fields["output"] = result.Output
-	if v.streams && !v.said && result.Output != "" {
-		fmt.Fprintln(v.Out, result.Output)
-	}
-	return result, err
+	progress.printUnstreamedAnswer(result.Output)
+	return result, nil
 }
 
-func (v *viewer) show(update client.Update) {
-	v.agent = update.Job.Provider
+func (v *view) printAnswers(out *output, results []client.Result) error {
+	switch {
+	case v.asJSON:
+		for _, result := range results {
+			if err := printResultAsJSON(out, result); err != nil {
+				return err
+			}
+		}
+	case len(results) > 1:
+		var columns []column
+		for _, result := range results {
+			columns = append(columns, column{title: result.Agent, text: result.Output})
+		}
+		out.printColumns(columns)
+	case results[0].Output != "":
+		fmt.Fprintln(out, strings.TrimSuffix(results[0].Output, "\n"))
+	}
+	return nil
+}
+
+// printResultAsJSON prints every field that the gateway sent, with the agent and the whole answer.
+func printResultAsJSON(out *output, result client.Result) error {
+	decoder := json.NewDecoder(bytes.NewReader(result.Raw))
+	decoder.UseNumber() // A float64 would round the large numbers in a structured answer.
+	var fields map[string]any
+	if err := decoder.Decode(&fields); err != nil {
+		return err
+	}
+	fields["agent"] = result.Agent
+	fields["output"] = result.Output
+	delete(fields, "nextOffset")
+	return out.printJSON(fields)
+}
+
+// printNotes prints what the user should know about a turn besides its answer.
+func (v *view) printNotes(stderr *output, turn api.Turn) {
+	if problem := errorOf(turn); problem != "" {
+		stderr.warnf("%s, job %s: %s", turn.Agent, turn.JobID, problem)
+	}
+	if len(turn.ChangedFiles) > 0 && v.showsProgress() {
+		files := job.OneLine(strings.Join(turn.ChangedFiles, ", "), 200)
+		stderr.notef("%s changed %s; see `agentshim jobs diff %s`", turn.Agent, files, turn.JobID)
+	}
+	if turn.Hint != "" && !v.asJSON {
+		stderr.notef("%s: %s", turn.Agent, turn.Hint)
+	}
+}
+
+// errorOf returns a turn's error, or "" if it has none.
+func errorOf(turn api.Turn) string {
+	if turn.RawError == nil {
+		return ""
+	}
+	return *turn.RawError
+}
+
+func exitCodeOf(turn api.Turn) exitCode {
+	switch {
+	case turn.State == string(job.Completed) && errorOf(turn) == "":
+		return exitOK
+	case turn.State == string(job.TimedOut):
+		return exitTimeout
+	case strings.HasPrefix(errorOf(turn), string(job.Killed)):
+		return exitKilled
+	default:
+		return exitFailed
+	}
+}
+
+// progressPrinter shows one running job: its activities on stderr, and if it streams, the agent's words on stdout.
+type progressPrinter struct {
+	stdout *output
+	stderr *output
+	// streamsText makes it print the agent's words as they come.
+	streamsText bool
+	// namesAgent makes it put the agent before each activity, for when several run at once.
+	namesAgent bool
+
+	hasPrintedText bool
+	isMidLine      bool
+}
+
+func (p *progressPrinter) printUpdate(update api.JobUpdate) {
 	for _, event := range update.Events {
 		switch event.Kind {
 		case job.EventText:
-			if v.streams {
-				fmt.Fprint(v.Out, event.Text)
-				v.midLine = !strings.HasSuffix(event.Text, "\n")
-				v.said = true
-			}
+			p.printText(event.Text)
 		case job.EventToolCall, job.EventDenial, job.EventRetry:
-			v.endLine()
-			if v.names {
-				v.Err.line(v.Err.dim, "[%s] %s", v.agent, event.Activity())
-			} else {
-				v.Err.line(v.Err.dim, "> %s", event.Activity())
-			}
+			p.printActivity(update.Job.Agent, event.Activity())
 		}
 	}
 }
 
-func (v *viewer) endLine() {
-	if v.midLine {
-		fmt.Fprintln(v.Out)
-		v.midLine = false
+func (p *progressPrinter) printText(text string) {
+	if p.streamsText {
+		fmt.Fprint(p.stdout, text)
+		p.hasPrintedText = true
+		p.isMidLine = !strings.HasSuffix(text, "\n")
+	}
+}
+
+func (p *progressPrinter) printActivity(agent, activity string) {
+	p.endLine()
+	if p.namesAgent {
+		p.stderr.notef("[%s] %s", agent, activity)
+	} else {
+		p.stderr.notef("> %s", activity)
+	}
+}
+
+// printUnstreamedAnswer prints an answer that should have been streamed, but came in no event.
+func (p *progressPrinter) printUnstreamedAnswer(answer string) {
+	if p.streamsText && !p.hasPrintedText && answer != "" {
+		fmt.Fprintln(p.stdout, answer)
+	}
+}
+
+func (p *progressPrinter) endLine() {
+	if p.isMidLine {
+		fmt.Fprintln(p.stdout)
+		p.isMidLine = false
 	}
 }

@@ -148,7 +148,8 @@ func (b *Bridge) relayStream(call request, stream io.Reader) error {
 			return fmt.Errorf(lost, err)
 		}
 		data := []byte(event.Data)
-		switch message := decodeGatewayMessage(data).(type) {
+		message, _ := jsonrpc.DecodeMessage(data) // An event with no message only keeps the stream alive.
+		switch message := message.(type) {
 		case *jsonrpc.Request:
 			b.out.write(data)
 		case *jsonrpc.Response:
@@ -165,8 +166,9 @@ func (b *Bridge) relayBody(call request, response *http.Response) error {
 	if err != nil {
 		return err
 	}
-	if message, ok := decodeGatewayMessage(body).(*jsonrpc.Response); ok {
-		b.relayResponse(call, message, body)
+	message, _ := jsonrpc.DecodeMessage(body) // Any other body is reported below.
+	if answer, ok := message.(*jsonrpc.Response); ok && json.Valid(body) {
+		b.relayResponse(call, answer, body)
 		return nil
 	}
 	// Before protocol 2026-07-28, the SDK's server reports an unknown method in plain text.

@@ -150,7 +150,8 @@ func TestTheGatewaysMessagesArriveWholeOnOneLineEach(t *testing.T) {
 	const progress = `{"jsonrpc":"2.0","method":"notifications/progress"}`
 	const rejection = `{"jsonrpc":"2.0","id":1,"error":{"code":-32602,"message":"no"}}`
 	large := `{"jsonrpc":"2.0","id":1,"result":"` + strings.Repeat("x", 200<<10) + `"}`
-	deep := `{"jsonrpc":"2.0","id":1,"result":` + strings.Repeat("[", 1500) + strings.Repeat("]", 1500) + "}"
+	// This is deeper than any structured answer that a worker accepts.
+	deep := `{"jsonrpc":"2.0","id":1,"result":` + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "}"
 	for name, test := range map[string]struct {
 		gateway http.HandlerFunc
 		want    []string

@@ -9,58 +9,72 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/api"
 )
 
-// Update is one line of a job's stream.
-type Update struct {
-	Job    struct{ Provider, Activity string }
-	Events []job.Event
-	Next   int
-	// Result is on the last line, in the shape of send_message's.
-	Result json.RawMessage
+const (
+	// reconnectTimeout is how long Follow tries to reconnect, which is enough for a gateway to restart.
+	reconnectTimeout  = time.Minute
+	reconnectInterval = 250 * time.Millisecond
+)
+
+// Result is the end of a followed job.
+type Result struct {
+	api.Turn
+	// Raw is the turn as the gateway sent it, with any fields that this release does not know.
+	Raw json.RawMessage
 }
 
-// Follow shows visit a job's updates, with its events unless quiet, and returns its result.
-// It rides out a restart of the gateway.
-func (c *Client) Follow(ctx context.Context, jobID string, quiet bool, visit func(Update)) (json.RawMessage, error) {
-	const patience = time.Minute
-	from := 0
-	if quiet {
-		from = -1
-	}
-	for heard := time.Now(); ; {
-		result, err := c.followOnce(ctx, fmt.Sprintf("/api/jobs/%s/events?from=%d", url.PathEscape(jobID), from), func(update Update) {
+// Follow calls onUpdate for each update of a job, and returns the job's result, whose Agent it fills in.
+// The updates hold the events from number from on, or none if from is api.NoEvents.
+// If the stream breaks, Follow reconnects and goes on where it was.
+func (c *Client) Follow(ctx context.Context, jobID string, from int, onUpdate func(api.JobUpdate)) (Result, error) {
+	lastUpdate := time.Now()
+	for {
+		result, err := c.readUpdates(ctx, jobID, from, func(update api.JobUpdate) {
 			from = update.Next
-			heard = time.Now()
-			visit(update)
+			lastUpdate = time.Now()
+			onUpdate(update)
 		})
-		refused, ok := errors.AsType[*StatusError](err)
-		if err == nil || ok && refused.Status < http.StatusInternalServerError || time.Since(heard) > patience {
+		if err == nil || isRefusal(err) || time.Since(lastUpdate) > reconnectTimeout {
 			return result, err
 		}
 		select {
 		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(250 * time.Millisecond):
+			return Result{}, ctx.Err()
+		case <-time.After(reconnectInterval):
 		}
 	}
 }
 
-func (c *Client) followOnce(ctx context.Context, path string, visit func(Update)) (json.RawMessage, error) {
-	stream, err := c.open(ctx, http.MethodGet, path, nil)
+// isRefusal reports whether the gateway has refused the request itself, so that repeating it would not help.
+func isRefusal(err error) bool {
+	refused, ok := errors.AsType[*StatusError](err)
+	return ok && refused.Status < http.StatusInternalServerError
+}
+
+// readUpdates reads one connection's stream, which has one JSON object a line.
+func (c *Client) readUpdates(ctx context.Context, jobID string, from int, onUpdate func(api.JobUpdate)) (Result, error) {
+	stream, err := c.open(ctx, http.MethodGet, fmt.Sprintf("/api/jobs/%s/events?from=%d", url.PathEscape(jobID), from), nil)
 	if err != nil {
-		return nil, err
+		return Result{}, err
 	}
 	defer stream.Close()
-	for lines := json.NewDecoder(stream); ; {
-		var update Update
-		if err := lines.Decode(&update); err != nil {
-			return nil, fmt.Errorf("the gateway stopped answering, and the job may still run: %w", err)
+	decoder := json.NewDecoder(stream)
+	for {
+		var line struct {
+			api.JobUpdate
+			RawResult json.RawMessage `json:"result"` // This takes the place of JobUpdate.Result.
 		}
-		visit(update)
-		if update.Result != nil {
-			return update.Result, nil
+		if err := decoder.Decode(&line); err != nil {
+			return Result{}, fmt.Errorf("the gateway stopped answering, and the job may still run: %w", err)
+		}
+		onUpdate(line.JobUpdate)
+		if line.RawResult != nil {
+			result := Result{Raw: line.RawResult}
+			err := json.Unmarshal(line.RawResult, &result.Turn)
+			result.Agent = line.Job.Agent
+			return result, err
 		}
 	}
 }

@@ -1,11 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
@@ -13,61 +15,121 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/oauth2"
 
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
-// Login is how to sign in to a gateway's identity provider, and once that is done, the tokens.
+const lockRetryInterval = 5 * time.Millisecond
+
+var errNoDeviceFlow = errors.New("this gateway offers no sign-in by device: ask its operator for a token, or to set SHIM_OIDC_CLIENT_ID")
+
+// Login is a sign-in to a gateway's identity provider. It is stored as JSON.
 type Login struct {
-	ClientID  string        `json:"clientId"`
-	Audience  string        `json:"audience"`
-	DeviceURL string        `json:"deviceUrl"`
-	TokenURL  string        `json:"tokenUrl"`
-	Scopes    []string      `json:"scopes"`
-	Token     *oauth2.Token `json:"token,omitempty"`
+	api.OAuthClient
+	Token *oauth2.Token `json:"token,omitempty"`
 }
 
-// OAuth returns the config for a public client.
-func (l Login) OAuth() *oauth2.Config {
-	return &oauth2.Config{ClientID: l.ClientID, Scopes: l.Scopes, Endpoint: oauth2.Endpoint{DeviceAuthURL: l.DeviceURL, TokenURL: l.TokenURL, AuthStyle: oauth2.AuthStyleInParams}}
-}
-
-// LoginFile is where the login for the gateway at SHIM_URL is kept. Each gateway has its own.
-func LoginFile(settings *config.Settings) string {
-	name := sha256.Sum256([]byte(settings.URL))
-	return filepath.Join(settings.StateDir(), fmt.Sprintf("login-%x.json", name[:8]))
-}
-
-// Save replaces the file in one step.
-func (l Login) Save(file string) error {
-	encoded, err := json.Marshal(l)
-	if err := errors.Join(err, os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file+".new", encoded, 0o600)); err != nil {
-		return err
+// oauthConfig describes a public client, which has no secret.
+func (l Login) oauthConfig() *oauth2.Config {
+	return &oauth2.Config{
+		ClientID: l.ClientID,
+		Scopes:   l.Scopes,
+		Endpoint: oauth2.Endpoint{DeviceAuthURL: l.DeviceURL, TokenURL: l.TokenURL, AuthStyle: oauth2.AuthStyleInParams},
 	}
-	return os.Rename(file+".new", file)
 }
 
-// TokenFor returns SHIM_TOKEN, or else the stored login's token, refreshed if need be.
-func TokenFor(settings *config.Settings) func(context.Context) (string, error) {
-	return func(ctx context.Context) (string, error) {
-		file := LoginFile(settings)
-		if _, err := os.Stat(file); settings.Token != "" || err != nil {
-			return settings.Token, nil
-		}
-		lock := flock.New(file + ".lock") // a refresh token may work only once
-		if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
-			return "", err
-		}
-		defer lock.Close()
-		var login Login
-		encoded, err := os.ReadFile(file)
-		if err = errors.Join(err, json.Unmarshal(encoded, &login)); err == nil && !login.Token.Valid() {
-			if login.Token, err = login.OAuth().TokenSource(ctx, login.Token).Token(); err == nil {
-				err = login.Save(file)
-			}
-		}
-		if err != nil {
-			return "", fmt.Errorf("your login no longer works (%w): run `agentshim login`", err)
-		}
+// SignIn signs in by the device flow (RFC 8628), which also works on a machine with no browser.
+// It calls show with the page that the user has to open and the code to confirm there, and waits until they have.
+func (c *Client) SignIn(ctx context.Context, show func(page, code string)) (Login, error) {
+	var login Login
+	anonymous := &Client{URL: c.URL, HTTP: c.HTTP} // An old login must not get in the way.
+	err := anonymous.fetch(ctx, http.MethodGet, "/oauth/client", nil, &login.OAuthClient)
+	if refused, ok := errors.AsType[*StatusError](err); ok && refused.Status == http.StatusNotFound {
+		return Login{}, errNoDeviceFlow
+	}
+	if err != nil {
+		return Login{}, err
+	}
+	if login.ClientID == "" || login.DeviceURL == "" {
+		return Login{}, errNoDeviceFlow
+	}
+	device, err := login.oauthConfig().DeviceAuth(ctx, oauth2.SetAuthURLParam("audience", login.Audience))
+	if err != nil {
+		return Login{}, err
+	}
+	show(cmp.Or(device.VerificationURIComplete, device.VerificationURI), device.UserCode)
+	login.Token, err = login.oauthConfig().DeviceAccessToken(ctx, device)
+	return login, err
+}
+
+// Credentials are the user's for the gateway at SHIM_URL: SHIM_TOKEN, or else a stored login.
+type Credentials struct {
+	fixedToken string
+	loginFile  string
+}
+
+// NewCredentials reads nothing yet. Each gateway has a login file of its own.
+func NewCredentials(settings *config.Settings) Credentials {
+	digest := sha256.Sum256([]byte(settings.URL))
+	return Credentials{fixedToken: settings.Token, loginFile: filepath.Join(settings.StateDir(), fmt.Sprintf("login-%x.json", digest[:8]))}
+}
+
+// Token returns the bearer token, or "" if there is none. It refreshes a login that has expired.
+func (c Credentials) Token(ctx context.Context) (string, error) {
+	if c.fixedToken != "" {
+		return c.fixedToken, nil
+	}
+	if _, err := os.Stat(c.loginFile); err != nil {
+		return "", nil
+	}
+	// A refresh token may work only once, so no two processes may use it.
+	lock := flock.New(c.loginFile + ".lock")
+	if _, err := lock.TryLockContext(ctx, lockRetryInterval); err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	token, err := c.loginToken(ctx)
+	if err != nil {
+		return "", fmt.Errorf("your login no longer works (%w): run `agentshim login`", err)
+	}
+	return token, nil
+}
+
+// loginToken must be called with the file locked.
+func (c Credentials) loginToken(ctx context.Context) (string, error) {
+	encoded, err := os.ReadFile(c.loginFile)
+	if err != nil {
+		return "", err
+	}
+	var login Login
+	if err := json.Unmarshal(encoded, &login); err != nil {
+		return "", err
+	}
+	if login.Token.Valid() {
 		return login.Token.AccessToken, nil
 	}
+	login.Token, err = login.oauthConfig().TokenSource(ctx, login.Token).Token()
+	if err != nil {
+		return "", err
+	}
+	return login.Token.AccessToken, c.Save(login)
 }
+
+// Save replaces the stored login atomically.
+func (c Credentials) Save(login Login) error {
+	encoded, err := json.Marshal(login)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(c.loginFile), 0o700); err != nil {
+		return err
+	}
+	temporary := c.loginFile + ".new"
+	if err := os.WriteFile(temporary, encoded, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(temporary, c.loginFile)
+}
+
+// Forget deletes the stored login, if there is one.
+func (c Credentials) Forget() error { return os.RemoveAll(c.loginFile) }

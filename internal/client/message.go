@@ -59,23 +59,6 @@ func decodeRequest(line []byte) (request, error) {
 	return request{id: decoded.ID, method: decoded.Method, params: fields.Params, line: line}, nil
 }
 
-// decodeGatewayMessage returns nil for data that is no JSON-RPC message.
-func decodeGatewayMessage(data []byte) jsonrpc.Message {
-	message, err := jsonrpc.DecodeMessage(data)
-	if err == nil {
-		return message
-	}
-	// The SDK refuses JSON that is nested more than 1,000 deep, as an agent's structured output may be.
-	var deep struct {
-		ID     json.RawMessage `json:"id"`
-		Result json.RawMessage `json:"result"`
-	}
-	if json.Unmarshal(data, &deep) == nil && deep.Result != nil {
-		return &jsonrpc.Response{ID: parseID(deep.ID), Result: deep.Result}
-	}
-	return nil
-}
-
 // parseID returns an invalid ID unless raw is a JSON string or number.
 func parseID(raw []byte) jsonrpc.ID {
 	decoder := json.NewDecoder(bytes.NewReader(raw))

@@ -8,11 +8,12 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// startDetached starts a process that outlives its editor, unless that editor's job object forbids it.
+// startDetached starts a process that outlives the client, unless the client's job object forbids that.
 func startDetached(cmd *exec.Cmd) error {
 	flags := uint32(windows.DETACHED_PROCESS | windows.CREATE_NEW_PROCESS_GROUP)
 	var limits windows.JOBOBJECT_BASIC_LIMIT_INFORMATION
-	err := windows.QueryInformationJobObject(0, windows.JobObjectBasicLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)), nil)
+	err := windows.QueryInformationJobObject(0, windows.JobObjectBasicLimitInformation,
+		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)), nil)
 	if err == nil && limits.LimitFlags&windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK != 0 {
 		flags |= windows.CREATE_BREAKAWAY_FROM_JOB
 	}

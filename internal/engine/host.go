@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/internal/httpserver"
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -118,7 +119,7 @@ func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		httpserver.WriteJSON(w, http.StatusOK, h.lifetime.requestStop(mode))
 	default:
-		if !h.lifetime.beginCall(r.Header.Get(versionHeader)) {
+		if !h.lifetime.beginCall(r.Header.Get(api.VersionHeader)) {
 			askToRetry(w)
 			return
 		}
@@ -128,7 +129,7 @@ func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func askToRetry(w http.ResponseWriter) {
-	w.Header().Set(retryHeader, "true")
+	w.Header().Set(api.LeavingHeader, "true")
 	w.WriteHeader(http.StatusServiceUnavailable)
 }
 

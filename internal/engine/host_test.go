@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
@@ -18,7 +19,7 @@ func TestOnlyANewerBinaryReplacesTheEngineAndOnlyOnceItIsIdle(t *testing.T) {
 	defer host.Close()
 	isServed := func(version string) bool {
 		request, _ := http.NewRequest(http.MethodGet, "http://localhost/", nil)
-		request.Header.Set(versionHeader, version)
+		request.Header.Set(api.VersionHeader, version)
 		response, err := send(settings, request)
 		return err == nil && response.Body.Close() == nil
 	}

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
@@ -29,15 +29,15 @@ type Transport struct {
 }
 
 // NewTransport returns a transport that sends the client's version and origin with every request.
-func NewTransport(settings *config.Settings, version string, origin Origin) (*Transport, error) {
-	encoded, err := json.Marshal(origin)
+func NewTransport(settings *config.Settings, version string, origin api.Origin) (*Transport, error) {
+	encoded, err := origin.Encode()
 	if err != nil {
 		return nil, err
 	}
 	return &Transport{
 		settings: settings,
 		version:  version,
-		origin:   base64.StdEncoding.EncodeToString(encoded),
+		origin:   encoded,
 		start:    (&starter{settings: settings}).start,
 	}, nil
 }
@@ -60,8 +60,8 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func (t *Transport) sendCopy(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	r.Header.Set(originHeader, t.origin)
-	r.Header.Set(versionHeader, t.version)
+	r.Header.Set(api.OriginHeader, t.origin)
+	r.Header.Set(api.VersionHeader, t.version)
 	if r.GetBody != nil {
 		body, err := r.GetBody()
 		if err != nil {
@@ -93,7 +93,7 @@ func send(settings *config.Settings, r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if response.Header.Get(retryHeader) != "" {
+	if response.Header.Get(api.LeavingHeader) != "" {
 		_ = response.Body.Close()
 		return nil, ErrNotRunning
 	}

@@ -1,0 +1,40 @@
+package doctor
+
+import (
+	"context"
+
+	"github.com/agentshim/agentshim/internal/client"
+	"github.com/agentshim/agentshim/pkg/api"
+)
+
+// checkGateway checks the user's credentials, the gateway's backends, and each agent that the user may call.
+func checkGateway(ctx context.Context, gateway *client.Client) []Finding {
+	who, err := gateway.WhoAmI(ctx)
+	if err != nil {
+		return []Finding{{Subject: "gateway", Problem: err.Error()}}
+	}
+	findings := []Finding{{Subject: "gateway", Found: "you are " + who.Caller}, checkRemoteBackend(ctx, gateway)}
+	for _, agent := range who.Agents {
+		findings = append(findings, checkRemoteAgent(ctx, gateway, agent))
+	}
+	return findings
+}
+
+func checkRemoteBackend(ctx context.Context, gateway *client.Client) Finding {
+	if gateway.CheckReady(ctx) != nil {
+		return Finding{Subject: "backend", Problem: "the gateway cannot reach NATS or its store: see its log"}
+	}
+	return Finding{Subject: "backend", Found: "NATS and the store answer"}
+}
+
+func checkRemoteAgent(ctx context.Context, gateway *client.Client, agent string) Finding {
+	var card api.Card
+	if err := gateway.Call(ctx, "get_agent_card", api.GetAgentCard{Agent: agent}, &card); err != nil {
+		return Finding{Subject: agent, Problem: err.Error()}
+	}
+	status := card.Status()
+	if status.Problem != "" {
+		return notReady(agent, status.Problem)
+	}
+	return Finding{Subject: agent, Found: "version " + status.CLIVersion, Warnings: status.Limits}
+}
