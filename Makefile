@@ -84,7 +84,7 @@ fuzz: ## Fuzz each parser with 30,000 inputs
 		done; \
 	done
 
-bench: helpers $(CACHE)/peers/installed ## Time turns beside the bare CLIs, in one run
+bench: helpers $(CACHE)/bin/agentshim-released $(CACHE)/peers/installed ## Time turns beside the bare CLIs, in one run
 	go run ./tools/cmd/bench $(BENCH)
 
 # Fetching and compiling go side by side.

@@ -24,10 +24,10 @@ func main() {
 	suites := map[string]func(testenv.T, options){
 		"turns": benchTurns, "cold": benchCold, "isolation": benchIsolation, "history": benchHistory, "interfaces": benchInterfaces,
 		"workspace": benchWorkspace, "wake": benchWake, "start": benchStart, "load": benchLoad, "operations": benchOperations,
-		"memory": benchMemory, "stored": benchStored, "soak": benchSoak,
+		"memory": benchMemory, "stored": benchStored, "soak": benchSoak, "release": benchRelease,
 	}
 	var o options
-	names := flag.String("suites", "turns,cold,isolation,history,interfaces,workspace,wake,start,load,operations,memory,stored", "what to time; there is also soak")
+	names := flag.String("suites", "turns,cold,isolation,history,interfaces,workspace,wake,start,load,operations,memory,stored,release", "what to time; there is also soak")
 	agents := flag.String("agents", strings.Join(config.BuiltInAgents(), ","), "the agents to time")
 	flag.IntVar(&o.rounds, "conversations", 5, "conversations for each contender")
 	flag.IntVar(&o.followUps, "follow-ups", 10, "follow-ups in each conversation")
