@@ -16,7 +16,7 @@ func encodeConversation(c *job.Conversation) ([]byte, error) {
 		stored.Workspace = addFalsePin(c.Workspace)
 	}
 	stored.Checkpoint.Pushed = slices.Concat(plainPushes(c.Checkpoint.Pushes), c.Checkpoint.Pushed)
-	return marshal(formatFirstRelease, &stored, c.Unknown)
+	return marshal(&stored, c.Unknown)
 }
 
 func decodeConversation(payload []byte) (job.Conversation, error) {

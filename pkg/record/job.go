@@ -10,7 +10,7 @@ import (
 type storedJob struct {
 	job.Job
 	Request storedRequest `json:"request"`
-	// Replacement is a whole record, with its own header and its own unknown fields.
+	// Replacement is encoded like any conversation, since it becomes one and takes its unknown fields along.
 	Replacement json.RawMessage `json:"replacement,omitempty"`
 }
 
@@ -32,7 +32,7 @@ func encodeJob(j *job.Job) ([]byte, error) {
 		}
 		stored.Replacement = replacement
 	}
-	return marshal(jobFormat(j), &stored, j.Unknown)
+	return marshal(&stored, j.Unknown)
 }
 
 func decodeJob(payload []byte) (job.Job, error) {
@@ -42,11 +42,12 @@ func decodeJob(payload []byte) (job.Job, error) {
 	}
 	j := stored.Job
 	j.Request = stored.Request.request()
-	if stored.Replacement != nil {
-		j.Replacement = &job.Conversation{}
-		if err := Decode(stored.Replacement, j.Replacement); err != nil {
+	if stored.Replacement != nil && string(stored.Replacement) != "null" {
+		replacement, err := decodeConversation(stored.Replacement)
+		if err != nil {
 			return job.Job{}, err
 		}
+		j.Replacement = &replacement
 	}
 	if hasUnknown {
 		j.Unknown, err = findUnknownFields(payload, &stored)

@@ -36,14 +36,22 @@ var errNoHeader = errors.New("read a stored record: it does not begin with its f
 // Encode returns the stored form of a record, which is a pointer to a struct.
 // Jobs and conversations keep the unknown fields that they were decoded with. Other records are only ever replaced whole.
 func Encode(value any) ([]byte, error) {
+	var payload []byte
+	var err error
+	format := formatFirstRelease
 	switch value := value.(type) {
 	case *job.Job:
-		return encodeJob(value)
+		format = jobFormat(value)
+		payload, err = encodeJob(value)
 	case *job.Conversation:
-		return encodeConversation(value)
+		payload, err = encodeConversation(value)
 	default:
-		return marshal(formatFirstRelease, value, nil)
+		payload, err = json.Marshal(value)
 	}
+	if err != nil {
+		return nil, fmt.Errorf("encode a record: %w", err)
+	}
+	return addHeader(format, payload), nil
 }
 
 // Decode reads a stored record into a pointer to a struct. It fails with ErrNewerFormat if the format is too high.
@@ -66,15 +74,8 @@ func Decode(data []byte, into any) error {
 	return nil
 }
 
-// marshal returns a header, followed by the fields of a struct and the unknown fields that belong in it.
-func marshal(format int, value any, unknown job.UnknownFields) ([]byte, error) {
-	payload, err := json.Marshal(value)
-	if err == nil && len(unknown) > 0 {
-		payload, err = addUnknownFields(payload, value, unknown)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("encode a record: %w", err)
-	}
+// addHeader makes a format the first member of a JSON object.
+func addHeader(format int, payload []byte) []byte {
 	fields := bytes.TrimPrefix(payload, []byte("{"))
 	data := make([]byte, 0, len(headerStart)+len(fields)+4)
 	data = append(data, headerStart...)
@@ -82,7 +83,7 @@ func marshal(format int, value any, unknown job.UnknownFields) ([]byte, error) {
 	if string(fields) != "}" {
 		data = append(data, ',')
 	}
-	return append(data, fields...), nil
+	return append(data, fields...)
 }
 
 // removeHeader checks a record's header, and returns the rest as a JSON object.
@@ -100,6 +101,15 @@ func removeHeader(data []byte) ([]byte, error) {
 		return nil, ErrNewerFormat
 	}
 	return append([]byte("{"), bytes.TrimPrefix(rest, []byte(","))...), nil
+}
+
+// marshal encodes a struct together with the unknown fields that belong in it.
+func marshal(value any, unknown job.UnknownFields) ([]byte, error) {
+	payload, err := json.Marshal(value)
+	if err != nil || len(unknown) == 0 {
+		return payload, err
+	}
+	return addUnknownFields(payload, value, unknown)
 }
 
 // unmarshal decodes a payload, and reports whether it has fields that the struct lacks.

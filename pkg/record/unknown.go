@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -31,7 +30,7 @@ func (o object) identity() string {
 	case storedJob, storedRequest, job.Conversation, job.Workspace, job.Checkpoint, job.History:
 		// These are edited in place, and so stay the same object whatever they hold.
 		return o.path
-	case blob.Ref, job.Chain, job.SavedSession, job.Pushed:
+	case job.Chain, job.SavedSession, job.Pushed:
 		// These never change, but they move: a transcript into the history, or a push down its list.
 		if !o.value.IsZero() {
 			return o.value.Type().Name() + o.content()
@@ -101,7 +100,8 @@ func walk(node any, value reflect.Value, path string, visit func(object)) {
 	value = reflect.Indirect(value)
 	switch node := node.(type) {
 	case map[string]any:
-		if value.Kind() == reflect.Struct {
+		// A type that encodes itself, as blob.Ref does, also keeps its own unknown fields.
+		if value.Kind() == reflect.Struct && !value.Type().Implements(reflect.TypeFor[json.Marshaler]()) {
 			walkObject(object{members: node, value: value, path: path}, visit)
 		}
 	case []any:
