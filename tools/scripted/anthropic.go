@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// anthropic is the Messages API. It adds these directives, each for the step that follows it:
+// anthropic is the Messages API, which Claude Code uses. It adds these directives, which modify the step that follows them:
 //
 //	[[stop REASON]]       always end with this stop reason, such as pause_turn or refusal
 //	[[stop REASON TEXT]]  for one request, send this text and end with that reason
@@ -24,14 +24,18 @@ const (
 	// fullContextTokens is just under the largest context window.
 	fullContextTokens = 990_000
 	maxRequestBytes   = 32 << 20
+	// claudeCompactionPrompt starts the prompt with which Claude Code asks for a summary of the conversation.
+	claudeCompactionPrompt = "CRITICAL: Respond with TEXT ONLY"
 )
 
+// outputConfig holds the reasoning effort, which a request can set both at its top and in a message.
 type outputConfig struct {
 	Config struct {
 		Effort string `json:"effort"`
 	} `json:"output_config"`
 }
 
+// addedByClaude matches more messages that Claude Code sends in the user's role, besides those of addedByCLI.
 var addedByClaude = regexp.MustCompile(`^\s*(<local-command-|<command-name>` +
 	`|Your response above was cut off|\[Your previous response had no)`)
 
@@ -46,8 +50,16 @@ func (anthropic) parse(r *http.Request, body []byte) (*Request, error) {
 			Content content `json:"content"`
 		} `json:"messages"`
 	}
-	err := json.Unmarshal(body, &in)
-	request := &Request{Vendor: "anthropic", Model: in.Model, Effort: in.Config.Effort, Key: bearer(r, "X-Api-Key"), whole: !in.Stream}
+	if err := json.Unmarshal(body, &in); err != nil {
+		return nil, err
+	}
+	request := &Request{
+		Vendor:     "anthropic",
+		Model:      in.Model,
+		Effort:     in.Config.Effort,
+		Key:        apiKey(r, "X-Api-Key"),
+		unstreamed: !in.Stream,
+	}
 	for _, message := range in.Messages {
 		request.Effort = cmp.Or(message.Config.Effort, request.Effort)
 		if message.Role != "user" {
@@ -61,10 +73,11 @@ func (anthropic) parse(r *http.Request, body []byte) (*Request, error) {
 			}
 		}
 	}
-	return request, err
+	return request, nil
 }
 
-func (anthropic) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, body []byte) bool {
+// serveSide serves the endpoint that counts tokens.
+func (anthropic) serveSide(w http.ResponseWriter, r *http.Request, body []byte) bool {
 	if !strings.HasSuffix(r.URL.Path, "/messages/count_tokens") {
 		return false
 	}
@@ -73,57 +86,61 @@ func (anthropic) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, bod
 }
 
 func (anthropic) adjust(request *Request, reply Reply, header http.Header) Reply {
-	if retired, _ := reply.Option("retired"); retired != "" && retired == request.Model {
+	if retired, _ := reply.option("retired"); retired != "" && retired == request.Model {
 		reply.Status = http.StatusNotFound
 	}
-	if _, ok := reply.Option("invalid"); ok {
+	if reply.hasOption("invalid") {
 		reply.Status = http.StatusBadRequest
 	}
-	if flaw := historyFlaw(request.Body); flaw != "" {
-		reply = Reply{Status: http.StatusBadRequest, given: []Directive{{Verb: "invalid", Rest: flaw}}}
+	if message := historyError(request.Body); message != "" {
+		reply = Reply{Status: http.StatusBadRequest, directives: []Directive{{Verb: "invalid", Rest: message}}}
 	}
 	if len(request.Body) > maxRequestBytes {
 		reply = Reply{Status: http.StatusRequestEntityTooLarge}
 	}
-	if strings.HasPrefix(request.Prompt(), "CRITICAL: Respond with TEXT ONLY") {
+	if strings.HasPrefix(request.Prompt(), claudeCompactionPrompt) {
 		reply.setText(claudeSummary(request))
 	}
-
-	header.Set("Request-Id", newID("req_"))
-	if reply.Status != 0 {
-		isTransient := reply.Status == http.StatusTooManyRequests || reply.Status >= http.StatusInternalServerError
-		header.Set("X-Should-Retry", fmt.Sprint(isTransient))
-	}
-	if reply.Status == http.StatusTooManyRequests {
-		header.Set("Anthropic-Ratelimit-Input-Tokens-Limit", "30000")
-		header.Set("Anthropic-Ratelimit-Input-Tokens-Remaining", "0")
-	}
+	setClaudeHeaders(header, reply.Status)
 	return reply
 }
 
-// claudeSummary answers the request with which the CLI compacts a conversation. It keeps the notes.
+func setClaudeHeaders(header http.Header, status int) {
+	header.Set("Request-Id", newID("req_"))
+	if status != 0 {
+		isTransient := status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
+		header.Set("X-Should-Retry", fmt.Sprint(isTransient))
+	}
+	if status == http.StatusTooManyRequests {
+		header.Set("Anthropic-Ratelimit-Input-Tokens-Limit", "30000")
+		header.Set("Anthropic-Ratelimit-Input-Tokens-Remaining", "0")
+	}
+}
+
+// claudeSummary answers the request with which the CLI compacts a conversation.
+// The summary repeats the notes, so that [[recall]] still finds them afterwards.
 func claudeSummary(request *Request) string {
 	summary := "<summary>The user made requests."
-	for _, note := range notes(request.Prompts) {
+	for _, note := range notesIn(request.Prompts) {
 		summary += " [[note " + note + "]]"
 	}
 	return summary + "</summary>"
 }
 
-func (anthropic) reply(out *stream, request *Request, reply Reply) {
+func (anthropic) writeReply(out *stream, request *Request, reply Reply) {
 	response := newClaudeResponse(request, reply)
-	if request.whole {
-		response.writeWhole(out.w)
+	if request.unstreamed {
+		response.writeUnstreamed(out.w)
 	} else {
 		response.writeStream(out)
 	}
 }
 
-func (anthropic) failure(reply Reply) object {
+func (anthropic) errorBody(reply Reply) object {
 	kind := "invalid_request_error"
 	message := "scripted failure"
-	invalid, _ := reply.Option("invalid")
-	retired, _ := reply.Option("retired")
+	invalid, _ := reply.option("invalid")
+	retired, _ := reply.option("retired")
 	switch {
 	case reply.Limit > 0:
 		message = fmt.Sprintf("prompt is too long: %d tokens > %d maximum", reply.Tokens, reply.Limit)
@@ -147,7 +164,7 @@ func (anthropic) failure(reply Reply) object {
 	case reply.Status == http.StatusTooManyRequests:
 		kind = "rate_limit_error"
 		message = "This request would exceed the rate limit for your organization of 30,000 input tokens per minute."
-	case reply.Status == 529:
+	case reply.Status == statusOverloaded:
 		kind = "overloaded_error"
 		message = "Overloaded"
 	case reply.Status >= http.StatusInternalServerError:

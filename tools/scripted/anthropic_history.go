@@ -16,22 +16,24 @@ type claudeBlock struct {
 	Signature string `json:"signature"`
 }
 
-// historyFlaw returns the Messages API's complaint about a request's messages, or "" if it has none.
-func historyFlaw(body string) string {
+// historyError checks a request's messages as the Messages API does. It returns the API's error message,
+// or "" if the messages are valid.
+func historyError(body string) string {
 	var in struct {
 		Messages []struct {
 			Content json.RawMessage `json:"content"`
 		} `json:"messages"`
 	}
-	_ = json.Unmarshal([]byte(body), &in) // it has been parsed once already
+	_ = json.Unmarshal([]byte(body), &in) // parse has already accepted this body.
+	// These are the ids of the previous message's tool calls that have no result yet.
 	var unanswered []string
 	for i, message := range in.Messages {
 		var blocks []claudeBlock
-		_ = json.Unmarshal(message.Content, &blocks) // a string has no blocks
+		_ = json.Unmarshal(message.Content, &blocks) // Content that is a plain string has no blocks to check.
 		var calls []string
 		for j, b := range blocks {
-			if flaw := blockFlaw(b, unanswered); flaw != "" {
-				return fmt.Sprintf("messages.%d.content.%d: %s", i, j, flaw)
+			if problem := blockError(b, unanswered); problem != "" {
+				return fmt.Sprintf("messages.%d.content.%d: %s", i, j, problem)
 			}
 			switch b.Type {
 			case "tool_use":
@@ -41,17 +43,17 @@ func historyFlaw(body string) string {
 			}
 		}
 		if len(unanswered) > 0 {
-			return unansweredFlaw(i-1, unanswered)
+			return unansweredError(i-1, unanswered)
 		}
 		unanswered = calls
 	}
 	if len(unanswered) > 0 {
-		return unansweredFlaw(len(in.Messages)-1, unanswered)
+		return unansweredError(len(in.Messages)-1, unanswered)
 	}
 	return ""
 }
 
-func blockFlaw(b claudeBlock, unanswered []string) string {
+func blockError(b claudeBlock, unanswered []string) string {
 	switch {
 	case b.Type == "text" && b.Text == "":
 		return "text content blocks must be non-empty"
@@ -63,7 +65,7 @@ func blockFlaw(b claudeBlock, unanswered []string) string {
 	return ""
 }
 
-func unansweredFlaw(message int, ids []string) string {
-	const flaw = "messages.%d: `tool_use` ids were found without `tool_result` blocks immediately after: %s"
-	return fmt.Sprintf(flaw, message, strings.Join(ids, ", "))
+func unansweredError(message int, ids []string) string {
+	const format = "messages.%d: `tool_use` ids were found without `tool_result` blocks immediately after: %s"
+	return fmt.Sprintf(format, message, strings.Join(ids, ", "))
 }

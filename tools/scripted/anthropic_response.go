@@ -14,16 +14,17 @@ type claudeResponse struct {
 	model       string
 	stopReason  string
 	inputTokens int
-	// overloaded says that an error event comes in the middle of the last text block.
+	// overloaded makes an error event arrive in the middle of the last text block.
 	overloaded bool
 }
 
 func newClaudeResponse(request *Request, reply Reply) claudeResponse {
 	r := claudeResponse{Reply: reply, model: request.Model, stopReason: "end_turn", inputTokens: InputTokens}
-	isFirst := request.Attempt == 0 && !request.whole
-	stop, _ := reply.Option("stop")
+	// The directives that apply to one request apply to the first streamed one.
+	isFirst := request.Attempt == 0 && !request.unstreamed
+	stop, _ := reply.option("stop")
 	reason, textBeforeStop, _ := strings.Cut(stop, " ")
-	textBeforeError, overloads := reply.Option("overload")
+	textBeforeError, overloads := reply.option("overload")
 	switch {
 	case overloads && isFirst:
 		r.setText(textBeforeError)
@@ -42,7 +43,7 @@ func newClaudeResponse(request *Request, reply Reply) claudeResponse {
 	case len(reply.Calls) > 0:
 		r.stopReason = "tool_use"
 	}
-	if _, ok := reply.Option("full"); ok {
+	if reply.hasOption("full") {
 		r.inputTokens = fullContextTokens
 	}
 	return r
@@ -60,12 +61,18 @@ func (r claudeResponse) usage(outputTokens int) object {
 
 func (r claudeResponse) message(blocks []object, stopReason any, outputTokens int) object {
 	return object{
-		"id": newID("msg_"), "type": "message", "role": "assistant", "model": r.model,
-		"content": blocks, "stop_reason": stopReason, "stop_sequence": nil, "usage": r.usage(outputTokens),
+		"id":            newID("msg_"),
+		"type":          "message",
+		"role":          "assistant",
+		"model":         r.model,
+		"content":       blocks,
+		"stop_reason":   stopReason,
+		"stop_sequence": nil,
+		"usage":         r.usage(outputTokens),
 	}
 }
 
-func (r claudeResponse) writeWhole(w http.ResponseWriter) {
+func (r claudeResponse) writeUnstreamed(w http.ResponseWriter) {
 	blocks := []object{}
 	if r.Thought != "" {
 		blocks = append(blocks, object{"type": "thinking", "thinking": r.Thought, "signature": signThought(r.Thought)})
@@ -81,7 +88,7 @@ func (r claudeResponse) writeWhole(w http.ResponseWriter) {
 }
 
 func (r claudeResponse) writeStream(out *stream) {
-	// The input is known at the start. The output is only begun there, and its total comes at the end.
+	// Like the real API, the first event reports all input tokens and one output token. The last events have the total.
 	out.event(object{"type": "message_start", "message": r.message([]object{}, nil, 1)})
 	out.event(object{"type": "ping"})
 	blocks := claudeBlocks{out: out}
@@ -92,9 +99,10 @@ func (r claudeResponse) writeStream(out *stream) {
 		blocks.stop()
 	}
 	textDelta := func(text string) object { return blocks.delta("text_delta", "text", text) }
-	for _, part := range r.Split() {
+	for _, part := range r.splitParts() {
 		blocks.start(object{"type": "text", "text": ""})
-		// A dropped stream just ends. After a reset, the CLI may discard what it has not read, usage included.
+		// A dropped stream is ended normally and not aborted. After a connection reset, the CLI might discard
+		// events that it has not yet read, including the usage.
 		if !out.text(Reply{Text: part.Text, Stall: part.Stall}, textDelta) || part.Drop {
 			return
 		}
@@ -106,6 +114,7 @@ func (r claudeResponse) writeStream(out *stream) {
 		out.event(claudeError("overloaded_error", "Overloaded"))
 		return
 	}
+	// A reply without text can still stall or drop.
 	if len(r.Parts) == 0 && !out.text(r.Reply, textDelta) {
 		return
 	}
@@ -140,13 +149,15 @@ func (b *claudeBlocks) stop() {
 	b.index++
 }
 
+// signThought returns a thinking block's signature, by which historyError can tell that a block was altered.
 func signThought(thought string) string {
 	sum := sha256.Sum256([]byte(thought))
 	return base64.StdEncoding.EncodeToString(sum[:])
 }
 
+// claudeTool returns the Claude Code tool, and its input, that carries out a directive.
 func claudeTool(d Directive) (name string, input any) {
-	first, rest := d.split()
+	first, rest := d.cutFirstWord()
 	switch d.Verb {
 	case "write":
 		return "Write", object{"file_path": first, "content": rest}

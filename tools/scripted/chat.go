@@ -7,7 +7,7 @@ import (
 	"regexp"
 )
 
-// chat is the Chat Completions API, for opencode and Qwen Code.
+// chat is the Chat Completions API, which opencode and Qwen Code use. It treats every tool call as a shell command.
 type chat struct{}
 
 func (chat) parse(r *http.Request, body []byte) (*Request, error) {
@@ -19,8 +19,10 @@ func (chat) parse(r *http.Request, body []byte) (*Request, error) {
 			Content content
 		}
 	}
-	err := json.Unmarshal(body, &in)
-	request := &Request{Vendor: "chat", Model: in.Model, Key: bearer(r, ""), whole: !in.Stream}
+	if err := json.Unmarshal(body, &in); err != nil {
+		return nil, err
+	}
+	request := &Request{Vendor: "chat", Model: in.Model, Key: bearerToken(r), unstreamed: !in.Stream}
 	for _, message := range in.Messages {
 		switch message.Role {
 		case "tool":
@@ -31,29 +33,21 @@ func (chat) parse(r *http.Request, body []byte) (*Request, error) {
 			}
 		}
 	}
-	return request, err
+	return request, nil
 }
 
+// chatShellTool finds the name that the CLI gives its shell tool.
 var chatShellTool = regexp.MustCompile(`"name":"(bash|run_shell_command)"`)
 
-func (chat) reply(out *stream, request *Request, reply Reply) {
-	output := OutputTokens + reply.ThoughtTokens
-	usage := object{
-		"prompt_tokens": InputTokens, "completion_tokens": output, "total_tokens": InputTokens + output,
-		"prompt_tokens_details":     object{"cached_tokens": CachedTokens},
-		"completion_tokens_details": object{"reasoning_tokens": reply.ThoughtTokens},
-	}
-	choice := func(name string, message object, finishReason any) object {
-		return object{"id": "chat", "model": request.Model, "choices": []object{{"index": 0, name: message, "finish_reason": finishReason}}}
-	}
-	delta := func(field string, value any) object {
-		return choice("delta", object{"role": "assistant", field: value}, nil)
-	}
-	if request.whole {
-		response := choice("message", object{"role": "assistant", "content": reply.Text}, "stop")
-		response["usage"] = usage
+func (chat) writeReply(out *stream, request *Request, reply Reply) {
+	if request.unstreamed {
+		response := chatChoice(request.Model, "message", object{"role": "assistant", "content": reply.Text}, "stop")
+		response["usage"] = chatUsage(reply)
 		writeJSON(out.w, http.StatusOK, response)
 		return
+	}
+	delta := func(field string, value any) object {
+		return chatChoice(request.Model, "delta", object{"role": "assistant", field: value}, nil)
 	}
 	if reply.Thought != "" {
 		out.event(delta("reasoning_content", reply.Thought))
@@ -61,24 +55,42 @@ func (chat) reply(out *stream, request *Request, reply Reply) {
 	if !reply.Blocked && !out.text(reply, func(text string) object { return delta("content", text) }) {
 		return
 	}
+	shellTool := chatShellTool.FindStringSubmatch(request.Body)
 	finishReason := "stop"
-	switch shell := chatShellTool.FindStringSubmatch(request.Body); {
+	switch {
 	case reply.Blocked:
 		finishReason = "content_filter"
 	case reply.Cut:
 		finishReason = "length"
-	case len(reply.Calls) > 0 && shell != nil:
+	case len(reply.Calls) > 0 && shellTool != nil:
 		finishReason = "tool_calls"
 		for i, call := range reply.Calls {
 			arguments := object{"command": call.Rest, "description": "scripted", "is_background": false}
-			function := object{"name": shell[1], "arguments": encode(arguments)}
+			function := object{"name": shellTool[1], "arguments": encode(arguments)}
 			out.event(delta("tool_calls", []object{{"index": i, "id": newID("call_"), "type": "function", "function": function}}))
 		}
 	}
-	last := choice("delta", object{}, finishReason)
-	last["usage"] = usage
+	last := chatChoice(request.Model, "delta", object{}, finishReason)
+	last["usage"] = chatUsage(reply)
 	out.event(last)
 	fmt.Fprint(out.w, "data: [DONE]\n\n")
 }
 
-func (chat) failure(reply Reply) object { return openAI{}.failure(reply) }
+// chatChoice returns a response with one choice. The field is "delta" in a stream, and otherwise "message".
+func chatChoice(model, field string, message object, finishReason any) object {
+	choice := object{"index": 0, field: message, "finish_reason": finishReason}
+	return object{"id": "chat", "model": model, "choices": []object{choice}}
+}
+
+func chatUsage(reply Reply) object {
+	output := OutputTokens + reply.ThoughtTokens
+	return object{
+		"prompt_tokens":             InputTokens,
+		"prompt_tokens_details":     object{"cached_tokens": CachedTokens},
+		"completion_tokens":         output,
+		"completion_tokens_details": object{"reasoning_tokens": reply.ThoughtTokens},
+		"total_tokens":              InputTokens + output,
+	}
+}
+
+func (chat) errorBody(reply Reply) object { return openAI{}.errorBody(reply) }

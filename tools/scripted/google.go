@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// google is the Gemini API. It adds these directives, each of which shapes the step that follows:
+// google is the Gemini API, which Gemini CLI uses. It adds these directives, which modify the step that follows them:
 //
 //	[[finish REASON]]  always end with this finishReason, such as RECITATION
 //	[[malformed N]]    for the first N requests, end on MALFORMED_FUNCTION_CALL after the text
@@ -35,13 +35,22 @@ type googleContent struct {
 	}
 }
 
+type googleRequest struct{ Contents []googleContent }
+
 func (google) parse(r *http.Request, body []byte) (*Request, error) {
-	var in struct{ Contents []googleContent }
+	var in googleRequest
 	if err := json.Unmarshal(body, &in); err != nil {
 		return nil, err
 	}
+	if err := checkGoogleHistory(in.Contents); err != nil {
+		return nil, err
+	}
+	return in.request(r), nil
+}
+
+func (in googleRequest) request(r *http.Request) *Request {
 	model, _, _ := strings.Cut(path.Base(r.URL.Path), ":")
-	request := &Request{Vendor: "google", Model: model, Key: bearer(r, "X-Goog-Api-Key")}
+	request := &Request{Vendor: "google", Model: model, Key: apiKey(r, "X-Goog-Api-Key")}
 	for _, message := range in.Contents {
 		for _, part := range message.Parts {
 			switch {
@@ -52,59 +61,62 @@ func (google) parse(r *http.Request, body []byte) (*Request, error) {
 			}
 		}
 	}
-	return request, checkGoogleHistory(in.Contents)
+	return request
 }
 
-// checkGoogleHistory refuses the histories that the strictest of Google's models do.
+// checkGoogleHistory returns an error for a history that the strictest of Google's models would refuse.
 func checkGoogleHistory(contents []googleContent) error {
-	var open []string
-	unsigned := false
+	var previousCalls []string
+	lacksSignature := false
 	for _, message := range contents {
-		var made, answered []string
+		var calls, responses []string
 		hasPrompt := false
 		for _, part := range message.Parts {
 			switch {
 			case part.FunctionCall != nil:
 				// Of parallel calls, only the first is signed.
-				unsigned = unsigned || len(made) == 0 && part.ThoughtSignature == ""
-				made = append(made, part.FunctionCall.ID)
+				if len(calls) == 0 && part.ThoughtSignature == "" {
+					lacksSignature = true
+				}
+				calls = append(calls, part.FunctionCall.ID)
 			case part.FunctionResponse != nil:
-				answered = append(answered, part.FunctionResponse.ID)
+				responses = append(responses, part.FunctionResponse.ID)
 			case message.Role == "user" && part.Text != "":
 				hasPrompt = true
 			}
 		}
 		switch {
-		case !slices.Equal(open, answered):
-			return fmt.Errorf("the calls %q are followed by responses to %q", open, answered)
-		case hasPrompt && len(answered) > 0:
+		case !slices.Equal(previousCalls, responses):
+			return fmt.Errorf("the calls %q are followed by responses to %q", previousCalls, responses)
+		case hasPrompt && len(responses) > 0:
 			return errors.New("a prompt shares its turn with a function response")
 		case hasPrompt:
-			unsigned = false // only the calls since the last prompt are checked
+			lacksSignature = false // The API checks only the calls since the last prompt.
 		}
-		open = made
+		previousCalls = calls
 	}
-	if unsigned {
+	if lacksSignature {
 		return errors.New("a function call is missing its thought_signature")
 	}
 	return nil
 }
 
-// serveSide answers the CLI's own questions: which model a prompt deserves, and how the
-// conversation can be summed up.
-func (g google) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, body []byte) bool {
+// serveSide answers the unstreamed requests that the CLI makes for itself. They ask either which model
+// should take a prompt, or for a summary of the conversation. The summary repeats the notes for [[recall]].
+func (google) serveSide(w http.ResponseWriter, r *http.Request, body []byte) bool {
 	if !strings.HasSuffix(r.URL.Path, ":generateContent") {
 		return false
 	}
-	request, err := g.parse(r, body)
-	if request == nil {
+	var in googleRequest
+	if err := json.Unmarshal(body, &in); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return true
 	}
+	request := in.request(r)
 	text := encode(object{"reasoning": "scripted", "model_choice": "flash", "complexity_reasoning": "scripted", "complexity_score": 1})
 	if strings.Contains(request.Prompt(), "<state_snapshot>") {
 		text = "<state_snapshot>"
-		for _, note := range notes(request.Prompts) {
+		for _, note := range notesIn(request.Prompts) {
 			text += "[[note " + note + "]]"
 		}
 		text += "</state_snapshot>"
@@ -114,24 +126,24 @@ func (g google) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, body
 }
 
 func (google) adjust(request *Request, reply Reply, header http.Header) Reply {
-	header.Del("Retry-After") // the wait is stated in the body alone
-	word, daily := reply.Option("daily")
-	_, badKey := reply.Option("badkey")
+	header.Del("Retry-After") // This API gives the wait only in the body.
+	word, daily := reply.option("daily")
 	switch {
-	case reply.Status == 529:
+	case reply.Status == statusOverloaded:
 		reply.Status = http.StatusServiceUnavailable
 	case daily && strings.Contains(request.Model, word):
 		reply.Status = http.StatusTooManyRequests
-	case badKey:
+	case reply.hasOption("badkey"):
 		reply.Status = http.StatusBadRequest
 	}
 	return reply
 }
 
-// googleChunk makes one event of a response. Each has the usage so far, and the last has all of it.
+// googleChunk returns one event of a response. Every event reports the usage so far.
+// The last event, which is the one with a finishReason, reports the total.
 func googleChunk(reply Reply, finishReason string, parts ...object) object {
 	input := InputTokens
-	if given, ok := reply.Option("tokens"); ok {
+	if given, ok := reply.option("tokens"); ok {
 		input, _ = strconv.Atoi(given)
 	}
 	candidate := object{"content": object{"role": "model", "parts": parts}, "index": 0}
@@ -150,7 +162,7 @@ func googleChunk(reply Reply, finishReason string, parts ...object) object {
 	return object{"candidates": []object{candidate}, "usageMetadata": usage}
 }
 
-func (google) reply(out *stream, request *Request, reply Reply) {
+func (google) writeReply(out *stream, request *Request, reply Reply) {
 	const signature = "c2NyaXB0ZWQ="
 	if reply.Blocked {
 		out.event(googleChunk(reply, "SAFETY", object{"text": ""}))
@@ -160,9 +172,9 @@ func (google) reply(out *stream, request *Request, reply Reply) {
 		out.event(googleChunk(reply, "", object{"text": "**Thinking**\n\n" + reply.Thought, "thought": true}))
 	}
 	piece := func(text string) object { return googleChunk(reply, "", object{"text": text}) }
-	parts := reply.Split()
+	parts := reply.splitParts()
 	if len(parts) == 0 {
-		parts = []Reply{reply} // it may still stall
+		parts = []Reply{reply} // A reply without text can still stall or drop.
 	}
 	for _, part := range parts {
 		if !out.text(part, piece) {
@@ -185,7 +197,7 @@ func (google) reply(out *stream, request *Request, reply Reply) {
 }
 
 func googleFinishReason(request *Request, reply Reply) string {
-	given, _ := reply.Option("malformed")
+	given, _ := reply.option("malformed")
 	malformed, _ := strconv.Atoi(given)
 	switch {
 	case request.Attempt < malformed:
@@ -193,12 +205,14 @@ func googleFinishReason(request *Request, reply Reply) string {
 	case reply.Cut:
 		return "MAX_TOKENS"
 	}
-	reason, _ := reply.Option("finish")
+	reason, _ := reply.option("finish")
 	return cmp.Or(reason, "STOP")
 }
 
+// geminiTool returns the Gemini CLI tool, and its arguments, that carries out a directive.
 func geminiTool(d Directive) (name string, args any) {
-	switch first, rest := d.split(); d.Verb {
+	first, rest := d.cutFirstWord()
+	switch d.Verb {
 	case "write":
 		return "write_file", object{"file_path": first, "content": rest}
 	case "read":
@@ -212,25 +226,19 @@ func geminiTool(d Directive) (name string, args any) {
 	return "run_shell_command", object{"command": d.Rest, "description": "scripted"}
 }
 
-func (google) failure(reply Reply) object {
-	status := map[int]string{
-		400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND",
-		429: "RESOURCE_EXHAUSTED", 500: "INTERNAL", 503: "UNAVAILABLE",
-	}[reply.Status]
-	failure := object{"code": reply.Status, "message": "scripted failure", "status": cmp.Or(status, "UNKNOWN")}
-	_, daily := reply.Option("daily")
-	_, badKey := reply.Option("badkey")
+func (google) errorBody(reply Reply) object {
+	failure := object{"code": reply.Status, "message": "scripted failure", "status": googleStatus(reply.Status)}
 	switch {
 	case reply.Limit > 0:
 		const tooLong = "The input token count (%d) exceeds the maximum number of tokens allowed (%d)."
 		failure["message"] = fmt.Sprintf(tooLong, reply.Tokens, reply.Limit)
 	case reply.Poisoned:
 		failure["message"] = "Request contains an invalid argument."
-	case badKey:
+	case reply.hasOption("badkey"):
 		failure["message"] = "API key expired. Please renew the API key."
 		failure["details"] = []object{{"@type": googleRPC + "ErrorInfo", "reason": "API_KEY_INVALID", "domain": "googleapis.com"}}
-	case daily:
-		// It states a wait of seconds all the same.
+	case reply.hasOption("daily"):
+		// The real API asks for a wait of a few seconds even when the quota is for the day.
 		addGoogleQuota(failure, "GenerateRequestsPerDayPerProjectPerModel", "2")
 	case reply.Status == http.StatusTooManyRequests && reply.RetryAfter != "":
 		addGoogleQuota(failure, "GenerateRequestsPerMinutePerProjectPerModel", reply.RetryAfter)
@@ -240,8 +248,30 @@ func (google) failure(reply Reply) object {
 	return object{"error": failure}
 }
 
+// googleStatus returns the name of the gRPC code that goes with an HTTP status.
+func googleStatus(httpStatus int) string {
+	switch httpStatus {
+	case http.StatusBadRequest:
+		return "INVALID_ARGUMENT"
+	case http.StatusUnauthorized:
+		return "UNAUTHENTICATED"
+	case http.StatusForbidden:
+		return "PERMISSION_DENIED"
+	case http.StatusNotFound:
+		return "NOT_FOUND"
+	case http.StatusTooManyRequests:
+		return "RESOURCE_EXHAUSTED"
+	case http.StatusInternalServerError:
+		return "INTERNAL"
+	case http.StatusServiceUnavailable:
+		return "UNAVAILABLE"
+	}
+	return "UNKNOWN"
+}
+
 const googleRPC = "type.googleapis.com/google.rpc."
 
+// addGoogleQuota turns an error into one for an exceeded quota, which asks for a wait of that many seconds.
 func addGoogleQuota(failure object, quotaID, seconds string) {
 	const metric = "generativelanguage.googleapis.com/generate_requests_per_model"
 	failure["message"] = "You exceeded your current quota, please check your plan and billing details.\n" +

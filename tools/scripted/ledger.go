@@ -10,22 +10,22 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// ledger adds up the usage in the bytes that the API has sent. It shares no code with the key
-// proxy's meter, which it is there to check.
+// ledger adds up the usage that the API has reported, by reading it from the bytes that were sent.
+// Tests check the key proxy's meter against it, so the two must share no code.
 type ledger struct {
 	mu    sync.Mutex
 	total job.Usage
 }
 
-// Usage returns all that the API has reported so far, also for side requests and in streams that
-// were cut. Input includes cached tokens, and output includes thoughts.
+// Usage returns all the usage that the API has reported so far, including side requests and streams
+// that were cut off. Input includes cached tokens, and output includes thinking.
 func (m *Model) Usage() job.Usage {
 	m.ledger.mu.Lock()
 	defer m.ledger.mu.Unlock()
 	return m.ledger.total
 }
 
-// UsageSince returns what has been reported since Usage returned earlier.
+// UsageSince returns the usage that has been reported since an earlier call of Usage.
 func (m *Model) UsageSince(earlier job.Usage) job.Usage { return minus(m.Usage(), earlier) }
 
 func minus(a, b job.Usage) job.Usage {
@@ -36,11 +36,12 @@ func minus(a, b job.Usage) job.Usage {
 	}
 }
 
-// meteredResponse books usage before the client can see it. Each Write must hold a whole event or body.
+// meteredResponse adds a response's usage to the ledger before the client can see it.
+// Each Write must contain a whole event or a whole body.
 type meteredResponse struct {
 	http.ResponseWriter
 	ledger *ledger
-	// counts are the latest figures by the vendor's names. Within a response they are running totals.
+	// counts holds the latest token counts under the vendor's own names. Within a response they are running totals.
 	counts map[string]int64
 }
 
@@ -48,40 +49,43 @@ func (w *meteredResponse) Unwrap() http.ResponseWriter { return w.ResponseWriter
 
 func (w *meteredResponse) Write(data []byte) (int, error) {
 	if bytes.Contains(data, []byte(`"usage`)) {
-		w.book(bytes.TrimPrefix(data, []byte("data: ")))
+		w.recordUsage(bytes.TrimPrefix(data, []byte("data: ")))
 	}
 	return w.ResponseWriter.Write(data)
 }
 
-func (w *meteredResponse) book(data []byte) {
+// recordUsage adds to the ledger whatever an event reports beyond the response's earlier events.
+func (w *meteredResponse) recordUsage(data []byte) {
 	var event struct {
 		Usage, UsageMetadata object
 		Message, Response    struct{ Usage object }
 	}
-	_ = json.Unmarshal(data, &event) // what is no usage is left empty
+	_ = json.Unmarshal(data, &event) // Data without usage leaves the fields empty.
 	if w.counts == nil {
 		w.counts = map[string]int64{}
 	}
 	before := w.usage()
 	for _, usage := range []object{event.Usage, event.UsageMetadata, event.Message.Usage, event.Response.Usage} {
-		w.take(usage)
+		w.updateCounts(usage)
 	}
 	w.ledger.mu.Lock()
 	defer w.ledger.mu.Unlock()
 	w.ledger.total.Add(minus(w.usage(), before))
 }
 
-func (w *meteredResponse) take(usage object) {
+// updateCounts copies every number in a usage object, at any depth, to counts.
+func (w *meteredResponse) updateCounts(usage object) {
 	for name, value := range usage {
 		switch value := value.(type) {
 		case float64:
 			w.counts[name] = int64(value)
 		case object:
-			w.take(value)
+			w.updateCounts(value)
 		}
 	}
 }
 
+// usage returns the response's usage so far. Only one vendor's names are present in counts.
 func (w *meteredResponse) usage() job.Usage {
 	n := w.counts
 	anthropicCache := n["cache_read_input_tokens"] + n["cache_creation_input_tokens"]

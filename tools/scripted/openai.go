@@ -11,10 +11,10 @@ import (
 	"strings"
 )
 
-// openAI is the Responses API. Tools are called through Codex's JavaScript tool, which is how
-// its current models call them. It adds these directives, which shape the step that follows them:
+// openAI is the Responses API, which Codex uses. Like Codex's current models, it calls tools through Codex's
+// JavaScript tool. It adds these directives, which modify the step that follows them:
 //
-//	[[error NAME N]]   fail as openAIErrors says, always or for the first N requests
+//	[[error NAME N]]   fail with the entry NAME of openAIErrors, always or for the first N requests
 //	[[streamed]]       send the step's error as response.failed, after a 200
 //	[[filter TEXT]]    for one request, send this text and stop at the content filter
 //	[[phase NAME]]     give the messages this phase; "none" leaves it out, as other providers do
@@ -25,9 +25,13 @@ type openAI struct{}
 const (
 	// Codex asks for a summary with this prompt, unless it has the API compact the conversation.
 	compactionPrompt = "You are performing a CONTEXT CHECKPOINT COMPACTION"
-	summaryHeading   = "Results so far: "
+	// summaryHeading marks a summary that this model wrote, so that it can read the summary back.
+	summaryHeading = "Results so far: "
+	// adjust gives a reply a directive with failedVerb to name the entry of openAIErrors that is to be sent.
+	failedVerb = "failed"
 )
 
+// reasoning holds the reasoning effort, which a request can set both at its top and in an item.
 type reasoning struct {
 	Reasoning struct {
 		Effort string `json:"effort"`
@@ -52,10 +56,12 @@ type openAIItem struct {
 
 func (openAI) parse(r *http.Request, body []byte) (*Request, error) {
 	var in openAIRequest
-	err := json.Unmarshal(body, &in)
+	if err := json.Unmarshal(body, &in); err != nil {
+		return nil, err
+	}
 	request := in.request()
-	request.Key = bearer(r, "")
-	return request, err
+	request.Key = bearerToken(r)
+	return request, nil
 }
 
 func (in openAIRequest) request() *Request {
@@ -71,7 +77,7 @@ func (in openAIRequest) request() *Request {
 			request.addPrompt(compactionPrompt)
 		case isSummary:
 			var results []string
-			_ = json.Unmarshal([]byte(summary), &results) // summarize wrote it
+			_ = json.Unmarshal([]byte(summary), &results) // summarize wrote this JSON.
 			for _, result := range results {
 				request.addResult(result)
 			}
@@ -82,16 +88,17 @@ func (in openAIRequest) request() *Request {
 	return request
 }
 
-func reread(request *Request) openAIRequest {
+// decodeOpenAIRequest decodes the body again, for details that Request does not have.
+func decodeOpenAIRequest(request *Request) openAIRequest {
 	var in openAIRequest
-	_ = json.Unmarshal([]byte(request.Body), &in) // parse has accepted it
+	_ = json.Unmarshal([]byte(request.Body), &in) // parse has already accepted this body.
 	return in
 }
 
-// summarize keeps the start of each of the turn's tool results, so that the turn goes on from the
-// same step. Codex itself keeps the prompts.
+// summarize answers a request for compaction. The summary keeps the start of each of the turn's tool results,
+// so that the turn continues from the same step. Codex itself keeps the prompts.
 func (in openAIRequest) summarize() string {
-	in.Input = in.Input[:len(in.Input)-1]
+	in.Input = in.Input[:len(in.Input)-1] // The last item is the request for the summary.
 	results := in.request().Fresh
 	for i, result := range results {
 		results[i] = fmt.Sprintf("%.200s", result)
@@ -99,8 +106,8 @@ func (in openAIRequest) summarize() string {
 	return summaryHeading + encode(results)
 }
 
-// serveSide answers Codex's web search, and turns down its WebSocket in the way that makes it use HTTP.
-func (openAI) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, body []byte) bool {
+// serveSide answers Codex's web search. It also refuses Codex's WebSocket, with the status that makes Codex use HTTP.
+func (openAI) serveSide(w http.ResponseWriter, r *http.Request, body []byte) bool {
 	switch {
 	case r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/responses"):
 		w.WriteHeader(http.StatusUpgradeRequired)
@@ -108,7 +115,7 @@ func (openAI) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, body [
 		var in struct {
 			Commands json.RawMessage `json:"commands"`
 		}
-		_ = json.Unmarshal(body, &in) // then nothing is found
+		_ = json.Unmarshal(body, &in) // A malformed search finds nothing.
 		writeJSON(w, http.StatusOK, object{"output": "pages found for " + string(in.Commands), "results": []object{}})
 	default:
 		return false
@@ -117,10 +124,10 @@ func (openAI) serveSide(_ *Model, w http.ResponseWriter, r *http.Request, body [
 }
 
 func (openAI) adjust(request *Request, reply Reply, header http.Header) Reply {
-	if model, ok := reply.Option("reroute"); ok {
+	if model, ok := reply.option("reroute"); ok {
 		header.Set("OpenAI-Model", model)
 	}
-	name := errorName(request, reply)
+	name := openAIErrorName(request, reply)
 	if name == "" {
 		return reply
 	}
@@ -128,34 +135,40 @@ func (openAI) adjust(request *Request, reply Reply, header http.Header) Reply {
 		header.Set("X-Codex-Primary-Used-Percent", "100")
 		header.Set("X-Codex-Primary-Window-Minutes", "300")
 	}
-	failed := Reply{Status: openAIErrors[name].status, RetryAfter: reply.RetryAfter, Wait: reply.Wait, given: []Directive{{"failed", name}}}
-	if _, streamed := reply.Option("streamed"); streamed || failed.Status == http.StatusOK {
+	failed := Reply{
+		Status:     openAIErrors[name].status,
+		RetryAfter: reply.RetryAfter,
+		Wait:       reply.Wait,
+		directives: []Directive{{Verb: failedVerb, Rest: name}},
+	}
+	if reply.hasOption("streamed") || failed.Status == http.StatusOK {
 		failed.Status = 0
 		header.Del("Retry-After")
 	}
 	return failed
 }
 
-func (api openAI) reply(out *stream, request *Request, reply Reply) {
+func (api openAI) writeReply(out *stream, request *Request, reply Reply) {
 	response := openAIResponse{out: out, id: newID("resp_"), model: request.Model}
 	response.event("created", object{"status": "in_progress"})
-	if _, failed := reply.Option("failed"); failed {
-		response.event("failed", object{"status": "failed", "error": api.failure(reply)["error"]})
+	if reply.hasOption(failedVerb) {
+		response.event("failed", object{"status": "failed", "error": api.errorBody(reply)["error"]})
 		return
 	}
 	if strings.HasPrefix(request.Prompt(), compactionPrompt) {
-		response.compact(reread(request))
+		response.compact(decodeOpenAIRequest(request))
 		return
 	}
 	if reply.Thought != "" {
 		response.think(reply.Thought)
 	}
-	if text, ok := reply.Option("filter"); ok && request.Attempt == 0 {
+	if text, ok := reply.option("filter"); ok && request.Attempt == 0 {
 		response.say(Reply{Text: text}, "final_answer", "incomplete")
 		response.end(reply, "content_filter")
 		return
 	}
-	parts := reply.Split()
+	parts := reply.splitParts()
+	// A reply without text can still stall or drop.
 	if len(parts) == 0 && !out.text(reply, nil) {
 		return
 	}
@@ -178,12 +191,12 @@ func (api openAI) reply(out *stream, request *Request, reply Reply) {
 	}
 }
 
-// phaseOf tells commentary from the answer, for one of a reply's messages.
+// phaseOf returns the phase of one of a reply's messages, which tells Codex whether it is commentary or the answer.
 func phaseOf(reply Reply, part int) string {
-	if phase, ok := reply.Option("phase"); ok {
+	if phase, ok := reply.option("phase"); ok {
 		return phase
 	}
-	if preface, ok := reply.Option("preface"); ok && reply.Parts[part] == preface {
+	if preface, ok := reply.option("preface"); ok && reply.Parts[part] == preface {
 		return "commentary"
 	}
 	return "final_answer"
@@ -191,9 +204,10 @@ func phaseOf(reply Reply, part int) string {
 
 // openAIResponse streams the items of one response.
 type openAIResponse struct {
-	out       *stream
-	id, model string
-	output    []object
+	out    *stream
+	id     string
+	model  string
+	output []object
 }
 
 func (r *openAIResponse) event(kind string, fields object) {
@@ -227,7 +241,7 @@ func (r *openAIResponse) think(thought string) {
 	r.finish(item)
 }
 
-// say sends a message, and reports whether the response goes on after it.
+// say sends a message, and reports whether the response continues after it.
 func (r *openAIResponse) say(part Reply, phase, status string) bool {
 	item := object{"type": "message", "role": "assistant", "id": newID("msg_"), "status": "in_progress", "content": []object{}}
 	if phase != "none" {
@@ -246,6 +260,7 @@ func (r *openAIResponse) say(part Reply, phase, status string) bool {
 	return true
 }
 
+// compact sends a summary: as a compaction item if Codex asked the API to compact, and otherwise as a message.
 func (r *openAIResponse) compact(in openAIRequest) {
 	if in.Input[len(in.Input)-1].Type == "compaction_trigger" {
 		r.add(object{"type": "compaction", "id": newID("cmp_"), "encrypted_content": in.summarize()})
@@ -255,17 +270,19 @@ func (r *openAIResponse) compact(in openAIRequest) {
 	r.end(Reply{}, "")
 }
 
-// end reports the usage. The response is incomplete if there is a reason.
+// end sends the last event, with the usage. A reason that is not empty marks the response as incomplete.
 func (r *openAIResponse) end(reply Reply, reason string) {
 	input := InputTokens
-	if used, ok := reply.Option("used"); ok {
+	if used, ok := reply.option("used"); ok {
 		input, _ = strconv.Atoi(used)
 	}
 	output := OutputTokens + reply.ThoughtTokens
 	usage := object{
-		"input_tokens": input, "input_tokens_details": object{"cached_tokens": CachedTokens},
-		"output_tokens": output, "output_tokens_details": object{"reasoning_tokens": reply.ThoughtTokens},
-		"total_tokens": input + output,
+		"input_tokens":          input,
+		"input_tokens_details":  object{"cached_tokens": CachedTokens},
+		"output_tokens":         output,
+		"output_tokens_details": object{"reasoning_tokens": reply.ThoughtTokens},
+		"total_tokens":          input + output,
 	}
 	if reason == "" {
 		r.event("completed", object{"status": "completed", "usage": usage})
@@ -274,8 +291,9 @@ func (r *openAIResponse) end(reply Reply, reason string) {
 	}
 }
 
+// codexCall returns the output item for a directive's tool call. A few tools are called directly and not from JavaScript.
 func codexCall(d Directive) object {
-	name, arguments := d.split()
+	name, arguments := d.cutFirstWord()
 	outsideJavaScript := []string{"wait", "request_user_input_async", "send_message_to_user_async"}
 	if d.Verb == "tool" && slices.Contains(outsideJavaScript, name) {
 		return object{"type": "function_call", "id": newID("fc_"), "call_id": newID("call_"), "name": name, "arguments": arguments}
@@ -283,9 +301,10 @@ func codexCall(d Directive) object {
 	return object{"type": "custom_tool_call", "id": newID("ctc_"), "call_id": newID("call_"), "name": "exec", "input": codexScript(d)}
 }
 
+// codexScript returns the JavaScript that carries out a directive.
 func codexScript(d Directive) string {
 	command := object{"cmd": d.Rest, "yield_time_ms": 30000}
-	first, rest := d.split()
+	first, rest := d.cutFirstWord()
 	switch d.Verb {
 	case "write":
 		patch := "*** Begin Patch\n*** Add File: " + first + "\n+" + rest + "\n*** End Patch"
@@ -294,12 +313,12 @@ func codexScript(d Directive) string {
 		tool, arguments, _ := strings.Cut(rest, " ")
 		return fmt.Sprintf("text(await tools.mcp__%s__%s(%s))", first, tool, arguments)
 	case "tool":
-		if first == "exec" { // the JavaScript tool itself
+		if first == "exec" { // This is the JavaScript tool itself.
 			return rest
 		}
 		return fmt.Sprintf("text(await tools.%s(%s))", first, rest)
 	case "read":
-		command["cmd"] = "cat " + first // Codex has no other way to read
+		command["cmd"] = "cat " + first // Codex has no tool for reading files.
 	case "escalate":
 		command["sandbox_permissions"] = "require_escalated"
 		command["justification"] = "scripted"

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// openAIError is a failure of the Responses API. One with the status 200 comes in the stream.
+// openAIError is a failure of the Responses API. An error with the status 200 is sent as an event in the stream.
 type openAIError struct {
 	status                     int
 	kind, code, param, message string
@@ -35,9 +35,9 @@ var openAIErrors = map[string]openAIError{
 	"unsupported_effort":  {400, invalidRequest, "unsupported_value", "reasoning.effort", "Unsupported value for this model."},
 }
 
-// errorName returns the one of openAIErrors that a request gets, if it gets one.
-func errorName(request *Request, reply Reply) string {
-	if rest, ok := reply.Option("error"); ok {
+// openAIErrorName returns the key in openAIErrors of the error that a request gets, or "" if none of them applies.
+func openAIErrorName(request *Request, reply Reply) string {
+	if rest, ok := reply.option("error"); ok {
 		name, count, _ := strings.Cut(rest, " ")
 		if times, err := strconv.Atoi(count); err != nil || request.Attempt < times {
 			return name
@@ -46,7 +46,7 @@ func errorName(request *Request, reply Reply) string {
 	switch {
 	case !supportsEffort(request.Model, request.Effort):
 		return "unsupported_effort"
-	case !reread(request).pairsItsCalls():
+	case !decodeOpenAIRequest(request).callsMatchOutputs():
 		return "unpaired_call"
 	case reply.Limit > 0:
 		return "too_long"
@@ -54,7 +54,7 @@ func errorName(request *Request, reply Reply) string {
 		return "invalid_content"
 	case reply.Status == http.StatusTooManyRequests:
 		return "per_minute"
-	case reply.Status == http.StatusServiceUnavailable, reply.Status == 529: // OpenAI has no 529
+	case reply.Status == http.StatusServiceUnavailable, reply.Status == statusOverloaded:
 		return "overloaded"
 	case reply.Status == http.StatusUnauthorized:
 		return "invalid_api_key"
@@ -64,7 +64,7 @@ func errorName(request *Request, reply Reply) string {
 	return ""
 }
 
-// supportsEffort follows Codex's catalogue.
+// supportsEffort reports whether a model accepts a reasoning effort, according to Codex's catalogue of models.
 func supportsEffort(model, effort string) bool {
 	supported := []string{"", "low", "medium", "high", "xhigh"}
 	if !strings.HasPrefix(model, "gpt-5.5") {
@@ -73,30 +73,30 @@ func supportsEffort(model, effort string) bool {
 	return !strings.HasPrefix(model, "gpt-") || slices.Contains(supported, effort)
 }
 
-// pairsItsCalls reports whether each tool call has an output after it, and each output a call.
-func (in openAIRequest) pairsItsCalls() bool {
-	open := map[string]bool{}
+// callsMatchOutputs reports whether each tool call has an output after it, and each output a call.
+func (in openAIRequest) callsMatchOutputs() bool {
+	awaitsOutput := map[string]bool{}
 	for _, item := range in.Input {
 		switch item.Type {
 		case "function_call", "custom_tool_call":
-			open[item.CallID] = true
+			awaitsOutput[item.CallID] = true
 		case "function_call_output", "custom_tool_call_output":
-			if _, called := open[item.CallID]; !called {
+			if _, called := awaitsOutput[item.CallID]; !called {
 				return false
 			}
-			open[item.CallID] = false
+			awaitsOutput[item.CallID] = false
 		}
 	}
-	for _, isOpen := range open {
-		if isOpen {
+	for _, awaits := range awaitsOutput {
+		if awaits {
 			return false
 		}
 	}
 	return true
 }
 
-func (openAI) failure(reply Reply) object {
-	name, _ := reply.Option("failed")
+func (openAI) errorBody(reply Reply) object {
+	name, _ := reply.option(failedVerb)
 	known := openAIErrors[name]
 	failure := object{"message": cmp.Or(known.message, "scripted failure"), "type": known.kind, "code": nil, "param": nil}
 	if known.code != "" {

@@ -1,10 +1,7 @@
 package scripted
 
 import (
-	"cmp"
-	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,7 +12,7 @@ import (
 	"time"
 )
 
-// Each response reports this usage. InputTokens includes CachedTokens. One that thinks adds ThoughtTokens.
+// Every response reports this usage. InputTokens includes CachedTokens. A response that thinks adds ThoughtTokens.
 const (
 	InputTokens   = 100
 	CachedTokens  = 40
@@ -23,52 +20,55 @@ const (
 	ThoughtTokens = 5000
 )
 
-// BytesPerToken is how the size of a request is reckoned for the context limit.
+// BytesPerToken converts a request's size to tokens, for the limit that LimitContext sets.
 const BytesPerToken = 4
 
-type object = map[string]any
-
-// api is one vendor's wire format.
-type api interface {
+// vendorAPI is one vendor's wire format.
+type vendorAPI interface {
+	// parse decodes a model request. An error is answered with a 400.
 	parse(r *http.Request, body []byte) (*Request, error)
-	reply(out *stream, request *Request, reply Reply)
-	failure(reply Reply) object
+	// writeReply sends a reply that is not an HTTP error.
+	writeReply(out *stream, request *Request, reply Reply)
+	// errorBody returns the body for a reply that is an HTTP error.
+	errorBody(reply Reply) object
 }
 
-// adjuster is an api that changes replies before they are sent, and may set the response's headers.
+// adjuster is a vendorAPI with rules or directives of its own. It can change a reply before it is sent,
+// and set the response's headers.
 type adjuster interface {
 	adjust(request *Request, reply Reply, header http.Header) Reply
 }
 
-// sideServer is an api with more endpoints than the model's own. It is offered every request
-// first, and reports whether it has responded.
+// sideServer is a vendorAPI with other endpoints besides the model's, such as one that counts tokens.
 type sideServer interface {
-	serveSide(m *Model, w http.ResponseWriter, r *http.Request, body []byte) bool
+	// serveSide responds if the request is for one of those endpoints, and reports whether it did.
+	serveSide(w http.ResponseWriter, r *http.Request, body []byte) bool
 }
 
-// Model is an http.Handler. The zero Model is ready, and safe for concurrent use.
+// Model is an http.Handler that serves all the vendors' APIs. The zero value is ready, and is safe for concurrent use.
 type Model struct {
-	// Forget keeps it from recording requests, so each one counts as a first attempt.
+	// Forget turns off the recording of requests. Every request then counts as a first attempt.
 	Forget bool
-	// Interpret, if set, returns the directives for a prompt that is written for a real model.
+	// Interpret, if set, translates a prompt that was written for a real model into directives.
 	Interpret func(prompt string) string
 
 	ledger       ledger
 	contextLimit atomic.Int64
-	refused      atomic.Pointer[string]
+	refusedText  atomic.Pointer[string]
 
 	mu       sync.Mutex
 	requests []*Request
+	// attempts counts the requests for each step, by a hash of what identifies the step.
 	attempts map[[sha256.Size]byte]int
 }
 
 // LimitContext makes the API refuse requests of more than that many tokens. By default there is no limit.
 func (m *Model) LimitContext(tokens int) { m.contextLimit.Store(int64(tokens)) }
 
-// Refuse makes the API refuse, from now on, every request that holds the text, wherever it stands.
-func (m *Model) Refuse(text string) { m.refused.Store(&text) }
+// Refuse makes the API refuse every later request whose body contains the text.
+func (m *Model) Refuse(text string) { m.refusedText.Store(&text) }
 
-// Requests returns the requests so far whose last prompt holds marker.
+// Requests returns the requests so far whose last prompt contains marker.
 func (m *Model) Requests(marker string) []*Request {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -77,23 +77,14 @@ func (m *Model) Requests(marker string) []*Request {
 
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w = &meteredResponse{ResponseWriter: w, ledger: &m.ledger}
-	body, _ := io.ReadAll(r.Body) // a cut body fails to parse
-	for _, vendor := range []api{anthropic{}, openAI{}, google{}, chat{}} {
-		if side, ok := vendor.(sideServer); ok && side.serveSide(m, w, r, body) {
+	body, _ := io.ReadAll(r.Body) // A body that was cut off fails to parse below.
+	for _, side := range []sideServer{anthropic{}, openAI{}, google{}} {
+		if side.serveSide(w, r, body) {
 			return
 		}
 	}
-	var vendor api
-	switch path := r.URL.Path; {
-	case strings.HasSuffix(path, "/messages"):
-		vendor = anthropic{}
-	case strings.HasSuffix(path, "/responses") && r.Method == http.MethodPost:
-		vendor = openAI{}
-	case strings.HasSuffix(path, "/chat/completions"):
-		vendor = chat{}
-	case strings.HasSuffix(path, ":streamGenerateContent"):
-		vendor = google{}
-	default:
+	vendor := vendorFor(r)
+	if vendor == nil {
 		http.NotFound(w, r)
 		return
 	}
@@ -102,36 +93,51 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	m.record(request, r, body)
-	respond(w, r, vendor, request, m.decide(request))
-}
-
-// record adds to a parsed request what all vendors' have, and keeps it for Requests.
-func (m *Model) record(request *Request, r *http.Request, body []byte) {
 	request.At = time.Now()
 	request.URL = r.URL.String()
 	request.Header = r.Header
 	request.Body = string(body)
-	if m.Forget {
-		return
+	if !m.Forget {
+		m.record(request)
 	}
-	step := sha256.Sum256(fmt.Append(nil, request.Model, request.whole, request.Prompts, len(request.Results)))
+	respond(w, r, vendor, request, m.decide(request))
+}
+
+// vendorFor returns the API whose model endpoint the request is for, or nil.
+func vendorFor(r *http.Request) vendorAPI {
+	switch path := r.URL.Path; {
+	case strings.HasSuffix(path, "/messages"):
+		return anthropic{}
+	case strings.HasSuffix(path, "/responses") && r.Method == http.MethodPost:
+		return openAI{}
+	case strings.HasSuffix(path, "/chat/completions"):
+		return chat{}
+	case strings.HasSuffix(path, ":streamGenerateContent"):
+		return google{}
+	}
+	return nil
+}
+
+// record sets the request's Attempt, and keeps the request for Requests.
+func (m *Model) record(request *Request) {
+	stepID := sha256.Sum256(fmt.Append(nil, request.Model, request.unstreamed, request.Prompts, len(request.Results)))
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.attempts == nil {
 		m.attempts = map[[sha256.Size]byte]int{}
 	}
-	request.Attempt = m.attempts[step]
-	m.attempts[step]++
+	request.Attempt = m.attempts[stepID]
+	m.attempts[stepID]++
 	m.requests = append(m.requests, request)
 }
 
+// decide applies what the test has set on the model, and then the prompt's directives.
 func (m *Model) decide(request *Request) Reply {
 	tokens := len(request.Body) / BytesPerToken
 	if limit := int(m.contextLimit.Load()); limit > 0 && tokens > limit {
 		return Reply{Status: http.StatusBadRequest, Tokens: tokens, Limit: limit}
 	}
-	if text := m.refused.Load(); text != nil && strings.Contains(request.Body, *text) {
+	if text := m.refusedText.Load(); text != nil && strings.Contains(request.Body, *text) {
 		return Reply{Status: http.StatusBadRequest, Poisoned: true}
 	}
 	if m.Interpret != nil && len(request.Prompts) > 0 {
@@ -140,7 +146,8 @@ func (m *Model) decide(request *Request) Reply {
 	return Decide(request)
 }
 
-func respond(w http.ResponseWriter, r *http.Request, vendor api, request *Request, reply Reply) {
+// respond sends the reply in the vendor's format, after the reply's wait.
+func respond(w http.ResponseWriter, r *http.Request, vendor vendorAPI, request *Request, reply Reply) {
 	if reply.RetryAfter != "" {
 		w.Header().Set("Retry-After", reply.RetryAfter)
 	}
@@ -153,82 +160,8 @@ func respond(w http.ResponseWriter, r *http.Request, vendor api, request *Reques
 		return
 	}
 	if reply.Status != 0 {
-		writeJSON(w, reply.Status, vendor.failure(reply))
+		writeJSON(w, reply.Status, vendor.errorBody(reply))
 		return
 	}
-	vendor.reply(&stream{w: w, r: r}, request, reply)
-}
-
-func writeJSON(w http.ResponseWriter, status int, value object) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // a CLI that has hung up needs no answer
-}
-
-// stream writes server-sent events.
-type stream struct {
-	w http.ResponseWriter
-	r *http.Request
-}
-
-// event names the event after its type, if it has one.
-func (s *stream) event(data object) {
-	s.w.Header().Set("Content-Type", "text/event-stream")
-	if kind, ok := data["type"]; ok {
-		fmt.Fprintf(s.w, "event: %s\n", kind)
-	}
-	fmt.Fprintf(s.w, "data: %s\n\n", encode(data))
-}
-
-// text sends a reply's text in pieces, and reports whether the reply goes on after it.
-func (s *stream) text(reply Reply, piece func(string) object) bool {
-	for chunk := range slices.Chunk([]rune(reply.Text), 20000) {
-		s.event(piece(string(chunk)))
-	}
-	if !reply.Stall && !reply.Drop {
-		return true
-	}
-	_ = http.NewResponseController(s.w).Flush()
-	if reply.Drop {
-		panic(http.ErrAbortHandler)
-	}
-	<-s.r.Context().Done()
-	return false
-}
-
-func encode(value any) string {
-	encoded, _ := json.Marshal(value) // only maps, slices and strings come here
-	return string(encoded)
-}
-
-func newID(prefix string) string { return prefix + rand.Text() }
-
-func bearer(r *http.Request, otherHeader string) string {
-	return cmp.Or(r.Header.Get(otherHeader), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
-}
-
-// content is a string, or a list of blocks of which some have text.
-type content []block
-
-type block struct {
-	Type    string  `json:"type"`
-	Text    string  `json:"text"`
-	Content content `json:"content"`
-}
-
-func (c *content) UnmarshalJSON(data []byte) error {
-	var text string
-	if json.Unmarshal(data, &text) == nil {
-		*c = content{{Type: "text", Text: text}}
-		return nil
-	}
-	return json.Unmarshal(data, (*[]block)(c))
-}
-
-func (c content) text() string {
-	texts := make([]string, len(c))
-	for i, b := range c {
-		texts[i] = b.Text
-	}
-	return strings.Join(texts, "\n")
+	vendor.writeReply(&stream{w: w, r: r}, request, reply)
 }

@@ -1,8 +1,20 @@
 // Command standin takes the place of a CLI in tests.
 //
-// By default it is a Claude Code that answers at once and follows the scripted model's
-// directives, for tests that are about everything but the CLIs. With STANDIN_WRAPS set it runs
-// that real CLI instead, and garbles its output in the ways that CLIs are known to.
+// By default it is a fake Claude Code that answers at once, for tests whose subject is not the CLIs.
+// It follows the scripted model's directives, runs every tool call as a shell command, and adds these directives:
+//
+//	[[busy N]]     at the start of the prompt: first report N tool calls that do nothing
+//	[[crash]]      exit with an error after recording the prompt
+//	[[unwritten]]  leave the prompt out of the transcript
+//	[[overwrite]]  empty the transcript before adding the prompt
+//
+// These variables change its behaviour:
+//
+//	STANDIN_JOURNAL      a file that gets every prompt as it arrives, however its turn ends
+//	STANDIN_MEMORY_MB    how much memory to hold
+//	STANDIN_START_DELAY  how long to wait at the start, such as 2s
+//	STANDIN_VERSION      the version to report in place of the tested one
+//	STANDIN_WRAPS        a real CLI to run instead, whose output is then garbled in the ways that CLIs are known for
 package main
 
 import (
@@ -15,17 +27,19 @@ import (
 )
 
 func main() {
-	var err error
-	switch program := os.Getenv("STANDIN_WRAPS"); {
-	case program != "":
-		err = garble(program)
-	case slices.Contains(os.Args, "--version"):
-		fmt.Println(cmp.Or(os.Getenv("STANDIN_VERSION"), clis.Tested("@anthropic-ai/claude-code")))
-	default:
-		err = imitate()
-	}
-	if err != nil {
+	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+func run(args []string) error {
+	if program := os.Getenv("STANDIN_WRAPS"); program != "" {
+		return runGarbled(program, args)
+	}
+	if slices.Contains(args, "--version") {
+		fmt.Println(cmp.Or(os.Getenv("STANDIN_VERSION"), clis.Tested("@anthropic-ai/claude-code")))
+		return nil
+	}
+	return runFakeClaude(args)
 }
