@@ -2,124 +2,126 @@
 package browser
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
-	cdplog "github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// Browser is one tab.
+// Browser is one tab of a Chromium of its own. Its methods fail the test when a step does not succeed.
 type Browser struct {
-	// Screenshots, if set, is a folder for the pictures that Look takes.
+	// Screenshots, if set, is the folder in which Look saves its pictures.
 	Screenshots string
-	t           testenv.T
-	ctx         context.Context
-	mu          sync.Mutex
-	// errors are those of the browser's console, and requests every URL that it has asked for.
-	errors, requests []string
+
+	t   testenv.T
+	ctx context.Context
+	log activityLog
 }
 
-// New fails the test at its end if the browser has logged an error.
+// New starts a browser that can reach only 127.0.0.1. When the test ends, the browser is closed,
+// and the test fails if a page has logged an error that Forgive has not excused.
 func New(t testenv.T) *Browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.NoSandbox, chromedp.DisableGPU,
-		chromedp.UserDataDir(testenv.Dir(t)), chromedp.WSURLReadTimeout(time.Minute), chromedp.WindowSize(1200, 800), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(testenv.Program(t, "chromium")),
+		chromedp.NoSandbox,
+		chromedp.DisableGPU,
+		chromedp.UserDataDir(testenv.Dir(t)),
+		chromedp.WSURLReadTimeout(time.Minute),
+		chromedp.WindowSize(1200, 800),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+	)
 	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, _ := chromedp.NewContext(allocator, chromedp.WithErrorf(func(string, ...any) {}))
 	b := &Browser{t: t, ctx: ctx}
-	err := chromedp.Listen(ctx, func(event any) {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		switch e := event.(type) {
-		case *runtime.EventExceptionThrown:
-			b.errors = append(b.errors, e.ExceptionDetails.Text+" "+cmp.Or(e.ExceptionDetails.Exception, &runtime.RemoteObject{}).Description)
-		case *cdplog.EventEntryAdded:
-			if e.Entry.Level == "error" {
-				b.errors = append(b.errors, e.Entry.Text+" "+e.Entry.URL)
-			}
-		case *network.EventRequestWillBeSent:
-			b.requests = append(b.requests, e.Request.URL)
-		}
-	})
-	testenv.Must(t, err)
+	testenv.Must(t, chromedp.Listen(ctx, b.log.record))
 	t.Cleanup(func() {
-		_ = chromedp.Cancel(ctx)
+		_ = chromedp.Cancel(ctx) // If the browser does not close, release kills it.
 		release()
-		if len(b.errors) > 0 {
-			t.Fatalf("the browser logged %q", b.errors)
+		if logged := b.log.errorsSoFar(); len(logged) > 0 {
+			t.Fatalf("the browser logged %q", logged)
 		}
 	})
 	return b
 }
 
-// Forgive drops the errors so far that hold part.
-func (b *Browser) Forgive(part string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.errors = slices.DeleteFunc(b.errors, func(logged string) bool { return strings.Contains(logged, part) })
-}
+// Forgive excuses the errors logged so far that contain part. Tests call it after provoking an error on purpose.
+func (b *Browser) Forgive(part string) { b.log.dropErrors(part) }
+
+// Requests returns every URL that the browser has requested.
+func (b *Browser) Requests() []string { return b.log.requestsSoFar() }
 
 func (b *Browser) run(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, time.Minute)
 	defer cancel()
 	if err := chromedp.Do(ctx, actions...); err != nil {
-		b.t.Fatalf("%v, on a page that shows %.1000s", err, b.Eval("document.body.innerText"))
+		b.t.Fatalf("%v, on a page that shows %.1000s", err, b.visibleText())
 	}
 }
 
-// Eval returns "" while there is no page.
-func (b *Browser) Eval(expression string) (value string) {
-	value, _ = chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
+// Eval evaluates a JavaScript expression and returns its value as a string. It returns "" while no page is loaded.
+func (b *Browser) Eval(expression string) string {
+	value, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
 	return value
 }
 
-// Open goes to a URL, which may be only its "#" part.
+func (b *Browser) visibleText() string { return b.Eval("document.body.innerText") }
+
+// Open goes to a URL, or to a fragment such as "#/jobs" on the current page.
 func (b *Browser) Open(url string) {
 	b.t.Helper()
 	b.Eval(fmt.Sprintf("[window.isLeaving = true, location.href = %q]", url))
-	if !strings.Contains(url, "#") { // or else the next step could work on the old page
-		testenv.Eventually(b.t, time.Minute, url+" has loaded", func() bool { return b.Eval("window.isLeaving") == "undefined" })
+	if strings.Contains(url, "#") {
+		return
 	}
+	// The marker disappears with the old page. Without this wait, the next step could act on that page.
+	testenv.Eventually(b.t, time.Minute, url+" has loaded", func() bool { return b.Eval("window.isLeaving") == "undefined" })
 }
 
-// Sees waits until the page shows each of the parts.
+// Sees waits up to 30 seconds until the page shows all of the parts.
 func (b *Browser) Sees(parts ...string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-		shown := b.Eval("document.body.innerText")
-		if !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(shown, part) }) || time.Now().After(deadline) {
-			rig.Contains(b.t, shown, parts...)
-			return
-		}
+	deadline := time.Now().Add(30 * time.Second)
+	shown := b.visibleText()
+	for !containsAll(shown, parts) && time.Now().Before(deadline) {
+		time.Sleep(20 * time.Millisecond)
+		shown = b.visibleText()
 	}
+	rig.Contains(b.t, shown, parts...)
 }
 
-// focus waits for the element that a script finds, since a page may still be drawing.
-func (b *Browser) focus(what, find string) {
+func containsAll(text string, parts []string) bool {
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			return false
+		}
+	}
+	return true
+}
+
+// focus gives the focus to the element that the expression find returns. It retries, because the page may still be drawing.
+func (b *Browser) focus(description, find string) {
 	b.t.Helper()
-	testenv.Eventually(b.t, time.Minute, what+" has the focus", func() bool {
+	testenv.Eventually(b.t, time.Minute, description+" has the focus", func() bool {
 		return b.Eval("(e => (e?.focus(), e && e === document.activeElement))("+find+")") == "true"
 	})
 }
 
-// Press uses the keyboard, so every test also shows that it can be done without a mouse.
+// Press activates the last visible link or button whose label starts with text.
+// It uses the keyboard, so every test also shows that the console works without a mouse.
 func (b *Browser) Press(text string) {
 	b.t.Helper()
-	b.focus(text, fmt.Sprintf(`[...document.querySelectorAll("a, button")].findLast(e => e.checkVisibility() && e.textContent.startsWith(%q))`, text))
+	const find = `[...document.querySelectorAll("a, button")].findLast(e => e.checkVisibility() && e.textContent.startsWith(%q))`
+	b.focus(text, fmt.Sprintf(find, text))
 	b.run(chromedp.KeyEvent("\r"))
 }
 
@@ -138,35 +140,47 @@ func (b *Browser) SignIn(service *rig.Service, token string) {
 	b.Sees("Workers")
 }
 
-// Look checks that the page fits a phone, and takes its pictures if they are wanted.
+// display is a screen width and a colour scheme in which a page is checked.
+type display struct {
+	name   string
+	scheme string
+	width  int64
+}
+
+// The last display stays in effect after Look.
+var displays = []display{
+	{name: "phone-light", scheme: "light", width: 375},
+	{name: "phone-dark", scheme: "dark", width: 375},
+	{name: "dark", scheme: "dark", width: 1200},
+	{name: "light", scheme: "light", width: 1200},
+}
+
+// Look checks that the page needs no horizontal scrolling on a phone or a desktop.
+// If Screenshots is set, it also saves a picture for each display, in a file whose name starts with name.
 func (b *Browser) Look(name string) {
 	b.t.Helper()
-	for _, look := range []struct {
-		name, theme string
-		width       int64
-	}{{"phone-light", "light", 375}, {"phone-dark", "dark", 375}, {"dark", "dark", 1200}, {"light", "light", 1200}} {
-		b.run(chromedp.EmulateViewport(look.width, 760))
-		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.theme}}})
-		testenv.Must(b.t, err)
+	for _, d := range displays {
+		b.emulate(d)
 		if b.Eval("document.documentElement.scrollWidth > innerWidth") != "false" {
-			b.t.Fatalf("%s is wider than %d pixels", name, look.width)
+			b.t.Fatalf("%s is wider than %d pixels", name, d.width)
 		}
 		if b.Screenshots != "" {
 			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 			testenv.Must(b.t, err)
-			testenv.Write(b.t, filepath.Join(b.Screenshots, name+"-"+look.name+".png"), string(picture))
+			testenv.Write(b.t, filepath.Join(b.Screenshots, name+"-"+d.name+".png"), string(picture))
 		}
 	}
 }
 
-// Requests returns every URL that has been asked for.
-func (b *Browser) Requests() []string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Clone(b.requests)
+func (b *Browser) emulate(d display) {
+	b.t.Helper()
+	b.run(chromedp.EmulateViewport(d.width, 760))
+	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: d.scheme}}
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
+	testenv.Must(b.t, err)
 }
 
-// Cookies returns those of the page.
+// Cookies returns the current page's cookies.
 func (b *Browser) Cookies() []*network.Cookie {
 	result, err := chromedp.Call(b.ctx, network.GetCookies, network.GetCookiesParams{})
 	testenv.Must(b.t, err)
