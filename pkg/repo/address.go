@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/agentshim/agentshim/pkg/job"
 )
 
 // Address is a repository's URL in the parts that are compared.
@@ -35,27 +33,51 @@ var (
 	refForm   = regexp.MustCompile(`^[^-/.+\x00-\x20\x7f~^:?*\[\\][^\x00-\x20\x7f~^:?*\[\\]*$`)
 )
 
-// Parse refuses an address that is not plainly a place. Its errors never quote one, which may hold a password.
+var errForm = errors.New("give a URL like https://example.com/team/app.git, git@example.com:team/app.git or file:///srv/app.git")
+
+// defaultPorts has each scheme that is allowed.
+var defaultPorts = map[string]string{"https": ":443", "http": ":80", "ssh": ":22", "git": ":9418", "file": ""}
+
+// Parse refuses an address that does not plainly name a repository. Its errors never quote the address, which may hold a password.
 func Parse(address string) (Address, error) {
-	errForm := errors.New("give a URL like https://example.com/team/app.git, git@example.com:team/app.git or file:///srv/app.git")
-	parsed, err := url.Parse(scpForm.ReplaceAllString(address, "ssh://$1/$2"))
-	if err != nil || len(address) > maxAddressBytes || ambiguous.MatchString(address) || parsed.Opaque != "" {
+	if len(address) > maxAddressBytes || ambiguous.MatchString(address) {
+		return Address{}, errForm
+	}
+	full := scpForm.ReplaceAllString(address, "ssh://$1/$2")
+	parsed, err := url.Parse(full)
+	if err != nil || parsed.Opaque != "" {
 		return Address{}, errForm
 	}
 	if _, hasPassword := parsed.User.Password(); hasPassword {
 		return Address{}, errors.New("leave the user and the password out of the URL: the operator's SHIM_GIT_TOKEN is used instead")
 	}
-	port, known := map[string]string{"https": ":443", "http": ":80", "ssh": ":22", "git": ":9418", "file": ""}[parsed.Scheme]
-	a := Address{Scheme: parsed.Scheme, Host: strings.TrimSuffix(strings.ToLower(parsed.Host), port)}
-	isPlace := hostForm.MatchString(a.Host) && a.Scheme != "file" || a.Host == "" && a.Scheme == "file" && strings.HasPrefix(address, "file:///")
-	if !known || !isPlace || !userForm.MatchString(parsed.User.Username()) || !strings.HasPrefix(address, a.Scheme+"://") && !scpForm.MatchString(address) {
+	defaultPort, allowed := defaultPorts[parsed.Scheme]
+	if !allowed || !strings.HasPrefix(full, parsed.Scheme+"://") || !userForm.MatchString(parsed.User.Username()) {
 		return Address{}, errForm
 	}
-	a.segments = strings.FieldsFunc(strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), ".git"), func(r rune) bool { return r == '/' })
-	if slices.ContainsFunc(a.segments, func(s string) bool { return strings.Trim(s, ".") == "" || s[0] == '-' }) {
+	path := strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), ".git")
+	a := Address{
+		Scheme:   parsed.Scheme,
+		Host:     strings.TrimSuffix(strings.ToLower(parsed.Host), defaultPort),
+		segments: strings.FieldsFunc(path, func(r rune) bool { return r == '/' }),
+	}
+	hasValidHost := hostForm.MatchString(a.Host)
+	if a.Scheme == "file" {
+		hasValidHost = strings.HasPrefix(address, "file:///")
+	}
+	if !hasValidHost || slices.ContainsFunc(a.segments, isDotsOrOption) {
 		return Address{}, errForm
 	}
 	return a, nil
+}
+
+func isDotsOrOption(segment string) bool {
+	return strings.Trim(segment, ".") == "" || segment[0] == '-'
+}
+
+func (a Address) isUnder(prefix Address) bool {
+	depth := len(prefix.segments)
+	return a.Origin() == prefix.Origin() && depth <= len(a.segments) && slices.Equal(a.segments[:depth], prefix.segments)
 }
 
 // WithoutUser drops the user from an http or https address. Azure DevOps and Bitbucket put one in the
@@ -67,14 +89,14 @@ func Under(address string, prefixes []string) bool {
 	a, err := Parse(address)
 	return err == nil && slices.ContainsFunc(prefixes, func(prefix string) bool {
 		p, err := Parse(prefix)
-		return err == nil && p.Scheme == a.Scheme && p.Host == a.Host && len(p.segments) <= len(a.segments) && slices.Equal(p.segments, a.segments[:len(p.segments)])
+		return err == nil && a.isUnder(p)
 	})
 }
 
 // Same reports whether two addresses name one repository.
 func Same(a, b string) bool { return Under(a, []string{b}) && Under(b, []string{a}) }
 
-// CheckPrefixes says which entry of a setting is no address.
+// CheckPrefixes returns an error that names the first entry of a setting that is not an address.
 func CheckPrefixes(setting string, prefixes []string) error {
 	for i, prefix := range prefixes {
 		if _, err := Parse(prefix); err != nil {
@@ -84,32 +106,10 @@ func CheckPrefixes(setting string, prefixes []string) error {
 	return nil
 }
 
-// CheckRef accepts nothing, or what can only be the name of a branch, a tag or a commit.
+// CheckRef accepts an empty ref, or one that can only be the name of a branch, a tag or a commit.
 func CheckRef(argument, ref string) error {
 	if ref != "" && (len(ref) > 255 || !refForm.MatchString(ref) || strings.Contains(ref, "..") || strings.Contains(ref, "@{")) {
 		return fmt.Errorf("%s must be the name of a branch, a tag or a commit", argument)
 	}
 	return nil
-}
-
-// Grant is how a repository may be reached.
-type Grant struct {
-	// Credentials says that the operator's are used, and OnlyPublic that its host must be a public one.
-	Credentials, OnlyPublic bool
-}
-
-// Decide says how a caller may reach a repository, given SHIM_ALLOWED_REPOS.
-func Decide(address string, allowed []string, access job.RepoAccess) (Grant, error) {
-	address = WithoutUser(address)
-	a, err := Parse(address)
-	listed := Under(address, access.Prefixes)
-	switch {
-	case err != nil:
-		return Grant{}, job.Errorf(job.WorkspaceError, "%v", err)
-	case len(allowed) == 0 && a.Scheme != "https", len(allowed) > 0 && !Under(address, allowed):
-		return Grant{}, job.Errorf(job.WorkspaceError, "%s is not allowed: have it added to SHIM_ALLOWED_REPOS", address)
-	case !access.All && !listed && (len(access.Prefixes) > 0 || !strings.HasPrefix(a.Scheme, "http")):
-		return Grant{}, job.Errorf(job.WorkspaceError, "%s is not among your repositories: have it added to your `repos`", address)
-	}
-	return Grant{Credentials: len(allowed) > 0 && (access.All || listed), OnlyPublic: len(allowed) == 0}, nil
 }

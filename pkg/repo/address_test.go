@@ -14,14 +14,31 @@ import (
 func TestARepositoryIsMatchedByHostAndWholeSegments(t *testing.T) {
 	prefixes := []string{"https://git.example.com/app/", "git@git.example.com:team", "file:///srv/git"}
 	for address, want := range map[string]bool{
-		"https://git.example.com/app": true, "https://GIT.example.com:443/app/x.git": true, "https://git.example.com/app.git/": true,
-		"ssh://git@git.example.com/team/x": true, "git@git.example.com:team/x.git": true, "file:///srv/git/a b": true,
-		"https://git.example.com/application": false, "https://git.example.com.evil.test/app/": false, "http://git.example.com/app/x": false,
-		"https://git.example.com:8443/app/x": false, "https://git.example.com/app/../secret": false, "https://git.example.com/app/%2e%2e/secret": false,
-		"https://git.example.com/app/..;/secret": false, "https://git.example.com/app/..git": false, `https://git.example.com/app/\..\x`: false,
-		"https://git.example.com@evil.test/app/": false, "https://user:pass@git.example.com/app/": false, "https://git.example.com/app/x?y": false,
-		"ssh://-oProxyCommand=x@git.example.com/team": false, "ext::sh -c x": false, "/srv/git/a": false, "file://host/srv/git/a": false,
-		"file:///srv/git/../etc": false, "--upload-pack=x": false, "": false,
+		"https://git.example.com/app":                 true,
+		"https://GIT.example.com:443/app/x.git":       true,
+		"https://git.example.com/app.git/":            true,
+		"ssh://git@git.example.com/team/x":            true,
+		"git@git.example.com:team/x.git":              true,
+		"file:///srv/git/a b":                         true,
+		"https://git.example.com/application":         false,
+		"https://git.example.com.evil.test/app/":      false,
+		"http://git.example.com/app/x":                false,
+		"https://git.example.com:8443/app/x":          false,
+		"https://git.example.com/app/../secret":       false,
+		"https://git.example.com/app/%2e%2e/secret":   false,
+		"https://git.example.com/app/..;/secret":      false,
+		"https://git.example.com/app/..git":           false,
+		`https://git.example.com/app/\..\x`:           false,
+		"https://git.example.com@evil.test/app/":      false,
+		"https://user:pass@git.example.com/app/":      false,
+		"https://git.example.com/app/x?y":             false,
+		"ssh://-oProxyCommand=x@git.example.com/team": false,
+		"ext::sh -c x":           false,
+		"/srv/git/a":             false,
+		"file://host/srv/git/a":  false,
+		"file:///srv/git/../etc": false,
+		"--upload-pack=x":        false,
+		"":                       false,
 	} {
 		if got := repo.Under(address, prefixes); got != want {
 			t.Errorf("%q is under the prefixes: %v, want %v", address, got, want)
@@ -39,12 +56,21 @@ func TestOnlyListedRepositoriesOfACallerWithTheRightGetCredentials(t *testing.T)
 		access  job.RepoAccess
 		want    string
 	}{
-		{address, nil, all, "{false true}"}, {address, listed, all, "{true false}"}, {address, listed, job.RepoAccess{}, "{false false}"},
-		{address, listed, job.RepoAccess{Prefixes: listed}, "{true false}"}, {address, listed, job.RepoAccess{Prefixes: []string{address + "2"}}, "refused"},
-		{address + "2", listed, all, "refused"}, {"file:///srv", nil, all, "refused"}, {"file:///srv", []string{"file:///srv"}, job.RepoAccess{}, "refused"},
+		{address, nil, all, "{false true}"},
+		{address, listed, all, "{true false}"},
+		{address, listed, job.RepoAccess{}, "{false false}"},
+		{address, listed, job.RepoAccess{Prefixes: listed}, "{true false}"},
+		{address, listed, job.RepoAccess{Prefixes: []string{address + "2"}}, "refused"},
+		{address + "2", listed, all, "refused"},
+		{"file:///srv", nil, all, "refused"},
+		{"file:///srv", []string{"file:///srv"}, job.RepoAccess{}, "refused"},
 	} {
 		grant, err := repo.Decide(c.address, c.allowed, c.access)
-		if got := fmt.Sprint(grant); err != nil != (c.want == "refused") || err == nil && got != c.want {
+		got := fmt.Sprint(grant)
+		if err != nil {
+			got = "refused"
+		}
+		if got != c.want {
 			t.Errorf("%+v gives %s (%v)", c, got, err)
 		}
 	}
@@ -79,7 +105,8 @@ func FuzzAnAcceptedAddressIsNoOptionAndStaysUnderItsPrefix(f *testing.F) {
 			t.Errorf("%q was accepted", rest)
 		}
 		decoded, _ := url.PathUnescape(rest)
-		if repo.Under("https://example.com/"+rest, []string{"https://example.com/app"}) && !strings.HasPrefix(path.Clean("/"+decoded), "/app") {
+		isUnder := repo.Under("https://example.com/"+rest, []string{"https://example.com/app"})
+		if isUnder && !strings.HasPrefix(path.Clean("/"+decoded), "/app") {
 			t.Errorf("%q counts as under /app", rest)
 		}
 	})
