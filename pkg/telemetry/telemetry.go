@@ -51,7 +51,8 @@ func CheckExporter(ctx context.Context) (on bool, err error) {
 	_, span := provider.Tracer("doctor").Start(ctx, "doctor")
 	span.End()
 	if err := provider.ForceFlush(ctx); err != nil {
-		return true, fmt.Errorf("%w: check OTEL_EXPORTER_OTLP_ENDPOINT, whose port is usually 4318 for http/protobuf and 4317 for grpc", err)
+		return true, fmt.Errorf("%w: check OTEL_EXPORTER_OTLP_ENDPOINT, "+
+			"whose port is usually 4318 for http/protobuf and 4317 for grpc", err)
 	}
 	return true, provider.Shutdown(ctx)
 }
