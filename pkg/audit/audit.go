@@ -21,7 +21,7 @@ import (
 
 const previewChars = 200
 
-// Log is safe for concurrent use.
+// Log appends to one file a day, or to Stdout. It is safe for concurrent use.
 type Log struct {
 	Profiles *config.Profiles
 	Stdout   io.Writer
@@ -58,23 +58,33 @@ type line struct {
 // Record writes the line for a job that has just been accepted, refused or ended.
 func (l *Log) Record(ctx context.Context, j *job.Job) {
 	settings, _ := l.Profiles.Get(j.Request.Client.Profile)
+	entry := describe(j, settings)
+	textErr := l.addText(ctx, &entry, j, settings.LogText)
+	if err := errors.Join(textErr, l.write(settings, entry)); err != nil {
+		slog.WarnContext(ctx, "the audit log is incomplete", "job_id", j.ID, "error", err)
+	}
+}
+
+// describe returns a job's line without its prompt or answer.
+func describe(j *job.Job, settings *config.Settings) line {
 	entry := line{
-		Time: job.Timestamp(time.Now()), Type: "request", RequestID: j.RequestID(), JobID: j.ID, Caller: j.CallerName,
-		Provider: j.Conversation.Agent, Tool: j.Request.Tool, Model: settings.ModelOf(j), TimeoutMS: j.Request.Timeout.Milliseconds(),
+		Time:      job.Timestamp(time.Now()),
+		RequestID: j.RequestID(),
+		JobID:     j.ID,
+		Caller:    j.CallerName,
+		Provider:  j.Conversation.Agent,
+		Tool:      j.Request.Tool,
+		Model:     settings.ModelOf(j),
+		TimeoutMS: j.Request.Timeout.Milliseconds(),
 		Directory: cmp.Or(j.Result.Directory, j.Request.Directory, j.Request.Client.Folder),
 	}
-	read := j.Request.Prompt.ReadText
-	preview := &entry.PromptPreview
-	whole := &entry.PromptText
-	if j.State.Final() {
-		read = j.Result.Output.Read
-		preview = &entry.ResponsePreview
-		whole = &entry.ResponseText
-		entry.Type = "response"
-		entry.DurationMS = new(j.EndedAt.Sub(j.AcceptedAt).Milliseconds())
-	} else {
+	if !j.State.Final() {
+		entry.Type = "request"
 		entry.PromptChars = j.Request.PromptChars
+		return entry
 	}
+	entry.Type = "response"
+	entry.DurationMS = new(j.EndedAt.Sub(j.AcceptedAt).Milliseconds())
 	if failure := j.Result.Error; failure != nil {
 		entry.ErrorCode = string(failure.Code)
 		entry.ErrorMessage = failure.Error()
@@ -82,17 +92,29 @@ func (l *Log) Record(ctx context.Context, j *job.Job) {
 			entry.Type = "error"
 		}
 	}
-	var readErr error
-	switch settings.LogText {
-	case "full":
-		*whole, readErr = read(ctx, l.Blobs)
-	case "preview":
-		*preview, readErr = read(ctx, l.Blobs)
-		*preview = job.CutChars(*preview, previewChars)
+	return entry
+}
+
+// addText adds as much of the prompt, or of a finished job's answer, as SHIM_LOG_TEXT asks for.
+func (l *Log) addText(ctx context.Context, entry *line, j *job.Job, amount config.LogText) error {
+	if amount != "full" && amount != "preview" {
+		return nil
 	}
-	if err := errors.Join(readErr, l.write(settings, entry)); err != nil {
-		slog.WarnContext(ctx, "the audit log is incomplete", "job_id", j.ID, "error", err)
+	if j.State.Final() {
+		answer, err := j.Result.Output.Read(ctx, l.Blobs)
+		entry.ResponseText, entry.ResponsePreview = wholeOrPreview(answer, amount)
+		return err
 	}
+	prompt, err := j.Request.Prompt.ReadText(ctx, l.Blobs)
+	entry.PromptText, entry.PromptPreview = wholeOrPreview(prompt, amount)
+	return err
+}
+
+func wholeOrPreview(text string, amount config.LogText) (whole, preview string) {
+	if amount == "full" {
+		return text, ""
+	}
+	return "", job.CutChars(text, previewChars)
 }
 
 func (l *Log) write(settings *config.Settings, entry line) error {
@@ -112,7 +134,7 @@ func (l *Log) write(settings *config.Settings, entry line) error {
 
 func fileName(day time.Time) string { return "mcp-" + day.UTC().Format(time.DateOnly) + ".jsonl" }
 
-// open also deletes the folder's old logs.
+// open switches to another file, and deletes the old logs in its folder.
 func (l *Log) open(path string, keepDays int) (err error) {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
