@@ -1,4 +1,4 @@
-// Package schema holds an answer to a caller's JSON Schema.
+// Package schema checks an agent's answer against a caller's JSON Schema, in bounded time and memory.
 package schema
 
 import (
@@ -28,7 +28,7 @@ const (
 
 // Schema is safe for concurrent use.
 type Schema struct {
-	// Strict says that the vendors' own structured output takes it: they refuse much of JSON Schema.
+	// Strict says that the vendors' own structured output accepts the schema. They refuse much of JSON Schema.
 	Strict bool
 
 	mu      sync.Mutex
@@ -117,10 +117,13 @@ func (d *documentSize) add(value any, pathBytes int) {
 	}
 }
 
+// strictKeywords are those that every vendor's structured output accepts.
+var strictKeywords = []string{"type", "description", "title", "enum", "items", "properties", "required", "additionalProperties"}
+
 func isStrict(value any) bool {
 	node, _ := value.(map[string]any)
 	for keyword := range node {
-		if !slices.Contains([]string{"type", "description", "title", "enum", "items", "properties", "required", "additionalProperties"}, keyword) {
+		if !slices.Contains(strictKeywords, keyword) {
 			return false
 		}
 	}
@@ -152,7 +155,9 @@ func (s *Schema) Check(ctx context.Context, answer string) (string, error) {
 	for _, block := range slices.Backward(fenced.FindAllStringSubmatch(answer, 20)) {
 		candidates = append(candidates, block[1])
 	}
-	if start, end := strings.IndexAny(answer, "{["), strings.LastIndexAny(answer, "}]"); start >= 0 && end > start {
+	start := strings.IndexAny(answer, "{[")
+	end := strings.LastIndexAny(answer, "}]")
+	if start >= 0 && end > start {
 		candidates = append(candidates, answer[start:end+1])
 	}
 	for _, candidate := range candidates {

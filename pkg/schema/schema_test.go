@@ -19,8 +19,12 @@ func TestASchemaThatReachesOutOrExplodesIsRefused(t *testing.T) {
 		doubling += fmt.Sprintf(`, "%d": {"allOf": [{"$ref": "#/$defs/%d"}, {"$ref": "#/$defs/%[2]d"}]}`, i, i+1)
 	}
 	for text, want := range map[string]string{
-		`{"$ref": "file://` + file + `"}`: "not followed", `{"$schema": "file://` + file + `"}`: "not followed", `{"type": "text"}`: "type", `[]`: "JSON object",
-		strings.Repeat(`{"not":`, 99) + "{}" + strings.Repeat("}", 99): "nested", doubling + "}}": "branch",
+		`{"$ref": "file://` + file + `"}`:    "not followed",
+		`{"$schema": "file://` + file + `"}`: "not followed",
+		`{"type": "text"}`:                   "type",
+		`[]`:                                 "JSON object",
+		strings.Repeat(`{"not":`, 99) + "{}" + strings.Repeat("}", 99): "nested",
+		doubling + "}}": "branch",
 	} {
 		if _, err := schema.Compile(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s gives %v", text, err)
