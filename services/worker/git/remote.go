@@ -1,7 +1,6 @@
 package git
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -12,12 +11,12 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
-	"golang.org/x/net/http/httpproxy"
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/egress"
 )
 
 // Remotes reaches repositories for one caller.
@@ -37,9 +36,11 @@ type connection struct {
 	close func()
 }
 
-func (r Remotes) connect(ctx context.Context, address string) (c connection, err error) {
-	if c.grant, err = repo.Decide(address, r.Settings.AllowedRepos, r.Access); err != nil {
-		return c, err
+// connect checks the caller's right to a repository, and sets git up to reach it.
+func (r Remotes) connect(ctx context.Context, address string) (connection, error) {
+	grant, err := repo.Decide(address, r.Settings.AllowedRepos, r.Access)
+	if err != nil {
+		return connection{}, err
 	}
 	parsed, _ := repo.Parse(address) // Decide has checked it
 	host := agent.Host{Env: r.Settings.Env}
@@ -50,33 +51,32 @@ func (r Remotes) connect(ctx context.Context, address string) (c connection, err
 		set("http.followRedirects", "false").
 		set("http.lowSpeedLimit", "1").
 		set("http.lowSpeedTime", "120")
-	proxies := host.Pick("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy")
-	switch {
-	case c.grant.OnlyPublic:
-		c.git, c.close, err = r.guarded(ctx, git, &url.URL{Scheme: "https", Host: parsed.Host}, proxies)
-		c.lfs = onlyHTTPS(c.git)
-	case c.grant.Credentials:
-		git, c.close, err = r.signedIn(git.withEnv(proxies), parsed)
-		c.git, c.lfs = r.withToken(git, parsed)
-	default:
-		c.git = git.withEnv(proxies)
-		c.lfs = c.git
-		c.close = func() {}
+	if grant.OnlyPublic {
+		proxy, closeProxy, err := r.publicProxy(ctx, parsed)
+		git = git.set("http.proxy", proxy)
+		return connection{git: git, lfs: onlyHTTPS(git), grant: grant, close: closeProxy}, err
 	}
-	return c, err
+	git = git.withEnv(host.Pick(egress.ProxyVariables()...))
+	if !grant.Credentials {
+		return connection{git: git, lfs: git, grant: grant, close: func() {}}, nil
+	}
+	git, removeKeys, err := r.withCredentials(git, parsed)
+	forGit, forLFS := r.withToken(git, parsed)
+	return connection{git: forGit, lfs: forLFS, grant: grant, close: removeKeys}, err
 }
 
-func (r Remotes) guarded(ctx context.Context, git runner, target *url.URL, proxies map[string]string) (runner, func(), error) {
-	choose := httpproxy.Config{HTTPSProxy: cmp.Or(proxies["HTTPS_PROXY"], proxies["https_proxy"]), NoProxy: cmp.Or(proxies["NO_PROXY"], proxies["no_proxy"])}
-	if proxy, _ := choose.ProxyFunc()(target); proxy != nil {
-		// The operator's proxy makes the connection, and may be the only one that can look the name up.
-		if _, err := r.Guard.check(ctx, target.Hostname()); errors.Is(err, errNotPublic) {
-			return git, nil, err
-		}
-		return git.set("http.proxy", proxy.String()), func() {}, nil
+// publicProxy returns the proxy through which git reaches a repository that has to be public.
+func (r Remotes) publicProxy(ctx context.Context, address repo.Address) (proxyURL string, closeProxy func(), err error) {
+	target := &url.URL{Scheme: "https", Host: address.Host}
+	operators, _ := egress.ProxyFunc(r.Settings.Env)(target)
+	if operators == nil {
+		return r.Guard.open(ctx, target.Hostname())
 	}
-	proxy, closeProxy, err := r.Guard.open(ctx, target.Hostname())
-	return git.set("http.proxy", proxy), closeProxy, err
+	// The operator's proxy makes the connection, and may be the only one that can look the name up.
+	if _, err := r.Guard.check(ctx, target.Hostname()); errors.Is(err, errNotPublic) {
+		return "", nil, err
+	}
+	return operators.String(), func() {}, nil
 }
 
 // withToken adds SHIM_GIT_TOKEN, for the repository's own host alone. git sends it unasked, which saves a
@@ -87,7 +87,8 @@ func (r Remotes) withToken(git runner, address repo.Address) (forGit, forLFS run
 	}
 	user, password, hasUser := strings.Cut(r.Settings.GitToken, ":")
 	if !hasUser {
-		user, password = "x-access-token", user
+		password = r.Settings.GitToken
+		user = "x-access-token"
 	}
 	header := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
 	helper := "credential." + address.Origin() + ".helper"
@@ -98,22 +99,25 @@ func (r Remotes) withToken(git runner, address repo.Address) (forGit, forLFS run
 	return git.set("http."+address.Origin()+".extraHeader", header), forLFS
 }
 
-func (r Remotes) signedIn(git runner, address repo.Address) (runner, func(), error) {
+// withCredentials adds the operator's credential helper or ssh key. Call removeKeys when git is done.
+func (r Remotes) withCredentials(git runner, address repo.Address) (_ runner, removeKeys func(), err error) {
 	s := r.Settings
 	// A credential helper and ssh look for the operator's own files and agent.
 	git = git.withEnv(agent.Host{Env: s.Env}.Pick("HOME", "USERPROFILE", "XDG_*", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"))
 	if address.Scheme != "ssh" {
 		return git.set("credential."+address.Origin()+".helper", s.GitHelper), func() {}, nil
 	}
-	// ssh takes these only from files, so they go where agents are kept from.
+	// ssh takes these only from files, so they go in a folder that agents cannot read.
 	dir := filepath.Join(s.StateDir(), "ssh-"+job.NewToken())
 	command := []string{"ssh", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes"}
-	err := os.MkdirAll(dir, 0o700)
+	err = os.MkdirAll(dir, 0o700)
 	for option, content := range map[string]string{"IdentityFile": s.GitSSHKey, "UserKnownHostsFile": s.GitKnownHosts} {
-		if file := filepath.Join(dir, option); content != "" {
+		if content != "" {
+			file := filepath.Join(dir, option)
 			err = errors.Join(err, os.WriteFile(file, []byte(strings.ReplaceAll(content, "\r", "")+"\n"), 0o600))
 			command = append(command, "-o", fmt.Sprintf("%s=%q", option, file))
 		}
 	}
-	return git.withEnv(map[string]string{"GIT_SSH_COMMAND": shellescape.QuoteCommand(command)}), func() { _ = os.RemoveAll(dir) }, err
+	git = git.withEnv(map[string]string{"GIT_SSH_COMMAND": shellescape.QuoteCommand(command)})
+	return git, func() { _ = os.RemoveAll(dir) }, err
 }
