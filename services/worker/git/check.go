@@ -28,7 +28,7 @@ func Check(ctx context.Context, settings *config.Settings) (version string, limi
 	case semver.Compare("v"+version, "v"+leastVersion) < 0:
 		limits = append(limits, fmt.Sprintf("clones, diffs and pushes need git %s or later: upgrade it", leastVersion))
 	case semver.Compare("v"+version, "v"+leastVersionToMerge) < 0:
-		limits = append(limits, fmt.Sprintf("a push cannot merge with other people's commits: upgrade git to %s or later", leastVersionToMerge))
+		limits = append(limits, "a push cannot merge with other people's commits: upgrade git to "+leastVersionToMerge+" or later")
 	}
 	return version, limits
 }

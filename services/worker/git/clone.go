@@ -19,7 +19,7 @@ const (
 	maxSubmoduleDepth = 8
 )
 
-// Clone is what a clone came to.
+// Clone is the result of cloning a repository.
 type Clone struct {
 	Commit string
 	// Skipped says which submodules and LFS files are missing, and why.
@@ -30,29 +30,29 @@ type Clone struct {
 }
 
 // Clone fills an empty folder with a repository and its submodules. The copy shares no file with the cache.
-func (r Remotes) Clone(ctx context.Context, source job.Source, dir string) (clone Clone, err error) {
+func (r Remotes) Clone(ctx context.Context, source job.Source, dir string) (Clone, error) {
 	source.Repo = repo.WithoutUser(source.Repo)
-	if clone.Commit, err = r.checkOut(ctx, source, dir, &clone); err == nil {
+	var clone Clone
+	var err error
+	clone.Commit, err = r.checkOut(ctx, source, dir, &clone)
+	if err == nil {
 		err = r.addSubmodules(ctx, source.Repo, dir, 1, &clone)
 	}
-	if _, typed := errors.AsType[*job.Error](err); err != nil && !typed {
-		err = job.Errorf(job.WorkspaceError, "cannot clone %s: %v", source.Repo, err)
+	if _, hasCode := errors.AsType[*job.Error](err); err != nil && !hasCode {
+		return clone, job.Errorf(job.WorkspaceError, "cannot clone %s: %v", source.Repo, err)
 	}
 	return clone, err
 }
 
-func (r Remotes) checkOut(ctx context.Context, source job.Source, dir string, clone *Clone) (commit string, err error) {
+// checkOut clones one repository without its submodules, and returns the commit that it has checked out.
+func (r Remotes) checkOut(ctx context.Context, source job.Source, dir string, clone *Clone) (string, error) {
 	git := newRunner(r.Settings).in(dir)
-	var checkout []string
-	err = r.withMirror(ctx, source.Repo, func(m *mirror) (err error) {
-		var branch string
-		if commit, branch, err = m.resolve(ctx, source.Ref); err != nil {
+	var address, commit, branch string
+	err := r.withMirror(ctx, source.Repo, func(m *mirror) (err error) {
+		address = m.address
+		commit, branch, err = m.resolve(ctx, source.Ref)
+		if err != nil {
 			return err
-		}
-		source.Repo = m.address
-		checkout = []string{"checkout", "--quiet", "--detach", commit}
-		if branch != "" {
-			checkout = []string{"checkout", "--quiet", "-B", branch, "--track", "refs/remotes/origin/" + branch}
 		}
 		command := []string{"clone", "--quiet", "--no-hardlinks", "--no-checkout"}
 		for _, setting := range r.identity(ctx, m).settings() { // for the agent's own commits
@@ -64,12 +64,17 @@ func (r Remotes) checkOut(ctx context.Context, source job.Source, dir string, cl
 	if err != nil {
 		return "", err
 	}
-	for _, args := range [][]string{{"remote", "set-url", "--", "origin", source.Repo}, checkout} {
-		if _, err := git.run(ctx, args...); err != nil {
-			return "", err
-		}
+	if _, err := git.run(ctx, "remote", "set-url", "--", "origin", address); err != nil {
+		return "", err
 	}
-	return commit, r.addLFSFiles(ctx, job.Source{Repo: source.Repo, Ref: commit}, dir, clone)
+	checkout := []string{"checkout", "--quiet", "--detach", commit}
+	if branch != "" {
+		checkout = []string{"checkout", "--quiet", "-B", branch, "--track", "refs/remotes/origin/" + branch}
+	}
+	if _, err := git.run(ctx, checkout...); err != nil {
+		return "", err
+	}
+	return commit, r.addLFSFiles(ctx, job.Source{Repo: address, Ref: commit}, dir, clone)
 }
 
 // FetchBase gives a shadow the files of a commit, for when the workspace's own repository has lost them.
@@ -99,9 +104,11 @@ func (r Remotes) addSubmodules(ctx context.Context, parent, dir string, depth in
 		if config.RealPath(into) != into {
 			return fmt.Errorf("its submodule %q lies behind a link", module.path)
 		}
-		if _, err := r.checkOut(ctx, source, into, clone); ctx.Err() != nil {
+		_, err := r.checkOut(ctx, source, into, clone)
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
-		} else if err != nil {
+		}
+		if err != nil {
 			clone.Skipped = append(clone.Skipped, fmt.Sprintf("The submodule %s is missing: %v.", module.path, err))
 			continue
 		}
@@ -126,7 +133,7 @@ func (r Remotes) listSubmodules(ctx context.Context, dir string) (modules []subm
 	staged, err := git.run(ctx, "ls-files", "-z", "--stage")
 	values := map[string]string{}
 	names := map[string]string{}
-	for _, pair := range fields(declared) {
+	for _, pair := range splitAtNUL(declared) {
 		key, value, _ := strings.Cut(pair, "\n")
 		values[key] = value
 		if strings.HasSuffix(key, ".path") {

@@ -56,7 +56,7 @@ type rawChange struct {
 }
 
 func parseRaw(listed string) (changes []rawChange) {
-	for entry := range slices.Chunk(fields(listed), 2) {
+	for entry := range slices.Chunk(splitAtNUL(listed), 2) {
 		var c rawChange
 		_, err := fmt.Sscanf(entry[0], ":%o %o %s %s %c", &c.Before.Mode, &c.After.Mode, &c.Before.ID, &c.After.ID, &c.status)
 		if err != nil || len(entry) < 2 {
@@ -76,7 +76,7 @@ func parseRaw(listed string) (changes []rawChange) {
 // parseStaged reads what `ls-files -z --stage` prints.
 func parseStaged(listed string) map[string]diff.Version {
 	entries := map[string]diff.Version{}
-	for _, entry := range fields(listed) {
+	for _, entry := range splitAtNUL(listed) {
 		about, path, _ := strings.Cut(entry, "\t")
 		var version diff.Version
 		if _, err := fmt.Sscanf(about, "%o %s", &version.Mode, &version.ID); err == nil {
@@ -118,7 +118,7 @@ func (s *Shadow) putEntries(ctx context.Context, git runner, entries map[string]
 			additions = append(additions, fmt.Sprintf("%o %s\t%s", version.Mode, version.ID, path))
 		}
 	}
-	_, err := git.feed(ctx, records(append(removals, additions...)), "update-index", "-z", "--index-info")
+	_, err := git.runWithInput(ctx, joinWithNUL(append(removals, additions...)), "update-index", "-z", "--index-info")
 	return err
 }
 

@@ -81,20 +81,20 @@ func (r runner) set(key, value string) runner {
 
 // run returns what git printed, without its last line break.
 func (r runner) run(ctx context.Context, args ...string) (string, error) {
-	return r.feed(ctx, "", args...)
+	return r.runWithInput(ctx, "", args...)
 }
 
-// feed is run with text for git's standard input.
-func (r runner) feed(ctx context.Context, input string, args ...string) (string, error) {
+// runWithInput is run with text for git's standard input.
+func (r runner) runWithInput(ctx context.Context, input string, args ...string) (string, error) {
 	var out strings.Builder
 	err := r.stream(ctx, strings.NewReader(input), &out, args...)
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
-// holds answers a question that git answers with its exit status: 0 for yes, and 1 for no.
-func (r runner) holds(ctx context.Context, args ...string) (bool, error) {
+// succeeds answers a question that git answers with its exit status: 0 for yes, and 1 for no.
+func (r runner) succeeds(ctx context.Context, args ...string) (bool, error) {
 	_, err := r.run(ctx, args...)
-	if saidNo(err) {
+	if exitedWithOne(err) {
 		return false, nil
 	}
 	return err == nil, err
@@ -149,8 +149,8 @@ func (f *failure) Error() string {
 
 func (f *failure) Unwrap() error { return f.cause }
 
-// saidNo reports whether git exited with 1, by which many of its commands say "no" or "none". Its errors are 128 or more.
-func saidNo(err error) bool { return process.ExitCode(err) == 1 }
+// exitedWithOne reports whether git exited with 1, by which many of its commands say "no" or "none". Its errors are 128 or more.
+func exitedWithOne(err error) bool { return process.ExitCode(err) == 1 }
 
 // copyObjects copies what the revisions reach from one repository to another, which checks each object's hash.
 func copyObjects(ctx context.Context, from, to runner, revisions ...string) error {
@@ -167,19 +167,22 @@ func copyObjects(ctx context.Context, from, to runner, revisions ...string) erro
 
 // writePack looks for no deltas, since its packs do not travel far.
 func (r runner) writePack(ctx context.Context, out io.Writer, revisions ...string) error {
-	return r.stream(ctx, strings.NewReader(lines(revisions)), out, "pack-objects", "--quiet", "--revs", "--stdout", "--window=0", "--compression=1")
+	input := strings.NewReader(joinLines(revisions))
+	return r.stream(ctx, input, out, "pack-objects", "--quiet", "--revs", "--stdout", "--window=0", "--compression=1")
 }
 
 func (r runner) readPack(ctx context.Context, pack io.Reader) error {
 	return r.stream(ctx, pack, io.Discard, "index-pack", "--stdin")
 }
 
-// fields splits what git prints with -z.
-func fields(out string) []string { return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }) }
+// splitAtNUL splits what git prints with -z.
+func splitAtNUL(out string) []string {
+	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 })
+}
 
-// lines ends each word with a line break, and records with a NUL, as git reads them with -z.
-func lines(words []string) string   { return strings.Join(append(slices.Clip(words), ""), "\n") }
-func records(words []string) string { return strings.Join(append(slices.Clip(words), ""), "\x00") }
+// joinLines ends each word with a line break, and records with a NUL, as git reads them with -z.
+func joinLines(words []string) string   { return strings.Join(append(slices.Clip(words), ""), "\n") }
+func joinWithNUL(words []string) string { return strings.Join(append(slices.Clip(words), ""), "\x00") }
 
 // someOf names the first of many paths, for a message.
 func someOf(paths []string) string {

@@ -26,14 +26,27 @@ func SystemGuard() Guard {
 
 var errNotPublic = errors.New("is not a public address: have the repository added to SHIM_ALLOWED_REPOS")
 
-// isPublic also refuses the ranges that carry an IPv4 address inside an IPv6 one.
-func isPublic(address netip.Addr) bool {
-	address = address.Unmap().WithZone("")
-	return address.IsGlobalUnicast() && !address.IsPrivate() && !slices.ContainsFunc([]string{
-		"0.0.0.0/8", "100.64.0.0/10", "168.63.129.16/32", "192.0.0.0/24", "198.18.0.0/15", "240.0.0.0/4", "::/3", "2001::/32", "2002::/16", "fec0::/10",
-	}, func(special string) bool { return netip.MustParsePrefix(special).Contains(address) })
+// specialRanges are not public, although package netip takes them for global. Some carry an IPv4 address inside an IPv6 one.
+var specialRanges = []netip.Prefix{
+	netip.MustParsePrefix("0.0.0.0/8"),        // this network
+	netip.MustParsePrefix("100.64.0.0/10"),    // carrier-grade NAT
+	netip.MustParsePrefix("168.63.129.16/32"), // Azure's host services
+	netip.MustParsePrefix("192.0.0.0/24"),     // IETF protocol assignments
+	netip.MustParsePrefix("198.18.0.0/15"),    // benchmarking
+	netip.MustParsePrefix("240.0.0.0/4"),      // reserved
+	netip.MustParsePrefix("::/3"),             // reserved, with NAT64
+	netip.MustParsePrefix("2001::/32"),        // Teredo
+	netip.MustParsePrefix("2002::/16"),        // 6to4
+	netip.MustParsePrefix("fec0::/10"),        // site-local
 }
 
+func isPublic(address netip.Addr) bool {
+	address = address.Unmap().WithZone("")
+	isSpecial := slices.ContainsFunc(specialRanges, func(special netip.Prefix) bool { return special.Contains(address) })
+	return address.IsGlobalUnicast() && !address.IsPrivate() && !isSpecial
+}
+
+// check returns a host's addresses, if all of them are public.
 func (g Guard) check(ctx context.Context, host string) ([]netip.Addr, error) {
 	addresses, err := g.Resolve(ctx, "ip", host)
 	if err == nil && slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !isPublic(a) }) {

@@ -52,8 +52,12 @@ func TestWithNoListOnlyPublicAddressesAreReached(t *testing.T) {
 			},
 		}}.Clone(t.Context(), job.Source{Repo: address}, testenv.Dir(t))
 	}
-	if got, err := clone("https://example.com/app", public); err != nil || got.Commit != commit || len(maps.Collect(dialled.Range)) != 1 || maps.Collect(dialled.Range)[public+":443"] == nil {
-		t.Errorf("a public clone gave %+v (%v), and dialled %v", got, err, maps.Collect(dialled.Range))
+	got, err := clone("https://example.com/app", public)
+	if err != nil || got.Commit != commit {
+		t.Errorf("a public clone gave %+v (%v)", got, err)
+	}
+	if addresses := maps.Collect(dialled.Range); len(addresses) != 1 || addresses[public+":443"] == nil {
+		t.Errorf("a public clone dialled %v", addresses)
 	}
 	if _, err := clone("https://example.com/moved", public); err == nil || !strings.Contains(err.Error(), "302") {
 		t.Errorf("a redirect gave %v", err)
@@ -62,7 +66,8 @@ func TestWithNoListOnlyPublicAddressesAreReached(t *testing.T) {
 		"127.0.0.1", "10.1.2.3", "172.16.0.1", "192.168.1.1", "169.254.169.254", "100.100.100.200", "0.0.0.0", "224.0.0.1",
 		"::1", "fd00:ec2::254", "fe80::1", "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::",
 	} {
-		if _, err := clone("https://example.com/app", public, private); err == nil || !strings.Contains(err.Error(), "not a public address") || len(maps.Collect(dialled.Range)) > 0 {
+		_, err := clone("https://example.com/app", public, private)
+		if err == nil || !strings.Contains(err.Error(), "not a public address") || len(maps.Collect(dialled.Range)) > 0 {
 			t.Errorf("%s gave %v, and dialled %v", private, err, maps.Collect(dialled.Range))
 		}
 	}

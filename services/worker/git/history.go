@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// history asks and makes commits in a scratch repository.
+// history inspects and makes commits in a scratch repository.
 type history struct {
 	// git has the identity and the date for new commits.
 	git runner
@@ -17,10 +17,10 @@ type history struct {
 }
 
 func (h history) isAncestor(ctx context.Context, older, newer string) (bool, error) {
-	if known, err := h.git.holds(ctx, "rev-parse", "--verify", "--quiet", older+"^{commit}"); !known {
+	if known, err := h.git.succeeds(ctx, "rev-parse", "--verify", "--quiet", older+"^{commit}"); !known {
 		return false, err
 	}
-	return h.git.holds(ctx, "merge-base", "--is-ancestor", older, newer)
+	return h.git.succeeds(ctx, "merge-base", "--is-ancestor", older, newer)
 }
 
 func (h history) treeOf(ctx context.Context, commit string) (string, error) {
@@ -40,7 +40,7 @@ func (h history) isAncestorOfAny(ctx context.Context, older string, commits ...s
 // tip returns the commit of one of the remote's branches, or "" if there is no such branch.
 func (h history) tip(ctx context.Context, branch string) (string, error) {
 	tip, err := h.git.run(ctx, "rev-parse", "--verify", "--quiet", remoteBranches+branch)
-	if saidNo(err) {
+	if exitedWithOne(err) {
 		return "", nil
 	}
 	return tip, err
@@ -91,7 +91,7 @@ func (h history) commit(ctx context.Context, tree, message string, parents ...st
 	for _, parent := range parents {
 		command = append(command, "-p", parent)
 	}
-	return h.git.feed(ctx, message+"\n", command...)
+	return h.git.runWithInput(ctx, message+"\n", command...)
 }
 
 // merge returns the tree that merging two commits gives, or else the paths that conflict.
@@ -105,14 +105,15 @@ func (h history) merge(ctx context.Context, theirs, ours string) (tree string, c
 		return "", nil, err
 	}
 	listed, err := git.run(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", theirs, ours)
-	found := fields(listed)
+	found := splitAtNUL(listed)
 	switch {
 	case err == nil && len(found) == 1:
 		return found[0], nil, nil
-	case saidNo(err) && len(found) > 1:
+	case exitedWithOne(err) && len(found) > 1:
 		return "", found[1:], nil
 	}
-	return "", nil, fmt.Errorf("cannot merge with the commits that others have added, which needs git %s or later: %w", leastVersionToMerge, err)
+	return "", nil, fmt.Errorf("cannot merge with the commits that others have added, which needs git %s or later: %w",
+		leastVersionToMerge, err)
 }
 
 // withAttributesOf returns a runner with a work tree that holds only a commit's .gitattributes files, since a
@@ -128,7 +129,7 @@ func (h history) withAttributesOf(ctx context.Context, commit string) (runner, e
 	}
 	files, err := git.withPatterns().run(ctx, "ls-files", "-z", "--", ":(glob)**/.gitattributes")
 	if err == nil {
-		_, err = git.feed(ctx, files, "checkout-index", "-z", "--stdin")
+		_, err = git.runWithInput(ctx, files, "checkout-index", "-z", "--stdin")
 	}
 	return git, err
 }
@@ -140,9 +141,9 @@ func (h history) newFiles(ctx context.Context, commit string) (paths []string, e
 		return nil, err
 	}
 	// With -c, a merge gives only what differs from all of its parents.
-	listed, err := h.git.feed(ctx, commits+"\n",
+	listed, err := h.git.runWithInput(ctx, commits+"\n",
 		"diff-tree", "--stdin", "-r", "-z", "-c", "--root", "--no-commit-id", "--no-renames", "--name-only", "--diff-filter=d")
-	paths = fields(listed)
+	paths = splitAtNUL(listed)
 	slices.Sort(paths)
 	return slices.Compact(paths), err
 }
@@ -150,7 +151,7 @@ func (h history) newFiles(ctx context.Context, commit string) (paths []string, e
 // absent returns those of the paths that a tree does not have.
 func (h history) absent(ctx context.Context, tree string, paths []string) ([]string, error) {
 	listed, err := h.git.run(ctx, "ls-tree", "-r", "-z", "--name-only", tree)
-	present := fields(listed)
+	present := splitAtNUL(listed)
 	slices.Sort(present)
 	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
 		_, found := slices.BinarySearch(present, path)

@@ -15,11 +15,13 @@ import (
 )
 
 // unfinishedOperations names what git is in the middle of, by the file that it keeps meanwhile.
-func unfinishedOperations() [][2]string {
-	return [][2]string{
-		{"rebase-merge", "rebase"}, {"rebase-apply", "rebase or `git am`"}, {"MERGE_HEAD", "merge"},
-		{"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"}, {"BISECT_START", "bisect"},
-	}
+var unfinishedOperations = []struct{ file, name string }{
+	{"rebase-merge", "rebase"},
+	{"rebase-apply", "rebase or `git am`"},
+	{"MERGE_HEAD", "merge"},
+	{"CHERRY_PICK_HEAD", "cherry-pick"},
+	{"REVERT_HEAD", "revert"},
+	{"BISECT_START", "bisect"},
 }
 
 // checkFinished refuses files that are halfway between two commits, or that are in no tree.
@@ -34,22 +36,25 @@ func (l *Look) checkFinished(ctx context.Context) error {
 		return err
 	}
 	if conflicts := slices.Sorted(maps.Keys(parseStaged(listed))); len(conflicts) > 0 {
-		return fmt.Errorf("a merge is unfinished, with conflicts in %s: have the agent resolve and commit it, or abort it", someOf(conflicts))
+		return fmt.Errorf("a merge is unfinished, with conflicts in %s: have the agent resolve and commit it, or abort it",
+			someOf(conflicts))
 	}
 	gitDir, _ := s.where.findGitDirs(s.top)
-	for _, operation := range unfinishedOperations() {
-		if _, err := os.Lstat(filepath.Join(gitDir, operation[0])); err == nil {
-			return fmt.Errorf("a %s is unfinished: have the agent complete or abort it", operation[1])
+	for _, operation := range unfinishedOperations {
+		if _, err := os.Lstat(filepath.Join(gitDir, operation.file)); err == nil {
+			return fmt.Errorf("a %s is unfinished: have the agent complete or abort it", operation.name)
 		}
 	}
 	dirty, err := l.DirtySubmodules(ctx, nil)
 	if len(dirty) > 0 {
-		return fmt.Errorf("the submodules %s have changes of their own, which cannot be pushed from here: have the agent undo them", someOf(dirty))
+		return fmt.Errorf("the submodules %s have changes of their own, which cannot be pushed from here: have the agent undo them",
+			someOf(dirty))
 	}
 	return err
 }
 
-// ignored returns those of the paths that the rules now ignore, whether or not they are tracked. It follows Tree.
+// ignored returns those of the paths that the rules now ignore, whether or not they are tracked.
+// Tree must have been called.
 func (l *Look) ignored(ctx context.Context, paths []string) (ignored []string, err error) {
 	// They are put in an index, as check-ignore fails on a path that now leads through a link.
 	// One for each depth, since a path may have been a file in one commit and a folder in another.
@@ -70,15 +75,16 @@ func (l *Look) ignored(ctx context.Context, paths []string) (ignored []string, e
 		if err := errors.Join(putErr, err, os.Remove(index)); err != nil {
 			return nil, err
 		}
-		ignored = append(ignored, fields(listed)...)
+		ignored = append(ignored, splitAtNUL(listed)...)
 	}
 	slices.Sort(ignored)
 	return ignored, nil
 }
 
-// byFilter groups paths by the filter that their attributes name. It follows Tree.
+// byFilter groups paths by the filter that their attributes name.
+// Tree must have been called.
 func (w *worktree) byFilter(ctx context.Context, paths []string) (map[string][]string, error) {
-	listed, err := w.git.feed(ctx, records(paths), "check-attr", "-z", "--stdin", "filter")
+	listed, err := w.git.runWithInput(ctx, joinWithNUL(paths), "check-attr", "-z", "--stdin", "filter")
 	groups := map[string][]string{}
 	for entry := range slices.Chunk(strings.Split(listed, "\x00"), 3) { // the path, the attribute and its value
 		if len(entry) == 3 {
@@ -88,7 +94,8 @@ func (w *worktree) byFilter(ctx context.Context, paths []string) (map[string][]s
 	return groups, err
 }
 
-// Filtered returns those of the paths that git would have passed through a filter that we have not run. It follows Tree.
+// Filtered returns those of the paths that git would have passed through a filter that we have not run.
+// Tree must have been called.
 func (l *Look) Filtered(ctx context.Context, paths []string) (filtered []string) {
 	w := l.shadow.worktrees[l.shadow.top]
 	if len(w.filters) == 0 || len(paths) == 0 {
@@ -102,7 +109,8 @@ func (l *Look) Filtered(ctx context.Context, paths []string) (filtered []string)
 	return filtered
 }
 
-// checkFilters refuses such paths, and reports whether any is for Git LFS. It follows Tree.
+// checkFilters refuses such paths, and reports whether any is for Git LFS.
+// Tree must have been called.
 func (l *Look) checkFilters(ctx context.Context, paths []string) (usesLFS bool, err error) {
 	w := l.shadow.worktrees[l.shadow.top]
 	byFilter, err := w.byFilter(ctx, paths)

@@ -92,7 +92,7 @@ func (r Remotes) fetchLFS(ctx context.Context, source job.Source, dir string, cl
 	return r.withMirror(ctx, source.Repo, func(m *mirror) error {
 		return m.withScratch(ctx, func(s scratch) error {
 			storage := filepath.Join(s.dir, "lfs")
-			ctx, stop := whileSmaller(ctx, storage, limit-clone.lfsBytes, tooLarge)
+			ctx, stop := withSizeLimit(ctx, storage, limit-clone.lfsBytes, tooLarge)
 			defer stop()
 			if _, err := s.lfs.run(ctx, "lfs", "fetch", "origin", source.Ref); err != nil {
 				return err

@@ -124,7 +124,7 @@ func (l *Look) Tracks(ctx context.Context, name string) bool {
 			return true
 		}
 		l.folders[top] = map[string]bool{}
-		for _, folder := range fields(listed) {
+		for _, folder := range splitAtNUL(listed) {
 			l.folders[top][filepath.Join(top, folder)] = true
 		}
 	}

@@ -68,7 +68,7 @@ var (
 )
 
 // askForHead learns the default branch. It follows no redirect, but where there is one it tries the
-// address with .git at its end, which is where GitLab's lead.
+// address with .git at its end, which is where GitLab's redirects lead.
 func (m *mirror) askForHead(ctx context.Context) error {
 	// The ceiling keeps git from the config of a repository that the cache may lie in.
 	cache := filepath.Dir(m.dir)
@@ -107,14 +107,15 @@ func (m *mirror) fetch(ctx context.Context, limit int64) error {
 		}
 	}
 	tooLarge := fmt.Errorf("the repository holds more than %d MiB (SHIM_MAX_WORKSPACE_MB)", limit>>20)
-	ctx, stop := whileSmaller(ctx, m.dir, limit, tooLarge)
+	ctx, stop := withSizeLimit(ctx, m.dir, limit, tooLarge)
 	defer stop()
 	// One pack, since loose objects are slow to copy and to store.
 	git := m.remote.git.in(m.dir).set("fetch.unpackLimit", "1")
-	if _, err := git.run(ctx, "fetch", "--quiet", "--prune", "--", m.address, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"); err != nil {
+	const branches, tags = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
+	if _, err := git.run(ctx, "fetch", "--quiet", "--prune", "--", m.address, branches, tags); err != nil {
 		return err
 	}
-	// A clone takes origin/HEAD from this. No branch has the name that stands for none.
+	// A clone takes origin/HEAD from this. Without a default branch, HEAD names one that cannot exist.
 	head := "refs/heads/" + m.defaultBranch
 	if m.defaultBranch == "" {
 		head += job.NewToken()
@@ -123,11 +124,12 @@ func (m *mirror) fetch(ctx context.Context, limit int64) error {
 	return err
 }
 
-// whileSmaller returns a context that ends, with that cause, once a folder holds more than limit bytes.
-func whileSmaller(ctx context.Context, dir string, limit int64, cause error) (_ context.Context, stop func()) {
+// withSizeLimit returns a context that ends, with that cause, once a folder holds more than limit bytes.
+func withSizeLimit(ctx context.Context, dir string, limit int64, cause error) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		for tick := time.Tick(time.Second); disk.Usage(dir) <= limit; {
+		tick := time.Tick(time.Second)
+		for disk.Usage(dir) <= limit {
 			select {
 			case <-ctx.Done():
 				return
@@ -141,7 +143,7 @@ func whileSmaller(ctx context.Context, dir string, limit int64, cause error) (_ 
 
 // resolve returns the commit of a ref, and the branch if the ref names one.
 func (m *mirror) resolve(ctx context.Context, ref string) (commit, branch string, err error) {
-	ref = m.named(ref)
+	ref = m.shortRef(ref)
 	if ref == "" {
 		return "", "", errors.New("it has no default branch with a commit: give a ref")
 	}
@@ -159,8 +161,8 @@ func (m *mirror) resolve(ctx context.Context, ref string) (commit, branch string
 	return commit, "", err
 }
 
-// named returns a caller's ref as a short name, with the default branch in place of none.
-func (m *mirror) named(ref string) string {
+// shortRef returns a caller's ref as a short name, with the default branch in place of none.
+func (m *mirror) shortRef(ref string) string {
 	if ref == "" || ref == "HEAD" {
 		return m.defaultBranch
 	}

@@ -57,7 +57,7 @@ func (s *Shadow) fitToLimit(ctx context.Context, files []*diff.File, limit int64
 	}
 	var sizes []string
 	if len(ids) > 0 {
-		listed, err := s.git.feed(ctx, lines(ids), "cat-file", "--batch-check=%(objectsize)")
+		listed, err := s.git.runWithInput(ctx, joinLines(ids), "cat-file", "--batch-check=%(objectsize)")
 		if err != nil {
 			return nil, err
 		}

@@ -35,7 +35,7 @@ func (p planner) plan(ctx context.Context) (result plan, err error) {
 		return result, err
 	}
 	trailer := "Requested-by: " + job.OneLine(p.Caller, 200)
-	message, err := p.git.feed(ctx, p.Message+"\n", "interpret-trailers", "--no-divider", "--trailer", trailer)
+	message, err := p.git.runWithInput(ctx, p.Message+"\n", "interpret-trailers", "--no-divider", "--trailer", trailer)
 	if err != nil {
 		return result, err
 	}

@@ -118,7 +118,7 @@ func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result
 	if err := p.copyWork(ctx, m, s, head); err != nil {
 		return result, err
 	}
-	planner := planner{Push: p, history: h, head: head, source: m.named(p.Source.Ref), defaultBranch: m.defaultBranch}
+	planner := planner{Push: p, history: h, head: head, source: m.shortRef(p.Source.Ref), defaultBranch: m.defaultBranch}
 	plan, err := planner.plan(ctx)
 	if err != nil {
 		return result, err

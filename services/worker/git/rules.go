@@ -110,7 +110,7 @@ func (w *worktree) loadWithoutRepository(ctx context.Context) error {
 	for _, name := range where.LeaveOut {
 		patterns = append(patterns, escapePattern(name)+"/")
 	}
-	return os.WriteFile(filepath.Join(w.state, "info", "exclude"), []byte(lines(patterns)), 0o600)
+	return os.WriteFile(filepath.Join(w.state, "info", "exclude"), []byte(joinLines(patterns)), 0o600)
 }
 
 var specialInPattern = regexp.MustCompile(`[\\*?\[#! ]`)
@@ -151,7 +151,7 @@ func (w *worktree) followSettings(ctx context.Context) error {
 		return err
 	}
 	w.filters = nil
-	for _, setting := range fields(listed) {
+	for _, setting := range splitAtNUL(listed) {
 		key, value, hasValue := strings.Cut(setting, "\n")
 		if !hasValue {
 			value = "true"

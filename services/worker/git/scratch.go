@@ -36,7 +36,8 @@ func (m *mirror) withScratch(ctx context.Context, use func(scratch) error) error
 		remote: m.remote.git.in(dir).set("remote.origin.url", m.address),
 		lfs:    m.remote.lfs.in(dir).withPatterns().set("remote.origin.url", m.address).set("lfs.transfer.maxRetries", "3"),
 	}
-	refs, err := m.local.run(ctx, "for-each-ref", "--format=%(objectname) refs/remotes/origin/%(refname:lstrip=1)", "refs/heads", "refs/tags")
+	const asOrigins = "--format=%(objectname) refs/remotes/origin/%(refname:lstrip=1)"
+	refs, err := m.local.run(ctx, "for-each-ref", asOrigins, "refs/heads", "refs/tags")
 	if err != nil {
 		return err
 	}

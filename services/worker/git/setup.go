@@ -22,7 +22,7 @@ func (s *Shadow) Untracked(ctx context.Context) (map[string]bool, error) {
 	untracked := map[string]bool{}
 	err := s.eachRepository(ctx, ".", func(dir string, git runner) error {
 		listed, err := git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
-		for _, name := range fields(listed) {
+		for _, name := range splitAtNUL(listed) {
 			untracked[path.Join(dir, name)] = true
 		}
 		return err
@@ -70,7 +70,7 @@ func (s *Shadow) IgnoreUntracked(ctx context.Context, keep map[string]bool) (ign
 			return err
 		}
 		isKept := func(name string) bool { return keep[path.Join(dir, name)] }
-		paths := summarize(fields(files), fields(newFolders), s.where.LeaveOut, isKept)
+		paths := summarize(splitAtNUL(files), splitAtNUL(newFolders), s.where.LeaveOut, isKept)
 		for _, name := range paths {
 			ignored = append(ignored, path.Join(dir, name))
 		}

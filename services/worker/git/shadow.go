@@ -105,7 +105,7 @@ func (s *Shadow) borrow(commonDir string) error {
 		return nil
 	}
 	s.borrowed[objects] = true
-	return os.WriteFile(filepath.Join(s.objects(), "info", "alternates"), []byte(lines(slices.Collect(maps.Keys(s.borrowed)))), 0o600)
+	return os.WriteFile(filepath.Join(s.objects(), "info", "alternates"), []byte(joinLines(slices.Collect(maps.Keys(s.borrowed)))), 0o600)
 }
 
 // quotePath writes a path as git takes it on a line of its own.

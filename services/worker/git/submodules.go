@@ -87,7 +87,7 @@ func (s *Shadow) bytesDiffer(ctx context.Context, dir string, files []diff.File)
 		paths = append(paths, quotePath(filepath.Join(dir, file.Path)))
 		committed = append(committed, file.Before.ID)
 	}
-	onDisk, err := s.git.feed(ctx, lines(paths), "hash-object", "--no-filters", "--stdin-paths")
+	onDisk, err := s.git.runWithInput(ctx, joinLines(paths), "hash-object", "--no-filters", "--stdin-paths")
 	return !slices.Equal(strings.Fields(onDisk), committed), err
 }
 

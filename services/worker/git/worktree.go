@@ -125,7 +125,7 @@ func (w *worktree) list(ctx context.Context) (listing, error) {
 			list.add = append(list.add, change.Path)
 		}
 	}
-	for _, name := range fields(others) {
+	for _, name := range splitAtNUL(others) {
 		if dir, isRepository := strings.CutSuffix(name, "/"); isRepository {
 			list.nested = append(list.nested, dir)
 		} else {
@@ -192,7 +192,7 @@ func (w *worktree) update(ctx context.Context, list listing) error {
 		return err
 	}
 	if len(list.add) > 0 {
-		if _, err := w.git.feed(ctx, records(list.add), "update-index", "-z", "--add", "--remove", "--replace", "--stdin"); err != nil {
+		if _, err := w.git.runWithInput(ctx, joinWithNUL(list.add), "update-index", "-z", "--add", "--remove", "--replace", "--stdin"); err != nil {
 			return err
 		}
 	}
