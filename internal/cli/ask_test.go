@@ -52,7 +52,8 @@ func TestAskPrintsTheAnswerOrStreamsTheWords(t *testing.T) {
 	equal(t, f.run("ask", "codex", "--stream", "go"), outcome{stdout: "Looking.\nDone.\n", stderr: "> Bash: ls\n"})
 
 	f.job("j2", "codex", "", `{"state":"completed","jobId":"j2","output":"Done.","changedFiles":["a"],"hint":"Mind b."}`)
-	equal(t, f.run("jobs", "follow", "j2"), outcome{stdout: "Done.\n", stderr: "codex changed a; see `agentshim jobs diff j2`\ncodex: Mind b.\n"})
+	const changes = "codex changed a; see `agentshim jobs diff j2`\n"
+	equal(t, f.run("jobs", "follow", "j2"), outcome{stdout: "Done.\n", stderr: changes + "codex: Mind b.\n"})
 	equal(t, f.run("jobs", "wait", "j2"), outcome{stdout: "Done.\n", stderr: "codex: Mind b.\n"})
 }
 

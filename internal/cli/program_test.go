@@ -53,9 +53,10 @@ func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, gateway: http.NewServeMux()}
 	server := httptest.NewServer(f.gateway)
 	t.Cleanup(server.Close)
+	environment := []string{"SHIM_URL=" + server.URL, "SHIM_LISTEN=" + server.Listener.Addr().String(), "SHIM_DATA_DIR=" + t.TempDir()}
 	f.program = Program{
 		Version:          "v1.2.3",
-		Environment:      []string{"SHIM_URL=" + server.URL, "SHIM_LISTEN=" + server.Listener.Addr().String(), "SHIM_DATA_DIR=" + t.TempDir()},
+		Environment:      environment,
 		Stdin:            strings.NewReader(""),
 		AgentEnvironment: func(settings *config.Settings) map[string]string { return settings.Env },
 		CheckCallers:     func(*config.Settings) error { return errors.New("no caller has a token") },

@@ -32,7 +32,11 @@ func TestStdinFollowsTheWords(t *testing.T) {
 }
 
 func TestStdinThatIsNoPromptIsRefused(t *testing.T) {
-	for stdin, want := range map[string]string{"ELF\x00": "not text", "caf\xe9": "not UTF-8", strings.Repeat("x", 21): "SHIM_MAX_BODY_BYTES"} {
+	for stdin, want := range map[string]string{
+		"ELF\x00":               "not text",
+		"caf\xe9":               "not UTF-8",
+		strings.Repeat("x", 21): "SHIM_MAX_BODY_BYTES",
+	} {
 		if _, err := readPrompt(strings.NewReader(stdin), io.Discard, "why?"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", stdin, err, want)
 		}

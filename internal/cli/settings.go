@@ -31,7 +31,9 @@ var (
 	agentFlag      = settingFlag{"agent", "SHIM_AGENT", "the agent to serve"}
 	logLevelFlag   = settingFlag{"log-level", "SHIM_LOG_LEVEL", "the lowest level to log: debug, info, warn or error"}
 
-	settingFlags = []settingFlag{listenFlag, publicURLFlag, dataDirFlag, workdirFlag, permissionFlag, isolationFlag, agentFlag, logLevelFlag}
+	settingFlags = []settingFlag{
+		listenFlag, publicURLFlag, dataDirFlag, workdirFlag, permissionFlag, isolationFlag, agentFlag, logLevelFlag,
+	}
 )
 
 func addSettingFlags(cmd *cobra.Command, flags ...settingFlag) {
@@ -43,6 +45,7 @@ func addSettingFlags(cmd *cobra.Command, flags ...settingFlag) {
 // loadSettings takes each setting from the command's flags, or else from the environment, or else from the command's defaults.
 func (p *Program) loadSettings(cmd *cobra.Command, defaults map[string]string) (*config.Settings, error) {
 	environment := env.ToMap(p.Environment)
+	// Flags are found by name, so the --permission of `ask` and the --agent of `sessions` are checked as settings too.
 	for _, setting := range settingFlags {
 		if flag := cmd.Flags().Lookup(setting.name); flag != nil && flag.Changed {
 			environment[setting.variable] = flag.Value.String()

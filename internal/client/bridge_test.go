@@ -98,10 +98,12 @@ func stream(events string) http.HandlerFunc {
 func sdkServer() http.HandlerFunc {
 	type echo struct{ Text string }
 	server := mcp.NewServer(&mcp.Implementation{Name: "test"}, nil)
-	mcp.AddTool(server, &mcp.Tool{Name: "echo"}, func(_ context.Context, _ *mcp.CallToolRequest, in echo) (*mcp.CallToolResult, any, error) {
+	handler := func(_ context.Context, _ *mcp.CallToolRequest, in echo) (*mcp.CallToolResult, any, error) {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: in.Text}}}, nil, nil
-	})
-	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}).ServeHTTP
+	}
+	mcp.AddTool(server, &mcp.Tool{Name: "echo"}, handler)
+	options := &mcp.StreamableHTTPOptions{Stateless: true}
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options).ServeHTTP
 }
 
 func TestTheSDKsClientReachesItsServerThroughTheBridge(t *testing.T) {
@@ -128,7 +130,8 @@ func TestTheBridgeSendsTheProtocolsHeaders(t *testing.T) {
 	seen := make(chan string, 1)
 	bridge := startBridge(t, newTestClient(t, func(w http.ResponseWriter, r *http.Request) {
 		get := r.Header.Get
-		seen <- strings.Join([]string{r.URL.String(), get("Authorization"), get("Mcp-Method"), get("Mcp-Name"), get("Mcp-Protocol-Version")}, "|")
+		headers := []string{get("Authorization"), get("Mcp-Method"), get("Mcp-Name"), get("Mcp-Protocol-Version")}
+		seen <- strings.Join(append([]string{r.URL.String()}, headers...), "|")
 		stream(`data: {"jsonrpc":"2.0","id":1,"result":{"protocolVersion":"2025-06-18"}}`+"\n\n")(w, r)
 	}))
 	for _, step := range []struct{ request, want string }{
@@ -140,7 +143,8 @@ func TestTheBridgeSendsTheProtocolsHeaders(t *testing.T) {
 	} {
 		bridge.send(`{"jsonrpc":"2.0","id":1,` + step.request + "}")
 		bridge.receive()
-		if got, want := <-seen, "/mcp?agent=codex|Bearer token|"+step.want; got != want {
+		want := "/mcp?agent=codex|Bearer token|" + step.want
+		if got := <-seen; got != want {
 			t.Errorf("%s sent %s, want %s", step.request, got, want)
 		}
 	}

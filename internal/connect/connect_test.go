@@ -63,7 +63,8 @@ func TestAConfigSuitsItsClient(t *testing.T) {
 		has    []string
 		lacks  []string
 	}{
-		{"Claude", "", []string{`"stdio"`, `"${OPENAI_API_KEY}"`, `"77"`, `"/run/git"`}, []string{"wait-s", "PATH", "HOME", "LC_", "SHIM_TOKEN"}},
+		{"Claude", "", []string{`"stdio"`, `"${OPENAI_API_KEY}"`, `"77"`, `"/run/git"`}, nil},
+		{"claude-code", "", nil, []string{"wait-s", "PATH", "HOME", "LC_", "SHIM_TOKEN"}},
 		{"claude_desktop", "", []string{`"--wait-s"`, `"100000"`, "/shell/bin"}, []string{"OPENAI_API_KEY"}},
 		{"claude-desktop", gatewayURL, []string{`"SHIM_URL": "` + gatewayURL}, []string{"PATH", "SHIM_IDLE_S"}},
 		{"codex", "", []string{"env_vars = ['HTTPS_PROXY', 'OPENAI_API_KEY', 'AGENTSHIM_TURN']"}, []string{"OPENAI_API_KEY ="}},

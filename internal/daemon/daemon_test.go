@@ -60,7 +60,11 @@ type process struct {
 }
 
 func newProcess(t *testing.T, worker fakeWorker) *process {
-	settings, err := config.Load(map[string]string{"SHIM_DATA_DIR": testenv.Dir(t), "SHIM_LISTEN": "127.0.0.1:0", "SHIM_LOG_LEVEL": "error"})
+	settings, err := config.Load(map[string]string{
+		"SHIM_DATA_DIR":  testenv.Dir(t),
+		"SHIM_LISTEN":    "127.0.0.1:0",
+		"SHIM_LOG_LEVEL": "error",
+	})
 	testenv.Must(t, err)
 	p := &process{t: t, events: make(chan string, 10)}
 	worker.events = p.events

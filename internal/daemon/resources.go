@@ -174,7 +174,8 @@ func RequireRemotes(settings *config.Settings) error {
 		errs = append(errs, errors.New("NATS is missing: set SHIM_NATS_URL, or use `agentshim serve`, which embeds it"))
 	}
 	if settings.RedisURL == "" {
-		errs = append(errs, errors.New("the store is missing: set SHIM_REDIS_URL to a Redis, or use `agentshim serve`, which embeds a store"))
+		errs = append(errs, errors.New("the store is missing: set SHIM_REDIS_URL to a Redis, "+
+			"or use `agentshim serve`, which embeds a store"))
 	}
 	return errors.Join(errs...)
 }
