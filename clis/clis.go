@@ -21,10 +21,11 @@ func IsTested(name, version string) bool {
 	return version != "" && (version == pinned(newest, name) || version == pinned(previous, name))
 }
 
+// pinned returns the version that a package.json requires, or "".
 func pinned(manifest []byte, name string) string {
 	var parsed struct {
 		Dependencies map[string]string `json:"dependencies"`
 	}
-	_ = json.Unmarshal(manifest, &parsed) // npm reads the same file, and would have failed first
+	_ = json.Unmarshal(manifest, &parsed) // The tests install from the same file, so it is valid.
 	return parsed.Dependencies[name]
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,39 +13,49 @@ import (
 	"github.com/agentshim/agentshim/pkg/repo"
 )
 
-// Custom is an agents file: what the operator gives agents and repositories. docs/agents.md describes it.
+// Custom is the content of an agents file, in which an operator sets up agents and repositories. docs/agents.md describes it.
 type Custom struct {
 	Agents map[string]Agent `yaml:"agents" blank:"ok"`
 	Repos  []Repo           `yaml:"repos" blank:"ok"`
 }
 
-// Agent is what the operator gives one agent.
+// Agent is an agent's entry in the agents file.
 type Agent struct {
-	Instructions string               `yaml:"instructions" blank:"ok"`
-	Env          map[string]string    `yaml:"env" blank:"ok"`
-	MCPServers   map[string]MCPServer `yaml:"mcp_servers" blank:"ok"`
-	// TrustedRepos are URL prefixes whose own hooks, MCP servers and settings may run.
+	// Instructions are added to the agent's system prompt.
+	Instructions string `yaml:"instructions" blank:"ok"`
+	// Env holds more variables for the CLI.
+	Env map[string]string `yaml:"env" blank:"ok"`
+	// MCPServers are the servers that the agent may call, by name.
+	MCPServers map[string]MCPServer `yaml:"mcp_servers" blank:"ok"`
+	// TrustedRepos are the URL prefixes of the repositories whose own hooks, MCP servers and settings may run.
 	TrustedRepos []string `yaml:"trusted_repos" blank:"ok"`
 
-	// The rest makes an agent of a program that speaks ACP. Its paths are relative to the context's HOME.
-	Command          []string `yaml:"command"`
-	PassEnv          []string `yaml:"pass_env" blank:"ok"`
-	StateDir         string   `yaml:"state_dir"`
-	StateFiles       []string `yaml:"state_files"`
-	InstructionsFile string   `yaml:"instructions_file"`
-	// Files are written into the HOME before each start.
+	// The remaining fields describe an agent that is not built in. Their paths are relative to the conversation's HOME.
+
+	// Command starts a program that speaks ACP.
+	Command []string `yaml:"command"`
+	// PassEnv names the worker's variables that the program gets. A name that ends in "*" is a prefix.
+	PassEnv []string `yaml:"pass_env" blank:"ok"`
+	// StateDir is where the program keeps its conversations. It is stored in each checkpoint.
+	StateDir string `yaml:"state_dir"`
+	// StateFiles, if set, limits what is stored of StateDir.
+	StateFiles []string `yaml:"state_files"`
+	// InstructionsFile is the file from which the program reads its instructions.
+	InstructionsFile string `yaml:"instructions_file"`
+	// Files maps paths to contents. They are written before each start.
 	Files map[string]string `yaml:"files" blank:"ok"`
-	// AfterMove is a shell command that mends the state when the workspace has another path than before.
+	// AfterMove is a shell command that updates the state when the workspace's path has changed.
 	AfterMove string `yaml:"after_move"`
-	// AuthMethod, if set, is sent in ACP's authenticate.
+	// AuthMethod, if set, is sent in ACP's authenticate request.
 	AuthMethod string `yaml:"auth_method"`
-	// KeyEnv and URLEnv name the variables through which the key proxy is put in between.
-	KeyEnv   string `yaml:"key_env"`
-	URLEnv   string `yaml:"url_env"`
-	MemoryMB int    `yaml:"memory_mb"`
+	// KeyEnv and URLEnv name the variables that hold the program's API key and base URL, so that the key proxy can replace them.
+	KeyEnv string `yaml:"key_env"`
+	URLEnv string `yaml:"url_env"`
+	// MemoryMB is the memory that one process needs. It decides how many a worker runs.
+	MemoryMB int `yaml:"memory_mb"`
 }
 
-// MCPServer has a Command or a URL.
+// MCPServer is either a Command with its Env, or a URL with its Headers.
 type MCPServer struct {
 	Command []string          `yaml:"command"`
 	Env     map[string]string `yaml:"env" blank:"ok"`
@@ -54,27 +63,42 @@ type MCPServer struct {
 	Headers map[string]string `yaml:"headers" blank:"ok"`
 }
 
-var nameShape = regexp.MustCompile(`^[a-z][a-z0-9-]{0,19}$`)
+var validName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,19}$`)
 
+// readAgentsFile returns what it could read even with an error, so that the secrets in it can be masked.
+func readAgentsFile(file string) (Custom, error) {
+	var custom Custom
+	if err := ReadYAML(file, &custom, custom.check); err != nil {
+		return custom, fmt.Errorf("SHIM_AGENTS_FILE: %w", err)
+	}
+	return custom, nil
+}
+
+// check returns the first mistake, marked with its place.
 func (c *Custom) check() error {
-	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(c.Agents)) {
-		errs = append(errs, At("agents", At(name, c.Agents[name].check(name))))
+		if err := c.Agents[name].check(name); err != nil {
+			return At("agents", At(name, err))
+		}
 	}
 	for i, entry := range c.Repos {
-		errs = append(errs, At("repos", At(i, repo.CheckPrefixes("url", []string{entry.URL}))))
+		if err := repo.CheckPrefixes("url", []string{entry.URL}); err != nil {
+			return At("repos", At(i, err))
+		}
 	}
-	return cmp.Or(errs...)
+	return nil
 }
 
 func (a Agent) check(name string) error {
-	builtIn := slices.Contains(BuiltInAgents(), name)
+	isBuiltIn := slices.Contains(BuiltInAgents(), name)
+	// "git" would collide with SHIM_GIT_TOKEN, and "owner" with the caller of that name.
+	isNameAllowed := validName.MatchString(name) && name != "git" && name != "owner"
 	switch {
-	case builtIn && len(a.Command) > 0:
+	case isBuiltIn && len(a.Command) > 0:
 		return fmt.Errorf("%s is built in: set %s for another program, or give this agent another name", name, AgentVariable(name, "BIN"))
-	case !builtIn && (len(a.Command) == 0 || !nameShape.MatchString(name) || name == "git" || name == "owner"):
+	case !isBuiltIn && (len(a.Command) == 0 || !isNameAllowed):
 		return fmt.Errorf("the agent %q needs a command, and a name of up to 20 lower-case letters, digits and -", name)
-	case !filepath.IsLocal(cmp.Or(a.StateDir, "none")) || !filepath.IsLocal(cmp.Or(a.InstructionsFile, "none")):
+	case !isEmptyOrLocal(a.StateDir) || !isEmptyOrLocal(a.InstructionsFile):
 		return fmt.Errorf("%s's state_dir and instructions_file must be relative to its HOME, and lie inside it", name)
 	case (a.KeyEnv == "") != (a.URLEnv == ""):
 		return fmt.Errorf("%s needs both key_env and url_env, or neither", name)
@@ -83,32 +107,36 @@ func (a Agent) check(name string) error {
 	case slices.ContainsFunc(a.PassEnv, matchesOurSecrets):
 		return At("pass_env", errors.New("pass_env would pass agentshim's own secrets: name the variables that are needed"))
 	}
-	for server, settings := range a.MCPServers {
-		if !nameShape.MatchString(server) || (len(settings.Command) == 0) == (settings.URL == "") {
-			err := fmt.Errorf("%s's MCP server %q needs a short name in lower case, and either a command or a url", name, server)
-			return At("mcp_servers", At(server, err))
+	for serverName, server := range a.MCPServers {
+		if !validName.MatchString(serverName) || (len(server.Command) == 0) == (server.URL == "") {
+			err := fmt.Errorf("%s's MCP server %q needs a short name in lower case, and either a command or a url", name, serverName)
+			return At("mcp_servers", At(serverName, err))
 		}
 	}
 	return At("trusted_repos", repo.CheckPrefixes("trusted_repos", a.TrustedRepos))
 }
 
-// matchesOurSecrets takes a variable's name, or a prefix that ends in "*".
+func isEmptyOrLocal(path string) bool { return path == "" || filepath.IsLocal(path) }
+
+// matchesOurSecrets reports whether an item of pass_env could match one of agentshim's own variables.
 func matchesOurSecrets(pattern string) bool {
-	matches, _ := path.Match(pattern, "SHIM_TOKEN") // what is no pattern is only a name
+	matches, _ := path.Match(pattern, "SHIM_TOKEN") // A malformed pattern is only a name.
 	return matches || strings.HasPrefix(pattern, "SHIM_")
 }
 
-// Repo applies to the repositories under a URL prefix.
+// Repo is an entry for the repositories under a URL prefix.
 type Repo struct {
 	URL string `yaml:"url"`
-	// Setup is a shell command for after a clone or a restore.
+	// Setup is a shell command that runs after a clone or a restore.
 	Setup string `yaml:"setup"`
 }
 
-// Agents returns the names of all agents.
-func (s *Settings) Agents() []string {
+// Agents returns the names of all agents, the built-in ones first.
+func (s *Settings) Agents() []string { return s.Custom.agentNames() }
+
+func (c *Custom) agentNames() []string {
 	names := BuiltInAgents()
-	for _, name := range slices.Sorted(maps.Keys(s.Custom.Agents)) {
+	for _, name := range slices.Sorted(maps.Keys(c.Agents)) {
 		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
@@ -124,16 +152,4 @@ func (s *Settings) Setup(address string) string {
 		}
 	}
 	return ""
-}
-
-func (s *Settings) readAgentsFile() error {
-	s.AgentsFile = s.Env["SHIM_AGENTS_FILE"]
-	if s.AgentsFile == "" {
-		return nil
-	}
-	if err := ReadYAML(s.ExpandHome(s.AgentsFile), &s.Custom, s.Custom.check); err != nil {
-		return fmt.Errorf("SHIM_AGENTS_FILE: %w", err)
-	}
-	s.SecretFiles = append(s.SecretFiles, s.AgentsFile) // it may hold other agents' keys
-	return nil
 }

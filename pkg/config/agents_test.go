@@ -16,15 +16,25 @@ func loadAgentsFile(t *testing.T, text string) (*config.Settings, error) {
 	return config.Load(map[string]string{"SHIM_AGENTS_FILE": file})
 }
 
-func TestASlipInTheAgentsFileIsRefusedWithItsLine(t *testing.T) {
-	for slip, line := range map[string]int{
-		"key_env:\n    url_env:": 4, "state_dir: # .own": 4, "state_files:\n    #  - own.db": 4, "state_files: []": 4, "memory_mb: 1.024": 4,
-		"memory_mb: -1": 4, "env: {A: }": 4, "pass_env: ['*']": 4, "pass_env: [SHIM_TOKEN]": 4, "trusted_repos: [example.com]": 4,
-		"memory_mb: 1\nrepos:\n  - url: https://example.com\n    setup:": 7, "memory_mb: 1\nrepos:\n  - setup: make": 6,
+func TestAMistakeInTheAgentsFileIsRefusedWithItsLine(t *testing.T) {
+	for mistake, line := range map[string]int{
+		"key_env:\n    url_env:":        4,
+		"state_dir: # .own":             4,
+		"state_files:\n    #  - own.db": 4,
+		"state_files: []":               4,
+		"memory_mb: 1.024":              4,
+		"memory_mb: -1":                 4,
+		"env: {A: }":                    4,
+		"pass_env: ['*']":               4,
+		"pass_env: [SHIM_TOKEN]":        4,
+		"trusted_repos: [example.com]":  4,
+
+		"memory_mb: 1\nrepos:\n  - url: https://example.com\n    setup:": 7,
+		"memory_mb: 1\nrepos:\n  - setup: make":                          6,
 	} {
-		_, err := loadAgentsFile(t, "agents:\n  own:\n    command: [own]\n    "+slip+"\n")
+		_, err := loadAgentsFile(t, "agents:\n  own:\n    command: [own]\n    "+mistake+"\n")
 		if err == nil || !strings.Contains(err.Error(), fmt.Sprint("line ", line)) {
-			t.Errorf("%q gives %v, want line %d", slip, err, line)
+			t.Errorf("%q gives %v, want line %d", mistake, err, line)
 		}
 	}
 }
@@ -37,7 +47,7 @@ func TestTheAgentsFileTakesEmptySectionsAndNumbersAsText(t *testing.T) {
 	}
 }
 
-func TestABlankThatGivesAnAgentNothingIsTaken(t *testing.T) {
+func TestABlankSectionThatGrantsNothingIsAccepted(t *testing.T) {
 	for _, blank := range []string{
 		"", "instructions:", "env:", "mcp_servers:\n    #  docs: {command: [docs]}", "trusted_repos:\n    #  - https://example.com/",
 		"pass_env:", "files:", "mcp_servers:\n      docs:\n        command: [docs]\n        env:\n        headers:",
@@ -46,23 +56,6 @@ func TestABlankThatGivesAnAgentNothingIsTaken(t *testing.T) {
 			t.Errorf("%q gives %v", blank, err)
 		}
 	}
-}
-
-func TestASlipInASettingWidensNothing(t *testing.T) {
-	for _, setting := range []string{
-		"SHIM_ALLOWED_REPOS=,", "SHIM_ALLOWED_HOSTS= , ", "SHIM_ALLOWED_REPO=https://example.com",
-		"SHIM_PERMISSIONS=read", "shim_permission=read",
-		"SHIM_ISOLATON=context", "SHIM_KEEP_CONTEXTS_S=86.400", `SHIM_TOKEN=""`, "SHIM_CLAUDE_TOKEN=${CLAUDE_TOKEN}", "SHIM_TOKEN=$(TOKEN)",
-	} {
-		name, value, _ := strings.Cut(setting, "=")
-		_, err := config.Load(map[string]string{name: value, "SHIM_LISTEN": ":9910"})
-		if err == nil || !strings.Contains(err.Error(), name) {
-			t.Errorf("%s gives %v", setting, err)
-		}
-	}
-	// Kubernetes sets the first two for a Service named shim.
-	_, err := config.Load(map[string]string{"SHIM_PORT": "tcp://10.0.0.1:80", "SHIM_SERVICE_HOST": "10.0.0.1", "SHIM_RETRY_S": "0.001"})
-	testenv.Must(t, err)
 }
 
 func FuzzAnAgentsFileIsReadOrRefused(f *testing.F) {

@@ -3,29 +3,32 @@ package config
 import (
 	"cmp"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/adrg/xdg"
 )
 
-// StateDir holds what no agent may read: the owner's token, and by default the embedded store.
+// StateDir returns the folder that no agent may read. It holds the owner's token, and by default the embedded store.
 func (s *Settings) StateDir() string { return filepath.Join(s.DataDir, "state") }
 
-// TokenFile holds the owner's token when SHIM_TOKEN is not set.
+// TokenFile returns the file that holds the owner's token when SHIM_TOKEN is not set.
 func (s *Settings) TokenFile() string { return filepath.Join(s.StateDir(), "token") }
 
-// WorkersDir holds the workers' folders.
+// WorkersDir returns the folder that holds the worker directories.
 func (s *Settings) WorkersDir() string { return filepath.Join(s.DataDir, "workers") }
 
-// LogToStdout as SHIM_LOG_DIR sends the audit log to stdout.
+// LogToStdout is the value of SHIM_LOG_DIR that sends the audit log to stdout.
 const LogToStdout = "-"
 
-// AuditDir holds the audit log, unless it is LogToStdout.
+// AuditDir returns the folder of the audit log, or LogToStdout.
 func (s *Settings) AuditDir() string { return cmp.Or(s.LogDir, filepath.Join(s.DataDir, "logs")) }
 
-// StoreFile is the embedded store. A SHIM_STATE_FILE that is JSON belongs to cc-codex-a2a-shim,
-// so ours goes beside it.
+// StoreFile returns the path of the embedded store. A SHIM_STATE_FILE that holds JSON belongs to cc-codex-a2a-shim,
+// so our store goes beside it.
 func (s *Settings) StoreFile() string {
 	switch {
 	case s.StateFile == "":
@@ -36,10 +39,10 @@ func (s *Settings) StoreFile() string {
 	return s.StateFile
 }
 
-// BusDir holds the embedded NATS's files. It lies beside the store, since each needs the other.
+// BusDir returns the folder of the embedded NATS. It lies beside the store, because neither is of use without the other.
 func (s *Settings) BusDir() string { return s.StoreFile() + ".nats" }
 
-// SecretPaths are the files and folders that agents are kept from.
+// SecretPaths returns the files and folders that agents must not read.
 func (s *Settings) SecretPaths() []string {
 	paths := append(slices.Clone(s.SecretFiles), s.StateDir())
 	if s.StateFile != "" {
@@ -54,7 +57,7 @@ func startsLikeJSON(path string) bool {
 		return false
 	}
 	defer file.Close()
-	start, _ := io.ReadAll(io.LimitReader(file, 16)) // what cannot be read is not JSON
+	start, _ := io.ReadAll(io.LimitReader(file, 16)) // A file that cannot be read does not count as JSON.
 	return strings.HasPrefix(strings.TrimLeft(string(start), "\ufeff \t\r\n"), "{")
 }
 
@@ -64,7 +67,7 @@ func Contains(dir, path string) bool {
 	return err == nil && filepath.IsLocal(relative)
 }
 
-// RealPath follows the links in as much of path as exists.
+// RealPath resolves the symbolic links in as much of path as exists.
 func RealPath(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
@@ -73,4 +76,55 @@ func RealPath(path string) string {
 		return filepath.Join(RealPath(parent), filepath.Base(path))
 	}
 	return path
+}
+
+// Home returns the user's home folder.
+func (s *Settings) Home() string { return cmp.Or(s.Env["HOME"], s.Env["USERPROFILE"], xdg.Home) }
+
+// ExpandHome replaces a leading "~" in a path. An MCP client's config file has no shell to do that.
+func (s *Settings) ExpandHome(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return filepath.Join(s.Home(), path[1:])
+	}
+	return path
+}
+
+// makePathsAbsolute expands and resolves every setting that is a path.
+func (s *Settings) makePathsAbsolute() error {
+	paths := []*string{&s.DataDir, &s.StateFile, &s.Workdir, &s.NATSCredentials, &s.NATSCA, &s.AgentsFile, &s.CallersFile}
+	if s.LogDir != LogToStdout {
+		paths = append(paths, &s.LogDir)
+	}
+	for _, list := range [][]string{s.ReadPaths, s.SecretFiles} {
+		for i := range list {
+			paths = append(paths, &list[i])
+		}
+	}
+	for _, path := range paths {
+		if *path == "" {
+			continue
+		}
+		absolute, err := filepath.Abs(s.ExpandHome(*path))
+		if err != nil {
+			return err
+		}
+		*path = absolute
+	}
+	return nil
+}
+
+// WithAbsolutePaths returns a copy of env that means the same in a process with another working directory.
+func (s *Settings) WithAbsolutePaths(env map[string]string) map[string]string {
+	env = maps.Clone(env)
+	env["SHIM_AGENTS_FILE"] = s.AgentsFile
+	env["SHIM_WORKDIR"] = s.Workdir
+	env["SHIM_LOG_DIR"] = s.LogDir
+	env["SHIM_READ_PATHS"] = strings.Join(s.ReadPaths, ",")
+	for _, agent := range s.Agents() {
+		// A bare name is looked up on PATH, and must stay as it is.
+		if program := s.ForAgent(agent, "BIN"); program != "" && filepath.Base(program) != program {
+			env[AgentVariable(agent, "BIN")], _ = filepath.Abs(s.ExpandHome(program)) // The working directory is known by now.
+		}
+	}
+	return env
 }

@@ -11,13 +11,16 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
+// maxProfiles bounds the cache. The least recently used profile is dropped first.
 const maxProfiles = 1024
 
-// Profiles are the settings of the local engine's clients, each made from that client's environment.
-// They hold keys, so they stay in memory, and a job carries only a profile's random name.
+// Profiles holds the settings of the local engine's clients, each loaded from one client's environment. They include API keys,
+// so they stay in memory, and a job carries only the random name of its profile. Profiles is safe for concurrent use.
 type Profiles struct {
-	own    *Settings
-	mu     sync.Mutex
+	own *Settings
+
+	mu sync.Mutex
+	// names maps the digest of an environment to the name of its profile.
 	names  map[[sha256.Size]byte]string
 	byName *lru.Cache[string, profile]
 }
@@ -27,7 +30,7 @@ type profile struct {
 	settings *Settings
 }
 
-// NewProfiles starts with this process's own settings, which go by the empty name.
+// NewProfiles returns a set that holds only this process's own settings, whose name is empty.
 func NewProfiles(own *Settings) *Profiles {
 	p := &Profiles{own: own, names: map[[sha256.Size]byte]string{}}
 	// Only Add evicts, and it holds mu. The size is positive, so there is no error.
@@ -35,8 +38,8 @@ func NewProfiles(own *Settings) *Profiles {
 	return p
 }
 
-// Add returns the profile for an environment in JSON. The same environment gives the same profile.
-func (p *Profiles) Add(environment []byte) (name string, settings *Settings, err error) {
+// Add returns the name and the settings for an environment, given as a JSON object. The same bytes give the same profile.
+func (p *Profiles) Add(environment []byte) (string, *Settings, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	digest := sha256.Sum256(environment)
@@ -47,21 +50,22 @@ func (p *Profiles) Add(environment []byte) (name string, settings *Settings, err
 	if err := json.Unmarshal(environment, &env); err != nil {
 		return "", nil, err
 	}
-	if settings, err = Load(env); err != nil {
+	settings, err := Load(env)
+	if err != nil {
 		return "", nil, err
 	}
-	// What the engine keeps from agents is not the client's to choose.
+	// These paths decide what agents must not read, so they are the engine's whatever the client says.
 	settings.DataDir = p.own.DataDir
 	settings.StateFile = p.own.StateFile
 	settings.SecretFiles = append(settings.SecretFiles, p.own.SecretFiles...)
 	settings.Isolation = cmp.Or(settings.Isolation, p.own.Isolation)
-	name = job.NewToken()
+	name := job.NewToken()
 	p.names[digest] = name
 	p.byName.Add(name, profile{digest: digest, settings: settings})
 	return name, settings, nil
 }
 
-// Get returns the settings with that name. For an unknown one it returns the process's own, and false.
+// Get returns the settings with that name. For an unknown name it returns the process's own settings, and false.
 func (p *Profiles) Get(name string) (*Settings, bool) {
 	if known, ok := p.byName.Get(name); ok {
 		return known.settings, true

@@ -17,13 +17,14 @@ func VendorKeys() []string {
 	}
 }
 
-// secretNames returns the variables that may come from a file that NAME_FILE names.
-func (s *Settings) secretNames() []string {
-	names := append(VendorKeys(), "SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL", "SHIM_NATS_PASSWORD", "SHIM_REDIS_PASSWORD",
+// secretNames returns the variables that hold secrets. Each may instead come from the file that NAME_FILE names.
+func secretNames(custom Custom) []string {
+	names := append(VendorKeys(),
+		"SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL", "SHIM_NATS_PASSWORD", "SHIM_REDIS_PASSWORD",
 		"SHIM_GIT_TOKEN", "SHIM_GIT_SSH_KEY", "SHIM_GIT_KNOWN_HOSTS")
-	for _, agent := range s.Agents() {
+	for _, agent := range custom.agentNames() {
 		names = append(names, AgentVariable(agent, "TOKEN"))
-		if key := s.Custom.Agents[agent].KeyEnv; key != "" && !slices.Contains(names, key) {
+		if key := custom.Agents[agent].KeyEnv; key != "" && !slices.Contains(names, key) {
 			names = append(names, key)
 		}
 	}
@@ -31,36 +32,51 @@ func (s *Settings) secretNames() []string {
 }
 
 // IsSecret reports whether a variable holds a secret.
-func (s *Settings) IsSecret(name string) bool { return slices.Contains(s.secretNames(), name) }
+func (s *Settings) IsSecret(name string) bool { return slices.Contains(secretNames(s.Custom), name) }
 
-func (s *Settings) readSecretFiles() error {
+// inlineSecretFiles replaces each NAME_FILE in env by NAME with the file's content, and returns the files.
+func inlineSecretFiles(env map[string]string, names []string) ([]string, error) {
+	var files []string
 	var errs []error
-	for _, name := range s.secretNames() {
-		file := s.Env[name+"_FILE"]
+	for _, name := range names {
+		file := env[name+"_FILE"]
 		if file == "" {
 			continue
 		}
-		secret, err := ReadText(file)
-		switch secret = strings.TrimSpace(secret); {
-		case s.Env[name] != "":
-			errs = append(errs, fmt.Errorf("both %s and %[1]s_FILE are set: unset one", name))
-		case err != nil:
-			errs = append(errs, fmt.Errorf("%s_FILE: %w", name, err))
-		case secret == "" || strings.ContainsAny(secret, "\r\n") && name != "SHIM_GIT_SSH_KEY" && name != "SHIM_GIT_KNOWN_HOSTS":
-			errs = append(errs, fmt.Errorf("%s_FILE: %s must hold the value alone, on one line", name, file))
+		secret, err := readSecretFile(name, file)
+		if env[name] != "" {
+			err = fmt.Errorf("both %s and %[1]s_FILE are set: unset one", name)
 		}
-		delete(s.Env, name+"_FILE")
-		s.Env[name], s.SecretFiles = secret, append(s.SecretFiles, file)
+		errs = append(errs, err)
+		files = append(files, file)
+		env[name] = secret
+		delete(env, name+"_FILE")
 	}
-	return errors.Join(errs...)
+	return files, errors.Join(errs...)
 }
 
-// Secrets returns the values that must show in no log, error or result, longest first.
+// readSecretFile returns what it could read even with an error, so that it can be masked.
+func readSecretFile(name, file string) (string, error) {
+	text, err := ReadText(file)
+	if err != nil {
+		return "", fmt.Errorf("%s_FILE: %w", name, err)
+	}
+	secret := strings.TrimSpace(text)
+	mayHaveLines := name == "SHIM_GIT_SSH_KEY" || name == "SHIM_GIT_KNOWN_HOSTS"
+	if secret == "" || !mayHaveLines && strings.ContainsAny(secret, "\r\n") {
+		return secret, fmt.Errorf("%s_FILE: %s must hold the value alone, on one line", name, file)
+	}
+	return secret, nil
+}
+
+// Secrets returns the values that must not appear in any log, error or result, longest first.
 func (s *Settings) Secrets() []string {
 	var found redact.Finder
-	found.Add(s.Token) // `serve` may have made it
+	found.Add(s.Token) // It is not in Env if `serve` has made it.
+	names := secretNames(s.Custom)
 	for name, value := range s.Env {
-		if s.IsSecret(name) && !strings.HasSuffix(name, "_URL") {
+		// Of a URL only the credentials are secret, and AddVariable finds those.
+		if slices.Contains(names, name) && !strings.HasSuffix(name, "_URL") {
 			found.Add(value)
 		}
 		found.AddVariable(name, value)

@@ -15,7 +15,7 @@ import (
 )
 
 func mask(env map[string]string, text string) string {
-	settings, _ := config.Load(env) // the errors about bad settings are masked too
+	settings, _ := config.Load(env) // The errors about bad settings are masked too.
 	return redact.Secrets(settings.Secrets()).String(text)
 }
 
@@ -77,7 +77,10 @@ func TestAPlainWordIsMaskedOnlyInTheURLWhosePasswordItIs(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "agents.yaml")
 	testenv.Write(t, file, `agents:
   claude:
-    env: {DATABASE_URL: "postgres://postgres:postgres@db", CACHE_URL: "redis://:password@cache", CQL_URL: "cql://db?keyspace=production"}
+    env:
+      DATABASE_URL: "postgres://postgres:postgres@db"
+      CACHE_URL: "redis://:password@cache"
+      CQL_URL: "cql://db?keyspace=production"
     mcp_servers:
       remote: {url: "https://host/mcp?author=everyone", headers: {X-Auth-Type: internal}}`)
 	env := map[string]string{"SHIM_AGENTS_FILE": file}

@@ -37,15 +37,16 @@ func (n *Number) UnmarshalText(text []byte) error {
 	return nil
 }
 
-var looksGrouped = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
+// ambiguousPoint matches a number such as 86.400, which is 86400 to many readers.
+var ambiguousPoint = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
 
-// Seconds is a time given as a number of seconds above zero.
+// Seconds is a duration, written as a number of seconds above zero.
 type Seconds struct{ time.Duration }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (s *Seconds) UnmarshalText(text []byte) error {
 	const century = 100 * 365 * 24 * 3600
-	if looksGrouped.Match(text) {
+	if ambiguousPoint.Match(text) {
 		return errors.New("its point could mark thousands or a fraction: leave the point out, or give another number of decimals")
 	}
 	value, err := strconv.ParseFloat(string(text), 64)
@@ -61,18 +62,18 @@ type Switch bool
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (s *Switch) UnmarshalText(text []byte) error {
-	word := strings.ToLower(string(text))
-	*s = Switch(slices.Contains([]string{"1", "true", "yes", "on"}, word))
-	if *s {
-		return nil
-	}
-	if !slices.Contains([]string{"0", "false", "no", "off"}, word) {
+	switch strings.ToLower(string(text)) {
+	case "1", "true", "yes", "on":
+		*s = true
+	case "0", "false", "no", "off":
+		*s = false
+	default:
 		return errors.New("use true or false")
 	}
 	return nil
 }
 
-// List is items with commas between.
+// List is a list whose items are separated by commas. Empty items are dropped.
 type List []string
 
 // UnmarshalText implements encoding.TextUnmarshaler.
@@ -86,12 +87,13 @@ func (l *List) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Isolation says what keeps an agent within its permission; docs/isolation.md compares the two.
+// Isolation says what keeps an agent within its permission. docs/isolation.md compares the choices.
 type Isolation string
 
-// The isolations.
 const (
-	IsolateUser    Isolation = "user"
+	// IsolateUser runs agents as the user, and relies on each CLI's own sandbox.
+	IsolateUser Isolation = "user"
+	// IsolateContext confines each conversation in a sandbox of ours.
 	IsolateContext Isolation = "context"
 )
 
@@ -112,6 +114,7 @@ type LogText string
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (t *LogText) UnmarshalText(text []byte) error { return oneOf(t, text, "none", "preview", "full") }
 
+// oneOf parses one of the words, in any letter case.
 func oneOf[Word ~string](into *Word, text []byte, words ...Word) error {
 	*into = Word(strings.ToLower(string(text)))
 	if !slices.Contains(words, *into) {
@@ -120,9 +123,10 @@ func oneOf[Word ~string](into *Word, text []byte, words ...Word) error {
 	return nil
 }
 
-// Reachable turns an address that is listened on into one to connect to.
+// Reachable returns the address at which this machine reaches a server that listens on the given one.
 func Reachable(address string) string {
-	if host, port, _ := net.SplitHostPort(address); host == "" || net.ParseIP(host).IsUnspecified() {
+	host, port, _ := net.SplitHostPort(address) // A malformed address fails when it is dialled.
+	if host == "" || net.ParseIP(host).IsUnspecified() {
 		return net.JoinHostPort("127.0.0.1", port)
 	}
 	return address

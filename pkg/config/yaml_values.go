@@ -13,74 +13,83 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// YAML takes a blank value for one that was left out, which is often the widest, and cuts 500.000 to 500.
-// So a file is held against its Go type before it is decoded. A field whose default grants nothing
-// has the tag blank:"ok", since its items are often commented out on purpose.
-
-// slipFinder remembers what it has seen, since aliases can repeat a node without end.
-type slipFinder map[typedNode]bool
-
-type typedNode struct {
-	node *yaml.Node
-	into reflect.Type
+// checkValues refuses values that the decoder would silently misread. It takes a blank value for one that was left out, whose
+// default is often the widest, and it cuts 500.000 to 500. So the nodes are compared with their Go types before they are decoded.
+//
+// A field whose default grants nothing may have the tag blank:"ok", because people often comment out all of its items.
+// Unknown keys and values of the wrong kind are left for the decoder to refuse.
+func checkValues(root *yaml.Node, target reflect.Type) error {
+	return valueChecker{visited: map[typedNode]bool{}}.check(root, target)
 }
 
-func findSlips(top *yaml.Node, into reflect.Type) error { return slipFinder{}.find(top, into) }
+type valueChecker struct {
+	// visited ends the walk where aliases form a cycle or repeat a node many times.
+	visited map[typedNode]bool
+}
+
+type typedNode struct {
+	node   *yaml.Node
+	target reflect.Type
+}
 
 func isBlank(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
-// find leaves a value of the wrong kind, and an unknown key, for the decoder to refuse.
-func (seen slipFinder) find(node *yaml.Node, into reflect.Type) error {
-	for into.Kind() == reflect.Pointer {
-		into = into.Elem()
+func (c valueChecker) check(node *yaml.Node, target reflect.Type) error {
+	for target.Kind() == reflect.Pointer {
+		target = target.Elem()
 	}
-	if seen[typedNode{node, into}] {
+	if c.visited[typedNode{node, target}] {
 		return nil
 	}
-	seen[typedNode{node, into}] = true
+	c.visited[typedNode{node, target}] = true
 	switch node.Kind {
 	case yaml.AliasNode:
-		return seen.find(node.Alias, into)
+		return c.check(node.Alias, target)
 	case yaml.MappingNode:
-		return seen.findInMapping(node, into)
+		return c.checkMapping(node, target)
 	case yaml.SequenceNode:
-		if into.Kind() == reflect.Slice { // and else it lists the mappings of a merge
-			into = into.Elem()
-		}
-		for _, item := range node.Content {
-			if err := seen.find(item, into); err != nil {
-				return err
-			}
-		}
-		return nil
+		return c.checkSequence(node, target)
 	}
-	if err := checkScalar(node, into); err != nil {
+	if err := checkScalar(node, target); err != nil {
 		return fmt.Errorf("line %d: %w", node.Line, err)
 	}
 	return nil
 }
 
-func (seen slipFinder) findInMapping(node *yaml.Node, into reflect.Type) error {
-	for i := 0; i < len(node.Content); i += 2 {
-		value := node.Content[i+1]
-		valueType, mayBeBlank := describeKey(into, node.Content[i].Value)
-		if valueType == nil || mayBeBlank && isBlank(value) {
-			continue
-		}
-		if err := seen.find(value, valueType); err != nil {
+func (c valueChecker) checkSequence(node *yaml.Node, target reflect.Type) error {
+	// A sequence for any other type lists the mappings of a merge key, which all have that type.
+	if target.Kind() == reflect.Slice {
+		target = target.Elem()
+	}
+	for _, item := range node.Content {
+		if err := c.check(item, target); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// describeKey returns no type for a key that the mapping does not have.
+func (c valueChecker) checkMapping(node *yaml.Node, target reflect.Type) error {
+	for i := 0; i < len(node.Content); i += 2 {
+		value := node.Content[i+1]
+		valueType, mayBeBlank := describeKey(target, node.Content[i].Value)
+		if valueType == nil || mayBeBlank && isBlank(value) {
+			continue
+		}
+		if err := c.check(value, valueType); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// describeKey returns the type of the value under a key, or nil for an unknown key, and whether the value may be blank.
 func describeKey(mapping reflect.Type, key string) (valueType reflect.Type, mayBeBlank bool) {
 	switch {
 	case key == "<<":
 		return mapping, false
 	case mapping.Kind() == reflect.Map:
-		// A blank entry is one with no fields, which its own check refuses if it needs some.
+		// A blank entry is a struct with no fields set. If it needs some, its own check refuses it.
 		return mapping.Elem(), mapping.Elem().Kind() == reflect.Struct
 	case mapping.Kind() == reflect.Struct:
 		for field := range mapping.Fields() {
@@ -94,17 +103,17 @@ func describeKey(mapping reflect.Type, key string) (valueType reflect.Type, mayB
 
 var errBlank = errors.New("the value is missing: give one, or remove this line for the default")
 
-func checkScalar(node *yaml.Node, into reflect.Type) error {
+func checkScalar(node *yaml.Node, target reflect.Type) error {
 	if isBlank(node) {
 		return errBlank
 	}
-	if word, isWord := reflect.New(into).Interface().(encoding.TextUnmarshaler); isWord {
+	if parser, ok := reflect.New(target).Interface().(encoding.TextUnmarshaler); ok {
 		if strings.TrimSpace(node.Value) == "" {
 			return errBlank
 		}
-		return word.UnmarshalText([]byte(node.Value))
+		return parser.UnmarshalText([]byte(node.Value))
 	}
-	if (into.Kind() == reflect.Int || into.Kind() == reflect.Int64) && !isWholeNumber(node.Value) {
+	if (target.Kind() == reflect.Int || target.Kind() == reflect.Int64) && !isWholeNumber(node.Value) {
 		return errors.New("write a whole number in digits alone, such as 500000, with no point, comma, sign or leading zero")
 	}
 	return nil
