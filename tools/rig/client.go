@@ -6,13 +6,11 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/pkg/job"
 )
 
 // Args are a tool's arguments.
@@ -25,18 +23,22 @@ type Reply struct {
 	IsError    bool
 }
 
-// Client calls tools, through one SDK or another. A failure of the protocol ends the test.
+// callTimeout bounds a call that a test waits for.
+const callTimeout = 3 * time.Minute
+
+// Client calls tools through an MCP SDK. Its methods end the test if the protocol fails.
 type Client struct {
 	T testenv.T
-	// Try is Call for when the protocol may fail.
+	// Try calls a tool as Call does, but returns a failure of the protocol.
 	Try func(ctx context.Context, tool string, args Args) (Reply, error)
-	// Session is set for the Go SDK.
+	// Session is nil unless the client is the Go SDK's.
 	Session *mcp.ClientSession
 }
 
-type withHeaders http.Header
+// headerTransport adds its headers to each request. A Host among them replaces the request's.
+type headerTransport http.Header
 
-func (h withHeaders) RoundTrip(r *http.Request) (*http.Response, error) {
+func (h headerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	maps.Copy(r.Header, h)
 	r.Host = cmp.Or(r.Header.Get("Host"), r.Host)
@@ -61,9 +63,9 @@ func Dial(t testenv.T, url string, header http.Header) *Client {
 	return Connect(t, Transport(url, header), nil)
 }
 
-// Transport sends those headers with each request.
+// Transport returns an MCP transport that sends the headers with each request, and never retries.
 func Transport(url string, header http.Header) mcp.Transport {
-	return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: withHeaders(header)}, MaxRetries: -1}
+	return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: headerTransport(header)}, MaxRetries: -1}
 }
 
 // Connect connects the Go SDK's client over any transport.
@@ -81,7 +83,7 @@ func Connect(t testenv.T, transport mcp.Transport, options *mcp.ClientOptions) *
 	}}
 }
 
-// ReplyOf joins a result's text blocks.
+// ReplyOf converts the SDK's result, joining its text blocks.
 func ReplyOf(result *mcp.CallToolResult) Reply {
 	reply := Reply{Structured: result.StructuredContent, IsError: result.IsError}
 	for _, content := range result.Content {
@@ -92,10 +94,10 @@ func ReplyOf(result *mcp.CallToolResult) Reply {
 	return reply
 }
 
-// Call calls a tool.
+// Call calls a tool, whose reply may be an error.
 func (c *Client) Call(tool string, args Args) Reply {
 	c.T.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	reply, err := c.Try(ctx, tool, args)
 	testenv.Must(c.T, err)
@@ -105,114 +107,17 @@ func (c *Client) Call(tool string, args Args) Reply {
 // Decode calls a tool that must succeed, and decodes its JSON.
 func (c *Client) Decode(tool string, args Args, into any) {
 	c.T.Helper()
-	if reply := c.Call(tool, args); reply.IsError || json.Unmarshal([]byte(reply.Text), into) != nil {
+	reply := c.Call(tool, args)
+	if reply.IsError || json.Unmarshal([]byte(reply.Text), into) != nil {
 		c.T.Fatalf("%s gave %.500s", tool, reply.Text)
 	}
 }
 
-// Turn is the result of send_message.
-type Turn struct {
-	State, ContextID, SessionID, Output, RawError, JobID, Model, Hint, TraceID string
-	Turn, NextOffset                                                           int
-	DurationS                                                                  float64
-	Usage                                                                      job.Usage
-	ChangedFiles                                                               []string
-	StructuredOutput                                                           any
-	Joined                                                                     bool
-	Denied                                                                     []job.Denial
-}
-
-// Conversation sends messages to one context.
-type Conversation struct {
-	Client *Client
-	// Args go with every message.
-	Args Args
-}
-
-// Talk begins a conversation under a new name.
-func (c *Client) Talk(agent string, args ...Args) *Conversation {
-	return &Conversation{Client: c, Args: merge(Args{"agent": agent, "context_id": job.NewToken()}, args)}
-}
-
-// Via returns the same conversation through another client.
-func (c *Conversation) Via(client *Client) *Conversation {
-	return &Conversation{Client: client, Args: c.Args}
-}
-
-func merge(first Args, more []Args) Args {
+// merge returns a copy of first, with the others' entries laid over it in order.
+func merge(first Args, others ...Args) Args {
 	all := maps.Clone(first)
-	for _, args := range more {
+	for _, args := range others {
 		maps.Copy(all, args)
 	}
 	return all
-}
-
-// Send sends a message, however that ends.
-func (c *Conversation) Send(text string, args ...Args) (turn Turn) {
-	c.Client.T.Helper()
-	c.Client.Decode("send_message", merge(c.Args, append(args, Args{"text": text})), &turn)
-	return turn
-}
-
-// Go sends a message in the background. A failure of the protocol comes as the state "broken".
-func (c *Conversation) Go(text string, args ...Args) <-chan Turn {
-	done := make(chan Turn, 1)
-	go func() {
-		var turn Turn
-		reply, err := c.Client.Try(context.Background(), "send_message", merge(c.Args, append(args, Args{"text": text})))
-		if err == nil {
-			err = json.Unmarshal([]byte(reply.Text), &turn)
-		}
-		if err != nil {
-			turn = Turn{State: "broken", RawError: err.Error(), Output: reply.Text}
-		}
-		done <- turn
-	}()
-	return done
-}
-
-// Say sends a message that must complete without an error.
-func (c *Conversation) Say(text string, args ...Args) Turn {
-	c.Client.T.Helper()
-	turn := c.Send(text, args...)
-	turn.Want(c.Client.T, "completed", "")
-	return turn
-}
-
-// Recalls checks that the model finds exactly these notes in the conversation.
-func (c *Conversation) Recalls(notes string, args ...Args) Turn {
-	c.Client.T.Helper()
-	turn := c.Say("[[recall]]", args...)
-	if want := "You told me: " + notes; turn.Output != want {
-		c.Client.T.Fatalf("the answer is %q, want %q", turn.Output, want)
-	}
-	return turn
-}
-
-// Want checks the state, and that the error starts as given, or that there is none.
-func (turn Turn) Want(t testenv.T, state, errorPrefix string) {
-	t.Helper()
-	if turn.State != state || !strings.HasPrefix(turn.RawError, errorPrefix) || errorPrefix == "" && turn.RawError != "" {
-		t.Fatalf("the turn is %s (%.600s) with output %.300q, want %s (%s)", turn.State, turn.RawError, turn.Output, state, errorPrefix)
-	}
-}
-
-// Contains ends the test unless text holds each of the parts.
-func Contains(t testenv.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("%q is not in %.1500q", part, text)
-		}
-	}
-}
-
-// Lacks ends the test if text holds any of the parts.
-func Lacks(t testenv.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if at := strings.Index(text, part); at >= 0 {
-			t.Fatalf("%q should not be in %.600q", part, text[max(0, at-200):])
-		}
-	}
 }

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/signal"
@@ -13,52 +14,65 @@ import (
 	"github.com/agentshim/agentshim/internal/testenv"
 )
 
-// Main runs a command's body as if it were a test: it cleans up after it, also on Ctrl-C, and
-// exits with 1 if it failed.
+// Main runs a command's body as if it were a test. It runs the cleanups afterwards, also on Ctrl-C, and exits with 1 if the body
+// failed or was interrupted.
 func Main(body func(testenv.T)) {
-	t := &command{}
-	done := make(chan os.Signal, 1)
-	signal.Notify(done, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		defer func() { done <- nil }()
-		body(t)
-	}()
-	interrupted := <-done != nil
-	t.mu.Lock()
-	cleanups := t.cleanups
-	t.mu.Unlock()
-	for _, cleanup := range slices.Backward(cleanups) {
-		finished := make(chan struct{})
-		go func() { // it may call Fatalf, which ends its goroutine
-			defer close(finished)
-			cleanup()
-		}()
-		<-finished
+	t := &commandT{}
+	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	wasInterrupted := false
+	select {
+	case <-runInGoroutine(func() { body(t) }):
+	case <-interrupted.Done():
+		wasInterrupted = true
 	}
-	if t.Failed() || interrupted {
+	for _, cleanup := range slices.Backward(t.takeCleanups()) {
+		<-runInGoroutine(cleanup)
+	}
+	stop()
+	if t.Failed() || wasInterrupted {
 		os.Exit(1)
 	}
 }
 
-type command struct {
+// runInGoroutine returns a channel that is closed when f has returned or has called Fatalf, which ends its goroutine.
+func runInGoroutine(f func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	return done
+}
+
+// commandT implements testenv.T outside a test.
+type commandT struct {
+	failed atomic.Bool
+
 	mu       sync.Mutex
 	cleanups []func()
-	failed   atomic.Bool
 }
 
-func (*command) Helper()        {}
-func (c *command) Failed() bool { return c.failed.Load() }
+func (*commandT) Helper()        {}
+func (t *commandT) Failed() bool { return t.failed.Load() }
 
-func (c *command) Cleanup(cleanup func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.cleanups = append(c.cleanups, cleanup)
+func (t *commandT) Cleanup(cleanup func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cleanups = append(t.cleanups, cleanup)
 }
 
-func (*command) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+func (t *commandT) takeCleanups() []func() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	cleanups := t.cleanups
+	t.cleanups = nil
+	return cleanups
+}
 
-func (c *command) Fatalf(format string, args ...any) {
-	c.Logf(format, args...)
-	c.failed.Store(true)
+func (*commandT) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+func (t *commandT) Fatalf(format string, args ...any) {
+	t.Logf(format, args...)
+	t.failed.Store(true)
 	runtime.Goexit()
 }

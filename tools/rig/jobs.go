@@ -1,32 +1,30 @@
 package rig
 
 import (
-	"fmt"
-	"reflect"
+	"strings"
 
-	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/api"
 )
 
-// Status is a job's status object.
+// Status is the result of check_job_status.
 type Status struct {
-	Provider, JobID, RequestID, Status, Model, SpawnedAt, CompletedAt, Error string
-	ContextID, PromptPreview, Cwd, Activity, Caller                          string
-	PID                                                                      int
-	KilledByUser, Joined                                                     bool
+	api.JobStatus
+	// Cwd replaces the embedded Directory.
+	Cwd string `json:"cwd"`
 }
 
 // Ask starts a job in the background, and returns its ID.
 func (c *Client) Ask(agent, prompt string, args ...Args) string {
 	c.T.Helper()
-	var handle Status
-	c.Decode("ask_"+agent, merge(Args{"prompt": prompt}, args), &handle)
-	if handle.Status != "spawned" || handle.Provider != agent {
+	var handle api.Handle
+	c.Decode("ask_"+agent, merge(Args{"prompt": prompt}, args...), &handle)
+	if handle.Status != "spawned" || handle.Agent != agent {
 		c.T.Fatalf("the handle is %+v", handle)
 	}
 	return handle.JobID
 }
 
-// Answer waits for a job that must complete.
+// Answer waits for a job that must complete, and returns its answer.
 func (c *Client) Answer(jobID string) string {
 	c.T.Helper()
 	reply := c.Call("wait_for_job", Args{"job_id": jobID})
@@ -36,18 +34,20 @@ func (c *Client) Answer(jobID string) string {
 	return reply.Text
 }
 
-// Status checks on a job.
-func (c *Client) Status(jobID string) (status Status) {
+// Status returns a job's status.
+func (c *Client) Status(jobID string) Status {
 	c.T.Helper()
+	var status Status
 	c.Decode("check_job_status", Args{"job_id": jobID}, &status)
 	return status
 }
 
 // Jobs returns the IDs that list_jobs gives.
-func (c *Client) Jobs(args Args) (ids []string) {
+func (c *Client) Jobs(args Args) []string {
 	c.T.Helper()
-	var jobs []Status
+	var jobs []api.JobStatus
 	c.Decode("list_jobs", args, &jobs)
+	var ids []string
 	for _, j := range jobs {
 		ids = append(ids, j.JobID)
 	}
@@ -55,23 +55,22 @@ func (c *Client) Jobs(args Args) (ids []string) {
 }
 
 // ReadAll joins the pages of a tool that gives a text.
-func (c *Client) ReadAll(tool string, args Args) (text string) {
+func (c *Client) ReadAll(tool string, args Args) string {
 	c.T.Helper()
-	for offset := 0; ; {
-		var page struct {
-			Text       string
-			NextOffset int
+	var text strings.Builder
+	offset := 0
+	for {
+		var page api.TextPage
+		c.Decode(tool, merge(args, Args{"offset": offset}), &page)
+		text.WriteString(page.Text)
+		if page.NextOffset == nil {
+			return text.String()
 		}
-		c.Decode(tool, merge(args, []Args{{"offset": offset}}), &page)
-		text = text + page.Text
-		offset = page.NextOffset
-		if offset == 0 {
-			return text
-		}
+		offset = *page.NextOffset
 	}
 }
 
-// Refuses checks that a call gives isError, with each of the parts.
+// Refuses checks that a call's reply is an error whose text holds each of the parts.
 func (c *Client) Refuses(tool string, args Args, parts ...string) {
 	c.T.Helper()
 	reply := c.Call(tool, args)
@@ -79,12 +78,4 @@ func (c *Client) Refuses(tool string, args Args, parts ...string) {
 		c.T.Fatalf("%s %v was not refused: %.500s", tool, args, reply.Text)
 	}
 	Contains(c.T, reply.Text, parts...)
-}
-
-// Equal ends the test unless got and want are the same.
-func Equal[Value any](t testenv.T, got, want Value) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %.2000s, want %.2000s", fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
-	}
 }

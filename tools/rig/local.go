@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"cmp"
 	"io"
 	"net/http"
 	"os"
@@ -15,13 +14,14 @@ import (
 	"github.com/agentshim/agentshim/internal/testenv"
 )
 
-// Local makes the rig end, at its own end, the engine that its commands start.
+// Local prepares the rig for commands that start a local engine. It stops that engine at the end of the test.
 func (r *Rig) Local() *Rig {
 	r.T.Cleanup(func() {
 		if stopped := r.Run(nil, "engine", "stop", "--now"); stopped.Code != 0 {
 			r.T.Fatalf("the engine did not stop: %s", stopped.Err)
 		}
-		if log, _ := os.ReadFile(filepath.Join(r.DataDir(), "state", "engine.log")); r.T.Failed() {
+		if r.T.Failed() {
+			log, _ := os.ReadFile(filepath.Join(r.DataDir(), "state", "engine.log")) // No engine may have started.
 			r.T.Logf("the engine said:\n%s", log[max(0, len(log)-1500):])
 		}
 	})
@@ -29,9 +29,9 @@ func (r *Rig) Local() *Rig {
 	return r
 }
 
-// DataDir is the default data folder.
+// DataDir returns the data folder that the rig's commands use.
 func (r *Rig) DataDir() string {
-	return cmp.Or(r.Env["SHIM_DATA_DIR"], filepath.Join(r.Home, ".local/share/agentshim"))
+	return dataDir(r.Env["SHIM_DATA_DIR"], r.Home)
 }
 
 // Stdio connects to `agentshim stdio`, started in a folder.
@@ -41,10 +41,11 @@ func (r *Rig) Stdio(dir string, env Env, args ...string) *Client {
 	return Connect(r.T, &mcp.CommandTransport{Command: cmd}, nil)
 }
 
-// Ran is how a command ended.
+// Ran holds the stdout, the stderr and the exit code of a command that has ended.
 type Ran struct {
-	Out, Err string
-	Code     int
+	Out  string
+	Err  string
+	Code int
 }
 
 // Run runs agentshim to its end.
@@ -57,7 +58,8 @@ func Run(t testenv.T, cmd *exec.Cmd) Ran {
 	cmd.Stdout = &stdout
 	cmd.Stderr = &stderr
 	cmd.WaitDelay = 5 * time.Second
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil { // It did not start. Any other failure shows in the exit code.
 		t.Fatalf("%v", err)
 	}
 	return Ran{Out: stdout.String(), Err: stderr.String(), Code: cmd.ProcessState.ExitCode()}

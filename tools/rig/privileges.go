@@ -13,14 +13,15 @@ type Privileges struct {
 	Name string
 	// IsRoot says that the service is user 0, if only in a user namespace.
 	IsRoot bool
-	// User is nil for the tests' own.
+	// User is nil for the user who runs the tests.
 	User *syscall.Credential
-	// Wrapper is a command that gains the privileges, and then turns into the service.
+	// Wrapper is a command that gains the privileges, and then executes the service.
 	Wrapper []string
 }
 
 const ordinaryID = 65532
 
+// ordinaryUser returns nil if the tests already run as an ordinary user.
 func ordinaryUser() *syscall.Credential {
 	if os.Getuid() != 0 {
 		return nil
@@ -28,10 +29,10 @@ func ordinaryUser() *syscall.Credential {
 	return &syscall.Credential{Uid: ordinaryID, Gid: ordinaryID}
 }
 
-// AsOrdinaryUser has no privileges.
+// AsOrdinaryUser describes a user with no privileges.
 func AsOrdinaryUser() Privileges { return Privileges{Name: "ordinary", User: ordinaryUser()} }
 
-// AsRoot is the machine's root if the tests are, and else AsNamespaceRoot.
+// AsRoot describes the machine's root if the tests run as root, and otherwise root in a user namespace.
 func AsRoot() Privileges {
 	root := Privileges{Name: "root", IsRoot: true}
 	if os.Getuid() != 0 {
@@ -40,12 +41,17 @@ func AsRoot() Privileges {
 	return root
 }
 
-// AsNamespaceRoot is root as in a rootless container. It has mounts of its own.
+// AsNamespaceRoot describes root as in a rootless container, with mounts of its own.
 func AsNamespaceRoot() Privileges {
-	return Privileges{Name: "namespace-root", IsRoot: true, User: ordinaryUser(), Wrapper: []string{"unshare", "--map-root-user", "--mount"}}
+	return Privileges{
+		Name:    "namespace-root",
+		IsRoot:  true,
+		User:    ordinaryUser(),
+		Wrapper: []string{"unshare", "--map-root-user", "--mount"},
+	}
 }
 
-// WithAmbientCapabilities is an ordinary user whose children inherit capabilities.
+// WithAmbientCapabilities describes an ordinary user whose children inherit capabilities.
 func WithAmbientCapabilities() Privileges {
 	const capabilities = "+sys_admin,+sys_ptrace,+dac_override,+fowner"
 	if os.Getuid() != 0 {
@@ -56,7 +62,7 @@ func WithAmbientCapabilities() Privileges {
 	}}
 }
 
-// Give makes paths the service's own.
+// Give makes the service's user the owner of the paths.
 func (p Privileges) Give(t testenv.T, paths ...string) {
 	t.Helper()
 	if os.Getuid() != 0 || p.IsRoot && p.User == nil {

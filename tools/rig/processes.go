@@ -22,26 +22,28 @@ type Strays struct {
 	seconds string
 }
 
-// NewStrays makes commands that no other test's can be taken for.
+// NewStrays returns commands that cannot be mistaken for another test's.
 func NewStrays(t testenv.T) Strays {
 	return Strays{t: t, seconds: fmt.Sprintf("290.%09d", rand.IntN(1e9))}
 }
 
-// Detach is a command that leaves two processes behind: one in a session of its own, and one
+// Detach returns a command that leaves two processes behind: one in a session of its own, and one
 // that ignores SIGTERM and SIGHUP. It prints "left 2" once both are there.
 func (s Strays) Detach() string {
-	return fmt.Sprintf(`setsid sleep %[1]s >/dev/null 2>&1 </dev/null & (trap '' TERM HUP; setsid sleep %[1]s >/dev/null 2>&1 </dev/null &); `+
-		`sleep 0.3; grep -al '^sleep.%[1]s' /proc/[0-9]*/cmdline 2>/dev/null | wc -l | sed 's/^/left /'`, s.seconds)
+	detach := "setsid " + s.Sleep() + " >/dev/null 2>&1 </dev/null &"
+	count := "grep -al '^sleep." + s.seconds + "' /proc/[0-9]*/cmdline 2>/dev/null | wc -l | sed 's/^/left /'"
+	return fmt.Sprintf("%[1]s (trap '' TERM HUP; %[1]s); sleep 0.3; %[2]s", detach, count)
 }
 
-// Sleep is a command that waits, as one process.
+// Sleep returns a command that waits, as one process.
 func (s Strays) Sleep() string { return "sleep " + s.seconds }
 
-// Hang is Detach followed by a third process that the command waits for.
+// Hang returns the command of Detach, followed by a third process that the command waits for.
 func (s Strays) Hang() string { return s.Detach() + "; trap '' TERM; " + s.Sleep() }
 
 // Count returns how many are running.
-func (s Strays) Count() (count int) {
+func (s Strays) Count() int {
+	count := 0
 	for _, command := range commandLines() {
 		if command == s.Sleep() {
 			count++
@@ -56,19 +58,21 @@ func (s Strays) WaitFor(count int, within time.Duration) {
 	testenv.Eventually(s.t, within, fmt.Sprintf("%d stray commands run", count), func() bool { return s.Count() == count })
 }
 
+// commandLines returns the command line of every process, by its ID.
 func commandLines() map[int]string {
 	commands := map[int]string{}
 	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, file := range files {
-		line, _ := os.ReadFile(file) // it may have ended
+		line, _ := os.ReadFile(file) // The process may have ended.
 		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
 		commands[pid] = strings.TrimSpace(strings.ReplaceAll(string(line), "\x00", " "))
 	}
 	return commands
 }
 
-// Keepers returns the IDs of the service's keepers: one for each CLI that it has running.
-func (s *Service) Keepers() (pids []int) {
+// Keepers returns the IDs of the processes that supervise the service's CLIs, one for each CLI that is running.
+func (s *Service) Keepers() []int {
+	var pids []int
 	for pid, command := range commandLines() {
 		if command == "agentshim-keeper" {
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
@@ -85,7 +89,7 @@ func (s *Service) Keepers() (pids []int) {
 func SignalIn(dir, text string, signal syscall.Signal) {
 	for pid, command := range commandLines() {
 		if cwd, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid)); cwd == dir && strings.Contains(command, text) {
-			_ = syscall.Kill(pid, signal) // it may have ended
+			_ = syscall.Kill(pid, signal) // The process may have ended.
 		}
 	}
 }

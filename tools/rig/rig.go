@@ -5,21 +5,18 @@ package rig
 import (
 	"cmp"
 	"maps"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/tools/scripted"
 )
 
-// Token is the owner's.
+// Token is the owner's token in every rig.
 const Token = "owner-token-for-tests"
 
 // Env is a set of variables. An empty value unsets one.
@@ -35,7 +32,8 @@ func (e Env) With(more ...Env) Env {
 }
 
 // List returns the variables as a process takes them.
-func (e Env) List() (list []string) {
+func (e Env) List() []string {
+	var list []string
 	for name, value := range e {
 		if value != "" {
 			list = append(list, name+"="+value)
@@ -59,9 +57,10 @@ type Rig struct {
 	usage *usageCheck
 }
 
-// CLIDir is the folder of the CLIs under test.
+// CLIDir returns the folder of the CLIs under test.
 func CLIDir(t testenv.T) string {
-	return testenv.Need(t, filepath.Join(cmp.Or(os.Getenv("AGENTSHIM_TEST_CLIS"), testenv.Root(".cache", "clis")), "node_modules", ".bin"))
+	installed := cmp.Or(os.Getenv("AGENTSHIM_TEST_CLIS"), testenv.Root(".cache", "clis"))
+	return testenv.Need(t, filepath.Join(installed, "node_modules", ".bin"))
 }
 
 // PreviousCLIs returns the variables that give a service the versions in clis/previous.
@@ -83,12 +82,12 @@ func (r *Rig) Released() Env {
 	return Env{binaryVariable: testenv.Program(r.T, "agentshim-released")}
 }
 
-// Binary is the agentshim under test.
+// Binary returns the path of the agentshim under test.
 func Binary(t testenv.T) string {
 	return testenv.Need(t, cmp.Or(os.Getenv(binaryVariable), testenv.Root("bin", "agentshim")))
 }
 
-// New starts the model. Spares are off, since each costs a start.
+// New starts the scripted model, and returns a rig whose CLIs will call it. Spares are off, because each costs the start of a CLI.
 func New(t testenv.T) *Rig {
 	r := &Rig{T: t, Model: &scripted.Model{}, Home: testenv.Dir(t)}
 	model := httptest.NewServer(r.Model)
@@ -98,12 +97,19 @@ func New(t testenv.T) *Rig {
 	})
 	node, err := exec.LookPath("node")
 	testenv.Must(t, err)
+	path := []string{CLIDir(t), testenv.Root(".cache", "bin"), filepath.Dir(node), "/usr/bin", "/bin"}
 	r.Env = Env{
-		"HOME": r.Home, "LANG": "C.UTF-8", "SHIM_TOKEN": Token, "SHIM_SPARES": "0",
-		"PATH":              strings.Join([]string{CLIDir(t), testenv.Root(".cache", "bin"), filepath.Dir(node), "/usr/bin", "/bin"}, ":"),
-		"ANTHROPIC_API_KEY": "dummy-anthropic-key", "ANTHROPIC_BASE_URL": model.URL,
-		"OPENAI_API_KEY": "dummy-openai-key", "OPENAI_BASE_URL": model.URL + "/v1",
-		"GEMINI_API_KEY": "dummy-gemini-key", "GOOGLE_GEMINI_BASE_URL": model.URL,
+		"HOME":                   r.Home,
+		"LANG":                   "C.UTF-8",
+		"PATH":                   strings.Join(path, ":"),
+		"SHIM_TOKEN":             Token,
+		"SHIM_SPARES":            "0",
+		"ANTHROPIC_API_KEY":      "dummy-anthropic-key",
+		"ANTHROPIC_BASE_URL":     model.URL,
+		"OPENAI_API_KEY":         "dummy-openai-key",
+		"OPENAI_BASE_URL":        model.URL + "/v1",
+		"GEMINI_API_KEY":         "dummy-gemini-key",
+		"GOOGLE_GEMINI_BASE_URL": model.URL,
 	}
 	if os.Getenv(CheckUsageVariable) != "" {
 		r.checkUsage()
@@ -121,17 +127,16 @@ func (r *Rig) Only(agent string) *Rig {
 	return r
 }
 
-// StandIn serves the agent "claude" from a program that answers at once, for tests of all but the CLIs.
+// StandIn serves the agent "claude" from a program that answers at once, for tests in which the CLI does not matter.
 func (r *Rig) StandIn() *Rig {
-	r.Only("claude").Env["SHIM_CLAUDE_BIN"] = testenv.Program(r.T, "standin")
-	return r.UncheckedUsage() // it asks no model
+	r.Only("claude")
+	r.Env["SHIM_CLAUDE_BIN"] = testenv.Program(r.T, "standin")
+	return r.UncheckedUsage() // The stand-in calls no model.
 }
 
 // Unprivileged runs the services as an ordinary user, also when the tests run as root.
 func (r *Rig) Unprivileged() *Rig {
-	if os.Getuid() == 0 {
-		r.User = &syscall.Credential{Uid: 65532, Gid: 65532}
-	}
+	r.User = ordinaryUser()
 	return r
 }
 
@@ -140,62 +145,6 @@ func (r *Rig) Split() *Rig {
 	r.Redis, r.Env["SHIM_REDIS_URL"] = testenv.Redis(r.T)
 	r.NATS, r.Env["SHIM_NATS_URL"] = testenv.NATS(r.T)
 	return r
-}
-
-// Service is a running agentshim.
-type Service struct {
-	*testenv.Server
-	rig *Rig
-	// URL has no path.
-	URL     string
-	DataDir string
-}
-
-// Serve starts `agentshim serve`.
-func (r *Rig) Serve(env ...Env) *Service { return r.start("serve", r.Env.With(env...)) }
-
-// Gateway starts `agentshim gateway`.
-func (r *Rig) Gateway(env ...Env) *Service { return r.start("gateway", r.Env.With(env...)) }
-
-// Worker starts `agentshim worker` on a disk of its own.
-func (r *Rig) Worker(agent string, env ...Env) *Service {
-	return r.start("worker", r.Env.With(Env{"SHIM_AGENT": agent, "SHIM_DATA_DIR": testenv.Dir(r.T)}).With(env...))
-}
-
-func (r *Rig) start(command string, env Env) *Service {
-	r.T.Helper()
-	env["SHIM_LISTEN"] = cmp.Or(env["SHIM_LISTEN"], testenv.FreeAddress())
-	address := strings.Replace(env["SHIM_LISTEN"], "0.0.0.0", "127.0.0.1", 1)
-	s := &Service{rig: r, URL: "http://" + address, DataDir: cmp.Or(env["SHIM_DATA_DIR"], filepath.Join(env["HOME"], ".local/share/agentshim"))}
-	for _, dir := range []string{env["HOME"], env["SHIM_DATA_DIR"]} {
-		if r.User != nil && dir != "" {
-			testenv.Must(r.T, os.Chown(dir, int(r.User.Uid), int(r.User.Gid)))
-		}
-	}
-	binary := cmp.Or(env[binaryVariable], Binary(r.T))
-	s.Server = testenv.Start(r.T, testenv.Server{User: r.User, Address: address, Path: binary, Args: []string{command}, Env: env.List()})
-	s.WaitReady()
-	return s
-}
-
-// Start starts a service again that was stopped or killed.
-func (s *Service) Start() {
-	s.Server.Start()
-	s.WaitReady()
-}
-
-// LoseDisk deletes a dead service's data folder, to which its CLIs may write until they are gone too.
-func (s *Service) LoseDisk() {
-	testenv.Eventually(s.rig.T, 10*time.Second, "the data folder is gone", func() bool { return disk.RemoveAll(s.DataDir) == nil })
-}
-
-// WaitReady waits until /readyz says so.
-func (s *Service) WaitReady() {
-	s.rig.T.Helper()
-	testenv.Eventually(s.rig.T, 30*time.Second, "agentshim is ready", func() bool {
-		response, err := http.Get(s.URL + "/readyz")
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-	})
 }
 
 // Command prepares a run of agentshim.

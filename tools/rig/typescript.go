@@ -17,7 +17,7 @@ import (
 // options. It makes one call at a time. The query, if any, starts with "?".
 func (s *Service) TypeScriptClient(query string) *Client { return s.typeScriptClient(query, Token) }
 
-// SignedInClient is TypeScriptClient with no token, so that the SDK finds the identity provider and signs in.
+// SignedInClient connects as TypeScriptClient does but with no token, so that the SDK finds the identity provider and signs in.
 func (s *Service) SignedInClient() *Client { return s.typeScriptClient("", "") }
 
 func (s *Service) typeScriptClient(query, token string) *Client {
@@ -29,7 +29,8 @@ func (s *Service) typeScriptClient(query, token string) *Client {
 	stdin, err := cmd.StdinPipe()
 	testenv.Must(t, err)
 	stdout, err := cmd.StdoutPipe()
-	testenv.Must(t, errors.Join(err, cmd.Start()))
+	testenv.Must(t, err)
+	testenv.Must(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
@@ -45,7 +46,10 @@ func (s *Service) typeScriptClient(query, token string) *Client {
 			Result *mcp.CallToolResult
 			Error  string
 		}
-		if err := errors.Join(calls.Encode(Args{"name": tool, "arguments": args}), results.Decode(&line)); err != nil {
+		if err := calls.Encode(Args{"name": tool, "arguments": args}); err != nil {
+			return Reply{}, err
+		}
+		if err := results.Decode(&line); err != nil {
 			return Reply{}, err
 		}
 		if line.Error != "" {
