@@ -63,10 +63,12 @@ func TestAShortPasswordIsMaskedInItsURL(t *testing.T) {
 func TestOrdinarySettingsAreNotMasked(t *testing.T) {
 	const text = "the-organisation production application/json postgres /var/run/secrets/token default-user 2024-10-21 mymaster"
 	env := map[string]string{
-		"REPO_URL": "https://the-organisation@dev.azure.com/x", "OTEL_EXPORTER_OTLP_HEADERS": "x-dataset=production,accept=application/json",
-		"POSTGRES_PASSWORD": "postgres", "AWS_WEB_IDENTITY_TOKEN_FILE": "/var/run/secrets/token",
-		"SHIM_REDIS_URL":  "redis://default-user:long-password@host?master_name=mymaster",
-		"OPENAI_BASE_URL": "https://host?api-version=2024-10-21",
+		"REPO_URL":                    "https://the-organisation@dev.azure.com/x",
+		"OTEL_EXPORTER_OTLP_HEADERS":  "x-dataset=production,accept=application/json",
+		"POSTGRES_PASSWORD":           "postgres",
+		"AWS_WEB_IDENTITY_TOKEN_FILE": "/var/run/secrets/token",
+		"SHIM_REDIS_URL":              "redis://default-user:long-password@host?master_name=mymaster",
+		"OPENAI_BASE_URL":             "https://host?api-version=2024-10-21",
 	}
 	if shown := mask(env, text); shown != text {
 		t.Error(shown)
