@@ -192,7 +192,8 @@ func (w *worktree) update(ctx context.Context, list listing) error {
 		return err
 	}
 	if len(list.add) > 0 {
-		if _, err := w.git.runWithInput(ctx, joinWithNUL(list.add), "update-index", "-z", "--add", "--remove", "--replace", "--stdin"); err != nil {
+		paths := joinWithNUL(list.add)
+		if _, err := w.git.runWithInput(ctx, paths, "update-index", "-z", "--add", "--remove", "--replace", "--stdin"); err != nil {
 			return err
 		}
 	}
