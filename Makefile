@@ -9,7 +9,7 @@ NPM_INSTALL := npm install --ignore-scripts --no-audit --no-fund --loglevel=erro
 export CGO_ENABLED := 0
 export AGENTSHIM_TEST_CLIS := $(CLIS)
 
-.PHONY: build chaos install release vuln test-deploy run demo test test-slow lint test-clis test-previous-clis fuzz bench deps helpers test-programs system-programs clean
+.PHONY: unit test-race transcripts build chaos install release vuln test-deploy run demo test test-slow lint test-clis test-previous-clis fuzz bench deps helpers test-programs system-programs clean
 
 build: ## Build bin/agentshim
 	go build -o bin/agentshim ./cmd/agentshim
@@ -41,11 +41,18 @@ demo: build $(CLIS)/installed ## Hold a conversation with each real CLI on a scr
 # These start many CLIs, and `test` covers the same features with quicker ones.
 SLOW := TestSlow|TestTheExampleAgents.*/qwen|TestTheOfficialA2AClient.*/(gemini|claude)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn|ATurnOnAFullDisk|AConversationGoesOnElsewhere).*/gemini|TestOperatorsGive.*/.*/gemini
 
-test: helpers lint ## Lint, then run the unit, adapter and end-to-end tests
-	go test -count=1 -p 1 -parallel 6 -timeout 14m -skip '$(SLOW)' work
+# The race detector needs cgo, and so a C compiler on Linux.
+unit: ## Run the tests beside the code under the race detector; needs only Go and git
+	CGO_ENABLED=1 go test -race -count=1 -timeout 5m -skip '$(SLOW)' ./...
+
+test: helpers lint unit ## Lint, then run the unit, adapter and end-to-end tests
+	go test -count=1 -p 1 -parallel 6 -timeout 14m -skip '$(SLOW)' ./tools/...
 
 test-slow: helpers $(CACHE)/bin/agentshim-released ## Run the tests that `test` leaves out for their time
 	go test -count=1 -p 1 -parallel 6 -timeout 30m -run '$(SLOW)' work
+
+test-race: helpers ## Run the end-to-end tests against a binary that is built with the race detector
+	tools/race.sh -skip '$(SLOW)' ./tools/e2e ./tools/chaos ./tools/console
 
 test-previous-clis: helpers $(CACHE)/bin/agentshim-released ## Run the adapters' suite against the versions in clis/previous
 	AGENTSHIM_TEST_CLIS=$(PREVIOUS_CLIS) go test -count=1 -parallel 6 -timeout 30m ./tools/adapters
@@ -83,6 +90,9 @@ fuzz: ## Fuzz each parser with 30,000 inputs
 			go test -run '^$$' -fuzz "^$$name$$" -fuzztime 30000x -fuzzminimizetime 100x ./$$(dirname $$file); \
 		done; \
 	done
+
+transcripts: deps ## Record the adapters' transcripts anew from the pinned CLIs
+	go run ./tools/cmd/record
 
 bench: helpers $(CACHE)/bin/agentshim-released $(CACHE)/peers/installed ## Time turns beside the bare CLIs, in one run
 	go run ./tools/cmd/bench $(BENCH)
