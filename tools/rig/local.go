@@ -20,9 +20,13 @@ func (r *Rig) Local() *Rig {
 		if stopped := r.Run(nil, "engine", "stop", "--now"); stopped.Code != 0 {
 			r.T.Fatalf("the engine did not stop: %s", stopped.Err)
 		}
+		log, _ := os.ReadFile(filepath.Join(r.DataDir(), "state", "engine.log")) // No engine may have started.
 		if r.T.Failed() {
-			log, _ := os.ReadFile(filepath.Join(r.DataDir(), "state", "engine.log")) // No engine may have started.
 			r.T.Logf("the engine said:\n%s", log[max(0, len(log)-1500):])
+		}
+		// The engine does not inherit GORACE, so a race-built one reports to its log.
+		if _, report, found := strings.Cut(string(log), "WARNING: DATA RACE"); found {
+			r.T.Fatalf("the engine has a data race:%.6000s", report)
 		}
 	})
 	r.Env["SHIM_DRAIN_S"] = "0.1"

@@ -102,6 +102,7 @@ func New(t testenv.T) *Rig {
 		"HOME":                   r.Home,
 		"LANG":                   "C.UTF-8",
 		"PATH":                   strings.Join(path, ":"),
+		"GORACE":                 os.Getenv("GORACE"), // This is for `make test-race`.
 		"SHIM_TOKEN":             Token,
 		"SHIM_SPARES":            "0",
 		"ANTHROPIC_API_KEY":      "dummy-anthropic-key",
