@@ -22,6 +22,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/agent/acp"
+	"github.com/agentshim/agentshim/services/worker/agent/acp/gemini"
 	"github.com/agentshim/agentshim/services/worker/agent/claude"
 	"github.com/agentshim/agentshim/services/worker/agent/codex"
 	"github.com/agentshim/agentshim/services/worker/launcher"
@@ -30,7 +31,7 @@ import (
 
 // Adapters returns the adapters of all agents, by name.
 func Adapters(settings *config.Settings) map[string]agent.Adapter {
-	adapters := map[string]agent.Adapter{"claude": claude.Adapter{}, "codex": codex.Adapter{}, "gemini": acp.Gemini{}}
+	adapters := map[string]agent.Adapter{"claude": claude.Adapter{}, "codex": codex.Adapter{}, "gemini": gemini.Adapter{}}
 	for name, custom := range settings.Custom.Agents {
 		if adapters[name] == nil {
 			adapters[name] = acp.Program{Name: name, Agent: custom}

@@ -47,7 +47,7 @@ func (k Key) prepare(host agent.Host, folder workspace.Folder, onSpawn func(*pro
 	}
 	launch.Temp = config.RealPath(temp)
 	launch.Environment = l.environment(launch)
-	launch.Spawn = func(env map[string]string, command ...string) (*process.Process, error) {
+	launch.Spawn = func(env map[string]string, command ...string) (agent.Process, error) {
 		account := l.adapter.Account(host).Env
 		maps.Copy(account, env)
 		spec := l.spec(launch, account, command)
