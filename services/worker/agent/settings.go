@@ -13,15 +13,18 @@ import (
 
 // ReadSettings decodes one of the user's settings files. A missing or empty file holds no settings.
 func ReadSettings(file string, unmarshal func([]byte, any) error, settings any) error {
+	unreadable := func(cause error) error { return fmt.Errorf("cannot read %s (%w): correct it", file, cause) }
 	text, err := config.ReadText(file)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && text == "" {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return unreadable(err)
+	case text == "":
 		return nil
 	}
-	if err == nil {
-		err = unmarshal([]byte(text), settings)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot read %s (%w): correct it", file, err)
+	if err := unmarshal([]byte(text), settings); err != nil {
+		return unreadable(err)
 	}
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 type object = map[string]any
@@ -17,7 +16,7 @@ type object = map[string]any
 type session struct {
 	id      string
 	launch  agent.Launch
-	process *process.Process
+	process agent.Process
 	// model and effort are as the process has them now.
 	model, effort               string
 	defaultModel, defaultEffort string

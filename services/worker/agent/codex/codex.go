@@ -16,7 +16,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
-	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 const (
@@ -88,7 +87,7 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 }
 
 // spawn starts the CLI, behind a gate for as long as it runs if it uses the user's login.
-func spawn(launch agent.Launch, user user) (*process.Process, error) {
+func spawn(launch agent.Launch, user user) (agent.Process, error) {
 	env := environment(launch)
 	if user.authFile == "" {
 		return launch.Spawn(env, command(launch, "app-server")...)
