@@ -10,53 +10,85 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-// user is what is taken from the user's own Claude Code: how it signs in and which model it uses.
-type user struct {
-	env      map[string]string
-	settings map[string]any
-	loggedIn bool
-	files    []string
+// Account implements agent.Adapter.
+func (Adapter) Account(host agent.Host) agent.Account {
+	user, err := readUser(host)
+	account := agent.Account{Login: user.explicitLogin(), Env: user.env, Files: user.files}
+	switch {
+	case err != nil:
+		account.Problem = err.Error()
+	case account.Login != "":
+		// A key or a token is enough.
+	case user.loggedIn:
+		account.Login = "your Claude login"
+	case host.Confined():
+		account.Problem = "no key: set ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`"
+	default:
+		account.Problem = "not signed in: run `claude auth login`, or set ANTHROPIC_API_KEY"
+	}
+	return account
 }
 
-func readUser(host agent.Host) (user, error) {
-	if host.Confined() {
-		return user{env: ownVariables(host)}, nil
-	}
-	custom := host.Env["CLAUDE_CONFIG_DIR"]
-	dir := cmp.Or(custom, filepath.Join(host.UserHome, configDir))
-	settingsFile := filepath.Join(dir, "settings.json")
-	credentials := filepath.Join(dir, ".credentials.json")
-	var settings map[string]any
-	var state struct {
-		ConsoleKey   string `json:"primaryApiKey"`
-		OAuthAccount any    `json:"oauthAccount"` // the only sign of a login that lies in a keychain
-	}
-	err := errors.Join(
-		agent.ReadSettings(settingsFile, agent.UnmarshalJSONC, &settings),
-		agent.ReadSettings(filepath.Join(cmp.Or(custom, host.UserHome), ".claude.json"), agent.UnmarshalJSONC, &state))
+// userConfig is what is taken from the user's own Claude Code: how it signs in and which model it uses.
+type userConfig struct {
+	env      map[string]string
+	settings map[string]any
+	// loggedIn says that the user has signed in with `claude auth login`.
+	loggedIn bool
+	// files are those whose change makes this configuration stale.
+	files []string
+}
 
-	host.Env = maps.Clone(host.Env)
-	fromSettings, _ := settings["env"].(map[string]any)
-	for name, value := range fromSettings {
-		host.Env[name] = fmt.Sprint(value)
+// readUser reads the user's configuration. With an error, it still returns all that it could read.
+func readUser(host agent.Host) (userConfig, error) {
+	if host.Confined() {
+		return userConfig{env: cliVariables(host)}, nil
 	}
-	u := user{
-		env:      ownVariables(host),
-		settings: agent.Only(settings, "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "forceLoginMethod", "forceLoginOrgUUID", "model", "modelOverrides", "effortLevel"),
-		loggedIn: state.OAuthAccount != nil || agent.Exists(credentials),
-		files:    []string{settingsFile, credentials},
+	customDir := host.Env["CLAUDE_CONFIG_DIR"]
+	dir := cmp.Or(customDir, filepath.Join(host.UserHome, configDir))
+	settingsPath := filepath.Join(dir, "settings.json")
+	credentialsPath := filepath.Join(dir, ".credentials.json")
+	statePath := filepath.Join(cmp.Or(customDir, host.UserHome), ".claude.json")
+
+	var settings map[string]any
+	settingsErr := agent.ReadSettings(settingsPath, agent.UnmarshalJSONC, &settings)
+	var state struct {
+		ConsoleKey string `json:"primaryApiKey"`
+		// OAuthAccount is the only sign of a login that lies in a keychain.
+		OAuthAccount any `json:"oauthAccount"`
 	}
-	if state.ConsoleKey != "" && u.explicitLogin() == "" {
-		u.env["ANTHROPIC_API_KEY"] = state.ConsoleKey
+	stateErr := agent.ReadSettings(statePath, agent.UnmarshalJSONC, &state)
+
+	user := userConfig{
+		env: cliVariables(withSettingsEnv(host, settings)),
+		settings: agent.Only(settings,
+			"apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "forceLoginMethod", "forceLoginOrgUUID",
+			"model", "modelOverrides", "effortLevel"),
+		loggedIn: state.OAuthAccount != nil || agent.Exists(credentialsPath),
+		files:    []string{settingsPath, credentialsPath},
+	}
+	if state.ConsoleKey != "" && user.explicitLogin() == "" {
+		user.env["ANTHROPIC_API_KEY"] = state.ConsoleKey
 	}
 	// The config folder is ours, while the login and its refresh lock stay where they are. A copy
 	// would break, since a refresh token works once. Empty means the CLI's usual place.
-	u.env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = custom
-	return u, err
+	user.env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = customDir
+	return user, errors.Join(settingsErr, stateErr)
 }
 
-// ownVariables leaves out what a Claude Code that started us has set for its own children.
-func ownVariables(host agent.Host) map[string]string {
+// withSettingsEnv returns the host with the "env" of the user's settings laid over its variables.
+func withSettingsEnv(host agent.Host, settings map[string]any) agent.Host {
+	host.Env = maps.Clone(host.Env)
+	variables, _ := settings["env"].(map[string]any)
+	for name, value := range variables {
+		host.Env[name] = fmt.Sprint(value)
+	}
+	return host
+}
+
+// cliVariables picks the host's variables that configure the CLI. It leaves out those that a
+// Claude Code that started us has set for its own children.
+func cliVariables(host agent.Host) map[string]string {
 	names := []string{
 		"ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*", "CLAUDE_CODE_MAX_*",
 		"CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_SUBAGENT_MODEL", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
@@ -71,9 +103,10 @@ func ownVariables(host agent.Host) map[string]string {
 	return host.Pick(names...)
 }
 
-// explicitLogin names what outranks a login, in the CLI's own order.
-func (u user) explicitLogin() string {
-	for _, name := range []string{"CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"} {
+// explicitLogin names the credential that the CLI would use in place of a login, or returns "". The order is the CLI's own.
+func (u userConfig) explicitLogin() string {
+	clouds := []string{"CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"}
+	for _, name := range append(clouds, "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY") {
 		if u.env[name] != "" {
 			return name
 		}
@@ -87,20 +120,9 @@ func (u user) explicitLogin() string {
 	return ""
 }
 
-// Account implements agent.Adapter.
-func (Adapter) Account(host agent.Host) agent.Account {
-	u, err := readUser(host)
-	account := agent.Account{Login: u.explicitLogin(), Env: u.env, Files: u.files}
-	switch {
-	case err != nil:
-		account.Problem = err.Error()
-	case account.Login != "":
-	case u.loggedIn:
-		account.Login = "your Claude login"
-	case host.Confined():
-		account.Problem = "no key: set ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`"
-	default:
-		account.Problem = "not signed in: run `claude auth login`, or set ANTHROPIC_API_KEY"
-	}
-	return account
+// defaults returns the model and the effort of a turn that names none.
+func (u userConfig) defaults() modelChoice {
+	model, _ := u.settings["model"].(string)
+	effort, _ := u.settings["effortLevel"].(string)
+	return modelChoice{model: cmp.Or(u.env["ANTHROPIC_MODEL"], model, "default"), effort: effort}
 }

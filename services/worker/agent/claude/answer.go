@@ -2,71 +2,79 @@ package claude
 
 import "strings"
 
-// answer puts the main agent's last message together. The CLI's own result holds only the last
-// piece of one that took several responses.
+// answer puts the main agent's last message together. When a response stops short, the CLI asks
+// for the rest in another, and its own result then holds only the last piece.
 type answer struct {
 	text strings.Builder
-	// cut says that a piece was too long to be read whole.
-	cut        bool
-	responseID string
-	// stopReason is the latest response's. It is empty while that streams, and if it broke off.
+	// shortened says that a piece of the text came in a line that was too long to be read whole.
+	shortened bool
+	// stopReason is that of the latest response. It is empty while that streams, and if it broke off.
 	stopReason string
 	// continues says that the next response goes on where the last one stopped.
 	continues bool
-	// interrupted says that the response has had another kind of block since its last text.
-	interrupted bool
-	hasText     bool
-	callsTool   bool
+	// afterOtherBlock says that another kind of block has come since the last text.
+	afterOtherBlock bool
+	// current is the response whose blocks were added last.
+	current struct {
+		id        string
+		hasText   bool
+		callsTool bool
+	}
 }
 
-// add takes blocks of a response.
-func (a *answer) add(r response, cut bool) {
-	if r.ID != a.responseID {
-		a.begin(r.ID)
+// add takes the blocks of an "assistant" message.
+func (a *answer) add(m *message) {
+	if m.Message.ID != a.current.id {
+		a.beginResponse(m.Message.ID)
 	}
-	for _, b := range r.Content {
+	for _, b := range m.Message.Content {
 		if b.Type != "text" {
-			a.interrupted = true
-			a.callsTool = a.callsTool || b.Type == "tool_use"
+			a.afterOtherBlock = true
+			a.current.callsTool = a.current.callsTool || b.Type == "tool_use"
 			continue
 		}
-		// Blocks that adjoin are one text, which the API may split in mid-sentence.
-		if a.interrupted && a.hasText {
+		// Text blocks that adjoin are one text, which the API may split in mid-sentence.
+		if a.afterOtherBlock && a.current.hasText {
 			a.text.WriteString("\n\n")
 		}
 		a.text.WriteString(b.Text)
-		a.cut = a.cut || cut
-		a.interrupted = false
-		a.hasText = true
+		a.shortened = a.shortened || m.cut
+		a.afterOtherBlock = false
+		a.current.hasText = true
 	}
 }
 
-func (a *answer) begin(responseID string) {
-	if !a.continues || a.callsTool {
+// beginResponse drops the text so far, unless the new response continues it.
+func (a *answer) beginResponse(id string) {
+	if !a.continues || a.current.callsTool {
 		a.text.Reset()
-		a.cut = false
+		a.shortened = false
 	}
-	a.responseID = responseID
 	a.continues = false
-	a.hasText = false
-	a.callsTool = false
+	a.current.id = id
+	a.current.hasText = false
+	a.current.callsTool = false
 }
 
-// prompted takes note of a prompt that the CLI has written. After an unfinished response, that asks for the rest.
-func (a *answer) prompted() {
-	if a.stopReason == "" || a.isUnfinished() {
+// onSyntheticPrompt is called for a prompt that the CLI has written. After an unfinished response, such a prompt asks for the rest.
+func (a *answer) onSyntheticPrompt() {
+	if a.stopReason == "" || a.stoppedShort() {
 		a.continues = true
 	}
 }
 
-func (a *answer) isUnfinished() bool {
+// stoppedShort reports whether the API ended the latest response before the model had finished.
+func (a *answer) stoppedShort() bool {
 	return a.stopReason == "max_tokens" || a.stopReason == "model_context_window_exceeded" || a.stopReason == "pause_turn"
 }
 
-// final returns the answer. What came with a tool call is none, and nor is what was withheld.
+// final returns the answer. Text that came with a tool call is no answer, and nor is the start of a response that was withheld.
 func (a *answer) final() string {
-	if a.callsTool || a.stopReason == "refusal" {
+	if a.current.callsTool || a.stopReason == "refusal" {
 		return ""
 	}
 	return a.text.String()
 }
+
+// isCut reports whether some of the final answer is missing.
+func (a *answer) isCut() bool { return a.shortened || a.stoppedShort() }

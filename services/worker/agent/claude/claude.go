@@ -1,4 +1,5 @@
-// Package claude drives Claude Code through its stream-json mode.
+// Package claude drives Claude Code through its stream-json mode, in which each line of stdin and
+// stdout is one JSON message.
 package claude
 
 import (
@@ -8,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,32 +20,36 @@ import (
 )
 
 const (
-	apiHost     = "api.anthropic.com"
-	configDir   = ".claude"
+	apiHost = "api.anthropic.com"
+	// configDir is the CLI's folder, in a home or in a workspace.
+	configDir = ".claude"
+	// projectName names the transcript's folder, wherever the workspace lies. Stored conversations depend on it.
 	projectName = "context"
-	serversFile = configDir + "/servers.json"
-	// The tools that act within a turn. The others schedule work or talk to other sessions.
-	tools = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,WebFetch,WebSearch,Write"
+	// enabledTools are those that act within a turn. The others schedule work or talk to other sessions.
+	enabledTools = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,WebFetch,WebSearch,Write"
 )
 
-// Adapter implements agent.Adapter.
+// Adapter is the agent.Adapter for Claude Code.
 type Adapter struct{}
 
 // Describe implements agent.Adapter.
 func (Adapter) Describe() agent.Description {
 	return agent.Description{
-		Name: "claude", Title: "Claude Code", Provider: "anthropic", Package: "@anthropic-ai/claude-code",
-		Instructions:  []string{"CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/*", ".claude/rules/*/*", "AGENTS.md"},
-		TranscriptDir: configDir + "/projects/" + projectName,
-		Reads:         []string{"CLAUDE_CONFIG_DIR"},
+		Name:     "claude",
+		Title:    "Claude Code",
+		Provider: "anthropic",
+		Package:  "@anthropic-ai/claude-code",
+		MemoryMB: 130,
 		API: agent.ModelAPI{
 			Keys:       []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"},
 			URL:        "ANTHROPIC_BASE_URL",
 			DefaultURL: "https://" + apiHost,
 		},
-		MountPoints:   mountPoints,
+		Reads:         []string{"CLAUDE_CONFIG_DIR"},
+		Instructions:  []string{"CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/*", ".claude/rules/*/*", "AGENTS.md"},
 		SchemaAtStart: true,
-		MemoryMB:      130,
+		MountPoints:   mountPoints,
+		TranscriptDir: configDir + "/projects/" + projectName,
 	}
 }
 
@@ -55,76 +59,70 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	if err != nil {
 		return nil, err
 	}
-	settings, err := json.Marshal(settingsFor(launch, user.settings))
-	if err != nil {
-		return nil, err
-	}
-	servers, err := json.Marshal(mcpConfig(launch))
-	if err := errors.Join(err, launch.WriteFile(configDir+"/settings.json", settings), launch.WriteFile(serversFile, servers)); err != nil {
+	if err := writeConfig(launch, user); err != nil {
 		return nil, err
 	}
 	firstParty, err := prepareFirstParty(launch, user)
 	if err != nil {
 		return nil, err
 	}
-	s := &session{id: cmp.Or(launch.SessionID, uuid.NewString()), launch: launch}
-	s.defaultEffort, _ = user.settings["effortLevel"].(string)
-	s.defaultModel, _ = user.settings["model"].(string)
-	s.defaultModel = cmp.Or(user.env["ANTHROPIC_MODEL"], s.defaultModel, "default")
-	s.model = s.defaultModel
-	if s.process, err = launch.Spawn(environment(launch, firstParty), s.command()...); err != nil {
+	env := environment(launch)
+	if firstParty {
+		env[firstPartyVariable] = "1"
+	}
+	sessionID := cmp.Or(launch.SessionID, uuid.NewString())
+	defaults := user.defaults()
+	cli, err := launch.Spawn(env, commandLine(launch, sessionID, defaults.model)...)
+	if err != nil {
 		return nil, err
 	}
-	initialize := object{"subtype": "initialize", "appendSystemPrompt": instructions(launch)}
-	if launch.Schema != "" {
-		initialize["jsonSchema"] = json.RawMessage(launch.Schema)
+
+	s := &session{
+		id:       sessionID,
+		launch:   launch,
+		conn:     conn{cli: cli},
+		defaults: defaults,
+		choice:   modelChoice{model: defaults.model},
 	}
-	err = s.control(ctx, initialize)
+	systemPrompt := instructions(launch)
+	err = s.conn.call(ctx, controlRequest{Subtype: "initialize", SystemPrompt: &systemPrompt, Schema: json.RawMessage(launch.Schema)})
 	if errors.Is(err, process.ErrExited) && strings.Contains(err.Error(), "No conversation found") {
 		return nil, fmt.Errorf("%w: %w", agent.ErrNoSession, err)
 	}
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
-func (s *session) command() []string {
-	sessionFlag := "--session-id"
-	if s.launch.SessionID != "" {
-		sessionFlag = "--resume"
+func commandLine(launch agent.Launch, sessionID, model string) []string {
+	command := []string{launch.Program}
+	// The "user" settings are those of writeConfig. A repository's could run commands and redirect the API.
+	if launch.Trusted {
+		command = append(command, "--setting-sources", "user,project")
+	} else {
+		command = append(command, "--setting-sources", "user", "--strict-mcp-config")
 	}
-	// "user" is the file that Start wrote. A repository's settings could run commands and redirect the API.
-	sources := []string{"--setting-sources", "user", "--strict-mcp-config"}
-	if s.launch.Trusted {
-		sources = []string{"--setting-sources", "user,project"}
+	if len(launch.MCPServers) > 0 {
+		command = append(command, "--mcp-config", filepath.Join(launch.Home, serversFile))
 	}
-	if len(s.launch.MCPServers) > 0 {
-		sources = append(sources, "--mcp-config", filepath.Join(s.launch.Home, serversFile))
-	}
-	return slices.Concat([]string{s.launch.Program}, sources, []string{
+	command = append(command,
 		"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
-		"--tools", tools,
+		"--tools", enabledTools,
 		// With the repository's settings off, its CLAUDE.md loads only as that of an added folder.
 		"--add-dir", ".",
-		"--permission-mode", permissionMode(s.launch), "--permission-prompt-tool", "stdio",
-		// Otherwise a resumed session keeps the instruction and the model of its earlier turns.
-		"--system-prompt-snapshot", "off", "--model=" + s.defaultModel,
-		sessionFlag, s.id,
-	})
-}
-
-func mcpConfig(launch agent.Launch) object {
-	servers := object{}
-	for name, server := range launch.MCPServers {
-		if server.URL != "" {
-			servers[name] = object{"type": "http", "url": server.URL, "headers": agent.OrEmpty(server.Headers)}
-		} else {
-			servers[name] = object{"command": server.Command[0], "args": server.Command[1:], "env": agent.OrEmpty(server.Env)}
-		}
+		"--permission-mode", permissionMode(launch.Permission), "--permission-prompt-tool", "stdio",
+		// Without these two, a resumed session keeps the instruction and the model of its earlier turns.
+		"--system-prompt-snapshot", "off", "--model="+model,
+	)
+	if launch.SessionID != "" {
+		return append(command, "--resume", sessionID)
 	}
-	return object{"mcpServers": servers}
+	return append(command, "--session-id", sessionID)
 }
 
-func environment(launch agent.Launch, firstParty bool) map[string]string {
-	env := map[string]string{
+func environment(launch agent.Launch) map[string]string {
+	return map[string]string{
 		"CLAUDE_CONFIG_DIR":                            filepath.Join(launch.Home, configDir),
 		"CLAUDE_CODE_PROJECT_DIR_NAME":                 projectName,
 		"CLAUDE_CODE_TMPDIR":                           launch.Temp,
@@ -136,16 +134,13 @@ func environment(launch agent.Launch, firstParty bool) map[string]string {
 		"CLAUDE_CODE_DISABLE_CRON":             "1",
 		// The worker decides how long to retry. Left alone, the CLI gives up at the third 529, or on a wait of over a minute.
 		"CLAUDE_CODE_RETRY_WATCHDOG": "1",
-		// It reports no wait of over six hours. For a limit that lasts longer, its own error gives the time.
+		// The CLI reports no wait of over six hours. For a limit that lasts longer, its own error gives the time.
 		"CLAUDE_CODE_RETRY_WATCHDOG_MAX_USAGE_LIMIT_WAIT_MS": strconv.FormatInt((6 * time.Hour).Milliseconds(), 10),
 	}
-	if firstParty {
-		env["_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"] = "1"
-	}
-	return env
 }
 
-// instructions adds AGENTS.md where the CLI would fall back on it if its project settings were on.
+// instructions returns what to add to the system prompt. With its project settings on, the CLI would
+// read AGENTS.md in a workspace that has no CLAUDE.md. They are usually off, so that is done here.
 func instructions(launch agent.Launch) string {
 	if agent.Exists(filepath.Join(launch.Dir, "CLAUDE.md")) {
 		return launch.Instruction

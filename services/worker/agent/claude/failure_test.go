@@ -11,7 +11,7 @@ func TestAFailedCompactionIsARefusalOnlyIfItWouldFailAgain(t *testing.T) {
 		"API Error: 403 no":                                                false,
 		"API Error: 529 Overloaded":                                        false,
 	} {
-		result := &message{Result: failed + cause, TerminalReason: "blocking_limit"}
+		result := &message{resultFields: resultFields{Result: failed + cause, TerminalReason: "blocking_limit"}}
 		if got := isRefusedForGood(result, "invalid_request"); got != want {
 			t.Errorf("%q is a refusal for good: %v", cause, got)
 		}

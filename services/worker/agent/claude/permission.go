@@ -1,11 +1,7 @@
 package claude
 
 import (
-	"context"
-	"errors"
-	"maps"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -13,70 +9,46 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-// CheckSandbox implements agent.Adapter. On Linux the sandbox is bubblewrap and socat.
-func (Adapter) CheckSandbox(ctx context.Context, probe agent.Launch) agent.Sandbox {
-	if runtime.GOOS == "darwin" {
-		return agent.Sandbox{}
-	}
-	if runtime.GOOS == "windows" {
-		return agent.Sandbox{Problem: "its shell commands are refused unless the permission is full, because it has no sandbox on Windows: use WSL for one"}
-	}
-	_, socatErr := probe.Find("socat")
-	bwrap, err := probe.Find("bwrap")
-	if err = errors.Join(err, socatErr); err == nil {
-		_, err = probe.Output(ctx, nil, bwrap, "--ro-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "true")
-	}
-	if err != nil {
-		return agent.Sandbox{Problem: "its shell commands are refused unless the permission is full, because its sandbox " +
-			"needs bubblewrap, socat and user namespaces: install the two, or set SHIM_ISOLATION=context"}
-	}
-	return agent.Sandbox{}
-}
-
-// In either mode the CLI allows what its own rules allow, and asks us about the rest.
-func permissionMode(launch agent.Launch) string {
-	if launch.Permission == job.Read {
+// permissionMode returns the CLI's mode for a permission. In either mode the CLI allows what its
+// own rules allow, and asks us about the rest.
+func permissionMode(permission job.Permission) string {
+	if permission == job.Read {
 		return "default"
 	}
 	return "acceptEdits"
 }
 
-func settingsFor(launch agent.Launch, fromUser map[string]any) object {
-	settings := object{"disableAllHooks": !launch.Trusted, "cleanupPeriodDays": 36500}
-	maps.Copy(settings, fromUser)
-	if launch.Confined() {
-		return settings
-	}
-	var deny []string
+// permissionRules is "permissions" in the CLI's settings.
+type permissionRules struct {
+	Deny []string `json:"deny"`
+	Ask  []string `json:"ask,omitempty"`
+}
+
+// permissionRulesFor returns the rules for a CLI that the worker does not confine.
+func permissionRulesFor(launch agent.Launch) permissionRules {
+	var rules permissionRules
 	for _, secret := range launch.Secrets {
-		if drive := filepath.VolumeName(secret); drive != "" { // its rules write C:\x as /c/x
-			secret = "/" + strings.ToLower(strings.TrimSuffix(drive, ":")) + filepath.ToSlash(secret[len(drive):])
-		}
-		for _, tool := range []string{"Read", "Edit"} {
-			// A rule's path is absolute when it starts with two slashes.
-			deny = append(deny, tool+"(/"+secret+")", tool+"(/"+secret+"/**)")
-		}
+		path := rulePath(secret)
+		rules.Deny = append(rules.Deny, "Read("+path+")", "Read("+path+"/**)", "Edit("+path+")", "Edit("+path+"/**)")
 	}
 	if launch.Permission == job.Read {
-		deny = append(deny, "Agent(isolation:*)") // for which the CLI itself adds a branch and a worktree
+		// For an isolated subagent, the CLI itself would add a branch and a worktree.
+		rules.Deny = append(rules.Deny, "Agent(isolation:*)")
 	}
-	rules := object{"deny": deny}
-	settings["permissions"] = rules
-	switch {
-	case launch.Permission == job.Full:
-	case launch.Sandbox.Problem != "":
-		rules["ask"] = []string{"Bash"} // even those commands that the CLI would take for harmless
-	default:
-		filesystem := object{"denyRead": launch.Secrets}
-		if launch.Permission == job.Read {
-			filesystem["denyWrite"] = []string{launch.Dir}
-		}
-		settings["sandbox"] = object{
-			"enabled": true, "failIfUnavailable": true, "allowUnsandboxedCommands": false,
-			"autoAllowBashIfSandboxed": true, "filesystem": filesystem,
-		}
+	if !launch.Unrestricted() && !usesOwnSandbox(launch) {
+		// Nothing would confine a command, so the CLI must ask even about those that it takes for harmless.
+		rules.Ask = []string{"Bash"}
 	}
-	return settings
+	return rules
+}
+
+// rulePath writes an absolute path as the CLI's rules do: /x as //x, and C:\x as //c/x.
+func rulePath(path string) string {
+	drive := filepath.VolumeName(path)
+	if drive == "" {
+		return "/" + path
+	}
+	return "//" + strings.ToLower(strings.TrimSuffix(drive, ":")) + filepath.ToSlash(path[len(drive):])
 }
 
 // allows answers the CLI's question whether a tool may run.

@@ -6,45 +6,85 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-// mainAgent is in place of a subagent's name.
+// mainAgent is the Subagent of the main agent's messages.
 const mainAgent = ""
 
-// toolsThatAskTheModel make requests of their own.
+// toolsThatAskTheModel make model requests of their own, which the CLI does not show.
 var toolsThatAskTheModel = []string{"Agent", "WebFetch", "WebSearch"}
 
+// turn reads the CLI's messages for one prompt. It emits events, answers the CLI's requests, and
+// gathers the evidence from which the turn is judged at its end.
 type turn struct {
-	session *session
-	id      string
-	emit    func(job.Event)
-	result  agent.Result
-	answer  answer
-	meter   meter
-	// backoffs are by agent, for those whose last request failed.
+	conn     conn
+	launch   agent.Launch
+	emit     func(job.Event)
+	promptID string
+
+	evidence evidence
+	meter    meter
+	// latest is the main agent's latest response.
+	latest responseState
+	// backoffs has an entry for each agent whose last request failed.
 	backoffs map[string]backoff
-	// responseID is that of the main agent's latest response, and streamed says how that came.
-	responseID string
-	streamed   bool
-	// halfSaid says that text has been passed on from a response that has not ended.
-	halfSaid   bool
-	calledTool bool
-	// halted says that a hook has ended the turn.
-	halted bool
-	// errorName is the CLI's code for the API failure that is ending the turn.
-	errorName string
-	denied    map[string]bool
+	// denied holds the IDs of the tool calls whose denial has been emitted.
+	denied map[string]bool
 }
 
-// follow reads until the turn's result. However it ends, it reports the usage so far.
-func (t *turn) follow(ctx context.Context) (agent.Result, error) {
-	defer t.reportUsage()
+// responseState is how far a response of the model has come.
+type responseState struct {
+	id string
+	// streamed is false for a response that came whole.
+	streamed bool
+	// hasOpenText says that some of its text has been emitted, and it has not ended.
+	hasOpenText bool
+}
+
+func newTurn(conn conn, launch agent.Launch, emit func(job.Event)) *turn {
+	return &turn{
+		conn:     conn,
+		launch:   launch,
+		emit:     emit,
+		promptID: uuid.NewString(),
+		backoffs: map[string]backoff{},
+		denied:   map[string]bool{},
+	}
+}
+
+// run sends the prompt, and returns what the turn came to.
+func (t *turn) run(ctx context.Context, prompt job.Prompt) (agent.Result, error) {
+	if err := t.conn.sendPrompt(ctx, t.promptID, prompt); err != nil {
+		return agent.Result{}, err
+	}
+	end, err := t.readToEnd(ctx)
+	if err != nil {
+		return t.evidence.result, err
+	}
+	if t.launch.ModelURL != "" && end.IsError {
+		end.Result = withoutGatewayAdvice(end.Result)
+	}
+	return t.evidence.judge(end)
+}
+
+// interrupt stops a turn that run has left, and reads the rest of it. The CLI is killed next, so no error matters.
+func (t *turn) interrupt(ctx context.Context) {
+	if _, err := t.conn.request(ctx, controlRequest{Subtype: "interrupt"}); err == nil {
+		_, _ = t.readToEnd(ctx)
+	}
+}
+
+// readToEnd handles messages up to the turn's "result", which it returns. However it ends, it emits the usage so far.
+func (t *turn) readToEnd(ctx context.Context) (*message, error) {
+	defer t.emitUsage()
 	for {
-		m, err := t.session.next(ctx)
+		m, err := t.conn.next(ctx)
 		if err != nil {
-			return t.result, err
+			return nil, err
 		}
 		switch m.Type {
 		case "system":
@@ -58,20 +98,25 @@ func (t *turn) follow(ctx context.Context) (agent.Result, error) {
 		case "tool_progress":
 			t.onToolProgress(m)
 		case "control_request":
-			if err := t.respond(ctx, m); err != nil {
-				return t.result, err
+			if err := t.onRequest(ctx, m); err != nil {
+				return nil, err
 			}
 		case "result":
 			t.meter.addSum(m.Usage)
-			if m.PromptID == t.id || m.PromptID == "" && m.IsError { // the CLI also starts turns of its own
-				err := t.onResult(m)
-				return t.result, err
+			if t.endsWith(m) {
+				t.emitDenials(m.Denials...) // They include the calls that a rule refused without asking us.
+				return m, nil
 			}
 		}
 	}
 }
 
-func (t *turn) reportUsage() {
+// endsWith reports whether a result is this turn's, since the CLI also starts turns of its own. An error may name no prompt.
+func (t *turn) endsWith(result *message) bool {
+	return result.PromptID == t.promptID || result.PromptID == "" && result.IsError
+}
+
+func (t *turn) emitUsage() {
 	if usage := t.meter.take(); usage != (job.Usage{}) {
 		t.emit(job.Event{Kind: job.EventUsage, Usage: usage})
 	}
@@ -80,89 +125,92 @@ func (t *turn) reportUsage() {
 func (t *turn) onSystem(m *message) {
 	switch {
 	case m.Subtype == "init":
-		t.result.Model = m.Model
+		t.evidence.result.Model = m.Model
 	case m.Subtype == "api_retry":
 		if m.RetryStatus != 0 {
 			t.meter.failStream()
 		}
-		t.halfSaid = false
-		t.onRetry(mainAgent, m.retry, m.Error)
+		t.latest.hasOpenText = false
+		t.emitRetry(mainAgent, m.retry, m.Error)
 	case m.CompactResult != "":
-		t.meter.hasHidden = true
+		t.meter.expectHiddenRequests()
 		delete(t.backoffs, mainAgent)
 	case m.Subtype == "compact_boundary":
 		t.emit(job.Event{Kind: job.EventThought, Text: "(The conversation so far has been replaced by a summary.)\n"})
 	case m.FallbackModel != "", m.Restriction != nil:
-		t.onOtherModel(m)
+		t.onModelSwitch(m)
 	case m.Halts:
-		t.halted = true
+		t.evidence.haltedByHook = true
 	}
 }
 
-func (t *turn) onOtherModel(m *message) {
-	t.result.Note(strings.TrimSuffix(cmp.Or(m.Notice, "The agent switched to "+m.FallbackModel), ".") + ".")
+// onModelSwitch takes note that the CLI has turned to another model by itself.
+func (t *turn) onModelSwitch(m *message) {
+	result := &t.evidence.result
+	notice := cmp.Or(m.Notice, "The agent switched to "+m.FallbackModel)
+	result.Note(strings.TrimSuffix(notice, ".") + ".")
 	if m.Scope != "local" {
-		t.result.Model = cmp.Or(m.FallbackModel, t.result.Model)
+		result.Model = cmp.Or(m.FallbackModel, result.Model)
 	}
 	// Some switches last as long as the process, and the next turn would hear nothing of them.
-	t.result.Restart = true
-}
-
-func (t *turn) onRetry(who string, r retry, errorName string) {
-	b := t.backoffs[who]
-	t.emit(b.event(r, errorName))
-	t.backoffs[who] = b
+	result.Restart = true
 }
 
 func (t *turn) onToolProgress(m *message) {
 	if m.SubagentRetry != nil {
-		t.onRetry(m.Subagent, *m.SubagentRetry, "")
+		t.emitRetry(m.Subagent, *m.SubagentRetry, "")
 	} else if m.SubagentType != "" {
 		delete(t.backoffs, m.Subagent)
 	}
 }
 
+func (t *turn) emitRetry(subagent string, r retry, errorName string) {
+	b := t.backoffs[subagent]
+	t.emit(b.next(r, errorName))
+	t.backoffs[subagent] = b
+}
+
 func (t *turn) onStreamEvent(m *message) {
-	switch event := m.Event; {
-	case m.Subagent != mainAgent:
+	if m.Subagent != mainAgent {
+		return
+	}
+	event := m.Event
+	switch {
 	case event.Type == "message_start":
-		t.beginResponse(event.Message, true)
+		t.beginResponse(event.Message)
+		t.latest.streamed = true
 	case event.Type == "message_delta":
 		t.meter.updateStream(event.Usage)
 		t.endResponse(event.Delta.StopReason)
 	case event.Delta.Text != "":
-		t.halfSaid = true
+		t.latest.hasOpenText = true
 		t.emit(job.Event{Kind: job.EventText, Text: event.Delta.Text})
 	case event.Delta.Thinking != "":
 		t.emit(job.Event{Kind: job.EventThought, Text: event.Delta.Thinking})
 	}
 }
 
-func (t *turn) beginResponse(r response, streamed bool) {
-	if t.halfSaid { // the CLI retries a broken stream without a word
-		t.halfSaid = false
+func (t *turn) beginResponse(r response) {
+	if t.latest.hasOpenText { // The CLI retries a broken stream without saying so.
 		t.emit(job.Event{Kind: job.EventRetry, Code: job.ModelError, Text: "the model's response broke off"})
 	}
-	t.emit(job.Event{Kind: job.EventThought})
-	if !streamed {
-		t.meter.failStream()
-	}
+	t.emit(job.Event{Kind: job.EventThought}) // An empty thought shows that the model has begun to respond.
+	t.latest = responseState{id: r.ID}
 	t.meter.startStream(r.Usage)
-	t.responseID = r.ID
-	t.streamed = streamed
-	t.answer.stopReason = ""
+	t.evidence.modelResponded = true
+	t.evidence.answer.stopReason = ""
 }
 
 func (t *turn) endResponse(stopReason string) {
 	if stopReason == "" {
-		return // the CLI has made this ending up
+		return // The stream broke off, and the CLI has made this ending up.
 	}
 	t.meter.endStream()
 	delete(t.backoffs, mainAgent)
-	t.halfSaid = false
-	t.answer.stopReason = stopReason
+	t.latest.hasOpenText = false
+	t.evidence.answer.stopReason = stopReason
 	if stopReason == "refusal" {
-		t.result.Note("The model's safety check stopped a response, and the rest of it was withheld.")
+		t.evidence.result.Note("The model's safety check stopped a response, and the rest of it was withheld.")
 	}
 }
 
@@ -171,31 +219,42 @@ func (t *turn) onAssistant(m *message) {
 	case m.Subagent != mainAgent:
 		t.meter.addSubagent(m.Message.ID, m.Message.Usage)
 	case m.Message.Model == syntheticModel:
-		t.errorName = m.Error
+		t.evidence.errorName = m.Error
 	default:
-		t.onBlocks(m)
+		t.onResponseBlocks(m)
 	}
 	for _, b := range m.Message.Content {
 		if b.Type == "tool_use" {
-			t.calledTool = true
-			t.meter.hasHidden = t.meter.hasHidden || slices.Contains(toolsThatAskTheModel, b.Name)
-			t.emit(job.Event{Kind: job.EventToolCall, Tool: b.Name, CallID: b.ID, Text: b.Input.subject()})
+			t.onToolCall(b)
 		}
 	}
 }
 
-// onBlocks takes part of a response. One that has not been streamed is how the CLI retries a stream that failed.
-func (t *turn) onBlocks(m *message) {
-	if m.Message.ID != t.responseID {
-		t.beginResponse(m.Message, false)
+// onResponseBlocks takes finished blocks of one of the main agent's responses.
+func (t *turn) onResponseBlocks(m *message) {
+	if m.Message.ID != t.latest.id {
+		// The CLI asks for a whole response only when it retries a stream that failed.
+		t.meter.failStream()
+		t.beginResponse(m.Message)
 		t.endResponse(m.Message.StopReason)
 	}
-	t.answer.add(m.Message, m.cut)
+	t.evidence.answer.add(m)
+	if t.latest.streamed {
+		return // Its text has been emitted.
+	}
 	for _, b := range m.Message.Content {
-		if b.Type == "text" && !t.streamed {
+		if b.Type == "text" {
 			t.emit(job.Event{Kind: job.EventText, Text: b.Text})
 		}
 	}
+}
+
+func (t *turn) onToolCall(call block) {
+	t.evidence.calledTool = true
+	if slices.Contains(toolsThatAskTheModel, call.Name) {
+		t.meter.expectHiddenRequests()
+	}
+	t.emit(job.Event{Kind: job.EventToolCall, Tool: call.Name, CallID: call.ID, Text: call.Input.subject()})
 }
 
 func (t *turn) onUser(m *message) {
@@ -203,8 +262,8 @@ func (t *turn) onUser(m *message) {
 		t.meter.addSubagent(report.Subagent, report.Usage)
 	}
 	if m.Synthetic && m.Subagent == mainAgent {
-		t.answer.prompted()
-		t.meter.endStream() // the CLI has kept, and counted, what there was of it
+		t.evidence.answer.onSyntheticPrompt()
+		t.meter.endStream() // The CLI has kept, and counted, as much of the response as came.
 	}
 	for _, b := range m.Message.Content {
 		if b.Type == "tool_result" {
@@ -213,83 +272,27 @@ func (t *turn) onUser(m *message) {
 	}
 }
 
-// respond replies at once to the CLI's request, as nobody else can.
-func (t *turn) respond(ctx context.Context, m *message) error {
-	response := object{"subtype": "success", "request_id": m.RequestID}
-	switch launch := t.session.launch; {
-	case m.Request.Subtype != "can_use_tool":
-		response["subtype"] = "error"
-		response["error"] = "not supported"
-	case allows(launch, m.Request.Tool):
-		response["response"] = object{"behavior": "allow"}
-	default:
-		refusal := "This turn's permission (" + string(launch.Permission) + ") does not allow that."
-		response["response"] = object{"behavior": "deny", "message": refusal}
-		t.deny(m.Request.toolUse)
+// onRequest answers the CLI at once, by the turn's permission, since there is no person to ask.
+func (t *turn) onRequest(ctx context.Context, m *message) error {
+	if m.Request.Subtype != "can_use_tool" {
+		return t.conn.refuse(ctx, m.RequestID)
 	}
-	return t.session.process.Send(ctx, object{"type": "control_response", "response": response})
+	if allows(t.launch, m.Request.Tool) {
+		return t.conn.decide(ctx, m.RequestID, decision{Behavior: "allow"})
+	}
+	t.emitDenials(m.Request.toolUse)
+	reason := "This turn's permission (" + string(t.launch.Permission) + ") does not allow that."
+	return t.conn.decide(ctx, m.RequestID, decision{Behavior: "deny", Message: reason})
 }
 
-func (t *turn) deny(use toolUse) {
-	if !t.denied[use.ID] {
-		t.denied[use.ID] = true
-		subject := cmp.Or(use.Input.subject(), use.DeniedInput.subject())
-		t.emit(job.Event{Kind: job.EventDenial, Tool: use.Tool, CallID: use.ID, Text: subject})
+// emitDenials emits each refused call once, though the turn's result lists them all again.
+func (t *turn) emitDenials(calls ...toolUse) {
+	for _, call := range calls {
+		if t.denied[call.ID] {
+			continue
+		}
+		t.denied[call.ID] = true
+		subject := cmp.Or(call.Input.subject(), call.DeniedInput.subject())
+		t.emit(job.Event{Kind: job.EventDenial, Tool: call.Tool, CallID: call.ID, Text: subject})
 	}
-}
-
-func (t *turn) onResult(m *message) error {
-	for _, use := range m.Denials {
-		t.deny(use) // those that a rule refused without asking
-	}
-	switch {
-	case m.IsError && t.errorName == "max_output_tokens" && t.answer.final() != "": // it has stopped asking for the rest
-		t.result.Answer = t.answer.final()
-		t.result.Cut = true
-		return nil
-	case m.IsError && m.Subtype == "success": // how the CLI reports a failure of the API
-		return t.apiFailure(m)
-	case m.Subtype == "error_max_structured_output_retries": // the worker's own check reports this
-		return nil
-	case m.IsError:
-		return job.Errorf(job.CLIError, "%s: %s", m.Subtype, strings.Join(m.Errors, "; "))
-	case m.StopReason == "refusal":
-		t.result.Refused = true
-		return job.Errorf(job.ModelError, "the model refused to answer")
-	case t.halted && t.responseID == "":
-		return job.Errorf(job.CLIError, "a hook kept the message from the model: %s", m.Result)
-	case t.halted, m.TerminalReason == "hook_stopped":
-		t.result.Note("A hook ended the turn, perhaps before the agent had finished.")
-	}
-	return t.takeAnswer(m)
-}
-
-func (t *turn) apiFailure(m *message) error {
-	t.result.Refused = isRefusedForGood(m, t.errorName)
-	detail := m.Result
-	if t.session.launch.ModelURL != "" {
-		detail = gatewayAdvice.ReplaceAllString(detail, "")
-	}
-	return job.Errorf(classify(t.errorName, m.Status), "%s", detail)
-}
-
-func (t *turn) takeAnswer(m *message) error {
-	switch text := t.answer.final(); {
-	case len(m.Structured) > 0:
-		t.result.Answer = string(m.Structured)
-		t.result.Cut = m.cut
-	case strings.TrimSpace(text) != "":
-		t.result.Answer = text
-		t.result.Cut = t.answer.cut || t.answer.isUnfinished()
-	case strings.TrimSpace(m.Result) != "":
-		t.result.Answer = m.Result
-		t.result.Cut = m.cut
-	case t.calledTool:
-		t.result.Note("The agent ended its turn without a final message, so any output is what it said before its last tool call.")
-	case m.Result != "": // a blank answer may be what was asked for
-		t.result.Answer = m.Result
-	default:
-		return job.Errorf(job.ModelError, "the model ended its turn without an answer: send the message again")
-	}
-	return nil
 }

@@ -40,17 +40,19 @@ type modelUsage struct {
 // and the web tools; but a CLI that dies gives none, and for a stream that broke off the sum holds
 // either a guess or nothing.
 type meter struct {
-	// seen is all of the main agent's responses but the one that is streaming.
-	seen      job.Usage
+	// ended is the usage of the main agent's responses that have ended, and streaming that of the one that has not.
+	ended     job.Usage
 	streaming *apiUsage
-	// notInSum is the part of seen that the CLI leaves out.
-	notInSum job.Usage
-	// subagents holds what the CLI has shown of their usage, for want of a sum. It lacks the output of their tool calls.
+	// failed is the part of ended that the CLI leaves out of its sum.
+	failed job.Usage
+	// subagents holds what the CLI has shown of their usage, in case no sum comes. It lacks the output of their tool calls.
 	subagents map[string]job.Usage
-	// hasHidden says that the CLI has done something whose requests we do not see.
-	hasHidden bool
-	sum       job.Usage
-	taken     job.Usage
+	// hasHiddenRequests says that the CLI has made requests whose responses it does not show.
+	hasHiddenRequests bool
+	// sum is the CLI's own.
+	sum job.Usage
+	// taken is all that take has returned.
+	taken job.Usage
 }
 
 func (m *meter) startStream(usage apiUsage) {
@@ -66,7 +68,7 @@ func (m *meter) updateStream(usage apiUsage) {
 
 func (m *meter) endStream() {
 	if m.streaming != nil {
-		m.seen.Add(m.streaming.tokens())
+		m.ended.Add(m.streaming.tokens())
 		m.streaming = nil
 	}
 }
@@ -74,10 +76,13 @@ func (m *meter) endStream() {
 // failStream ends a stream in which the API sent an error before any block was complete.
 func (m *meter) failStream() {
 	if m.streaming != nil {
-		m.notInSum.Add(m.streaming.tokens())
+		m.failed.Add(m.streaming.tokens())
 	}
 	m.endStream()
 }
+
+// expectHiddenRequests is called for a compaction, and for a tool that asks the model itself.
+func (m *meter) expectHiddenRequests() { m.hasHiddenRequests = true }
 
 func (m *meter) addSubagent(id string, usage apiUsage) {
 	if m.subagents == nil {
@@ -96,31 +101,32 @@ func (m *meter) addSum(byModel map[string]modelUsage) {
 
 // take returns what has been used since it was last called.
 func (m *meter) take() job.Usage {
-	total := m.seen
+	total := m.ended
 	if m.streaming != nil {
 		total.Add(m.streaming.tokens())
 	}
-	total.Add(m.hidden(total))
+	total.Add(m.hiddenUsage(total))
 	total.CostUSD = m.sum.CostUSD
 	fresh := total.Excess(m.taken)
 	m.taken.Add(fresh)
 	return fresh
 }
 
-// hidden returns the tokens of the requests that were not the main agent's.
-func (m *meter) hidden(seen job.Usage) (hidden job.Usage) {
-	if m.sum.InputTokens == 0 {
+// hiddenUsage returns the tokens of the requests that were not the main agent's, given the main agent's usage.
+func (m *meter) hiddenUsage(main job.Usage) job.Usage {
+	if m.sum.InputTokens == 0 { // No sum has come.
+		var shown job.Usage
 		for _, usage := range m.subagents {
-			hidden.Add(usage)
+			shown.Add(usage)
 		}
-		return hidden
+		return shown
 	}
-	if m.hasHidden {
-		seen = seen.Excess(m.notInSum)
+	if m.hasHiddenRequests {
+		main = main.Excess(m.failed)
 	}
-	hidden = m.sum.Excess(seen)
+	hidden := m.sum.Excess(main)
 	if hidden.InputTokens == 0 {
-		return job.Usage{} // so any output that is left over is a guess
+		return job.Usage{} // There was no other request, so any output that is left over is the CLI's guess.
 	}
 	return hidden
 }

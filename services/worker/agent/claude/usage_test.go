@@ -41,12 +41,12 @@ func TestTheMeterAddsUpToWhatTheAPIReported(t *testing.T) {
 				m.startStream(start)
 				reported.Add(start.tokens())
 			case "hidden":
-				m.hasHidden = true
+				m.expectHiddenRequests()
 				reported.Add(end.tokens())
 			}
 			counted = append(counted, end)
 		}
-		taken.Add(m.take()) // as when a turn is stopped, and its result comes later
+		taken.Add(m.take()) // A turn that is stopped takes its usage before the sum comes.
 		for _, u := range counted {
 			addToSum(u)
 		}

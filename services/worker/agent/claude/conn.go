@@ -1,0 +1,114 @@
+package claude
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/google/uuid"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
+)
+
+// conn sends and receives the CLI's messages. Beside prompts and their results, either side can make
+// a control request, which the other answers with a control response.
+type conn struct{ cli agent.Process }
+
+// next waits for the next message. It passes over stderr, and over lines that are not messages.
+func (c conn) next(ctx context.Context) (*message, error) {
+	for {
+		line, err := c.cli.Next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if line.Stderr {
+			continue
+		}
+		m := message{cut: line.Cut}
+		_ = json.Unmarshal(line.Data, &m) // A field of an unexpected type is left empty.
+		if m.Type != "" {
+			return &m, nil
+		}
+	}
+}
+
+// sendPrompt starts a turn. The turn's result will name the prompt by that ID.
+func (c conn) sendPrompt(ctx context.Context, id string, prompt job.Prompt) error {
+	return c.cli.Send(ctx, map[string]any{
+		"type":    "user",
+		"uuid":    id,
+		"message": map[string]any{"role": "user", "content": promptContent(prompt)},
+		// Without this, a leading "/" runs a command and "@path" inlines any file, unasked.
+		"client_composed": true,
+	})
+}
+
+// promptContent turns a prompt into the content of a user message, which is a string or a list of
+// blocks. Every part is text, so they are joined into one string.
+func promptContent(prompt job.Prompt) any { return prompt.Text() }
+
+// controlRequest is one of our requests to the CLI.
+type controlRequest struct {
+	Subtype string `json:"subtype"`
+	// SystemPrompt and Schema are for "initialize".
+	SystemPrompt *string         `json:"appendSystemPrompt,omitempty"`
+	Schema       json.RawMessage `json:"jsonSchema,omitempty"`
+	// Settings are for "apply_flag_settings".
+	Settings map[string]any `json:"settings,omitempty"`
+}
+
+// request sends a control request, and returns its ID without waiting for the response.
+func (c conn) request(ctx context.Context, request controlRequest) (string, error) {
+	id := uuid.NewString()
+	return id, c.cli.Send(ctx, map[string]any{"type": "control_request", "request_id": id, "request": request})
+}
+
+// call makes a control request and waits for its response. It drops all other messages, so it is not for use during a turn.
+func (c conn) call(ctx context.Context, request controlRequest) error {
+	id, err := c.request(ctx, request)
+	if err != nil {
+		return err
+	}
+	for {
+		m, err := c.next(ctx)
+		if err != nil {
+			return err
+		}
+		if m.Response.RequestID != id {
+			continue
+		}
+		if m.Response.Subtype != "success" {
+			return fmt.Errorf("%s failed: %s", request.Subtype, m.Response.Error)
+		}
+		return nil
+	}
+}
+
+// controlResponse is our response to one of the CLI's requests.
+type controlResponse struct {
+	Subtype   string   `json:"subtype"`
+	RequestID string   `json:"request_id"`
+	Decision  decision `json:"response,omitzero"`
+	Error     string   `json:"error,omitempty"`
+}
+
+// decision says whether a tool may run. The model gets the Message of a refusal.
+type decision struct {
+	Behavior string `json:"behavior"`
+	Message  string `json:"message,omitempty"`
+}
+
+// decide answers a "can_use_tool" request.
+func (c conn) decide(ctx context.Context, requestID string, decision decision) error {
+	return c.respond(ctx, controlResponse{Subtype: "success", RequestID: requestID, Decision: decision})
+}
+
+// refuse answers a request that we do not know, so that the CLI does not wait for ever.
+func (c conn) refuse(ctx context.Context, requestID string) error {
+	return c.respond(ctx, controlResponse{Subtype: "error", RequestID: requestID, Error: "not supported"})
+}
+
+func (c conn) respond(ctx context.Context, response controlResponse) error {
+	return c.cli.Send(ctx, map[string]any{"type": "control_response", "response": response})
+}
