@@ -2,81 +2,132 @@ package codex
 
 import (
 	"cmp"
-	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-// user is what is taken from the user's own Codex: how it signs in and which model it uses.
-type user struct {
-	settings object
-	// authFile is the user's login, if there is one.
-	authFile string
-	// provider is nil for the CLI's built-in ones.
-	providerName string
-	provider     object
-	login        string
-	files        []string
-	inKeyring    bool
+// Account implements agent.Adapter.
+func (Adapter) Account(host agent.Host) agent.Account {
+	user, err := readUser(host)
+	account := agent.Account{Login: user.login, Env: host.Pick(user.secretVariables()...), Files: user.files}
+	switch {
+	case err != nil:
+		account.Problem = err.Error()
+	case user.login != "":
+		// Nothing is missing.
+	case host.Confined():
+		account.Problem = "no key: set OPENAI_API_KEY"
+	case user.usesKeyring:
+		account.Problem = `a login in the keyring serves only your own Codex folder: set cli_auth_credentials_store = "file" ` +
+			"in its config.toml and run `codex login`, or set OPENAI_API_KEY"
+	default:
+		account.Problem = "not signed in: run `codex login`, or set OPENAI_API_KEY"
+	}
+	return account
 }
 
-func readUser(host agent.Host) (user, error) {
-	var u user
-	all := object{}
+// userConfig is what is taken from the user's own Codex: how it signs in and which model it uses.
+type userConfig struct {
+	// login names the credentials for people. It is empty if there are none.
+	login string
+	// authFile is the user's saved login, if there is one.
+	authFile    string
+	usesKeyring bool
+	provider    provider
+	settings    table
+	// files are those whose change makes this configuration stale.
+	files []string
+}
+
+// provider is a model provider. The zero provider is the CLI's default one.
+type provider struct {
+	name string
+	// definition is nil for a provider that is built into the CLI.
+	definition table
+}
+
+// readUser reads the user's configuration. With an error, it returns only the files that it tried.
+func readUser(host agent.Host) (userConfig, error) {
+	var user userConfig
+	var config table
 	if !host.Confined() {
 		dir := cmp.Or(host.Env["CODEX_HOME"], filepath.Join(host.UserHome, homeDir))
-		configFile := filepath.Join(dir, "config.toml")
-		authFile := filepath.Join(dir, "auth.json")
-		u.files = []string{configFile, authFile}
-		if err := agent.ReadSettings(configFile, toml.Unmarshal, &all); err != nil {
-			return u, err
+		configPath := filepath.Join(dir, "config.toml")
+		authPath := filepath.Join(dir, "auth.json")
+		user.files = []string{configPath, authPath}
+		if err := agent.ReadSettings(configPath, toml.Unmarshal, &config); err != nil {
+			return user, err
 		}
-		if agent.Exists(authFile) {
-			u.authFile = authFile
+		if agent.Exists(authPath) {
+			user.authFile = authPath
 		}
 	}
-	u.settings = agent.Only(all, "model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity",
+	user.settings = agent.Only(config,
+		"model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity",
 		"model_context_window", "model_auto_compact_token_limit", "model_catalog_json", "service_tier",
 		"openai_base_url", "chatgpt_base_url", "forced_login_method", "forced_chatgpt_workspace_id")
-	u.inKeyring = all["cli_auth_credentials_store"] == "keyring" || all["cli_auth_credentials_store"] == "auto"
-	chosen, _ := all["model_provider"].(string)
-	providers, _ := all["model_providers"].(object)
+	store := config["cli_auth_credentials_store"]
+	user.usesKeyring = store == "keyring" || store == "auto"
 
-	// The bare CLI ignores OPENAI_API_KEY, so the user's provider and login come first.
-	switch key := keyVariable(host); {
-	case chosen != "" && chosen != "openai":
-		u.login = "your model provider " + chosen
-		u.providerName = chosen
-		u.provider, _ = providers[chosen].(object)
-		if u.provider == nil {
-			u.settings["model_provider"] = chosen
+	// The bare CLI ignores OPENAI_API_KEY, so the user's provider and login come before it.
+	chosen := chosenProvider(config)
+	key := firstKeyVariable(host)
+	switch {
+	case chosen.name != "":
+		user.login = "your model provider " + chosen.name
+		user.provider = chosen
+		if chosen.definition == nil {
+			user.settings["model_provider"] = chosen.name
 		}
-	case u.authFile != "":
-		u.login = "your Codex login"
+	case user.authFile != "":
+		user.login = "your Codex login"
 	case key != "":
-		configured, _ := all["openai_base_url"].(string)
-		u.login = key
-		u.providerName = "agentshim"
-		u.provider = keyProvider(key, cmp.Or(host.Env["OPENAI_BASE_URL"], configured))
-		if cmp.Or(host.ModelURL, u.provider["base_url"].(string)) == defaultURL {
-			u.provider["name"] = "OpenAI" // under this name the CLI has the server compact a conversation, which few others can
-		}
+		user.login = key
+		user.provider = providerForKey(key, host, config)
 	}
-	return u, nil
+	return user, nil
 }
 
-func keyProvider(keyVariable, baseURL string) object {
-	return object{
-		"name": "OpenAI-compatible", "base_url": cmp.Or(baseURL, defaultURL), "wire_api": "responses", "env_key": keyVariable,
-		"env_http_headers": object{"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
+// chosenProvider returns the provider that the user's config.toml selects.
+func chosenProvider(config table) provider {
+	name, _ := config["model_provider"].(string)
+	if name == "" || name == "openai" {
+		return provider{}
+	}
+	definitions, _ := config["model_providers"].(table)
+	definition, _ := definitions[name].(table)
+	return provider{name: name, definition: definition}
+}
+
+// providerForKey defines a provider that reads its key from that variable.
+func providerForKey(variable string, host agent.Host, config table) provider {
+	configuredURL, _ := config["openai_base_url"].(string)
+	baseURL := cmp.Or(host.Env["OPENAI_BASE_URL"], configuredURL, defaultURL)
+	title := "OpenAI-compatible"
+	if cmp.Or(host.ModelURL, baseURL) == defaultURL {
+		title = "OpenAI" // Under this name the CLI has the server compact a conversation, which few other servers can.
+	}
+	return provider{
+		name: "agentshim",
+		definition: table{
+			"name":             title,
+			"base_url":         baseURL,
+			"wire_api":         "responses",
+			"env_key":          variable,
+			"env_http_headers": table{"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
+		},
 	}
 }
 
-func keyVariable(host agent.Host) string {
-	for _, name := range []string{"OPENAI_API_KEY", "CODEX_API_KEY"} {
+func keyVariables() []string { return []string{"OPENAI_API_KEY", "CODEX_API_KEY"} }
+
+// firstKeyVariable returns the name of the first variable that holds a key, or "".
+func firstKeyVariable(host agent.Host) string {
+	for _, name := range keyVariables() {
 		if host.Env[name] != "" {
 			return name
 		}
@@ -84,34 +135,18 @@ func keyVariable(host agent.Host) string {
 	return ""
 }
 
-// secretVariables are those that the provider reads, and that its commands must not get.
-func (u user) secretVariables() (names []string) {
-	headers, _ := u.provider["env_http_headers"].(object)
-	all := object{"": u.provider["env_key"]}
-	maps.Copy(all, headers)
-	for _, variable := range all {
+// secretVariables returns the names of the variables that the provider reads. The CLI gets them, and its commands must not.
+func (u userConfig) secretVariables() []string {
+	var names []string
+	if name, ok := u.provider.definition["env_key"].(string); ok {
+		names = append(names, name)
+	}
+	headers, _ := u.provider.definition["env_http_headers"].(table)
+	for _, variable := range headers {
 		if name, ok := variable.(string); ok {
 			names = append(names, name)
 		}
 	}
+	slices.Sort(names)
 	return names
-}
-
-// Account implements agent.Adapter.
-func (Adapter) Account(host agent.Host) agent.Account {
-	u, err := readUser(host)
-	account := agent.Account{Login: u.login, Env: host.Pick(u.secretVariables()...), Files: u.files}
-	switch {
-	case err != nil:
-		account.Problem = err.Error()
-	case u.login != "":
-	case host.Confined():
-		account.Problem = "no key: set OPENAI_API_KEY"
-	case u.inKeyring:
-		account.Problem = `a login in the keyring serves only your own Codex folder: set cli_auth_credentials_store = "file" ` +
-			"in its config.toml and run `codex login`, or set OPENAI_API_KEY"
-	default:
-		account.Problem = "not signed in: run `codex login`, or set OPENAI_API_KEY"
-	}
-	return account
 }

@@ -7,77 +7,90 @@ import (
 
 // The phases that OpenAI's models give their messages. Other providers give none.
 const (
-	commentary  = "commentary"
-	finalAnswer = "final_answer"
+	phaseCommentary  = "commentary"
+	phaseFinalAnswer = "final_answer"
+	phaseUnknown     = ""
 )
 
-// answer picks a turn's answer from the agent's messages. The CLI's own pick is just the last one.
+// answer picks a turn's answer from the agent's messages. The CLI's own pick is just the last message.
 type answer struct {
+	// messages are the candidates, in the order that they came.
 	messages []message
-	// response numbers the model's responses.
+	// response is the number of the model's current response.
 	response int
 }
 
 type message struct {
-	text, phase string
-	response    int
+	text  string
+	phase string
+	// response is the number of the response that the message came in.
+	response int
 	// isAside marks a question or a warning that the agent sent with a tool, while it worked on.
 	isAside bool
-	// isDraft marks an answer in a response that broke off. The retry's answer replaces it.
+	// isDraft marks an answer in a response that broke off.
 	isDraft bool
-	cut     bool
+	// cut says that the text was too long to be read whole.
+	cut bool
+}
+
+// isReplacedBy reports whether a later message repeats this one, or answers anew where this one may not have been final.
+func (m message) isReplacedBy(later message) bool {
+	isProvisional := m.isDraft || m.phase == phaseUnknown
+	return later.text == m.text || isProvisional && !later.isAside && later.response > m.response
 }
 
 func (a *answer) add(m message) {
-	if m.phase != commentary && strings.TrimSpace(m.text) != "" {
+	if m.phase != phaseCommentary && strings.TrimSpace(m.text) != "" {
 		m.response = a.response
 		a.messages = append(a.messages, m)
 	}
 }
 
-// endResponse is called when a response of the model has ended well.
+// endResponse is called when a response of the model has come to its end.
 func (a *answer) endResponse() { a.response++ }
 
-// breakResponse is called when one has broken off.
+// breakResponse is called when a response has broken off. Any answer in it becomes a draft.
 func (a *answer) breakResponse() {
 	for i, m := range a.messages {
-		if m.response == a.response && !m.isAside && (m.phase == finalAnswer || m.phase == "") {
+		if m.response == a.response && !m.isAside && (m.phase == phaseFinalAnswer || m.phase == phaseUnknown) {
 			a.messages[i].isDraft = true
 		}
 	}
 	a.response++
 }
 
-// callTool shows that the messages without a phase so far were commentary.
-func (a *answer) callTool() {
-	a.messages = slices.DeleteFunc(a.messages, func(m message) bool { return m.phase == "" })
+// onToolCall drops the messages of unknown phase, since the call shows that they were commentary.
+func (a *answer) onToolCall() {
+	a.messages = slices.DeleteFunc(a.messages, func(m message) bool { return m.phase == phaseUnknown })
 }
 
-// parts returns the messages that make the answer, each text once.
-func (a *answer) parts() (parts []message) {
+// standing returns the messages that no later one has replaced.
+func (a *answer) standing() []message {
+	var standing []message
 	for i, m := range a.messages {
-		isReplaced := slices.ContainsFunc(a.messages[i+1:], func(later message) bool {
-			mayBeReplaced := m.isDraft || m.phase == ""
-			return later.text == m.text || mayBeReplaced && !later.isAside && later.response > m.response
-		})
-		if !isReplaced {
-			parts = append(parts, m)
+		if !slices.ContainsFunc(a.messages[i+1:], m.isReplacedBy) {
+			standing = append(standing, m)
 		}
 	}
-	return parts
+	return standing
 }
 
-// text returns the answer, and whether a part of it was too long to be read whole. An answer that
-// must meet a schema is one message.
-func (a *answer) text(hasSchema bool) (text string, cut bool) {
-	parts := a.parts()
-	if hasSchema {
-		parts = parts[max(len(parts)-1, 0):]
-	}
-	texts := make([]string, len(parts))
-	for i, part := range parts {
-		texts[i] = part.text
-		cut = cut || part.cut
+// allMessages returns the answer, and whether a part of it was too long to be read whole.
+func (a *answer) allMessages() (string, bool) {
+	var texts []string
+	cut := false
+	for _, m := range a.standing() {
+		texts = append(texts, m.text)
+		cut = cut || m.cut
 	}
 	return strings.Join(texts, "\n\n"), cut
+}
+
+// lastMessage is allMessages for an answer that must meet a schema, and so is one message.
+func (a *answer) lastMessage() (string, bool) {
+	if len(a.messages) == 0 {
+		return "", false
+	}
+	last := a.messages[len(a.messages)-1]
+	return last.text, last.cut
 }

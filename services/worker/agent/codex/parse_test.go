@@ -81,13 +81,13 @@ func TestEachResponseIsCountedOnceHoweverOftenItIsAnnounced(t *testing.T) {
 
 func TestAnAnswerFromABrokenResponseStandsOnlyUntilAnotherComes(t *testing.T) {
 	var a answer
-	a.add(message{text: "first try", phase: finalAnswer})
+	a.add(message{text: "first try", phase: phaseFinalAnswer})
 	a.breakResponse()
-	if got, _ := a.text(false); got != "first try" {
+	if got, _ := a.allMessages(); got != "first try" {
 		t.Errorf("the answer is %q, want the first try", got)
 	}
-	a.add(message{text: "second try", phase: finalAnswer})
-	if got, _ := a.text(false); got != "second try" {
+	a.add(message{text: "second try", phase: phaseFinalAnswer})
+	if got, _ := a.allMessages(); got != "second try" {
 		t.Errorf("the answer is %q, want the second try", got)
 	}
 }

@@ -2,53 +2,98 @@ package codex
 
 import (
 	"cmp"
+	"encoding/json"
 	"strings"
+
+	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// params holds the fields that we read from any of the CLI's messages.
-type params struct {
-	TurnID  string `json:"turnId"`
-	ItemID  string `json:"itemId"`
-	Delta   string `json:"delta"`
-	Command string `json:"command"`
-	Reason  string `json:"reason"`
-	Item    item   `json:"item"`
-	Turn    struct {
+// turnParams are the parameters of turn/start.
+type turnParams struct {
+	ThreadID string          `json:"threadId"`
+	Input    []inputItem     `json:"input"`
+	Schema   json.RawMessage `json:"outputSchema,omitempty"`
+	// modelChoice is nil to keep the thread's.
+	*modelChoice
+}
+
+// inputItem is a piece of a user's message.
+type inputItem struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+// promptInput turns a prompt into the input of a turn. Every part is text, so they are joined into one item.
+func promptInput(prompt job.Prompt) []inputItem {
+	return []inputItem{{Type: "text", Text: prompt.Text()}}
+}
+
+// messageParams holds the parameters that we read from any of the CLI's notifications and requests.
+type messageParams struct {
+	TurnID string `json:"turnId"`
+	// Turn comes in place of TurnID when a turn starts and when it ends.
+	Turn struct {
 		ID     string    `json:"id"`
 		Status string    `json:"status"`
 		Error  turnError `json:"error"`
 	} `json:"turn"`
+
+	// Item comes when an item starts and when it ends. Between the two, ItemID names it.
+	Item   item   `json:"item"`
+	ItemID string `json:"itemId"`
+	Delta  string `json:"delta"`
+	// Command and Reason come in a request for approval.
+	Command string `json:"command"`
+	Reason  string `json:"reason"`
+
 	TokenUsage tokenUsage `json:"tokenUsage"`
-	FromModel  string     `json:"fromModel"`
-	ToModel    string     `json:"toModel"`
-	Error      turnError  `json:"error"`
-	WillRetry  bool       `json:"willRetry"`
+	// FromModel and ToModel come on "model/rerouted".
+	FromModel string `json:"fromModel"`
+	ToModel   string `json:"toModel"`
+	// Error and WillRetry come on "error".
+	Error     turnError `json:"error"`
+	WillRetry bool      `json:"willRetry"`
 }
 
+// item is one step of a turn, such as a message, a thought or a tool call.
 type item struct {
-	ID       string `json:"id"`
-	Type     string `json:"type"`
-	Status   string `json:"status"`
+	ID     string `json:"id"`
+	Type   string `json:"type"`
+	Status string `json:"status"`
+
+	// These are a message's.
 	Text     string `json:"text"`
 	Phase    string `json:"phase"`
 	Delivery string `json:"delivery"`
-	Command  string `json:"command"`
-	Tool     string `json:"tool"`
-	Query    string `json:"query"`
-	Path     string `json:"path"`
-	Changes  []struct {
+
+	// These are a tool call's.
+	Tool    string `json:"tool"`
+	Command string `json:"command"`
+	Query   string `json:"query"`
+	Path    string `json:"path"`
+	Changes []struct {
 		Path string `json:"path"`
 	} `json:"changes"`
 }
 
-// toolName is empty for an item that is no tool call.
+// toolName returns "" for an item that is not a tool call.
 func (i item) toolName() string {
-	return map[string]string{
-		"commandExecution": "shell", "fileChange": "apply_patch", "webSearch": "web_search",
-		"imageView": "view_image", "mcpToolCall": i.Tool, "dynamicToolCall": i.Tool,
-	}[i.Type]
+	switch i.Type {
+	case "commandExecution":
+		return "shell"
+	case "fileChange":
+		return "apply_patch"
+	case "webSearch":
+		return "web_search"
+	case "imageView":
+		return "view_image"
+	case "mcpToolCall", "dynamicToolCall":
+		return i.Tool
+	}
+	return ""
 }
 
+// subject tells people what a tool call is about.
 func (i item) subject() string {
 	paths := make([]string, len(i.Changes))
 	for n, change := range i.Changes {

@@ -13,14 +13,12 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/keyproxy"
+	"github.com/agentshim/agentshim/services/worker/egress"
 )
 
 const (
@@ -41,37 +39,39 @@ type refreshGate struct {
 	tokenURL string
 	client   http.Client
 	server   http.Server
+	// variables lead the CLI to the gate.
+	variables map[string]string
 }
 
-// openRefreshGate adds to env what leads the CLI to the gate.
-func openRefreshGate(launch agent.Launch, authFile string, env map[string]string) (*refreshGate, error) {
+// openRefreshGate starts a gate on loopback, for a CLI with that environment.
+func openRefreshGate(authFile string, env map[string]string) (*refreshGate, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	transport := keyproxy.Transport(launch.Environment)
+	path := "/" + rand.Text() // The path is a secret, since other users of the machine can reach the port.
+	variables := egress.DirectLoopback(env)
+	variables[tokenURLVariable] = "http://" + listener.Addr().String() + path
+	transport := egress.Transport(env)
 	transport.DisableKeepAlives = true
 	g := &refreshGate{
-		authFile: config.RealPath(authFile),
-		tokenURL: cmp.Or(launch.Environment[tokenURLVariable], defaultTokenURL),
-		client:   http.Client{Transport: transport},
+		authFile:  config.RealPath(authFile),
+		tokenURL:  cmp.Or(env[tokenURLVariable], defaultTokenURL),
+		client:    http.Client{Transport: transport},
+		variables: variables,
 	}
-	path := "/" + rand.Text() // other users of the machine can reach the port
+
 	routes := http.NewServeMux()
 	routes.Handle("POST "+path, g)
 	g.server.Handler = routes
 	g.server.ReadHeaderTimeout = 10 * time.Second
-	go func() { _ = g.server.Serve(listener) }() // it returns when the gate is closed
-
-	direct := strings.TrimPrefix(cmp.Or(launch.Environment["NO_PROXY"], launch.Environment["no_proxy"])+",127.0.0.1", ",")
-	env["NO_PROXY"] = direct
-	env["no_proxy"] = direct
-	env[tokenURLVariable] = "http://" + listener.Addr().String() + path
+	go func() { _ = g.server.Serve(listener) }() // Serve returns when the gate is closed.
 	return g, nil
 }
 
 func (g *refreshGate) close() { _ = g.server.Close() }
 
+// ServeHTTP handles a request for new tokens. It holds the login's lock until the CLI has saved them.
 func (g *refreshGate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), refreshTimeout)
 	defer cancel()
@@ -87,7 +87,7 @@ func (g *refreshGate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	login, err := os.ReadFile(g.authFile)
 	if err == nil && isSpent(body, login) {
-		// Each token of the reply is optional. The CLI then reads the file again.
+		// Another CLI has refreshed the login. Given a reply with no tokens, this one reads the file again.
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprint(w, "{}")
 		return
@@ -110,8 +110,8 @@ func isSpent(request, login []byte) bool {
 	return json.Unmarshal(request, &sent) == nil && !bytes.Contains(login, sent.Token)
 }
 
-// forward gives the CLI the whole of the server's response before it returns.
-func (g *refreshGate) forward(ctx context.Context, w http.ResponseWriter, header http.Header, body []byte) (status int, err error) {
+// forward passes a request on to the token server, and returns its status once the CLI has been sent the whole response.
+func (g *refreshGate) forward(ctx context.Context, w http.ResponseWriter, header http.Header, body []byte) (int, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, g.tokenURL, bytes.NewReader(body))
 	if err != nil {
 		return 0, err
@@ -129,17 +129,19 @@ func (g *refreshGate) forward(ctx context.Context, w http.ResponseWriter, header
 	maps.Copy(w.Header(), response.Header)
 	w.Header().Set("Content-Length", fmt.Sprint(len(reply)))
 	w.WriteHeader(response.StatusCode)
-	_, _ = w.Write(reply) // a CLI that has hung up saves nothing, which waitForSave allows for
+	_, _ = w.Write(reply) // A CLI that has hung up saves nothing, and then waitForSave times out.
 	_ = http.NewResponseController(w).Flush()
 	return response.StatusCode, nil
 }
 
-// waitForSave returns once the login is another than before. The CLI writes it in place.
+// waitForSave returns once the login's file has changed and is whole, or after saveTimeout. The CLI writes it in place.
 func (g *refreshGate) waitForSave(before []byte) {
-	for deadline := time.Now().Add(saveTimeout); time.Now().Before(deadline); time.Sleep(pollInterval) {
-		now, err := os.ReadFile(g.authFile)
-		if err == nil && json.Valid(now) && !bytes.Equal(now, before) {
+	deadline := time.Now().Add(saveTimeout)
+	for time.Now().Before(deadline) {
+		login, err := os.ReadFile(g.authFile)
+		if err == nil && json.Valid(login) && !bytes.Equal(login, before) {
 			return
 		}
+		time.Sleep(pollInterval)
 	}
 }

@@ -14,25 +14,30 @@ import (
 )
 
 // transcript is the thread's file. Its format is the CLI's own, so we read it only for what the CLI
-// does not announce, and never write it. What cannot be read counts as not there.
-type transcript struct{ home, path string }
+// does not announce, and never write it. If it cannot be read, it counts as empty.
+type transcript struct {
+	home string
+	// path is absolute, and lies in home.
+	path string
+}
 
 // recorded is what a stretch of the transcript shows.
 type recorded struct {
 	// usage includes a compaction by the API, and the last response before the CLI died.
 	usage job.Usage
-	// runningScripts are those of the model's JavaScript that it has not waited out.
+	// runningScripts counts the scripts that the model has started, to call tools, and has not waited for to their end.
 	runningScripts int
 }
 
 func (t transcript) size() int64 {
 	info, err := os.Stat(t.path)
 	if err != nil {
-		return 0 // the first turn makes it
+		return 0 // The first turn creates the file.
 	}
 	return info.Size()
 }
 
+// readAfter reads what has been added since the file had that size.
 func (t transcript) readAfter(offset int64) recorded {
 	file, err := t.open()
 	if err != nil {
@@ -43,7 +48,7 @@ func (t transcript) readAfter(offset int64) recorded {
 	return readRecords(io.NewSectionReader(file, offset, maxTurnBytes))
 }
 
-// open allows for an agent that has swapped the file for a link or a pipe.
+// open follows no link out of the home and waits on no pipe, since an agent can replace the file.
 func (t transcript) open() (*os.File, error) {
 	name, err := filepath.Rel(t.home, t.path)
 	if err != nil {
@@ -58,7 +63,8 @@ func (t transcript) open() (*os.File, error) {
 }
 
 // readRecords looks only at the start of each line, since one may hold a whole prompt.
-func readRecords(lines io.Reader) (found recorded) {
+func readRecords(lines io.Reader) recorded {
+	var found recorded
 	reader := bufio.NewReaderSize(lines, 8<<10)
 	for {
 		start, err := reader.ReadSlice('\n')
@@ -72,26 +78,33 @@ func readRecords(lines io.Reader) (found recorded) {
 	}
 }
 
+// add takes the start of a line. It searches the bytes, since a line that has been cut short is not JSON.
 func (r *recorded) add(line []byte) {
 	has := func(text string) bool { return bytes.Contains(line, []byte(text)) }
 	switch {
 	case has(`"type":"token_usage_record"`):
-		var record struct {
-			Payload struct {
-				Usage struct {
-					Input  int64 `json:"input_tokens"`
-					Cached int64 `json:"cached_input_tokens"`
-					Output int64 `json:"output_tokens"`
-				} `json:"usage"`
-			} `json:"payload"`
-		}
-		if json.Unmarshal(line, &record) == nil {
-			r.usage.Add(tokens(record.Payload.Usage).usage())
-		}
+		r.usage.Add(usageInRecord(line))
 	case !has(`"type":"response_item"`):
+		// Other records may quote the texts below.
 	case has(`_call_output"`) && has(`"Script running with cell ID`):
 		r.runningScripts++
 	case has(`"type":"function_call"`) && has(`"name":"wait"`):
-		r.runningScripts = max(r.runningScripts-1, 0) // its output says if the script still runs
+		r.runningScripts = max(r.runningScripts-1, 0) // If the script still runs, the call's output says so again.
 	}
+}
+
+func usageInRecord(line []byte) job.Usage {
+	var record struct {
+		Payload struct {
+			Usage struct {
+				Input  int64 `json:"input_tokens"`
+				Cached int64 `json:"cached_input_tokens"`
+				Output int64 `json:"output_tokens"`
+			} `json:"usage"`
+		} `json:"payload"`
+	}
+	if err := json.Unmarshal(line, &record); err != nil {
+		return job.Usage{}
+	}
+	return tokens(record.Payload.Usage).usage()
 }

@@ -26,7 +26,7 @@ type threadUsage struct {
 }
 
 // update returns what has been spent since the last update. The total starts again from zero when
-// the context is full.
+// the model's context window is full.
 func (t *threadUsage) update(now tokenUsage) job.Usage {
 	spent := now.Last.usage()
 	if t.isKnown {
@@ -37,10 +37,13 @@ func (t *threadUsage) update(now tokenUsage) job.Usage {
 	return spent
 }
 
-// turnUsage emits a turn's usage as it becomes known, from the CLI's word or from its transcript.
+// turnUsage emits a turn's usage as it becomes known, from the CLI's notifications or from its transcript.
+// The two overlap, so the greater counts.
 type turnUsage struct {
-	emit               func(job.Event)
-	announced, emitted job.Usage
+	emit func(job.Event)
+	// announced is the sum of what the CLI has announced, and emitted the sum of the events.
+	announced job.Usage
+	emitted   job.Usage
 }
 
 func (t *turnUsage) announce(spent job.Usage) {
@@ -48,6 +51,7 @@ func (t *turnUsage) announce(spent job.Usage) {
 	t.raiseTo(t.announced)
 }
 
+// raiseTo emits what is missing of that total.
 func (t *turnUsage) raiseTo(total job.Usage) {
 	more := total.Excess(t.emitted)
 	if more != (job.Usage{}) {

@@ -26,45 +26,59 @@ type apiError struct {
 		Code    any    `json:"code"`
 		Param   string `json:"param"`
 	} `json:"error"`
-	// Detail is how ChatGPT's backend puts it.
+	// Detail is where ChatGPT's backend puts its message.
 	Detail string `json:"detail"`
+	// prefix is what the CLI has written before the body.
+	prefix string
 }
 
+// is reports whether the CLI has given the error one of those names.
 func (e turnError) is(names ...string) bool {
 	return slices.Contains(names, strings.Trim(string(e.Info), `"`))
 }
 
-// status is zero if the CLI names none.
+// status returns the HTTP status of the failed request, or zero if the CLI names none.
 func (e turnError) status() int {
 	var named map[string]struct {
 		Status int `json:"httpStatusCode"`
 	}
-	_ = json.Unmarshal(e.Info, &named) // a plain name has none
+	_ = json.Unmarshal(e.Info, &named) // A plain name has no status.
 	for _, info := range named {
 		return info.Status
 	}
 	return 0
 }
 
-// body returns the API's own error if the message ends in one, and the CLI's words before it.
-func (e turnError) body() (prefix string, body apiError, ok bool) {
-	start := strings.Index(e.Message, "{")
-	if start < 0 || !e.is("other") || strings.Contains(e.Message[:start], "stream disconnected") {
-		return "", body, false
+// apiBody returns the API's own error if the message ends in one, or else nil.
+func (e turnError) apiBody() *apiError {
+	prefix, rest, found := strings.Cut(e.Message, "{")
+	if !found || !e.is("other") || strings.Contains(prefix, "stream disconnected") {
+		return nil
 	}
-	err := json.Unmarshal([]byte(e.Message[start:]), &body)
-	return e.Message[:start], body, err == nil
+	body := apiError{prefix: prefix}
+	if err := json.Unmarshal([]byte("{"+rest), &body); err != nil {
+		return nil
+	}
+	return &body
 }
 
+// text puts the error in words, without JSON where that can be done.
 func (e turnError) text() string {
 	if strings.HasPrefix(e.Message, "Reconnecting") && e.Details != "" {
 		return e.Details
 	}
-	prefix, body, ok := e.body()
-	if message := cmp.Or(body.Error.Message, body.Detail); ok && message != "" {
-		return prefix + message
+	if body := e.apiBody(); body != nil && body.message() != "" {
+		return body.prefix + body.message()
 	}
 	return strings.TrimSpace(e.Message + " " + e.Details)
+}
+
+// asJobError returns the error of a turn that ends in this failure.
+func (e turnError) asJobError() *job.Error {
+	if e.isContextFull() { // The CLI's own words advise a new conversation, which is not needed.
+		return job.Errorf(job.ModelError, "the request is too long for the model's context window")
+	}
+	return job.Errorf(e.code(), "%s", e.text())
 }
 
 func (e turnError) code() job.Code {
@@ -80,13 +94,13 @@ func (e turnError) code() job.Code {
 	return agent.CodeForStatus(e.status())
 }
 
-// isRateLimit is true of a limit that passes by itself, unlike a quota.
+// isRateLimit reports whether the error is a limit that soon ends by itself, unlike a quota.
 func (e turnError) isRateLimit() bool {
 	return e.is("rateLimitExceeded") || e.status() == http.StatusTooManyRequests || strings.HasPrefix(e.Details, "rate limit exceeded")
 }
 
-// passes reports whether the same request may well succeed a little later.
-func (e turnError) passes() bool {
+// isTransient reports whether the same request may well succeed a little later.
+func (e turnError) isTransient() bool {
 	return e.isRateLimit() || e.is("serverOverloaded", "flexUnavailable")
 }
 
@@ -99,12 +113,14 @@ func (e turnError) isIncomplete(reason string) bool {
 
 // refusesContent reports whether the API would refuse again any request with the same history.
 func (e turnError) refusesContent() bool {
-	if _, body, ok := e.body(); ok {
+	if body := e.apiBody(); body != nil {
 		return !body.blamesSettings()
 	}
 	return e.isContextFull() || agent.RefusesContent(e.status()) || strings.HasPrefix(e.Message, "Invalid prompt") ||
 		e.is("badRequest", "cyberPolicy", "bioPolicy", "misalignmentPolicyViolation", "inferenceHookDenied")
 }
+
+func (a apiError) message() string { return cmp.Or(a.Error.Message, a.Detail) }
 
 // blamesSettings reports whether the error is about the account, or a choice that the next turn can make anew.
 func (a apiError) blamesSettings() bool {

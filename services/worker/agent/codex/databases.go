@@ -14,32 +14,36 @@ import (
 
 const (
 	databaseDir = homeDir + "/databases"
-	// seedDir is where the launcher puts what MakeHome returned.
+	// seedDir is where the worker copies the files that MakeHome returned.
 	seedDir = homeDir + "/empty-databases"
 )
 
-// MakeHome implements agent.HomeMaker. Creating its empty databases is half of the CLI's start.
+// MakeHome implements agent.HomeMaker. It returns the CLI's empty databases, since creating them takes half of a start.
 func (Adapter) MakeHome(ctx context.Context, probe agent.Launch) (map[string][]byte, error) {
-	if err := prepareHome(probe, user{}); err != nil {
+	if err := writeConfig(probe, userConfig{}); err != nil {
 		return nil, err
 	}
-	started, err := probe.Spawn(environment(probe), probe.Program, "app-server")
+	cli, err := probe.Spawn(environment(probe), probe.Program, "app-server")
 	if err != nil {
 		return nil, err
 	}
-	err = initialize(ctx, &jsonrpc.Conn{Process: started})
-	started.Kill()
+	err = initialize(ctx, &jsonrpc.Conn{Process: cli})
+	cli.Kill()
 	if err != nil {
 		return nil, err
 	}
-	home := os.DirFS(probe.Home)
+	return readSeeds(os.DirFS(probe.Home))
+}
+
+// readSeeds returns the files of a home's databases, by their paths in seedDir.
+func readSeeds(home fs.FS) (map[string][]byte, error) {
 	entries, err := fs.ReadDir(home, databaseDir)
 	if err != nil {
 		return nil, err
 	}
 	files := map[string][]byte{}
 	for _, entry := range entries {
-		if !entry.Type().IsRegular() || strings.HasSuffix(entry.Name(), "-shm") { // SQLite makes that one from the others
+		if !entry.Type().IsRegular() || strings.HasSuffix(entry.Name(), "-shm") { // SQLite rebuilds its shared-memory file.
 			continue
 		}
 		content, err := fs.ReadFile(home, path.Join(databaseDir, entry.Name()))
@@ -51,9 +55,10 @@ func (Adapter) MakeHome(ctx context.Context, probe agent.Launch) (map[string][]b
 	return files, nil
 }
 
-// renewDatabases makes the CLI go by its transcript alone. Its databases only index that file, and
-// go stale: they hold its absolute path, turns that a restore has undone, and one version's tables.
-func renewDatabases(launch agent.Launch) error {
+// resetDatabases replaces the CLI's databases with empty ones, so that it goes by its transcript alone.
+// They only index the transcript, and go stale: they hold its absolute path, turns that a restore has
+// undone, and the tables of one version.
+func resetDatabases(launch agent.Launch) error {
 	home, err := os.OpenRoot(launch.Home)
 	if err != nil {
 		return err
@@ -64,7 +69,7 @@ func renewDatabases(launch agent.Launch) error {
 	}
 	err = home.Rename(seedDir, databaseDir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil // the CLI makes them itself
+		return nil // There are no seeds, so the CLI creates the databases itself.
 	}
 	return err
 }

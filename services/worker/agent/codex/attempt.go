@@ -1,0 +1,115 @@
+package codex
+
+import (
+	"context"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
+)
+
+// The statuses of an attempt that we tell apart.
+const (
+	statusCompleted = "completed"
+	statusFailed    = "failed"
+)
+
+// attempt is what the CLI calls a turn: all from turn/start to turn/completed. It reads the CLI's
+// messages, answers its requests, and hands the notifications that belong to it to progress.
+type attempt struct {
+	thread    *thread
+	progress  *progress
+	requestID int
+	// id is empty until the CLI has said that the attempt started.
+	id string
+	// interrupted says that interrupt has been called.
+	interrupted bool
+
+	ended   bool
+	status  string
+	failure turnError
+}
+
+func startAttempt(ctx context.Context, thread *thread, progress *progress, params turnParams) (*attempt, error) {
+	requestID, err := thread.conn.Request(ctx, "turn/start", params)
+	if err != nil {
+		return nil, err
+	}
+	return &attempt{thread: thread, progress: progress, requestID: requestID}, nil
+}
+
+// readToEnd handles messages until the attempt has ended. If ctx ends first, it may be called again.
+func (a *attempt) readToEnd(ctx context.Context) error {
+	for !a.ended {
+		m, err := a.thread.conn.Next(ctx)
+		if err != nil {
+			return err
+		}
+		if err := a.onMessage(ctx, m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// interrupt asks the CLI to stop. The CLI refuses that before the attempt has started, so the request may be put off until then.
+func (a *attempt) interrupt(ctx context.Context) error {
+	a.interrupted = true
+	if a.ended || a.id == "" {
+		return nil
+	}
+	_, err := a.thread.conn.Request(ctx, "turn/interrupt", map[string]string{"threadId": a.thread.id, "turnId": a.id})
+	return err
+}
+
+func (a *attempt) onMessage(ctx context.Context, m *jsonrpc.Message) error {
+	var params messageParams
+	m.Decode(&params)
+	hasStarted := a.id != ""
+	switch {
+	case m.Answers(a.requestID) && m.Error != nil:
+		a.ended = true
+		return job.Errorf(job.CLIError, "%v", m.Error)
+	case m.Stderr != "":
+		if event, ok := parseStatedWait(m.Stderr); ok {
+			a.progress.emit(event)
+		}
+	case m.IsRequest():
+		return a.decline(ctx, m, &params)
+	case m.Method == "turn/started" && !hasStarted:
+		a.id = params.Turn.ID
+		if a.interrupted {
+			return a.interrupt(ctx)
+		}
+	case m.Method == "turn/completed" && (!hasStarted || params.Turn.ID == a.id):
+		a.ended = true
+		a.status = params.Turn.Status
+		a.failure = params.Turn.Error
+	case hasStarted && params.TurnID == a.id:
+		a.progress.onNotification(m, &params)
+	default:
+		a.thread.observe(m)
+	}
+	return nil
+}
+
+// decline says no to whatever the CLI asks for, since it asks only for what the turn's permission does not allow.
+func (a *attempt) decline(ctx context.Context, request *jsonrpc.Message, params *messageParams) error {
+	conn := a.thread.conn
+	nothing := struct{}{}
+	switch request.Method {
+	case "item/commandExecution/requestApproval":
+		a.progress.onDenial("shell", params)
+		return conn.Reply(ctx, request, map[string]any{"decision": "decline"})
+	case "item/fileChange/requestApproval":
+		a.progress.onDenial("apply_patch", params)
+		return conn.Reply(ctx, request, map[string]any{"decision": "decline"})
+	case "item/permissions/requestApproval":
+		a.progress.onDenial("request_permissions", params)
+		return conn.Reply(ctx, request, map[string]any{"permissions": nothing})
+	case "item/tool/requestUserInput":
+		return conn.Reply(ctx, request, map[string]any{"answers": nothing})
+	case "mcpServer/elicitation/request":
+		return conn.Reply(ctx, request, map[string]any{"action": "decline"})
+	}
+	return conn.Refuse(ctx, request)
+}
