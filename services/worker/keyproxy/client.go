@@ -2,7 +2,7 @@ package keyproxy
 
 import (
 	"context"
-	"crypto/sha256"
+	"net/http"
 	"sync"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -10,6 +10,8 @@ import (
 )
 
 // Client is one CLI, with the commands that it runs, as the proxy knows it. It is safe for concurrent use.
+//
+// For each turn, call Allow, then the function that it returns once the CLI is done, and then EndTurn.
 type Client struct {
 	proxy *Proxy
 	// keys are the real keys by their stand-ins.
@@ -17,75 +19,81 @@ type Client struct {
 
 	mu sync.Mutex
 	// turn ends at EndTurn, and with it the requests that are in flight. It is nil until the turn's first request.
-	turn    context.Context
-	endTurn context.CancelFunc
-	usage   job.Usage
-	last    agent.ModelResponse
-}
-
-// grant is what a stand-in stands for.
-type grant struct {
-	client *Client
-	key    string
+	turn       context.Context
+	cancelTurn context.CancelFunc
+	usage      job.Usage
+	last       agent.ModelResponse
 }
 
 // NewClient takes the real keys by their stand-ins, which do not work until Allow is called.
 func (p *Proxy) NewClient(keys map[string]string) *Client { return &Client{proxy: p, keys: keys} }
 
-// Allow makes the stand-ins work for new requests, until end is called.
-func (c *Client) Allow() (end func()) {
-	c.noteStatus(0)
+// Allow makes the stand-ins work for new requests, until revoke is called. Requests in flight go on until EndTurn.
+func (c *Client) Allow() (revoke func()) {
+	c.setStatus(0)
 	for standIn, key := range c.keys {
-		c.proxy.active.Store(sha256.Sum256([]byte(standIn)), grant{client: c, key: key})
+		c.proxy.grants.add(standIn, grant{client: c, key: key})
 	}
 	return func() {
 		for standIn := range c.keys {
-			c.proxy.active.Delete(sha256.Sum256([]byte(standIn)))
+			c.proxy.grants.remove(standIn)
 		}
 	}
 }
 
-// EndTurn cuts off the requests in flight, and returns the usage that the API has reported since
-// the last call. Asked is false if no request came this way, as with a cloud's own sign-in.
-func (c *Client) EndTurn() (usage job.Usage, asked bool) {
+// EndTurn cuts off the requests in flight, and returns the usage that the API has reported since the
+// last call. It returns false if no request came through the proxy, as with a cloud's own sign-in.
+func (c *Client) EndTurn() (job.Usage, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.turn == nil {
 		return job.Usage{}, false
 	}
-	c.endTurn()
-	usage = c.usage
+	c.cancelTurn()
 	c.turn = nil
+	usage := c.usage
 	c.usage = job.Usage{}
 	return usage, true
 }
 
-// currentTurn is called for each request.
-func (c *Client) currentTurn() context.Context {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.turn == nil {
-		c.turn, c.endTurn = context.WithCancel(context.Background())
-	}
-	return c.turn
-}
-
-// LastResponse tells of the last response to a POST since Allow was called.
+// LastResponse tells how the API has answered the last request for the model since Allow was called.
 func (c *Client) LastResponse() agent.ModelResponse {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.last
 }
 
-func (c *Client) noteStatus(status int) {
+// ReadDocument gets a path of the API, with the real keys in place of the header's stand-ins. It needs
+// no Allow. All clients share the answer for an hour. If the API fails, it returns the last answer, or else nil.
+func (c *Client) ReadDocument(path string, header http.Header) []byte {
+	header = header.Clone()
+	replaceTokens(header, func(standIn string) (string, bool) {
+		key, ok := c.keys[standIn]
+		return key, ok
+	})
+	return c.proxy.documents.read(path, header)
+}
+
+// joinTurn counts a request as part of the current turn, and returns a context that ends with that turn.
+func (c *Client) joinTurn() context.Context {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.turn == nil {
+		c.turn, c.cancelTurn = context.WithCancel(context.Background())
+	}
+	return c.turn
+}
+
+// setStatus begins the record of a new response.
+func (c *Client) setStatus(status int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.last = agent.ModelResponse{Status: status}
 }
 
-func (c *Client) book(more job.Usage, cut bool) {
+func (c *Client) addUsage(r reading) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.usage.Add(more)
-	c.last.Cut = c.last.Cut || cut
+	c.usage.Add(r.increase)
+	c.last.Cut = c.last.Cut || r.cut
 }

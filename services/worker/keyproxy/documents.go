@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -22,7 +21,7 @@ const (
 	maxDocumentBytes = 1 << 20
 )
 
-// documents are what the worker itself reads from the API, such as the account's policy. Stand-ins cannot reach them.
+// documents caches what the worker itself reads from the API, such as the account's policy. Stand-ins cannot reach those paths.
 type documents struct {
 	upstream  *url.URL
 	transport http.RoundTripper
@@ -38,20 +37,11 @@ type document struct {
 	expires time.Time
 }
 
-// ReadDocument gets a path of the API with the real keys in place of the header's stand-ins. All
-// clients share the answer for an hour. If the API fails, it returns the last answer, or else nil.
-func (c *Client) ReadDocument(path string, header http.Header) []byte {
-	header = header.Clone()
-	for _, name := range keyHeaders {
-		value := header.Get(name)
-		standIn := strings.TrimPrefix(value, "Bearer ")
-		if key, ok := c.keys[standIn]; ok {
-			header.Set(name, strings.TrimSuffix(value, standIn)+key)
-		}
-	}
-	return c.proxy.documents.read(path, header)
+func newDocuments(upstream *url.URL, transport http.RoundTripper, secrets redact.Secrets) *documents {
+	return &documents{upstream: upstream, transport: transport, secrets: secrets, byPath: map[string]document{}}
 }
 
+// read returns the document from the cache, and first renews it if it has expired.
 func (d *documents) read(path string, header http.Header) []byte {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -77,7 +67,7 @@ func (d *documents) get(path string, header http.Header) ([]byte, error) {
 		return nil, err
 	}
 	request.Header = header
-	response, err := d.transport.RoundTrip(request) // an http.Client would take the key along on a redirect
+	response, err := d.transport.RoundTrip(request) // An http.Client would take the key along on a redirect.
 	if err != nil {
 		return nil, err
 	}

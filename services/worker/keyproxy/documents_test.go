@@ -3,20 +3,18 @@ package keyproxy
 import (
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/redact"
 )
 
 func TestOnlyTheWorkerReadsADocumentAndTheKeyStaysWithIt(t *testing.T) {
-	const key = "sk-ant-api03-dummy"
-	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	captureLog(t)
+	api := startAPI(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/moved":
 			http.Redirect(w, r, "/policy", http.StatusFound)
@@ -25,34 +23,26 @@ func TestOnlyTheWorkerReadsADocumentAndTheKeyStaysWithIt(t *testing.T) {
 		case "/echo":
 			_, _ = io.WriteString(w, "for "+r.Header.Get("X-Api-Key"))
 		case "/policy":
-			if r.Header.Get("X-Api-Key") == key {
+			if r.Header.Get("X-Api-Key") == realKey {
 				_, _ = io.WriteString(w, "rules")
 			}
 		}
-	}))
-	t.Cleanup(api.Close)
-	proxy, err := Start(api.URL, &config.Settings{Env: map[string]string{"ANTHROPIC_API_KEY": key}})
-	testenv.Must(t, err)
-	t.Cleanup(proxy.Close)
-	client := proxy.NewClient(map[string]string{"stand-in": key})
-	header := http.Header{"X-Api-Key": {"stand-in"}}
+	})
+	proxy, client := startProxy(t, api.URL)
+	header := http.Header{"X-Api-Key": {standIn}}
 
 	for path, want := range map[string]string{"/policy": "rules", "/moved": "", "/huge": ""} {
 		if got := client.ReadDocument(path, header); string(got) != want {
 			t.Errorf("%s gave %.40q, want %q", path, got, want)
 		}
 	}
-	if echo := string(client.ReadDocument("/echo", header)); !strings.HasPrefix(echo, "for ") || strings.Contains(echo, key) {
+	if echo := string(client.ReadDocument("/echo", header)); !strings.HasPrefix(echo, "for ") || strings.Contains(echo, realKey) {
 		t.Errorf("/echo gave %q, want the key masked", echo)
 	}
 
-	defer client.Allow()()
-	request := httptest.NewRequest(http.MethodGet, "/policy", nil)
-	request.Header = header
-	response := httptest.NewRecorder()
-	proxy.ServeHTTP(response, request)
-	if response.Code != http.StatusNotFound {
-		t.Errorf("a stand-in got %d for the document, want 404", response.Code)
+	t.Cleanup(client.Allow())
+	if status, _ := send(t, proxy, "GET /policy", header); status != http.StatusNotFound {
+		t.Errorf("a stand-in got %d for the document, want 404", status)
 	}
 }
 
@@ -70,7 +60,7 @@ func (a *changingAPI) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestADocumentIsRenewedAndOutlastsAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api := &changingAPI{}
-		cache := &documents{upstream: &url.URL{Scheme: "https", Host: "api.invalid"}, transport: api, byPath: map[string]document{}}
+		cache := newDocuments(&url.URL{Scheme: "https", Host: "api.invalid"}, api, redact.Secrets{})
 		for i, step := range []struct {
 			after        time.Duration
 			served, want string

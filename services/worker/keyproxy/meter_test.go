@@ -33,7 +33,7 @@ var responses = map[string]string{
 		`{"usageMetadata":{"promptTokenCount":90,"toolUsePromptTokenCount":10,"cachedContentTokenCount":40,"candidatesTokenCount":7}}]`,
 }
 
-func addTo(usage *job.Usage) bookFunc { return func(more job.Usage, _ bool) { usage.Add(more) } }
+func addTo(usage *job.Usage) func(reading) { return func(r reading) { usage.Add(r.increase) } }
 
 func TestAResponseThatEndsAtTheLimitIsNoticed(t *testing.T) {
 	for event, want := range map[string]bool{
@@ -44,7 +44,7 @@ func TestAResponseThatEndsAtTheLimitIsNoticed(t *testing.T) {
 		`{"choices":[{"delta":{"content":"length"},"finish_reason":"stop"}]}`:           false,
 	} {
 		got := false
-		m := meter{book: func(_ job.Usage, cut bool) { got = got || cut }}
+		m := meter{count: func(r reading) { got = got || r.cut }}
 		m.read(strings.NewReader("data: " + event + "\n\n"))
 		if got != want {
 			t.Errorf("cut is %v for %s", got, event)
@@ -52,7 +52,7 @@ func TestAResponseThatEndsAtTheLimitIsNoticed(t *testing.T) {
 	}
 }
 
-func TestUsageIsBookedBeforeTheClientHasReadItHoweverTheBodyIsSplit(t *testing.T) {
+func TestUsageIsCountedBeforeTheClientHasReadItHoweverTheBodyIsSplit(t *testing.T) {
 	testenv.SeedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.IntRange(1, 400).Draw(t, "size")
@@ -66,7 +66,7 @@ func TestUsageIsBookedBeforeTheClientHasReadItHoweverTheBodyIsSplit(t *testing.T
 				passed = append(passed, piece[:n]...)
 			}
 			if want := (job.Usage{InputTokens: 100, CachedTokens: 40, OutputTokens: 7}); usage != want || string(passed) != response {
-				t.Fatalf("%s: booked %+v and passed on %q", name, usage, passed)
+				t.Fatalf("%s: counted %+v and passed on %q", name, usage, passed)
 			}
 			_ = body.Close()
 		}
@@ -80,7 +80,7 @@ func TestACutStreamCountsAsFarAsItCame(t *testing.T) {
 	defer body.Close()
 	_, err := io.ReadAll(body)
 	if want := (job.Usage{InputTokens: 100, CachedTokens: 40, OutputTokens: 1}); usage != want || err == nil {
-		t.Errorf("booked %+v, with the error %v", usage, err)
+		t.Errorf("counted %+v, with the error %v", usage, err)
 	}
 }
 
@@ -89,9 +89,10 @@ func FuzzMeter(f *testing.F) {
 		f.Add(response)
 	}
 	f.Fuzz(func(t *testing.T, response string) {
-		m := meter{book: func(more job.Usage, _ bool) {
+		m := meter{count: func(r reading) {
+			more := r.increase
 			if min(more.InputTokens, more.CachedTokens, more.OutputTokens) < 0 {
-				t.Errorf("%+v was booked", more)
+				t.Errorf("%+v was counted", more)
 			}
 		}}
 		m.read(strings.NewReader(response))

@@ -14,8 +14,8 @@ const (
 	maxCallBytes  = 200
 )
 
-// refusalLog logs each refused call once in a window, and only so many, since an agent can make
-// them at will. A newer CLI that needs another path shows here.
+// refusalLog logs refused calls, which is how an operator learns that a newer CLI needs another path.
+// An agent can make such calls at will, so each is logged once in a window, and at most maxRefusals of them.
 type refusalLog struct {
 	mu     sync.Mutex
 	since  time.Time
