@@ -49,11 +49,3 @@ func Only(settings map[string]any, keys ...string) map[string]any {
 	}
 	return kept
 }
-
-// OrEmpty keeps a missing map from being written as null.
-func OrEmpty(values map[string]string) map[string]string {
-	if values == nil {
-		return map[string]string{}
-	}
-	return values
-}
