@@ -217,7 +217,8 @@ func TestTheLastResponseIsThatOfTheModelInThisTurn(t *testing.T) {
 	})
 	send(t, proxy, "POST /v1/messages", bearer(standIn))
 	send(t, proxy, "GET /v1/models", bearer(standIn))
-	if got, want := client.LastResponse(), (agent.ModelResponse{Status: http.StatusOK, Cut: true}); got != want {
+	want := agent.ModelResponse{Status: http.StatusOK, Cut: true}
+	if got := client.LastResponse(); got != want {
 		t.Errorf("the last response is %+v, want %+v", got, want)
 	}
 	t.Cleanup(client.Allow())
