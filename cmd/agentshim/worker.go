@@ -7,26 +7,45 @@ import (
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/worker"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/agent/acp"
+	"github.com/agentshim/agentshim/services/worker/agent/acp/gemini"
+	"github.com/agentshim/agentshim/services/worker/agent/claude"
+	"github.com/agentshim/agentshim/services/worker/agent/codex"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
+// adapters returns each agent's adapter, by the agent's name. The agents file may add agents that speak ACP.
+func adapters(settings *config.Settings) map[string]agent.Adapter {
+	byName := map[string]agent.Adapter{
+		"claude": claude.Adapter{},
+		"codex":  codex.Adapter{},
+		"gemini": gemini.Adapter{},
+	}
+	for name, custom := range settings.Custom.Agents {
+		if byName[name] == nil {
+			byName[name] = acp.Program{Name: name, Agent: custom}
+		}
+	}
+	return byName
+}
+
+// newWorkers returns a worker for each of the agents. onlyLocal says that all jobs will come from local clients.
 func newWorkers(settings *config.Settings, shared *daemon.Resources, agents []string, onlyLocal bool) (map[string]daemon.Worker, error) {
 	if err := process.Protect(); err != nil {
 		return nil, err
 	}
 	workers := map[string]daemon.Worker{}
 	writers := &workspace.Writers{}
-	for _, agent := range agents {
+	for _, name := range agents {
 		w, err := worker.New(worker.Options{
-			Adapter:   worker.Adapters(settings)[agent],
+			Adapter:   adapters(settings)[name],
 			Settings:  settings,
 			Profiles:  shared.Profiles,
+			Backend:   shared.Backend,
 			Broker:    shared.Broker,
-			Bus:       shared.Backend.Bus,
-			Blobs:     shared.Backend.Blobs,
-			StoreID:   shared.Backend.ID,
 			Metrics:   shared.Metrics,
 			Writers:   writers,
 			Sharing:   len(agents),
@@ -35,15 +54,17 @@ func newWorkers(settings *config.Settings, shared *daemon.Resources, agents []st
 		if err != nil {
 			return nil, err
 		}
-		workers[agent] = w
+		workers[name] = w
 	}
 	return workers, nil
 }
 
+// agentEnvironment returns the part of the environment that bears on how the CLIs are started.
 func agentEnvironment(settings *config.Settings) map[string]string {
-	return launcher.Relevant(settings, worker.Adapters(settings))
+	return launcher.Relevant(settings, adapters(settings))
 }
 
-func examineAgent(ctx context.Context, settings *config.Settings, agent string) (bus.Readiness, error) {
-	return worker.Examine(ctx, settings, agent)
+// examineAgent says whether an agent could take turns on this machine.
+func examineAgent(ctx context.Context, settings *config.Settings, name string) (bus.Readiness, error) {
+	return launcher.Examine(ctx, adapters(settings)[name], settings)
 }

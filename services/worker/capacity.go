@@ -10,27 +10,36 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
+// commandsMB is the memory that is allowed for the commands of each running job.
+const commandsMB = 100
+
 // capacity is how much a worker takes on.
 type capacity struct {
-	turns, starts, spares int
-	// memory is the bytes that its CLIs may use before idle ones are closed.
+	// jobs is how many jobs run at once, and starts how many CLIs start at once.
+	jobs   int
+	starts int
+	spares int
+	// memory is how many bytes the CLIs may use before idle ones are closed.
 	memory int64
 }
 
-// measure fills in from the machine what the settings leave open.
-func measure(settings *config.Settings, about agent.Description, sharing int) capacity {
-	// A container is ours alone, but for the agents' commands. Of a whole machine we take half.
-	system, _ := memlimit.FromSystem() // unknown is 0, which gives the least of everything
-	usable := system / 2
+// usableMemory returns how many bytes this process's CLIs may use, or 0 if that is unknown.
+// A container is ours alone, except for the agents' commands. Of a whole machine we take half.
+func usableMemory() int64 {
+	system, _ := memlimit.FromSystem()
 	if container, err := memlimit.FromCgroup(); err == nil && container < system {
-		usable = container * 3 / 4
+		return int64(container * 3 / 4)
 	}
-	memoryMB := cmp.Or(int(settings.MemoryMB), int(usable>>20)/sharing)
-	// A CLI doubles as its conversation grows, and its commands need room too.
-	const commandsMB = 100
+	return int64(system / 2)
+}
+
+// capacityFor works out what the settings leave open from the worker's share of the memory, in bytes.
+func capacityFor(settings *config.Settings, about agent.Description, memory int64) capacity {
+	memoryMB := cmp.Or(int(settings.MemoryMB), int(memory>>20))
+	// A CLI doubles in size as its conversation grows.
 	fit := memoryMB / (2*about.MemoryMB + commandsMB)
 	c := capacity{
-		turns:  cmp.Or(int(settings.MaxTurns), min(max(fit, 2), 64)),
+		jobs:   cmp.Or(int(settings.MaxTurns), min(max(fit, 2), 64)),
 		starts: 2 * runtime.GOMAXPROCS(0),
 		spares: min(max(fit/3, 1), 2),
 		memory: int64(memoryMB) << 20,
@@ -39,7 +48,7 @@ func measure(settings *config.Settings, about agent.Description, sharing int) ca
 		c.spares = int(*settings.Spares)
 	}
 	if settings.OneContext {
-		c.turns = 1
+		c.jobs = 1
 		c.spares = 0
 	}
 	return c

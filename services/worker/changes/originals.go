@@ -6,8 +6,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
-// start returns the tree that the whole conversation's changes are measured from.
-func (t *Tracker) start(ctx context.Context) (string, error) {
+// startTree returns the tree that the whole conversation's changes are measured from.
+func (t *Tracker) startTree(ctx context.Context) (string, error) {
 	if t.Private {
 		return t.Base, nil
 	}
@@ -18,8 +18,8 @@ func (t *Tracker) start(ctx context.Context) (string, error) {
 	return t.Shadow.Overlay(ctx, t.before, originals)
 }
 
-// addOriginals stores each file of a folder of the user's as it was before the conversation first changed it.
-// It may never have been committed, and the shadow that has it now does not last.
+// addOriginals stores each changed file of a user's directory as it was before the conversation first changed it.
+// That version may never have been committed, and the shadow that holds it now is lost with this disk.
 func (t *Tracker) addOriginals(ctx context.Context, writer *diff.Writer, next *diff.Set) error {
 	next.Originals = t.last.Originals
 	stored := map[diff.Version]bool{}
@@ -63,7 +63,8 @@ func (t *Tracker) importOriginals(ctx context.Context, set *diff.Set) (*diff.Set
 	return set, nil
 }
 
-// importContents returns a set with no patches, which names the originals that one of format 1 holds whole.
+// importContents is importOriginals for a set of format 1, which holds its originals whole. The set that it returns
+// names those originals, and has no patches.
 func (t *Tracker) importContents(ctx context.Context, set *diff.Set) (*diff.Set, error) {
 	contents, err := set.OriginalContents(ctx, t.Blobs)
 	if err != nil {

@@ -2,37 +2,39 @@ package changes
 
 import (
 	"context"
-	"slices"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// maxPushesKept is two for each of 50 branches.
+// maxPushesKept allows two pushes for each of 50 branches.
 const maxPushesKept = 100
 
-// PushLog implements git.PushLog in a context's memory.
+// PushLog implements git.PushLog on a conversation's checkpoint.
 type PushLog struct {
-	Memory *job.Checkpoint
-	Blobs  blob.Store
-	// Owner owns the git packs.
+	// Checkpoint is updated by Add.
+	Checkpoint *job.Checkpoint
+	Blobs      blob.Store
+	// Owner owns the stored git packs.
 	Owner string
 }
 
-// Earlier implements git.PushLog.
-func (l PushLog) Earlier(branch string) (earlier []job.Pushed) {
-	for _, pushed := range l.Memory.Pushes {
+// Earlier returns the pushes that may have gone to a branch, newest first.
+func (l PushLog) Earlier(branch string) []job.Pushed {
+	var earlier []job.Pushed
+	for _, pushed := range l.Checkpoint.Pushes {
 		if pushed.Branch == branch {
 			earlier = append(earlier, pushed)
 		}
 	}
-	for _, commit := range l.Memory.Pushed {
+	// These were recorded without their branches, so they may have gone to any.
+	for _, commit := range l.Checkpoint.Pushed {
 		earlier = append(earlier, job.Pushed{Commit: commit})
 	}
 	return earlier
 }
 
-// Objects implements git.PushLog.
+// Objects returns the git pack that Add was given with a push.
 func (l PushLog) Objects(ctx context.Context, pushed job.Pushed) ([]byte, error) {
 	objects, err := blob.Read(ctx, l.Blobs, pushed.Objects)
 	if err != nil {
@@ -41,25 +43,25 @@ func (l PushLog) Objects(ctx context.Context, pushed job.Pushed) ([]byte, error)
 	return objects, nil
 }
 
-// Add implements git.PushLog.
+// Add records a push. Of the branch's earlier pushes, it keeps only the one that next builds on.
 func (l PushLog) Add(ctx context.Context, next job.Pushed, objects []byte, buildsOn job.Pushed) error {
 	if len(objects) > 0 {
-		blob := l.Blobs.Create(ctx, l.Owner)
-		_, err := blob.Write(objects)
-		if err == nil {
-			next.Objects, err = blob.Finish()
-		}
+		ref, err := blob.Write(ctx, l.Blobs, l.Owner, objects)
 		if err != nil {
 			return job.AsError(err, job.StoreError)
 		}
+		next.Objects = ref
 	}
 	pushes := []job.Pushed{next}
 	if buildsOn.Commit != "" {
 		buildsOn.Branch = next.Branch
 		pushes = append(pushes, buildsOn)
 	}
-	others := slices.DeleteFunc(slices.Clone(l.Memory.Pushes), func(pushed job.Pushed) bool { return pushed.Branch == next.Branch })
-	pushes = append(pushes, others...)
-	l.Memory.Pushes = pushes[:min(len(pushes), maxPushesKept)]
+	for _, pushed := range l.Checkpoint.Pushes {
+		if pushed.Branch != next.Branch {
+			pushes = append(pushes, pushed)
+		}
+	}
+	l.Checkpoint.Pushes = pushes[:min(len(pushes), maxPushesKept)]
 	return nil
 }

@@ -4,6 +4,7 @@ package changes
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -13,14 +14,15 @@ import (
 
 // Tracker follows one conversation's files on this disk. It is not safe for concurrent use.
 //
-// A private workspace's changes are always measured from its base. A folder of the user's has none, and
-// others change it between turns. There, each path is measured from just before the conversation first changed it.
+// Each stored change set lists the turn's own changes, and the total for the conversation. In a private workspace, the
+// total is measured from the base commit. A user's directory has no base, and others change it between turns. There,
+// each path is measured from just before the conversation first changed it.
 type Tracker struct {
 	Shadow *git.Shadow
 	Blobs  blob.Store
 	// Owner owns the stored sets.
 	Owner string
-	// Private says that the files are a private workspace's. It began as Base, or else empty.
+	// Private says that the files are a private workspace's. It began as the commit Base, or empty if Base is "".
 	Private bool
 	Base    string
 	// Chain counts the stored sets, and has the newest as its head.
@@ -31,14 +33,14 @@ type Tracker struct {
 	// before is the tree that the next turn is measured from, if begun is set. Empty stands for no files.
 	before string
 	begun  bool
-	// behind says that last does not describe before.
+	// behind says that the files have changes which no stored set has.
 	behind bool
 }
 
-// Source gives what a tracker needs only now and then, with the rights of the caller of the job in hand.
-type Source struct {
-	// Limit bounds the bytes of the files that one turn's patch is made from.
-	Limit int64
+// Options come from the job that is using a tracker, since the jobs of one conversation may differ in settings and rights.
+type Options struct {
+	// MaxBytes bounds the size of the files that one turn's patch is made from.
+	MaxBytes int64
 	// FetchBase gives a shadow the base's files again.
 	FetchBase func(context.Context, *git.Shadow) error
 }
@@ -49,7 +51,7 @@ func (t *Tracker) Begun() bool { return t.begun }
 // UpToDate reports whether the stored set is right for as long as no file changes.
 func (t *Tracker) UpToDate() bool { return t.begun && !t.behind }
 
-// Tree is what the next turn is measured from.
+// Tree returns the tree that the next turn is measured from.
 func (t *Tracker) Tree() string { return t.before }
 
 // BeginAt measures the next turn from a tree that the files are known to equal.
@@ -59,8 +61,8 @@ func (t *Tracker) BeginAt(tree string) {
 }
 
 // Begin measures the next turn in a private workspace from its files as they were stored. See Final.
-func (t *Tracker) Begin(ctx context.Context, source Source, stored string) error {
-	tree, err := t.Final(ctx, source, t.Shadow.Look(), stored)
+func (t *Tracker) Begin(ctx context.Context, options Options, stored string) error {
+	tree, err := t.Final(ctx, options, t.Shadow.Look(), stored)
 	if err != nil {
 		return err
 	}
@@ -72,11 +74,11 @@ func (t *Tracker) Begin(ctx context.Context, source Source, stored string) error
 	return nil
 }
 
-// Final returns the tree of a private workspace as its last turn left it. Stored is what that turn found,
-// if it is known. The files may give another tree now, since git's view of a file also depends on its
+// Final returns the tree of a private workspace as its last turn left it. stored is the tree that that turn found,
+// or "" if it is not known. The files may give another tree now, since git's view of a file also depends on its
 // times, and on settings that are not stored.
-func (t *Tracker) Final(ctx context.Context, source Source, look *git.Look, stored string) (string, error) {
-	now, err := t.Snapshot(ctx, source, look)
+func (t *Tracker) Final(ctx context.Context, options Options, look *git.Look, stored string) (string, error) {
+	now, err := t.Snapshot(ctx, options, look)
 	switch {
 	case err != nil, stored == "", stored == now:
 		return now, err
@@ -110,15 +112,15 @@ func (t *Tracker) rebuild(ctx context.Context) (string, error) {
 }
 
 // Snapshot returns the tree of a look. If the agent has deleted the base from its repository, it fetches that again.
-func (t *Tracker) Snapshot(ctx context.Context, source Source, look *git.Look) (string, error) {
+func (t *Tracker) Snapshot(ctx context.Context, options Options, look *git.Look) (string, error) {
 	tree, err := look.Tree(ctx)
 	if t.Base == "" {
 		return tree, err
 	}
-	if _, missing := t.Shadow.TreeOf(ctx, t.Base); missing == nil {
+	if _, baseErr := t.Shadow.TreeOf(ctx, t.Base); baseErr == nil {
 		return tree, err
 	}
-	if err := source.FetchBase(ctx, t.Shadow); err != nil {
+	if err := options.FetchBase(ctx, t.Shadow); err != nil {
 		return "", err
 	}
 	look.Again()
@@ -127,10 +129,10 @@ func (t *Tracker) Snapshot(ctx context.Context, source Source, look *git.Look) (
 
 // Record stores what has changed since the last turn, and returns it. After an error, the next
 // turn's changes include this one's.
-func (t *Tracker) Record(ctx context.Context, source Source, look *git.Look) (*diff.Set, error) {
+func (t *Tracker) Record(ctx context.Context, options Options, look *git.Look) (*diff.Set, error) {
 	wasBehind := t.behind || !t.begun
 	t.behind = true
-	now, err := t.Snapshot(ctx, source, look)
+	now, err := t.Snapshot(ctx, options, look)
 	if err != nil {
 		return nil, err
 	}
@@ -138,11 +140,12 @@ func (t *Tracker) Record(ctx context.Context, source Source, look *git.Look) (*d
 		return nil, err
 	}
 	next := &diff.Set{Tree: now}
-	if next.Turn, err = t.compareWithBefore(ctx, now); err != nil {
+	next.Turn, err = t.compareWithBefore(ctx, now)
+	if err != nil {
 		return nil, err
 	}
 	if len(next.Turn) > 0 || wasBehind {
-		if err := t.store(ctx, source, next); err != nil {
+		if err := t.store(ctx, options, next); err != nil {
 			return nil, err
 		}
 	}
@@ -151,6 +154,7 @@ func (t *Tracker) Record(ctx context.Context, source Source, look *git.Look) (*d
 	return next, nil
 }
 
+// compareWithBefore returns the files that differ between the start of the turn and the tree now.
 func (t *Tracker) compareWithBefore(ctx context.Context, now string) ([]diff.File, error) {
 	if t.begun {
 		if files, err := t.Shadow.Compare(ctx, t.before, now); err == nil || !t.Private {
@@ -172,7 +176,8 @@ func (t *Tracker) load(ctx context.Context) error {
 		return nil
 	}
 	last, err := diff.Load(ctx, t.Blobs, t.Chain.Head)
-	if errors.Is(err, blob.ErrDamaged) && t.Private { // all of it can be worked out again
+	if errors.Is(err, blob.ErrDamaged) && t.Private {
+		// Everything in the set can be worked out again from the base.
 		last = &diff.Set{}
 		err = nil
 	}
@@ -180,7 +185,8 @@ func (t *Tracker) load(ctx context.Context) error {
 		return err
 	}
 	if !t.Private {
-		if last, err = t.importOriginals(ctx, last); err != nil {
+		last, err = t.importOriginals(ctx, last)
+		if err != nil {
 			return err
 		}
 	}
@@ -189,24 +195,25 @@ func (t *Tracker) load(ctx context.Context) error {
 }
 
 // store fills in the set's patches and its total, and makes it the head of the chain.
-func (t *Tracker) store(ctx context.Context, source Source, next *diff.Set) error {
-	start, err := t.start(ctx)
+func (t *Tracker) store(ctx context.Context, options Options, next *diff.Set) error {
+	start, err := t.startTree(ctx)
 	if err != nil {
 		return err
 	}
-	if next.Total, err = t.Shadow.Compare(ctx, start, next.Tree); err != nil {
+	next.Total, err = t.Shadow.Compare(ctx, start, next.Tree)
+	if err != nil {
 		return err
 	}
 	if len(next.Turn)+len(next.Total) == 0 && t.Chain.Head == nil {
 		return nil
 	}
 	writer := diff.NewWriter(ctx, t.Blobs, t.Owner, t.last)
-	request := git.PatchRequest{From: t.before, To: next.Tree, Limit: source.Limit}
+	request := git.PatchRequest{From: t.before, To: next.Tree, Limit: options.MaxBytes}
 	if err := t.addPatches(ctx, writer, request, next.Turn, nil); err != nil {
 		return err
 	}
 	request.From = start
-	if err := t.addPatches(ctx, writer, request, next.Total, [][]diff.File{t.last.Total, next.Turn}); err != nil {
+	if err := t.addPatches(ctx, writer, request, next.Total, slices.Concat(t.last.Total, next.Turn)); err != nil {
 		return err
 	}
 	if !t.Private {
@@ -214,7 +221,8 @@ func (t *Tracker) store(ctx context.Context, source Source, next *diff.Set) erro
 			return err
 		}
 	}
-	if t.Chain, err = writer.Finish(next, t.Chain); err != nil {
+	t.Chain, err = writer.Finish(next, t.Chain)
+	if err != nil {
 		return err
 	}
 	t.last = next
@@ -222,20 +230,18 @@ func (t *Tracker) store(ctx context.Context, source Source, next *diff.Set) erro
 	return nil
 }
 
-// change is a file without its patch.
+// change identifies what happened to one file, and so its patch.
 type change struct {
 	path          string
 	before, after diff.Version
 }
 
-// addPatches gives each file its patch: the one that is stored for the same change, or else a new one.
-func (t *Tracker) addPatches(ctx context.Context, writer *diff.Writer, request git.PatchRequest, files []diff.File, stored [][]diff.File) error {
+// addPatches gives each of files its patch. It reuses the patch of the same change in stored, and has git make the rest.
+func (t *Tracker) addPatches(ctx context.Context, writer *diff.Writer, request git.PatchRequest, files, stored []diff.File) error {
 	known := map[change]diff.Piece{}
-	for _, list := range stored {
-		for _, file := range list {
-			if file.Patch.Length > 0 {
-				known[change{file.Path, file.Before, file.After}] = file.Patch
-			}
+	for _, file := range stored {
+		if file.Patch.Length > 0 {
+			known[change{file.Path, file.Before, file.After}] = file.Patch
 		}
 	}
 	for i := range files {

@@ -13,15 +13,22 @@ import (
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
 
-// privatePaths hold the service's secrets and the other contexts' files.
-func (l *Launcher) privatePaths() []string {
-	return append(slices.Clone(l.host.Secrets), config.RealPath(l.Settings.WorkersDir()))
+// confinement decides which files a process in the worker's sandbox can reach.
+type confinement struct {
+	settings *config.Settings
+	// secretPaths are the real paths of the service's secrets.
+	secretPaths []string
 }
 
-// exposed returns a private path that granting path would give away, if there is one.
-func (l *Launcher) exposed(path string) string {
+// privatePaths hold the service's secrets and the other conversations' files.
+func (c confinement) privatePaths() []string {
+	return append(slices.Clone(c.secretPaths), config.RealPath(c.settings.WorkersDir()))
+}
+
+// exposedBy returns a private path that granting path would give away, or "" if there is none.
+func (c confinement) exposedBy(path string) string {
 	path = config.RealPath(path)
-	for _, private := range append(l.privatePaths(), config.RealPath(os.TempDir())) {
+	for _, private := range append(c.privatePaths(), config.RealPath(os.TempDir())) {
 		if config.Contains(path, private) {
 			return private
 		}
@@ -29,37 +36,30 @@ func (l *Launcher) exposed(path string) string {
 	return ""
 }
 
-func (l *Launcher) checkConfinement() error {
-	if err := sandbox.Check(l.Settings); err != nil && l.Settings.Isolation == config.IsolateContext {
+// check fails if the sandbox that the settings ask for does not work here, or would let agents read a private path.
+func (c confinement) check() error {
+	if err := sandbox.Check(c.settings); err != nil && c.settings.Isolation == config.IsolateContext {
 		return err
 	}
-	for _, path := range append(sandbox.SystemPaths(), l.Settings.ReadPaths...) {
-		if private := l.exposed(path); private != "" {
-			return fmt.Errorf("every agent may read %s, which holds %s: move that elsewhere, or take the folder out of SHIM_READ_PATHS", path, private)
+	for _, path := range append(sandbox.SystemPaths(), c.settings.ReadPaths...) {
+		if private := c.exposedBy(path); private != "" {
+			return fmt.Errorf("every agent may read %s, which holds %s: move that elsewhere, or take the folder out of SHIM_READ_PATHS",
+				path, private)
 		}
 	}
 	return nil
 }
 
-func (l *Launcher) rules(launch agent.Launch) *sandbox.Rules {
-	path := l.Settings.Env["PATH"]
-	wanted := slices.Concat(process.SearchPath(path), process.Installation(path, launch.Program), process.Installation(path, "node"))
-	for _, name := range caFileVariables() {
-		if path := l.Settings.Env[name]; filepath.IsAbs(path) {
-			wanted = append(wanted, path)
-		}
-	}
-	// These are guesses at what the CLI needs, so one that is too wide is passed over.
-	wanted = slices.DeleteFunc(wanted, func(path string) bool {
-		return l.exposed(path) != "" || config.Contains(config.RealPath(path), config.RealPath(l.Settings.Home()))
-	})
+// rules returns the sandbox for the processes of a launch.
+func (c confinement) rules(launch agent.Launch) *sandbox.Rules {
+	needed := c.neededPaths(launch.Program)
 	rules := &sandbox.Rules{
-		Version: sandbox.Version(l.Settings),
-		Public:  append(wanted, l.Settings.ReadPaths...),
+		Version: sandbox.Version(c.settings),
+		Public:  slices.Concat(needed, c.settings.ReadPaths),
 		Write:   []string{launch.Home, launch.Temp},
 	}
 	// Packages hold no secret, and root may have installed the CLI's under a strict umask.
-	for _, path := range wanted {
+	for _, path := range needed {
 		if filepath.Base(path) == "node_modules" {
 			rules.Read = append(rules.Read, path)
 		}
@@ -70,4 +70,23 @@ func (l *Launcher) rules(launch agent.Launch) *sandbox.Rules {
 		rules.Write = append(rules.Write, launch.Dir)
 	}
 	return rules
+}
+
+// neededPaths guesses what a program needs to read. As they are guesses, it passes over those that would give too much away.
+func (c confinement) neededPaths(program string) []string {
+	searchPath := c.settings.Env["PATH"]
+	paths := slices.Concat(
+		process.SearchPath(searchPath),
+		process.Installation(searchPath, program),
+		process.Installation(searchPath, "node"),
+	)
+	for _, name := range caFileVariables() {
+		if path := c.settings.Env[name]; filepath.IsAbs(path) {
+			paths = append(paths, path)
+		}
+	}
+	userHome := config.RealPath(c.settings.Home())
+	return slices.DeleteFunc(paths, func(path string) bool {
+		return c.exposedBy(path) != "" || config.Contains(config.RealPath(path), userHome)
+	})
 }

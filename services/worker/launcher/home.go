@@ -1,28 +1,25 @@
 package launcher
 
 import (
-	"context"
 	"path/filepath"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-// furnish runs before each start. It gives a home that lacks them the files that the CLI would be
-// slow to make, if those are at hand.
-func (l *Launcher) furnish(launch agent.Launch) error {
+// seedHome copies files that the CLI is slow to create, such as Codex's empty databases, into a new home.
+// A probe makes them once. Until it has, each CLI makes its own.
+func (l *Launcher) seedHome(launch agent.Launch) error {
 	maker, ok := l.adapter.(agent.HomeMaker)
 	if !ok {
 		return nil
 	}
-	now, cancel := context.WithCancel(l.lifetime)
-	cancel()
-	files, err := l.home.run(l, maker.MakeHome).wait(now)
+	files, err := l.homeProbe.start(l, maker.MakeHome).peek()
 	if err != nil {
-		return nil // the CLI makes them itself
+		return nil
 	}
 	for name := range files {
 		if agent.Exists(filepath.Join(launch.Home, name)) {
-			return nil
+			return nil // The home has been used.
 		}
 	}
 	for name, content := range files {

@@ -1,17 +1,11 @@
-// Package launcher starts one agent's CLI as the settings say: it finds the program, builds its
-// environment and its sandbox, and knows whether the agent is ready.
+// Package launcher starts one agent's CLI as the settings say. It finds the program, builds its environment and its
+// sandbox, and hands these to the agent's adapter. It also knows the CLI's version, and whether the agent is ready.
 package launcher
 
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"io/fs"
-	"net/url"
-	"os"
 	"path/filepath"
-	"runtime"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,212 +13,107 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/redact"
-	"github.com/agentshim/agentshim/pkg/repo"
-	"github.com/agentshim/agentshim/pkg/schema"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
-	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
 // A start takes a second or two on an idle machine, and ten in a burst of starts.
 const startTimeout = 90 * time.Second
 
-// Launcher is safe for concurrent use.
+// Launcher starts one agent's CLI under one set of settings. It is safe for concurrent use.
 type Launcher struct {
 	Settings *config.Settings
-	Secrets  redact.Secrets
-	adapter  agent.Adapter
-	about    agent.Description
-	host     agent.Host
-	seat     *workspace.Seat
-	proxy    func() (*keyproxy.Proxy, error)
+	// Secrets are masked in all that the CLI says.
+	Secrets redact.Secrets
+	Agent   agent.Description
 
-	version probe[string]
-	sandbox probe[agent.Sandbox]
-	home    probe[map[string][]byte]
-	// lifetime bounds the probes, which belong to no one call.
+	adapter     agent.Adapter
+	host        agent.Host
+	confinement confinement
+	// proxy starts the key proxy when it is first called.
+	proxy func() (*keyproxy.Proxy, error)
+
+	// probeRoot is where each probe gets a directory.
+	probeRoot    string
+	versionProbe probe[string]
+	sandboxProbe probe[agent.Sandbox]
+	homeProbe    probe[map[string][]byte]
+	// lifetime ends at Close. It bounds the probes and the key proxy, which belong to no single call.
 	lifetime context.Context
 	end      context.CancelFunc
 }
 
-// New fails if the settings ask for an isolation that cannot be given here.
-func New(adapter agent.Adapter, settings *config.Settings, seat *workspace.Seat) (*Launcher, error) {
-	l := &Launcher{Settings: settings, adapter: adapter, about: adapter.Describe(), seat: seat}
+// New returns a launcher whose probes make their directories in probeRoot. It fails if the settings ask for an
+// isolation that this machine cannot give.
+func New(adapter agent.Adapter, settings *config.Settings, probeRoot string) (*Launcher, error) {
+	l := &Launcher{
+		Settings:  settings,
+		Secrets:   settings.Secrets(),
+		Agent:     adapter.Describe(),
+		adapter:   adapter,
+		probeRoot: probeRoot,
+	}
+	l.host = newHost(settings, l.Agent)
+	l.confinement = confinement{settings: settings, secretPaths: l.host.Secrets}
+	if l.host.Confined() {
+		if err := l.confinement.check(); err != nil {
+			return nil, err
+		}
+	}
+	l.proxy = sync.OnceValues(l.startProxy)
 	l.lifetime, l.end = context.WithCancel(context.Background())
-	l.host, l.proxy, l.Secrets = agent.Host{Env: settings.Env}, sync.OnceValues(l.startProxy), settings.Secrets()
-	for _, secret := range settings.SecretPaths() {
-		l.host.Secrets = append(l.host.Secrets, config.RealPath(secret))
-	}
-	if settings.Isolation == config.IsolateUser && (!l.about.Foreign || sandbox.Version(settings) == 0) {
-		l.host.UserHome = settings.Home()
-		return l, nil
-	}
-	return l, l.checkConfinement()
+	return l, nil
 }
 
-// Policy says which of the user's folders the CLI may work in, for a local client in that folder or for none.
-func (l *Launcher) Policy(clientFolder string) workspace.Policy {
-	policy := workspace.Policy{Root: l.Settings.Workdir}
-	if clientFolder != "" && policy.Root == "" {
-		// Desktop clients start their servers in these two, which are nobody's project.
-		isProject := filepath.Dir(clientFolder) != clientFolder && clientFolder != config.RealPath(l.Settings.Home())
-		policy = workspace.Policy{Root: clientFolder, Open: true, PrivateByDefault: !isProject}
+// newHost gives a CLI the user's home only under the user isolation. Even then, an unknown CLI is confined if it can be.
+func newHost(settings *config.Settings, about agent.Description) agent.Host {
+	host := agent.Host{Env: settings.Env}
+	for _, path := range settings.SecretPaths() {
+		host.Secrets = append(host.Secrets, config.RealPath(path))
 	}
-	if l.host.Confined() { // Landlock grants a folder whole
-		policy.Off = l.privatePaths()
+	if settings.Isolation == config.IsolateUser && (!about.Foreign || sandbox.Version(settings) == 0) {
+		host.UserHome = settings.Home()
 	}
-	return policy
+	return host
 }
 
-// KeyFor returns the key for a turn in a folder of the user's, or else in a clone of a repository or of none.
-func (l *Launcher) KeyFor(request job.Request, directory, repository string) Key {
-	if directory != "" {
-		repository = (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(directory), "/")}).String()
-	}
-	key := Key{
-		Launcher: l, Permission: request.Permission, Directory: directory, Depth: request.Client.Depth,
-		Trusted: repo.Under(repository, l.custom().TrustedRepos),
-	}
-	if l.about.SchemaAtStart && request.Schema != "" {
-		if compiled, err := schema.Compile(request.Schema); err == nil && compiled.Strict {
-			key.Schema = request.Schema
-		}
-	}
-	return key
+// Close stops the key proxy and the running probes, and waits until the probes have cleared up.
+func (l *Launcher) Close() {
+	l.end()
+	l.versionProbe.join()
+	l.sandboxProbe.join()
+	l.homeProbe.join()
 }
 
-func (l *Launcher) custom() config.Agent { return l.Settings.Custom.Agents[l.about.Name] }
-
-// Key is all that is fixed when a CLI starts. A process serves only turns with its own key.
-type Key struct {
-	Launcher   *Launcher
-	Permission job.Permission
-	// Directory is empty for a private workspace.
-	Directory string
-	// Depth counts the turns that the caller itself runs inside.
-	Depth   int
-	Trusted bool
-	Schema  string
+// OffLimits returns the paths that a CLI's working directory must not overlap. Landlock grants a directory whole,
+// so a confined CLI could otherwise read the service's secrets and the other conversations.
+func (l *Launcher) OffLimits() []string {
+	if !l.host.Confined() {
+		return nil
+	}
+	return l.confinement.privatePaths()
 }
 
-// CLI is a started process with its conversation.
-type CLI struct {
-	agent.Session
-	*process.Process
-	Key Key
-	// MountPoints are those of its own sandbox, if that is on.
-	MountPoints []process.MountPoint
-	// proxied is set if the CLI has stand-ins for its model keys.
-	proxied *keyproxy.Client
-	// inputs describes the files that it read as it started.
-	inputs string
-	dir    os.FileInfo
-}
+// agentConfig returns the agent's entry in the agents file.
+func (l *Launcher) agentConfig() config.Agent { return l.Settings.Custom.Agents[l.Agent.Name] }
 
-// Start starts a CLI in a context's folder. If the memory has a session, it resumes the transcript there.
-func (k Key) Start(ctx context.Context, folder workspace.Folder, from job.Checkpoint) (*CLI, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the CLI was not ready after %v", startTimeout))
-	defer cancel()
-	l := k.Launcher
-	if _, err := l.program(); err != nil { // before the login, which nobody has without the CLI
-		return nil, err
-	}
-	if account := l.adapter.Account(l.host); account.Problem != "" {
-		return nil, job.Errorf(job.AuthError, "%s: %s", l.about.Name, account.Problem)
-	}
-	host, proxied, err := l.hideKeys()
-	if err != nil {
-		return nil, err
-	}
-	cli := &CLI{Key: k, proxied: proxied, inputs: k.describeInputs()}
-	launch, err := k.prepare(host, folder, func(started *process.Process) { cli.Process = started })
-	if err == nil {
-		err = l.furnish(launch)
-	}
-	if err != nil {
-		return nil, job.AsError(err, job.WorkspaceError)
-	}
-	if proxied != nil {
-		launch.LastResponse = proxied.LastResponse
-		launch.ReadDocument = proxied.ReadDocument
-	}
-	launch.Version = l.Version
-	launch.SessionID = from.SessionID
-	launch.Moved = from.WorkspacePath != launch.Dir
-	if !launch.Unrestricted() {
-		launch.Sandbox, err = l.probeSandbox().wait(ctx)
-	}
-	if err == nil {
-		cli.dir, err = os.Stat(launch.Dir)
-	}
-	if err == nil {
-		cli.Session, err = l.adapter.Start(ctx, launch)
-	}
-	if err != nil {
-		if cli.Process != nil {
-			cli.Kill()
-		}
-		_ = os.Remove(launch.Temp) // if no keeper has
-		return nil, err
-	}
-	if runtime.GOOS == "linux" && l.about.MountPoints != nil && !launch.Unrestricted() {
-		cli.MountPoints = l.about.MountPoints(launch.Dir)
-	}
-	cli.Settle()
-	return cli, nil
-}
-
-// Serves reports whether the CLI can take a turn with that key.
-func (c *CLI) Serves(key Key) bool {
-	if c == nil || c.Key != key || c.Exited() {
-		return false
-	}
-	if key.Directory == "" {
-		return true
-	}
-	now, err := os.Stat(key.Directory) // it may have been deleted and made again
-	return err == nil && os.SameFile(c.dir, now)
-}
-
-// Fresh reports whether a CLI started now would read the same instructions and login.
-func (c *CLI) Fresh() bool { return c.inputs == c.Key.describeInputs() }
-
-func (k Key) describeInputs() string {
-	l := k.Launcher
-	program, _ := l.program() // its absence is a change too
-	files := append([]string{program}, l.adapter.Account(l.host).Files...)
-	if k.Directory != "" {
-		for _, name := range l.about.Instructions {
-			matches, _ := fs.Glob(os.DirFS(k.Directory), name)
-			for _, match := range matches {
-				files = append(files, filepath.Join(k.Directory, match))
-			}
-		}
-	}
-	var description strings.Builder
-	for _, file := range files {
-		if info, err := os.Stat(file); err == nil {
-			fmt.Fprintln(&description, file, info.Size(), info.ModTime().UnixNano())
-		}
-	}
-	return description.String()
-}
-
-// program is looked for at each start, so a CLI that is installed or upgraded needs no restart.
+// program returns the CLI's path. It looks each time, so installing or upgrading a CLI needs no restart.
 func (l *Launcher) program() (string, error) {
-	name := l.Settings.ForAgent(l.about.Name, "BIN")
-	path, err := l.lookPath(cmp.Or(l.Settings.ExpandHome(cmp.Or(name, l.about.Program)), l.about.Name))
-	if err != nil && l.about.Foreign {
-		return "", job.Errorf(job.AgentUnavailable, "%s is not installed (%v): install it, or correct its command in SHIM_AGENTS_FILE", l.about.Name, err)
+	about := l.Agent
+	name := cmp.Or(l.Settings.ForAgent(about.Name, "BIN"), about.Program, about.Name)
+	path, err := l.lookPath(l.Settings.ExpandHome(name))
+	if err != nil && about.Foreign {
+		return "", job.Errorf(job.AgentUnavailable,
+			"%s is not installed (%v): install it, or correct its command in SHIM_AGENTS_FILE", about.Name, err)
 	}
 	if err != nil {
 		return "", job.Errorf(job.AgentUnavailable, "%s is not installed (%v): run `npm install -g %s@%s`, or set %s to its path",
-			l.about.Title, err, l.about.Package, clis.Tested(l.about.Package), config.AgentVariable(l.about.Name, "BIN"))
+			about.Title, err, about.Package, clis.Tested(about.Package), config.AgentVariable(about.Name, "BIN"))
 	}
-	if l.about.Native != nil && filepath.Ext(config.RealPath(path)) == ".js" {
-		return l.about.Native(config.RealPath(path)), nil
+	if about.Native != nil && filepath.Ext(config.RealPath(path)) == ".js" {
+		return about.Native(config.RealPath(path)), nil
 	}
 	return path, nil
 }

@@ -3,95 +3,112 @@ package launcher
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
 	"os"
-	"runtime/debug"
+	"path/filepath"
 	"sync"
 
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/process"
+	"github.com/agentshim/agentshim/services/worker/panics"
 )
 
-// probe remembers what a short run of the CLI showed, until the program changes.
+var (
+	errProbePending  = errors.New("the probe has not ended")
+	errProbePanicked = errors.New("the worker hit a bug while it tried the CLI: see its log")
+)
+
+// probe caches what a short run of the CLI has shown, until the program changes. The zero value is ready for use.
 type probe[T any] struct {
-	mu      sync.Mutex
+	mu sync.Mutex
+	// program is the path and modification time of the program that result describes.
 	program string
 	result  *probeResult[T]
 }
 
-// probeResult may be read once done is closed.
-type probeResult[T any] struct {
-	done  chan struct{}
-	value T
-	err   error
-}
-
-// run starts the probe if it has not run for the present program, and does not wait for it.
-func (p *probe[T]) run(l *Launcher, look func(context.Context, agent.Launch) (T, error)) *probeResult[T] {
-	program, _ := l.program() // a missing one fails the probe
+// start runs check in the background, unless it has run for the present program.
+func (p *probe[T]) start(l *Launcher, check func(context.Context, agent.Launch) (T, error)) *probeResult[T] {
+	program, _ := l.program() // A missing program fails the probe.
 	if info, err := os.Stat(program); err == nil {
 		program += info.ModTime().String()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.result == nil || p.program != program {
-		p.program = program
-		p.result = &probeResult[T]{done: make(chan struct{})}
-		go p.result.fill(l, look)
+	if p.result != nil && p.program == program {
+		return p.result
 	}
-	return p.result
-}
-
-// fill gives look folders of its own, and removes them afterwards.
-func (r *probeResult[T]) fill(l *Launcher, look func(context.Context, agent.Launch) (T, error)) {
-	defer close(r.done)
-	defer func() {
-		if value := recover(); value != nil {
-			slog.Error("a probe panicked", "panic", value, "stack", string(debug.Stack()))
-			r.err = errors.New("the worker hit a bug while it tried the CLI: see its log")
+	result := &probeResult[T]{done: make(chan struct{})}
+	p.program = program
+	p.result = result
+	go func() {
+		defer close(result.done)
+		result.err = panics.Catch(func() (err error) {
+			result.value, err = runProbe(l, check)
+			return err
+		})
+		if errors.Is(result.err, panics.ErrPanicked) {
+			result.err = errProbePanicked
 		}
 	}()
-	ctx, cancel := context.WithTimeout(l.lifetime, startTimeout)
-	defer cancel()
-	// A probe asks no model, so it is given no key.
-	host := l.host
-	folder := l.seat.NewFolder()
-	host.Env = maps.Clone(host.Env)
-	for _, name := range l.about.API.Keys {
-		delete(host.Env, name)
-	}
-	launch, err := Key{Launcher: l, Permission: job.Read}.prepare(host, folder, func(*process.Process) {})
-	defer func() { _ = errors.Join(folder.Remove(), disk.RemoveAll(launch.Temp)) }() // the janitor gets what is left
-	r.err = err
-	if err == nil {
-		r.value, r.err = look(ctx, launch)
-	}
+	return result
 }
 
-var errPending = errors.New("the probe has not ended")
-
-// wait returns errPending if ctx ends before the probe does.
-func (r *probeResult[T]) wait(ctx context.Context) (value T, err error) {
-	select {
-	case <-r.done:
-	case <-ctx.Done():
-	}
-	select {
-	case <-r.done:
-		return r.value, r.err
-	default:
-		return value, errPending
-	}
-}
-
-// join waits for a probe that is running.
+// join waits for a running probe to end.
 func (p *probe[T]) join() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.result != nil {
 		<-p.result.done
 	}
+}
+
+// runProbe calls check with a launch in directories of its own, which it deletes afterwards.
+func runProbe[T any](l *Launcher, check func(context.Context, agent.Launch) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(l.lifetime, startTimeout)
+	defer cancel()
+	// A probe asks no model, so it gets no key.
+	host := l.host
+	host.Env = maps.Clone(host.Env)
+	for _, name := range l.Agent.API.Keys {
+		delete(host.Env, name)
+	}
+	// The directory is named like a conversation's, so the janitor deletes it if we cannot.
+	root := filepath.Join(l.probeRoot, job.NewToken())
+	defer func() { _ = disk.RemoveAll(root) }()
+	dirs := Dirs{Home: filepath.Join(root, "home"), Work: filepath.Join(root, "work")}
+	launch, err := newLaunch(Key{Launcher: l, Permission: job.Read}, host, dirs)
+	if err != nil {
+		var none T
+		return none, err
+	}
+	defer func() { _ = disk.RemoveAll(launch.Temp) }()
+	return check(ctx, launch)
+}
+
+// probeResult is the outcome of one run of a probe. Its value and err may be read once done is closed.
+type probeResult[T any] struct {
+	done  chan struct{}
+	value T
+	err   error
+}
+
+// peek returns the outcome, or errProbePending if the probe is still running.
+func (r *probeResult[T]) peek() (T, error) {
+	select {
+	case <-r.done:
+		return r.value, r.err
+	default:
+		var none T
+		return none, errProbePending
+	}
+}
+
+// wait blocks until the probe or ctx ends, and then returns what peek does.
+func (r *probeResult[T]) wait(ctx context.Context) (T, error) {
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+	}
+	return r.peek()
 }

@@ -4,45 +4,57 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/agentshim/agentshim/clis"
 	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
 func (l *Launcher) probeSandbox() *probeResult[agent.Sandbox] {
-	return l.sandbox.run(l, func(ctx context.Context, launch agent.Launch) (agent.Sandbox, error) {
-		if l.host.Confined() {
+	return l.sandboxProbe.start(l, func(ctx context.Context, launch agent.Launch) (agent.Sandbox, error) {
+		if launch.Confined() {
 			return agent.Sandbox{}, nil
 		}
 		return l.adapter.CheckSandbox(ctx, launch), nil
 	})
 }
 
-// Readiness says whether the agent can take turns. What has to be learnt by running the CLI is
-// left out if ctx ends first.
+// Readiness says whether the agent can take turns. It waits for the probes, or until ctx ends.
 func (l *Launcher) Readiness(ctx context.Context) bus.Readiness {
-	account := l.adapter.Account(l.host)
-	readiness := bus.Readiness{Tested: clis.Tested(l.about.Package), Login: account.Login, Problem: account.Problem}
+	if _, err := l.program(); err == nil {
+		version := l.probeVersion()
+		ownSandbox := l.probeSandbox()
+		// KnownReadiness reads their outcomes.
+		_, _ = version.wait(ctx)
+		_, _ = ownSandbox.wait(ctx)
+	}
+	return l.KnownReadiness()
+}
+
+// KnownReadiness is Readiness without the wait. It leaves out what a running probe has yet to show.
+func (l *Launcher) KnownReadiness() bus.Readiness {
+	tested := clis.Tested(l.Agent.Package)
 	if _, err := l.program(); err != nil {
-		return bus.Readiness{Tested: readiness.Tested, Problem: job.AsError(err, job.AgentUnavailable).Detail}
+		return bus.Readiness{Tested: tested, Problem: job.AsError(err, job.AgentUnavailable).Detail}
 	}
-	versionProbe := l.probeVersion()
-	sandboxProbe := l.probeSandbox()
-	var err error
-	switch readiness.Version, err = versionProbe.wait(ctx); {
-	case errors.Is(err, errPending), l.about.Foreign:
+	account := l.adapter.Account(l.host)
+	version, err := l.probeVersion().peek()
+	readiness := bus.Readiness{Version: version, Tested: tested, Login: account.Login, Problem: account.Problem}
+	switch {
+	case errors.Is(err, errProbePending), l.Agent.Foreign:
 	case err != nil:
-		readiness.Problem = fmt.Sprintf("`%s --version` fails, so install it again: %v", l.about.Name, err)
-	case clis.IsTested(l.about.Package, readiness.Version):
-		readiness.Tested = readiness.Version
+		readiness.Problem = fmt.Sprintf("`%s --version` fails, so install it again: %v", l.Agent.Name, err)
+	case clis.IsTested(l.Agent.Package, version):
+		readiness.Tested = version
 	default:
-		readiness.Limits = append(readiness.Limits, fmt.Sprintf("version %s is untested; if turns fail, run `npm install -g %s@%s`",
-			readiness.Version, l.about.Package, readiness.Tested))
+		readiness.Limits = append(readiness.Limits,
+			fmt.Sprintf("version %s is untested; if turns fail, run `npm install -g %s@%s`", version, l.Agent.Package, tested))
 	}
-	if sandbox, _ := sandboxProbe.wait(ctx); sandbox.Problem != "" {
-		readiness.Limits = append(readiness.Limits, sandbox.Problem)
+	if ownSandbox, _ := l.probeSandbox().peek(); ownSandbox.Problem != "" {
+		readiness.Limits = append(readiness.Limits, ownSandbox.Problem)
 	}
 	if account.Warning != "" {
 		readiness.Limits = append(readiness.Limits, account.Warning)
@@ -51,10 +63,17 @@ func (l *Launcher) Readiness(ctx context.Context) bus.Readiness {
 	return readiness
 }
 
-// Close ends the probes that are still running, and waits until they have cleared up.
-func (l *Launcher) Close() {
-	l.end()
-	l.version.join()
-	l.sandbox.join()
-	l.home.join()
+// Examine says whether an agent could take turns on this machine. It needs no worker.
+func Examine(ctx context.Context, adapter agent.Adapter, settings *config.Settings) (bus.Readiness, error) {
+	dir, err := os.MkdirTemp("", "agentshim")
+	if err != nil {
+		return bus.Readiness{}, err
+	}
+	defer os.RemoveAll(dir)
+	l, err := New(adapter, settings, config.RealPath(dir))
+	if err != nil {
+		return bus.Readiness{}, err
+	}
+	defer l.Close()
+	return l.Readiness(ctx), nil
 }

@@ -17,50 +17,54 @@ const blameTimeout = 10 * time.Second
 var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+[\w.+-]*`)
 
 func (l *Launcher) probeVersion() *probeResult[string] {
-	return l.version.run(l, func(ctx context.Context, launch agent.Launch) (string, error) {
+	return l.versionProbe.start(l, func(ctx context.Context, launch agent.Launch) (string, error) {
 		// Whatever the CLI writes as it starts stays out of the user's home.
 		out, err := launch.Output(ctx, map[string]string{"HOME": launch.Home}, launch.Program, "--version")
 		return versionNumber.FindString(out), err
 	})
 }
 
-// Version returns the CLI's, or "" if that is not known before ctx ends.
+// Version returns the CLI's version, or "" if that is not known before ctx ends.
 func (l *Launcher) Version(ctx context.Context) string {
-	version, _ := l.probeVersion().wait(ctx) // Readiness reports a failure
+	version, _ := l.probeVersion().wait(ctx) // Readiness reports a failure.
 	return version
 }
 
 // KnownVersion is Version without the wait.
-func (l *Launcher) KnownVersion(ctx context.Context) string {
-	now, cancel := context.WithCancel(ctx)
-	cancel()
-	return l.Version(now)
+func (l *Launcher) KnownVersion() string {
+	version, _ := l.probeVersion().peek()
+	return version
 }
 
-// BlameVersion returns a sentence to add to an error, if the CLI's version is its likely cause.
-// The writer is the version that wrote the conversation, if the CLI has failed to read that.
+// BlameVersion returns a sentence to add to an error if the CLI's version is its likely cause, or else "".
+// If the CLI has failed to read a transcript, writer is the version that wrote it.
 func (l *Launcher) BlameVersion(ctx context.Context, writer string) string {
-	if l.about.Foreign {
+	if l.Agent.Foreign {
 		return ""
 	}
 	ctx, cancel := context.WithTimeout(ctx, blameTimeout)
 	defer cancel()
-	name := l.about.Package
-	version, err := l.probeVersion().wait(ctx)
-	switch {
-	case errors.Is(err, errPending):
-	case writer != "" && writer != version && !clis.IsTested(name, writer):
-		return l.blame(writer+", which is untested, wrote the conversation, and this is "+version, writer)
-	case version == "":
-		return l.blame("does not give its version, and so is not a tested one", clis.Tested(name))
-	case !clis.IsTested(name, version):
-		return l.blame(version+" is untested", clis.Tested(name))
-	case writer == clis.Tested(name) && writer != version:
-		return l.blame(writer+" wrote the conversation, and this is the older "+version, writer)
+	installed, err := l.probeVersion().wait(ctx)
+	if errors.Is(err, errProbePending) {
+		return ""
 	}
-	return ""
+	return blameVersion(l.Agent, installed, writer)
 }
 
-func (l *Launcher) blame(cause, install string) string {
-	return fmt.Sprintf(". The likely cause is that %s %s: run `npm install -g %s@%s`", l.about.Title, cause, l.about.Package, install)
+func blameVersion(about agent.Description, installed, writer string) string {
+	blame := func(cause, install string) string {
+		return fmt.Sprintf(". The likely cause is that %s %s: run `npm install -g %s@%s`", about.Title, cause, about.Package, install)
+	}
+	tested := clis.Tested(about.Package)
+	switch {
+	case writer != "" && writer != installed && !clis.IsTested(about.Package, writer):
+		return blame(writer+", which is untested, wrote the conversation, and this is "+installed, writer)
+	case installed == "":
+		return blame("does not give its version, and so is not a tested one", tested)
+	case !clis.IsTested(about.Package, installed):
+		return blame(installed+" is untested", tested)
+	case writer == tested && writer != installed:
+		return blame(writer+" wrote the conversation, and this is the older "+installed, writer)
+	}
+	return ""
 }

@@ -1,13 +1,9 @@
 package workspace
 
-import (
-	"sync"
+import "sync"
 
-	"github.com/agentshim/agentshim/pkg/config"
-)
-
-// Writers knows which of this process's turns may be writing in which of the user's folders.
-// The zero value is ready.
+// Writers knows which of this process's turns may be writing in which of the user's directories.
+// The zero value is ready for use, and it is safe for concurrent use.
 type Writers struct {
 	mu     sync.Mutex
 	active map[*writer]bool
@@ -18,13 +14,14 @@ type writer struct {
 	overlapped bool
 }
 
-// Enter notes a turn. Leave reports whether another could write in the same files meanwhile.
-func (w *Writers) Enter(dir string) (leave func() (overlapped bool)) {
+// enter registers a turn that may write in dir. Leave reports whether another turn could write to the same files in the
+// meantime, and may be called again.
+func (w *Writers) enter(dir string) (leave func() (overlapped bool)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	own := &writer{dir: dir}
 	for other := range w.active {
-		if config.Contains(dir, other.dir) || config.Contains(other.dir, dir) {
+		if overlap(dir, other.dir) {
 			own.overlapped = true
 			other.overlapped = true
 		}

@@ -1,0 +1,121 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/services/worker/run"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// responder answers the requests that reach a worker over the bus. It answers at once, since a broker takes a slow worker for dead.
+type responder struct {
+	agent  string
+	host   *run.Host
+	intake *intake
+	logs   *eventLogs
+}
+
+// answerAboutJobs answers the requests that a worker must serve for as long as it has jobs, and so also while it drains.
+// What it starts runs under ctx.
+func (r responder) answerAboutJobs(ctx context.Context, messages *bus.Bus) (stop func(), err error) {
+	id := r.host.WorkerDir.ID
+	var all subscriptions
+	all.add(messages.OnNotice(id, func(notice bus.Notice) bool { return r.onNotice(ctx, notice) }))
+	all.add(messages.OnProgress(id, r.logs.read))
+	all.add(messages.OnLoadRequest(r.load))
+	return all.result()
+}
+
+// advertise answers the requests that go to any worker of the agent which takes new jobs. The jobs run under ctx.
+func (r responder) advertise(ctx context.Context, messages *bus.Bus) (stop func(), err error) {
+	var all subscriptions
+	all.add(messages.OnOffer(r.agent, func(work bus.Work) bool { return r.intake.takeOffer(ctx, work) }))
+	all.add(messages.OnReadiness(r.agent, r.readiness))
+	return all.result()
+}
+
+// onNotice reports whether the worker accepts the notice. An empty one only asks whether it is alive.
+func (r responder) onNotice(ctx context.Context, notice bus.Notice) bool {
+	switch {
+	case notice.Work != nil:
+		return r.intake.takeOffer(ctx, *notice.Work)
+	case notice.Stop != "":
+		r.intake.requestStop(notice.Stop)
+	case notice.Drop != "":
+		r.intake.goUnlessClosed(func() { r.dropDir(ctx, notice.Drop) })
+	}
+	return true
+}
+
+// dropDir deletes the directory of a conversation that no longer exists, once no job is using it.
+func (r responder) dropDir(ctx context.Context, name string) {
+	dir, err := r.host.WorkerDir.Dir(name)
+	if err != nil {
+		return
+	}
+	entry, err := r.host.Pool.Acquire(ctx, dir)
+	if err != nil {
+		return // The worker is shutting down, and its next janitor deletes the directory.
+	}
+	r.host.Pool.Evict(entry)
+}
+
+func (r responder) readiness(profile string) bus.Readiness {
+	l, err := r.host.Launchers.For(profile)
+	if err != nil {
+		return bus.Readiness{Problem: err.Error()}
+	}
+	return withDiskCheck(l.KnownReadiness(), r.host.DiskIsFull)
+}
+
+func withDiskCheck(readiness bus.Readiness, diskIsFull func() bool) bus.Readiness {
+	if diskIsFull() {
+		readiness.Ready = false
+		readiness.Problem = workspace.ErrDiskFull.Detail
+	}
+	return readiness
+}
+
+func (r responder) load() bus.WorkerLoad {
+	hostname, _ := os.Hostname() // Without it, the ID is name enough.
+	load := bus.WorkerLoad{
+		Agent:   r.agent,
+		Name:    hostname + " " + r.host.WorkerDir.ID[:6],
+		Running: r.intake.running(),
+		Warm:    r.host.Pool.Warm(),
+	}
+	if !r.host.DiskIsFull() {
+		load.Capacity = r.intake.config.slots
+	}
+	return load
+}
+
+// subscriptions collects the results of several calls that subscribe to the bus.
+type subscriptions struct {
+	stops []func()
+	err   error
+}
+
+func (s *subscriptions) add(stop func(), err error) {
+	if stop != nil {
+		s.stops = append(s.stops, stop)
+	}
+	s.err = errors.Join(s.err, err)
+}
+
+// result returns a function that ends all the subscriptions. If one has failed, it ends the others itself.
+func (s *subscriptions) result() (stop func(), err error) {
+	stop = func() {
+		for _, stopOne := range s.stops {
+			stopOne()
+		}
+	}
+	if s.err != nil {
+		stop()
+		return nil, s.err
+	}
+	return stop, nil
+}

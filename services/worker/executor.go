@@ -1,0 +1,116 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/redact"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/run"
+)
+
+// shutdownGrace is how long a worker that has stopped its jobs goes on trying to save and report them.
+const shutdownGrace = 8 * time.Second
+
+// executor takes a job from its claim to its commit. It is safe for concurrent use.
+type executor struct {
+	agent   string
+	host    *run.Host
+	broker  *broker.Broker
+	metrics *telemetry.Metrics
+	logs    *eventLogs
+}
+
+// execute claims a job, runs it and commits its outcome. ctx ends only when a drain has run out of time.
+func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
+	claimedAt := time.Now()
+	claim, err := x.claim(ctx, work)
+	if err != nil {
+		if !errors.Is(err, broker.ErrFenced) {
+			slog.Warn("cannot claim a job; it will be offered again", "job_id", work.JobID, "error", err)
+		}
+		return
+	}
+	ctx, span := traceDelivery(telemetry.Extract(ctx, work.Trace), &claim.Job, claimedAt)
+	closing, cancel := outlast(ctx, shutdownGrace)
+	defer cancel()
+	log, closeLog := x.logs.open(work.JobID)
+	defer closeLog()
+
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	lease := startLease(closing, claim, claimedAt, slot.stopRequested, stop)
+	report := run.Run(ctx, x.host, &run.Job{
+		Record:       &claim.Job,
+		Conversation: &claim.Conversation,
+		Claim:        leasedClaim{Claim: claim, lease: lease},
+		Events:       log,
+		Stop:         stop,
+		Closing:      closing,
+	})
+	lease.end()
+
+	// The commit sends the conversation's next job here, which must find room.
+	slot.free()
+	telemetry.End(span, settle(closing, claim, report, x.secretsFor(&claim.Job)))
+	if report.PromptSent {
+		report.Measured.Waited = claimedAt.Sub(claim.Job.AcceptedAt)
+		x.metrics.Ran(x.agent, report.Measured, time.Since(claimedAt))
+	}
+	report.Close(closing)
+}
+
+func (x *executor) claim(ctx context.Context, work bus.Work) (*broker.Claim, error) {
+	offer, err := x.broker.Inspect(ctx, work)
+	if err != nil {
+		return nil, err
+	}
+	return offer.Claim(ctx, x.host.WorkerDir.ID, run.IsWarm(x.host, &offer.Job, &offer.Conversation))
+}
+
+// secretsFor returns the secrets that a job's error may quote.
+func (x *executor) secretsFor(j *job.Job) redact.Secrets {
+	l, err := x.host.Launchers.For(j.Request.Client.Profile)
+	if err != nil {
+		return x.host.Launchers.Own().Secrets
+	}
+	return l.Secrets
+}
+
+// leasedClaim implements run.Claim.
+type leasedClaim struct {
+	*broker.Claim
+	lease *lease
+}
+
+func (c leasedClaim) CheckLease() error { return c.lease.check() }
+
+// outlast returns a context with the values of ctx, which ends only when grace has passed since the end of ctx.
+func outlast(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	disarm := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return lasting, func() {
+		disarm()
+		cancel()
+	}
+}
+
+// traceDelivery records the job's wait as a span, and starts the span for the worker's part.
+func traceDelivery(ctx context.Context, j *job.Job, claimedAt time.Time) (context.Context, trace.Span) {
+	tracer := telemetry.Tracer()
+	_, wait := tracer.Start(ctx, "queue wait", trace.WithTimestamp(j.AcceptedAt), trace.WithAttributes(telemetry.JobID(j.ID)))
+	wait.End(trace.WithTimestamp(claimedAt))
+	agent := j.Conversation.Agent
+	return tracer.Start(ctx, "process "+agent,
+		trace.WithSpanKind(trace.SpanKindConsumer),
+		trace.WithTimestamp(claimedAt),
+		trace.WithAttributes(telemetry.Messaging("process", agent, j.ID)...),
+	)
+}

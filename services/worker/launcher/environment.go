@@ -1,0 +1,71 @@
+package launcher
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/egress"
+	"github.com/agentshim/agentshim/services/worker/process"
+)
+
+// caFileVariables name the files that a TLS client must be able to read.
+func caFileVariables() []string {
+	return []string{
+		"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO",
+		"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CODEX_CA_CERTIFICATE",
+	}
+}
+
+// passedVariables names the variables that a CLI inherits. It is an allow-list, since the CLIs hand their whole
+// environment to the agent's commands.
+func passedVariables(settings *config.Settings, host agent.Host) []string {
+	names := slices.Concat(settings.PassEnv, caFileVariables(), egress.ProxyVariables())
+	names = append(names, "LANG", "LANGUAGE", "LC_*", "TZ", "USER", "LOGNAME")
+	if runtime.GOOS == "windows" {
+		names = append(names, "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "USERNAME", "USERPROFILE",
+			"HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "PROGRAM*", "PSMODULEPATH", "CLAUDE_CODE_GIT_BASH_PATH")
+	}
+	if !host.Confined() {
+		// The last two lead to the user's keyring.
+		names = append(names, "SHELL", "XDG_*", "DBUS_SESSION_BUS_ADDRESS")
+	}
+	return names
+}
+
+// environment returns the variables of every process of a launch. It holds no model key.
+func environment(settings *config.Settings, agentConfig config.Agent, launch agent.Launch) map[string]string {
+	env := launch.Pick(passedVariables(settings, launch.Host)...)
+	// SHIM_PASS_ENV may hold a prefix, which must not bring our secrets or another vendor's key.
+	maps.DeleteFunc(env, func(name, _ string) bool {
+		return strings.HasPrefix(name, "SHIM_") || slices.Contains(config.VendorKeys(), name)
+	})
+	maps.Copy(env, agentConfig.Env)
+	env["PATH"] = strings.Join(process.SearchPath(settings.Env["PATH"]), string(filepath.ListSeparator))
+	env["HOME"] = cmp.Or(launch.UserHome, launch.Home)
+	env["TMPDIR"] = launch.Temp
+	if runtime.GOOS == "windows" {
+		env["TEMP"] = launch.Temp
+		env["TMP"] = launch.Temp
+	}
+	return env
+}
+
+// Relevant returns the part of the settings' environment that bears on how those adapters' CLIs are started.
+func Relevant(settings *config.Settings, adapters map[string]agent.Adapter) map[string]string {
+	host := agent.Host{Env: settings.Env, UserHome: settings.Home()}
+	names := slices.Concat(passedVariables(settings, host), config.VendorKeys())
+	names = append(names, "SHIM_*", "HOME", "USERPROFILE", "PATH")
+	// These say who makes the commits that a client pushes.
+	names = append(names, "GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "EMAIL")
+	for _, adapter := range adapters {
+		names = append(names, adapter.Describe().Reads...)
+		names = slices.AppendSeq(names, maps.Keys(adapter.Account(host).Env))
+	}
+	return host.Pick(names...)
+}

@@ -1,0 +1,186 @@
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/keyproxy"
+	"github.com/agentshim/agentshim/services/worker/process"
+)
+
+// A confined agent has no git identity of its own, and its working directory may belong to another user.
+const gitConfig = "[user]\n\tname = agentshim\n\temail = agentshim@localhost\n[safe]\n\tdirectory = *\n"
+
+// Dirs are the directories that a CLI may write in.
+type Dirs struct {
+	// Home holds the CLI's state. It is also the HOME of a confined CLI.
+	Home string
+	// Work is the working directory, unless the key names a user's directory.
+	Work string
+}
+
+// Create makes the directories that are missing.
+func (d Dirs) Create() error {
+	return errors.Join(os.MkdirAll(d.Home, 0o700), os.MkdirAll(d.Work, 0o700))
+}
+
+// Start starts a CLI, and returns when it can take a prompt. If from has a session ID, the CLI resumes that session
+// from the transcript in dirs.Home.
+func Start(ctx context.Context, key Key, dirs Dirs, from job.SavedSession) (*CLI, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the CLI was not ready after %v", startTimeout))
+	defer cancel()
+	l := key.Launcher
+	// The program is checked before the login, which nobody has without it.
+	if _, err := l.program(); err != nil {
+		return nil, err
+	}
+	if account := l.adapter.Account(l.host); account.Problem != "" {
+		return nil, job.Errorf(job.AuthError, "%s: %s", l.Agent.Name, account.Problem)
+	}
+	host, proxy, err := l.hideKeys()
+	if err != nil {
+		return nil, err
+	}
+	inputs := key.fingerprintInputs()
+	launch, err := newLaunch(key, host, dirs)
+	if err != nil {
+		return nil, job.AsError(err, job.WorkspaceError)
+	}
+	launch.SessionID = from.SessionID
+	launch.Moved = from.WorkspacePath != launch.Dir
+	cli, err := startSession(ctx, key, launch, proxy)
+	if err != nil {
+		_ = os.Remove(launch.Temp) // If a process was spawned, it took the directory with it.
+		return nil, err
+	}
+	cli.inputs = inputs
+	return cli, nil
+}
+
+// startSession completes the launch and has the adapter start the CLI. It leaves no process behind if it fails.
+func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyproxy.Client) (*CLI, error) {
+	l := key.Launcher
+	if err := l.seedHome(launch); err != nil {
+		return nil, job.AsError(err, job.WorkspaceError)
+	}
+	launch.Version = l.Version
+	if proxy != nil {
+		launch.LastResponse = proxy.LastResponse
+		launch.ReadDocument = proxy.ReadDocument
+	}
+	if !launch.Unrestricted() {
+		ownSandbox, err := l.probeSandbox().wait(ctx)
+		if err != nil {
+			return nil, err
+		}
+		launch.Sandbox = ownSandbox
+	}
+	dir, err := os.Stat(launch.Dir)
+	if err != nil {
+		return nil, err
+	}
+
+	cli := &CLI{key: key, proxy: proxy, dir: dir}
+	launch.Spawn = spawner(key, launch, func(spawned *process.Process) { cli.process = spawned })
+	cli.session, err = l.adapter.Start(ctx, launch)
+	if err != nil {
+		if cli.process != nil {
+			cli.Kill()
+		}
+		return nil, err
+	}
+	if runtime.GOOS == "linux" && l.Agent.MountPoints != nil && !launch.Unrestricted() {
+		cli.mountPoints = l.Agent.MountPoints(launch.Dir)
+	}
+	cli.process.Settle()
+	return cli, nil
+}
+
+// newLaunch makes the directories for one process, and returns what an adapter needs to start it.
+func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
+	l := key.Launcher
+	program, err := l.program()
+	if err != nil {
+		return agent.Launch{}, err
+	}
+	launch := agent.Launch{
+		Host:        host,
+		Permission:  key.Permission,
+		Instruction: strings.TrimSpace(l.Settings.Instruction + "\n\n" + l.agentConfig().Instructions),
+		MCPServers:  l.agentConfig().MCPServers,
+		Trusted:     key.Trusted,
+		Schema:      key.Schema,
+		Dir:         cmp.Or(key.Directory, dirs.Work),
+		Home:        dirs.Home,
+		Program:     program,
+		Find:        l.lookPath,
+	}
+	if err := dirs.Create(); err != nil {
+		return agent.Launch{}, err
+	}
+	if host.Confined() && !agent.Exists(filepath.Join(launch.Home, ".gitconfig")) {
+		if err := launch.WriteFile(".gitconfig", []byte(gitConfig)); err != nil {
+			return agent.Launch{}, err
+		}
+	}
+	// The CLIs put sockets here, whose paths may have only about 100 bytes, so it cannot lie beside Home.
+	temp, err := os.MkdirTemp("", "agentshim")
+	if err != nil {
+		return agent.Launch{}, err
+	}
+	launch.Temp = config.RealPath(temp)
+	launch.Environment = environment(l.Settings, l.agentConfig(), launch)
+	launch.Spawn = spawner(key, launch, func(*process.Process) {})
+	launch.Output = func(ctx context.Context, extra map[string]string, command ...string) (string, error) {
+		return process.Output(ctx, l.processSpec(launch, extra, command))
+	}
+	return launch, nil
+}
+
+// spawner returns a launch's Spawn function, which passes each process to onSpawn. Only such a process gets the account's
+// variables, and its end deletes the temporary directory.
+func spawner(key Key, launch agent.Launch, onSpawn func(*process.Process)) func(map[string]string, ...string) (agent.Process, error) {
+	return func(extra map[string]string, command ...string) (agent.Process, error) {
+		env := map[string]string{}
+		maps.Copy(env, key.Launcher.adapter.Account(launch.Host).Env)
+		maps.Copy(env, extra)
+		spec := key.Launcher.processSpec(launch, env, command)
+		spec.Env = append(spec.Env, job.TurnVariable+"="+job.EncodeTurn(key.Permission, key.Depth+1))
+		spec.Scratch = launch.Temp
+		spawned, err := process.Start(spec)
+		if err != nil {
+			return nil, err
+		}
+		onSpawn(spawned)
+		return spawned, nil
+	}
+}
+
+// processSpec describes a command that runs in the launch's directory and sandbox, with extra added to its environment.
+func (l *Launcher) processSpec(launch agent.Launch, extra map[string]string, command []string) process.Spec {
+	spec := process.Spec{
+		Path:    command[0],
+		Args:    command[1:],
+		Dir:     launch.Dir,
+		MaxLine: int(l.Settings.MaxLineBytes),
+	}
+	env := environment(l.Settings, l.agentConfig(), launch)
+	maps.Copy(env, extra)
+	for name, value := range env {
+		spec.Env = append(spec.Env, name+"="+value)
+	}
+	if launch.Confined() {
+		spec.Confine = l.confinement.rules(launch)
+	}
+	return spec
+}

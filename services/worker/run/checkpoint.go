@@ -1,0 +1,156 @@
+package run
+
+import (
+	"context"
+	"sync"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/panics"
+	"github.com/agentshim/agentshim/services/worker/run/history"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// savedTurn is what has been stored of a turn. None of it counts until the commit of the job's outcome publishes it.
+type savedTurn struct {
+	checkpoint job.Checkpoint
+	changes    *job.Changes
+	bytes      int64
+	// replaced has the first blob of each chain that the turn began afresh, or nil in its place.
+	replaced []*blob.Ref
+	// failure is set if something could not be stored.
+	failure *job.Error
+}
+
+// saveTurn stores the transcript and the files that a turn has left, and returns the conversation's next checkpoint.
+// If either cannot be stored, that checkpoint is marked as unsaved, and the next turn on this worker tries again.
+func saveTurn(ctx context.Context, e env, checkpoint job.Checkpoint, watch workspace.Watch, last attempted) savedTurn {
+	ctx, span := telemetry.Start(ctx, "checkpoint", trace.SpanKindInternal)
+	defer span.End()
+	if last.responded {
+		var notes []string
+		checkpoint, notes = history.Accept(checkpoint, last.turn.Attempt)
+		addNotes(e, notes)
+	}
+	fate := history.FateOf(checkpoint, last.turn)
+
+	var transcript savedTranscript
+	var saving sync.WaitGroup
+	if fate != history.Dropped {
+		saving.Go(func() { transcript = saveTranscript(ctx, e.entry.Workspace, checkpoint.Transcript) })
+	}
+	files, filesErr := saveFiles(ctx, watch, checkpoint, last.ranTools)
+	saving.Wait()
+
+	saved := savedTurn{changes: files.Changes, bytes: files.Bytes + transcript.Bytes, replaced: []*blob.Ref{files.Replaces}}
+	if fate == history.Kept {
+		saved.checkpoint = keepTurn(e, files.Checkpoint, last, transcript)
+		saved.replaced = append(saved.replaced, transcript.Replaces)
+		saved.failure = transcript.failure(last.turn)
+	} else {
+		saved.checkpoint = takeTurnOut(e, files, last.turn, fate, transcript)
+	}
+	if saved.failure == nil && filesErr != nil {
+		saved.failure = job.Errorf(job.StoreError, "the turn ran, but its workspace could not be saved: %v", filesErr)
+	}
+	saved.checkpoint.Unsaved = saved.failure != nil
+	saved.checkpoint.Revision = job.NewToken()
+	e.entry.Revision = saved.checkpoint.Revision
+	e.entry.Dir.Touch()
+
+	// A damaged transcript matters more to the caller than unsaved files. A refused turn would have been dropped anyway.
+	if last.damage != nil && !last.turn.Refused {
+		if saved.failure != nil {
+			e.note(saved.failure.Detail)
+		}
+		saved.failure = last.damage
+	}
+	span.SetAttributes(attribute.Int64("agentshim.checkpoint.bytes", saved.bytes))
+	if saved.failure != nil {
+		telemetry.Fail(span, string(saved.failure.Code))
+	}
+	return saved
+}
+
+// savedTranscript is the outcome of storing a transcript. Saved is zero if err is set.
+type savedTranscript struct {
+	snapshot.Saved
+	err error
+}
+
+func saveTranscript(ctx context.Context, ws *workspace.Workspace, chain job.Chain) savedTranscript {
+	var saved snapshot.Saved
+	err := panics.Catch(func() (err error) {
+		saved, err = ws.Transcript.Save(ctx, chain)
+		return err
+	})
+	if err != nil {
+		return savedTranscript{err: err}
+	}
+	return savedTranscript{Saved: saved}
+}
+
+// failure returns an error if the store lacks the transcript of a turn that the conversation keeps.
+func (s savedTranscript) failure(turn history.Turn) *job.Error {
+	switch {
+	case s.err != nil:
+		return job.Errorf(job.StoreError, "the turn ran, but its transcript could not be saved: %v", s.err)
+	case s.Chain.Head == nil && turn.Completed:
+		return job.Errorf(job.StoreError, "the turn ran, but the CLI left no transcript to save: is its version a tested one?")
+	}
+	return nil
+}
+
+// saveFiles is Watch.Save, with a panic turned into a failure to save, so that the turn's answer is not lost.
+func saveFiles(ctx context.Context, watch workspace.Watch, checkpoint job.Checkpoint, ranTools bool) (workspace.Saved, error) {
+	saved := workspace.Saved{Checkpoint: checkpoint}
+	saved.Checkpoint.Tree = "" // After a panic it is not known.
+	err := panics.Catch(func() (err error) {
+		saved, err = watch.Save(ctx, checkpoint, ranTools)
+		return err
+	})
+	return saved, err
+}
+
+// keepTurn returns the checkpoint with the turn in its conversation.
+func keepTurn(e env, checkpoint job.Checkpoint, last attempted, transcript savedTranscript) job.Checkpoint {
+	if last.responded {
+		e.entry.Workspace.ForgetMissing() // The agent has been told.
+	}
+	// A warm CLI is the same process as in the last turn, whichever version is installed now.
+	if last.origin == cold || checkpoint.History.CLIVersion == "" {
+		checkpoint.History.CLIVersion = e.key.Launcher.KnownVersion()
+	}
+	if transcript.err != nil {
+		return history.KeepUnsaved(checkpoint, last.turn)
+	}
+	return history.Keep(checkpoint, last.turn, transcript.Saved)
+}
+
+// takeTurnOut returns the checkpoint with the turn's files, but without the turn in its conversation.
+func takeTurnOut(e env, files workspace.Saved, turn history.Turn, fate history.Fate, transcript savedTranscript) job.Checkpoint {
+	e.entry.CloseCLI() // It remembers the turn.
+	var changedFiles []string
+	if files.Changes != nil {
+		changedFiles = files.Changes.Files
+	}
+	if fate == history.KeptAside && transcript.err == nil {
+		checkpoint, notes := history.KeepAside(files.Checkpoint, turn, transcript.Chain, changedFiles)
+		addNotes(e, notes)
+		return checkpoint
+	}
+	checkpoint, notes := history.Drop(files.Checkpoint, turn, changedFiles)
+	addNotes(e, notes)
+	return checkpoint
+}
+
+func addNotes(e env, notes []string) {
+	for _, note := range notes {
+		e.note(note)
+	}
+}

@@ -1,0 +1,154 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/run/events"
+)
+
+// interruptGrace is how long a CLI gets to write down an interrupted turn before it is killed.
+const interruptGrace = 1500 * time.Millisecond
+
+// invocation is the part of a job in which the agent works. It has one time limit, one span and one recording,
+// however often the prompt is sent.
+type invocation struct {
+	env      env
+	recorder *events.Recorder
+	span     trace.Span
+	cancel   context.CancelFunc
+	started  time.Time
+	// pid is that of the first CLI.
+	pid int
+}
+
+// exchange is what came of giving one CLI the prompt.
+type exchange struct {
+	result    agent.Result
+	err       error
+	sessionID string
+	// responded says that the model API accepted at least one request.
+	responded bool
+	// calledTool says that the job has announced a tool call, and ranTools that a tool may have run, announced or not.
+	calledTool bool
+	ranTools   bool
+}
+
+// answer is an invocation's part of the job's outcome.
+type answer struct {
+	output   string
+	result   job.Result
+	events   []job.Event
+	duration time.Duration
+}
+
+// beginInvocation starts the job's clock. It returns the context that the invocation's steps run in, until end.
+func beginInvocation(ctx context.Context, e env, cli readyCLI) (context.Context, invocation) {
+	l := e.key.Launcher
+	attributes := telemetry.AgentRequest(l.Agent.Provider, e.job.Record.Conversation, e.model())
+	ctx, span := telemetry.Start(ctx, "invoke_agent "+l.Agent.Name, trace.SpanKindInternal, attributes...)
+	ctx, cancel := context.WithTimeoutCause(ctx, e.job.Record.Request.Timeout, &job.Error{Code: job.Timeout})
+	recorder := events.NewRecorder(ctx, events.Config{
+		Log:            e.job.Events,
+		Secrets:        l.Secrets,
+		MaxAnswerBytes: int(l.Settings.MaxAnswerBytes),
+		RetryTime:      l.Settings.RetryTime.Duration,
+		Stop:           e.job.Stop,
+	})
+	return ctx, invocation{env: e, recorder: recorder, span: span, cancel: cancel, started: time.Now(), pid: cli.PID()}
+}
+
+// send gives a CLI the prompt, and passes each event to observe. When it returns, no command of the turn's is running.
+func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Prompt, observe func(job.Event)) exchange {
+	e := in.env
+	request := e.job.Record.Request
+	in.recorder.Begin(events.Source{PID: cli.PID(), Directory: e.key.Directory, Proxied: cli.IsProxied()})
+	clearMountPoints := cli.WatchMountPoints()
+	turn := agent.Turn{
+		Prompt: prompt,
+		Model:  e.model(),
+		Effort: request.Effort,
+		Emit: func(event job.Event) {
+			observe(event)
+			in.recorder.Add(event)
+		},
+	}
+	result, err := ask(ctx, cli, turn, request.Schema, in.recorder.LastMessage)
+
+	ranTools := in.recorder.CalledTool() || result.HiddenTools || err != nil
+	interrupted := wasInterrupted(ctx, err)
+	if interrupted {
+		interrupt(e.job.Closing, cli)
+	}
+	// The commands go before the CLI, which would give its sandbox no time to clear up after them.
+	if ranTools {
+		cli.KillCommands()
+	}
+	// After an authentication error, a new CLI may find a new login.
+	if interrupted || result.Restart || hasCode(err, job.AuthError) {
+		e.entry.CloseCLI()
+	}
+	clearMountPoints(ranTools)
+	in.recorder.End(cli.EndRequests())
+	return exchange{
+		result:     result,
+		err:        err,
+		sessionID:  cli.SessionID(),
+		responded:  in.recorder.Responded() || err == nil,
+		calledTool: in.recorder.CalledTool(),
+		ranTools:   ranTools,
+	}
+}
+
+// wasInterrupted reports whether a turn with that error may still be going on in the CLI. See agent.Session.
+func wasInterrupted(ctx context.Context, err error) bool {
+	_, reported := errors.AsType[*job.Error](err)
+	return err != nil && (ctx.Err() != nil || !reported)
+}
+
+func interrupt(ctx context.Context, cli *launcher.CLI) {
+	ctx, cancel := context.WithTimeout(ctx, interruptGrace)
+	defer cancel()
+	cli.Interrupt(ctx)
+}
+
+func hasCode(err error, code job.Code) bool {
+	failure, ok := errors.AsType[*job.Error](err)
+	return ok && failure.Code == code
+}
+
+// end returns the answer that the invocation's events and its last exchange add up to.
+func (in invocation) end(last exchange) answer {
+	defer in.cancel()
+	duration := time.Since(in.started)
+	summary := in.recorder.Finish(last.result, last.err)
+	result := job.Result{
+		PID:       in.pid,
+		Directory: in.env.key.Directory,
+		SessionID: last.sessionID,
+		Model:     cmp.Or(last.result.Model, in.env.model()),
+		Usage:     summary.Usage,
+		Denied:    summary.Denied,
+		Notes:     summary.Notes,
+	}
+	in.span.SetAttributes(telemetry.AgentResponse(result.Model, result.Usage)...)
+	telemetry.End(in.span, last.err)
+	return answer{output: summary.Output, result: result, events: in.env.job.Events.All(), duration: duration}
+}
+
+// explainTurnError returns the error that a turn ended with, and names the CLI's version if that is its likely cause.
+func explainTurnError(ctx context.Context, l *launcher.Launcher, err error) error {
+	failure := job.AsError(err, job.CLIError)
+	if failure == nil || failure.Code != job.CLIError || ctx.Err() != nil {
+		return err
+	}
+	return withBlame(failure, l.BlameVersion(ctx, ""))
+}

@@ -1,0 +1,89 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/git"
+	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/panics"
+	"github.com/agentshim/agentshim/services/worker/pool"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+type poolEntry = pool.Entry[*launcher.CLI]
+
+// env is where a job runs. It is fixed before the first step, and passed to the steps by value.
+type env struct {
+	host *Host
+	job  *Job
+	key  launcher.Key
+	// entry is the conversation's directory and CLI, which the job has acquired from the pool.
+	entry *poolEntry
+	// note adds a sentence for the caller to the job's result.
+	note func(sentence string)
+}
+
+// model returns the model that the job asks for, or "" for the CLI's default.
+func (e env) model() string {
+	l := e.key.Launcher
+	return cmp.Or(e.job.Record.Request.Model, l.Settings.ForAgent(l.Agent.Name, "MODEL"))
+}
+
+// workspaceJob describes the job to its workspace.
+func (e env) workspaceJob() workspace.Job {
+	return workspace.Job{
+		Key:     e.key,
+		Source:  sourceOf(e.job.Record, e.job.Conversation),
+		Remotes: remotesFor(e.host, e.key.Launcher, e.job.Record),
+		Timeout: e.host.Settings.JobTimeout.Duration,
+		Writers: e.host.Writers,
+		Note:    e.note,
+	}
+}
+
+// sourceOf returns the repository that a job's workspace comes from, if any.
+func sourceOf(j *job.Job, conversation *job.Conversation) job.Source {
+	return cmp.Or(conversation.Workspace.Source, j.Request.Source)
+}
+
+// remotesFor reaches repositories with the rights of the job's caller.
+func remotesFor(host *Host, l *launcher.Launcher, j *job.Job) git.Remotes {
+	return git.Remotes{
+		Settings: l.Settings,
+		Access:   j.Request.Access,
+		Guard:    git.SystemGuard(),
+		Cache:    host.WorkerDir.Repos(),
+	}
+}
+
+// conversationOwners makes a workspace's blobs last as long as the conversation.
+func conversationOwners(conversation *job.Conversation) workspace.Owners {
+	return workspace.Owners{
+		Transcript: broker.TranscriptOwner(conversation.UID),
+		Files:      broker.WorkspaceOwner(conversation.UID),
+		Changes:    broker.ChangesOwner(conversation.UID),
+	}
+}
+
+// loadPrompt returns the job's prompt with all its parts in memory.
+func loadPrompt(ctx context.Context, host *Host, j *Job) (job.Prompt, error) {
+	prompt, err := j.Record.Request.Prompt.Load(ctx, host.Blobs)
+	if err != nil {
+		return nil, job.AsError(err, job.StoreError)
+	}
+	return prompt, nil
+}
+
+// guard runs steps that use an entry. If they panic, nothing is known of the entry any more, so no later job may reuse it.
+func guard(entry *poolEntry, steps func() error) error {
+	err := panics.Catch(steps)
+	if errors.Is(err, panics.ErrPanicked) {
+		entry.CloseCLI()
+		entry.Revision = ""
+	}
+	return err
+}

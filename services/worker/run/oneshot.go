@@ -1,0 +1,111 @@
+package run
+
+import (
+	"context"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/panics"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// oneShot is a task or a review that has begun. Such a job leaves no conversation, so only its changes are stored.
+type oneShot struct {
+	env        env
+	workspace  *workspace.Workspace
+	checkpoint job.Checkpoint
+	cli        readyCLI
+	prompt     job.Prompt
+}
+
+// runOneShot prepares and begins a job in a directory of its own, and then calls steps. Closing the report deletes the directory.
+func runOneShot(ctx context.Context, host *Host, j *Job, report *Report, steps func(oneShot) error) error {
+	prompt, err := loadPrompt(ctx, host, j)
+	if err != nil {
+		return err
+	}
+	e, err := acquire(ctx, host, j, report.note)
+	if err != nil {
+		return err
+	}
+	report.onClose = func(ctx context.Context) { discardOneShot(ctx, e) }
+	if host.Settings.OneContext {
+		defer e.entry.CloseCLI() // It must be gone before another conversation starts.
+	}
+	return guard(e.entry, func() error {
+		shot, err := beginOneShot(ctx, e, prompt)
+		if err != nil {
+			return err
+		}
+		return steps(shot)
+	})
+}
+
+func beginOneShot(ctx context.Context, e env, prompt job.Prompt) (oneShot, error) {
+	owners := conversationOwners(e.job.Conversation)
+	owners.Changes = e.job.Record.UID // The changes last as long as the job.
+	ws, err := openWorkspace(ctx, e, owners)
+	if err != nil {
+		return oneShot{}, err
+	}
+	checkpoint := e.job.Conversation.Checkpoint
+	if e.workspaceJob().NeedsClone(checkpoint) {
+		checkpoint, err = ws.Clone(ctx, e.workspaceJob(), checkpoint)
+		if err != nil {
+			return oneShot{}, err
+		}
+	}
+	cli, err := ensureCLI(ctx, e, checkpoint)
+	if err != nil {
+		return oneShot{}, err
+	}
+	if err := begin(ctx, e, cli); err != nil {
+		return oneShot{}, err
+	}
+	return oneShot{env: e, workspace: ws, checkpoint: checkpoint, cli: cli, prompt: prompt}, nil
+}
+
+// answerOneShot sends the prompt once, stores the changes that the watch finds, and closes the watch.
+func answerOneShot(ctx context.Context, shot oneShot, watch workspace.Watch, report *Report) error {
+	defer watch.Close()
+	e := shot.env
+	if err := checkStillOurs(ctx, e.job); err != nil {
+		return err
+	}
+
+	report.setPromptSent(shot.cli)
+	invocationCtx, in := beginInvocation(ctx, e, shot.cli)
+	sent := in.send(invocationCtx, shot.cli.CLI, withMissingFolders(shot.prompt, shot.workspace.Missing()), watch.Observe)
+	report.setAnswer(in.end(sent))
+
+	e.job.Claim.PrepareFinish(e.job.Closing)
+	saved, err := saveChanges(e.job.Closing, watch, shot.checkpoint, sent.ranTools)
+	report.Outcome.Result.Changes = saved.Changes
+	report.Outcome.Result.Error = job.AsError(err, job.StoreError)
+	report.addStored(saved.Bytes)
+	return explainTurnError(ctx, e.key.Launcher, sent.err)
+}
+
+// saveChanges is Watch.SaveChanges, with a panic turned into a failure to save, so that the job's answer is not lost.
+func saveChanges(ctx context.Context, watch workspace.Watch, checkpoint job.Checkpoint, ranTools bool) (workspace.Saved, error) {
+	ctx, span := telemetry.Start(ctx, "checkpoint", trace.SpanKindInternal)
+	defer span.End()
+	var saved workspace.Saved
+	err := panics.Catch(func() (err error) {
+		saved, err = watch.SaveChanges(ctx, checkpoint, ranTools)
+		return err
+	})
+	return saved, err
+}
+
+// discardOneShot ends the job's CLI, and deletes its directory and the files that a fork copied for it.
+func discardOneShot(ctx context.Context, e env) {
+	e.host.Pool.Evict(e.entry)
+	conversation := e.job.Conversation
+	if conversation.Checkpoint.Files.Head != nil {
+		_ = e.host.Blobs.Delete(ctx, broker.WorkspaceOwner(conversation.UID)) // If this fails, the sweeper deletes them.
+	}
+}

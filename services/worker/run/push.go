@@ -1,0 +1,136 @@
+package run
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/changes"
+	"github.com/agentshim/agentshim/services/worker/git"
+	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/panics"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// pushRunner pushes a conversation's changes to a branch. It needs no CLI. Like a turn, the job waits for those before it
+// in its conversation, so it sees all their changes.
+type pushRunner struct{ host *Host }
+
+// pushOutput is the output of a push job.
+type pushOutput struct {
+	Branch string `json:"branch"`
+	Commit string `json:"commit"`
+	Hint   string `json:"hint,omitempty"`
+}
+
+func (pushRunner) isWarm(*job.Job, *job.Conversation) bool { return false }
+
+func (r pushRunner) run(ctx context.Context, j *Job, report *Report) error {
+	request := j.Record.Request
+	l, err := r.host.Launchers.For(request.Client.Profile)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, request.Timeout, &job.Error{Code: job.Timeout})
+	defer cancel()
+	err = r.push(ctx, j, l, report)
+	switch {
+	case err == nil, errors.Is(err, panics.ErrPanicked):
+		return err
+	case ctx.Err() != nil:
+		return job.AsError(context.Cause(ctx), job.WorkspaceError)
+	}
+	return job.AsError(err, job.WorkspaceError)
+}
+
+func (r pushRunner) push(ctx context.Context, j *Job, l *launcher.Launcher, report *Report) error {
+	if err := r.checkPushable(j, l); err != nil {
+		return err
+	}
+	message, err := loadPrompt(ctx, r.host, j)
+	if err != nil {
+		return err
+	}
+	e := env{host: r.host, job: j, key: launcher.Key{Launcher: l}, note: report.note}
+
+	e.entry = r.acquireIfCurrent(j.Conversation)
+	if e.entry != nil {
+		defer r.host.Pool.Release(e.entry)
+		return guard(e.entry, func() error { return pushWorkspace(ctx, e, e.entry.Workspace, message.Text(), report) })
+	}
+	// A push does not move the conversation to this worker, so it works on a copy that it deletes again.
+	e.entry = r.host.Pool.AcquireNew()
+	defer r.host.Pool.Evict(e.entry)
+	ws := workspace.New(e.entry.Dir, e.key, r.host.Blobs, conversationOwners(j.Conversation))
+	if err := ws.RestoreFiles(ctx, j.Conversation.Checkpoint); err != nil {
+		return err
+	}
+	return pushWorkspace(ctx, e, ws, message.Text(), report)
+}
+
+func (r pushRunner) checkPushable(j *Job, l *launcher.Launcher) error {
+	checkpoint := j.Conversation.Checkpoint
+	repo := sourceOf(j.Record, j.Conversation).Repo
+	switch {
+	case repo == "" || checkpoint.BaseCommit == "":
+		return job.Errorf(job.WorkspaceError, "this context did not begin with a repo: take its changes with read_job")
+	case checkpoint.Unsaved:
+		return job.Errorf(job.StoreError, "the last turn could not be saved: send another first")
+	}
+	return remotesFor(r.host, l, j.Record).MayPush(repo)
+}
+
+// acquireIfCurrent returns the conversation's entry if that is idle and up to date, and otherwise nil.
+func (r pushRunner) acquireIfCurrent(conversation *job.Conversation) *poolEntry {
+	dir, err := r.host.WorkerDir.Dir(conversation.Workspace.Folder)
+	if err != nil {
+		return nil // A fork has no directory until its first turn.
+	}
+	entry := r.host.Pool.TryAcquire(dir)
+	if entry != nil && !entry.IsAt(conversation.Checkpoint.Revision) {
+		r.host.Pool.Release(entry)
+		return nil
+	}
+	return entry
+}
+
+func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, message string, report *Report) error {
+	record := e.job.Record
+	checkpoint := e.job.Conversation.Checkpoint
+	workspaceJob := e.workspaceJob()
+	tree, look, err := ws.FinalTree(ctx, workspaceJob, checkpoint)
+	if err != nil {
+		return err
+	}
+	branch := withPrefix(record.Request.Push.Branch, e.key.Launcher.Settings.BranchPrefix)
+	// A commit may arrive although its push fails, so the log is committed either way.
+	log := changes.PushLog{Checkpoint: &checkpoint, Blobs: e.host.Blobs, Owner: broker.ChangesOwner(e.job.Conversation.UID)}
+	report.Outcome.Checkpoint = log.Checkpoint
+	pushed, err := workspaceJob.Remotes.Push(ctx, git.Push{
+		Source:      workspaceJob.Source,
+		Base:        checkpoint.BaseCommit,
+		Look:        look,
+		Tree:        tree,
+		Branch:      branch,
+		Message:     message,
+		Caller:      record.CallerName,
+		KeepCommits: record.Request.Push.KeepCommits,
+		At:          record.AcceptedAt,
+		Log:         log,
+	})
+	if err != nil {
+		return err
+	}
+	output, err := json.Marshal(pushOutput{Branch: branch, Commit: pushed.Commit, Hint: strings.Join(pushed.Notes, " ")})
+	report.Outcome.Output = string(output)
+	return err
+}
+
+// withPrefix puts a branch under the prefix, unless it is there already.
+func withPrefix(branch, prefix string) string {
+	prefix = strings.TrimSuffix(prefix, "/") + "/"
+	return prefix + strings.TrimPrefix(branch, prefix)
+}

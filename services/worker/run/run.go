@@ -1,0 +1,114 @@
+// Package run does the work of a job, between its claim and the commit of its outcome.
+//
+// Each job.Kind has a runner, in a file of its own: turn.go, task.go, review.go and push.go. A runner is a short sequence
+// of steps, and the steps are shared:
+//
+//   - open.go acquires the conversation's directory from the pool, and restores it if it is behind.
+//   - start.go reuses the warm CLI or starts one, and then begins the job.
+//   - converse.go sends the prompt. schema.go checks the answer, and package events records what the CLI emits.
+//   - checkpoint.go stores the transcript and the files. Package history decides whether the conversation keeps the turn.
+package run
+
+import (
+	"context"
+	"errors"
+
+	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/panics"
+	"github.com/agentshim/agentshim/services/worker/pool"
+	"github.com/agentshim/agentshim/services/worker/run/events"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// Host is the parts of a worker that its jobs use. It does not change, and all its parts are safe for concurrent use.
+type Host struct {
+	// Settings are the worker's own. A local client's are those of its launcher.
+	Settings  *config.Settings
+	Launchers *launcher.Registry
+	Pool      *pool.Pool[*launcher.CLI]
+	Spares    *pool.Spares[*launcher.CLI]
+	WorkerDir *workspace.WorkerDir
+	Writers   *workspace.Writers
+	Blobs     blob.Store
+	// StoreID goes into the labels of directories, so that those of another store are not taken for ours.
+	StoreID    string
+	DiskIsFull func() bool
+}
+
+// Job is a job that this worker has claimed.
+type Job struct {
+	// Record and Conversation are as they were at the claim.
+	Record       *job.Job
+	Conversation *job.Conversation
+	Claim        Claim
+	Events       *events.Log
+	// Stop cancels the context that the job runs in.
+	Stop context.CancelCauseFunc
+	// Closing is the context for the steps that must run even after the job was stopped, such as saving its work.
+	Closing context.Context
+}
+
+// Claim is a runner's side of the worker's hold on a job. *broker.Claim documents Begin and PrepareFinish.
+type Claim interface {
+	Begin(context.Context, job.Workspace) error
+	PrepareFinish(context.Context)
+	// CheckLease fails if the lease has run out.
+	CheckLease() error
+}
+
+// runner runs the jobs of one kind.
+type runner interface {
+	// isWarm reports whether the job could run at once, in a CLI that is waiting for it.
+	isWarm(j *job.Job, conversation *job.Conversation) bool
+	// run returns why the job failed, or nil. It adds to report as it goes, so that a failure loses nothing.
+	run(ctx context.Context, j *Job, report *Report) error
+}
+
+// runnerFor returns nil for a kind that this version does not know.
+func runnerFor(host *Host, kind job.Kind) runner {
+	switch kind {
+	case job.KindTurn:
+		return turnRunner{host}
+	case job.KindTask:
+		return taskRunner{host}
+	case job.KindReview:
+		return reviewRunner{host}
+	case job.KindPush:
+		return pushRunner{host}
+	}
+	return nil
+}
+
+// IsWarm reports whether a job needs no preparation here, so that the write that claims it can also begin it.
+func IsWarm(host *Host, j *job.Job, conversation *job.Conversation) bool {
+	runner := runnerFor(host, j.Request.Kind)
+	return runner != nil && runner.isWarm(j, conversation)
+}
+
+// Run runs a job until it is done or ctx ends. When it returns, no command of the job's is running.
+// The caller commits the report's outcome, and then closes the report.
+func Run(ctx context.Context, host *Host, j *Job) *Report {
+	kind := j.Record.Request.Kind
+	runner := runnerFor(host, kind)
+	if runner == nil {
+		return &Report{Err: job.Errorf(job.AgentUnavailable, "this worker cannot run a job of the kind %q: upgrade it", kind)}
+	}
+	if host.DiskIsFull() {
+		return &Report{Err: workspace.ErrDiskFull}
+	}
+	report := &Report{blobs: host.Blobs}
+	err := panics.Catch(func() error { return runner.run(ctx, j, report) })
+	switch {
+	case errors.Is(err, panics.ErrPanicked):
+		report.Err = job.AsError(err, job.WorkerLost)
+	case err != nil && !report.PromptSent && ctx.Err() != nil:
+		report.Err = context.Cause(ctx) // The step failed only because the job was stopped.
+	default:
+		report.Err = err
+	}
+	report.Outcome.Result.Notes = append(report.Outcome.Result.Notes, report.notes...)
+	return report
+}

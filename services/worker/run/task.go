@@ -1,0 +1,33 @@
+package run
+
+import (
+	"context"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// taskRunner runs a prompt that has no conversation before or after it.
+type taskRunner struct{ host *Host }
+
+func (taskRunner) isWarm(*job.Job, *job.Conversation) bool { return false }
+
+func (r taskRunner) run(ctx context.Context, j *Job, report *Report) error {
+	return runOneShot(ctx, r.host, j, report, func(shot oneShot) error {
+		watch, err := watchTask(ctx, shot)
+		if err != nil {
+			return err
+		}
+		return answerOneShot(ctx, shot, watch, report)
+	})
+}
+
+// watchTask spares a task that only reads a new clone the time of scanning it.
+func watchTask(ctx context.Context, shot oneShot) (workspace.Watch, error) {
+	j := shot.env.workspaceJob()
+	isNewClone := j.NeedsClone(shot.env.job.Conversation.Checkpoint)
+	if isNewClone && j.Key.Permission == job.Read {
+		return shot.workspace.WatchReadOnly(ctx, j, shot.checkpoint), nil
+	}
+	return shot.workspace.Watch(ctx, j, shot.checkpoint)
+}

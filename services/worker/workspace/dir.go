@@ -1,0 +1,91 @@
+package workspace
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/disk"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/launcher"
+)
+
+// Dir is one conversation's directory on this disk. An agent may write inside Home and Work but not in the directory
+// itself, so it cannot replace either with a link.
+type Dir struct {
+	// Name is the same on every worker.
+	Name string
+	Path string
+}
+
+// Home holds the CLI's state, with the transcript.
+func (d Dir) Home() string { return filepath.Join(d.Path, "home") }
+
+// Work is the private workspace.
+func (d Dir) Work() string { return filepath.Join(d.Path, "work") }
+
+// ForCLI returns Home and Work.
+func (d Dir) ForCLI() launcher.Dirs { return launcher.Dirs{Home: d.Home(), Work: d.Work()} }
+
+// shadow holds the worker's own git index and objects for the files that the conversation works on.
+func (d Dir) shadow() string { return filepath.Join(d.Path, "shadow") }
+
+// Create makes what is missing of the directory.
+func (d Dir) Create() error { return d.ForCLI().Create() }
+
+// Remove deletes the directory and everything in it.
+func (d Dir) Remove() error { return disk.RemoveAll(d.Path) }
+
+// Touch marks the directory as just used. The Trimmer deletes those first that were used longest ago.
+func (d Dir) Touch() { _ = os.Chtimes(d.Path, time.Time{}, time.Now()) }
+
+// Label names the conversation that a directory belongs to, so that the directory can be deleted once that is gone.
+type Label struct {
+	StoreID      string      `json:"storeId"`
+	Conversation job.Address `json:"context"`
+}
+
+func (d Dir) labelFile() string { return filepath.Join(d.Path, "label.json") }
+
+// Label reads the directory's label. The directories of spares and probes have none.
+func (d Dir) Label() (Label, bool) {
+	encoded, err := os.ReadFile(d.labelFile())
+	if err != nil {
+		return Label{}, false
+	}
+	var label Label
+	if err := json.Unmarshal(encoded, &label); err != nil {
+		return Label{}, false
+	}
+	return label, true
+}
+
+// SetLabel labels the directory, unless it has a label already.
+func (d Dir) SetLabel(label Label) error {
+	if _, labelled := d.Label(); labelled {
+		return nil
+	}
+	encoded, err := json.Marshal(label)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(d.labelFile(), encoded, 0o600)
+}
+
+func (d Dir) revisionFile() string { return filepath.Join(d.Path, "revision") }
+
+// SaveRevision writes down which checkpoint the directory matches, before the worker forgets that. A later restore of
+// the same checkpoint then keeps the folders that are never stored, such as node_modules.
+func (d Dir) SaveRevision(revision string) {
+	_ = os.WriteFile(d.revisionFile(), []byte(revision), 0o600) // Without the file, the directory counts as stale.
+}
+
+// TakeRevision returns what SaveRevision wrote, or "". It deletes the record, since the directory is about to change.
+func (d Dir) TakeRevision() string {
+	revision, _ := os.ReadFile(d.revisionFile())
+	if err := os.Remove(d.revisionFile()); err != nil {
+		return ""
+	}
+	return string(revision)
+}
