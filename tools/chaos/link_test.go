@@ -13,62 +13,70 @@ import (
 // link is a TCP relay that can be made to fail.
 type link struct {
 	address string
-	// down refuses connections. While swallow is above 0, a commit reaches Redis and its answer is lost.
-	down    atomic.Bool
-	swallow atomic.Int32
-	open    sync.Map
+	// down closes each connection as soon as its client sends anything.
+	down atomic.Bool
+	// repliesToLose is the number of commits that will reach Redis, and whose replies will not come back.
+	repliesToLose atomic.Int32
+	// clients is the set of open connections.
+	clients sync.Map
 }
 
-func newLink(t *testing.T, to string) *link {
+func newLink(t *testing.T, serverAddress string) *link {
 	listener, err := net.Listen("tcp", testenv.FreeAddress())
 	testenv.Must(t, err)
 	l := &link{address: listener.Addr().String()}
 	t.Cleanup(func() {
 		_ = listener.Close()
-		l.cut()
+		l.closeConnections()
 	})
 	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go l.relay(client, to)
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go l.relay(client, serverAddress)
 		}
 	}()
 	return l
 }
 
-func (l *link) cut() {
-	for conn := range l.open.Range {
-		_ = conn.(net.Conn).Close()
+func (l *link) closeConnections() {
+	for client := range l.clients.Range {
+		_ = client.(net.Conn).Close()
 	}
 }
 
-func (l *link) relay(client net.Conn, to string) {
+func (l *link) relay(client net.Conn, serverAddress string) {
 	defer client.Close()
-	l.open.Store(client, true)
-	defer l.open.Delete(client)
-	server, err := net.Dial("tcp", to)
+	l.clients.Store(client, true)
+	defer l.clients.Delete(client)
+	server, err := net.Dial("tcp", serverAddress)
 	if err != nil {
 		return
 	}
 	defer server.Close()
-	var doomed atomic.Bool
+	var loseReply atomic.Bool
 	go func() {
 		defer client.Close()
-		pump(client, server, func([]byte) bool { return !doomed.Load() })
+		copyWhile(client, server, func([]byte) bool { return !loseReply.Load() })
 	}()
-	pump(server, client, func(request []byte) bool {
-		if bytes.Contains(request, []byte("evalsha")) && l.swallow.Load() > 0 {
-			l.swallow.Add(-1)
-			doomed.Store(true)
+	copyWhile(server, client, func(request []byte) bool {
+		isCommit := bytes.Contains(request, []byte("evalsha"))
+		if isCommit && l.repliesToLose.Load() > 0 {
+			l.repliesToLose.Add(-1)
+			loseReply.Store(true)
 		}
 		return !l.down.Load()
 	})
 }
 
-// pump copies until either side fails, or pass refuses a piece.
-func pump(to, from net.Conn, pass func([]byte) bool) {
-	for buffer := make([]byte, 32<<10); ; {
+// copyWhile copies until either side fails, or until allow refuses what has been read.
+func copyWhile(to, from net.Conn, allow func([]byte) bool) {
+	buffer := make([]byte, 32<<10)
+	for {
 		n, err := from.Read(buffer)
-		if err != nil || !pass(buffer[:n]) {
+		if err != nil || !allow(buffer[:n]) {
 			return
 		}
 		if _, err := to.Write(buffer[:n]); err != nil {

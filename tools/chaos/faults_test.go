@@ -1,0 +1,77 @@
+package chaos_test
+
+import (
+	"math/rand/v2"
+	"syscall"
+	"time"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+// fault breaks something for up to that long, and mends it before it returns.
+type fault func(duration time.Duration)
+
+// allFaults returns one fault of each kind. Each picks its victim at random when it is called.
+func allFaults(d *deployment, random *rand.Rand) []fault {
+	workers := serversOf(d.workers)
+	// Workers are listed twice, since the most can go wrong with them.
+	parts := [][]*testenv.Server{serversOf(d.gateways), workers, workers, d.nats, {d.redis}}
+	var faults []fault
+	for _, servers := range parts {
+		for _, harm := range []func(*testenv.Server, time.Duration){crash, restart, pause} {
+			faults = append(faults, func(duration time.Duration) { harm(pick(random, servers), duration) })
+		}
+	}
+	return append(faults,
+		func(duration time.Duration) { disconnect(pick(random, d.redisLinks), duration) },
+		func(duration time.Duration) { disconnect(pick(random, d.natsLinks), duration) },
+		func(time.Duration) { loseCommitReplies(d.redisLinks) },
+	)
+}
+
+func serversOf(services []*rig.Service) []*testenv.Server {
+	servers := make([]*testenv.Server, len(services))
+	for i, service := range services {
+		servers[i] = service.Server
+	}
+	return servers
+}
+
+func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
+
+func crash(server *testenv.Server, duration time.Duration) {
+	server.Kill()
+	time.Sleep(duration / 4)
+	server.Start()
+}
+
+func restart(server *testenv.Server, duration time.Duration) {
+	server.Stop()
+	time.Sleep(duration / 4)
+	server.Start()
+}
+
+func pause(server *testenv.Server, duration time.Duration) {
+	server.Signal(syscall.SIGSTOP)
+	time.Sleep(duration)
+	server.Signal(syscall.SIGCONT)
+}
+
+func disconnect(links []*link, duration time.Duration) {
+	for _, l := range links {
+		l.down.Store(true)
+		l.closeConnections()
+	}
+	time.Sleep(duration)
+	for _, l := range links {
+		l.down.Store(false)
+	}
+}
+
+// loseCommitReplies leaves each process in doubt about its next three commits.
+func loseCommitReplies(redisLinks [][]*link) {
+	for _, links := range redisLinks {
+		links[0].repliesToLose.Add(3)
+	}
+}
