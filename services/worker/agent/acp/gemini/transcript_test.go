@@ -1,4 +1,4 @@
-package acp
+package gemini
 
 import (
 	"bytes"
@@ -17,7 +17,7 @@ const (
 	header = `{"sessionId":"12345678-abc","projectHash":"h"}` + "\n"
 )
 
-// Call 2 is filed under the first turn, call 3 was refused, and call 4 was never answered.
+// Call 2 is logged under the first turn, call 3 was refused, and call 4 was never answered.
 const untidyLog = header + `{"id":"old","type":"user","content":"replaced"}
 {"$set":{"messages":[{"id":"u1","type":"user","content":"one"}]}}
 {"id":"g1","type":"gemini","content":""}
