@@ -1,19 +1,20 @@
 package sandbox
 
 import (
-	"os"
 	"runtime"
-	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// Docker and systemd do whatever user 0 asks on their sockets, and before version 9 Landlock does not cover those.
-// So the keeper connects for root's processes, and lets a Unix socket lead only into the folders that they may write.
-// It has to make every connection itself: after a look, the caller could still swap the socket and the address.
+// Docker and systemd do whatever root asks on their Unix sockets, and before version 9 Landlock does not
+// cover those. So the supervisor connects on behalf of root's processes, and lets a Unix socket lead only
+// into the folders that they may write. It has to make every connection itself, of any family: if it only
+// checked the call, the caller could then swap the socket and the address.
 
 const (
+	// familyBytes is the size of the family with which every address starts.
+	familyBytes = 2
 	// maxAddressBytes is the size of the kernel's struct sockaddr_storage.
 	maxAddressBytes = 128
 	// maxConnecting bounds the threads that wait for blocking sockets.
@@ -22,7 +23,7 @@ const (
 	pidfdThread = unix.O_EXCL
 )
 
-// canBorrowSockets is false where pidfd_getfd is refused, as it is in a container without CAP_SYS_PTRACE.
+// canBorrowSockets reports whether pidfd_getfd works. A container without CAP_SYS_PTRACE refuses it.
 func canBorrowSockets() bool {
 	file, err := borrow(unix.Gettid(), unix.Stderr)
 	if err != nil {
@@ -53,7 +54,8 @@ func newConnector(rules Rules) connector {
 	return connector{writable: rules.Write, connecting: make(chan struct{}, maxConnecting)}
 }
 
-// start checks a call at once, and calls done when it has its result, which for a blocking socket can take long.
+// start checks a call at once, and connects in the background, since a blocking socket can take long.
+// It calls done with the result.
 func (c connector) start(n *notification, done func(error)) {
 	call, err := c.prepare(n)
 	if err != nil {
@@ -68,7 +70,7 @@ func (c connector) start(n *notification, done func(error)) {
 		return
 	}
 	go func() {
-		runtime.LockOSThread() // never unlocked, so the thread ends with this goroutine
+		runtime.LockOSThread() // it is never unlocked, so the thread ends with this goroutine
 		err := dropCapabilities()
 		if err == nil {
 			err = call.connect()
@@ -79,28 +81,37 @@ func (c connector) start(n *notification, done func(error)) {
 	}()
 }
 
-// connectCall is a call of connect, in copies that its caller cannot change.
+// connectCall holds copies of the arguments of connect, which its caller cannot change.
 type connectCall struct {
 	socket  int
 	address []byte
-	// target is the file of the Unix socket that the address names, or none.
+	// target is the file of the Unix socket that the address names, or noFD.
 	target int
 }
 
+// prepare copies and checks a call's arguments.
 func (c connector) prepare(n *notification) (*connectCall, error) {
-	caller := "/proc/" + strconv.Itoa(int(n.pid))
-	address, err := readAddress(caller, n.arguments[1], uint32(n.arguments[2]))
+	size := uint32(n.arguments[2])
+	if size < familyBytes || size > maxAddressBytes {
+		return nil, unix.EINVAL
+	}
+	from, err := openCaller(n)
 	if err != nil {
 		return nil, err
+	}
+	defer from.close()
+	address := make([]byte, size)
+	if _, err := from.memory.ReadAt(address, int64(n.arguments[1])); err != nil {
+		return nil, unix.EFAULT
 	}
 	socket, err := borrow(int(n.pid), int(int32(n.arguments[0])))
 	if err != nil {
 		return nil, err
 	}
-	call := &connectCall{socket: socket, address: address, target: none}
+	call := &connectCall{socket: socket, address: address, target: noFD}
 	family, err := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_DOMAIN)
 	if err == nil && family == unix.AF_UNIX {
-		call.target, err = c.openTarget(caller, address)
+		call.target, err = c.openTarget(from, address)
 	}
 	if err != nil {
 		call.close()
@@ -109,43 +120,26 @@ func (c connector) prepare(n *notification) (*connectCall, error) {
 	return call, nil
 }
 
-const familyBytes = 2
-
-func readAddress(caller string, pointer uint64, size uint32) ([]byte, error) {
-	if size < familyBytes || size > maxAddressBytes {
-		return nil, unix.EINVAL
-	}
-	memory, err := os.Open(caller + "/mem")
-	if err != nil {
-		return nil, err
-	}
-	defer memory.Close()
-	address := make([]byte, size)
-	if _, err := memory.ReadAt(address, int64(pointer)); err != nil {
-		return nil, unix.EFAULT
-	}
-	return address, nil
-}
-
-// openTarget refuses an abstract socket, since the keeper is outside the scope that Landlock would hold it to.
-func (c connector) openTarget(caller string, address []byte) (int, error) {
+// openTarget opens the file of a Unix socket, if it lies in a writable folder. It refuses an abstract
+// socket, since the supervisor is outside the scope to which Landlock would hold that.
+func (c connector) openTarget(from caller, address []byte) (int, error) {
 	path := unix.ByteSliceToString(address[familyBytes:])
 	if path == "" {
-		return none, unix.EACCES
+		return noFD, unix.EACCES
 	}
-	target, err := unix.Open(asSeenBy(caller, caller+"/cwd", path), unix.O_PATH|unix.O_CLOEXEC, 0)
+	target, err := unix.Open(from.resolve(from.cwd(), path), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return none, err
+		return noFD, err
 	}
 	if !liesIn(c.writable, target) {
 		_ = unix.Close(target)
-		return none, unix.EACCES
+		return noFD, unix.EACCES
 	}
 	return target, nil
 }
 
 func (c *connectCall) connect() error {
-	if c.target != none {
+	if c.target != noFD {
 		return unix.Connect(c.socket, &unix.SockaddrUnix{Name: ownDescriptor(c.target)})
 	}
 	_, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(c.socket), uintptr(unsafe.Pointer(&c.address[0])), uintptr(len(c.address)))
@@ -157,7 +151,7 @@ func (c *connectCall) connect() error {
 
 func (c *connectCall) close() {
 	_ = unix.Close(c.socket)
-	if c.target != none {
+	if c.target != noFD {
 		_ = unix.Close(c.target)
 	}
 }

@@ -13,14 +13,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Without its capabilities, root cannot work in another user's folder. So in a mount namespace of the
-// confined process's own, that folder is mounted with its owner and root swapped: the process has the
+// Without its capabilities, root cannot work in another user's folder. So the confined process gets a mount
+// namespace of its own, in which that folder is mounted with its owner and root swapped. The process has the
 // owner's rights there, and what it makes is the owner's. See "ID-mapped mounts" in mount_setattr(2).
 
 type owner struct{ user, group int }
 
-// mapOwners moves the calling thread to such a namespace if one of the folders needs it, and then returns that.
-// It takes CAP_SYS_ADMIN, and a file system that can map owners.
+// mapOwners moves the calling thread to such a namespace and returns it, or returns nil if no folder needs one.
+// It requires CAP_SYS_ADMIN, and a file system that can map owners.
 func mapOwners(dirs []string) (namespace *os.File, err error) {
 	owners := map[string]owner{}
 	for _, dir := range realPaths(dirs) {
@@ -39,26 +39,37 @@ func mapOwners(dirs []string) (namespace *os.File, err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return nil, err
 	}
-	// All are copied before any is attached, since a mount cannot be mapped twice.
-	trees := map[string]int{}
-	for dir, owner := range owners {
-		trees[dir], err = copyTree(dir, owner)
-		if err != nil {
-			return nil, err
-		}
+	if err := mountMapped(owners); err != nil {
+		return nil, err
 	}
-	for _, dir := range slices.Sorted(maps.Keys(trees)) { // a folder comes before those in it
-		if err := unix.MoveMount(trees[dir], "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
-			return nil, err
-		}
-	}
+	// The working directory may now lie under one of the new mounts.
 	if err := unix.Chdir(cwd); err != nil {
 		return nil, err
 	}
 	return os.Open("/proc/thread-self/ns/mnt")
 }
 
-// findOtherOwners adds the folders that have to be mounted: dir if it is another user's, and each on the way that only its owner may enter.
+// mountMapped mounts each folder over itself, with its owner and root swapped.
+func mountMapped(owners map[string]owner) error {
+	// All are copied before any is attached, since a mount cannot be mapped twice.
+	trees := map[string]int{}
+	for dir, owner := range owners {
+		tree, err := copyTree(dir, owner)
+		if err != nil {
+			return err
+		}
+		trees[dir] = tree
+	}
+	for _, dir := range slices.Sorted(maps.Keys(trees)) { // a folder sorts before those in it
+		if err := unix.MoveMount(trees[dir], "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findOtherOwners adds the folders that have to be mounted to owners. Those are dir, if it is another
+// user's, and each folder on the way to it that only its owner may enter.
 func findOtherOwners(dir string, owners map[string]owner) {
 	path := "/"
 	mappedUser := 0
@@ -77,7 +88,7 @@ func findOtherOwners(dir string, owners map[string]owner) {
 	}
 }
 
-// copyTree returns a detached copy of the mounts at dir, in which the owner's files are root's. It closes on exec.
+// copyTree returns a detached copy of the mounts at dir, in which the owner's files are root's. It is closed on exec.
 func copyTree(dir string, o owner) (int, error) {
 	tree, err := unix.OpenTree(unix.AT_FDCWD, dir, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
 	if err != nil || o.user == 0 {
@@ -92,7 +103,8 @@ func copyTree(dir string, o owner) (int, error) {
 	return tree, unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, attributes)
 }
 
-// newUserNamespace returns the kernel's form of a mapping. Only a process can make one, so one is started, traced so that it never runs.
+// newUserNamespace returns a user namespace that swaps the owner and root, which is how the kernel takes a
+// mapping. Only a process can make one, so it starts a child, and traces it so that it never runs.
 func newUserNamespace(o owner) (*os.File, error) {
 	traced := &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER,
@@ -111,6 +123,7 @@ func newUserNamespace(o owner) (*os.File, error) {
 	return os.Open("/proc/" + strconv.Itoa(child.Pid) + "/ns/user")
 }
 
+// swapWithRoot returns a mapping that swaps id and 0, and leaves all other IDs as they are.
 func swapWithRoot(id int) []syscall.SysProcIDMap {
 	ranges := []syscall.SysProcIDMap{
 		{ContainerID: id, HostID: 0, Size: 1},

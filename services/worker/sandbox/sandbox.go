@@ -1,5 +1,13 @@
 // Package sandbox confines a CLI, and all that it starts, to a few folders. It uses Landlock
 // and seccomp, which need no privilege and so work in a restricted pod.
+//
+// Check says whether this system can keep conversations apart. The worker completes a set of Rules with
+// Survey, the process that is to be confined calls Enter, and its parent runs Supervise. The layers are:
+//
+//   - Landlock limits the files that a process can open, and the processes that it can signal.
+//   - A seccomp filter refuses the system calls that would reach past Landlock.
+//   - The seccomp supervisor checks and carries out the calls that only a path makes safe or unsafe, such as chmod.
+//   - Root also loses its capabilities, its private files (survey.go) and its daemons' sockets (connect_linux.go).
 package sandbox
 
 import (
@@ -11,25 +19,26 @@ import (
 )
 
 // Rules say what a confined process may reach besides the system's own programs and settings.
-// A path that does not exist is passed over.
+// A path that does not exist is ignored.
 type Rules struct {
-	// Read and Write are granted whole.
+	// Read and Write are granted with everything below them.
 	Read  []string `json:"read"`
 	Write []string `json:"write"`
 	// Public is like Read, except that root's processes get only what every user may read in these folders.
 	Public []string `json:"public"`
-	// Version is the version of Landlock to use.
+	// Version is the version of Landlock to use. With 0, the process only loses its capabilities.
 	Version int `json:"version"`
-	// Mixed is set by Survey: the public folders that hold something private, at any depth.
+	// Mixed holds the public folders that have something private in them, at any depth. Survey sets it.
 	Mixed map[string]bool `json:"mixed,omitempty"`
 }
 
 // SystemPaths returns what every confined process may read and run.
 func SystemPaths() []string {
 	return append(programFolders(),
-		"/etc", "/proc",
+		"/etc",
 		"/etc/resolv.conf", // often a link into /run
-		"/sys/devices/system/cpu", "/sys/fs/cgroup", "/dev/urandom", "/dev/random", "/dev/zero",
+		"/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup",
+		"/dev/urandom", "/dev/random", "/dev/zero",
 	)
 }
 
@@ -37,8 +46,9 @@ func programFolders() []string {
 	return []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"}
 }
 
-// The versions of Landlock from which on it covers each of these.
+// These are the first versions of Landlock with each feature.
 const (
+	versionWithRefer      = 2 // renaming from one folder to another
 	versionWithTruncation = 3
 	versionWithScopes     = 6 // signals and abstract sockets
 	versionWithSockets    = 9 // Unix sockets with a path
@@ -52,7 +62,8 @@ func Version(settings *config.Settings) int {
 	return kernelVersion()
 }
 
-// Check says whether this system can give the context isolation, and if not, what can be chosen.
+// Check fails if this system cannot give SHIM_ISOLATION=context in full, unless the settings accept the gap.
+// The error names the gap and what the operator can choose.
 func Check(settings *config.Settings) error {
 	if runtime.GOOS != "linux" {
 		return errors.New("SHIM_ISOLATION=context needs Linux: if all callers are one person, set SHIM_ISOLATION=user")

@@ -11,19 +11,19 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
-// Without its capabilities, user 0 still owns files such as /etc/shadow. Landlock has no rule that
+// Without its capabilities, root still owns files such as /etc/shadow. Landlock has no rule that
 // denies, so a folder that holds such a file is granted entry by entry, and the file is left out.
 // Changing to another user would not do: a rootless container may have no other, and that user
 // could reach neither a workspace nor a CLI that lies under /root.
 
-// Survey returns the rules with Mixed filled in, if this process is root's. Call it in the worker,
-// which remembers what it found in the system's program folders.
+// Survey returns a copy of the rules, with Mixed filled in if Landlock is to confine root. Call it in
+// the worker, which remembers what it found in the system's program folders.
 func (r Rules) Survey() *Rules {
-	if !isRoot() {
+	if !isRoot() || r.Version == 0 {
 		return &r
 	}
 	r.Mixed = maps.Clone(surveyPrograms())
-	// The kernel's own folders change all the time, and it guards what is secret in them by other means.
+	// The kernel's own folders change all the time, and the kernel guards what is secret in them by other means.
 	skipped := append(realPaths(programFolders()), "/proc", "/sys", "/dev")
 	maps.Copy(r.Mixed, survey(r.publicPaths(), skipped))
 	return &r
@@ -32,6 +32,7 @@ func (r Rules) Survey() *Rules {
 // surveyPrograms runs once, since it looks at some 100,000 files.
 var surveyPrograms = sync.OnceValue(func() map[string]bool { return survey(realPaths(programFolders()), nil) })
 
+// survey returns the mixed folders in and below paths, apart from the paths that lie in a skipped folder.
 func survey(paths, skipped []string) map[string]bool {
 	mixed := map[string]bool{}
 	for _, path := range paths {
@@ -43,9 +44,9 @@ func survey(paths, skipped []string) map[string]bool {
 	return mixed
 }
 
-// findMixed adds dir and each folder below it that holds something private.
+// findMixed adds each folder that holds something private to mixed, from dir down.
 func findMixed(dir string, mixed map[string]bool) {
-	entries, _ := os.ReadDir(dir) // what we cannot list, a process without our capabilities cannot either
+	entries, _ := os.ReadDir(dir) // if we cannot list it, neither can a confined process
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		if entry.IsDir() {
@@ -75,7 +76,7 @@ func (r Rules) publicParts(path string) []string {
 		return []string{path}
 	}
 	var parts []string
-	entries, _ := os.ReadDir(path) // nothing of it is granted then
+	entries, _ := os.ReadDir(path) // if this fails, nothing in the folder is granted
 	for _, entry := range entries {
 		// A rule for a link would grant its target.
 		if entry.Type() != fs.ModeSymlink && !isPrivate(entry) {
@@ -85,6 +86,7 @@ func (r Rules) publicParts(path string) []string {
 	return parts
 }
 
+// publicPaths returns the system's paths and the rules' public ones, with links resolved.
 func (r Rules) publicPaths() []string {
 	paths := realPaths(slices.Concat(SystemPaths(), r.Public))
 	slices.Sort(paths)

@@ -14,5 +14,5 @@ func isRoot() bool            { return false }
 // Enter always fails, since only Linux has Landlock.
 func Enter(Rules, *os.File) error { return errors.ErrUnsupported }
 
-// Supervise has nothing to do.
+// Supervise returns at once, since Enter has confined nothing.
 func Supervise(*os.File, Rules) {}
