@@ -10,7 +10,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
-// Find searches a PATH, which need not be this process's.
+// Find returns the absolute path of a program. It looks for a bare name on path, which is a PATH
+// that need not be this process's.
 func Find(name, path string) (string, error) {
 	if filepath.Base(name) != name {
 		file, err := filepath.Abs(name)
@@ -27,12 +28,13 @@ func Find(name, path string) (string, error) {
 	return "", fmt.Errorf("no %s on PATH", name)
 }
 
-// SearchPath leaves out relative folders, which would let a repository supply programs.
+// SearchPath splits a PATH into its folders. It leaves out relative ones, which would let a repository supply programs.
 func SearchPath(path string) []string {
 	return slices.DeleteFunc(filepath.SplitList(path), func(dir string) bool { return !filepath.IsAbs(dir) })
 }
 
-// Installation returns the paths that a program needs of its own, if it is there.
+// Installation returns the files and folders that a confined process must be able to read to run a
+// program, or nothing if the program is not on path.
 func Installation(path, name string) []string {
 	program, err := Find(name, path)
 	if err != nil {

@@ -10,16 +10,16 @@ import (
 	"strings"
 )
 
-// MountPoint is a path that a CLI's sandbox keeps commands from creating, by mounting over an
-// empty folder, or an empty read-only file, that it puts there. A sandbox that is cut short leaves
-// those behind, where they look like the agent's work, and where .git/config.lock stops git.
+// MountPoint is a path that a CLI's own sandbox keeps commands from creating. The sandbox puts an
+// empty folder or an empty read-only file there, and mounts over it. A sandbox that is cut short
+// leaves these placeholders behind, where they look like the agent's work, and where .git/config.lock stops git.
 type MountPoint struct {
 	Path   string `json:"path"`
 	Folder bool   `json:"folder,omitempty"`
 }
 
-// WatchMountPoints notes which of the points do not exist as a turn begins. End removes those that
-// do by then, if the turn ran tools. If the worker dies first, the keeper does.
+// WatchMountPoints notes which of the points do not exist as a turn begins. Call end after the turn:
+// if the turn ran tools, it removes the placeholders that have appeared. If the worker dies first, the reaper removes them.
 func (p *Process) WatchMountPoints(points []MountPoint) (end func(ranTools bool)) {
 	missing := slices.DeleteFunc(slices.Clone(points), func(point MountPoint) bool {
 		_, err := os.Lstat(point.Path)
@@ -28,46 +28,56 @@ func (p *Process) WatchMountPoints(points []MountPoint) (end func(ranTools bool)
 	if len(missing) == 0 {
 		return func(bool) {}
 	}
-	toKeeper := json.NewEncoder(p.leash)
-	_ = toKeeper.Encode(missing) // a keeper that has exited needs no telling
+	toReaper := json.NewEncoder(p.control)
+	_ = toReaper.Encode(missing) // this fails only if the reaper has exited
 	return func(ranTools bool) {
 		if ranTools {
 			removeMountPoints(missing)
 		}
-		_ = toKeeper.Encode(nil)
+		_ = toReaper.Encode(nil)
 	}
 }
 
-// removeMountPoints spares those that another sandbox is using, since removing one undoes its mount.
+// removeMountPoints spares the placeholders that another sandbox is using, since removing one undoes its mount.
 func removeMountPoints(points []MountPoint) {
-	left := slices.DeleteFunc(slices.Clone(points), func(point MountPoint) bool { return !point.isLeft() })
+	left := slices.DeleteFunc(slices.Clone(points), func(point MountPoint) bool { return !point.hasPlaceholder() })
 	if len(left) == 0 {
 		return
 	}
 	mounts := allMounts()
-	escape := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`) // as in proc_pid_mountinfo(5)
 	for _, point := range left {
-		if path, err := filepath.EvalSymlinks(point.Path); err == nil && !strings.Contains(mounts, escape.Replace(path)+" ") {
-			_ = os.Remove(path) // it fails for a folder that holds anything, as it should
+		path, err := filepath.EvalSymlinks(point.Path)
+		if err == nil && !isMounted(mounts, path) {
+			_ = os.Remove(path) // this fails for a folder that holds anything, as it should
 		}
 	}
 }
 
-func (m MountPoint) isLeft() bool {
+// hasPlaceholder reports whether what lies at the path looks like a sandbox's placeholder.
+func (m MountPoint) hasPlaceholder() bool {
 	info, err := os.Lstat(m.Path)
-	if err != nil || m.Folder {
-		return err == nil && info.IsDir()
+	if err != nil {
+		return false
+	}
+	if m.Folder {
+		return info.IsDir()
 	}
 	return info.Mode().IsRegular() && info.Size() == 0 && info.Mode()&0o222 == 0
 }
 
-// allMounts lists what each process on the machine has mounted.
+// allMounts returns the mountinfo files of all processes on the machine, joined.
 func allMounts() string {
 	var all strings.Builder
 	files, _ := filepath.Glob("/proc/[0-9]*/mountinfo")
 	for _, file := range files {
-		listing, _ := os.ReadFile(file) // one that has ended has none
+		listing, _ := os.ReadFile(file) // the process may have ended
 		all.Write(listing)
 	}
 	return all.String()
+}
+
+// isMounted looks for a path in mountinfo, which escapes it as proc_pid_mountinfo(5) says.
+func isMounted(mountinfo, path string) bool {
+	escape := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`)
+	return strings.Contains(mountinfo, escape.Replace(path)+" ")
 }

@@ -1,50 +1,54 @@
 package process
 
 import (
-	"bufio"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
-
-	"github.com/agentshim/agentshim/internal/testenv"
 )
 
-func TestOnlyMountPointsThatNoSandboxUsesAreRemoved(t *testing.T) {
-	dir := filepath.Join(testenv.Dir(t), `a b\c`)
-	in := func(name string) string { return filepath.Join(dir, name) }
-	testenv.Write(t, in("full folder/file"), "x")
-	testenv.Write(t, in("writable"), "")
-	testenv.Must(t, os.Mkdir(in("folder"), 0o755))
-	testenv.Must(t, os.WriteFile(in("file"), nil, 0o444))
-	testenv.Must(t, os.WriteFile(in("full file"), []byte("x"), 0o444))
-	testenv.Must(t, os.Symlink("folder", in("link")))
+func isThere(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
 
-	sandbox := exec.CommandContext(t.Context(), testenv.Program(t, "bwrap"), "--dev-bind", "/", "/", "--ro-bind", os.DevNull, in("used"), "sh", "-c", "echo; cat")
-	stdin, err := sandbox.StdinPipe()
-	testenv.Must(t, err)
-	stdout, err := sandbox.StdoutPipe()
-	testenv.Must(t, err)
-	testenv.Must(t, sandbox.Start())
-	_, err = bufio.NewReader(stdout).ReadByte()
-	testenv.Must(t, err)
-
-	check := func(name string, folder, stays bool) {
-		t.Helper()
-		removeMountPoints([]MountPoint{{Path: in(name), Folder: folder}})
-		if _, err := os.Lstat(in(name)); (err == nil) != stays {
-			t.Errorf("%s stays: %v", name, !stays)
+func TestOnlyPlaceholdersAreRemoved(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.MkdirAll(filepath.Join(dir, "full folder", "inner"), 0o755))
+	must(t, os.Mkdir(filepath.Join(dir, "folder"), 0o755))
+	must(t, os.WriteFile(filepath.Join(dir, "writable"), nil, 0o644))
+	must(t, os.WriteFile(filepath.Join(dir, "file"), nil, 0o444))
+	must(t, os.WriteFile(filepath.Join(dir, "full file"), []byte("x"), 0o444))
+	must(t, os.Symlink("folder", filepath.Join(dir, "link")))
+	tests := []struct {
+		point MountPoint
+		stays bool
+	}{
+		{MountPoint{Path: "link", Folder: true}, true},
+		{MountPoint{Path: "full folder", Folder: true}, true},
+		{MountPoint{Path: "folder"}, true},
+		{MountPoint{Path: "folder", Folder: true}, false},
+		{MountPoint{Path: "writable"}, true},
+		{MountPoint{Path: "full file"}, true},
+		{MountPoint{Path: "file"}, false},
+	}
+	for _, test := range tests {
+		test.point.Path = filepath.Join(dir, test.point.Path)
+		removeMountPoints([]MountPoint{test.point})
+		if stays := isThere(test.point.Path); stays != test.stays {
+			t.Errorf("%+v stays: %v, want %v", test.point, stays, test.stays)
 		}
 	}
-	check("link", true, true)
-	check("full folder", true, true)
-	check("folder", false, true)
-	check("folder", true, false)
-	check("writable", false, true)
-	check("full file", false, true)
-	check("file", false, false)
-	check("used", false, true)
-	testenv.Must(t, stdin.Close())
-	testenv.Must(t, sandbox.Wait())
-	check("used", false, false)
+}
+
+func TestTheReaperRemovesThePlaceholdersOfAnUnfinishedTurn(t *testing.T) {
+	t.Parallel()
+	older := t.TempDir()
+	placeholder := filepath.Join(t.TempDir(), "placeholder")
+	p := start(t, shell("exec cat"))
+	p.WatchMountPoints([]MountPoint{{Path: older, Folder: true}, {Path: placeholder, Folder: true}})
+	must(t, os.Mkdir(placeholder, 0o755))
+	p.Kill()
+	if !isThere(older) || isThere(placeholder) {
+		t.Errorf("the older folder is there: %v, and the placeholder: %v; want only the first", isThere(older), isThere(placeholder))
+	}
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// Run runs a program that leaves nothing behind, such as git, to its end. It has no keeper, so it starts sooner.
-// It confines nothing: a Spawner does.
+// Run runs a program that leaves no processes behind, such as git, to its end. It uses no reaper, so
+// it starts sooner than Output. It ignores spec.Confine: use a Spawner to confine such a program.
 func Run(ctx context.Context, spec Spec, stdin io.Reader, stdout, stderr io.Writer) error {
 	cmd := exec.CommandContext(ctx, spec.Path, spec.Args...)
 	cmd.Dir = spec.Dir
@@ -22,7 +22,7 @@ func Run(ctx context.Context, spec Spec, stdin io.Reader, stdout, stderr io.Writ
 	return runDirectly(cmd)
 }
 
-// exitStatus is a program's exit code, other than 0.
+// exitStatus is the error for an exit code other than 0.
 type exitStatus int
 
 func (e exitStatus) Error() string { return fmt.Sprint("exit status ", int(e)) }

@@ -6,13 +6,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// self returns the path of this binary.
 func self() string {
-	path, _ := os.Executable() // an empty path fails to start, and says so
+	path, _ := os.Executable() // starting an empty path fails with its own error
 	return path
 }
 
-// macOS has no subreaper, so a command that has detached itself from its parent is out of reach.
-func adoptOrphans() error     { return nil }
+// adoptOrphans does nothing, since macOS has no subreaper. A command that has detached itself from its parent is out of reach.
+func adoptOrphans() error { return nil }
+
 func hideFromChildren() error { return nil }
 
 func readTable() table {
@@ -20,14 +22,18 @@ func readTable() table {
 	t := table{}
 	all, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
 	for i := range all {
-		info, parent := &all[i].Proc, int(all[i].Eproc.Ppid)
-		if pid := int(info.P_pid); pid != parent {
-			session, _ := unix.Getsid(pid)
-			t[parent] = append(t[parent], entry{
-				identity: identity{pid: pid, started: uint64(info.P_starttime.Nano())},
-				session:  session, dead: info.P_stat == zombie,
-			})
+		info := &all[i].Proc
+		pid := int(info.P_pid)
+		parent := int(all[i].Eproc.Ppid)
+		if pid == parent {
+			continue // the kernel is its own parent
 		}
+		session, _ := unix.Getsid(pid)
+		t[parent] = append(t[parent], entry{
+			identity: identity{pid: pid, started: uint64(info.P_starttime.Nano())},
+			session:  session,
+			dead:     info.P_stat == zombie,
+		})
 	}
 	return t
 }

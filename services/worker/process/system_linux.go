@@ -12,10 +12,13 @@ import (
 // self names this binary even after an upgrade has replaced its file.
 func self() string { return "/proc/self/exe" }
 
-func adoptOrphans() error     { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+// adoptOrphans makes this process the parent of any descendant whose own parent exits.
+func adoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// hideFromChildren keeps other processes of the same user from reading this one's memory and environment.
 func hideFromChildren() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
 
-// readTable reads one short file for each process, since it runs after each turn with a tool call.
+// readTable runs after each turn with a tool call, so it reads only one short file for each process.
 func readTable() table {
 	t := table{}
 	listing, _ := os.ReadDir("/proc")
@@ -27,7 +30,7 @@ func readTable() table {
 		}
 		fd, err := unix.Open("/proc/"+found.Name()+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
-			continue // it has just ended
+			continue // the process has just ended
 		}
 		n, _ := unix.Read(fd, buffer)
 		_ = unix.Close(fd)
@@ -38,11 +41,19 @@ func readTable() table {
 	return t
 }
 
-// parseStat follows proc_pid_stat(5). The name in brackets may hold anything, brackets too.
+// These are positions in proc_pid_stat(5), counted from the field after the process's name.
+const (
+	statState     = 0
+	statParent    = 1
+	statSession   = 3
+	statThreads   = 17
+	statStartTime = 19
+)
+
+// parseStat skips to the last bracket, since the name in brackets may hold anything, brackets too.
 func parseStat(pid int, stat []byte) (e entry, parent int, ok bool) {
-	const state, parentID, session, threads, startTime = 0, 1, 3, 17, 19
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= startTime {
+	if len(fields) <= statStartTime {
 		return entry{}, 0, false
 	}
 	number := func(field int) int {
@@ -50,22 +61,22 @@ func parseStat(pid int, stat []byte) (e entry, parent int, ok bool) {
 		return value
 	}
 	return entry{
-		identity: identity{pid: pid, started: uint64(number(startTime))},
-		session:  number(session),
+		identity: identity{pid: pid, started: uint64(number(statStartTime))},
+		session:  number(statSession),
 		// A process whose first thread has ended shows as a zombie while its others still run.
-		dead: fields[state][0] == 'Z' && number(threads) <= 1,
-	}, number(parentID), true
+		dead: fields[statState][0] == 'Z' && number(statThreads) <= 1,
+	}, number(statParent), true
 }
 
 // privateMemory leaves out mapped files, which all processes of one CLI share.
 func privateMemory(pid int) int64 {
 	statm, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/statm")
 	var size, resident, shared int64
-	_, _ = fmt.Sscan(string(statm), &size, &resident, &shared) // one that has ended uses none
+	_, _ = fmt.Sscan(string(statm), &size, &resident, &shared) // a process that has ended uses none
 	return (resident - shared) * int64(os.Getpagesize())
 }
 
 func executable(pid int) string {
-	path, _ := os.Readlink("/proc/" + strconv.Itoa(pid) + "/exe") // one that has ended has none
+	path, _ := os.Readlink("/proc/" + strconv.Itoa(pid) + "/exe") // the process may have ended
 	return path
 }

@@ -13,6 +13,6 @@ func privateMemory(pid int) int64 {
 }
 
 func executable(pid int) string {
-	path, _ := (&process.Process{Pid: int32(pid)}).Exe() // one that has ended has none
+	path, _ := (&process.Process{Pid: int32(pid)}).Exe() // the process may have ended
 	return path
 }

@@ -8,30 +8,33 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func members(job windows.Handle) []uintptr {
+// members returns the IDs of up to 4096 processes in a job object. Callers ask again until there are none.
+func members(jobObject windows.Handle) []uintptr {
+	// This is JOBOBJECT_BASIC_PROCESS_ID_LIST.
 	var list struct {
-		assigned, listed uint32
-		ids              [4096]uintptr
+		assigned uint32
+		listed   uint32
+		ids      [4096]uintptr
 	}
-	// With more processes than that, the next look finds the rest.
-	_ = windows.QueryInformationJobObject(job, windows.JobObjectBasicProcessIdList, uintptr(unsafe.Pointer(&list)), uint32(unsafe.Sizeof(list)), nil)
+	_ = windows.QueryInformationJobObject(jobObject, windows.JobObjectBasicProcessIdList,
+		uintptr(unsafe.Pointer(&list)), uint32(unsafe.Sizeof(list)), nil)
 	return slices.Clone(list.ids[:list.listed])
 }
 
-// readTable holds only the keepers' trees. A process whose parent has ended counts as its keeper's.
+// readTable lists only the reapers' trees. A process whose parent has ended counts as a child of its reaper.
 func readTable() table {
 	t := table{}
-	for keeper, job := range jobs.Range {
-		ids := members(job.(windows.Handle))
+	for reaper, jobObject := range jobObjects.Range {
+		ids := members(jobObject.(windows.Handle))
 		for _, id := range ids {
-			p := &process.Process{Pid: int32(id)}
-			started, err := p.CreateTime()
-			if err != nil || int(id) == keeper {
+			member := &process.Process{Pid: int32(id)}
+			started, err := member.CreateTime()
+			if err != nil || int(id) == reaper {
 				continue
 			}
-			parent, _ := p.Ppid()
+			parent, _ := member.Ppid()
 			if !slices.Contains(ids, uintptr(parent)) {
-				parent = int32(keeper.(int))
+				parent = int32(reaper.(int))
 			}
 			t[int(parent)] = append(t[int(parent)], entry{identity: identity{pid: int(id), started: uint64(started)}})
 		}

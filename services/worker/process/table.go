@@ -1,0 +1,75 @@
+package process
+
+import (
+	"os"
+	"slices"
+	"syscall"
+	"time"
+)
+
+const (
+	// termGrace is how long a process has between SIGTERM and SIGKILL to clear up after itself.
+	termGrace = 300 * time.Millisecond
+	// killTimeout is when we give up on a process that will not die, such as a command run through sudo.
+	killTimeout  = 3 * time.Second
+	pollInterval = 2 * time.Millisecond
+)
+
+// identity tells a process from a later one with the same ID.
+type identity struct {
+	pid     int
+	started uint64
+}
+
+// entry is one process in a table.
+type entry struct {
+	identity
+	session int
+	// dead reports that the process has ended, and only waits to be collected.
+	dead bool
+}
+
+// table is a snapshot of the machine's processes, by their parent's ID.
+type table map[int][]entry
+
+// descendants returns all processes below pid, parents before their children.
+func (t table) descendants(pid int) []entry {
+	all := slices.Clone(t[pid])
+	for i := 0; i < len(all); i++ {
+		all = append(all, t[all[i].pid]...)
+	}
+	return all
+}
+
+// killAll ends the processes that choose picks, and reports whether they are gone. It reads the table
+// again until choose picks nothing alive, since a process may fork while it is being killed.
+func killAll(choose func(table) []entry) (gone bool) {
+	terminated := map[identity]bool{}
+	start := time.Now()
+	for time.Since(start) < killTimeout {
+		alive := slices.DeleteFunc(choose(readTable()), func(e entry) bool { return e.dead })
+		if len(alive) == 0 {
+			return true
+		}
+		for _, e := range alive {
+			switch {
+			case time.Since(start) > termGrace:
+				sendSignal(e.pid, syscall.SIGKILL)
+			case !terminated[e.identity]:
+				terminated[e.identity] = true
+				sendSignal(e.pid, syscall.SIGTERM)
+			}
+		}
+		time.Sleep(pollInterval)
+	}
+	return false
+}
+
+func sendSignal(pid int, signal os.Signal) {
+	receiver, err := os.FindProcess(pid)
+	if err != nil {
+		return
+	}
+	_ = receiver.Signal(signal) // the next table shows whether it worked
+	_ = receiver.Release()
+}
