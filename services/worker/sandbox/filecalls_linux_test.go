@@ -62,7 +62,8 @@ func TestTheSupervisorChangesOnlyFilesInWritableFolders(t *testing.T) {
 
 func TestProcSelfMeansTheCallerAndNotTheSupervisor(t *testing.T) {
 	from := caller{dir: "/proc/7"}
-	if got, want := from.resolve(from.cwd(), "/proc/self/fd/3"), "/proc/7/fd/3"; got != want {
+	const want = "/proc/7/fd/3"
+	if got := from.resolve(from.cwd(), "/proc/self/fd/3"); got != want {
 		t.Errorf("resolve() = %q, want %q", got, want)
 	}
 }

@@ -63,7 +63,7 @@ func Open(ctx context.Context, process agent.Process, launch agent.Launch, optio
 // initialize offers no capabilities. It does not use sdk.InitializeRequest, which always sends an
 // "fs" object: even an empty one makes Gemini CLI swap its file access for one that goes through ACP.
 func initialize(ctx context.Context, conn *jsonrpc.Conn) (sdk.InitializeResponse, error) {
-	request := jsonrpc.Object{"protocolVersion": sdk.ProtocolVersionNumber, "clientCapabilities": jsonrpc.Object{}}
+	request := map[string]any{"protocolVersion": sdk.ProtocolVersionNumber, "clientCapabilities": struct{}{}}
 	var response sdk.InitializeResponse
 	err := conn.Call(ctx, sdk.AgentMethodInitialize, request, &response, nil)
 	return response, err

@@ -78,8 +78,8 @@ func chunk(kind, text string) string {
 
 func askToEdit(id string) string {
 	const options = `[{"kind":"allow_once","optionId":"yes"},{"kind":"reject_once","optionId":"no"}]`
-	return fmt.Sprintf(`{"id":%q,"method":"session/request_permission","params":{"toolCall":{"toolCallId":%[1]q,"kind":"edit"},"options":%s}}`,
-		id, options)
+	call := fmt.Sprintf(`{"toolCallId":%q,"kind":"edit"}`, id)
+	return fmt.Sprintf(`{"id":%q,"method":"session/request_permission","params":{"toolCall":%s,"options":%s}}`, id, call, options)
 }
 
 func ignore(job.Event) {}

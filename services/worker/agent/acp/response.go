@@ -88,7 +88,8 @@ func (t *Turn) Result(response Response, lastAPI agent.ModelResponse) (agent.Res
 	case sdk.StopReasonMaxTokens:
 		if !text.answered {
 			result.Refused = true
-			return result, job.Errorf(job.ModelError, "the conversation is too long for the model: shorten the prompt, or begin a new context")
+			return result, job.Errorf(job.ModelError,
+				"the conversation is too long for the model: shorten the prompt, or begin a new context")
 		}
 		result.Cut = true
 		return result, nil

@@ -43,7 +43,8 @@ func TestOnlyARefusalOfTheContentDropsATurn(t *testing.T) {
 	for _, test := range tests {
 		code, refused := classify(&test.failure, test.seenStatus)
 		if code != test.wantCode || refused != test.wantRefused {
-			t.Errorf("classify(%v, %d) = %s, %v; want %s, %v", &test.failure, test.seenStatus, code, refused, test.wantCode, test.wantRefused)
+			t.Errorf("classify(%v, %d) = %s, %v; want %s, %v",
+				&test.failure, test.seenStatus, code, refused, test.wantCode, test.wantRefused)
 		}
 	}
 }

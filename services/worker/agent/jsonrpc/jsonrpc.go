@@ -17,8 +17,7 @@ const (
 	codeMethodNotFound = -32601
 )
 
-// Object is a JSON object with no type of its own.
-type Object = map[string]any
+type object = map[string]any
 
 // Conn is a connection to one CLI. It is not safe for concurrent use.
 type Conn struct {
@@ -29,23 +28,23 @@ type Conn struct {
 // Request sends a request without waiting for its response, and returns its ID.
 func (c *Conn) Request(ctx context.Context, method string, params any) (int, error) {
 	c.lastID++
-	return c.lastID, c.Process.Send(ctx, Object{"jsonrpc": version, "id": c.lastID, "method": method, "params": params})
+	return c.lastID, c.Process.Send(ctx, object{"jsonrpc": version, "id": c.lastID, "method": method, "params": params})
 }
 
 // Notify sends a notification.
 func (c *Conn) Notify(ctx context.Context, method string, params any) error {
-	return c.Process.Send(ctx, Object{"jsonrpc": version, "method": method, "params": params})
+	return c.Process.Send(ctx, object{"jsonrpc": version, "method": method, "params": params})
 }
 
 // Reply answers one of the CLI's requests.
 func (c *Conn) Reply(ctx context.Context, request *Message, result any) error {
-	return c.Process.Send(ctx, Object{"jsonrpc": version, "id": request.ID, "result": result})
+	return c.Process.Send(ctx, object{"jsonrpc": version, "id": request.ID, "result": result})
 }
 
 // Refuse answers a request that we do not support, so that the CLI does not wait for ever.
 func (c *Conn) Refuse(ctx context.Context, request *Message) error {
 	refusal := Error{Code: codeMethodNotFound, Message: "not supported"}
-	return c.Process.Send(ctx, Object{"jsonrpc": version, "id": request.ID, "error": refusal})
+	return c.Process.Send(ctx, object{"jsonrpc": version, "id": request.ID, "error": refusal})
 }
 
 // Next waits for the next message or line of stderr. It skips other output, such as a banner on stdout.

@@ -59,7 +59,7 @@ func TestCallWaitsForItsOwnResponse(t *testing.T) {
 	conn := Conn{Process: cli}
 	var result struct{ Value string }
 	var observed []string
-	err := conn.Call(t.Context(), "get", Object{"a": 1}, &result, func(m *Message) { observed = append(observed, m.Method+string(m.ID)) })
+	err := conn.Call(t.Context(), "get", object{"a": 1}, &result, func(m *Message) { observed = append(observed, m.Method+string(m.ID)) })
 	if err != nil || result.Value != "ours" {
 		t.Errorf("Call() = %q, %v; want ours", result.Value, err)
 	}

@@ -10,8 +10,15 @@ func TestTheAnswerIsWhatFollowsTheLastPieceOfWork(t *testing.T) {
 		}
 		return r
 	}
-	turn := replies{say("I will look.", "write_todos"), say("Looking.", "read_file"), say("One.", "write_todos"), say("Discarded."), say("Two.")}
-	if got, want := turn.answer(), "One.\n\nTwo."; got != want {
+	turn := replies{
+		say("I will look.", "write_todos"),
+		say("Looking.", "read_file"),
+		say("One.", "write_todos"),
+		say("Discarded."),
+		say("Two."),
+	}
+	const want = "One.\n\nTwo."
+	if got := turn.answer(); got != want {
 		t.Errorf("answer() = %q, want %q", got, want)
 	}
 }

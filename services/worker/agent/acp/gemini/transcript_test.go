@@ -44,7 +44,8 @@ func prepared(t *testing.T, log, version string) string {
 	home := t.TempDir()
 	testenv.Write(t, filepath.Join(home, chatsDir, "session-2027-01-01T00-00-12345678.jsonl"), log)
 	testenv.Write(t, filepath.Join(home, chatsDir, "session-2027-01-01T00-00-1-12345678.jsonl"), header)
-	_, err := transcript{home: home, sessionID: "12345678-abc"}.prepare(version, func() bool { return version == older || version == newer })
+	isTested := func() bool { return version == older || version == newer }
+	_, err := transcript{home: home, sessionID: "12345678-abc"}.prepare(version, isTested)
 	testenv.Must(t, err)
 	files, _ := filepath.Glob(filepath.Join(home, chatsDir, "*"))
 	if len(files) != 1 {
