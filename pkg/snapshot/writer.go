@@ -22,17 +22,23 @@ type packWriter struct {
 	plainBytes int64
 }
 
-func newPackWriter(ctx context.Context, blobs blob.Store, owner string) *packWriter {
+// newPackWriter starts a pack with room for that many entries.
+func newPackWriter(ctx context.Context, blobs blob.Store, owner string, entries int) *packWriter {
 	newBlob := func() blob.Writer { return blobs.Create(ctx, owner) }
-	return &packWriter{newBlob: newBlob, contents: contentsWriter{newBlob: newBlob}}
+	return &packWriter{
+		newBlob:  newBlob,
+		index:    index{Entries: make([]entry, 0, entries)},
+		contents: contentsWriter{newBlob: newBlob},
+	}
 }
 
 func (w *packWriter) add(e entry) { w.index.Entries = append(w.index.Entries, e) }
 
-// withContent adds one frame to the pack's contents, and returns the entry with the fields that describe the frame.
-func (w *packWriter) withContent(e entry, content *io.SectionReader) (entry, error) {
+// addWithContent adds an entry, and its content as one frame.
+func (w *packWriter) addWithContent(e entry, content *io.SectionReader) error {
 	if content.Size() == 0 {
-		return e, nil
+		w.add(e)
+		return nil
 	}
 	e.Offset = w.contents.size
 	err := frame.Compress(&w.contents, func(plain io.Writer) error {
@@ -41,9 +47,13 @@ func (w *packWriter) withContent(e entry, content *io.SectionReader) (entry, err
 		e.SHA256 = sum[:]
 		return err
 	})
+	if err != nil {
+		return err
+	}
 	e.Length = w.contents.size - e.Offset
 	w.plainBytes += e.Size
-	return e, err
+	w.add(e)
+	return nil
 }
 
 // finish stores the pack, and returns the chain with the pack as its head.
