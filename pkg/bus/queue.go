@@ -12,21 +12,54 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
+const (
+	workStream = "AGENTSHIM_WORK"
+	// fetchTimeout is short because a pull request dies with its server, and must then be made again soon.
+	fetchTimeout = 3 * time.Second
+	// ackTimeout is short because work is acknowledged when it arrives. From then on, the job's due time guards it.
+	ackTimeout = 3 * time.Second
+)
+
+func workSubject(agent, jobID string) string { return "agentshim.work." + agent + "." + jobID }
+func offerSubject(agent string) string       { return "agentshim.offer." + agent }
+
+func workStreamConfig() jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:      workStream,
+		Subjects:  []string{workSubject("*", "*")},
+		Retention: jetstream.WorkQueuePolicy,
+		MaxAge:    2 * time.Hour,
+		// A job that is published again while it still waits keeps its place, and counts once.
+		MaxMsgsPerSubject:    1,
+		Discard:              jetstream.DiscardNew,
+		DiscardNewPerSubject: true,
+	}
+}
+
 // Work tells a worker that a job may be claimed.
 type Work struct {
 	JobID        string      `json:"jobId"`
 	Conversation job.Address `json:"context"`
-	// Pinned says that no other worker can run the job, so it must wait here for room.
+	// Pinned says that no other worker can run the job, so the receiver must keep it until it has room.
 	Pinned bool `json:"pinned,omitempty"`
-	// Trace holds the W3C trace headers of the span that sent it.
+	// Trace has the W3C trace headers of the span that sent the work.
 	Trace map[string]string `json:"trace,omitempty"`
 }
 
-func workSubject(agent, jobID string) string { return "agentshim.work." + agent + "." + jobID }
+// Offer hands work to any one worker of its agent, and reports whether that worker had room for it.
+// Unlike Enqueue, it writes nothing to disk.
+func (b *Bus) Offer(ctx context.Context, work Work) (bool, error) {
+	return request[bool](ctx, b.conn, offerSubject(work.Conversation.Agent), work)
+}
+
+// OnOffer calls take, which must not block, for this worker's share of the offers to an agent, until stop is called.
+func (b *Bus) OnOffer(agent string, take func(Work) bool) (stop func(), err error) {
+	return serve(b.conn, offerSubject(agent), take)
+}
 
 // Enqueue puts work on its agent's queue, unless it is there already.
 func (b *Bus) Enqueue(ctx context.Context, work Work) error {
-	if err := b.checkRoom(); err != nil {
+	if err := b.storage().CheckRoom(); err != nil {
 		return err
 	}
 	data, err := json.Marshal(work)
@@ -41,15 +74,28 @@ func (b *Bus) Enqueue(ctx context.Context, work Work) error {
 	return err
 }
 
+// HasQueued reports whether work waits in an agent's queue. It returns false if NATS does not answer quickly.
+func (b *Bus) HasQueued(ctx context.Context, agent string) bool {
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout/4)
+	defer cancel()
+	consumer, err := b.js.Consumer(ctx, workStream, agent)
+	if err != nil {
+		return false
+	}
+	info := consumer.CachedInfo()
+	return info.NumPending > 0 || info.NumAckPending > 0
+}
+
 // Queue is the work that waits for any worker of one agent.
 type Queue struct{ consumer jetstream.Consumer }
 
-// Queue opens an agent's queue.
+// Queue opens an agent's queue. All workers of the agent share it.
 func (b *Bus) Queue(ctx context.Context, agent string) (*Queue, error) {
 	consumer, err := b.js.CreateOrUpdateConsumer(ctx, workStream, jetstream.ConsumerConfig{
-		Durable: agent, FilterSubject: workSubject(agent, "*"),
-		// Work is acknowledged on arrival; from then on the job's due time guards it.
-		AckPolicy: jetstream.AckExplicitPolicy, AckWait: 3 * time.Second,
+		Durable:       agent,
+		FilterSubject: workSubject(agent, "*"),
+		AckPolicy:     jetstream.AckExplicitPolicy,
+		AckWait:       ackTimeout,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open the work queue of %s: %w", agent, err)
@@ -57,35 +103,28 @@ func (b *Bus) Queue(ctx context.Context, agent string) (*Queue, error) {
 	return &Queue{consumer: consumer}, nil
 }
 
-// Next waits a while for one piece of work and hands it to take. If take declines, the work goes
-// back for another worker. A wait that ends empty is no error.
+// Next waits a few seconds for one piece of work, and calls take with it. If take returns false, the work goes back on the queue.
+// It is no error if no work arrives.
 func (q *Queue) Next(ctx context.Context, take func(Work) bool) error {
-	// A pull dies with its server, so it is kept short enough to be made again soon.
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	batch, err := q.consumer.Fetch(1, jetstream.FetchContext(ctx))
 	if err != nil {
 		return err
 	}
 	message := <-batch.Messages()
-	var work Work
-	switch {
-	case message == nil && ctx.Err() != nil:
-		return nil
-	case message == nil:
+	if message == nil {
+		if ctx.Err() != nil {
+			return nil
+		}
 		return batch.Error()
-	case json.Unmarshal(message.Data(), &work) != nil:
-		return message.Term()
-	case take(work):
-		return message.Ack()
 	}
-	return message.Nak()
-}
-
-// HasQueued reports whether work waits in an agent's queue. If NATS does not say in time, it does not.
-func (b *Bus) HasQueued(ctx context.Context, agent string) bool {
-	ctx, cancel := context.WithTimeout(ctx, replyTimeout/4)
-	defer cancel()
-	consumer, err := b.js.Consumer(ctx, workStream, agent)
-	return err == nil && consumer.CachedInfo().NumPending+uint64(consumer.CachedInfo().NumAckPending) > 0
+	var work Work
+	if err := json.Unmarshal(message.Data(), &work); err != nil {
+		return message.Term() // No other worker could decode it either.
+	}
+	if !take(work) {
+		return message.Nak()
+	}
+	return message.Ack()
 }
