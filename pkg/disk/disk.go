@@ -2,7 +2,6 @@
 package disk
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -10,51 +9,57 @@ import (
 	"path/filepath"
 )
 
-// Visitor is told of a name in dir, whose path in the tree is at. It may return fs.SkipDir.
-type Visitor func(dir *os.Root, at string, info fs.FileInfo) error
+// Visitor is called for each entry of a tree, with the open folder that has the entry and the entry's path in the tree.
+// If it returns fs.SkipDir, the walk does not enter that entry, and goes on with the next.
+type Visitor func(dir *os.Root, path string, info fs.FileInfo) error
 
-// Walk visits parents before children and follows no link. It opens each folder once, which is
-// several times quicker than resolving each path from the root.
+// Walk visits all that is below dir, a folder before its entries, with prefix before each path. It follows no link,
+// and also enters folders whose mode forbids that. It opens each folder once, which is several times quicker
+// than resolving each path from the root.
 func Walk(dir *os.Root, prefix string, visit Visitor) error {
-	listing, err := dir.Open(".")
+	names, err := readNames(dir)
 	if err != nil {
 		return err
 	}
-	names, err := listing.Readdirnames(0)
-	if err := errors.Join(err, listing.Close()); err != nil {
-		return err
-	}
 	for _, name := range names {
-		info, err := dir.Lstat(name)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		at := path.Join(prefix, name)
-		if err == nil {
-			err = visit(dir, at, info)
-		}
-		if err == nil && info.IsDir() {
-			err = descend(dir, at, info, visit)
-		}
-		if err != nil && !errors.Is(err, fs.SkipDir) {
+		if err := walkEntry(dir, name, path.Join(prefix, name), visit); err != nil && !errors.Is(err, fs.SkipDir) {
 			return err
 		}
 	}
 	return nil
 }
 
-func descend(parent *os.Root, at string, info fs.FileInfo, visit Visitor) error {
-	return WithAccess(parent, info.Name(), info.Mode(), 0o500, func() error {
-		dir, err := parent.OpenRoot(info.Name())
+func readNames(dir *os.Root) ([]string, error) {
+	listing, err := dir.Open(".")
+	if err != nil {
+		return nil, err
+	}
+	defer listing.Close()
+	return listing.Readdirnames(0)
+}
+
+func walkEntry(dir *os.Root, name, path string, visit Visitor) error {
+	info, err := dir.Lstat(name)
+	if errors.Is(err, fs.ErrNotExist) { // It was deleted after the folder was listed.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if err := visit(dir, path, info); err != nil || !info.IsDir() {
+		return err
+	}
+	return WithAccess(dir, name, info.Mode(), 0o500, func() error {
+		inner, err := dir.OpenRoot(name)
 		if err != nil {
 			return err
 		}
-		defer dir.Close()
-		return Walk(dir, at, visit)
+		defer inner.Close()
+		return Walk(inner, path, visit)
 	})
 }
 
-// WithAccess lends the owner the permission bits that use needs, if an agent has taken them away.
+// WithAccess calls use while an entry of dir has the needed permission bits. If its mode lacks any, they are added for that time.
 func WithAccess(dir *os.Root, name string, mode, needed fs.FileMode, use func() error) error {
 	if mode&needed == needed {
 		return use()
@@ -62,22 +67,11 @@ func WithAccess(dir *os.Root, name string, mode, needed fs.FileMode, use func() 
 	if err := dir.Chmod(name, mode|needed); err != nil {
 		return err
 	}
-	return errors.Join(use(), dir.Chmod(name, mode))
+	useErr := use()
+	return errors.Join(useErr, dir.Chmod(name, mode))
 }
 
-// RemoveAll is os.RemoveAll for trees with read-only folders, such as Go's module cache.
-func RemoveAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(Unlock(root), root.Close(), os.RemoveAll(dir))
-}
-
-// Unlock gives the owner all rights on each folder under root.
+// Unlock gives the owner all permissions on each folder below root.
 func Unlock(root *os.Root) error {
 	return Walk(root, "", func(dir *os.Root, _ string, info fs.FileInfo) error {
 		if !info.IsDir() || info.Mode()&0o700 == 0o700 {
@@ -86,21 +80,42 @@ func Unlock(root *os.Root) error {
 		if err := dir.Chmod(info.Name(), 0o700); err != nil {
 			return err
 		}
+		// Walk would put the old mode back after entering the folder, so the folder gets a walk of its own.
 		inner, err := dir.OpenRoot(info.Name())
 		if err != nil {
 			return err
 		}
-		return cmp.Or(errors.Join(Unlock(inner), inner.Close()), fs.SkipDir)
+		defer inner.Close()
+		if err := Unlock(inner); err != nil {
+			return err
+		}
+		return fs.SkipDir
 	})
 }
 
-// Usage is the sum of the sizes of the files under a folder, as far as they can be read.
-func Usage(dir string) (size int64) {
+// RemoveAll is os.RemoveAll for trees that may have read-only folders, such as Go's module cache.
+func RemoveAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	unlockErr := Unlock(root)
+	_ = root.Close() // Windows cannot remove a folder that is open.
+	return errors.Join(unlockErr, os.RemoveAll(dir))
+}
+
+// Usage returns the sum of the sizes of all that is in a folder. It skips what cannot be read.
+func Usage(dir string) int64 {
+	var size int64
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				size += info.Size()
-			}
+		if err != nil {
+			return nil
+		}
+		if info, err := entry.Info(); err == nil {
+			size += info.Size()
 		}
 		return nil
 	})

@@ -5,7 +5,7 @@ import (
 	"syscall"
 )
 
-// Identity returns what tells a file from an earlier one of the same size and time.
+// Identity returns the metadata that tells a file from an earlier one with the same size and modification time.
 func Identity(info fs.FileInfo) (inode uint64, changeTime int64) {
 	stat := info.Sys().(*syscall.Stat_t)
 	return stat.Ino, stat.Ctimespec.Nano()

@@ -5,9 +5,9 @@ import (
 	"syscall"
 )
 
-// Identity returns what tells a file from an earlier one of the same size and time.
-// Windows gives no inode or change time without opening the file. One that was replaced has
-// another creation time.
+// Identity returns the metadata that tells a file from an earlier one with the same size and modification time.
+// Windows gives no inode or change time without opening the file, so the creation time stands in for the inode.
 func Identity(info fs.FileInfo) (inode uint64, changeTime int64) {
-	return uint64(info.Sys().(*syscall.Win32FileAttributeData).CreationTime.Nanoseconds()), 0
+	attributes := info.Sys().(*syscall.Win32FileAttributeData)
+	return uint64(attributes.CreationTime.Nanoseconds()), 0
 }

@@ -1,4 +1,4 @@
-// Package reserve holds a little room on a disk. Deleting data takes writes too, and they must work when the disk is full.
+// Package reserve sets a little room aside on a disk. Deleting stored data takes writes too, and those must work when the disk is full.
 package reserve
 
 import (
@@ -9,18 +9,17 @@ import (
 	"syscall"
 )
 
-// stepBytes is how much Spend frees. It is small, since whatever filled the disk may take what is left over.
+// stepBytes is how much of the reserve is released at a time. It is small, since whatever filled the disk may take what is left over.
 const stepBytes = 16 << 10
 
-// File is the room that is held. It is not safe for concurrent use.
+// File is a file whose only purpose is to take up room. It is not safe for concurrent use.
 type File struct {
 	path string
-	size int64
-	// held is how much of size the file has.
-	held int64
+	// size is how large the file should be, and held is how large it is.
+	size, held int64
 }
 
-// New takes over what an earlier process has left at path, and writes nothing.
+// New returns a reserve of that size. It writes nothing, and adopts a file that an earlier process has left at path.
 func New(path string, size int64) *File {
 	f := &File{path: path, size: size}
 	if info, err := os.Stat(path); err == nil {
@@ -29,7 +28,7 @@ func New(path string, size int64) *File {
 	return f
 }
 
-// Fill takes as much of the missing room as there is. It costs nothing if none is missing.
+// Fill grows the file to its size, or as far as the disk allows. It costs nothing if the file has its size already.
 func (f *File) Fill() error {
 	if f.held >= f.size {
 		return nil
@@ -39,26 +38,32 @@ func (f *File) Fill() error {
 		return err
 	}
 	noise := make([]byte, f.size-f.held)
-	rand.Read(noise) // a file system that compresses would hold no room for zeros
+	rand.Read(noise) // A file system that compresses would set no room aside for zeros.
 	written, err := file.Write(noise)
 	f.held += int64(written)
 	return errors.Join(err, file.Close())
 }
 
-// Spend gives some of the room back to the disk, and reports whether there was any.
+// Spend gives a part of the room back to the disk. It reports false if it could not, as when the reserve is empty.
 func (f *File) Spend() bool {
+	if f.held == 0 {
+		return false
+	}
 	rest := max(f.held-stepBytes, 0)
-	if f.held == 0 || os.Truncate(f.path, rest) != nil {
+	if err := os.Truncate(f.path, rest); err != nil {
 		return false
 	}
 	f.held = rest
 	return true
 }
 
-// IsDiskFull reports whether a write failed for want of room, or of quota.
+// IsDiskFull reports whether a write failed because the disk or the quota is full.
 func IsDiskFull(err error) bool {
 	if runtime.GOOS == "windows" {
-		const handleDiskFull, diskFull = syscall.Errno(39), syscall.Errno(112)
+		const (
+			handleDiskFull = syscall.Errno(39)  // ERROR_HANDLE_DISK_FULL
+			diskFull       = syscall.Errno(112) // ERROR_DISK_FULL
+		)
 		return errors.Is(err, handleDiskFull) || errors.Is(err, diskFull)
 	}
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
