@@ -7,14 +7,18 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // newTree returns a tree in an empty folder.
 func newTree(t testing.TB, blobs blob.Store, owner string) *Tree {
@@ -34,7 +38,7 @@ func save(t *testing.T, tree *Tree, chain job.Chain) Saved {
 func restored(t *testing.T, blobs blob.Store, owner string, chain job.Chain) *Tree {
 	t.Helper()
 	tree := newTree(t, blobs, owner)
-	testenv.Must(t, tree.Restore(t.Context(), chain, false))
+	testenv.Must(t, tree.Restore(t.Context(), chain, DeleteLeftOut))
 	return tree
 }
 
@@ -65,5 +69,35 @@ func wantSameFiles(t *testing.T, want, got *Tree) {
 	t.Helper()
 	if differs := cmp.Diff(describe(want.Anchor), describe(got.Anchor)); differs != "" {
 		t.Errorf("the files differ (-want +got):\n%s", differs)
+	}
+}
+
+// editTime is the modification time of each file that applyEdits writes.
+var editTime = time.Unix(1_700_000_000, 123_456_789)
+
+// edit gives a path a mode and a content. The content of a link is its target. A mode of zero deletes the path.
+type edit struct {
+	path    string
+	mode    fs.FileMode
+	content string
+}
+
+func applyEdits(t *testing.T, tree *Tree, edits ...edit) {
+	t.Helper()
+	for _, e := range edits {
+		path := filepath.Join(tree.Anchor, e.path)
+		switch {
+		case e.mode == 0:
+			testenv.Must(t, os.Remove(path))
+		case e.mode.Type() == fs.ModeSymlink:
+			testenv.Must(t, os.Symlink(e.content, path))
+		case e.mode.IsDir():
+			testenv.Must(t, os.Mkdir(path, 0o700))
+			testenv.Must(t, os.Chmod(path, e.mode))
+		default:
+			testenv.Write(t, path, e.content)
+			testenv.Must(t, os.Chmod(path, e.mode))
+			testenv.Must(t, os.Chtimes(path, editTime, editTime))
+		}
 	}
 }

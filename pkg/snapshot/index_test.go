@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -18,15 +17,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/envelope"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/golden"
 )
-
-var goldenTime = time.Unix(1_700_000_000, 123_456_789)
-
-// edit gives a path a mode and a content. The content of a link is its target. A mode of zero deletes the path.
-type edit struct {
-	path    string
-	mode    fs.FileMode
-	content string
-}
 
 // goldenTurns are the edits before each save of the golden chains. Only the second pack has its contents in a blob of their own.
 var goldenTurns = [][]edit{
@@ -55,26 +45,6 @@ var goldenTurns = [][]edit{
 	},
 }
 
-func applyEdits(t *testing.T, tree *Tree, edits ...edit) {
-	t.Helper()
-	for _, e := range edits {
-		path := filepath.Join(tree.Anchor, e.path)
-		switch {
-		case e.mode == 0:
-			testenv.Must(t, os.Remove(path))
-		case e.mode.Type() == fs.ModeSymlink:
-			testenv.Must(t, os.Symlink(e.content, path))
-		case e.mode.IsDir():
-			testenv.Must(t, os.Mkdir(path, 0o700))
-			testenv.Must(t, os.Chmod(path, e.mode))
-		default:
-			testenv.Write(t, path, e.content)
-			testenv.Must(t, os.Chmod(path, e.mode))
-			testenv.Must(t, os.Chtimes(path, goldenTime, goldenTime))
-		}
-	}
-}
-
 func writeGoldenChain(t *testing.T, blobs blob.Store) []job.Chain {
 	tree := newTree(t, blobs, golden.Owner)
 	tree.Logs = true
@@ -100,12 +70,12 @@ func TestGoldenChains(t *testing.T) {
 			got.Logs = true
 			for turn, edits := range goldenTurns {
 				applyEdits(t, want, edits...)
-				testenv.Must(t, got.Restore(t.Context(), chains[turn], false))
+				testenv.Must(t, got.Restore(t.Context(), chains[turn], DeleteLeftOut))
 				wantSameFiles(t, want, got)
 			}
 			info, err := os.Stat(filepath.Join(got.Anchor, "log"))
-			if err != nil || !info.ModTime().Equal(goldenTime) {
-				t.Errorf("the log is %v, %v; want its time to be %v", info, err, goldenTime)
+			if err != nil || !info.ModTime().Equal(editTime) {
+				t.Errorf("the log is %v, %v; want its time to be %v", info, err, editTime)
 			}
 
 			// The chain goes on in the current format, and a copy of it outlives the original.
@@ -171,7 +141,7 @@ func TestANewerFormatAsksForAnUpgradeAndLeavesTheFolderAlone(t *testing.T) {
 	tree := newTree(t, blobs, "owner")
 	applyEdits(t, tree, edit{"file", 0o644, "content"})
 
-	err := tree.Restore(t.Context(), storeIndex(t, blobs, newer, "anything"), false)
+	err := tree.Restore(t.Context(), storeIndex(t, blobs, newer, "anything"), DeleteLeftOut)
 	if !errors.Is(err, blob.ErrUnreachable) || errors.Is(err, blob.ErrDamaged) || !strings.Contains(err.Error(), "upgrade this one") {
 		t.Errorf("Restore gave %v", err)
 	}

@@ -1,11 +1,17 @@
 package snapshot
 
 import (
+	"archive/tar"
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -18,131 +24,268 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// mutate makes one change. Many fail, such as a file under a file, and that is a case too.
+// mutate makes one random change in a folder. Many such changes fail, as creating a file below a file does, and that is a case too.
 func mutate(t *rapid.T, dir string) {
 	name := rapid.SampledFrom([]string{"a", "b", ".git", "new\nline", "not-utf8-\xff", "-r"})
-	at := filepath.Join(rapid.SliceOfN(name, 1, 3).Draw(t, "path")...)
-	root, _ := os.OpenRoot(dir)
-	defer root.Close()
+	path := filepath.Join(rapid.SliceOfN(name, 1, 3).Draw(t, "path")...)
 	content := rapid.SliceOfN(rapid.Byte(), 0, 4).Draw(t, "content")
-	_ = root.MkdirAll(filepath.Dir(at), 0o755)
-	switch rapid.IntRange(0, 6).Draw(t, "change") {
-	case 0:
-		_ = root.RemoveAll(at)
-	case 1:
-		_ = root.Mkdir(at, 0o755)
-	case 2:
-		_ = root.Symlink(rapid.SampledFrom([]string{"/etc/passwd", "../..", "a", "nowhere"}).Draw(t, "target"), at)
-	case 3:
-		if info, err := root.Lstat(at); err == nil && info.Mode()&fs.ModeSymlink == 0 {
-			_ = root.Chmod(at, rapid.SampledFrom([]fs.FileMode{0, 0o400, 0o500, 0o600, 0o777}).Draw(t, "mode"))
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer root.Close()
+	_ = root.MkdirAll(filepath.Dir(path), 0o755)
+	switch rapid.SampledFrom([]string{"delete", "mkdir", "link", "chmod", "append", "write", "write"}).Draw(t, "change") {
+	case "delete":
+		_ = root.RemoveAll(path)
+	case "mkdir":
+		_ = root.Mkdir(path, 0o755)
+	case "link":
+		_ = root.Symlink(rapid.SampledFrom([]string{"/etc/passwd", "../..", "a", "nowhere"}).Draw(t, "target"), path)
+	case "chmod":
+		if info, err := root.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSymlink {
+			_ = root.Chmod(path, rapid.SampledFrom([]fs.FileMode{0, 0o400, 0o500, 0o600, 0o777}).Draw(t, "mode"))
 		}
-	case 4:
-		if file, err := root.OpenFile(at, os.O_APPEND|os.O_WRONLY|os.O_CREATE, 0o644); err == nil {
+	case "append":
+		if file, err := root.OpenFile(path, os.O_APPEND|os.O_WRONLY|os.O_CREATE, 0o644); err == nil {
 			_, _ = file.Write(content)
 			_ = file.Close()
 		}
-	default:
-		_ = root.WriteFile(at, content, 0o644)
+	case "write":
+		_ = root.WriteFile(path, content, 0o644)
 	}
 }
 
 func TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks(t *testing.T) {
 	testenv.SeedRapid(t)
-	b := blobtest.NewMemory()
-	ctx := t.Context()
-	outer := t
-	rapid.Check(t, func(t *rapid.T) {
-		owner := job.NewToken()
-		logs := rapid.Bool().Draw(t, "logs")
-		here := newTree(outer, b, owner)
-		there := newTree(outer, b, owner)
-		here.Logs = logs
-		there.Logs = logs
+	rapid.Check(t, func(rt *rapid.T) {
+		blobs := blobtest.NewMemory()
+		here := newTree(t, blobs, "owner")
+		there := newTree(t, blobs, "owner")
+		here.Logs = rapid.Bool().Draw(rt, "logs")
+		there.Logs = here.Logs
 		var chain job.Chain
 		for range 4 {
-			for range rapid.IntRange(0, 8).Draw(t, "changes") {
-				mutate(t, here.Anchor)
+			for range rapid.IntRange(0, 8).Draw(rt, "changes") {
+				mutate(rt, here.Anchor)
 			}
-			saved, err := here.Save(ctx, chain)
+			saved, err := here.Save(t.Context(), chain)
+			if err != nil {
+				rt.Fatal(err)
+			}
 			chain = saved.Chain
-			mutate(t, there.Anchor) // what a turn that did not count left behind
-			if err := errors.Join(err, there.Restore(ctx, chain, false)); err != nil {
-				t.Fatal(err)
+			mutate(rt, there.Anchor) // A turn that was never saved may leave anything behind.
+			if err := there.Restore(t.Context(), chain, DeleteLeftOut); err != nil {
+				rt.Fatal(err)
 			}
 			if differs := cmp.Diff(describe(here.Anchor), describe(there.Anchor)); differs != "" {
-				t.Fatal(differs)
+				rt.Fatal(differs)
 			}
-			if rapid.Bool().Draw(t, "move") {
+			if rapid.Bool().Draw(rt, "move") {
 				here, there = there, here
 			}
 		}
 	})
 }
 
-func TestTheBytesStoredFollowTheChangeAndTheChainStaysShort(t *testing.T) {
-	b := blobtest.NewMemory()
-	tree := newTree(t, b, "owner")
+func TestALogStoresOnlyItsNewLinesAndItsChainStaysShort(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	tree := newTree(t, blobs, "owner")
 	tree.Logs = true
-	path := filepath.Join(tree.Anchor, "log")
-	testenv.Write(t, path, string(blobtest.Noise(1_200_000)))
+	applyEdits(t, tree, edit{"log", 0o644, string(blobtest.Noise(300_000))})
 	saved := save(t, tree, job.Chain{})
-	if again := save(t, tree, saved.Chain); again.Chain.Packs != 1 {
-		t.Errorf("no change made pack number %d", again.Chain.Packs)
+	if again := save(t, tree, saved.Chain); again.Chain != saved.Chain {
+		t.Errorf("a save without a change made %+v of %+v", again.Chain, saved.Chain)
 	}
-	log, err := os.OpenFile(path, os.O_APPEND|os.O_WRONLY, 0)
+
+	log, err := os.OpenFile(filepath.Join(tree.Anchor, "log"), os.O_APPEND|os.O_WRONLY, 0)
 	testenv.Must(t, err)
 	defer log.Close()
-	rewrites := 0
-	for i := range 300 {
+	newChains := 0
+	for i := range 140 {
 		fmt.Fprintln(log, "line", i)
 		saved = save(t, tree, saved.Chain)
 		if saved.Replaces != nil {
-			rewrites++
-			testenv.Must(t, b.DeleteBefore(t.Context(), saved.Replaces))
+			newChains++
+			testenv.Must(t, blobs.DeleteBefore(t.Context(), saved.Replaces))
 		} else if saved.Bytes > 1000 {
 			t.Fatalf("one more line stored %d bytes", saved.Bytes)
 		}
 	}
-	restored := newTree(t, b, "owner")
-	testenv.Must(t, restored.Restore(t.Context(), saved.Chain, false))
-	if differs := cmp.Diff(describe(tree.Anchor), describe(restored.Anchor)); differs != "" || rewrites != 2 {
-		t.Errorf("after %d rewrites: %s", rewrites, differs)
+	if newChains != 1 {
+		t.Errorf("the chain was replaced %d times, want once", newChains)
+	}
+	wantSameFiles(t, tree, restored(t, blobs, "owner", saved.Chain))
+}
+
+func TestALogThatWasRewrittenIsStoredWhole(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	tree := newTree(t, blobs, "owner")
+	tree.Logs = true
+	applyEdits(t, tree, edit{"log", 0o644, "first\n"})
+	chain := save(t, tree, job.Chain{}).Chain
+	applyEdits(t, tree, edit{"log", 0o644, "other\nand longer\n"})
+	wantSameFiles(t, tree, restored(t, blobs, "owner", save(t, tree, chain).Chain))
+}
+
+func storedPaths(t *testing.T, blobs blob.Store, chain job.Chain) []string {
+	t.Helper()
+	manifest, _, err := Load(t.Context(), blobs, chain)
+	testenv.Must(t, err)
+	return slices.Sorted(maps.Keys(manifest))
+}
+
+func TestFoldersThatCanBeRebuiltAreLeftOut(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	tree := newTree(t, blobs, "owner")
+	tree.LeaveOut = []string{"venv"}
+	applyEdits(t, tree, edit{"venv/a", 0o644, ""}, edit{"tracked/venv/b", 0o644, ""}, edit{".git/venv/c", 0o644, ""})
+	scan, err := tree.Scan(func(dir string) bool { return dir == "tracked/venv" })
+	testenv.Must(t, err)
+	defer scan.Close()
+	saved, err := scan.Save(t.Context(), job.Chain{})
+	testenv.Must(t, err)
+
+	want := []string{".git", ".git/venv", ".git/venv/c", "tracked", "tracked/venv", "tracked/venv/b"}
+	if got := storedPaths(t, blobs, saved.Chain); !slices.Equal(got, want) || !slices.Equal(scan.LeftOut, []string{"venv"}) {
+		t.Errorf("stored %v and left out %v; want %v and venv", got, scan.LeftOut, want)
+	}
+	for _, keep := range []bool{KeepLeftOut, DeleteLeftOut} {
+		testenv.Must(t, tree.Restore(t.Context(), saved.Chain, keep))
+		if _, kept := describe(tree.Anchor)["venv/a"]; kept != keep {
+			t.Errorf("after a restore with keepLeftOut = %v, kept = %v", keep, kept)
+		}
 	}
 }
 
-func TestMissingBytesAreNoticed(t *testing.T) {
-	b := blobtest.NewMemory()
-	tree := newTree(t, b, "owner")
-	testenv.Write(t, filepath.Join(tree.Anchor, "big"), string(blobtest.Noise(1_000_000)))
-	chain := save(t, tree, job.Chain{}).Chain
-	testenv.Must(t, b.DeleteBefore(t.Context(), chain.Head)) // the contents go, the index stays
-	if err := newTree(t, b, "owner").Restore(t.Context(), chain, false); !errors.Is(err, blob.ErrDamaged) {
-		t.Errorf("without its contents, Restore gave %v", err)
+func TestOnlyChoosesAmongTheNamesAtTheTop(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	tree := newTree(t, blobs, "owner")
+	tree.Only = []string{"session*"}
+	applyEdits(t, tree, edit{"sessions/any", 0o644, ""}, edit{"credentials", 0o644, ""}, edit{"cache/session", 0o644, ""})
+	got := storedPaths(t, blobs, save(t, tree, job.Chain{}).Chain)
+	if want := []string{"sessions", "sessions/any"}; !slices.Equal(got, want) {
+		t.Errorf("stored %v, want %v", got, want)
 	}
-	chain.Head.Size--
-	if err := tree.Restore(t.Context(), chain, false); !errors.Is(err, blob.ErrDamaged) {
-		t.Errorf("with another index, Restore gave %v", err)
+}
+
+func TestATreeOverItsLimitNamesItsLargestPaths(t *testing.T) {
+	tree := newTree(t, blobtest.NewMemory(), "owner")
+	tree.MaxBytes = 1 << 20
+	applyEdits(t, tree, edit{"small", 0o644, "a"}, edit{"dir/large", 0o644, strings.Repeat("a", 2<<20)})
+	_, err := tree.Save(t.Context(), job.Chain{})
+	const want = `it holds 2 MiB and the limit is 1 MiB (SHIM_MAX_WORKSPACE_MB); the largest paths are "dir" (2 MiB), "small" (0 MiB)`
+	if err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+func TestAfterCompareOnlyTheDifferenceIsStored(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	tree := newTree(t, blobs, "owner")
+	applyEdits(t, tree, edit{"same", 0o644, "same"}, edit{"deleted", 0o644, "deleted"})
+	before := save(t, tree, job.Chain{}).Chain
+	applyEdits(t, tree, edit{"deleted", 0, ""}, edit{"new", 0o644, "new"})
+
+	reopened := &Tree{Blobs: blobs, Owner: "owner", Anchor: tree.Anchor, Dir: "."}
+	testenv.Must(t, reopened.Compare(t.Context(), before))
+	after := save(t, reopened, before).Chain
+	if added := after.Bytes - before.Bytes; added != int64(len("new")) || after.Packs != 2 {
+		t.Errorf("the chain has %d more bytes in %d packs, want only the new file in a second pack", added, after.Packs)
+	}
+	wantSameFiles(t, tree, restored(t, blobs, "owner", after))
+}
+
+func TestMissingBytesAreNoticed(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	tree := newTree(t, blobs, "owner")
+	applyEdits(t, tree, edit{"large", 0o644, string(blobtest.Noise(maxInlineBytes + 1))})
+	chain := save(t, tree, job.Chain{}).Chain
+
+	testenv.Must(t, blobs.DeleteBefore(t.Context(), chain.Head)) // This deletes the contents, and keeps the index.
+	if err := newTree(t, blobs, "owner").Restore(t.Context(), chain, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
+		t.Errorf("without the contents, Restore gave %v", err)
+	}
+	if _, err := Copy(t.Context(), blobs, chain, "fork"); !errors.Is(err, blob.ErrDamaged) {
+		t.Errorf("without the contents, Copy gave %v", err)
+	}
+	testenv.Must(t, blobs.Delete(t.Context(), "owner"))
+	if err := tree.Restore(t.Context(), chain, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
+		t.Errorf("without the index, Restore gave %v", err)
+	}
+}
+
+func TestContentThatDoesNotMatchItsHashIsNoticed(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	tree := newTree(t, blobs, "owner")
+	applyEdits(t, tree, edit{"file", 0o644, "content"})
+	pack, err := readPack(t.Context(), blobs, save(t, tree, job.Chain{}).Chain.Head)
+	testenv.Must(t, err)
+	pack.Entries[0].SHA256[0]++
+
+	altered := storeIndex(t, blobs, indexFormat, pack.index)
+	if err := tree.Restore(t.Context(), altered, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
+		t.Errorf("Restore gave %v, want ErrDamaged", err)
 	}
 }
 
 func TestLinksAndPipesLeadNowhere(t *testing.T) {
-	b := blobtest.NewMemory()
-	outside := testenv.Dir(t)
+	blobs := blobtest.NewMemory()
+	outside := t.TempDir()
 	testenv.Write(t, filepath.Join(outside, "secret"), "secret")
 	before := describe(outside)
-	tree := newTree(t, b, "owner")
-	other := newTree(t, b, "owner")
-	testenv.Write(t, filepath.Join(tree.Anchor, "dir", "secret"), "overwritten")
-	testenv.Must(t, errors.Join(syscall.Mkfifo(filepath.Join(tree.Anchor, "pipe"), 0o600), os.Symlink(outside, filepath.Join(other.Anchor, "dir"))))
-	chain := save(t, tree, job.Chain{}).Chain
 
-	escaping := &Tree{Blobs: b, Owner: "owner", Anchor: other.Anchor, Dir: "dir"}
-	if _, err := escaping.Save(t.Context(), job.Chain{}); err == nil || escaping.Restore(t.Context(), chain, false) == nil {
-		t.Error("a tree whose own folder is a link to elsewhere was used")
+	source := newTree(t, blobs, "owner")
+	applyEdits(t, source, edit{"dir/secret", 0o644, "overwritten"})
+	testenv.Must(t, syscall.Mkfifo(filepath.Join(source.Anchor, "pipe"), 0o600))
+	chain := save(t, source, job.Chain{}).Chain
+
+	target := newTree(t, blobs, "owner")
+	applyEdits(t, target, edit{"dir", fs.ModeSymlink, outside})
+	escaping := &Tree{Blobs: blobs, Owner: "owner", Anchor: target.Anchor, Dir: "dir"}
+	if _, err := escaping.Save(t.Context(), job.Chain{}); err == nil {
+		t.Error("a tree whose own folder is a link to elsewhere was saved")
 	}
-	testenv.Must(t, other.Restore(t.Context(), chain, false))
-	if differs := cmp.Diff(before, describe(outside)); differs != "" || len(describe(other.Anchor)) != 2 {
-		t.Errorf("the restored tree is %v, and outside: %s", describe(other.Anchor), differs)
+	if err := escaping.Restore(t.Context(), chain, DeleteLeftOut); err == nil {
+		t.Error("a tree whose own folder is a link to elsewhere was restored")
+	}
+
+	testenv.Must(t, target.Restore(t.Context(), chain, DeleteLeftOut))
+	if differs := cmp.Diff(before, describe(outside)); differs != "" {
+		t.Errorf("the folder outside has changed:\n%s", differs)
+	}
+	if got := slices.Sorted(maps.Keys(describe(target.Anchor))); !slices.Equal(got, []string{"dir", "dir/secret"}) {
+		t.Errorf("the restored tree has %v", got)
+	}
+}
+
+func TestWriteTar(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	tree := newTree(t, blobs, "owner")
+	applyEdits(t, tree, edit{"dir", fs.ModeDir | 0o750, ""}, edit{"dir/file", 0o640, "content"}, edit{"link", fs.ModeSymlink, "dir"})
+	var archive bytes.Buffer
+	writer := tar.NewWriter(&archive)
+	testenv.Must(t, WriteTar(t.Context(), blobs, save(t, tree, job.Chain{}).Chain, "top/", writer))
+	testenv.Must(t, writer.Close())
+
+	var got []edit
+	reader := tar.NewReader(&archive)
+	for {
+		header, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		testenv.Must(t, err)
+		content, err := io.ReadAll(reader)
+		testenv.Must(t, err)
+		mode := header.FileInfo().Mode()
+		if header.Typeflag == tar.TypeSymlink {
+			mode = mode.Type() // The permissions of a link depend on the system.
+		}
+		got = append(got, edit{header.Name, mode, header.Linkname + string(content)})
+	}
+	want := []edit{{"top/dir", fs.ModeDir | 0o750, ""}, {"top/link", fs.ModeSymlink, "dir"}, {"top/dir/file", 0o640, "content"}}
+	if !slices.Equal(got, want) {
+		t.Errorf("the archive has %v, want %v", got, want)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/blob"
@@ -18,6 +19,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/envelope"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/golden"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func wantPatch(t *testing.T, blobs blob.Store, chain job.Chain, scope Scope, want string) {
 	t.Helper()
