@@ -60,6 +60,8 @@ func findCLI(t testenv.T, adapter agent.Adapter, filter *filter) installedCLI {
 // spawn starts the CLI with nothing of this process's environment.
 func (c installedCLI) spawn(log *agenttest.Log, launch agent.Launch, env map[string]string, command []string) (agent.Process, error) {
 	base := rig.Env{"HOME": launch.UserHome, "TMPDIR": launch.Temp, "PATH": c.searchPath, "LANG": "C.UTF-8"}
+	// With no model chosen, Gemini CLI first asks the API which to use, and the shared cases count requests.
+	base["GEMINI_MODEL"] = "flash"
 	started, err := process.Start(process.Spec{
 		Path:    c.program,
 		Args:    command[1:],
