@@ -33,9 +33,10 @@ type Start struct {
 // Run is a step that takes a turn.
 type Run struct {
 	// Prompt holds directives for the scripted model, in one text part for each string.
-	Prompt []string `json:"prompt"`
-	Model  string   `json:"model,omitempty"`
-	Effort string   `json:"effort,omitempty"`
+	Prompt []string        `json:"prompt"`
+	Model  string          `json:"model,omitempty"`
+	Effort string          `json:"effort,omitempty"`
+	Schema json.RawMessage `json:"schema,omitempty"`
 	// CancelAt ends the turn's context at the first event of that kind, and KillAt kills the CLI there.
 	CancelAt job.EventKind `json:"cancelAt,omitempty"`
 	KillAt   job.EventKind `json:"killAt,omitempty"`
@@ -198,7 +199,7 @@ func (c *caller) run(ctx context.Context, step Run) Outcome {
 			c.killCLI()
 		}
 	}
-	turn := agent.Turn{Prompt: job.TextPrompt(step.Prompt...), Model: step.Model, Effort: step.Effort, Emit: emit}
+	turn := agent.Turn{Prompt: job.TextPrompt(step.Prompt...), Model: step.Model, Effort: step.Effort, Schema: step.Schema, Emit: emit}
 	result, err := c.session.Run(ctx, turn)
 	c.log.Add(KindReturn, Encode(describeReturn(result, err)))
 	return Outcome{Events: c.events, Result: result, Err: err}
