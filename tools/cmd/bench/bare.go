@@ -1,10 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
-	"encoding/json"
-	"errors"
 	"io"
 	"os/exec"
 	"path/filepath"
@@ -16,31 +13,57 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-type object = map[string]any
+const bareGeminiSettings = `{
+	"security": {"auth": {"selectedType": "gemini-api-key"}},
+	"experimental": {"enableAgents": false},
+	"privacy": {"usageStatisticsEnabled": false},
+	"general": {"sessionRetention": {"enabled": false}, "plan": {"enabled": false}}
+}`
 
-// bare runs a CLI with its quickest settings and none of agentshim's code.
-type bare struct {
-	t              testenv.T
-	agent, program string
-	env            rig.Env
+// bareCLI runs a CLI with its quickest settings and none of agentshim's code.
+type bareCLI struct {
+	t       testenv.T
+	agent   string
+	program string
+	env     rig.Env
 }
 
-func newBare(r *rig.Rig, agent string) bare {
+func newBareCLI(r *rig.Rig, agent string) bareCLI {
 	home := testenv.Dir(r.T)
-	b := bare{t: r.T, agent: agent, program: filepath.Join(rig.CLIDir(r.T), agent), env: r.Env.With(rig.Env{
-		"HOME": home, "TMPDIR": testenv.Dir(r.T), "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
-		"GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_CLI_TRUST_WORKSPACE": "true",
-	})}
-	if native, _ := filepath.Glob(filepath.Join(rig.CLIDir(r.T), "../@openai/codex-*/vendor/*/bin/codex")); agent == "codex" {
-		b.program = native[0]
+	b := bareCLI{
+		t:       r.T,
+		agent:   agent,
+		program: filepath.Join(rig.CLIDir(r.T), agent),
+		env: r.Env.With(rig.Env{
+			"HOME":   home,
+			"TMPDIR": testenv.Dir(r.T),
+
+			"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+			"CLAUDE_CODE_DISABLE_AUTO_MEMORY":          "1",
+			"GEMINI_CLI_NO_RELAUNCH":                   "true",
+			"GEMINI_CLI_TRUST_WORKSPACE":               "true",
+		}),
+	}
+	if agent == "codex" {
+		// The native binary starts sooner than npm's script, which would start Node first.
+		b.program = findFile(r.T, filepath.Join(rig.CLIDir(r.T), "../@openai/codex-*/vendor/*/bin/codex"))
 	}
 	testenv.Write(r.T, filepath.Join(home, ".codex/config.toml"), b.codexSettings()+"agents.enabled = false")
-	testenv.Write(r.T, filepath.Join(home, ".gemini/settings.json"), `{"security":{"auth":{"selectedType":"gemini-api-key"}},"experimental":{"enableAgents":false},
-		"privacy":{"usageStatisticsEnabled":false},"general":{"sessionRetention":{"enabled":false},"plan":{"enabled":false}}}`)
+	testenv.Write(r.T, filepath.Join(home, ".gemini/settings.json"), bareGeminiSettings)
 	return b
 }
 
-func (b bare) codexSettings() string {
+// findFile returns the first path that matches a pattern.
+func findFile(t testenv.T, pattern string) string {
+	matches, err := filepath.Glob(pattern)
+	testenv.Must(t, err)
+	if len(matches) == 0 {
+		t.Fatalf("no file matches %s", pattern)
+	}
+	return matches[0]
+}
+
+func (b bareCLI) codexSettings() string {
 	return `model_provider = "scripted"
 analytics.enabled = false
 skills.bundled.enabled = false
@@ -49,150 +72,119 @@ model_providers.scripted = { name = "scripted", env_key = "OPENAI_API_KEY", base
 `
 }
 
-// line has the fields that any of the CLIs' lines is recognised by.
-type line struct {
-	Type, Method, Role, Content string
-	ID                          int
-	ThreadID                    string `json:"thread_id"`
-	Result                      json.RawMessage
-	Item                        struct{ Text string }
-	Params                      struct {
-		Delta  string
-		Update struct{ Content struct{ Text string } }
+// startedAhead begins a conversation whose CLI is ready before the first prompt. No spare can be quicker than this.
+func (b bareCLI) startedAhead() conversation { return b.open(testenv.Dir(b.t)) }
+
+// startedOnDemand begins a conversation that starts its CLI at the first prompt.
+func (b bareCLI) startedOnDemand() conversation {
+	dir := testenv.Dir(b.t)
+	opened := sync.OnceValue(func() conversation { return b.open(dir) })
+	return conversation{
+		say: func(prompt string) string { return opened().say(prompt) },
+		end: func() { opened().end() },
 	}
 }
 
-type running struct {
-	t     testenv.T
-	cmd   *exec.Cmd
-	stdin io.WriteCloser
-	lines *bufio.Scanner
+// startedForEachTurn begins a conversation that starts a process for each turn. A turn includes the wait
+// for the process's exit, because a wrapper has to wait for that before it can resume the session.
+func (b bareCLI) startedForEachTurn() conversation {
+	session := &resumedSession{cli: b, dir: testenv.Dir(b.t), id: uuid.NewString()}
+	return conversation{say: session.say, end: func() {}}
 }
 
-func (b bare) start(dir string, args ...string) *running {
+func (b bareCLI) start(dir string, args ...string) *stdioProcess {
 	if b.agent == "claude" {
-		args = append(args, "-p", "--output-format", "stream-json", "--verbose", "--setting-sources", "", "--strict-mcp-config", "--tools", "Bash,Read,Edit,Write,Glob,Grep")
+		args = append(args, "-p", "--output-format", "stream-json", "--verbose")
+		args = append(args, "--setting-sources", "", "--strict-mcp-config", "--tools", "Bash,Read,Edit,Write,Glob,Grep")
 	}
 	cmd := exec.Command(b.program, args...)
 	cmd.Dir = dir
 	cmd.Env = b.env.List()
-	return launch(b.t, cmd)
+	return startStdio(b.t, cmd)
 }
 
-func launch(t testenv.T, cmd *exec.Cmd) *running {
-	stdin, inErr := cmd.StdinPipe()
-	stdout, outErr := cmd.StdoutPipe()
-	testenv.Must(t, errors.Join(inErr, outErr, cmd.Start()))
-	p := &running{t: t, cmd: cmd, stdin: stdin, lines: bufio.NewScanner(stdout)}
-	p.lines.Buffer(nil, 64<<20)
-	return p
-}
-
-func (p *running) end() {
-	_ = p.stdin.Close()
-	_ = p.cmd.Wait()
-}
-
-// until returns the first line that isLast accepts, and the answer's text in the lines up to it.
-func (p *running) until(isLast func(line) bool) (last line, text string) {
-	for p.lines.Scan() {
-		var l line
-		_ = json.Unmarshal(p.lines.Bytes(), &l) // what does not fit is left empty
-		text += l.Params.Delta + l.Params.Update.Content.Text + l.Item.Text
-		if l.Role == "assistant" {
-			text += l.Content
-		}
-		if isLast(l) {
-			_ = json.Unmarshal(l.Result, &text) // only Claude's is a string
-			return l, text
-		}
-	}
-	p.t.Fatalf("%s ended before its answer", p.cmd.Path)
-	return last, text
-}
-
-func (p *running) send(message object) { testenv.Must(p.t, json.NewEncoder(p.stdin).Encode(message)) }
-
-// call returns the ID of the session that a request has opened, if any, and the text on the way.
-func (p *running) call(method string, params object) (sessionID, text string) {
-	p.send(object{"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
-	response, text := p.until(func(l line) bool { return l.ID == 1 && l.Method == "" })
-	var result struct {
-		SessionID string
-		Thread    struct{ ID string }
-	}
-	_ = json.Unmarshal(response.Result, &result)
-	return result.SessionID + result.Thread.ID, text
-}
-
-func isResult(l line) bool {
-	return l.Type == "result" || l.Type == "turn.completed" || l.Method == "turn/completed"
-}
-
-// open starts the CLI in its persistent mode, and returns when it can take a prompt.
-func (b bare) open(dir string) conversation {
-	var p *running
-	var say func(prompt string) string
+// open starts the CLI in its persistent mode, and returns once it can take a prompt.
+func (b bareCLI) open(dir string) conversation {
 	switch b.agent {
 	case "claude":
-		p = b.start(dir, "--input-format", "stream-json")
-		p.send(object{"type": "control_request", "request_id": "1", "request": object{"subtype": "initialize"}})
-		p.until(func(l line) bool { return l.Type == "control_response" })
-		say = func(prompt string) string {
-			p.send(object{"type": "user", "client_composed": true, "message": object{"role": "user", "content": prompt}})
-			_, text := p.until(isResult)
-			return text
-		}
+		return b.openClaude(dir)
 	case "codex":
-		p = b.start(dir, "app-server")
-		p.call("initialize", object{"clientInfo": object{"name": "bench", "version": "1"}})
-		id, _ := p.call("thread/start", object{"cwd": dir})
-		say = func(prompt string) string {
-			p.send(object{"id": 2, "method": "turn/start", "params": object{"threadId": id, "input": []object{{"type": "text", "text": prompt}}}})
-			_, text := p.until(isResult)
-			return text
-		}
-	default:
-		p = b.start(dir, "--acp", "-m", geminiModel)
-		p.call("initialize", object{"protocolVersion": 1, "clientCapabilities": object{}})
-		id, _ := p.call("session/new", object{"cwd": dir, "mcpServers": []object{}})
-		say = func(prompt string) string {
-			_, text := p.call("session/prompt", object{"sessionId": id, "prompt": []object{{"type": "text", "text": prompt}}})
-			return text
-		}
+		return b.openCodex(dir)
 	}
-	return conversation{say: say, end: p.end}
+	return b.openGemini(dir)
 }
 
-// ahead has the CLI ready before the first prompt, which is the floor for a spare.
-func (b bare) ahead() conversation { return b.open(testenv.Dir(b.t)) }
-
-// onDemand starts the CLI with the first prompt.
-func (b bare) onDemand() conversation {
-	dir := testenv.Dir(b.t)
-	opened := sync.OnceValue(func() conversation { return b.open(dir) })
-	return conversation{say: func(prompt string) string { return opened().say(prompt) }, end: func() { opened().end() }}
+func (b bareCLI) openClaude(dir string) conversation {
+	cli := b.start(dir, "--input-format", "stream-json")
+	cli.send(object{"type": "control_request", "request_id": "1", "request": object{"subtype": "initialize"}})
+	cli.readUntil(func(l outputLine) bool { return l.Type == "control_response" })
+	say := func(prompt string) string {
+		cli.send(object{"type": "user", "client_composed": true, "message": object{"role": "user", "content": prompt}})
+		return cli.readAnswer()
+	}
+	return conversation{say: say, end: cli.close}
 }
 
-// oneShot starts a process for each turn and waits for its exit, as a wrapper must before it resumes.
-func (b bare) oneShot() conversation {
-	dir, id, flag := testenv.Dir(b.t), uuid.NewString(), "--session-id"
-	return conversation{end: func() {}, say: func(prompt string) string {
-		args := map[string][]string{
-			"claude": {flag, id}, "gemini": {flag, id, "-m", geminiModel, "-o", "stream-json"}, "codex": {"exec", "--json", "--skip-git-repo-check"},
-		}[b.agent]
-		if b.agent == "codex" && flag == "--resume" {
-			args = append(args, "resume", id, "-")
+func (b bareCLI) openCodex(dir string) conversation {
+	cli := b.start(dir, "app-server")
+	cli.call("initialize", object{"clientInfo": object{"name": "bench", "version": "1"}})
+	threadID := cli.openSession("thread/start", object{"cwd": dir})
+	say := func(prompt string) string {
+		cli.send(object{"id": 2, "method": "turn/start", "params": object{"threadId": threadID, "input": textBlocks(prompt)}})
+		return cli.readAnswer()
+	}
+	return conversation{say: say, end: cli.close}
+}
+
+func (b bareCLI) openGemini(dir string) conversation {
+	cli := b.start(dir, "--acp", "-m", geminiModel)
+	cli.call("initialize", object{"protocolVersion": 1, "clientCapabilities": object{}})
+	sessionID := cli.openSession("session/new", object{"cwd": dir, "mcpServers": []object{}})
+	say := func(prompt string) string {
+		_, answer := cli.call("session/prompt", object{"sessionId": sessionID, "prompt": textBlocks(prompt)})
+		return answer
+	}
+	return conversation{say: say, end: cli.close}
+}
+
+func textBlocks(text string) []object { return []object{{"type": "text", "text": text}} }
+
+// resumedSession is a CLI's session that a new process resumes for each turn.
+type resumedSession struct {
+	cli   bareCLI
+	dir   string
+	id    string
+	begun bool
+}
+
+func (s *resumedSession) say(prompt string) string {
+	cli := s.cli.start(s.dir, s.args()...)
+	defer cli.close()
+	_, err := io.WriteString(cli.stdin, prompt)
+	testenv.Must(s.cli.t, err)
+	testenv.Must(s.cli.t, cli.stdin.Close())
+	_, answer := cli.readUntil(func(l outputLine) bool {
+		s.id = cmp.Or(l.ThreadID, s.id) // Codex chooses the id itself.
+		return endsTurn(l)
+	})
+	s.begun = true
+	return answer
+}
+
+func (s *resumedSession) args() []string {
+	if s.cli.agent == "codex" {
+		args := []string{"exec", "--json", "--skip-git-repo-check"}
+		if s.begun {
+			args = append(args, "resume", s.id, "-")
 		}
-		p := b.start(dir, args...)
-		defer p.end()
-		_, err := io.WriteString(p.stdin, prompt)
-		testenv.Must(b.t, errors.Join(err, p.stdin.Close()))
-		_, text := p.until(func(l line) bool {
-			id = cmp.Or(l.ThreadID, id)
-			return isResult(l)
-		})
-		flag = "--resume"
-		return text
-	}}
+		return args
+	}
+	args := []string{"--session-id", s.id}
+	if s.begun {
+		args = []string{"--resume", s.id}
+	}
+	if s.cli.agent == "gemini" {
+		args = append(args, "-m", geminiModel, "-o", "stream-json")
+	}
+	return args
 }

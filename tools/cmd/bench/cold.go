@@ -2,80 +2,98 @@ package main
 
 import (
 	"fmt"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// benchCold times the turns that have to start a CLI, beside a bare one in the same mode.
+const burstSize = 20
+
+// benchCold times the turns that have to start a CLI, beside a bare CLI that starts in the same mode.
 func benchCold(t testenv.T, o options) {
 	for _, agent := range o.agents {
-		r := realRig(t, agent)
-		bare := newBare(r, agent)
-		serve := r.Serve(rig.Env{"SHIM_PERMISSION": "full"}) // the bare CLI has no sandbox either
-		// After Split, a serve would join its NATS and take the worker's turns.
-		sandboxed := r.Serve(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t)})
-		gateway := r.Split().Gateway()
-		worker := r.Worker(agent)
-		laptop := &ours{t: t, agent: agent, gateway: serve}
-		split := &ours{t: t, agent: agent, gateway: gateway}
-		moved := func() conversation {
-			moving := split.talk()
-			moving.say("first")
-			worker.Stop()
-			metrics := withMetrics()
-			worker = r.Worker(agent, metrics)
-			split.talk().say("a worker's first start also looks the CLI over")
-			return conversation{say: moving.say, end: func() {
-				testenv.Eventually(t, time.Minute, "the new worker has started a CLI for both conversations", func() bool {
-					return metric(metrics, fmt.Sprintf(`agentshim_starts_total{agent=%q,start="cold"}`, agent)) == 2
-				})
-				moving.end()
-			}}
-		}
-		all := []*contender{
-			{name: "bare CLI", begin: bare.onDemand}, {name: "serve", begin: laptop.talk}, {name: "gateway and worker", begin: split.talk}, {name: "a restore on another worker", begin: moved},
-			{name: "serve, with the CLI's own sandbox", begin: (&ours{t: t, agent: agent, gateway: sandboxed}).talk},
-		}
-		for range o.rounds {
-			race(t, all, 0)
-		}
-		bursts := make([]samples, 3)
-		for range max(o.rounds/2, 1) {
-			for i := range bursts {
-				burst(t, all[i], &bursts[i])
-			}
-		}
-		rows := []string{agent + ", with no spare\tfirst turn\tof bare\t20 at once\tof bare"}
-		for i, took := range append(bursts, nil, nil) {
-			rows = append(rows, fmt.Sprintf("%s\t%v\t%s\t%v\t%s", all[i].name, all[i].first, all[i].first.times(all[0].first), took, took.times(bursts[0])))
-		}
-		report(t, rows...)
-		_ = serve.Stop()
-		_ = sandboxed.Stop()
-		_ = gateway.Stop()
-		_ = worker.Stop()
+		compareColdStarts(t, o, agent)
 	}
 }
 
-func burst(t testenv.T, c *contender, took *samples) {
-	conversations := make([]conversation, 20)
+func compareColdStarts(t testenv.T, o options, agent string) {
+	r := realCLIRig(t, agent)
+	cli := newBareCLI(r, agent)
+	// Both of these must start before Split. Afterwards, a serve would join its NATS and take the worker's turns.
+	serve := r.Serve(rig.Env{"SHIM_PERMISSION": "full"}) // The bare CLI has no sandbox either.
+	sandboxed := r.Serve(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t)})
+	gateway := r.Split().Gateway()
+	onSplit := newShimClient(t, agent, gateway)
+	restorer := &restorer{rig: r, client: onSplit, worker: r.Worker(agent)}
+
+	bare := &contender{name: "bare CLI", begin: cli.startedOnDemand}
+	inBursts := []*contender{
+		bare,
+		{name: serveName, begin: newShimClient(t, agent, serve).sendMessages},
+		{name: splitName, begin: onSplit.sendMessages},
+	}
+	contenders := slices.Concat(inBursts, []*contender{
+		{name: "a restore on another worker", begin: restorer.begin},
+		{name: "serve, with the CLI's own sandbox", begin: newShimClient(t, agent, sandboxed).sendMessages},
+	})
+	for range o.rounds {
+		runRound(t, contenders, 0)
+	}
+	bursts := map[*contender]samples{}
+	for range max(o.rounds/2, 1) {
+		for _, c := range inBursts {
+			bursts[c] = append(bursts[c], timeBurst(t, c)...)
+		}
+	}
+
+	results := newTable(agent+", with no spare", "first turn", "of bare", fmt.Sprint(burstSize, " at once"), "of bare")
+	for _, c := range contenders {
+		results.addRow(c.name, c.firstTurns, ratio(c.firstTurns, bare.firstTurns), bursts[c], ratio(bursts[c], bursts[bare]))
+	}
+	results.print(t)
+	stopAll(serve, sandboxed, gateway, restorer.worker)
+}
+
+// restorer begins conversations whose first timed turn has to be restored on a new worker.
+type restorer struct {
+	rig    *rig.Rig
+	client *shimClient
+	worker *rig.Service
+}
+
+// begin takes one turn, and then replaces the worker.
+func (r *restorer) begin() conversation {
+	moved := r.client.sendMessages()
+	moved.say("first")
+	r.worker.Stop()
+	workerMetrics := newMetrics()
+	r.worker = r.rig.Worker(r.client.agent, workerMetrics.env())
+	// A worker checks its CLI at the first start, so another conversation has to go first.
+	r.client.sendMessages().say("warm up")
+
+	end := func() {
+		coldStarts := fmt.Sprintf(`agentshim_starts_total{agent=%q,start="cold"}`, r.client.agent)
+		testenv.Eventually(r.client.t, time.Minute, "the new worker has started a CLI for both conversations", func() bool {
+			return workerMetrics.read(coldStarts) == 2
+		})
+		moved.end()
+	}
+	return conversation{say: moved.say, end: end}
+}
+
+// timeBurst returns one sample: the time until burstSize simultaneous first turns have all been answered.
+func timeBurst(t testenv.T, c *contender) samples {
+	conversations := make([]conversation, burstSize)
 	for i := range conversations {
 		conversations[i] = c.begin()
 	}
-	waitForQuiet()
-	took.time(func() {
-		together(len(conversations), func(i int) { rig.Contains(t, conversations[i].say("[[say here]]"), "here") })
+	waitForIdleCPU()
+	var took samples
+	took.measure(func() {
+		inParallel(burstSize, func(i int) { rig.Contains(t, conversations[i].say("[[say here]]"), "here") })
 	})
-	together(len(conversations), func(i int) { conversations[i].end() })
-}
-
-func together(count int, work func(i int)) {
-	var all sync.WaitGroup
-	for i := range count {
-		all.Go(func() { work(i) })
-	}
-	all.Wait()
+	inParallel(burstSize, func(i int) { conversations[i].end() })
+	return took
 }

@@ -1,35 +1,35 @@
 package main
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/scripted"
 )
 
-// benchHistory times our share of a turn early and late in a conversation. The stand-in's own is next to none.
+// benchHistory compares turns early and late in a conversation. The stand-in takes almost no time,
+// so any growth is agentshim's.
 func benchHistory(t testenv.T, o options) {
-	rows := []string{"a turn of 4 kB with the stand-in\tturns 2 to 9\tturns 200 to 207\tratio"}
-	for i, service := range setUps(t, nil) {
-		client := service.Client()
+	prompt := "[[say ok]] " + scripted.Count(1000)
+	results := newTable("a turn of 4 kB with the stand-in", "turns 2 to 9", "turns 200 to 207", "ratio")
+	for _, d := range startDeployments(t, nil) {
+		client := d.gateway.Client()
 		var early, late samples
-		prompt := "[[say ok]] " + scripted.Count(1000)
 		for range o.rounds {
-			young := client.Talk("claude")
-			old := client.Talk("claude")
+			short := client.Talk("claude")
+			long := client.Talk("claude")
 			for range 199 {
-				old.Say(prompt)
+				long.Say(prompt)
 			}
-			young.Say(prompt)
+			short.Say(prompt)
 			for range 8 {
 				time.Sleep(10 * time.Millisecond)
-				early.time(func() { young.Say(prompt) })
+				early.measure(func() { short.Say(prompt) })
 				time.Sleep(10 * time.Millisecond)
-				late.time(func() { old.Say(prompt) })
+				late.measure(func() { long.Say(prompt) })
 			}
 		}
-		rows = append(rows, fmt.Sprintf("%s\t%v\t%v\t%s", setUpNames[i], early, late, late.times(early)))
+		results.addRow(d.name, early, late, ratio(late, early))
 	}
-	report(t, rows...)
+	results.print(t)
 }

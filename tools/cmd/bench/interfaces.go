@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -11,104 +12,189 @@ import (
 	"github.com/agentshim/agentshim/tools/scripted"
 )
 
-// size is what a user brings: numbers in the prompt and in the answer, and files in the workspace.
-type size struct {
-	name         string
-	words, files int
+// workload is the size of what a user brings.
+type workload struct {
+	name string
+	// words is the length of both the prompt and the answer.
+	words int
+	// files is the size of the repository.
+	files int
 }
 
-var sizes = []size{{"small", 3, 10}, {"usual", 2000, 1000}, {"ten times", 20_000, 10_000}}
+var workloads = []workload{
+	{name: "small", words: 3, files: 10},
+	{name: "usual", words: 2000, files: 1000},
+	{name: "ten times", words: 20_000, files: 10_000},
+}
 
-// benchInterfaces times each tool and command through each way in, with the stand-in.
+// benchInterfaces times each MCP tool, A2A method and command at each workload, with the stand-in.
 func benchInterfaces(t testenv.T, o options) {
-	origins := make([]string, len(sizes))
-	for i, s := range sizes {
-		origins[i] = "file://" + repository(t, s.files)
+	var repos []string
+	for _, w := range workloads {
+		repos = append(repos, "file://"+makeRepository(t, w.files))
 	}
-	env := rig.Env{"SHIM_ALLOWED_REPOS": strings.Join(origins, ",")}
-	for n, service := range setUps(t, env) {
-		timings := &timings{t: t, repeats: o.rounds, cells: map[string][]string{}}
-		for i, s := range sizes {
-			timeInterfaces(t, timings, service, origins[i], s)
+	for _, d := range startDeployments(t, rig.Env{"SHIM_ALLOWED_REPOS": strings.Join(repos, ",")}) {
+		headings := []string{d.name}
+		var rows [][]any
+		for i, w := range workloads {
+			headings = append(headings, w.name)
+			for row, op := range newFixture(t, d.gateway, repos[i], w).operations() {
+				if i == 0 {
+					rows = append(rows, []any{op.name})
+				}
+				rows[row] = append(rows[row], rounded(op.medianTime(t, o.rounds), 1))
+			}
 		}
-		rows := []string{setUpNames[n] + "\tsmall\tusual\tten times"}
-		for _, name := range timings.names {
-			rows = append(rows, name+"\t"+strings.Join(timings.cells[name], "\t"))
+		results := newTable(headings...)
+		for _, row := range rows {
+			results.addRow(row...)
 		}
-		report(t, rows...)
+		results.print(t)
 	}
 }
 
-// timings has a row for each call, and a cell for each size.
-type timings struct {
-	t       testenv.T
-	repeats int
-	names   []string
-	cells   map[string][]string
+// operation is one call to time.
+type operation struct {
+	name string
+	run  func() string
+	// want is a text that the result of run must contain.
+	want string
+	// once is set for a call that cannot be repeated.
+	once bool
 }
 
-func (all *timings) add(name, want string, call func() string) {
+func (op operation) medianTime(t testenv.T, repeats int) float64 {
+	if op.once {
+		repeats = 1
+	}
 	var took samples
-	for range all.repeats {
-		took.time(func() { rig.Contains(all.t, call(), want) })
+	for range repeats {
+		took.measure(func() { rig.Contains(t, op.run(), op.want) })
 	}
-	if all.cells[name] == nil {
-		all.names = append(all.names, name)
-	}
-	all.cells[name] = append(all.cells[name], fmt.Sprintf("%.1f", took.median()))
+	return took.median()
 }
 
-func timeInterfaces(t testenv.T, all *timings, service *rig.Service, origin string, s size) {
-	remote := rig.New(t)
-	remote.Env["SHIM_URL"] = service.URL
-	overHTTP := service.Client()
-	overStdio := remote.Stdio(remote.Home, nil)
-	talk := overHTTP.Talk("claude")
-	end := fmt.Sprint(s.words-1, " ", s.words)
-	contextID := talk.Args["context_id"].(string)
-	prompt := fmt.Sprintf("[[count %d]] %s", s.words, scripted.Count(s.words))
-	const verdict = `printf '[[json {"summary":"fine","findings":[]}]%s' ']' > verdict` // the reviewer finds its answer in the diff
-	id := talk.Say(fmt.Sprintf("[[shell seq %d > made; %s]] %s", s.words, verdict, prompt), rig.Args{"repo": origin}).JobID
+// fixture is a conversation with one finished turn, on which the operations are timed.
+type fixture struct {
+	t       testenv.T
+	gateway *rig.Service
+	// commands runs agentshim's commands against the gateway.
+	commands  *rig.Rig
+	overHTTP  *rig.Client
+	overStdio *rig.Client
 
-	for _, tool := range []struct {
-		name, variant, want string
-		args                rig.Args
+	contextID string
+	jobID     string
+	prompt    string
+	// answerEnd is the end of the answer to prompt, so a result that contains it is complete.
+	answerEnd string
+}
+
+func newFixture(t testenv.T, gateway *rig.Service, repo string, w workload) fixture {
+	commands := rig.New(t)
+	commands.Env["SHIM_URL"] = gateway.URL
+	f := fixture{
+		t:         t,
+		gateway:   gateway,
+		commands:  commands,
+		overHTTP:  gateway.Client(),
+		overStdio: commands.Stdio(commands.Home, nil),
+		contextID: uuid.NewString(),
+		prompt:    fmt.Sprintf("[[count %d]] %s", w.words, scripted.Count(w.words)),
+		answerEnd: fmt.Sprint(w.words-1, " ", w.words),
+	}
+	// This writes a directive to a file. A review has the diff in its prompt, and so finds its answer there.
+	const writeVerdict = `printf '[[json {"summary":"fine","findings":[]}]%s' ']' > verdict`
+	firstPrompt := fmt.Sprintf("[[shell seq %d > made; %s]] %s", w.words, writeVerdict, f.prompt)
+	f.jobID = f.overHTTP.Talk("claude", rig.Args{"context_id": f.contextID}).Say(firstPrompt, rig.Args{"repo": repo}).JobID
+	return f
+}
+
+// operations returns the same calls for every fixture, in the order in which they must run.
+func (f fixture) operations() []operation {
+	reset := operation{
+		name: "MCP reset_session",
+		run: func() string {
+			return f.overHTTP.Call("reset_session", rig.Args{"agent": "claude", "context_id": f.contextID}).Text
+		},
+		want: "true",
+		once: true,
+	}
+	return slices.Concat(f.mcpOperations(), f.a2aOperations(), f.commandOperations(), []operation{reset})
+}
+
+func (f fixture) mcpOperations() []operation {
+	var operations []operation
+	for _, call := range []struct {
+		tool string
+		// variant names a further use of a tool, which is timed only over HTTP.
+		variant string
+		want    string
+		args    rig.Args
 	}{
-		{"send_message", "", end, rig.Args{"agent": "claude", "context_id": contextID, "text": prompt}},
-		{"send_message", ", a fork", end, rig.Args{"agent": "claude", "fork_from": contextID, "text": prompt}},
-		{"ask_claude", "", end, rig.Args{"prompt": prompt, "background": false}},
-		{"review", "", "findings", rig.Args{"agent": "claude", "fork_from": contextID}},
-		{"wait_for_job", "", end, rig.Args{"job_id": id}}, {"wait_for_jobs", "", end, rig.Args{"job_ids": []string{id}}},
-		{"check_job_status", "", "completed", rig.Args{"job_id": id}}, {"kill_job", "", "completed", rig.Args{"job_id": id}},
-		{"read_job", "", "1 2", rig.Args{"job_id": id}}, {"read_job", ", events", "tool_call", rig.Args{"job_id": id, "part": "events"}},
-		{"read_job", ", diff", "+1", rig.Args{"job_id": id, "part": "diff"}}, {"read_file", "", "compute", rig.Args{"context_id": contextID, "path": "p0/q0/file0.go"}},
-		{"list_jobs", "", "jobId", rig.Args{"status_filter": "all"}}, {"list_sessions", "", contextID, nil}, {"get_agent_card", "", "ready", rig.Args{"agent": "claude"}},
+		{"send_message", "", f.answerEnd, rig.Args{"agent": "claude", "context_id": f.contextID, "text": f.prompt}},
+		{"send_message", ", a fork", f.answerEnd, rig.Args{"agent": "claude", "fork_from": f.contextID, "text": f.prompt}},
+		{"ask_claude", "", f.answerEnd, rig.Args{"prompt": f.prompt, "background": false}},
+		{"review", "", "findings", rig.Args{"agent": "claude", "fork_from": f.contextID}},
+		{"wait_for_job", "", f.answerEnd, rig.Args{"job_id": f.jobID}},
+		{"wait_for_jobs", "", f.answerEnd, rig.Args{"job_ids": []string{f.jobID}}},
+		{"check_job_status", "", "completed", rig.Args{"job_id": f.jobID}},
+		{"kill_job", "", "completed", rig.Args{"job_id": f.jobID}},
+		{"read_job", "", "1 2", rig.Args{"job_id": f.jobID}},
+		{"read_job", ", events", "tool_call", rig.Args{"job_id": f.jobID, "part": "events"}},
+		{"read_job", ", diff", "+1", rig.Args{"job_id": f.jobID, "part": "diff"}},
+		{"read_file", "", "compute", rig.Args{"context_id": f.contextID, "path": firstFile}},
+		{"list_jobs", "", "jobId", rig.Args{"status_filter": "all"}},
+		{"list_sessions", "", f.contextID, nil},
+		{"get_agent_card", "", "ready", rig.Args{"agent": "claude"}},
 	} {
-		all.add("MCP "+tool.name+tool.variant, tool.want, func() string { return overHTTP.Call(tool.name, tool.args).Text })
-		if tool.variant == "" {
-			all.add("stdio "+tool.name, tool.want, func() string { return overStdio.Call(tool.name, tool.args).Text })
+		through := func(client *rig.Client) func() string {
+			return func() string { return client.Call(call.tool, call.args).Text }
+		}
+		operations = append(operations, operation{name: "MCP " + call.tool + call.variant, run: through(f.overHTTP), want: call.want})
+		if call.variant == "" {
+			operations = append(operations, operation{name: "stdio " + call.tool, run: through(f.overStdio), want: call.want})
 		}
 	}
-	a2a := service.URL + "/agents/claude/"
-	for _, method := range []string{"SendMessage", "SendStreamingMessage"} {
-		all.add("A2A "+method, end, func() string {
-			return post(t, a2a, rpc(method, object{"message": object{"messageId": uuid.NewString(), "role": "ROLE_USER", "contextId": contextID, "parts": []object{{"text": prompt}}}}))
-		})
+	return operations
+}
+
+func (f fixture) a2aOperations() []operation {
+	call := func(method string, params object) string {
+		return post(f.t, f.gateway.URL+"/agents/claude/", rpcRequest(method, params))
 	}
-	all.add("A2A GetTask", end, func() string { return post(t, a2a, rpc("GetTask", object{"id": id})) })
-	all.add("A2A ListTasks", "totalSize", func() string { return post(t, a2a, rpc("ListTasks", object{})) })
+	// Each call needs a new messageId, or it would join the first call's job.
+	newMessage := func() object {
+		parts := []object{{"text": f.prompt}}
+		return object{"message": object{"messageId": uuid.NewString(), "role": "ROLE_USER", "contextId": f.contextID, "parts": parts}}
+	}
+	return []operation{
+		{name: "A2A SendMessage", run: func() string { return call("SendMessage", newMessage()) }, want: f.answerEnd},
+		{name: "A2A SendStreamingMessage", run: func() string { return call("SendStreamingMessage", newMessage()) }, want: f.answerEnd},
+		{name: "A2A GetTask", run: func() string { return call("GetTask", object{"id": f.jobID}) }, want: f.answerEnd},
+		{name: "A2A ListTasks", run: func() string { return call("ListTasks", object{}) }, want: "totalSize"},
+	}
+}
+
+func (f fixture) commandOperations() []operation {
+	var operations []operation
 	for _, args := range [][]string{
-		{"ask", "claude", "--context", contextID, "-"}, {"jobs", "list"}, {"jobs", "show", id}, {"jobs", "wait", id}, {"jobs", "follow", id}, {"jobs", "diff", id},
-		{"sessions", "list"}, {"sessions", "export", contextID}, {"usage", "--json"},
+		{"ask", "claude", "--context", f.contextID, "-"},
+		{"jobs", "list"},
+		{"jobs", "show", f.jobID},
+		{"jobs", "wait", f.jobID},
+		{"jobs", "follow", f.jobID},
+		{"jobs", "diff", f.jobID},
+		{"sessions", "list"},
+		{"sessions", "export", f.contextID},
+		{"usage", "--json"},
 	} {
-		all.add("agentshim "+args[0]+" "+args[1], "", func() string {
-			cmd := remote.Command(nil, args...)
-			cmd.Stdin = strings.NewReader(prompt)
-			return rig.Run(t, cmd).Want(t, 0)
-		})
+		run := func() string {
+			cmd := f.commands.Command(nil, args...)
+			cmd.Stdin = strings.NewReader(f.prompt)
+			return rig.Run(f.t, cmd).Want(f.t, 0)
+		}
+		operations = append(operations, operation{name: "agentshim " + args[0] + " " + args[1], run: run})
 	}
-	once := *all
-	once.repeats = 1
-	once.add("MCP reset_session", "true", func() string { return overHTTP.Call("reset_session", talk.Args).Text })
-	all.names = once.names
+	return operations
 }

@@ -1,30 +1,35 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// benchIsolation sets the context isolation, with its key proxy, beside a CLI with no confinement at all.
+// benchIsolation measures what the context isolation mode, with its key proxy, adds to a CLI that is not confined at all.
 func benchIsolation(t testenv.T, o options) {
-	rows := []string{"the context isolation adds\tto a start\tto a follow-up"}
-	compare := func(name, agent string, r *rig.Rig, rounds int) {
-		var both []*contender
-		for _, isolation := range []string{"user", "context"} {
-			serve := r.Serve(rig.Env{"SHIM_ISOLATION": isolation, "SHIM_PERMISSION": "full", "SHIM_DATA_DIR": testenv.Dir(t)})
-			defer serve.Stop()
-			both = append(both, &contender{name: isolation, begin: (&ours{t: t, agent: agent, gateway: serve}).talk})
-		}
-		for range rounds {
-			race(t, both, o.followUps)
-		}
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%s", name, both[1].first.over(both[0].first), both[1].followUp.over(both[0].followUp)))
-	}
-	compare("stand-in, which needs no proxy", "claude", rig.New(t).StandIn(), o.rounds)
+	results := newTable("the context isolation adds", "to a start", "to a follow-up")
+	start, followUp := isolationCost(rig.New(t).StandIn(), o, "claude")
+	results.addRow("stand-in, which needs no proxy", start, followUp)
 	for _, agent := range o.agents {
-		compare(agent, agent, realRig(t, agent), o.rounds)
+		start, followUp := isolationCost(realCLIRig(t, agent), o, agent)
+		results.addRow(agent, start, followUp)
 	}
-	report(t, rows...)
+	results.print(t)
+}
+
+// isolationCost returns the formatted time that isolation adds to a first turn and to a follow-up.
+func isolationCost(r *rig.Rig, o options, agent string) (start, followUp string) {
+	serveIn := func(mode string) *rig.Service {
+		return r.Serve(rig.Env{"SHIM_ISOLATION": mode, "SHIM_PERMISSION": "full", "SHIM_DATA_DIR": testenv.Dir(r.T)})
+	}
+	userServe := serveIn("user")
+	contextServe := serveIn("context")
+	defer stopAll(contextServe, userServe)
+
+	unconfined := &contender{name: "user", begin: newShimClient(r.T, agent, userServe).sendMessages}
+	confined := &contender{name: "context", begin: newShimClient(r.T, agent, contextServe).sendMessages}
+	for range o.rounds {
+		runRound(r.T, []*contender{unconfined, confined}, o.followUps)
+	}
+	return difference(confined.firstTurns, unconfined.firstTurns), difference(confined.followUps, unconfined.followUps)
 }

@@ -1,11 +1,16 @@
-// Command bench times agentshim beside the bare CLIs and its peers. The model answers at once, so
-// every millisecond is overhead, and the contenders take turns, so they share the machine's noise.
+// Command bench measures agentshim beside the bare CLIs and other wrappers, and prints the tables of docs/performance.md.
+//
+// The scripted model answers at once, so every millisecond is overhead. The programs that are compared
+// alternate within one run, so that the machine's noise affects all of them alike.
+//
+// Each suite is in the file of its name.
 package main
 
 import (
 	"flag"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,32 +20,68 @@ import (
 )
 
 type options struct {
-	agents            []string
-	rounds, followUps int
-	soak              time.Duration
+	suites []string
+	agents []string
+	// rounds is how many conversations each contender holds. Other suites scale their repetitions by it.
+	rounds    int
+	followUps int
+	soak      time.Duration
+}
+
+type suite struct {
+	name string
+	run  func(testenv.T, options)
+	// onRequest leaves the suite out unless -suites names it.
+	onRequest bool
+}
+
+var suites = []suite{
+	{name: "turns", run: benchTurns},
+	{name: "cold", run: benchCold},
+	{name: "isolation", run: benchIsolation},
+	{name: "history", run: benchHistory},
+	{name: "interfaces", run: benchInterfaces},
+	{name: "workspace", run: benchWorkspace},
+	{name: "wake", run: benchWake},
+	{name: "start", run: benchStart},
+	{name: "load", run: benchLoad},
+	{name: "operations", run: benchOperations},
+	{name: "memory", run: benchMemory},
+	{name: "stored", run: benchStored},
+	{name: "release", run: benchRelease},
+	{name: "soak", run: benchSoak, onRequest: true},
 }
 
 func main() {
-	suites := map[string]func(testenv.T, options){
-		"turns": benchTurns, "cold": benchCold, "isolation": benchIsolation, "history": benchHistory, "interfaces": benchInterfaces,
-		"workspace": benchWorkspace, "wake": benchWake, "start": benchStart, "load": benchLoad, "operations": benchOperations,
-		"memory": benchMemory, "stored": benchStored, "soak": benchSoak, "release": benchRelease,
+	o := parseFlags()
+	fmt.Printf("Medians in ms, with the quartiles, on %d cores.\n", runtime.NumCPU())
+	for _, name := range o.suites {
+		// Each suite gets its own rig.Main, so that its processes have ended before the next suite is timed.
+		rig.Main(func(t testenv.T) {
+			i := slices.IndexFunc(suites, func(s suite) bool { return s.name == name })
+			if i < 0 {
+				t.Fatalf("there is no suite %q", name)
+			}
+			suites[i].run(t, o)
+		})
+	}
+}
+
+func parseFlags() options {
+	var defaultSuites []string
+	for _, s := range suites {
+		if !s.onRequest {
+			defaultSuites = append(defaultSuites, s.name)
+		}
 	}
 	var o options
-	names := flag.String("suites", "turns,cold,isolation,history,interfaces,workspace,wake,start,load,operations,memory,stored,release", "what to time; there is also soak")
+	suiteNames := flag.String("suites", strings.Join(defaultSuites, ","), "the suites to run; there is also soak")
 	agents := flag.String("agents", strings.Join(config.BuiltInAgents(), ","), "the agents to time")
 	flag.IntVar(&o.rounds, "conversations", 5, "conversations for each contender")
 	flag.IntVar(&o.followUps, "follow-ups", 10, "follow-ups in each conversation")
 	flag.DurationVar(&o.soak, "soak", 15*time.Minute, "how long the soak lasts")
 	flag.Parse()
+	o.suites = strings.Split(*suiteNames, ",")
 	o.agents = strings.Split(*agents, ",")
-	fmt.Printf("Medians in ms, with the quartiles, on %d cores.\n", runtime.NumCPU())
-	for name := range strings.SplitSeq(*names, ",") {
-		rig.Main(func(t testenv.T) {
-			if suites[name] == nil {
-				t.Fatalf("there is no suite %q", name)
-			}
-			suites[name](t, o)
-		})
-	}
+	return o
 }

@@ -2,64 +2,66 @@ package main
 
 import (
 	"fmt"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-func withMetrics() rig.Env { return rig.Env{"SHIM_METRICS_LISTEN": testenv.FreeAddress()} }
+const (
+	waitingCalls = 5000
+	awaitedJobs  = 500
+)
 
-// metric reads one series from a service that was started with that environment.
-func metric(env rig.Env, series string) (value float64) {
-	_, rest, _ := strings.Cut(rig.Get("http://"+env["SHIM_METRICS_LISTEN"]+"/metrics"), "\n"+series+" ")
-	_, _ = fmt.Sscan(rest, &value) // one that is not there yet is 0
-	return value
-}
-
-func residentMiB(env rig.Env) float64 {
-	return metric(env, "process_resident_memory_bytes") / (1 << 20)
-}
-
+// benchMemory measures how soon serve is ready, its memory when idle, and a gateway's memory with many waiting calls.
 func benchMemory(t testenv.T, o options) {
-	const waiters = 5000
-	var ready samples
-	var idle float64
+	var untilReady samples
+	var idleMiB float64
 	for range o.rounds {
 		r := rig.New(t)
-		env := withMetrics()
+		serveMetrics := newMetrics()
 		var serve *rig.Service
-		ready.time(func() { serve = r.Serve(env) })
+		untilReady.measure(func() { serve = r.Serve(serveMetrics.env()) })
 		time.Sleep(3 * time.Second)
-		idle = max(idle, residentMiB(env))
+		idleMiB = max(idleMiB, serveMetrics.residentMiB())
 		serve.Stop()
 	}
+	var results table
+	results.addRow("serve, from its start to /readyz", untilReady)
+	results.addRow("idle serve", rounded(idleMiB, 0)+" MiB")
+	results.addRow(fmt.Sprintf("a gateway with %d waiting calls", waitingCalls), rounded(peakMiBWithWaitingCalls(t), 0)+" MiB")
+	results.print(t)
+}
 
+// peakMiBWithWaitingCalls returns the most resident memory that a gateway has during 20 seconds in which all calls wait.
+func peakMiBWithWaitingCalls(t testenv.T) float64 {
 	r := rig.New(t).StandIn().Split()
-	env := withMetrics()
-	gateway := r.Gateway(env)
+	gatewayMetrics := newMetrics()
+	gateway := r.Gateway(gatewayMetrics.env())
 	r.Worker("claude")
 	client := gateway.Client()
-	ids := make([]string, 500)
-	for i := range ids {
-		ids[i] = client.Talk("claude").Send("[[wait 10m]]", rig.Args{"wait_s": 0}).JobID
+	jobIDs := make([]string, awaitedJobs)
+	for i := range jobIDs {
+		jobIDs[i] = client.Talk("claude").Send("[[wait 10m]]", rig.Args{"wait_s": 0}).JobID
 	}
+
+	var calls sync.WaitGroup
+	for i := range waitingCalls {
+		calls.Go(func() {
+			time.Sleep(time.Duration(i) * time.Millisecond) // The calls connect one after another.
+			rig.Contains(t, postTool(t, gateway, "wait_for_job", object{"job_id": jobIDs[i%awaitedJobs]}), "killed")
+		})
+	}
+	testenv.Eventually(t, time.Minute, "all calls wait", func() bool { return gatewayMetrics.read("process_open_fds") > waitingCalls })
 	var peak float64
-	together(waiters+1, func(i int) {
-		if i < waiters {
-			time.Sleep(time.Duration(i) * time.Millisecond)
-			rig.Contains(t, postTool(t, gateway, "wait_for_job", object{"job_id": ids[i%len(ids)]}), "killed")
-			return
-		}
-		testenv.Eventually(t, time.Minute, "all calls wait", func() bool { return metric(env, "process_open_fds") > waiters })
-		for range 20 {
-			time.Sleep(time.Second)
-			peak = max(peak, residentMiB(env))
-		}
-		for _, id := range ids {
-			client.Call("kill_job", rig.Args{"job_id": id})
-		}
-	})
-	report(t, "serve, from its start to /readyz\t"+ready.String(), fmt.Sprintf("idle serve\t%.0f MiB", idle), fmt.Sprintf("a gateway with %d waiting calls\t%.0f MiB", waiters, peak))
+	for range 20 {
+		time.Sleep(time.Second)
+		peak = max(peak, gatewayMetrics.residentMiB())
+	}
+	for _, id := range jobIDs {
+		client.Call("kill_job", rig.Args{"job_id": id})
+	}
+	calls.Wait()
+	return peak
 }

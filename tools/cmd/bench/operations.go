@@ -15,57 +15,95 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// benchOperations counts what Redis and NATS see of a follow-up, and of the time between turns.
+// benchOperations counts the load on Redis and NATS from a follow-up, from an idle second, and from a second of a long turn.
 func benchOperations(t testenv.T, _ options) {
+	const (
+		turns   = 1000
+		seconds = 10
+	)
 	r := rig.New(t).StandIn().Split()
 	gateway := r.Gateway()
 	r.Worker("claude")
-	options, err := redis.ParseURL(r.Env["SHIM_REDIS_URL"])
-	testenv.Must(t, err)
-	store := redis.NewClient(options)
-	defer store.Close()
-	bus, err := nats.Connect(r.Env["SHIM_NATS_URL"])
-	testenv.Must(t, err)
-	defer bus.Close()
-	messages := make(chan *nats.Msg, 1<<20)
-	_, err = bus.ChanSubscribe(">", messages)
-	testenv.Must(t, err)
+	monitor := newBackendMonitor(t, r.Env)
 
-	totals := map[string]float64{}
-	read := func() map[string]float64 {
-		testenv.Must(t, bus.Flush())
-		for len(messages) > 0 {
-			totals["NATS messages"]++
-			if strings.HasPrefix((<-messages).Subject, "agentshim.bytes.") {
-				totals["NATS synced writes"]++
-			}
-		}
-		info := store.InfoMap(context.Background(), "commandstats", "cpu", "memory").Val()
-		number := func(text, layout string) (value float64) {
-			_, _ = fmt.Sscanf(text, layout, &value) // what was never called is 0
-			return value
-		}
-		calls := func(command string) float64 { return number(info["Commandstats"]["cmdstat_"+command], "calls=%f") }
-		totals["Redis commits"] = calls("evalsha")
-		totals["Redis reads"] = calls("mget") + calls("zrange") + calls("hmget")
-		totals["Redis ms of CPU"] = 1000 * (number(info["CPU"]["used_cpu_sys"], "%f") + number(info["CPU"]["used_cpu_user"], "%f"))
-		totals["Redis kB kept"] = number(info["Memory"]["used_memory"], "%f") / 1000
-		return maps.Clone(totals)
-	}
-	const turns, seconds = 1000, 10
 	postTurn(t, gateway, "claude", "counted", "first")
-	start := read()
+	atStart := monitor.totals()
 	for i := range turns {
 		postTurn(t, gateway, "claude", "counted", fmt.Sprint("[[say ok]] ", i))
 	}
-	busy := read()
+	afterTurns := monitor.totals()
 	time.Sleep(seconds * time.Second)
-	idle := read()
+	afterIdle := monitor.totals()
 	postTurn(t, gateway, "claude", "counted", fmt.Sprintf("[[wait %ds]]", seconds))
-	running := read()
-	rows := []string{"a gateway and a worker\ta follow-up\tan idle second\ta second of a long turn"}
-	for _, name := range slices.Sorted(maps.Keys(running)) {
-		rows = append(rows, fmt.Sprintf("%s\t%.2f\t%.2f\t%.2f", name, (busy[name]-start[name])/turns, (idle[name]-busy[name])/seconds, (running[name]-idle[name])/seconds))
+	afterLongTurn := monitor.totals()
+
+	results := newTable("a gateway and a worker", "a follow-up", "an idle second", "a second of a long turn")
+	for _, name := range slices.Sorted(maps.Keys(atStart)) {
+		results.addRow(
+			name,
+			rounded((afterTurns[name]-atStart[name])/turns, 2),
+			rounded((afterIdle[name]-afterTurns[name])/seconds, 2),
+			rounded((afterLongTurn[name]-afterIdle[name])/seconds, 2),
+		)
 	}
-	report(t, rows...)
+	results.print(t)
+}
+
+// backendMonitor reads Redis's statistics, and counts every message on NATS.
+type backendMonitor struct {
+	t        testenv.T
+	redis    *redis.Client
+	nats     *nats.Conn
+	received chan *nats.Msg
+
+	messages     int
+	syncedWrites int
+}
+
+func newBackendMonitor(t testenv.T, env rig.Env) *backendMonitor {
+	redisOptions, err := redis.ParseURL(env["SHIM_REDIS_URL"])
+	testenv.Must(t, err)
+	redisClient := redis.NewClient(redisOptions)
+	t.Cleanup(func() { _ = redisClient.Close() })
+	natsConn, err := nats.Connect(env["SHIM_NATS_URL"])
+	testenv.Must(t, err)
+	t.Cleanup(natsConn.Close)
+	received := make(chan *nats.Msg, 1<<20)
+	_, err = natsConn.ChanSubscribe(">", received)
+	testenv.Must(t, err)
+	return &backendMonitor{t: t, redis: redisClient, nats: natsConn, received: received}
+}
+
+// totals returns the running totals, by the names of the table's rows.
+func (m *backendMonitor) totals() map[string]float64 {
+	m.countMessages()
+	info := m.redis.InfoMap(context.Background(), "commandstats", "cpu", "memory").Val()
+	calls := func(command string) float64 { return scanNumber(info["Commandstats"]["cmdstat_"+command], "calls=%f") }
+	cpuSeconds := scanNumber(info["CPU"]["used_cpu_sys"], "%f") + scanNumber(info["CPU"]["used_cpu_user"], "%f")
+	return map[string]float64{
+		"NATS messages":      float64(m.messages),
+		"NATS synced writes": float64(m.syncedWrites),
+		"Redis commits":      calls("evalsha"),
+		"Redis reads":        calls("mget") + calls("zrange") + calls("hmget"),
+		"Redis ms of CPU":    1000 * cpuSeconds,
+		"Redis kB kept":      scanNumber(info["Memory"]["used_memory"], "%f") / 1000,
+	}
+}
+
+func (m *backendMonitor) countMessages() {
+	testenv.Must(m.t, m.nats.Flush())
+	for len(m.received) > 0 {
+		message := <-m.received
+		m.messages++
+		if strings.HasPrefix(message.Subject, "agentshim.bytes.") {
+			m.syncedWrites++
+		}
+	}
+}
+
+// scanNumber returns 0 for an empty text, which is what Redis reports for a command that was never called.
+func scanNumber(text, layout string) float64 {
+	var value float64
+	_, _ = fmt.Sscanf(text, layout, &value)
+	return value
 }

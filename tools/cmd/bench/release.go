@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
@@ -10,49 +9,48 @@ import (
 
 // benchRelease runs this build beside the last release, to show what a change has cost.
 func benchRelease(t testenv.T, o options) {
-	rows := []string{"a follow-up on serve\tthe last release\tthis build\tthis build over the release"}
-	rows = append(rows, compareFollowUps(t, o, "the stand-in", "claude", func() *rig.Rig { return rig.New(t).StandIn() }))
+	followUps := newTable("a follow-up on serve", "the last release", "this build", "this build over the release")
+	release, current := compareFollowUps(t, o, "claude", func() *rig.Rig { return rig.New(t).StandIn() })
+	followUps.addRow("the stand-in", release, current, difference(current, release))
 	for _, agent := range o.agents {
-		rows = append(rows, compareFollowUps(t, o, agent, agent, func() *rig.Rig { return realRig(t, agent) }))
+		release, current := compareFollowUps(t, o, agent, func() *rig.Rig { return realCLIRig(t, agent) })
+		followUps.addRow(agent, release, current, difference(current, release))
 	}
-	report(t, rows...)
+	followUps.print(t)
 
-	release := setUps(t, roomForLoad.With(rig.New(t).Released()))
-	current := setUps(t, roomForLoad)
-	rows = []string{"turns a second, 32 conversations\tthe last release\tthis build\tthis build to the release"}
-	for i, name := range setUpNames {
-		rows = append(rows, compareLoad(t, o, name, release[i], current[i]))
+	const rateLayout = "%.0f (%.0f to %.0f)"
+	releaseDeployments := startDeployments(t, roomForLoad.With(rig.New(t).Released()))
+	rates := newTable("turns a second, 32 conversations", "the last release", "this build", "this build to the release")
+	for i, d := range startDeployments(t, roomForLoad) {
+		release, current := compareTurnRates(t, o, releaseDeployments[i].gateway, d.gateway)
+		rates.addRow(d.name, release.format(rateLayout), current.format(rateLayout), ratio(current, release))
 	}
-	report(t, rows...)
+	rates.print(t)
 }
 
-func compareFollowUps(t testenv.T, o options, name, agent string, newRig func() *rig.Rig) string {
-	serve := func(env rig.Env) *contender {
-		gateway := newRig().Serve(env)
-		return &contender{name: name, begin: (&ours{t: t, agent: agent, gateway: gateway}).talk}
-	}
-	release := serve(rig.New(t).Released())
-	current := serve(nil)
+// compareFollowUps returns the times of follow-ups on serve, for the last release and for this build.
+func compareFollowUps(t testenv.T, o options, agent string, newRig func() *rig.Rig) (releaseTimes, currentTimes samples) {
+	release := &contender{name: "the last release", begin: newShimClient(t, agent, newRig().Serve(rig.New(t).Released())).sendMessages}
+	current := &contender{name: "this build", begin: newShimClient(t, agent, newRig().Serve()).sendMessages}
 	for range o.rounds {
-		race(t, []*contender{release, current}, o.followUps)
+		runRound(t, []*contender{release, current}, o.followUps)
 	}
-	return fmt.Sprintf("%s\t%v\t%v\t%s", name, release.followUp, current.followUp, current.followUp.over(release.followUp))
+	return release.followUps, current.followUps
 }
 
-// compareLoad drives the two in turns, so that they share the machine's noise.
-func compareLoad(t testenv.T, o options, name string, release, current *rig.Service) string {
-	const lasting = 3 * time.Second
+// compareTurnRates returns the most turns a second of both gateways. It loads them alternately,
+// so that the machine's noise affects both alike.
+func compareTurnRates(t testenv.T, o options, release, current *rig.Service) (releaseRates, currentRates samples) {
 	rate := func(gateway *rig.Service) float64 {
-		waitForQuiet()
-		return float64(len(drive(t, gateway, lasting, 0))) / lasting.Seconds()
+		waitForIdleCPU()
+		return maxTurnRate(t, gateway, 3*time.Second)
 	}
-	rate(release) // the first round starts the processes
+	// The first round starts the CLIs, so it does not count.
+	rate(release)
 	rate(current)
-	var releaseRates, currentRates samples
 	for range o.rounds {
 		releaseRates = append(releaseRates, rate(release))
 		currentRates = append(currentRates, rate(current))
 	}
-	const layout = "%.0f (%.0f to %.0f)"
-	return fmt.Sprintf("%s\t%s\t%s\t%s", name, releaseRates.format(layout), currentRates.format(layout), currentRates.times(releaseRates))
+	return releaseRates, currentRates
 }

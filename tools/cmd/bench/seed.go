@@ -15,52 +15,60 @@ import (
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
-// draft is a store in memory, for one goroutine. A broker fills it far sooner than one that syncs each write.
-type draft struct {
+// memoryStore is a store in memory, which a broker can fill far more quickly than a store that syncs each write.
+// It implements only what seedJobs needs, and is not safe for concurrent use.
+type memoryStore struct {
 	store.Store
 	entries  map[string]store.Entry
 	counters map[string]store.Delta
 }
 
-func (d *draft) Keys(context.Context, string, string, int) ([]string, error) { return nil, nil } // no job ever waits
+// Keys finds nothing, which is enough because no job ever waits behind another.
+func (m *memoryStore) Keys(context.Context, string, string, int) ([]string, error) { return nil, nil }
 
-func (d *draft) Get(_ context.Context, keys ...string) (entries []store.Entry, _ error) {
+func (m *memoryStore) Get(_ context.Context, keys ...string) ([]store.Entry, error) {
+	var entries []store.Entry
 	for _, key := range keys {
-		entries = append(entries, d.entries[key])
+		entries = append(entries, m.entries[key])
 	}
 	return entries, nil
 }
 
-func (d *draft) Commit(_ context.Context, txn store.Txn) error {
+func (m *memoryStore) Commit(_ context.Context, txn store.Txn) error {
 	for key, value := range txn.Put {
-		d.entries[key] = store.Entry{Value: value, Version: txn.ID}
+		m.entries[key] = store.Entry{Value: value, Version: txn.ID}
 	}
 	for _, key := range txn.Delete {
-		delete(d.entries, key)
+		delete(m.entries, key)
 	}
 	for name, delta := range txn.Add {
-		d.counters[name] = store.Delta{By: d.counters[name].By + delta.By}
+		m.counters[name] = store.Delta{By: m.counters[name].By + delta.By}
 	}
 	return nil
 }
 
-// pastJobs returns what the owner's turns leave in a store, ten to a context.
-func pastJobs(t testenv.T, count int) *draft {
+// seedJobs runs that many jobs of the owner through a real broker, ten to a conversation, and returns the resulting store.
+func seedJobs(t testenv.T, count int) *memoryStore {
 	ctx := context.Background()
-	d := &draft{entries: map[string]store.Entry{}, counters: map[string]store.Delta{}}
+	m := &memoryStore{entries: map[string]store.Entry{}, counters: map[string]store.Delta{}}
 	embedded, err := bus.Embed(testenv.Dir(t))
 	testenv.Must(t, err)
 	defer embedded.Close()
+	// Accepting every offer keeps the broker from writing each job to the queue on disk.
 	_, err = embedded.OnOffer("claude", func(bus.Work) bool { return true })
 	testenv.Must(t, err)
-	shared, err := backend.Open(ctx, d, embedded, "")
+	shared, err := backend.Open(ctx, m, embedded, "")
 	testenv.Must(t, err)
 	b := broker.New(shared, broker.Options{Lease: time.Hour, KeepJobs: 24 * time.Hour, ConversationJobs: 1})
 	for i := range count {
 		j, _, err := b.Submit(ctx, broker.Submission{
-			Conversation: job.Address{Caller: "token:owner", Agent: "claude", ID: fmt.Sprint("past-", i/10)}, CallerName: "owner",
+			Conversation: job.Address{Caller: "token:owner", Agent: "claude", ID: fmt.Sprint("past-", i/10)},
+			CallerName:   "owner",
 			Request: job.Request{
-				Kind: job.KindTurn, Tool: "send_message", Permission: job.Edit, Prompt: job.TextPrompt(fmt.Sprint("Look at failing test ", i)),
+				Kind:       job.KindTurn,
+				Tool:       "send_message",
+				Permission: job.Edit,
+				Prompt:     job.TextPrompt(fmt.Sprint("Look at failing test ", i)),
 			},
 		})
 		testenv.Must(t, err)
@@ -70,23 +78,22 @@ func pastJobs(t testenv.T, count int) *draft {
 		testenv.Must(t, err)
 		testenv.Must(t, claim.Finish(ctx, broker.Outcome{State: job.Completed, Output: "It passes now."}))
 	}
-	return d
+	return m
 }
 
-// copyTo adds to a store that is in use. It leaves out the keys that are there, of which one is the store's ID.
-func (d *draft) copyTo(t testenv.T, to store.Store) {
+// copyTo adds the content to a store that is in use. It does not overwrite existing keys, because one of them is the store's ID.
+func (m *memoryStore) copyTo(t testenv.T, to store.Store) {
 	ctx := context.Background()
-	testenv.Must(t, to.Commit(ctx, store.Txn{ID: store.NewVersion(), Add: d.counters}))
-	for keys := range slices.Chunk(slices.Sorted(maps.Keys(d.entries)), 2000) {
-		there, err := to.Get(ctx, keys...)
+	testenv.Must(t, to.Commit(ctx, store.Txn{ID: store.NewVersion(), Add: m.counters}))
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(m.entries)), 2000) {
+		existing, err := to.Get(ctx, keys...)
 		testenv.Must(t, err)
 		write := store.Txn{ID: store.NewVersion(), Put: map[string][]byte{}}
 		for i, key := range keys {
-			if there[i].Version == "" {
-				write.Put[key] = d.entries[key].Value
+			if existing[i].Version == "" {
+				write.Put[key] = m.entries[key].Value
 			}
 		}
 		testenv.Must(t, to.Commit(ctx, write))
 	}
-	testenv.Must(t, to.Close())
 }

@@ -1,45 +1,67 @@
 package main
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// benchSoak repeats a mix of work, and reads what each process holds whenever all of it has ended.
+// soakReadings is how many times the soak stops to read each process's resources.
+const soakReadings = 5
+
+// soakedProcess is a process whose resources are watched for leaks.
+type soakedProcess struct {
+	name    string
+	metrics metrics
+	service *rig.Service
+}
+
+func startSoaked(name string, start func(...rig.Env) *rig.Service) soakedProcess {
+	m := newMetrics()
+	// Jobs expire quickly, so that their deletion is soaked too.
+	service := start(m.env(), rig.Env{"SHIM_KEEP_JOBS_S": "30", "SHIM_SPARES": "1"})
+	return soakedProcess{name: name, metrics: m, service: service}
+}
+
+// benchSoak looks for leaks. It repeats a mix of work, and at intervals lets all work end and reads what each process holds.
 func benchSoak(t testenv.T, o options) {
-	type watched struct {
-		name    string
-		env     rig.Env
-		service *rig.Service
-	}
-	shortLived := rig.Env{"SHIM_KEEP_JOBS_S": "30", "SHIM_SPARES": "1"}
 	split := rig.New(t).StandIn().Split()
-	all := []watched{{name: "serve"}, {name: "gateway"}, {name: "worker"}}
-	for i, start := range []func(...rig.Env) *rig.Service{rig.New(t).StandIn().Serve, split.Gateway, func(env ...rig.Env) *rig.Service { return split.Worker("claude", env...) }} {
-		all[i].env = withMetrics()
-		all[i].service = start(all[i].env, shortLived)
-	}
-	clients := []*rig.Client{all[0].service.Client(), all[1].service.Client()}
-	rows := []string{"minute\tconversations\tprocess\tresident MiB\tlive heap MiB\tgoroutines\tfiles\tCLIs"}
-	rounds := 0
-	for part, start := 1, time.Now(); part <= 5; part++ {
-		for ; time.Since(start) < o.soak*time.Duration(part)/5; rounds++ {
-			together(len(clients), func(i int) { mixOfWork(clients[i]) })
+	serve := startSoaked("serve", rig.New(t).StandIn().Serve)
+	gateway := startSoaked("gateway", split.Gateway)
+	worker := startSoaked("worker", func(env ...rig.Env) *rig.Service { return split.Worker("claude", env...) })
+	clients := []*rig.Client{serve.service.Client(), gateway.service.Client()}
+
+	results := newTable("minute", "conversations", "process", "resident MiB", "live heap MiB", "goroutines", "files", "CLIs")
+	start := time.Now()
+	conversations := 0
+	for reading := 1; reading <= soakReadings; reading++ {
+		for time.Since(start) < o.soak*time.Duration(reading)/soakReadings {
+			inParallel(len(clients), func(i int) { runMixedWork(clients[i]) })
+			conversations++
 			time.Sleep(300 * time.Millisecond)
 		}
 		time.Sleep(5 * time.Second)
-		for _, w := range all {
-			rows = append(rows, fmt.Sprintf("%.0f\t%d\t%s\t%.0f\t%.1f\t%.0f\t%.0f\t%d", time.Since(start).Minutes(), rounds, w.name, residentMiB(w.env),
-				metric(w.env, "go_memstats_next_gc_bytes")/(2<<20), metric(w.env, "go_goroutines"), metric(w.env, "process_open_fds"), len(w.service.Keepers())))
+		for _, p := range []soakedProcess{serve, gateway, worker} {
+			// By default, Go's next collection is due at twice the live heap.
+			liveHeapMiB := p.metrics.read("go_memstats_next_gc_bytes") / 2 / (1 << 20)
+			results.addRow(
+				rounded(time.Since(start).Minutes(), 0),
+				conversations,
+				p.name,
+				rounded(p.metrics.residentMiB(), 0),
+				rounded(liveHeapMiB, 1),
+				rounded(p.metrics.read("go_goroutines"), 0),
+				rounded(p.metrics.read("process_open_fds"), 0),
+				len(p.service.Keepers()),
+			)
 		}
 	}
-	report(t, rows...)
+	results.print(t)
 }
 
-func mixOfWork(client *rig.Client) {
+// runMixedWork holds one conversation that has turns, a crash and a kill, and then resets it.
+func runMixedWork(client *rig.Client) {
 	talk := client.Talk("claude")
 	talk.Say("[[shell seq 5000 > numbers]]")
 	for range 5 {
@@ -47,7 +69,8 @@ func mixOfWork(client *rig.Client) {
 	}
 	client.Call("read_file", rig.Args{"context_id": talk.Args["context_id"], "path": "numbers"})
 	talk.Send("[[crash]]").Want(client.T, "failed", "cli_error")
-	client.Call("kill_job", rig.Args{"job_id": talk.Send("[[wait 1m]]", rig.Args{"wait_s": 0.05}).JobID})
+	running := talk.Send("[[wait 1m]]", rig.Args{"wait_s": 0.05})
+	client.Call("kill_job", rig.Args{"job_id": running.JobID})
 	client.Answer(client.Ask("claude", "one"))
 	client.Jobs(rig.Args{"status_filter": "all"})
 	client.Call("reset_session", talk.Args)

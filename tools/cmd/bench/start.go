@@ -1,48 +1,58 @@
 package main
 
 import (
-	"fmt"
+	"cmp"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// benchStart times a stdio server from its start to its answer to initialize.
+// stdioServer is an MCP server on stdio, with the times that it has taken to start.
+type stdioServer struct {
+	name    string
+	command []string
+	took    samples
+}
+
+// benchStart times MCP servers on stdio, from their start until they answer initialize.
 func benchStart(t testenv.T, o options) {
 	r := rig.New(t).Local()
 	r.Env["CLAUDE_CLI_NAME"] = filepath.Join(rig.CLIDir(t), "claude")
-	ours := []string{rig.Binary(t), "stdio"}
-	servers := []struct {
-		name    string
-		command []string
-		took    samples
-	}{
-		{name: "agentshim stdio, starting the engine", command: ours}, {name: "agentshim stdio, engine running", command: ours},
+	peers := []*stdioServer{
 		{name: "claude-code-mcp", command: []string{peerProgram(t, "claude-code-mcp")}},
 		{name: "codex-mcp-server", command: []string{peerProgram(t, "codex-mcp-server")}},
 		{name: "gemini-mcp-tool", command: []string{peerProgram(t, "gemini-mcp")}},
 	}
+	// Each round stops the engine. The first server then starts it, and the second finds it running.
+	servers := slices.Concat([]*stdioServer{
+		{name: "agentshim stdio, starting the engine", command: []string{rig.Binary(t), "stdio"}},
+		{name: "agentshim stdio, engine running", command: []string{rig.Binary(t), "stdio"}},
+	}, peers)
 	for range 2 * o.rounds {
 		r.Run(nil, "engine", "stop").Want(t, 0)
-		for i := range servers {
-			cmd := exec.Command(servers[i].command[0], servers[i].command[1:]...)
-			cmd.Env = r.Env.List()
-			cmd.Dir = r.Home
-			var p *running
-			servers[i].took.time(func() {
-				p = launch(t, cmd)
-				p.call("initialize", object{"protocolVersion": "2025-06-18", "capabilities": object{}, "clientInfo": object{"name": "bench", "version": "1"}})
-			})
-			_ = cmd.Process.Kill()
-			_ = cmd.Wait()
+		for _, server := range servers {
+			server.measureStart(r)
 		}
 	}
-	quickest := min(servers[2].took.median(), servers[3].took.median(), servers[4].took.median())
-	rows := []string{"start to the answer to initialize\ttime\tof the quickest wrapper"}
-	for _, s := range servers {
-		rows = append(rows, fmt.Sprintf("%s\t%v\t%.0f%%", s.name, s.took, 100*s.took.median()/quickest))
+
+	quickestPeer := slices.MinFunc(peers, func(a, b *stdioServer) int { return cmp.Compare(a.took.median(), b.took.median()) })
+	results := newTable("start to the answer to initialize", "time", "of the quickest wrapper")
+	for _, server := range servers {
+		percent := 100 * server.took.median() / quickestPeer.took.median()
+		results.addRow(server.name, server.took, rounded(percent, 0)+"%")
 	}
-	report(t, rows...)
+	results.print(t)
+}
+
+func (s *stdioServer) measureStart(r *rig.Rig) {
+	cmd := exec.Command(s.command[0], s.command[1:]...)
+	cmd.Env = r.Env.List()
+	cmd.Dir = r.Home
+	params := object{"protocolVersion": "2025-06-18", "capabilities": object{}, "clientInfo": object{"name": "bench", "version": "1"}}
+	s.took.measure(func() { startStdio(r.T, cmd).call("initialize", params) })
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
 }

@@ -10,8 +10,15 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// repository makes one with that many source-like files of about 4 kB, and returns its folder.
-func repository(t testenv.T, count int) string {
+const (
+	// firstFile exists in every repository that makeRepository makes.
+	firstFile = "p0/q0/file0.go"
+	// editPrompt adds one line to that file.
+	editPrompt = "[[shell echo more >> " + firstFile + "]]"
+)
+
+// makeRepository makes a repository with that many source-like files of about 4 kB, and returns its folder.
+func makeRepository(t testenv.T, count int) string {
 	dir := testenv.Dir(t)
 	files := map[string]string{}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -26,53 +33,73 @@ func repository(t testenv.T, count int) string {
 	return dir
 }
 
-// benchWorkspace uses the stand-in, so that only our own work on the files is timed.
-func benchWorkspace(t testenv.T, o options) {
-	origin := repository(t, 10_000)
-	metrics := withMetrics()
-	r := rig.New(t).StandIn().Split()
-	r.Env["SHIM_ALLOWED_REPOS"] = "file://" + origin
-	client := r.Gateway().Client()
-	worker := r.Worker("claude", metrics)
-	local := rig.New(t).StandIn().Local()
-	empty := client.Talk("claude")
-	large := client.Talk("claude", rig.Args{"repo": "file://" + origin})
-	own := local.Stdio(origin, nil).Talk("claude")
-	var clone, cachedClone, restore, coldStart samples
-	clone.time(func() { large.Say("first") })
-	cachedClone.time(func() { client.Talk("claude").Say("first", rig.Args{"repo": "file://" + origin}) })
-	empty.Say("first")
-	own.Say("first")
+// timedWorkspace is a conversation in one kind of workspace, with the times of its turns.
+type timedWorkspace struct {
+	talk    *rig.Conversation
+	noTool  samples
+	oneEdit samples
+	restore samples
+}
 
-	const change = "[[shell echo more >> p0/q0/file0.go]]"
-	empty.Say("[[shell mkdir -p p0/q0]]")
-	var idle, edit [3]samples
+// benchWorkspace measures what a large repository adds to turns, restores and clones.
+// It uses the stand-in, so that only agentshim's own work on the files is timed.
+func benchWorkspace(t testenv.T, o options) {
+	repoDir := makeRepository(t, 10_000)
+	inRepo := rig.Args{"repo": "file://" + repoDir}
+	r := rig.New(t).StandIn().Split()
+	r.Env["SHIM_ALLOWED_REPOS"] = "file://" + repoDir
+	client := r.Gateway().Client()
+	workerMetrics := newMetrics()
+	worker := r.Worker("claude", workerMetrics.env())
+
+	empty := &timedWorkspace{talk: client.Talk("claude")}
+	cloned := &timedWorkspace{talk: client.Talk("claude", inRepo)}
+	userFolder := &timedWorkspace{talk: rig.New(t).StandIn().Local().Stdio(repoDir, nil).Talk("claude")}
+	var firstClone, cachedClone samples
+	firstClone.measure(func() { cloned.talk.Say("first") })
+	cachedClone.measure(func() { client.Talk("claude").Say("first", inRepo) })
+	empty.talk.Say("first")
+	userFolder.talk.Say("first")
+	empty.talk.Say("[[shell mkdir -p p0/q0]]")
+
 	for range 3 * o.rounds {
-		for i, talk := range []*rig.Conversation{empty, large, own} {
-			idle[i].time(func() { talk.Say("no tool") })
-			edit[i].time(func() { talk.Say(change) })
+		for _, w := range []*timedWorkspace{empty, cloned, userFolder} {
+			w.noTool.measure(func() { w.talk.Say("no tool") })
+			w.oneEdit.measure(func() { w.talk.Say(editPrompt) })
 		}
 	}
-	storedSoFar := func() float64 {
-		time.Sleep(50 * time.Millisecond) // a turn is counted after its answer
-		return metric(metrics, `agentshim_checkpoint_bytes_total{agent="claude"}`)
-	}
-	before := storedSoFar()
-	large.Say(change)
-	stored := storedSoFar() - before
+	storedBytes := bytesStoredByEdit(cloned.talk, workerMetrics)
 	for range 3 {
 		worker.Stop()
 		worker = r.Worker("claude")
-		waitForQuiet()
-		coldStart.time(func() { empty.Say("moved") })
-		restore.time(func() { large.Say("moved") })
+		waitForIdleCPU()
+		empty.restore.measure(func() { empty.talk.Say("moved") })
+		cloned.restore.measure(func() { cloned.talk.Say("moved") })
 	}
-	row := func(name string, of, beside samples) string {
-		return fmt.Sprintf("%s\t%v\t%+.1f", name, of, of.median()-beside.median())
+
+	results := newTable("a repository of 10,000 files", "time", "over an empty workspace")
+	addRow := func(name string, took, baseline samples) {
+		results.addRow(name, took, fmt.Sprintf("%+.1f", took.median()-baseline.median()))
 	}
-	report(t, "a repository of 10,000 files\ttime\tover an empty workspace",
-		row("no tool call", idle[1], idle[0]), row("one file changed", edit[1], edit[0]), row("restore on another worker", restore, coldStart),
-		row("first clone", clone, coldStart), row("clone from the cache", cachedClone, coldStart),
-		row("the user's folder: no tool call", idle[2], idle[0]), row("the user's folder: one file changed", edit[2], edit[0]))
-	fmt.Printf("One more line in one file stored %.0f bytes.\n", stored)
+	addRow("no tool call", cloned.noTool, empty.noTool)
+	addRow("one file changed", cloned.oneEdit, empty.oneEdit)
+	// These three turns also start a CLI, as restoring the empty workspace does.
+	addRow("restore on another worker", cloned.restore, empty.restore)
+	addRow("first clone", firstClone, empty.restore)
+	addRow("clone from the cache", cachedClone, empty.restore)
+	addRow("the user's folder: no tool call", userFolder.noTool, empty.noTool)
+	addRow("the user's folder: one file changed", userFolder.oneEdit, empty.oneEdit)
+	results.print(t)
+	fmt.Printf("One more line in one file stored %.0f bytes.\n", storedBytes)
+}
+
+// bytesStoredByEdit returns how many bytes the worker stores for a turn that adds one line to one file.
+func bytesStoredByEdit(talk *rig.Conversation, workerMetrics metrics) float64 {
+	total := func() float64 {
+		time.Sleep(50 * time.Millisecond) // The worker counts a turn only after it has answered.
+		return workerMetrics.read(`agentshim_checkpoint_bytes_total{agent="claude"}`)
+	}
+	before := total()
+	talk.Say(editPrompt)
+	return total() - before
 }
