@@ -7,35 +7,58 @@ import (
 	"strings"
 )
 
-// Password guards the Redis and NATS servers that are started here.
+// Password is the password of every Redis and NATS server that this package starts.
 const Password = "test-password"
 
-// Redis starts a Redis as the docs ask for it, and returns it with its URL.
+// Redis starts a Redis with the settings that the docs recommend, and returns it with its URL.
 func Redis(t T, extraArgs ...string) (*Server, string) {
 	address := FreeAddress()
 	_, port, _ := net.SplitHostPort(address)
-	args := []string{"--bind", "127.0.0.1", "--port", port, "--dir", Dir(t), "--requirepass", Password, "--save", "", "--appendonly", "yes", "--appendfsync", "always"}
-	return Start(t, Server{Address: address, Path: Program(t, "redis-server"), Args: append(args, extraArgs...)}), "redis://:" + Password + "@" + address
+	args := []string{
+		"--bind", "127.0.0.1",
+		"--port", port,
+		"--dir", Dir(t),
+		"--requirepass", Password,
+		"--save", "",
+		"--appendonly", "yes",
+		"--appendfsync", "always",
+	}
+	server := Start(t, Server{Address: address, Path: Program(t, "redis-server"), Args: append(args, extraArgs...)})
+	return server, "redis://:" + Password + "@" + address
 }
 
-// NATS starts a NATS server as the docs ask for it, and returns it with its URL.
-func NATS(t T, extraJetStream ...string) (*Server, string) { return startNATS(t, "", extraJetStream) }
+// natsConfig takes the address, the store's folder, more JetStream settings, the password, and more top-level settings.
+const natsConfig = `listen: %q
+jetstream { store_dir: %q, sync_interval: always
+%s }
+authorization { user: agentshim, password: %q }
+%s`
 
-func startNATS(t T, extra string, extraJetStream []string) (*Server, string) {
+// NATS starts a NATS server with the settings that the docs recommend, and returns it with its URL.
+// Each of extraJetStream is a line for the config's jetstream block.
+func NATS(t T, extraJetStream ...string) (*Server, string) {
+	server := startNATS(t, strings.Join(extraJetStream, "\n"), "")
+	return server, "nats://agentshim:" + Password + "@" + server.Address
+}
+
+// NATSCluster starts three NATS servers as one cluster. The servers do not advertise each other,
+// so a client uses only the addresses that the test gives it.
+func NATSCluster(t T) []*Server {
+	const clusterConfig = `server_name: n%d
+cluster { name: test, listen: %q, no_advertise: true, routes: ["nats://%s"] }`
+	routes := []string{FreeAddress(), FreeAddress(), FreeAddress()}
+	var servers []*Server
+	for i, route := range routes {
+		config := fmt.Sprintf(clusterConfig, i, route, strings.Join(routes, `", "nats://`))
+		servers = append(servers, startNATS(t, "", config))
+	}
+	return servers
+}
+
+func startNATS(t T, jetStreamConfig, topLevelConfig string) *Server {
 	address := FreeAddress()
 	dir := Dir(t)
 	file := filepath.Join(dir, "nats.conf")
-	Write(t, file, fmt.Sprintf("listen: %q\njetstream { store_dir: %q, sync_interval: always\n%s }\nauthorization { user: agentshim, password: %q }\n",
-		address, dir, strings.Join(extraJetStream, "\n"), Password)+extra)
-	return Start(t, Server{Address: address, Path: Program(t, "nats-server"), Args: []string{"-c", file}}), "nats://agentshim:" + Password + "@" + address
-}
-
-// NATSCluster starts three NATS servers as one cluster. Clients are to use only the addresses that they are given.
-func NATSCluster(t T) (servers []*Server) {
-	routes := []string{FreeAddress(), FreeAddress(), FreeAddress()}
-	for i, route := range routes {
-		server, _ := startNATS(t, fmt.Sprintf("server_name: n%d\ncluster { name: test, listen: %q, no_advertise: true, routes: [\"nats://%s\"] }", i, route, strings.Join(routes, `", "nats://`)), nil)
-		servers = append(servers, server)
-	}
-	return servers
+	Write(t, file, fmt.Sprintf(natsConfig, address, dir, jetStreamConfig, Password, topLevelConfig))
+	return Start(t, Server{Address: address, Path: Program(t, "nats-server"), Args: []string{"-c", file}})
 }

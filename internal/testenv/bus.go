@@ -6,7 +6,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/bus"
 )
 
-// Bus starts an embedded NATS, ready for use.
+// Bus starts an embedded NATS server with its streams in place. It is closed when the test ends.
 func Bus(t T) *bus.Bus {
 	b, err := bus.Embed(Dir(t))
 	Must(t, err)

@@ -9,10 +9,11 @@ import (
 	"strings"
 )
 
-// Git runs git with none of this machine's config, and returns what it printed.
+// Git runs git in dir without any of this machine's config, and returns its trimmed output. It fails the test if git fails.
 func Git(t T, dir string, args ...string) string {
 	t.Helper()
-	cmd := exec.Command("git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"}, args...)...)
+	config := []string{"-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"}
+	cmd := exec.Command("git", append(config, args...)...)
 	cmd.Dir = dir
 	cmd.Env = []string{"GIT_CONFIG_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
 	output, err := cmd.CombinedOutput()
@@ -22,8 +23,9 @@ func Git(t T, dir string, args ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// Commit writes files into a repository, which it makes if need be, and commits them on main.
-func Commit(t T, dir string, files map[string]string) (commit string) {
+// Commit writes the files to dir and commits everything there, even ignored files. It returns the commit's hash.
+// If dir is not a repository yet, it becomes one with the branch main.
+func Commit(t T, dir string, files map[string]string) string {
 	t.Helper()
 	for name, content := range files {
 		Write(t, filepath.Join(dir, name), content)
@@ -38,5 +40,9 @@ func Commit(t T, dir string, files map[string]string) (commit string) {
 func GitServer(t T, root string) http.Handler {
 	git, err := exec.LookPath("git")
 	Must(t, err)
-	return &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"}}
+	return &cgi.Handler{
+		Path: git,
+		Args: []string{"http-backend"},
+		Env:  []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"},
+	}
 }

@@ -10,32 +10,34 @@ import (
 	"time"
 )
 
-// SmallDisk is a file system that a test can fill. It is mounted in a namespace of its own, and reached through /proc.
+// SmallDisk is a file system that a test can fill. It is mounted in a namespace of its own,
+// so the host's mounts do not change, and it is reached through /proc/PID/root.
 type SmallDisk struct {
 	t   T
 	Dir string
 }
 
-// NewSmallDisk makes an empty disk of that many MiB, which ends with the test.
+// NewSmallDisk makes an empty disk of that many MiB, which is removed when the test ends.
 func NewSmallDisk(t T, sizeMB int) SmallDisk {
 	t.Helper()
 	mountPoint := Dir(t)
 	script := fmt.Sprintf(`mount -t tmpfs -o size=%dm tmpfs "$0" && echo mounted && exec sleep infinity`, sizeMB)
-	holder := Start(t, Server{
+	// The mount lasts as long as this process does.
+	namespace := Start(t, Server{
 		Path: "unshare",
 		Args: []string{"--map-root-user", "--mount", "sh", "-c", script, mountPoint},
 		Env:  []string{"PATH=/usr/bin:/bin"},
 	})
-	Eventually(t, 30*time.Second, "the small disk is mounted", func() bool { return strings.Contains(holder.Log(), "mounted") })
-	return SmallDiskAt(t, fmt.Sprintf("/proc/%d/root%s", holder.PID(), mountPoint))
+	Eventually(t, 30*time.Second, "the small disk is mounted", func() bool { return strings.Contains(namespace.Log(), "mounted") })
+	return SmallDiskAt(t, fmt.Sprintf("/proc/%d/root%s", namespace.PID(), mountPoint))
 }
 
-// SmallDiskAt is for a file system that the test has mounted in another way.
+// SmallDiskAt returns a SmallDisk for a file system that the test has mounted itself.
 func SmallDiskAt(t T, dir string) SmallDisk { return SmallDisk{t: t, Dir: dir} }
 
 func (d SmallDisk) filler() string { return filepath.Join(d.Dir, "filler") }
 
-// Fill takes all the room that is left, as another program might.
+// Fill uses up all the free space, as another program might.
 func (d SmallDisk) Fill() {
 	d.t.Helper()
 	file, err := os.OpenFile(d.filler(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -50,7 +52,7 @@ func (d SmallDisk) Fill() {
 	}
 }
 
-// Free gives back what Fill took.
+// Free releases the space that Fill used.
 func (d SmallDisk) Free() {
 	d.t.Helper()
 	Must(d.t, os.Remove(d.filler()))

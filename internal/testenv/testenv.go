@@ -2,7 +2,6 @@
 package testenv
 
 import (
-	"errors"
 	"flag"
 	"net"
 	"os"
@@ -14,7 +13,7 @@ import (
 	"time"
 )
 
-// T is the part of testing.TB that is needed here, so that a command can provide it too.
+// T is the part of testing.TB that this package needs. Commands such as the benchmarks implement it too.
 type T interface {
 	Helper()
 	Cleanup(func())
@@ -23,7 +22,7 @@ type T interface {
 	Fatalf(format string, args ...any)
 }
 
-// Must ends the test if there is an error.
+// Must fails the test at once if err is not nil.
 func Must(t T, err error) {
 	t.Helper()
 	if err != nil {
@@ -31,13 +30,13 @@ func Must(t T, err error) {
 	}
 }
 
-// Root returns a path in the repository.
+// Root joins the elements to the path of the repository's top folder.
 func Root(elements ...string) string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(append([]string{filepath.Dir(file), "..", ".."}, elements...)...)
 }
 
-// Need returns path, or ends the test if nothing is there.
+// Need returns path, and fails the test if nothing exists there.
 func Need(t T, path string) string {
 	t.Helper()
 	if _, err := os.Stat(path); err != nil {
@@ -49,12 +48,13 @@ func Need(t T, path string) string {
 // Program returns the path of a program that `make helpers` has fetched or built.
 func Program(t T, name string) string { return Need(t, Root(".cache", "bin", name)) }
 
-// Dir makes a folder that is deleted at the end. Its path is short, and free of links.
+// Dir makes a temporary folder that is deleted when the test ends. Its path is short and has no symbolic links.
 func Dir(t T) string {
 	dir, err := os.MkdirTemp("", "shimtest")
 	Must(t, err)
 	t.Cleanup(func() {
-		_ = exec.Command("chmod", "-R", "u+rwX", dir).Run() // RemoveAll says if this mattered
+		// A test may leave read-only folders behind. If chmod cannot change them, RemoveAll reports it.
+		_ = exec.Command("chmod", "-R", "u+rwX", dir).Run()
 		Must(t, os.RemoveAll(dir))
 	})
 	dir, err = filepath.EvalSymlinks(dir)
@@ -62,22 +62,27 @@ func Dir(t T) string {
 	return dir
 }
 
-// Write writes a file, with the folders above it.
+// Write writes a file, and creates the folders above it.
 func Write(t T, path, content string) {
 	t.Helper()
-	Must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)))
+	Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	Must(t, os.WriteFile(path, []byte(content), 0o644))
 }
 
-// Eventually waits for a condition that no event announces.
+// Eventually polls until holds returns true, and fails the test if that does not happen in time.
+// Use it only for a condition that no event announces. The text what completes "still waiting until".
 func Eventually(t T, within time.Duration, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(within); !holds(); time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(within)
+	for !holds() {
 		if time.Now().After(deadline) {
 			t.Fatalf("after %v, still waiting until %s", within, what)
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
+// lastPort starts in a range that depends on the process's ID, so that concurrent test binaries seldom collide.
 var lastPort = struct {
 	sync.Mutex
 	number int
@@ -91,7 +96,8 @@ func FreeAddress() string {
 	for {
 		lastPort.number++
 		address := "127.0.0.1:" + strconv.Itoa(lastPort.number)
-		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+		listener, err := net.Listen("tcp", address)
+		if err == nil && listener.Close() == nil {
 			return address
 		}
 	}
