@@ -3,13 +3,10 @@ package testenv
 
 import (
 	"flag"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
-	"sync"
 	"time"
 )
 
@@ -79,27 +76,6 @@ func Eventually(t T, within time.Duration, what string, holds func() bool) {
 			t.Fatalf("after %v, still waiting until %s", within, what)
 		}
 		time.Sleep(10 * time.Millisecond)
-	}
-}
-
-// lastPort starts in a range that depends on the process's ID, so that concurrent test binaries seldom collide.
-var lastPort = struct {
-	sync.Mutex
-	number int
-}{number: 10000 + os.Getpid()%20*1000}
-
-// FreeAddress returns a loopback address that nothing listens on. Its port lies below those that
-// the system gives to outgoing connections, so it stays free while its server restarts.
-func FreeAddress() string {
-	lastPort.Lock()
-	defer lastPort.Unlock()
-	for {
-		lastPort.number++
-		address := "127.0.0.1:" + strconv.Itoa(lastPort.number)
-		listener, err := net.Listen("tcp", address)
-		if err == nil && listener.Close() == nil {
-			return address
-		}
 	}
 }
 
