@@ -16,7 +16,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/record"
 )
 
-// released returns a record that the first release wrote. These were copied out of the stores in tools/upgrade/testdata.
+// released returns a record that the first release wrote. These come from its store, after the history in tools/upgrade.
 func released(t testing.TB, name string) []byte {
 	data, err := os.ReadFile(filepath.Join("testdata", "released", name+".json"))
 	testenv.Must(t, err)

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,13 +81,15 @@ func (r reader) readConversation(contextID string) {
 	r.listJobs(rig.Args{"context_id": contextID})
 	r.call("read_file", rig.Args{"context_id": contextID, "path": "."})
 	files := r.export(contextID)
-	r.answers["export "+contextID] = files
-	for name := range files {
+	var lines []any // in a list, unlike an object, nothing may be added
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		lines = append(lines, name+" "+files[name])
 		path, inWorkspace := strings.CutPrefix(name, "workspace/")
 		if inWorkspace && !strings.HasPrefix(path, ".git") {
 			r.call("read_file", rig.Args{"context_id": contextID, "path": path})
 		}
 	}
+	r.answers["export "+contextID] = lines
 }
 
 // call records a tool's answer. Of a refusal in words it records only that there was one, since the wording may change.
@@ -122,13 +126,13 @@ func shorten(value any) any {
 }
 
 // export describes each file of a conversation's stored workspace and transcript.
-func (r reader) export(contextID string) map[string]any {
+func (r reader) export(contextID string) map[string]string {
 	body := r.get("/api/export?context_id=" + contextID)
 	defer body.Close()
 	plain, err := gzip.NewReader(body)
 	testenv.Must(r.t, err)
 	archive := tar.NewReader(plain)
-	files := map[string]any{}
+	files := map[string]string{}
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
