@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
 const (
@@ -38,21 +38,38 @@ const soundLog = header + `{"id":"g1","type":"gemini","content":"","toolCalls":[
 {"$patch":{"updates":[{"id":"g2","content":[{"text":"done"}]}],"removeIds":["gone"],"orderIds":["u1","g1","r1","g2"]}}
 `
 
-// prepared returns a transcript as it is left for that version of the CLI.
-func prepared(t *testing.T, log, version string) string {
+// transcriptOf returns a transcript with that content, in a new home.
+func transcriptOf(t *testing.T, log string) transcript {
 	t.Helper()
 	home := t.TempDir()
-	testenv.Write(t, filepath.Join(home, chatsDir, "session-2027-01-01T00-00-12345678.jsonl"), log)
-	testenv.Write(t, filepath.Join(home, chatsDir, "session-2027-01-01T00-00-1-12345678.jsonl"), header)
+	writeChat(t, home, "session-2027-01-01T00-00-12345678.jsonl", log)
+	return transcript{home: home, sessionID: "12345678-abc"}
+}
+
+func writeChat(t *testing.T, home, name, log string) {
+	t.Helper()
+	if err := (agent.Launch{Home: home}).WriteFile(chatsDir+"/"+name, []byte(log)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// prepared returns a transcript as prepare leaves it for that version of the CLI. The stub beside it must be gone.
+func prepared(t *testing.T, log, version string) string {
+	t.Helper()
+	saved := transcriptOf(t, log)
+	writeChat(t, saved.home, "session-2027-01-01T00-00-1-12345678.jsonl", header)
 	isTested := func() bool { return version == older || version == newer }
-	_, err := transcript{home: home, sessionID: "12345678-abc"}.prepare(version, isTested)
-	testenv.Must(t, err)
-	files, _ := filepath.Glob(filepath.Join(home, chatsDir, "*"))
+	if _, err := saved.prepare(version, isTested); err != nil {
+		t.Fatal(err)
+	}
+	files, _ := filepath.Glob(filepath.Join(saved.home, chatsDir, "*"))
 	if len(files) != 1 {
 		t.Fatalf("the files are %v, want one", files)
 	}
 	after, err := os.ReadFile(files[0])
-	testenv.Must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	return string(after)
 }
 
