@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"testing"
-	"time"
 )
 
 func openQueue(t *testing.T, b *Bus, agent string) *Queue {
@@ -51,18 +50,21 @@ func TestQueue(t *testing.T) {
 	t.Run("a message that cannot be decoded is dropped", func(t *testing.T) {
 		_, err := b.js.Publish(t.Context(), workSubject("c", "1"), []byte("not JSON"))
 		must(t, err)
-		must(t, b.Enqueue(t.Context(), workFor("c", "2")))
 		queue := openQueue(t, b, "c")
-		got := []string{takeNext(t, queue).JobID, takeNext(t, queue).JobID}
-		if want := []string{"", "2"}; !slices.Equal(got, want) {
+		got := []string{takeNext(t, queue).JobID}
+		for _, jobID := range []string{"2", "3"} {
+			must(t, b.Enqueue(t.Context(), workFor("c", jobID)))
+			got = append(got, takeNext(t, queue).JobID)
+		}
+		if want := []string{"", "2", "3"}; !slices.Equal(got, want) {
 			t.Errorf("got the jobs %q, want %q", got, want)
 		}
 	})
 
-	t.Run("a wait without work is no error", func(t *testing.T) {
+	t.Run("a wait that is cancelled is no error", func(t *testing.T) {
 		queue := openQueue(t, b, "d")
-		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-		defer cancel()
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
 		must(t, queue.Next(ctx, func(work Work) bool {
 			t.Errorf("got %v from an empty queue", work)
 			return true
