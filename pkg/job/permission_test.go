@@ -18,7 +18,7 @@ func TestPermissionsAreOrdered(t *testing.T) {
 }
 
 func TestAPermissionIsReadAsPeopleTypeIt(t *testing.T) {
-	for text, want := range map[string]job.Permission{"read": job.Read, " FULL\r\n": job.Full, "": ""} {
+	for want, text := range map[job.Permission]string{job.Read: "read", job.Full: " FULL\r\n", "": ""} {
 		var got job.Permission
 		if err := got.UnmarshalText([]byte(text)); err != nil || got != want {
 			t.Errorf("UnmarshalText(%q) gave %q, %v, want %q", text, got, err, want)
