@@ -12,70 +12,82 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/services/gateway/service"
 )
 
 var (
 	// ErrNoCallers means that every call would be refused.
-	ErrNoCallers = errors.New("there is no caller: set SHIM_TOKEN, or a token for one agent such as SHIM_CLAUDE_TOKEN, to a long random text")
-	// ErrUnknown means that a token is nobody's.
+	ErrNoCallers = errors.New(
+		"there is no caller: set SHIM_TOKEN, or a token for one agent such as SHIM_CLAUDE_TOKEN, to a long random text")
+	// ErrUnknown means that a token, a session or a ticket belongs to nobody.
 	ErrUnknown = errors.New(`send a valid token in the header "Authorization: Bearer TOKEN"`)
-	// ErrNoRights means that a person is known, and has been given nothing.
+	// ErrNoRights means that the identity provider knows a person, but the callers file gives them nothing.
 	ErrNoRights = errors.New("you are signed in, but in no group of the callers file: ask the operator to add one of yours")
 )
 
 // Directory finds callers. It is safe for concurrent use.
 type Directory struct {
-	// Provider is nil without OIDC.
-	Provider *Provider
 	settings *config.Settings
+	// provider is nil without OIDC.
+	provider *provider
 
-	mu     sync.Mutex
-	roster *roster
-	// file is the callers file as it was when it was last read.
+	mu      sync.Mutex
+	callers *callerSet
+	// file describes the callers file as it was when it was last read. It is nil if the file was missing.
 	file os.FileInfo
 }
 
-// Open fails if the settings name no caller, or the callers file is bad.
+// Open fails if the settings name no caller, or if the callers file is invalid.
 func Open(settings *config.Settings) (*Directory, error) {
-	d := &Directory{settings: settings}
-	d.file, _ = os.Stat(settings.CallersFile) // loadRoster says if it is missing
-	var err error
-	switch d.roster, err = loadRoster(settings); {
+	file, _ := os.Stat(settings.CallersFile) // loadCallers reports a missing file
+	callers, err := loadCallers(settings)
+	switch {
 	case err != nil:
 		return nil, err
-	case len(d.roster.byToken)+len(d.roster.groups) == 0:
+	case len(callers.byToken)+len(callers.groups) == 0:
 		return nil, ErrNoCallers
 	case settings.OIDCIssuer != "" && settings.CallersFile == "":
 		return nil, errors.New("SHIM_OIDC_ISSUER needs SHIM_CALLERS_FILE, whose `group` entries say what people may do")
-	case settings.OIDCIssuer != "":
-		d.Provider = &Provider{settings: settings}
 	}
-	return d, nil
+	directory := &Directory{settings: settings, callers: callers, file: file}
+	if settings.OIDCIssuer != "" {
+		directory.provider = &provider{settings: settings}
+	}
+	return directory, nil
 }
 
-// current looks at the file on each call, so that a revoked token is refused from the next one on.
-func (d *Directory) current() *roster {
+// current returns the callers as they are now. It looks at the file on each call, so a revoked token is refused at once.
+func (d *Directory) current() *callerSet {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.settings.CallersFile == "" {
-		return d.roster
+		return d.callers
 	}
-	now, _ := os.Stat(d.settings.CallersFile)
-	if now == nil && d.file == nil || now != nil && d.file != nil && os.SameFile(now, d.file) && now.ModTime().Equal(d.file.ModTime()) && now.Size() == d.file.Size() {
-		return d.roster
+	file, _ := os.Stat(d.settings.CallersFile) // loadCallers reports a missing file
+	if isUnchanged(d.file, file) {
+		return d.callers
 	}
-	d.file = now
-	if loaded, err := loadRoster(d.settings); err != nil {
+	d.file = file
+	loaded, err := loadCallers(d.settings)
+	if err != nil {
 		slog.Error("the last good list of callers stays in use", "error", err)
-	} else {
-		d.roster = loaded
+		return d.callers
 	}
-	return d.roster
+	d.callers = loaded
+	return loaded
 }
 
-// Identity is what a token has shown. It holds no secret, so it can be stored.
+// isUnchanged compares two looks at a file. Nil stands for a missing file.
+func isUnchanged(before, now os.FileInfo) bool {
+	if before == nil || now == nil {
+		return before == nil && now == nil
+	}
+	return os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) && before.Size() == now.Size()
+}
+
+// Identity is who a token has shown its holder to be. It holds no secret and no rights, so a session can store it.
 type Identity struct {
-	// Digest is set for one of our own tokens, and the rest for a provider's.
+	// Digest is set for one of our own tokens, and the other fields for a token of the provider.
 	Digest  []byte    `json:"digest,omitempty"`
 	Subject string    `json:"subject,omitempty"`
 	Name    string    `json:"name,omitempty"`
@@ -83,29 +95,37 @@ type Identity struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-// Identify checks a provider's token. For any other, it is Find that says whether it is known.
+// Identify verifies a token of the provider. Any other token is only hashed, and Find says whether it is known.
 func (d *Directory) Identify(ctx context.Context, token string) (Identity, error) {
-	digest := sha256.Sum256([]byte(token))
-	if d.Provider != nil && strings.Count(token, ".") == 2 && d.current().byToken[digest] == nil {
-		return d.Provider.verify(ctx, token)
+	looksLikeJWT := strings.Count(token, ".") == 2
+	if d.provider != nil && looksLikeJWT && d.current().byToken[digestOf(token)] == nil {
+		return d.provider.verify(ctx, token)
 	}
-	return Identity{Digest: digest[:]}, nil
+	return identityOfToken(token), nil
 }
 
-// Find returns an identity's rights as they are now.
-func (d *Directory) Find(who Identity) (*Caller, error) {
-	roster := d.current()
-	if len(who.Digest) == sha256.Size && roster.byToken[Digest(who.Digest)] != nil {
-		return roster.byToken[Digest(who.Digest)], nil
+func identityOfToken(token string) Identity {
+	hash := digestOf(token)
+	return Identity{Digest: hash[:]}
+}
+
+// Find returns an identity's rights as they are now. The caller must not change the result.
+func (d *Directory) Find(who Identity) (*service.Caller, error) {
+	callers := d.current()
+	if len(who.Digest) == sha256.Size {
+		if caller := callers.byToken[digest(who.Digest)]; caller != nil {
+			return caller, nil
+		}
 	}
-	if who.Subject == "" || d.Provider == nil || time.Now().After(who.Expires) {
+	if who.Subject == "" || d.provider == nil || time.Now().After(who.Expires) {
 		return nil, ErrUnknown
 	}
-	for _, g := range roster.groups {
-		if g.name == "*" || slices.Contains(who.Groups, g.name) {
-			g.rights.Name = who.Name
-			g.rights.ID = who.Subject
-			return &g.rights, nil
+	for _, group := range callers.groups {
+		if group.name == everyone || slices.Contains(who.Groups, group.name) {
+			caller := group.rights
+			caller.Name = who.Name
+			caller.ID = who.Subject
+			return &caller, nil
 		}
 	}
 	return nil, ErrNoRights

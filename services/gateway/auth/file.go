@@ -16,6 +16,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
+	"github.com/agentshim/agentshim/services/gateway/service"
 )
 
 // entry is one caller in the callers file. docs/callers.md describes it.
@@ -32,9 +33,10 @@ type entry struct {
 	Admin       bool           `yaml:"admin" blank:"ok"`
 }
 
+// oneOrMore is a list that may be written as a single value.
 type oneOrMore []string
 
-// UnmarshalYAML takes one value as a list of one.
+// UnmarshalYAML implements yaml.Unmarshaler.
 func (o *oneOrMore) UnmarshalYAML(node *yaml.Node) error {
 	if node.Kind == yaml.ScalarNode {
 		*o = oneOrMore{node.Value}
@@ -43,47 +45,49 @@ func (o *oneOrMore) UnmarshalYAML(node *yaml.Node) error {
 	return node.Decode((*[]string)(o))
 }
 
-// roster is all callers at one time.
-type roster struct {
-	byToken map[Digest]*Caller
+// callerSet holds all callers at one time. It does not change once it is loaded.
+type callerSet struct {
+	byToken map[digest]*service.Caller
 	// groups are in the file's order. A person gets the rights of the first that they are in.
 	groups []group
 }
 
 type group struct {
 	name   string
-	rights Caller
+	rights service.Caller
 }
 
-// NameShape is what a caller's name looks like.
-var NameShape = regexp.MustCompile(`^[A-Za-z0-9][\w.@-]{0,63}$`)
+// everyone is the name of the group that all people are in.
+const everyone = "*"
 
-func loadRoster(settings *config.Settings) (*roster, error) {
-	r := &roster{byToken: fromEnvironment(settings)}
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][\w.@-]{0,63}$`)
+
+func loadCallers(settings *config.Settings) (*callerSet, error) {
+	set := &callerSet{byToken: callersInSettings(settings)}
 	if settings.CallersFile == "" {
-		return r, nil
+		return set, nil
 	}
 	var file struct {
 		Callers []entry `yaml:"callers" blank:"ok"`
 	}
-	addAll := func() error { return config.At("callers", r.addAll(file.Callers, settings)) }
+	addAll := func() error { return config.At("callers", set.addAll(file.Callers, settings)) }
 	if err := config.ReadYAML(settings.CallersFile, &file, addAll); err != nil {
 		return nil, fmt.Errorf("SHIM_CALLERS_FILE: %w", err)
 	}
-	// An editor empties a file just before it writes it.
+	// An editor empties a file just before it writes it, and that must not lock everyone out.
 	if info, err := os.Stat(settings.CallersFile); err == nil && info.Size() == 0 {
 		return nil, fmt.Errorf("SHIM_CALLERS_FILE: %s is empty: for no callers, write `callers: []`", settings.CallersFile)
 	}
-	return r, nil
+	return set, nil
 }
 
-func (r *roster) addAll(entries []entry, settings *config.Settings) error {
-	names := map[string]bool{"owner": true}
-	for _, caller := range r.byToken {
+func (s *callerSet) addAll(entries []entry, settings *config.Settings) error {
+	names := map[string]bool{ownerName: true}
+	for _, caller := range s.byToken {
 		names[caller.Name] = true
 	}
 	for i, e := range entries {
-		err := r.add(e, settings)
+		err := s.add(e, settings)
 		if e.Group == "" {
 			name := strings.ToLower(e.Name)
 			if names[name] {
@@ -98,7 +102,7 @@ func (r *roster) addAll(entries []entry, settings *config.Settings) error {
 	return nil
 }
 
-func (r *roster) add(e entry, settings *config.Settings) error {
+func (s *callerSet) add(e entry, settings *config.Settings) error {
 	caller, err := e.rights(settings)
 	switch {
 	case err != nil:
@@ -106,43 +110,46 @@ func (r *roster) add(e entry, settings *config.Settings) error {
 	case (len(e.Hashes) == 0) == (e.Group == ""):
 		return errors.New("give either token_sha256 or group")
 	case e.Group != "":
-		return r.addGroup(group{name: e.Group, rights: *caller})
-	case !NameShape.MatchString(e.Name):
+		return s.addGroup(group{name: e.Group, rights: *caller})
+	case !namePattern.MatchString(e.Name):
 		return errors.New("name must be up to 64 letters, digits and . _ @ -")
 	}
-	return config.At("token_sha256", r.addTokens(e.Hashes, caller))
+	return config.At("token_sha256", s.addTokens(e.Hashes, caller))
 }
 
 // addGroup refuses an entry that nobody could reach, since its members would get another's rights.
-func (r *roster) addGroup(added group) error {
-	for _, earlier := range r.groups {
-		if earlier.name == "*" || earlier.name == added.name {
+func (s *callerSet) addGroup(added group) error {
+	for _, earlier := range s.groups {
+		if earlier.name == everyone || earlier.name == added.name {
 			return fmt.Errorf("the group %q comes first, so this entry would never count: move it up, or remove it", earlier.name)
 		}
 	}
-	r.groups = append(r.groups, added)
+	s.groups = append(s.groups, added)
 	return nil
 }
 
-func (r *roster) addTokens(hashes []string, caller *Caller) error {
+func (s *callerSet) addTokens(hashes []string, caller *service.Caller) error {
 	for _, text := range hashes {
 		hash, err := hex.DecodeString(text)
-		if err != nil || len(hash) != sha256.Size || Digest(hash) == sha256.Sum256(nil) {
+		if err != nil || len(hash) != sha256.Size || digest(hash) == sha256.Sum256(nil) {
 			return errors.New("token_sha256 must be the 64 hex digits that `agentshim token` prints, and not the token itself")
 		}
-		if other := r.byToken[Digest(hash)]; other != nil && other != caller {
+		if other := s.byToken[digest(hash)]; other != nil && other != caller {
 			return fmt.Errorf("%s has the same token: give each caller its own", other.Name)
 		}
-		r.byToken[Digest(hash)] = caller
+		s.byToken[digest(hash)] = caller
 	}
 	return nil
 }
 
-func (e entry) rights(settings *config.Settings) (*Caller, error) {
-	for key, limit := range map[string]*int64{"max_running": e.MaxRunning, "daily_tokens": e.DailyTokens} {
-		if limit != nil && *limit < 1 {
-			return nil, config.At(key, fmt.Errorf("%s must be 1 or more, or be left out", key))
-		}
+func (e entry) rights(settings *config.Settings) (*service.Caller, error) {
+	slots, err := limitOr("max_running", e.MaxRunning, int64(settings.MaxRunning))
+	if err != nil {
+		return nil, err
+	}
+	dailyTokens, err := limitOr("daily_tokens", e.DailyTokens, 0)
+	if err != nil {
+		return nil, err
 	}
 	if e.Repos != nil && len(e.Repos) == 0 {
 		return nil, config.At("repos", errors.New("repos is empty: name some, or leave it out for those that need no credentials"))
@@ -154,18 +161,29 @@ func (e entry) rights(settings *config.Settings) (*Caller, error) {
 	if err != nil {
 		return nil, config.At("agents", err)
 	}
-	return &Caller{
+	return &service.Caller{
 		Name:        e.Name,
-		ID:          IDOf(e.Name),
+		ID:          service.CallerID(e.Name),
 		Agents:      agents,
 		Ceiling:     cmp.Or(e.Permission, job.Edit),
 		Repos:       job.RepoAccess{Prefixes: e.Repos},
-		Slots:       int(*cmp.Or(e.MaxRunning, new(int64(settings.MaxRunning)))),
-		DailyTokens: *cmp.Or(e.DailyTokens, new(int64(0))),
+		Slots:       int(slots),
+		DailyTokens: dailyTokens,
 		Push:        e.Push,
 		Admin:       e.Admin,
 		Guest:       true,
 	}, nil
+}
+
+// limitOr returns the limit that an entry gives under that key, or the fallback if it gives none.
+func limitOr(key string, given *int64, fallback int64) (int64, error) {
+	if given == nil {
+		return fallback, nil
+	}
+	if *given < 1 {
+		return 0, config.At(key, fmt.Errorf("%s must be 1 or more, or be left out", key))
+	}
+	return *given, nil
 }
 
 func (e entry) agents(known []string) ([]string, error) {

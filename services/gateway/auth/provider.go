@@ -19,72 +19,104 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// ErrProviderAway means that a token could not be checked.
-var ErrProviderAway = errors.New("the identity provider cannot be reached: try again, or see the gateway's log")
+const (
+	providerTimeout = 10 * time.Second
+	// After a failed discovery, calls fail at once for this long, so that they do not queue up behind a provider that is down.
+	discoveryPause = time.Second
+)
 
-// Provider is the team's identity provider. It is first asked when it is needed, so a gateway can start without it.
-type Provider struct {
+var errProviderUnavailable = errors.New("the identity provider cannot be reached: try again, or see the gateway's log")
+
+// provider is the team's OIDC identity provider. It is first asked when it is needed, so a gateway can start without it.
+type provider struct {
 	settings *config.Settings
 
-	mu       sync.Mutex
+	mu         sync.Mutex
+	discovered *discoveredProvider
+	failedAt   time.Time
+}
+
+type discoveredProvider struct {
+	// verifier fetches the provider's keys again when a token is signed with an unknown one.
 	verifier *oidc.IDTokenVerifier
-	metadata Metadata
-	// failedAt keeps callers from queueing up behind a provider that is down.
-	failedAt time.Time
+	metadata providerMetadata
 }
 
-// Metadata is the part of a provider's discovery document that clients need.
-type Metadata struct {
-	Issuer        string   `json:"issuer"`
-	Authorization string   `json:"authorization_endpoint"`
-	Token         string   `json:"token_endpoint"`
-	Device        string   `json:"device_authorization_endpoint,omitempty"`
-	Keys          string   `json:"jwks_uri"`
-	Scopes        []string `json:"scopes_supported"`
+// providerMetadata is the part of a provider's discovery document that clients need.
+type providerMetadata struct {
+	Issuer           string   `json:"issuer"`
+	AuthorizationURL string   `json:"authorization_endpoint"`
+	TokenURL         string   `json:"token_endpoint"`
+	DeviceURL        string   `json:"device_authorization_endpoint"`
+	KeysURL          string   `json:"jwks_uri"`
+	Scopes           []string `json:"scopes_supported"`
 }
 
-func (p *Provider) discover(ctx context.Context) (*oidc.IDTokenVerifier, Metadata, error) {
+func (p *provider) discover(ctx context.Context) (*discoveredProvider, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.verifier == nil && time.Since(p.failedAt) > time.Second {
-		ctx := oidc.ClientContext(context.WithoutCancel(ctx), &http.Client{Timeout: 10 * time.Second})
-		provider, err := oidc.NewProvider(ctx, p.settings.OIDCIssuer)
-		if err == nil {
-			err = provider.Claims(&p.metadata)
-		}
-		if err != nil {
-			p.failedAt = time.Now()
-			slog.ErrorContext(ctx, "cannot use SHIM_OIDC_ISSUER", "error", err)
-		} else {
-			// It fetches the keys again when a token is signed with one that it does not know.
-			p.verifier = provider.Verifier(&oidc.Config{ClientID: p.settings.OIDCAudience})
-		}
+	if p.discovered != nil {
+		return p.discovered, nil
 	}
-	if p.verifier == nil {
-		return nil, Metadata{}, ErrProviderAway
+	if time.Since(p.failedAt) <= discoveryPause {
+		return nil, errProviderUnavailable
 	}
-	return p.verifier, p.metadata, nil
+	discovered, err := fetchProvider(ctx, p.settings)
+	if err != nil {
+		p.failedAt = time.Now()
+		slog.ErrorContext(ctx, "cannot use SHIM_OIDC_ISSUER", "error", err)
+		return nil, errProviderUnavailable
+	}
+	p.discovered = discovered
+	return discovered, nil
 }
 
-// Metadata has in Scopes those that a client is to ask for.
-func (p *Provider) Metadata(ctx context.Context) (Metadata, error) {
-	_, metadata, err := p.discover(ctx)
-	offered := metadata.Scopes
+func fetchProvider(ctx context.Context, settings *config.Settings) (*discoveredProvider, error) {
+	// The result serves all later requests, so it must not end with this one.
+	ctx = oidc.ClientContext(context.WithoutCancel(ctx), &http.Client{Timeout: providerTimeout})
+	remote, err := oidc.NewProvider(ctx, settings.OIDCIssuer)
+	if err != nil {
+		return nil, err
+	}
+	discovered := &discoveredProvider{verifier: remote.Verifier(&oidc.Config{ClientID: settings.OIDCAudience})}
+	if err := remote.Claims(&discovered.metadata); err != nil {
+		return nil, err
+	}
+	return discovered, nil
+}
+
+// metadata returns the provider's endpoints. Its Scopes are those that a client is to ask for.
+func (p *provider) metadata(ctx context.Context) (providerMetadata, error) {
+	discovered, err := p.discover(ctx)
+	if err != nil {
+		return providerMetadata{}, err
+	}
+	metadata := discovered.metadata
 	metadata.Scopes = p.settings.OIDCScopes
 	if len(metadata.Scopes) == 0 {
-		metadata.Scopes = append([]string{"openid"}, slices.DeleteFunc([]string{"profile", "email", "groups", "offline_access"},
-			func(scope string) bool { return !slices.Contains(offered, scope) })...)
+		metadata.Scopes = defaultScopes(discovered.metadata.Scopes)
 	}
-	return metadata, err
+	return metadata, nil
 }
 
-func (p *Provider) verify(ctx context.Context, raw string) (Identity, error) {
-	verifier, _, err := p.discover(ctx)
+func defaultScopes(offered []string) []string {
+	scopes := []string{"openid"}
+	for _, scope := range []string{"profile", "email", "groups", "offline_access"} {
+		if slices.Contains(offered, scope) {
+			scopes = append(scopes, scope)
+		}
+	}
+	return scopes
+}
+
+// verify fails with ErrUnknown unless the provider has issued the token for our audience, and it has not expired.
+func (p *provider) verify(ctx context.Context, rawToken string) (Identity, error) {
+	discovered, err := p.discover(ctx)
 	if err != nil {
 		return Identity{}, err
 	}
 	var claims map[string]any
-	token, err := verifier.Verify(ctx, raw)
+	token, err := discovered.verifier.Verify(ctx, rawToken)
 	if err == nil {
 		err = token.Claims(&claims)
 	}
@@ -97,25 +129,29 @@ func (p *Provider) verify(ctx context.Context, raw string) (Identity, error) {
 	// Only the subject is sure never to pass to another person, and only within its issuer.
 	issuer := sha256.Sum256([]byte(token.Issuer))
 	return Identity{
-		Subject: fmt.Sprintf("oidc:%x:%s", issuer[:4], token.Subject), Name: job.OneLine(cmp.Or(email, username, token.Subject), 128),
-		Groups: claimValues(claims, p.settings.OIDCClaim), Expires: token.Expiry,
+		Subject: fmt.Sprintf("oidc:%x:%s", issuer[:4], token.Subject),
+		Name:    job.OneLine(cmp.Or(email, username, token.Subject), 128),
+		Groups:  claimValues(claims, p.settings.OIDCClaim),
+		Expires: token.Expiry,
 	}, nil
 }
 
-// claimValues reads a claim that is a text or a list, and may lie inside another, as realm_access.roles does.
-func claimValues(claims map[string]any, name string) (values []string) {
+// claimValues reads a claim that is a text or a list. A name with dots may lead into other claims, as realm_access.roles does.
+func claimValues(claims map[string]any, name string) []string {
 	switch value := claims[name].(type) {
 	case string:
 		return []string{value}
 	case []any:
+		var values []string
 		for _, item := range value {
 			values = append(values, fmt.Sprint(item))
 		}
+		return values
 	case nil:
 		outer, inner, _ := strings.Cut(name, ".")
 		if nested, ok := claims[outer].(map[string]any); ok {
 			return claimValues(nested, inner)
 		}
 	}
-	return values
+	return nil
 }

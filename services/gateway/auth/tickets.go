@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"strings"
 	"time"
@@ -19,62 +20,96 @@ import (
 // A ticket's key is its expiry and the hash of its secret, so expired tickets come first.
 const ticketPrefix = "ticket/"
 
-// Tickets keeps values that any gateway can read for a while, given a secret. Only the secret's hash is stored.
-type Tickets struct{ Store store.Store }
+var errStoreUnavailable = errors.New("the store does not answer: try again")
 
-// Issue stores a value and returns its secret. The kind keeps one sort of ticket from passing for another.
-// It also deletes expired tickets, more of them than it adds.
-func (t Tickets) Issue(ctx context.Context, kind string, value any, expires time.Time) (string, error) {
+// tickets keeps values of one kind, which any gateway can read until they expire, given their secret. Only the secret's hash is stored.
+type tickets[Value any] struct {
+	store store.Store
+	// kind is hashed with the secret, so a ticket cannot pass for one of another kind.
+	kind string
+}
+
+// issue stores a value and returns its secret. The same write deletes up to a page of expired tickets, so they cannot pile up.
+func (t tickets[Value]) issue(ctx context.Context, value Value, expires time.Time) (string, error) {
 	secret := sortableTime(expires) + "." + rand.Text()
 	encoded, err := json.Marshal(value)
 	if err != nil {
 		return "", err
 	}
-	expired, err := t.Store.Keys(ctx, ticketPrefix, ticketPrefix+sortableTime(time.Now()), store.PageSize)
+	expired, err := t.store.Keys(ctx, ticketPrefix, firstValidKey(), store.PageSize)
 	if err != nil {
 		return "", err
 	}
-	err = t.Store.Commit(ctx, store.Txn{
+	err = t.store.Commit(ctx, store.Txn{
 		ID:     store.NewVersion(),
-		Put:    map[string][]byte{ticketKey(kind, secret): encoded},
+		Put:    map[string][]byte{t.key(secret): encoded},
 		Delete: expired,
 		Urgent: true, // a full store is emptied in the console, which cannot be opened without a ticket
 	})
-	return secret, err
-}
-
-// Read decodes a ticket's value, and fails with ErrUnknown if there is none. With useUp, only one reader ever gets it.
-func (t Tickets) Read(ctx context.Context, kind, secret string, useUp bool, into any) error {
-	key := ticketKey(kind, secret)
-	entries, err := store.GetWithRetry(ctx, t.Store, key)
 	if err != nil {
-		return err
+		return "", err
 	}
-	ticket := entries[0]
-	if ticket.Version == "" || key < ticketPrefix+sortableTime(time.Now()) {
-		return ErrUnknown
-	}
-	if useUp {
-		err := t.Store.Commit(ctx, store.Txn{
-			ID:     store.NewVersion(),
-			Expect: map[string]store.Version{key: ticket.Version},
-			Delete: []string{key},
-			Urgent: true,
-		})
-		if errors.Is(err, store.ErrConflict) {
-			return ErrUnknown
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return json.Unmarshal(ticket.Value, into)
+	return secret, nil
 }
 
-func ticketKey(kind, secret string) string {
+// read returns a ticket's value. It fails with ErrUnknown if there is none, or if it has expired.
+func (t tickets[Value]) read(ctx context.Context, secret string) (Value, error) {
+	value, _, err := t.load(ctx, t.key(secret))
+	return value, err
+}
+
+// redeem is read that deletes the ticket. Of several concurrent calls, only one gets the value.
+func (t tickets[Value]) redeem(ctx context.Context, secret string) (Value, error) {
+	var none Value
+	key := t.key(secret)
+	value, version, err := t.load(ctx, key)
+	if err != nil {
+		return none, err
+	}
+	err = t.store.Commit(ctx, store.Txn{
+		ID:     store.NewVersion(),
+		Expect: map[string]store.Version{key: version},
+		Delete: []string{key},
+		Urgent: true,
+	})
+	switch {
+	case errors.Is(err, store.ErrConflict):
+		return none, ErrUnknown
+	case err != nil:
+		return none, hideStoreError(ctx, err)
+	}
+	return value, nil
+}
+
+func (t tickets[Value]) load(ctx context.Context, key string) (Value, store.Version, error) {
+	var value Value
+	entries, err := store.GetWithRetry(ctx, t.store, key)
+	if err != nil {
+		return value, "", hideStoreError(ctx, err)
+	}
+	entry := entries[0]
+	if entry.Version == "" || key < firstValidKey() {
+		return value, "", ErrUnknown
+	}
+	if err := json.Unmarshal(entry.Value, &value); err != nil {
+		return value, "", hideStoreError(ctx, err)
+	}
+	return value, entry.Version, nil
+}
+
+func (t tickets[Value]) key(secret string) string {
 	expires, _, _ := strings.Cut(job.CutBytes(secret, 16), ".")
-	sum := sha256.Sum256([]byte(kind + secret))
+	sum := sha256.Sum256([]byte(t.kind + secret))
 	return ticketPrefix + url.PathEscape(expires) + "/" + hex.EncodeToString(sum[:16])
 }
 
+// firstValidKey sorts after the key of every ticket that has expired, and before all others.
+func firstValidKey() string { return ticketPrefix + sortableTime(time.Now()) }
+
 func sortableTime(t time.Time) string { return fmt.Sprintf("%016x", t.UnixMicro()) }
+
+// hideStoreError keeps the store's error in the log, since it may name addresses and the reader has not signed in.
+func hideStoreError(ctx context.Context, err error) error {
+	slog.WarnContext(ctx, "cannot read a session", "error", err)
+	return errStoreUnavailable
+}

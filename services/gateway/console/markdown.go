@@ -16,9 +16,12 @@ import (
 // The page shows a longer answer as plain text. This is its limit in characters, at four bytes each.
 const maxMarkdownBytes = 200_000
 
-// Alignment as an attribute, since the page allows no inline style.
+// A table cell is aligned by an attribute, since the page allows no inline style.
 var markdown = goldmark.New(goldmark.WithExtensions(
-	extension.NewTable(extension.WithTableCellAlignMethod(extension.TableCellAlignAttribute)), extension.Strikethrough, extension.Linkify))
+	extension.NewTable(extension.WithTableCellAlignMethod(extension.TableCellAlignAttribute)),
+	extension.Strikethrough,
+	extension.Linkify,
+))
 
 // ServeMarkdown turns the request's Markdown into HTML.
 func ServeMarkdown(w http.ResponseWriter, r *http.Request) {
@@ -31,38 +34,44 @@ func ServeMarkdown(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(render(source)) // a client that has left needs no answer
 }
 
-// render leaves HTML, images and links to anything but the web as text.
+// render turns Markdown into HTML that is safe to show. Raw HTML, images, and links to anything but the web become plain text.
 func render(source []byte) string {
 	document := markdown.Parser().Parse(text.NewReader(source))
-	literal := map[ast.Node]string{}
+	// The tree must not change during the walk, so the nodes are collected first.
+	unsafe := map[ast.Node]string{}
 	_ = ast.Walk(document, func(node ast.Node, entering bool) (ast.WalkStatus, error) {
 		if shown, ok := asText(node, source); ok && entering {
-			literal[node] = shown
+			unsafe[node] = shown
 		}
 		return ast.WalkContinue, nil
 	})
-	for node, shown := range literal {
-		words := ast.NewString([]byte(shown))
-		words.SetRaw(true) // which is written with HTML's escapes, and with none of Markdown's undone
-		parent := node.Parent()
-		replacement := ast.Node(words)
-		if node.Type() == ast.TypeBlock {
-			replacement = ast.NewParagraph()
-			replacement.AppendChild(replacement, words)
-		}
-		for child := node.FirstChild(); child != nil; child = node.FirstChild() {
-			parent.InsertBefore(parent, node, child)
-		}
-		parent.ReplaceChild(parent, node, replacement)
+	for node, shown := range unsafe {
+		replaceWithText(node, shown)
 	}
 	var page strings.Builder
 	_ = markdown.Renderer().Render(&page, source, document) // it writes to memory
 	return page.String()
 }
 
+// replaceWithText puts a node's children in its place, followed by a text.
+func replaceWithText(node ast.Node, shown string) {
+	words := ast.NewString([]byte(shown))
+	words.SetRaw(true) // a raw string is escaped for HTML, and its Markdown escapes are left as they are
+	replacement := ast.Node(words)
+	if node.Type() == ast.TypeBlock {
+		replacement = ast.NewParagraph()
+		replacement.AppendChild(replacement, words)
+	}
+	parent := node.Parent()
+	for node.HasChildren() {
+		parent.InsertBefore(parent, node, node.FirstChild())
+	}
+	parent.ReplaceChild(parent, node, replacement)
+}
+
 var webAddress = regexp.MustCompile(`^https?://`)
 
-// asText returns what is to follow a node's children in its place, if it must not be rendered.
+// asText reports whether a node must not be rendered, and returns the text to show for it.
 func asText(node ast.Node, source []byte) (string, bool) {
 	switch n := node.(type) {
 	case *ast.RawHTML:

@@ -1,0 +1,178 @@
+package a2a
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"strings"
+
+	sdk "github.com/a2aproject/a2a-go/v2/a2a"
+
+	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/httpio"
+	"github.com/agentshim/agentshim/services/gateway/service"
+)
+
+// requestHandler implements a2asrv.RequestHandler. The connection of each call has been narrowed to one agent.
+type requestHandler struct {
+	unsupported
+	service *service.Service
+	tasks   taskRenderer
+}
+
+func newRequestHandler(s *service.Service) requestHandler {
+	return requestHandler{service: s, tasks: taskRenderer{results: s.Results, texts: s.Texts}}
+}
+
+func (h requestHandler) SendMessage(ctx context.Context, request *sdk.SendMessageRequest) (sdk.SendMessageResult, error) {
+	j, err := h.start(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	config := cmp.Or(request.Config, &sdk.SendMessageConfig{})
+	if !config.ReturnImmediately {
+		j = h.service.Waits.UntilEnded(ctx, httpio.Connection(ctx), j)
+	}
+	return h.tasks.render(ctx, j, taskParts{historyLength: config.HistoryLength, artifacts: true})
+}
+
+func (h requestHandler) SendStreamingMessage(ctx context.Context, request *sdk.SendMessageRequest) iter.Seq2[sdk.Event, error] {
+	return h.stream(ctx, func() (*job.Job, error) { return h.start(ctx, request) })
+}
+
+func (h requestHandler) SubscribeToTask(ctx context.Context, request *sdk.SubscribeToTaskRequest) iter.Seq2[sdk.Event, error] {
+	return h.stream(ctx, func() (*job.Job, error) {
+		j, err := h.find(ctx, request.ID)
+		if err == nil && j.State.Final() {
+			return nil, sdk.NewError(sdk.ErrUnsupportedOperation, "the task has ended: get it")
+		}
+		return j, err
+	})
+}
+
+func (h requestHandler) GetTask(ctx context.Context, request *sdk.GetTaskRequest) (*sdk.Task, error) {
+	j, err := h.find(ctx, request.ID)
+	if err != nil {
+		return nil, err
+	}
+	return h.tasks.render(ctx, j, taskParts{historyLength: request.HistoryLength, artifacts: true})
+}
+
+func (h requestHandler) CancelTask(ctx context.Context, request *sdk.CancelTaskRequest) (*sdk.Task, error) {
+	j, err := h.find(ctx, request.ID)
+	if err != nil {
+		return nil, err
+	}
+	if !j.State.Final() {
+		if j, err = h.service.Jobs.Cancel(ctx, httpio.Connection(ctx), j); err != nil {
+			return nil, err
+		}
+	}
+	if j.State.Final() && stateOf(j) != sdk.TaskStateCanceled {
+		return nil, sdk.ErrTaskNotCancelable
+	}
+	return h.tasks.render(ctx, j, taskParts{artifacts: true})
+}
+
+// ListTasks looks only at the newest jobs, since it has to count the matches, and filters by more than the store's indexes hold.
+func (h requestHandler) ListTasks(ctx context.Context, request *sdk.ListTasksRequest) (*sdk.ListTasksResponse, error) {
+	jobs, _, err := h.service.Jobs.Search(ctx, httpio.Connection(ctx), api.ListJobs{
+		Status:     "all",
+		ContextID:  request.ContextID,
+		AllFolders: true,
+		ListLimit:  api.ListLimit{Limit: new(float64(service.MaxListLimit))},
+	})
+	if err != nil {
+		return nil, err
+	}
+	page, err := pageOf(jobs, request)
+	if err != nil {
+		return nil, err
+	}
+	response := &sdk.ListTasksResponse{Tasks: []*sdk.Task{}, TotalSize: page.total, PageSize: page.size, NextPageToken: page.nextToken}
+	parts := taskParts{historyLength: cmp.Or(request.HistoryLength, new(0)), artifacts: request.IncludeArtifacts}
+	for _, j := range page.jobs {
+		task, err := h.tasks.render(ctx, j, parts)
+		if err != nil {
+			return nil, err
+		}
+		response.Tasks = append(response.Tasks, task)
+	}
+	return response, nil
+}
+
+func (h requestHandler) find(ctx context.Context, id sdk.TaskID) (*job.Job, error) {
+	if id == "" {
+		return nil, sdk.NewError(sdk.ErrInvalidParams, "id is missing")
+	}
+	j, err := h.service.Jobs.Find(ctx, httpio.Connection(ctx), string(id))
+	if errors.Is(err, service.ErrNotFound) {
+		return nil, sdk.ErrTaskNotFound
+	}
+	return j, err
+}
+
+// start begins the turn that a message asks for.
+func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageRequest) (*job.Job, error) {
+	if err := checkMessage(request); err != nil {
+		return nil, err
+	}
+	if taskID := request.Message.TaskID; taskID != "" {
+		if _, err := h.find(ctx, taskID); err != nil {
+			return nil, err
+		}
+		return nil, sdk.NewError(sdk.ErrUnsupportedOperation, "a task is one turn: send the next message with its contextId alone")
+	}
+	conn := httpio.Connection(ctx)
+	args, err := argumentsOf(request, conn.Caller.Agents[0])
+	if err != nil {
+		return nil, err
+	}
+	j, err := h.service.Turns.Start(ctx, conn, args)
+	if refusal, ok := errors.AsType[*service.Refusal](err); ok {
+		return nil, sdk.NewError(sdk.ErrServerError, refusal.Error())
+	}
+	if err != nil {
+		return nil, sdk.NewError(sdk.ErrInvalidParams, strings.ReplaceAll(err.Error(), "request_id", "messageId"))
+	}
+	return j, nil
+}
+
+// stream sends the events of the job that open returns, or else open's error.
+func (h requestHandler) stream(ctx context.Context, open func() (*job.Job, error)) iter.Seq2[sdk.Event, error] {
+	return func(yield func(sdk.Event, error) bool) {
+		j, err := open()
+		if err == nil {
+			err = taskStream{waits: h.service.Waits, tasks: h.tasks, yield: yield}.run(ctx, j)
+		}
+		// When the gateway stops, the stream just ends, and the client subscribes again through another.
+		if err != nil && !errors.Is(err, errClientLeft) && !errors.Is(err, service.ErrInterrupted) {
+			yield(nil, err)
+		}
+	}
+}
+
+// unsupported has the methods that no card of ours offers.
+type unsupported struct{}
+
+func (unsupported) GetTaskPushConfig(context.Context, *sdk.GetTaskPushConfigRequest) (*sdk.PushConfig, error) {
+	return nil, sdk.ErrPushNotificationNotSupported
+}
+
+func (unsupported) ListTaskPushConfigs(context.Context, *sdk.ListTaskPushConfigRequest) (*sdk.ListTaskPushConfigResponse, error) {
+	return nil, sdk.ErrPushNotificationNotSupported
+}
+
+func (unsupported) CreateTaskPushConfig(context.Context, *sdk.PushConfig) (*sdk.PushConfig, error) {
+	return nil, sdk.ErrPushNotificationNotSupported
+}
+
+func (unsupported) DeleteTaskPushConfig(context.Context, *sdk.DeleteTaskPushConfigRequest) error {
+	return sdk.ErrPushNotificationNotSupported
+}
+
+func (unsupported) GetExtendedAgentCard(context.Context, *sdk.GetExtendedAgentCardRequest) (*sdk.AgentCard, error) {
+	return nil, sdk.ErrUnsupportedOperation
+}

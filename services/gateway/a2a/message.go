@@ -1,0 +1,89 @@
+package a2a
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+
+	sdk "github.com/a2aproject/a2a-go/v2/a2a"
+
+	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/arguments"
+)
+
+// metadataArguments are what a message's metadata may hold. The request ID comes from its messageId.
+var metadataArguments = arguments.Of[api.MessageOptions]().Without("request_id")
+
+var requestIDPrefix = regexp.MustCompile(`^a2a/[0-9a-f]{16}/`)
+
+func checkMessage(request *sdk.SendMessageRequest) error {
+	message := request.Message
+	if message == nil || message.ID == "" || len(message.Parts) == 0 || message.Role != sdk.MessageRoleUser {
+		return sdk.NewError(sdk.ErrInvalidParams, "a message needs a messageId, the user's role and at least one part")
+	}
+	if request.Config != nil && request.Config.PushConfig != nil {
+		return sdk.ErrPushNotificationNotSupported
+	}
+	return nil
+}
+
+// argumentsOf returns what a checked message asks of an agent. The message's own metadata overrides the request's.
+func argumentsOf(request *sdk.SendMessageRequest, agent string) (api.SendMessage, error) {
+	message := request.Message
+	prompt, err := promptOf(message)
+	if err != nil {
+		return api.SendMessage{}, err
+	}
+	metadata := map[string]any{}
+	maps.Copy(metadata, request.Metadata)
+	maps.Copy(metadata, message.Metadata)
+	options, _, err := metadataArguments.Decode(reencode(metadata)) // metadata may hold other programs' keys too
+	if err != nil {
+		return api.SendMessage{}, sdk.NewError(sdk.ErrInvalidParams, err.Error())
+	}
+	args := api.SendMessage{Agent: agent, Text: prompt, ContextID: message.ContextID, MessageOptions: options}
+	args.RequestID = requestIDOf(message.ID, args, metadata)
+	return args, nil
+}
+
+// requestIDOf makes a message that is sent again run only once. It includes a hash of the content,
+// because some clients number their messages anew in each conversation. Jobs store the result, so the hashed form must not change.
+func requestIDOf(messageID string, args api.SendMessage, metadata map[string]any) string {
+	content := maps.Clone(metadata)
+	content["agent"] = args.Agent
+	content["text"] = args.Text
+	content["context_id"] = args.ContextID
+	return fmt.Sprintf("a2a/%.8x/%s", sha256.Sum256(reencode(content)), messageID)
+}
+
+// messageIDOf undoes requestIDOf. For a job that did not come through A2A, it returns the request ID.
+func messageIDOf(j *job.Job) string { return requestIDPrefix.ReplaceAllString(j.RequestID(), "") }
+
+func promptOf(message *sdk.Message) (string, error) {
+	errUnsupported := sdk.NewError(sdk.ErrUnsupportedContentType, "only text and data parts are taken: put files in a repo")
+	texts := make([]string, len(message.Parts))
+	for i, part := range message.Parts {
+		if part == nil {
+			return "", errUnsupported
+		}
+		switch content := part.Content.(type) {
+		case sdk.Text:
+			texts[i] = string(content)
+		case sdk.Data:
+			texts[i] = string(reencode(content.Value))
+		default:
+			return "", errUnsupported
+		}
+	}
+	return strings.Join(texts, "\n\n"), nil
+}
+
+// reencode returns the JSON of a value that was decoded from JSON, which cannot fail.
+func reencode(value any) []byte {
+	encoded, _ := json.Marshal(value)
+	return encoded
+}

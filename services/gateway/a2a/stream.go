@@ -1,0 +1,87 @@
+package a2a
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	sdk "github.com/a2aproject/a2a-go/v2/a2a"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/service"
+)
+
+const streamInterval = 50 * time.Millisecond
+
+var errClientLeft = errors.New("the client has left")
+
+// taskStream sends one job's events to one client.
+type taskStream struct {
+	waits *service.Waits
+	tasks taskRenderer
+	yield func(sdk.Event, error) bool
+}
+
+// run sends the task, then all that the agent says and does from its start on, and then the final artifacts and status.
+// The final answer replaces the text that was streamed.
+func (s taskStream) run(ctx context.Context, j *job.Job) error {
+	task, err := s.tasks.render(ctx, j, taskParts{artifacts: true})
+	if err != nil {
+		return err
+	}
+	if err := s.send(task); err != nil {
+		return err
+	}
+	if j.State.Final() {
+		return nil
+	}
+	ended, err := s.waits.Follow(ctx, j, service.Following{Interval: streamInterval, OnUpdate: s.progressSender(task)})
+	if err != nil {
+		return err
+	}
+	return s.sendOutcome(ctx, ended)
+}
+
+// progressSender returns a function that sends each change of activity as a status, and the agent's text as pieces of the answer.
+func (s taskStream) progressSender(task *sdk.Task) func(*job.Job, job.Progress) error {
+	var lastActivity string
+	var answerBegun bool
+	return func(j *job.Job, progress job.Progress) error {
+		if activity := service.Activity(j, progress); activity != lastActivity && activity != "" {
+			lastActivity = activity
+			update := &sdk.TaskStatusUpdateEvent{TaskID: task.ID, ContextID: task.ContextID, Status: statusOf(j, activity)}
+			if err := s.send(update); err != nil {
+				return err
+			}
+		}
+		text := job.AgentText(progress.Events)
+		if text == "" || j.State.Final() {
+			return nil
+		}
+		piece := sdk.NewArtifactUpdateEvent(task, answerArtifact, sdk.NewTextPart(text))
+		piece.Append = answerBegun
+		answerBegun = true
+		return s.send(piece)
+	}
+}
+
+func (s taskStream) sendOutcome(ctx context.Context, ended *job.Job) error {
+	task, err := s.tasks.render(ctx, ended, taskParts{historyLength: new(0), artifacts: true})
+	if err != nil {
+		return err
+	}
+	for _, artifact := range task.Artifacts {
+		update := &sdk.TaskArtifactUpdateEvent{TaskID: task.ID, ContextID: task.ContextID, Artifact: artifact, LastChunk: true}
+		if err := s.send(update); err != nil {
+			return err
+		}
+	}
+	return s.send(&sdk.TaskStatusUpdateEvent{TaskID: task.ID, ContextID: task.ContextID, Status: task.Status, Metadata: task.Metadata})
+}
+
+func (s taskStream) send(event sdk.Event) error {
+	if !s.yield(event, nil) {
+		return errClientLeft
+	}
+	return nil
+}

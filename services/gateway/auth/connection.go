@@ -1,0 +1,68 @@
+package auth
+
+import (
+	"fmt"
+	"hash/crc32"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/httpio"
+	"github.com/agentshim/agentshim/services/gateway/service"
+)
+
+// serveConnection completes a known caller's connection from the request, and passes both on.
+func serveConnection(w http.ResponseWriter, r *http.Request, conn service.Connection, next http.Handler) {
+	conn.Requester = requesterOf(r, conn.Client)
+	conn, err := applyQuery(conn, r.URL.Query())
+	if err != nil {
+		httpio.WriteError(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	next.ServeHTTP(w, r.WithContext(httpio.WithConnection(r.Context(), conn)))
+}
+
+// requesterOf tells a caller's programs apart by the interface that they use, their name, and a local MCP client's folder.
+// Jobs store the result, so its form must not change.
+func requesterOf(r *http.Request, client job.Client) string {
+	if hasSession(r) {
+		return service.ConsoleRequester
+	}
+	program, _, _ := strings.Cut(r.UserAgent(), "/")
+	if strings.HasPrefix(r.URL.Path, "/mcp") {
+		return fmt.Sprintf("mcp/%08x", crc32.ChecksumIEEE([]byte(program+"/"+client.Folder)))
+	}
+	return fmt.Sprintf("api/%08x", crc32.ChecksumIEEE([]byte(program)))
+}
+
+// applyQuery returns the connection with the choices that its URL makes: agent, wait_s and max_chars.
+func applyQuery(conn service.Connection, query url.Values) (service.Connection, error) {
+	var err error
+	if query.Has("agent") {
+		if conn, err = conn.Narrowed(query.Get("agent")); err != nil {
+			return conn, err
+		}
+		conn.OnlyAgent = conn.Caller.Agents[0]
+	}
+	if conn.Defaults.WaitS, err = numberIn(query, "wait_s"); err != nil {
+		return conn, err
+	}
+	if conn.Defaults.MaxChars, err = numberIn(query, "max_chars"); err != nil {
+		return conn, err
+	}
+	return conn, conn.Defaults.Check()
+}
+
+// numberIn returns nil if the query does not have that name.
+func numberIn(query url.Values, name string) (*float64, error) {
+	if !query.Has(name) {
+		return nil, nil
+	}
+	value, err := strconv.ParseFloat(query.Get(name), 64)
+	if err != nil {
+		return nil, fmt.Errorf("%s in the URL must be a number", name)
+	}
+	return &value, nil
+}

@@ -1,0 +1,123 @@
+// Package rest is the plain HTTP front: /whoami, and the paths under /api that the command line and the console use.
+package rest
+
+import (
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+
+	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/services/gateway/httpio"
+	"github.com/agentshim/agentshim/services/gateway/service"
+	"github.com/agentshim/agentshim/services/gateway/tools"
+)
+
+// Front serves requests that have been authenticated. All of its fields are required.
+type Front struct {
+	Service  *service.Service
+	Catalog  *tools.Catalog
+	Settings *config.Settings
+}
+
+// AddRoutes adds the front's paths to a mux.
+func (f Front) AddRoutes(mux *http.ServeMux) {
+	mux.HandleFunc("GET /whoami", whoAmI)
+	mux.HandleFunc("POST /api/tools/{name}", f.callTool)
+	mux.HandleFunc("GET /api/jobs/{id}/events", f.streamJob)
+	mux.HandleFunc("GET /api/export", f.export)
+	mux.HandleFunc("GET /api/usage", f.usage)
+	mux.HandleFunc("GET /api/overview", f.overview)
+}
+
+func whoAmI(w http.ResponseWriter, r *http.Request) {
+	caller := httpio.Connection(r.Context()).Caller
+	who := api.WhoAmI{Caller: caller.Name, Agents: caller.Agents}
+	if len(caller.Agents) == 1 {
+		who.Agent = &caller.Agents[0]
+	}
+	httpio.WriteJSON(w, http.StatusOK, who)
+}
+
+// callTool takes a tool's arguments as the body, and answers with an api.ToolResult.
+func (f Front) callTool(w http.ResponseWriter, r *http.Request) {
+	conn := httpio.Connection(r.Context())
+	tool := f.Catalog.For(conn).Find(r.PathValue("name"))
+	if tool == nil {
+		httpio.WriteError(w, http.StatusNotFound, "you have no such tool")
+		return
+	}
+	input, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(f.Settings.MaxBodyBytes)))
+	if err != nil {
+		httpio.WriteTooLarge(w, f.Settings)
+		return
+	}
+	ctx, span := httpio.StartSpan(r, tool.Name)
+	defer span.End()
+	httpio.WriteJSON(w, http.StatusOK, tool.Call(ctx, conn, input).ToolResult)
+}
+
+// streamJob sends one api.JobUpdate on each line. The query's "from" is the number of the first event, or api.NoEvents.
+func (f Front) streamJob(w http.ResponseWriter, r *http.Request) {
+	conn := httpio.Connection(r.Context())
+	j, err := f.Service.Jobs.Find(r.Context(), conn, r.PathValue("id"))
+	if err != nil {
+		httpio.WriteFailure(w, err)
+		return
+	}
+	from, _ := strconv.Atoi(r.URL.Query().Get("from")) // without a number, the stream begins at the first event
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no")
+	// After a failure the stream ends with no result, which tells the client to open it again.
+	_ = f.Service.Waits.Stream(r.Context(), conn, j, from, func(update api.JobUpdate) error {
+		if err := json.NewEncoder(w).Encode(update); err != nil {
+			return err
+		}
+		return http.NewResponseController(w).Flush()
+	})
+}
+
+// export sends a conversation's stored workspace and transcript as a tar file in gzip.
+func (f Front) export(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	archive, err := f.Service.Files.Export(r.Context(), httpio.Connection(r.Context()), api.Export{
+		ConversationRef: api.ConversationRef{ContextID: query.Get("context_id"), Agent: query.Get("agent")},
+		OtherCaller:     api.OtherCaller{Caller: query.Get("caller")},
+	})
+	if err != nil {
+		httpio.WriteFailure(w, err)
+		return
+	}
+	w.Header().Set("Content-Type", "application/gzip")
+	w.Header().Set("Content-Disposition", `attachment; filename="conversation.tar.gz"`)
+	if err := archive.Write(r.Context(), w); err != nil {
+		slog.WarnContext(r.Context(), "an export broke off", "error", err)
+		panic(http.ErrAbortHandler) // this breaks the connection, so the client cannot take a part for the whole
+	}
+}
+
+func (f Front) usage(w http.ResponseWriter, r *http.Request) {
+	days := service.DefaultUsageDays
+	if given := r.URL.Query().Get("days"); given != "" {
+		days, _ = strconv.Atoi(given) // what is no number gives a value that the service refuses
+	}
+	rows, err := f.Service.Usage.Read(r.Context(), httpio.Connection(r.Context()), days)
+	respond(w, rows, err)
+}
+
+func (f Front) overview(w http.ResponseWriter, r *http.Request) {
+	options := service.OverviewOptions{Callers: r.URL.Query().Has("callers")}
+	overview, err := f.Service.Agents.Overview(r.Context(), httpio.Connection(r.Context()), options)
+	respond(w, overview, err)
+}
+
+func respond(w http.ResponseWriter, result any, err error) {
+	if err != nil {
+		httpio.WriteFailure(w, err)
+		return
+	}
+	httpio.WriteJSON(w, http.StatusOK, result)
+}

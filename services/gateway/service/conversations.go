@@ -1,0 +1,109 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// Conversations lists and deletes conversations.
+type Conversations struct {
+	broker *broker.Broker
+	waiter *waiter
+}
+
+// List returns one page of a caller's conversations, the most recently used first.
+func (c *Conversations) List(ctx context.Context, conn Connection, args api.ListSessions) (api.SessionList, error) {
+	agents, agentErr := conn.selectAgents(args.Agent)
+	caller, callerErr := conn.selectCaller(args.Caller)
+	page, pageErr := parseListPage(args.ListLimit, args.Cursor)
+	if err := errors.Join(agentErr, callerErr, pageErr); err != nil {
+		return api.SessionList{}, err
+	}
+	conversations, next, err := c.broker.Conversations(ctx, caller, agents, page)
+	if err != nil {
+		return api.SessionList{}, job.AsError(err, job.StoreError)
+	}
+	sessions := make([]api.Session, len(conversations))
+	for i, conversation := range conversations {
+		sessions[i] = api.Session{
+			ContextID: conversation.Address.ID,
+			Agent:     conversation.Address.Agent,
+			SessionID: nullIfZero(conversation.Checkpoint.SessionID),
+			Turns:     conversation.Turns,
+			UpdatedAt: job.Timestamp(conversation.UpdatedAt),
+		}
+	}
+	return api.SessionList{Sessions: sessions, NextCursor: nullIfZero(next)}, nil
+}
+
+// Reset stops the jobs of the conversations with that ID, and deletes all that is stored for them.
+func (c *Conversations) Reset(ctx context.Context, conn Connection, args api.ResetSession) (api.ResetResult, error) {
+	addresses, err := addressesOf(conn, args.ConversationRef, args.OtherCaller)
+	if err != nil {
+		return api.ResetResult{}, err
+	}
+	waiting, cancel := c.waiter.limit(ctx, noTimeout)
+	defer cancel()
+	result := api.ResetResult{ContextID: args.ContextID}
+	for _, address := range addresses {
+		removed, err := c.resetOne(waiting, address)
+		if err != nil {
+			return api.ResetResult{}, job.Errorf(job.StoreError, "the conversation could not be reset, so try again: %v", err)
+		}
+		result.Removed = result.Removed || removed
+	}
+	return result, nil
+}
+
+func (c *Conversations) resetOne(waiting context.Context, address job.Address) (bool, error) {
+	ctx, cancel := withWriteGrace(waiting)
+	defer cancel()
+	return c.broker.Reset(ctx, address)
+}
+
+// find returns one conversation. The reference needs no agent if only one agent has a conversation with that ID.
+func (c *Conversations) find(ctx context.Context, conn Connection, ref api.ConversationRef, of api.OtherCaller) (*job.Conversation, error) {
+	addresses, err := addressesOf(conn, ref, of)
+	if err != nil {
+		return nil, err
+	}
+	var found *job.Conversation
+	for _, address := range addresses {
+		conversation, err := c.broker.Conversation(ctx, address)
+		switch {
+		case errors.Is(err, ErrNotFound):
+			continue
+		case err != nil:
+			return nil, job.AsError(err, job.StoreError)
+		case found != nil:
+			return nil, fmt.Errorf("both %s and %s have a conversation with this id: say which agent", found.Address.Agent, address.Agent)
+		}
+		found = conversation
+	}
+	switch {
+	case found == nil:
+		return nil, fmt.Errorf("context %w: %s", ErrNotFound, ref.ContextID)
+	case found.Expired:
+		return nil, &job.Error{Code: job.SessionExpired}
+	}
+	return found, nil
+}
+
+// addressesOf returns each address that the reference may mean, and that the caller may use.
+func addressesOf(conn Connection, ref api.ConversationRef, of api.OtherCaller) ([]job.Address, error) {
+	agents, agentErr := conn.selectAgents(ref.Agent)
+	caller, callerErr := conn.selectCaller(of.Caller)
+	if err := errors.Join(agentErr, callerErr, checkID(conn.Settings, "context_id", ref.ContextID)); err != nil {
+		return nil, err
+	}
+	addresses := make([]job.Address, len(agents))
+	for i, agent := range agents {
+		addresses[i] = job.Address{Caller: caller, Agent: agent, ID: ref.ContextID}
+	}
+	return addresses, nil
+}

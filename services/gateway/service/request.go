@@ -1,0 +1,143 @@
+package service
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
+	"github.com/agentshim/agentshim/pkg/schema"
+)
+
+const maxPathBytes = 4096
+
+// A model's name never starts with "-", so no CLI can take it for an option.
+var modelPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]{0,127}$`)
+
+var efforts = []string{"minimal", "low", "medium", "high", "xhigh"}
+
+// DefaultPermission returns the permission of a job whose call names none, before the caller's ceiling is applied.
+func DefaultPermission(settings *config.Settings, kind job.Kind) job.Permission {
+	switch kind {
+	case job.KindTurn:
+		return cmp.Or(settings.Permission, job.Edit)
+	case job.KindTask:
+		return cmp.Or(settings.Permission, job.Read)
+	default:
+		return job.Read
+	}
+}
+
+// newRequest checks the options, and returns the request that they make with their defaults filled in. It has no prompt yet.
+func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Request, error) {
+	request := job.Request{
+		Kind:       kind,
+		ID:         options.RequestID,
+		Client:     conn.Client,
+		Model:      strings.TrimSpace(options.Model),
+		Effort:     strings.ToLower(strings.TrimSpace(options.Effort)),
+		Permission: permissionOf(conn, kind, options.Permission),
+		Directory:  options.Directory,
+		Source:     job.Source{Repo: repo.WithoutUser(strings.TrimSpace(options.Repo)), Ref: strings.TrimSpace(options.Ref)},
+	}
+	timeout, timeoutErr := timeoutOf(conn.Settings, request, options.TimeoutS)
+	outputSchema, schemaErr := parseSchema(options.OutputSchema)
+	request.Timeout = timeout
+	request.Schema = outputSchema
+	return request, errors.Join(
+		checkModel(request),
+		checkDirectory(request.Directory),
+		timeoutErr,
+		schemaErr,
+		limitsOf(options).Check(),
+		checkID(conn.Settings, "request_id", request.ID),
+		checkSource(request),
+	)
+}
+
+func limitsOf(options api.TurnOptions) Limits {
+	return Limits{WaitS: options.WaitS, MaxChars: options.MaxChars}
+}
+
+// permissionOf lowers a default to the caller's ceiling, so that only a call that asks for more is refused.
+func permissionOf(conn Connection, kind job.Kind, given job.Permission) job.Permission {
+	if given != "" {
+		return given
+	}
+	permission := DefaultPermission(conn.Settings, kind)
+	if permission.Exceeds(conn.Caller.Ceiling) {
+		return conn.Caller.Ceiling
+	}
+	return permission
+}
+
+// timeoutOf gives tasks, reviews and turns that clone a repository the longer of the two default timeouts.
+func timeoutOf(settings *config.Settings, request job.Request, givenS *float64) (time.Duration, error) {
+	longestS := settings.LongestTimeout().Seconds()
+	switch {
+	case givenS == nil && (request.Kind.IsOneShot() || request.Source.Repo != ""):
+		return settings.JobTimeout.Duration, nil
+	case givenS == nil:
+		return settings.Timeout.Duration, nil
+	case *givenS <= 0 || *givenS > longestS:
+		return 0, fmt.Errorf("timeout_s must be above 0 and at most %.0f (SHIM_JOB_TIMEOUT_S)", longestS)
+	}
+	return seconds(*givenS), nil
+}
+
+// parseSchema returns an output schema as compact JSON. It also takes a schema inside a JSON string.
+func parseSchema(given json.RawMessage) (string, error) {
+	if given == nil {
+		return "", nil
+	}
+	text := string(given)
+	_ = json.Unmarshal(given, &text) // an object is no string, and stays as it is
+	if _, err := schema.Compile(text); err != nil {
+		return "", fmt.Errorf("output_schema: %w", err)
+	}
+	var compact bytes.Buffer
+	err := json.Compact(&compact, []byte(text))
+	return compact.String(), err
+}
+
+func checkModel(request job.Request) error {
+	if request.Model != "" && !modelPattern.MatchString(request.Model) {
+		return errors.New("model must start with a letter or digit, and have at most 128 letters, digits and . _ : - / @ [ ]")
+	}
+	if request.Effort != "" && !slices.Contains(efforts, request.Effort) {
+		return fmt.Errorf("reasoning_effort must be one of %s", strings.Join(efforts, ", "))
+	}
+	return nil
+}
+
+func checkDirectory(directory string) error {
+	if len(directory) > maxPathBytes || strings.ContainsRune(directory, 0) {
+		return fmt.Errorf("working_directory must be a path of at most %d bytes", maxPathBytes)
+	}
+	return nil
+}
+
+func checkSource(request job.Request) error {
+	source := request.Source
+	switch {
+	case source == job.Source{}:
+		return nil
+	case source.Repo == "":
+		return errors.New("ref needs repo")
+	case request.Directory != "":
+		return errors.New("give repo or working_directory, not both")
+	}
+	if _, err := repo.Parse(source.Repo); err != nil {
+		return fmt.Errorf("repo: %w", err)
+	}
+	return repo.CheckRef("ref", source.Ref)
+}

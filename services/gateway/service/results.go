@@ -1,0 +1,187 @@
+package service
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+const maxAnswerHintChars = 2000
+
+// Results presents the outcomes of jobs. Its methods take a job that Jobs or Turns has returned for the same connection.
+type Results struct {
+	broker *broker.Broker
+	blobs  blob.Store
+}
+
+// Deliver presents a job as its kind demands, and records that its outcome has been handed over.
+func (r *Results) Deliver(ctx context.Context, conn Connection, j *job.Job, limits Limits) (Reply, error) {
+	r.markDelivered(ctx, conn, j)
+	size := pageSizeOf(conn, limits.MaxChars)
+	kind := j.Request.Kind
+	switch {
+	case kind == job.KindTurn:
+		return Reply{Turn: new(r.turn(ctx, j, size))}, nil
+	case !j.State.Final():
+		return Reply{Handle: handleOf(j, api.StatusRunning)}, nil
+	case kind == job.KindPush:
+		pushed, err := r.push(ctx, j)
+		return Reply{Push: pushed}, err
+	case kind == job.KindReview && j.State == job.Completed:
+		review, err := r.review(ctx, j)
+		return Reply{Review: &review}, err
+	default:
+		answer, err := r.answer(ctx, conn, j, size)
+		return Reply{Answer: &answer}, err
+	}
+}
+
+// Turn presents a job of any kind as a turn, and does not count as delivery. It fails if the answer cannot be read.
+func (r *Results) Turn(ctx context.Context, conn Connection, j *job.Job) (api.Turn, error) {
+	return r.readTurn(ctx, j, pageSizeOf(conn, conn.Defaults.MaxChars))
+}
+
+// markDelivered must be called before an outcome is handed over. A call with no request ID joins an earlier one
+// whose outcome has not been delivered, so this makes the same call again a new turn.
+// It counts only for the program that asked for the job: a person who watches says nothing about what that program got.
+func (r *Results) markDelivered(ctx context.Context, conn Connection, j *job.Job) {
+	if ctx.Err() != nil || !conn.requested(j) {
+		return
+	}
+	if err := r.broker.MarkDelivered(ctx, j); err != nil {
+		slog.WarnContext(ctx, "the same call again will get this outcome again", "job_id", j.ID, "error", err)
+	}
+}
+
+// turn is readTurn that reports an unreadable answer in RawError, and keeps the other fields.
+func (r *Results) turn(ctx context.Context, j *job.Job, size pageSize) api.Turn {
+	turn, err := r.readTurn(ctx, j, size)
+	if err != nil {
+		turn = turnOf(j, "", size)
+		turn.RawError = new(err.Error())
+	}
+	return turn
+}
+
+func (r *Results) readTurn(ctx context.Context, j *job.Job, size pageSize) (api.Turn, error) {
+	output, err := j.Result.Output.Read(ctx, r.blobs)
+	if err != nil && j.Result.Error == nil { // the job's own error matters more
+		return api.Turn{}, job.Errorf(job.StoreError, "the turn ran, but its answer cannot be read now: %v", err)
+	}
+	return turnOf(j, output, size), nil
+}
+
+func (r *Results) answer(ctx context.Context, conn Connection, j *job.Job, size pageSize) (Answer, error) {
+	if j.State != job.Completed {
+		return Answer{Failure: new(statusOf(conn, j, job.Progress{}))}, nil
+	}
+	turn, err := r.readTurn(ctx, j, size)
+	if err != nil {
+		return Answer{}, err
+	}
+	answer := Answer{Text: turn.Output}
+	if strings.TrimSpace(turn.Output) == "" && turn.NextOffset == 0 {
+		answer.Text = "(empty response)"
+	}
+	hint := turn.Hint
+	if turn.RawError != nil {
+		hint = *turn.RawError + ". " + hint
+	}
+	if hint != "" {
+		answer.Text += "\n\n[agentshim] " + job.OneLine(hint, maxAnswerHintChars)
+	}
+	if turn.Structured != nil { // a client may show only this, so it has to say all that the text does
+		answer.Structured = &api.StructuredAnswer{Structured: turn.Structured, JobID: j.ID, Hint: hint}
+	}
+	return answer, nil
+}
+
+func (r *Results) review(ctx context.Context, j *job.Job) (api.ReviewResult, error) {
+	review := api.ReviewResult{JobID: j.ID, Hint: strings.Join(j.Result.Notes, " ")}
+	output, err := j.Result.Output.Read(ctx, r.blobs)
+	if err == nil {
+		err = json.Unmarshal([]byte(output), &review)
+	}
+	if err != nil {
+		return api.ReviewResult{}, job.Errorf(job.StoreError, "job %s has its findings, but they cannot be read now: %v", j.ID, err)
+	}
+	return review, nil
+}
+
+func (r *Results) push(ctx context.Context, j *job.Job) (json.RawMessage, error) {
+	if j.Result.Error != nil {
+		return nil, j.Result.Error
+	}
+	output, err := j.Result.Output.Read(ctx, r.blobs)
+	return json.RawMessage(output), err
+}
+
+// turnOf describes a job, with the first page of its output.
+func turnOf(j *job.Job, output string, size pageSize) api.Turn {
+	page, next := size.cut(output, 0)
+	turn := api.Turn{
+		State:        string(j.State),
+		ContextID:    contextIDOf(j),
+		SessionID:    nullIfZero(j.Result.SessionID),
+		Output:       page,
+		DurationS:    durationOf(j),
+		JobID:        j.ID,
+		Turn:         j.Turn,
+		Model:        j.Result.Model,
+		Usage:        j.Result.Usage,
+		ChangedFiles: changedFiles(j),
+		Denied:       j.Result.Denied,
+		Hint:         hintOf(j, next),
+		NextOffset:   next,
+		TraceID:      traceIDOf(j),
+	}
+	if !j.State.Final() {
+		turn.State = api.StatusRunning
+	}
+	if j.Result.Error != nil {
+		turn.RawError = new(j.Result.Error.Error())
+	}
+	if j.Request.Schema != "" && j.State == job.Completed && next == 0 && json.Valid([]byte(output)) {
+		turn.Structured = json.RawMessage(output)
+	}
+	return turn
+}
+
+// durationOf returns the seconds from a job's acceptance to its end, or until now, to the millisecond.
+func durationOf(j *job.Job) float64 {
+	if j.AcceptedAt.IsZero() {
+		return 0
+	}
+	end := j.EndedAt
+	if !j.State.Final() {
+		end = time.Now()
+	}
+	return math.Round(end.Sub(j.AcceptedAt).Seconds()*1000) / 1000
+}
+
+// hintOf says what else the caller has to know or do. nextOffset is 0 unless the answer was cut.
+func hintOf(j *job.Job, nextOffset int) string {
+	hints := slices.Clone(j.Result.Notes)
+	if !j.State.Final() {
+		hints = append(hints, "The turn goes on: call wait_for_job with its jobId.")
+	}
+	if nextOffset > 0 {
+		hints = append(hints, fmt.Sprintf("The answer was cut: for the rest, call read_job with job_id %q and offset %d.", j.ID, nextOffset))
+	}
+	if denied := len(j.Result.Denied); denied > 0 {
+		hints = append(hints, fmt.Sprintf(
+			"The permission %s refused %d tool calls; if they are needed, ask again with a higher permission.", j.Request.Permission, denied))
+	}
+	hints = slices.DeleteFunc(hints, func(hint string) bool { return hint == "" })
+	return strings.Join(hints, " ")
+}

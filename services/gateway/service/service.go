@@ -1,0 +1,73 @@
+// Package service holds the gateway's use cases, each written once with its validation and authorization.
+//
+// It knows no protocol. A front decodes a request into one of pkg/api's structs, calls a method here with the
+// request's Connection, and renders the result. The rules of a job's life are the broker's, and nothing is kept
+// between calls, so any gateway can serve any call.
+//
+// A method's context ends when the client has gone. That ends waiting, but never a job, and a write that has begun is finished.
+package service
+
+import (
+	"context"
+
+	"github.com/agentshim/agentshim/pkg/backend"
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// Service has one field for each duty. All of them are safe for concurrent use.
+type Service struct {
+	Turns         *Turns
+	Jobs          *Jobs
+	Waits         *Waits
+	Results       *Results
+	Texts         *Texts
+	Conversations *Conversations
+	Files         *Files
+	Agents        *Agents
+	Usage         *Usage
+
+	stopping context.Context
+	stop     context.CancelFunc
+}
+
+// Options are what a Service depends on. All are required.
+type Options struct {
+	Broker  *broker.Broker
+	Backend *backend.Backend
+	// OnRefusal is called for each turn that is refused, so that the audit log and the metrics have it.
+	// Its argument describes the turn as a failed job, which was never stored and has no ID.
+	OnRefusal func(context.Context, *job.Job)
+}
+
+// New returns a Service. It starts no goroutine.
+func New(options Options) *Service {
+	jobs := options.Broker
+	shared := options.Backend
+	s := &Service{}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	events := &eventReader{broker: jobs, bus: shared.Bus, blobs: shared.Blobs}
+	waiter := &waiter{broker: jobs, events: events, stopping: s.stopping}
+
+	s.Results = &Results{broker: jobs, blobs: shared.Blobs}
+	s.Jobs = &Jobs{broker: jobs, events: events, waiter: waiter}
+	s.Waits = &Waits{jobs: s.Jobs, results: s.Results, events: events, waiter: waiter}
+	s.Texts = &Texts{jobs: s.Jobs, results: s.Results, events: events, blobs: shared.Blobs}
+	s.Conversations = &Conversations{broker: jobs, waiter: waiter}
+	s.Files = &Files{conversations: s.Conversations, blobs: shared.Blobs}
+	s.Usage = &Usage{store: shared.Store}
+	s.Agents = &Agents{broker: jobs, bus: shared.Bus, usage: s.Usage}
+	s.Turns = &Turns{
+		conversations: s.Conversations,
+		results:       s.Results,
+		waiter:        waiter,
+		submitter:     &submitter{broker: jobs, forker: &forker{broker: jobs, blobs: shared.Blobs}, onRefusal: options.OnRefusal},
+	}
+	return s
+}
+
+// Stop makes every waiting call, and any later one, answer at once with what it has. The jobs go on.
+func (s *Service) Stop() { s.stop() }
+
+// Stopping reports whether Stop has been called.
+func (s *Service) Stopping() bool { return s.stopping.Err() != nil }

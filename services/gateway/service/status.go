@@ -1,0 +1,98 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+)
+
+// killedByUser starts the detail of the error of a job that its caller has stopped. The signal's name follows.
+const killedByUser = "killed by user with "
+
+// statusOf describes a job. Progress is what its worker has said of it, or zero.
+func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus {
+	status := api.JobStatus{
+		Agent:         j.Conversation.Agent,
+		JobID:         j.ID,
+		RequestID:     j.RequestID(),
+		Status:        statusName(j.State),
+		Model:         conn.Settings.ModelOf(j),
+		SpawnedAt:     job.Timestamp(j.AcceptedAt),
+		PID:           cmp.Or(j.Result.PID, progress.PID),
+		CompletedAt:   job.Timestamp(j.EndedAt),
+		Error:         ErrorText(j),
+		KilledByUser:  j.Result.Error != nil && j.Result.Error.Code == job.Killed,
+		ContextID:     contextIDOf(j),
+		PromptPreview: j.Request.Preview,
+		Directory:     cmp.Or(j.Result.Directory, progress.Directory, j.Request.Directory),
+		Usage:         j.Result.Usage,
+		ChangedFiles:  changedFiles(j),
+		Denied:        j.Result.Denied,
+		TraceID:       traceIDOf(j),
+		Activity:      Activity(j, progress),
+	}
+	if j.Conversation.Caller != conn.Caller.ID {
+		status.Caller = j.CallerName
+		status.CallerID = j.Conversation.Caller
+	}
+	return status
+}
+
+// statusName folds the states before running into one.
+func statusName(state job.State) string {
+	if state.Final() || state == job.Running {
+		return string(state)
+	}
+	return api.StatusSpawned
+}
+
+// ErrorText returns a job's error as its status gives it, or "" if there is none.
+func ErrorText(j *job.Job) string {
+	failure := j.Result.Error
+	switch {
+	case failure == nil:
+		return ""
+	case failure.Code == job.Killed && strings.HasPrefix(failure.Detail, killedByUser):
+		return failure.Detail
+	}
+	return failure.Error()
+}
+
+// Activity says in a few words what a job is doing or waiting for. It is empty once the job has ended.
+func Activity(j *job.Job, progress job.Progress) string {
+	switch j.State {
+	case job.Queued:
+		return "waiting for the conversation's earlier turns"
+	case job.Parked:
+		return "waiting for your other jobs"
+	case job.Dispatched:
+		return "waiting for a worker"
+	case job.Claimed, job.Running:
+		return cmp.Or(progress.Activity, "starting")
+	}
+	return ""
+}
+
+// contextIDOf is empty for a one-shot job, whose conversation no caller can use.
+func contextIDOf(j *job.Job) string {
+	if j.Request.Kind.IsOneShot() {
+		return ""
+	}
+	return j.Conversation.ID
+}
+
+// changedFiles is nil if the changes are not known, and an empty list if there are none.
+func changedFiles(j *job.Job) []string {
+	if j.Result.Changes == nil {
+		return nil
+	}
+	return append([]string{}, j.Result.Changes.Files...)
+}
+
+func traceIDOf(j *job.Job) string {
+	return telemetry.TraceID(telemetry.Extract(context.Background(), j.Trace))
+}

@@ -1,0 +1,130 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/google/uuid"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+)
+
+// forkTimeout bounds the submission of a fork, since copying a large workspace takes far longer than a write.
+const forkTimeout = 10 * time.Minute
+
+const unconfirmedNote = "The store has not confirmed this job, so it may or may not run: look it up before you send it again."
+
+// turnCall is a call that asks for a job, with its arguments checked.
+type turnCall struct {
+	agent string
+	// contextID is empty for a new conversation whose ID we choose.
+	contextID string
+	createNew bool
+	forkFrom  *job.Address
+	request   job.Request
+	limits    Limits
+	// background says that the call returns the job's handle, even if the job has ended.
+	background bool
+}
+
+// acceptedJob is a job that the broker has taken.
+type acceptedJob struct {
+	job *job.Job
+	// joined says that the call was a retry, and that the job is the first call's.
+	joined bool
+}
+
+// submitter authorizes a call and hands it to the broker.
+type submitter struct {
+	broker    *broker.Broker
+	forker    *forker
+	onRefusal func(context.Context, *job.Job)
+}
+
+// submit returns the call's job or a *Refusal. Its write goes on for a while after waiting has ended.
+func (s *submitter) submit(waiting context.Context, conn Connection, call turnCall) (acceptedJob, error) {
+	ctx, cancel := submitContext(waiting, call)
+	defer cancel()
+	submission := s.submissionOf(conn, call)
+	if err := authorize(conn, call); err != nil {
+		return acceptedJob{}, s.refuse(ctx, submission, err)
+	}
+	j, joined, err := s.broker.Submit(ctx, submission)
+	switch {
+	case errors.Is(err, broker.ErrRequestIDReused), errors.Is(err, broker.ErrForkExists):
+		return acceptedJob{}, err // the arguments are at fault
+	case errors.Is(err, store.ErrUncertain) && j != nil:
+		j.Result.Notes = []string{unconfirmedNote}
+	case err != nil:
+		return acceptedJob{}, s.refuse(ctx, submission, err)
+	}
+	trace.SpanFromContext(ctx).SetAttributes(telemetry.JobID(j.ID))
+	return acceptedJob{job: j, joined: joined}, nil
+}
+
+func submitContext(waiting context.Context, call turnCall) (context.Context, context.CancelFunc) {
+	if call.forkFrom != nil {
+		return context.WithTimeout(context.WithoutCancel(waiting), forkTimeout)
+	}
+	return withWriteGrace(waiting)
+}
+
+func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submission {
+	caller := conn.Caller
+	call.request.Access = caller.Repos
+	call.request.NeedsIsolation = caller.Guest
+	address := job.Address{Caller: caller.ID, Agent: call.agent, ID: cmp.Or(call.contextID, uuid.NewString())}
+	submission := broker.Submission{
+		Conversation: address,
+		Request:      call.request,
+		CreateNew:    call.createNew,
+		CallerName:   caller.Name,
+		Slots:        caller.Slots,
+		DailyTokens:  caller.DailyTokens,
+		Idempotency: broker.Idempotency{
+			Fingerprint:       fingerprint(call),
+			Requester:         conn.Requester,
+			NamesConversation: call.contextID != "",
+			Blocks:            !call.background && (call.limits.WaitS == nil || *call.limits.WaitS > 0),
+		},
+	}
+	if call.forkFrom != nil {
+		submission.Fork = func(ctx context.Context, uid string) (*job.Conversation, error) {
+			return s.forker.fork(ctx, *call.forkFrom, forkTarget{address: address, uid: uid, oneShot: call.request.Kind.IsOneShot()})
+		}
+	}
+	return submission
+}
+
+// authorize fails if the caller may not ask for the job.
+func authorize(conn Connection, call turnCall) error {
+	switch {
+	case !conn.Caller.MayUse(call.agent):
+		return &job.Error{Code: job.ForbiddenAgent}
+	case call.request.Permission.Exceeds(conn.Caller.Ceiling):
+		return job.Errorf(job.ForbiddenPermission, "you may ask for at most %s", conn.Caller.Ceiling)
+	case conn.Client.Depth >= int(conn.Settings.MaxDepth):
+		return job.Errorf(job.QuotaExceeded,
+			"agents have called each other %d deep, which is the limit (SHIM_MAX_DEPTH): do this step yourself", conn.Client.Depth)
+	}
+	return nil
+}
+
+// refuse reports a submission that was not accepted to the log and to onRefusal, and returns the caller's error.
+func (s *submitter) refuse(ctx context.Context, submission broker.Submission, cause error) *Refusal {
+	slog.InfoContext(ctx, "turn refused", "caller", submission.Conversation.Caller, "error", cause)
+	record := submission.Draft(ctx)
+	record.ID = ""
+	record.IdempotencyKey = ""
+	record.State = job.Failed
+	record.Result.Error = job.AsError(cause, job.StoreError)
+	s.onRefusal(ctx, record)
+	return &Refusal{Cause: record.Result.Error, ContextID: submission.Conversation.ID, TraceID: traceIDOf(record)}
+}

@@ -1,0 +1,202 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
+)
+
+const (
+	maxCommitMessageChars = 10_000
+	defaultCommitMessage  = "Changes made through agentshim"
+)
+
+// Turns starts jobs of every kind. Its methods fail with a *Refusal if the arguments are valid but the job is not accepted.
+type Turns struct {
+	conversations *Conversations
+	results       *Results
+	waiter        *waiter
+	submitter     *submitter
+}
+
+// Send sends a message in a conversation, and waits for the turn for as long as the call may.
+func (t *Turns) Send(ctx context.Context, conn Connection, args api.SendMessage) (Reply, error) {
+	call, err := t.messageCall(ctx, conn, args)
+	if err != nil {
+		return Reply{}, err
+	}
+	return t.run(ctx, conn, call)
+}
+
+// Start is Send that returns the job as soon as it is accepted.
+func (t *Turns) Start(ctx context.Context, conn Connection, args api.SendMessage) (*job.Job, error) {
+	call, err := t.messageCall(ctx, conn, args)
+	if err != nil {
+		return nil, err
+	}
+	waiting, cancel := t.waiter.limit(ctx, noTimeout)
+	defer cancel()
+	accepted, err := t.submitter.submit(waiting, conn, call)
+	return accepted.job, err
+}
+
+func (t *Turns) messageCall(ctx context.Context, conn Connection, args api.SendMessage) (turnCall, error) {
+	agent, agentErr := conn.agentName(args.Agent)
+	request, requestErr := newRequest(conn, job.KindTurn, args.TurnOptions)
+	err := errors.Join(
+		agentErr,
+		requestErr,
+		checkPrompt(conn.Settings, "text", args.Text),
+		checkID(conn.Settings, "context_id", args.ContextID),
+	)
+	if err != nil {
+		return turnCall{}, err
+	}
+	request.Tool = "send_message"
+	request.Prompt = job.TextPrompt(args.Text)
+	return t.withFork(ctx, conn, args.Fork, turnCall{
+		agent:     agent,
+		contextID: args.ContextID,
+		createNew: args.CreateNew,
+		request:   request,
+		limits:    limitsOf(args.TurnOptions).withDefaults(conn.Defaults),
+	})
+}
+
+// Ask gives an agent one task, which leaves no conversation. By default it returns the job's handle at once.
+func (t *Turns) Ask(ctx context.Context, conn Connection, args api.Ask) (Reply, error) {
+	agent, agentErr := conn.agentName(args.Agent)
+	request, requestErr := newRequest(conn, job.KindTask, args.TurnOptions)
+	if err := errors.Join(agentErr, requestErr, checkPrompt(conn.Settings, "prompt", args.Prompt)); err != nil {
+		return Reply{}, err
+	}
+	request.Tool = "ask_" + agent
+	request.Prompt = job.TextPrompt(args.Prompt)
+	return t.run(ctx, conn, turnCall{
+		agent:      agent,
+		request:    request,
+		limits:     limitsOf(args.TurnOptions).withDefaults(conn.Defaults),
+		background: args.Background == nil || *args.Background,
+	})
+}
+
+// Review has an agent review a workspace's changes, with the permission to read only.
+func (t *Turns) Review(ctx context.Context, conn Connection, args api.Review) (Reply, error) {
+	options := api.TurnOptions{RunOptions: args.RunOptions}
+	agent, agentErr := conn.agentName(args.Agent)
+	request, requestErr := newRequest(conn, job.KindReview, options)
+	if err := errors.Join(agentErr, requestErr, checkReviewBase(args)); err != nil {
+		return Reply{}, err
+	}
+	request.Tool = "review"
+	request.Prompt = job.TextPrompt(reviewPrompt)
+	request.Schema = reviewSchema
+	request.Review = &job.Review{Base: strings.TrimSpace(args.Base)}
+	call, err := t.withFork(ctx, conn, args.Fork, turnCall{
+		agent:   agent,
+		request: request,
+		limits:  limitsOf(options).withDefaults(conn.Defaults),
+	})
+	if err != nil {
+		return Reply{}, err
+	}
+	return t.run(ctx, conn, call)
+}
+
+// Push pushes a conversation's changes to a branch of its repository.
+func (t *Turns) Push(ctx context.Context, conn Connection, args api.PushBranch) (Reply, error) {
+	if !conn.Caller.Push {
+		return Reply{}, job.Errorf(job.ForbiddenPermission, "you may not push: ask the operator for that right")
+	}
+	branch := strings.TrimPrefix(strings.TrimSpace(args.Branch), "refs/heads/")
+	message := cmp.Or(strings.TrimSpace(args.Message), defaultCommitMessage)
+	err := errors.Join(
+		repo.CheckRef("branch", cmp.Or(branch, " ")), // CheckRef takes an empty name for the default branch
+		checkLength("message", message, maxCommitMessageChars, "for any commit"),
+	)
+	if err != nil {
+		return Reply{}, err
+	}
+	conversation, err := t.conversations.find(ctx, conn, args.ConversationRef, api.OtherCaller{})
+	if err != nil {
+		return Reply{}, err
+	}
+	return t.run(ctx, conn, turnCall{
+		agent:     conversation.Address.Agent,
+		contextID: args.ContextID,
+		limits:    conn.Defaults,
+		request: job.Request{
+			Kind:   job.KindPush,
+			Tool:   "push_branch",
+			Client: conn.Client,
+			Prompt: job.TextPrompt(message),
+			Push:   &job.Push{Branch: branch, KeepCommits: args.KeepCommits},
+			// A push changes something outside, so a call from inside a read-only turn must be refused.
+			Permission: job.Edit,
+			Timeout:    conn.Settings.Timeout.Duration,
+		},
+	})
+}
+
+// withFork returns the call as one that begins in a copy of another conversation, if the arguments ask for that.
+func (t *Turns) withFork(ctx context.Context, conn Connection, args api.Fork, call turnCall) (turnCall, error) {
+	switch {
+	case args == api.Fork{}:
+		return call, nil
+	case args.ForkFrom == "":
+		return turnCall{}, errors.New("fork_agent needs fork_from")
+	case call.request.Directory != "" || call.request.Source.Repo != "":
+		return turnCall{}, errors.New("a fork has its workspace already: leave working_directory and repo out")
+	}
+	ref := api.ConversationRef{ContextID: args.ForkFrom, Agent: cmp.Or(args.ForkAgent, call.agent)}
+	source, err := t.conversations.find(ctx, conn, ref, api.OtherCaller{})
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return turnCall{}, fmt.Errorf("fork_from: %w; if it is another agent's, name that in fork_agent", err)
+	case err != nil:
+		return turnCall{}, err
+	case source.Address.Agent == call.agent && args.ForkFrom == call.contextID:
+		return turnCall{}, errors.New("a fork is a new context: give it another context_id than fork_from")
+	}
+	call.forkFrom = &source.Address
+	call.request.Directory = source.Workspace.Directory // a user's own folder is shared, never copied
+	return call, nil
+}
+
+// run submits a job, waits for as long as the call may, and returns what there is by then.
+func (t *Turns) run(ctx context.Context, conn Connection, call turnCall) (Reply, error) {
+	timeout := call.limits.timeout()
+	mayDefer := conn.DeferAfter > 0 && timeout == noTimeout
+	if mayDefer {
+		timeout = conn.DeferAfter
+		conn.OnProgress = nil
+	}
+	waiting, cancel := t.waiter.limit(ctx, timeout)
+	defer cancel()
+	accepted, err := t.submitter.submit(waiting, conn, call)
+	if err != nil {
+		return Reply{}, err
+	}
+	var reply Reply
+	if call.background {
+		reply.Handle = handleOf(accepted.job, api.StatusSpawned)
+	} else {
+		j := t.waiter.waitToDeliver(waiting, conn, accepted.job)
+		if mayDefer && !j.State.Final() {
+			return Reply{Deferred: j}, nil
+		}
+		if reply, err = t.results.Deliver(ctx, conn, j, call.limits); err != nil {
+			return Reply{}, err
+		}
+	}
+	if accepted.joined {
+		reply.markJoined()
+	}
+	return reply, nil
+}

@@ -1,0 +1,173 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+const (
+	longestWait    = time.Hour
+	maxWaitedJobs  = 100
+	streamInterval = 40 * time.Millisecond
+)
+
+// ErrInterrupted means that following a job ended early, because the client has gone or the gateway is stopping. The job goes on.
+var ErrInterrupted = errors.New("the wait was interrupted")
+
+// Waits waits for jobs that were started earlier.
+type Waits struct {
+	jobs    *Jobs
+	results *Results
+	events  *eventReader
+	waiter  *waiter
+}
+
+// ForJob returns a job's answer once it has ended. If the wait is over first, it fails, and the job goes on.
+func (w *Waits) ForJob(ctx context.Context, conn Connection, args api.WaitForJob) (Answer, error) {
+	j, err := w.jobs.Find(ctx, conn, args.JobID)
+	if err != nil {
+		return Answer{}, err
+	}
+	limits := Limits{MaxChars: args.MaxChars}
+	if err := limits.Check(); err != nil {
+		return Answer{}, err
+	}
+	limits = limits.withDefaults(conn.Defaults)
+	waitMS := float64(longestWait.Milliseconds())
+	if args.TimeoutMS != nil {
+		waitMS = min(waitMS, *args.TimeoutMS)
+	}
+	if limits.WaitS != nil { // the client would give up before a longer wait ends
+		waitMS = min(waitMS, *limits.WaitS*1000)
+	}
+	if waitMS < 0 {
+		return Answer{}, errors.New("timeout_ms must be 0 or more")
+	}
+
+	waiting, cancel := w.waiter.limit(ctx, seconds(waitMS/1000))
+	defer cancel()
+	j = w.waiter.waitToDeliver(waiting, conn, j)
+	switch {
+	case j.State.Final():
+		w.results.markDelivered(ctx, conn, j)
+		return w.results.answer(ctx, conn, j, pageSizeOf(conn, limits.MaxChars))
+	case w.waiter.stopping.Err() != nil:
+		return Answer{}, fmt.Errorf("the server is stopping, and job %s goes on: call wait_for_job again", j.ID)
+	default:
+		return Answer{}, fmt.Errorf("wait_for_job timed out after %.0fms", waitMS)
+	}
+}
+
+// ForJobs waits until all of the jobs have ended, or the first of them, and returns those that have.
+func (w *Waits) ForJobs(ctx context.Context, conn Connection, args api.WaitForJobs) (api.WaitedJobs, error) {
+	limits := Limits{WaitS: args.WaitS, MaxChars: args.MaxChars}
+	until, untilErr := parseChoice("until", args.Until, "all", "first")
+	if err := errors.Join(checkJobCount(args.JobIDs), untilErr, limits.Check()); err != nil {
+		return api.WaitedJobs{}, err
+	}
+	jobs, err := w.findDistinct(ctx, conn, args.JobIDs)
+	if err != nil {
+		return api.WaitedJobs{}, err
+	}
+	limits = limits.withDefaults(conn.Defaults).withDefaults(Limits{WaitS: new(longestWait.Seconds())})
+
+	waiting, cancel := w.waiter.limit(ctx, limits.timeout())
+	defer cancel()
+	var waiters sync.WaitGroup
+	for i := range jobs {
+		waiters.Go(func() {
+			jobs[i] = w.waiter.wait(waiting, conn, jobs[i])
+			if until == "first" {
+				cancel()
+			}
+		})
+	}
+	waiters.Wait()
+	return w.deliverEnded(ctx, conn, jobs, pageSizeOf(conn, limits.MaxChars)), nil
+}
+
+func checkJobCount(ids []string) error {
+	if len(ids) == 0 || len(ids) > maxWaitedJobs {
+		return fmt.Errorf("job_ids must hold 1 to %d ids", maxWaitedJobs)
+	}
+	return nil
+}
+
+func (w *Waits) findDistinct(ctx context.Context, conn Connection, ids []string) ([]*job.Job, error) {
+	var jobs []*job.Job
+	for _, id := range ids {
+		j, err := w.jobs.Find(ctx, conn, id)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(jobs, func(other *job.Job) bool { return other.ID == j.ID }) {
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs, nil
+}
+
+// deliverEnded shares the room of one reply equally among the jobs that have ended.
+func (w *Waits) deliverEnded(ctx context.Context, conn Connection, jobs []*job.Job, room pageSize) api.WaitedJobs {
+	result := api.WaitedJobs{Done: []api.Turn{}, Pending: []string{}}
+	var ended []*job.Job
+	for _, j := range jobs {
+		if j.State.Final() {
+			ended = append(ended, j)
+		} else {
+			result.Pending = append(result.Pending, j.ID)
+		}
+	}
+	for _, j := range ended {
+		w.results.markDelivered(ctx, conn, j)
+		share := pageSize{bytes: room.bytes, chars: max(min(room.bytes, room.chars)/len(ended), 1)}
+		turn := w.results.turn(ctx, j, share)
+		turn.Agent = j.Conversation.Agent
+		result.Done = append(result.Done, turn)
+	}
+	return result
+}
+
+// UntilEnded returns a job once it has ended, or returns j when the connection's wait_s is over.
+// The job must be one that Jobs or Turns has returned for the same connection, as for Follow and Stream.
+func (w *Waits) UntilEnded(ctx context.Context, conn Connection, j *job.Job) *job.Job {
+	waiting, cancel := w.waiter.limit(ctx, conn.Defaults.timeout())
+	defer cancel()
+	return w.waiter.wait(waiting, conn, j)
+}
+
+// Follow reports a job's events as they come, and returns the job once it has ended. It may fail with ErrInterrupted.
+func (w *Waits) Follow(ctx context.Context, j *job.Job, following Following) (*job.Job, error) {
+	waiting, cancel := w.waiter.limit(ctx, noTimeout)
+	defer cancel()
+	ended, err := w.events.follow(waiting, j.ID, following)
+	if err != nil && waiting.Err() != nil {
+		return nil, ErrInterrupted
+	}
+	return ended, err
+}
+
+// Stream sends a job's updates, from the event with that number on, at least every ten seconds or so.
+// The last update has the result, and counts as its delivery.
+func (w *Waits) Stream(ctx context.Context, conn Connection, j *job.Job, from int, send func(api.JobUpdate) error) error {
+	next := max(from, api.NoEvents)
+	onUpdate := func(j *job.Job, progress job.Progress) error {
+		next = progress.Next
+		return send(api.JobUpdate{Job: statusOf(conn, j, progress), Events: progress.Events, Next: next})
+	}
+	ended, err := w.Follow(ctx, j, Following{From: next, Interval: streamInterval, OnUpdate: onUpdate})
+	if err != nil {
+		return err
+	}
+	w.results.markDelivered(ctx, conn, ended)
+	turn := w.results.turn(ctx, ended, pageSizeOf(conn, nil))
+	turn.Hint = hintOf(ended, 0) // our own clients fetch the rest of a cut answer without being told
+	return send(api.JobUpdate{Job: statusOf(conn, ended, job.Progress{}), Next: next, Result: &turn})
+}
