@@ -8,9 +8,9 @@ import (
 
 // RunOptions are the arguments of every tool that runs an agent.
 type RunOptions struct {
-	Model string `json:"model,omitempty" jsonschema:"Names the model. Default: the agent's own."`
+	Model string `json:"model,omitempty" jsonschema:"Use this model. Default: the agent's own."`
 
-	Effort string `json:"reasoning_effort,omitempty" enum:"minimal,low,medium,high,xhigh" jsonschema:"Gemini ignores it. Default: the model's."`
+	Effort string `json:"reasoning_effort,omitempty" enum:"minimal,low,medium,high,xhigh" jsonschema:"By default the model chooses."`
 
 	Directory string `json:"working_directory,omitempty" jsonschema:"Work in this folder on the agent's machine."`
 
@@ -30,7 +30,7 @@ type TurnOptions struct {
 	RunOptions
 
 	// The gateway adds the default to this description, since that depends on the tool and the settings.
-	Permission job.Permission `json:"permission,omitempty" enum:"read,edit,full" jsonschema:"edit may change the workspace; full is unconfined."`
+	Permission job.Permission `json:"permission,omitempty" enum:"read,edit,full" jsonschema:"edit may change files; full is unconfined."`
 
 	// OutputSchema is an object, or a string that holds one, which is how some models send any object.
 	OutputSchema json.RawMessage `json:"output_schema,omitempty" jsonschema:"The answer must meet this JSON Schema. Default: free text."`
@@ -47,7 +47,7 @@ type AnswerLimit struct {
 type Fork struct {
 	ForkFrom string `json:"fork_from,omitempty" jsonschema:"Work on a copy of the conversation with this contextId."`
 
-	ForkAgent string `json:"fork_agent,omitempty" jsonschema:"Names the agent of fork_from. Default: agent. Another's gives only its files."`
+	ForkAgent string `json:"fork_agent,omitempty" jsonschema:"If fork_from is another agent's, name it; only its files are copied."`
 }
 
 // SendMessage holds the arguments of send_message.
@@ -110,7 +110,7 @@ type PushBranch struct {
 
 	Message string `json:"message,omitempty" jsonschema:"Use this commit message. Default: a generic one."`
 
-	KeepCommits bool `json:"keep_commits,omitempty" jsonschema:"Push the agent's own commits, plus one for uncommitted work. Default: false."`
+	KeepCommits bool `json:"keep_commits,omitempty" jsonschema:"Push the agent's own commits, plus one for the rest. Default: false."`
 }
 
 // ListLimit bounds one page of a list.

@@ -44,7 +44,8 @@ func (f codeFlow) redirectToProvider(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	verifier := oauth2.GenerateVerifier()
-	setCookie(w, r, f.settings, http.Cookie{Name: verifierCookie, Value: verifier, MaxAge: verifierLifetimeS, SameSite: http.SameSiteLaxMode})
+	cookie := http.Cookie{Name: verifierCookie, Value: verifier, MaxAge: verifierLifetimeS, SameSite: http.SameSiteLaxMode}
+	setCookie(w, r, f.settings, cookie)
 	state := oauth2.S256ChallengeFromVerifier(verifier)
 	target := client.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("audience", f.settings.OIDCAudience))
 	http.Redirect(w, r, target, http.StatusFound)

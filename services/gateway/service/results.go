@@ -16,7 +16,13 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-const maxAnswerHintChars = 2000
+const (
+	runningHint = "The turn goes on: call wait_for_job with its jobId."
+	cutHint     = "The answer was cut: for the rest, call read_job with job_id %q and offset %d."
+	deniedHint  = "The permission %s refused %d tool calls; if they are needed, ask again with a higher permission."
+
+	maxAnswerHintChars = 2000
+)
 
 // Results presents the outcomes of jobs. Its methods take a job that Jobs or Turns has returned for the same connection.
 type Results struct {
@@ -173,14 +179,13 @@ func durationOf(j *job.Job) float64 {
 func hintOf(j *job.Job, nextOffset int) string {
 	hints := slices.Clone(j.Result.Notes)
 	if !j.State.Final() {
-		hints = append(hints, "The turn goes on: call wait_for_job with its jobId.")
+		hints = append(hints, runningHint)
 	}
 	if nextOffset > 0 {
-		hints = append(hints, fmt.Sprintf("The answer was cut: for the rest, call read_job with job_id %q and offset %d.", j.ID, nextOffset))
+		hints = append(hints, fmt.Sprintf(cutHint, j.ID, nextOffset))
 	}
 	if denied := len(j.Result.Denied); denied > 0 {
-		hints = append(hints, fmt.Sprintf(
-			"The permission %s refused %d tool calls; if they are needed, ask again with a higher permission.", j.Request.Permission, denied))
+		hints = append(hints, fmt.Sprintf(deniedHint, j.Request.Permission, denied))
 	}
 	hints = slices.DeleteFunc(hints, func(hint string) bool { return hint == "" })
 	return strings.Join(hints, " ")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/record"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
@@ -81,6 +82,14 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 	call.request.Access = caller.Repos
 	call.request.NeedsIsolation = caller.Guest
 	address := job.Address{Caller: caller.ID, Agent: call.agent, ID: cmp.Or(call.contextID, uuid.NewString())}
+	// How the call waits is no part of its fingerprint, so a retry may wait differently.
+	fingerprint := record.Fingerprint(record.Call{
+		Agent:          call.agent,
+		ConversationID: call.contextID,
+		CreateNew:      call.createNew,
+		ForkFrom:       call.forkFrom,
+		Request:        call.request,
+	})
 	submission := broker.Submission{
 		Conversation: address,
 		Request:      call.request,
@@ -89,7 +98,7 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		Slots:        caller.Slots,
 		DailyTokens:  caller.DailyTokens,
 		Idempotency: broker.Idempotency{
-			Fingerprint:       fingerprint(call),
+			Fingerprint:       fingerprint,
 			Requester:         conn.Requester,
 			NamesConversation: call.contextID != "",
 			Blocks:            !call.background && (call.limits.WaitS == nil || *call.limits.WaitS > 0),
@@ -120,11 +129,11 @@ func authorize(conn Connection, call turnCall) error {
 // refuse reports a submission that was not accepted to the log and to onRefusal, and returns the caller's error.
 func (s *submitter) refuse(ctx context.Context, submission broker.Submission, cause error) *Refusal {
 	slog.InfoContext(ctx, "turn refused", "caller", submission.Conversation.Caller, "error", cause)
-	record := submission.Draft(ctx)
-	record.ID = ""
-	record.IdempotencyKey = ""
-	record.State = job.Failed
-	record.Result.Error = job.AsError(cause, job.StoreError)
-	s.onRefusal(ctx, record)
-	return &Refusal{Cause: record.Result.Error, ContextID: submission.Conversation.ID, TraceID: traceIDOf(record)}
+	refused := submission.Draft(ctx)
+	refused.ID = ""
+	refused.IdempotencyKey = ""
+	refused.State = job.Failed
+	refused.Result.Error = job.AsError(cause, job.StoreError)
+	s.onRefusal(ctx, refused)
+	return &Refusal{Cause: refused.Result.Error, ContextID: submission.Conversation.ID, TraceID: traceIDOf(refused)}
 }

@@ -177,7 +177,7 @@ func (o offer) reviewByOneAgent() *Tool {
 func reviewTool(h handler) *Tool {
 	return &Tool{
 		Name:        "review",
-		Description: "Have an agent review the changes in working_directory, repo or fork_from, and return its findings. It changes nothing.",
+		Description: "Have an agent review the changes in working_directory, repo or fork_from, and return its findings.",
 		Effect:      RunsReadingAgent,
 		handler:     h,
 	}
@@ -186,7 +186,7 @@ func reviewTool(h handler) *Tool {
 func (o offer) pushBranch() *Tool {
 	return &Tool{
 		Name:        "push_branch",
-		Description: "Push a conversation's changes to a branch of its repo, as one commit. It never forces: it merges with others' commits.",
+		Description: "Push a conversation's changes to a branch of its repo, as one commit. It never forces: others' commits are kept.",
 		Effect:      Publishes,
 		handler:     bind(arguments.Of[api.PushBranch]().WithEnum("agent", o.agents), o.service.Turns.Push),
 	}

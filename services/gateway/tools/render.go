@@ -98,7 +98,8 @@ func renderFile(file service.File) Result {
 		return content(api.Content{Type: api.ContentImage, MIMEType: mimeType, Data: file.Binary})
 	}
 	uri := url.URL{Scheme: "agentshim", Host: "workspace", Path: "/" + file.Path}
-	return content(api.Content{Type: api.ContentResource, Resource: &api.Resource{URI: uri.String(), MIMEType: mimeType, Blob: file.Binary}})
+	resource := &api.Resource{URI: uri.String(), MIMEType: mimeType, Blob: file.Binary}
+	return content(api.Content{Type: api.ContentResource, Resource: resource})
 }
 
 // structured gives an object both as text and as structured content, since each client shows only one of them.
