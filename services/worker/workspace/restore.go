@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
@@ -47,7 +48,7 @@ func (w *Workspace) RestoreFiles(ctx context.Context, checkpoint job.Checkpoint)
 	if err := w.dir.Create(); err != nil {
 		return restoreError(err)
 	}
-	if err := w.files.Restore(ctx, checkpoint.Files, false); err != nil {
+	if err := w.files.Restore(ctx, checkpoint.Files, snapshot.DeleteLeftOut); err != nil {
 		return restoreError(err)
 	}
 	return nil

@@ -15,7 +15,7 @@ type Transcript struct{ tree *snapshot.Tree }
 
 // Restore makes the files match a stored chain. No CLI may be using them.
 func (t *Transcript) Restore(ctx context.Context, chain job.Chain) error {
-	if err := t.tree.Restore(ctx, chain, false); err != nil {
+	if err := t.tree.Restore(ctx, chain, snapshot.DeleteLeftOut); err != nil {
 		return restoreError(err)
 	}
 	return nil

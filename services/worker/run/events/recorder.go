@@ -171,7 +171,8 @@ func (r *Recorder) Finish(result agent.Result, runErr error) Summary {
 	lacksClosingMessage := result.Answer == "" && (r.answer.messageEnded || output == "")
 	switch {
 	case overflowed || len(output) > limit:
-		notes = append(notes, fmt.Sprintf("The answer was cut at %d bytes (SHIM_MAX_ANSWER_BYTES): ask for it in parts, or in a file.", limit))
+		notes = append(notes,
+			fmt.Sprintf("The answer was cut at %d bytes (SHIM_MAX_ANSWER_BYTES): ask for it in parts, or in a file.", limit))
 	case result.Cut:
 		notes = append(notes, "The answer was cut short: ask the agent to go on.")
 	case completed && lacksClosingMessage && len(notes) == 0:

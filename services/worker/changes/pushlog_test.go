@@ -1,0 +1,30 @@
+package changes
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/blob/blobtest"
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+func TestAPushLogKeepsABranchsLastPushAndWhatThatBuiltOn(t *testing.T) {
+	log := PushLog{Checkpoint: &job.Checkpoint{Pushed: []string{"unnamed"}}, Blobs: blobtest.NewMemory(), Owner: "owner"}
+	testenv.Must(t, log.Add(t.Context(), job.Pushed{Branch: "other", Commit: "elsewhere"}, nil, job.Pushed{}))
+	testenv.Must(t, log.Add(t.Context(), job.Pushed{Branch: "fix", Commit: "1"}, nil, job.Pushed{}))
+	testenv.Must(t, log.Add(t.Context(), job.Pushed{Branch: "fix", Commit: "2"}, nil, job.Pushed{Commit: "1"}))
+	testenv.Must(t, log.Add(t.Context(), job.Pushed{Branch: "fix", Commit: "3"}, []byte("pack"), job.Pushed{Commit: "2"}))
+	for branch, want := range map[string][]string{"fix": {"3", "2", "unnamed"}, "other": {"elsewhere", "unnamed"}} {
+		var got []string
+		for _, pushed := range log.Earlier(branch) {
+			got = append(got, pushed.Commit)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("the pushes to %s are %q, want %q", branch, got, want)
+		}
+	}
+	if objects, err := log.Objects(t.Context(), log.Earlier("fix")[0]); string(objects) != "pack" {
+		t.Errorf("the objects are %q, with the error %v", objects, err)
+	}
+}

@@ -1,0 +1,57 @@
+package worker
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/bus"
+)
+
+// fakePeers has work in its queue.
+type fakePeers struct{ loads []bus.WorkerLoad }
+
+func (*fakePeers) HasQueued(context.Context, string) bool                  { return true }
+func (p *fakePeers) WorkerLoads(context.Context) ([]bus.WorkerLoad, error) { return p.loads, nil }
+
+func TestAFullWorkerTakesQueuedWorkOnlyWhenNoOtherHasForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const workerWait = 30 * time.Second
+		ctx := t.Context()
+		ablePeer := []bus.WorkerLoad{{Agent: "claude", Capacity: 1}}
+		noAblePeer := []bus.WorkerLoad{{Agent: "claude"}, {Agent: "codex", Capacity: 1}}
+		others := &fakePeers{loads: noAblePeer}
+		isFull := false
+		gate := &diskGate{agent: "claude", peers: others, diskIsFull: func() bool { return isFull }, workerWait: workerWait}
+		if !gate.mayPull(ctx) || !gate.mayTake(ctx) {
+			t.Fatal("a worker with room was kept from the queue")
+		}
+
+		isFull = true
+		if gate.mayTake(ctx) {
+			t.Error("work was taken although the disk filled during the pull")
+		}
+		others.loads = ablePeer
+		gate.mayPull(ctx)
+		time.Sleep(workerWait)
+		if gate.mayPull(ctx) {
+			t.Error("a full worker competed with an able one")
+		}
+
+		others.loads = noAblePeer
+		gate.mayPull(ctx)
+		time.Sleep(workerWait - time.Second)
+		if gate.mayPull(ctx) {
+			t.Error("the work was let through before its time")
+		}
+		time.Sleep(time.Second)
+		if !gate.mayPull(ctx) || !gate.mayTake(ctx) {
+			t.Error("work that nobody else can take was left waiting")
+		}
+		others.loads = ablePeer
+		if gate.mayTake(ctx) {
+			t.Error("work was taken although a peer started during the pull")
+		}
+	})
+}
