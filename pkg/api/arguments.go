@@ -8,21 +8,21 @@ import (
 
 // RunOptions are the arguments of every tool that runs an agent.
 type RunOptions struct {
-	Model string `json:"model,omitempty" jsonschema:"Use this model. Default: the agent's own."`
+	Model string `json:"model,omitempty" jsonschema:"Run the agent with this model. Default: the agent's own."`
 
 	Effort string `json:"reasoning_effort,omitempty" enum:"minimal,low,medium,high,xhigh" jsonschema:"By default the model chooses."`
 
-	Directory string `json:"working_directory,omitempty" jsonschema:"Work in this folder on the agent's machine."`
+	Directory string `json:"working_directory,omitempty" jsonschema:"Work in this folder on the agent's machine. Default: the server's."`
 
-	Repo string `json:"repo,omitempty" jsonschema:"Clone this git URL and work in the clone."`
+	Repo string `json:"repo,omitempty" jsonschema:"Work in a private clone of this git URL. Default: no clone."`
 
 	Ref string `json:"ref,omitempty" jsonschema:"Check out this branch, tag or commit of repo. Default: its HEAD."`
 
 	TimeoutS *float64 `json:"timeout_s,omitempty" jsonschema:"Stop the agent after this many seconds. Default: the server's limit."`
 
-	WaitS *float64 `json:"wait_s,omitempty" jsonschema:"Return a jobId after this many seconds; the job goes on. Default: wait."`
+	WaitS *float64 `json:"wait_s,omitempty" jsonschema:"Return a jobId after this many seconds; the job goes on. Default: no limit."`
 
-	RequestID string `json:"request_id,omitempty" jsonschema:"A retry with the same id joins the first call's job."`
+	RequestID string `json:"request_id,omitempty" jsonschema:"Choose an id to make retries safe: they join the first job. Default: none."`
 }
 
 // TurnOptions are the arguments of the tools whose prompt is the caller's own.
@@ -45,7 +45,7 @@ type AnswerLimit struct {
 
 // Fork names a conversation to begin as a copy of.
 type Fork struct {
-	ForkFrom string `json:"fork_from,omitempty" jsonschema:"Work on a copy of the conversation with this contextId."`
+	ForkFrom string `json:"fork_from,omitempty" jsonschema:"Work on a copy of the conversation with this contextId. Default: none."`
 
 	ForkAgent string `json:"fork_agent,omitempty" jsonschema:"If fork_from is another agent's, name it; only its files are copied."`
 }
@@ -73,7 +73,7 @@ type MessageOptions struct {
 type Ask struct {
 	Agent string `json:"agent" jsonschema:"This agent gets the task."`
 
-	Prompt string `json:"prompt" jsonschema:"Describe the whole task."`
+	Prompt string `json:"prompt" jsonschema:"Describe the whole task: the agent cannot see your conversation."`
 
 	Background *bool `json:"background,omitempty" jsonschema:"Return a jobId for wait_for_job at once. Default: true."`
 
@@ -108,7 +108,7 @@ type PushBranch struct {
 
 	Branch string `json:"branch" jsonschema:"Push to this branch, which is created if need be."`
 
-	Message string `json:"message,omitempty" jsonschema:"Use this commit message. Default: a generic one."`
+	Message string `json:"message,omitempty" jsonschema:"Use this commit message. Default: 'Changes made through agentshim'."`
 
 	KeepCommits bool `json:"keep_commits,omitempty" jsonschema:"Push the agent's own commits, plus one for the rest. Default: false."`
 }
@@ -161,9 +161,9 @@ type KillJob struct {
 type ListJobs struct {
 	Status string `json:"status_filter,omitempty" enum:"active,completed,failed,all" jsonschema:"The default is active, or all with an id."`
 
-	ContextID string `json:"context_id,omitempty" jsonschema:"List only this conversation's jobs."`
+	ContextID string `json:"context_id,omitempty" jsonschema:"List only this conversation's jobs. Default: all."`
 
-	RequestID string `json:"request_id,omitempty" jsonschema:"Find the job that was started with this request_id."`
+	RequestID string `json:"request_id,omitempty" jsonschema:"List only the job that was started with this request_id. Default: all."`
 
 	AllFolders bool `json:"all_folders,omitempty" jsonschema:"Include jobs started from other folders. Default: false."`
 

@@ -11,12 +11,14 @@ const (
 	aboutContext = "An agent sees nothing of your own conversation, so give it all that it needs to know."
 
 	aboutWorkspaces = "Give working_directory for a folder on the agent's machine, or repo for a private clone of a git repository. " +
-		"With neither, the agent works in your folder if it runs on your machine, and otherwise in the server's default workspace."
+		"With neither, a local server uses your current folder, and a remote one its default folder or an empty private workspace."
 
 	aboutJobs = "Every call that runs an agent is a job, which goes on if the call returns early or breaks off. " +
 		"Get its answer with wait_for_job, look at it with check_job_status, or stop it with kill_job. " +
 		"Do not send the task again: find a lost job with list_jobs. " +
 		"Use read_job for the rest of a cut answer, and for the diff of what a job changed."
+
+	aboutParallelJobs = "To run jobs in parallel, start each with wait_s 0, and then call wait_for_jobs."
 
 	aboutReviews = "Use review for a list of findings on uncommitted changes, or on those since a base."
 )
@@ -31,11 +33,10 @@ func instructions(o offer, askTools []string) string {
 	}
 	if len(askTools) > 0 {
 		paragraphs = append(paragraphs, fmt.Sprintf(
-			"Use %s for a single task or a second opinion. The default permission is %s, and the call returns a jobId at once. "+
-				"To run tasks in parallel, start them all and then call wait_for_jobs.",
+			"Use %s for a single task or a second opinion. The default permission is %s, and the call returns a jobId at once.",
 			strings.Join(askTools, " or "), o.taskPermission))
 	}
-	paragraphs = append(paragraphs, aboutReviews, aboutWorkspaces, aboutJobs)
+	paragraphs = append(paragraphs, aboutReviews, aboutWorkspaces, aboutJobs, aboutParallelJobs)
 	if o.mayPush {
 		paragraphs = append(paragraphs, "Work in a clone stays private until you publish it with push_branch.")
 	}
