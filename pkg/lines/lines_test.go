@@ -89,7 +89,7 @@ func FuzzALongLineStaysValidJSON(f *testing.F) {
 
 func FuzzACutLineFitsTheLimitAndKeepsItsTail(f *testing.F) {
 	f.Add(`{"a":[1,2,3,"\u12`, uint16(9000), uint32(100))
-	f.Add(`1234567,`, uint16(8193), uint32(65540))
+	f.Add(`1234567,`, uint16(8193), uint32(65530)) // the tail spans two reads
 	f.Fuzz(func(t *testing.T, piece string, times uint16, size uint32) {
 		limit := 10 + int(size%100_000)
 		piece = strings.NewReplacer("\n", "", "\r", "").Replace(piece[:min(len(piece), 30)])
