@@ -69,5 +69,5 @@ func readQuota(meta sdk.Meta) (usage job.Usage, model string) {
 
 // callsMCPServer reports whether a call is to a tool of that server. Gemini CLI starts a call's ID with the tool's name.
 func callsMCPServer(call toolCall, server string) bool {
-	return call.kind == sdk.ToolKindOther && strings.HasPrefix(call.id, "mcp_"+server+"_")
+	return call.is(sdk.ToolKindOther) && strings.HasPrefix(call.ID, "mcp_"+server+"_")
 }

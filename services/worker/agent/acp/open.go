@@ -123,7 +123,7 @@ func (r *replay) observe(message *jsonrpc.Message) {
 		return
 	}
 	update := decodeUpdate(message)
-	if update.Kind != updateUserMessage {
+	if update.Type != updateUserMessage {
 		return
 	}
 	text := update.text()

@@ -20,13 +20,17 @@ type permissionRequest struct {
 	options []sdk.PermissionOption
 }
 
+// decodePermissionRequest reads the call and the options apart. A malformed option ends decoding,
+// and must not hide what the call would do.
 func decodePermissionRequest(message *jsonrpc.Message) permissionRequest {
 	var params struct {
-		ToolCall json.RawMessage        `json:"toolCall"`
-		Options  []sdk.PermissionOption `json:"options"`
+		Call    toolCall        `json:"toolCall"`
+		Options json.RawMessage `json:"options"`
 	}
 	message.Decode(&params)
-	return permissionRequest{call: decodeToolCall(params.ToolCall), options: params.Options}
+	request := permissionRequest{call: params.Call}
+	_ = json.Unmarshal(params.Options, &request.options)
+	return request
 }
 
 // choose selects the option of that kind. If the agent offers none, it cancels the call.
@@ -41,11 +45,11 @@ func (r permissionRequest) choose(kind sdk.PermissionOptionKind) sdk.RequestPerm
 
 // allows decides whether a call may run. Short of the full permission, it never allows a command that nothing confines.
 func allows(launch agent.Launch, call toolCall) bool {
-	writes := call.kind == sdk.ToolKindEdit || call.kind == sdk.ToolKindDelete || call.kind == sdk.ToolKindMove
+	writes := call.is(sdk.ToolKindEdit, sdk.ToolKindDelete, sdk.ToolKindMove)
 	if writes && launch.Permission == job.Read {
 		return false
 	}
-	if launch.Unrestricted() || call.kind == sdk.ToolKindThink {
+	if launch.Unrestricted() || call.is(sdk.ToolKindThink) {
 		return true
 	}
 	for server := range launch.MCPServers {
@@ -53,16 +57,16 @@ func allows(launch agent.Launch, call toolCall) bool {
 			return true // the operator has chosen these servers
 		}
 	}
-	reads := call.kind == sdk.ToolKindRead || call.kind == sdk.ToolKindSearch
-	if !reads && !writes {
+	if !writes && !call.is(sdk.ToolKindRead, sdk.ToolKindSearch) {
 		return false
 	}
-	for _, path := range call.paths {
-		if !inWorkspace(launch.Dir, path) {
+	locations := call.locations()
+	for _, location := range locations {
+		if !inWorkspace(launch.Dir, location.Path) {
 			return false
 		}
 	}
-	return len(call.paths) > 0
+	return len(locations) > 0
 }
 
 // inWorkspace does not count .git, whose hooks and settings the user's next git command would run.

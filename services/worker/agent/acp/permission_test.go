@@ -9,6 +9,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 )
 
 func TestAnUnconfinedAgentIsHeldToItsPermission(t *testing.T) {
@@ -28,6 +29,7 @@ func TestAnUnconfinedAgentIsHeldToItsPermission(t *testing.T) {
 		{job.Edit, `{"kind":"edit"}`, false},
 		{job.Edit, `{"kind":"move","locations":[{"path":"file"},{"path":"../file"}]}`, false},
 		{job.Edit, `{"kind":"edit","locations":[{"path":"../file","line":"one"},{"path":"file"}]}`, false},
+		{job.Edit, `{"kind":"edit","locations":[{"path":"file"},7,{"path":"../file"}]}`, false},
 		{job.Edit, `{"kind":"edit","locations":[{"path":"link/file"}]}`, false},
 		{job.Edit, `{"kind":"edit","locations":[{"path":"sub/.GIT/config"}]}`, false},
 		{job.Edit, `{"kind":"execute","locations":[{"path":"file"}]}`, false},
@@ -43,7 +45,9 @@ func TestAnUnconfinedAgentIsHeldToItsPermission(t *testing.T) {
 			Dir:        workspace,
 			MCPServers: map[string]config.MCPServer{"docs": {}},
 		}
-		if got := allows(launch, decodeToolCall(json.RawMessage(test.call))); got != test.want {
+		// The malformed option must not hide the call that follows it.
+		request := decodePermissionRequest(&jsonrpc.Message{Params: json.RawMessage(`{"options":[7],"toolCall":` + test.call + `}`)})
+		if got := allows(launch, request.call); got != test.want {
 			t.Errorf("with %s, allows(%s) = %v, want %v", test.permission, test.call, got, test.want)
 		}
 	}

@@ -36,22 +36,21 @@ func newReporter(emit func(job.Event), options Options) *reporter {
 
 func (r *reporter) update(u update) {
 	r.usage(requestUsage(u.Meta))
-	switch u.Kind {
+	switch u.Type {
 	case updateAgentMessage:
 		r.message(u)
 	case updateAgentThought:
 		r.thought(u.text())
 	case updateToolCall:
-		call := decodeToolCall(u.raw)
+		call := u.toolCall
 		r.beginCall(call)
 		// A pending call will come to us for permission, and is decided then.
-		if r.options.ShellDenied && call.kind == sdk.ToolKindExecute && call.status != sdk.ToolCallStatusPending {
+		if r.options.ShellDenied && call.is(sdk.ToolKindExecute) && call.Status != sdk.ToolCallStatusPending {
 			r.denyCall(call)
 		}
-		r.endCall(call.id, call.status)
+		r.endCall(call.ID, call.Status)
 	case updateToolProgress:
-		call := decodeToolCall(u.raw)
-		r.endCall(call.id, call.status)
+		r.endCall(u.ID, u.Status)
 	}
 }
 
@@ -96,11 +95,11 @@ func (r *reporter) usage(usage job.Usage) {
 // beginCall reports a call once, though an agent may announce it and then ask for permission.
 func (r *reporter) beginCall(call toolCall) {
 	r.text.answered = false
-	if r.running[call.id] {
+	if r.running[call.ID] {
 		return
 	}
-	r.running[call.id] = true
-	r.emit(job.Event{Kind: job.EventToolCall, Tool: string(call.kind), CallID: call.id, Text: call.title})
+	r.running[call.ID] = true
+	r.emit(job.Event{Kind: job.EventToolCall, Tool: call.Kind, CallID: call.ID, Text: call.Title})
 }
 
 // endCall reports the result of a running call, if the status is a final one.
@@ -115,6 +114,6 @@ func (r *reporter) endCall(id string, status sdk.ToolCallStatus) {
 
 // denyCall also ends the call, since an agent need send no update for a call that was refused.
 func (r *reporter) denyCall(call toolCall) {
-	r.emit(job.Event{Kind: job.EventDenial, Tool: string(call.kind), CallID: call.id, Text: call.title})
-	r.endCall(call.id, sdk.ToolCallStatusFailed)
+	r.emit(job.Event{Kind: job.EventDenial, Tool: call.Kind, CallID: call.ID, Text: call.Title})
+	r.endCall(call.ID, sdk.ToolCallStatusFailed)
 }

@@ -4,7 +4,7 @@
 // prompt to its Response. Program builds an adapter for any ACP agent from these, and the gemini
 // package builds one for Gemini CLI.
 //
-// The wire types are those of the ACP SDK, and the connection is our own (see package jsonrpc).
+// The wire types are those of the ACP SDK, except where a comment says why not, and the connection is our own (see package jsonrpc).
 // extensions.go has the fields that particular agents add to the protocol.
 package acp
 

@@ -2,13 +2,14 @@ package acp
 
 import (
 	"encoding/json"
+	"slices"
 
 	sdk "github.com/coder/acp-go-sdk"
 
 	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 )
 
-// The kinds of session update that matter here. Any other kind is ignored.
+// The types of session update that matter here. Any other type is ignored.
 const (
 	updateUserMessage  = "user_message_chunk"
 	updateAgentMessage = "agent_message_chunk"
@@ -17,63 +18,54 @@ const (
 	updateToolProgress = "tool_call_update"
 )
 
-// update is a session update whose payload is decoded on demand. The SDK's union, sdk.SessionUpdate,
-// would drop a whole update for one field that is missing or of another type, and with it some of
-// the answer or the news that a tool has run.
+// update holds the fields of a session update that we read. The SDK's union, sdk.SessionUpdate, would
+// drop a whole update for one field that is missing or of another type, and with it some of the answer
+// or the news that a tool has run.
 type update struct {
-	Kind string   `json:"sessionUpdate"`
-	Meta sdk.Meta `json:"_meta"`
-	raw  json.RawMessage
+	Type    string          `json:"sessionUpdate"`
+	Meta    sdk.Meta        `json:"_meta"`
+	Content json.RawMessage `json:"content"`
+	toolCall
 	// cut reports that the update was too long, and that its strings were shortened.
 	cut bool
 }
 
-// decodeUpdate returns an update of no kind if the message holds none.
+// decodeUpdate returns an update of no type if the message holds none.
 func decodeUpdate(message *jsonrpc.Message) update {
 	var params struct {
-		Update json.RawMessage `json:"update"`
+		Update update `json:"update"`
 	}
 	message.Decode(&params)
-	decoded := update{raw: params.Update, cut: message.Cut}
-	_ = json.Unmarshal(params.Update, &decoded)
-	return decoded
+	params.Update.cut = message.Cut
+	return params.Update
 }
 
 // text returns the text of a message or thought chunk, or "" for other content.
 func (u update) text() string {
-	var chunk struct {
-		Content sdk.ContentBlockText `json:"content"`
-	}
-	_ = json.Unmarshal(u.raw, &chunk)
-	return chunk.Content.Text
+	var block sdk.ContentBlockText
+	_ = json.Unmarshal(u.Content, &block)
+	return block.Text
 }
 
-// toolCall is what an update or a request for permission says of a call. Any field may be empty.
+// toolCall holds the fields of an sdk.ToolCallUpdate that we read. Any of them may be empty. The SDK's
+// type would also decode and validate the tool's whole output, which takes many times as long.
 type toolCall struct {
-	id     string
-	title  string
-	kind   sdk.ToolKind
-	status sdk.ToolCallStatus
-	// paths are the files that the call touches.
-	paths []string
+	ID     string             `json:"toolCallId"`
+	Title  string             `json:"title"`
+	Status sdk.ToolCallStatus `json:"status"`
+	// Kind is no sdk.ToolKind, which decodes an unknown kind as "other". callsMCPServer would accept that.
+	Kind      string          `json:"kind"`
+	Locations json.RawMessage `json:"locations"`
 }
 
-// decodeToolCall reads every mention of a call as an sdk.ToolCallUpdate, in which all fields are optional.
-func decodeToolCall(raw json.RawMessage) toolCall {
-	var wire sdk.ToolCallUpdate
-	_ = json.Unmarshal(raw, &wire)
-	// The SDK turns an unknown kind into "other", which callsMCPServer would accept. So the kind is read as it was sent.
-	var sent struct {
-		Kind string `json:"kind"`
-	}
-	_ = json.Unmarshal(raw, &sent)
+// is reports whether the call is of one of those kinds.
+func (c toolCall) is(kinds ...sdk.ToolKind) bool { return slices.Contains(kinds, sdk.ToolKind(c.Kind)) }
 
-	call := toolCall{id: string(wire.ToolCallId), kind: sdk.ToolKind(sent.Kind)}
-	call.title, _ = wire.Title.Value()
-	call.status, _ = wire.Status.Value()
-	locations, _ := wire.Locations.Value()
-	for _, location := range locations {
-		call.paths = append(call.paths, location.Path)
+// locations returns the files that the call touches, or none if any of them is malformed.
+func (c toolCall) locations() []sdk.ToolCallLocation {
+	var locations []sdk.ToolCallLocation
+	if json.Unmarshal(c.Locations, &locations) != nil {
+		return nil
 	}
-	return call
+	return locations
 }
