@@ -33,11 +33,6 @@ type Idempotency struct {
 	Blocks bool
 }
 
-// link is the record under an idempotency key. It leads to the last job that was made with that key.
-type link struct {
-	JobID string `json:"jobId"`
-}
-
 func requestKey(caller, folder, requestID string) string {
 	return linkPrefix + callerScope(caller) + hash(fmt.Sprintf("id %q %s", folder, requestID))
 }
@@ -106,7 +101,7 @@ func (t *txn) linked(key string) *job.Job {
 
 func (t *txn) link(j *job.Job) {
 	if j.IdempotencyKey != "" {
-		load(t, t.links, j.IdempotencyKey).after = &link{JobID: j.ID}
+		load(t, t.links, j.IdempotencyKey).after = &job.IdempotencyLink{JobID: j.ID}
 	}
 }
 
@@ -120,7 +115,7 @@ func (t *txn) unlink(j *job.Job) {
 // JobByRequestID returns a caller's job with that request ID. The folder is that of a local client, or else empty.
 func (b *Broker) JobByRequestID(ctx context.Context, caller, folder, requestID string) (*job.Job, error) {
 	var jobID string
-	found, err := read[link](ctx, b, requestKey(caller, folder, requestID))
+	found, err := read[job.IdempotencyLink](ctx, b, requestKey(caller, folder, requestID))
 	switch {
 	case err == nil:
 		jobID = found.JobID

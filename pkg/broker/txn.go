@@ -22,7 +22,7 @@ type txn struct {
 	entries       map[string]store.Entry
 	jobs          edits[job.Job]
 	conversations edits[job.Conversation]
-	links         edits[link]
+	links         edits[job.IdempotencyLink]
 	// keptTrash are trash keys to delete, since a record now refers to their blobs.
 	keptTrash []string
 	// readErr is the first read that failed. Later reads find nothing, and the attempt is void.
@@ -47,7 +47,7 @@ func newTxn(ctx context.Context, b *Broker, atLimit map[string]bool, assumed map
 		entries:       map[string]store.Entry{},
 		jobs:          edits[job.Job]{},
 		conversations: edits[job.Conversation]{},
-		links:         edits[link]{},
+		links:         edits[job.IdempotencyLink]{},
 	}
 	for key, known := range assumed {
 		t.entries[key] = store.Entry{Version: known.version}

@@ -46,7 +46,7 @@ func (t *txn) build() (store.Txn, error) {
 	err := errors.Join(
 		stage(&write, t.jobs, jobIndexes),
 		stage(&write, t.conversations, conversationIndexes),
-		stage(&write, t.links, func(*link) []string { return nil }),
+		stage(&write, t.links, func(*job.IdempotencyLink) []string { return nil }),
 	)
 	return write, err
 }
