@@ -179,10 +179,13 @@ func (w *Worker) backgroundLoops(jobs context.Context) []func(context.Context) {
 		Evictor:       w.host.Pool,
 	}
 	trimmer := workspace.Trimmer{
-		Janitor:    janitor,
-		MaxBytes:   int64(settings.DiskMB) << 20,
-		Interval:   min(settings.Idle.Duration/2, maxDiskTrimInterval),
-		DiskIsFull: w.host.DiskIsFull,
+		WorkerDir:     w.host.WorkerDir,
+		StoreID:       w.host.StoreID,
+		Conversations: w.options.Broker,
+		Evictor:       w.host.Pool,
+		MaxBytes:      int64(settings.DiskMB) << 20,
+		Interval:      min(settings.Idle.Duration/2, maxDiskTrimInterval),
+		DiskIsFull:    w.host.DiskIsFull,
 	}
 	return []func(context.Context){
 		func(ctx context.Context) { puller.run(ctx, jobs) },

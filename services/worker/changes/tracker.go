@@ -74,9 +74,9 @@ func (t *Tracker) Begin(ctx context.Context, options Options, stored string) err
 	return nil
 }
 
-// Final returns the tree of a private workspace as its last turn left it. stored is the tree that that turn found,
-// or "" if it is not known. The files may give another tree now, since git's view of a file also depends on its
-// times, and on settings that are not stored.
+// Final returns the tree of a private workspace as its last turn left it. stored is the tree in the checkpoint, or "" if
+// that has none. The same files may give another tree now, since git's view of a file also depends on its times, and on
+// settings that are not stored.
 func (t *Tracker) Final(ctx context.Context, options Options, look *git.Look, stored string) (string, error) {
 	now, err := t.Snapshot(ctx, options, look)
 	switch {

@@ -114,7 +114,8 @@ func TestTheTrimmerDeletesTheOldestOfWhatCanBeRestored(t *testing.T) {
 	f.addConversation("old", 2*time.Hour)
 	f.addConversation("new", time.Hour)
 
-	trimmer := Trimmer{Janitor: f.janitor(), DiskIsFull: func() bool { return false }}
+	trimmer := Trimmer{WorkerDir: f.workerDir, StoreID: storeID, Conversations: f, Evictor: f}
+	trimmer.DiskIsFull = func() bool { return false }
 	entries := trimmer.measure(t.Context(), nil)
 	for _, entry := range entries {
 		trimmer.MaxBytes += entry.size

@@ -13,8 +13,12 @@ import (
 // Trimmer keeps the worker's directory within its budget, and its disk from being full. It deletes the conversations'
 // directories and cached repositories that were used longest ago, since all of them can be restored or fetched again.
 type Trimmer struct {
-	// Janitor says which directories to look at, and how to delete them.
-	Janitor    Janitor
+	WorkerDir *WorkerDir
+	// StoreID identifies the store that Conversations reads.
+	StoreID       string
+	Conversations Conversations
+	Evictor       Evictor
+
 	MaxBytes   int64
 	Interval   time.Duration
 	DiskIsFull func() bool
@@ -51,11 +55,11 @@ func (t Trimmer) measure(ctx context.Context, earlier map[string]cacheEntry) map
 		}
 		entries[path] = entry
 	}
-	dirs, _ := t.Janitor.WorkerDir.Dirs() // The janitor reports a failure.
+	dirs, _ := t.WorkerDir.Dirs() // The janitor reports a failure.
 	for _, dir := range dirs {
 		add(dir.Path, func() bool { return t.evictIfStored(ctx, dir) })
 	}
-	repos := t.Janitor.WorkerDir.Repos()
+	repos := t.WorkerDir.Repos()
 	for _, path := range repos.Entries() {
 		add(path, func() bool { return repos.Remove(path) })
 	}
@@ -79,11 +83,11 @@ func (t Trimmer) trim(entries map[string]cacheEntry) {
 // evictIfStored deletes a directory unless a job needs it, or it holds a turn that is stored nowhere else.
 func (t Trimmer) evictIfStored(ctx context.Context, dir Dir) bool {
 	label, labelled := dir.Label()
-	if !labelled || label.StoreID != t.Janitor.StoreID {
+	if !labelled || label.StoreID != t.StoreID {
 		return false
 	}
-	return t.Janitor.Evictor.EvictIf(dir, func() bool {
-		conversation, err := t.Janitor.Conversations.Conversation(ctx, label.Conversation)
+	return t.Evictor.EvictIf(dir, func() bool {
+		conversation, err := t.Conversations.Conversation(ctx, label.Conversation)
 		return err == nil && !conversation.Checkpoint.Unsaved && len(conversation.Jobs) == 0
 	})
 }
