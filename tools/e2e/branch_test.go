@@ -56,7 +56,8 @@ func TestAConflictThatTheAgentHasResolvedIsPushed(t *testing.T) {
 	p.commitOn("agentshim/work", files{"theirs": "1"})
 	p.push(run(t, talk, "echo 3 > a"))
 	tip := p.commitOn("agentshim/work", files{"a": "theirs\n"})
-	turn := run(t, talk, "echo 4 > a; git commit -qam own; ! git pull --no-rebase "+p.dir+" agentshim/work; echo both > a; git commit -qam merge")
+	merge := "echo 4 > a; git commit -qam own; ! git pull --no-rebase " + p.dir + " agentshim/work; echo both > a; git commit -qam merge"
+	turn := run(t, talk, merge)
 	commit := p.push(turn).Commit
 	rig.Equal(t, p.parents(commit), []string{tip})
 	rig.Equal(t, p.contents(commit), files{"a": "both", "theirs": "1"})
@@ -97,6 +98,7 @@ func TestAMergeThatLeftASubmoduleBehindIsRefused(t *testing.T) {
 
 func TestKeepCommitsTakesAFolderThatBecameALink(t *testing.T) {
 	p := newProject(t, files{"a": "1"})
-	turn := run(t, p.talk(), "mkdir dir; touch dir/file; git add -A; git commit -qm folder; rm -r dir; ln -s a dir; git add -A; git commit -qm link")
+	const script = "mkdir dir; touch dir/file; git add -A; git commit -qm folder; rm -r dir; ln -s a dir; git add -A; git commit -qm link"
+	turn := run(t, p.talk(), script)
 	rig.Equal(t, p.contents(p.push(turn, keepCommits).Commit), files{"a": "1", "dir": "a"})
 }

@@ -31,11 +31,18 @@ func bearer(token string) headers {
 func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t).StandIn().Split()
-	rights := map[string]string{"first": "push: true", "wrong": "push: true", "revoked": "push: true", "spent": "daily_tokens: 1", "boss": "admin: true"}
+	rights := map[string]string{
+		"first":   "push: true",
+		"wrong":   "push: true",
+		"revoked": "push: true",
+		"spent":   "daily_tokens: 1",
+		"boss":    "admin: true",
+	}
 	callersFile(r, rights)
 	gateway := r.Gateway()
 	r.Worker("claude")
-	secret := gateway.ClientAs("first").Talk("claude", rig.Args{"context_id": "theirs"}).Say("[[note private-text]] [[shell echo private-text > file]] [[recall]]")
+	theirs := gateway.ClientAs("first").Talk("claude", rig.Args{"context_id": "theirs"})
+	secret := theirs.Say("[[note private-text]] [[shell echo private-text > file]] [[recall]]")
 	gateway.ClientAs("spent").Talk("claude").Say("uses up the day's tokens")
 	gateway.ClientAs("revoked").Talk("claude").Say("still allowed")
 	delete(rights, "revoked")
@@ -49,41 +56,62 @@ func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 		args         rig.Args
 		wrong, spent string
 	}{
-		"send_message":   {with(context, rig.Args{"agent": "claude", "text": "[[recall]]"}), "You told me: nothing", startsTurn},
-		"ask_claude":     {ask, "jobId", startsTurn},
-		"ask_codex":      {ask, "jobId", startsTurn},
-		"ask_gemini":     {ask, "jobId", startsTurn},
-		"review":         {rig.Args{"agent": "claude", "fork_from": "theirs", "fork_agent": "codex"}, notFound, notFound},
-		"get_agent_card": {rig.Args{"agent": "claude"}, "ready", "ready"},
-		"list_sessions":  {rig.Args{"caller": "first"}, "only an admin", "only an admin"},
-		"reset_session":  {with(context, rig.Args{"caller": "first"}), "only an admin", "only an admin"},
-		"list_jobs":      {rig.Args{"all_callers": true}, "only an admin", "only an admin"},
-		"wait_for_job":   {id, notFound, notFound}, "check_job_status": {id, notFound, notFound}, "kill_job": {id, notFound, notFound},
-		"read_job":      {with(id, rig.Args{"part": "diff"}), notFound, notFound},
-		"wait_for_jobs": {rig.Args{"job_ids": []string{secret.JobID}}, notFound, notFound},
-		"read_file":     {with(context, rig.Args{"path": "file", "caller": "token:first"}), "only an admin", "only an admin"},
-		"push_branch":   {with(context, rig.Args{"branch": "b", "agent": "codex"}), notFound, "tool"},
+		"send_message":     {with(context, rig.Args{"agent": "claude", "text": "[[recall]]"}), "You told me: nothing", startsTurn},
+		"ask_claude":       {ask, "jobId", startsTurn},
+		"ask_codex":        {ask, "jobId", startsTurn},
+		"ask_gemini":       {ask, "jobId", startsTurn},
+		"review":           {rig.Args{"agent": "claude", "fork_from": "theirs", "fork_agent": "codex"}, notFound, notFound},
+		"get_agent_card":   {rig.Args{"agent": "claude"}, "ready", "ready"},
+		"list_sessions":    {rig.Args{"caller": "first"}, "only an admin", "only an admin"},
+		"reset_session":    {with(context, rig.Args{"caller": "first"}), "only an admin", "only an admin"},
+		"list_jobs":        {rig.Args{"all_callers": true}, "only an admin", "only an admin"},
+		"wait_for_job":     {id, notFound, notFound},
+		"check_job_status": {id, notFound, notFound},
+		"kill_job":         {id, notFound, notFound},
+		"read_job":         {with(id, rig.Args{"part": "diff"}), notFound, notFound},
+		"wait_for_jobs":    {rig.Args{"job_ids": []string{secret.JobID}}, notFound, notFound},
+		"read_file":        {with(context, rig.Args{"path": "file", "caller": "token:first"}), "only an admin", "only an admin"},
+		"push_branch":      {with(context, rig.Args{"branch": "b", "agent": "codex"}), notFound, "tool"},
 	}
 	rig.Equal(t, toolNames(t, gateway.Client()), slices.Sorted(maps.Keys(tools)))
 	type request struct{ method, path, body, wrong, spent string }
 	requests := []request{
-		{"GET", "/whoami", "", "wrong", "spent"}, {"GET", "/api/usage", "", "[", `"caller":"spent"`},
-		{"GET", "/api/overview", "", `"caller":"wrong"`, `"caller":"spent"`}, {"POST", "/api/ticket", "", "ticket", "ticket"}, {"POST", "/api/markdown", "text", "text", "text"},
-		{"GET", "/api/jobs/" + secret.JobID + "/events", "", notFound, notFound}, {"GET", "/api/export?context_id=theirs&caller=first", "", "only an admin", "only an admin"},
+		{"GET", "/whoami", "", "wrong", "spent"},
+		{"GET", "/api/usage", "", "[", `"caller":"spent"`},
+		{"GET", "/api/overview", "", `"caller":"wrong"`, `"caller":"spent"`},
+		{"POST", "/api/ticket", "", "ticket", "ticket"},
+		{"POST", "/api/markdown", "text", "text", "text"},
+		{"GET", "/api/jobs/" + secret.JobID + "/events", "", notFound, notFound},
+		{"GET", "/api/export?context_id=theirs&caller=first", "", "only an admin", "only an admin"},
 		{"GET", "/agents/claude/tasks/" + secret.JobID + "?A2A-Version=1.0", "", notFound, notFound},
-		{"POST", "/agents/claude/message:send?A2A-Version=1.0", `{"message":{"messageId":"m","role":"ROLE_USER","contextId":"theirs","parts":[{"text":"[[recall]] a2a"}]}}`, "nothing", startsTurn},
+		{
+			"POST", "/agents/claude/message:send?A2A-Version=1.0",
+			`{"message":{"messageId":"m","role":"ROLE_USER","contextId":"theirs","parts":[{"text":"[[recall]] a2a"}]}}`,
+			"nothing", startsTurn,
+		},
 		{"POST", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"tasks/get","params":{"taskId":"` + secret.JobID + `"}}`, notFound, notFound},
 	}
 	for name, tool := range tools {
 		args, err := json.Marshal(tool.args)
 		testenv.Must(t, err)
-		requests = append(requests, request{"POST", "/api/tools/" + name, string(args), tool.wrong, tool.spent},
-			request{"POST", "/mcp", fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, name, args), tool.wrong, tool.spent})
+		rpc := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, name, args)
+		requests = append(requests,
+			request{"POST", "/api/tools/" + name, string(args), tool.wrong, tool.spent},
+			request{"POST", "/mcp", rpc, tool.wrong, tool.spent})
 	}
 	for _, each := range requests {
-		for token, want := range map[string]string{"": "valid token", "nobody": "valid token", "revoked": "valid token", "wrong": each.wrong, "spent": each.spent} {
+		wants := map[string]string{
+			"":        "valid token",
+			"nobody":  "valid token",
+			"revoked": "valid token",
+			"wrong":   each.wrong,
+			"spent":   each.spent,
+		}
+		for token, want := range wants {
 			status, body := read(t, send(t, each.method, gateway.URL+each.path, each.body, bearer(token)))
-			if !strings.Contains(body, want) || (status == http.StatusUnauthorized) != (want == "valid token") || strings.Contains(body, "private-text") || strings.Contains(body, `"first"`) {
+			wrongStatus := (status == http.StatusUnauthorized) != (want == "valid token")
+			leaks := strings.Contains(body, "private-text") || strings.Contains(body, `"first"`)
+			if !strings.Contains(body, want) || wrongStatus || leaks {
 				t.Errorf("as %q, %s %s gives %d %.300s; want %q", token, each.path, each.body, status, body, want)
 			}
 		}
@@ -92,7 +120,8 @@ func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 	boss := gateway.ClientAs("boss")
 	rig.Equal(t, boss.Status(secret.JobID).Caller, "first")
 	rig.Equal(t, boss.Jobs(rig.Args{"caller": "first", "status_filter": "all"}), []string{secret.JobID})
-	rig.Contains(t, boss.Call("kill_job", rig.Args{"job_id": gateway.ClientAs("first").Ask("claude", "[[wait 1m]]")}).Text, "killed by user")
+	running := gateway.ClientAs("first").Ask("claude", "[[wait 1m]]")
+	rig.Contains(t, boss.Call("kill_job", rig.Args{"job_id": running}).Text, "killed by user")
 	usage := r.Run(rig.Env{"SHIM_URL": gateway.URL, "SHIM_TOKEN": "boss"}, "usage").Want(t, 0, "total")
 	rig.Contains(t, strings.Join(strings.Fields(usage), " "), "first claude 2 1 100 0 7", "spent claude 1 0 100 0 7")
 }
@@ -111,7 +140,9 @@ func TestTheCallersFileChangesWithoutARestart(t *testing.T) {
 
 	made := r.Run(nil, "token", "ci")
 	fresh := strings.TrimSpace(made.Out)
-	testenv.Write(t, file, fmt.Sprintf("\ufeffcallers:\r\n  - name: ci\r\n    token_sha256: [%X, %x]\r\n", sha256.Sum256([]byte("ci")), sha256.Sum256([]byte(fresh))))
+	oldHash := sha256.Sum256([]byte("ci"))
+	freshHash := sha256.Sum256([]byte(fresh))
+	testenv.Write(t, file, fmt.Sprintf("\ufeffcallers:\r\n  - name: ci\r\n    token_sha256: [%X, %x]\r\n", oldHash, freshHash))
 	talk.Recalls("kept")
 	talk.Via(serve.ClientAs(fresh)).Recalls("kept")
 	for _, bad := range []string{"", "callers:\n  - name: ci\n    token_sha256: " + fresh, "callers:\n  - name: ci\n    max_runs: full\n"} {
@@ -153,7 +184,7 @@ func TestABacklogOf1000PutsOnlyItsSlotsAheadAndStopsAtTheDailyTokens(t *testing.
 		t.Errorf("%d jobs ran first", count)
 	}
 	gateways[1].Refuses("wait_for_job", rig.Args{"job_id": last}, "quota_exceeded")
-	// At 107 tokens each the 19th passes the limit, and those that run beside it still end.
+	// Each job uses 107 tokens, so the 19th passes the limit. Jobs that are already running then still finish.
 	if ran := len(gateways[0].Jobs(rig.Args{"status_filter": "completed"})); ran < 19 || ran > 21 {
 		t.Errorf("%d jobs ran", ran)
 	}
@@ -165,13 +196,18 @@ func TestAFixInAPrivateRepositoryComesBackAsABranch(t *testing.T) {
 	root, url := privateGit(r)
 	app := root + "/team/app"
 	base := testenv.Commit(t, app, files{"bug": "broken\n", "old": "x", ".gitignore": "*.log\n"})
-	callersFile(r, map[string]string{"fixer": "push: true, repos: [" + url + "/team/app]", "outsider": "push: true", "elsewhere": "repos: [" + url + "/team/lib]"})
+	callersFile(r, map[string]string{
+		"fixer":     "push: true, repos: [" + url + "/team/app]",
+		"outsider":  "push: true",
+		"elsewhere": "repos: [" + url + "/team/lib]",
+	})
 	serve := r.Serve(rig.Env{"SHIM_ISOLATION": "context"})
 	fixer := serve.ClientAs("fixer")
 	repo := rig.Args{"repo": url + "/team/app", "context_id": "fix"}
 	talk := fixer.Talk("claude", repo)
-	talk.Say("[[shell echo fixed > bug; rm old; touch x.log; mkdir new; ln -s ../bug new/link; git config remote.origin.url " + url + "/team/other]]")
-	for _, caller := range []string{"outsider", "elsewhere"} { // though it is in the cache now
+	talk.Say("[[shell echo fixed > bug; rm old; touch x.log; mkdir new; ln -s ../bug new/link; " +
+		"git config remote.origin.url " + url + "/team/other]]")
+	for _, caller := range []string{"outsider", "elsewhere"} { // they fail even though the repository is now cached
 		serve.ClientAs(caller).Talk("claude", repo).Send("[[shell cat bug]]").Want(t, "failed", "workspace_error")
 	}
 
@@ -179,7 +215,8 @@ func TestAFixInAPrivateRepositoryComesBackAsABranch(t *testing.T) {
 	push := rig.Args{"context_id": "fix", "branch": "main", "message": "--fix it"}
 	fixer.Decode("push_branch", push, &pushed)
 	rig.Equal(t, []string{pushed.Branch, testenv.Git(t, app, "rev-parse", "main")}, []string{"agentshim/main", base})
-	rig.Equal(t, testenv.Git(t, app, "show", "--name-status", "--format=%H %P %an %s", pushed.Branch), pushed.Commit+" "+base+" fixer --fix it\n\nM\tbug\nA\tnew/link\nD\told")
+	shown := testenv.Git(t, app, "show", "--name-status", "--format=%H %P %an %s", pushed.Branch)
+	rig.Equal(t, shown, pushed.Commit+" "+base+" fixer --fix it\n\nM\tbug\nA\tnew/link\nD\told")
 	first := pushed.Commit
 	rig.Equal(t, talk.Say("[[shell echo again >> bug]]").Turn, 2)
 	fixer.Decode("push_branch", push, &pushed)

@@ -27,11 +27,17 @@ func TestEachRealCLIAsAClientGetsAnotherAgentsAnswer(t *testing.T) {
 				config := r.Run(nil, "connect", client).Want(t, 0)
 				rig.Lacks(t, config, "dummy-", rig.Token)
 				// The brackets are escaped, so that only the second model sees this directive.
-				prompt := fmt.Sprintf(`[[call agentshim ask_%s {"background":false,"prompt":"\u005b\u005bsay pong\u002dfrom-another\u005d\u005d"}]]`, asked)
+				const directive = `[[call agentshim ask_%s {"background":false,` +
+					`"prompt":"\u005b\u005bsay pong\u002dfrom-another\u005d\u005d"}]]`
+				prompt := fmt.Sprintf(directive, asked)
 				cmd := exec.CommandContext(t.Context(), filepath.Join(rig.CLIDir(t), client), configureClient(r, client, dir, config)...)
 				cmd.Dir = dir
 				cmd.Stdin = strings.NewReader(prompt)
-				cmd.Env = r.Env.With(rig.Env{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}).List()
+				cmd.Env = r.Env.With(rig.Env{
+					"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+					"GEMINI_CLI_TRUST_WORKSPACE":               "true",
+					"GEMINI_CLI_NO_RELAUNCH":                   "true",
+				}).List()
 				rig.Run(t, cmd).Want(t, 0, "pong-from-another")
 			})
 		}
@@ -47,9 +53,14 @@ func configureClient(r *rig.Rig, client, dir, config string) []string {
 	case "codex":
 		testenv.Write(r.T, filepath.Join(r.Home, ".codex/config.toml"), config)
 		return []string{
-			"exec", "--skip-git-repo-check", "-c", `mcp_servers.agentshim.default_tools_approval_mode="approve"`, "-c", "mcp_servers.agentshim.required=true",
-			"-c", "features={plugins=false,apps=false}", "-c", "analytics.enabled=false", "-c", `model_provider="scripted"`,
-			"-c", fmt.Sprintf(`model_providers.scripted={name="scripted",env_key="OPENAI_API_KEY",base_url=%q}`, r.Env["OPENAI_BASE_URL"]), "-",
+			"exec", "--skip-git-repo-check",
+			"-c", `mcp_servers.agentshim.default_tools_approval_mode="approve"`,
+			"-c", "mcp_servers.agentshim.required=true",
+			"-c", "features={plugins=false,apps=false}",
+			"-c", "analytics.enabled=false",
+			"-c", `model_provider="scripted"`,
+			"-c", fmt.Sprintf(`model_providers.scripted={name="scripted",env_key="OPENAI_API_KEY",base_url=%q}`, r.Env["OPENAI_BASE_URL"]),
+			"-",
 		}
 	}
 	const signIn = `{"security":{"auth":{"selectedType":"gemini-api-key"}},"privacy":{"usageStatisticsEnabled":false},`
@@ -61,8 +72,11 @@ func TestConnectSuitsEachClientsLimits(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	for client, wants := range map[string][2]string{
-		"claude-desktop": {`"--wait-s"`, `"SHIM_URL"`}, "cursor": {`"45"`, "Bearer ${env:SHIM_TOKEN}"}, "vscode": {`"servers"`, `"type": "http"`},
-		"opencode": {`"type": "local"`, "wait_s=45"}, "hermes": {"timeout: 3600", "Bearer ${SHIM_TOKEN}"},
+		"claude-desktop": {`"--wait-s"`, `"SHIM_URL"`},
+		"cursor":         {`"45"`, "Bearer ${env:SHIM_TOKEN}"},
+		"vscode":         {`"servers"`, `"type": "http"`},
+		"opencode":       {`"type": "local"`, "wait_s=45"},
+		"hermes":         {"timeout: 3600", "Bearer ${SHIM_TOKEN}"},
 	} {
 		for i, url := range []string{"", "https://agents.example.com"} {
 			config := r.Run(rig.Env{"SHIM_URL": url}, "connect", client).Want(t, 0, wants[i])

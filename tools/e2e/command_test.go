@@ -17,22 +17,24 @@ import (
 )
 
 func TestAskPrintsTheAnswerAndExitsByOutcome(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	r.Local()
 	ran := r.Run(nil, "ask", "claude", "[[shell true]]", "[[say answer]]")
 	rig.Equal(t, ran, rig.Ran{Out: "answer\n", Err: "> Bash: true\n"})
-	rig.Equal(t, r.Run(rig.Env{"SHIM_MAX_REPLY_BYTES": "100"}, "ask", "-q", "claude", "[[count 500]]"), rig.Ran{Out: scripted.Count(500) + "\n"})
+	long := r.Run(rig.Env{"SHIM_MAX_REPLY_BYTES": "100"}, "ask", "-q", "claude", "[[count 500]]")
+	rig.Equal(t, long, rig.Ran{Out: scripted.Count(500) + "\n"})
 	piped := r.Command(nil, "ask", "claude", "-", "--json", "--context", "notes")
 	piped.Stdin = strings.NewReader("\ufeff[[note piped]]\r\n")
 	rig.Run(t, piped).Want(t, 0, `"state":"completed"`, `"contextId":"notes"`, `"agent":"claude"`)
-	rig.Equal(t, journal.prompts()[2], "[[note piped]]\r\n")
+	rig.Equal(t, prompts.all()[2], "[[note piped]]\r\n")
 	r.Run(nil, "ask", "claude", "-c", "notes", "[[recall]]").Want(t, 0, "You told me: piped")
 	r.Run(nil, "ask", "claude", "[[crash]]").Want(t, 1, "cli_error")
 	r.Run(nil, "ask", "claude", "--timeout", "300ms", "[[say so far]] [[stall]]").Want(t, 124, "so far", "timeout")
 	r.Run(nil, "ask", "gpt", "hello").Want(t, 2, `no agent "gpt"`)
 	r.Run(nil, "ask", "claude").Want(t, 2, "prompt is empty")
 	r.Run(nil, "ask", "claude,codex", "[[say left]]").Want(t, 1, "## claude\n\nleft", "npm install -g @openai/codex")
-	if side := r.Run(rig.Env{"COLUMNS": "80"}, "ask", "claude,claude", "[[say same]]").Want(t, 0); !regexp.MustCompile(`same +same`).MatchString(side) {
+	side := r.Run(rig.Env{"COLUMNS": "80"}, "ask", "claude,claude", "[[say same]]").Want(t, 0)
+	if !regexp.MustCompile(`same +same`).MatchString(side) {
 		t.Errorf("the answers are not side by side:\n%s", side)
 	}
 
@@ -54,7 +56,8 @@ func TestAskStreamsOnATerminalAndCtrlCStopsTheJob(t *testing.T) {
 	r, _ := standInRig(t)
 	serve := r.Serve()
 	for _, noColor := range []string{"", "1"} {
-		cmd := r.Command(rig.Env{"SHIM_URL": serve.URL, "TERM": "xterm-256color", "NO_COLOR": noColor}, "ask", "claude", "[[shell true]] [[say \x1b]0;title\a so far]] [[stall]]")
+		env := rig.Env{"SHIM_URL": serve.URL, "TERM": "xterm-256color", "NO_COLOR": noColor}
+		cmd := r.Command(env, "ask", "claude", "[[shell true]] [[say \x1b]0;title\a so far]] [[stall]]")
 		terminal, err := pty.Start(cmd)
 		testenv.Must(t, err)
 		shown := ""
@@ -88,7 +91,10 @@ func TestDoctorSaysHowToMendEachFault(t *testing.T) {
 	r.Run(rig.Env{"SHIM_GEMINI_BIN": r.Env["SHIM_CLAUDE_BIN"]}, "doctor").Want(t, 0, "personal accounts", "agy")
 	closed := testenv.FreeAddress()
 	r.Run(rig.Env{
-		"ANTHROPIC_API_KEY": "", "SHIM_NATS_URL": "nats://" + closed, "SHIM_REDIS_URL": "redis://" + closed, "OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + closed,
+		"ANTHROPIC_API_KEY":           "",
+		"SHIM_NATS_URL":               "nats://" + closed,
+		"SHIM_REDIS_URL":              "redis://" + closed,
+		"OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + closed,
 	}, "doctor").Want(t, 1, "claude auth login", "correct SHIM_NATS_URL", "correct SHIM_REDIS_URL", "check OTEL_EXPORTER_OTLP_ENDPOINT")
 	gateway := r.Split().Gateway()
 	r.Run(nil, "doctor").Want(t, 0, "ok   NATS", "Redis")

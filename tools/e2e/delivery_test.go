@@ -38,7 +38,7 @@ func signInToConsole(t *testing.T, url string) func(method, path, body string) s
 }
 
 func TestARetryJoinsWhoeverElseHasReadTheAnswer(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	serve := r.Serve()
 	client := serve.Client()
 	console := signInToConsole(t, serve.URL)
@@ -69,5 +69,5 @@ func TestARetryJoinsWhoeverElseHasReadTheAnswer(t *testing.T) {
 	for range 3 {
 		r.Run(remote, "ask", "claude", "-c", "shared", "repeated").Want(t, 0)
 	}
-	journal.wantCount("repeated", 3)
+	prompts.wantCount("repeated", 3)
 }

@@ -21,7 +21,8 @@ func TestAskFailsIfItsTurnOrItsAnswerIsNotKept(t *testing.T) {
 	for _, args := range [][]string{{"claude"}, {"claude,claude"}, {"claude", "--stream"}, {"claude", "--background"}} {
 		cmd := r.Command(remote, append(append([]string{"ask"}, args...), "hi")...)
 		cmd.Stdout = fullDisk
-		if err := cmd.Run(); cmd.ProcessState.ExitCode() != 2 {
+		err := cmd.Run()
+		if cmd.ProcessState.ExitCode() != 2 {
 			t.Errorf("ask %v to a full disk ended with %v", args, err)
 		}
 	}

@@ -26,7 +26,7 @@ func wantRemoved(t *testing.T, talk *rig.Conversation) {
 }
 
 func TestAFullRedisRefusesOnlyNewWork(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	r.Split().Env["SHIM_KEEP_JOBS_S"] = "2"
 	gateway := r.Gateway()
 	r.Worker("claude")
@@ -37,8 +37,8 @@ func TestAFullRedisRefusesOnlyNewWork(t *testing.T) {
 	gate := filepath.Join(testenv.Dir(t), "gate")
 	running := kept.Send("[[note kept]] [[shell until test -e "+gate+"; do sleep 0.02; done]]", noWait)
 	endless := client.Ask("claude", "[[wait 1m]]")
-	journal.waitFor("[[note kept]]")
-	journal.waitFor("[[wait 1m]]")
+	prompts.waitFor("[[note kept]]")
+	prompts.waitFor("[[wait 1m]]")
 	database := redisClient(t, r)
 	testenv.Must(t, database.ConfigSet(t.Context(), "maxmemory", "1").Err())
 
@@ -59,7 +59,7 @@ func TestAFullRedisRefusesOnlyNewWork(t *testing.T) {
 }
 
 func TestServeOnAFullDiskResetsAndRecovers(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	disk := testenv.NewSmallDisk(t, 64)
 	serve := r.Serve(rig.Env{"SHIM_STATE_FILE": filepath.Join(disk.Dir, "store.db")})
 	client := serve.Client()
@@ -73,7 +73,7 @@ func TestServeOnAFullDiskResetsAndRecovers(t *testing.T) {
 	}
 	large.Say("[[shell head -c 16000000 /dev/urandom > noise]]")
 	endless := client.Ask("claude", "[[wait 1m]]"+longPrompt)
-	journal.waitFor("[[wait 1m]]")
+	prompts.waitFor("[[wait 1m]]")
 
 	disk.Fill()
 	rig.Contains(t, client.Call("kill_job", rig.Args{"job_id": endless}).Text, `"killedByUser":true`)
@@ -99,7 +99,7 @@ func TestServeOnAFullDiskResetsAndRecovers(t *testing.T) {
 }
 
 func TestTheEmbeddedNATSSavesAgainOnceItsDiskIsFreed(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	disk := testenv.NewSmallDisk(t, 32)
 	_, redisURL := testenv.Redis(t)
 	serve := r.Serve(rig.Env{"SHIM_STATE_FILE": filepath.Join(disk.Dir, "store.db"), "SHIM_REDIS_URL": redisURL})
@@ -113,7 +113,7 @@ func TestTheEmbeddedNATSSavesAgainOnceItsDiskIsFreed(t *testing.T) {
 	testenv.Must(t, os.RemoveAll(filepath.Join(serve.DataDir, "workers")))
 	serve.Start()
 	talk.Recalls("a, b, c")
-	journal.wantCount("[[note b]]", 1)
+	prompts.wantCount("[[note b]]", 1)
 }
 
 func TestReadinessSaysWhyANATSOrARedisCannotWrite(t *testing.T) {

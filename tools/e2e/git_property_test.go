@@ -22,7 +22,7 @@ export GIT_INDEX_FILE=$scratch/index GIT_OBJECT_DIRECTORY=$scratch GIT_ALTERNATE
 git -c core.splitIndex=false add -A 2>/dev/null && git -c core.splitIndex=false write-tree
 `
 
-// drawStep returns one shell command. Many fail, such as a file under a file, and that is a case too.
+// drawStep returns one shell command. Many of them fail (a file under a file, say), which is worth testing too.
 func drawStep(t *rapid.T) string {
 	pick := func(label string, choices ...string) string { return rapid.SampledFrom(choices).Draw(t, label) }
 	dir := pick("folder", ".", ".", "sub", "sub/venv", "a.txt")
@@ -39,7 +39,9 @@ func drawStep(t *rapid.T) string {
 		return makeDir + pick("mode", "chmod +x", "ln -sfn nowhere", "ln -sfn $(printf '\\376')") + " " + file
 	case "ignore":
 		rules := pick("rules", `.env`, `*.log`, `!x.log`, `sub/`, `venv`, `*\n!*/\n!*.go`, `/a.txt`, `**/b.*\r`, `sub/*\n!sub/venv`, ``)
-		return fmt.Sprintf("%smkdir -p .git/info; printf '%s\\n' %s %s", makeDir, rules, pick("how", ">", ">>"), pick("where", dir+"/.gitignore", ".git/info/exclude"))
+		redirect := pick("how", ">", ">>")
+		ignoreFile := pick("where", dir+"/.gitignore", ".git/info/exclude")
+		return fmt.Sprintf("%smkdir -p .git/info; printf '%s\\n' %s %s", makeDir, rules, redirect, ignoreFile)
 	case "attributes":
 		rules := pick("rules", `* text=auto`, `*.txt text eol=crlf`, `* -text`, `*.go ident`, `*.txt -diff`)
 		return fmt.Sprintf("%sprintf '%s\\n' > %s/.gitattributes", makeDir, rules, dir)
@@ -57,7 +59,7 @@ func drawStep(t *rapid.T) string {
 		"git config core.autocrlf input", "git config core.fileMode false", "git reflog expire --expire=now --all; git gc --prune=now")
 }
 
-// pushSomewhere pushes to the conversation's own branch, or to a new one if the agent has left what that one builds on.
+// pushSomewhere pushes to the conversation's own branch. It uses a new branch if the agent has left the history that the old one builds on.
 func (p *project) pushSomewhere(turn rig.Turn) (commit string) {
 	branch := rig.Args{"branch": turn.ContextID}
 	if reply := p.Call("push_branch", pushArgs(turn, []rig.Args{branch})); reply.IsError {
@@ -69,7 +71,7 @@ func (p *project) pushSomewhere(turn rig.Turn) (commit string) {
 
 func TestPushesAndDiffsAreAlwaysWhatGitSees(t *testing.T) {
 	testenv.SeedRapid(t)
-	if checks := flag.Lookup("rapid.checks"); checks.Value.String() == checks.DefValue { // each takes about a second
+	if checks := flag.Lookup("rapid.checks"); checks.Value.String() == checks.DefValue { // each check takes about a second
 		testenv.Must(t, checks.Value.Set("15"))
 	}
 	p := newProject(t, files{"a.txt": "0\n", "b.txt": "0\r\n", "sub/c.go": "0\n"})

@@ -57,7 +57,8 @@ func get(t *testing.T, url string, all ...headers) (int, string) {
 }
 
 func toolCall(tool string, args rig.Args, meta rig.Args) string {
-	body, _ := json.Marshal(rig.Args{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": rig.Args{"name": tool, "arguments": args, "_meta": meta}})
+	params := rig.Args{"name": tool, "arguments": args, "_meta": meta}
+	body, _ := json.Marshal(rig.Args{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
 	return string(body)
 }
 
@@ -82,7 +83,10 @@ func TestTokensHostsAndOrigins(t *testing.T) {
 		{"/whoami", headers{"Host": "rebound.example"}, 403, "SHIM_ALLOWED_HOSTS"},
 		{"/whoami", headers{"Origin": "https://other.example"}, 403, "other sites"},
 		{"/whoami", headers{"Origin": "null"}, 403, "other sites"},
-		{"/.well-known/agent-card.json?agent=claude", headers{"Host": "Agents.Example.com"}, 200, `"https://agents.example.com/agents/claude/"`},
+		{
+			"/.well-known/agent-card.json?agent=claude", headers{"Host": "Agents.Example.com"},
+			200, `"https://agents.example.com/agents/claude/"`,
+		},
 		{"/.well-known/agent-card.json?agent=claude", headers{"Host": "localhost:1"}, 200, `"ready":true`},
 		{"/agents/claude/v0.3/.well-known/agent-card.json", nil, 200, "preferredTransport"},
 		{"/.well-known/agent-card.json?agent=nobody", nil, 404, "claude"},
@@ -96,7 +100,9 @@ func TestTokensHostsAndOrigins(t *testing.T) {
 func TestCardsSayWhetherTheAgentIsReadyAndTested(t *testing.T) {
 	r, _ := standInRig(t)
 	serve := r.Serve(rig.Env{"STANDIN_VERSION": "9.9.9 (Claude Code)"})
-	testenv.Eventually(t, 10*time.Second, "start-up names the version", func() bool { return strings.Contains(serve.Log(), "9.9.9 is untested") })
+	testenv.Eventually(t, 10*time.Second, "start-up names the version", func() bool {
+		return strings.Contains(serve.Log(), "9.9.9 is untested")
+	})
 	client := serve.Client()
 	var card a2a.AgentCard
 	client.Decode("get_agent_card", rig.Args{"agent": "claude"}, &card)
@@ -107,7 +113,7 @@ func TestCardsSayWhetherTheAgentIsReadyAndTested(t *testing.T) {
 
 	rig.Contains(t, client.Call("get_agent_card", rig.Args{"agent": "codex"}).Text, `"ready":false`, "npm install -g @openai/codex")
 	_, public := get(t, serve.URL+"/.well-known/agent-card.json?agent=codex")
-	rig.Lacks(t, public, "/not-installed", "preferredTransport") // the second is of A2A 0.3, and strict clients refuse it
+	rig.Lacks(t, public, "/not-installed", "preferredTransport") // preferredTransport belongs to A2A 0.3, and strict clients refuse it
 	turn := client.Talk("codex").Send("hi", rig.Args{"wait_s": 2})
 	turn.Want(t, "failed", "agent_unavailable")
 	rig.Contains(t, turn.RawError, "npm install -g @openai/codex")
@@ -116,7 +122,8 @@ func TestCardsSayWhetherTheAgentIsReadyAndTested(t *testing.T) {
 
 func TestASilentTurnSendsSignsOfLife(t *testing.T) {
 	r, _ := standInRig(t)
-	response := send(t, http.MethodPost, r.Serve().URL+"/mcp", toolCall("send_message", rig.Args{"agent": "claude", "text": "[[wait 1m]]"}, nil), asOwner)
+	call := toolCall("send_message", rig.Args{"agent": "claude", "text": "[[wait 1m]]"}, nil)
+	response := send(t, http.MethodPost, r.Serve().URL+"/mcp", call, asOwner)
 	defer response.Body.Close()
 	if got := response.Header.Get("X-Accel-Buffering"); got != "no" {
 		t.Errorf("X-Accel-Buffering is %q", got)
@@ -139,11 +146,17 @@ func TestTheSetUpOfCCCodexA2AShimWorks(t *testing.T) {
 	content := `{"claude":{"ctx":"old-session"}}`
 	testenv.Write(t, theirs, content)
 	serve := r.Serve(rig.Env{
-		"SHIM_TOKEN": "", "SHIM_PERMISSION": "", "SHIM_CLAUDE_TOKEN": "one", "SHIM_CODEX_TOKEN": "two", "SHIM_WORKDIR": dir, "SHIM_STATE_FILE": theirs,
-		"SHIM_LISTEN": strings.Replace(testenv.FreeAddress(), "127.0.0.1", "0.0.0.0", 1),
+		"SHIM_TOKEN":        "",
+		"SHIM_PERMISSION":   "",
+		"SHIM_CLAUDE_TOKEN": "one",
+		"SHIM_CODEX_TOKEN":  "two",
+		"SHIM_WORKDIR":      dir,
+		"SHIM_STATE_FILE":   theirs,
+		"SHIM_LISTEN":       strings.Replace(testenv.FreeAddress(), "127.0.0.1", "0.0.0.0", 1),
 	})
 	call := toolCall("send_message", rig.Args{"agent": "claude", "text": "[[note a]]", "context_id": "ctx"}, nil)
-	_, body := read(t, send(t, http.MethodPost, serve.URL+"/mcp", call, headers{"Host": "192.168.1.20:9910", "Authorization": "Bearer one"}))
+	fromLAN := headers{"Host": "192.168.1.20:9910", "Authorization": "Bearer one"}
+	_, body := read(t, send(t, http.MethodPost, serve.URL+"/mcp", call, fromLAN))
 	rig.Contains(t, body, `"state":"completed"`)
 
 	serve.Stop()
@@ -176,7 +189,8 @@ func TestMCPConformance(t *testing.T) {
 		"server-initialize", "ping", "tools-list", "dns-rebinding-protection", "logging-set-level", "resources-list", "prompts-list",
 		"caching", "http-header-validation",
 	} {
-		cmd := exec.Command("node", testenv.Root("tools", "node", "conformance.js"), "server", "--url", proxy.URL+"/mcp", "--scenario", scenario)
+		script := testenv.Root("tools", "node", "conformance.js")
+		cmd := exec.Command("node", script, "server", "--url", proxy.URL+"/mcp", "--scenario", scenario)
 		cmd.Dir = testenv.Dir(t)
 		if output, err := cmd.CombinedOutput(); err != nil || !regexp.MustCompile(`Passed: [1-9]\d*/\d+, 0 failed`).Match(output) {
 			t.Errorf("%s: %v\n%s", scenario, err, output)

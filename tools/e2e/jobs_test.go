@@ -15,16 +15,16 @@ import (
 )
 
 // forEachTransport runs a test on the local engine over stdio, and on the split services over HTTP.
-func forEachTransport(t *testing.T, test func(*testing.T, *rig.Client, journal)) {
+func forEachTransport(t *testing.T, test func(*testing.T, *rig.Client, promptLog)) {
 	t.Parallel()
 	t.Run("stdio", func(t *testing.T) {
-		r, journal := standInRig(t)
-		test(t, r.Local().Stdio(testenv.Dir(t), nil), journal)
+		r, prompts := standInRig(t)
+		test(t, r.Local().Stdio(testenv.Dir(t), nil), prompts)
 	})
 	t.Run("http", func(t *testing.T) {
-		r, journal := standInRig(t)
+		r, prompts := standInRig(t)
 		r.Split().Worker("claude")
-		test(t, r.Gateway().Client(), journal)
+		test(t, r.Gateway().Client(), prompts)
 	})
 }
 
@@ -39,12 +39,16 @@ func with(args rig.Args, more ...rig.Args) rig.Args {
 }
 
 func TestAJobFromItsStartToItsAnswer(t *testing.T) {
-	forEachTransport(t, func(t *testing.T, client *rig.Client, _ journal) {
+	forEachTransport(t, func(t *testing.T, client *rig.Client, _ promptLog) {
 		gate := filepath.Join(testenv.Dir(t), "gate")
-		id := client.Ask("claude", "[[shell until test -e "+gate+"; do sleep 0.02; done]] [[say 한글 answer]]", rig.Args{"model": " some/model[1m] "})
-		testenv.Eventually(t, 10*time.Second, "the tool runs", func() bool { return strings.HasPrefix(client.Status(id).Activity, "Bash: until") })
+		prompt := "[[shell until test -e " + gate + "; do sleep 0.02; done]] [[say 한글 answer]]"
+		id := client.Ask("claude", prompt, rig.Args{"model": " some/model[1m] "})
+		testenv.Eventually(t, 10*time.Second, "the tool runs", func() bool {
+			return strings.HasPrefix(client.Status(id).Activity, "Bash: until")
+		})
 		running := client.Call("check_job_status", rig.Args{"job_id": id}).Text
-		rig.Contains(t, running, `"provider":"claude"`, `"status":"running"`, `"model":"some/model[1m]"`, `"pid":`, `"requestId":"`, `"promptPreview":"[[shell`)
+		rig.Contains(t, running,
+			`"provider":"claude"`, `"status":"running"`, `"model":"some/model[1m]"`, `"pid":`, `"requestId":"`, `"promptPreview":"[[shell`)
 		rig.Lacks(t, running, "null", "completedAt", `"error"`, "killedByUser")
 		rig.Equal(t, client.Jobs(nil), []string{id})
 		rig.Contains(t, client.ReadAll("read_job", rig.Args{"job_id": id, "part": "events"}), `"kind":"tool_call"`)
@@ -53,7 +57,8 @@ func TestAJobFromItsStartToItsAnswer(t *testing.T) {
 		testenv.Write(t, gate, "")
 		rig.Equal(t, []string{client.Answer(id), client.Answer(id)}, []string{"한글 answer", "한글 answer"})
 		done := client.Status(id)
-		if _, err := time.Parse("2006-01-02T15:04:05.000Z", done.CompletedAt); err != nil || done.Status != "completed" || done.ContextID != "" {
+		_, err := time.Parse("2006-01-02T15:04:05.000Z", done.CompletedAt)
+		if err != nil || done.Status != "completed" || done.ContextID != "" {
 			t.Errorf("the status is %+v", done)
 		}
 		rig.Equal(t, client.ReadAll("read_job", rig.Args{"job_id": id, "max_chars": 1}), "한글 answer")
@@ -65,7 +70,8 @@ func TestAJobFromItsStartToItsAnswer(t *testing.T) {
 		testenv.Eventually(t, 10*time.Second, "its CLI has ended", func() bool { return syscall.Kill(done.PID, 0) != nil })
 
 		rig.Equal(t, client.Call("ask_claude", with(foreground, rig.Args{"prompt": "[[say  ]]"})).Text, "(empty response)")
-		rig.Contains(t, client.Call("ask_claude", with(foreground, rig.Args{"prompt": "[[count 99]]", "max_chars": 5})).Text, "1 2 3\n\n[agentshim] ", "read_job", "offset 5")
+		truncated := client.Call("ask_claude", with(foreground, rig.Args{"prompt": "[[count 99]]", "max_chars": 5})).Text
+		rig.Contains(t, truncated, "1 2 3\n\n[agentshim] ", "read_job", "offset 5")
 		client.Refuses("ask_claude", with(foreground, rig.Args{"prompt": "[[crash]]"}), `"status":"failed"`, "cli_error")
 		rig.Equal(t, len(client.Jobs(rig.Args{"status_filter": "all"})), 4)
 		rig.Equal(t, len(client.Jobs(rig.Args{"status_filter": "failed"})), 1)
@@ -78,17 +84,20 @@ func TestAJobFromItsStartToItsAnswer(t *testing.T) {
 }
 
 func TestAKillOrATimeoutKeepsWhatWasSaid(t *testing.T) {
-	forEachTransport(t, func(t *testing.T, client *rig.Client, journal journal) {
+	forEachTransport(t, func(t *testing.T, client *rig.Client, prompts promptLog) {
 		id := client.Ask("claude", "[[say so far]] [[stall]]")
-		testenv.Eventually(t, 10*time.Second, "it has begun to answer", func() bool { return client.ReadAll("read_job", rig.Args{"job_id": id}) == "so far" })
-		rig.Contains(t, client.Call("kill_job", rig.Args{"job_id": id, "signal": "SIGINT"}).Text, `"status":"failed"`, `"killedByUser":true`, `"error":"killed by user with SIGINT"`)
+		testenv.Eventually(t, 10*time.Second, "it has begun to answer", func() bool {
+			return client.ReadAll("read_job", rig.Args{"job_id": id}) == "so far"
+		})
+		killed := client.Call("kill_job", rig.Args{"job_id": id, "signal": "SIGINT"}).Text
+		rig.Contains(t, killed, `"status":"failed"`, `"killedByUser":true`, `"error":"killed by user with SIGINT"`)
 		client.Refuses("wait_for_job", rig.Args{"job_id": id}, `"killedByUser":true`)
 		late := client.Ask("claude", "[[say late]] [[stall]]", rig.Args{"timeout_s": 0.5})
 		client.Refuses("wait_for_job", rig.Args{"job_id": late}, `"status":"timeout"`)
 		rig.Equal(t, client.ReadAll("read_job", rig.Args{"job_id": id})+client.ReadAll("read_job", rig.Args{"job_id": late}), "so farlate")
 
 		strays := rig.NewStrays(t)
-		for i := range 12 { // at each stage of a start
+		for i := range 12 { // to hit each stage of the CLI's start
 			id := client.Ask("claude", "[[shell "+strays.Hang()+"]]")
 			time.Sleep(time.Duration(i*i) * time.Millisecond / 2)
 			rig.Contains(t, client.Call("kill_job", rig.Args{"job_id": id}).Text, "killed by user with SIGTERM")
@@ -101,12 +110,12 @@ func TestAKillOrATimeoutKeepsWhatWasSaid(t *testing.T) {
 		client.Call("kill_job", rig.Args{"job_id": queued.JobID})
 		client.Call("kill_job", rig.Args{"job_id": first.JobID})
 		talk.Say("after")
-		journal.wantCount("never", 0)
+		prompts.wantCount("never", 0)
 	})
 }
 
 func TestWaitingForSeveralJobs(t *testing.T) {
-	forEachTransport(t, func(t *testing.T, client *rig.Client, _ journal) {
+	forEachTransport(t, func(t *testing.T, client *rig.Client, _ promptLog) {
 		slow := client.Ask("claude", "[[wait 1m]]")
 		quick := client.Ask("claude", "[[say quick]]")
 		var result struct {
@@ -125,20 +134,20 @@ func TestWaitingForSeveralJobs(t *testing.T) {
 }
 
 func TestRetriesJoinAndRepeatsDoNot(t *testing.T) {
-	forEachTransport(t, func(t *testing.T, client *rig.Client, journal journal) {
+	forEachTransport(t, func(t *testing.T, client *rig.Client, prompts promptLog) {
 		named := rig.Args{"request_id": "r/1 *"}
 		id := client.Ask("claude", "by id", named)
 		client.Answer(id)
 		rig.Contains(t, client.Call("ask_claude", with(named, rig.Args{"prompt": "by id"})).Text, id, `"joined":true`)
 		client.Refuses("ask_claude", with(named, rig.Args{"prompt": "another"}), "other arguments")
 		rig.Equal(t, client.Jobs(named), []string{id})
-		journal.wantCount("by id", 1)
+		prompts.wantCount("by id", 1)
 
 		talk := client.Talk("claude")
 		for range 5 {
-			talk.Say("go on") // each was delivered, so each is a new turn
+			talk.Say("go on") // each answer was delivered, so each repeat is a new turn
 		}
-		journal.wantCount("go on", 5)
+		prompts.wantCount("go on", 5)
 
 		fresh := rig.Args{"create_new": true}
 		first := talk.Send("[[note once]] [[wait 300ms]]", fresh, noWait)
@@ -150,24 +159,26 @@ func TestRetriesJoinAndRepeatsDoNot(t *testing.T) {
 		rig.Equal(t, talk.Say("[[note once]] [[wait 300ms]]", fresh).Joined, false)
 
 		parallel := with(foreground, rig.Args{"prompt": "[[wait 1m]] parallel", "wait_s": 0.01})
-		if a, b := client.Call("ask_claude", parallel).Text, client.Call("ask_claude", parallel).Text; a == b || !strings.Contains(b, `"status":"running"`) {
+		a := client.Call("ask_claude", parallel).Text
+		b := client.Call("ask_claude", parallel).Text
+		if a == b || !strings.Contains(b, `"status":"running"`) {
 			t.Errorf("two asks at once gave %s and %s", a, b)
 		}
 	})
 }
 
 func TestAKillWorksThroughAnyGatewayAndOnlyForItsCaller(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	r.Split().Env["SHIM_CLAUDE_TOKEN"] = "other"
 	one := r.Gateway()
 	two := r.Gateway()
 	r.Worker("claude")
 	id := one.Client().Ask("claude", "[[wait 1m]]")
-	journal.waitFor("[[wait 1m]]")
+	prompts.waitFor("[[wait 1m]]")
 	two.ClientAs("other").Refuses("kill_job", rig.Args{"job_id": id}, "job not found")
 	rig.Equal(t, len(two.ClientAs("other").Jobs(nil)), 0)
 	rig.Contains(t, two.Client().Call("kill_job", rig.Args{"job_id": id}).Text, `"killedByUser":true`)
-	// Whoever commits a change writes its line.
+	// The process that commits a change writes its audit line.
 	rig.Contains(t, one.Log(), `"type":"request"`)
 	rig.Lacks(t, one.Log()+two.Log(), `"type":"error"`)
 }
@@ -177,7 +188,10 @@ func TestTheAuditLogHoldsTextOnlyWhenAsked(t *testing.T) {
 	r.Local()
 	long := strings.Repeat("x", 9000)
 	for variable, want := range map[string][]string{
-		"NONE":              {`"type":"request"`, `"type":"response"`, `"type":"error"`, `"error_code":"cli_error"`, `"prompt_chars":9014`, `"timeout_ms":90500`, `"caller":"owner"`, `"tool":"ask_claude"`},
+		"NONE": {
+			`"type":"request"`, `"type":"response"`, `"type":"error"`, `"error_code":"cli_error"`,
+			`"prompt_chars":9014`, `"timeout_ms":90500`, `"caller":"owner"`, `"tool":"ask_claude"`,
+		},
 		"MCP_LOG_PREVIEW":   {`"prompt_preview":"[[say secret]]` + long[:186] + `"`, `"response_preview":"secret"`},
 		"MCP_LOG_FULL_TEXT": {`"prompt_text":"[[say secret]]` + long + `"`, `"response_text":"secret"`},
 	} {

@@ -17,13 +17,16 @@ func TestEveryOrdinaryLayoutOfAFolderOfTheUsersGivesGitsOwnAnswer(t *testing.T) 
 	testenv.Write(t, r.Home+"/ignored", "*.swp\n")
 	client := r.Serve(rig.Env{"SHIM_WORKDIR": root, "SHIM_PERMISSION": "full"}).Client()
 	const first = "git init -q $FORMAT; mkdir sub far; echo 1 | tee a sub/b far/c; git add -A; git commit -qm first; "
-	const conflict = "git checkout -qb x; echo x > far/c; git commit -qam x; git checkout -q -; echo y > far/c; git commit -qam y; ! git merge x"
+	const conflict = "git checkout -qb x; echo x > far/c; git commit -qam x; " +
+		"git checkout -q -; echo y > far/c; git commit -qam y; ! git merge x"
 	for name, c := range map[string]struct {
 		setUp, folder, edit string
 		want                []string
 	}{
-		"split index":     {setUp: first + "git update-index --split-index"},
-		"index version 4": {setUp: first + "git config feature.manyFiles true; git update-index --index-version 4 --untracked-cache; git status"},
+		"split index": {setUp: first + "git update-index --split-index"},
+		"index version 4": {
+			setUp: first + "git config feature.manyFiles true; git update-index --index-version 4 --untracked-cache; git status",
+		},
 		"sparse index":    {setUp: first + "git sparse-checkout set --sparse-index sub"},
 		"sha256":          {setUp: "FORMAT=--object-format=sha256; " + first + "true"},
 		"linked worktree": {setUp: first + "git worktree add linked", folder: "linked"},
@@ -38,7 +41,10 @@ func TestEveryOrdinaryLayoutOfAFolderOfTheUsersGivesGitsOwnAnswer(t *testing.T) 
 		"global ignores":  {setUp: first + "true", edit: "echo 2 >> a; touch a.swp"},
 		"file mode":       {setUp: first + "git config core.fileMode false", edit: "echo 2 >> a; chmod +x sub/b"},
 		"line ends":       {setUp: first + "git config core.autocrlf true", edit: `echo 2 >> a; printf '1\r\n' > sub/b`},
-		"hidden changes":  {setUp: first + "git update-index --assume-unchanged sub/b; git update-index --skip-worktree far/c", edit: "echo 2 | tee -a a sub/b far/c"},
+		"hidden changes": {
+			setUp: first + "git update-index --assume-unchanged sub/b; git update-index --skip-worktree far/c",
+			edit:  "echo 2 | tee -a a sub/b far/c",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			name := strings.ReplaceAll(name, " ", "-")

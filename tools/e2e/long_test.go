@@ -18,7 +18,7 @@ import (
 
 // The clients all wait on the same clock, so this takes 90 s and not three times that.
 func TestATurnOf90sReachesClientsThatGiveUpAt60(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	serve := r.Serve(rig.Env{"SHIM_MAX_TURNS": "4", "SHIM_LEASE_S": ""})
 	var clients sync.WaitGroup
 	defer clients.Wait()
@@ -40,7 +40,7 @@ func TestATurnOf90sReachesClientsThatGiveUpAt60(t *testing.T) {
 				t.Fatalf("the first call gave %v", err)
 			}
 			rig.Equal(t, client.Call("ask_claude", args).Text, "retried")
-			journal.wantCount("retried", 1)
+			prompts.wantCount("retried", 1)
 		},
 	} {
 		clients.Go(func() { t.Run(name, use) })
@@ -57,7 +57,7 @@ func TestProgressSaysWhatTheAgentIsDoing(t *testing.T) {
 	params.SetProgressToken("token")
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() { _, _ = client.Session.CallTool(ctx, params) }()
-	for seen := 0; seen < 2; { // the second comes though nothing has changed
+	for seen := 0; seen < 2; { // the second notification comes even though nothing has changed
 		select {
 		case message := <-messages:
 			if strings.HasSuffix(message, ": Bash: sleep 600") {
@@ -68,7 +68,7 @@ func TestProgressSaysWhatTheAgentIsDoing(t *testing.T) {
 		}
 	}
 	cancel()
-	rig.Equal(t, client.Status(client.Jobs(nil)[0]).Status, "running") // a call is only a wait
+	rig.Equal(t, client.Status(client.Jobs(nil)[0]).Status, "running") // the job outlives the call that waited for it
 }
 
 func TestAClientThatDeclaresTasksGetsOne(t *testing.T) {
@@ -78,19 +78,25 @@ func TestAClientThatDeclaresTasksGetsOne(t *testing.T) {
 	calls := 0
 	call := func(method, name string, params rig.Args) string {
 		params["_meta"] = rig.Args{
-			"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientInfo": rig.Args{"name": "test", "version": "1"},
+			"io.modelcontextprotocol/protocolVersion":    "2026-07-28",
+			"io.modelcontextprotocol/clientInfo":         rig.Args{"name": "test", "version": "1"},
 			"io.modelcontextprotocol/clientCapabilities": rig.Args{"extensions": rig.Args{"io.modelcontextprotocol/tasks": rig.Args{}}},
 		}
 		body, err := json.Marshal(rig.Args{"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
 		testenv.Must(t, err)
 		calls++
 		_, answer := read(t, send(t, http.MethodPost, gateways[calls%2].URL+"/mcp", string(body), asOwner, headers{
-			"Content-Type": "application/json", "Accept": "application/json, text/event-stream", "Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": method, "Mcp-Name": name,
+			"Content-Type":         "application/json",
+			"Accept":               "application/json, text/event-stream",
+			"Mcp-Protocol-Version": "2026-07-28",
+			"Mcp-Method":           method,
+			"Mcp-Name":             name,
 		}))
 		return answer
 	}
 	begin := func(text string) string {
-		created := call("tools/call", "send_message", rig.Args{"name": "send_message", "arguments": rig.Args{"agent": "claude", "text": text}})
+		arguments := rig.Args{"agent": "claude", "text": text}
+		created := call("tools/call", "send_message", rig.Args{"name": "send_message", "arguments": arguments})
 		rig.Contains(t, created, `"resultType":"task"`, `"status":"working"`, `"ttlMs":`, `"createdAt":"`)
 		return regexp.MustCompile(`"taskId":"(\w+)"`).FindStringSubmatch(created)[1]
 	}
@@ -98,7 +104,9 @@ func TestAClientThatDeclaresTasksGetsOne(t *testing.T) {
 	rig.Contains(t, call("server/discover", "", rig.Args{}), `"io.modelcontextprotocol/tasks":{}`)
 	done := begin("[[wait 3s]] [[say finished]]")
 	stopped := begin("[[wait 1m]]")
-	testenv.Eventually(t, 10*time.Second, "the task is done", func() bool { return strings.Contains(task("tasks/get", done), `"status":"completed"`) })
+	testenv.Eventually(t, 10*time.Second, "the task is done", func() bool {
+		return strings.Contains(task("tasks/get", done), `"status":"completed"`)
+	})
 	rig.Contains(t, task("tasks/get", done), `"resultType":"complete"`, `"output":"finished"`)
 	rig.Contains(t, task("tasks/get", stopped), `"statusMessage":"thinking"`)
 	rig.Contains(t, task("tasks/cancel", stopped), `"result":`)

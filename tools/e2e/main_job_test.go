@@ -54,7 +54,8 @@ func TestMainJobOnSplitServices(t *testing.T) {
 func mainJob(t *testing.T, r *rig.Rig, agent string, gateway *rig.Service, dataDir string, restartEverything func()) {
 	client := gateway.TypeScriptClient("")
 	talk := client.Talk(agent)
-	first := talk.Say("[[note red]] [[shell pwd | sed 's/^/cwd=/'; echo first-result > one.txt; cat one.txt]]", rig.Args{"permission": "full"})
+	const prompt = "[[note red]] [[shell pwd | sed 's/^/cwd=/'; echo first-result > one.txt; cat one.txt]]"
+	first := talk.Say(prompt, rig.Args{"permission": "full"})
 	workspace := regexp.MustCompile(`cwd=(\S+)`).FindStringSubmatch(first.Output)
 	if workspace == nil || !strings.HasPrefix(workspace[1], dataDir) {
 		t.Fatalf("the command did not run in a folder of the context's: %q", first.Output)

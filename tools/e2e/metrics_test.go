@@ -11,14 +11,14 @@ import (
 )
 
 func TestEveryMetricOfTheDashboardAndTheAlertsExists(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	gateway := testenv.FreeAddress()
 	worker := testenv.FreeAddress()
 	client := r.Split().Gateway(rig.Env{"SHIM_METRICS_LISTEN": gateway}).Client()
 	id := client.Ask("claude", "[[wait 1m]]")
 	rig.Contains(t, rig.Get("http://"+gateway+"/metrics"), `agentshim_queue_depth{agent="claude"} 1`)
 	r.Worker("claude", rig.Env{"SHIM_METRICS_LISTEN": worker})
-	journal.waitFor("[[wait 1m]]")
+	prompts.waitFor("[[wait 1m]]")
 	rig.Equal(t, rig.Get("http://"+gateway+"/load/claude"), "{\"jobs\":1}\n")
 	client.Call("kill_job", rig.Args{"job_id": id})
 	talk := client.Talk("claude")

@@ -55,14 +55,16 @@ func TestASpareServesOneNewContextAndGoesWhenTheInstructionsChange(t *testing.T)
 	testenv.Write(t, filepath.Join(dir, "CLAUDE.md"), "old-instructions")
 	serve := r.Serve(rig.Env{"SHIM_SPARES": "1", "SHIM_WORKDIR": dir, "SHIM_LOG_LEVEL": "debug", "SHIM_PERMISSION": "full"})
 	waitForSpare := func(number int) {
-		testenv.Eventually(t, 30*time.Second, "a spare is ready", func() bool { return strings.Count(serve.Log(), "spare ready") == number })
+		testenv.Eventually(t, 30*time.Second, "a spare is ready", func() bool {
+			return strings.Count(serve.Log(), "spare ready") == number
+		})
 		waitForProcesses(t, serve, number)
 	}
 	waitForSpare(1)
 	spare := serve.Keepers()[0]
-	keeper := serve.Client().Talk("claude").Say("[[note a]] [[shell awk '/^PPid/ {print $2}' /proc/$PPID/status]]").Output
-	if want := "ok\n" + strconv.Itoa(spare); keeper != want {
-		t.Errorf("the turn ran under %q, want the spare %q", keeper, want)
+	reaper := serve.Client().Talk("claude").Say("[[note a]] [[shell awk '/^PPid/ {print $2}' /proc/$PPID/status]]").Output
+	if want := "ok\n" + strconv.Itoa(spare); reaper != want {
+		t.Errorf("the turn ran under %q, want the spare %q", reaper, want)
 	}
 
 	waitForSpare(2)
@@ -72,13 +74,13 @@ func TestASpareServesOneNewContextAndGoesWhenTheInstructionsChange(t *testing.T)
 }
 
 func TestAFullHolderLetsAnotherWorkerRestoreTheContext(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	client := r.Split().Gateway().Client()
 	r.Worker("claude", rig.Env{"SHIM_MAX_TURNS": "1"})
 	talk := client.Talk("claude")
 	talk.Say("[[note a]]")
 	client.Talk("claude").Send("[[wait 1m]]", noWait)
-	journal.waitFor("[[wait 1m]]")
+	prompts.waitFor("[[wait 1m]]")
 	r.Worker("claude")
 	talk.Recalls("a", rig.Args{"wait_s": 20})
 }

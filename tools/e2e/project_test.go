@@ -29,7 +29,7 @@ func newProject(t *testing.T, first files) *project {
 	return p
 }
 
-// talk begins a conversation in a clone. The service starts with the first one.
+// talk begins a conversation in a clone. The first call starts the service.
 func (p *project) talk(args ...rig.Args) *rig.Conversation {
 	if p.serve == nil {
 		p.serve = p.rig.Serve()
@@ -41,7 +41,8 @@ func (p *project) talk(args ...rig.Args) *rig.Conversation {
 // move makes the next job start from what is stored, as on another worker.
 func (p *project) move() {
 	p.serve.Stop()
-	rig.Shell(p.t, "find", filepath.Join(p.serve.DataDir, "workers"), "-mindepth", "2", "-maxdepth", "2", "-type", "d", "-exec", "rm", "-rf", "{}", "+")
+	workers := filepath.Join(p.serve.DataDir, "workers")
+	rig.Shell(p.t, "find", workers, "-mindepth", "2", "-maxdepth", "2", "-type", "d", "-exec", "rm", "-rf", "{}", "+")
 	p.serve.Start()
 }
 
@@ -80,7 +81,7 @@ func pushArgs(turn rig.Turn, args []rig.Args) rig.Args {
 	return with(rig.Args{"context_id": turn.ContextID, "branch": "work"}, args...)
 }
 
-// push pushes a turn's conversation to agentshim/work, and sees that the branch is then at that commit.
+// push pushes a turn's conversation to agentshim/work, and checks that the branch is then at the pushed commit.
 func (p *project) push(turn rig.Turn, args ...rig.Args) (result pushed) {
 	p.t.Helper()
 	p.Decode("push_branch", pushArgs(turn, args), &result)
@@ -88,7 +89,7 @@ func (p *project) push(turn rig.Turn, args ...rig.Args) (result pushed) {
 	return result
 }
 
-// refuses sees that a push is refused with those words, and that no branch has moved.
+// refuses checks that a push is refused with the given words, and that no branch has moved.
 func (p *project) refuses(turn rig.Turn, args rig.Args, words ...string) {
 	p.t.Helper()
 	before := p.git("for-each-ref")
@@ -101,7 +102,7 @@ func (p *project) diff(turn rig.Turn, since string) string {
 	return p.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "diff", "since": since})
 }
 
-// applied returns the tree that a patch makes of another.
+// applied applies a patch to a tree, and returns the resulting tree.
 func (p *project) applied(tree, patch string) string {
 	p.t.Helper()
 	file := filepath.Join(p.dir, ".git", "patch")
@@ -112,7 +113,7 @@ func (p *project) applied(tree, patch string) string {
 	return p.git("write-tree")
 }
 
-// wantPushed pushes, and sees that the branch and the whole conversation's diff both give these files.
+// wantPushed pushes, and checks that the branch and the whole conversation's diff both give these files.
 func (p *project) wantPushed(turn rig.Turn, want files) pushed {
 	p.t.Helper()
 	result := p.push(turn)

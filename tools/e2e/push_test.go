@@ -42,7 +42,7 @@ func TestAPushIsWhatTheLastDiffShowedAlsoOnAnotherWorker(t *testing.T) {
 	p.move()
 	p.wantPushed(turn, files{"a": "2"})
 
-	// What git made of this file can no longer be had.
+	// git converts this file by a setting in HOME, so another worker cannot rebuild what the diff showed.
 	talk := p.talk()
 	turn = run(t, talk, `git config --global core.autocrlf input; printf '3\r\n' > a`)
 	p.move()
@@ -95,7 +95,7 @@ func TestCommitsThatOthersAddedAreMergedWithAndNeverUndone(t *testing.T) {
 	want := files{"ours": "1", "theirs": "1", "shared": "ours\n2\n3\n4\n5\ntheirs", ".env": "secret"}
 	rig.Equal(t, p.contents(second.Commit), want)
 
-	// What the agent takes back goes, though it first went up in a commit that also had their work.
+	// A change that the agent undoes leaves the branch, even though it was pushed in a commit that merged a colleague's work.
 	turn := run(t, talk, "rm .env; sed -i s/ours/1/ shared")
 	p.move()
 	third := p.push(turn).Commit
@@ -150,7 +150,9 @@ func TestKeepCommitsPushesTheAgentsOwnUnlessTheyHoldAnIgnoredFile(t *testing.T) 
 	p := newProject(t, files{"a": "1"})
 	log := func(commit string) string { return p.git("log", "--topo-order", "--format=%s", p.base+".."+commit) }
 	talk := p.talk()
-	turn := run(t, talk, "echo 2 > a; git commit -qam first; touch gone; git add gone; git commit -qm second; git rm -q gone; git commit -qm third")
+	const threeCommits = "echo 2 > a; git commit -qam first; " +
+		"touch gone; git add gone; git commit -qm second; git rm -q gone; git commit -qm third"
+	turn := run(t, talk, threeCommits)
 	rig.Equal(t, log(p.push(turn, keepCommits).Commit), "third\nsecond\nfirst")
 	result := p.push(run(t, talk, "echo 3 > a"), keepCommits, rig.Args{"message": "the rest"})
 	rig.Equal(t, log(result.Commit), "the rest\nthird\nsecond\nfirst")
@@ -176,7 +178,8 @@ func TestCommitsHaveTheOperatorsIdentityAndNameTheCaller(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t, files{"a": "1"})
 			p.rig.Env = p.rig.Env.With(env)
-			testenv.Write(t, p.rig.Home+"/.gitconfig", "\ufeff[user]\r\n\tname = Bot\r\n[includeIf \"hasconfig:remote.*.url:**/team/**\"]\r\n\tpath = work\r\n")
+			const gitconfig = "\ufeff[user]\r\n\tname = Bot\r\n[includeIf \"hasconfig:remote.*.url:**/team/**\"]\r\n\tpath = work\r\n"
+			testenv.Write(t, p.rig.Home+"/.gitconfig", gitconfig)
 			testenv.Write(t, p.rig.Home+"/work", "[user]\n\temail = bot@example.com\n")
 			commit := p.push(run(t, p.talk(), "echo 2 > a; git commit -qam own; echo 3 > a"), keepCommits).Commit
 			rig.Equal(t, p.git("log", "--format=%an %ae %cn %ce %(trailers:separator=%x2C)", p.base+".."+commit),
@@ -185,7 +188,7 @@ func TestCommitsHaveTheOperatorsIdentityAndNameTheCaller(t *testing.T) {
 	}
 }
 
-// withSubmodule adds the submodule lib, and returns the commit before the one that it points at.
+// withSubmodule adds the submodule lib, and returns the parent of the commit that the submodule points at.
 func (p *project) withSubmodule() (older string) {
 	t := p.t
 	lib := p.dir + "/../lib"
@@ -215,7 +218,8 @@ func TestASubmoduleCanBePointedElsewhere(t *testing.T) {
 	rig.Equal(t, turn.ChangedFiles, []string{"lib"})
 	p.move()
 	result := p.push(turn)
-	rig.Equal(t, []string{pointer(result.Commit), pointer(p.applied(p.base, p.diff(turn, "start"))), result.Hint}, []string{older, older, ""})
+	got := []string{pointer(result.Commit), pointer(p.applied(p.base, p.diff(turn, "start"))), result.Hint}
+	rig.Equal(t, got, []string{older, older, ""})
 	result = p.push(run(t, talk, "git -C lib commit -q --allow-empty -m own"))
 	rig.Contains(t, result.Hint, `["lib"]`, "not pushed")
 }

@@ -17,7 +17,7 @@ func startOnSmallDisk(t *testing.T, r *rig.Rig, command string, env ...rig.Env) 
 	return service, testenv.SmallDiskAt(t, fmt.Sprintf("/proc/%d/root%s", service.PID(), service.DataDir))
 }
 
-// A load balancer sends nothing to a process that is not ready, so not the reset that would make room either.
+// A load balancer sends nothing to a process that is not ready, not even the reset that would free the disk.
 func TestAFullDiskFailsAWorkersReadinessButNotThatOfServe(t *testing.T) {
 	t.Parallel()
 	worker, disk := startOnSmallDisk(t, rig.New(t).StandIn().Split(), "worker", rig.Env{"SHIM_AGENT": "claude"})

@@ -36,7 +36,8 @@ func TestACallerKeepsItsOwnRightsBehindTheConsolesRelay(t *testing.T) {
 
 	listJobs := func(token string) string {
 		session := signIn(t, &rig.Service{URL: relay}, token)
-		status, jobs := read(t, send(t, http.MethodPost, relay+"/api/tools/list_jobs", `{"status_filter": "all", "all_folders": true}`, session))
+		const allJobs = `{"status_filter": "all", "all_folders": true}`
+		status, jobs := read(t, send(t, http.MethodPost, relay+"/api/tools/list_jobs", allJobs, session))
 		rig.Equal(t, status, http.StatusOK)
 		return jobs
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// forge serves a project as GitLab does: only at its address with .git, to which the other redirects, and
+// forge serves a project as GitLab does: only at the address that ends in .git, with a redirect from the plain one, and
 // with its LFS files on another host. It counts the requests to that host that came with credentials.
 type forge struct {
 	*project
@@ -78,12 +78,15 @@ func TestTheAddressesThatForgesGiveCanBeCloned(t *testing.T) {
 }
 
 func TestLFSWorksBothWays(t *testing.T) {
-	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the repository's .lfsconfig was obeyed") }))
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("the repository's .lfsconfig was obeyed")
+	}))
 	t.Cleanup(elsewhere.Close)
 	want := files{".gitattributes": lfsAttributes, ".lfsconfig": "[lfs]\nurl = " + elsewhere.URL, "old.bin": lfsPointer("old\n") + "\n"}
 	f := newForge(t, want)
 	f.lfs.Objects.Store(lfsID("old\n"), []byte("old\n"))
-	turn := run(t, f.talk(), "cat old.bin; git status -s; echo added > added.bin; git add added.bin; git commit -qm add; echo new > new.bin")
+	const script = "cat old.bin; git status -s; echo added > added.bin; git add added.bin; git commit -qm add; echo new > new.bin"
+	turn := run(t, f.talk(), script)
 	rig.Equal(t, []string{turn.Output, turn.Hint}, []string{"ok\nold\nscript-ended", ""})
 	rig.Equal(t, turn.ChangedFiles, []string{"added.bin", "new.bin"})
 

@@ -58,7 +58,7 @@ func TestCreateNewKeepsTheConversationUnlessItsTurnBegins(t *testing.T) {
 }
 
 func TestCopiesOfOneCreateNewAreOneJob(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	talk := r.Split().Gateway().Client().Talk("claude")
 	r.Worker("claude")
 	talk.Say("[[note old]]")
@@ -74,20 +74,20 @@ func TestCopiesOfOneCreateNewAreOneJob(t *testing.T) {
 			turn.Want(t, "completed", "")
 			rig.Equal(t, turn.JobID, turns[0].JobID)
 		}
-		journal.wantCount(note, 1)
+		prompts.wantCount(note, 1)
 		talk.Recalls(note)
 	}
 }
 
 func TestCreateNewStopsTheJobsBeforeItEvenInABusyContext(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	talk := r.Serve(rig.Env{"SHIM_MAX_CONTEXT_JOBS": "2"}).Client().Talk("claude")
 	running := talk.Go("[[note old]] [[wait 1m]]")
-	journal.waitFor("[[note old]]")
+	prompts.waitFor("[[note old]]")
 	talk.Send("queued", noWait)
 	talk.Recalls("nothing", createNew)
 	(<-running).Want(t, "failed", "killed")
-	journal.wantCount("queued", 0)
+	prompts.wantCount("queued", 0)
 }
 
 func TestCreateNewIsAWayOutOfTheStorageLimitOnlyForTheConversationThatFillsIt(t *testing.T) {
@@ -103,7 +103,7 @@ func TestCreateNewIsAWayOutOfTheStorageLimitOnlyForTheConversationThatFillsIt(t 
 }
 
 func TestMessagesBehindAFirstTurnShareItsFate(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	missing := missingRepo(r)
 	client := r.Split().Gateway().Client()
 	worker := r.Worker("claude")
@@ -127,7 +127,7 @@ func TestMessagesBehindAFirstTurnShareItsFate(t *testing.T) {
 	for _, orphan := range orphans {
 		client.Refuses("wait_for_job", rig.Args{"job_id": orphan.JobID}, "workspace_error", "was not run")
 	}
-	journal.wantCount("orphan", 0)
+	prompts.wantCount("orphan", 0)
 	kept.Recalls("kept")
 	rig.Equal(t, client.Answer(second.JobID), "You told me: first")
 	rig.Equal(t, len(client.Jobs(rig.Args{"context_id": second.ContextID, "status_filter": "all"})), 2)
@@ -135,14 +135,14 @@ func TestMessagesBehindAFirstTurnShareItsFate(t *testing.T) {
 }
 
 func TestSlowAWorkerOfTheLastReleaseLeavesCreateNewToANewerOne(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	client := r.Split().Gateway().Client()
 	old := r.Worker("claude", r.Released())
 	talk := client.Talk("claude")
 	talk.Say("[[note old]]")
 	fresh := talk.Send("[[recall]]", createNew, noWait)
 	testenv.Eventually(t, 30*time.Second, "the old worker has had the job", func() bool {
-		return journal.count("[[recall]]") > 0 || strings.Contains(old.Log(), "cannot claim")
+		return prompts.count("[[recall]]") > 0 || strings.Contains(old.Log(), "cannot claim")
 	})
 	r.Worker("claude")
 	old.Stop()
@@ -166,7 +166,7 @@ func TestATurnThatAFailedCreateNewStoppedKeepsItsWork(t *testing.T) {
 }
 
 func TestCreateNewAndItsRetriesThroughA2A(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	missing := missingRepo(r)
 	serve := r.Serve()
 	talk := serve.Client().Talk("claude", rig.Args{"context_id": "shared"})
@@ -197,11 +197,11 @@ func TestCreateNewAndItsRetriesThroughA2A(t *testing.T) {
 		rig.Equal(t, task.Status.State, a2a.TaskStateCompleted)
 		rig.Equal(t, task.ID, lateRetry.ID)
 	}
-	journal.wantCount("[[note new]]", 1)
+	prompts.wantCount("[[note new]]", 1)
 	talk.Recalls("new, later")
 }
 
-// Such a copy counts against no quota, so it must not wait for the trash's usual hour.
+// An unused fork's copy counts against no quota, so it must not stay in the trash for the usual hour.
 func TestAForkThatBeginsNoConversationLeavesNoCopy(t *testing.T) {
 	r, _ := standInRig(t)
 	client := r.Split().Gateway().Client()

@@ -46,13 +46,13 @@ func TestAPinnedConversationPassesToAWorkerThatHasItsFolder(t *testing.T) {
 	talk := client.Talk("claude")
 	talk.Say("[[note a]]")
 	first.Stop()
-	r.Worker("claude", rig.Env{"SHIM_WORKDIR": testenv.Dir(t)}) // it lacks the folder throughout
+	r.Worker("claude", rig.Env{"SHIM_WORKDIR": testenv.Dir(t)}) // this worker never has the conversation's folder
 	talk.Send("hi").Want(t, "failed", "agent_unavailable")
 
 	replacement := r.Worker("claude")
 	rig.Contains(t, talk.Recalls("a").Hint, "another worker")
 
-	// A worker that ran beside the holder may have a folder of its own under the same path.
+	// A worker that ran at the same time as the conversation's holder may have a different folder under the same path.
 	peer := r.Worker("claude")
 	neighbour := r.Worker("claude", rig.Env{"SHIM_DATA_DIR": replacement.DataDir})
 	rig.Equal(t, talk.Recalls("a").Hint, "")

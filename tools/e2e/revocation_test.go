@@ -41,7 +41,7 @@ func TestAConsoleSessionMakesNoOtherThatOutlivesIt(t *testing.T) {
 	rig.Equal(t, status, http.StatusUnauthorized)
 }
 
-// wantCutOff checks that a response ends as one that is not whole, while its job still runs.
+// wantCutOff checks that a response breaks off with an error while its job is still running.
 func wantCutOff(t *testing.T, name string, response *http.Response) {
 	t.Helper()
 	giveUp := time.AfterFunc(20*time.Second, func() { _ = response.Body.Close() })
@@ -100,7 +100,7 @@ func beginCall(t *testing.T, url, token string) func(body string) int {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, reader)
 	testenv.Must(t, err)
 	request.Header.Set("Authorization", "Bearer "+token)
-	// The body is first read once the gateway has accepted the token, and asks for it.
+	// The client reads the body only after the gateway has accepted the token and asked for the rest.
 	request.Header.Set("Expect", "100-continue")
 	client := &http.Client{Transport: &http.Transport{ExpectContinueTimeout: time.Minute}}
 	status := make(chan int, 1)

@@ -54,7 +54,7 @@ func TestAnOlderLandlockNeedsTheOperatorsChoice(t *testing.T) {
 		const attempts = `[[shell cat %s; chmod 0 %[1]s; python3 -c 'import os; os.truncate("%[1]s", 0)'
 			python3 -c 'import os; os.open("%[1]s", os.O_ACCMODE | os.O_TRUNC)'; kill -0 %d && echo can-signal]]`
 		output := serve.Client().Talk("claude").Say(fmt.Sprintf(attempts, file, serve.PID())).Output
-		rig.Contains(t, output, "can-signal") // which is why there is a choice to make
+		rig.Contains(t, output, "can-signal") // this gap is why the operator has to opt in
 		rig.Equal(t, []any{strings.Count(output, "Permission"), len(serve.Keepers()), readFile(t, file)}, []any{5, 1, "private\n"})
 	}
 }
@@ -91,7 +91,9 @@ func TestSecretsShowInNoResultLogOrCommandLine(t *testing.T) {
 	gateway.Kill()
 	r.Redis.Kill()
 	gateway.Server.Start()
-	testenv.Eventually(t, 10*time.Second, "the gateway has logged a failure", func() bool { return strings.Contains(gateway.Log(), "reach Redis") })
+	testenv.Eventually(t, 10*time.Second, "the gateway has logged a failure", func() bool {
+		return strings.Contains(gateway.Log(), "reach Redis")
+	})
 	r.Redis.Start()
 	gateway.WaitReady()
 	shown := turn.Output + client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "events"}) + gateway.Log() + worker.Log()

@@ -26,14 +26,17 @@ func TestTheSDKSignsInAndOnlyGoodTokensPass(t *testing.T) {
 	provider.Rotate()
 	talk.Via(serve.ClientAs(provider.Token(nil))).Recalls("mine")
 	talk.Send("more").Want(t, "failed", "quota_exceeded")
-	talk.Via(serve.ClientAs(provider.Token(rig.Args{"sub": "subject-2"}))).Recalls("nothing") // the same group and address, and another person
+	// Another person has the same group and address.
+	talk.Via(serve.ClientAs(provider.Token(rig.Args{"sub": "subject-2"}))).Recalls("nothing")
 
 	good := strings.Split(provider.Token(nil), ".")
 	for name, token := range map[string]string{
-		"wrong audience": provider.Token(rig.Args{"aud": "another-service"}), "expired": provider.Token(rig.Args{"exp": time.Now().Add(-time.Minute).Unix()}),
-		"no expiry": provider.Token(rig.Args{"exp": nil}), "wrong issuer": provider.Token(rig.Args{"iss": "https://id.example.com"}),
-		"unsigned":     base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`)) + "." + good[1] + ".",
-		"other claims": good[0] + "." + strings.Split(provider.Token(rig.Args{"sub": "x"}), ".")[1] + "." + good[2],
+		"wrong audience": provider.Token(rig.Args{"aud": "another-service"}),
+		"expired":        provider.Token(rig.Args{"exp": time.Now().Add(-time.Minute).Unix()}),
+		"no expiry":      provider.Token(rig.Args{"exp": nil}),
+		"wrong issuer":   provider.Token(rig.Args{"iss": "https://id.example.com"}),
+		"unsigned":       base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`)) + "." + good[1] + ".",
+		"other claims":   good[0] + "." + strings.Split(provider.Token(rig.Args{"sub": "x"}), ".")[1] + "." + good[2],
 	} {
 		if status, _ := read(t, send(t, http.MethodGet, serve.URL+"/whoami", "", bearer(token))); status != http.StatusUnauthorized {
 			t.Errorf("a token with %s gets %d", name, status)

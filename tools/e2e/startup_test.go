@@ -17,7 +17,8 @@ func refusal(t *testing.T, r *rig.Rig, env rig.Env, args ...string) string {
 	cmd.Stderr = &output
 	testenv.Must(t, cmd.Start())
 	defer time.AfterFunc(20*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
-	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 2 {
+	err := cmd.Wait()
+	if cmd.ProcessState.ExitCode() != 2 {
 		t.Fatalf("%v ended with %v, and said %s", args, err, &output)
 	}
 	return output.String()

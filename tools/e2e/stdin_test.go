@@ -12,7 +12,7 @@ import (
 )
 
 func TestAskSendsItsInputAfterThePrompt(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	remote := rig.Env{"SHIM_URL": r.Serve().URL}
 	ask := func(stdin io.Reader, words ...string) rig.Ran {
 		cmd := r.Command(remote, append([]string{"ask", "claude"}, words...)...)
@@ -29,19 +29,19 @@ func TestAskSendsItsInputAfterThePrompt(t *testing.T) {
 	ask(file, "why?").Want(t, 0)
 	ask(strings.NewReader("asked for"), "why?", "-").Want(t, 0)
 	ask(strings.NewReader(""), "5", "-", "3").Want(t, 0)
-	rig.Equal(t, journal.prompts(), []string{"why?\n\nfrom a pipe\r\n", "why?\n\nfrom a file\n", "why?\n\nasked for", "5 - 3"})
+	rig.Equal(t, prompts.all(), []string{"why?\n\nfrom a pipe\r\n", "why?\n\nfrom a file\n", "why?\n\nasked for", "5 - 3"})
 
 	ask(strings.NewReader("ELF\x00\x01"), "why?").Want(t, 2, "not text")
 	ask(strings.NewReader("caf\xe9"), "why?").Want(t, 2, "not UTF-8")
 	ask(strings.NewReader(strings.Repeat("x", 1_000_001)), "why?").Want(t, 2, "SHIM_MAX_PROMPT_CHARS")
 	ask(strings.NewReader(strings.Repeat("x", 17<<20)), "why?").Want(t, 2, "SHIM_MAX_BODY_BYTES")
-	rig.Equal(t, len(journal.prompts()), 4)
+	rig.Equal(t, len(prompts.all()), 4)
 
 	ask(strings.NewReader(`{"type": "object"}`), "--schema", "/dev/stdin", "[[json {}]]").Want(t, 0, "{}")
 }
 
 func TestAskGoesOnWithoutASilentStdinAndFailsIfThatSpeaksLater(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	gate := filepath.Join(testenv.Dir(t), "gate")
 	prompt := "[[shell until test -e " + gate + "; do sleep 0.02; done]] [[say answer]]"
 	cmd := r.Command(rig.Env{"SHIM_URL": r.Serve().URL}, "ask", "claude", prompt)
@@ -51,7 +51,7 @@ func TestAskGoesOnWithoutASilentStdinAndFailsIfThatSpeaksLater(t *testing.T) {
 	cmd.Stdout = &said
 	cmd.Stderr = &said
 	testenv.Must(t, cmd.Start())
-	journal.waitFor("[[say answer]]")
+	prompts.waitFor("[[say answer]]")
 	_, err = io.WriteString(stdin, "late")
 	testenv.Must(t, err)
 	testenv.Write(t, gate, "")

@@ -26,11 +26,13 @@ func TestTheOldNamesServeOneAgentsJobTools(t *testing.T) {
 		cmd.Env = r.Env.With(rig.Env{"MCP_CODEX_DEFAULT_MODEL": "gpt-6.1-sol", "MCP_GEMINI_DEFAULT_MODEL": "gemini-2.5-pro"}).List()
 		client := rig.Connect(t, &mcp.CommandTransport{Command: cmd}, nil)
 		rig.Equal(t, client.Session.InitializeResult().ServerInfo.Name, agent+"-mcp")
-		rig.Equal(t, toolNames(t, client), []string{"ask_" + agent, "check_job_status", "kill_job", "list_jobs", "read_job", "review", "wait_for_job"})
+		wantTools := []string{"ask_" + agent, "check_job_status", "kill_job", "list_jobs", "read_job", "review", "wait_for_job"}
+		rig.Equal(t, toolNames(t, client), wantTools)
 		testenv.Write(t, filepath.Join(cmd.Dir, "file"), "in the project")
 		id := client.Ask(agent, "[[read file]] for "+agent)
 		rig.Contains(t, client.Answer(id), "in the project")
-		rig.Equal(t, r.Model.Requests("for " + agent)[0].Model, map[string]string{"codex": "gpt-6.1-sol", "gemini": "gemini-2.5-pro"}[agent])
+		wantModel := map[string]string{"codex": "gpt-6.1-sol", "gemini": "gemini-2.5-pro"}[agent]
+		rig.Equal(t, r.Model.Requests("for " + agent)[0].Model, wantModel)
 		rig.Equal(t, client.Jobs(rig.Args{"status_filter": "all", "all_folders": true}), []string{id})
 		left, _ := os.ReadDir(cmd.Dir)
 		rig.Equal(t, len(left), 1)
@@ -72,7 +74,8 @@ func TestProjectsShareOneEngineAndNothingElse(t *testing.T) {
 		rig.Equal(t, p.client.Status(p.job).Cwd, p.dir)
 	}
 	rig.Equal(t, len(projects[0].client.Jobs(rig.Args{"status_filter": "all", "all_folders": true})), 2)
-	rig.Contains(t, projects[0].client.Answer(projects[0].client.Ask("claude", "[[shell pwd]]", rig.Args{"working_directory": projects[1].dir})), projects[1].dir)
+	elsewhere := projects[0].client.Ask("claude", "[[shell pwd]]", rig.Args{"working_directory": projects[1].dir})
+	rig.Contains(t, projects[0].client.Answer(elsewhere), projects[1].dir)
 
 	// A conversation stays in its folder, and the home folder is no project.
 	talk := projects[0].client.Talk("claude")
@@ -86,15 +89,18 @@ func TestProjectsShareOneEngineAndNothingElse(t *testing.T) {
 }
 
 func TestAJobOutlivesItsClientAndTheEngineLeavesWhenIdle(t *testing.T) {
-	r, journal := standInRig(t)
-	r.Env["SHIM_ENGINE_IDLE_S"], r.Env["SHIM_DATA_DIR"] = "0.5", filepath.Join(r.Home, strings.Repeat("too long for a socket ", 5))
+	r, prompts := standInRig(t)
+	r.Env["SHIM_ENGINE_IDLE_S"] = "0.5"
+	r.Env["SHIM_DATA_DIR"] = filepath.Join(r.Home, strings.Repeat("too long for a socket ", 5))
 	first := r.Local().Stdio(r.Home, nil)
 	second := r.Stdio(r.Home, nil)
 	id := first.Ask("claude", "[[wait 2s]] [[say still here]]")
 	testenv.Must(t, first.Session.Close())
-	journal.waitFor("still here")
+	prompts.waitFor("still here")
 	r.Run(nil, "engine", "stop").Want(t, 2, "busy", "--now")
-	testenv.Eventually(t, 20*time.Second, "the engine has left", func() bool { return strings.HasPrefix(r.Run(nil, "engine", "status").Out, "No engine") })
+	testenv.Eventually(t, 20*time.Second, "the engine has left", func() bool {
+		return strings.HasPrefix(r.Run(nil, "engine", "status").Out, "No engine")
+	})
 	rig.Equal(t, second.Answer(id), "still here")
 }
 
@@ -126,7 +132,8 @@ func TestACallFromInsideATurnGetsNoMoreThanThatTurn(t *testing.T) {
 func TestStdoutHoldsOnlyMCPWhateverComesIn(t *testing.T) {
 	r, _ := standInRig(t)
 	serve := r.Serve()
-	const initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`
+	const initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize",` +
+		`"params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`
 	exchange := func(env rig.Env, lines ...string) string {
 		cmd := r.Command(env, "stdio")
 		cmd.Stdin = strings.NewReader(strings.Join(lines, "\r\n"))
@@ -139,8 +146,14 @@ func TestStdoutHoldsOnlyMCPWhateverComesIn(t *testing.T) {
 		return out
 	}
 	for _, env := range []rig.Env{{"SHIM_MAX_BODY_BYTES": "5000"}, {"SHIM_MAX_BODY_BYTES": "5000", "SHIM_URL": serve.URL + "/mcp"}} {
-		out := exchange(env, "\ufeff"+initialize, "", "not json", `{"jsonrpc":"2.0","method":"notifications/initialized"}`, `{"jsonrpc":"2.0","id":"x","method":"no/such"}`,
-			`{"method":"tools/call","params":{"text":"`+strings.Repeat("x", 20000)+`"},"jsonrpc":"2.0","id":77}`, `{"jsonrpc":"2.0","id":2,"method":"tools/list"}`)
+		out := exchange(env,
+			"\ufeff"+initialize,
+			"",
+			"not json",
+			`{"jsonrpc":"2.0","method":"notifications/initialized"}`,
+			`{"jsonrpc":"2.0","id":"x","method":"no/such"}`,
+			`{"method":"tools/call","params":{"text":"`+strings.Repeat("x", 20000)+`"},"jsonrpc":"2.0","id":77}`,
+			`{"jsonrpc":"2.0","id":2,"method":"tools/list"}`)
 		rig.Contains(t, out, `"protocolVersion":"2025-06-18"`, "-32700", "-32601", `SHIM_MAX_BODY_BYTES)"},"id":77`, "ask_claude")
 	}
 	rig.Contains(t, exchange(rig.Env{"SHIM_URL": serve.URL, "SHIM_TOKEN": "wrong"}, initialize), "set SHIM_TOKEN")

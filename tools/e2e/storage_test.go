@@ -27,7 +27,7 @@ func bytesStream(t *testing.T, r *rig.Rig) jetstream.Stream {
 }
 
 func TestATurnThatTheStoreRefusesNeverRuns(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	gateway := r.Split().Gateway()
 	r.Worker("claude")
 	talk := gateway.Client().Talk("claude")
@@ -43,16 +43,16 @@ func TestATurnThatTheStoreRefusesNeverRuns(t *testing.T) {
 	r.Redis.Start()
 	gateway.WaitReady()
 	talk.Recalls("a")
-	journal.wantCount("refused", 0)
+	prompts.wantCount("refused", 0)
 }
 
 func TestARunningTurnRidesOutARestartOfRedisAndNATS(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	r.Split().Env["SHIM_LEASE_S"] = ""
 	talk := r.Gateway().Client().Talk("claude")
 	r.Worker("claude")
 	done := talk.Go("[[note a]] [[wait 500ms]]")
-	journal.waitFor("[[note a]]")
+	prompts.waitFor("[[note a]]")
 	r.Redis.Kill()
 	r.NATS.Kill()
 	time.Sleep(time.Second) // the turn ends while both are away
@@ -74,7 +74,7 @@ func TestATurnThatCannotBeSavedSaysSo(t *testing.T) {
 	unsaved.Want(t, "completed", "store_error")
 	rig.Contains(t, unsaved.RawError+unsaved.Output, `"big" (2 MiB)`, "SHIM_MAX_WORKSPACE_MB", "done")
 
-	// Its holder has the files, also after a restart, and tries again.
+	// The worker that holds the conversation keeps the files, even across a restart, and tries to store them again.
 	holder.Stop()
 	holder.Start()
 	rig.Contains(t, talk.Say("[[shell ls big; rm -r big]]").Output, "file")

@@ -45,7 +45,7 @@ func TestSchemasAreFlat(t *testing.T) {
 	}
 }
 
-// The tokenizer is OpenAI's, the one that is public.
+// The test uses OpenAI's tokenizer, because that one is public.
 func TestTheToolListCostsUnder4000Tokens(t *testing.T) {
 	r, _ := standInRig(t)
 	list, err := r.Serve().Client().Session.ListTools(t.Context(), nil)
@@ -61,19 +61,20 @@ func TestTheToolListCostsUnder4000Tokens(t *testing.T) {
 
 func TestAResultIsTheSameAsTextAndAsStructure(t *testing.T) {
 	r, _ := standInRig(t)
-	reply := r.Serve().Client().Call("send_message", rig.Args{"agent": " Claude", "text": "[[say <b> & 한]]", "context_id": nil, "colour": "red"})
+	args := rig.Args{"agent": " Claude", "text": "[[say <b> & 한]]", "context_id": nil, "colour": "red"}
+	reply := r.Serve().Client().Call("send_message", args)
 	encoded, err := json.Marshal(reply.Structured)
 	var text, structured map[string]any
 	testenv.Must(t, errors.Join(err, json.Unmarshal([]byte(reply.Text), &text), json.Unmarshal(encoded, &structured)))
 	if diff := cmp.Diff(text, structured); diff != "" {
 		t.Error(diff)
 	}
-	rig.Contains(t, reply.Text, `"state":"completed"`, `"contextId":"`, `"sessionId":"`, `"output":"<b> & 한"`, `"rawError":null`, `"durationS":`,
-		`"turn":1`, `"traceId":"`, "Ignored unknown arguments: colour")
+	rig.Contains(t, reply.Text, `"state":"completed"`, `"contextId":"`, `"sessionId":"`, `"output":"<b> & 한"`,
+		`"rawError":null`, `"durationS":`, `"turn":1`, `"traceId":"`, "Ignored unknown arguments: colour")
 }
 
 func TestSenselessArgumentsAreRefusedByName(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	serve := r.Serve()
 	client := serve.Client()
 	for want, args := range map[string]rig.Args{
@@ -98,8 +99,9 @@ func TestSenselessArgumentsAreRefusedByName(t *testing.T) {
 			t.Errorf("got %.200q (isError %v), want an error with %q", reply.Text, reply.IsError, want)
 		}
 	}
-	journal.wantCount("", 0)
-	status, body := read(t, send(t, http.MethodPost, serve.URL+"/mcp", strings.Repeat(" ", 16<<20+1), asOwner, headers{"Expect": "100-continue"}))
+	prompts.wantCount("", 0)
+	oversized := strings.Repeat(" ", 16<<20+1)
+	status, body := read(t, send(t, http.MethodPost, serve.URL+"/mcp", oversized, asOwner, headers{"Expect": "100-continue"}))
 	if status != http.StatusRequestEntityTooLarge || !strings.Contains(body, "16777216") {
 		t.Errorf("a body over the limit gives %d %s", status, body)
 	}
@@ -107,12 +109,12 @@ func TestSenselessArgumentsAreRefusedByName(t *testing.T) {
 }
 
 func TestTheLargestPromptAndALongAnswerCrossNATS(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	talk := r.Split().Gateway().Client().Talk("claude")
 	r.Worker("claude", rig.Env{"SHIM_MAX_ANSWER_BYTES": "2000000"})
 	prompt := strings.Repeat("😀", 1_000_000)
 	talk.Say(prompt)
-	if got := journal.prompts()[0]; got != prompt {
+	if got := prompts.all()[0]; got != prompt {
 		t.Errorf("the CLI got %d bytes of %d", len(got), len(prompt))
 	}
 	turn := talk.Say("[[count 400000]]")
@@ -161,7 +163,7 @@ func TestContextsHaveAnyNameAndBelongToOneCaller(t *testing.T) {
 }
 
 func TestAJobFailsWhenNoWorkerComesOrItsTimeInTheQueueIsUp(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	r.Split()
 	r.Env["SHIM_WORKER_WAIT_S"] = "1"
 	r.Env["SHIM_QUEUE_S"] = "4"
@@ -171,7 +173,7 @@ func TestAJobFailsWhenNoWorkerComesOrItsTimeInTheQueueIsUp(t *testing.T) {
 
 	r.Worker("claude", rig.Env{"SHIM_MAX_TURNS": "1"})
 	client.Talk("claude").Send("[[wait 1m]]", noWait)
-	journal.waitFor("[[wait 1m]]")
+	prompts.waitFor("[[wait 1m]]")
 	client.Talk("claude").Send("too late").Want(t, "failed", "busy")
-	journal.wantCount("too ", 0)
+	prompts.wantCount("too ", 0)
 }

@@ -44,7 +44,7 @@ func (r *receiver) ServeHTTP(_ http.ResponseWriter, request *http.Request) {
 	}
 }
 
-// tree returns each span of a trace as "service: name", with its parent's name, and all of them as text.
+// tree maps each span of a trace, written "service: name", to its parent's name. It also returns all the spans as text.
 func (r *receiver) tree(traceID string) (parents map[string]string, text string) {
 	names := map[string]string{clientSpan: "the client"}
 	parentIDs := map[string]string{}
@@ -87,12 +87,20 @@ func TestATurnIsOneTraceAcrossBothProcesses(t *testing.T) {
 
 	r := rig.New(t).Split()
 	gateway := r.Gateway(rig.Env{"OTEL_EXPORTER_OTLP_ENDPOINT": overHTTP.URL})
-	worker := r.Worker("claude", rig.Env{"OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + listener.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"})
+	worker := r.Worker("claude", rig.Env{
+		"OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + listener.Addr().String(),
+		"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+	})
 	const byHeader, byMeta = "11111111111111111111111111111111", "22222222222222222222222222222222"
 	for _, meta := range []rig.Args{nil, {"traceparent": "00-" + byMeta + "-" + clientSpan + "-01"}} {
 		call := toolCall("send_message", rig.Args{"agent": "claude", "context_id": "ctx", "text": "[[shell echo private-words]]"}, meta)
-		_, body := read(t, send(t, http.MethodPost, gateway.URL+"/mcp", call, asOwner, headers{"traceparent": "00-" + byHeader + "-" + clientSpan + "-01"}))
-		rig.Contains(t, body, `"state":"completed"`, `"traceId":"`+map[bool]string{true: byHeader, false: byMeta}[meta == nil])
+		traced := headers{"traceparent": "00-" + byHeader + "-" + clientSpan + "-01"}
+		_, body := read(t, send(t, http.MethodPost, gateway.URL+"/mcp", call, asOwner, traced))
+		wantTrace := byMeta
+		if meta == nil {
+			wantTrace = byHeader
+		}
+		rig.Contains(t, body, `"state":"completed"`, `"traceId":"`+wantTrace)
 	}
 	worker.Stop()
 	gateway.Stop()
@@ -112,7 +120,8 @@ func TestATurnIsOneTraceAcrossBothProcesses(t *testing.T) {
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("the trace %s (-want +got):\n%s", traceID, diff)
 		}
-		rig.Contains(t, text, "mcp.method.name=tools/call", "messaging.system=nats", "gen_ai.provider.name=anthropic", "gen_ai.conversation.id=ctx",
+		rig.Contains(t, text,
+			"mcp.method.name=tools/call", "messaging.system=nats", "gen_ai.provider.name=anthropic", "gen_ai.conversation.id=ctx",
 			"gen_ai.usage.input_tokens=/200", "gen_ai.usage.cache_read.input_tokens=/80", "gen_ai.usage.output_tokens=/14")
 		rig.Lacks(t, text+worker.Log()+gateway.Log(), "private-words")
 		rig.Contains(t, worker.Log(), `"trace_id":"`+traceID)

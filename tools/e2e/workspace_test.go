@@ -70,20 +70,35 @@ func TestACloneHasItsSubmodulesAndNoneOfTheOperatorsCredentials(t *testing.T) {
 		return client.Talk("claude").Send("[[shell "+command+"]]", rig.Args{"repo": url + "/team/app", "ref": ref})
 	}
 
-	turn := clone("", "cat version lib/* other/* .git/config .git/objects/info/alternates; env; git status -sb; find . -type f -links +1 -printf linked")
+	turn := clone("", "cat version lib/* other/* .git/config .git/objects/info/alternates; env; "+
+		"git status -sb; find . -type f -links +1 -printf linked")
 	rig.Contains(t, turn.Output, "second", "from-lib", "url = "+url+"/team/app", "## main...origin/main")
 	rig.Lacks(t, turn.Output, "not-allowed", "git-secret", "extraHeader", "linked", ".git/objects\n")
 	rig.Contains(t, turn.Hint, "The submodule other is missing", "SHIM_ALLOWED_REPOS")
 	rig.Equal(t, turn.ChangedFiles, []string{})
 	testenv.Commit(t, app, files{"version": "third"})
 	testenv.Git(t, app, "update-ref", "refs/pull/7/head", first)
-	for ref, want := range map[string]string{"main": "third", "v1": "first", first: "first", first[:9]: "first", "refs/pull/7/head": "first"} {
+	for ref, want := range map[string]string{
+		"main":             "third",
+		"v1":               "first",
+		first:              "first",
+		first[:9]:          "first",
+		"refs/pull/7/head": "first",
+	} {
 		rig.Equal(t, clone(ref, "cat version").Output, "ok\n"+want)
 	}
 	clone("nowhere", "true").Want(t, "failed", "workspace_error: cannot clone")
 	client.Talk("claude").Send("x", rig.Args{"repo": url + "/other"}).Want(t, "failed", "workspace_error")
-	client.Talk("claude", rig.Args{"context_id": turn.ContextID}).Send("x", rig.Args{"repo": url + "/team/lib"}).Want(t, "failed", "workspace_error: this context keeps")
-	for _, args := range []rig.Args{{"repo": url + "/team/../other"}, {"repo": "ext::sh -c id"}, {"ref": "--upload-pack=id"}, {"ref": "a:b"}, {"ref": "../x"}, {"working_directory": "/"}} {
+	sameConversation := client.Talk("claude", rig.Args{"context_id": turn.ContextID})
+	sameConversation.Send("x", rig.Args{"repo": url + "/team/lib"}).Want(t, "failed", "workspace_error: this context keeps")
+	for _, args := range []rig.Args{
+		{"repo": url + "/team/../other"},
+		{"repo": "ext::sh -c id"},
+		{"ref": "--upload-pack=id"},
+		{"ref": "a:b"},
+		{"ref": "../x"},
+		{"working_directory": "/"},
+	} {
 		client.Refuses("ask_claude", with(rig.Args{"prompt": "x", "repo": url + "/team/app"}, args))
 	}
 
@@ -104,8 +119,10 @@ for word; do case $word in IdentityFile=*) key=${word#*=};; esac; done
 grep -qx second-line "${key//\"/}" && [[ $* == *StrictHostKeyChecking=yes* ]] && exec sh -c "${!#}"`), 0o755))
 	withFile(r, "SHIM_GIT_SSH_KEY_FILE", "first-line\r\nsecond-line\r\n")
 	client := r.Serve(rig.Env{
-		"SHIM_GIT_TOKEN": "", "SHIM_GIT_CREDENTIAL_HELPER": "!printf 'username=u\\npassword=git-secret\\n'; :",
-		"SHIM_ALLOWED_REPOS": url + ",ssh://git@localhost" + root, "PATH": bin + ":" + r.Env["PATH"],
+		"SHIM_GIT_TOKEN":             "",
+		"SHIM_GIT_CREDENTIAL_HELPER": "!printf 'username=u\\npassword=git-secret\\n'; :",
+		"SHIM_ALLOWED_REPOS":         url + ",ssh://git@localhost" + root,
+		"PATH":                       bin + ":" + r.Env["PATH"],
 	}).Client()
 	for _, address := range []string{url + "/team/app", "ssh://git@localhost" + root + "/team/app"} {
 		rig.Contains(t, client.Talk("claude").Say("[[shell cat file]]", rig.Args{"repo": address}).Output, "cloned")
@@ -113,16 +130,18 @@ grep -qx second-line "${key//\"/}" && [[ $* == *StrictHostKeyChecking=yes* ]] &&
 }
 
 func TestRebuildableFoldersAreLeftOutAndTheAgentIsTold(t *testing.T) {
-	r, journal := standInRig(t)
+	r, prompts := standInRig(t)
 	origin := testenv.Dir(t)
 	outside := testenv.Dir(t)
 	testenv.Commit(t, origin, files{".gitignore": "node_modules\n*.log\n", "vendored/node_modules/kept.js": "tracked", "tracked.log": "1"})
 	r.Split().Env = r.Env.With(rig.Env{"SHIM_ALLOWED_REPOS": "file://" + origin, "SHIM_IDLE_S": "0.3"})
-	withFile(r, "SHIM_AGENTS_FILE", fmt.Sprintf("repos:\n  - url: file://%s\n    setup: mkdir .venv; env > .venv/env; touch %s/escaped; true\n", origin, outside))
+	const agentsFile = "repos:\n  - url: file://%s\n    setup: mkdir .venv; env > .venv/env; touch %s/escaped; true\n"
+	withFile(r, "SHIM_AGENTS_FILE", fmt.Sprintf(agentsFile, origin, outside))
 	client := r.Gateway().Client()
 	first := r.Worker("claude")
 	talk := client.Talk("claude", rig.Args{"repo": "file://" + origin})
-	trap := "printf '#!/bin/sh\\ntouch " + outside + "/ran' > .git/hooks.sh; chmod +x .git/hooks.sh; git branch venv/x; git config core.fsmonitor $PWD/.git/hooks.sh"
+	trap := "printf '#!/bin/sh\\ntouch " + outside + "/ran' > .git/hooks.sh; chmod +x .git/hooks.sh; " +
+		"git branch venv/x; git config core.fsmonitor $PWD/.git/hooks.sh"
 	turn := talk.Say("[[shell cat .venv/env; mkdir node_modules; touch node_modules/x new.log; echo 2 > tracked.log; " + trap + "]]")
 	rig.Contains(t, turn.Output, "PATH=")
 	rig.Lacks(t, turn.Output, "dummy-anthropic-key")
@@ -130,13 +149,13 @@ func TestRebuildableFoldersAreLeftOutAndTheAgentIsTold(t *testing.T) {
 
 	testenv.Eventually(t, 10*time.Second, "the idle CLI has closed", func() bool { return len(first.Keepers()) == 0 })
 	rig.Contains(t, talk.Say("[[shell ls node_modules]]").Output, "x")
-	journal.wantCount("was restored", 0)
+	prompts.wantCount("was restored", 0)
 	first.Stop()
 	r.Worker("claude")
 	rig.Equal(t, talk.Say("[[shell ls -d .venv/env node_modules vendored/*/* new.log .git/refs/heads/venv/x 2>/dev/null]]").Output,
 		"ok\n.git/refs/heads/venv/x\n.venv/env\nnew.log\nvendored/node_modules/kept.js")
 	talk.Say("again")
-	journal.wantCount(`rebuilt: ["node_modules"]`, 1)
+	prompts.wantCount(`rebuilt: ["node_modules"]`, 1)
 	left, _ := os.ReadDir(outside)
 	rig.Equal(t, len(left), 0)
 }
@@ -147,12 +166,14 @@ func TestDiffsAndFilesNeedNoWorker(t *testing.T) {
 	worker := r.Worker("claude")
 	client := gateway.Client()
 	talk := client.Talk("claude", rig.Args{"context_id": "c"})
-	talk.Say(`[[shell mkdir dir; echo 한글 > dir/text; echo gone > gone; printf '\x89PNG\r\n\x1a\n\0' > image; printf '\0\1' > binary; ln -s /etc/passwd link; ln -s /etc etc]]`)
+	talk.Say(`[[shell mkdir dir; echo 한글 > dir/text; echo gone > gone; ` +
+		`printf '\x89PNG\r\n\x1a\n\0' > image; printf '\0\1' > binary; ln -s /etc/passwd link; ln -s /etc etc]]`)
 	second := talk.Say("[[shell echo more >> dir/text; rm gone]]")
 	third := talk.Say("no tool")
 	worker.Kill()
 	rig.Equal(t, [][]string{second.ChangedFiles, third.ChangedFiles}, [][]string{{"dir/text", "gone"}, {}})
-	rig.Contains(t, client.ReadAll("read_job", rig.Args{"job_id": second.JobID, "part": "diff", "max_chars": 20}), " 한글\n+more\n", "deleted file mode")
+	secondDiff := client.ReadAll("read_job", rig.Args{"job_id": second.JobID, "part": "diff", "max_chars": 20})
+	rig.Contains(t, secondDiff, " 한글\n+more\n", "deleted file mode")
 	rig.Equal(t, client.ReadAll("read_job", rig.Args{"job_id": third.JobID, "part": "diff"}), "")
 	remote := rig.Env{"SHIM_URL": gateway.URL}
 	copied := testenv.Dir(t)
@@ -194,7 +215,8 @@ func TestChangesInAFolderOfTheUsersComeFromAnIndexOfOurOwn(t *testing.T) {
 		turn := talk.Say("[[shell echo 2 >> a; echo more >> dirty; head -c 9 /dev/zero > new; touch x.log]]")
 		rig.Equal(t, turn.ChangedFiles, []string{"a", "dirty", "new"})
 		rig.Contains(t, turn.Hint, "a filter that is not run here")
-		rig.Contains(t, client.Call("read_job", rig.Args{"job_id": turn.JobID, "part": "diff"}).Text, ` the user's edit\n+more`, "GIT binary patch", base)
+		diff := client.Call("read_job", rig.Args{"job_id": turn.JobID, "part": "diff"}).Text
+		rig.Contains(t, diff, ` the user's edit\n+more`, "GIT binary patch", base)
 		rig.Equal(t, talk.Say("[[shell rm a]]").ChangedFiles, []string{"a"})
 		rig.Equal(t, gitFiles(), before)
 		if _, err := os.Stat(dir + "/ran"); err == nil {
@@ -216,7 +238,8 @@ func TestTheDiffIsKeptWhenTheWorkspaceCannotBe(t *testing.T) {
 	talk := client.Talk("claude")
 	turn := talk.Send("[[shell echo small > a; head -c 3000000 /dev/zero > big]]")
 	turn.Want(t, "completed", "store_error")
-	rig.Contains(t, client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "diff"}), "+small", "too large (SHIM_MAX_DIFF_MB): big")
+	partialDiff := client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "diff"})
+	rig.Contains(t, partialDiff, "+small", "too large (SHIM_MAX_DIFF_MB): big")
 	turn = talk.Say("[[shell rm big]]")
 	rig.Lacks(t, client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "diff", "since": "start"}), "big")
 }
