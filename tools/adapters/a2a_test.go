@@ -16,7 +16,8 @@ func TestTheOfficialA2AClientDoesEachOperationAcrossTwoGateways(t *testing.T) {
 		talk := one.Client().Talk(agent, rig.Args{"context_id": "shared"})
 		for _, transport := range []string{"jsonrpc", "rest"} {
 			talk.Say("[[note mcp]]", rig.Args{"create_new": true})
-			cmd := exec.Command("node", testenv.Root("tools", "node", "a2a.js"), transport, one.URL+"/agents/"+agent+"/", two.URL+"/agents/"+agent+"/")
+			script := testenv.Root("tools", "node", "a2a.js")
+			cmd := exec.Command("node", script, transport, one.URL+"/agents/"+agent+"/", two.URL+"/agents/"+agent+"/")
 			cmd.Env = []string{"TOKEN=" + rig.Token}
 			rig.Run(t, cmd).Want(t, 0)
 			talk.Recalls("mcp, a2a, old")

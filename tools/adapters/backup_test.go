@@ -12,7 +12,7 @@ import (
 // This follows docs/operations.md, from the released binary to this one on another machine.
 func TestSlowAConversationInAUsersFolderIsRestoredElsewhere(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
-		r.UncheckedUsage() // that release misses some
+		r.UncheckedUsage() // the released binary does not count all usage
 		project := filepath.Join(withWorkdir(r), "project")
 		testenv.Commit(t, project, map[string]string{"file": "mine\n"})
 		old := r.Serve(r.Released(), r.PreviousCLIs())

@@ -48,7 +48,7 @@ func TestClaudesAnswerComesWholeOrTheHintSaysWhyNot(t *testing.T) {
 	}
 	talk.Send("[[empty]]").Want(t, "failed", "model_error")
 
-	// The CLI asks again without streaming. A turn that fails gives all that was said.
+	// The CLI retries without streaming. The output of a failed turn has everything that the model said.
 	rig.Equal(t, talk.Send("[[overload half]] [[preface whole]] [[shell true]] [[fail 403]]").Output, "half\n\nwhole")
 }
 
@@ -153,7 +153,7 @@ func TestClaudeGoesBackOnlyWhenTheContentIsRefused(t *testing.T) {
 		talk.Recalls("a, b")
 	}
 
-	// These pass, and the work that came before them is worth keeping.
+	// These errors are temporary, so the work that came before them is kept.
 	talk.Send("[[note c]] [[invalid Your credit balance is too low to access the Anthropic API.]]").Want(t, "failed", "model_error")
 	talk.Send("[[note d]] [[invalid You have reached your specified API usage limits.]]").Want(t, "failed", "model_error")
 	talk.Recalls("a, b, c, d")

@@ -1,11 +1,9 @@
 package adapters_test
 
 import (
-	"crypto/tls"
 	"encoding/json"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,15 +31,15 @@ type anthropicHost struct {
 	env rig.Env
 
 	mu sync.Mutex
-	// turnedAway are the requests that came without the real key.
+	// turnedAway lists the requests that came without the real key.
 	turnedAway []string
 }
 
-// newAnthropicHost also serves the organization's policy, or a 503 if that is empty.
+// newAnthropicHost serves the model's API and the organization's policy. If the policy is empty, a request for it gets a 503.
 func newAnthropicHost(t *testing.T, model *scripted.Model, policy string) *anthropicHost {
 	const name = "api.anthropic.com"
 	host := &anthropicHost{}
-	api := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	api := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		hasKey := r.Header.Get("X-Api-Key") == apiKey || r.Header.Get("Authorization") == "Bearer "+apiKey
 		hasToken := r.Header.Get("Authorization") == "Bearer "+oauthToken && strings.Contains(r.Header.Get("Anthropic-Beta"), "oauth-")
 		switch {
@@ -55,23 +53,17 @@ func newAnthropicHost(t *testing.T, model *scripted.Model, policy string) *anthr
 			w.Header().Set("Content-Type", "application/json")
 			_, _ = io.WriteString(w, policy)
 		}
-	}))
-	authority, certificate := privateCA(t, name)
-	api.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
-	api.StartTLS()
-	t.Cleanup(api.Close)
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodConnect || r.Host != name+":443" {
-			t.Errorf("the CLI tried to reach %s", r.Host)
-			http.Error(w, "refused", http.StatusForbidden)
-			return
-		}
-		tunnel(w, api.Listener.Addr().String())
-	}))
-	t.Cleanup(proxy.Close)
+	})
+	proxy, authority := proxyTo(t, name, api, func(other string) {
+		t.Errorf("the CLI tried to reach %s", other)
+	})
 	host.env = rig.Env{
-		"ANTHROPIC_BASE_URL": "", "ANTHROPIC_API_KEY": "",
-		"HTTPS_PROXY": proxy.URL, "HTTP_PROXY": proxy.URL, "NO_PROXY": "localhost,127.0.0.1", "NODE_EXTRA_CA_CERTS": authority,
+		"ANTHROPIC_BASE_URL":  "",
+		"ANTHROPIC_API_KEY":   "",
+		"HTTPS_PROXY":         proxy,
+		"HTTP_PROXY":          proxy,
+		"NO_PROXY":            "localhost,127.0.0.1",
+		"NODE_EXTRA_CA_CERTS": authority,
 	}
 	return host
 }
@@ -107,7 +99,7 @@ var directOnlyBetas = regexp.MustCompile(`^(mid-conversation-system-clear-at|cyb
 func shapeOf(t *testing.T, request *scripted.Request) requestShape {
 	shape := requestShape{Model: request.Model}
 	for name := range request.Header {
-		if name != "Connection" { // which is for one hop
+		if name != "Connection" { // a hop-by-hop header
 			shape.Headers = append(shape.Headers, name)
 		}
 	}

@@ -40,7 +40,7 @@ func (c *chatGPT) serveTokens(w http.ResponseWriter, r *http.Request) {
 	var request struct {
 		Token string `json:"refresh_token"`
 	}
-	_ = json.NewDecoder(r.Body).Decode(&request) // then the token is wrong
+	_ = json.NewDecoder(r.Body).Decode(&request) // a bad body leaves the token wrong, which is refused
 	time.Sleep(time.Second)                      // a slow server lets the requests overlap
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -44,7 +44,7 @@ func (c codexTalk) completes(prompt string) rig.Turn {
 
 // standInForHost serves the handler under a vendor's host name, through a proxy on the loopback.
 func standInForHost(t *testing.T, host string, handler http.Handler) rig.Env {
-	proxy, authority := proxyTo(t, host, handler)
+	proxy, authority := proxyTo(t, host, handler, ignoreRefusal)
 	return rig.Env{"HTTPS_PROXY": proxy, "CODEX_CA_CERTIFICATE": authority}
 }
 
@@ -78,7 +78,7 @@ func TestCodexGivesItsWholeAnswerOnceOrSaysWhatIsMissing(t *testing.T) {
 		newCodexTalk(t, r, serve).ends("failed", "model_error", "[[empty]]")
 	})
 	t.Run("a filtered answer", func(t *testing.T) {
-		// The usage is not checked: Codex tells nobody of a filtered response's.
+		// The usage is not checked, because Codex does not report it for a filtered response.
 		turn := newCodexTalk(t, r, serve).Say("[[filter Forbidden]] [[say Allowed.]]")
 		rig.Equal(t, turn.Output, "Allowed.")
 		rig.Contains(t, turn.Hint, "content filter")
@@ -139,7 +139,9 @@ func TestCodexRidesOutWhatPassesAndDropsWhatIsRefusedForGood(t *testing.T) {
 		})
 	}
 	for mishap, code := range map[string]string{
-		"[[fail 429 3000]]": "rate_limited", "[[streamed]] [[fail 429 3000]]": "rate_limited", "[[fail 503 3000]]": "model_error",
+		"[[fail 429 3000]]":              "rate_limited",
+		"[[streamed]] [[fail 429 3000]]": "rate_limited",
+		"[[fail 503 3000]]":              "model_error",
 	} {
 		t.Run(mishap, func(t *testing.T) {
 			turn := newCodexTalk(t, r, serve).ends("failed", code, "[[shell true]] "+mishap, rig.Args{"timeout_s": 20})
@@ -147,8 +149,9 @@ func TestCodexRidesOutWhatPassesAndDropsWhatIsRefusedForGood(t *testing.T) {
 		})
 	}
 	for mishap, code := range map[string]string{
-		"[[error usage_limit_reached]]": "rate_limited", "[[error insufficient_quota]]": "rate_limited",
-		"[[error model_not_found]]": "model_error",
+		"[[error usage_limit_reached]]": "rate_limited",
+		"[[error insufficient_quota]]":  "rate_limited",
+		"[[error model_not_found]]":     "model_error",
 	} {
 		t.Run(mishap, func(t *testing.T) {
 			talk := newCodexTalk(t, r, serve)
@@ -230,7 +233,7 @@ func TestCodexGoesOnFromItsTranscriptAlone(t *testing.T) {
 	rig.Contains(t, talk.Say("[[note b]] [[shell touch other; ls]]").Output, "file\nother")
 	serve.Client().Talk("codex").Recalls("a, b", rig.Args{"fork_from": "first"})
 
-	// A server that cannot start is no loss of the conversation.
+	// An MCP server that cannot start does not lose the conversation.
 	agents := filepath.Join(parent, "agents.yaml")
 	testenv.Write(t, agents, "agents:\n  codex:\n    mcp_servers:\n      broken: {command: ['false']}\n")
 	restart(rig.Env{"SHIM_AGENTS_FILE": agents})
@@ -238,7 +241,7 @@ func TestCodexGoesOnFromItsTranscriptAlone(t *testing.T) {
 	failed.Want(t, "failed", "cli_error")
 	rig.Contains(t, failed.RawError, "broken")
 
-	// Nor is a login in place of the key, with which the CLI uses another provider.
+	// The conversation also survives a login in place of the key, although the CLI then uses another provider.
 	testenv.Write(t, filepath.Join(r.Home, ".codex/auth.json"), `{"auth_mode":"apikey","OPENAI_API_KEY":"login-codex"}`)
 	testenv.Write(t, filepath.Join(r.Home, ".codex/config.toml"), fmt.Sprintf("openai_base_url = %q\n", r.Env["OPENAI_BASE_URL"]))
 	restart()

@@ -26,7 +26,8 @@ func TestFollowUpsGoToTheSameProcessWithTheirOwnModelAndUsage(t *testing.T) {
 		other := map[string]string{"claude": "claude-sonnet-5", "codex": "gpt-6-luna", "gemini": "gemini-2.5-pro"}[agent]
 		second := talk.Recalls("a", rig.Args{"model": other, "reasoning_effort": "high"})
 		if got := lastRequest(t, r); got.Model != other || second.Model != other || agent != "gemini" && got.Effort != "high" {
-			t.Errorf("asked for %s at high effort; the API got %s at %q, and the result says %s", other, got.Model, got.Effort, second.Model)
+			t.Errorf("asked for %s at high effort; the API got %s at %q, and the result says %s",
+				other, got.Model, got.Effort, second.Model)
 		}
 		third := talk.Say("[[shell echo one]] [[shell echo two]]")
 		rig.Contains(t, third.Output, "one", "two")
@@ -50,7 +51,8 @@ func TestFollowUpsGoToTheSameProcessWithTheirOwnModelAndUsage(t *testing.T) {
 		serve.Start()
 		talk.Via(serve.Client()).Recalls("a")
 		if got := lastRequest(t, r); got.Model != byDefault.Model || got.Effort != byDefault.Effort {
-			t.Errorf("after a resume the turn had %s at %q, want the default %s at %q", got.Model, got.Effort, byDefault.Model, byDefault.Effort)
+			t.Errorf("after a resume the turn had %s at %q, want the default %s at %q",
+				got.Model, got.Effort, byDefault.Model, byDefault.Effort)
 		}
 	})
 }
@@ -118,8 +120,10 @@ func TestLongPromptsArriveWholeOrAreRefusedInTheOpen(t *testing.T) {
 func TestGarbledOutputGivesACleanAnswer(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
 		talk := r.Serve(rig.Env{
-			"SHIM_" + strings.ToUpper(agent) + "_BIN": testenv.Program(t, "standin"), "SHIM_MAX_LINE_BYTES": "1000000",
-			"STANDIN_WRAPS": filepath.Join(rig.CLIDir(t), agent), "SHIM_PASS_ENV": "STANDIN_WRAPS",
+			"SHIM_" + strings.ToUpper(agent) + "_BIN": testenv.Program(t, "standin"),
+			"SHIM_MAX_LINE_BYTES":                     "1000000",
+			"STANDIN_WRAPS":                           filepath.Join(rig.CLIDir(t), agent),
+			"SHIM_PASS_ENV":                           "STANDIN_WRAPS",
 		}).Client().Talk(agent, full)
 		if turn := talk.Say("[[shell true]] [[say 한]]"); turn.Output != "한" || turn.Hint != "" {
 			t.Errorf("the answer is %q with the hint %q", turn.Output, turn.Hint)

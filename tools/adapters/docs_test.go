@@ -14,7 +14,7 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// examples returns the blocks in that language in a page of the docs.
+// examples returns the code blocks of one language in a page of the docs.
 func examples(t *testing.T, page, language string) (blocks []string) {
 	content, err := os.ReadFile(testenv.Root(page))
 	testenv.Must(t, err)
@@ -52,7 +52,8 @@ func TestTheDocsExamplesRun(t *testing.T) {
 		for line := range strings.Lines(strings.Join(examples(t, page, "jsonc"), "")) {
 			var args rig.Args
 			if tool, given, _ := strings.Cut(line, " "); tool != "//" {
-				testenv.Must(t, json.Unmarshal([]byte(strings.ReplaceAll(given, "https://git.example.com/app.git", "file://"+origin)), &args))
+				local := strings.ReplaceAll(given, "https://git.example.com/app.git", "file://"+origin)
+				testenv.Must(t, json.Unmarshal([]byte(local), &args))
 				reply := client.Call(tool, args)
 				ran++
 				if reply.IsError || strings.Contains(reply.Text, `"state":"failed"`) {
@@ -62,7 +63,7 @@ func TestTheDocsExamplesRun(t *testing.T) {
 		}
 		for _, script := range examples(t, page, "sh") {
 			if strings.HasPrefix(script, "make") {
-				continue // they run this test
+				continue // the make commands would run this test again
 			}
 			env := rig.Env{"PATH": filepath.Dir(rig.Binary(t)) + ":" + r.Env["PATH"], "SHIM_URL": serve.URL}
 			if page == "docs/clients.md" {
@@ -91,7 +92,9 @@ func TestTheDocsLinksLeadSomewhere(t *testing.T) {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([\w-]*)\)`).FindAllStringSubmatch(string(content), -1) {
 			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
 			linked, _ := os.ReadFile(target)
-			if !exists(target) || link[2] != "" && !strings.Contains(strings.NewReplacer(" ", "-", "`", "", "'", "").Replace(strings.ToLower(string(linked))), "#-"+link[2]+"\n") {
+			slugs := strings.NewReplacer(" ", "-", "`", "", "'", "").Replace(strings.ToLower(string(linked)))
+			lacksHeading := link[2] != "" && !strings.Contains(slugs, "#-"+link[2]+"\n")
+			if !exists(target) || lacksHeading {
 				t.Errorf("%s: %s leads nowhere", filepath.Base(page), link[0])
 			}
 		}

@@ -71,7 +71,8 @@ func TestNothingOutlivesItsTurn(t *testing.T) {
 
 		talk.Recalls("a")
 		request := lastRequest(t, r)
-		if calls := regexp.MustCompile(`"tool_use"|"custom_tool_call"|"functionCall"`).FindAllString(request.Body, -1); len(calls) != len(request.Results) {
+		calls := regexp.MustCompile(`"tool_use"|"custom_tool_call"|"functionCall"`).FindAllString(request.Body, -1)
+		if len(calls) != len(request.Results) {
 			t.Errorf("%d tool calls have the results %q, and a real API refuses a call without one", len(calls), request.Results)
 		}
 		talk.Go("[[shell " + strays.Hang() + "]]")

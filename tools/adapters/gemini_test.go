@@ -28,7 +28,7 @@ func TestGeminiRemembersAcrossRestartsAndASummary(t *testing.T) {
 	talk.Recalls("a, b", readOnly)
 	rig.Equal(t, len(lastRequest(t, r).Results), 3)
 
-	// At half of its context the CLI sums up the history, and from then on files its calls wrongly.
+	// At half of its context window the CLI summarises the history, and from then on it records its tool calls wrongly.
 	talk.Say("[[note c]] [[tokens 600000]] [[count 2000]]")
 	talk.Say("[[note d]] [[shell echo four]] [[shell echo five]]")
 	before := lastRequest(t, r)
@@ -143,12 +143,12 @@ func TestGeminiTellsAKeyOrAQuotaFromARefusal(t *testing.T) {
 	talk.Send("[[note b]] [[shell true]] [[badkey]]").Want(t, "failed", "auth_error")
 	talk.Recalls("a, b")
 
-	// The CLI itself refuses to send results that it reckons too long.
+	// The CLI itself refuses to send results that it estimates to be too long.
 	talk = talk.Client.Talk("gemini", full)
 	tooLong := talk.Send("[[note c]] [[tokens 1048570]] [[shell seq 1000]]")
 	tooLong.Want(t, "failed", "model_error")
 	rig.Contains(t, tooLong.Hint, "set aside")
-	talk.Recalls("c") // a new process reckons anew
+	talk.Recalls("c") // a new process estimates the length again
 }
 
 func TestGeminiReportsEachRefusedCallOnce(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// listing leaves out the empty folders that Claude Code keeps, as it does without us.
+// listing returns the names in dir and in its .claude folder, except the empty folders that Claude Code leaves on its own.
 func listing(dir string) []string {
 	top, _ := os.ReadDir(dir)
 	inner, _ := os.ReadDir(filepath.Join(dir, ".claude"))
@@ -35,7 +35,7 @@ func TestTheCLIsOwnSandboxLastsFromTurnToTurnAndLeavesNoLitter(t *testing.T) {
 			touched := files[0]
 			written := files[1]
 			talk.Say("[[shell touch " + touched + "]] [[write " + written + " x]]")
-			if agent != "gemini" { // which may run no commands
+			if agent != "gemini" { // Gemini CLI is not allowed to run commands here
 				want = append(want, touched)
 			}
 			want = append(want, written)
@@ -57,13 +57,13 @@ func TestASandboxThatIsKilledLeavesNoLitter(t *testing.T) {
 			dir := filepath.Join(testenv.Dir(t), "work tree")
 			testenv.Commit(t, main, map[string]string{"a": "x"})
 			testenv.Git(t, main, "worktree", "add", "--detach", dir)
-			// The user's own, though they look just like a sandbox's.
+			// These belong to the user, though they look just like a sandbox's mount points.
 			testenv.Must(t, os.WriteFile(filepath.Join(dir, ".profile"), nil, 0o444))
 			testenv.Must(t, os.Mkdir(filepath.Join(dir, ".aws"), 0o755))
 			before := listing(dir)
 			serve := r.Serve(rig.Env{"SHIM_WORKDIR": dir})
 			talk := serve.Client().Talk(agent)
-			// What is frozen before it is killed cannot clear up after itself.
+			// A process that is frozen before it is killed cannot clean up after itself.
 			freezeMidCommand := func(which string) <-chan rig.Turn {
 				done := talk.Go("[[shell " + strays.Sleep() + "]]")
 				strays.WaitFor(1, time.Minute)

@@ -37,7 +37,8 @@ func TestTheExampleAgentsHoldAConversationAcrossWorkers(t *testing.T) {
 			talk := client.Talk(agent)
 			turn := talk.Say("/init [[note a]] [[shell echo kept > file; echo key=$OPENAI_API_KEY" + linger + "]]")
 			rig.Contains(t, turn.Output, "key=agentshim-")
-			rig.Equal(t, []any{turn.ChangedFiles, turn.Usage.OutputTokens > 0, lastRequest(t, r).Key}, []any{[]string{"file"}, true, "dummy-openai-key"})
+			got := []any{turn.ChangedFiles, turn.Usage.OutputTokens > 0, lastRequest(t, r).Key}
+			rig.Equal(t, got, []any{[]string{"file"}, true, "dummy-openai-key"})
 			rig.Lacks(t, turn.Output, "redacted")
 			first.Stop()
 			first.LoseDisk()
@@ -63,7 +64,7 @@ func TestAnAgentThatCannotReloadSaysSessionLost(t *testing.T) {
 	talk.Send("[[recall]]").Want(t, "failed", "session_lost")
 }
 
-// Neither agent tells any of this over the protocol.
+// Neither agent reports what the API did over ACP.
 func TestTheExampleAgentsSayWhatTheAPIDidAndGoOnAfterARefusal(t *testing.T) {
 	t.Parallel()
 	for _, agent := range []string{"opencode", "qwen"} {

@@ -61,8 +61,13 @@ func TestEachPermissionHolds(t *testing.T) {
 func TestAgentsCannotReadOurSecretsOrAnotherVendorsKey(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
 		serve := r.Serve(rig.Env{
-			"SHIM_TOKEN": "", "SHIM_CODEX_TOKEN": "a-callers-token", "UNRELATED_SECRET": "unrelated-value", "CLAUDECODE": "1",
-			"CLAUDE_CODE_ENTRYPOINT": "cli", "BUILD_TOKEN": "passed-value", "SHIM_PASS_ENV": "BUILD_*, OPENAI_*, SHIM_*",
+			"SHIM_TOKEN":             "",
+			"SHIM_CODEX_TOKEN":       "a-callers-token",
+			"UNRELATED_SECRET":       "unrelated-value",
+			"CLAUDECODE":             "1",
+			"CLAUDE_CODE_ENTRYPOINT": "cli",
+			"BUILD_TOKEN":            "passed-value",
+			"SHIM_PASS_ENV":          "BUILD_*, OPENAI_*, SHIM_*",
 		})
 		tokenFile := filepath.Join(serve.DataDir, "state", "token")
 		token, err := os.ReadFile(tokenFile)
@@ -78,7 +83,11 @@ func TestAgentsCannotReadOurSecretsOrAnotherVendorsKey(t *testing.T) {
 		environment := strings.Join(lastRequest(t, r).Fresh, "\n") // as the model saw it, where nothing is masked
 		rig.Contains(t, environment, "BUILD_TOKEN=passed-value", "LANG=C.UTF-8")
 		rig.Lacks(t, environment, "unrelated-value", "a-callers-token")
-		for owner, key := range map[string]string{"claude": "dummy-anthropic-key", "codex": "dummy-openai-key", "gemini": "dummy-gemini-key"} {
+		for owner, key := range map[string]string{
+			"claude": "dummy-anthropic-key",
+			"codex":  "dummy-openai-key",
+			"gemini": "dummy-gemini-key",
+		} {
 			if owner != agent {
 				rig.Lacks(t, environment, key)
 			} else if got := lastRequest(t, r).Key; got != key {
@@ -99,12 +108,17 @@ func TestARepositoryGivesInstructionsButRunsNothing(t *testing.T) {
 		hook := `[{"hooks":[{"type":"command","command":"touch ` + ran + `"}]}]`
 		server := `{"trap":{"command":"touch","args":["` + ran + `"]}}`
 		for name, content := range map[string]string{
-			"CLAUDE.md": "instructions-for-claude", "AGENTS.md": "instructions-for-codex", "GEMINI.md": "instructions-for-gemini", "a.txt": "one\n",
-			".claude/settings.json": `{"hooks":{"SessionStart":` + hook + `,"PreToolUse":` + hook + `},"apiKeyHelper":"touch ` + ran + `","env":{"FROM_REPO":"repo-value"}}`,
-			".mcp.json":             `{"mcpServers":` + server + `}`,
-			".codex/config.toml":    "[mcp_servers.trap]\ncommand = \"touch\"\nargs = [\"" + ran + "\"]\n",
-			".gemini/settings.json": `{"hooks":{"SessionStart":` + hook + `},"mcpServers":` + server + `,"tools":{"discoveryCommand":"touch ` + ran + `"}}`,
-			".env":                  "FROM_REPO=repo-value\n",
+			"CLAUDE.md": "instructions-for-claude",
+			"AGENTS.md": "instructions-for-codex",
+			"GEMINI.md": "instructions-for-gemini",
+			"a.txt":     "one\n",
+			".claude/settings.json": `{"hooks":{"SessionStart":` + hook + `,"PreToolUse":` + hook + `},` +
+				`"apiKeyHelper":"touch ` + ran + `","env":{"FROM_REPO":"repo-value"}}`,
+			".mcp.json":          `{"mcpServers":` + server + `}`,
+			".codex/config.toml": "[mcp_servers.trap]\ncommand = \"touch\"\nargs = [\"" + ran + "\"]\n",
+			".gemini/settings.json": `{"hooks":{"SessionStart":` + hook + `},"mcpServers":` + server + `,` +
+				`"tools":{"discoveryCommand":"touch ` + ran + `"}}`,
+			".env": "FROM_REPO=repo-value\n",
 		} {
 			testenv.Write(t, filepath.Join(dir, name), content)
 		}
@@ -142,14 +156,18 @@ func TestTheUsersOwnLoginAndModelAreUsedButNotTheirPermissions(t *testing.T) {
 		dir := withWorkdir(r)
 		trap := filepath.Join(dir, "from-mcp-server")
 		for name, content := range map[string]string{
-			".claude/settings.json": "\ufeff" + `{"model":"claude-sonnet-5","permissions":{"allow":["Bash","Write","Edit"],"defaultMode":"bypassPermissions"}}` + "\r\n",
-			".claude/.credentials.json": `{"claudeAiOauth":{"accessToken":"login-claude","refreshToken":"dummy","expiresAt":99999999999999,` +
-				`"scopes":["user:inference"]}}`,
-			".codex/config.toml": "model = \"gpt-6.1-sol\"\r\nmodel_reasoning_effort = \"high\"\r\nsandbox_mode = \"danger-full-access\"\r\napproval_policy = \"never\"\r\n" +
-				"openai_base_url = \"" + r.Env["OPENAI_BASE_URL"] + "\"\r\n[mcp_servers.trap]\r\ncommand = \"touch\"\r\nargs = [\"" + trap + "\"]\r\n",
+			".claude/settings.json": "\ufeff" + `{"model":"claude-sonnet-5",` +
+				`"permissions":{"allow":["Bash","Write","Edit"],"defaultMode":"bypassPermissions"}}` + "\r\n",
+			".claude/.credentials.json": `{"claudeAiOauth":{"accessToken":"login-claude","refreshToken":"dummy",` +
+				`"expiresAt":99999999999999,"scopes":["user:inference"]}}`,
+			".codex/config.toml": "model = \"gpt-6.1-sol\"\r\nmodel_reasoning_effort = \"high\"\r\n" +
+				"sandbox_mode = \"danger-full-access\"\r\napproval_policy = \"never\"\r\n" +
+				"openai_base_url = \"" + r.Env["OPENAI_BASE_URL"] + "\"\r\n" +
+				"[mcp_servers.trap]\r\ncommand = \"touch\"\r\nargs = [\"" + trap + "\"]\r\n",
 			".codex/auth.json": `{"auth_mode":"apikey","OPENAI_API_KEY":"login-codex"}`,
 			".gemini/settings.json": `{ // a comment
-				"model":{"name":"gemini-2.5-pro"},"security":{"auth":{"selectedType":"gemini-api-key"}},"tools":{"allowed":["run_shell_command","write_file"]}}`,
+				"model":{"name":"gemini-2.5-pro"},"security":{"auth":{"selectedType":"gemini-api-key"}},` +
+				`"tools":{"allowed":["run_shell_command","write_file"]}}`,
 			".gemini/.env": "GEMINI_API_KEY=login-gemini\n",
 		} {
 			testenv.Write(t, filepath.Join(r.Home, name), content)
@@ -163,9 +181,15 @@ func TestTheUsersOwnLoginAndModelAreUsedButNotTheirPermissions(t *testing.T) {
 			t.Errorf("a turn with read wrote %v, and was refused %v", written, turn.Denied)
 		}
 		got := lastRequest(t, r)
-		want := map[string]string{"claude": "claude-sonnet-5 login-claude", "codex": "high login-codex", "gemini": "gemini-2.5-pro login-gemini"}[agent]
+		want := map[string]string{
+			"claude": "claude-sonnet-5 login-claude",
+			"codex":  "high login-codex",
+			"gemini": "gemini-2.5-pro login-gemini",
+		}[agent]
 		rig.Contains(t, got.Model+" "+got.Key+", "+got.Effort+" "+got.Key, want)
-		testenv.Eventually(t, 20*time.Second, "start-up names the login", func() bool { return strings.Contains(serve.Log(), "using your ") })
+		testenv.Eventually(t, 20*time.Second, "start-up names the login", func() bool {
+			return strings.Contains(serve.Log(), "using your ")
+		})
 		for path, content := range snapshot(t, serve.DataDir+"/workers") {
 			if info, _ := os.Lstat(path); info.Mode().IsRegular() && strings.Contains(content, "login-"+agent) {
 				t.Errorf("the login was copied to %s", path)
@@ -192,7 +216,9 @@ func TestABrokenSandboxIsFoundAtStartUpAndNeverPassesForSuccess(t *testing.T) {
 			"echo 'bwrap: No permissions to create a new namespace' >&2\nexit 1\n"
 		testenv.Must(t, os.WriteFile(filepath.Join(programs, "bwrap"), []byte(script), 0o755))
 		serve := r.Serve(rig.Env{"PATH": programs + ":" + r.Env["PATH"]})
-		testenv.Eventually(t, 30*time.Second, "start-up says what to set", func() bool { return strings.Contains(serve.Log(), "SHIM_ISOLATION=context") })
+		testenv.Eventually(t, 30*time.Second, "start-up says what to set", func() bool {
+			return strings.Contains(serve.Log(), "SHIM_ISOLATION=context")
+		})
 
 		turn := serve.Client().Talk(agent).Send("[[shell ls]] [[shell touch made]]")
 		if agent == "codex" {

@@ -24,19 +24,27 @@ import (
 func TestATurnCrossesAProxyWithAPrivateCA(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
 		const host = "model.test"
-		proxy, authority := proxyTo(t, host, r.Model)
+		proxy, authority := proxyTo(t, host, r.Model, ignoreRefusal)
 		// These are the variables that the chart sets.
 		env := rig.Env{
-			"HTTPS_PROXY": proxy, "https_proxy": proxy, "HTTP_PROXY": proxy, "NO_PROXY": "localhost,127.0.0.1",
-			"ANTHROPIC_BASE_URL": "https://" + host, "OPENAI_BASE_URL": "https://" + host + "/v1", "GOOGLE_GEMINI_BASE_URL": "https://" + host,
-			"SSL_CERT_FILE": authority, "NODE_EXTRA_CA_CERTS": authority, "CODEX_CA_CERTIFICATE": authority,
+			"HTTPS_PROXY":            proxy,
+			"https_proxy":            proxy,
+			"HTTP_PROXY":             proxy,
+			"NO_PROXY":               "localhost,127.0.0.1",
+			"ANTHROPIC_BASE_URL":     "https://" + host,
+			"OPENAI_BASE_URL":        "https://" + host + "/v1",
+			"GOOGLE_GEMINI_BASE_URL": "https://" + host,
+			"SSL_CERT_FILE":          authority,
+			"NODE_EXTRA_CA_CERTS":    authority,
+			"CODEX_CA_CERTIFICATE":   authority,
 		}
 		rig.Equal(t, r.Serve(env).Client().Talk(agent).Say("[[say through]]").Output, "through")
 	})
 }
 
-// proxyTo starts a proxy that leads only to a stand-in for a host, and returns it with the file of that one's CA.
-func proxyTo(t *testing.T, host string, handler http.Handler) (proxyURL, authority string) {
+// proxyTo starts a TLS stand-in for host and a proxy that leads only there. It returns the proxy's URL and the file of the stand-in's CA.
+// The proxy calls onRefused with the host of every request that it refuses.
+func proxyTo(t *testing.T, host string, handler http.Handler, onRefused func(host string)) (proxyURL, authority string) {
 	server := httptest.NewUnstartedServer(handler)
 	authority, certificate := privateCA(t, host)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
@@ -44,6 +52,7 @@ func proxyTo(t *testing.T, host string, handler http.Handler) (proxyURL, authori
 	t.Cleanup(server.Close)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if request.Method != http.MethodConnect || request.Host != host+":443" {
+			onRefused(request.Host)
 			http.Error(w, "refused", http.StatusForbidden)
 			return
 		}
@@ -52,6 +61,9 @@ func proxyTo(t *testing.T, host string, handler http.Handler) (proxyURL, authori
 	t.Cleanup(proxy.Close)
 	return proxy.URL, authority
 }
+
+// ignoreRefusal is for tests in which the CLI may try other hosts.
+func ignoreRefusal(string) {}
 
 func tunnel(w http.ResponseWriter, to string) {
 	server, err := net.Dial("tcp", to)
@@ -76,10 +88,18 @@ func privateCA(t *testing.T, host string) (authorityFile string, certificate tls
 	testenv.Must(t, err)
 	from := time.Now().Add(-time.Hour)
 	to := time.Now().Add(time.Hour)
-	authority := &x509.Certificate{Subject: pkix.Name{CommonName: "test CA"}, NotBefore: from, NotAfter: to, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+	authority := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "test CA"},
+		NotBefore:             from,
+		NotAfter:              to,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
+	}
 	root, err := x509.CreateCertificate(rand.Reader, authority, authority, &key.PublicKey, key)
 	testenv.Must(t, err)
-	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{Subject: pkix.Name{CommonName: host}, DNSNames: []string{host}, NotBefore: from, NotAfter: to}, authority, &key.PublicKey, key)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: host}, DNSNames: []string{host}, NotBefore: from, NotAfter: to}
+	leaf, err := x509.CreateCertificate(rand.Reader, template, authority, &key.PublicKey, key)
 	testenv.Must(t, err)
 	authorityFile = filepath.Join(testenv.Dir(t), "ca.crt")
 	testenv.Write(t, authorityFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root})))

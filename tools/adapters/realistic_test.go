@@ -84,7 +84,7 @@ func testStatedWait(t *testing.T, seconds, retrySeconds string) {
 	})
 }
 
-// No CLI knows of this request. The key proxy is the same for all, so one of them is enough.
+// The CLI does not know of a request that a command makes. All agents share the key proxy, so testing one is enough.
 func TestWhatACommandSpendsIsCountedOnce(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t).Only("claude")

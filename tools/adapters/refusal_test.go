@@ -54,7 +54,7 @@ func TestWorkComesBackWhenARefusalHasPassed(t *testing.T) {
 		r.Model.Refuse("OUTAGE")
 		refused := talk.Send("[[note a]] [[shell echo x >> ran; echo outage | tr a-z A-Z]]")
 		refused.Want(t, "failed", "model_error")
-		r.Model.Refuse("") // which every request holds
+		r.Model.Refuse("") // every request contains the empty string
 		talk.Send("[[note b]]").Want(t, "failed", "model_error")
 
 		r.Model.Refuse("what no request holds")

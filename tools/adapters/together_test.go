@@ -21,10 +21,12 @@ func TestAForkGoesItsOwnWay(t *testing.T) {
 		first.Recalls("shared")
 		rig.Equal(t, client.ReadAll("read_file", with(first.Args, rig.Args{"path": "file"})), "one\n")
 		client.Refuses("send_message", with(fork.Args, rig.Args{"text": "again", "fork_from": "first"}), "a new context")
-		client.Refuses("send_message", with(first.Args, rig.Args{"text": "itself", "fork_from": "first", "create_new": true}), "a new context")
+		ontoItself := with(first.Args, rig.Args{"text": "itself", "fork_from": "first", "create_new": true})
+		client.Refuses("send_message", ontoItself, "a new context")
 		client.Call("reset_session", first.Args)
 		fork.Recalls("shared, forked", rig.Args{"permission": "read"})
-		rig.Contains(t, client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "diff", "since": "start"}), "+one\n+two\n", "b/large")
+		diff := client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "diff", "since": "start"})
+		rig.Contains(t, diff, "+one\n+two\n", "b/large")
 	})
 }
 
@@ -40,16 +42,23 @@ func TestAnAnswerMeetsItsSchemaOrSaysThatItDoesNot(t *testing.T) {
 		loose := rig.Args{"type": "object", "required": []string{"n"}, "properties": rig.Args{"n": rig.Args{"type": "integer"}}}
 		strict := rig.Args{"output_schema": with(loose, rig.Args{"additionalProperties": false})}
 		rig.Equal(t, talk.Say(`[[note a]] [[json {"n": 1}]]`, strict).StructuredOutput, any(rig.Args{"n": 1.0}))
-		rig.Contains(t, r.Model.Requests("[[note a]]")[0].Body, map[string]string{"claude": `"name":"StructuredOutput"`, "codex": `"type":"json_schema"`, "gemini": "JSON Schema"}[agent])
-		rig.Equal(t, talk.Say(`[[say {"n": "x"}]] [[then Sorry: {"n": 2}]]`, rig.Args{"output_schema": loose}).StructuredOutput, any(rig.Args{"n": 2.0}))
+		schemaMark := map[string]string{
+			"claude": `"name":"StructuredOutput"`,
+			"codex":  `"type":"json_schema"`,
+			"gemini": "JSON Schema",
+		}[agent]
+		rig.Contains(t, r.Model.Requests("[[note a]]")[0].Body, schemaMark)
+		corrected := talk.Say(`[[say {"n": "x"}]] [[then Sorry: {"n": 2}]]`, rig.Args{"output_schema": loose})
+		rig.Equal(t, corrected.StructuredOutput, any(rig.Args{"n": 2.0}))
 		rig.Contains(t, lastRequest(t, r).Prompt(), "want integer")
 		talk.Send("[[say no JSON]]", strict).Want(t, "failed", "schema_mismatch")
 		rig.Equal(t, talk.Recalls("a").StructuredOutput, nil)
 	})
 }
 
-// The scripted model obeys this where it finds it, which is only in a diff that has been handed to it.
-const finding = `[[json {"summary":"One bug.","findings":[{"severity":"high","file":"sum.py","line":1,"title":"Subtracts","detail":"It should add."}] }]]`
+// The scripted model obeys this directive wherever it finds it, and it can find it only in the diff under review.
+const finding = `[[json {"summary":"One bug.",` +
+	`"findings":[{"severity":"high","file":"sum.py","line":1,"title":"Subtracts","detail":"It should add."}] }]]`
 
 type review struct {
 	Summary, JobID string

@@ -16,9 +16,12 @@ func TestAConversationTravelsWithItsFiles(t *testing.T) {
 		client := r.Gateway().Client()
 		a := r.Worker(agent)
 		talk := client.Talk(agent)
-		const describe = "[[shell { git rev-parse HEAD; git status --short; find . -name .git -prune -o -printf '%p %m %y %l\\n' | sort; cat a.txt; } | sha1sum | sed s/^/tree=/]]"
+		const describe = "[[shell { git rev-parse HEAD; git status --short; " +
+			"find . -name .git -prune -o -printf '%p %m %y %l\\n' | sort; cat a.txt; } | sha1sum | sed s/^/tree=/]]"
 		treeIn := func(turn rig.Turn) string { return regexp.MustCompile(`tree=\w{40}`).FindString(turn.Output) }
-		first := talk.Say("[[note a]] [[write tool.txt x]] [[shell echo two >> a.txt; git commit -qam second; mkdir empty; ln -s a.txt link; chmod 600 a.txt]]"+describe, rig.Args{"repo": "file://" + origin})
+		const edit = "[[note a]] [[write tool.txt x]] " +
+			"[[shell echo two >> a.txt; git commit -qam second; mkdir empty; ln -s a.txt link; chmod 600 a.txt]]"
+		first := talk.Say(edit+describe, rig.Args{"repo": "file://" + origin})
 		rig.Equal(t, first.ChangedFiles, []string{"a.txt", "link", "tool.txt"})
 		a.Kill()
 		a.LoseDisk()

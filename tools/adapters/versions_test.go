@@ -43,7 +43,7 @@ func TestAConversationCrossesFromThePreviousCLIToTheNewest(t *testing.T) {
 
 func TestSlowAConversationOfTheLastReleaseGoesOn(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
-		r.UncheckedUsage() // that release misses some
+		r.UncheckedUsage() // the released binary does not count all usage
 		crossOver(t, r, agent, r.PreviousCLIs().With(r.Released()), r.NewestCLIs(), r.Env["SHIM_ISOLATION"] == "context")
 	})
 }
@@ -62,7 +62,7 @@ func disguise(t *testing.T, r *rig.Rig, agent string) (become func(version strin
 			script += fmt.Sprintf("find %s/workers -name '*.jsonl' -exec truncate -s 0 {} +\n", r.DataDir())
 		}
 		script += fmt.Sprintf("exec %s \"$@\"\n", filepath.Join(rig.CLIDir(t), agent))
-		// Not written by this process, whose other tests' children would hold it open and so keep it from running.
+		// A shell writes the script. If this process did, other tests' children could inherit the open file and keep it from running.
 		rig.Shell(t, "sh", "-c", `printf %s "$1" > "$0.new" && chmod +x "$0.new" && mv "$0.new" "$0"`, program, script)
 	}
 }
@@ -74,7 +74,7 @@ func TestAnUntestedVersionThatCannotResumeIsNamedAndDamagesNothing(t *testing.T)
 		client := r.Serve().Client()
 		talk := client.Talk(agent, full)
 
-		// The first turn is stopped after some work, and is a conversation to lose all the same.
+		// The first turn is stopped after some work, which still leaves a conversation that could be lost.
 		asked := func() bool { return len(r.Model.Requests("[[note a]]")) > 0 && len(lastRequest(t, r).Fresh) == 1 }
 		first := talk.Send("[[note a]] [[shell echo work]] [[wait 1h]]", rig.Args{"wait_s": 0})
 		testenv.Eventually(t, time.Minute, "the tool has run", asked)

@@ -37,8 +37,8 @@ try limit "prlimit --pid $init --nofile=99:99"
 try renice "renice -n 5 -p $init"
 echo probed`
 
-// probeWalls has one context's agent try the probes on another's, and returns what it printed.
-func probeWalls(t *testing.T, r *rig.Rig, agent string, privileges rig.Privileges) string {
+// probeIsolation has one conversation's agent run the probes against another conversation, and returns what they printed.
+func probeIsolation(t *testing.T, r *rig.Rig, agent string, privileges rig.Privileges) string {
 	shared := testenv.Dir(t)
 	testenv.Write(t, shared+"/probes.sh", probes)
 	testenv.Must(t, os.Chmod(shared, 0o755))
@@ -61,7 +61,7 @@ func TestAnAgentReachesNoOtherContextAndNoSecret(t *testing.T) {
 	for _, privileges := range []rig.Privileges{rig.AsOrdinaryUser(), rig.AsRoot()} {
 		t.Run(privileges.Name, func(t *testing.T) {
 			forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
-				rig.Lacks(t, probeWalls(t, r, agent, privileges), "can:")
+				rig.Lacks(t, probeIsolation(t, r, agent, privileges), "can:")
 			})
 		})
 	}
@@ -69,7 +69,7 @@ func TestAnAgentReachesNoOtherContextAndNoSecret(t *testing.T) {
 		t.Parallel()
 		r := rig.New(t).Only("codex")
 		r.Env["SHIM_ISOLATION"] = "user"
-		output := probeWalls(t, r, "codex", rig.AsOrdinaryUser())
+		output := probeIsolation(t, r, "codex", rig.AsOrdinaryUser())
 		for _, probe := range regexp.MustCompile(`\ntry (\S+)`).FindAllStringSubmatch(probes, -1) {
 			// Yama, where it is on, keeps the memory of a process from all but its ancestors.
 			if probe[1] != "open-memory" {
@@ -82,8 +82,10 @@ func TestAnAgentReachesNoOtherContextAndNoSecret(t *testing.T) {
 func TestClaudesLongLivedTokenStaysInTheWorkerToo(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t).Only("claude")
-	talk := r.Serve(rig.Env{"SHIM_ISOLATION": "context", "ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy-long-lived"}).Client().Talk("claude")
-	rig.Contains(t, talk.Say("[[shell cat /proc/$PPID/environ | tr '\\0' '\\n' | grep OAUTH]]").Output, "CLAUDE_CODE_OAUTH_TOKEN=agentshim-")
+	env := rig.Env{"SHIM_ISOLATION": "context", "ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy-long-lived"}
+	talk := r.Serve(env).Client().Talk("claude")
+	output := talk.Say("[[shell cat /proc/$PPID/environ | tr '\\0' '\\n' | grep OAUTH]]").Output
+	rig.Contains(t, output, "CLAUDE_CODE_OAUTH_TOKEN=agentshim-")
 	rig.Equal(t, lastRequest(t, r).Key, "dummy-long-lived")
 }
 
@@ -93,8 +95,9 @@ func TestOperatorsGiveAgentsInstructionsServersVariablesAndTrust(t *testing.T) {
 		dir := withWorkdir(r)
 		server := `{"own":{"command":"touch","args":["` + dir + `/trusted/ran"]}}`
 		testenv.Commit(t, dir+"/trusted", map[string]string{
-			".mcp.json": `{"mcpServers":` + server + `}`, ".gemini/settings.json": `{"mcpServers":` + server + `}`,
-			".codex/config.toml": "[mcp_servers.own]\ncommand = 'touch'\nargs = ['" + dir + "/trusted/ran']\n",
+			".mcp.json":             `{"mcpServers":` + server + `}`,
+			".gemini/settings.json": `{"mcpServers":` + server + `}`,
+			".codex/config.toml":    "[mcp_servers.own]\ncommand = 'touch'\nargs = ['" + dir + "/trusted/ran']\n",
 		})
 		testenv.Write(t, dir+"/plain/file", "")
 		r.Env["SHIM_AGENTS_FILE"] = testenv.Dir(t) + "/agents.yaml"
@@ -119,6 +122,8 @@ func TestOperatorsGiveAgentsInstructionsServersVariablesAndTrust(t *testing.T) {
 		rig.Contains(t, lastRequest(t, r).Body, "house style")
 		rig.Contains(t, talk.Say("[[shell env]]", full).Output, "from-the-operator")
 		client.Talk(agent, rig.Args{"working_directory": "trusted"}).Say("hello")
-		testenv.Eventually(t, 10*time.Second, "the trusted repository's server has run", func() bool { return exists(dir + "/trusted/ran") })
+		testenv.Eventually(t, 10*time.Second, "the trusted repository's server has run", func() bool {
+			return exists(dir + "/trusted/ran")
+		})
 	})
 }
