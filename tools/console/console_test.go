@@ -33,10 +33,15 @@ func TestATurnFromSignInToReset(t *testing.T) {
 	r := rig.New(t).Only("claude")
 	origin := testenv.Dir(t)
 	testenv.Commit(t, origin, map[string]string{
-		"cart.py": "def total(prices):\n    return sum(prices[:-1])\n", "docs/notes.md": "some notes\n",
-		"fix.sh": "sed -i 's/\\[:-1.//' cart.py\necho 'assert total([1, 2]) == 3' > test_cart.py\n",
+		"cart.py":       "def total(prices):\n    return sum(prices[:-1])\n",
+		"docs/notes.md": "some notes\n",
+		"fix.sh":        "sed -i 's/\\[:-1.//' cart.py\necho 'assert total([1, 2]) == 3' > test_cart.py\n",
 	})
-	serve := r.Serve(rig.Env{"SHIM_ALLOWED_REPOS": "file://" + origin, "SHIM_ISOLATION": "context", "SHIM_TRACE_URL": "http://127.0.0.1:16686/trace/"})
+	serve := r.Serve(rig.Env{
+		"SHIM_ALLOWED_REPOS": "file://" + origin,
+		"SHIM_ISOLATION":     "context",
+		"SHIM_TRACE_URL":     "http://127.0.0.1:16686/trace/",
+	})
 	b := newBrowser(t)
 	b.Open(serve.URL)
 	b.Write("token", "wrong")
@@ -65,7 +70,8 @@ func TestATurnFromSignInToReset(t *testing.T) {
 
 	b.Press("Details and diff")
 	b.Sees("-    return sum(prices[:-1])", "+    return sum(prices)", "sh fix.sh", "300 in")
-	rig.Equal(t, b.Eval(`document.querySelectorAll(".added").length + " " + document.querySelectorAll("a[href*='16686/trace/']").length`), "2 1")
+	counts := b.Eval(`document.querySelectorAll(".added").length + " " + document.querySelectorAll("a[href*='16686/trace/']").length`)
+	rig.Equal(t, counts, "2 1")
 	b.Look("job")
 	b.Press("Jobs")
 	b.Sees("writing", "completed")
@@ -99,13 +105,16 @@ func TestWhatAgentsAndCallersWriteStaysText(t *testing.T) {
 	serve := rig.New(t).StandIn().Serve()
 	const markup = `<img src=x onerror=alert(1)>`
 	turn := serve.Client().Talk("claude", rig.Args{"context_id": markup, "permission": "full"}).Say(fmt.Sprintf(
-		"%s [[shell echo '<script>x</script>' > '%[1]s']] [[say %[1]s [click](javascript:alert(1)) ![picture](%s/leak.png) [site](https://example.com)]]", markup, serve.URL))
+		"%s [[shell echo '<script>x</script>' > '%[1]s']] "+
+			"[[say %[1]s [click](javascript:alert(1)) ![picture](%s/leak.png) [site](https://example.com)]]",
+		markup, serve.URL))
 	b := newBrowser(t)
 	b.SignIn(serve, rig.Token)
 	wantText := func(parts ...string) {
 		t.Helper()
 		b.Sees(append(parts, markup)...)
-		rig.Equal(t, b.Eval(`document.querySelectorAll("main :is(img, script, a:not([href^='#/'], [href^='https://example.com']))").length`), "0")
+		injected := b.Eval(`document.querySelectorAll("main :is(img, script, a:not([href^='#/'], [href^='https://example.com']))").length`)
+		rig.Equal(t, injected, "0")
 	}
 	b.Press("Jobs")
 	wantText("Prompt")
@@ -136,7 +145,8 @@ func TestASessionWorksOnAnyGatewayOnlyFromItsPageAndDiesWithItsToken(t *testing.
 	b := newBrowser(t)
 	r.Worker("claude")
 	gateway.Client().Talk("claude").Say("the owner's prompt")
-	id := gateway.ClientAs("guest").Ask("claude", "[[shell until test -e gate; do sleep 0.05; done]] [[say after the restart]]", rig.Args{"permission": "edit"})
+	const prompt = "[[shell until test -e gate; do sleep 0.05; done]] [[say after the restart]]"
+	id := gateway.ClientAs("guest").Ask("claude", prompt, rig.Args{"permission": "edit"})
 	b.SignIn(gateway, "guest")
 	b.Press("Jobs")
 	b.Sees("until test")
@@ -147,7 +157,11 @@ func TestASessionWorksOnAnyGatewayOnlyFromItsPageAndDiesWithItsToken(t *testing.
 	key := b.Eval("localStorage.sessionKey")
 	for headers, want := range map[[2]string]int{{key, ""}: 200, {"", ""}: 401, {"wrong", ""}: 401, {key, "http://127.0.0.1:1"}: 403} {
 		request, _ := http.NewRequest(http.MethodPost, gateway.URL+"/api/tools/list_jobs", nil)
-		request.Header = http.Header{"Cookie": {cookies[0].Name + "=" + cookies[0].Value}, "Agentshim-Session-Key": {headers[0]}, "Origin": {headers[1]}}
+		request.Header = http.Header{
+			"Cookie":                {cookies[0].Name + "=" + cookies[0].Value},
+			"Agentshim-Session-Key": {headers[0]},
+			"Origin":                {headers[1]},
+		}
 		response, err := http.DefaultClient.Do(request)
 		testenv.Must(t, err)
 		rig.Equal(t, []any{response.StatusCode, response.Body.Close()}, []any{want, nil})

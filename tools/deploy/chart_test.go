@@ -35,8 +35,10 @@ func testLifeCycle(t *testing.T, c cluster) {
 		values string
 		pods   int
 	}{
-		"default-values": {chart + "/values.yaml", 5}, "minimal": {chart + "/values-minimal.yaml", 4},
-		"production": {chart + "/values-production.yaml", 9}, "everything": {"testdata/everything.yaml", 5},
+		"default-values": {chart + "/values.yaml", 5},
+		"minimal":        {chart + "/values-minimal.yaml", 4},
+		"production":     {chart + "/values-production.yaml", 9},
+		"everything":     {"testdata/everything.yaml", 5},
 	} {
 		c.restrictedNamespace(name)
 		c.run("helm", "lint", "--strict", chart, "-f", install.values)
@@ -57,8 +59,10 @@ func testLifeCycle(t *testing.T, c cluster) {
 		rig.Equal(t, secrets(), before)
 	}
 	rig.Contains(t, c.run("kubectl", "-n", "production", "get", "deployment", "r-agentshim-gateway", "-o", "yaml"), "SHIM_WORKER_WAIT_S")
-	rig.Contains(t, c.run("kubectl", "-n", "production", "get", "scaledobjects,pdb,servicemonitors,prometheusrules,hpa,ingress", "-o", "name"),
-		"keda.sh/r-agentshim-worker-gemini", "policy/r-agentshim-nats", "servicemonitor", "prometheusrule", "horizontalpodautoscaler", "ingress")
+	const kinds = "scaledobjects,pdb,servicemonitors,prometheusrules,hpa,ingress"
+	rig.Contains(t, c.run("kubectl", "-n", "production", "get", kinds, "-o", "name"),
+		"keda.sh/r-agentshim-worker-gemini", "policy/r-agentshim-nats",
+		"servicemonitor", "prometheusrule", "horizontalpodautoscaler", "ingress")
 }
 
 func testBadValues(t *testing.T, c cluster) {
@@ -78,8 +82,10 @@ func testPods(t *testing.T, c cluster) {
 	testenv.Must(t, err)
 	defer listener.Close()
 	go func() { _ = http.Serve(listener, &scripted.Model{}) }()
-	c.run("kubectl", "-n", "run", "create", "secret", "generic", "agentshim-claude", "--from-literal=ANTHROPIC_API_KEY=dummy", "--from-literal=ANTHROPIC_BASE_URL=http://model:8080")
-	c.run("helm", "install", "agentshim", chart, "-n", "run", "--set", "nats.replicas=3,jaeger.enabled=true,gateway.replicas=1,settings.SHIM_MAX_BODY_BYTES=20000000")
+	c.run("kubectl", "-n", "run", "create", "secret", "generic", "agentshim-claude",
+		"--from-literal=ANTHROPIC_API_KEY=dummy", "--from-literal=ANTHROPIC_BASE_URL=http://model:8080")
+	c.run("helm", "install", "agentshim", chart, "-n", "run",
+		"--set", "nats.replicas=3,jaeger.enabled=true,gateway.replicas=1,settings.SHIM_MAX_BODY_BYTES=20000000")
 	hook := filepath.Join(testenv.Dir(t), "test.yaml")
 	testenv.Write(t, hook, c.run("helm", "get", "hooks", "agentshim", "-n", "run"))
 	c.waitForPods("run", 7)
@@ -125,7 +131,8 @@ func TestPrometheusTakesTheAlertsAndTheDashboardsQueries(t *testing.T) {
 	testenv.Must(t, errors.Join(err, json.Unmarshal(content, &dashboard)))
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			rig.Contains(t, rig.Get("http://"+address+"/api/v1/query?query="+url.QueryEscape(strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))), "success")
+			query := url.QueryEscape(strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
+			rig.Contains(t, rig.Get("http://"+address+"/api/v1/query?query="+query), "success")
 		}
 	}
 }

@@ -40,15 +40,24 @@ func startCluster(t *testing.T) cluster {
 		"clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:6443", "certificate-authority": "`+dir+`/apiserver.crt"}}],
 		"users": [{"name": "u", "user": {"token": "test-token"}}]}`)
 	start := func(address, program, args string) {
-		server := testenv.Start(t, testenv.Server{Address: address, Path: testenv.DeployProgram(t, program), Args: strings.Fields(strings.ReplaceAll(args, "DIR", dir))})
+		server := testenv.Start(t, testenv.Server{
+			Address: address,
+			Path:    testenv.DeployProgram(t, program),
+			Args:    strings.Fields(strings.ReplaceAll(args, "DIR", dir)),
+		})
 		t.Cleanup(server.Kill)
 	}
-	start("127.0.0.1:2379", "etcd", "--data-dir DIR/etcd --unsafe-no-fsync --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379")
-	start("127.0.0.1:6443", "kube-apiserver", `--etcd-servers=http://127.0.0.1:2379 --cert-dir=DIR --bind-address=127.0.0.1 --advertise-address=127.0.0.1
+	start("127.0.0.1:2379", "etcd", "--data-dir DIR/etcd --unsafe-no-fsync "+
+		"--listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379")
+	start("127.0.0.1:6443", "kube-apiserver", `--etcd-servers=http://127.0.0.1:2379 --cert-dir=DIR
+		--bind-address=127.0.0.1 --advertise-address=127.0.0.1
 		--endpoint-reconciler-type=none --token-auth-file=DIR/tokens --service-cluster-ip-range=10.96.0.0/24
 		--service-account-issuer=test --service-account-key-file=DIR/key --service-account-signing-key-file=DIR/key`)
-	testenv.Eventually(t, 2*time.Minute, "the API server is ready", func() bool { return c.try("kubectl", "get", "--raw", "/readyz").Code == 0 })
-	start("", "kube-controller-manager", "--kubeconfig=DIR/config --leader-elect=false --secure-port=0 --service-account-private-key-file=DIR/key")
+	testenv.Eventually(t, 2*time.Minute, "the API server is ready", func() bool {
+		return c.try("kubectl", "get", "--raw", "/readyz").Code == 0
+	})
+	start("", "kube-controller-manager",
+		"--kubeconfig=DIR/config --leader-elect=false --secure-port=0 --service-account-private-key-file=DIR/key")
 	c.run("kubectl", "apply", "--server-side", "-f", testenv.Need(t, testenv.Root(".cache", "crds")))
 	return c
 }
@@ -64,10 +73,11 @@ func (c cluster) run(program string, args ...string) string {
 
 func (c cluster) restrictedNamespace(name string) {
 	c.run("kubectl", "create", "namespace", name)
-	c.run("kubectl", "label", "namespace", name, "pod-security.kubernetes.io/enforce=restricted", "pod-security.kubernetes.io/warn=restricted")
+	c.run("kubectl", "label", "namespace", name,
+		"pod-security.kubernetes.io/enforce=restricted", "pod-security.kubernetes.io/warn=restricted")
 }
 
-// resource holds the fields that are read of Pods, Services, Secrets and ConfigMaps.
+// resource holds the fields that the tests read from Pods, Services, Secrets and ConfigMaps.
 type resource struct {
 	Kind     string
 	Metadata struct {
@@ -113,7 +123,8 @@ func (c cluster) get(namespace, kinds string) []resource {
 	testenv.Must(c.t, json.Unmarshal([]byte(c.run("kubectl", "-n", namespace, "get", kinds, "-o", "json")), &list))
 	for _, item := range list.Items {
 		for key, value := range item.Data {
-			if decoded, _ := base64.StdEncoding.DecodeString(value); item.Kind == "Secret" {
+			decoded, _ := base64.StdEncoding.DecodeString(value)
+			if item.Kind == "Secret" {
 				item.Data[key] = string(decoded)
 			}
 		}
@@ -157,7 +168,9 @@ func containerOf(t *testing.T, pod resource, rest []resource) *container {
 		maps.Copy(c.env, dataOf("Secret", from.SecretRef.Name))
 	}
 	for _, variable := range spec.Env {
-		value := regexp.MustCompile(`\$\(\w+\)`).ReplaceAllStringFunc(variable.Value, func(reference string) string { return c.env[strings.Trim(reference, "$()")] })
+		value := regexp.MustCompile(`\$\(\w+\)`).ReplaceAllStringFunc(variable.Value, func(reference string) string {
+			return c.env[strings.Trim(reference, "$()")]
+		})
 		if variable.ValueFrom.FieldRef.FieldPath == "metadata.name" {
 			value = pod.Metadata.Name
 		}
@@ -166,7 +179,8 @@ func containerOf(t *testing.T, pod resource, rest []resource) *container {
 	dirs := map[string]string{}
 	for _, volume := range pod.Spec.Volumes {
 		dirs[volume.Name] = testenv.Dir(t)
-		for name, content := range (rig.Env{}).With(dataOf("Secret", volume.Secret.SecretName), dataOf("ConfigMap", volume.ConfigMap.Name)) {
+		contents := (rig.Env{}).With(dataOf("Secret", volume.Secret.SecretName), dataOf("ConfigMap", volume.ConfigMap.Name))
+		for name, content := range contents {
 			testenv.Write(t, filepath.Join(dirs[volume.Name], name), content)
 		}
 	}

@@ -32,7 +32,7 @@ type service struct {
 	}
 }
 
-// composeServices returns those that would run.
+// composeServices returns the services that Compose would run.
 func composeServices(t *testing.T, env rig.Env, args ...string) map[string]service {
 	cmd := exec.Command(testenv.DeployProgram(t, "docker-compose"), append(args, "config", "--format", "json")...)
 	cmd.Dir = testenv.Root("deploy", "compose")
@@ -59,7 +59,12 @@ func TestWhatComposeDescribesHoldsAConversation(t *testing.T) {
 	volumes := map[string]string{}
 	for name, s := range services {
 		c := &container{
-			names: []string{name}, image: cmp.Or(s.Build.Target, s.Image), command: s.Entrypoint, args: s.Command, env: s.Environment, mounts: map[string]string{},
+			names:   []string{name},
+			image:   cmp.Or(s.Build.Target, s.Image),
+			command: s.Entrypoint,
+			args:    s.Command,
+			env:     s.Environment,
+			mounts:  map[string]string{},
 		}
 		for _, volume := range s.Volumes {
 			volumes[volume.Source] = cmp.Or(volumes[volume.Source], testenv.Dir(t))
@@ -87,7 +92,9 @@ func TestWhatComposeDescribesHoldsAConversation(t *testing.T) {
 			if s.Healthcheck.Test[0] == "CMD-SHELL" {
 				test = []string{"sh", "-c", test[0]}
 			}
-			testenv.Eventually(t, 30*time.Second, name+" is healthy", func() bool { return containers[name].commandFor(t, hosts, test...).Run() == nil })
+			testenv.Eventually(t, 30*time.Second, name+" is healthy", func() bool {
+				return containers[name].commandFor(t, hosts, test...).Run() == nil
+			})
 		}
 	}
 	wantOneTrace(t, containers["jaeger"], converse(t, containers["gateway"], strings.TrimSpace(string(tokens[0]))))

@@ -24,14 +24,15 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// hostAddress is the test's own, on the containers' network.
+// hostAddress is the test's own address on the containers' network.
 const hostAddress = "10.77.0.1"
 
 func TestMain(m *testing.M) {
 	if os.Getpid() != 1 {
 		log.Fatal("these tests set up a network, so they need namespaces of their own: run `make test-deploy`")
 	}
-	setUp := "mount -t tmpfs tmpfs /run && ip link set lo up && ip link add br0 type bridge && ip address add " + hostAddress + "/24 dev br0 && ip link set br0 up"
+	setUp := "mount -t tmpfs tmpfs /run && ip link set lo up && " +
+		"ip link add br0 type bridge && ip address add " + hostAddress + "/24 dev br0 && ip link set br0 up"
 	if output, err := exec.Command("sh", "-c", setUp).CombinedOutput(); err != nil {
 		log.Fatalf("%v: %s", err, output)
 	}
@@ -47,7 +48,7 @@ type container struct {
 	image         string
 	command, args []string
 	env           rig.Env
-	// mounts holds a folder of this machine's for each of its paths.
+	// mounts maps each mounted path in the container to a folder on this machine.
 	mounts  map[string]string
 	address string
 }
@@ -73,7 +74,8 @@ func network(t *testing.T, all []*container) string {
 func imageDefaults(t *testing.T, target string) (entrypoint, cmd []string, env rig.Env) {
 	dockerfile, err := os.ReadFile(testenv.Root("Dockerfile"))
 	testenv.Must(t, err)
-	stage := regexp.MustCompile(`(?s)\nFROM (\S+) AS ` + regexp.QuoteMeta(target) + `\n(.*?)(\nFROM |$)`).FindStringSubmatch(string(dockerfile))
+	stagePattern := regexp.MustCompile(`(?s)\nFROM (\S+) AS ` + regexp.QuoteMeta(target) + `\n(.*?)(\nFROM |$)`)
+	stage := stagePattern.FindStringSubmatch(string(dockerfile))
 	if stage == nil {
 		return nil, nil, rig.Env{}
 	}
@@ -94,7 +96,7 @@ func imageDefaults(t *testing.T, target string) (entrypoint, cmd []string, env r
 	return entrypoint, cmd, env
 }
 
-// commandFor returns how to run a command in the container: its own, if none is given.
+// commandFor returns a command that runs in the container. With no arguments, it is the container's own command.
 func (c *container) commandFor(t *testing.T, hosts string, command ...string) *exec.Cmd {
 	entrypoint, cmd, env := imageDefaults(t, c.image)
 	if strings.HasPrefix(c.image, "jaegertracing/jaeger:") {
@@ -118,18 +120,27 @@ func (c *container) commandFor(t *testing.T, hosts string, command ...string) *e
 	}
 	node, err := exec.LookPath("node")
 	testenv.Must(t, err)
-	args := []string{"netns", "exec", c.address, testenv.Program(t, "bwrap"), "--unshare-user", "--unshare-pid", "--uid", "65532", "--gid", "65532",
-		"--cap-drop", "ALL", "--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--ro-bind", hosts, "/etc/hosts", "--chdir", "/"}
-	for _, dir := range []string{"/usr", "/bin", "/lib", "/lib64", "/etc/ssl", "/etc/alternatives", testenv.Root("bin"), testenv.Root(".cache"), filepath.Dir(node)} {
+	args := []string{
+		"netns", "exec", c.address, testenv.Program(t, "bwrap"),
+		"--unshare-user", "--unshare-pid", "--uid", "65532", "--gid", "65532", "--cap-drop", "ALL", "--die-with-parent",
+		"--proc", "/proc", "--dev", "/dev", "--ro-bind", hosts, "/etc/hosts", "--chdir", "/",
+	}
+	readOnlyDirs := []string{
+		"/usr", "/bin", "/lib", "/lib64", "/etc/ssl", "/etc/alternatives",
+		testenv.Root("bin"), testenv.Root(".cache"), filepath.Dir(node),
+	}
+	for _, dir := range readOnlyDirs {
 		args = append(args, "--ro-bind-try", dir, dir)
 	}
 	for at, dir := range c.mounts {
 		args = append(args, "--bind", dir, at)
 	}
 	run := exec.Command("ip", slices.Concat(args, []string{"--remount-ro", "/", "--"}, command)...)
-	run.Env = env.With(c.env, rig.Env{
-		"HOME": "/data", "PATH": strings.Join([]string{testenv.Root("bin"), rig.CLIDir(t), testenv.Root(".cache", "bin"), testenv.Root(".cache", "deploy", "bin"), filepath.Dir(node), "/usr/bin", "/bin"}, ":"),
-	}).List()
+	searchPath := []string{
+		testenv.Root("bin"), rig.CLIDir(t), testenv.Root(".cache", "bin"), testenv.Root(".cache", "deploy", "bin"),
+		filepath.Dir(node), "/usr/bin", "/bin",
+	}
+	run.Env = env.With(c.env, rig.Env{"HOME": "/data", "PATH": strings.Join(searchPath, ":")}).List()
 	return run
 }
 
@@ -140,12 +151,13 @@ func (c *container) start(t *testing.T, hosts string) {
 
 // converse holds a two-turn conversation, and returns the second turn.
 func converse(t *testing.T, gateway *container, token string) rig.Turn {
-	talk := rig.Dial(t, "http://"+gateway.address+":9910/mcp", http.Header{"Authorization": {"Bearer " + token}, "Host": {"gateway"}}).Talk("claude")
+	header := http.Header{"Authorization": {"Bearer " + token}, "Host": {"gateway"}}
+	talk := rig.Dial(t, "http://"+gateway.address+":9910/mcp", header).Talk("claude")
 	rig.Contains(t, talk.Say("[[note deployed]] [[shell echo kept > file; id -u; touch /file]]").Output, "65532", "Read-only")
 	return talk.Recalls("deployed")
 }
 
-// wantOneTrace asks a real Jaeger.
+// wantOneTrace checks that a real Jaeger has one trace for the turn, with one root and with spans from both services.
 func wantOneTrace(t *testing.T, jaeger *container, turn rig.Turn) {
 	var found struct {
 		Data []struct {
@@ -155,7 +167,8 @@ func wantOneTrace(t *testing.T, jaeger *container, turn rig.Turn) {
 	}
 	testenv.Eventually(t, 30*time.Second, "Jaeger has both services' spans", func() bool {
 		body := rig.Get("http://" + jaeger.address + ":16686/api/traces/" + turn.TraceID)
-		return strings.Contains(body, "tools/call send_message") && strings.Contains(body, "process claude") && json.Unmarshal([]byte(body), &found) == nil
+		hasBothSpans := strings.Contains(body, "tools/call send_message") && strings.Contains(body, "process claude")
+		return hasBothSpans && json.Unmarshal([]byte(body), &found) == nil
 	})
 	roots := slices.DeleteFunc(found.Data[0].Spans, func(span struct{ References []any }) bool { return len(span.References) > 0 })
 	rig.Equal(t, []int{len(found.Data), len(roots)}, []int{1, 1})

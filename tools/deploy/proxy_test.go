@@ -40,7 +40,10 @@ func silentTurn(t *testing.T, url string, withProgress bool) {
 	client := rig.Connect(t, rig.Transport(url+"/mcp", http.Header{"Authorization": {"Bearer " + rig.Token}}), &mcp.ClientOptions{
 		ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { heard <- time.Now() },
 	})
-	params := &mcp.CallToolParams{Name: "send_message", Arguments: rig.Args{"agent": "claude", "text": "[[wait 90s]] [[say at last]]", "context_id": t.Name()}}
+	params := &mcp.CallToolParams{
+		Name:      "send_message",
+		Arguments: rig.Args{"agent": "claude", "text": "[[wait 90s]] [[say at last]]", "context_id": t.Name()},
+	}
 	if withProgress {
 		params.SetProgressToken(1)
 	}
@@ -67,15 +70,20 @@ func startNginx(t *testing.T, gateways []string) string {
 			upstream gateways { server %s; server %s; }
 			server { listen %s; location / { proxy_pass http://gateways; proxy_set_header Host $http_host; } }
 		}`, gateways[0], gateways[1], address), "DIR", dir))
-	testenv.Start(t, testenv.Server{Address: address, Path: testenv.DeployProgram(t, "nginx"), Args: []string{"-e", "stderr", "-c", dir + "/conf"}})
+	testenv.Start(t, testenv.Server{
+		Address: address,
+		Path:    testenv.DeployProgram(t, "nginx"),
+		Args:    []string{"-e", "stderr", "-c", dir + "/conf"},
+	})
 	return address
 }
 
 func startTraefik(t *testing.T, gateways []string) string {
 	file := testenv.Dir(t) + "/routes.yaml"
 	address := testenv.FreeAddress()
-	testenv.Write(t, file, fmt.Sprintf(`http: {routers: {r: {rule: "PathPrefix(\"/\")", service: s}}, services: {s: {loadBalancer: {servers: [{url: "http://%s"}, {url: "http://%s"}]}}}}`,
-		gateways[0], gateways[1]))
+	const config = `http: {routers: {r: {rule: "PathPrefix(\"/\")", service: s}}, ` +
+		`services: {s: {loadBalancer: {servers: [{url: "http://%s"}, {url: "http://%s"}]}}}}`
+	testenv.Write(t, file, fmt.Sprintf(config, gateways[0], gateways[1]))
 	testenv.Start(t, testenv.Server{Address: address, Path: testenv.DeployProgram(t, "traefik"), Args: []string{
 		"--entrypoints.web.address=" + address, "--providers.file.filename=" + file, "--global.checknewversion=false",
 	}})

@@ -47,7 +47,8 @@ func TestEachWorkerImageCompletesATurnAsItsOwnUser(t *testing.T) {
 	for _, agent := range config.BuiltInAgents() {
 		start("worker-"+agent, nil)
 		talk := client.Talk(agent)
-		rig.Contains(t, talk.Say("[[note image]] [[shell id -u; pwd; git init -q && git commit --allow-empty -m first; rg --version]]").Output, "65532", "/data/workers/", "root-commit", "ripgrep")
+		const prompt = "[[note image]] [[shell id -u; pwd; git init -q && git commit --allow-empty -m first; rg --version]]"
+		rig.Contains(t, talk.Say(prompt).Output, "65532", "/data/workers/", "root-commit", "ripgrep")
 		talk.Recalls("image")
 	}
 	rig.Shell(t, buildah, "build", "demo-model")

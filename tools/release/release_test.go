@@ -50,7 +50,8 @@ func TestAnArchive(t *testing.T) {
 	dir := testenv.Dir(t)
 	rig.Shell(t, "tar", "-C", dir, "-xf", built(t, "*_linux_"+runtime.GOARCH+".tar.gz"))
 	mainJob(t, dir, true)
-	rig.Contains(t, rig.Shell(t, "sh", "-c", `cd "$0" && sha256sum -c checksums.txt`, testenv.Root("dist")), "darwin_arm64.tar.gz: OK", "windows_amd64.zip: OK", ".tgz: OK")
+	checked := rig.Shell(t, "sh", "-c", `cd "$0" && sha256sum -c checksums.txt`, testenv.Root("dist"))
+	rig.Contains(t, checked, "darwin_arm64.tar.gz: OK", "windows_amd64.zip: OK", ".tgz: OK")
 }
 
 func TestTheNpmPackage(t *testing.T) {
@@ -71,7 +72,9 @@ func TestGoInstallFromALocalGitURL(t *testing.T) {
 	const module = "github.com/agentshim/agentshim"
 	dir := testenv.Dir(t)
 	rig.Shell(t, "git", "clone", "-q", "--bare", testenv.Root(), dir+"/repo")
-	testenv.Write(t, dir+"/gitconfig", fmt.Sprintf("[url \"file://%s/repo\"]\n\tinsteadOf = https://%s\n[protocol]\n\tallow = never\n[protocol \"file\"]\n\tallow = always\n", dir, module))
+	const gitconfig = "[url \"file://%s/repo\"]\n\tinsteadOf = https://%s\n" +
+		"[protocol]\n\tallow = never\n[protocol \"file\"]\n\tallow = always\n"
+	testenv.Write(t, dir+"/gitconfig", fmt.Sprintf(gitconfig, dir, module))
 	install := exec.Command("go", "install", module+"/cmd/agentshim@"+strings.TrimSpace(rig.Shell(t, "git", "rev-parse", "HEAD")))
 	install.Dir = dir
 	install.Env = append(os.Environ(), "GOBIN="+dir, "GOPRIVATE=github.com/agentshim", "GIT_CONFIG_GLOBAL="+dir+"/gitconfig")

@@ -17,18 +17,26 @@ func TestTheWindowsBinaryHoldsAConversationUnderWine(t *testing.T) {
 	dir := testenv.Dir(t)
 	address := testenv.FreeAddress()
 	rig.Shell(t, "cp", built(t, "*_windows_amd64_v1/agentshim.exe"), dir)
-	rig.Shell(t, "env", "GOOS=windows", "GOARCH=amd64", "go", "build", "-trimpath", "-o", dir+"/standin.exe", testenv.Root("tools", "cmd", "standin"))
+	standIn := testenv.Root("tools", "cmd", "standin")
+	rig.Shell(t, "env", "GOOS=windows", "GOARCH=amd64", "go", "build", "-trimpath", "-o", dir+"/standin.exe", standIn)
 	testenv.Write(t, dir+"/with space/claude.cmd", "@Z:\\mnt\\standin.exe %*\r\n")
 	testenv.Must(t, os.Mkdir(dir+"/home", 0o700))
 	server := testenv.Start(t, testenv.Server{
 		Path: testenv.Program(t, "bwrap"),
 		Args: []string{
-			"--ro-bind", testenv.Need(t, testenv.Root(".cache", "wine")), "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", dir, "/mnt",
+			"--ro-bind", testenv.Need(t, testenv.Root(".cache", "wine")), "/",
+			"--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", dir, "/mnt",
 			"--unshare-pid", "--die-with-parent", "--chdir", "/mnt", "wine", "agentshim.exe", "serve",
 		},
 		Env: rig.Env{
-			"PATH": "/usr/bin", "HOME": "/mnt/home", "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml=", "SHIM_TOKEN": rig.Token, "SHIM_LISTEN": address,
-			"ANTHROPIC_API_KEY": "dummy-key", "SHIM_CLAUDE_BIN": `Z:\mnt\with space\claude.cmd`,
+			"PATH":              "/usr/bin",
+			"HOME":              "/mnt/home",
+			"WINEDEBUG":         "-all",
+			"WINEDLLOVERRIDES":  "mscoree,mshtml=",
+			"SHIM_TOKEN":        rig.Token,
+			"SHIM_LISTEN":       address,
+			"ANTHROPIC_API_KEY": "dummy-key",
+			"SHIM_CLAUDE_BIN":   `Z:\mnt\with space\claude.cmd`,
 		}.List(),
 	})
 	t.Cleanup(server.Kill)
