@@ -5,7 +5,10 @@ import { paged } from "./pages.js";
 
 const previewChars = 200;
 
-/** @type {Record<string, string>} what to do about the errors that come bare */
+/**
+ * Plainer texts for the errors that do not explain themselves.
+ * @type {Record<string, string>}
+ */
 const remedies = {
   timeout: "The turn ran out of time. Ask the agent to go on, or give it a longer timeout_s.",
   "killed: killed by user with SIGTERM": "It was stopped. What it had done stays.",
@@ -14,7 +17,8 @@ const remedies = {
 /** @type {(job: Job) => HTMLElement} */
 export function prompt({ jobId, promptPreview = "" }) {
   const place = el("div", { className: "text prompt", tabIndex: 0 });
-  return promptPreview.length < previewChars ? fill(place, promptPreview || "(deleted)") : paged("read_job", { job_id: jobId, part: "prompt" }, place);
+  if (promptPreview.length < previewChars) return fill(place, promptPreview || "(deleted)");
+  return paged("read_job", { job_id: jobId, part: "prompt" }, place);
 }
 
 /** Returns an element that shows what an agent says as it comes, and then its answer. */
@@ -35,8 +39,11 @@ export function answer() {
     /** @param {Result} result */
     end({ jobId, output, rawError, hint, nextOffset }) {
       show(nextOffset ? "" : output);
-      fill(element, nextOffset ? paged("read_job", { job_id: jobId }, el("div", { className: "text", tabIndex: 0 })) : output && text,
-        !output && !rawError && box("dim", "The agent said nothing."), rawError && failure(remedies[rawError] ?? rawError), !nextOffset && hint && box("notice", hint));
+      fill(element,
+        nextOffset ? paged("read_job", { job_id: jobId }, el("div", { className: "text", tabIndex: 0 })) : output && text,
+        !output && !rawError && box("dim", "The agent said nothing."),
+        rawError && failure(remedies[rawError] ?? rawError),
+        !nextOffset && hint && box("notice", hint));
     },
   };
 }

@@ -1,6 +1,6 @@
 /** @import { Update } from "./types.js" */
 
-/** The gateway has said no, so trying again would not help. */
+/** The gateway has refused a request, so trying again would not help. */
 export class Refusal extends Error {}
 
 /** @type {(ms: number) => Promise<void>} */
@@ -33,7 +33,7 @@ export async function rawTool(name, args) {
 export const tool = async (name, args) => JSON.parse((await rawTool(name, args)).content[0].text ?? "");
 
 /**
- * Tries until it works, is refused, or the page is left.
+ * Repeats an attempt until it works or is refused, or the page is left. Meanwhile a notice says that the gateway is unreachable.
  * @template Value
  * @param {AbortSignal} signal
  * @param {() => Promise<Value>} attempt
@@ -41,7 +41,7 @@ export const tool = async (name, args) => JSON.parse((await rawTool(name, args))
  */
 export async function persist(signal, attempt) {
   const notice = /** @type {HTMLElement} */ (document.getElementById("connection"));
-  for (; ; await sleep(700)) {
+  while (true) {
     signal.throwIfAborted();
     try {
       const value = await attempt();
@@ -52,26 +52,37 @@ export async function persist(signal, attempt) {
       if (cause instanceof Refusal || signal.aborted) throw cause;
       notice.hidden = false;
     }
+    await sleep(700);
   }
 }
 
-/** @type {(signal: AbortSignal, ms: number, refresh: () => Promise<unknown>) => Promise<never>} refreshes while the tab is in view */
+/**
+ * Calls refresh at once, and then at that interval while the tab is visible.
+ * @type {(signal: AbortSignal, ms: number, refresh: () => Promise<unknown>) => Promise<never>}
+ */
 export async function every(signal, ms, refresh) {
-  for (let first = true; ; first = false) {
-    if (first || !document.hidden) await persist(signal, refresh);
+  await persist(signal, refresh);
+  while (true) {
     await sleep(ms);
     signal.throwIfAborted();
+    if (!document.hidden) await persist(signal, refresh);
   }
 }
 
-/** @type {(jobId: string, signal: AbortSignal, show: (update: Update) => void) => Promise<Update>} goes on where a broken stream left off */
+/**
+ * Shows a job's updates, and returns the last. A stream that breaks is continued where it left off.
+ * @type {(jobId: string, signal: AbortSignal, show: (update: Update) => void) => Promise<Update>}
+ */
 export function follow(jobId, signal, show) {
   let from = 0;
   return persist(signal, async () => {
     const { body } = await request(`api/jobs/${encodeURIComponent(jobId)}/events?from=${from}`, { signal });
     const reader = /** @type {ReadableStream} */ (body).pipeThrough(new TextDecoderStream()).getReader();
-    await persist(signal, async () => {}); // it answers again
-    for (let partial = "", piece; (piece = (await reader.read()).value); ) {
+    await persist(signal, async () => {}); // the gateway has answered, so this hides the notice
+    let partial = "";
+    while (true) {
+      const { value: piece } = await reader.read();
+      if (!piece) throw new Error("The stream broke off.");
       const lines = piece.split("\n");
       lines[0] = partial + lines[0];
       partial = lines.pop() ?? "";
@@ -82,6 +93,5 @@ export function follow(jobId, signal, show) {
         if (update.result) return update;
       }
     }
-    throw new Error("The stream broke off.");
   });
 }

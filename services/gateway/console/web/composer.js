@@ -12,17 +12,25 @@ const randomName = () => [...crypto.getRandomValues(new Uint32Array(2))].map((pa
  */
 export function composer(me, address, onSent) {
   const text = el("textarea", { name: "text", rows: address ? 3 : 6, required: true });
-  const [send, problem] = [el("button", { className: "primary" }, "Send"), box("stack")];
+  const send = el("button", { className: "primary" }, "Send");
+  const problem = box("stack");
   const form = el("form", { className: "card stack" },
     !address && box("row",
       field("Agent", select("agent", me.agents.find(({ ready }) => ready)?.name ?? "", me.agents.map(({ name }) => [name]))),
-      field("Name (optional)", el("input", { name: "context_id" })), field("Repository (optional)", el("input", { name: "repo", placeholder: "https://…" }))),
-    field("Message", text), problem,
-    box("row", field("Permission", select("permission", "", [["", "default"], ["read"], ["edit"], ["full"]])), el("small", { className: "grow" }, "Ctrl+Enter sends"), send));
-  // The same until it is accepted or changed, so that sending again after a failure cannot run it twice.
+      field("Name (optional)", el("input", { name: "context_id" })),
+      field("Repository (optional)", el("input", { name: "repo", placeholder: "https://…" }))),
+    field("Message", text),
+    problem,
+    box("row",
+      field("Permission", select("permission", "", [["", "default"], ["read"], ["edit"], ["full"]])),
+      el("small", { className: "grow" }, "Ctrl+Enter sends"),
+      send));
+  // The request ID changes only when the form is edited, so sending again after a failure cannot run the message twice.
   let requestId = randomName();
   form.oninput = () => (requestId = randomName());
-  text.onkeydown = (event) => void (event.key === "Enter" && (event.ctrlKey || event.metaKey) && send.click());
+  text.onkeydown = (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) send.click();
+  };
   form.onsubmit = async (event) => {
     event.preventDefault();
     send.disabled = true;

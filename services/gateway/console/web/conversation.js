@@ -7,9 +7,10 @@ import { files } from "./files.js";
 
 const pageSize = 20;
 
-/** @type {(job: Job) => {element: HTMLElement, said: ReturnType<typeof answer>, show: (job: Job) => void, isTaken?: boolean}} */
+/** @type {(job: Job) => {element: HTMLElement, said: ReturnType<typeof answer>, show: (job: Job) => void, hasAnswer?: boolean}} */
 function turnCard(job) {
-  const [state, said] = [box("row"), answer()];
+  const state = box("row");
+  const said = answer();
   const show = view(state, (/** @type {Job} */ { jobId, status, activity, spawnedAt, changedFiles }) => [
     badge(status), when(spawnedAt), el("small", { className: "grow" }, activity),
     el("a", { href: route("job", { id: jobId }) }, changedFiles?.length ? `Details and diff (${changedFiles.length})` : "Details"),
@@ -24,7 +25,9 @@ function resetButton(address) {
     await tool("reset_session", address);
     location.hash = route("conversations");
   };
-  fill(dialog, box("stack", el("h2", {}, `Reset ${address.context_id}?`), "Its jobs are stopped, and its history and private workspace are deleted for good.",
+  fill(dialog, box("stack",
+    el("h2", {}, `Reset ${address.context_id}?`),
+    "Its jobs are stopped, and its history and private workspace are deleted for good.",
     box("row", button("Keep it", "", () => dialog.close()), button("Delete it", "danger", reset))));
   return box("", button("Reset", "danger", () => dialog.showModal()), dialog);
 }
@@ -33,12 +36,17 @@ function resetButton(address) {
 export async function conversationPage({ root, query, signal, me }) {
   const address = { context_id: query.get("id") ?? "", agent: query.get("agent") ?? "", caller: query.get("caller") ?? "" };
   if (!address.context_id) {
-    fill(root, el("h1", {}, "New conversation"), composer(me, undefined, (agent, id) => (location.hash = route("conversation", { agent, id }))));
+    const form = composer(me, undefined, (agent, id) => {
+      location.hash = route("conversation", { agent, id });
+    });
+    fill(root, el("h1", {}, "New conversation"), form);
     return;
   }
   /** @type {Map<string, ReturnType<typeof turnCard>>} */
   const turns = new Map();
-  const [list, workspace, none] = [box("stack"), files(address), empty("Loading…")];
+  const list = box("stack");
+  const workspace = files(address);
+  const none = empty("Loading…");
   /** @type {string | undefined} */
   let olderCursor;
   let showsWorkspace = false;
@@ -48,13 +56,17 @@ export async function conversationPage({ root, query, signal, me }) {
   async function load(cursor) {
     const { content, _meta } = await rawTool("list_jobs", { ...address, limit: pageSize, cursor });
     const jobs = /** @type {Job[]} */ (JSON.parse(content[0].text ?? "")).reverse();
-    if (cursor || !turns.size) older.hidden = !(olderCursor = _meta?.nextCursor);
+    if (cursor || !turns.size) {
+      olderCursor = _meta?.nextCursor;
+      older.hidden = !olderCursor;
+    }
     const fresh = jobs.filter(({ jobId }) => !turns.has(jobId)).map((job) => {
       const turn = turnCard(job);
       turns.set(job.jobId, turn);
       return turn.element;
     });
-    list[cursor ? "prepend" : "append"](...fresh);
+    if (cursor) list.prepend(...fresh);
+    else list.append(...fresh);
     Object.assign(none, { hidden: turns.size > 0, textContent: "No turns are kept for this conversation." });
     for (const job of jobs) turns.get(job.jobId)?.show(job);
     const haveEnded = await showAnswers(jobs);
@@ -63,31 +75,36 @@ export async function conversationPage({ root, query, signal, me }) {
   }
 
   /**
-   * Returns whether any turn has newly ended.
-   * @param {Job[]} jobs Only a running one is followed, since a browser allows few connections.
+   * Fills in the answers that are missing, and returns whether any turn has newly ended.
+   * Only a running job is followed, since a browser allows few connections.
+   * @param {Job[]} jobs
    */
   async function showAnswers(jobs) {
     const ended = [];
     for (const { jobId, status, completedAt } of jobs) {
       const turn = turns.get(jobId);
-      if (!turn || turn.isTaken) continue;
+      if (!turn || turn.hasAnswer) continue;
       if (completedAt) ended.push(jobId);
-      if (!(turn.isTaken = status === "running")) continue;
+      if (status !== "running") continue;
+      turn.hasAnswer = true;
       follow(jobId, signal, ({ job, events = [], result }) => {
         turn.show(job);
         if (result) turn.said.end(result);
         else turn.said.add(events);
-      }).then(workspace.refresh, () => {}); // the list shows what became of it
+      }).then(workspace.refresh, () => {}); // after a failure, the next load still shows the status
     }
     if (!ended.length) return false;
     for (const result of (await tool("wait_for_jobs", { job_ids: ended })).done) {
-      Object.assign(turns.get(result.jobId) ?? {}, { isTaken: true });
+      Object.assign(turns.get(result.jobId) ?? {}, { hasAnswer: true });
       turns.get(result.jobId)?.said.end(result);
     }
     return true;
   }
 
-  fill(root, box("row", el("h1", {}, address.context_id), el("span", { className: "dim grow" }, `with ${address.agent}`), resetButton(address)),
-    box("split", box("stack", older, list, none, !address.caller && composer(me, address, () => load())), card("Workspace", workspace.element)));
+  fill(root,
+    box("row", el("h1", {}, address.context_id), el("span", { className: "dim grow" }, `with ${address.agent}`), resetButton(address)),
+    box("split",
+      box("stack", older, list, none, !address.caller && composer(me, address, () => load())),
+      card("Workspace", workspace.element)));
   await every(signal, 1000, load);
 }

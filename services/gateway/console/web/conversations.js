@@ -9,7 +9,10 @@ import { filters, pager } from "./list.js";
 export function conversationsPage({ root, query, signal, me }) {
   const list = box("stack", empty("Loading…"));
   const caller = query.get("caller");
-  fill(root, box("row", el("h1", { className: "grow" }, "Conversations"), el("a", { className: "button primary", href: route("conversation") }, "New")),
+  fill(root,
+    box("row",
+      el("h1", { className: "grow" }, "Conversations"),
+      el("a", { className: "button primary", href: route("conversation") }, "New")),
     filters("conversations",
       field("Agent", select("agent", query.get("agent"), [["", "all"], ...me.agents.map(({ name }) => [name])])),
       me.admin && field("Caller", select("caller", caller, [["", me.caller], ...me.callers.filter(([id]) => id !== me.callerId)]))),
@@ -22,5 +25,6 @@ export function conversationsPage({ root, query, signal, me }) {
     box("card", sessions.length ? table(["Name", "Agent", "Turns", "Last used"], sessions.map(row)) : empty("No conversations yet.")),
     pager("conversations", query, nextCursor),
   ]);
-  return every(signal, 3000, async () => show(await tool("list_sessions", { agent: query.get("agent"), caller, cursor: query.get("cursor") })));
+  const args = { agent: query.get("agent"), caller, cursor: query.get("cursor") };
+  return every(signal, 3000, async () => show(await tool("list_sessions", args)));
 }

@@ -45,7 +45,10 @@ export const select = (name, value, options) =>
   el("select", { name }, ...options.map(([id, text]) => el("option", { value: id, selected: id === value }, text ?? id)));
 
 /** @type {(page: string, query?: Record<string, string | null | undefined>) => string} */
-export const route = (page, query = {}) => `#/${page}?${new URLSearchParams(Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : [])))}`;
+export function route(page, query = {}) {
+  const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []));
+  return `#/${page}?${new URLSearchParams(given)}`;
+}
 
 /**
  * Makes a button that cannot be pressed twice at once, and that shows its failure beside itself.
@@ -63,7 +66,8 @@ export function button(text, className, act) {
     try {
       await act();
     } catch (cause) {
-      pressed.after((shown = failure(cause)));
+      shown = failure(cause);
+      pressed.after(shown);
     }
     pressed.disabled = false;
   };
@@ -75,7 +79,8 @@ export function table(headings, rows) {
   /** @type {(content: Child, column: number) => HTMLElement} */
   const cell = (content, column) => {
     const td = el("td", {}, content);
-    if (typeof content === "string" && /^\d+( of \d+)?$/.test(content)) td.dataset.unit = headings[column]; // for phones, which have no headings
+    // A phone shows no headings, so a number is followed by its column's name there.
+    if (typeof content === "string" && /^\d+( of \d+)?$/.test(content)) td.dataset.unit = headings[column];
     return td;
   };
   return el("table", { className: "list" },
@@ -84,11 +89,16 @@ export function table(headings, rows) {
 }
 
 /** @type {(timestamp: string) => HTMLElement} */
-export const when = (timestamp) =>
-  el("time", { className: "dim", dateTime: timestamp }, new Date(timestamp).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" }));
+export function when(timestamp) {
+  const text = new Date(timestamp).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+  return el("time", { className: "dim", dateTime: timestamp }, text);
+}
 
 /** @type {(ms: number) => string} */
-export const duration = (ms) => (ms < 60_000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.floor(ms / 60_000)} min ${Math.floor(ms / 1000) % 60} s`);
+export function duration(ms) {
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
+  return `${Math.floor(ms / 60_000)} min ${Math.floor(ms / 1000) % 60} s`;
+}
 
 /**
  * Returns a function that shows a value in a place, but only when it has changed, and keeps the keyboard's focus on a link.
@@ -99,7 +109,9 @@ export const duration = (ms) => (ms < 60_000 ? `${(ms / 1000).toFixed(1)} s` : `
 export function view(place, draw) {
   let last = "";
   return (/** @type {Value} */ value) => {
-    if (last === (last = JSON.stringify(value))) return;
+    const encoded = JSON.stringify(value);
+    if (encoded === last) return;
+    last = encoded;
     const focused = place.contains(document.activeElement) && document.activeElement?.getAttribute("href");
     fill(place, ...draw(value));
     [...place.querySelectorAll("a")].find((link) => link.getAttribute("href") === focused)?.focus();

@@ -22,7 +22,8 @@ export function files(address) {
 
   /** @param {string} path a folder's is empty, or ends in a slash */
   async function open(path) {
-    const args = { ...address, path: (current = path) || "." };
+    current = path;
+    const args = { ...address, path: path || "." };
     const up = path && button(`← ${path}`, "link", () => open(path.replace(/[^/]+\/?$/, "")));
     /** @param {HTMLElement[]} parts a slow answer must not replace what was opened since */
     const show = (...parts) => path === current && fill(element, up, ...parts);

@@ -1,4 +1,4 @@
-/** @import { Job, Overview, Page } from "./types.js" */
+/** @import { Job, Overview, Page, Usage } from "./types.js" */
 import { answer, prompt } from "./answer.js";
 import { follow, tool } from "./api.js";
 import { badge, box, button, card, el, empty, fill, route, view, when } from "./dom.js";
@@ -6,13 +6,23 @@ import { took } from "./jobs.js";
 import { diff } from "./pages.js";
 import { timeline } from "./timeline.js";
 
+/** @type {(usage: Usage) => string} */
+const tokens = ({ inputTokens, cachedTokens, outputTokens }) =>
+  `${inputTokens.toLocaleString()} in (${cachedTokens.toLocaleString()} cached), ${outputTokens.toLocaleString()} out`;
+
 /** @type {(job: Job, me: Overview) => HTMLElement} */
 function facts(job, me) {
   const { usage, contextId, traceId } = job;
+  const conversation = route("conversation", { agent: job.provider, id: contextId, caller: job.callerId });
   const all = {
-    Agent: job.provider, Model: job.model, Caller: job.caller ?? me.caller, Begun: when(job.spawnedAt), Took: took(job), Folder: job.cwd,
-    Conversation: contextId && el("a", { href: route("conversation", { agent: job.provider, id: contextId, caller: job.callerId }) }, contextId),
-    Tokens: usage && `${usage.inputTokens.toLocaleString()} in (${usage.cachedTokens.toLocaleString()} cached), ${usage.outputTokens.toLocaleString()} out`,
+    Agent: job.provider,
+    Model: job.model,
+    Caller: job.caller ?? me.caller,
+    Begun: when(job.spawnedAt),
+    Took: took(job),
+    Folder: job.cwd,
+    Conversation: contextId && el("a", { href: conversation }, contextId),
+    Tokens: usage && tokens(usage),
     Cost: usage?.costUsd ? `$${usage.costUsd.toFixed(4)}` : "",
     Trace: traceId && me.traceUrl && el("a", { href: me.traceUrl + traceId, target: "_blank", rel: "noreferrer" }, traceId.slice(0, 8)),
   };
@@ -22,9 +32,12 @@ function facts(job, me) {
 /** @param {Page} page */
 export async function jobPage({ root, query, signal, me }) {
   const id = query.get("id") ?? "";
-  const [state, about, changes] = [el("div", { className: "row grow", role: "status" }), box("card"), box("stack", empty("They show when the turn has ended."))];
+  const state = el("div", { className: "row grow", role: "status" });
+  const about = box("card");
+  const changes = box("stack", empty("They show when the turn has ended."));
   const stop = button("Stop", "danger", () => tool("kill_job", { job_id: id }));
-  const [said, steps] = [answer(), timeline()];
+  const said = answer();
+  const steps = timeline();
   const showState = view(state, (/** @type {Job} */ job) => [badge(job.status), el("small", {}, job.activity)]);
   const showFacts = view(about, (/** @type {Job} */ job) => [facts(job, me)]);
   const { job } = await follow(id, signal, ({ job, events = [], result }) => {

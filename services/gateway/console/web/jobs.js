@@ -21,14 +21,20 @@ export function jobsPage({ root, query, signal, me }) {
     box("", el("a", { href: route("job", { id: job.jobId }) }, job.promptPreview || job.jobId), job.activity && box("dim", job.activity)),
     badge(job.status), job.provider, job.caller ?? me.caller, when(job.spawnedAt), took(job),
   ];
+  const whenEmpty = query.size ? "No job matches." : "No jobs yet. They show here as they begin.";
   const show = view(list, (/** @type {{jobs: Job[], next?: string}} */ { jobs, next }) => [
-    box("card", jobs.length ? table(["Prompt", "Status", "Agent", "Caller", "Begun", "Took"], jobs.map(row)) : empty(query.size ? "No job matches." : "No jobs yet. They show here as they begin.")),
+    box("card", jobs.length ? table(["Prompt", "Status", "Agent", "Caller", "Begun", "Took"], jobs.map(row)) : empty(whenEmpty)),
     pager("jobs", query, next),
   ]);
   return every(signal, 1500, async () => {
     const { content, _meta } = await rawTool("list_jobs", {
-      status_filter: query.get("status") ?? "all", agent: query.get("agent"), context_id: query.get("context"), cursor: query.get("cursor"),
-      caller: query.get("caller"), all_callers: me.admin && !query.has("caller"), all_folders: true,
+      status_filter: query.get("status") ?? "all",
+      agent: query.get("agent"),
+      context_id: query.get("context"),
+      cursor: query.get("cursor"),
+      caller: query.get("caller"),
+      all_callers: me.admin && !query.has("caller"),
+      all_folders: true,
     });
     show({ jobs: JSON.parse(content[0].text ?? ""), next: _meta?.nextCursor });
   });

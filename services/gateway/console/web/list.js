@@ -1,6 +1,9 @@
 import { box, el, route } from "./dom.js";
 
-/** @type {(page: string, ...fields: (HTMLElement | false)[]) => HTMLElement} a list's filters, which live in the address */
+/**
+ * Makes the form with a list's filters. Their values are kept in the page's address.
+ * @type {(page: string, ...fields: (HTMLElement | false)[]) => HTMLElement}
+ */
 export function filters(page, ...fields) {
   const form = el("form", { className: "row" }, ...fields);
   form.onchange = form.onsubmit = (/** @type {Event} */ event) => {
@@ -14,5 +17,6 @@ export function filters(page, ...fields) {
 export function pager(page, query, nextCursor) {
   /** @type {(text: string, cursor?: string) => HTMLElement} */
   const link = (text, cursor) => el("a", { className: "button", href: route(page, { ...Object.fromEntries(query), cursor }) }, text);
-  return Boolean(nextCursor || query.has("cursor")) && box("row", query.has("cursor") && link("Newest"), nextCursor && link("Older", nextCursor));
+  if (!nextCursor && !query.has("cursor")) return false;
+  return box("row", query.has("cursor") && link("Newest"), nextCursor && link("Older", nextCursor));
 }

@@ -25,12 +25,14 @@ let me;
 
 function switchTheme() {
   const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = localStorage.theme = isDark ? "light" : "dark";
+  localStorage.theme = isDark ? "light" : "dark";
+  style.colorScheme = localStorage.theme;
 }
 
 /** @type {(tab: string, caller: string) => void} */
 function drawHeader(tab, caller) {
-  const links = ["Overview", "Jobs", "Conversations"].map((name) => el("a", { href: route(name.toLowerCase()), ariaCurrent: name === tab ? "page" : null }, name));
+  const links = ["Overview", "Jobs", "Conversations"].map((name) =>
+    el("a", { href: route(name.toLowerCase()), ariaCurrent: name === tab ? "page" : null }, name));
   fill(header, el("strong", {}, "agentshim"), el("nav", {}, ...links),
     box("row", el("small", {}, caller), button("Theme", "link", switchTheme), button("Sign out", "link", () => signOut().then(show))));
   document.title = `${tab} · agentshim`;
@@ -38,7 +40,8 @@ function drawHeader(tab, caller) {
 
 async function show() {
   leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  leaving = new AbortController();
+  const { signal } = leaving;
   const [, name, query] = /^#\/(\w+)\??(.*)/.exec(location.hash) ?? [];
   const [tab, page] = pages[Object.hasOwn(pages, name) ? name : "overview"];
   try {
@@ -47,7 +50,7 @@ async function show() {
       fill(header);
       await signInPage(main, signal);
     }
-    const root = box("stack", empty("Loading…")); // a page that has been left can only draw into its own
+    const root = box("stack", empty("Loading…")); // each page gets a new root, so one that was left cannot draw over the next
     fill(main, root);
     me ??= /** @type {Overview} */ (await persist(signal, () => json("api/overview?callers")));
     drawHeader(tab, me.caller);

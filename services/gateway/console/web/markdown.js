@@ -8,17 +8,26 @@ const policy = /** @type {any} */ (window).trustedTypes?.createPolicy("markdown"
 /** Returns an element, and a function that shows the latest Markdown in it. */
 export function markdown() {
   const element = box("markdown");
-  let wanted = "", shown = "", busy = false;
+  let wanted = "";
+  let shown = "";
+  let busy = false;
+  /** @param {string} text */
+  async function draw(text) {
+    const html = text.length > maxChars ? "" : await json("api/markdown", { method: "POST", body: text }).catch(() => "");
+    if (!html) {
+      fill(element, box("text", text));
+      return;
+    }
+    element.innerHTML = policy?.createHTML(html) ?? html;
+    for (const link of element.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noreferrer", title: link.href });
+  }
+  // Text that streams in is drawn at most ten times a second.
   async function render() {
-    for (busy = true; shown !== wanted; await sleep(100)) {
-      const text = (shown = wanted);
-      const html = text.length > maxChars ? "" : await json("api/markdown", { method: "POST", body: text }).catch(() => "");
-      if (!html) {
-        fill(element, box("text", text));
-        continue;
-      }
-      element.innerHTML = policy?.createHTML(html) ?? html;
-      for (const link of element.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noreferrer", title: link.href });
+    busy = true;
+    while (shown !== wanted) {
+      shown = wanted;
+      await draw(shown);
+      await sleep(100);
     }
     busy = false;
   }

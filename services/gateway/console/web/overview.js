@@ -16,8 +16,12 @@ const agentCard = (agent) =>
 const welcome = ({ url }) =>
   card("Connect a client",
     el("p", {}, "Nothing has run lately. To give an editor or an agent these tools:"),
-    el("pre", { tabIndex: 0 }, `${url ? `export SHIM_URL=${url} SHIM_TOKEN=your-token\n` : ""}agentshim connect claude-code   # or codex, gemini, cursor, vscode, …`),
-    el("p", {}, url && `Any MCP client can use ${url}/mcp with a bearer token. `, el("a", { href: route("conversation") }, "Or begin a conversation here.")));
+    el("pre", { tabIndex: 0 },
+      url && `export SHIM_URL=${url} SHIM_TOKEN=your-token\n`,
+      "agentshim connect claude-code   # or codex, gemini, cursor, vscode, …"),
+    el("p", {},
+      url && `Any MCP client can use ${url}/mcp with a bearer token. `,
+      el("a", { href: route("conversation") }, "Or begin a conversation here.")));
 
 /** @type {(title: string, usage: DayUsage[], series: (row: DayUsage) => number, amount: (row: DayUsage) => number) => HTMLElement} */
 function chart(title, usage, series, amount) {
@@ -55,19 +59,25 @@ function charts(usage) {
   ];
 }
 
+/** @type {(worker: Overview["workers"][number]) => string[]} */
+const workerRow = ({ name, agent, running, capacity, warm }) => [name, agent, `${running} of ${capacity}`, String(warm)];
+
 /** @param {Page} page */
 export function overviewPage({ root, signal, me }) {
-  const [agents, history, workers] = [box("grid"), box("stack"), box("stack")];
+  const agents = box("grid");
+  const history = box("stack");
+  const workers = box("stack");
   fill(root, el("h1", {}, "Overview"), agents, history, card("Workers", workers));
   const showAgents = view(agents, (/** @type {Agent[]} */ all) => all.map(agentCard));
   const showUsage = view(history, (/** @type {DayUsage[]} */ usage) => (usage.length ? charts(usage) : [welcome(me)]));
   const showWorkers = view(workers, (/** @type {Overview["workers"]} */ all) => [
-    all.length
-      ? table(["Worker", "Agent", "Running", "Warm conversations"], all.map((w) => [w.name, w.agent, `${w.running} of ${w.capacity}`, String(w.warm)]))
-      : empty("No worker is running."),
+    all.length ? table(["Worker", "Agent", "Running", "Warm conversations"], all.map(workerRow)) : empty("No worker is running."),
   ]);
   /** @param {Overview} now */
-  const show = (now) => [showAgents(now.agents), showWorkers(now.workers)];
+  const show = (now) => {
+    showAgents(now.agents);
+    showWorkers(now.workers);
+  };
   show(me);
   return Promise.all([
     every(signal, 2000, async () => show(await json("api/overview"))),

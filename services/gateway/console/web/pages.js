@@ -12,7 +12,9 @@ export function paged(name, args, place, add = (text) => place.append(text)) {
   let offset = 0;
   const whole = box("stack", empty("Loading…"));
   const more = button("Show more", "", async () => {
-    const page = await tool(name, { ...args, offset, max_chars: 30_000 }).catch((cause) => void fill(whole, offset > 0 && place, failure(cause), more));
+    const page = await tool(name, { ...args, offset, max_chars: 30_000 }).catch((cause) => {
+      fill(whole, offset > 0 && place, failure(cause), more);
+    });
     if (!page) return;
     add(page.text);
     offset = page.nextOffset;
@@ -25,12 +27,13 @@ export function paged(name, args, place, add = (text) => place.append(text)) {
 /** @type {(jobId: string) => HTMLElement} */
 export function diff(jobId) {
   const place = el("pre", { className: "diff", tabIndex: 0 });
-  let partial = "", section = "meta";
+  let partial = "";
+  let section = "meta";
   /** @param {string} line */
   function draw(line) {
     if (line.startsWith("diff --git ")) {
       section = "meta";
-      const paths = line.slice("diff --git ".length); // the same one twice
+      const paths = line.slice("diff --git ".length); // "a/PATH b/PATH", so the first half is enough
       return box("file", paths.slice(0, paths.length >> 1).replace("a/", ""));
     }
     if (section === "binary") return "";

@@ -11,11 +11,17 @@ export async function signOut() {
   delete localStorage.sessionKey;
 }
 
-/** @type {(main: HTMLElement, signal: AbortSignal) => Promise<void>} ends once the user is signed in */
+/**
+ * Resolves once the user has signed in, with the ticket in the address or through the form.
+ * @type {(main: HTMLElement, signal: AbortSignal) => Promise<void>}
+ */
 export async function signInPage(main, signal) {
   const problem = box("stack");
   /** @type {(cause: unknown, ifUnknown: string) => void} */
-  const explain = (cause, ifUnknown) => void fill(problem, failure(cause instanceof Refusal && cause.message.includes("valid token") ? ifUnknown : cause));
+  const explain = (cause, ifUnknown) => {
+    const isUnknown = cause instanceof Refusal && cause.message.includes("valid token");
+    fill(problem, failure(isUnknown ? ifUnknown : cause));
+  };
   const [, ticket] = location.hash.split("#ticket=");
   if (ticket) {
     history.replaceState(null, "", location.pathname);

@@ -1,4 +1,4 @@
-// What the gateway sends. docs/tools.md describes most of it.
+// The parts of pkg/api's results that the pages read.
 
 export interface Usage { inputTokens: number; cachedTokens: number; outputTokens: number; costUsd?: number }
 
@@ -14,11 +14,13 @@ export interface JobEvent { kind: string; atMs: number; text?: string; tool?: st
 
 export interface Update { job: Job; events?: JobEvent[]; next: number; result?: Result }
 
-export interface Agent { name: string; ready: boolean; version?: string; problem?: string; limits?: string[]; waiting: number; running: number }
+export interface Agent {
+  name: string; ready: boolean; version?: string; problem?: string; limits?: string[]; waiting: number; running: number;
+}
 
 export interface Overview {
   caller: string; callerId: string; admin: boolean; url?: string; traceUrl: string; agents: Agent[];
-  /** For an admin, the ID and the name of each caller of late. */
+  /** For an admin, the ID and the name of each recent caller. */
   callers: string[][];
   workers: { agent: string; name: string; running: number; capacity: number; warm: number }[];
 }
