@@ -119,7 +119,7 @@ type PushResult struct {
 	Hint   string `json:"hint,omitempty"`
 }
 
-// NoEvents, in place of an event's number, asks a job's stream only for its status and result.
+// NoEvents stands in place of an event's number, and asks a job's stream only for its status and result.
 const NoEvents = -1
 
 // JobUpdate is one line of /api/jobs/ID/events.

@@ -107,7 +107,8 @@ func (w *waiter) reportProgress(ctx context.Context, jobID string, report func(m
 	ctx, cancel := context.WithCancel(ctx)
 	var lastMessage string
 	var lastSent time.Time
-	onUpdate := func(j *job.Job, progress job.Progress) error {
+	following := Following{From: api.NoEvents, Interval: progressInterval}
+	following.OnUpdate = func(j *job.Job, progress job.Progress) error {
 		message := fmt.Sprintf("%s, job %s: %s", j.Conversation.Agent, j.ID, Activity(j, progress))
 		if message != lastMessage || time.Since(lastSent) > progressRepeat {
 			lastMessage = message
@@ -120,7 +121,7 @@ func (w *waiter) reportProgress(ctx context.Context, jobID string, report func(m
 	timer := time.AfterFunc(progressDelay, func() {
 		defer close(done)
 		// The call's own wait meets any failure too, and reports it.
-		_, _ = w.events.follow(ctx, jobID, Following{From: api.NoEvents, Interval: progressInterval, OnUpdate: onUpdate})
+		_, _ = w.events.follow(ctx, jobID, following)
 	})
 	return func() {
 		cancel()
