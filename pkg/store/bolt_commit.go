@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
+	"syscall"
 
 	"go.etcd.io/bbolt"
 
@@ -99,7 +101,12 @@ func (b *Bolt) spendingReserve(write func() error) error {
 }
 
 func isRefusedForSpace(err error) bool {
-	return reserve.IsDiskFull(err) && !errors.Is(err, ErrUncertain)
+	if err == nil || errors.Is(err, ErrUncertain) {
+		return false
+	}
+	// When bbolt cannot grow its file, it keeps only the text of the cause.
+	endsWith := func(cause error) bool { return strings.HasSuffix(err.Error(), cause.Error()) }
+	return reserve.IsDiskFull(err) || endsWith(syscall.ENOSPC) || endsWith(syscall.EDQUOT)
 }
 
 // write applies the commits in order, in one transaction. If it returns nil, each commit has its result.
