@@ -26,6 +26,8 @@ type Bolt struct {
 	// mu is held for writing until a commit is on disk. bbolt alone would show it to readers before its last sync.
 	mu      sync.RWMutex
 	reserve *reserve.File
+	// unsynced says that the last sync of a write has failed. That write can be read, but may not be on disk.
+	unsynced bool
 	// waiting are the commits that the next write will take.
 	waiting commitQueue
 }

@@ -131,6 +131,9 @@ func (b *Bolt) write(group []*pendingCommit) error {
 
 // update runs edit in a transaction, which it commits only if edit reports a change.
 func (b *Bolt) update(edit func(*bbolt.Tx) (changed bool, err error)) error {
+	if err := b.syncLastWrite(); err != nil {
+		return err
+	}
 	tx, err := b.db.Begin(true)
 	if err != nil {
 		return err
@@ -142,9 +145,23 @@ func (b *Bolt) update(edit func(*bbolt.Tx) (changed bool, err error)) error {
 	}
 	err = tx.Commit()
 	if err != nil && b.mayHaveCommitted(id) {
+		b.unsynced = true
 		return errors.Join(ErrUncertain, err)
 	}
 	return err
+}
+
+// syncLastWrite makes a write whose last sync has failed durable, by committing an empty transaction on top of it.
+// Otherwise a repeat of that write would find itself applied, and succeed without being on disk.
+func (b *Bolt) syncLastWrite() error {
+	if !b.unsynced {
+		return nil
+	}
+	if err := b.db.Update(func(*bbolt.Tx) error { return nil }); err != nil {
+		return err
+	}
+	b.unsynced = false
+	return nil
 }
 
 // mayHaveCommitted reports whether a transaction that has failed got as far as its last sync.

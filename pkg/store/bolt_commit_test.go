@@ -3,8 +3,13 @@ package store
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"syscall"
 	"testing"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/agentshim/agentshim/internal/testenv"
 )
 
 func TestAFileThatCannotGrowCountsAsAFullDisk(t *testing.T) {
@@ -25,4 +30,32 @@ func TestAFileThatCannotGrowCountsAsAFullDisk(t *testing.T) {
 			t.Errorf("isRefusedForSpace(%v) = %v, want %v", test.err, got, test.want)
 		}
 	}
+}
+
+func TestACommitWhoseSyncFailedIsSyncedBeforeItsRepeatSucceeds(t *testing.T) {
+	b, err := OpenBolt(filepath.Join(t.TempDir(), "db"))
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, b.Close()) })
+	txn := Txn{ID: NewVersion(), Expect: map[string]Version{"key": ""}, Put: map[string][]byte{"key": nil}}
+	testenv.Must(t, b.Commit(t.Context(), txn))
+
+	// No file can be made to fail just its last sync, so the test sets up what such a failure leaves.
+	b.unsynced = true
+	before := lastWrite(t, b)
+	testenv.Must(t, b.Commit(t.Context(), txn))
+	testenv.Must(t, b.Commit(t.Context(), txn))
+	if writes := lastWrite(t, b) - before; writes != 1 {
+		t.Errorf("two repeats made %d writes to the disk, want 1", writes)
+	}
+}
+
+// lastWrite returns the number of bbolt's last transaction that wrote.
+func lastWrite(t *testing.T, b *Bolt) int {
+	t.Helper()
+	var id int
+	testenv.Must(t, b.db.View(func(tx *bbolt.Tx) error {
+		id = tx.ID()
+		return nil
+	}))
+	return id
 }
