@@ -29,9 +29,7 @@ func Open(ctx context.Context, process agent.Process, launch agent.Launch, optio
 	if err != nil {
 		return nil, err
 	}
-	if about.AgentInfo != nil {
-		s.version = about.AgentInfo.Version
-	}
+	s.version = about.AgentInfo.Version
 	resuming := launch.SessionID != ""
 	if resuming && !about.AgentCapabilities.LoadSession {
 		return nil, fmt.Errorf("%w: it has no session/load", agent.ErrNoSession)
@@ -60,11 +58,22 @@ func Open(ctx context.Context, process agent.Process, launch agent.Launch, optio
 	return s, nil
 }
 
+// initializeResponse holds the fields of an sdk.InitializeResponse that we read.
+// The SDK's type would refuse an agent over a field that we do not need, such as a protocol version that is a string.
+type initializeResponse struct {
+	AgentCapabilities struct {
+		LoadSession bool `json:"loadSession"`
+	} `json:"agentCapabilities"`
+	AgentInfo struct {
+		Version string `json:"version"`
+	} `json:"agentInfo"`
+}
+
 // initialize offers no capabilities. It does not use sdk.InitializeRequest, which always sends an
 // "fs" object: even an empty one makes Gemini CLI swap its file access for one that goes through ACP.
-func initialize(ctx context.Context, conn *jsonrpc.Conn) (sdk.InitializeResponse, error) {
+func initialize(ctx context.Context, conn *jsonrpc.Conn) (initializeResponse, error) {
 	request := map[string]any{"protocolVersion": sdk.ProtocolVersionNumber, "clientCapabilities": struct{}{}}
-	var response sdk.InitializeResponse
+	var response initializeResponse
 	err := conn.Call(ctx, sdk.AgentMethodInitialize, request, &response, nil)
 	return response, err
 }

@@ -226,3 +226,17 @@ func TestAConversationIsResumedOnlyIfTheAgentReplaysIt(t *testing.T) {
 		})
 	}
 }
+
+func TestOpeningIgnoresTheFieldsThatItDoesNotNeed(t *testing.T) {
+	fake := &fakeAgent{lines: []string{
+		result(1, `{"protocolVersion":"1","agentInfo":{"version":"2.0.0"}}`),
+		result(2, `{"sessionId":"s"}`),
+	}}
+	session, err := Open(t.Context(), fake, agent.Launch{}, Options{})
+	if err != nil {
+		t.Fatalf("Open() failed: %v", err)
+	}
+	if got := session.Version(); got != "2.0.0" {
+		t.Errorf("Version() = %q, want 2.0.0", got)
+	}
+}
