@@ -71,7 +71,7 @@ func (t *txn) reoffer(j *job.Job, found availability) {
 	}
 }
 
-// unservedSince is when a job that has no worker now was first offered in vain.
+// unservedSince returns when a job was first offered while no worker answered.
 func (b *Broker) unservedSince(j *job.Job) time.Time {
 	if j.UnservedSince.IsZero() {
 		return j.Due.Add(-b.offerTime())

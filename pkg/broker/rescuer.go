@@ -19,7 +19,7 @@ type rescuer struct {
 
 func newRescuer(b *Broker) *rescuer { return &rescuer{broker: b, storeUpSince: time.Now()} }
 
-// rescueUnlessStoreWasAway holds back after an outage. No worker could renew its lease during it, so each is given time to.
+// rescueUnlessStoreWasAway skips its pass just after an outage of the store, to give the workers time to renew their leases.
 func (r *rescuer) rescueUnlessStoreWasAway(ctx context.Context) error {
 	grace := r.broker.options.Lease / 2
 	asked := time.Now()

@@ -149,7 +149,7 @@ func (t *txn) accept(pending *pendingJob) (*job.Job, error) {
 	}
 	for t.job(draft.ID) != nil {
 		if existing := t.job(draft.ID); existing.UID == draft.UID {
-			t.keptTrash = pending.trash
+			t.cancelledTrash = pending.trash
 			return existing, nil // an earlier attempt was committed, and its answer was lost
 		}
 		draft.ID = job.NewID()
@@ -187,7 +187,7 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	j.AcceptedAt = t.now
 	t.setJob(j.ID, j)
 	t.link(j)
-	t.keptTrash = pending.trash
+	t.cancelledTrash = pending.trash
 
 	earlier := c.Jobs
 	c.Jobs = append(slices.Clone(earlier), j.ID)

@@ -23,8 +23,8 @@ type txn struct {
 	jobs          edits[job.Job]
 	conversations edits[job.Conversation]
 	links         edits[job.IdempotencyLink]
-	// keptTrash are trash keys to delete, since a record now refers to their blobs.
-	keptTrash []string
+	// cancelledTrash are trash keys to delete, since a record now refers to the blobs that they would have had deleted.
+	cancelledTrash []string
 	// readErr is the first read that failed. Later reads find nothing, and the attempt is void.
 	readErr error
 }

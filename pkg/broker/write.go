@@ -16,7 +16,7 @@ func (t *txn) build() (store.Txn, error) {
 		ID:     store.NewVersion(),
 		Expect: map[string]store.Version{},
 		Put:    map[string][]byte{},
-		Delete: t.keptTrash,
+		Delete: t.cancelledTrash,
 		Urgent: true,
 	}
 	for key, entry := range t.entries {

@@ -10,7 +10,7 @@ func workerSubject(worker string) string   { return "agentshim.worker." + worker
 func progressSubject(worker string) string { return "agentshim.progress." + worker }
 func readySubject(agent string) string     { return "agentshim.ready." + agent }
 
-// Notice is a message for one particular worker. Exactly one field is set.
+// Notice is a message for one particular worker. At most one field is set. An empty notice only asks whether it answers.
 type Notice struct {
 	// Work is a job in a conversation that this worker ran last.
 	Work *Work `json:"work,omitempty"`

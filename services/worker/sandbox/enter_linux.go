@@ -12,7 +12,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/process/fdpass"
 )
 
-// noFD stands for a file descriptor that there is not.
+// noFD stands for no file descriptor.
 const noFD = -1
 
 // Enter confines the calling thread for good, by rules that Survey has returned. Call it on a locked
