@@ -87,6 +87,8 @@ func (b *Bridge) dispatch(ctx context.Context, line []byte) {
 	switch {
 	case errors.Is(err, errNotOneObject):
 		b.out.writeError(jsonrpc.ID{}, jsonrpc.CodeParseError, err.Error())
+	case errors.Is(err, errBadID):
+		b.out.writeError(jsonrpc.ID{}, jsonrpc.CodeInvalidRequest, err.Error())
 	case err != nil:
 		// Without an ID this may be the client's own error about us, and answering that could go on forever.
 		if id := idOf(line); id.IsValid() {

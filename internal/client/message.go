@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -35,18 +36,28 @@ type routingParams struct {
 	} `json:"_meta"`
 }
 
-var errNotOneObject = errors.New("each line must be one JSON-RPC message")
+var (
+	errNotOneObject = errors.New("each line must be one JSON-RPC message")
+	errBadID        = errors.New("a call needs an id that is a string or a number")
+)
 
 // decodeRequest decodes a line from the client. For a response it returns the zero request.
 func decodeRequest(line []byte) (request, error) {
 	// This also checks the whole line, whereas DecodeMessage ignores whatever follows the first value.
 	// A parameter of another type is left empty, for the gateway to refuse.
 	var fields struct {
-		Params routingParams `json:"params"`
+		ID     json.RawMessage `json:"id"`
+		Method string          `json:"method"`
+		Params routingParams   `json:"params"`
 	}
 	_, isMalformed := errors.AsType[*json.SyntaxError](json.Unmarshal(line, &fields))
 	if isMalformed || line[0] != '{' {
 		return request{}, errNotOneObject
+	}
+	// DecodeMessage takes a call with "id": null for a notification, and its client would wait for an answer in vain.
+	isCall := fields.ID != nil && fields.Method != "" && !strings.HasPrefix(fields.Method, "notifications/")
+	if isCall && !parseID(fields.ID).IsValid() {
+		return request{}, errBadID
 	}
 	message, err := jsonrpc.DecodeMessage(line)
 	if err != nil {
