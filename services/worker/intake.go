@@ -88,7 +88,8 @@ func (in *intake) take(ctx context.Context, work bus.Work) bool {
 		return true // The same job was offered again.
 	}
 	hasSlot := in.trySlot()
-	if in.isFull() {
+	// A slot may have been freed since the try. The refused work still goes to the queue, and no offer may get ahead of it.
+	if !hasSlot || in.isFull() {
 		in.caughtUp.Store(false)
 	}
 	if !hasSlot && !work.Pinned {
