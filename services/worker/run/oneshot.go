@@ -85,7 +85,7 @@ func answerOneShot(ctx context.Context, shot oneShot, watch workspace.Watch, rep
 	saved, err := saveChanges(e.job.Closing, watch, shot.checkpoint, sent.ranTools)
 	report.Outcome.Result.Changes = saved.Changes
 	report.Outcome.Result.Error = job.AsError(err, job.StoreError)
-	report.addStored(saved.Bytes)
+	report.Measured.CheckpointBytes += saved.Bytes
 	return explainTurnError(ctx, e.key.Launcher, sent.err)
 }
 

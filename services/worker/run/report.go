@@ -59,20 +59,15 @@ func (r *Report) setAnswer(a answer) {
 	r.Measured.InCLI = a.duration
 }
 
-// addStored counts stored bytes. Each of newChains is the first blob of a new chain, or nil.
-func (r *Report) addStored(bytes int64, newChains ...*blob.Ref) {
-	r.Measured.CheckpointBytes += bytes
-	for _, first := range newChains {
-		if first != nil {
-			r.newChains = append(r.newChains, first)
-		}
-	}
-}
-
 func (r *Report) setSavedTurn(saved savedTurn) {
 	r.Outcome.Checkpoint = &saved.checkpoint
 	r.Outcome.Result.SessionID = saved.checkpoint.SessionID // This is an earlier session's if the turn was taken out.
 	r.Outcome.Result.Changes = saved.changes
 	r.Outcome.Result.Error = saved.failure
-	r.addStored(saved.bytes, saved.replaced...)
+	r.Measured.CheckpointBytes += saved.bytes
+	for _, first := range saved.replaced {
+		if first != nil {
+			r.newChains = append(r.newChains, first)
+		}
+	}
 }

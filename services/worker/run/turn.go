@@ -79,6 +79,6 @@ func openConversation(ctx context.Context, e env, report *Report) (*workspace.Wo
 	if err != nil {
 		return nil, job.Checkpoint{}, err
 	}
-	report.addStored(clone.Bytes, clone.Replaces)
+	report.Measured.CheckpointBytes += clone.Bytes
 	return ws, clone.Checkpoint, nil
 }
