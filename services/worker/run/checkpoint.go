@@ -21,7 +21,7 @@ type savedTurn struct {
 	checkpoint job.Checkpoint
 	changes    *job.Changes
 	bytes      int64
-	// replaced has the first blob of each chain that the turn began afresh, or nil in its place.
+	// replaced has the first blob of each chain that the turn began afresh, and nil for each chain that it only added to.
 	replaced []*blob.Ref
 	// failure is set if something could not be stored.
 	failure *job.Error

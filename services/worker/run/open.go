@@ -69,7 +69,7 @@ func isBlank(conversation *job.Conversation) bool {
 }
 
 // openWorkspace brings the entry's workspace up to the conversation's checkpoint. It fails with errUnsavedTurnLost if the
-// checkpoint relies on a disk that is out of reach.
+// last turn could not be stored, and this directory does not hold it either.
 func openWorkspace(ctx context.Context, e env, owners workspace.Owners) (*workspace.Workspace, error) {
 	conversation := e.job.Conversation
 	checkpoint := conversation.Checkpoint
@@ -90,7 +90,7 @@ func openWorkspace(ctx context.Context, e env, owners workspace.Owners) (*worksp
 	}
 	_, labelled := e.entry.Dir.Label()
 	if !labelled || moved || conversation.LastWorker != e.host.WorkerDir.ID {
-		e.entry.Dir.TakeRevision()
+		e.entry.Dir.TakeRevision() // The directory no longer matches any checkpoint.
 		return nil, errUnsavedTurnLost
 	}
 	ws.KeepUnsaved(ctx, checkpoint)

@@ -77,7 +77,8 @@ func startCLI(ctx context.Context, e env, from job.Checkpoint) (_ readyCLI, err 
 	return readyCLI{}, explainResumeError(ctx, e.key.Launcher, err, from.History.CLIVersion)
 }
 
-// explainResumeError adds the remedy to the error of a CLI that could not resume what the version writer has written.
+// explainResumeError adds the remedy to the error of a CLI that could not resume a transcript.
+// writer is the version of the CLI that wrote the transcript.
 func explainResumeError(ctx context.Context, l *launcher.Launcher, err error, writer string) error {
 	failure := job.AsError(err, job.CLIError)
 	if errors.Is(err, agent.ErrNoSession) {

@@ -22,7 +22,7 @@ func (r taskRunner) run(ctx context.Context, j *Job, report *Report) error {
 	})
 }
 
-// watchTask spares a task that only reads a new clone the time of scanning it.
+// watchTask begins to watch the task's files. A new clone is not scanned if the task can only read it.
 func watchTask(ctx context.Context, shot oneShot) (workspace.Watch, error) {
 	j := shot.env.workspaceJob()
 	isNewClone := j.NeedsClone(shot.env.job.Conversation.Checkpoint)

@@ -57,7 +57,7 @@ func (w *Workspace) RestoreFiles(ctx context.Context, checkpoint job.Checkpoint)
 // KeepUnsaved takes the place of Restore when the directory holds a turn that could not be stored. It changes no file,
 // so the next save stores that turn too.
 func (w *Workspace) KeepUnsaved(ctx context.Context, checkpoint job.Checkpoint) {
-	w.dir.TakeRevision()
+	w.dir.TakeRevision() // The directory is about to change.
 	if w.isPrivate() {
 		_ = w.files.Compare(ctx, checkpoint.Files) // If this fails, every file counts as new.
 	}

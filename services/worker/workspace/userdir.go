@@ -29,9 +29,10 @@ type userDirWatch struct {
 	// headCommit is set if this watch has begun the tracking, and is the commit that was checked out then.
 	headCommit string
 	calledTool atomic.Bool
-	// endBaseline cancels or waits for the baseline that is taken in the background. Leave is from Writers.enter.
+	// endBaseline cancels or waits for the baseline that is taken in the background.
 	endBaseline func()
-	leave       func() (overlapped bool)
+	// leave takes the turn off the list of Writers, and reports whether another could write here meanwhile.
+	leave func() (overlapped bool)
 }
 
 func watchUserDir(ctx context.Context, w *Workspace, j Job, checkpoint job.Checkpoint) Watch {
