@@ -187,7 +187,7 @@ func TestWaitForOutlastsAnOutageButNotAMisconfiguration(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		for _, permanent := range []error{store.ErrUnfit, bus.ErrUnfit, backend.ErrMismatch} {
+		for _, permanent := range []error{store.ErrMisconfigured, bus.ErrMisconfigured, backend.ErrMismatch} {
 			if _, err := waitFor(ctx, func() (int, error) { return 0, permanent }); !errors.Is(err, permanent) {
 				t.Errorf("%v gave %v", permanent, err)
 			}

@@ -55,11 +55,11 @@ func openResources(ctx context.Context, settings *config.Settings) (*Resources, 
 		QueueTime:           settings.QueueTime.Duration,
 		WorkerWait:          settings.WorkerWait.Duration,
 		KeepJobs:            settings.KeepJobs.Duration,
-		KeepConversations:   settings.KeepContexts.Duration,
+		KeepConversations:   settings.KeepConversations.Duration,
 		CallerBytes:         int(settings.MaxStoredMB) << 20,
-		ConversationJobs:    int(settings.MaxContextJobs),
+		ConversationJobs:    int(settings.MaxConversationJobs),
 		CallerJobs:          int(settings.MaxCallerJobs),
-		CallerConversations: int(settings.MaxContexts),
+		CallerConversations: int(settings.MaxConversations),
 		Observe:             r.Observe,
 	})
 	return r, nil
@@ -155,7 +155,7 @@ func waitFor[T any](ctx context.Context, connect func() (T, error)) (T, error) {
 	var lastLogged time.Time
 	attempt := func() (T, error) {
 		value, err := connect()
-		if errors.Is(err, store.ErrUnfit) || errors.Is(err, bus.ErrUnfit) || errors.Is(err, backend.ErrMismatch) {
+		if errors.Is(err, store.ErrMisconfigured) || errors.Is(err, bus.ErrMisconfigured) || errors.Is(err, backend.ErrMismatch) {
 			return value, backoff.Permanent(err)
 		}
 		if err != nil && time.Since(lastLogged) > waitLogInterval {

@@ -102,7 +102,7 @@ func tryRedis(ctx context.Context, url string) error {
 	}
 	defer redis.Close()
 	err = redis.Check(ctx)
-	if err != nil && !errors.Is(err, store.ErrUnfit) {
+	if err != nil && !errors.Is(err, store.ErrMisconfigured) {
 		return fmt.Errorf("%w: start Redis, or correct SHIM_REDIS_URL", err)
 	}
 	return err
@@ -124,7 +124,7 @@ func checkNATS(ctx context.Context, settings *config.Settings) Finding {
 		return Finding{Subject: "NATS", Found: "embedded"}
 	}
 	err := tryNATS(ctx, settings)
-	if err != nil && !errors.Is(err, bus.ErrUnfit) {
+	if err != nil && !errors.Is(err, bus.ErrMisconfigured) {
 		err = fmt.Errorf("%w: start NATS with JetStream, or correct SHIM_NATS_URL", err)
 	}
 	return newFinding("NATS", "reached, with JetStream", err)

@@ -44,7 +44,7 @@ func (b *Broker) publish(ctx context.Context, t *txn) {
 	}
 	for _, e := range t.conversations {
 		if isDeleted(e) && e.before.LastWorker != "" && !e.before.OneShot {
-			errs = append(errs, b.notify(ctx, e.before.LastWorker, bus.Notice{Drop: e.before.Workspace.Folder}))
+			errs = append(errs, b.notify(ctx, e.before.LastWorker, bus.WorkerMessage{RemoveFolder: e.before.Workspace.Folder}))
 		}
 	}
 	logUnsent(ctx, errors.Join(errs...))
@@ -62,14 +62,14 @@ func (b *Broker) announce(ctx context.Context, t *txn, e *edit[job.Job]) error {
 	case j.State == job.Dispatched:
 		return b.send(ctx, j, t.conversationFor(j))
 	case j.Stop != nil && !isNew && e.before.Stop == nil:
-		return b.notify(ctx, j.Worker, bus.Notice{Stop: j.ID})
+		return b.notify(ctx, j.Worker, bus.WorkerMessage{StopJob: j.ID})
 	}
 	return nil
 }
 
-// notify sends a notice to one worker. It is no error if that worker is gone.
-func (b *Broker) notify(ctx context.Context, worker string, notice bus.Notice) error {
-	_, err := b.bus.Notify(ctx, worker, notice)
+// notify sends a message to one worker. It is no error if that worker is gone.
+func (b *Broker) notify(ctx context.Context, worker string, message bus.WorkerMessage) error {
+	_, err := b.bus.SendToWorker(ctx, worker, message)
 	if errors.Is(err, bus.ErrNoWorker) {
 		return nil
 	}
@@ -88,7 +88,7 @@ func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Conversation) (err
 		// An unsaved turn is whole only on the worker that ran it, so that worker is worth waiting for while it lives.
 		direct := work
 		direct.Pinned = work.Pinned || c.Checkpoint.Unsaved
-		if taken, _ := b.bus.Notify(ctx, preferred, bus.Notice{Work: &direct}); taken || work.Pinned {
+		if taken, _ := b.bus.SendToWorker(ctx, preferred, bus.WorkerMessage{Work: &direct}); taken || work.Pinned {
 			return nil
 		}
 	}

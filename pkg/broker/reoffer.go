@@ -148,7 +148,7 @@ func (r *reofferer) isAnswering(ctx context.Context, who agentWorker) bool {
 	}
 	var err error
 	if who.worker != "" {
-		_, err = r.broker.bus.Notify(ctx, who.worker, bus.Notice{})
+		_, err = r.broker.bus.SendToWorker(ctx, who.worker, bus.WorkerMessage{})
 	} else {
 		_, err = r.broker.bus.Readiness(ctx, who.agent, "")
 	}

@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	// ErrUnfit means that NATS, or the settings for it, must be changed. Waiting will not help.
-	ErrUnfit = errors.New("cannot use this NATS")
+	// ErrMisconfigured means that NATS, or the settings for it, must be changed. Waiting will not help.
+	ErrMisconfigured = errors.New("cannot use this NATS")
 	// ErrStoppedWriting means that a write to NATS's disk has failed. NATS then drops all other writes until it is restarted.
 	ErrStoppedWriting = errors.New("NATS has stopped writing, most likely since its disk was full: make room there, then restart NATS")
 	// ErrDiskFull means that the disk of an embedded server is full, or nearly so. The bus restarts that server by itself.

@@ -35,7 +35,7 @@ func RemoteOf(settings *config.Settings) Remote {
 func Connect(remote Remote) (*Bus, error) {
 	options, err := remote.fileOptions()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnfit, err)
+		return nil, fmt.Errorf("%w: %w", ErrMisconfigured, err)
 	}
 	b, err := connect(remote.URL, remote.Replicas, options...)
 	if err != nil {
@@ -48,13 +48,13 @@ func Connect(remote Remote) (*Bus, error) {
 func explainConnect(err error) error {
 	if _, malformed := errors.AsType[*url.Error](err); malformed {
 		// The error itself is left out, because it quotes the password.
-		return fmt.Errorf("%w: SHIM_NATS_URL is not like nats://user:password@host:4222", ErrUnfit)
+		return fmt.Errorf("%w: SHIM_NATS_URL is not like nats://user:password@host:4222", ErrMisconfigured)
 	}
 	if errors.Is(err, nats.ErrAuthorization) {
-		return fmt.Errorf("%w: %w; correct the user and password in SHIM_NATS_URL", ErrUnfit, err)
+		return fmt.Errorf("%w: %w; correct the user and password in SHIM_NATS_URL", ErrMisconfigured, err)
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return fmt.Errorf("%w: %w; set SHIM_NATS_CA to the certificate that signed the server's", ErrUnfit, err)
+		return fmt.Errorf("%w: %w; set SHIM_NATS_CA to the certificate that signed the server's", ErrMisconfigured, err)
 	}
 	return err
 }

@@ -58,7 +58,7 @@ func TestAWrongSetUpIsReportedWithItsRemedy(t *testing.T) {
 		"set SHIM_NATS_REPLICAS=1":      {URL: startServer(t, &server.Options{JetStream: true}), Replicas: 3},
 	} {
 		_, err := connectAndPrepare(t, remote)
-		if !errors.Is(err, ErrUnfit) || !strings.Contains(err.Error(), remedy) || strings.Contains(err.Error(), "secret") {
+		if !errors.Is(err, ErrMisconfigured) || !strings.Contains(err.Error(), remedy) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v, want %q and no password", err, remedy)
 		}
 	}

@@ -29,7 +29,7 @@ func (s *streams) isOpen() bool { return s.blobs != nil }
 
 func (s *streams) open(ctx context.Context) error {
 	if s.js.Conn().MaxPayload() < natsblob.MinPayload {
-		return fmt.Errorf("%w: set its max_payload to 1MB or more", ErrUnfit)
+		return fmt.Errorf("%w: set its max_payload to 1MB or more", ErrMisconfigured)
 	}
 	work, err := s.ensure(ctx, workStreamConfig())
 	if err != nil {
@@ -55,7 +55,7 @@ func (s *streams) ensure(ctx context.Context, config jetstream.StreamConfig) (je
 		return stream, nil
 	}
 	if remedy := setUpRemedy(s.js.Conn(), err); remedy != "" {
-		return nil, fmt.Errorf("%w: %s (%w)", ErrUnfit, remedy, err)
+		return nil, fmt.Errorf("%w: %s (%w)", ErrMisconfigured, remedy, err)
 	}
 	return nil, fmt.Errorf("open the NATS stream %s: %w", config.Name, err)
 }

@@ -10,28 +10,28 @@ func workerSubject(worker string) string   { return "agentshim.worker." + worker
 func progressSubject(worker string) string { return "agentshim.progress." + worker }
 func readySubject(agent string) string     { return "agentshim.ready." + agent }
 
-// Notice is a message for one particular worker. At most one field is set. An empty notice only asks whether it answers.
-type Notice struct {
+// WorkerMessage is a message for one particular worker. At most one field is set. An empty message only asks whether it answers.
+type WorkerMessage struct {
 	// Work is a job in a conversation that this worker ran last.
 	Work *Work `json:"work,omitempty"`
-	// Stop is the ID of a running job that has been asked to stop.
-	Stop string `json:"stop,omitempty"`
-	// Drop names the folder of a conversation that no longer exists, which the worker should delete.
-	Drop string `json:"drop,omitempty"`
+	// StopJob is the ID of a running job that has been asked to stop.
+	StopJob string `json:"stop,omitempty"`
+	// RemoveFolder names the folder of a conversation that no longer exists, which the worker should delete.
+	RemoveFolder string `json:"drop,omitempty"`
 }
 
-// Notify sends a message to one worker, and reports whether the worker accepted it.
-func (b *Bus) Notify(ctx context.Context, worker string, message Notice) (bool, error) {
+// SendToWorker sends a message to one worker, and reports whether the worker accepted it.
+func (b *Bus) SendToWorker(ctx context.Context, worker string, message WorkerMessage) (bool, error) {
 	return request[bool](ctx, b.conn, workerSubject(worker), message)
 }
 
-// OnNotice calls accept, which must not block, for each message to a worker, until stop is called.
-func (b *Bus) OnNotice(worker string, accept func(Notice) bool) (stop func(), err error) {
+// OnWorkerMessage calls accept, which must not block, for each message to a worker, until stop is called.
+func (b *Bus) OnWorkerMessage(worker string, accept func(WorkerMessage) bool) (stop func(), err error) {
 	return serve(b.conn, workerSubject(worker), accept)
 }
 
-// ProgressQuestion asks how far a running job is.
-type ProgressQuestion struct {
+// ProgressRequest asks how far a running job is.
+type ProgressRequest struct {
 	JobID string `json:"jobId"`
 	// From is the number of the first event that is wanted. A negative number asks for no events.
 	From int `json:"from"`
@@ -39,12 +39,12 @@ type ProgressQuestion struct {
 
 // Progress asks the worker that runs a job how far it is.
 // The events stay in that worker's memory until the job ends, so a turn that nobody follows costs NATS nothing.
-func (b *Bus) Progress(ctx context.Context, worker string, question ProgressQuestion) (job.Progress, error) {
+func (b *Bus) Progress(ctx context.Context, worker string, question ProgressRequest) (job.Progress, error) {
 	return request[job.Progress](ctx, b.conn, progressSubject(worker), question)
 }
 
 // OnProgress answers Progress for a worker until stop is called.
-func (b *Bus) OnProgress(worker string, answer func(ProgressQuestion) job.Progress) (stop func(), err error) {
+func (b *Bus) OnProgress(worker string, answer func(ProgressRequest) job.Progress) (stop func(), err error) {
 	return serve(b.conn, progressSubject(worker), answer)
 }
 

@@ -14,19 +14,19 @@ import (
 
 func TestAMessageReachesOnlyItsWorker(t *testing.T) {
 	b := newBus(t)
-	received := make(chan Notice, 1)
-	stop, err := b.OnNotice("w1", func(message Notice) bool {
+	received := make(chan WorkerMessage, 1)
+	stop, err := b.OnWorkerMessage("w1", func(message WorkerMessage) bool {
 		received <- message
 		return true
 	})
 	must(t, err)
 	defer stop()
 
-	if _, err := b.Notify(t.Context(), "w2", Notice{Stop: "job"}); !errors.Is(err, ErrNoWorker) {
+	if _, err := b.SendToWorker(t.Context(), "w2", WorkerMessage{StopJob: "job"}); !errors.Is(err, ErrNoWorker) {
 		t.Errorf("a message to an absent worker gave %v, want ErrNoWorker", err)
 	}
-	sent := Notice{Work: new(workFor("claude", "job"))}
-	if accepted, err := b.Notify(t.Context(), "w1", sent); !accepted || err != nil {
+	sent := WorkerMessage{Work: new(workFor("claude", "job"))}
+	if accepted, err := b.SendToWorker(t.Context(), "w1", sent); !accepted || err != nil {
 		t.Errorf("got %v, %v; want the message accepted", accepted, err)
 	}
 	if got := receive(t, received); !reflect.DeepEqual(got, sent) {
@@ -107,10 +107,10 @@ func TestRequestsKeepTheirSubjectsAndJSON(t *testing.T) {
 	}{
 		{func() { _ = b.Enqueue(ctx, work) }, "agentshim.work.claude.j", workJSON},
 		{func() { _, _ = b.Offer(ctx, work) }, "agentshim.offer.claude", workJSON},
-		{func() { _, _ = b.Notify(ctx, "w", Notice{Work: &work}) }, "agentshim.worker.w", `{"work":` + workJSON + `}`},
-		{func() { _, _ = b.Notify(ctx, "w", Notice{Stop: "j"}) }, "agentshim.worker.w", `{"stop":"j"}`},
-		{func() { _, _ = b.Notify(ctx, "w", Notice{Drop: "f"}) }, "agentshim.worker.w", `{"drop":"f"}`},
-		{func() { _, _ = b.Progress(ctx, "w", ProgressQuestion{"j", 3}) }, "agentshim.progress.w", `{"jobId":"j","from":3}`},
+		{func() { _, _ = b.SendToWorker(ctx, "w", WorkerMessage{Work: &work}) }, "agentshim.worker.w", `{"work":` + workJSON + `}`},
+		{func() { _, _ = b.SendToWorker(ctx, "w", WorkerMessage{StopJob: "j"}) }, "agentshim.worker.w", `{"stop":"j"}`},
+		{func() { _, _ = b.SendToWorker(ctx, "w", WorkerMessage{RemoveFolder: "f"}) }, "agentshim.worker.w", `{"drop":"f"}`},
+		{func() { _, _ = b.Progress(ctx, "w", ProgressRequest{"j", 3}) }, "agentshim.progress.w", `{"jobId":"j","from":3}`},
 		{func() { _, _ = b.Readiness(ctx, "claude", "p") }, "agentshim.ready.claude", `"p"`},
 		{func() { _, _ = b.WorkerLoads(ctx) }, "agentshim.census", ""},
 		{func() { b.AnnounceEvents("j") }, "agentshim.news.j", ""},

@@ -97,8 +97,8 @@ type Settings struct {
 	Isolation Isolation `env:"SHIM_ISOLATION"`
 	// TrustedCallers allows IsolateContext on a kernel that cannot keep conversations wholly apart.
 	TrustedCallers Switch `env:"SHIM_TRUSTED_CALLERS"`
-	// OneContext allows it there too, by keeping only one conversation alive on a worker.
-	OneContext Switch `env:"SHIM_ONE_CONTEXT"`
+	// OneConversation allows it there too, by keeping only one conversation alive on a worker.
+	OneConversation Switch `env:"SHIM_ONE_CONTEXT"`
 	// LandlockABI is the latest version of Landlock to use, for trying out an older kernel. If it is nil, the kernel's is used.
 	LandlockABI *Number `env:"SHIM_LANDLOCK_ABI"`
 	// PassEnv names more variables that agents get. A name that ends in "*" is a prefix.
@@ -196,14 +196,14 @@ type Limits struct {
 	// wait while workers are idle. If they are too high, one caller can occupy all workers.
 	MaxRunning      Count `env:"SHIM_MAX_RUNNING" envDefault:"8"`
 	MaxRunningOwner Count `env:"SHIM_MAX_RUNNING_OWNER" envDefault:"256"`
-	// MaxContextJobs is how many unfinished jobs a conversation may have, and MaxCallerJobs how many a caller may. If they are too
+	// MaxConversationJobs is how many unfinished jobs a conversation may have, and MaxCallerJobs how many a caller may. If they are too
 	// low, a burst is refused as busy. If they are too high, a client in a loop queues hours of paid work.
-	MaxContextJobs Count `env:"SHIM_MAX_CONTEXT_JOBS" envDefault:"100"`
-	MaxCallerJobs  Count `env:"SHIM_MAX_CALLER_JOBS" envDefault:"1000"`
-	// MaxContexts is how many conversations a caller may have, and MaxStoredMB how much they may store together. If they are too
+	MaxConversationJobs Count `env:"SHIM_MAX_CONTEXT_JOBS" envDefault:"100"`
+	MaxCallerJobs       Count `env:"SHIM_MAX_CALLER_JOBS" envDefault:"1000"`
+	// MaxConversations is how many conversations a caller may have, and MaxStoredMB how much they may store together. If they are too
 	// low, new turns are refused until some are reset. If they are too high, one caller can fill the storage.
-	MaxContexts Count `env:"SHIM_MAX_CONTEXTS" envDefault:"100000"`
-	MaxStoredMB Count `env:"SHIM_MAX_STORED_MB" envDefault:"20480"`
+	MaxConversations Count `env:"SHIM_MAX_CONTEXTS" envDefault:"100000"`
+	MaxStoredMB      Count `env:"SHIM_MAX_STORED_MB" envDefault:"20480"`
 	// MaxWorkspaceMB is the largest private workspace that is stored. If it is too low, turns in a large repository end with
 	// store_error. If it is too high, build output makes checkpoints and restores slow.
 	MaxWorkspaceMB Count `env:"SHIM_MAX_WORKSPACE_MB" envDefault:"1024"`
@@ -222,9 +222,9 @@ type Limits struct {
 	// KeepJobs is how long a finished job is kept. If it is too low, answers vanish before they are read. If it is too high,
 	// the store grows.
 	KeepJobs Seconds `env:"SHIM_KEEP_JOBS_S" envDefault:"604800"`
-	// KeepContexts is how long an unused conversation is kept. If it is too low, callers come back to session_expired.
+	// KeepConversations is how long an unused conversation is kept. If it is too low, callers come back to session_expired.
 	// If it is 0, conversations stay until they are reset.
-	KeepContexts Seconds `env:"SHIM_KEEP_CONTEXTS_S"`
+	KeepConversations Seconds `env:"SHIM_KEEP_CONTEXTS_S"`
 }
 
 // AgentVariable returns the name of one of an agent's own settings, such as SHIM_CLAUDE_BIN.

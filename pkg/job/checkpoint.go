@@ -34,9 +34,9 @@ type Checkpoint struct {
 	// Tree is git's hash of the stored workspace's files, or BaseCommit while they are unchanged. It is empty if it is not known.
 	Tree string `json:"tree,omitempty"`
 	// Pushes are the conversation's latest pushes, newest first. Another push may build on them.
-	Pushes []Pushed `json:"pushes,omitempty"`
-	// Pushed are the commits of earlier pushes whose branches are not known, as the first release recorded them.
-	Pushed []string `json:"pushed,omitempty"`
+	Pushes []PushRecord `json:"pushes,omitempty"`
+	// PushedCommits are the commits of earlier pushes whose branches are not known, as the first release recorded them.
+	PushedCommits []string `json:"pushed,omitempty"`
 }
 
 // Stored returns the size of the checkpoint in the blob store.
@@ -57,8 +57,8 @@ type Chain struct {
 	Stored int64 `json:"stored"`
 }
 
-// Pushed is a commit that was sent to a branch. It is recorded before it is sent, so it may not have arrived.
-type Pushed struct {
+// PushRecord is a commit that was sent to a branch. It is recorded before it is sent, so it may not have arrived.
+type PushRecord struct {
 	Branch string `json:"branch"`
 	Commit string `json:"commit"`
 	// Parents are the commits that the agent's work built on at the time.

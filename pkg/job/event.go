@@ -44,8 +44,8 @@ type Event struct {
 	Code Code `json:"code,omitempty"`
 	// Delay is how long the CLI waits before a retry, if that is known.
 	Delay time.Duration `json:"-"`
-	// Stated says that the model API asked for the delay. Otherwise the CLI chose it.
-	Stated bool `json:"-"`
+	// DelayStated says that the model API asked for the delay. Otherwise the CLI chose it.
+	DelayStated bool `json:"-"`
 }
 
 const maxActivityChars = 120
@@ -62,7 +62,7 @@ func (e Event) Activity() string {
 	case EventDenial:
 		return OneLine("refused "+e.Tool+": "+e.Text, maxActivityChars)
 	case EventRetry:
-		if e.Stated && e.Delay > 0 {
+		if e.DelayStated && e.Delay > 0 {
 			return OneLine(fmt.Sprintf("retrying in %.0f s: %s", e.Delay.Seconds(), e.Text), maxActivityChars)
 		}
 		return OneLine("retrying: "+e.Text, maxActivityChars)

@@ -54,7 +54,7 @@ func TestActivityIsOneShortLine(t *testing.T) {
 	activities := map[string]job.Event{
 		"Bash: go test ./...":               {Kind: job.EventToolCall, Tool: "Bash", Text: "go test\n./..."},
 		"refused Write: a":                  {Kind: job.EventDenial, Tool: "Write", Text: "a"},
-		"retrying in 30 s: 429":             {Kind: job.EventRetry, Text: "429", Delay: 30 * time.Second, Stated: true},
+		"retrying in 30 s: 429":             {Kind: job.EventRetry, Text: "429", Delay: 30 * time.Second, DelayStated: true},
 		"retrying: 500":                     {Kind: job.EventRetry, Text: "500", Delay: time.Second},
 		"Read: " + strings.Repeat("é", 114): {Kind: job.EventToolCall, Tool: "Read", Text: strings.Repeat("é", 1000)},
 	}

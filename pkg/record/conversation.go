@@ -15,7 +15,7 @@ func encodeConversation(c *job.Conversation) ([]byte, error) {
 	if hasNewerPacks(&c.Checkpoint) {
 		stored.Workspace = addFalsePin(c.Workspace)
 	}
-	stored.Checkpoint.Pushed = slices.Concat(plainPushes(c.Checkpoint.Pushes), c.Checkpoint.Pushed)
+	stored.Checkpoint.PushedCommits = slices.Concat(plainPushes(c.Checkpoint.Pushes), c.Checkpoint.PushedCommits)
 	return marshal(&stored, c.Unknown)
 }
 
@@ -28,7 +28,7 @@ func decodeConversation(payload []byte) (job.Conversation, error) {
 		c.Workspace = removeFalsePin(c.Workspace)
 		c.Checkpoint = restorePackFormats(c.Checkpoint)
 	}
-	c.Checkpoint.Pushed = trimPrefix(c.Checkpoint.Pushed, plainPushes(c.Checkpoint.Pushes))
+	c.Checkpoint.PushedCommits = trimPrefix(c.Checkpoint.PushedCommits, plainPushes(c.Checkpoint.Pushes))
 	if hasUnknown {
 		c.Unknown, err = findUnknownFields(payload, &c)
 	}
@@ -82,10 +82,10 @@ func removeFalsePin(w job.Workspace) job.Workspace {
 
 // plainPushes returns the commits to repeat in the first release's list of pushes, so that a later push can still build on them.
 // It leaves out branches where other people's work was merged in. Building on such a commit alone would undo that work.
-func plainPushes(pushes []job.Pushed) []string {
+func plainPushes(pushes []job.PushRecord) []string {
 	var commits []string
 	for _, push := range pushes {
-		merged := slices.ContainsFunc(pushes, func(other job.Pushed) bool { return other.Branch == push.Branch && other.Own != "" })
+		merged := slices.ContainsFunc(pushes, func(other job.PushRecord) bool { return other.Branch == push.Branch && other.Own != "" })
 		if !merged {
 			commits = append(commits, push.Commit)
 		}

@@ -63,17 +63,17 @@ func TestATruePinStays(t *testing.T) {
 
 func TestPlainPushesSurviveARewriteByTheFirstRelease(t *testing.T) {
 	c := &job.Conversation{Checkpoint: job.Checkpoint{
-		Pushes: []job.Pushed{
+		Pushes: []job.PushRecord{
 			{Branch: "plain", Commit: "second"},
 			{Branch: "plain", Commit: "first"},
 			{Branch: "shared", Commit: "merged", Own: "own"},
 			{Branch: "shared", Commit: "before-the-merge"},
 		},
-		Pushed: []string{"released"},
+		PushedCommits: []string{"released"},
 	}}
 	stored := encode(t, c)
 	wantEqual(t, decode[job.Conversation](t, stored), c)
 
 	withoutPushes := regexp.MustCompile(`"pushes":\[.*?\],`).ReplaceAll(stored, nil)
-	wantEqual(t, decode[job.Conversation](t, withoutPushes).Checkpoint, job.Checkpoint{Pushed: []string{"second", "first", "released"}})
+	wantEqual(t, decode[job.Conversation](t, withoutPushes).Checkpoint, job.Checkpoint{PushedCommits: []string{"second", "first", "released"}})
 }

@@ -30,7 +30,7 @@ func (o object) identity() string {
 	case storedJob, storedRequest, job.Conversation, job.Workspace, job.Checkpoint, job.History:
 		// These are edited in place, and so stay the same object whatever they hold.
 		return o.path
-	case job.Chain, job.SavedSession, job.Pushed:
+	case job.Chain, job.SavedSession, job.PushRecord:
 		// These never change, but they move: a transcript into the history, or a push down its list.
 		if !o.value.IsZero() {
 			return o.value.Type().Name() + o.content()

@@ -65,7 +65,7 @@ func TestUnknownFieldsSurviveATurn(t *testing.T) {
 	checkpoint.Revision = "2"
 	checkpoint.History.Earlier = []job.SavedSession{{Transcript: checkpoint.Transcript}}
 	checkpoint.Transcript = job.Chain{Head: newRef(t, "new"), Packs: 2, Format: 2}
-	checkpoint.Pushes = append([]job.Pushed{{Branch: "b", Commit: "2"}}, checkpoint.Pushes...)
+	checkpoint.Pushes = append([]job.PushRecord{{Branch: "b", Commit: "2"}}, checkpoint.Pushes...)
 	c.Checkpoint = checkpoint
 
 	wantMembers(t, &c, map[string]any{

@@ -44,8 +44,8 @@ func (f *File) Fill() error {
 	return errors.Join(err, file.Close())
 }
 
-// Spend gives a part of the room back to the disk. It reports false if it could not, as when the reserve is empty.
-func (f *File) Spend() bool {
+// Release gives a part of the room back to the disk. It reports false if it could not, as when the reserve is empty.
+func (f *File) Release() bool {
 	if f.held == 0 {
 		return false
 	}

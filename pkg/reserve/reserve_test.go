@@ -30,17 +30,17 @@ func TestAReserveIsReleasedInStepsAndFilledAgain(t *testing.T) {
 	const size = 2*stepBytes + 1
 	path := filepath.Join(t.TempDir(), "reserve")
 	reserve := New(path, size)
-	if reserve.Spend() {
+	if reserve.Release() {
 		t.Error("a reserve that was never filled released room")
 	}
 	fill(t, reserve)
 	for _, want := range []int64{stepBytes + 1, 1, 0} {
-		if !reserve.Spend() {
+		if !reserve.Release() {
 			t.Fatalf("nothing was released on the way to %d bytes", want)
 		}
 		wantSize(t, path, want)
 	}
-	if reserve.Spend() {
+	if reserve.Release() {
 		t.Error("an empty reserve released room")
 	}
 	fill(t, reserve)
@@ -53,7 +53,7 @@ func TestAReserveAdoptsTheFileOfAnEarlierProcess(t *testing.T) {
 	fill(t, New(path, size))
 
 	// A process that starts on a full disk cannot fill its reserve, but can still release it.
-	if !New(path, size).Spend() {
+	if !New(path, size).Release() {
 		t.Error("nothing was released")
 	}
 	wantSize(t, path, size-stepBytes)

@@ -94,7 +94,7 @@ func (b *Bolt) commitUrgent(commit *pendingCommit) {
 // spendingReserve repeats a write that finds the disk full, and frees a little of the reserve before each try.
 func (b *Bolt) spendingReserve(write func() error) error {
 	err := write()
-	for isRefusedForSpace(err) && b.reserve.Spend() {
+	for isRefusedForSpace(err) && b.reserve.Release() {
 		err = write()
 	}
 	return err

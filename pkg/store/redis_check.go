@@ -12,21 +12,21 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// ErrUnfit means that Redis answers but cannot be used as it is set up, so waiting will not help.
-var ErrUnfit = errors.New("cannot use this Redis")
+// ErrMisconfigured means that Redis answers but cannot be used as it is set up, so waiting will not help.
+var ErrMisconfigured = errors.New("cannot use this Redis")
 
 // Check tries each command that the store needs, and looks at the settings that durability rests on where CONFIG is allowed.
 func (r *Redis) Check(ctx context.Context) error {
 	if err := r.tryCommands(ctx); err != nil {
 		if remedy := r.remedyFor(err); remedy != "" {
-			return fmt.Errorf("%w: %s (%w)", ErrUnfit, remedy, err)
+			return fmt.Errorf("%w: %s (%w)", ErrMisconfigured, remedy, err)
 		}
 		return fmt.Errorf("reach Redis: %w", err)
 	}
 	setting := func(name string) string { return r.client.ConfigGet(ctx, name).Val()[name] }
 	// The volatile-* policies evict only keys with an expiry, and ours have none.
 	if policy := setting("maxmemory-policy"); strings.HasPrefix(policy, "allkeys") {
-		return fmt.Errorf("%w: maxmemory-policy %s would evict conversations; set it to noeviction", ErrUnfit, policy)
+		return fmt.Errorf("%w: maxmemory-policy %s would evict conversations; set it to noeviction", ErrMisconfigured, policy)
 	}
 	if on := setting("appendonly"); on != "" && (on != "yes" || setting("appendfsync") != "always") {
 		slog.WarnContext(ctx, "Redis will forget its latest turns if it crashes: start it with --appendonly yes --appendfsync always")

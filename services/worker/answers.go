@@ -23,7 +23,7 @@ type responder struct {
 func (r responder) answerAboutJobs(ctx context.Context, messages *bus.Bus) (stop func(), err error) {
 	id := r.host.WorkerDir.ID
 	var all subscriptions
-	all.add(messages.OnNotice(id, func(notice bus.Notice) bool { return r.onNotice(ctx, notice) }))
+	all.add(messages.OnWorkerMessage(id, func(message bus.WorkerMessage) bool { return r.onMessage(ctx, message) }))
 	all.add(messages.OnProgress(id, r.logs.read))
 	all.add(messages.OnLoadRequest(r.load))
 	return all.result()
@@ -37,15 +37,15 @@ func (r responder) advertise(ctx context.Context, messages *bus.Bus) (stop func(
 	return all.result()
 }
 
-// onNotice reports whether the worker accepts the notice. An empty one only asks whether it is alive.
-func (r responder) onNotice(ctx context.Context, notice bus.Notice) bool {
+// onMessage reports whether the worker accepts the message. An empty one only asks whether it is alive.
+func (r responder) onMessage(ctx context.Context, message bus.WorkerMessage) bool {
 	switch {
-	case notice.Work != nil:
-		return r.intake.takeOffer(ctx, *notice.Work)
-	case notice.Stop != "":
-		r.intake.requestStop(notice.Stop)
-	case notice.Drop != "":
-		r.intake.goUnlessClosed(func() { r.dropDir(ctx, notice.Drop) })
+	case message.Work != nil:
+		return r.intake.takeOffer(ctx, *message.Work)
+	case message.StopJob != "":
+		r.intake.requestStop(message.StopJob)
+	case message.RemoveFolder != "":
+		r.intake.goUnlessClosed(func() { r.dropDir(ctx, message.RemoveFolder) })
 	}
 	return true
 }

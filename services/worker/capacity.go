@@ -47,7 +47,7 @@ func capacityFor(settings *config.Settings, about agent.Description, memory int6
 	if settings.Spares != nil {
 		c.spares = int(*settings.Spares)
 	}
-	if settings.OneContext {
+	if settings.OneConversation {
 		c.jobs = 1
 		c.spares = 0
 	}

@@ -19,7 +19,7 @@ func TestCapacityFollowsTheMemoryUnlessItIsSet(t *testing.T) {
 		"a large machine":  {memoryMB: 1 << 20, jobs: 64, spares: 2},
 		"a set budget":     {settings: config.Settings{MemoryMB: 1500}, memoryMB: 1 << 20, jobs: 3, spares: 1},
 		"set counts":       {settings: config.Settings{MaxTurns: 100, Spares: new(config.Number)}, jobs: 100, spares: 0},
-		"one conversation": {settings: config.Settings{MaxTurns: 100, OneContext: true}, jobs: 1, spares: 0},
+		"one conversation": {settings: config.Settings{MaxTurns: 100, OneConversation: true}, jobs: 1, spares: 0},
 	} {
 		got := capacityFor(&test.settings, about, test.memoryMB<<20)
 		if got.jobs != test.jobs || got.spares != test.spares {

@@ -30,7 +30,7 @@ func (l *eventLogs) open(jobID string) (log *events.Log, closeLog func()) {
 	return log, func() { l.byJob.CompareAndDelete(jobID, log) }
 }
 
-func (l *eventLogs) read(question bus.ProgressQuestion) job.Progress {
+func (l *eventLogs) read(question bus.ProgressRequest) job.Progress {
 	log, ok := l.byJob.Load(question.JobID)
 	if !ok {
 		return job.Progress{Next: question.From}

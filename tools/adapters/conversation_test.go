@@ -20,8 +20,8 @@ func TestFollowUpsGoToTheSameProcessWithTheirOwnModelAndUsage(t *testing.T) {
 		first := talk.Say("[[note a]] [[say hello]]")
 		byDefault := lastRequest(t, r)
 		rig.Contains(t, byDefault.Body, "nobody can answer questions")
-		testenv.Eventually(t, 20*time.Second, "the start-up checks have ended", func() bool { return len(serve.Keepers()) == 1 })
-		process := serve.Keepers()
+		testenv.Eventually(t, 20*time.Second, "the start-up checks have ended", func() bool { return len(serve.Reapers()) == 1 })
+		process := serve.Reapers()
 
 		other := map[string]string{"claude": "claude-sonnet-5", "codex": "gpt-6-luna", "gemini": "gemini-2.5-pro"}[agent]
 		second := talk.Recalls("a", rig.Args{"model": other, "reasoning_effort": "high"})
@@ -39,7 +39,7 @@ func TestFollowUpsGoToTheSameProcessWithTheirOwnModelAndUsage(t *testing.T) {
 		if first.Output != "hello" || first.SessionID == "" || third.SessionID != first.SessionID || first.Turn != 1 || third.Turn != 3 {
 			t.Errorf("the first turn is %+v and the third %+v", first, third)
 		}
-		if now := serve.Keepers(); !slices.Equal(now, process) {
+		if now := serve.Reapers(); !slices.Equal(now, process) {
 			t.Errorf("the processes were %v and are %v", process, now)
 		}
 		if third.Usage.InputTokens < 3*scripted.InputTokens || (third.Usage.CostUSD > 0) != (agent == "claude") {

@@ -15,7 +15,7 @@ import (
 
 func waitForProcesses(t *testing.T, s *rig.Service, count int) {
 	t.Helper()
-	testenv.Eventually(t, 20*time.Second, "the number of CLIs is right", func() bool { return len(s.Keepers()) == count })
+	testenv.Eventually(t, 20*time.Second, "the number of CLIs is right", func() bool { return len(s.Reapers()) == count })
 }
 
 func TestAnIdleProcessClosesAndTheConversationGoesOn(t *testing.T) {
@@ -36,12 +36,12 @@ func TestTheLeastRecentlyUsedProcessClosesWhenMemoryIsShort(t *testing.T) {
 	oldest := client.Talk("claude")
 	oldest.Say("[[note a]]")
 	waitForProcesses(t, serve, 1)
-	first := serve.Keepers()[0]
+	first := serve.Reapers()[0]
 	client.Talk("claude").Say("second")
 	waitForProcesses(t, serve, 2)
-	both := serve.Keepers()
+	both := serve.Reapers()
 	client.Talk("claude").Say("third")
-	now := serve.Keepers()
+	now := serve.Reapers()
 	if kept := slices.DeleteFunc(both, func(pid int) bool { return !slices.Contains(now, pid) }); len(kept) != 1 || kept[0] == first {
 		t.Errorf("of the first two processes %v are left, want only the second", kept)
 	}
@@ -61,7 +61,7 @@ func TestASpareServesOneNewContextAndGoesWhenTheInstructionsChange(t *testing.T)
 		waitForProcesses(t, serve, number)
 	}
 	waitForSpare(1)
-	spare := serve.Keepers()[0]
+	spare := serve.Reapers()[0]
 	reaper := serve.Client().Talk("claude").Say("[[note a]] [[shell awk '/^PPid/ {print $2}' /proc/$PPID/status]]").Output
 	if want := "ok\n" + strconv.Itoa(spare); reaper != want {
 		t.Errorf("the turn ran under %q, want the spare %q", reaper, want)

@@ -55,7 +55,7 @@ func TestAnOlderLandlockNeedsTheOperatorsChoice(t *testing.T) {
 			python3 -c 'import os; os.open("%[1]s", os.O_ACCMODE | os.O_TRUNC)'; kill -0 %d && echo can-signal]]`
 		output := serve.Client().Talk("claude").Say(fmt.Sprintf(attempts, file, serve.PID())).Output
 		rig.Contains(t, output, "can-signal") // this gap is why the operator has to opt in
-		rig.Equal(t, []any{strings.Count(output, "Permission"), len(serve.Keepers()), readFile(t, file)}, []any{5, 1, "private\n"})
+		rig.Equal(t, []any{strings.Count(output, "Permission"), len(serve.Reapers()), readFile(t, file)}, []any{5, 1, "private\n"})
 	}
 }
 
@@ -97,7 +97,7 @@ func TestSecretsShowInNoResultLogOrCommandLine(t *testing.T) {
 	r.Redis.Start()
 	gateway.WaitReady()
 	shown := turn.Output + client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "events"}) + gateway.Log() + worker.Log()
-	for _, pid := range append(worker.Keepers(), worker.PID(), gateway.PID()) {
+	for _, pid := range append(worker.Reapers(), worker.PID(), gateway.PID()) {
 		shown += readFile(t, fmt.Sprintf("/proc/%d/cmdline", pid))
 	}
 	rig.Lacks(t, shown, "dummy-anthropic-key", "proxy-password", testenv.Password, rig.Token)

@@ -147,7 +147,7 @@ func TestRebuildableFoldersAreLeftOutAndTheAgentIsTold(t *testing.T) {
 	rig.Lacks(t, turn.Output, "dummy-anthropic-key")
 	rig.Equal(t, turn.ChangedFiles, []string{"tracked.log"})
 
-	testenv.Eventually(t, 10*time.Second, "the idle CLI has closed", func() bool { return len(first.Keepers()) == 0 })
+	testenv.Eventually(t, 10*time.Second, "the idle CLI has closed", func() bool { return len(first.Reapers()) == 0 })
 	rig.Contains(t, talk.Say("[[shell ls node_modules]]").Output, "x")
 	prompts.wantCount("was restored", 0)
 	first.Stop()

@@ -70,8 +70,8 @@ func commandLines() map[int]string {
 	return commands
 }
 
-// Keepers returns the IDs of the processes that supervise the service's CLIs, one for each CLI that is running.
-func (s *Service) Keepers() []int {
+// Reapers returns the IDs of the processes that supervise the service's CLIs, one for each CLI that is running.
+func (s *Service) Reapers() []int {
 	var pids []int
 	for pid, command := range commandLines() {
 		if command == "agentshim-keeper" {

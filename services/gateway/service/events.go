@@ -37,7 +37,7 @@ func (r *eventReader) read(ctx context.Context, j *job.Job, from int) (job.Progr
 	}
 	all := job.Progress{Next: from, More: j.State.Leased()}
 	for all.More {
-		next, err := r.bus.Progress(ctx, j.Worker, bus.ProgressQuestion{JobID: j.ID, From: all.Next})
+		next, err := r.bus.Progress(ctx, j.Worker, bus.ProgressRequest{JobID: j.ID, From: all.Next})
 		if err != nil {
 			return all, err
 		}

@@ -20,22 +20,22 @@ type PushLog struct {
 }
 
 // Earlier returns the pushes that may have gone to a branch, newest first.
-func (l PushLog) Earlier(branch string) []job.Pushed {
-	var earlier []job.Pushed
+func (l PushLog) Earlier(branch string) []job.PushRecord {
+	var earlier []job.PushRecord
 	for _, pushed := range l.Checkpoint.Pushes {
 		if pushed.Branch == branch {
 			earlier = append(earlier, pushed)
 		}
 	}
 	// These were recorded without their branches, so they may have gone to any.
-	for _, commit := range l.Checkpoint.Pushed {
-		earlier = append(earlier, job.Pushed{Commit: commit})
+	for _, commit := range l.Checkpoint.PushedCommits {
+		earlier = append(earlier, job.PushRecord{Commit: commit})
 	}
 	return earlier
 }
 
 // Objects returns the git pack that Add was given with a push.
-func (l PushLog) Objects(ctx context.Context, pushed job.Pushed) ([]byte, error) {
+func (l PushLog) Objects(ctx context.Context, pushed job.PushRecord) ([]byte, error) {
 	objects, err := blob.Read(ctx, l.Blobs, pushed.Objects)
 	if err != nil {
 		return nil, job.AsError(err, job.StoreError)
@@ -44,7 +44,7 @@ func (l PushLog) Objects(ctx context.Context, pushed job.Pushed) ([]byte, error)
 }
 
 // Add records a push. Of the branch's earlier pushes, it keeps only the one that next builds on.
-func (l PushLog) Add(ctx context.Context, next job.Pushed, objects []byte, buildsOn job.Pushed) error {
+func (l PushLog) Add(ctx context.Context, next job.PushRecord, objects []byte, buildsOn job.PushRecord) error {
 	if len(objects) > 0 {
 		ref, err := blob.Write(ctx, l.Blobs, l.Owner, objects)
 		if err != nil {
@@ -52,7 +52,7 @@ func (l PushLog) Add(ctx context.Context, next job.Pushed, objects []byte, build
 		}
 		next.Objects = ref
 	}
-	pushes := []job.Pushed{next}
+	pushes := []job.PushRecord{next}
 	if buildsOn.Commit != "" {
 		buildsOn.Branch = next.Branch
 		pushes = append(pushes, buildsOn)

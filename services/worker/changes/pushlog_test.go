@@ -10,11 +10,11 @@ import (
 )
 
 func TestAPushLogKeepsABranchsLastPushAndWhatThatBuiltOn(t *testing.T) {
-	log := PushLog{Checkpoint: &job.Checkpoint{Pushed: []string{"unnamed"}}, Blobs: blobtest.NewMemory(), Owner: "owner"}
-	testenv.Must(t, log.Add(t.Context(), job.Pushed{Branch: "other", Commit: "elsewhere"}, nil, job.Pushed{}))
-	testenv.Must(t, log.Add(t.Context(), job.Pushed{Branch: "fix", Commit: "1"}, nil, job.Pushed{}))
-	testenv.Must(t, log.Add(t.Context(), job.Pushed{Branch: "fix", Commit: "2"}, nil, job.Pushed{Commit: "1"}))
-	testenv.Must(t, log.Add(t.Context(), job.Pushed{Branch: "fix", Commit: "3"}, []byte("pack"), job.Pushed{Commit: "2"}))
+	log := PushLog{Checkpoint: &job.Checkpoint{PushedCommits: []string{"unnamed"}}, Blobs: blobtest.NewMemory(), Owner: "owner"}
+	testenv.Must(t, log.Add(t.Context(), job.PushRecord{Branch: "other", Commit: "elsewhere"}, nil, job.PushRecord{}))
+	testenv.Must(t, log.Add(t.Context(), job.PushRecord{Branch: "fix", Commit: "1"}, nil, job.PushRecord{}))
+	testenv.Must(t, log.Add(t.Context(), job.PushRecord{Branch: "fix", Commit: "2"}, nil, job.PushRecord{Commit: "1"}))
+	testenv.Must(t, log.Add(t.Context(), job.PushRecord{Branch: "fix", Commit: "3"}, []byte("pack"), job.PushRecord{Commit: "2"}))
 	for branch, want := range map[string][]string{"fix": {"3", "2", "unnamed"}, "other": {"elsewhere", "unnamed"}} {
 		var got []string
 		for _, pushed := range log.Earlier(branch) {

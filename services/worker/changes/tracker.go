@@ -62,7 +62,7 @@ func (t *Tracker) BeginAt(tree string) {
 
 // Begin measures the next turn in a private workspace from its files as they were stored. See Final.
 func (t *Tracker) Begin(ctx context.Context, options Options, stored string) error {
-	tree, err := t.Final(ctx, options, t.Shadow.Look(), stored)
+	tree, err := t.Final(ctx, options, t.Shadow.Scan(), stored)
 	if err != nil {
 		return err
 	}
@@ -77,8 +77,8 @@ func (t *Tracker) Begin(ctx context.Context, options Options, stored string) err
 // Final returns the tree of a private workspace as its last turn left it. stored is the tree in the checkpoint, or "" if
 // that has none. The same files may give another tree now, since git's view of a file also depends on its times, and on
 // settings that are not stored.
-func (t *Tracker) Final(ctx context.Context, options Options, look *git.Look, stored string) (string, error) {
-	now, err := t.Snapshot(ctx, options, look)
+func (t *Tracker) Final(ctx context.Context, options Options, gitScan *git.Scan, stored string) (string, error) {
+	now, err := t.Snapshot(ctx, options, gitScan)
 	switch {
 	case err != nil, stored == "", stored == now:
 		return now, err
@@ -111,9 +111,9 @@ func (t *Tracker) rebuild(ctx context.Context) (string, error) {
 	return t.Shadow.Overlay(ctx, t.Base, entries)
 }
 
-// Snapshot returns the tree of a look. If the agent has deleted the base from its repository, it fetches that again.
-func (t *Tracker) Snapshot(ctx context.Context, options Options, look *git.Look) (string, error) {
-	tree, err := look.Tree(ctx)
+// Snapshot returns the tree of a scan. If the agent has deleted the base from its repository, it fetches that again.
+func (t *Tracker) Snapshot(ctx context.Context, options Options, gitScan *git.Scan) (string, error) {
+	tree, err := gitScan.Tree(ctx)
 	if t.Base == "" {
 		return tree, err
 	}
@@ -123,16 +123,16 @@ func (t *Tracker) Snapshot(ctx context.Context, options Options, look *git.Look)
 	if err := options.FetchBase(ctx, t.Shadow); err != nil {
 		return "", err
 	}
-	look.Again()
-	return look.Tree(ctx)
+	gitScan.Reset()
+	return gitScan.Tree(ctx)
 }
 
 // Record stores what has changed since the last turn, and returns it. After an error, the next
 // turn's changes include this one's.
-func (t *Tracker) Record(ctx context.Context, options Options, look *git.Look) (*diff.Set, error) {
+func (t *Tracker) Record(ctx context.Context, options Options, gitScan *git.Scan) (*diff.Set, error) {
 	wasBehind := t.behind || !t.begun
 	t.behind = true
-	now, err := t.Snapshot(ctx, options, look)
+	now, err := t.Snapshot(ctx, options, gitScan)
 	if err != nil {
 		return nil, err
 	}

@@ -21,14 +21,14 @@ func TestTheTotalInAUsersDirectoryOutlastsTheShadowAndLacksTheUsersEdits(t *test
 	var chain job.Chain
 	// Each turn has a new shadow, as it would on another worker.
 	turn := func(content string) *diff.Set {
-		shadow, err := git.NewShadow(settings, git.Where{Dir: dir, State: testenv.Dir(t) + "/shadow"})
+		shadow, err := git.NewShadow(settings, git.Location{Dir: dir, State: testenv.Dir(t) + "/shadow"})
 		testenv.Must(t, err)
 		tracker := &Tracker{Shadow: shadow, Blobs: blobs, Owner: "owner", Chain: chain}
-		before, err := shadow.Look().Tree(t.Context())
+		before, err := shadow.Scan().Tree(t.Context())
 		testenv.Must(t, err)
 		tracker.BeginAt(before)
 		testenv.Write(t, dir+"/agents", content)
-		set, err := tracker.Record(t.Context(), Options{MaxBytes: 1 << 20}, shadow.Look())
+		set, err := tracker.Record(t.Context(), Options{MaxBytes: 1 << 20}, shadow.Scan())
 		testenv.Must(t, err)
 		chain = tracker.Chain
 		return set

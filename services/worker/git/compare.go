@@ -91,7 +91,7 @@ func (s *Shadow) Overlay(ctx context.Context, tree string, entries map[string]di
 	if len(entries) == 0 {
 		return tree, nil
 	}
-	index := filepath.Join(s.where.State, "overlay-"+job.NewToken())
+	index := filepath.Join(s.location.State, "overlay-"+job.NewToken())
 	defer os.Remove(index)
 	git := s.git.withIndex(index)
 	if tree != "" {

@@ -25,11 +25,11 @@ var unfinishedOperations = []struct{ file, name string }{
 }
 
 // checkFinished refuses files that are halfway between two commits, or that are in no tree.
-func (l *Look) checkFinished(ctx context.Context) error {
-	if _, err := l.Tree(ctx); err != nil {
+func (scan *Scan) checkFinished(ctx context.Context) error {
+	if _, err := scan.Tree(ctx); err != nil {
 		return err
 	}
-	s := l.shadow
+	s := scan.shadow
 	w := s.worktrees[s.top]
 	listed, err := w.git.withIndex(w.seed()).run(ctx, "ls-files", "-z", "--unmerged")
 	if err != nil {
@@ -39,13 +39,13 @@ func (l *Look) checkFinished(ctx context.Context) error {
 		return fmt.Errorf("a merge is unfinished, with conflicts in %s: have the agent resolve and commit it, or abort it",
 			someOf(conflicts))
 	}
-	gitDir, _ := s.where.findGitDirs(s.top)
+	gitDir, _ := s.location.findGitDirs(s.top)
 	for _, operation := range unfinishedOperations {
 		if _, err := os.Lstat(filepath.Join(gitDir, operation.file)); err == nil {
 			return fmt.Errorf("a %s is unfinished: have the agent complete or abort it", operation.name)
 		}
 	}
-	dirty, err := l.DirtySubmodules(ctx, nil)
+	dirty, err := scan.DirtySubmodules(ctx, nil)
 	if len(dirty) > 0 {
 		return fmt.Errorf("the submodules %s have changes of their own, which cannot be pushed from here: have the agent undo them",
 			someOf(dirty))
@@ -55,10 +55,10 @@ func (l *Look) checkFinished(ctx context.Context) error {
 
 // ignored returns those of the paths that the rules now ignore, whether or not they are tracked.
 // Tree must have been called.
-func (l *Look) ignored(ctx context.Context, paths []string) (ignored []string, err error) {
+func (scan *Scan) ignored(ctx context.Context, paths []string) (ignored []string, err error) {
 	// They are put in an index, as check-ignore fails on a path that now leads through a link.
 	// One for each depth, since a path may have been a file in one commit and a folder in another.
-	s := l.shadow
+	s := scan.shadow
 	byDepth := map[int]map[string]diff.Version{}
 	for _, path := range paths {
 		depth := strings.Count(path, "/")
@@ -68,7 +68,7 @@ func (l *Look) ignored(ctx context.Context, paths []string) (ignored []string, e
 		byDepth[depth][path] = diff.Version{Mode: 0o100644, ID: s.orEmpty("")}
 	}
 	for _, entries := range byDepth {
-		index := filepath.Join(s.where.State, "ignored-"+job.NewToken())
+		index := filepath.Join(s.location.State, "ignored-"+job.NewToken())
 		git := s.worktrees[s.top].git.withIndex(index)
 		putErr := s.putEntries(ctx, git, entries)
 		listed, err := git.run(ctx, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
@@ -96,8 +96,8 @@ func (w *worktree) byFilter(ctx context.Context, paths []string) (map[string][]s
 
 // Filtered returns those of the paths that git would have passed through a filter that we have not run.
 // Tree must have been called.
-func (l *Look) Filtered(ctx context.Context, paths []string) (filtered []string) {
-	w := l.shadow.worktrees[l.shadow.top]
+func (scan *Scan) Filtered(ctx context.Context, paths []string) (filtered []string) {
+	w := scan.shadow.worktrees[scan.shadow.top]
 	if len(w.filters) == 0 || len(paths) == 0 {
 		return nil
 	}
@@ -111,8 +111,8 @@ func (l *Look) Filtered(ctx context.Context, paths []string) (filtered []string)
 
 // checkFilters refuses such paths, and reports whether any is for Git LFS.
 // Tree must have been called.
-func (l *Look) checkFilters(ctx context.Context, paths []string) (usesLFS bool, err error) {
-	w := l.shadow.worktrees[l.shadow.top]
+func (scan *Scan) checkFilters(ctx context.Context, paths []string) (usesLFS bool, err error) {
+	w := scan.shadow.worktrees[scan.shadow.top]
 	byFilter, err := w.byFilter(ctx, paths)
 	if err != nil {
 		return false, err
@@ -124,7 +124,7 @@ func (l *Look) checkFilters(ctx context.Context, paths []string) (usesLFS bool, 
 		}
 	}
 	usesLFS = len(byFilter[lfsFilter]) > 0
-	if usesLFS && !l.shadow.hasLFS {
+	if usesLFS && !scan.shadow.hasLFS {
 		return false, fmt.Errorf("%s belong in Git LFS: have git-lfs installed on the worker, then send another message and push again",
 			someOf(byFilter[lfsFilter]))
 	}

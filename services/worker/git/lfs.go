@@ -109,7 +109,7 @@ func (r Remotes) fetchLFS(ctx context.Context, source job.Source, dir string, cl
 }
 
 // lfsStorage is where git-lfs puts the files that it turns into pointers for the shadow.
-func (s *Shadow) lfsStorage() string { return filepath.Join(s.where.State, "lfs") }
+func (s *Shadow) lfsStorage() string { return filepath.Join(s.location.State, "lfs") }
 
 var lfsObjectToPush = regexp.MustCompile(`(?m)^push ([0-9a-f]{64}) => `)
 
@@ -125,7 +125,7 @@ func (s scratch) pushLFS(ctx context.Context, commit string, shadow *Shadow) err
 		id := found[1]
 		name := path.Join("lfs", "objects", id[:2], id[2:4], id)
 		into := filepath.Join(s.dir, name)
-		err := copyOut(shadow.where.State, name, into)
+		err := copyOut(shadow.location.State, name, into)
 		if errors.Is(err, fs.ErrNotExist) {
 			err = copyOut(shadow.top, path.Join(".git", name), into)
 		}

@@ -24,7 +24,7 @@ type planner struct {
 
 // plan is the commit for a push, and the earlier push that it builds on, if any.
 type plan struct {
-	next, buildsOn job.Pushed
+	next, buildsOn job.PushRecord
 	// notes are for the caller.
 	notes []string
 }
@@ -50,7 +50,7 @@ func (p planner) plan(ctx context.Context) (result plan, err error) {
 	if err != nil {
 		return result, err
 	}
-	result.next = job.Pushed{Branch: p.Branch, Commit: first}
+	result.next = job.PushRecord{Branch: p.Branch, Commit: first}
 	// The tip is this very commit if the worker died just after it had pushed it.
 	if tip != "" && (tip != first || slices.Contains(parents, first)) {
 		if result.buildsOn, err = p.lastPush(ctx, tip); err != nil {
@@ -105,13 +105,13 @@ func (p planner) parents(ctx context.Context) (parents []string, err error) {
 // areNamed reports whether the workspace knows one of the commits as a branch of the remote, or as a tag.
 func (p planner) areNamed(ctx context.Context, commits []string) bool {
 	return slices.ContainsFunc(commits, func(commit string) bool {
-		names, _ := p.Look.shadow.Ask(ctx, "for-each-ref", "--count=1", "--points-at="+commit, "refs/remotes", "refs/tags")
+		names, _ := p.Scan.shadow.Query(ctx, "for-each-ref", "--count=1", "--points-at="+commit, "refs/remotes", "refs/tags")
 		return names != ""
 	})
 }
 
 // lastPush returns the last point at which the branch was this context's, and refuses any other branch.
-func (p planner) lastPush(ctx context.Context, tip string) (job.Pushed, error) {
+func (p planner) lastPush(ctx context.Context, tip string) (job.PushRecord, error) {
 	const remedy = "choose another, or begin a conversation with it as ref"
 	known := p.Log.Earlier(p.Branch)
 	for _, pushed := range known {
@@ -122,19 +122,19 @@ func (p planner) lastPush(ctx context.Context, tip string) (job.Pushed, error) {
 	beganFromIt := tip == p.Base || p.Branch == p.source
 	if beganFromIt {
 		if onBranch, err := p.isAncestor(ctx, p.Base, tip); err != nil || onBranch {
-			return job.Pushed{Branch: p.Branch, Commit: p.Base}, err
+			return job.PushRecord{Branch: p.Branch, Commit: p.Base}, err
 		}
 	}
-	if beganFromIt || slices.ContainsFunc(known, func(pushed job.Pushed) bool { return pushed.Branch != "" }) {
-		return job.Pushed{}, fmt.Errorf("the branch %s has commits from elsewhere in place of this conversation's: %s", p.Branch, remedy)
+	if beganFromIt || slices.ContainsFunc(known, func(pushed job.PushRecord) bool { return pushed.Branch != "" }) {
+		return job.PushRecord{}, fmt.Errorf("the branch %s has commits from elsewhere in place of this conversation's: %s", p.Branch, remedy)
 	}
-	return job.Pushed{}, fmt.Errorf("the branch %s has commits from elsewhere, and this conversation neither made it nor began from it: %s",
+	return job.PushRecord{}, fmt.Errorf("the branch %s has commits from elsewhere, and this conversation neither made it nor began from it: %s",
 		p.Branch, remedy)
 }
 
 // continues reports whether a tip is that of the branch that a push went to. Once the push has been merged,
 // every new branch has its commit, so only that very commit counts.
-func (p planner) continues(ctx context.Context, pushed job.Pushed, tip string) (bool, error) {
+func (p planner) continues(ctx context.Context, pushed job.PushRecord, tip string) (bool, error) {
 	if pushed.Commit == tip {
 		return true, nil
 	}
@@ -155,7 +155,7 @@ func (p planner) continues(ctx context.Context, pushed job.Pushed, tip string) (
 
 // checkNothingLeft refuses to go on from a push that had commits of other branches which the agent has since left.
 // The branch would keep them as ancestors and lose their files, so merging it would undo them.
-func (p planner) checkNothingLeft(ctx context.Context, last job.Pushed, parents []string) error {
+func (p planner) checkNothingLeft(ctx context.Context, last job.PushRecord, parents []string) error {
 	earlier := last.Parents
 	if earlier == nil {
 		earlier = []string{p.Base}
@@ -180,7 +180,7 @@ func (p planner) checkNothingLeft(ctx context.Context, last job.Pushed, parents 
 }
 
 // addTo makes one commit on a branch's tip, with what the context has changed since its last push.
-func (p planner) addTo(ctx context.Context, tip string, last job.Pushed, message string, parents []string) (next job.Pushed, err error) {
+func (p planner) addTo(ctx context.Context, tip string, last job.PushRecord, message string, parents []string) (next job.PushRecord, err error) {
 	next.Branch = p.Branch
 	tree := p.Tree
 	agentHasTip, err := p.isAncestorOfAny(ctx, tip, parents...)
@@ -198,7 +198,7 @@ func (p planner) addTo(ctx context.Context, tip string, last job.Pushed, message
 
 // mergeWith returns the context's files with whatever others have added to the branch, or else names the conflicts.
 // If that is more than the context's files, own is a commit with those alone.
-func (p planner) mergeWith(ctx context.Context, tip string, last job.Pushed, parents []string) (tree, own string, err error) {
+func (p planner) mergeWith(ctx context.Context, tip string, last job.PushRecord, parents []string) (tree, own string, err error) {
 	if last.Own != "" {
 		objects, err := p.Log.Objects(ctx, last)
 		if err != nil {
@@ -234,7 +234,7 @@ func (p planner) mergeWith(ctx context.Context, tip string, last job.Pushed, par
 }
 
 // notes says what the caller would not expect of the commit.
-func (p planner) notes(ctx context.Context, next job.Pushed) (notes []string, err error) {
+func (p planner) notes(ctx context.Context, next job.PushRecord) (notes []string, err error) {
 	if next.Own != "" {
 		notes = append(notes, "The branch also has other people's changes, which the conversation's workspace lacks.")
 	}

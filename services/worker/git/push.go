@@ -18,8 +18,8 @@ type Push struct {
 	// Source is what the context began from, and Base the commit that this was then.
 	Source job.Source
 	Base   string
-	// Look is at the workspace, whose files Tree has.
-	Look *Look
+	// Scan is of the workspace, whose files Tree has.
+	Scan *Scan
 	Tree string
 
 	Branch, Message, Caller string
@@ -32,11 +32,11 @@ type Push struct {
 // PushLog remembers a context's pushes.
 type PushLog interface {
 	// Earlier returns those that may have gone to a branch, newest first.
-	Earlier(branch string) []job.Pushed
+	Earlier(branch string) []job.PushRecord
 	// Objects returns the git pack that Add was given.
-	Objects(ctx context.Context, pushed job.Pushed) ([]byte, error)
+	Objects(ctx context.Context, pushed job.PushRecord) ([]byte, error)
 	// Add is called before a commit is sent. Of the branch's earlier pushes, only the one that it builds on still matters.
-	Add(ctx context.Context, next job.Pushed, objects []byte, buildsOn job.Pushed) error
+	Add(ctx context.Context, next job.PushRecord, objects []byte, buildsOn job.PushRecord) error
 }
 
 // PushResult is what a push came to.
@@ -56,7 +56,7 @@ func (r Remotes) Push(ctx context.Context, push Push) (result PushResult, err er
 	if err := r.MayPush(push.Source.Repo); err != nil {
 		return result, err
 	}
-	if err := push.Look.checkFinished(ctx); err != nil {
+	if err := push.Scan.checkFinished(ctx); err != nil {
 		return result, err
 	}
 	for range pushAttempts {
@@ -98,7 +98,7 @@ func (p Push) copyWork(ctx context.Context, m *mirror, s scratch, head string) e
 	if head != "" {
 		wanted = append(wanted, head)
 	}
-	if err := copyObjects(ctx, p.Look.shadow.git, s.local, wanted...); err != nil {
+	if err := copyObjects(ctx, p.Scan.shadow.git, s.local, wanted...); err != nil {
 		return err
 	}
 	_, err := s.local.run(ctx, "update-ref", baseRef, p.Base)
@@ -106,7 +106,7 @@ func (p Push) copyWork(ctx context.Context, m *mirror, s scratch, head string) e
 }
 
 func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result PushResult, err error) {
-	shadow := p.Look.shadow
+	shadow := p.Scan.shadow
 	head := shadow.Head(ctx)
 	changed, err := shadow.Compare(ctx, p.Base, p.Tree)
 	if err != nil {
@@ -159,7 +159,7 @@ func (p Push) checkFiles(ctx context.Context, h history, commit string) (usesLFS
 		if err != nil {
 			return false, err
 		}
-		ignored, err := p.Look.ignored(ctx, gone)
+		ignored, err := p.Scan.ignored(ctx, gone)
 		if err != nil {
 			return false, err
 		}
@@ -168,11 +168,11 @@ func (p Push) checkFiles(ctx context.Context, h history, commit string) (usesLFS
 				"or have the agent rewrite those commits", someOf(ignored))
 		}
 	}
-	return p.Look.checkFilters(ctx, paths)
+	return p.Scan.checkFilters(ctx, paths)
 }
 
 func (p Push) submoduleNotes(ctx context.Context, changed []diff.File) (notes []string) {
-	if paths := p.Look.shadow.unpublishedSubmodules(ctx, changed); len(paths) > 0 {
+	if paths := p.Scan.shadow.unpublishedSubmodules(ctx, changed); len(paths) > 0 {
 		notes = append(notes, fmt.Sprintf("The submodules %s point at commits that the agent made, and those are not pushed: "+
 			"take them from `agentshim sessions export`.", someOf(paths)))
 	}

@@ -35,7 +35,7 @@ func (w *worktree) sources() map[string]string {
 	if !isTop(w.top) {
 		return nil
 	}
-	own, common := w.shadow.where.findGitDirs(w.top)
+	own, common := w.shadow.location.findGitDirs(w.top)
 	return map[string]string{
 		"config":               filepath.Join(common, "config"),
 		"config.worktree":      filepath.Join(own, "config.worktree"),
@@ -48,7 +48,7 @@ func (w *worktree) sources() map[string]string {
 
 // describeInputs gives another text whenever load would read something else. It is never empty.
 func (w *worktree) describeInputs() string {
-	env := w.shadow.where.HomeEnv
+	env := w.shadow.location.HomeEnv
 	userDir := filepath.Join(cmp.Or(env["XDG_CONFIG_HOME"], filepath.Join(env["HOME"], ".config")), "git")
 	files := []string{filepath.Join(env["HOME"], ".gitconfig"), filepath.Join(userDir, "config"), filepath.Join(userDir, "attributes")}
 	for _, file := range w.sources() {
@@ -78,7 +78,7 @@ func (w *worktree) load(ctx context.Context) error {
 		return err
 	}
 	w.git = s.git.in(w.top).
-		withEnv(s.where.HomeEnv).
+		withEnv(s.location.HomeEnv).
 		withEnv(map[string]string{"GIT_DIR": w.state, "GIT_WORK_TREE": w.top}).
 		set("core.safecrlf", "false").
 		set("core.splitIndex", "false").
@@ -92,7 +92,7 @@ func (w *worktree) load(ctx context.Context) error {
 	if !isTop(w.top) {
 		return w.loadWithoutRepository(ctx)
 	}
-	own, common := s.where.findGitDirs(w.top)
+	own, common := s.location.findGitDirs(w.top)
 	if err := errors.Join(s.borrow(common), w.copySources(own)); err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (w *worktree) load(ctx context.Context) error {
 }
 
 func (w *worktree) loadWithoutRepository(ctx context.Context) error {
-	where := w.shadow.where
+	where := w.shadow.location
 	if where.Base != "" {
 		_, err := w.git.withIndex(w.seed()).run(ctx, "read-tree", where.Base)
 		w.refreshAt = time.Now()
@@ -121,7 +121,7 @@ func escapePattern(path string) string {
 }
 
 func (w *worktree) copySources(gitDir string) error {
-	read := func(file string) []byte { return w.shadow.where.read(filepath.Split(file)) }
+	read := func(file string) []byte { return w.shadow.location.read(filepath.Split(file)) }
 	var errs []error
 	for name, file := range w.sources() {
 		info, err := os.Stat(file)
@@ -146,7 +146,7 @@ var filterCommand = regexp.MustCompile(`^filter\.(.+)\.(clean|process)$`)
 // followSettings has git read the work tree's config, which runs nothing, and takes over the settings that are safe.
 func (w *worktree) followSettings(ctx context.Context) error {
 	s := w.shadow
-	listed, err := s.repositoryAt(w.top).withGlobalConfig(s.where.HomeEnv).run(ctx, "config", "--null", "--list")
+	listed, err := s.repositoryAt(w.top).withGlobalConfig(s.location.HomeEnv).run(ctx, "config", "--null", "--list")
 	if err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ func (s *Shadow) IgnoreUntracked(ctx context.Context, keep map[string]bool) (ign
 			return err
 		}
 		isKept := func(name string) bool { return keep[path.Join(dir, name)] }
-		paths := summarize(splitAtNUL(files), splitAtNUL(newFolders), s.where.LeaveOut, isKept)
+		paths := summarize(splitAtNUL(files), splitAtNUL(newFolders), s.location.LeaveOut, isKept)
 		for _, name := range paths {
 			ignored = append(ignored, path.Join(dir, name))
 		}
@@ -108,8 +108,8 @@ func (s *Shadow) exclude(dir string, paths []string) error {
 	if len(paths) == 0 {
 		return nil
 	}
-	_, common := s.where.findGitDirs(filepath.Join(s.top, dir))
-	rules := append(s.where.read(common, "info/exclude"), "\n# Made by the set-up command\n"...)
+	_, common := s.location.findGitDirs(filepath.Join(s.top, dir))
+	rules := append(s.location.read(common, "info/exclude"), "\n# Made by the set-up command\n"...)
 	for _, name := range paths {
 		rules = append(rules, "/"+escapePattern(name)+"\n"...)
 	}

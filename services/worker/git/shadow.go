@@ -19,9 +19,9 @@ import (
 )
 
 // Shadow looks at a folder through indexes and objects of our own, so that it writes nothing there.
-// One Look may be in progress at a time.
+// One Scan may be in progress at a time.
 type Shadow struct {
-	where Where
+	location Location
 	// git knows our objects, and no work tree.
 	git runner
 	// top is that of the work tree that holds the folder, or else the folder. Only scope, relative to it, is looked at.
@@ -44,45 +44,45 @@ type limits struct {
 }
 
 // NewShadow runs no git yet.
-func NewShadow(settings *config.Settings, where Where) (*Shadow, error) {
-	top, _ := where.FindTop()
-	s := &Shadow{where: where, top: cmp.Or(top, where.Dir), worktrees: map[string]*worktree{}, borrowed: map[string]bool{}}
-	s.scope, _ = filepath.Rel(s.top, where.Dir) // both are absolute
+func NewShadow(settings *config.Settings, location Location) (*Shadow, error) {
+	top, _ := location.FindTop()
+	s := &Shadow{location: location, top: cmp.Or(top, location.Dir), worktrees: map[string]*worktree{}, borrowed: map[string]bool{}}
+	s.scope, _ = filepath.Rel(s.top, location.Dir) // both are absolute
 	s.hasLFS = hasLFS(settings)
 	s.limits = limits{files: 50_000, bytes: 512 << 20}
-	if where.Private { // all that a private workspace may hold
+	if location.Private { // all that a private workspace may hold
 		s.limits = limits{files: 1_000_000, bytes: max(s.limits.bytes, int64(settings.MaxWorkspaceMB)<<20)}
 	}
-	s.git = newRunner(settings).in(where.State).
-		withEnv(map[string]string{"GIT_DIR": where.State, "GIT_OBJECT_DIRECTORY": s.objects(), "TMPDIR": where.State}).
+	s.git = newRunner(settings).in(location.State).
+		withEnv(map[string]string{"GIT_DIR": location.State, "GIT_OBJECT_DIRECTORY": s.objects(), "TMPDIR": location.State}).
 		set("core.looseCompression", "0").
 		set("core.fsync", "none").
 		set("core.bigFileThreshold", "1g")
-	if where.Confine {
+	if location.Confine {
 		path := settings.Env["PATH"]
 		rules := &sandbox.Rules{
 			Version: sandbox.Version(settings),
 			Public:  slices.Concat(process.Installation(path, "git"), process.Installation(path, "git-lfs")),
-			Read:    []string{where.Within, where.HomeEnv["HOME"]},
-			Write:   []string{where.State},
+			Read:    []string{location.Within, location.HomeEnv["HOME"]},
+			Write:   []string{location.State},
 		}
 		s.git.confined = &process.Spawner{Rules: rules}
 	}
-	if err := errors.Join(disk.RemoveAll(where.State), os.MkdirAll(filepath.Join(s.objects(), "info"), 0o700)); err != nil {
+	if err := errors.Join(disk.RemoveAll(location.State), os.MkdirAll(filepath.Join(s.objects(), "info"), 0o700)); err != nil {
 		return nil, err
 	}
 	if top != "" {
-		_, common := where.findGitDirs(top)
-		s.sha256 = usesSHA256.Match(where.read(common, "config"))
+		_, common := location.findGitDirs(top)
+		s.sha256 = usesSHA256.Match(location.read(common, "config"))
 		if err := s.borrow(common); err != nil {
 			return nil, err
 		}
 	}
-	s.sha256 = s.sha256 || len(where.Base) == sha256Digits
-	return s, s.makeGitDir(where.State)
+	s.sha256 = s.sha256 || len(location.Base) == sha256Digits
+	return s, s.makeGitDir(location.State)
 }
 
-func (s *Shadow) objects() string { return filepath.Join(s.where.State, "objects") }
+func (s *Shadow) objects() string { return filepath.Join(s.location.State, "objects") }
 
 // makeGitDir writes the least that git takes for a repository.
 func (s *Shadow) makeGitDir(dir string) error {
@@ -124,7 +124,7 @@ func (s *Shadow) worktreeAt(top string) (*worktree, error) {
 	if len(s.worktrees) >= maxWorktrees {
 		return nil, fmt.Errorf("it holds more than %d repositories", maxWorktrees)
 	}
-	w := &worktree{shadow: s, top: top, scope: ".", state: filepath.Join(s.where.State, "tree-"+strconv.Itoa(len(s.worktrees)))}
+	w := &worktree{shadow: s, top: top, scope: ".", state: filepath.Join(s.location.State, "tree-"+strconv.Itoa(len(s.worktrees)))}
 	if top == s.top {
 		w.scope = s.scope
 	}
@@ -132,8 +132,8 @@ func (s *Shadow) worktreeAt(top string) (*worktree, error) {
 	return w, nil
 }
 
-// Ask runs a command that only reads refs and commits in the folder's own repository.
-func (s *Shadow) Ask(ctx context.Context, args ...string) (string, error) {
+// Query runs a command that only reads refs and commits in the folder's own repository.
+func (s *Shadow) Query(ctx context.Context, args ...string) (string, error) {
 	if !isTop(s.top) {
 		return "", ErrNoRepository
 	}
@@ -151,7 +151,7 @@ func (s *Shadow) headAt(ctx context.Context, top string) string {
 // repositoryAt reaches a work tree's own repository, with its own config. So it is only for commands that
 // never start another: those that read refs, commits or settings.
 func (s *Shadow) repositoryAt(top string) runner {
-	gitDir, _ := s.where.findGitDirs(top)
+	gitDir, _ := s.location.findGitDirs(top)
 	return s.git.in(top).withEnv(map[string]string{"GIT_DIR": gitDir, "GIT_OBJECT_DIRECTORY": "", "GIT_ALLOW_PROTOCOL": "none"})
 }
 

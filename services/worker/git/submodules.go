@@ -14,14 +14,14 @@ import (
 
 // DirtySubmodules returns the submodules, and other nested repositories, that hold changes which are in no
 // commit, and so in no tree. If near is not nil, it looks only at those that hold one of these paths.
-func (l *Look) DirtySubmodules(ctx context.Context, near []string) ([]string, error) {
+func (scan *Scan) DirtySubmodules(ctx context.Context, near []string) ([]string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
-	return l.dirtyBelow(ctx, ".", near)
+	return scan.dirtyBelow(ctx, ".", near)
 }
 
-func (l *Look) dirtyBelow(ctx context.Context, parent string, near []string) (dirty []string, err error) {
-	files, err := l.filesAt(ctx, filepath.Join(l.shadow.top, parent))
+func (scan *Scan) dirtyBelow(ctx context.Context, parent string, near []string) (dirty []string, err error) {
+	files, err := scan.filesAt(ctx, filepath.Join(scan.shadow.top, parent))
 	if err != nil {
 		return nil, err
 	}
@@ -31,14 +31,14 @@ func (l *Look) dirtyBelow(ctx context.Context, parent string, near []string) (di
 		if file.After.Mode != diff.Submodule || near != nil && !slices.ContainsFunc(near, holds) {
 			continue
 		}
-		changed, err := l.differsFromCommit(ctx, name, file.After.ID)
+		changed, err := scan.differsFromCommit(ctx, name, file.After.ID)
 		if err != nil {
 			return nil, err
 		}
 		if changed {
 			dirty = append(dirty, name)
-		} else if isTop(filepath.Join(l.shadow.top, name)) {
-			below, err := l.dirtyBelow(ctx, name, near)
+		} else if isTop(filepath.Join(scan.shadow.top, name)) {
+			below, err := scan.dirtyBelow(ctx, name, near)
 			if err != nil {
 				return nil, err
 			}
@@ -48,17 +48,17 @@ func (l *Look) dirtyBelow(ctx context.Context, parent string, near []string) (di
 	return dirty, nil
 }
 
-func (l *Look) differsFromCommit(ctx context.Context, name, commit string) (bool, error) {
-	dir := filepath.Join(l.shadow.top, name)
+func (scan *Scan) differsFromCommit(ctx context.Context, name, commit string) (bool, error) {
+	dir := filepath.Join(scan.shadow.top, name)
 	if !isTop(dir) { // it was never cloned, so git passes over whatever lies there
 		entries, _ := os.ReadDir(dir)
 		return len(entries) > 0, nil
 	}
-	tree, err := l.treeAt(ctx, dir)
+	tree, err := scan.treeAt(ctx, dir)
 	if err != nil {
 		return false, err
 	}
-	changes, err := l.shadow.compare(ctx, commit, tree, ".")
+	changes, err := scan.shadow.compare(ctx, commit, tree, ".")
 	if err != nil {
 		return false, err
 	}
@@ -66,14 +66,14 @@ func (l *Look) differsFromCommit(ctx context.Context, name, commit string) (bool
 	for _, change := range changes {
 		isNew := change.Before.Mode == 0
 		switch {
-		case isNew && slices.ContainsFunc(strings.Split(path.Dir(change.Path), "/"), l.shadow.where.canBeRebuilt):
+		case isNew && slices.ContainsFunc(strings.Split(path.Dir(change.Path), "/"), scan.shadow.location.canBeRebuilt):
 		case change.Before.Mode != change.After.Mode, change.After.Mode == diff.Symlink, change.After.Mode == diff.Submodule:
 			return true, nil
 		default:
 			edited = append(edited, change)
 		}
 	}
-	return l.shadow.bytesDiffer(ctx, dir, edited)
+	return scan.shadow.bytesDiffer(ctx, dir, edited)
 }
 
 // bytesDiffer tells edited files from those that git calls changed as soon as they are checked out,

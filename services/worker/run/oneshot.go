@@ -32,7 +32,7 @@ func runOneShot(ctx context.Context, host *Host, j *Job, report *Report, steps f
 		return err
 	}
 	report.onClose = func(ctx context.Context) { discardOneShot(ctx, e) }
-	if host.Settings.OneContext {
+	if host.Settings.OneConversation {
 		defer e.entry.CloseCLI() // It must be gone before another conversation starts.
 	}
 	return guard(e.entry, func() error {

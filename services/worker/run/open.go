@@ -36,7 +36,7 @@ func acquire(ctx context.Context, host *Host, j *Job, note func(string)) (env, e
 	if err != nil {
 		return env{}, err
 	}
-	if host.Settings.OneContext {
+	if host.Settings.OneConversation {
 		host.Pool.CloseIdleExcept(j.Conversation.Workspace.Folder)
 	}
 	entry, err := acquireEntry(ctx, host, j, key)

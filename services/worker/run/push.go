@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/changes"
@@ -18,13 +19,6 @@ import (
 // pushRunner pushes a conversation's changes to a branch. It needs no CLI. Like a turn, the job waits for those before it
 // in its conversation, so it sees all their changes.
 type pushRunner struct{ host *Host }
-
-// pushOutput is the output of a push job.
-type pushOutput struct {
-	Branch string `json:"branch"`
-	Commit string `json:"commit"`
-	Hint   string `json:"hint,omitempty"`
-}
 
 func (pushRunner) isWarm(*job.Job, *job.Conversation) bool { return false }
 
@@ -101,7 +95,7 @@ func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, message 
 	record := e.job.Record
 	checkpoint := e.job.Conversation.Checkpoint
 	workspaceJob := e.workspaceJob()
-	tree, look, err := ws.FinalTree(ctx, workspaceJob, checkpoint)
+	tree, gitScan, err := ws.FinalTree(ctx, workspaceJob, checkpoint)
 	if err != nil {
 		return err
 	}
@@ -112,7 +106,7 @@ func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, message 
 	pushed, err := workspaceJob.Remotes.Push(ctx, git.Push{
 		Source:      workspaceJob.Source,
 		Base:        checkpoint.BaseCommit,
-		Look:        look,
+		Scan:        gitScan,
 		Tree:        tree,
 		Branch:      branch,
 		Message:     message,
@@ -124,7 +118,7 @@ func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, message 
 	if err != nil {
 		return err
 	}
-	output, err := json.Marshal(pushOutput{Branch: branch, Commit: pushed.Commit, Hint: strings.Join(pushed.Notes, " ")})
+	output, err := json.Marshal(api.PushResult{Branch: branch, Commit: pushed.Commit, Hint: strings.Join(pushed.Notes, " ")})
 	report.Outcome.Output = string(output)
 	return err
 }

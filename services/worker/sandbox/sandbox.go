@@ -77,7 +77,7 @@ func Check(settings *config.Settings) error {
 	chosen := bool(settings.TrustedCallers)
 	if version > 0 {
 		choice = "set SHIM_ONE_CONTEXT=true to run one context at a time, or " + choice
-		chosen = chosen || bool(settings.OneContext)
+		chosen = chosen || bool(settings.OneConversation)
 	}
 	if isRoot() {
 		return fmt.Errorf("%s. Under root, that would reach the whole machine: run agentshim as an ordinary user, and %s", gap, choice)

@@ -26,7 +26,7 @@ func (w *Workspace) CloneAndSave(ctx context.Context, j Job, checkpoint job.Chec
 	if err != nil {
 		return Saved{}, err
 	}
-	scan, err := scanFiles(ctx, w.files, w.tracker.Shadow.Look())
+	scan, err := scanFiles(ctx, w.files, w.tracker.Shadow.Scan())
 	if err != nil {
 		return Saved{}, cloneNotStored(err)
 	}

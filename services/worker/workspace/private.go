@@ -60,8 +60,8 @@ func (p privateWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTo
 		return withChanges(saved, p.job, p.tracker, &diff.Set{}), nil
 	}
 	saved.Checkpoint.Tree = "" // It is known again once both are stored.
-	look := p.tracker.Shadow.Look()
-	scan, err := scanFiles(ctx, p.files, look)
+	gitScan := p.tracker.Shadow.Scan()
+	scan, err := scanFiles(ctx, p.files, gitScan)
 	if err != nil {
 		return saved, err
 	}
@@ -76,7 +76,7 @@ func (p privateWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTo
 			return err
 		})
 	})
-	set, changesErr := p.recordChanges(ctx, checkpoint, look, changed)
+	set, changesErr := p.recordChanges(ctx, checkpoint, gitScan, changed)
 	saving.Wait()
 
 	saved = withChanges(saved, p.job, p.tracker, set)
@@ -96,13 +96,13 @@ func (p privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint
 	if !ranTools && p.isStored(checkpoint) {
 		return withChanges(saved, p.job, p.tracker, &diff.Set{}), nil
 	}
-	look := p.tracker.Shadow.Look()
-	scan, err := scanFiles(ctx, p.files, look)
+	gitScan := p.tracker.Shadow.Scan()
+	scan, err := scanFiles(ctx, p.files, gitScan)
 	if err != nil {
 		return saved, err
 	}
 	defer scan.Close()
-	set, err := p.recordChanges(ctx, checkpoint, look, scan.Changed())
+	set, err := p.recordChanges(ctx, checkpoint, gitScan, scan.Changed())
 	return withChanges(saved, p.job, p.tracker, set), err
 }
 
@@ -112,19 +112,19 @@ func (p privateWatch) isStored(checkpoint job.Checkpoint) bool {
 }
 
 // recordChanges stores the turn's change set. It runs git only if a scan has found changed paths, or the tracker is behind.
-func (p privateWatch) recordChanges(ctx context.Context, checkpoint job.Checkpoint, look *git.Look, changed []string) (*diff.Set, error) {
+func (p privateWatch) recordChanges(ctx context.Context, checkpoint job.Checkpoint, gitScan *git.Scan, changed []string) (*diff.Set, error) {
 	if len(changed) == 0 && p.tracker.UpToDate() {
 		return &diff.Set{}, nil
 	}
 	var set *diff.Set
 	err := panics.Catch(func() error {
-		recorded, err := p.tracker.Record(ctx, p.job.diffOptions(checkpoint), look)
+		recorded, err := p.tracker.Record(ctx, p.job.diffOptions(checkpoint), gitScan)
 		if err != nil {
 			return err
 		}
-		noteFiltered(ctx, p.job, look, recorded.Turn)
+		noteFiltered(ctx, p.job, gitScan, recorded.Turn)
 		if p.tracker.Shadow.InNestedRepository(changed) {
-			noteDirtySubmodules(ctx, p.job, look, changed)
+			noteDirtySubmodules(ctx, p.job, gitScan, changed)
 		}
 		set = recorded
 		return nil
@@ -133,8 +133,8 @@ func (p privateWatch) recordChanges(ctx context.Context, checkpoint job.Checkpoi
 }
 
 // scanFiles walks a private workspace. It leaves out no folder that holds something which git would track.
-func scanFiles(ctx context.Context, files *snapshot.Tree, look *git.Look) (*snapshot.Scan, error) {
-	return files.Scan(func(dir string) bool { return look.Tracks(ctx, dir) })
+func scanFiles(ctx context.Context, files *snapshot.Tree, gitScan *git.Scan) (*snapshot.Scan, error) {
+	return files.Scan(func(dir string) bool { return gitScan.Tracks(ctx, dir) })
 }
 
 // saveFiles stores what a scan has found. With an error, it returns the checkpoint unchanged.

@@ -42,9 +42,9 @@ func (w *Workspace) Patch(ctx context.Context, j Job, checkpoint job.Checkpoint,
 	if err != nil {
 		return Patch{}, err
 	}
-	look := shadow.Look()
+	gitScan := shadow.Scan()
 	options := j.diffOptions(checkpoint)
-	to, err := tracker.Snapshot(ctx, options, look)
+	to, err := tracker.Snapshot(ctx, options, gitScan)
 	if err != nil {
 		return Patch{}, err
 	}
@@ -60,9 +60,9 @@ func (w *Workspace) Patch(ctx context.Context, j Job, checkpoint job.Checkpoint,
 	if err != nil {
 		return Patch{}, err
 	}
-	noteFiltered(ctx, j, look, files)
+	noteFiltered(ctx, j, gitScan, files)
 	if shadow.HasSubmodules() {
-		patch.LeftOut = append(patch.LeftOut, noteDirtySubmodules(ctx, j, look, nil)...)
+		patch.LeftOut = append(patch.LeftOut, noteDirtySubmodules(ctx, j, gitScan, nil)...)
 	}
 	return patch, nil
 }
@@ -77,7 +77,7 @@ func patchBase(ctx context.Context, shadow *git.Shadow, checkpoint job.Checkpoin
 	}
 	// A clone has only one local branch, so the others are found under origin.
 	for _, name := range []string{request.Base, "origin/" + request.Base} {
-		if from, err := shadow.Ask(ctx, "merge-base", "--", "HEAD", name); err == nil {
+		if from, err := shadow.Query(ctx, "merge-base", "--", "HEAD", name); err == nil {
 			return from, nil
 		}
 	}

@@ -67,7 +67,7 @@ func (u *userDirWatch) takeBaseline(ctx context.Context, checkpoint job.Checkpoi
 		u.endBaseline = refreshBaseline(context.WithoutCancel(ctx), tracker, u.calledTool.Load)
 		return nil
 	}
-	tree, err := tracker.Shadow.Look().Tree(ctx)
+	tree, err := tracker.Shadow.Scan().Tree(ctx)
 	tracker.BeginAt(tree)
 	if checkpoint.BaseCommit == "" {
 		u.headCommit = tracker.Shadow.Head(ctx)
@@ -82,7 +82,7 @@ func refreshBaseline(ctx context.Context, tracker *changes.Tracker, calledTool f
 	timer := time.AfterFunc(baselineDelay, func() {
 		defer close(done)
 		_ = panics.Catch(func() error {
-			tree, err := tracker.Shadow.Look().Tree(ctx)
+			tree, err := tracker.Shadow.Scan().Tree(ctx)
 			if err == nil && !calledTool() {
 				tracker.BeginAt(tree)
 			}
@@ -136,14 +136,14 @@ func (u *userDirWatch) recordChanges(ctx context.Context, checkpoint job.Checkpo
 		return &diff.Set{}, nil
 	}
 	tracker := u.workspace.tracker
-	look := tracker.Shadow.Look()
-	set, err := tracker.Record(ctx, u.job.diffOptions(checkpoint), look)
+	gitScan := tracker.Shadow.Scan()
+	set, err := tracker.Record(ctx, u.job.diffOptions(checkpoint), gitScan)
 	if err != nil {
 		return nil, err
 	}
-	noteFiltered(ctx, u.job, look, set.Turn)
+	noteFiltered(ctx, u.job, gitScan, set.Turn)
 	if tracker.Shadow.HasSubmodules() {
-		noteDirtySubmodules(ctx, u.job, look, nil)
+		noteDirtySubmodules(ctx, u.job, gitScan, nil)
 	}
 	return set, nil
 }

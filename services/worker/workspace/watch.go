@@ -98,8 +98,8 @@ func noteUnknownChanges(j Job, cause error) {
 
 // noteDirtySubmodules tells the caller of changes inside nested repositories, which are in no diff, and returns those
 // repositories. Unless near is nil, it looks only at the repositories that hold one of those paths.
-func noteDirtySubmodules(ctx context.Context, j Job, look *git.Look, near []string) []string {
-	dirty, _ := look.DirtySubmodules(ctx, near) // A push looks again, and reports a failure.
+func noteDirtySubmodules(ctx context.Context, j Job, gitScan *git.Scan, near []string) []string {
+	dirty, _ := gitScan.DirtySubmodules(ctx, near) // A push looks again, and reports a failure.
 	if len(dirty) > 0 {
 		j.notef("The repositories %q, inside this one, have uncommitted changes. As in git, those are in no diff.",
 			firstN(dirty, maxPathsInNote))
@@ -108,8 +108,8 @@ func noteDirtySubmodules(ctx context.Context, j Job, look *git.Look, near []stri
 }
 
 // noteFiltered tells the caller of files whose patches differ from git's own, since the worker runs no repository's filters.
-func noteFiltered(ctx context.Context, j Job, look *git.Look, files []diff.File) {
-	if filtered := look.Filtered(ctx, diff.Paths(files)); len(filtered) > 0 {
+func noteFiltered(ctx context.Context, j Job, gitScan *git.Scan, files []diff.File) {
+	if filtered := gitScan.Filtered(ctx, diff.Paths(files)); len(filtered) > 0 {
 		j.notef("git passes %q through a filter that is not run here, so the diff shows them as they are on disk.",
 			firstN(filtered, maxPathsInNote))
 	}

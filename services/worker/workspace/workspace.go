@@ -117,8 +117,8 @@ func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Track
 }
 
 // gitView says how the worker's git may look at the files. It is confined as the agent is, and reads the same git config.
-func (w *Workspace) gitView(settings *config.Settings, checkpoint job.Checkpoint) git.Where {
-	where := git.Where{
+func (w *Workspace) gitView(settings *config.Settings, checkpoint job.Checkpoint) git.Location {
+	where := git.Location{
 		Dir:      w.Path(),
 		State:    w.dir.shadow(),
 		Confine:  settings.Isolation == config.IsolateContext,

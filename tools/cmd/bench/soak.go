@@ -53,7 +53,7 @@ func benchSoak(t testenv.T, o options) {
 				rounded(liveHeapMiB, 1),
 				rounded(p.metrics.read("go_goroutines"), 0),
 				rounded(p.metrics.read("process_open_fds"), 0),
-				len(p.service.Keepers()),
+				len(p.service.Reapers()),
 			)
 		}
 	}

@@ -116,7 +116,7 @@ func (s *Server) BalanceReserve() {
 		return
 	}
 	for s.space().free < deleteBytes {
-		if !s.reserve.Spend() {
+		if !s.reserve.Release() {
 			return
 		}
 	}

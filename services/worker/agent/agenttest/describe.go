@@ -30,7 +30,7 @@ func describeEvent(event job.Event) emitted {
 		Usage:   event.Usage,
 		Code:    event.Code,
 		DelayMS: event.Delay.Milliseconds(),
-		Stated:  event.Stated,
+		Stated:  event.DelayStated,
 	}
 }
 

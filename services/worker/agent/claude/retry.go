@@ -47,5 +47,5 @@ func (b *backoff) next(r retry, errorName string) job.Event {
 	if errorName == "overloaded" {
 		cause = "the model API is overloaded"
 	}
-	return job.Event{Kind: job.EventRetry, Code: codeFor(errorName, r.RetryStatus), Text: cause, Delay: delay, Stated: b.statedFor != 0}
+	return job.Event{Kind: job.EventRetry, Code: codeFor(errorName, r.RetryStatus), Text: cause, Delay: delay, DelayStated: b.statedFor != 0}
 }

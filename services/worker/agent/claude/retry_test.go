@@ -22,7 +22,7 @@ func TestOnlyAWaitBeyondTheCLIsOwnBackoffCountsAsStated(t *testing.T) {
 	} {
 		var b backoff
 		for i, step := range steps {
-			if got := b.next(step.retry, "").Stated; got != step.stated {
+			if got := b.next(step.retry, "").DelayStated; got != step.stated {
 				t.Errorf("%s: retry %d is stated: %v", name, i+1, got)
 			}
 		}

@@ -119,7 +119,7 @@ func (p *progress) onRetry(cause turnError) {
 		return // The CLI gives up on a refusal within seconds. A retry event could make the worker stop it before it has.
 	}
 	event := retryEvent(cause)
-	p.toldToWait = p.toldToWait || event.Stated
+	p.toldToWait = p.toldToWait || event.DelayStated
 	p.emit(event)
 }
 

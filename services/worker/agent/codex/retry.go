@@ -22,7 +22,7 @@ var (
 // retryEvent returns the event for a retry that the CLI has announced. The CLI retries a 429 only if that states a wait.
 func retryEvent(cause turnError) job.Event {
 	stated := cause.status() == http.StatusTooManyRequests || cause.isRateLimit() && strings.Contains(cause.Details, "again in")
-	return job.Event{Kind: job.EventRetry, Code: cause.code(), Text: cause.text(), Stated: stated}
+	return job.Event{Kind: job.EventRetry, Code: cause.code(), Text: cause.text(), DelayStated: stated}
 }
 
 // parseStatedWait returns a retry event if a line of the log tells of a longer wait than the CLI would choose itself.
@@ -41,11 +41,11 @@ func parseStatedWait(logLine string) (job.Event, bool) {
 		return job.Event{}, false
 	}
 	event := job.Event{
-		Kind:   job.EventRetry,
-		Code:   job.RateLimited,
-		Text:   "the model API is limiting requests",
-		Delay:  time.Duration(milliseconds) * time.Millisecond,
-		Stated: true,
+		Kind:        job.EventRetry,
+		Code:        job.RateLimited,
+		Text:        "the model API is limiting requests",
+		Delay:       time.Duration(milliseconds) * time.Millisecond,
+		DelayStated: true,
 	}
 	if layer == "http" { // This layer retries only the server's own errors.
 		event.Code = job.ModelError

@@ -98,7 +98,7 @@ func TestTheProxysCountReplacesTheCLIsButForTheCost(t *testing.T) {
 func TestWhenRetriesEndATurn(t *testing.T) {
 	retry := func(code job.Code) job.Event { return job.Event{Kind: job.EventRetry, Code: code} }
 	stated := func(delay time.Duration) job.Event {
-		return job.Event{Kind: job.EventRetry, Code: job.RateLimited, Delay: delay, Stated: true}
+		return job.Event{Kind: job.EventRetry, Code: job.RateLimited, Delay: delay, DelayStated: true}
 	}
 	failed := retry(job.ModelError)
 	// The events come 30 s apart. An empty want means that the turn goes on.

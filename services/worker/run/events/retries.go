@@ -28,7 +28,7 @@ func (r *retryLimit) check(retry job.Event) error {
 	if retry.Code == job.SchemaMismatch {
 		return nil // This retry is the worker's own, and no request has failed.
 	}
-	if retry.Stated && retry.Code != job.AuthError {
+	if retry.DelayStated && retry.Code != job.AuthError {
 		// The CLI may wait for as long as the API has asked, if the turn has the time.
 		r.reset()
 		if retry.Delay > 0 && retry.Delay+minAnswerTime > time.Until(r.deadline) {

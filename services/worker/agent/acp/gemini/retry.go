@@ -93,5 +93,5 @@ func statedWait(failure *jsonrpc.Error) (time.Duration, bool) {
 
 func rateLimitEvent(delay time.Duration) job.Event {
 	text := agent.DescribeStatus(http.StatusTooManyRequests)
-	return job.Event{Kind: job.EventRetry, Code: job.RateLimited, Text: text, Delay: delay, Stated: true}
+	return job.Event{Kind: job.EventRetry, Code: job.RateLimited, Text: text, Delay: delay, DelayStated: true}
 }

@@ -15,8 +15,8 @@ import (
 // ErrNoRepository means that a folder lies in no git repository.
 var ErrNoRepository = errors.New("it is not in a git repository")
 
-// Where says which folder a Shadow looks at, and from where.
-type Where struct {
+// Location says which folder a Shadow looks at, and from where.
+type Location struct {
 	// Dir is the folder, and State one of ours that is made anew.
 	Dir, State string
 	// Within, if set, is a folder above Dir that nothing outside of is read.
@@ -34,18 +34,18 @@ type Where struct {
 }
 
 // FindTop returns the top of the work tree that holds the folder.
-func (w Where) FindTop() (string, error) {
-	for dir := w.Dir; ; dir = filepath.Dir(dir) {
+func (l Location) FindTop() (string, error) {
+	for dir := l.Dir; ; dir = filepath.Dir(dir) {
 		if isTop(dir) {
 			return dir, nil
 		}
-		if dir == w.Within || dir == filepath.Dir(dir) {
+		if dir == l.Within || dir == filepath.Dir(dir) {
 			return "", ErrNoRepository
 		}
 	}
 }
 
-func (w Where) canBeRebuilt(folder string) bool { return slices.Contains(w.LeaveOut, folder) }
+func (l Location) canBeRebuilt(folder string) bool { return slices.Contains(l.LeaveOut, folder) }
 
 // isTop reports whether a folder is the top of a work tree.
 func isTop(dir string) bool {
@@ -56,12 +56,12 @@ func isTop(dir string) bool {
 
 // CommonDir returns the folder that holds, or would hold, the config of a work tree's repository.
 func CommonDir(top string) string {
-	_, common := Where{}.findGitDirs(top)
+	_, common := Location{}.findGitDirs(top)
 	return common
 }
 
 // findGitDirs follows the pointers of a submodule or a linked work tree, as in gitrepository-layout(5).
-func (w Where) findGitDirs(top string) (own, common string) {
+func (l Location) findGitDirs(top string) (own, common string) {
 	follow := func(from string, pointer []byte) string {
 		to := filepath.FromSlash(strings.TrimSpace(strings.TrimPrefix(string(pointer), "gitdir:")))
 		if filepath.IsAbs(to) {
@@ -70,15 +70,15 @@ func (w Where) findGitDirs(top string) (own, common string) {
 		return filepath.Join(from, to)
 	}
 	own = filepath.Join(top, ".git")
-	if pointer := w.read(top, ".git"); len(pointer) > 0 {
+	if pointer := l.read(top, ".git"); len(pointer) > 0 {
 		own = follow(top, pointer)
 	}
-	return own, follow(own, w.read(own, "commondir"))
+	return own, follow(own, l.read(own, "commondir"))
 }
 
 // read returns one of git's files, or nothing if that is missing or out of bounds.
-func (w Where) read(dir, name string) []byte {
-	within := cmp.Or(w.Within, filepath.VolumeName(dir)+string(filepath.Separator))
+func (l Location) read(dir, name string) []byte {
+	within := cmp.Or(l.Within, filepath.VolumeName(dir)+string(filepath.Separator))
 	root, err := os.OpenRoot(within)
 	if err != nil {
 		return nil

@@ -16,8 +16,8 @@ const snapshotTimeout = 5 * time.Minute
 
 var errSnapshotTimeout = fmt.Errorf("git did not get through the files in %v", snapshotTimeout)
 
-// Look is one look at a folder that is not changing. It runs git only for what is asked, and only once.
-type Look struct {
+// Scan is git's view of a folder while that does not change. It runs git only for what is asked, and only once.
+type Scan struct {
 	shadow *Shadow
 	// trees has each work tree's snapshot, and folders the folders in that, by its top.
 	trees   map[string]snapshot
@@ -29,37 +29,37 @@ type snapshot struct {
 	err  error
 }
 
-// Look begins a look at the folder as it is now.
-func (s *Shadow) Look() *Look {
-	return &Look{shadow: s, trees: map[string]snapshot{}, folders: map[string]map[string]bool{}}
+// Scan begins a scan of the folder as it is now.
+func (s *Shadow) Scan() *Scan {
+	return &Scan{shadow: s, trees: map[string]snapshot{}, folders: map[string]map[string]bool{}}
 }
 
-// Again forgets what the look has found, and what its shadow knew.
-func (l *Look) Again() {
-	clear(l.shadow.worktrees)
-	clear(l.trees)
-	clear(l.folders)
+// Reset forgets what the scan has found, and what its shadow knew.
+func (scan *Scan) Reset() {
+	clear(scan.shadow.worktrees)
+	clear(scan.trees)
+	clear(scan.folders)
 }
 
 // Tree returns the tree that `git add -A` would give. Where that would fail, it looks inside a nested
 // repository in place of naming its commit: if the folder itself is no repository, or that one has no commit.
-func (l *Look) Tree(ctx context.Context) (string, error) {
+func (scan *Scan) Tree(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
-	return l.treeAt(ctx, l.shadow.top)
+	return scan.treeAt(ctx, scan.shadow.top)
 }
 
-func (l *Look) treeAt(ctx context.Context, top string) (string, error) {
-	known, ok := l.trees[top]
+func (scan *Scan) treeAt(ctx context.Context, top string) (string, error) {
+	known, ok := scan.trees[top]
 	if !ok {
-		known.tree, known.err = l.takeSnapshot(ctx, top)
-		l.trees[top] = known
+		known.tree, known.err = scan.takeSnapshot(ctx, top)
+		scan.trees[top] = known
 	}
 	return known.tree, known.err
 }
 
-func (l *Look) takeSnapshot(ctx context.Context, top string) (string, error) {
-	s := l.shadow
+func (scan *Scan) takeSnapshot(ctx context.Context, top string) (string, error) {
+	s := scan.shadow
 	w, err := s.worktreeAt(top)
 	if err != nil {
 		return "", err
@@ -80,7 +80,7 @@ func (l *Look) takeSnapshot(ctx context.Context, top string) (string, error) {
 				continue
 			}
 		}
-		files, err := l.filesAt(ctx, dir)
+		files, err := scan.filesAt(ctx, dir)
 		if err != nil {
 			return "", err
 		}
@@ -92,30 +92,30 @@ func (l *Look) takeSnapshot(ctx context.Context, top string) (string, error) {
 }
 
 // filesAt lists all that git would track in a nested work tree.
-func (l *Look) filesAt(ctx context.Context, top string) ([]diff.File, error) {
-	tree, err := l.treeAt(ctx, top)
+func (scan *Scan) filesAt(ctx context.Context, top string) ([]diff.File, error) {
+	tree, err := scan.treeAt(ctx, top)
 	if err != nil {
 		return nil, err
 	}
-	return l.shadow.compare(ctx, "", tree, ".")
+	return scan.shadow.compare(ctx, "", tree, ".")
 }
 
 // Tracks reports whether the nearest repository above a folder would track anything in it.
 // In doubt it says yes, since that keeps the files.
-func (l *Look) Tracks(ctx context.Context, name string) bool {
+func (scan *Scan) Tracks(ctx context.Context, name string) bool {
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
-	s := l.shadow
+	s := scan.shadow
 	dir := filepath.Join(s.top, name)
-	top, err := Where{Dir: filepath.Dir(dir), Within: s.top}.FindTop()
-	if errors.Is(err, ErrNoRepository) && s.where.Base == "" {
+	top, err := Location{Dir: filepath.Dir(dir), Within: s.top}.FindTop()
+	if errors.Is(err, ErrNoRepository) && s.location.Base == "" {
 		return false
 	}
 	if err != nil {
 		top = s.top
 	}
-	if l.folders[top] == nil {
-		tree, err := l.treeAt(ctx, top)
+	if scan.folders[top] == nil {
+		tree, err := scan.treeAt(ctx, top)
 		if err != nil {
 			return true
 		}
@@ -123,10 +123,10 @@ func (l *Look) Tracks(ctx context.Context, name string) bool {
 		if err != nil {
 			return true
 		}
-		l.folders[top] = map[string]bool{}
+		scan.folders[top] = map[string]bool{}
 		for _, folder := range splitAtNUL(listed) {
-			l.folders[top][filepath.Join(top, folder)] = true
+			scan.folders[top][filepath.Join(top, folder)] = true
 		}
 	}
-	return l.folders[top][dir]
+	return scan.folders[top][dir]
 }
