@@ -145,7 +145,7 @@ func (b *Bridge) header(call request) http.Header {
 // relayStream relays a stream's notifications as they come, and then its response.
 func (b *Bridge) relayStream(call request, stream io.Reader) error {
 	const lost = "the gateway went away, and a job that this call began may still run (see list_jobs): %w"
-	for event, err := range sse.Read(lineEndReader{stream}, &sse.ReadConfig{MaxEventSize: maxMessageBytes}) {
+	for event, err := range sse.Read(lines.ToLineEnd(stream), &sse.ReadConfig{MaxEventSize: maxMessageBytes}) {
 		if err != nil {
 			return fmt.Errorf(lost, err)
 		}

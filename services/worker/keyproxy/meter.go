@@ -10,6 +10,7 @@ import (
 	"github.com/tmaxmax/go-sse"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/lines"
 )
 
 // maxEventBytes bounds one event, or one body that is not streamed. OpenAI's last event repeats
@@ -111,7 +112,7 @@ func (m *meter) readValues(decoder *json.Decoder) {
 }
 
 func (m *meter) readEvents(stream io.Reader) {
-	for event, err := range sse.Read(stream, &sse.ReadConfig{MaxEventSize: maxEventBytes}) {
+	for event, err := range sse.Read(lines.ToLineEnd(stream), &sse.ReadConfig{MaxEventSize: maxEventBytes}) {
 		if err != nil {
 			slog.Warn("the rest of a model's response is not counted in the turn's usage", "error", err)
 			return

@@ -1,4 +1,4 @@
-package client
+package lines
 
 import (
 	"errors"
@@ -12,7 +12,7 @@ import (
 )
 
 func TestSmallPiecesAreJoinedUpToALinesEndOrAFullBuffer(t *testing.T) {
-	reader := lineEndReader{iotest.OneByteReader(strings.NewReader("one\n\na longer line\rrest"))}
+	reader := ToLineEnd(iotest.OneByteReader(strings.NewReader("one\n\na longer line\rrest")))
 	buffer := make([]byte, 8)
 	var got []string
 	for {
