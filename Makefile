@@ -41,9 +41,9 @@ demo: build $(CLIS)/installed ## Hold a conversation with each real CLI on a scr
 # These start many CLIs, and `test` covers the same features with quicker ones.
 SLOW := TestSlow|TestTheExampleAgents.*/qwen|TestTheOfficialA2AClient.*/(gemini|claude)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn|ATurnOnAFullDisk|AConversationGoesOnElsewhere).*/gemini|TestOperatorsGive.*/.*/gemini
 
-# The race detector needs cgo, and so a C compiler on Linux.
-unit: ## Run the tests beside the code under the race detector; needs only Go and git
-	CGO_ENABLED=1 go test -race -count=1 -timeout 5m -skip '$(SLOW)' ./...
+# The race detector needs cgo, and by default sleeps for a second as each test binary exits. `make lint` does the vetting.
+unit: ## Run the tests beside the code under the race detector; fetches no program
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 -p 4 -timeout 5m -skip TestSlow ./...
 
 test: helpers lint unit ## Lint, then run the unit, adapter and end-to-end tests
 	go test -count=1 -p 1 -parallel 6 -timeout 14m -skip '$(SLOW)' ./tools/...
