@@ -3,10 +3,13 @@ run:
   build-tags: [deploy]
 linters:
   default: standard
-  enable: [copyloopvar, errorlint, gocritic, gocyclo, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]
+  enable: [copyloopvar, errorlint, gocritic, gocyclo, lll, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]
   settings:
     gocyclo:
       min-complexity: 22
+    lll:
+      line-length: 140
+      tab-width: 4
   exclusions:
     presets: [std-error-handling]
 formatters:
