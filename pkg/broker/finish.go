@@ -51,28 +51,32 @@ func (c *Claim) isAwaited(ctx context.Context) bool {
 // Finish commits the job's outcome together with its checkpoint. The outcome exists nowhere else,
 // so Finish keeps trying until ctx ends or the job has been taken away.
 func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
-	result := c.broker.storeResult(ctx, c.Job.UID, outcome)
+	outcome.Result = c.broker.storeResult(ctx, c.Job.UID, outcome)
 	if c.Job.Successor == c.Job.Worker {
-		result.Notes = append(slices.Clone(result.Notes), successorNote)
+		outcome.Result.Notes = append(slices.Clone(outcome.Result.Notes), successorNote)
 	}
 	delivered := c.isAwaited(ctx)
-	finish := func(t *txn, j *job.Job) error {
-		if j.State.Final() {
-			return nil // this claim has ended it, since the sweeper would have taken the fencing token away
-		}
-		conversation := t.conversation(j.Conversation)
-		if conversation != nil && outcome.Checkpoint != nil && j.Replacement == nil {
-			conversation.Checkpoint = *outcome.Checkpoint
-		}
-		j.Delivered = delivered
-		t.end(j, outcome.State, result)
-		return nil
-	}
 	return retry(ctx, func() error {
-		err := c.update(ctx, finish)
+		err := c.update(ctx, func(t *txn, j *job.Job) error {
+			t.finish(j, outcome, delivered)
+			return nil
+		})
 		if errors.Is(err, ErrFenced) {
 			return backoff.Permanent(err)
 		}
 		return err
 	})
+}
+
+// finish ends a job with an outcome whose Result is complete.
+func (t *txn) finish(j *job.Job, outcome Outcome, delivered bool) {
+	if j.State.Final() {
+		return // this claim has ended it, since the sweeper would have taken the fencing token away
+	}
+	conversation := t.conversation(j.Conversation)
+	if conversation != nil && outcome.Checkpoint != nil && j.Replacement == nil {
+		conversation.Checkpoint = *outcome.Checkpoint
+	}
+	j.Delivered = delivered
+	t.end(j, outcome.State, outcome.Result)
 }

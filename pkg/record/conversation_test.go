@@ -75,5 +75,6 @@ func TestPlainPushesSurviveARewriteByTheFirstRelease(t *testing.T) {
 	wantEqual(t, decode[job.Conversation](t, stored), c)
 
 	withoutPushes := regexp.MustCompile(`"pushes":\[.*?\],`).ReplaceAll(stored, nil)
-	wantEqual(t, decode[job.Conversation](t, withoutPushes).Checkpoint, job.Checkpoint{PushedCommits: []string{"second", "first", "released"}})
+	want := job.Checkpoint{PushedCommits: []string{"second", "first", "released"}}
+	wantEqual(t, decode[job.Conversation](t, withoutPushes).Checkpoint, want)
 }

@@ -20,7 +20,7 @@ func TestASecretIsMaskedHoweverItsTextIsCut(t *testing.T) {
 			size := rapid.IntRange(1, len(rest)).Draw(t, "size")
 			var safe string
 			safe, held = secrets.Split(held + rest[:size])
-			shown = shown + safe
+			shown += safe
 			rest = rest[size:]
 		}
 		if shown+held != secrets.String(text) {

@@ -126,9 +126,11 @@ func (p planner) lastPush(ctx context.Context, tip string) (job.PushRecord, erro
 		}
 	}
 	if beganFromIt || slices.ContainsFunc(known, func(pushed job.PushRecord) bool { return pushed.Branch != "" }) {
-		return job.PushRecord{}, fmt.Errorf("the branch %s has commits from elsewhere in place of this conversation's: %s", p.Branch, remedy)
+		return job.PushRecord{}, fmt.Errorf("the branch %s has commits from elsewhere in place of this conversation's: %s",
+			p.Branch, remedy)
 	}
-	return job.PushRecord{}, fmt.Errorf("the branch %s has commits from elsewhere, and this conversation neither made it nor began from it: %s",
+	return job.PushRecord{}, fmt.Errorf(
+		"the branch %s has commits from elsewhere, and this conversation neither made it nor began from it: %s",
 		p.Branch, remedy)
 }
 
@@ -180,7 +182,9 @@ func (p planner) checkNothingLeft(ctx context.Context, last job.PushRecord, pare
 }
 
 // addTo makes one commit on a branch's tip, with what the context has changed since its last push.
-func (p planner) addTo(ctx context.Context, tip string, last job.PushRecord, message string, parents []string) (next job.PushRecord, err error) {
+func (p planner) addTo(
+	ctx context.Context, tip string, last job.PushRecord, message string, parents []string,
+) (next job.PushRecord, err error) {
 	next.Branch = p.Branch
 	tree := p.Tree
 	agentHasTip, err := p.isAncestorOfAny(ctx, tip, parents...)

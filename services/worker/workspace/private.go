@@ -112,7 +112,9 @@ func (p privateWatch) isStored(checkpoint job.Checkpoint) bool {
 }
 
 // recordChanges stores the turn's change set. It runs git only if a scan has found changed paths, or the tracker is behind.
-func (p privateWatch) recordChanges(ctx context.Context, checkpoint job.Checkpoint, gitScan *git.Scan, changed []string) (*diff.Set, error) {
+func (p privateWatch) recordChanges(
+	ctx context.Context, checkpoint job.Checkpoint, gitScan *git.Scan, changed []string,
+) (*diff.Set, error) {
 	if len(changed) == 0 && p.tracker.UpToDate() {
 		return &diff.Set{}, nil
 	}

@@ -47,5 +47,6 @@ func (b *backoff) next(r retry, errorName string) job.Event {
 	if errorName == "overloaded" {
 		cause = "the model API is overloaded"
 	}
-	return job.Event{Kind: job.EventRetry, Code: codeFor(errorName, r.RetryStatus), Text: cause, Delay: delay, DelayStated: b.statedFor != 0}
+	code := codeFor(errorName, r.RetryStatus)
+	return job.Event{Kind: job.EventRetry, Code: code, Text: cause, Delay: delay, DelayStated: b.statedFor != 0}
 }
