@@ -24,12 +24,12 @@ const (
 
 // Row is what one caller used of one agent on one day, by UTC.
 type Row struct {
-	Day      string `json:"day"`
-	Caller   string `json:"caller"`
-	CallerID string `json:"callerId"`
-	Agent    string `json:"agent"`
-	Turns    int64  `json:"turns"`
-	Failed   int64  `json:"failed"`
+	Day      string
+	Caller   string
+	CallerID string
+	Agent    string
+	Turns    int64
+	Failed   int64
 	job.Usage
 }
 
