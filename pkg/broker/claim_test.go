@@ -65,3 +65,12 @@ func TestAKilledJobStaysWithItsWorkerUntilThatEndsIt(t *testing.T) {
 	}
 	wantCode(t, claim.Begin(t.Context(), job.Workspace{}), job.Killed)
 }
+
+func TestAwaitFindsAJobThatEndedBeforeItSubscribed(t *testing.T) {
+	f := setUp(t)
+	j := f.submit("c", "")
+	f.complete(j, job.Usage{})
+	if ended, err := f.Await(t.Context(), j.ID); err != nil || ended.State != job.Completed {
+		t.Errorf("Await gave %v, %v; want the completed job", ended, err)
+	}
+}

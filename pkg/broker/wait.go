@@ -12,15 +12,20 @@ import (
 // rereadInterval is how often a waiter reads its job, in case the announcement of its end was lost.
 const rereadInterval = 10 * time.Second
 
+// justSeenDelay puts off the read of a job that was unfinished a moment ago. That read only finds an end that came
+// in the instant before the subscription, which is rare, and a short job is announced before the read is due.
+const justSeenDelay = 100 * time.Millisecond
+
 // Wait blocks until the job ends, and returns it. It outlasts any outage of the store or the bus,
 // and fails only with ErrNotFound or because ctx ended.
 func (b *Broker) Wait(ctx context.Context, id string) (*job.Job, error) {
 	return waiter{broker: b, jobID: id}.wait(ctx)
 }
 
-// Await is Wait for a call that will hand the outcome to the job's caller. The job then ends as delivered.
+// Await is Wait for a call that has just seen the job unfinished, and will hand the outcome to the job's caller.
+// The job then ends as delivered.
 func (b *Broker) Await(ctx context.Context, id string) (*job.Job, error) {
-	return waiter{broker: b, jobID: id, delivers: true}.wait(ctx)
+	return waiter{broker: b, jobID: id, delivers: true, firstReadAfter: justSeenDelay}.wait(ctx)
 }
 
 // Watch is Wait that calls onUpdate with the unfinished job: at once, after new events but at most once per interval,
@@ -30,11 +35,12 @@ func (b *Broker) Watch(ctx context.Context, id string, interval time.Duration, o
 }
 
 type waiter struct {
-	broker   *Broker
-	jobID    string
-	delivers bool
-	onUpdate func(*job.Job) error
-	interval time.Duration
+	broker         *Broker
+	jobID          string
+	delivers       bool
+	onUpdate       func(*job.Job) error
+	interval       time.Duration
+	firstReadAfter time.Duration
 }
 
 // wait subscribes before it reads, so that it cannot miss the job's end.
@@ -44,6 +50,16 @@ func (w waiter) wait(ctx context.Context) (*job.Job, error) {
 		return nil, err
 	}
 	defer watch.Stop()
+	if w.firstReadAfter > 0 {
+		select {
+		case ended := <-watch.Ended:
+			return ended, nil
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(w.firstReadAfter):
+		}
+	}
+	watch.Confirm()
 	for {
 		reconnected := w.broker.bus.Reconnected()
 		j, err := w.broker.Job(ctx, w.jobID)

@@ -40,13 +40,14 @@ func (b *Bus) IsAwaited(ctx context.Context, jobID string) bool {
 	return awaited
 }
 
-// Watch receives the announcements about one job. It misses those from before it began, and those made during a reconnect.
+// Watch receives the announcements about one job. It may miss those from before Confirm, and those made during a reconnect.
 type Watch struct {
 	// Ended receives the job when it ends.
 	Ended <-chan *job.Job
 	// Updated receives a signal when the job has new events. Signals that are not taken in time merge into one.
 	Updated <-chan struct{}
 
+	conn         *nats.Conn
 	subscription *nats.Subscription
 }
 
@@ -70,11 +71,15 @@ func (b *Bus) Watch(jobID string, willDeliver bool) (*Watch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.conn.IsConnected() {
+	return &Watch{Ended: ended, Updated: updated, conn: b.conn, subscription: subscription}, nil
+}
+
+// Confirm waits until NATS has the subscription, so that no later announcement is missed.
+func (w *Watch) Confirm() {
+	if w.conn.IsConnected() {
 		// If the flush fails, the connection is going down, and the watcher reads the job again after the reconnect.
-		_ = b.conn.FlushTimeout(replyTimeout)
+		_ = w.conn.FlushTimeout(replyTimeout)
 	}
-	return &Watch{Ended: ended, Updated: updated, subscription: subscription}, nil
 }
 
 func sendIfRoom[T any](channel chan<- T, value T) {

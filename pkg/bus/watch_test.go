@@ -11,6 +11,7 @@ func startWatch(t *testing.T, b *Bus, jobID string, willDeliver bool) *Watch {
 	watch, err := b.Watch(jobID, willDeliver)
 	must(t, err)
 	t.Cleanup(watch.Stop)
+	watch.Confirm()
 	return watch
 }
 
