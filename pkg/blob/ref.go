@@ -1,14 +1,16 @@
 package blob
 
 import (
+	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
+
+	fastjson "github.com/segmentio/encoding/json"
 )
 
-// Ref refers to a stored blob. Two references to the same blob are equal.
+// Ref refers to a stored blob.
 //
 // Its JSON is an object with "owner", "size" and "sha256". All other members say where the bytes lie,
 // and belong to the store that made the reference. They survive decoding and encoding, whichever store or release wrote them.
@@ -18,104 +20,66 @@ type Ref struct {
 
 	owner  string
 	sha256 string
-	// location is the other members as JSON, sorted by name and without the braces. A string keeps Ref comparable.
-	location string
+	// encoded is the whole JSON. Records are rewritten far more often than their blobs are read, so it is kept as it came.
+	encoded string
 }
 
 // NewRef is for a Store, to describe a blob that it has finished.
 // The location is any value that encodes as a JSON object. The store gets it back from Locate.
 func NewRef(owner string, size int64, sha256 []byte, location any) (*Ref, error) {
-	encoded, err := json.Marshal(location)
+	object, err := json.Marshal(location)
 	if err != nil {
 		return nil, fmt.Errorf("encode a blob's location: %w", err)
 	}
-	ref := &Ref{}
-	if err := ref.UnmarshalJSON(encoded); err != nil {
-		return nil, err
+	members, isObject := bytes.CutPrefix(object, []byte("{"))
+	if !isObject {
+		return nil, errors.New("a blob's location must encode as an object")
 	}
-	ref.Size = size
-	ref.owner = owner
-	ref.sha256 = hex.EncodeToString(sha256)
+	members = bytes.TrimSuffix(members, []byte("}"))
+	if len(members) > 0 {
+		members = append(members, ',')
+	}
+	quotedOwner, _ := json.Marshal(owner) // Every string can be encoded.
+	ref := &Ref{Size: size, owner: owner, sha256: hex.EncodeToString(sha256)}
+	// The members are in the order in which the first release writes them back.
+	ref.encoded = fmt.Sprintf(`{"owner":%s,%s"size":%d,"sha256":"%s"}`, quotedOwner, members, size, ref.sha256)
 	return ref, nil
 }
 
 // Locate is for a Store. It decodes the location that was given to NewRef, and returns the blob's owner.
 func Locate(ref *Ref, location any) (owner string, err error) {
-	if err := json.Unmarshal([]byte("{"+ref.location+"}"), location); err != nil {
+	if err := json.Unmarshal([]byte(ref.encoded), location); err != nil {
 		return "", fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	return ref.owner, nil
 }
 
-// Equal reports whether both refer to the same blob.
+// Equal reports whether two references are written alike.
 func (r Ref) Equal(other Ref) bool { return r == other }
 
-// MarshalJSON implements json.Marshaler. The members are in the order that the first release wrote.
+// MarshalJSON implements json.Marshaler.
 func (r Ref) MarshalJSON() ([]byte, error) {
-	var members []string
-	if r.owner != "" {
-		members = append(members, `"owner":`+quote(r.owner))
+	if r.encoded == "" { // No store has made it, so it refers to nothing.
+		return fmt.Appendf(nil, `{"size":%d}`, r.Size), nil
 	}
-	if r.location != "" {
-		members = append(members, r.location)
-	}
-	members = append(members, fmt.Sprintf(`"size":%d`, r.Size))
-	if r.sha256 != "" {
-		members = append(members, `"sha256":`+quote(r.sha256))
-	}
-	return []byte("{" + strings.Join(members, ",") + "}"), nil
-}
-
-func quote(text string) string {
-	quoted, _ := json.Marshal(text) // Every string can be encoded.
-	return string(quoted)
+	return []byte(r.encoded), nil
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (r *Ref) UnmarshalJSON(data []byte) error {
-	ref, err := parseRef(data)
-	if err != nil {
+	var common struct {
+		Owner  string `json:"owner"`
+		Size   int64  `json:"size"`
+		SHA256 string `json:"sha256"`
+	}
+	if err := fastjson.Unmarshal(data, &common); err != nil {
 		return fmt.Errorf("read a blob reference: %w", err)
 	}
-	*r = ref
+	if common.Size < 0 {
+		return errors.New("read a blob reference: its size is negative")
+	}
+	*r = Ref{Size: common.Size, owner: common.Owner, sha256: common.SHA256, encoded: string(data)}
 	return nil
-}
-
-func parseRef(data []byte) (Ref, error) {
-	members := map[string]json.RawMessage{}
-	if err := json.Unmarshal(data, &members); err != nil {
-		return Ref{}, err
-	}
-	var ref Ref
-	err := errors.Join(
-		takeMember(members, "owner", &ref.owner),
-		takeMember(members, "size", &ref.Size),
-		takeMember(members, "sha256", &ref.sha256),
-	)
-	if err != nil {
-		return Ref{}, err
-	}
-	if ref.Size < 0 {
-		return Ref{}, errors.New("its size is negative")
-	}
-	if len(members) > 0 {
-		object, err := json.Marshal(members)
-		if err != nil {
-			return Ref{}, err
-		}
-		ref.location = string(object[1 : len(object)-1])
-	}
-	return ref, nil
-}
-
-// takeMember decodes a member, if there is one of that name, and removes it.
-func takeMember(members map[string]json.RawMessage, name string, into any) error {
-	value, ok := members[name]
-	if !ok {
-		return nil
-	}
-	delete(members, name)
-	return json.Unmarshal(value, into)
 }
 
 // MarshalBinary returns the JSON, so that a reference has one form also inside binary formats such as CBOR.

@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"strconv"
 
+	fastjson "github.com/segmentio/encoding/json"
+
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -113,12 +115,12 @@ func marshal(value any, unknown job.UnknownFields) ([]byte, error) {
 }
 
 // unmarshal decodes a payload, and reports whether it has fields that the struct lacks.
-// In the usual case, where it has none, the payload is parsed only once.
+// In the usual case, where it has none, the payload is parsed only once. Each turn decodes several records,
+// so that case uses the parser that the MCP SDK does, which is several times faster than encoding/json.
 func unmarshal[T any](payload []byte) (value T, hasUnknown bool, err error) {
 	var strict T
-	decoder := json.NewDecoder(bytes.NewReader(payload))
-	decoder.DisallowUnknownFields()
-	if decoder.Decode(&strict) == nil && decoder.InputOffset() == int64(len(payload)) {
+	rest, err := fastjson.Parse(payload, &strict, fastjson.DisallowUnknownFields)
+	if err == nil && len(rest) == 0 {
 		return strict, false, nil
 	}
 	var lenient T

@@ -40,8 +40,11 @@ func (o object) identity() string {
 	return o.path + o.content()
 }
 
+// content is the object's known fields, sorted by name. A blob.Ref alone would keep the order in which it was last written.
 func (o object) content() string {
-	content, _ := json.Marshal(o.value.Interface()) // if this fails, so does encoding the record
+	encoded, _ := json.Marshal(o.value.Interface()) // if this fails, so does encoding the record
+	members, _ := parseTree(encoded)
+	content, _ := json.Marshal(members)
 	return string(content)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/record"
 )
 
 // wantMembers sees what a record has at paths such as "memory.transcript.future". A nil value stands for nothing.
@@ -231,4 +232,18 @@ func TestAnyRecordIsReadBackAndKeepsAnyUnknownField(t *testing.T) {
 	testenv.SeedRapid(t)
 	t.Run("job", rapid.MakeCheck(wantRoundTrips[job.Job]))
 	t.Run("conversation", rapid.MakeCheck(wantRoundTrips[job.Conversation]))
+}
+
+// A worker's copy of a checkpoint dates from its claim, and the record may have been rewritten since, with its members in another order.
+func TestAChainKeepsItsUnknownFieldsThoughItsReferenceIsReordered(t *testing.T) {
+	stored := `{"format":1,"memory":{"transcript":{"head":{"size":1,"owner":"o"},"future":true}}}`
+	var atClaim, atFinish job.Conversation
+	testenv.Must(t, record.Decode([]byte(stored), &atClaim))
+	testenv.Must(t, record.Decode(encode(t, &atClaim), &atFinish))
+
+	atFinish.Checkpoint = atClaim.Checkpoint
+	finished, err := record.Encode(&atFinish)
+	if err != nil || !strings.Contains(string(finished), `"future":true`) {
+		t.Errorf("the record is %s (%v), want it to keep the field \"future\"", finished, err)
+	}
 }
