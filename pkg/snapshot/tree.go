@@ -136,6 +136,9 @@ func (t *Tree) open() (*os.Root, error) {
 		return nil, err
 	}
 	defer anchor.Close()
+	if dir, err := anchor.OpenRoot(t.Dir); err == nil {
+		return dir, nil
+	}
 	if err := anchor.MkdirAll(t.Dir, 0o700); err != nil {
 		return nil, err
 	}

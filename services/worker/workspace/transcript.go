@@ -4,6 +4,7 @@ import (
 	"context"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -104,6 +105,18 @@ func (w *TranscriptWatch) checkDisk() {
 	w.diskFilled = w.diskFilled || spaceAt(w.transcript.tree.Anchor).isExhausted()
 }
 
+// conversationGrew reports whether the largest file has only grown. That is the usual case, and needs no walk of the folder.
+func (w *TranscriptWatch) conversationGrew() bool {
+	largest := w.atPrompt.largest()
+	for path, size := range w.atPrompt {
+		if size == largest {
+			info, err := os.Lstat(filepath.Join(w.transcript.tree.Anchor, w.transcript.tree.Dir, path))
+			return err == nil && info.Mode().IsRegular() && info.Size() > max(largest, w.atStart.largest())
+		}
+	}
+	return false
+}
+
 // Damage returns why the transcript must not be stored, or nil if it can be. responded says that the model API has
 // accepted a request. blameVersion returns a sentence if the CLI's version is not a tested one, and else "".
 func (w *TranscriptWatch) Damage(responded bool, blameVersion func() string) *job.Error {
@@ -114,6 +127,9 @@ func (w *TranscriptWatch) Damage(responded bool, blameVersion func() string) *jo
 	}
 	if !w.transcript.tree.Logs {
 		return nil // A database need not grow.
+	}
+	if w.conversationGrew() {
+		return nil
 	}
 	now := w.transcript.Sizes()
 	if responded && !now.writtenSince(w.atPrompt) {
