@@ -19,11 +19,17 @@ func benchRelease(t testenv.T, o options) {
 	followUps.print(t)
 
 	const rateLayout = "%.0f (%.0f to %.0f)"
-	releaseDeployments := startDeployments(t, roomForLoad.With(rig.New(t).Released()))
 	rates := newTable("turns a second, 32 conversations", "the last release", "this build", "this build to the release")
-	for i, d := range startDeployments(t, roomForLoad) {
-		release, current := compareTurnRates(t, o, releaseDeployments[i].gateway, d.gateway)
-		rates.addRow(d.name, release.format(rateLayout), current.format(rateLayout), ratio(current, release))
+	releaseRates := map[string]samples{}
+	currentRates := map[string]samples{}
+	for range o.rounds {
+		// Two deployments of one build can differ by a tenth for as long as they run, so each round starts its own.
+		rig.Main(func(t testenv.T) { compareTurnRates(t, releaseRates, currentRates) })
+	}
+	for _, name := range []string{serveName, splitName} {
+		release := releaseRates[name]
+		current := currentRates[name]
+		rates.addRow(name, release.format(rateLayout), current.format(rateLayout), ratio(current, release))
 	}
 	rates.print(t)
 }
@@ -38,19 +44,20 @@ func compareFollowUps(t testenv.T, o options, agent string, newRig func() *rig.R
 	return release.followUps, current.followUps
 }
 
-// compareTurnRates returns the most turns a second of both gateways. It loads them alternately,
-// so that the machine's noise affects both alike.
-func compareTurnRates(t testenv.T, o options, release, current *rig.Service) (releaseRates, currentRates samples) {
-	rate := func(gateway *rig.Service) float64 {
+// compareTurnRates adds the most turns a second of each deployment, by its name. It loads the release before and after
+// this build, so that a drift in the machine's speed affects both alike.
+func compareTurnRates(t testenv.T, releaseRates, currentRates map[string]samples) {
+	const duration = 1500 * time.Millisecond
+	releases := startDeployments(t, roomForLoad.With(rig.New(t).Released()))
+	for i, current := range startDeployments(t, roomForLoad) {
+		release := releases[i]
+		maxTurnRate(t, release.gateway, time.Second) // This starts the CLIs.
+		maxTurnRate(t, current.gateway, time.Second)
 		waitForIdleCPU()
-		return maxTurnRate(t, gateway, 3*time.Second)
+		before := maxTurnRate(t, release.gateway, duration)
+		rate := maxTurnRate(t, current.gateway, 2*duration)
+		after := maxTurnRate(t, release.gateway, duration)
+		releaseRates[current.name] = append(releaseRates[current.name], (before+after)/2)
+		currentRates[current.name] = append(currentRates[current.name], rate)
 	}
-	// The first round starts the CLIs, so it does not count.
-	rate(release)
-	rate(current)
-	for range o.rounds {
-		releaseRates = append(releaseRates, rate(release))
-		currentRates = append(currentRates, rate(current))
-	}
-	return releaseRates, currentRates
 }
