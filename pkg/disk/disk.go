@@ -1,4 +1,4 @@
-// Package disk walks and deletes folders whose modes and links an agent has chosen.
+// Package disk walks and deletes folders whose modes and links an agent has chosen, and measures free space.
 package disk
 
 import (

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/reserve"
 )
 
@@ -61,12 +63,11 @@ func (b *Bolt) Commit(_ context.Context, txn Txn) error {
 	return commit.err
 }
 
-// commitGroup gives each commit its result. Only urgent commits may use the reserve,
-// and ordinary ones are refused until it is whole again.
+// commitGroup gives each commit its result. Only urgent commits go ahead on a full disk.
 func (b *Bolt) commitGroup(group []*pendingCommit) {
 	var err error
 	if slices.ContainsFunc(group, isOrdinary) {
-		err = b.reserve.Fill()
+		err = b.checkRoom()
 	}
 	if err == nil {
 		err = b.write(group)
@@ -80,6 +81,18 @@ func (b *Bolt) commitGroup(group []*pendingCommit) {
 			b.commitUrgent(commit)
 		}
 	}
+}
+
+// checkRoom fails unless the reserve is whole and the disk has room beyond it. A write alone would not show that,
+// since bbolt reuses the free pages in its file. A job would then be accepted, and its turn could not be saved.
+func (b *Bolt) checkRoom() error {
+	if err := b.reserve.Fill(); err != nil {
+		return err
+	}
+	if disk.SpaceAt(filepath.Dir(b.db.Path())).IsExhausted() {
+		return syscall.ENOSPC
+	}
+	return nil
 }
 
 func isOrdinary(commit *pendingCommit) bool { return !commit.txn.Urgent }

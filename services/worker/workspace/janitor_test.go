@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -156,16 +157,16 @@ func TestAWorkerKeepsItsIDOverARestartAndSharesItWithNoOther(t *testing.T) {
 
 func TestWhenADiskCountsAsFull(t *testing.T) {
 	for _, test := range []struct {
-		space space
+		space disk.Space
 		want  bool
 	}{
-		{space{}, false},
-		{space{free: minFreeBytes, total: 1 << 40}, false},
-		{space{free: minFreeBytes - 1, total: 1 << 40}, true},
-		{space{free: 1 << 20, total: 20 << 20}, false},
-		{space{free: exhaustedBytes - 1, total: 1 << 20}, true},
+		{disk.Space{}, false},
+		{disk.Space{Free: minFreeBytes, Total: 1 << 40}, false},
+		{disk.Space{Free: minFreeBytes - 1, Total: 1 << 40}, true},
+		{disk.Space{Free: 1 << 20, Total: 20 << 20}, false},
+		{disk.Space{Free: 100 << 10, Total: 1 << 20}, true},
 	} {
-		if got := test.space.isLow(); got != test.want {
+		if got := isLow(test.space); got != test.want {
 			t.Errorf("%+v is low: %v, want %v", test.space, got, test.want)
 		}
 	}

@@ -102,7 +102,7 @@ func (w *TranscriptWatch) Observe(event job.Event) {
 }
 
 func (w *TranscriptWatch) checkDisk() {
-	w.diskFilled = w.diskFilled || spaceAt(w.transcript.tree.Anchor).isExhausted()
+	w.diskFilled = w.diskFilled || disk.SpaceAt(w.transcript.tree.Anchor).IsExhausted()
 }
 
 // conversationGrew reports whether the largest file has only grown. That is the usual case, and needs no walk of the folder.

@@ -1,6 +1,6 @@
 //go:build unix
 
-package workspace
+package disk
 
 import (
 	"os"
@@ -11,10 +11,11 @@ import (
 // A turn makes dozens of files, so a disk with fewer free inodes than this counts as full.
 const minFreeInodes = 16
 
-func spaceAt(dir string) space {
+// SpaceAt measures the file system that holds dir.
+func SpaceAt(dir string) Space {
 	var stat unix.Statfs_t
 	if unix.Statfs(dir, &stat) != nil {
-		return space{}
+		return Space{}
 	}
 	blocks := stat.Bavail
 	if os.Geteuid() == 0 {
@@ -23,5 +24,5 @@ func spaceAt(dir string) space {
 	if stat.Files > 0 && stat.Ffree < minFreeInodes {
 		blocks = 0
 	}
-	return space{free: blocks * uint64(stat.Bsize), total: stat.Blocks * uint64(stat.Bsize)}
+	return Space{Free: blocks * uint64(stat.Bsize), Total: stat.Blocks * uint64(stat.Bsize)}
 }
