@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -113,11 +114,16 @@ func (s suite) parts(t *testing.T) {
 
 func (s suite) json(t *testing.T) {
 	ref := s.write(t, "json", []byte("content"))
-	decoded := editJSON(t, ref, nil)
-	if decoded.Size != ref.Size {
+	encoded, err := json.Marshal(ref)
+	must(t, err)
+	decoded := &blob.Ref{}
+	must(t, json.Unmarshal(encoded, decoded))
+	if !reflect.DeepEqual(decoded, ref) {
 		t.Errorf("%v came back as %v", ref, decoded)
 	}
 	s.wantContent(t, decoded, []byte("content"))
+	reordered := editJSON(t, ref, nil)
+	s.wantContent(t, reordered, []byte("content"))
 }
 
 // editJSON returns a reference after a round trip through JSON, in which some of its members are replaced.
