@@ -18,7 +18,9 @@ type Checkpoint struct {
 	// History lets a turn be taken out of the transcript.
 	History History `json:"history,omitzero"`
 
-	// Files holds the private workspace.
+	// Bases are the repositories that the private workspace began with. A workspace that the first release cloned has none.
+	Bases []Mount `json:"bases,omitempty"`
+	// Files holds the private workspace, as far as it differs from Bases.
 	Files Chain `json:"workspace,omitzero"`
 	// WorkspacePath is the absolute path that the workspace had in the last turn.
 	WorkspacePath string `json:"path,omitempty"`

@@ -47,6 +47,18 @@ type Workspace struct {
 	Private bool `json:"private,omitempty"`
 	// Source is the repository that the private workspace was cloned from, if any.
 	Source Source `json:"source,omitzero"`
+	// Sources takes the place of Source if the repositories lie in folders of the workspace.
+	Sources []Source `json:"sources,omitempty"`
+}
+
+// Repos returns the workspace's repositories.
+func (w Workspace) Repos() []Source { return oneOrSeveral(w.Source, w.Sources) }
+
+func oneOrSeveral(one Source, several []Source) []Source {
+	if one.Repo != "" {
+		return []Source{one}
+	}
+	return several
 }
 
 // Source is a git repository, and a place in its history.
@@ -54,4 +66,6 @@ type Source struct {
 	Repo string `json:"repo"`
 	// Ref is a branch, a tag or a commit. It is empty for the default branch.
 	Ref string `json:"ref,omitempty"`
+	// Path is the repository's folder in the workspace, with slashes. It is empty for the top.
+	Path string `json:"path,omitempty"`
 }

@@ -52,6 +52,8 @@ type Request struct {
 	Directory string `json:"directory,omitempty"`
 	// Source is a repository to clone, if the caller named one.
 	Source Source `json:"source,omitzero"`
+	// Sources takes the place of Source if the repositories are to lie in folders of the workspace.
+	Sources []Source `json:"sources,omitempty"`
 	// Access is which repositories the caller may use.
 	Access RepoAccess `json:"access,omitzero"`
 	// NeedsIsolation says that the caller is not the operator, so the job may run only under SHIM_ISOLATION=context.
@@ -62,6 +64,9 @@ type Request struct {
 	Push   *Push   `json:"push,omitempty"`
 }
 
+// Repos returns the repositories that the caller named.
+func (r Request) Repos() []Source { return oneOrSeveral(r.Source, r.Sources) }
+
 // Review holds the options of a review.
 type Review struct {
 	// Base is the commit or branch to compare the workspace with. Without one, the uncommitted changes are reviewed.
@@ -71,6 +76,8 @@ type Review struct {
 // Push holds the options of a push.
 type Push struct {
 	Branch string `json:"branch"`
+	// Repo is the address or the folder of the repository to push, in a workspace that has several.
+	Repo string `json:"repo,omitempty"`
 	// KeepCommits pushes the agent's own commits, instead of one commit with all of their changes.
 	KeepCommits bool `json:"keepCommits,omitempty"`
 }

@@ -53,6 +53,7 @@ type hashedRequest struct {
 	Push           *job.Push      `json:"push,omitempty"`
 	Timeout        time.Duration  `json:"timeout"`
 	Parts          job.Prompt     `json:"parts,omitempty"`
+	Sources        []job.Source   `json:"sources,omitempty"`
 }
 
 func newHashedRequest(request job.Request) hashedRequest {
@@ -75,5 +76,6 @@ func newHashedRequest(request job.Request) hashedRequest {
 		Push:           request.Push,
 		Timeout:        request.Timeout,
 		Parts:          storeRequest(request).Parts,
+		Sources:        request.Sources,
 	}
 }
