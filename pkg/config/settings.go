@@ -77,6 +77,8 @@ type Settings struct {
 	RedisURL string `env:"SHIM_REDIS_URL"`
 	// RedisPassword is given apart from the URL. Load puts it into RedisURL.
 	RedisPassword string `env:"SHIM_REDIS_PASSWORD"`
+	// BlobURL is the bucket that transcripts and workspaces are stored in. If it is empty, they are stored in NATS.
+	BlobURL string `env:"SHIM_BLOB_URL"`
 	// AcceptStoreID lets a process start although Redis or NATS was wiped. The error at start gives the value.
 	AcceptStoreID string `env:"SHIM_ACCEPT_STORE_ID"`
 
@@ -130,6 +132,9 @@ type Settings struct {
 	// Spares is how many CLIs are started ahead for new conversations. With too few, a first turn waits for its CLI to start,
 	// and each one takes memory. If it is nil, it follows MemoryMB.
 	Spares *Number `env:"SHIM_SPARES"`
+	// Prepared is how many workspaces are kept ready, with their CLIs, for the repositories that were used last. With too few,
+	// a task waits for its checkout and set-up, and each one takes memory and disk. If it is nil, it follows MemoryMB and DiskMB.
+	Prepared *Number `env:"SHIM_PREPARED"`
 	// DiskMB is a worker's disk space for idle workspaces and copies of repositories. If it is too low, they are restored and
 	// cloned again often. If it is too high, the disk fills.
 	DiskMB Count `env:"SHIM_DISK_MB" envDefault:"10240"`
