@@ -3,7 +3,6 @@ package launcher
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -27,11 +26,22 @@ type Dirs struct {
 	Home string
 	// Work is the working directory, unless the key names a user's directory.
 	Work string
+	// History holds the git history that the repositories in Work borrow. An agent may read it, and must never write it,
+	// since its files are shared with other conversations. It is empty if there is no such directory.
+	History string
 }
 
 // Create makes the directories that are missing.
 func (d Dirs) Create() error {
-	return errors.Join(os.MkdirAll(d.Home, 0o700), os.MkdirAll(d.Work, 0o700))
+	for _, dir := range []string{d.Home, d.Work, d.History} {
+		if dir == "" {
+			continue
+		}
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Start starts a CLI, and returns when it can take a prompt. If from has a session ID, the CLI resumes that session

@@ -25,8 +25,13 @@ func (d Dir) Home() string { return filepath.Join(d.Path, "home") }
 // Work is the private workspace.
 func (d Dir) Work() string { return filepath.Join(d.Path, "work") }
 
-// ForCLI returns Home and Work.
-func (d Dir) ForCLI() launcher.Dirs { return launcher.Dirs{Home: d.Home(), Work: d.Work()} }
+// History holds hard links to the git packs that the repositories in Work borrow their history from. An agent may only read it.
+func (d Dir) History() string { return filepath.Join(d.Path, "history") }
+
+// ForCLI returns the directories that a CLI uses.
+func (d Dir) ForCLI() launcher.Dirs {
+	return launcher.Dirs{Home: d.Home(), Work: d.Work(), History: d.History()}
+}
 
 // shadow holds the worker's own git index and objects for the files that the conversation works on.
 func (d Dir) shadow() string { return filepath.Join(d.Path, "shadow") }
