@@ -1,0 +1,45 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/git"
+	"github.com/agentshim/agentshim/services/worker/launcher"
+)
+
+// Job is what a workspace needs to know of the job that is using it.
+type Job struct {
+	// Key has the job's settings and permission.
+	Key launcher.Key
+	// Source is the repository that the workspace comes from, if any.
+	Source job.Source
+	// Remotes reaches repositories with the rights of the job's caller.
+	Remotes git.Remotes
+	// Timeout bounds a clone, and a set-up command.
+	Timeout time.Duration
+	Writers *Writers
+	// Note adds a sentence to the job's result.
+	Note func(sentence string)
+}
+
+func (j Job) settings() *config.Settings { return j.Key.Launcher.Settings }
+
+func (j Job) notef(format string, args ...any) { j.Note(fmt.Sprintf(format, args...)) }
+
+// startStep starts the span and the time limit of a step that may take long. End takes the step's error.
+func (j Job) startStep(ctx context.Context, name string) (_ context.Context, end func(error)) {
+	ctx, span := telemetry.Start(ctx, name, trace.SpanKindInternal)
+	ctx, cancel := context.WithTimeoutCause(ctx, j.Timeout, errors.New("it took too long (SHIM_JOB_TIMEOUT_S)"))
+	return ctx, func(err error) {
+		cancel()
+		telemetry.End(span, err)
+	}
+}

@@ -1,0 +1,63 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/changes"
+	"github.com/agentshim/agentshim/services/worker/git"
+)
+
+// trackerFor returns the tracker of the workspace's changes. The first call makes it, starting at the checkpoint.
+func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Tracker, error) {
+	if w.tracker != nil {
+		return w.tracker, nil
+	}
+	where := w.gitView(j.settings(), checkpoint)
+	shadow, err := git.NewShadow(j.settings(), where)
+	if err != nil {
+		return nil, job.AsError(err, job.WorkspaceError)
+	}
+	w.tracker = &changes.Tracker{
+		Shadow:  shadow,
+		Blobs:   w.blobs,
+		Owner:   w.changesOwner,
+		Private: where.Private,
+		Base:    where.Base,
+		Chain:   checkpoint.Changes,
+	}
+	return w.tracker, nil
+}
+
+// gitView says how the worker's git may look at the files. It is confined as the agent is, and reads the same git config.
+func (w *Workspace) gitView(settings *config.Settings, checkpoint job.Checkpoint) git.Location {
+	where := git.Location{
+		Dir:      w.Path(),
+		State:    w.dir.shadow(),
+		Confine:  settings.Isolation == config.IsolateContext,
+		LeaveOut: settings.LeaveOut,
+		HomeEnv:  map[string]string{"HOME": settings.Home(), "XDG_CONFIG_HOME": settings.Env["XDG_CONFIG_HOME"]},
+	}
+	if where.Confine {
+		where.HomeEnv = map[string]string{"HOME": w.dir.Home()}
+	}
+	switch {
+	case w.isPrivate():
+		where.Within = w.dir.Work()
+		where.Private = true
+		where.Base = checkpoint.BaseCommit
+	case where.Confine:
+		where.Within = config.RealPath(cmp.Or(settings.Workdir, w.userDir))
+	}
+	return where
+}
+
+func (j Job) diffOptions(checkpoint job.Checkpoint) changes.Options {
+	base := job.Source{Repo: j.Source.Repo, Ref: checkpoint.BaseCommit}
+	return changes.Options{
+		MaxBytes:  int64(j.settings().MaxDiffMB) << 20,
+		FetchBase: func(ctx context.Context, into *git.Shadow) error { return j.Remotes.FetchBase(ctx, base, into) },
+	}
+}
