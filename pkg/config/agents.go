@@ -82,7 +82,7 @@ func (c *Custom) check() error {
 		}
 	}
 	for i, entry := range c.Repos {
-		if err := repo.CheckPrefixes("url", []string{entry.URL}); err != nil {
+		if err := entry.check(); err != nil {
 			return At("repos", At(i, err))
 		}
 	}
@@ -124,13 +124,6 @@ func matchesOurSecrets(pattern string) bool {
 	return matches || strings.HasPrefix(pattern, "SHIM_")
 }
 
-// Repo is an entry for the repositories under a URL prefix.
-type Repo struct {
-	URL string `yaml:"url"`
-	// Setup is a shell command that runs after a clone or a restore.
-	Setup string `yaml:"setup"`
-}
-
 // Agents returns the names of all agents, the built-in ones first.
 func (s *Settings) Agents() []string { return s.Custom.agentNames() }
 
@@ -142,14 +135,4 @@ func (c *Custom) agentNames() []string {
 		}
 	}
 	return names
-}
-
-// Setup returns the set-up command of the first entry that a repository lies under, or "".
-func (s *Settings) Setup(address string) string {
-	for _, entry := range s.Custom.Repos {
-		if repo.Under(address, []string{entry.URL}) {
-			return entry.Setup
-		}
-	}
-	return ""
 }

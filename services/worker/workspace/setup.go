@@ -11,7 +11,7 @@ import (
 )
 
 // setupCommand returns the operator's set-up command for the job's repository, or "".
-func (j Job) setupCommand() string { return j.settings().Setup(j.Source.Repo) }
+func (j Job) setupCommand() string { return j.settings().Repo(j.Source.Repo).Setup }
 
 // setUp runs the set-up command, if there is one, and keeps the files that it makes out of diffs and pushes.
 func (w *Workspace) setUp(ctx context.Context, j Job, checkpoint job.Checkpoint) (err error) {
