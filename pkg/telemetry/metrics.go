@@ -18,6 +18,7 @@ type Metrics struct {
 
 	jobs            *prometheus.CounterVec
 	starts          *prometheus.CounterVec
+	prepared        *prometheus.CounterVec
 	tokens          *prometheus.CounterVec
 	checkpointBytes *prometheus.CounterVec
 	queueWait       *prometheus.HistogramVec
@@ -31,6 +32,8 @@ func NewMetrics(agents []string) *Metrics {
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.jobs = m.counter("agentshim_jobs_total", "Turns that ended or were refused, by outcome and error code.", "outcome", "error")
 	m.starts = m.counter("agentshim_starts_total", "Turns by the state of their CLI at the start: warm, spare or cold.", "start")
+	m.prepared = m.counter("agentshim_prepared_total",
+		"Jobs that needed a repository's files, by the prepared workspace that they found: hit, caught_up or miss.", "result")
 	m.tokens = m.counter("agentshim_tokens_total", "Model tokens by kind: input, cached (a part of input) and output.", "kind")
 	m.checkpointBytes = m.counter("agentshim_checkpoint_bytes_total", "Bytes stored for transcripts and workspaces.")
 	m.queueWait = m.histogram("agentshim_queue_wait_seconds", "Time from a job's acceptance to a worker's claim.", 0.002)
@@ -92,6 +95,8 @@ func (m *Metrics) addTokens(agent, kind string, count int64) {
 type Turn struct {
 	// Start is "warm", "spare" or "cold".
 	Start string
+	// Prepared is "hit", "caught_up" or "miss". It is empty if the job had no use for a prepared workspace.
+	Prepared string
 	// Waited is the time from the job's acceptance to its claim.
 	Waited time.Duration
 	// InCLI is the time from the prompt to the answer.
@@ -102,6 +107,9 @@ type Turn struct {
 // Ran counts a turn. Total is the worker's whole time for it, from the claim to the commit.
 func (m *Metrics) Ran(agent string, turn Turn, total time.Duration) {
 	m.starts.WithLabelValues(agent, turn.Start).Inc()
+	if turn.Prepared != "" {
+		m.prepared.WithLabelValues(agent, turn.Prepared).Inc()
+	}
 	m.checkpointBytes.WithLabelValues(agent).Add(float64(turn.CheckpointBytes))
 	m.queueWait.WithLabelValues(agent).Observe(max(turn.Waited, 0).Seconds())
 	m.turnTime.WithLabelValues(agent).Observe(turn.InCLI.Seconds())
