@@ -14,6 +14,8 @@ import (
 type Limits struct {
 	WaitS    *float64
 	MaxChars *float64
+	// TimeoutS is how long the call's job may run, if the call says so. A connection has no default for it.
+	TimeoutS *float64
 }
 
 // Check fails if a limit is out of range.
@@ -28,7 +30,9 @@ func (l Limits) Check() error {
 }
 
 func (l Limits) withDefaults(defaults Limits) Limits {
-	return Limits{WaitS: cmp.Or(l.WaitS, defaults.WaitS), MaxChars: cmp.Or(l.MaxChars, defaults.MaxChars)}
+	l.WaitS = cmp.Or(l.WaitS, defaults.WaitS)
+	l.MaxChars = cmp.Or(l.MaxChars, defaults.MaxChars)
+	return l
 }
 
 // noTimeout is the timeout of a wait that has none.
