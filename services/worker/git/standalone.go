@@ -1,0 +1,204 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// These are paths in a repository's git folder.
+const (
+	alternatesFile = "objects/info/alternates"
+	packedRefsFile = "packed-refs"
+	shallowFile    = "shallow"
+	packsDir       = "objects/pack"
+	// standaloneDir has the last three again, as they would be in a repository without shared history.
+	standaloneDir = "standalone"
+)
+
+// maxParallelRepositories bounds the repositories of one workspace that are worked on at once.
+const maxParallelRepositories = 4
+
+// Standalone keeps a workspace's repositories usable without the history that they share with other workspaces.
+//
+// That history comes from the remote, which may lose it. Only the base's commit and tree are stored. So each repository
+// gets a folder with what else its own commits need, which is saved like any other. It is not safe for concurrent use.
+type Standalone struct {
+	shadow *Shadow
+	// history is the workspace's folder of shared objects, which has the layout of the work tree.
+	history string
+	// kept has the repositories as Keep last saw them, by their folders.
+	kept map[string]keptState
+}
+
+// keptState changes whenever a repository's standalone folder may have to.
+type keptState struct {
+	mountCommit string
+	files       string
+}
+
+// NewStandalone runs no git yet.
+func NewStandalone(shadow *Shadow, history string) *Standalone {
+	return &Standalone{shadow: shadow, history: history, kept: map[string]keptState{}}
+}
+
+// Keep brings each repository's standalone folder up to date. It runs git only for those whose refs or index have changed.
+// A repository that git cannot read is left without the folder, since a stale one would put its branches back.
+func (s *Standalone) Keep(ctx context.Context, mounts []job.Mount) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	defer cancel()
+	origins := s.origins(mounts)
+	states := make([]keptState, len(origins))
+	errs := inParallel(len(origins), func(i int) (err error) {
+		states[i], err = s.keep(ctx, origins[i])
+		return err
+	})
+	for i, o := range origins {
+		s.kept[o.dir] = states[i]
+	}
+	return errs
+}
+
+func (s *Standalone) keep(ctx context.Context, o *origin) (keptState, error) {
+	b, err := openBorrower(s.shadow, o.dir, o)
+	if b == nil {
+		return keptState{}, err
+	}
+	defer b.close()
+	state := func() keptState { return keptState{mountCommit: o.mountCommit(), files: b.describe()} }
+	if now := state(); now == s.kept[o.dir] {
+		return now, nil
+	}
+	if !b.borrows() {
+		return keptState{}, b.root.RemoveAll(standaloneDir)
+	}
+	if err := b.writeStandalone(ctx); err != nil {
+		err = fmt.Errorf("the commits in %q cannot be kept apart from the remote's history: %w", o.dir, err)
+		return keptState{}, errors.Join(err, b.root.RemoveAll(standaloneDir))
+	}
+	return state(), nil
+}
+
+// Mend is called after a restore. It points each repository at this workspace's history, and makes up for what that lacks.
+// Among the stored paths it finds the repositories that the agent has moved or copied. The notes say what was lost.
+func (s *Standalone) Mend(ctx context.Context, mounts []job.Mount, storedPaths []string) (notes []string, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	defer cancel()
+	origins := s.origins(mounts)
+	var dirs []string
+	for _, o := range origins {
+		dirs = append(dirs, o.dir)
+	}
+	for _, name := range storedPaths {
+		if gitDir, found := strings.CutSuffix(name, "/"+alternatesFile); found {
+			dirs = append(dirs, strings.TrimSuffix(gitDir, "/.git"))
+		}
+	}
+	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return dir == ".git" })
+	slices.Sort(dirs)
+	dirs = slices.Compact(dirs)
+	dirs = dirs[:min(len(dirs), maxWorktrees)]
+
+	notes = make([]string, len(dirs))
+	err = inParallel(len(dirs), func(i int) error {
+		b, err := openBorrower(s.shadow, dirs[i], nil)
+		if b == nil {
+			return err
+		}
+		defer b.close()
+		notes[i], err = b.mend(ctx, origins)
+		return err
+	})
+	return slices.DeleteFunc(notes, func(note string) bool { return note == "" }), err
+}
+
+// inParallel calls work for each number below count, also after one call has failed.
+func inParallel(count int, work func(i int) error) error {
+	errs := make([]error, count)
+	var group errgroup.Group
+	group.SetLimit(maxParallelRepositories)
+	for i := range count {
+		group.Go(func() error {
+			errs[i] = work(i)
+			return nil
+		})
+	}
+	return errors.Join(group.Wait(), errors.Join(errs...))
+}
+
+// origin is the shared history of one repository, which is a base or a submodule of one.
+type origin struct {
+	// dir is where the repository was checked out, relative to the workspace's top.
+	dir string
+	// objects is the folder with the shared objects, and git sees only those.
+	objects string
+	git     runner
+	// suffix is how the path of that folder ends in any conversation's directory.
+	suffix string
+	// A submodule has a parent, and a base has a commit unless it is empty.
+	parent *origin
+	commit string
+}
+
+// origins lists the repositories that have shared history, each before its submodules.
+func (s *Standalone) origins(mounts []job.Mount) []*origin {
+	var found []*origin
+	for _, mount := range mounts {
+		found = append(found, s.originsBelow(path.Clean(mount.Path), nil, mount.Base.Commit)...)
+	}
+	return found
+}
+
+func (s *Standalone) originsBelow(dir string, parent *origin, commit string) []*origin {
+	var found []*origin
+	entries, _ := os.ReadDir(filepath.Join(s.history, dir)) // A repository with no commit may have no history.
+	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == ".git" }) {
+		objects := filepath.Join(s.history, dir, ".git", "objects")
+		parent = &origin{
+			dir:     dir,
+			objects: objects,
+			git:     s.shadow.git.withEnv(map[string]string{"GIT_OBJECT_DIRECTORY": objects}),
+			suffix:  "/" + path.Join(filepath.Base(s.history), dir, ".git", "objects"),
+			parent:  parent,
+			commit:  commit,
+		}
+		found = append(found, parent)
+	}
+	for _, entry := range entries {
+		if entry.IsDir() && entry.Name() != ".git" {
+			found = append(found, s.originsBelow(path.Join(dir, entry.Name()), parent, "")...)
+		}
+	}
+	return found
+}
+
+// mountCommit returns the commit of the base that the repository belongs to.
+func (o *origin) mountCommit() string {
+	if o.parent != nil {
+		return o.parent.mountCommit()
+	}
+	return o.commit
+}
+
+// baseCommit returns the commit that was checked out in the repository, or "" if it had none.
+func (o *origin) baseCommit(ctx context.Context) (string, error) {
+	if o.parent == nil {
+		return o.commit, nil
+	}
+	above, err := o.parent.baseCommit(ctx)
+	if err != nil {
+		return "", err
+	}
+	relative := strings.TrimPrefix(o.dir, o.parent.dir+"/")
+	return o.parent.git.run(ctx, "rev-parse", "--verify", above+":"+relative)
+}

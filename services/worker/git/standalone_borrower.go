@@ -1,0 +1,148 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/agent"
+)
+
+// maxRefsFileBytes bounds a file of refs. It holds a million tags.
+const maxRefsFileBytes = 128 << 20
+
+// borrower is a repository in a workspace that reads objects from shared history. The agent may have changed it in any way.
+type borrower struct {
+	// dir is its folder, relative to the workspace's top.
+	dir string
+	// gitDir is its git folder, and root leads nowhere outside that.
+	gitDir string
+	root   *os.Root
+	// git has the repository's own config, so it is only for reading commits and trees.
+	git    runner
+	origin *origin
+	// scratch is a folder of the worker's that git may write to.
+	scratch string
+}
+
+// openBorrower returns nil if there is no repository at dir, which is a work tree or a git folder.
+func openBorrower(shadow *Shadow, dir string, o *origin) (*borrower, error) {
+	top := filepath.Join(shadow.top, dir)
+	gitDir := top
+	if isTop(top) {
+		_, gitDir = shadow.location.findGitDirs(top)
+	}
+	workspace, err := os.OpenRoot(shadow.top)
+	if err != nil {
+		return nil, err
+	}
+	defer workspace.Close()
+	relative, _ := filepath.Rel(shadow.top, gitDir) // Both are absolute, and the root refuses a path outside it.
+	if _, err := workspace.Stat(filepath.Join(relative, "objects", "info")); err != nil {
+		return nil, nil
+	}
+	root, err := workspace.OpenRoot(relative)
+	if err != nil {
+		return nil, err
+	}
+	git := shadow.repositoryAt(top).withEnv(map[string]string{"GIT_DIR": gitDir})
+	return &borrower{dir: dir, gitDir: gitDir, root: root, git: git, origin: o, scratch: shadow.location.State}, nil
+}
+
+func (b *borrower) close() { _ = b.root.Close() }
+
+// read returns a file of the git folder, or "" if that is missing or is no regular file.
+func (b *borrower) read(name string) string {
+	content, _ := agent.ReadRegular(b.root, name, maxRefsFileBytes)
+	return string(content)
+}
+
+// write makes a file of the git folder anew, since a pipe or a link may be in its place. It leaves one that is right already.
+func (b *borrower) write(name, content string) error {
+	if info, err := b.root.Lstat(name); err == nil && info.Mode().IsRegular() && b.read(name) == content {
+		return nil
+	}
+	return errors.Join(b.root.MkdirAll(path.Dir(name), 0o755), b.root.RemoveAll(name), b.root.WriteFile(name, []byte(content), 0o644))
+}
+
+// writeShallow lists the commits at which history ends. Even an empty list would make the repository count as shallow.
+func (b *borrower) writeShallow(name string, commits []string) error {
+	if len(commits) == 0 {
+		return b.root.RemoveAll(name)
+	}
+	return b.write(name, joinLines(commits))
+}
+
+// borrows reports whether the repository still names its origin among its alternates.
+func (b *borrower) borrows() bool {
+	for line := range strings.Lines(b.read(alternatesFile)) {
+		if b.origin.isNamedBy(line) {
+			return true
+		}
+	}
+	return false
+}
+
+// isNamedBy reports whether a line of an alternates file names this history, in this conversation's directory or in an earlier one.
+func (o *origin) isNamedBy(line string) bool {
+	line = strings.TrimRight(line, "\r\n")
+	if unquoted, err := strconv.Unquote(line); err == nil {
+		line = unquoted
+	}
+	return strings.HasSuffix(filepath.ToSlash(line), o.suffix)
+}
+
+// describe gives another text whenever the repository's refs, index or standalone folder may have changed.
+func (b *borrower) describe() string {
+	names := append(pseudoRefs(), "index", alternatesFile, packedRefsFile, shallowFile, packsDir, stashLog, standaloneDir)
+	// git replaces a ref by renaming a file, which changes the time of its folder.
+	for _, top := range []string{"refs", "worktrees"} {
+		_ = fs.WalkDir(b.root.FS(), top, func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				names = append(names, name)
+			}
+			return nil
+		})
+	}
+	for i, name := range names {
+		names[i] = filepath.Join(b.gitDir, name)
+	}
+	return describeFiles(names)
+}
+
+// objectSizes returns how many bytes each of the objects takes on disk. Those that git lacks are left out.
+func (r runner) objectSizes(ctx context.Context, ids []string) (map[string]int64, error) {
+	sizes := map[string]int64{}
+	if len(ids) == 0 {
+		return sizes, nil
+	}
+	listed, err := r.runWithInput(ctx, joinLines(ids), "cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize:disk)")
+	for line := range strings.Lines(listed) {
+		id, size, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if bytes, err := strconv.ParseInt(size, 10, 64); err == nil { // It is "missing" otherwise.
+			sizes[id] = bytes
+		}
+	}
+	return sizes, err
+}
+
+// revList returns what git lists for those revisions. It fetches nothing, even in a partial clone.
+func (b *borrower) revList(ctx context.Context, revisions []string, options ...string) ([]string, error) {
+	command := append([]string{"rev-list", "--missing=allow-any"}, options...)
+	listed, err := b.git.runWithInput(ctx, joinLines(revisions), append(command, "--stdin")...)
+	return strings.Fields(listed), err
+}
+
+// excluding returns the revisions that leave out those commits and their ancestors.
+func excluding(commits []string) []string {
+	revisions := make([]string, len(commits))
+	for i, commit := range commits {
+		revisions[i] = "^" + commit
+	}
+	return revisions
+}
