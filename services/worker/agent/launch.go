@@ -58,6 +58,8 @@ type Launch struct {
 	Dir string
 	// Home is the conversation's own folder for the CLI's state.
 	Home string
+	// History, if set, is a folder with git's packs for the workspace, which the agent must be able to read and not to write.
+	History string
 	// Temp is a folder that lasts as long as the process.
 	Temp string
 

@@ -21,6 +21,8 @@ type Location struct {
 	Dir, State string
 	// Within, if set, is a folder above Dir that nothing outside of is read.
 	Within string
+	// History, if set, holds packs that the repositories in Dir borrow. It is read although it lies outside Within.
+	History string
 	// Confine says that the kernel is to hold git to that.
 	Confine bool
 	// HomeEnv has HOME, and XDG_CONFIG_HOME if that is set, as the agent's own git gets them.

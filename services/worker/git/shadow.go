@@ -63,7 +63,7 @@ func NewShadow(settings *config.Settings, location Location) (*Shadow, error) {
 		rules := &sandbox.Rules{
 			Version: sandbox.Version(settings),
 			Public:  slices.Concat(process.Installation(path, "git"), process.Installation(path, "git-lfs")),
-			Read:    []string{location.Within, location.HomeEnv["HOME"]},
+			Read:    []string{location.Within, location.History, location.HomeEnv["HOME"]},
 			Write:   []string{location.State},
 		}
 		s.git.confined = &process.Spawner{Rules: rules}

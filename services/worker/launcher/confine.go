@@ -64,6 +64,9 @@ func (c confinement) rules(launch agent.Launch) *sandbox.Rules {
 			rules.Read = append(rules.Read, path)
 		}
 	}
+	if launch.History != "" {
+		rules.Packs = []string{launch.History}
+	}
 	if launch.Permission == job.Read {
 		rules.Read = append(rules.Read, launch.Dir)
 	} else {

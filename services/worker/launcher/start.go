@@ -132,6 +132,7 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 		Schema:      key.Schema,
 		Dir:         cmp.Or(key.Directory, dirs.Work),
 		Home:        dirs.Home,
+		History:     dirs.History,
 		Program:     program,
 		Find:        l.lookPath,
 	}

@@ -42,15 +42,22 @@ func supervisedCalls() map[uint32]fileCall {
 
 // carryOut makes the call's change, if the file lies where the rules allow writing.
 func (c fileCall) carryOut(n *notification, rules Rules) error {
-	return c.withFile(n, rules.Write, func(file int, from caller) error {
+	err := c.withFile(n, rules.Write, func(file int, from caller) error {
 		return c.change(file, n.arguments[c.value:], from.memory)
 	})
+	setsTimesToNow := n.call == unix.SYS_UTIMENSAT && n.arguments[c.value] == 0
+	if errors.Is(err, unix.EACCES) && setsTimesToNow {
+		return c.withFile(n, rules.Packs, leaveAlone)
+	}
+	return err
 }
+
+func leaveAlone(int, caller) error { return nil }
 
 // checkReadable fails unless the call's file lies where the rules allow reading.
 func (c fileCall) checkReadable(n *notification, rules Rules) error {
-	readable := slices.Concat(rules.Write, rules.Read, rules.Public, SystemPaths())
-	return c.withFile(n, readable, func(int, caller) error { return nil })
+	readable := slices.Concat(rules.Write, rules.Read, rules.Packs, rules.Public, SystemPaths())
+	return c.withFile(n, readable, leaveAlone)
 }
 
 // withFile opens the file that a call names, and calls use if it lies in one of the allowed folders.

@@ -27,7 +27,7 @@ func restrictPaths(rules Rules) error {
 
 func readGrants(rules Rules) []landlock.Rule {
 	var grants []landlock.Rule
-	readable := slices.Clone(rules.Read)
+	readable := slices.Concat(rules.Read, rules.Packs)
 	for _, path := range rules.publicPaths() {
 		readable = append(readable, rules.publicParts(path)...)
 		// A folder that is granted entry by entry must still be listable: Python finds its modules that way.

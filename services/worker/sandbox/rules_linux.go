@@ -25,6 +25,8 @@ func baseRules() []rule {
 			unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL),
 		// These watch or empty a file by its path alone.
 		refuse(unix.EPERM, nil, unix.SYS_FANOTIFY_INIT, unix.SYS_TRUNCATE),
+		// A lease on a file that conversations share would make the others wait to open it.
+		refuse(unix.EACCES, equals(1, unix.F_SETLEASE), unix.SYS_FCNTL),
 		// An extended attribute can hold a file's mode.
 		refuse(unix.EOPNOTSUPP, nil,
 			unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,

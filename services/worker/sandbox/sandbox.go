@@ -24,6 +24,9 @@ type Rules struct {
 	// Read and Write are granted with everything below them.
 	Read  []string `json:"read"`
 	Write []string `json:"write"`
+	// Packs is like Read, for folders of git's packs. Setting a file's times to now succeeds there, and changes nothing.
+	// git does that before it relies on a pack for an object, and would otherwise write a copy of the object.
+	Packs []string `json:"packs,omitempty"`
 	// Public is like Read, except that root's processes get only what every user may read in these folders.
 	Public []string `json:"public"`
 	// Version is the version of Landlock to use. With 0, the process only loses its capabilities.

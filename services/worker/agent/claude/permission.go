@@ -31,6 +31,9 @@ func permissionRulesFor(launch agent.Launch) permissionRules {
 		path := rulePath(secret)
 		rules.Deny = append(rules.Deny, "Read("+path+")", "Read("+path+"/**)", "Edit("+path+")", "Edit("+path+"/**)")
 	}
+	if launch.History != "" {
+		rules.Deny = append(rules.Deny, "Edit("+rulePath(launch.History)+"/**)")
+	}
 	if launch.Permission == job.Read {
 		// For an isolated subagent, the CLI itself would add a branch and a worktree.
 		rules.Deny = append(rules.Deny, "Agent(isolation:*)")

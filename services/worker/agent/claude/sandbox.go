@@ -60,6 +60,9 @@ func sandboxSettingsFor(launch agent.Launch) sandboxSettings {
 	if launch.Permission == job.Read {
 		settings.Filesystem.DenyWrite = []string{launch.Dir}
 	}
+	if launch.History != "" {
+		settings.Filesystem.DenyWrite = append(settings.Filesystem.DenyWrite, launch.History)
+	}
 	return settings
 }
 

@@ -17,6 +17,9 @@ func permissionProfiles(launch agent.Launch) table {
 		launch.Home:  "read", // The home holds these very settings, and may lie inside a writable folder.
 		":slash_tmp": "read", // The CLI would let every command write to /tmp, where other projects may lie.
 	}
+	if launch.History != "" {
+		paths[launch.History] = "read" // This may lie inside a writable folder too.
+	}
 	if !launch.Unrestricted() && !launch.Sandbox.Nests { // If it nests, commandLine hides the secrets.
 		for _, secret := range launch.Secrets {
 			if agent.Exists(secret) {
