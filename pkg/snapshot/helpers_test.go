@@ -29,7 +29,7 @@ func newTree(t testing.TB, blobs blob.Store, owner string) *Tree {
 
 func save(t *testing.T, tree *Tree, chain job.Chain) Saved {
 	t.Helper()
-	saved, err := tree.Save(t.Context(), chain)
+	saved, err := tree.Save(t.Context(), Layers{Chain: chain})
 	testenv.Must(t, err)
 	return saved
 }
@@ -38,7 +38,7 @@ func save(t *testing.T, tree *Tree, chain job.Chain) Saved {
 func restored(t *testing.T, blobs blob.Store, owner string, chain job.Chain) *Tree {
 	t.Helper()
 	tree := newTree(t, blobs, owner)
-	testenv.Must(t, tree.Restore(t.Context(), chain, DeleteLeftOut))
+	testenv.Must(t, tree.Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut))
 	return tree
 }
 

@@ -70,7 +70,7 @@ func TestGoldenChains(t *testing.T) {
 			got.Logs = true
 			for turn, edits := range goldenTurns {
 				applyEdits(t, want, edits...)
-				testenv.Must(t, got.Restore(t.Context(), chains[turn], DeleteLeftOut))
+				testenv.Must(t, got.Restore(t.Context(), Layers{Chain: chains[turn]}, DeleteLeftOut))
 				wantSameFiles(t, want, got)
 			}
 			info, err := os.Stat(filepath.Join(got.Anchor, "log"))
@@ -141,7 +141,7 @@ func TestANewerFormatAsksForAnUpgradeAndLeavesTheFolderAlone(t *testing.T) {
 	tree := newTree(t, blobs, "owner")
 	applyEdits(t, tree, edit{"file", 0o644, "content"})
 
-	err := tree.Restore(t.Context(), storeIndex(t, blobs, newer, "anything"), DeleteLeftOut)
+	err := tree.Restore(t.Context(), Layers{Chain: storeIndex(t, blobs, newer, "anything")}, DeleteLeftOut)
 	if !errors.Is(err, blob.ErrUnreachable) || errors.Is(err, blob.ErrDamaged) || !strings.Contains(err.Error(), "upgrade this one") {
 		t.Errorf("Restore gave %v", err)
 	}

@@ -14,6 +14,7 @@ type Manifest map[string]*File
 
 // File is a regular file, a folder or a symbolic link in a Manifest.
 type File struct {
+	Path string
 	Mode fs.FileMode
 	// ModTime is in Unix nanoseconds. It is zero for a folder.
 	ModTime int64
@@ -22,6 +23,7 @@ type File struct {
 
 	// extents are the content of a regular file, in order. A log has one for each save that appended to it.
 	extents []extent
+	reader  *Reader
 }
 
 // extent is a run of a file's bytes, stored as one zstd frame.

@@ -21,6 +21,8 @@ const maxFiles = 1_000_000
 type Scan struct {
 	// LeftOut has the paths of the folders that were skipped because they can be rebuilt, in order.
 	LeftOut []string
+	// Dropped has those of LeftOut that did not fit.
+	Dropped []string
 
 	tree   *Tree
 	root   *os.Root
@@ -91,7 +93,8 @@ type Saved struct {
 }
 
 // Save is Tree.Save for a tree that has been scanned already.
-func (s *Scan) Save(ctx context.Context, chain job.Chain) (Saved, error) {
+func (s *Scan) Save(ctx context.Context, layers Layers) (Saved, error) {
+	chain := layers.Chain
 	if err := s.checkSize(); err != nil {
 		return Saved{}, err
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/disk"
-	"github.com/agentshim/agentshim/pkg/job"
 )
 
 // Tree is a folder on this disk that can be saved and restored. It remembers what is stored, so a save writes only what has changed.
@@ -27,6 +26,8 @@ type Tree struct {
 	LeaveOut []string
 	// Only, if set, has patterns for the names at the top of the folder that belong to the tree.
 	Only []string
+	// Skip, if set, names the paths that are no part of the tree.
+	Skip func(path string, isDir bool) bool
 	// MaxBytes, unless it is zero, limits the sum of the files' sizes.
 	MaxBytes int64
 
@@ -42,7 +43,7 @@ type baseline struct {
 
 // Scan walks the folder, and finds what has changed. The caller must close the result.
 // It skips sockets, pipes and devices, which hold no data, and each folder that LeaveOut names, unless keep returns true for its path.
-func (t *Tree) Scan(keep func(dir string) bool) (*Scan, error) {
+func (t *Tree) Scan(_ context.Context, keep func(dir string) bool) (*Scan, error) {
 	root, err := t.open()
 	if err != nil {
 		return nil, err
@@ -57,13 +58,13 @@ func (t *Tree) Scan(keep func(dir string) bool) (*Scan, error) {
 
 // Save stores what has changed since the last Save or Restore, which must have ended at chain.
 // If there was neither, or if the chain has grown wasteful, it stores everything as a new chain.
-func (t *Tree) Save(ctx context.Context, chain job.Chain) (Saved, error) {
-	scan, err := t.Scan(func(string) bool { return false })
+func (t *Tree) Save(ctx context.Context, layers Layers) (Saved, error) {
+	scan, err := t.Scan(ctx, func(string) bool { return false })
 	if err != nil {
 		return Saved{}, err
 	}
 	defer scan.Close()
-	return scan.Save(ctx, chain)
+	return scan.Save(ctx, layers)
 }
 
 // These say what Restore does with the folders that a save leaves out.
@@ -74,9 +75,9 @@ const (
 
 // Restore makes the folder hold exactly what chain does, except that KeepLeftOut spares the folders that a save leaves out.
 // Files that are already right stay in place, so restoring a folder that is only a little behind costs little.
-func (t *Tree) Restore(ctx context.Context, chain job.Chain, keepLeftOut bool) error {
+func (t *Tree) Restore(ctx context.Context, layers Layers, keepLeftOut bool) error {
 	t.baseline = baseline{}
-	manifest, reader, err := Load(ctx, t.Blobs, chain)
+	manifest, reader, err := Load(ctx, t.Blobs, layers.Chain)
 	if err != nil {
 		return err
 	}
@@ -120,8 +121,8 @@ func (t *Tree) stampStoredFiles(root *os.Root, manifest Manifest) (map[string]st
 }
 
 // Compare makes the next Scan compare the folder with chain. Unlike Restore, it leaves the folder as it is.
-func (t *Tree) Compare(ctx context.Context, chain job.Chain) error {
-	manifest, _, err := Load(ctx, t.Blobs, chain)
+func (t *Tree) Compare(ctx context.Context, layers Layers) error {
+	manifest, _, err := Load(ctx, t.Blobs, layers.Chain)
 	if err != nil {
 		return err
 	}

@@ -69,13 +69,13 @@ func TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks(t *testing.T) {
 			for range rapid.IntRange(0, 8).Draw(rt, "changes") {
 				mutate(rt, here.Anchor)
 			}
-			saved, err := here.Save(t.Context(), chain)
+			saved, err := here.Save(t.Context(), Layers{Chain: chain})
 			if err != nil {
 				rt.Fatal(err)
 			}
 			chain = saved.Chain
 			mutate(rt, there.Anchor) // A turn that was never saved may leave anything behind.
-			if err := there.Restore(t.Context(), chain, DeleteLeftOut); err != nil {
+			if err := there.Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut); err != nil {
 				rt.Fatal(err)
 			}
 			if differs := cmp.Diff(describe(here.Anchor), describe(there.Anchor)); differs != "" {
@@ -140,10 +140,10 @@ func TestFoldersThatCanBeRebuiltAreLeftOut(t *testing.T) {
 	tree := newTree(t, blobs, "owner")
 	tree.LeaveOut = []string{"venv"}
 	applyEdits(t, tree, edit{"venv/a", 0o644, ""}, edit{"tracked/venv/b", 0o644, ""}, edit{".git/venv/c", 0o644, ""})
-	scan, err := tree.Scan(func(dir string) bool { return dir == "tracked/venv" })
+	scan, err := tree.Scan(t.Context(), func(dir string) bool { return dir == "tracked/venv" })
 	testenv.Must(t, err)
 	defer scan.Close()
-	saved, err := scan.Save(t.Context(), job.Chain{})
+	saved, err := scan.Save(t.Context(), Layers{})
 	testenv.Must(t, err)
 
 	want := []string{".git", ".git/venv", ".git/venv/c", "tracked", "tracked/venv", "tracked/venv/b"}
@@ -151,7 +151,7 @@ func TestFoldersThatCanBeRebuiltAreLeftOut(t *testing.T) {
 		t.Errorf("stored %v and left out %v; want %v and venv", got, scan.LeftOut, want)
 	}
 	for _, keep := range []bool{KeepLeftOut, DeleteLeftOut} {
-		testenv.Must(t, tree.Restore(t.Context(), saved.Chain, keep))
+		testenv.Must(t, tree.Restore(t.Context(), Layers{Chain: saved.Chain}, keep))
 		if _, kept := describe(tree.Anchor)["venv/a"]; kept != keep {
 			t.Errorf("after a restore with keepLeftOut = %v, kept = %v", keep, kept)
 		}
@@ -173,7 +173,7 @@ func TestATreeOverItsLimitNamesItsLargestPaths(t *testing.T) {
 	tree := newTree(t, blobtest.NewMemory(), "owner")
 	tree.MaxBytes = 1 << 20
 	applyEdits(t, tree, edit{"small", 0o644, "a"}, edit{"dir/large", 0o644, strings.Repeat("a", 2<<20)})
-	_, err := tree.Save(t.Context(), job.Chain{})
+	_, err := tree.Save(t.Context(), Layers{})
 	const want = `it holds 2 MiB and the limit is 1 MiB (SHIM_MAX_WORKSPACE_MB); the largest paths are "dir" (2 MiB), "small" (0 MiB)`
 	if err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
@@ -188,7 +188,7 @@ func TestAfterCompareOnlyTheDifferenceIsStored(t *testing.T) {
 	applyEdits(t, tree, edit{"deleted", 0, ""}, edit{"new", 0o644, "new"})
 
 	reopened := &Tree{Blobs: blobs, Owner: "owner", Anchor: tree.Anchor, Dir: "."}
-	testenv.Must(t, reopened.Compare(t.Context(), before))
+	testenv.Must(t, reopened.Compare(t.Context(), Layers{Chain: before}))
 	after := save(t, reopened, before).Chain
 	if added := after.Bytes - before.Bytes; added != int64(len("new")) || after.Packs != 2 {
 		t.Errorf("the chain has %d more bytes in %d packs, want only the new file in a second pack", added, after.Packs)
@@ -203,14 +203,14 @@ func TestMissingBytesAreNoticed(t *testing.T) {
 	chain := save(t, tree, job.Chain{}).Chain
 
 	testenv.Must(t, blobs.DeleteBefore(t.Context(), chain.Head)) // This deletes the contents, and keeps the index.
-	if err := newTree(t, blobs, "owner").Restore(t.Context(), chain, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
+	if err := newTree(t, blobs, "owner").Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("without the contents, Restore gave %v", err)
 	}
 	if _, err := Copy(t.Context(), blobs, chain, "fork"); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("without the contents, Copy gave %v", err)
 	}
 	testenv.Must(t, blobs.Delete(t.Context(), "owner"))
-	if err := tree.Restore(t.Context(), chain, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
+	if err := tree.Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("without the index, Restore gave %v", err)
 	}
 }
@@ -224,7 +224,7 @@ func TestContentThatDoesNotMatchItsHashIsNoticed(t *testing.T) {
 	pack.Entries[0].SHA256[0]++
 
 	altered := storeIndex(t, blobs, indexFormat, pack.index)
-	if err := tree.Restore(t.Context(), altered, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
+	if err := tree.Restore(t.Context(), Layers{Chain: altered}, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("Restore gave %v, want ErrDamaged", err)
 	}
 }
@@ -243,14 +243,14 @@ func TestLinksAndPipesLeadNowhere(t *testing.T) {
 	target := newTree(t, blobs, "owner")
 	applyEdits(t, target, edit{"dir", fs.ModeSymlink, outside})
 	escaping := &Tree{Blobs: blobs, Owner: "owner", Anchor: target.Anchor, Dir: "dir"}
-	if _, err := escaping.Save(t.Context(), job.Chain{}); err == nil {
+	if _, err := escaping.Save(t.Context(), Layers{}); err == nil {
 		t.Error("a tree whose own folder is a link to elsewhere was saved")
 	}
-	if err := escaping.Restore(t.Context(), chain, DeleteLeftOut); err == nil {
+	if err := escaping.Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut); err == nil {
 		t.Error("a tree whose own folder is a link to elsewhere was restored")
 	}
 
-	testenv.Must(t, target.Restore(t.Context(), chain, DeleteLeftOut))
+	testenv.Must(t, target.Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut))
 	if differs := cmp.Diff(before, describe(outside)); differs != "" {
 		t.Errorf("the folder outside has changed:\n%s", differs)
 	}

@@ -20,7 +20,7 @@ func (f *fixture) finishWithFiles(j *job.Job, files map[string]string) {
 		testenv.Write(f.t, filepath.Join(anchor, "workspace", name), content)
 	}
 	tree := snapshot.Tree{Blobs: f.Backend.Blobs, Owner: broker.WorkspaceOwner(j.ConversationUID), Anchor: anchor, Dir: "workspace"}
-	saved, err := tree.Save(f.t.Context(), job.Chain{})
+	saved, err := tree.Save(f.t.Context(), snapshot.Layers{})
 	testenv.Must(f.t, err)
 	outcome := gatewaytest.Answer("done")
 	outcome.Checkpoint = &job.Checkpoint{Revision: "1", SessionID: "session", Files: saved.Chain}

@@ -136,12 +136,12 @@ func (p privateWatch) recordChanges(
 
 // scanFiles walks a private workspace. It leaves out no folder that holds something which git would track.
 func scanFiles(ctx context.Context, files *snapshot.Tree, gitScan *git.Scan) (*snapshot.Scan, error) {
-	return files.Scan(func(dir string) bool { return gitScan.Tracks(ctx, dir) })
+	return files.Scan(ctx, func(dir string) bool { return gitScan.Tracks(ctx, dir) })
 }
 
 // saveFiles stores what a scan has found. With an error, it returns the checkpoint unchanged.
 func saveFiles(ctx context.Context, scan *snapshot.Scan, checkpoint job.Checkpoint) (Saved, error) {
-	stored, err := scan.Save(ctx, checkpoint.Files)
+	stored, err := scan.Save(ctx, snapshot.Layers{Bases: checkpoint.Bases, Chain: checkpoint.Files})
 	if err != nil {
 		return Saved{Checkpoint: checkpoint}, err
 	}

@@ -29,7 +29,7 @@ func (w *Workspace) Restore(ctx context.Context, j Job, checkpoint job.Checkpoin
 	if !w.isPrivate() {
 		return nil
 	}
-	if err := w.files.Restore(ctx, checkpoint.Files, wasCurrent); err != nil {
+	if err := w.files.Restore(ctx, snapshot.Layers{Bases: checkpoint.Bases, Chain: checkpoint.Files}, wasCurrent); err != nil {
 		return restoreError(err)
 	}
 	if wasCurrent || checkpoint.Files.Head == nil {
@@ -48,7 +48,7 @@ func (w *Workspace) RestoreFiles(ctx context.Context, checkpoint job.Checkpoint)
 	if err := w.dir.Create(); err != nil {
 		return restoreError(err)
 	}
-	if err := w.files.Restore(ctx, checkpoint.Files, snapshot.DeleteLeftOut); err != nil {
+	if err := w.files.Restore(ctx, snapshot.Layers{Bases: checkpoint.Bases, Chain: checkpoint.Files}, snapshot.DeleteLeftOut); err != nil {
 		return restoreError(err)
 	}
 	return nil
@@ -59,7 +59,7 @@ func (w *Workspace) RestoreFiles(ctx context.Context, checkpoint job.Checkpoint)
 func (w *Workspace) KeepUnsaved(ctx context.Context, checkpoint job.Checkpoint) {
 	w.dir.TakeRevision() // The directory is about to change.
 	if w.isPrivate() {
-		_ = w.files.Compare(ctx, checkpoint.Files) // If this fails, every file counts as new.
+		_ = w.files.Compare(ctx, snapshot.Layers{Bases: checkpoint.Bases, Chain: checkpoint.Files}) // If this fails, every file counts as new.
 	}
 }
 

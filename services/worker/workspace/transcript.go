@@ -16,7 +16,7 @@ type Transcript struct{ tree *snapshot.Tree }
 
 // Restore makes the files match a stored chain. No CLI may be using them.
 func (t *Transcript) Restore(ctx context.Context, chain job.Chain) error {
-	if err := t.tree.Restore(ctx, chain, snapshot.DeleteLeftOut); err != nil {
+	if err := t.tree.Restore(ctx, snapshot.Layers{Chain: chain}, snapshot.DeleteLeftOut); err != nil {
 		return restoreError(err)
 	}
 	return nil
@@ -24,7 +24,7 @@ func (t *Transcript) Restore(ctx context.Context, chain job.Chain) error {
 
 // Save stores what has changed since chain was saved or restored.
 func (t *Transcript) Save(ctx context.Context, chain job.Chain) (snapshot.Saved, error) {
-	return t.tree.Save(ctx, chain)
+	return t.tree.Save(ctx, snapshot.Layers{Chain: chain})
 }
 
 // Sizes measures the files. It leaves out what it cannot read, which Save will report.
