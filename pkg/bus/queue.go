@@ -2,6 +2,8 @@ package bus
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -22,6 +24,12 @@ const (
 
 func workSubject(agent, jobID string) string { return "agentshim.work." + agent + "." + jobID }
 func offerSubject(agent string) string       { return "agentshim.offer." + agent }
+
+// repoOfferSubject hashes the address, which may hold dots and spaces.
+func repoOfferSubject(agent, repository string) string {
+	hash := sha256.Sum256([]byte(repository))
+	return offerSubject(agent) + "." + hex.EncodeToString(hash[:12])
+}
 
 func workStreamConfig() jetstream.StreamConfig {
 	return jetstream.StreamConfig{
@@ -55,6 +63,17 @@ func (b *Bus) Offer(ctx context.Context, work Work) (bool, error) {
 // OnOffer calls take, which must not block, for this worker's share of the offers to an agent, until stop is called.
 func (b *Bus) OnOffer(agent string, take func(Work) bool) (stop func(), err error) {
 	return serve(b.conn, offerSubject(agent), take)
+}
+
+// OfferForRepo is Offer among the workers that have a repository, which is named as by repo.Canonical.
+// If there is no such worker, it fails at once with ErrNoWorker.
+func (b *Bus) OfferForRepo(ctx context.Context, repository string, work Work) (bool, error) {
+	return request[bool](ctx, b.conn, repoOfferSubject(work.Conversation.Agent, repository), work)
+}
+
+// OnOfferForRepo is OnOffer for the offers of OfferForRepo.
+func (b *Bus) OnOfferForRepo(agent, repository string, take func(Work) bool) (stop func(), err error) {
+	return serve(b.conn, repoOfferSubject(agent, repository), take)
 }
 
 // Enqueue puts work on its agent's queue, unless it is there already.
