@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"hash"
 	"io"
 )
 
@@ -18,6 +19,8 @@ var (
 	ErrDamaged = errors.New("stored bytes are missing or damaged")
 	// ErrUnreachable means that this process cannot read a blob now. The blob itself may well be intact.
 	ErrUnreachable = errors.New("cannot read stored bytes")
+	// ErrDeletionPaused means that nothing may be deleted for now. The deletion has to be tried again later.
+	ErrDeletionPaused = errors.New("deleting is paused during a backup or a move")
 )
 
 // Store keeps blobs, grouped by their owner. It is safe for concurrent use.
@@ -57,14 +60,30 @@ const maxPreallocation = 16 << 20
 // Read returns a whole blob, verified against its hash.
 func Read(ctx context.Context, store Store, ref *Ref) ([]byte, error) {
 	content := bytes.NewBuffer(make([]byte, 0, min(ref.Size, maxPreallocation)+bytes.MinRead))
-	if _, err := content.ReadFrom(io.NewSectionReader(store.Open(ctx, ref), 0, ref.Size)); err != nil {
+	if _, err := content.ReadFrom(NewReader(ctx, store, ref)); err != nil {
 		return nil, err
 	}
-	sum := sha256.Sum256(content.Bytes())
-	if hex.EncodeToString(sum[:]) != ref.sha256 {
-		return nil, ErrDamaged
-	}
 	return content.Bytes(), nil
+}
+
+// NewReader returns a reader for a whole blob. In place of io.EOF, it fails with ErrDamaged if the bytes do not have the blob's hash.
+func NewReader(ctx context.Context, store Store, ref *Ref) io.Reader {
+	return &verifier{stored: io.NewSectionReader(store.Open(ctx, ref), 0, ref.Size), digest: sha256.New(), want: ref.sha256}
+}
+
+type verifier struct {
+	stored io.Reader
+	digest hash.Hash
+	want   string
+}
+
+func (v *verifier) Read(into []byte) (int, error) {
+	size, err := v.stored.Read(into)
+	v.digest.Write(into[:size])
+	if errors.Is(err, io.EOF) && hex.EncodeToString(v.digest.Sum(nil)) != v.want {
+		return size, ErrDamaged
+	}
+	return size, err
 }
 
 // Copy stores a blob again under another owner, and verifies the copy against the original's hash.

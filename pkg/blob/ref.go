@@ -54,6 +54,9 @@ func Locate(ref *Ref, location any) (owner string, err error) {
 	return ref.owner, nil
 }
 
+// Owner returns the name of the blob's owner.
+func (r Ref) Owner() string { return r.owner }
+
 // Equal reports whether two references are written alike.
 func (r Ref) Equal(other Ref) bool { return r == other }
 
