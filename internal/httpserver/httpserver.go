@@ -16,6 +16,9 @@ import (
 )
 
 const (
+	// maxHeaderBytes bounds what a connection can make the server hold before its token is checked.
+	maxHeaderBytes = 64 << 10
+
 	readHeaderTimeout = 10 * time.Second
 	// idleTimeout is longer than a proxy's own, so that the proxy never reuses a connection that we are closing.
 	idleTimeout     = 15 * time.Minute
@@ -39,7 +42,7 @@ type application struct {
 func Listen(address string) (*Server, error) {
 	s := &Server{}
 	// There is no write timeout, because a call lasts as long as its turn.
-	s.server = &http.Server{Handler: s, ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout}
+	s.server = &http.Server{Handler: s, ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes}
 	if address == "" {
 		return s, nil
 	}
