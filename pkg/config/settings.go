@@ -123,6 +123,9 @@ type Settings struct {
 	// LeaveOut names the folders that are not stored, unless git would track something in them. Load supplies the default.
 	LeaveOut List `env:"SHIM_LEAVE_OUT"`
 
+	// GatewayMemoryMB bounds a gateway's memory for all its calls together. If it is too low, calls are refused as busy. If it is
+	// above the container's limit, a burst of calls gets the gateway killed.
+	GatewayMemoryMB Count `env:"SHIM_GATEWAY_MEMORY_MB" envDefault:"512"`
 	// MemoryMB is the memory for a worker's CLIs, past which idle ones are closed. If it is too low, follow-up turns wait for a
 	// CLI to start. If it is too high, the system kills processes. If it is 0, it follows the machine's memory.
 	MemoryMB Count `env:"SHIM_MEMORY_MB"`
@@ -144,7 +147,7 @@ type Settings struct {
 
 	// Timeout is the run time of a send_message turn, and JobTimeout that of any other job. If they are too low, long tasks are
 	// cut off. If they are too high, a stuck agent holds its slot and spends tokens.
-	Timeout    Seconds `env:"SHIM_TIMEOUT_S" envDefault:"600"`
+	Timeout    Seconds `env:"SHIM_TIMEOUT_S" envDefault:"3600"`
 	JobTimeout Seconds `env:"SHIM_JOB_TIMEOUT_S" envDefault:"3600"`
 	// RetryTime is how long a CLI may retry a failing model request. If it is too low, a brief outage fails turns. If it is too
 	// high, callers learn of a lasting one late.
@@ -183,7 +186,7 @@ type Limits struct {
 	// model can take are stored and queued before they fail.
 	MaxPromptChars Count `env:"SHIM_MAX_PROMPT_CHARS" envDefault:"1000000"`
 	// MaxBodyBytes is the largest request. If it is too low, it refuses prompts that MaxPromptChars allows. If it is too high,
-	// a few requests can use up a gateway's memory.
+	// one request can take more than GatewayMemoryMB allows for.
 	MaxBodyBytes Count `env:"SHIM_MAX_BODY_BYTES" envDefault:"16777216"`
 	// MaxIDChars is the longest ID that a caller may choose. If it is too low, clients' own IDs are refused. If it is too high,
 	// IDs bloat records and logs.
@@ -220,7 +223,7 @@ type Limits struct {
 	MaxDepth Count `env:"SHIM_MAX_DEPTH" envDefault:"3"`
 	// QueueTime is how long a job may wait for its turn. If it is too low, jobs behind a long one fail as busy. If it is too high,
 	// jobs run long after their callers have given up.
-	QueueTime Seconds `env:"SHIM_QUEUE_S" envDefault:"3600"`
+	QueueTime Seconds `env:"SHIM_QUEUE_S" envDefault:"21600"`
 	// WorkerWait is how long a job waits while its agent has no worker. If it is too low, jobs fail during a restart or a
 	// scale-up from zero. If it is too high, callers learn of an outage late.
 	WorkerWait Seconds `env:"SHIM_WORKER_WAIT_S" envDefault:"30"`
@@ -230,6 +233,9 @@ type Limits struct {
 	// KeepConversations is how long an unused conversation is kept. If it is too low, callers come back to session_expired.
 	// If it is 0, conversations stay until they are reset.
 	KeepConversations Seconds `env:"SHIM_KEEP_CONTEXTS_S"`
+	// KeepBases is how long a stored base is kept once nothing holds it. If it is too low, tasks store the same repository again.
+	// If it is too high, unused repositories fill the blob store.
+	KeepBases Seconds `env:"SHIM_KEEP_BASES_S" envDefault:"86400"`
 }
 
 // AgentVariable returns the name of one of an agent's own settings, such as SHIM_CLAUDE_BIN.

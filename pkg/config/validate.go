@@ -12,6 +12,9 @@ import (
 	"github.com/agentshim/agentshim/pkg/repo"
 )
 
+// minGatewayMemoryMB is what an idle gateway and one large call need.
+const minGatewayMemoryMB = 128
+
 // validate returns all the mistakes that parsing single values does not find.
 func (s *Settings) validate() error {
 	errs := []error{
@@ -28,6 +31,9 @@ func (s *Settings) validate() error {
 	}
 	if s.Agent != "" && !slices.Contains(s.Agents(), s.Agent) {
 		errs = append(errs, fmt.Errorf("SHIM_AGENT is %q: use one of %v", s.Agent, s.Agents()))
+	}
+	if s.GatewayMemoryMB > 0 && s.GatewayMemoryMB < minGatewayMemoryMB {
+		errs = append(errs, fmt.Errorf("SHIM_GATEWAY_MEMORY_MB is %d: give at least %d", s.GatewayMemoryMB, minGatewayMemoryMB))
 	}
 	errs = append(errs,
 		s.checkCallerTokens(),
