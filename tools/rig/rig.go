@@ -87,7 +87,7 @@ func Binary(t testenv.T) string {
 	return testenv.Need(t, cmp.Or(os.Getenv(binaryVariable), testenv.Root("bin", "agentshim")))
 }
 
-// New starts the scripted model, and returns a rig whose CLIs will call it. Spares are off, because each costs the start of a CLI.
+// New starts the scripted model, and returns a rig whose CLIs will call it. Spares and prepared workspaces are off, because each costs the start of a CLI.
 func New(t testenv.T) *Rig {
 	r := &Rig{T: t, Model: &scripted.Model{}, Home: testenv.Dir(t)}
 	model := httptest.NewServer(r.Model)
@@ -105,6 +105,7 @@ func New(t testenv.T) *Rig {
 		"GORACE":                 os.Getenv("GORACE"), // This is for `make test-race`.
 		"SHIM_TOKEN":             Token,
 		"SHIM_SPARES":            "0",
+		"SHIM_PREPARED":          "0",
 		"ANTHROPIC_API_KEY":      "dummy-anthropic-key",
 		"ANTHROPIC_BASE_URL":     model.URL,
 		"OPENAI_API_KEY":         "dummy-openai-key",
