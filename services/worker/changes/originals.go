@@ -9,7 +9,7 @@ import (
 // startTree returns the tree that the whole conversation's changes are measured from.
 func (t *Tracker) startTree(ctx context.Context) (string, error) {
 	if t.Private {
-		return t.Base, nil
+		return t.Shadow.Base(ctx)
 	}
 	originals := map[string]diff.Version{}
 	for _, file := range t.last.Total {

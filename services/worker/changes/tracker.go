@@ -15,16 +15,15 @@ import (
 // Tracker follows one conversation's files on this disk. It is not safe for concurrent use.
 //
 // Each stored change set lists the turn's own changes, and the total for the conversation. In a private workspace, the
-// total is measured from the base commit. A user's directory has no base, and others change it between turns. There,
+// total is measured from the bases. A user's directory has no base, and others change it between turns. There,
 // each path is measured from just before the conversation first changed it.
 type Tracker struct {
 	Shadow *git.Shadow
 	Blobs  blob.Store
 	// Owner owns the stored sets.
 	Owner string
-	// Private says that the files are a private workspace's. It began as the commit Base, or empty if Base is "".
+	// Private says that the files are a private workspace's, which began as the shadow's mounts.
 	Private bool
-	Base    string
 	// Chain counts the stored sets, and has the newest as its head.
 	Chain job.Chain
 
@@ -33,6 +32,8 @@ type Tracker struct {
 	// before is the tree that the next turn is measured from, if begun is set. Empty stands for no files.
 	before string
 	begun  bool
+	// atBase says that before stands for the shadow's base, which git has not been asked for yet.
+	atBase bool
 	// behind says that the files have changes which no stored set has.
 	behind bool
 }
@@ -41,8 +42,8 @@ type Tracker struct {
 type Options struct {
 	// MaxBytes bounds the size of the files that one turn's patch is made from.
 	MaxBytes int64
-	// FetchBase gives a shadow the base's files again.
-	FetchBase func(context.Context, *git.Shadow) error
+	// FetchBase gives a shadow a base's files again.
+	FetchBase func(context.Context, job.Base, *git.Shadow) error
 }
 
 // Begun reports whether the tracker knows what to measure the next turn from.
@@ -51,13 +52,23 @@ func (t *Tracker) Begun() bool { return t.begun }
 // UpToDate reports whether the stored set is right for as long as no file changes.
 func (t *Tracker) UpToDate() bool { return t.begun && !t.behind }
 
-// Tree returns the tree that the next turn is measured from.
+// Tree returns the tree that the next turn is measured from. It may be empty after BeginAtBase.
 func (t *Tracker) Tree() string { return t.before }
 
 // BeginAt measures the next turn from a tree that the files are known to equal.
 func (t *Tracker) BeginAt(tree string) {
 	t.before = tree
 	t.begun = true
+	t.atBase = false
+}
+
+// BeginAtBase measures the next turn from the bases, which the files are known to equal. It runs no git.
+func (t *Tracker) BeginAtBase() {
+	t.BeginAt("")
+	t.atBase = true
+	if mounts := t.Shadow.Mounts(); len(mounts) == 1 && mounts[0].Path == "" {
+		t.BeginAt(mounts[0].Base.Commit)
+	}
 }
 
 // Begin measures the next turn in a private workspace from its files as they were stored. See Final.
@@ -82,8 +93,8 @@ func (t *Tracker) Final(ctx context.Context, options Options, gitScan *git.Scan,
 	switch {
 	case err != nil, stored == "", stored == now:
 		return now, err
-	case stored == t.Base:
-		return t.Shadow.TreeOf(ctx, t.Base)
+	case t.Shadow.IsBase(stored):
+		return t.Shadow.TreeOf(ctx, stored)
 	}
 	if err := t.load(ctx); err != nil {
 		return "", err
@@ -101,27 +112,31 @@ func (t *Tracker) Final(ctx context.Context, options Options, gitScan *git.Scan,
 
 // rebuild makes the last set's tree from the base.
 func (t *Tracker) rebuild(ctx context.Context) (string, error) {
+	base, err := t.Shadow.Base(ctx)
+	if err != nil {
+		return "", err
+	}
 	entries := map[string]diff.Version{}
 	for _, file := range t.last.Total {
 		entries[file.Path] = file.After
 	}
 	if len(entries) == 0 {
-		return t.Shadow.TreeOf(ctx, t.Base)
+		return t.Shadow.TreeOf(ctx, base)
 	}
-	return t.Shadow.Overlay(ctx, t.Base, entries)
+	return t.Shadow.Overlay(ctx, base, entries)
 }
 
-// Snapshot returns the tree of a scan. If the agent has deleted the base from its repository, it fetches that again.
+// Snapshot returns the tree of a scan. If the agent has deleted a base from its repository, it fetches that again.
 func (t *Tracker) Snapshot(ctx context.Context, options Options, gitScan *git.Scan) (string, error) {
 	tree, err := gitScan.Tree(ctx)
-	if t.Base == "" {
+	lost := t.Shadow.LostBases(ctx)
+	if len(lost) == 0 {
 		return tree, err
 	}
-	if _, baseErr := t.Shadow.TreeOf(ctx, t.Base); baseErr == nil {
-		return tree, err
-	}
-	if err := options.FetchBase(ctx, t.Shadow); err != nil {
-		return "", err
+	for _, mount := range lost {
+		if err := options.FetchBase(ctx, mount.Base, t.Shadow); err != nil {
+			return "", err
+		}
 	}
 	gitScan.Reset()
 	return gitScan.Tree(ctx)
@@ -156,6 +171,13 @@ func (t *Tracker) Record(ctx context.Context, options Options, gitScan *git.Scan
 
 // compareWithBefore returns the files that differ between the start of the turn and the tree now.
 func (t *Tracker) compareWithBefore(ctx context.Context, now string) ([]diff.File, error) {
+	if t.atBase {
+		base, err := t.Shadow.Base(ctx)
+		if err != nil {
+			return nil, err
+		}
+		t.BeginAt(base)
+	}
 	if t.begun {
 		if files, err := t.Shadow.Compare(ctx, t.before, now); err == nil || !t.Private {
 			return files, err

@@ -27,6 +27,8 @@ func (s *Shadow) orEmpty(tree string) string {
 	return "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 }
 
+func (s *Shadow) isEmpty(tree string) bool { return s.orEmpty(tree) == s.orEmpty("") }
+
 // Compare returns the paths that differ between two trees or commits, without patches. From nothing, all is new.
 func (s *Shadow) Compare(ctx context.Context, from, to string) ([]diff.File, error) {
 	return s.compare(ctx, from, to, s.scope)

@@ -97,7 +97,14 @@ func (w *worktree) byFilter(ctx context.Context, paths []string) (map[string][]s
 // Filtered returns those of the paths that git would have passed through a filter that we have not run.
 // Tree must have been called.
 func (scan *Scan) Filtered(ctx context.Context, paths []string) (filtered []string) {
-	w := scan.shadow.worktrees[scan.shadow.top]
+	for mount := range scan.shadow.repositories() {
+		w := scan.shadow.worktrees[scan.shadow.In(mount).top]
+		filtered = append(filtered, fromTop(mount, w.filtered(ctx, inside(mount, paths)))...)
+	}
+	return filtered
+}
+
+func (w *worktree) filtered(ctx context.Context, paths []string) (filtered []string) {
 	if len(w.filters) == 0 || len(paths) == 0 {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
@@ -29,9 +30,10 @@ type Location struct {
 	HomeEnv map[string]string
 	// Private says that Dir is a private workspace.
 	Private bool
-	// Base, if set, is the commit that stands in for the index when Dir has no repository.
-	// Without either, the folders that LeaveOut names count as ignored.
-	Base     string
+	// Mounts are the repositories that a private workspace began with. Only their paths, addresses and commits count.
+	// A commit stands in for the index of a repository that the agent has deleted.
+	Mounts []job.Mount
+	// LeaveOut names the folders that count as ignored where there is neither a repository nor a commit.
 	LeaveOut []string
 }
 

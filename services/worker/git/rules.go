@@ -32,7 +32,7 @@ func followedSettings() []string {
 
 // sources returns the files in a repository that say what git tracks and ignores, by their names in a git folder.
 func (w *worktree) sources() map[string]string {
-	if !isTop(w.top) {
+	if !w.isRepository() {
 		return nil
 	}
 	own, common := w.shadow.location.findGitDirs(w.top)
@@ -89,7 +89,7 @@ func (w *worktree) load(ctx context.Context) error {
 	if s.hasLFS {
 		w.git = withLFSFilter(w.git).set("lfs.storage", s.lfsStorage())
 	}
-	if !isTop(w.top) {
+	if !w.isRepository() {
 		return w.loadWithoutRepository(ctx)
 	}
 	own, common := s.location.findGitDirs(w.top)
@@ -100,14 +100,13 @@ func (w *worktree) load(ctx context.Context) error {
 }
 
 func (w *worktree) loadWithoutRepository(ctx context.Context) error {
-	where := w.shadow.location
-	if where.Base != "" {
-		_, err := w.git.withIndex(w.seed()).run(ctx, "read-tree", where.Base)
+	if base := (Location{Mounts: w.mounts}).topCommit(); base != "" {
+		_, err := w.git.withIndex(w.seed()).run(ctx, "read-tree", base)
 		w.refreshAt = time.Now()
 		return err
 	}
 	var patterns []string
-	for _, name := range where.LeaveOut {
+	for _, name := range w.shadow.location.LeaveOut {
 		patterns = append(patterns, escapePattern(name)+"/")
 	}
 	return os.WriteFile(filepath.Join(w.state, "info", "exclude"), []byte(joinLines(patterns)), 0o600)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
@@ -74,7 +75,7 @@ func (scan *Scan) takeSnapshot(ctx context.Context, top string) (string, error) 
 	entries := map[string]diff.Version{}
 	for _, name := range nested {
 		dir := filepath.Join(top, name)
-		if isTop(top) {
+		if w.isRepository() {
 			if head := s.headAt(ctx, dir); head != "" {
 				entries[name] = diff.Version{Mode: diff.Submodule, ID: head}
 				continue
@@ -88,7 +89,24 @@ func (scan *Scan) takeSnapshot(ctx context.Context, top string) (string, error) 
 			entries[path.Join(name, file.Path)] = file.After
 		}
 	}
-	return s.Overlay(ctx, tree, entries)
+	tree, err = s.Overlay(ctx, tree, entries)
+	if err != nil || top != s.top || !s.location.SideBySide() {
+		return tree, err
+	}
+	return scan.addMounts(ctx, tree)
+}
+
+// addMounts adds each repository's tree to that of the files which lie in none.
+func (scan *Scan) addMounts(ctx context.Context, tree string) (string, error) {
+	subtrees := map[string]string{}
+	for mount := range scan.shadow.repositories() {
+		subtree, err := scan.In(mount).Tree(ctx)
+		if err != nil {
+			return "", fmt.Errorf("in %s: %w", mount.Path, err)
+		}
+		subtrees[mount.Path] = subtree
+	}
+	return scan.shadow.graft(ctx, tree, subtrees)
 }
 
 // filesAt lists all that git would track in a nested work tree.
@@ -100,15 +118,39 @@ func (scan *Scan) filesAt(ctx context.Context, top string) ([]diff.File, error) 
 	return scan.shadow.compare(ctx, "", tree, ".")
 }
 
+// Warm does ahead of time what the first scan after a turn would have to do. It may take a second, since git trusts
+// the times of a file only once its clock has moved on.
+func (s *Shadow) Warm(ctx context.Context) error {
+	if _, err := s.Scan().Tree(ctx); err != nil {
+		return err
+	}
+	for _, w := range s.worktrees {
+		if err := w.refreshWhenDue(ctx); err != nil {
+			return err
+		}
+	}
+	s.LostBases(ctx)
+	_, err := s.Base(ctx)
+	return err
+}
+
 // Tracks reports whether the nearest repository above a folder would track anything in it.
 // In doubt it says yes, since that keeps the files.
 func (scan *Scan) Tracks(ctx context.Context, name string) bool {
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
 	s := scan.shadow
+	for _, mount := range s.location.Mounts {
+		if strings.HasPrefix(mount.Path+"/", name+"/") {
+			return true
+		}
+		if rest, found := strings.CutPrefix(name, mount.Path+"/"); found {
+			return scan.In(mount).Tracks(ctx, rest)
+		}
+	}
 	dir := filepath.Join(s.top, name)
 	top, err := Location{Dir: filepath.Dir(dir), Within: s.top}.FindTop()
-	if errors.Is(err, ErrNoRepository) && s.location.Base == "" {
+	if errors.Is(err, ErrNoRepository) && s.location.topCommit() == "" {
 		return false
 	}
 	if err != nil {

@@ -20,7 +20,7 @@ func (s *Shadow) Untracked(ctx context.Context) (map[string]bool, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
 	untracked := map[string]bool{}
-	err := s.eachRepository(ctx, ".", func(dir string, git runner) error {
+	err := s.eachRepository(ctx, func(dir string, git runner) error {
 		listed, err := git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 		for _, name := range splitAtNUL(listed) {
 			untracked[path.Join(dir, name)] = true
@@ -30,8 +30,18 @@ func (s *Shadow) Untracked(ctx context.Context) (map[string]bool, error) {
 	return untracked, err
 }
 
-// eachRepository visits a work tree and its submodules, each with a runner for its index.
-func (s *Shadow) eachRepository(ctx context.Context, dir string, visit func(dir string, git runner) error) error {
+// eachRepository visits the folder's repositories and their submodules, each with a runner for its index.
+func (s *Shadow) eachRepository(ctx context.Context, visit func(dir string, git runner) error) error {
+	for mount := range s.repositories() {
+		visitFromTop := func(dir string, git runner) error { return visit(path.Join(mount.Path, dir), git) }
+		if err := s.In(mount).withSubmodules(ctx, ".", visitFromTop); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Shadow) withSubmodules(ctx context.Context, dir string, visit func(dir string, git runner) error) error {
 	top := filepath.Join(s.top, dir)
 	if !isTop(top) {
 		return nil
@@ -50,7 +60,7 @@ func (s *Shadow) eachRepository(ctx context.Context, dir string, visit func(dir 
 	}
 	for name, entry := range parseStaged(staged) {
 		if entry.Mode == diff.Submodule {
-			if err := s.eachRepository(ctx, path.Join(dir, name), visit); err != nil {
+			if err := s.withSubmodules(ctx, path.Join(dir, name), visit); err != nil {
 				return err
 			}
 		}
@@ -63,7 +73,7 @@ func (s *Shadow) eachRepository(ctx context.Context, dir string, visit func(dir 
 func (s *Shadow) IgnoreUntracked(ctx context.Context, keep map[string]bool) (ignored []string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
-	err = s.eachRepository(ctx, ".", func(dir string, git runner) error {
+	err = s.eachRepository(ctx, func(dir string, git runner) error {
 		files, filesErr := git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 		newFolders, err := git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard", "--directory")
 		if err := errors.Join(filesErr, err); err != nil {

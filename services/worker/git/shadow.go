@@ -33,8 +33,7 @@ type Shadow struct {
 	// borrowed are the folders of objects that the work trees' repositories have.
 	borrowed map[string]bool
 	sha256   bool
-	// bytesRead is the size of the files that git was given since the last pruning.
-	bytesRead int64
+	bases    foundBases
 }
 
 // limits bound what git has not seen yet, since that is copied into our objects.
@@ -71,15 +70,27 @@ func NewShadow(settings *config.Settings, location Location) (*Shadow, error) {
 	if err := errors.Join(disk.RemoveAll(location.State), os.MkdirAll(filepath.Join(s.objects(), "info"), 0o700)); err != nil {
 		return nil, err
 	}
-	if top != "" {
-		_, common := location.findGitDirs(top)
-		s.sha256 = usesSHA256.Match(location.read(common, "config"))
+	return s, s.open()
+}
+
+// open makes our repository, with the kind of hash that the folder's have, and lets it read their objects.
+func (s *Shadow) open() (err error) {
+	s.sha256, err = s.location.basesUseSHA256()
+	if err != nil {
+		return err
+	}
+	for mount := range s.repositories() {
+		top := s.In(mount).top
+		if !isTop(top) {
+			continue
+		}
+		_, common := s.location.findGitDirs(top)
+		s.sha256 = s.sha256 || usesSHA256.Match(s.location.read(common, "config"))
 		if err := s.borrow(common); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	s.sha256 = s.sha256 || len(location.Base) == sha256Digits
-	return s, s.makeGitDir(location.State)
+	return errors.Join(s.borrowBases(), s.makeGitDir(s.location.State))
 }
 
 func (s *Shadow) objects() string { return filepath.Join(s.location.State, "objects") }
@@ -119,6 +130,9 @@ const maxWorktrees = 1000
 // worktreeAt returns the work tree whose top is that folder.
 func (s *Shadow) worktreeAt(top string) (*worktree, error) {
 	if w := s.worktrees[top]; w != nil {
+		if top == s.top {
+			w.mounts = s.location.Mounts // they may have moved
+		}
 		return w, nil
 	}
 	if len(s.worktrees) >= maxWorktrees {
@@ -127,6 +141,7 @@ func (s *Shadow) worktreeAt(top string) (*worktree, error) {
 	w := &worktree{shadow: s, top: top, scope: ".", state: filepath.Join(s.location.State, "tree-"+strconv.Itoa(len(s.worktrees)))}
 	if top == s.top {
 		w.scope = s.scope
+		w.mounts = s.location.Mounts
 	}
 	s.worktrees[top] = w
 	return w, nil
@@ -171,11 +186,15 @@ const pruneAfterBytes = 64 << 20
 
 // Prune deletes our copies of files that are in none of these trees, when there may be many.
 func (s *Shadow) Prune(ctx context.Context, trees ...string) {
-	if s.bytesRead < pruneAfterBytes {
+	var bytesRead int64
+	for _, w := range s.worktrees {
+		bytesRead += w.bytesRead
+	}
+	if bytesRead < pruneAfterBytes {
 		return
 	}
-	s.bytesRead = 0
 	for _, w := range s.worktrees {
+		w.bytesRead = 0
 		trees = append(trees, w.tree)
 	}
 	command := []string{"prune", "--expire=now", "--"}

@@ -17,7 +17,19 @@ import (
 func (scan *Scan) DirtySubmodules(ctx context.Context, near []string) ([]string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
-	return scan.dirtyBelow(ctx, ".", near)
+	var dirty []string
+	for mount := range scan.shadow.repositories() {
+		nearInside := near
+		if near != nil {
+			nearInside = inside(mount, near)
+		}
+		found, err := scan.In(mount).dirtyBelow(ctx, ".", nearInside)
+		if err != nil {
+			return nil, err
+		}
+		dirty = append(dirty, fromTop(mount, found)...)
+	}
+	return dirty, nil
 }
 
 func (scan *Scan) dirtyBelow(ctx context.Context, parent string, near []string) (dirty []string, err error) {
@@ -91,9 +103,12 @@ func (s *Shadow) bytesDiffer(ctx context.Context, dir string, files []diff.File)
 	return !slices.Equal(strings.Fields(onDisk), committed), err
 }
 
-// InNestedRepository reports whether one of the paths lies in a repository below the top one. It runs no git.
+// InNestedRepository reports whether one of the paths lies in a repository below the top one, or below a mount. It runs no git.
 func (s *Shadow) InNestedRepository(paths []string) bool {
 	seen := map[string]bool{".": true}
+	for _, mount := range s.location.Mounts {
+		seen[mount.Path] = true
+	}
 	for _, name := range paths {
 		for dir := path.Dir(name); !seen[dir]; dir = path.Dir(dir) {
 			seen[dir] = true
@@ -145,8 +160,12 @@ func (s *Shadow) checkSubmodulesUpdated(ctx context.Context, head, tree string, 
 	return nil
 }
 
-// HasSubmodules reports whether the work tree declares any. It runs no git.
+// HasSubmodules reports whether a repository of the folder declares any. It runs no git.
 func (s *Shadow) HasSubmodules() bool {
-	_, err := os.Lstat(filepath.Join(s.top, ".gitmodules"))
-	return err == nil
+	for mount := range s.repositories() {
+		if _, err := os.Lstat(filepath.Join(s.top, mount.Path, ".gitmodules")); err == nil {
+			return true
+		}
+	}
+	return false
 }

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
@@ -25,6 +26,8 @@ type worktree struct {
 	// state is our git folder for it.
 	top, scope, state string
 	git               runner
+	// mounts are set for the top of a private workspace, and for that of each of its repositories.
+	mounts []job.Mount
 	// filters are the names of those that git would run there, and we do not.
 	filters []string
 
@@ -37,6 +40,13 @@ type worktree struct {
 	added map[string]diff.Version
 	// tree is the result's, or empty if there is no result yet.
 	tree string
+	// bytesRead is the size of the files that git was given since the last pruning.
+	bytesRead int64
+}
+
+// isRepository is false for the top of a workspace whose repositories lie side by side, even if the agent has made it one.
+func (w *worktree) isRepository() bool {
+	return isTop(w.top) && !Location{Mounts: w.mounts}.SideBySide()
 }
 
 func (w *worktree) seed() string   { return filepath.Join(w.state, "seed") }
@@ -99,6 +109,17 @@ func (w *worktree) prepare(ctx context.Context) error {
 	return err
 }
 
+// refreshWhenDue waits until the seed is worth refreshing, and then refreshes it.
+func (w *worktree) refreshWhenDue(ctx context.Context) error {
+	// An index whose time lies in the future is not waited for.
+	select {
+	case <-time.After(min(time.Until(w.refreshAt), time.Second)):
+		return w.prepare(ctx)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
 // list asks git which tracked files have changed, and which others it does not ignore.
 func (w *worktree) list(ctx context.Context) (listing, error) {
 	git := w.git.withIndex(w.seed())
@@ -109,7 +130,7 @@ func (w *worktree) list(ctx context.Context) (listing, error) {
 		return err
 	})
 	asking.Go(func() (err error) {
-		others, err = git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard", "--", w.scope)
+		others, err = git.run(ctx, w.listOthers()...)
 		return err
 	})
 	if err := asking.Wait(); err != nil {
@@ -134,6 +155,17 @@ func (w *worktree) list(ctx context.Context) (listing, error) {
 		}
 	}
 	return list, nil
+}
+
+// listOthers is the command that lists the untracked files, but for those in a mount's folder. No ignore file can override that.
+func (w *worktree) listOthers() []string {
+	command := []string{"ls-files", "-z", "--others", "--exclude-standard"}
+	for _, mount := range w.mounts {
+		if mount.Path != "" {
+			command = append(command, "--exclude=/"+escapePattern(mount.Path)+"/")
+		}
+	}
+	return append(command, "--", w.scope)
 }
 
 // describeAttributes describes the .gitattributes files that bear on the listed paths, ignored ones too.
@@ -163,7 +195,7 @@ func (w *worktree) checkLimits(list listing) error {
 	if most := w.shadow.limits; files > most.files || size > most.bytes {
 		return fmt.Errorf("more than %d files or %d MiB are neither committed nor ignored", most.files, most.bytes>>20)
 	}
-	w.shadow.bytesRead += size
+	w.bytesRead += size
 	return nil
 }
 

@@ -16,6 +16,9 @@ func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Track
 		return w.tracker, nil
 	}
 	where := w.gitView(j.settings(), checkpoint)
+	if w.isPrivate() {
+		where.Mounts = j.Mounts(checkpoint)
+	}
 	shadow, err := git.NewShadow(j.settings(), where)
 	if err != nil {
 		return nil, job.AsError(err, job.WorkspaceError)
@@ -25,10 +28,17 @@ func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Track
 		Blobs:   w.blobs,
 		Owner:   w.changesOwner,
 		Private: where.Private,
-		Base:    where.Base,
 		Chain:   checkpoint.Changes,
 	}
 	return w.tracker, nil
+}
+
+// Mounts returns the repositories of a private workspace at a checkpoint. The first release recorded only the commit of its one.
+func (j Job) Mounts(checkpoint job.Checkpoint) []job.Mount {
+	if len(checkpoint.Bases) > 0 || checkpoint.BaseCommit == "" {
+		return checkpoint.Bases
+	}
+	return []job.Mount{{Base: job.Base{Repo: j.Source.Repo, Commit: checkpoint.BaseCommit}}}
 }
 
 // gitView says how the worker's git may look at the files. It is confined as the agent is, and reads the same git config.
@@ -47,17 +57,18 @@ func (w *Workspace) gitView(settings *config.Settings, checkpoint job.Checkpoint
 	case w.isPrivate():
 		where.Within = w.dir.Work()
 		where.Private = true
-		where.Base = checkpoint.BaseCommit
+		where.History = w.dir.History()
 	case where.Confine:
 		where.Within = config.RealPath(cmp.Or(settings.Workdir, w.userDir))
 	}
 	return where
 }
 
-func (j Job) diffOptions(checkpoint job.Checkpoint) changes.Options {
-	base := job.Source{Repo: j.Source.Repo, Ref: checkpoint.BaseCommit}
+func (j Job) diffOptions(job.Checkpoint) changes.Options {
 	return changes.Options{
-		MaxBytes:  int64(j.settings().MaxDiffMB) << 20,
-		FetchBase: func(ctx context.Context, into *git.Shadow) error { return j.Remotes.FetchBase(ctx, base, into) },
+		MaxBytes: int64(j.settings().MaxDiffMB) << 20,
+		FetchBase: func(ctx context.Context, base job.Base, into *git.Shadow) error {
+			return j.Remotes.FetchBase(ctx, job.Source{Repo: base.Repo, Ref: base.Commit}, into)
+		},
 	}
 }
