@@ -37,7 +37,7 @@ func (e env) model() string {
 func (e env) workspaceJob() workspace.Job {
 	return workspace.Job{
 		Key:     e.key,
-		Source:  sourceOf(e.job.Record, e.job.Conversation),
+		Sources: sourcesOf(e.job.Record, e.job.Conversation),
 		Remotes: remotesFor(e.host, e.key.Launcher, e.job.Record),
 		Timeout: e.host.Settings.JobTimeout.Duration,
 		Writers: e.host.Writers,
@@ -48,6 +48,14 @@ func (e env) workspaceJob() workspace.Job {
 // sourceOf returns the repository that a job's workspace comes from, if any.
 func sourceOf(j *job.Job, conversation *job.Conversation) job.Source {
 	return cmp.Or(conversation.Workspace.Source, j.Request.Source)
+}
+
+// sourcesOf returns the repositories that a job's workspace comes from.
+func sourcesOf(j *job.Job, conversation *job.Conversation) []job.Source {
+	if sources := conversation.Workspace.Repos(); len(sources) > 0 {
+		return sources
+	}
+	return j.Request.Repos()
 }
 
 // remotesFor reaches repositories with the rights of the job's caller.

@@ -51,12 +51,9 @@ func beginOneShot(ctx context.Context, e env, prompt job.Prompt) (oneShot, error
 	if err != nil {
 		return oneShot{}, err
 	}
-	checkpoint := e.job.Conversation.Checkpoint
-	if e.workspaceJob().NeedsClone(checkpoint) {
-		checkpoint, err = ws.Clone(ctx, e.workspaceJob(), checkpoint)
-		if err != nil {
-			return oneShot{}, err
-		}
+	checkpoint, err := checkOutIfNeeded(ctx, e, ws)
+	if err != nil {
+		return oneShot{}, err
 	}
 	cli, err := ensureCLI(ctx, e, checkpoint)
 	if err != nil {

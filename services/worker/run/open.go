@@ -96,3 +96,21 @@ func openWorkspace(ctx context.Context, e env, owners workspace.Owners) (*worksp
 	ws.KeepUnsaved(ctx, checkpoint)
 	return ws, nil
 }
+
+// checkOutIfNeeded fills the workspace of a job that is the first to need its repositories.
+// It returns the checkpoint that the job starts from.
+func checkOutIfNeeded(ctx context.Context, e env, ws *workspace.Workspace) (job.Checkpoint, error) {
+	j := e.workspaceJob()
+	checkpoint := e.job.Conversation.Checkpoint
+	if !j.NeedsCheckout(checkpoint) {
+		return checkpoint, nil
+	}
+	heads, err := j.Resolve(ctx)
+	if err != nil {
+		return job.Checkpoint{}, err
+	}
+	if err := ws.Prepare(ctx, j, heads); err != nil {
+		return job.Checkpoint{}, err
+	}
+	return ws.Adopt(j, checkpoint), nil
+}

@@ -104,7 +104,7 @@ func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, message 
 	log := changes.PushLog{Checkpoint: &checkpoint, Blobs: e.host.Blobs, Owner: broker.ChangesOwner(e.job.Conversation.UID)}
 	report.Outcome.Checkpoint = log.Checkpoint
 	pushed, err := workspaceJob.Remotes.Push(ctx, git.Push{
-		Source:      workspaceJob.Source,
+		Source:      workspaceJob.Source(),
 		Base:        checkpoint.BaseCommit,
 		Scan:        gitScan,
 		Tree:        tree,

@@ -72,13 +72,6 @@ func openConversation(ctx context.Context, e env, report *Report) (*workspace.Wo
 	if err != nil {
 		return nil, job.Checkpoint{}, err
 	}
-	if !e.workspaceJob().NeedsClone(checkpoint) {
-		return ws, checkpoint, nil
-	}
-	clone, err := ws.CloneAndSave(ctx, e.workspaceJob(), checkpoint)
-	if err != nil {
-		return nil, job.Checkpoint{}, err
-	}
-	report.Measured.CheckpointBytes += clone.Bytes
-	return ws, clone.Checkpoint, nil
+	checkpoint, err = checkOutIfNeeded(ctx, e, ws)
+	return ws, checkpoint, err
 }

@@ -19,15 +19,25 @@ import (
 type Job struct {
 	// Key has the job's settings and permission.
 	Key launcher.Key
-	// Source is the repository that the workspace comes from, if any.
-	Source job.Source
+	// Sources are the repositories that the workspace comes from, if any.
+	Sources []job.Source
 	// Remotes reaches repositories with the rights of the job's caller.
 	Remotes git.Remotes
 	// Timeout bounds a clone, and a set-up command.
 	Timeout time.Duration
 	Writers *Writers
+	// Setups shares the output of set-up commands between workspaces. If it is nil, nothing is shared.
+	Setups *Setups
 	// Note adds a sentence to the job's result.
 	Note func(sentence string)
+}
+
+// Source returns the first of the job's repositories, or nothing.
+func (j Job) Source() job.Source {
+	if len(j.Sources) == 0 {
+		return job.Source{}
+	}
+	return j.Sources[0]
 }
 
 func (j Job) settings() *config.Settings { return j.Key.Launcher.Settings }
@@ -37,9 +47,13 @@ func (j Job) notef(format string, args ...any) { j.Note(fmt.Sprintf(format, args
 // startStep starts the span and the time limit of a step that may take long. End takes the step's error.
 func (j Job) startStep(ctx context.Context, name string) (_ context.Context, end func(error)) {
 	ctx, span := telemetry.Start(ctx, name, trace.SpanKindInternal)
-	ctx, cancel := context.WithTimeoutCause(ctx, j.Timeout, errors.New("it took too long (SHIM_JOB_TIMEOUT_S)"))
+	ctx, cancel := j.withTimeout(ctx)
 	return ctx, func(err error) {
 		cancel()
 		telemetry.End(span, err)
 	}
+}
+
+func (j Job) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, j.Timeout, errors.New("it took too long (SHIM_JOB_TIMEOUT_S)"))
 }

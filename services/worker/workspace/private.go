@@ -108,7 +108,8 @@ func (p privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint
 
 // isStored reports whether the files and the changes were all stored when the turn began.
 func (p privateWatch) isStored(checkpoint job.Checkpoint) bool {
-	return !checkpoint.Unsaved && p.tracker.UpToDate()
+	isNewCheckout := len(checkpoint.Bases) > 0 && checkpoint.Files.Head == nil
+	return !checkpoint.Unsaved && !isNewCheckout && p.tracker.UpToDate()
 }
 
 // recordChanges stores the turn's change set. It runs git only if a scan has found changed paths, or the tracker is behind.

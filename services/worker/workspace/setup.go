@@ -10,8 +10,14 @@ import (
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
 
+// Setups shares the output of set-up commands between a worker's workspaces.
+type Setups struct{}
+
+// setupState is what a workspace knows of its set-up.
+type setupState struct{}
+
 // setupCommand returns the operator's set-up command for the job's repository, or "".
-func (j Job) setupCommand() string { return j.settings().Repo(j.Source.Repo).Setup }
+func (j Job) setupCommand() string { return j.settings().Repo(j.Source().Repo).Setup }
 
 // setUp runs the set-up command, if there is one, and keeps the files that it makes out of diffs and pushes.
 func (w *Workspace) setUp(ctx context.Context, j Job, checkpoint job.Checkpoint) (err error) {

@@ -38,7 +38,7 @@ func (j Job) Mounts(checkpoint job.Checkpoint) []job.Mount {
 	if len(checkpoint.Bases) > 0 || checkpoint.BaseCommit == "" {
 		return checkpoint.Bases
 	}
-	return []job.Mount{{Base: job.Base{Repo: j.Source.Repo, Commit: checkpoint.BaseCommit}}}
+	return []job.Mount{{Base: job.Base{Repo: j.Source().Repo, Commit: checkpoint.BaseCommit}}}
 }
 
 // gitView says how the worker's git may look at the files. It is confined as the agent is, and reads the same git config.

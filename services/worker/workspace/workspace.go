@@ -37,6 +37,13 @@ type Workspace struct {
 	changesOwner string
 	// tracker is nil until trackerFor is called.
 	tracker *changes.Tracker
+	// checkouts are the repositories that this process has checked out here, if any.
+	checkouts []checkout
+	// unused says that the workspace is prepared, and that no job has had it since.
+	unused bool
+	setup  setupState
+	// setupNotes are for the job that adopts the workspace.
+	setupNotes []string
 	// missing are the folders that a restore could not bring back, until the agent has been told.
 	missing []string
 }
@@ -72,6 +79,16 @@ func New(dir Dir, key launcher.Key, blobs blob.Store, owners Owners) *Workspace 
 		}
 	}
 	return w
+}
+
+// Assign names the owners for a workspace that was prepared without any.
+func (w *Workspace) Assign(owners Owners) {
+	w.Transcript.tree.Owner = owners.Transcript
+	w.files.Owner = owners.Files
+	w.changesOwner = owners.Changes
+	if w.tracker != nil {
+		w.tracker.Owner = owners.Changes
+	}
 }
 
 // Path returns the directory that the agent works in.

@@ -1,0 +1,188 @@
+package workspace
+
+import (
+	"context"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/bases"
+	"github.com/agentshim/agentshim/services/worker/git"
+)
+
+// checkout is a repository in its place in the workspace.
+type checkout struct {
+	git.Checkout
+	// Path is the repository's folder, with slashes. It is empty for the top.
+	Path string
+}
+
+// NeedsCheckout reports whether the job has repositories that no earlier turn has checked out.
+func (j Job) NeedsCheckout(checkpoint job.Checkpoint) bool {
+	// A workspace that the first release cloned has a commit, and no base.
+	return len(j.Sources) > 0 && len(checkpoint.Bases) == 0 && checkpoint.BaseCommit == ""
+}
+
+// Resolve checks the caller's right to each of the job's repositories, and asks them all at once for their heads.
+func (j Job) Resolve(ctx context.Context) ([]git.Head, error) {
+	ctx, cancel := j.withTimeout(ctx)
+	defer cancel()
+	heads := make([]git.Head, len(j.Sources))
+	asking, ctx := errgroup.WithContext(ctx)
+	for i, source := range j.Sources {
+		asking.Go(func() (err error) {
+			heads[i], err = j.Remotes.Resolve(ctx, source)
+			return err
+		})
+	}
+	return heads, asking.Wait()
+}
+
+// Prepare fills an empty private workspace with the job's repositories at those heads, and sets them up.
+// It stores nothing and needs no conversation. What it has to tell a caller is kept for Adopt.
+func (w *Workspace) Prepare(ctx context.Context, j Job, heads []git.Head) (err error) {
+	ctx, end := j.startStep(ctx, "clone")
+	defer func() { end(err) }()
+	if err := w.checkOut(ctx, j, heads); err != nil {
+		return err
+	}
+	return w.setUpPristine(ctx, j)
+}
+
+// checkOut fills the empty workspace with a head for each of the job's repositories.
+func (w *Workspace) checkOut(ctx context.Context, j Job, heads []git.Head) error {
+	if err := w.dir.Create(); err != nil {
+		return job.AsError(err, job.WorkspaceError)
+	}
+	w.checkouts = nil
+	for i, source := range j.Sources {
+		checkedOut, err := j.Remotes.CheckOut(ctx, heads[i], w.dir.place(source.Path))
+		if err != nil {
+			return err
+		}
+		w.checkouts = append(w.checkouts, checkout{Checkout: checkedOut, Path: source.Path})
+	}
+	return nil
+}
+
+func (d Dir) place(mountPath string) git.Place {
+	return git.Place{Work: filepath.Join(d.Work(), mountPath), History: filepath.Join(d.History(), mountPath)}
+}
+
+// setUpPristine makes a prepared workspace of one that holds only its checkouts.
+func (w *Workspace) setUpPristine(ctx context.Context, j Job) error {
+	w.setupNotes = nil
+	j.Note = func(sentence string) { w.setupNotes = append(w.setupNotes, sentence) }
+	w.tracker = nil
+	checkpoint := w.firstCheckpoint(j, job.Checkpoint{})
+	tracker, err := w.trackerFor(j, checkpoint)
+	if err != nil {
+		return err
+	}
+	if err := w.files.MarkPristine(ctx); err != nil {
+		return job.AsError(err, job.WorkspaceError)
+	}
+	if j.setupCommand() != "" {
+		if err := w.setUp(ctx, j, checkpoint); err != nil {
+			return err
+		}
+		if err := beginAfterSetup(ctx, j, tracker, checkpoint); err != nil {
+			return err
+		}
+		if err := w.files.MarkRebuildable(ctx, nil); err != nil {
+			return job.AsError(err, job.WorkspaceError)
+		}
+	}
+	w.unused = true
+	return nil
+}
+
+// Heads returns the heads of a prepared workspace's repositories. It returns nil once a job has used the workspace.
+func (w *Workspace) Heads() []git.Head {
+	if !w.unused {
+		return nil
+	}
+	var heads []git.Head
+	for _, c := range w.checkouts {
+		heads = append(heads, c.Head)
+	}
+	return heads
+}
+
+// CatchUp moves a prepared workspace to other heads, and sets it up again if that has become necessary.
+// It returns the paths that the move changed. After an error, the workspace is of no use.
+func (w *Workspace) CatchUp(ctx context.Context, j Job, heads []git.Head) (changed []string, err error) {
+	if slices.Equal(heads, w.Heads()) {
+		return nil, nil
+	}
+	ctx, end := j.startStep(ctx, "catch up")
+	defer func() { end(err) }()
+	w.unused = false
+	for i := range w.checkouts {
+		c := &w.checkouts[i]
+		moved, paths, err := j.Remotes.Move(ctx, c.Checkout, heads[i], w.dir.place(c.Path))
+		if err != nil {
+			return nil, err
+		}
+		c.Checkout = moved
+		for _, name := range paths {
+			changed = append(changed, path.Join(c.Path, name))
+		}
+	}
+	return changed, w.setUpPristine(ctx, j)
+}
+
+// Adopt gives a prepared workspace to a job that has no files yet, and returns the checkpoint that the job starts from.
+// Its bases have not been stored. The job gets the notes of the preparation.
+func (w *Workspace) Adopt(j Job, checkpoint job.Checkpoint) job.Checkpoint {
+	w.unused = false
+	for _, c := range w.checkouts {
+		for _, skipped := range firstN(c.Skipped, maxPathsInNote) {
+			j.Note(skipped)
+		}
+	}
+	for _, note := range w.setupNotes {
+		j.Note(note)
+	}
+	return w.firstCheckpoint(j, checkpoint)
+}
+
+// firstCheckpoint returns the checkpoint with the workspace's checkouts as its bases.
+func (w *Workspace) firstCheckpoint(j Job, checkpoint job.Checkpoint) job.Checkpoint {
+	checkpoint.Bases = nil
+	for _, c := range w.checkouts {
+		checkpoint.Bases = append(checkpoint.Bases, job.Mount{Path: c.Path, Base: bases.Describe(c.Checkout)})
+		if c.Path == "" {
+			checkpoint.BaseCommit = c.Head.Commit
+		}
+	}
+	checkpoint.SetUpIgnored = true
+	if j.setupCommand() == "" { // A command may change files that git tracks.
+		checkpoint.Tree = checkpoint.BaseCommit
+	}
+	return checkpoint
+}
+
+// CanRestore reports whether the workspace is prepared with the repositories of a checkpoint, at whichever commits.
+func (w *Workspace) CanRestore(checkpoint job.Checkpoint) bool {
+	return w.unused && slices.EqualFunc(w.checkouts, checkpoint.Bases, func(c checkout, mount job.Mount) bool {
+		return c.Path == mount.Path && c.Head.Address == mount.Base.Repo
+	})
+}
+
+// Reset makes a used workspace prepared again, with an empty HOME. No process may be using it.
+// After an error, the workspace is of no use.
+func (w *Workspace) Reset(ctx context.Context, j Job) error {
+	var heads []git.Head
+	for _, c := range w.checkouts {
+		heads = append(heads, c.Head)
+	}
+	if err := w.dir.Remove(); err != nil {
+		return err
+	}
+	*w = *New(w.dir, j.Key, w.blobs, Owners{})
+	return w.Prepare(ctx, j, heads)
+}
