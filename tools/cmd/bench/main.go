@@ -22,6 +22,8 @@ import (
 type options struct {
 	suites []string
 	agents []string
+	// projects are the repositories of the tasks suite.
+	projects []string
 	// rounds is how many conversations each contender holds. Other suites scale their repetitions by it.
 	rounds    int
 	followUps int
@@ -36,6 +38,7 @@ type suite struct {
 }
 
 var suites = []suite{
+	{name: "tasks", run: benchTasks},
 	{name: "turns", run: benchTurns},
 	{name: "cold", run: benchCold},
 	{name: "isolation", run: benchIsolation},
@@ -77,11 +80,13 @@ func parseFlags() options {
 	var o options
 	suiteNames := flag.String("suites", strings.Join(defaultSuites, ","), "the suites to run; there is also soak")
 	agents := flag.String("agents", strings.Join(config.BuiltInAgents(), ","), "the agents to time")
+	projects := flag.String("projects", "go,history,monorepo", "the repositories that tasks are timed on")
 	flag.IntVar(&o.rounds, "conversations", 5, "conversations for each contender")
 	flag.IntVar(&o.followUps, "follow-ups", 10, "follow-ups in each conversation")
 	flag.DurationVar(&o.soak, "soak", 15*time.Minute, "how long the soak lasts")
 	flag.Parse()
 	o.suites = strings.Split(*suiteNames, ",")
 	o.agents = strings.Split(*agents, ",")
+	o.projects = strings.Split(*projects, ",")
 	return o
 }
