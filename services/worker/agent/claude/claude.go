@@ -47,6 +47,7 @@ func (Adapter) Describe() agent.Description {
 		},
 		Reads:         []string{"CLAUDE_CONFIG_DIR"},
 		Instructions:  []string{"CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/*", ".claude/rules/*/*", "AGENTS.md"},
+		ReadsCommits:  true,
 		SchemaAtStart: true,
 		MountPoints:   mountPoints,
 		TranscriptDir: configDir + "/projects/" + projectName,
