@@ -65,7 +65,7 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 }
 
 func limitsOf(options api.TurnOptions) Limits {
-	return Limits{WaitS: options.WaitS, MaxChars: options.MaxChars}
+	return Limits{WaitS: options.WaitS, MaxChars: options.MaxChars, TimeoutS: options.TimeoutS}
 }
 
 // permissionOf lowers a default to the caller's ceiling, so that only a call that asks for more is refused.

@@ -168,35 +168,3 @@ func (t *Turns) withFork(ctx context.Context, conn Connection, args api.Fork, ca
 	call.request.Directory = source.Workspace.Directory // a user's own folder is shared, never copied
 	return call, nil
 }
-
-// run submits a job, waits for as long as the call may, and returns what there is by then.
-func (t *Turns) run(ctx context.Context, conn Connection, call turnCall) (Reply, error) {
-	timeout := call.limits.timeout()
-	mayDefer := conn.DeferAfter > 0 && timeout == noTimeout
-	if mayDefer {
-		timeout = conn.DeferAfter
-		conn.OnProgress = nil
-	}
-	waiting, cancel := t.waiter.limit(ctx, timeout)
-	defer cancel()
-	accepted, err := t.submitter.submit(waiting, conn, call)
-	if err != nil {
-		return Reply{}, err
-	}
-	var reply Reply
-	if call.background {
-		reply.Handle = handleOf(accepted.job, api.StatusSpawned)
-	} else {
-		j := t.waiter.waitToDeliver(waiting, conn, accepted.job)
-		if mayDefer && !j.State.Final() {
-			return Reply{Deferred: j}, nil
-		}
-		if reply, err = t.results.Deliver(ctx, conn, j, call.limits); err != nil {
-			return Reply{}, err
-		}
-	}
-	if accepted.joined {
-		reply.markJoined()
-	}
-	return reply, nil
-}
