@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/blob/chunk"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
@@ -30,7 +30,7 @@ type Backend struct {
 	// Store holds the records, Bus carries the messages, and Blobs holds the bytes that records refer to.
 	Store store.Store
 	Bus   *bus.Bus
-	Blobs blob.Store
+	Blobs *chunk.Store
 	// ID is kept in both the store and the bus, which shows when either was wiped.
 	ID string
 }

@@ -1,7 +1,7 @@
 // Package blob stores immutable bytes, such as long answers and the packs of a snapshot.
 // Records refer to them by a Ref, which only the store that made it can interpret.
 //
-// The stores are in the packages below this one, and blobtest has the suite that each must pass.
+// Package chunk has the store, which keeps its bytes in NATS or in a bucket. Package blobtest has the suite that it must pass on each.
 package blob
 
 import (
@@ -30,11 +30,20 @@ type Store interface {
 	// Open returns a reader for parts of a blob, which the caller has to verify. Reading in order is cheapest.
 	// The reader works until ctx ends, and is not safe for concurrent use. It fails with ErrDamaged or ErrUnreachable.
 	Open(ctx context.Context, ref *Ref) io.ReaderAt
-	// Delete deletes all the blobs of an owner. An owner without blobs is no error.
+	// Delete deletes all the blobs of an owner. An owner without blobs is no error. It may fail with ErrDeletionPaused.
 	Delete(ctx context.Context, owner string) error
+	// List notes which blobs an owner has now, including what abandoned writers have stored.
+	List(ctx context.Context, owner string) (Listing, error)
 	// DeleteBefore deletes the blobs that the owner of kept had finished before kept was created.
 	// If kept is empty, it may delete nothing.
 	DeleteBefore(ctx context.Context, kept *Ref) error
+}
+
+// Listing is the blobs that an owner had at one time.
+type Listing interface {
+	// DeleteExcept deletes the listed blobs, other than the kept ones, which need not be listed. It never touches what was stored
+	// after the listing was made, however late it is called. It may be repeated, and may fail with ErrDeletionPaused.
+	DeleteExcept(ctx context.Context, kept []*Ref) error
 }
 
 // Writer stores what is written to it as one blob. It is not safe for concurrent use.

@@ -20,7 +20,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/blob/chunk"
 	"github.com/agentshim/agentshim/pkg/blob/natsblob"
 	"github.com/agentshim/agentshim/pkg/bus/internal/embedded"
 )
@@ -111,8 +111,11 @@ func (b *Bus) IsEmbedded() bool { return b.supervisor != nil }
 // Reconnected returns a channel that is closed at the next reconnect. Messages may have been missed by then.
 func (b *Bus) Reconnected() <-chan struct{} { return b.reconnects.next() }
 
-// Blobs returns the blob store on this NATS.
-func (b *Bus) Blobs() blob.Store { return natsblob.New(b.js, b.streams.blobs, b.storage()) }
+// Chunks returns the place for blobs' chunks on this NATS.
+func (b *Bus) Chunks() chunk.Place { return natsblob.New(b.js, b.streams.blobs, b.storage()) }
+
+// Blobs returns a blob store on this NATS alone. A deployment's store comes from package backend.
+func (b *Bus) Blobs() *chunk.Store { return chunk.NewStore(chunk.Unguarded{}, b.Chunks()) }
 
 // CheckWrites fails if NATS cannot be reached or has stopped writing. The latter is ErrStoppedWriting or ErrDiskFull.
 func (b *Bus) CheckWrites(ctx context.Context) error { return b.streams.checkWrites(ctx) }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"io"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/agentshim/agentshim/pkg/blob"
@@ -90,4 +91,43 @@ func (m *Memory) DeleteBefore(_ context.Context, kept *blob.Ref) error {
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.blobs, func(key memoryKey, _ []byte) bool { return key.owner == first.owner && key.id < first.id })
 	return nil
+}
+
+// List implements blob.Store.
+func (m *Memory) List(_ context.Context, owner string) (blob.Listing, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return memoryListing{store: m, owner: owner, lastID: m.lastID}, nil
+}
+
+type memoryListing struct {
+	store  *Memory
+	owner  string
+	lastID int
+}
+
+func (l memoryListing) DeleteExcept(_ context.Context, kept []*blob.Ref) error {
+	isKept := map[memoryKey]bool{}
+	for _, ref := range kept {
+		key, err := keyOf(ref)
+		if err != nil {
+			return err
+		}
+		isKept[key] = true
+	}
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	maps.DeleteFunc(l.store.blobs, func(key memoryKey, _ []byte) bool { return key.owner == l.owner && key.id <= l.lastID && !isKept[key] })
+	return nil
+}
+
+// Owners returns every owner that has a blob, sorted.
+func (m *Memory) Owners(context.Context) ([]string, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	owners := map[string]bool{}
+	for key := range m.blobs {
+		owners[key.owner] = true
+	}
+	return slices.Sorted(maps.Keys(owners)), nil
 }

@@ -28,14 +28,13 @@ func Noise(size int) []byte {
 // If it splits blobs into parts, partSize is the size of those, so that their boundaries are tested.
 func Run(t *testing.T, store blob.Store, partSize int) {
 	s := suite{store: store, partSize: partSize}
-	t.Run("DeleteBefore keeps the store's very first blob", s.deleteBeforeFirst)
 	t.Run("a blob of any size is read back whole", s.sizes)
 	t.Run("any part of a blob can be read", s.parts)
 	t.Run("a reference survives JSON", s.json)
 	t.Run("blobs can be written at the same time", s.concurrentWriters)
 	t.Run("Delete deletes the blobs of one owner", s.delete)
-	t.Run("DeleteBefore deletes the older blobs of one owner", s.deleteBefore)
-	t.Run("DeleteBefore takes an empty blob", s.deleteBeforeEmpty)
+	t.Run("a listing deletes its blobs but for the kept ones", s.deleteExcept)
+	t.Run("a listing spares what was stored after it", s.deleteExceptLater)
 	t.Run("a copy outlives its original", s.copy)
 	t.Run("a reference with another owner or hash reads nothing", s.alteredRef)
 }
@@ -72,12 +71,6 @@ func (s suite) wantDamaged(t *testing.T, ref *blob.Ref) {
 	if _, err := blob.Read(t.Context(), s.store, ref); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("Read(%v) = %v, want ErrDamaged", ref, err)
 	}
-}
-
-func (s suite) deleteBeforeFirst(t *testing.T) {
-	first := s.write(t, "first", []byte("first"))
-	must(t, s.store.DeleteBefore(t.Context(), first))
-	s.wantContent(t, first, []byte("first"))
 }
 
 func (s suite) sizes(t *testing.T) {
@@ -169,24 +162,38 @@ func (s suite) delete(t *testing.T) {
 	s.wantContent(t, other, []byte("other"))
 }
 
-func (s suite) deleteBefore(t *testing.T) {
+func (s suite) deleteExcept(t *testing.T) {
 	long := Noise(s.partSize + 1)
-	other := s.write(t, "before-other", []byte("other"))
-	older := s.write(t, "before", []byte("older"))
-	kept := s.write(t, "before", long)
-	newer := s.write(t, "before", []byte("newer"))
-	must(t, s.store.DeleteBefore(t.Context(), kept))
+	other := s.write(t, "except-other", []byte("other"))
+	older := s.write(t, "except", []byte("older"))
+	kept := s.write(t, "except", long)
+	empty := s.write(t, "except", nil)
+	newer := s.write(t, "except", long)
+	listing, err := s.store.List(t.Context(), "except")
+	must(t, err)
+	for range 2 {
+		must(t, listing.DeleteExcept(t.Context(), []*blob.Ref{kept, empty, other}))
+	}
 	s.wantDamaged(t, older)
+	s.wantDamaged(t, newer)
 	s.wantContent(t, kept, long)
-	s.wantContent(t, newer, []byte("newer"))
+	s.wantContent(t, empty, nil)
 	s.wantContent(t, other, []byte("other"))
 }
 
-func (s suite) deleteBeforeEmpty(t *testing.T) {
-	empty := s.write(t, "empty", nil)
-	newer := s.write(t, "empty", []byte("newer"))
-	must(t, s.store.DeleteBefore(t.Context(), empty))
-	s.wantContent(t, newer, []byte("newer"))
+func (s suite) deleteExceptLater(t *testing.T) {
+	ofNothing, err := s.store.List(t.Context(), "later")
+	must(t, err)
+	first := s.write(t, "later", []byte("first"))
+	ofFirst, err := s.store.List(t.Context(), "later")
+	must(t, err)
+	second := s.write(t, "later", []byte("second"))
+
+	must(t, ofNothing.DeleteExcept(t.Context(), nil))
+	s.wantContent(t, first, []byte("first"))
+	must(t, ofFirst.DeleteExcept(t.Context(), nil))
+	s.wantDamaged(t, first)
+	s.wantContent(t, second, []byte("second"))
 }
 
 func (s suite) copy(t *testing.T) {

@@ -51,8 +51,10 @@ func TestAnotherStoresBlobIsUnreachableButNotLost(t *testing.T) {
 	if _, err := blob.Read(t.Context(), store, foreign); !errors.Is(err, blob.ErrUnreachable) {
 		t.Errorf("Read gave %v, want ErrUnreachable", err)
 	}
-	if err := store.DeleteBefore(t.Context(), foreign); !errors.Is(err, blob.ErrUnreachable) {
-		t.Errorf("DeleteBefore gave %v, want ErrUnreachable", err)
+	listing, err := store.List(t.Context(), "owner")
+	testenv.Must(t, err)
+	if err := listing.DeleteExcept(t.Context(), []*blob.Ref{foreign}); !errors.Is(err, blob.ErrUnreachable) {
+		t.Errorf("DeleteExcept gave %v, want ErrUnreachable", err)
 	}
 	_, err = blob.Read(t.Context(), store, own)
 	testenv.Must(t, err)
