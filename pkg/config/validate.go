@@ -13,7 +13,7 @@ import (
 )
 
 // minGatewayMemoryMB is what an idle gateway and one large call need.
-const minGatewayMemoryMB = 128
+const minGatewayMemoryMB = 256
 
 // validate returns all the mistakes that parsing single values does not find.
 func (s *Settings) validate() error {
