@@ -11,6 +11,7 @@ package envelope
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -52,6 +53,8 @@ type Format struct {
 	Magic string
 	// Version is the one that this release writes, and the newest that it reads.
 	Version byte
+	// Oldest is the oldest version that this release reads. If it is zero, that is Version.
+	Oldest byte
 }
 
 // Write writes a payload in its envelope as the whole of a blob, and returns the blob's reference.
@@ -79,7 +82,7 @@ func (f Format) Open(stored []byte) (Payload, error) {
 	if version > f.Version {
 		return nil, fmt.Errorf("%w: a newer agentshim wrote this %s (format %d), so upgrade this one", blob.ErrUnreachable, f.Name, version)
 	}
-	if version < f.Version {
+	if version < cmp.Or(f.Oldest, f.Version) {
 		return nil, fmt.Errorf("%w: no agentshim writes such a %s (format %d)", blob.ErrDamaged, f.Name, version)
 	}
 	payload, err := frame.DecompressBytes(rest[1:], maxPayloadBytes)

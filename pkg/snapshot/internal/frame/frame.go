@@ -6,10 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
 )
+
+// windowBytes is the window of every frame that any release has written. A frame that asks for more memory is refused.
+const windowBytes = 1 << 20
 
 // The options are constants, so neither constructor can fail.
 var (
@@ -17,12 +21,12 @@ var (
 		encoder, _ := zstd.NewWriter(nil,
 			zstd.WithEncoderLevel(zstd.SpeedFastest),
 			zstd.WithEncoderConcurrency(1),
-			zstd.WithWindowSize(1<<20),
+			zstd.WithWindowSize(windowBytes),
 			zstd.WithEncoderCRC(false)) // Whoever stores a frame keeps a checksum of it.
 		return encoder
 	}}
 	decoders = sync.Pool{New: func() any {
-		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(windowBytes))
 		return decoder
 	}}
 )
@@ -31,6 +35,7 @@ var (
 func Compress(out io.Writer, write func(plain io.Writer) error) error {
 	encoder := encoders.Get().(*zstd.Encoder)
 	defer encoders.Put(encoder)
+	defer encoder.Reset(nil) // The pool must not keep out alive.
 	encoder.Reset(out)
 	return errors.Join(write(encoder), encoder.Close())
 }
@@ -43,14 +48,43 @@ func CompressBytes(out io.Writer, content []byte) error {
 	})
 }
 
+// Open returns the content of a frame. The caller must close it.
+func Open(frame io.Reader) (io.ReadCloser, error) {
+	opened := &reader{decoders.Get().(*zstd.Decoder)}
+	if err := opened.decoder.Reset(frame); err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
+	return opened, nil
+}
+
+// reader borrows a decoder from the pool until it is closed.
+type reader struct{ decoder *zstd.Decoder }
+
+func (r *reader) Read(into []byte) (int, error) {
+	if r.decoder == nil {
+		return 0, fs.ErrClosed
+	}
+	return r.decoder.Read(into)
+}
+
+func (r *reader) Close() error {
+	if r.decoder == nil {
+		return nil
+	}
+	err := r.decoder.Reset(nil) // The pool must not keep the frame alive.
+	decoders.Put(r.decoder)
+	r.decoder = nil
+	return err
+}
+
 // Decompress calls read with the content of a frame.
 func Decompress(frame io.Reader, read func(plain io.Reader) error) error {
-	decoder := decoders.Get().(*zstd.Decoder)
-	defer decoders.Put(decoder)
-	if err := decoder.Reset(frame); err != nil {
+	plain, err := Open(frame)
+	if err != nil {
 		return err
 	}
-	return read(decoder)
+	defer plain.Close()
+	return read(plain)
 }
 
 // DecompressBytes returns the content of a frame. It fails if that is longer than limit.
