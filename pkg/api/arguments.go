@@ -1,7 +1,9 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -18,11 +20,35 @@ type RunOptions struct {
 
 	Ref string `json:"ref,omitempty" jsonschema:"Check out this branch, tag or commit of repo. Default: its HEAD."`
 
+	Repos []Repo `json:"repos,omitempty" jsonschema:"In place of repo, clone up to 10 into folders."`
+
 	TimeoutS *float64 `json:"timeout_s,omitempty" jsonschema:"Stop the agent after this many seconds. Default: the server's limit."`
 
 	WaitS *float64 `json:"wait_s,omitempty" jsonschema:"Return a jobId after this many seconds; the job goes on. Default: no limit."`
 
 	RequestID string `json:"request_id,omitempty" jsonschema:"Choose an id to make retries safe: they join the first job. Default: none."`
+}
+
+// Repo is an entry of repos. Its fields have no descriptions, since five tools would repeat them.
+type Repo struct {
+	URL string `json:"url"`
+	Ref string `json:"ref,omitempty"`
+	// Path is the repository's folder in the workspace. It defaults to the repository's name.
+	Path string `json:"path,omitempty"`
+}
+
+// UnmarshalJSON also takes a bare URL. It refuses an unknown field, since to ignore "branch" would check out the wrong one.
+func (r *Repo) UnmarshalJSON(encoded []byte) error {
+	if json.Unmarshal(encoded, &r.URL) == nil {
+		return nil
+	}
+	type fields Repo // It lacks this method.
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.DisallowUnknownFields()
+	if decoder.Decode((*fields)(r)) != nil {
+		return errors.New("each entry must be an object with the string url, and at most the strings ref and path beside it")
+	}
+	return nil
 }
 
 // TurnOptions are the arguments of the tools whose prompt is the caller's own.
@@ -107,6 +133,8 @@ type PushBranch struct {
 	ConversationRef
 
 	Branch string `json:"branch" jsonschema:"Push to this branch, which is created if need be."`
+
+	Repo string `json:"repo,omitempty" jsonschema:"Of several repos, push the one with this url or path. Default: the changed one."`
 
 	Message string `json:"message,omitempty" jsonschema:"Use this commit message. Default: 'Changes made through agentshim'."`
 

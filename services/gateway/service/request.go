@@ -49,6 +49,8 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 		Directory:  options.Directory,
 		Source:     job.Source{Repo: repo.WithoutUser(strings.TrimSpace(options.Repo)), Ref: strings.TrimSpace(options.Ref)},
 	}
+	sources, sourcesErr := sourcesOf(options.Repos)
+	request.Sources = sources
 	timeout, timeoutErr := timeoutOf(conn.Settings, request, options.TimeoutS)
 	outputSchema, schemaErr := parseSchema(options.OutputSchema)
 	request.Timeout = timeout
@@ -60,6 +62,7 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 		schemaErr,
 		limitsOf(options).Check(),
 		checkID(conn.Settings, "request_id", request.ID),
+		sourcesErr,
 		checkSource(request),
 	)
 }
@@ -84,7 +87,7 @@ func permissionOf(conn Connection, kind job.Kind, given job.Permission) job.Perm
 func timeoutOf(settings *config.Settings, request job.Request, givenS *float64) (time.Duration, error) {
 	longestS := settings.LongestTimeout().Seconds()
 	switch {
-	case givenS == nil && (request.Kind.IsOneShot() || request.Source.Repo != ""):
+	case givenS == nil && (request.Kind.IsOneShot() || len(request.Repos()) > 0):
 		return settings.JobTimeout.Duration, nil
 	case givenS == nil:
 		return settings.Timeout.Duration, nil
@@ -126,9 +129,21 @@ func checkDirectory(directory string) error {
 	return nil
 }
 
+func sourcesOf(repos []api.Repo) ([]job.Source, error) {
+	var sources []job.Source
+	for _, entry := range repos {
+		sources = append(sources, job.Source{Repo: entry.URL, Ref: entry.Ref, Path: entry.Path})
+	}
+	return repo.SideBySide(sources)
+}
+
 func checkSource(request job.Request) error {
 	source := request.Source
 	switch {
+	case len(request.Sources) > 0 && source != job.Source{}:
+		return errors.New("give repos or repo, not both: each entry of repos has its own url and ref")
+	case len(request.Sources) > 0 && request.Directory != "":
+		return errors.New("give repos or working_directory, not both")
 	case source == job.Source{}:
 		return nil
 	case source.Repo == "":

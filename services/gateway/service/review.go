@@ -24,7 +24,7 @@ const reviewSchema = `{"type":"object","additionalProperties":false,"required":[
 	`"file":{"type":"string"},"line":{"type":"integer"},"title":{"type":"string"},"detail":{"type":"string"}}}}}}`
 
 func checkReviewBase(args api.Review) error {
-	if args.Repo != "" && args.Base == "" {
+	if (args.Repo != "" || len(args.Repos) > 0) && args.Base == "" {
 		return errors.New("a fresh clone has nothing uncommitted: give base, such as main")
 	}
 	// HEAD~3 and HEAD^ name commits too, though no ref may hold these characters.

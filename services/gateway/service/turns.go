@@ -119,11 +119,17 @@ func (t *Turns) Push(ctx context.Context, conn Connection, args api.PushBranch) 
 	err := errors.Join(
 		repo.CheckRef("branch", cmp.Or(branch, " ")), // CheckRef takes an empty name for the default branch
 		checkLength("message", message, maxCommitMessageChars, "for any commit"),
+		checkLength("repo", args.Repo, maxPathBytes, "for any address"),
 	)
 	if err != nil {
 		return Reply{}, err
 	}
 	conversation, err := t.conversations.find(ctx, conn, args.ConversationRef, api.OtherCaller{})
+	if err != nil {
+		return Reply{}, err
+	}
+	push := &job.Push{Branch: branch, KeepCommits: args.KeepCommits}
+	push.Repo, err = repoToPush(args.Repo)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -136,12 +142,25 @@ func (t *Turns) Push(ctx context.Context, conn Connection, args api.PushBranch) 
 			Tool:   "push_branch",
 			Client: conn.Client,
 			Prompt: job.TextPrompt(message),
-			Push:   &job.Push{Branch: branch, KeepCommits: args.KeepCommits},
+			Push:   push,
 			// A push changes something outside, so a call from inside a read-only turn must be refused.
 			Permission: job.Edit,
 			Timeout:    conn.Settings.Timeout.Duration,
 		},
 	})
+}
+
+// repoToPush checks an address at once, since one with a password must not be stored. The worker looks for the repository,
+// as the conversation's first turn may still be waiting.
+func repoToPush(given string) (string, error) {
+	name := repo.WithoutUser(strings.TrimSpace(given))
+	if isFolder := !strings.Contains(name, ":"); isFolder {
+		return name, nil
+	}
+	if _, err := repo.Parse(name); err != nil {
+		return "", fmt.Errorf("repo: %w", err)
+	}
+	return name, nil
 }
 
 // withFork returns the call as one that begins in a copy of another conversation, if the arguments ask for that.
@@ -151,8 +170,8 @@ func (t *Turns) withFork(ctx context.Context, conn Connection, args api.Fork, ca
 		return call, nil
 	case args.ForkFrom == "":
 		return turnCall{}, errors.New("fork_agent needs fork_from")
-	case call.request.Directory != "" || call.request.Source.Repo != "":
-		return turnCall{}, errors.New("a fork has its workspace already: leave working_directory and repo out")
+	case call.request.Directory != "" || len(call.request.Repos()) > 0:
+		return turnCall{}, errors.New("a fork has its workspace already: leave working_directory and repo out, and repos too")
 	}
 	ref := api.ConversationRef{ContextID: args.ForkFrom, Agent: cmp.Or(args.ForkAgent, call.agent)}
 	source, err := t.conversations.find(ctx, conn, ref, api.OtherCaller{})

@@ -47,9 +47,9 @@ func PolicyFor(l *launcher.Launcher, clientDir string) Policy {
 func (p Policy) Choose(request job.Request, current job.Workspace) (string, error) {
 	hasBegun := current.Folder != "" || current.Private
 	switch {
-	case request.Source.Repo != "" && hasBegun:
-		return "", checkSameSource(request.Source, current.Source)
-	case request.Source.Repo != "":
+	case len(request.Repos()) > 0 && hasBegun:
+		return "", checkSameSources(request.Repos(), current.Repos())
+	case len(request.Repos()) > 0:
 		return "", nil
 	case hasBegun:
 		return p.chooseAgain(request.Directory, current.Directory)
@@ -59,12 +59,12 @@ func (p Policy) Choose(request job.Request, current job.Workspace) (string, erro
 	return p.resolve(cmp.Or(request.Directory, p.Root))
 }
 
-func checkSameSource(requested, current job.Source) error {
-	if repo.Same(requested.Repo, current.Repo) && (requested.Ref == "" || requested.Ref == current.Ref) {
+func checkSameSources(requested, current []job.Source) error {
+	if repo.Repeats(requested, current) {
 		return nil
 	}
 	return job.Errorf(job.WorkspaceError,
-		"this context keeps the workspace that it began with: leave repo and ref out, or begin a new context")
+		"this context keeps the workspace that it began with: leave repo, ref and repos out, or begin a new context")
 }
 
 // chooseAgain is Choose for a conversation that has begun in the directory current, or in a private workspace if that is "".
