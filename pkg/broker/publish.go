@@ -5,17 +5,19 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
-const publishTimeout = 3 * time.Second
+const publishTimeout = 4 * time.Second
 
 // afterCommit sends the messages that a commit calls for, and hands on the slots that it has freed.
 // It does so even if the caller has left. A failure is only logged, since the sweeper makes up for it.
@@ -76,7 +78,8 @@ func (b *Broker) notify(ctx context.Context, worker string, message bus.WorkerMe
 	return err
 }
 
-// send offers a job to its conversation's last worker, and then to any worker. If none takes it, it goes on the agent's queue.
+// send offers a job to its conversation's last worker, then to a worker that has its repository, and then to any worker.
+// If none takes it, it goes on the agent's queue.
 func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Conversation) (err error) {
 	agent := j.Conversation.Agent
 	ctx = telemetry.Extract(ctx, j.Trace)
@@ -92,10 +95,24 @@ func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Conversation) (err
 			return nil
 		}
 	}
+	if repository := firstRepo(j, c); repository != "" {
+		if taken, _ := b.bus.OfferForRepo(ctx, repository, work); taken {
+			return nil
+		}
+	}
 	if taken, _ := b.bus.Offer(ctx, work); taken {
 		return nil
 	}
 	return b.bus.Enqueue(ctx, work)
+}
+
+// firstRepo returns the first repository of a job's workspace, or "" if it has none.
+func firstRepo(j *job.Job, c *job.Conversation) string {
+	sources := slices.Concat(c.Workspace.Repos(), j.Request.Repos())
+	if len(sources) == 0 {
+		return ""
+	}
+	return repo.Canonical(sources[0].Repo)
 }
 
 // callersToPromote returns the callers for whom a commit has parked a job or freed a slot.

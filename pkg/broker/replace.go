@@ -70,4 +70,4 @@ func (t *txn) failDependants(failed *job.Job, c *job.Conversation) {
 	}
 }
 
-func namesWorkspace(j *job.Job) bool { return j.Request.Source.Repo != "" || j.Request.Directory != "" }
+func namesWorkspace(j *job.Job) bool { return len(j.Request.Repos()) > 0 || j.Request.Directory != "" }

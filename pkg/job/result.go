@@ -34,8 +34,29 @@ type Changes struct {
 	Head *blob.Ref `json:"head,omitempty"`
 	// BaseCommit is the commit that the conversation's changes start from, if there is one.
 	BaseCommit string `json:"baseCommit,omitempty"`
+	// Bases takes the place of BaseCommit if the repositories lie in folders of the workspace.
+	Bases []BaseCommit `json:"bases,omitempty"`
 	// Stored is the size in the blob store of this turn's own change set, with its patches.
 	Stored int64 `json:"stored,omitempty"`
+}
+
+// BaseCommit is the commit that the changes in one folder of a workspace start from.
+type BaseCommit struct {
+	Path string `json:"path"`
+	Repo string `json:"repo"`
+	// Commit is empty for a repository that had none.
+	Commit string `json:"commit,omitempty"`
+}
+
+// BaseCommits returns those of the mounts that lie in folders.
+func BaseCommits(mounts []Mount) []BaseCommit {
+	var commits []BaseCommit
+	for _, mount := range mounts {
+		if mount.Path != "" {
+			commits = append(commits, BaseCommit{Path: mount.Path, Repo: mount.Base.Repo, Commit: mount.Base.Commit})
+		}
+	}
+	return commits
 }
 
 // Denial is a tool call that the turn's permission refused.

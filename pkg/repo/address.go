@@ -96,6 +96,15 @@ func Under(address string, prefixes []string) bool {
 // Same reports whether two addresses name one repository.
 func Same(a, b string) bool { return Under(a, []string{b}) && Under(b, []string{a}) }
 
+// Canonical returns one spelling for all the addresses that are the Same. It is for keys, not for git.
+func Canonical(address string) string {
+	a, err := Parse(address)
+	if err != nil {
+		return address
+	}
+	return a.Origin() + "/" + strings.Join(a.segments, "/")
+}
+
 // CheckPrefixes returns an error that names the first entry of a setting that is not an address.
 func CheckPrefixes(setting string, prefixes []string) error {
 	for i, prefix := range prefixes {
