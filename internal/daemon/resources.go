@@ -18,6 +18,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
@@ -56,10 +58,13 @@ func openResources(ctx context.Context, settings *config.Settings) (*Resources, 
 		WorkerWait:          settings.WorkerWait.Duration,
 		KeepJobs:            settings.KeepJobs.Duration,
 		KeepConversations:   settings.KeepConversations.Duration,
+		KeepBases:           settings.KeepBases.Duration,
 		CallerBytes:         int(settings.MaxStoredMB) << 20,
 		ConversationJobs:    int(settings.MaxConversationJobs),
 		CallerJobs:          int(settings.MaxCallerJobs),
 		CallerConversations: int(settings.MaxConversations),
+		PackLinks:           snapshot.Links,
+		ChangeSetLinks:      diff.Links,
 		Observe:             r.Observe,
 	})
 	return r, nil

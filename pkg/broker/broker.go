@@ -4,6 +4,8 @@
 // and the messages that follow it may be lost. Every job therefore has a due time, and the sweeper repeats or fails whatever
 // is overdue. Each gateway and worker runs its own Broker, and none of them is a leader.
 //
+// The broker also knows who holds which blobs, and is the only code that deletes any. holds.go explains how.
+//
 // A transaction only reads and edits records. It sends no message, touches no blob, and calls no code outside this package.
 package broker
 
@@ -35,6 +37,8 @@ type Options struct {
 	KeepJobs time.Duration
 	// KeepConversations is how long a conversation is kept after its last turn. Zero keeps it for ever.
 	KeepConversations time.Duration
+	// KeepBases is how long a shared base is kept after its last use.
+	KeepBases time.Duration
 
 	// ConversationJobs is how many unfinished jobs a conversation may have.
 	ConversationJobs int
@@ -44,6 +48,10 @@ type Options struct {
 	CallerConversations int
 	// CallerBytes is how much a caller may have stored and still begin a turn. Zero is no limit.
 	CallerBytes int
+
+	// PackLinks and ChangeSetLinks read the two kinds of chain, for the collector to find the blobs that are still needed.
+	PackLinks      LinkReader
+	ChangeSetLinks LinkReader
 
 	// Observe, if set, is called after this broker has committed a job's acceptance or its end.
 	Observe func(context.Context, *job.Job)

@@ -56,7 +56,7 @@ func (c *Claim) Begin(ctx context.Context, workspace job.Workspace) error {
 		return nil
 	})
 	if err == nil && c.Job.Replacement != nil {
-		c.broker.purgeNow(ctx, c.Job.ConversationUID)
+		c.broker.collectNow(ctx, c.Job.ConversationUID)
 	}
 	return err
 }

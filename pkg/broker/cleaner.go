@@ -15,11 +15,16 @@ import (
 const keepTombstones = 90 * 24 * time.Hour
 
 // cleaner deletes the records and blobs whose time is up.
-type cleaner struct{ broker *Broker }
+type cleaner struct {
+	broker    *Broker
+	collector *collector
+}
 
-// deleteExpired makes one pass over the finished jobs, the unused conversations and the trash.
+func newCleaner(b *Broker) cleaner { return cleaner{broker: b, collector: newCollector(b)} }
+
+// deleteExpired makes one pass over the finished jobs, the unused conversations, and the blobs that may no longer be held.
 func (c cleaner) deleteExpired(ctx context.Context) error {
-	return errors.Join(c.deleteJobs(ctx), c.expireConversations(ctx), c.emptyTrash(ctx))
+	return errors.Join(c.deleteJobs(ctx), c.expireConversations(ctx), c.collector.collectDue(ctx))
 }
 
 func (c cleaner) deleteJobs(ctx context.Context) error {
@@ -61,22 +66,13 @@ func (c cleaner) expireConversation(ctx context.Context, key string, cutoff time
 		return nil
 	})
 	if err == nil && expiredUID != "" {
-		c.broker.purgeNow(ctx, expiredUID)
+		c.broker.collectNow(ctx, expiredUID)
 	}
 	return err
 }
 
-func (c cleaner) emptyTrash(ctx context.Context) error {
-	b := c.broker
-	return store.EachKey(ctx, b.store, trashPrefix, trashPrefix+oldestFirst(time.Now()), func(key string) error {
-		if err := b.purge(ctx, lastPart(key)); err != nil {
-			return err
-		}
-		return b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Urgent: true, Delete: []string{key}})
-	})
-}
-
-// deleteOldRecords makes one pass over the usage and the tombstones. Tombstones have no index, so it reads every conversation.
+// deleteOldRecords makes one pass over the usage, the tombstones and what the first release has left of conversations.
+// Those have no index, so it reads every conversation.
 func (c cleaner) deleteOldRecords(ctx context.Context) error {
 	b := c.broker
 	usageErr := usage.DeleteOld(ctx, b.store)
@@ -88,7 +84,7 @@ func (c cleaner) deleteOldRecords(ctx context.Context) error {
 			return c.deleteTombstone(ctx, found.Address)
 		})
 	})
-	return errors.Join(usageErr, tombstonesErr)
+	return errors.Join(usageErr, tombstonesErr, b.deleteStrayCheckpoints(ctx))
 }
 
 func isOldTombstone(c *job.Conversation) bool {

@@ -7,5 +7,5 @@ import (
 
 // Sweep makes one pass of RunSweeper's two frequent loops.
 func (b *Broker) Sweep(ctx context.Context) error {
-	return errors.Join(newRescuer(b).rescue(ctx), cleaner{b}.deleteExpired(ctx))
+	return errors.Join(newRescuer(b).rescue(ctx), newCleaner(b).deleteExpired(ctx))
 }

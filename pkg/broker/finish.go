@@ -13,6 +13,9 @@ import (
 
 const successorNote = "The worker that had this conversation does not answer, so the turn ran on another worker that has its folder."
 
+var errBaseNotHeld = job.Errorf(job.StoreError,
+	"the turn ran, but it rests on a base that was not kept for it, so the conversation goes on from the turn before")
+
 // Outcome is how a job ended.
 type Outcome struct {
 	State job.State
@@ -75,7 +78,12 @@ func (t *txn) finish(j *job.Job, outcome Outcome, delivered bool) {
 	}
 	conversation := t.conversation(j.Conversation)
 	if conversation != nil && outcome.Checkpoint != nil && j.Replacement == nil {
-		conversation.Checkpoint = *outcome.Checkpoint
+		if holdsBases(j, conversation, *outcome.Checkpoint) {
+			t.setCheckpoint(conversation, *outcome.Checkpoint)
+		} else {
+			conversation.Checkpoint.Revision = job.NewToken() // the worker's copy holds a turn that did not count
+			outcome.Result.Error = errBaseNotHeld
+		}
 	}
 	j.Delivered = delivered
 	t.end(j, outcome.State, outcome.Result)

@@ -15,6 +15,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
@@ -43,6 +45,8 @@ func setUp(t *testing.T, adjustments ...func(*broker.Options)) *fixture {
 		ConversationJobs:    100,
 		CallerJobs:          1000,
 		CallerConversations: 100,
+		PackLinks:           snapshot.Links,
+		ChangeSetLinks:      diff.Links,
 	}}
 	for _, adjust := range adjustments {
 		adjust(&f.options)

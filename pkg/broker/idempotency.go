@@ -51,16 +51,6 @@ func (s *Submission) idempotencyKey() string {
 	return ""
 }
 
-// findRetried returns the job that the submission is a retry of, or nil.
-func (b *Broker) findRetried(ctx context.Context, submission *Submission) (*job.Job, error) {
-	var first *job.Job
-	err := b.update(ctx, func(t *txn) (err error) {
-		first, err = t.retried(submission)
-		return err
-	})
-	return first, err
-}
-
 // retried returns the job that the submission is a retry of, or nil.
 func (t *txn) retried(s *Submission) (*job.Job, error) {
 	first := t.linked(s.idempotencyKey())

@@ -19,6 +19,12 @@ const (
 	jobPrefix          = "job/"                     // job ID
 	conversationPrefix = backend.ConversationPrefix // caller / agent / hash of the conversation's ID
 	linkPrefix         = "join/"                    // caller / hash of the request's ID or of the call
+	checkpointPrefix   = "checkpoint/"              // caller / agent / hash of the conversation's ID / its UID / turn modulo keptTurns
+	accountPrefix      = "account/"                 // conversation UID
+	basePrefix         = "base/"                    // owner of the base's blobs
+	baseKeyPrefix      = "base-key/"                // the caller, if the base is not shared / hash of the base's key
+	lineagePrefix      = "base-lineage/"            // hash of the lineage
+	holdPrefix         = "hold/"                    // conversation UID or base owner / who holds it
 )
 
 // These keys hold no value. They are indexes, written in the same commit as the record that they follow from.
@@ -29,6 +35,8 @@ const (
 	recentPrefix = "recent/"      // caller / agent / newest first / hash of the conversation's ID
 	listPrefix   = "jobs/"        // scope / agent / class / newest first / job ID
 	trashPrefix  = "trash/"       // due time / UID of a job or conversation that is gone but may still own blobs
+	// The first release empties the trash too, and knows nothing of holds. What others may hold is therefore listed apart.
+	collectPrefix = "collect/" // due time / conversation UID or base owner whose blobs may no longer all be held
 )
 
 func jobKey(id string) string { return jobPrefix + id }
@@ -39,6 +47,9 @@ func conversationKey(address job.Address) string {
 
 // trashKey has the owner's blobs deleted by the first sweep after due.
 func trashKey(due time.Time, uid string) string { return trashPrefix + oldestFirst(due) + uid }
+
+// collectKey has the first sweep after due delete those of the blobs of a conversation or a base that nothing holds.
+func collectKey(due time.Time, id string) string { return collectPrefix + oldestFirst(due) + id }
 
 func callerScope(caller string) string { return url.PathEscape(caller) + "/" }
 

@@ -13,6 +13,7 @@ func runningCounter(caller string) string       { return "running/" + caller }
 func unfinishedCounter(caller string) string    { return "unfinished/" + caller }
 func conversationsCounter(caller string) string { return "contexts/" + caller }
 func storedCounter(caller string) string        { return "stored/" + caller }
+func sharedBasesCounter(caller string) string   { return "bases/" + caller }
 func waitingCounter(agent string) string        { return "waiting/" + agent }
 func workingCounter(agent string) string        { return "working/" + agent }
 
@@ -58,15 +59,39 @@ func (t *txn) countConversation(write *store.Txn, c *job.Conversation, sign int6
 		return
 	}
 	caller := c.Address.Caller
-	write.Increment(storedCounter(caller), sign*c.Checkpoint.Stored(), 0)
+	write.Increment(storedCounter(caller), sign*c.Stored(), 0)
 	write.Increment(conversationsCounter(caller), sign, int64(t.broker.options.CallerConversations))
+}
+
+// countAccount adds an account to the counters, or with a sign of -1 takes it out of them.
+func countAccount(write *store.Txn, a *account, sign int64) {
+	if a != nil {
+		write.Increment(storedCounter(a.Address.Caller), sign*a.Extra, 0)
+	}
+}
+
+// countBase adds a base to the counters of the caller whose job stored it, or with a sign of -1 takes it out of them.
+func (t *txn) countBase(write *store.Txn, base *baseRecord, sign int64) {
+	if base == nil {
+		return
+	}
+	if !base.Shared {
+		write.Increment(storedCounter(base.Caller), sign*base.Bytes, 0)
+		return
+	}
+	// As with a turn, the base that passes the limit is the last to be accepted.
+	limit := int64(t.broker.options.CallerBytes)
+	if limit > 0 {
+		limit += base.Bytes
+	}
+	write.Increment(sharedBasesCounter(base.Caller), sign*base.Bytes, limit)
 }
 
 // storageLimit is what the caller of a new job may have stored. A conversation that the job will replace does not count.
 func (t *txn) storageLimit(j *job.Job) int64 {
 	limit := int64(t.broker.options.CallerBytes)
 	if limit > 0 && j.Replacement != nil {
-		limit += t.conversation(j.Conversation).Checkpoint.Stored()
+		limit += max(0, t.storedBy(t.conversation(j.Conversation)))
 	}
 	return limit
 }

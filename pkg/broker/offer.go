@@ -48,7 +48,7 @@ func (b *Broker) Inspect(ctx context.Context, work bus.Work) (*Offer, error) {
 // With warm, the worker says that it has a CLI ready for the offer's job and conversation. The same commit then begins the turn,
 // unless the conversation has changed since Inspect. If the claimed job is not Running, the worker must call Begin.
 func (o *Offer) Claim(ctx context.Context, worker string, warm bool) (*Claim, error) {
-	token := job.NewToken()
+	token := newFencingToken()
 	var claim *Claim
 	err := o.broker.updateAssuming(ctx, o.read, func(t *txn) error {
 		claim = nil

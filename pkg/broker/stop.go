@@ -22,11 +22,12 @@ func (b *Broker) Kill(ctx context.Context, id string, cause *job.Error) (*job.Jo
 	return j, err
 }
 
-// Reset stops a conversation's jobs, waits until they have ended, and deletes the conversation with all that is stored for it.
+// Reset stops a conversation's jobs, waits until they have ended, and deletes the conversation with all that only it holds.
 // It reports whether there was one.
 func (b *Broker) Reset(ctx context.Context, address job.Address) (bool, error) {
 	// uid is fixed by the first read, so that a new conversation under the same address is left alone.
 	var uid string
+	var held []string
 	for {
 		var runningJob string
 		err := b.update(ctx, func(t *txn) error {
@@ -36,6 +37,7 @@ func (b *Broker) Reset(ctx context.Context, address job.Address) (bool, error) {
 				return nil
 			}
 			uid = c.UID
+			held = heldBy(c)
 			runningJob = t.stopAll(c.Jobs, job.Errorf(job.Killed, "the context was reset"))
 			if runningJob == "" {
 				t.setConversation(address, nil)
@@ -46,7 +48,8 @@ func (b *Broker) Reset(ctx context.Context, address job.Address) (bool, error) {
 			return false, err
 		}
 		if runningJob == "" {
-			b.purgeNow(ctx, uid)
+			// What only this conversation held goes too, so that its caller has room again when the call returns.
+			b.collectNow(ctx, append(held, uid)...)
 			return true, nil
 		}
 		if _, err := b.Wait(ctx, runningJob); err != nil && !errors.Is(err, ErrNotFound) {

@@ -9,12 +9,10 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/record"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
-
-// ErrForkExists means that a fork was given the ID of a conversation that exists.
-var ErrForkExists = errors.New("a fork is a new context, and one with this context_id exists: choose another")
 
 const previewChars = 200
 
@@ -30,9 +28,8 @@ type Submission struct {
 	Idempotency Idempotency
 	// CreateNew stops the conversation's jobs, and deletes the conversation once this turn begins in a new one.
 	CreateNew bool
-	// Fork, if set, makes the conversation that the job begins in, by copying another's blobs to the owners that follow from uid.
-	// Submit calls it outside any transaction, and not for a retry. If the job is refused, Submit deletes the copies.
-	Fork func(ctx context.Context, uid string) (*job.Conversation, error)
+	// Fork, if set, makes the job begin in a new conversation that goes on from another.
+	Fork *Fork
 }
 
 // Draft returns the job that a submission asks for, as it is before it is accepted.
@@ -61,46 +58,9 @@ func (s *Submission) Draft(ctx context.Context) *job.Job {
 // With store.ErrUncertain it also returns the job, which may or may not run. After any other error the job never runs.
 func (b *Broker) Submit(ctx context.Context, submission Submission) (j *job.Job, joined bool, err error) {
 	pending := &pendingJob{submission: &submission, draft: submission.Draft(ctx)}
-	if submission.Fork != nil {
-		return b.submitFork(ctx, pending)
-	}
-	return b.submit(ctx, pending)
-}
-
-// pendingJob is a submission with all that has been stored for it.
-type pendingJob struct {
-	submission *Submission
-	draft      *job.Job
-	// fork is the conversation that submission.Fork has made.
-	fork *job.Conversation
-	// trash are the keys that have its blobs deleted, unless it is accepted.
-	trash []string
-}
-
-func (b *Broker) submitFork(ctx context.Context, pending *pendingJob) (j *job.Job, joined bool, err error) {
-	// Looking for a retry first spares it the copy.
-	first, err := b.findRetried(ctx, pending.submission)
-	if first != nil || err != nil {
-		return first, first != nil, err
-	}
-	uid := job.NewToken()
-	if err := b.markAsTrash(ctx, pending, uid); err != nil {
-		return nil, false, err
-	}
-	pending.fork, err = pending.submission.Fork(ctx, uid)
-	if err == nil {
-		j, joined, err = b.submit(ctx, pending)
-	}
-	if j == nil || joined {
-		b.purgeNow(context.WithoutCancel(ctx), uid) // no quota counts this copy
-	}
-	return j, joined, err
-}
-
-func (b *Broker) submit(ctx context.Context, pending *pendingJob) (j *job.Job, joined bool, err error) {
 	draft := pending.draft
 	if isLong(draft.Request.Prompt) {
-		if err := b.markAsTrash(ctx, pending, draft.UID); err != nil {
+		if err := b.markAsTrash(ctx, pending); err != nil {
 			return nil, false, err
 		}
 		if draft.Request.Prompt, err = b.storePrompt(ctx, draft.UID, draft.Request.Prompt); err != nil {
@@ -117,17 +77,27 @@ func (b *Broker) submit(ctx context.Context, pending *pendingJob) (j *job.Job, j
 	if err == nil && j.UID == draft.UID {
 		return j, false, nil
 	}
-	_ = b.deleteTexts(context.WithoutCancel(ctx), draft) // or else the sweeper will
+	if mayOwnTexts(draft) {
+		_ = b.blobs.Delete(context.WithoutCancel(ctx), draft.UID) // or else the sweeper will
+	}
 	if err != nil {
 		return nil, false, err
 	}
 	return j, true, nil
 }
 
+// pendingJob is a submission with all that has been stored for it.
+type pendingJob struct {
+	submission *Submission
+	draft      *job.Job
+	// trash are the keys that have its blobs deleted, unless it is accepted.
+	trash []string
+}
+
 // markAsTrash comes before blobs are stored that no record refers to yet. The commit that accepts the job
 // takes the mark away, so a crash in between leaves nothing behind.
-func (b *Broker) markAsTrash(ctx context.Context, pending *pendingJob, uid string) error {
-	key := trashKey(time.Now().Add(trashGrace), uid)
+func (b *Broker) markAsTrash(ctx context.Context, pending *pendingJob) error {
+	key := trashKey(time.Now().Add(trashGrace), pending.draft.UID)
 	err := b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Put: map[string][]byte{key: nil}})
 	if err != nil && !errors.Is(err, store.ErrUncertain) {
 		return err
@@ -142,6 +112,9 @@ func (t *txn) accept(pending *pendingJob) (*job.Job, error) {
 	keys := []string{backend.IDKey, jobKey(draft.ID), conversationKey(draft.Conversation)}
 	if draft.IdempotencyKey != "" {
 		keys = append(keys, draft.IdempotencyKey)
+	}
+	if fork := pending.submission.Fork; fork != nil {
+		keys = append(keys, conversationKey(fork.Source))
 	}
 	t.fetch(keys...)
 	if string(t.entries[backend.IDKey].Value) != t.broker.storeID {
@@ -174,14 +147,21 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	if err := t.checkLimits(submission, c); err != nil {
 		return nil, err
 	}
+	if c != nil && record.NamesSeveralRepos(j.Request) && t.isRunByFirstRelease(c) {
+		return nil, errRunByFirstRelease
+	}
+	var err error
 	switch {
 	case c == nil:
-		c = pending.newConversation(t.now)
-		t.setConversation(c.Address, c)
+		c, err = t.newConversation(submission)
+		t.setConversation(j.Conversation, c)
 	case submission.CreateNew:
-		j.Replacement = pending.newConversation(t.now)
-	case pending.fork != nil:
-		return nil, ErrForkExists
+		j.Replacement, err = t.newConversation(submission)
+	case submission.Fork != nil:
+		err = ErrForkExists
+	}
+	if err != nil {
+		return nil, err
 	}
 	j.ConversationUID = c.UID
 	j.AcceptedAt = t.now
@@ -202,11 +182,15 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	return j, nil
 }
 
-func (p *pendingJob) newConversation(now time.Time) *job.Conversation {
-	c := job.Conversation{Address: p.draft.Conversation, UID: job.NewToken(), OneShot: p.draft.Request.Kind.IsOneShot()}
-	if p.fork != nil {
-		c = *p.fork
+func (t *txn) newConversation(submission *Submission) (*job.Conversation, error) {
+	c := &job.Conversation{
+		Address:   submission.Conversation,
+		UID:       job.NewToken(),
+		OneShot:   submission.Request.Kind.IsOneShot(),
+		UpdatedAt: t.now,
 	}
-	c.UpdatedAt = now
-	return &c
+	if submission.Fork == nil {
+		return c, nil
+	}
+	return c, t.fork(c, submission)
 }

@@ -2,9 +2,12 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 // retentionInterval is long, since the pass that it paces reads every conversation.
@@ -15,7 +18,7 @@ const retentionInterval = 6 * time.Hour
 func (b *Broker) RunSweeper(ctx context.Context) {
 	interval := b.options.Lease / 10
 	rescuer := newRescuer(b)
-	cleaner := cleaner{b}
+	cleaner := newCleaner(b)
 	var loops sync.WaitGroup
 	loops.Go(func() { repeat(ctx, interval, rescuer.rescueUnlessStoreWasAway) })
 	loops.Go(func() { repeat(ctx, interval, cleaner.deleteExpired) })
@@ -28,7 +31,7 @@ func repeat(ctx context.Context, pause time.Duration, pass func(context.Context)
 	var lastLogged time.Time
 	for ctx.Err() == nil {
 		err := pass(ctx)
-		if err != nil && ctx.Err() == nil && time.Since(lastLogged) > time.Minute {
+		if err != nil && ctx.Err() == nil && !errors.Is(err, blob.ErrDeletionPaused) && time.Since(lastLogged) > time.Minute {
 			slog.WarnContext(ctx, "the sweep is incomplete", "error", err)
 			lastLogged = time.Now()
 		}

@@ -73,13 +73,10 @@ func ownsChanges(j *job.Job) bool {
 	return j.Request.Kind.IsOneShot() && j.Result.Changes != nil && j.Result.Changes.Head != nil
 }
 
-// deleteTexts deletes a job's blobs. Most jobs have none, and cost no request.
-func (b *Broker) deleteTexts(ctx context.Context, j *job.Job) error {
+// mayOwnTexts reports whether a job may have blobs. Most jobs have none, and so cost no request to delete them.
+func mayOwnTexts(j *job.Job) bool {
 	hasLongText := isLong(j.Request.Prompt) || j.Result.Output.Blob != nil || j.Result.Events.Blob != nil
 	// A worker that lost the job may have stored an answer that the record does not name.
 	wasTakenBack := j.Claims > 0 && j.FencingToken == ""
-	if hasLongText || wasTakenBack || ownsChanges(j) {
-		return b.blobs.Delete(ctx, j.UID)
-	}
-	return nil
+	return hasLongText || wasTakenBack || ownsChanges(j)
 }

@@ -58,7 +58,9 @@ func (t *txn) begin(j *job.Job, c *job.Conversation) {
 func (t *txn) takeBack(j *job.Job) {
 	begun := j.State == job.Running
 	j.FencingToken = ""
+	j.HeldBases = nil
 	if c := t.conversation(j.Conversation); c != nil && begun {
+		t.collectLostTurn(c)
 		c.Checkpoint.Revision = job.NewToken() // the worker's copy now holds a turn that did not count
 		if c.Workspace.Directory != "" && c.Checkpoint.History.UnreportedWork == nil {
 			c.Checkpoint.History.UnreportedWork = &job.LostWork{} // the user's folder keeps what that turn did
@@ -98,6 +100,7 @@ func (t *txn) fail(j *job.Job, cause *job.Error) {
 func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	j.State = state
 	j.Result = result
+	j.HeldBases = nil
 	j.EndedAt = t.now
 	j.Due = t.now.Add(t.broker.options.KeepJobs)
 

@@ -23,6 +23,11 @@ type txn struct {
 	jobs          edits[job.Job]
 	conversations edits[job.Conversation]
 	links         edits[job.IdempotencyLink]
+	accounts      edits[account]
+	bases         edits[baseRecord]
+	baseLinks     edits[baseLink]
+	// collectKeys call the collector. The commit adds them beside those that follow from the holds that it drops.
+	collectKeys []string
 	// cancelledTrash are trash keys to delete, since a record now refers to the blobs that they would have had deleted.
 	cancelledTrash []string
 	// readErr is the first read that failed. Later reads find nothing, and the attempt is void.
@@ -48,6 +53,9 @@ func newTxn(ctx context.Context, b *Broker, atLimit map[string]bool, assumed map
 		jobs:          edits[job.Job]{},
 		conversations: edits[job.Conversation]{},
 		links:         edits[job.IdempotencyLink]{},
+		accounts:      edits[account]{},
+		bases:         edits[baseRecord]{},
+		baseLinks:     edits[baseLink]{},
 	}
 	for key, known := range assumed {
 		t.entries[key] = store.Entry{Version: known.version}

@@ -73,6 +73,9 @@ type committer struct {
 // attempt runs the rule and commits its edits, if it has made any.
 func (c *committer) attempt(t *txn, change rule) (wrote bool, err error) {
 	err = change(t)
+	if err == nil {
+		t.settleDeletions()
+	}
 	if t.readErr != nil {
 		return false, t.readErr
 	}

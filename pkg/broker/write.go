@@ -16,7 +16,7 @@ func (t *txn) build() (store.Txn, error) {
 		ID:     store.NewVersion(),
 		Expect: map[string]store.Version{},
 		Put:    map[string][]byte{},
-		Delete: t.cancelledTrash,
+		Delete: slices.Clone(t.cancelledTrash),
 		Urgent: true,
 	}
 	for key, entry := range t.entries {
@@ -32,9 +32,20 @@ func (t *txn) build() (store.Txn, error) {
 	for _, e := range t.conversations {
 		t.countConversation(&write, e.before, -1)
 		t.countConversation(&write, e.after, +1)
-		if isDeleted(e) && mayOwnBlobs(e.before) {
-			write.Put[trashKey(t.now.Add(trashGrace), e.before.UID)] = nil
+		if isDeleted(e) {
+			t.accountForDeletion(&write, e.before)
 		}
+	}
+	for _, e := range t.accounts {
+		countAccount(&write, e.before, -1)
+		countAccount(&write, e.after, +1)
+	}
+	for _, e := range t.bases {
+		t.countBase(&write, e.before, -1)
+		t.countBase(&write, e.after, +1)
+	}
+	for _, key := range t.collectKeys {
+		write.Put[key] = nil
 	}
 	// Only new work is refused by a full store or by the storage quota, so that a turn can always be saved, stopped and deleted.
 	for _, e := range t.jobs {
@@ -46,7 +57,12 @@ func (t *txn) build() (store.Txn, error) {
 	err := errors.Join(
 		stage(&write, t.jobs, jobIndexes),
 		stage(&write, t.conversations, conversationIndexes),
-		stage(&write, t.links, func(*job.IdempotencyLink) []string { return nil }),
+		stage(&write, t.links, noIndexes),
+		stage(&write, t.accounts, noIndexes),
+		stage(&write, t.bases, baseIndexes),
+		stage(&write, t.baseLinks, noIndexes),
+		t.stageHolds(&write),
+		t.stageCheckpoints(&write),
 	)
 	return write, err
 }
@@ -61,7 +77,35 @@ func isDeleted(e *edit[job.Conversation]) bool {
 	return e.before != nil && (e.after == nil || e.after.UID != e.before.UID)
 }
 
-// mayOwnBlobs is false for most one-shot conversations, of which only a clone or a fork is ever stored.
+// settleDeletions makes the edits that follow from each conversation that the rule has deleted.
+func (t *txn) settleDeletions() {
+	for _, e := range t.conversations {
+		if !isDeleted(e) {
+			continue
+		}
+		if e.before.Forked {
+			t.account(e.before).Extra += e.before.Stored() // its bytes count until the collector has seen what the forks hold
+		}
+		for _, owner := range baseOwners(e.before.Checkpoint) {
+			t.markUsed(t.base(owner))
+		}
+	}
+}
+
+func (t *txn) accountForDeletion(write *store.Txn, c *job.Conversation) {
+	if !c.OneShot {
+		write.Delete = append(write.Delete, checkpointKeys(c)...)
+	}
+	due := t.now.Add(trashGrace)
+	switch {
+	case c.Forked:
+		write.Put[collectKey(due, c.UID)] = nil
+	case mayOwnBlobs(c):
+		write.Put[trashKey(due, c.UID)] = nil
+	}
+}
+
+// mayOwnBlobs is false for most one-shot conversations. Only the first release stored anything for one: its clone, or a fork's copy.
 func mayOwnBlobs(c *job.Conversation) bool {
 	return !c.OneShot || c.Workspace.Source.Repo != "" || c.Workspace.Private
 }
@@ -69,12 +113,6 @@ func mayOwnBlobs(c *job.Conversation) bool {
 func (t *txn) accountForEnd(write *store.Txn, e *edit[job.Job]) {
 	if e.after.Request.Kind.UsesModel() {
 		usage.Count(write, e.after)
-	}
-	if e.before != nil && e.before.Replacement != nil {
-		// The unused replacement may own a fork's copy or a clone, which no quota counts. So it goes at once, and again later.
-		uid := e.before.Replacement.UID
-		write.Put[trashKey(t.now, uid)] = nil
-		write.Put[trashKey(t.now.Add(trashGrace), uid)] = nil
 	}
 }
 
@@ -97,6 +135,8 @@ func stage[T any](write *store.Txn, loaded edits[T], indexesOf func(*T) []string
 	}
 	return nil
 }
+
+func noIndexes[T any](*T) []string { return nil }
 
 func stageIndexes(write *store.Txn, before, after []string) {
 	for _, key := range before {

@@ -19,9 +19,12 @@ type Base struct {
 	// Each chain may go on from that of an earlier base.
 	Files   Chain `json:"files,omitzero"`
 	Objects Chain `json:"objects,omitzero"`
-	// Owners own the blobs of both chains, oldest first. Whoever holds the base holds them all.
+	// Owners keep the blobs of both chains. A stored base names only its own, which holds that of the base that it goes on from.
 	Owners []string `json:"owners,omitempty"`
 }
+
+// IsStored is false for a base that a turn could not store, so that only its worker's disk has it.
+func (b Base) IsStored() bool { return len(b.Owners) > 0 }
 
 // Mount is a base in its place in a workspace.
 type Mount struct {

@@ -29,6 +29,10 @@ type Checkpoint struct {
 	// SetUpIgnored says that the stored workspace's repository ignores what the set-up command made.
 	SetUpIgnored bool `json:"setUpIgnored,omitempty"`
 
+	// Home holds the small files that the agent's commands made in HOME, and HomeLeftOut names what was too large. A long list is cut.
+	Home        Chain    `json:"home,omitzero"`
+	HomeLeftOut []string `json:"homeLeftOut,omitempty"`
+
 	// Changes holds the change sets, one for each turn that changed a file.
 	Changes Chain `json:"changes,omitzero"`
 	// BaseCommit is the commit that the changes start from: that of the clone, or the first HEAD of a folder of the user's.
@@ -41,8 +45,26 @@ type Checkpoint struct {
 	PushedCommits []string `json:"pushed,omitempty"`
 }
 
-// Stored returns the size of the checkpoint in the blob store.
-func (c Checkpoint) Stored() int64 { return c.Transcript.Stored + c.Files.Stored + c.Changes.Stored }
+// Chains returns what the checkpoint has in the blob store, apart from its bases and its history.
+func (c Checkpoint) Chains() Chains {
+	return Chains{Transcript: c.Transcript, Files: c.Files, Home: c.Home, Changes: c.Changes}
+}
+
+// Chains are the chains of a checkpoint.
+type Chains struct {
+	Transcript Chain `json:"transcript,omitzero"`
+	Files      Chain `json:"workspace,omitzero"`
+	Home       Chain `json:"home,omitzero"`
+	Changes    Chain `json:"changes,omitzero"`
+}
+
+// Trees returns the chains that consist of packs, which are all but the changes.
+func (c *Chains) Trees() []*Chain { return []*Chain{&c.Transcript, &c.Files, &c.Home} }
+
+// Stored returns the size of the chains in the blob store.
+func (c Chains) Stored() int64 {
+	return c.Transcript.Stored + c.Files.Stored + c.Home.Stored + c.Changes.Stored
+}
 
 // Chain is a stored file tree: one full pack, then a pack of changes for each later save.
 type Chain struct {
@@ -61,6 +83,8 @@ type Chain struct {
 
 // PushRecord is a commit that was sent to a branch. It is recorded before it is sent, so it may not have arrived.
 type PushRecord struct {
+	// Path is the folder of the repository that was pushed. It is empty for one at the top of the workspace.
+	Path   string `json:"path,omitempty"`
 	Branch string `json:"branch"`
 	Commit string `json:"commit"`
 	// Parents are the commits that the agent's work built on at the time.
@@ -93,8 +117,8 @@ type History struct {
 	CLIVersion string `json:"cliVersion,omitempty"`
 }
 
-// ForFork returns the part of the history that also holds for a copy of the transcript.
-func (h History) ForFork() History {
+// WithoutSessions returns the part of the history that also holds for a fork, or for a later return to this turn.
+func (h History) WithoutSessions() History {
 	return History{UnreportedWork: h.UnreportedWork, CLIVersion: h.CLIVersion}
 }
 

@@ -30,8 +30,27 @@ type Conversation struct {
 	LastWorker string     `json:"holder,omitempty"`
 	Workspace  Workspace  `json:"place,omitzero"`
 	Checkpoint Checkpoint `json:"memory,omitzero"`
+	// Inherited is what a fork still shares with the conversations that it came from.
+	Inherited Inheritance `json:"inherited,omitzero"`
+	// Forked says that forks may hold some of this conversation's blobs.
+	Forked bool `json:"forked,omitempty"`
+	// CompactedAt is the last turn that left a chain behind, as when it began a new one.
+	CompactedAt int `json:"compactedAt,omitempty"`
 
 	Unknown UnknownFields `json:"-"`
+}
+
+// Stored returns how much the conversation has added to the blob store, as far as its last checkpoint shows.
+func (c *Conversation) Stored() int64 {
+	return c.Checkpoint.Chains().Stored() - c.Inherited.Chains.Stored()
+}
+
+// Inheritance is the blobs that a fork refers to, and that other conversations have stored.
+type Inheritance struct {
+	// From has the UIDs of those conversations.
+	From []string `json:"from,omitempty"`
+	// Chains are as they were at the fork. One is zero once the fork no longer needs it.
+	Chains Chains `json:"chains,omitzero"`
 }
 
 // Workspace is where a conversation's turns run. The first turn decides it.

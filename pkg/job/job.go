@@ -76,6 +76,8 @@ type Job struct {
 	FencingToken string `json:"fence,omitempty"`
 	// Claims counts how often the job has been claimed.
 	Claims int `json:"claims,omitempty"`
+	// HeldBases are the owners of the bases that the job's worker has found or is storing. They are kept while the claim lasts.
+	HeldBases []string `json:"heldBases,omitempty"`
 	// Stop, once set, asks the worker to end the job with this error.
 	Stop *Error `json:"stop,omitempty"`
 

@@ -43,7 +43,7 @@ func TestUsageAddsUpAndHasNoNegativeExcess(t *testing.T) {
 	wantEqual(t, usage.Excess(other), job.Usage{InputTokens: 10, OutputTokens: 5})
 }
 
-func TestAForkTakesNoReferenceToItsOriginsBlobs(t *testing.T) {
+func TestAHistoryWithoutSessionsRefersToNoBlob(t *testing.T) {
 	lost := &job.LostWork{Files: []string{"a"}}
 	history := job.History{
 		Earlier:        []job.SavedSession{{}},
@@ -52,5 +52,5 @@ func TestAForkTakesNoReferenceToItsOriginsBlobs(t *testing.T) {
 		UnreportedWork: lost,
 		CLIVersion:     "1",
 	}
-	wantEqual(t, history.ForFork(), job.History{UnreportedWork: lost, CLIVersion: "1"})
+	wantEqual(t, history.WithoutSessions(), job.History{UnreportedWork: lost, CLIVersion: "1"})
 }

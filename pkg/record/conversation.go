@@ -6,9 +6,16 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// A conversation always has format 1, so that a gateway of the first release can go on accepting its messages during an upgrade.
+// A conversation has format 1 if it can, so that a gateway of the first release can go on accepting its messages during an upgrade.
 // Such a gateway drops the fields that it does not know whenever it rewrites the record.
 // What must survive that is therefore also stored in fields that it knows.
+
+func conversationFormat(c *job.Conversation) int {
+	if c.Forked || len(c.Inherited.From) > 0 || len(c.Checkpoint.Bases) > 0 || len(c.Workspace.Sources) > 0 {
+		return formatShared
+	}
+	return formatFirstRelease
+}
 
 func encodeConversation(c *job.Conversation) ([]byte, error) {
 	stored := *c
@@ -39,7 +46,7 @@ func decodeConversation(payload []byte) (job.Conversation, error) {
 const firstReleasePackFormat = 1
 
 func hasNewerPacks(c *job.Checkpoint) bool {
-	return max(c.Transcript.Format, c.Files.Format, c.Changes.Format) > firstReleasePackFormat
+	return max(c.Transcript.Format, c.Files.Format, c.Home.Format, c.Changes.Format) > firstReleasePackFormat
 }
 
 // restorePackFormats makes up for formats that the first release has dropped, so that the next write has the false pin again.

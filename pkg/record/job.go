@@ -59,6 +59,12 @@ func decodeJob(payload []byte) (job.Job, error) {
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
 	switch {
+	case NamesSeveralRepos(j.Request) || len(j.HeldBases) > 0:
+		return formatShared
+	case j.Result.Changes != nil && len(j.Result.Changes.Bases) > 0:
+		return formatShared
+	case j.Replacement != nil && conversationFormat(j.Replacement) == formatShared:
+		return formatShared
 	case len(j.Request.Prompt) > 0 && !isOneText(j.Request.Prompt):
 		return formatPromptParts
 	case j.Replacement != nil:
@@ -68,6 +74,11 @@ func jobFormat(j *job.Job) int {
 	default:
 		return formatFirstRelease
 	}
+}
+
+// NamesSeveralRepos reports whether a request is for a workspace with repositories in folders, which the first release does not know.
+func NamesSeveralRepos(request job.Request) bool {
+	return len(request.Sources) > 0 || (request.Push != nil && request.Push.Repo != "")
 }
 
 // isFirstInLine reports whether a job is unfinished and waits behind no other. A worker reads the job that is queued

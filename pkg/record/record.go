@@ -27,8 +27,11 @@ const (
 	formatNewOptions = 2
 	// formatPromptParts is a job whose prompt is more than one text.
 	formatPromptParts = 3
+	// formatShared is a record that has several repositories, or shares blobs with others. The first release would drop
+	// the fields that say so, and would delete blobs that others hold.
+	formatShared = 4
 
-	newestFormat = formatPromptParts
+	newestFormat = formatShared
 )
 
 const headerStart = `{"format":`
@@ -46,6 +49,7 @@ func Encode(value any) ([]byte, error) {
 		format = jobFormat(value)
 		payload, err = encodeJob(value)
 	case *job.Conversation:
+		format = conversationFormat(value)
 		payload, err = encodeConversation(value)
 	default:
 		payload, err = json.Marshal(value)

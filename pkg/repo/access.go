@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -33,4 +34,24 @@ func Decide(address string, allowed []string, access job.RepoAccess) (Grant, err
 		return Grant{}, job.Errorf(job.WorkspaceError, "%s is not among your repositories: have it added to your `repos`", address)
 	}
 	return Grant{Credentials: hasList && isCallers, OnlyPublic: !hasList}, nil
+}
+
+// CheckBases fails unless a caller with that access could check out each of the bases now, as it was checked out then.
+// A base that was fetched with credentials needs them again, since nothing shows that its repositories are public.
+func CheckBases(mounts []job.Mount, allowed []string, access job.RepoAccess) error {
+	for _, mount := range mounts {
+		base := mount.Base
+		for _, address := range slices.Concat([]string{base.Repo}, base.Submodules) {
+			grant, err := Decide(address, allowed, access)
+			if err != nil {
+				return err
+			}
+			if base.Credentials && !grant.Credentials {
+				return job.Errorf(job.WorkspaceError,
+					"%s was fetched with the operator's credentials, which you no longer get for it: have it added to your `repos`",
+					WithoutUser(address))
+			}
+		}
+	}
+	return nil
 }

@@ -32,7 +32,6 @@ func settle(ctx context.Context, claim *broker.Claim, report *run.Report, secret
 		log.WarnContext(ctx, "the turn's outcome was not committed", "error", err)
 		return err
 	}
-	report.Committed(ctx)
 	log = log.With("state", outcome.State, "duration", time.Since(j.AcceptedAt).Round(time.Millisecond))
 	if failure := outcome.Result.Error; failure != nil {
 		log.InfoContext(ctx, "turn ended", "error", failure.Code) // The detail may quote the prompt.

@@ -13,6 +13,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -41,6 +43,8 @@ func deploy(t *testing.T) deployment {
 		ConversationJobs:    10,
 		CallerJobs:          10,
 		CallerConversations: 10,
+		PackLinks:           snapshot.Links,
+		ChangeSetLinks:      diff.Links,
 	}
 	return deployment{t: t, backend: shared, broker: broker.New(shared, options)}
 }

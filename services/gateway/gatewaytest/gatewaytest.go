@@ -13,6 +13,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot"
+	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
@@ -51,6 +53,8 @@ func New(t testing.TB) *Deployment {
 				d.Accepted <- new(*j)
 			}
 		},
+		PackLinks:      snapshot.Links,
+		ChangeSetLinks: diff.Links,
 	})
 	return d
 }

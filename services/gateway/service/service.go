@@ -61,7 +61,7 @@ func New(options Options) *Service {
 		conversations: s.Conversations,
 		results:       s.Results,
 		waiter:        waiter,
-		submitter:     &submitter{broker: jobs, forker: &forker{broker: jobs, blobs: shared.Blobs}, onRefusal: options.OnRefusal},
+		submitter:     &submitter{broker: jobs, onRefusal: options.OnRefusal},
 	}
 	return s
 }

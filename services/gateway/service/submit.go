@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"time"
 
 	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/trace"
@@ -16,9 +15,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
-
-// forkTimeout bounds the submission of a fork, since copying a large workspace takes far longer than a write.
-const forkTimeout = 10 * time.Minute
 
 const unconfirmedNote = "The store has not confirmed this job, so it may or may not run: look it up before you send it again."
 
@@ -45,13 +41,12 @@ type acceptedJob struct {
 // submitter authorizes a call and hands it to the broker.
 type submitter struct {
 	broker    *broker.Broker
-	forker    *forker
 	onRefusal func(context.Context, *job.Job)
 }
 
 // submit returns the call's job or a *Refusal. Its write goes on for a while after waiting has ended.
 func (s *submitter) submit(waiting context.Context, conn Connection, call turnCall) (acceptedJob, error) {
-	ctx, cancel := submitContext(waiting, call)
+	ctx, cancel := withWriteGrace(waiting)
 	defer cancel()
 	submission := s.submissionOf(conn, call)
 	if err := authorize(conn, call); err != nil {
@@ -68,13 +63,6 @@ func (s *submitter) submit(waiting context.Context, conn Connection, call turnCa
 	}
 	trace.SpanFromContext(ctx).SetAttributes(telemetry.JobID(j.ID))
 	return acceptedJob{job: j, joined: joined}, nil
-}
-
-func submitContext(waiting context.Context, call turnCall) (context.Context, context.CancelFunc) {
-	if call.forkFrom != nil {
-		return context.WithTimeout(context.WithoutCancel(waiting), forkTimeout)
-	}
-	return withWriteGrace(waiting)
 }
 
 func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submission {
@@ -105,9 +93,7 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		},
 	}
 	if call.forkFrom != nil {
-		submission.Fork = func(ctx context.Context, uid string) (*job.Conversation, error) {
-			return s.forker.fork(ctx, *call.forkFrom, forkTarget{address: address, uid: uid, oneShot: call.request.Kind.IsOneShot()})
-		}
+		submission.Fork = &broker.Fork{Source: *call.forkFrom, AllowedRepos: conn.Settings.AllowedRepos}
 	}
 	return submission
 }

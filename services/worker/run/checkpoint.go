@@ -7,7 +7,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/telemetry"
@@ -21,8 +20,6 @@ type savedTurn struct {
 	checkpoint job.Checkpoint
 	changes    *job.Changes
 	bytes      int64
-	// replaced has the first blob of each chain that the turn began afresh, and nil for each chain that it only added to.
-	replaced []*blob.Ref
 	// failure is set if something could not be stored.
 	failure *job.Error
 }
@@ -47,10 +44,9 @@ func saveTurn(ctx context.Context, e env, checkpoint job.Checkpoint, watch works
 	files, filesErr := saveFiles(ctx, watch, checkpoint, last.ranTools)
 	saving.Wait()
 
-	saved := savedTurn{changes: files.Changes, bytes: files.Bytes + transcript.Bytes, replaced: []*blob.Ref{files.Replaces}}
+	saved := savedTurn{changes: files.Changes, bytes: files.Bytes + transcript.Bytes}
 	if fate == history.Kept {
 		saved.checkpoint = keepTurn(e, files.Checkpoint, last, transcript)
-		saved.replaced = append(saved.replaced, transcript.Replaces)
 		saved.failure = transcript.failure(last.turn)
 	} else {
 		saved.checkpoint = takeTurnOut(e, files, last.turn, fate, transcript)

@@ -5,7 +5,6 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/panics"
@@ -31,7 +30,7 @@ func runOneShot(ctx context.Context, host *Host, j *Job, report *Report, steps f
 	if err != nil {
 		return err
 	}
-	report.onClose = func(ctx context.Context) { discardOneShot(ctx, e) }
+	report.onClose = func(context.Context) { host.Pool.Evict(e.entry) }
 	if host.Settings.OneConversation {
 		defer e.entry.CloseCLI() // It must be gone before another conversation starts.
 	}
@@ -96,13 +95,4 @@ func saveChanges(ctx context.Context, watch workspace.Watch, checkpoint job.Chec
 		return err
 	})
 	return saved, err
-}
-
-// discardOneShot ends the job's CLI, and deletes its directory and the files that a fork copied for it.
-func discardOneShot(ctx context.Context, e env) {
-	e.host.Pool.Evict(e.entry)
-	conversation := e.job.Conversation
-	if conversation.Checkpoint.Files.Head != nil {
-		_ = e.host.Blobs.Delete(ctx, broker.WorkspaceOwner(conversation.UID)) // If this fails, the sweeper deletes them.
-	}
 }

@@ -2,9 +2,7 @@ package run
 
 import (
 	"context"
-	"log/slog"
 
-	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
@@ -19,22 +17,9 @@ type Report struct {
 	PromptSent bool
 	Measured   telemetry.Turn
 
-	blobs blob.Store
 	// notes go after the agent's own, in the outcome.
-	notes []string
-	// newChains has the first blob of each chain that the job began afresh.
-	newChains []*blob.Ref
-	onClose   func(context.Context)
-}
-
-// Committed deletes the chains that the job has replaced. It may be called only once the outcome is committed,
-// since the stored checkpoint refers to them until then.
-func (r *Report) Committed(ctx context.Context) {
-	for _, first := range r.newChains {
-		if err := r.blobs.DeleteBefore(ctx, first); err != nil {
-			slog.WarnContext(ctx, "old packs stay until the next compaction", "error", err)
-		}
-	}
+	notes   []string
+	onClose func(context.Context)
 }
 
 // Close does the clearing up that the answer should not wait for. It is called last, whether or not the commit succeeded.
@@ -65,9 +50,4 @@ func (r *Report) setSavedTurn(saved savedTurn) {
 	r.Outcome.Result.Changes = saved.changes
 	r.Outcome.Result.Error = saved.failure
 	r.Measured.CheckpointBytes += saved.bytes
-	for _, first := range saved.replaced {
-		if first != nil {
-			r.newChains = append(r.newChains, first)
-		}
-	}
 }

@@ -99,7 +99,7 @@ func Run(ctx context.Context, host *Host, j *Job) *Report {
 	if host.DiskIsFull() {
 		return &Report{Err: workspace.ErrDiskFull}
 	}
-	report := &Report{blobs: host.Blobs}
+	report := &Report{}
 	err := panics.Catch(func() error { return runner.run(ctx, j, report) })
 	switch {
 	case errors.Is(err, panics.ErrPanicked):

@@ -145,7 +145,6 @@ func (f *fixture) run(host *Host, request job.Request) *Report {
 	if checkpoint := report.Outcome.Checkpoint; checkpoint != nil {
 		f.conversation.Checkpoint = *checkpoint
 	}
-	report.Committed(ctx)
 	report.Close(ctx)
 	return report
 }

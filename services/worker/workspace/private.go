@@ -150,5 +150,5 @@ func saveFiles(ctx context.Context, scan *snapshot.Scan, checkpoint job.Checkpoi
 	leftOut := slices.DeleteFunc(scan.LeftOut, func(dir string) bool { return strings.Contains(path.Base(dir), "cache") })
 	checkpoint.Files = stored.Chain
 	checkpoint.LeftOut = firstN(leftOut, maxLeftOut)
-	return Saved{Checkpoint: checkpoint, Bytes: stored.Bytes, Replaces: stored.Replaces}, nil
+	return Saved{Checkpoint: checkpoint, Bytes: stored.Bytes}, nil
 }

@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 
-	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/services/worker/changes"
@@ -32,8 +31,6 @@ type Saved struct {
 	Changes *job.Changes
 	// Bytes is how much was written.
 	Bytes int64
-	// Replaces is set if the files began a new chain. The blobs before it may be deleted once Checkpoint is committed.
-	Replaces *blob.Ref
 }
 
 // Watch begins to watch the files that the agent works on.

@@ -123,10 +123,7 @@ func hadChoice(checkpoint job.Checkpoint, turn Turn) bool {
 
 // Keep adds the turn, whose transcript has been saved, to the conversation.
 func Keep(checkpoint job.Checkpoint, turn Turn, transcript snapshot.Saved) job.Checkpoint {
-	switch {
-	case transcript.Replaces != nil:
-		checkpoint.History.Earlier = nil // Their packs are about to be deleted.
-	case transcript.Bytes > 0:
+	if transcript.Bytes > 0 {
 		checkpoint.History.Earlier = earlierWithCurrent(checkpoint)
 	}
 	checkpoint = withSession(checkpoint, sessionAfter(checkpoint, turn, transcript.Chain))

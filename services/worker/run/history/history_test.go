@@ -7,7 +7,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 )
@@ -53,13 +52,6 @@ func TestAnAcceptedAttemptDropsTheTurnsThatItLacks(t *testing.T) {
 	wantSessions(t, Attempts(checkpoint, "", prompt), "2", "1")
 	if checkpoint.History.UnreportedWork == nil || len(notes) != 1 || !strings.Contains(notes[0], "last 2 turns") {
 		t.Errorf("the unreported work is %v, and the notes are %q", checkpoint.History.UnreportedWork, notes)
-	}
-}
-
-func TestNoTurnCanGoBackIntoAChainThatWasReplaced(t *testing.T) {
-	checkpoint := Keep(afterTurns("1", "2"), Turn{Responded: true}, snapshot.Saved{Bytes: 1, Replaces: &blob.Ref{}})
-	if earlier := checkpoint.History.Earlier; earlier != nil {
-		t.Errorf("%d earlier sessions are left", len(earlier))
 	}
 }
 

@@ -1,0 +1,135 @@
+package broker
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/record"
+	"github.com/agentshim/agentshim/pkg/store"
+)
+
+// keptTurns is how many of a conversation's last turns it keeps the checkpoints of.
+const keptTurns = 20
+
+// turnRecord is a conversation's checkpoint as it was after one turn. A conversation has a ring of keptTurns keys for them.
+// The commit that ends a turn thus overwrites the oldest without reading it, and the conversation's own record stays small.
+type turnRecord struct {
+	Turn       int            `json:"turn"`
+	Checkpoint job.Checkpoint `json:"checkpoint"`
+}
+
+func checkpointKey(c *job.Conversation, turn int) string {
+	address := strings.TrimPrefix(conversationKey(c.Address), conversationPrefix)
+	return checkpointPrefix + address + "/" + c.UID + "/" + strconv.Itoa(turn%keptTurns)
+}
+
+// splitCheckpointKey returns the key and the UID of a checkpoint's conversation.
+func splitCheckpointKey(key string) (conversationKey, uid string) {
+	withoutTurn := strings.TrimSuffix(key, "/"+lastPart(key))
+	uid = lastPart(withoutTurn)
+	address := strings.TrimSuffix(strings.TrimPrefix(withoutTurn, checkpointPrefix), "/"+uid)
+	return conversationPrefix + address, uid
+}
+
+// checkpointKeys returns the keys of the ring that a conversation may have written.
+func checkpointKeys(c *job.Conversation) []string {
+	keys := make([]string, min(c.Turns, keptTurns))
+	for i := range keys {
+		keys[i] = checkpointKey(c, c.Turns-i)
+	}
+	return keys
+}
+
+// stageCheckpoints adds the checkpoint after each turn that ends to the write. A turn that was lost leaves that of the turn before.
+func (t *txn) stageCheckpoints(write *store.Txn) error {
+	for _, e := range t.jobs {
+		if !isEnding(e) || e.after.Turn == 0 {
+			continue
+		}
+		c := t.conversation(e.after.Conversation)
+		if !isListed(c) || c.UID != e.after.ConversationUID {
+			continue
+		}
+		encoded, err := record.Encode(&turnRecord{Turn: e.after.Turn, Checkpoint: detach(c.Checkpoint)})
+		if err != nil {
+			return err
+		}
+		write.Put[checkpointKey(c, e.after.Turn)] = encoded
+	}
+	return nil
+}
+
+// CheckpointAfter returns a conversation's checkpoint as it was after one of its last 20 turns, without the pushes.
+// Its blobs are kept until 20 later turns have ended. It fails with ErrNotFound for any other turn,
+// and for one that ran in the source of a fork or under the first release.
+func (b *Broker) CheckpointAfter(ctx context.Context, address job.Address, turn int) (job.Checkpoint, error) {
+	c, err := b.Conversation(ctx, address)
+	if err != nil {
+		return job.Checkpoint{}, err
+	}
+	found, err := read[turnRecord](ctx, b, checkpointKey(c, turn))
+	if err != nil {
+		return job.Checkpoint{}, err
+	}
+	if found.Turn != turn || !containsAll(heldBy(c), baseOwners(found.Checkpoint)) {
+		return job.Checkpoint{}, ErrNotFound
+	}
+	return found.Checkpoint, nil
+}
+
+// earlierCheckpoints returns all the checkpoints in a conversation's ring.
+func (t *txn) earlierCheckpoints(c *job.Conversation) []job.Checkpoint {
+	keys := checkpointKeys(c)
+	t.fetch(keys...)
+	var checkpoints []job.Checkpoint
+	for _, key := range keys {
+		if found := load(t, edits[turnRecord]{}, key).before; found != nil {
+			checkpoints = append(checkpoints, found.Checkpoint)
+		}
+	}
+	return checkpoints
+}
+
+// setCheckpoint replaces a conversation's checkpoint, and calls the collector if blobs may have been left behind.
+func (t *txn) setCheckpoint(c *job.Conversation, next job.Checkpoint) {
+	previous := c.Checkpoint
+	c.Checkpoint = next
+
+	superseded := supersededBytes(previous.Chains(), next.Chains())
+	if superseded > 0 {
+		c.CompactedAt = c.Turns
+		t.account(c).Extra += superseded // the earlier turns' checkpoints still hold them
+	}
+	// By now, the last checkpoint from before a compaction has left the ring.
+	outlived := c.CompactedAt > 0 && c.Turns >= c.CompactedAt+keptTurns-1
+	if outlived {
+		c.CompactedAt = 0
+	}
+	// A save that failed, and a turn that was set aside, leave blobs that nothing refers to.
+	hasStrays := next.Unsaved || previous.History.SetAside != nil
+	if superseded > 0 || outlived || hasStrays {
+		t.collectAt(t.now, c)
+	}
+}
+
+// supersededBytes returns the size of the trees' chains that the next checkpoint does not go on from.
+func supersededBytes(previous, next job.Chains) int64 {
+	var total int64
+	nextTrees := next.Trees()
+	for i, old := range previous.Trees() {
+		if !goesOnFrom(*old, *nextTrees[i]) {
+			total += old.Stored
+		}
+	}
+	return total
+}
+
+// goesOnFrom reports whether a chain has an earlier one in it, as far as their records show.
+// It decides only when the collector comes and what is counted, never what is deleted.
+func goesOnFrom(earlier, chain job.Chain) bool {
+	isLonger := chain.Packs > earlier.Packs && chain.Stored > earlier.Stored
+	isSame := earlier.Head != nil && chain.Head != nil && chain.Head.Equal(*earlier.Head)
+	return isLonger || isSame
+}

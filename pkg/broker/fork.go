@@ -1,0 +1,106 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
+)
+
+// ErrForkExists means that a fork was given the ID of a conversation that exists.
+var ErrForkExists = errors.New("a fork is a new context, and one with this context_id exists: choose another")
+
+const (
+	// A fork with more than manyAncestors has the collector find out which of them it really needs.
+	manyAncestors = 16
+	// maxAncestors bounds the conversations whose blobs one fork needs, since its record and its commit name each.
+	maxAncestors = 1000
+)
+
+// Fork names the conversation that a new one goes on from. The two share what is stored up to then, so nothing is copied.
+type Fork struct {
+	// Source is a conversation of the same caller. If it has a turn running, the fork goes on from the turn before.
+	Source job.Address
+	// AllowedRepos is SHIM_ALLOWED_REPOS. With the request's Access, it decides whether the caller may still use the source's bases.
+	AllowedRepos []string
+}
+
+// fork makes a new conversation go on from the last checkpoint of the submission's source.
+func (t *txn) fork(c *job.Conversation, submission *Submission) error {
+	source := t.conversation(submission.Fork.Source)
+	if err := checkForkable(source, submission); err != nil {
+		return err
+	}
+	c.Workspace = job.Workspace{
+		Private: source.Workspace.Directory == "",
+		Source:  source.Workspace.Source,
+		Sources: source.Workspace.Sources,
+	}
+	// Another agent cannot read this agent's transcript, and a review is meant to see only the files.
+	if source.Address.Agent == c.Address.Agent && !c.OneShot {
+		c.Checkpoint = detach(source.Checkpoint)
+		c.Turns = source.Turns
+	} else {
+		c.Checkpoint = withoutSession(detach(source.Checkpoint))
+	}
+	if c.OneShot {
+		c.Checkpoint.Changes = job.Chain{}
+	}
+	c.Checkpoint.Revision = job.NewToken()
+	return t.inherit(c, source)
+}
+
+func checkForkable(source *job.Conversation, submission *Submission) error {
+	switch {
+	case !isListed(source):
+		return job.Errorf(job.SessionLost, "the conversation to fork has just been deleted")
+	case source.Checkpoint.Unsaved:
+		return job.Errorf(job.StoreError, "the last turn of the conversation to fork could not be saved: send it another first")
+	case source.Checkpoint.Revision == "":
+		return job.Errorf(job.Busy, "the conversation to fork has not finished a turn yet: wait for that")
+	case source.Workspace.Directory != submission.Request.Directory:
+		return job.Errorf(job.Busy, "the conversation to fork has just moved to another folder: send the call again")
+	}
+	return repo.CheckBases(source.Checkpoint.Bases, submission.Fork.AllowedRepos, submission.Request.Access)
+}
+
+// detach returns a checkpoint without what belongs to its conversation as a whole: the pushes, and the sessions of other turns.
+func detach(checkpoint job.Checkpoint) job.Checkpoint {
+	checkpoint.Pushes = nil
+	checkpoint.PushedCommits = nil
+	checkpoint.History = checkpoint.History.WithoutSessions()
+	return checkpoint
+}
+
+func withoutSession(checkpoint job.Checkpoint) job.Checkpoint {
+	checkpoint.SessionID = ""
+	checkpoint.Answered = false
+	checkpoint.Transcript = job.Chain{}
+	checkpoint.History = job.History{}
+	return checkpoint
+}
+
+// inherit makes a fork hold the chains of its first checkpoint.
+func (t *txn) inherit(fork, source *job.Conversation) error {
+	chains := fork.Checkpoint.Chains()
+	if chains == (job.Chains{}) {
+		return nil
+	}
+	if len(source.Inherited.From) >= maxAncestors {
+		return job.Errorf(job.QuotaExceeded,
+			"the conversation to fork rests on %d others, which is the limit: go on in it, or begin a new one", maxAncestors)
+	}
+	if !source.Forked {
+		if t.isRunByFirstRelease(source) {
+			return errRunByFirstRelease
+		}
+		source.Forked = true
+		t.account(source)
+	}
+	fork.Inherited = job.Inheritance{From: append(slices.Clone(source.Inherited.From), source.UID), Chains: chains}
+	if len(source.Inherited.From) > manyAncestors {
+		t.collectAt(t.now, source)
+	}
+	return nil
+}
