@@ -118,7 +118,7 @@ func TestARecordWithNoFieldsIsValidJSON(t *testing.T) {
 }
 
 func TestANewerFormatIsRefusedWhateverFollowsItsHeader(t *testing.T) {
-	for _, data := range []string{`{"format":5,"id":"a"}`, `{"format":10,"id":7}`, "{\"format\":4\x00\xa1binary"} {
+	for _, data := range []string{`{"format":5,"id":"a"}`, `{"format":10,"id":7}`, "{\"format\":5\x00\xa1binary"} {
 		if err := record.Decode([]byte(data), &job.Job{}); !errors.Is(err, record.ErrNewerFormat) {
 			t.Errorf("Decode(%q) = %v, want ErrNewerFormat", data, err)
 		}
