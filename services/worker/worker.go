@@ -23,6 +23,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/run"
+	"github.com/agentshim/agentshim/services/worker/setup"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
@@ -73,6 +74,7 @@ func New(options Options) (*Worker, error) {
 		Launchers:  launchers,
 		WorkerDir:  workerDir,
 		Writers:    options.Writers,
+		Setups:     setup.OpenCache(workerDir.Setups(), int64(settings.DiskMB)<<20/2),
 		Blobs:      options.Backend.Blobs,
 		StoreID:    options.Backend.ID,
 		DiskIsFull: func() bool { return workspace.DiskIsFull(settings.WorkersDir()) },

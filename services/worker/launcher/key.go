@@ -66,6 +66,10 @@ func (k Key) fingerprintInputs() string {
 			}
 		}
 	}
+	return fingerprintFiles(files)
+}
+
+func fingerprintFiles(files []string) string {
 	var fingerprint strings.Builder
 	for _, file := range files {
 		if info, err := os.Stat(file); err == nil {

@@ -2,9 +2,12 @@ package launcher
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
@@ -24,7 +27,7 @@ func RunSetup(ctx context.Context, key Key, dirs Dirs, command string) error {
 	}
 	// All output goes to stderr, whose end the error quotes.
 	script := "exec >&2 </dev/null\n" + command
-	spec := l.processSpec(launch, map[string]string{"HOME": launch.Home}, []string{"/bin/sh", "-c", script})
+	spec := l.processSpec(launch, setupEnv(launch), []string{"/bin/sh", "-c", script})
 	spec.Confine = l.confinement.rules(launch)
 	spec.Scratch = launch.Temp
 	if _, err := process.Output(ctx, spec); err != nil {
@@ -32,4 +35,21 @@ func RunSetup(ctx context.Context, key Key, dirs Dirs, command string) error {
 		return job.Errorf(job.WorkspaceError, "the repository's set-up command failed: %s", detail)
 	}
 	return nil
+}
+
+// setupEnv keeps all that a set-up command writes in its own HOME. A `git status` of its own must not rewrite git's index,
+// or its output could not be copied to other checkouts.
+func setupEnv(launch agent.Launch) map[string]string {
+	return map[string]string{"HOME": launch.Home, "GIT_OPTIONAL_LOCKS": "0"}
+}
+
+// SetupDigest identifies a set-up command, the environment that RunSetup gives it, and what else the caller names.
+func (l *Launcher) SetupDigest(command, more string) string {
+	env := environment(l.Settings, l.agentConfig(), agent.Launch{Host: l.host})
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", command, env, more)))
+}
+
+// Tools returns a text that changes when a program on the PATH is installed, upgraded or removed.
+func (l *Launcher) Tools() string {
+	return fingerprintFiles(process.SearchPath(l.Settings.Env["PATH"]))
 }

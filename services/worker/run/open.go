@@ -114,3 +114,10 @@ func checkOutIfNeeded(ctx context.Context, e env, ws *workspace.Workspace) (job.
 	}
 	return ws.Adopt(j, checkpoint), nil
 }
+
+// closeCLI ends the job's CLI, if it has an entry and that has one.
+func (e env) closeCLI() {
+	if e.entry != nil {
+		e.entry.CloseCLI()
+	}
+}

@@ -20,6 +20,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/panics"
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/run/events"
+	"github.com/agentshim/agentshim/services/worker/setup"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
@@ -32,6 +33,7 @@ type Host struct {
 	Spares    *pool.Spares[*launcher.CLI]
 	WorkerDir *workspace.WorkerDir
 	Writers   *workspace.Writers
+	Setups    *setup.Cache
 	Blobs     blob.Store
 	// StoreID goes into the labels of directories, so that those of another store are not taken for ours.
 	StoreID    string

@@ -20,6 +20,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/run/events"
+	"github.com/agentshim/agentshim/services/worker/setup"
 	"github.com/agentshim/agentshim/services/worker/workertest"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
@@ -80,6 +81,7 @@ func (f *fixture) newHost() *Host {
 		Spares:     pool.NewSpares(clis, pool.SparesConfig{}),
 		WorkerDir:  workerDir,
 		Writers:    &workspace.Writers{},
+		Setups:     setup.OpenCache(workerDir.Setups(), 1<<30),
 		Blobs:      f.blobs,
 		DiskIsFull: func() bool { return false },
 	}

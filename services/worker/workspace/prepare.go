@@ -78,18 +78,14 @@ func (w *Workspace) setUpPristine(ctx context.Context, j Job) error {
 	j.Note = func(sentence string) { w.setupNotes = append(w.setupNotes, sentence) }
 	w.tracker = nil
 	checkpoint := w.firstCheckpoint(j, job.Checkpoint{})
-	tracker, err := w.trackerFor(j, checkpoint)
-	if err != nil {
+	if _, err := w.trackerFor(j, checkpoint); err != nil {
 		return err
 	}
 	if err := w.files.MarkPristine(ctx); err != nil {
 		return job.AsError(err, job.WorkspaceError)
 	}
-	if j.setupCommand() != "" {
+	if j.hasSetup() {
 		if err := w.setUp(ctx, j, checkpoint); err != nil {
-			return err
-		}
-		if err := beginAfterSetup(ctx, j, tracker, checkpoint); err != nil {
 			return err
 		}
 		if err := w.files.MarkRebuildable(ctx, nil); err != nil {
@@ -160,7 +156,7 @@ func (w *Workspace) firstCheckpoint(j Job, checkpoint job.Checkpoint) job.Checkp
 		}
 	}
 	checkpoint.SetUpIgnored = true
-	if j.setupCommand() == "" { // A command may change files that git tracks.
+	if !j.hasSetup() { // A command may change files that git tracks.
 		checkpoint.Tree = checkpoint.BaseCommit
 	}
 	return checkpoint

@@ -36,7 +36,7 @@ func (w *Workspace) Restore(ctx context.Context, j Job, checkpoint job.Checkpoin
 		return nil
 	}
 	// The agent's own changes may be why the command fails, and only the agent can mend those. So the turn goes on.
-	if err := w.setUp(ctx, j, checkpoint); err != nil {
+	if _, err := w.setUpAfterRestore(ctx, j, checkpoint, nil); err != nil {
 		j.Note(job.AsError(err, job.WorkspaceError).Detail)
 	}
 	w.missing = missingDirs(w.dir.Work(), checkpoint.LeftOut)

@@ -1,29 +1,103 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
 
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/snapshot/diff"
-	"github.com/agentshim/agentshim/services/worker/changes"
+	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/setup"
 )
 
-// Setups shares the output of set-up commands between a worker's workspaces.
-type Setups struct{}
+// Setups says how a job's checkouts are set up.
+type Setups struct {
+	// Cache shares the commands' output between a worker's workspaces.
+	Cache *setup.Cache
+	// OnlyCopy fails a set-up whose command would have to run.
+	OnlyCopy bool
+	// Before, if set, is called before each set-up. It must end any process that uses the workspace.
+	Before func()
+}
+
+// SetupError marks the failure of a set-up command, which another checkout of the same commit would not mend.
+type SetupError struct{ Err error }
+
+func (e *SetupError) Error() string { return e.Err.Error() }
+
+func (e *SetupError) Unwrap() error { return e.Err }
 
 // setupState is what a workspace knows of its set-up.
-type setupState struct{}
+type setupState struct {
+	// outputs go by the paths of the repositories that have been set up here.
+	outputs map[string]setup.Output
+	// excluded says that .git/info/exclude names some of the output.
+	excluded bool
+	// edited says that files which git tracks were changed.
+	edited bool
+	// used says that an agent has worked here, so that nothing from here may ever be sealed.
+	used bool
+}
 
-// setupCommand returns the operator's set-up command for the job's repository, or "".
-func (j Job) setupCommand() string { return j.settings().Repo(j.Source().Repo).Setup }
+func (j Job) setups() Setups {
+	if j.Setups == nil {
+		return Setups{Cache: &setup.Cache{}}
+	}
+	return *j.Setups
+}
 
-// setUp runs the set-up command, if there is one, and keeps the files that it makes out of diffs and pushes.
-func (w *Workspace) setUp(ctx context.Context, j Job, checkpoint job.Checkpoint) (err error) {
-	command := j.setupCommand()
-	if command == "" {
+// hasSetup reports whether any of the job's repositories has a set-up command.
+func (j Job) hasSetup() bool {
+	return slices.ContainsFunc(j.Sources, func(source job.Source) bool { return j.settings().Repo(source.Repo).Setup != "" })
+}
+
+// setUp gives each pristine checkout the output of its set-up command, and keeps that out of diffs and pushes.
+// It replaces all that is in HOME.
+func (w *Workspace) setUp(ctx context.Context, j Job, checkpoint job.Checkpoint) error {
+	w.setup = setupState{outputs: map[string]setup.Output{}, used: w.setup.used}
+	return w.setUpEach(ctx, j, checkpoint, func(ctx context.Context, mount job.Mount, shadow *git.Shadow) (err error) {
+		w.setup.outputs[mount.Path], err = j.setups().Cache.SetUp(ctx, w.setupTarget(j, mount, shadow))
+		return err
+	})
+}
+
+// setUpAfterReset is setUp for a workspace that has been reset, and may still have the output. It runs no command.
+func (w *Workspace) setUpAfterReset(ctx context.Context, j Job, checkpoint job.Checkpoint) error {
+	w.setup.used = true
+	return w.setUpEach(ctx, j, checkpoint, func(ctx context.Context, mount job.Mount, _ *git.Shadow) error {
+		return j.setups().Cache.Refill(ctx, w.setup.outputs[mount.Path], w.dir.place(mount.Path).Work, w.dir.Home())
+	})
+}
+
+// IsWorthResetting reports whether the workspace was checked out here, at its default branches, and could be set up
+// again without running a command.
+func (w *Workspace) IsWorthResetting() bool {
+	for _, output := range w.setup.outputs {
+		if !output.IsSealed() {
+			return false
+		}
+	}
+	return len(w.checkouts) > 0 && !slices.ContainsFunc(w.checkouts, func(c checkout) bool { return !c.Head.IsDefault })
+}
+
+// setUpEach calls one for each repository that has a set-up command. Each call finds HOME empty, so that no repository
+// has a say in what is sealed for another. In the end HOME has what all of them have put there.
+func (w *Workspace) setUpEach(
+	ctx context.Context, j Job, checkpoint job.Checkpoint, one func(context.Context, job.Mount, *git.Shadow) error,
+) (err error) {
+	mounts := j.mountsWithSetup(checkpoint)
+	if len(mounts) == 0 {
 		return nil
+	}
+	if before := j.setups().Before; before != nil {
+		before()
 	}
 	ctx, end := j.startStep(ctx, "setup")
 	defer func() { end(err) }()
@@ -31,64 +105,183 @@ func (w *Workspace) setUp(ctx context.Context, j Job, checkpoint job.Checkpoint)
 	if err != nil {
 		return err
 	}
+	homes := homeStash{home: w.dir.Home(), dir: filepath.Join(w.dir.Path, "homes")}
+	if err := homes.reset(); err != nil {
+		return job.AsError(err, job.WorkspaceError)
+	}
+	for i, mount := range mounts {
+		if i > 0 {
+			err = homes.push()
+		}
+		if err == nil {
+			err = one(ctx, mount, tracker.Shadow.In(mount))
+		}
+		if err != nil {
+			return asSetupFailure(err)
+		}
+	}
+	if err := homes.merge(ctx); err != nil {
+		return job.AsError(err, job.WorkspaceError)
+	}
+	if w.setup.excluded, err = ignoreSetupOutput(ctx, j, tracker.Shadow, nil); err != nil {
+		return err
+	}
+	w.setup.edited, err = beginAfterSetup(ctx, j, tracker, checkpoint)
+	return err
+}
+
+func asSetupFailure(err error) error {
+	if _, hasCode := errors.AsType[*job.Error](err); hasCode {
+		return err
+	}
+	return job.Errorf(job.WorkspaceError, "the repository could not be set up: %v", err)
+}
+
+func (j Job) mountsWithSetup(checkpoint job.Checkpoint) []job.Mount {
+	mounts := slices.Clone(j.Mounts(checkpoint))
+	return slices.DeleteFunc(mounts, func(mount job.Mount) bool { return j.settings().Repo(mount.Base.Repo).Setup == "" })
+}
+
+func (w *Workspace) setupTarget(j Job, mount job.Mount, shadow *git.Shadow) setup.Target {
+	isDefault := slices.ContainsFunc(w.checkouts, func(c checkout) bool { return c.Path == mount.Path && c.Head.IsDefault })
+	target := setup.Target{
+		Work:    w.dir.place(mount.Path).Work,
+		Home:    w.dir.Home(),
+		Name:    w.dir.Name,
+		Repo:    j.settings().Repo(mount.Base.Repo),
+		Recipe:  j.setupRecipe(mount),
+		Tools:   j.Key.Launcher.Tools(),
+		Content: mount.Base.Key,
+		List: func(ctx context.Context) (files, submodules map[string]string, err error) {
+			return listCommit(ctx, shadow, mount.Base.Commit)
+		},
+		MaySeal: isDefault && !w.setup.used && j.Setups != nil,
+	}
+	if !j.setups().OnlyCopy {
+		target.Run = func(ctx context.Context) error { return w.runSetup(ctx, j, mount) }
+	}
+	return target
+}
+
+// setupRecipe identifies a set-up. Output is shared only among callers who may see the same files.
+func (j Job) setupRecipe(mount job.Mount) string {
+	base := mount.Base
+	entry := j.settings().Repo(base.Repo)
+	// Links and scripts may name the repository's own folder, or lead from it to HOME.
+	return j.Key.Launcher.SetupDigest(entry.Setup, fmt.Sprintf("%q %q %q %q %v",
+		repo.Canonical(base.Repo), base.Submodules, mount.Path, entry.SetupInputs, base.Credentials))
+}
+
+// runSetup runs a repository's command, which reaches none of the workspace's other repositories.
+func (w *Workspace) runSetup(ctx context.Context, j Job, mount job.Mount) error {
+	place := w.dir.place(mount.Path)
+	// The sandbox grants what a link leads to, and the folder of a restored repository may have been replaced by one.
+	if config.RealPath(place.Work) != place.Work {
+		return job.Errorf(job.WorkspaceError, "the set-up command was not run, since %q is a link now", mount.Path)
+	}
+	dirs := launcher.Dirs{Home: w.dir.Home(), Work: place.Work, History: place.History}
+	if err := launcher.RunSetup(ctx, j.Key, dirs, j.settings().Repo(mount.Base.Repo).Setup); err != nil {
+		return &SetupError{Err: err}
+	}
+	return nil
+}
+
+// listCommit returns the object IDs of a commit's files and submodules, by their paths.
+func listCommit(ctx context.Context, shadow *git.Shadow, commit string) (files, submodules map[string]string, err error) {
+	if commit == "" {
+		return nil, nil, nil
+	}
+	listed, err := shadow.Query(ctx, "ls-tree", "-r", "-z", commit)
+	files = map[string]string{}
+	submodules = map[string]string{}
+	for line := range strings.FieldsFuncSeq(listed, func(r rune) bool { return r == 0 }) {
+		entry, name, _ := strings.Cut(line, "\t")
+		if strings.Contains(entry, " commit ") {
+			submodules[name] = entry
+		} else {
+			files[name] = entry
+		}
+	}
+	return files, submodules, err
+}
+
+// needsSetupAgain reports whether a catch-up that has changed those paths has outdated a set-up.
+func (w *Workspace) needsSetupAgain(j Job, changed []string) bool {
+	return slices.ContainsFunc(w.checkouts, func(c checkout) bool {
+		output, isSetUp := w.setup.outputs[c.Path]
+		return isSetUp && output.IsOutdatedBy(c.Key, pathsIn(c.Path, changed), j.settings().Repo(c.Head.Address))
+	})
+}
+
+// setupEditedFiles reports whether the set-up has changed files that git tracks.
+func (w *Workspace) setupEditedFiles() bool { return w.setup.edited }
+
+// undoSetup leaves only the pristine checkouts, for setUp to be called again. After an error, the workspace is of no use.
+func (w *Workspace) undoSetup(j Job) error {
+	if w.setup.excluded {
+		return errors.New("the set-up's output cannot be taken out of .git/info/exclude")
+	}
+	if before := j.setups().Before; before != nil {
+		before()
+	}
+	for mountPath, output := range w.setup.outputs {
+		if err := output.Undo(w.dir.place(mountPath).Work); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// setUpAfterRestore runs the set-up commands whose output a restored conversation lacks, or has outdated. changed are the
+// paths in which it differs from its bases, or nil if they are not known. It reports whether any command ran.
+func (w *Workspace) setUpAfterRestore(ctx context.Context, j Job, checkpoint job.Checkpoint, changed []string) (ran bool, err error) {
+	w.setup.used = true
+	mounts := slices.DeleteFunc(j.mountsWithSetup(checkpoint), func(mount job.Mount) bool {
+		_, isSetUp := w.setup.outputs[mount.Path]
+		return isSetUp && changed != nil && !changesPackages(pathsIn(mount.Path, changed), j.settings().Repo(mount.Base.Repo))
+	})
+	if len(mounts) == 0 {
+		return false, nil
+	}
+	ctx, end := j.startStep(ctx, "setup")
+	defer func() { end(err) }()
+	tracker, err := w.trackerFor(j, checkpoint)
+	if err != nil {
+		return false, err
+	}
 	agentsFiles, err := tracker.Shadow.Untracked(ctx)
 	if err != nil {
-		return unreadableAroundSetup(err)
+		return false, unreadableAroundSetup(err)
 	}
-	commandErr := launcher.RunSetup(ctx, j.Key, w.dir.ForCLI(), command)
+	var failures []error
+	for _, mount := range mounts {
+		_ = j.setups().Cache.Seed(ctx, j.setupRecipe(mount), w.dir.Home()) // Without the caches, the command downloads more.
+		failures = append(failures, w.runSetup(ctx, j, mount))
+	}
 	// A command that has failed may have made files too.
-	ignoreErr := ignoreSetupOutput(ctx, j, tracker.Shadow, agentsFiles)
-	if commandErr != nil {
-		return commandErr
-	}
-	return ignoreErr
+	_, err = ignoreSetupOutput(ctx, j, tracker.Shadow, agentsFiles)
+	return true, cmp.Or(append(failures, err)...)
 }
 
-// ignoreSetupOutput has git ignore every untracked file that is not among the agent's.
-func ignoreSetupOutput(ctx context.Context, j Job, shadow *git.Shadow, agentsFiles map[string]bool) error {
-	ignored, err := shadow.IgnoreUntracked(ctx, agentsFiles)
-	if err != nil {
-		return unreadableAroundSetup(err)
+// changesPackages reports whether a conversation's changes call for its set-up. Without setup_inputs, only those to a manifest
+// do: the command did not run after the agent's other edits where they were made, so it need not do so elsewhere.
+func changesPackages(changed []string, entry config.Repo) bool {
+	if len(entry.SetupInputs) == 0 {
+		return slices.ContainsFunc(changed, setup.IsManifest)
 	}
-	if len(ignored) > 0 {
-		j.notef("The set-up command made %q, which the repository does not ignore. "+
-			".git/info/exclude now keeps that out of diffs and pushes.", firstN(ignored, maxPathsInNote))
-	}
-	return nil
+	return slices.ContainsFunc(changed, entry.IsSetupInput)
 }
 
-// ignoreEarlierSetupOutput is ignoreSetupOutput for a workspace that was stored with its set-up output not yet ignored.
-// Its change sets have format 1, and name every file that the agent made.
-func ignoreEarlierSetupOutput(ctx context.Context, j Job, tracker *changes.Tracker, checkpoint job.Checkpoint) error {
-	if checkpoint.SetUpIgnored || checkpoint.BaseCommit == "" || j.setupCommand() == "" {
-		return nil
+// pathsIn returns those of a workspace's paths that lie in a repository's folder, relative to that.
+func pathsIn(mountPath string, paths []string) []string {
+	if mountPath == "" {
+		return paths
 	}
-	set, err := diff.Load(ctx, tracker.Blobs, checkpoint.Changes.Head)
-	if err != nil {
-		return job.AsError(err, job.StoreError)
+	var inside []string
+	for _, name := range paths {
+		if rest, found := strings.CutPrefix(name, mountPath+"/"); found {
+			inside = append(inside, rest)
+		}
 	}
-	agentsFiles, err := set.ChangedPaths(ctx, tracker.Blobs)
-	if err != nil {
-		return job.AsError(err, job.StoreError)
-	}
-	return ignoreSetupOutput(ctx, j, tracker.Shadow, agentsFiles)
-}
-
-// beginAfterSetup has the first turn's changes measured from what the set-up command left in a new clone.
-func beginAfterSetup(ctx context.Context, j Job, tracker *changes.Tracker, checkpoint job.Checkpoint) error {
-	if err := tracker.Begin(ctx, j.diffOptions(checkpoint), ""); err != nil {
-		return unreadableAroundSetup(err)
-	}
-	edited, err := tracker.Shadow.Compare(ctx, checkpoint.BaseCommit, tracker.Tree())
-	if err != nil {
-		return unreadableAroundSetup(err)
-	}
-	if len(edited) > 0 {
-		j.notef("The set-up command changed %q, which git tracks, so a push includes that.", diff.Paths(firstN(edited, maxPathsInNote)))
-	}
-	return nil
-}
-
-func unreadableAroundSetup(cause error) error {
-	return job.Errorf(job.WorkspaceError, "git cannot read the workspace around the repository's set-up command: %v", cause)
+	return inside
 }

@@ -90,6 +90,9 @@ func (w *WorkerDir) SharesDiskWith(id string) bool {
 // Repos returns the worker's cache of repositories.
 func (w *WorkerDir) Repos() git.Cache { return git.Cache(filepath.Join(w.Path, "repos")) }
 
+// Setups returns the folder for the sealed output of set-up commands.
+func (w *WorkerDir) Setups() string { return filepath.Join(w.Path, "setups") }
+
 // Dir returns the conversation directory with that name, which need not exist.
 func (w *WorkerDir) Dir(name string) (Dir, error) {
 	if !isToken(name) {
