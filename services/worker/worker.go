@@ -20,6 +20,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/run"
@@ -75,6 +76,7 @@ func New(options Options) (*Worker, error) {
 		WorkerDir:  workerDir,
 		Writers:    options.Writers,
 		Setups:     setup.OpenCache(workerDir.Setups(), int64(settings.DiskMB)<<20/2),
+		Bases:      bases.NewKeeper(workerDir.Bases(), options.Backend.Blobs),
 		Blobs:      options.Backend.Blobs,
 		StoreID:    options.Backend.ID,
 		DiskIsFull: func() bool { return workspace.DiskIsFull(settings.WorkersDir()) },

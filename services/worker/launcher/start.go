@@ -17,8 +17,12 @@ import (
 	"github.com/agentshim/agentshim/services/worker/process"
 )
 
-// A confined agent has no git identity of its own, and its working directory may belong to another user.
-const gitConfig = "[user]\n\tname = agentshim\n\temail = agentshim@localhost\n[safe]\n\tdirectory = *\n"
+// A confined agent gets GitConfig as the GitConfigFile in its HOME, since it has no git identity of its own, and its working
+// directory may belong to another user.
+const (
+	GitConfigFile = ".gitconfig"
+	GitConfig     = "[user]\n\tname = agentshim\n\temail = agentshim@localhost\n[safe]\n\tdirectory = *\n"
+)
 
 // Dirs are the directories that a CLI may write in.
 type Dirs struct {
@@ -139,8 +143,8 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 	if err := dirs.Create(); err != nil {
 		return agent.Launch{}, err
 	}
-	if host.Confined() && !agent.Exists(filepath.Join(launch.Home, ".gitconfig")) {
-		if err := launch.WriteFile(".gitconfig", []byte(gitConfig)); err != nil {
+	if host.Confined() && !agent.Exists(filepath.Join(launch.Home, GitConfigFile)) {
+		if err := launch.WriteFile(GitConfigFile, []byte(GitConfig)); err != nil {
 			return agent.Launch{}, err
 		}
 	}

@@ -278,7 +278,7 @@ func (p *Pool[P]) closeIdleIf(choose func(*Entry[P]) bool) {
 	for _, entry := range p.acquireIdleIf(choose) {
 		closing.Go(func() {
 			// Without the revision the next turn does a full restore, and so finds the missing folders again.
-			if entry.Workspace == nil || len(entry.Workspace.Missing()) == 0 {
+			if entry.Workspace == nil || len(entry.Workspace.Notices()) == 0 {
 				entry.Dir.SaveRevision(entry.Revision)
 			}
 			entry.Revision = ""

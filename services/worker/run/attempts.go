@@ -66,7 +66,7 @@ func converse(ctx context.Context, e env, turn conversationTurn) (answer, attemp
 func attempt(ctx context.Context, in invocation, turn conversationTurn, cli readyCLI, way history.Attempt) attempted {
 	e := in.env
 	ws := e.entry.Workspace
-	prompt := withMissingFolders(turn.prompt, ws.Missing())
+	prompt := withNotices(turn.prompt, ws.Notices())
 	prompt = withLostWork(prompt, way.Lost)
 	transcript := ws.Transcript.Watch(cli.transcriptAtStart)
 	sent := in.send(ctx, cli.CLI, prompt, func(event job.Event) {

@@ -26,7 +26,10 @@ type savedTurn struct {
 
 // saveTurn stores the transcript and the files that a turn has left, and returns the conversation's next checkpoint.
 // If either cannot be stored, that checkpoint is marked as unsaved, and the next turn on this worker tries again.
+// ctx is the job's, and may have ended.
 func saveTurn(ctx context.Context, e env, checkpoint job.Checkpoint, watch workspace.Watch, last attempted) savedTurn {
+	ctx, cancel := savingContext(ctx, e.job.Closing)
+	defer cancel()
 	ctx, span := telemetry.Start(ctx, "checkpoint", trace.SpanKindInternal)
 	defer span.End()
 	if last.responded {
@@ -41,10 +44,17 @@ func saveTurn(ctx context.Context, e env, checkpoint job.Checkpoint, watch works
 	if fate != history.Dropped {
 		saving.Go(func() { transcript = saveTranscript(ctx, e.entry.Workspace, checkpoint.Transcript) })
 	}
+	home := workspace.Saved{Checkpoint: checkpoint}
+	var homeErr error
+	if last.ranTools || checkpoint.Unsaved {
+		saving.Go(func() { home, homeErr = saveHome(ctx, e.entry.Workspace, checkpoint) })
+	}
 	files, filesErr := saveFiles(ctx, watch, checkpoint, last.ranTools)
 	saving.Wait()
+	files.Checkpoint.Home = home.Checkpoint.Home
+	files.Checkpoint.HomeLeftOut = home.Checkpoint.HomeLeftOut
 
-	saved := savedTurn{changes: files.Changes, bytes: files.Bytes + transcript.Bytes}
+	saved := savedTurn{changes: files.Changes, bytes: files.Bytes + home.Bytes + transcript.Bytes}
 	if fate == history.Kept {
 		saved.checkpoint = keepTurn(e, files.Checkpoint, last, transcript)
 		saved.failure = transcript.failure(last.turn)
@@ -53,6 +63,9 @@ func saveTurn(ctx context.Context, e env, checkpoint job.Checkpoint, watch works
 	}
 	if saved.failure == nil && filesErr != nil {
 		saved.failure = job.Errorf(job.StoreError, "the turn ran, but its workspace could not be saved: %v", filesErr)
+	}
+	if saved.failure == nil && homeErr != nil {
+		saved.failure = job.Errorf(job.StoreError, "the turn ran, but its home directory could not be saved: %v", homeErr)
 	}
 	saved.checkpoint.Unsaved = saved.failure != nil
 	saved.checkpoint.Revision = job.NewToken()
@@ -113,10 +126,20 @@ func saveFiles(ctx context.Context, watch workspace.Watch, checkpoint job.Checkp
 	return saved, err
 }
 
+// saveHome is Workspace.SaveHome, with a panic turned into a failure to save.
+func saveHome(ctx context.Context, ws *workspace.Workspace, checkpoint job.Checkpoint) (workspace.Saved, error) {
+	saved := workspace.Saved{Checkpoint: checkpoint}
+	err := panics.Catch(func() (err error) {
+		saved, err = ws.SaveHome(ctx, checkpoint)
+		return err
+	})
+	return saved, err
+}
+
 // keepTurn returns the checkpoint with the turn in its conversation.
 func keepTurn(e env, checkpoint job.Checkpoint, last attempted, transcript savedTranscript) job.Checkpoint {
 	if last.responded {
-		e.entry.Workspace.ForgetMissing() // The agent has been told.
+		e.entry.Workspace.ForgetNotices() // The agent has been told.
 	}
 	// A warm CLI is the same process as in the last turn, whichever version is installed now.
 	if last.origin == cold || checkpoint.History.CLIVersion == "" {

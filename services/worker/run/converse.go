@@ -81,6 +81,7 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 			in.recorder.Add(event)
 		},
 	}
+	e.host.Bases.GiveWay() // The CLI needs the cores until its request is out.
 	result, err := ask(ctx, cli, turn, request.Schema, in.recorder.LastMessage)
 
 	ranTools := in.recorder.CalledTool() || result.HiddenTools || err != nil

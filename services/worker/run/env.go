@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/panics"
@@ -36,13 +37,16 @@ func (e env) model() string {
 // workspaceJob describes the job to its workspace.
 func (e env) workspaceJob() workspace.Job {
 	return workspace.Job{
-		Key:     e.key,
-		Sources: sourcesOf(e.job.Record, e.job.Conversation),
-		Remotes: remotesFor(e.host, e.key.Launcher, e.job.Record),
-		Timeout: e.host.Settings.JobTimeout.Duration,
-		Writers: e.host.Writers,
-		Setups:  &workspace.Setups{Cache: e.host.Setups, Before: e.closeCLI},
-		Note:    e.note,
+		Key:      e.key,
+		Sources:  sourcesOf(e.job.Record, e.job.Conversation),
+		Remotes:  remotesFor(e.host, e.key.Launcher, e.job.Record),
+		Timeout:  e.host.Settings.JobTimeout.Duration,
+		Writers:  e.host.Writers,
+		Setups:   &workspace.Setups{Cache: e.host.Setups, Before: e.closeCLI},
+		Bases:    e.host.Bases,
+		Registry: e.job.Claim,
+		OneShot:  e.job.Conversation.OneShot,
+		Note:     e.note,
 	}
 }
 
@@ -57,6 +61,19 @@ func sourcesOf(j *job.Job, conversation *job.Conversation) []job.Source {
 		return sources
 	}
 	return j.Request.Repos()
+}
+
+// checkRightToBases fails if the caller may no longer use the repositories that the conversation began with. It does no I/O.
+func checkRightToBases(host *Host, j *Job) error {
+	mounts := j.Conversation.Checkpoint.Bases
+	if len(mounts) == 0 {
+		return nil
+	}
+	l, err := host.Launchers.For(j.Record.Request.Client.Profile)
+	if err != nil {
+		return err
+	}
+	return repo.CheckBases(mounts, l.Settings.AllowedRepos, j.Record.Request.Access)
 }
 
 // remotesFor reaches repositories with the rights of the job's caller.

@@ -74,7 +74,7 @@ func answerOneShot(ctx context.Context, shot oneShot, watch workspace.Watch, rep
 
 	report.setPromptSent(shot.cli)
 	invocationCtx, in := beginInvocation(ctx, e, shot.cli)
-	sent := in.send(invocationCtx, shot.cli.CLI, withMissingFolders(shot.prompt, shot.workspace.Missing()), watch.Observe)
+	sent := in.send(invocationCtx, shot.cli.CLI, withNotices(shot.prompt, shot.workspace.Notices()), watch.Observe)
 	report.setAnswer(in.end(sent))
 
 	e.job.Claim.PrepareFinish(e.job.Closing)

@@ -3,6 +3,7 @@ package run
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -12,13 +13,12 @@ func withParagraph(prompt job.Prompt, text string) job.Prompt {
 	return slices.Concat(prompt, job.TextPrompt("\n\n"+text))
 }
 
-// withMissingFolders tells the agent of folders that its transcript speaks of, and that are gone.
-func withMissingFolders(prompt job.Prompt, missing []string) job.Prompt {
-	if len(missing) == 0 {
+// withNotices tells the agent of things that its transcript speaks of, and that a restore has not brought back.
+func withNotices(prompt job.Prompt, notices []string) job.Prompt {
+	if len(notices) == 0 {
 		return prompt
 	}
-	return withParagraph(prompt, fmt.Sprintf("(The workspace was restored from storage without these folders, which can be rebuilt: %q. "+
-		"Rebuild them if you need them.)", missing))
+	return withParagraph(prompt, "("+strings.Join(notices, " ")+")")
 }
 
 // withLostWork tells the agent of work that it will find done, and will not remember.

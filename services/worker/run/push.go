@@ -59,7 +59,7 @@ func (r pushRunner) push(ctx context.Context, j *Job, l *launcher.Launcher, repo
 	e.entry = r.host.Pool.AcquireNew()
 	defer r.host.Pool.Evict(e.entry)
 	ws := workspace.New(e.entry.Dir, e.key, r.host.Blobs, conversationOwners(j.Conversation))
-	if err := ws.RestoreFiles(ctx, j.Conversation.Checkpoint); err != nil {
+	if err := ws.RestoreFiles(ctx, e.workspaceJob(), j.Conversation.Checkpoint); err != nil {
 		return err
 	}
 	return pushWorkspace(ctx, e, ws, message.Text(), report)

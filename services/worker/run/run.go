@@ -16,6 +16,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/panics"
 	"github.com/agentshim/agentshim/services/worker/pool"
@@ -34,6 +35,7 @@ type Host struct {
 	WorkerDir *workspace.WorkerDir
 	Writers   *workspace.Writers
 	Setups    *setup.Cache
+	Bases     *bases.Keeper
 	Blobs     blob.Store
 	// StoreID goes into the labels of directories, so that those of another store are not taken for ours.
 	StoreID    string
@@ -55,6 +57,7 @@ type Job struct {
 
 // Claim is a runner's side of the worker's hold on a job. *broker.Claim documents Begin and PrepareFinish.
 type Claim interface {
+	bases.Registry
 	Begin(context.Context, job.Workspace) error
 	PrepareFinish(context.Context)
 	// CheckLease fails if the lease has run out.
@@ -101,6 +104,10 @@ func Run(ctx context.Context, host *Host, j *Job) *Report {
 	if host.DiskIsFull() {
 		return &Report{Err: workspace.ErrDiskFull}
 	}
+	if err := checkRightToBases(host, j); err != nil {
+		return &Report{Err: err}
+	}
+	host.Bases.GiveWay()
 	report := &Report{}
 	err := panics.Catch(func() error { return runner.run(ctx, j, report) })
 	switch {

@@ -17,6 +17,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/run/events"
@@ -27,6 +28,7 @@ import (
 
 // fixture plays the broker for one conversation, and the fake agent for its workers.
 type fixture struct {
+	workertest.Registry
 	t            *testing.T
 	settings     map[string]string
 	blobs        *buggyBlobs
@@ -82,6 +84,7 @@ func (f *fixture) newHost() *Host {
 		WorkerDir:  workerDir,
 		Writers:    &workspace.Writers{},
 		Setups:     setup.OpenCache(workerDir.Setups(), 1<<30),
+		Bases:      bases.NewKeeper(workerDir.Bases(), f.blobs),
 		Blobs:      f.blobs,
 		DiskIsFull: func() bool { return false },
 	}

@@ -56,7 +56,7 @@ func runTurn(ctx context.Context, e env, prompt job.Prompt, report *Report) erro
 	report.setAnswer(answer)
 
 	e.job.Claim.PrepareFinish(e.job.Closing)
-	report.setSavedTurn(saveTurn(e.job.Closing, e, checkpoint, watch, last))
+	report.setSavedTurn(saveTurn(ctx, e, checkpoint, watch, last))
 	return explainTurnError(ctx, e.key.Launcher, last.err)
 }
 

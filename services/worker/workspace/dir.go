@@ -2,12 +2,14 @@ package workspace
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
 
@@ -31,6 +33,11 @@ func (d Dir) History() string { return filepath.Join(d.Path, "history") }
 // ForCLI returns the directories that a CLI uses.
 func (d Dir) ForCLI() launcher.Dirs {
 	return launcher.Dirs{Home: d.Home(), Work: d.Work(), History: d.History()}
+}
+
+// place returns where the repository at a path of the workspace is checked out.
+func (d Dir) place(mountPath string) git.Place {
+	return git.Place{Work: filepath.Join(d.Work(), mountPath), History: filepath.Join(d.History(), mountPath)}
 }
 
 // shadow holds the worker's own git index and objects for the files that the conversation works on.
@@ -93,4 +100,21 @@ func (d Dir) TakeRevision() string {
 		return ""
 	}
 	return string(revision)
+}
+
+// emptyDir deletes all that is in a folder. It keeps the folder itself, since a sandbox is bound to that very one.
+func emptyDir(dir string) error {
+	if err := os.Chmod(dir, 0o700); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		err = errors.Join(err, disk.RemoveAll(filepath.Join(dir, entry.Name())))
+	}
+	return err
+}
+
+func isEmptyDir(dir string) bool {
+	entries, err := os.ReadDir(dir)
+	return err == nil && len(entries) == 0
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
@@ -28,6 +29,11 @@ type Job struct {
 	Writers *Writers
 	// Setups shares the output of set-up commands between workspaces. If it is nil, nothing is shared.
 	Setups *Setups
+	// Bases stores the bases of a conversation, and Registry holds them for this job. Preparing needs neither.
+	Bases    *bases.Keeper
+	Registry bases.Registry
+	// OneShot says that the workspace ends with the job, so its bases need not be stored.
+	OneShot bool
 	// Note adds a sentence to the job's result.
 	Note func(sentence string)
 }

@@ -2,13 +2,15 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"path"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/git"
 )
@@ -41,7 +43,7 @@ func (j Job) Resolve(ctx context.Context) ([]git.Head, error) {
 	return heads, asking.Wait()
 }
 
-// Prepare fills an empty private workspace with the job's repositories at those heads, and sets them up.
+// Prepare fills a private workspace with the job's repositories at those heads, and sets them up.
 // It stores nothing and needs no conversation. What it has to tell a caller is kept for Adopt.
 func (w *Workspace) Prepare(ctx context.Context, j Job, heads []git.Head) (err error) {
 	ctx, end := j.startStep(ctx, "clone")
@@ -52,12 +54,13 @@ func (w *Workspace) Prepare(ctx context.Context, j Job, heads []git.Head) (err e
 	return w.setUpPristine(ctx, j)
 }
 
-// checkOut fills the empty workspace with a head for each of the job's repositories.
+// checkOut fills the workspace with a head for each of the job's repositories.
 func (w *Workspace) checkOut(ctx context.Context, j Job, heads []git.Head) error {
-	if err := w.dir.Create(); err != nil {
+	w.forgetCheckouts()
+	// An earlier try may have left something.
+	if err := errors.Join(w.dir.Create(), emptyDir(w.dir.Work()), emptyDir(w.dir.History())); err != nil {
 		return job.AsError(err, job.WorkspaceError)
 	}
-	w.checkouts = nil
 	for i, source := range j.Sources {
 		checkedOut, err := j.Remotes.CheckOut(ctx, heads[i], w.dir.place(source.Path))
 		if err != nil {
@@ -68,32 +71,53 @@ func (w *Workspace) checkOut(ctx context.Context, j Job, heads []git.Head) error
 	return nil
 }
 
-func (d Dir) place(mountPath string) git.Place {
-	return git.Place{Work: filepath.Join(d.Work(), mountPath), History: filepath.Join(d.History(), mountPath)}
+// forgetCheckouts is called when the files are about to be replaced.
+func (w *Workspace) forgetCheckouts() {
+	w.checkouts = nil
+	w.unused = false
+	w.setup = setupState{used: w.setup.used}
+	w.forgetTracker()
 }
 
 // setUpPristine makes a prepared workspace of one that holds only its checkouts.
 func (w *Workspace) setUpPristine(ctx context.Context, j Job) error {
-	w.setupNotes = nil
-	j.Note = func(sentence string) { w.setupNotes = append(w.setupNotes, sentence) }
-	w.tracker = nil
-	checkpoint := w.firstCheckpoint(j, job.Checkpoint{})
-	if _, err := w.trackerFor(j, checkpoint); err != nil {
+	w.forgetTracker()
+	checkpoint := w.firstCheckpoint(job.Checkpoint{})
+	tracker, err := w.trackerFor(j, checkpoint)
+	if err != nil {
 		return err
 	}
+	tracker.BeginAtBase()
+	_ = w.keepStandalone(ctx, j, checkpoint) // This only spares the first save the work. That one reports a failure.
 	if err := w.files.MarkPristine(ctx); err != nil {
 		return job.AsError(err, job.WorkspaceError)
 	}
 	if j.hasSetup() {
+		w.setupNotes = nil
+		j.Note = func(sentence string) { w.setupNotes = append(w.setupNotes, sentence) }
 		if err := w.setUp(ctx, j, checkpoint); err != nil {
 			return err
 		}
-		if err := w.files.MarkRebuildable(ctx, nil); err != nil {
+		if err := w.markSetupOutput(ctx, checkpoint); err != nil {
 			return job.AsError(err, job.WorkspaceError)
 		}
 	}
 	w.unused = true
 	return nil
+}
+
+// markSetupOutput keeps what a set-up has just made, in the workspace and in HOME, from being stored while it is untouched.
+func (w *Workspace) markSetupOutput(ctx context.Context, checkpoint job.Checkpoint) error {
+	if err := w.files.MarkRebuildable(ctx, nil); err != nil {
+		return err
+	}
+	return w.home.restore(ctx, checkpoint.Home, snapshot.KeepLeftOut)
+}
+
+// Warm has git read a prepared workspace ahead, so that the end of its first turn costs little.
+// It may wait a second for git's clock, so it is only for a workspace that no job is waiting for.
+func (w *Workspace) Warm(ctx context.Context, _ Job) error {
+	return w.tracker.Shadow.Warm(ctx)
 }
 
 // Heads returns the heads of a prepared workspace's repositories. It returns nil once a job has used the workspace.
@@ -119,6 +143,9 @@ func (w *Workspace) CatchUp(ctx context.Context, j Job, heads []git.Head) (chang
 	w.unused = false
 	for i := range w.checkouts {
 		c := &w.checkouts[i]
+		if c.Head == heads[i] {
+			continue
+		}
 		moved, paths, err := j.Remotes.Move(ctx, c.Checkout, heads[i], w.dir.place(c.Path))
 		if err != nil {
 			return nil, err
@@ -128,7 +155,22 @@ func (w *Workspace) CatchUp(ctx context.Context, j Job, heads []git.Head) (chang
 			changed = append(changed, path.Join(c.Path, name))
 		}
 	}
-	return changed, w.setUpPristine(ctx, j)
+	if w.needsSetupAgain(j, changed) {
+		if err := w.undoSetup(j); err != nil {
+			return nil, err
+		}
+		return changed, w.setUpPristine(ctx, j)
+	}
+	if err := w.files.Restamp(ctx, changed); err != nil {
+		return nil, err
+	}
+	checkpoint := w.firstCheckpoint(job.Checkpoint{})
+	w.restartTracker(checkpoint)
+	if !w.setupEditedFiles() { // Otherwise git has to read the files, which Watch sees to.
+		w.tracker.BeginAtBase()
+	}
+	w.unused = true
+	return changed, nil
 }
 
 // Adopt gives a prepared workspace to a job that has no files yet, and returns the checkpoint that the job starts from.
@@ -143,11 +185,11 @@ func (w *Workspace) Adopt(j Job, checkpoint job.Checkpoint) job.Checkpoint {
 	for _, note := range w.setupNotes {
 		j.Note(note)
 	}
-	return w.firstCheckpoint(j, checkpoint)
+	return w.firstCheckpoint(checkpoint)
 }
 
 // firstCheckpoint returns the checkpoint with the workspace's checkouts as its bases.
-func (w *Workspace) firstCheckpoint(j Job, checkpoint job.Checkpoint) job.Checkpoint {
+func (w *Workspace) firstCheckpoint(checkpoint job.Checkpoint) job.Checkpoint {
 	checkpoint.Bases = nil
 	for _, c := range w.checkouts {
 		checkpoint.Bases = append(checkpoint.Bases, job.Mount{Path: c.Path, Base: bases.Describe(c.Checkout)})
@@ -156,16 +198,13 @@ func (w *Workspace) firstCheckpoint(j Job, checkpoint job.Checkpoint) job.Checkp
 		}
 	}
 	checkpoint.SetUpIgnored = true
-	if !j.hasSetup() { // A command may change files that git tracks.
-		checkpoint.Tree = checkpoint.BaseCommit
-	}
 	return checkpoint
 }
 
 // CanRestore reports whether the workspace is prepared with the repositories of a checkpoint, at whichever commits.
 func (w *Workspace) CanRestore(checkpoint job.Checkpoint) bool {
 	return w.unused && slices.EqualFunc(w.checkouts, checkpoint.Bases, func(c checkout, mount job.Mount) bool {
-		return c.Path == mount.Path && c.Head.Address == mount.Base.Repo
+		return c.Path == mount.Path && repo.Same(c.Head.Address, mount.Base.Repo)
 	})
 }
 

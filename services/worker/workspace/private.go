@@ -2,28 +2,26 @@ package workspace
 
 import (
 	"context"
-	"path"
-	"slices"
-	"strings"
+	"errors"
 	"sync"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
+	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/changes"
 	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/panics"
 )
 
-// maxLeftOut bounds the folders that a checkpoint names as not stored.
-const maxLeftOut = 20
-
 // privateWatch is the Watch of a private workspace. Only the agent writes there, so each turn is measured from where
 // the last one ended.
 type privateWatch struct {
-	job     Job
-	files   *snapshot.Tree
-	tracker *changes.Tracker
+	workspace *Workspace
+	job       Job
+	tracker   *changes.Tracker
+	// bases is nil unless the turn has to store the workspace's bases.
+	bases *bases.Pending
 }
 
 func watchPrivate(ctx context.Context, w *Workspace, j Job, checkpoint job.Checkpoint) (Watch, error) {
@@ -31,37 +29,51 @@ func watchPrivate(ctx context.Context, w *Workspace, j Job, checkpoint job.Check
 	if err != nil {
 		return nil, err
 	}
-	watch := privateWatch{job: j, files: w.files, tracker: tracker}
-	if tracker.Begun() {
-		return watch, nil
+	if !tracker.Begun() {
+		if err := beginTracking(ctx, j, tracker, checkpoint); err != nil {
+			return nil, err
+		}
 	}
+	return privateWatch{workspace: w, job: j, tracker: tracker, bases: w.startStoringBases(ctx, j, checkpoint)}, nil
+}
+
+// beginTracking has the tracker measure the next turn from the files as they are.
+func beginTracking(ctx context.Context, j Job, tracker *changes.Tracker, checkpoint job.Checkpoint) error {
 	if err := ignoreEarlierSetupOutput(ctx, j, tracker, checkpoint); err != nil {
-		return nil, err
+		return err
 	}
-	isEmpty := checkpoint.BaseCommit == "" && checkpoint.Files.Head == nil && !checkpoint.Unsaved
-	isFreshClone := checkpoint.Tree != "" && checkpoint.Tree == checkpoint.BaseCommit
-	if isEmpty || isFreshClone {
-		tracker.BeginAt(checkpoint.BaseCommit)
-		return watch, nil
+	isEmpty := len(j.Mounts(checkpoint)) == 0 && checkpoint.Files.Head == nil && !checkpoint.Unsaved
+	isUnchanged := checkpoint.Tree != "" && checkpoint.Tree == checkpoint.BaseCommit
+	if isEmpty || isUnchanged {
+		tracker.BeginAtBase()
+		return nil
 	}
 	// If git cannot read the files now, the agent may mend that. The end of the turn reports it if it has not.
 	_ = tracker.Begin(ctx, j.diffOptions(checkpoint), checkpoint.Tree)
-	return watch, nil
+	return nil
 }
 
 func (privateWatch) Observe(job.Event) {}
 
-func (privateWatch) Close() {}
+func (p privateWatch) Close() {
+	if p.bases != nil {
+		p.bases.Close()
+	}
+}
 
 // Save stores the files and the changes side by side, and each of them even if the other fails.
 func (p privateWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
 	saved := Saved{Checkpoint: checkpoint}
-	if !ranTools && p.isStored(checkpoint) {
+	if !ranTools && p.isStored(checkpoint) && p.bases == nil {
 		return withChanges(saved, p.job, p.tracker, &diff.Set{}), nil
 	}
 	saved.Checkpoint.Tree = "" // It is known again once both are stored.
+	unsaved := saved.Checkpoint
+	if err := p.workspace.keepStandalone(ctx, p.job, checkpoint); err != nil && ctx.Err() == nil {
+		p.job.notef("If the remote loses its history, a restore may lack some: %v.", err)
+	}
 	gitScan := p.tracker.Shadow.Scan()
-	scan, err := scanFiles(ctx, p.files, gitScan)
+	scan, err := scanFiles(ctx, p.workspace.files, gitScan)
 	if err != nil {
 		return saved, err
 	}
@@ -72,12 +84,19 @@ func (p privateWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTo
 	var saving sync.WaitGroup
 	saving.Go(func() {
 		filesErr = panics.Catch(func() (err error) {
-			saved, err = saveFiles(ctx, scan, saved.Checkpoint)
+			saved, err = p.saveOnBases(ctx, scan, saved.Checkpoint)
 			return err
 		})
 	})
 	set, changesErr := p.recordChanges(ctx, checkpoint, gitScan, changed)
 	saving.Wait()
+	if errors.Is(filesErr, errOtherBases) {
+		saved, filesErr = p.saveByContent(ctx, gitScan, saved.Checkpoint)
+	}
+	if filesErr != nil {
+		// Bases count only together with the files on top of them, which include git's own.
+		saved = Saved{Checkpoint: unsaved}
+	}
 
 	saved = withChanges(saved, p.job, p.tracker, set)
 	switch {
@@ -90,6 +109,38 @@ func (p privateWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTo
 	return saved, filesErr
 }
 
+// errOtherBases means that the stamps of a fresh checkout cannot be trusted to describe the bases that were stored.
+var errOtherBases = errors.New("the files may differ from their bases")
+
+// saveOnBases waits for the bases, if this turn has to store them, and then stores what the scan has found.
+// With errOtherBases, the result has the stored bases.
+func (p privateWatch) saveOnBases(ctx context.Context, scan *snapshot.Scan, checkpoint job.Checkpoint) (Saved, error) {
+	if p.bases == nil {
+		return p.saveFiles(ctx, scan, checkpoint)
+	}
+	checkpoint, err := awaitBases(ctx, p.job, p.bases, checkpoint)
+	if err != nil {
+		return Saved{}, err
+	}
+	if !p.workspace.isCheckoutOf(checkpoint.Bases) {
+		return Saved{Checkpoint: checkpoint}, errOtherBases
+	}
+	return p.saveFiles(ctx, scan, checkpoint)
+}
+
+// saveByContent reads every file to find those that differ from the bases, and stores them.
+func (p privateWatch) saveByContent(ctx context.Context, gitScan *git.Scan, checkpoint job.Checkpoint) (Saved, error) {
+	if err := p.workspace.files.Compare(ctx, layersOf(checkpoint)); err != nil {
+		return Saved{}, err
+	}
+	scan, err := scanFiles(ctx, p.workspace.files, gitScan)
+	if err != nil {
+		return Saved{}, err
+	}
+	defer scan.Close()
+	return p.saveFiles(ctx, scan, checkpoint)
+}
+
 // SaveChanges fails if the changes cannot be stored, since they are all that such a job leaves.
 func (p privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
 	saved := Saved{Checkpoint: checkpoint}
@@ -97,7 +148,7 @@ func (p privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint
 		return withChanges(saved, p.job, p.tracker, &diff.Set{}), nil
 	}
 	gitScan := p.tracker.Shadow.Scan()
-	scan, err := scanFiles(ctx, p.files, gitScan)
+	scan, err := scanFiles(ctx, p.workspace.files, gitScan)
 	if err != nil {
 		return saved, err
 	}
@@ -108,8 +159,7 @@ func (p privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint
 
 // isStored reports whether the files and the changes were all stored when the turn began.
 func (p privateWatch) isStored(checkpoint job.Checkpoint) bool {
-	isNewCheckout := len(checkpoint.Bases) > 0 && checkpoint.Files.Head == nil
-	return !checkpoint.Unsaved && !isNewCheckout && p.tracker.UpToDate()
+	return !checkpoint.Unsaved && p.tracker.UpToDate()
 }
 
 // recordChanges stores the turn's change set. It runs git only if a scan has found changed paths, or the tracker is behind.
@@ -135,20 +185,19 @@ func (p privateWatch) recordChanges(
 	return set, err
 }
 
-// scanFiles walks a private workspace. It leaves out no folder that holds something which git would track.
+// scanFiles walks a private workspace. It leaves out nothing that git would track.
 func scanFiles(ctx context.Context, files *snapshot.Tree, gitScan *git.Scan) (*snapshot.Scan, error) {
-	return files.Scan(ctx, func(dir string) bool { return gitScan.Tracks(ctx, dir) })
+	return files.Scan(ctx, func(name string) bool { return gitScan.Tracks(ctx, name) })
 }
 
-// saveFiles stores what a scan has found. With an error, it returns the checkpoint unchanged.
-func saveFiles(ctx context.Context, scan *snapshot.Scan, checkpoint job.Checkpoint) (Saved, error) {
-	stored, err := scan.Save(ctx, snapshot.Layers{Bases: checkpoint.Bases, Chain: checkpoint.Files})
+// saveFiles stores what a scan has found.
+func (p privateWatch) saveFiles(ctx context.Context, scan *snapshot.Scan, checkpoint job.Checkpoint) (Saved, error) {
+	stored, err := scan.Save(ctx, layersOf(checkpoint))
 	if err != nil {
-		return Saved{Checkpoint: checkpoint}, err
+		return Saved{}, err
 	}
-	// Nobody needs to be told of a cache, which comes back by itself.
-	leftOut := slices.DeleteFunc(scan.LeftOut, func(dir string) bool { return strings.Contains(path.Base(dir), "cache") })
+	noteDropped(p.job, scan.Dropped, checkpoint.LeftOut)
 	checkpoint.Files = stored.Chain
-	checkpoint.LeftOut = firstN(leftOut, maxLeftOut)
+	checkpoint.LeftOut = firstN(worthTelling(scan), maxLeftOut)
 	return Saved{Checkpoint: checkpoint, Bytes: stored.Bytes}, nil
 }

@@ -3,8 +3,6 @@ package workspace
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -14,8 +12,9 @@ import (
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
-// Restore makes the directory match a checkpoint: its transcript and, in a private workspace, its files. If that loses
-// the folders that are never stored, it runs the set-up command to rebuild them.
+// Restore makes the directory match a checkpoint: its transcript, the small things in HOME and, in a private workspace, its
+// files. The directory may be empty, prepared (see CanRestore), or what an earlier turn left. No CLI may be using it.
+// If the folders that are never stored are lost, the set-up command rebuilds them.
 func (w *Workspace) Restore(ctx context.Context, j Job, checkpoint job.Checkpoint) (err error) {
 	ctx, span := telemetry.Start(ctx, "restore", trace.SpanKindInternal)
 	defer func() { telemetry.End(span, err) }()
@@ -23,32 +22,54 @@ func (w *Workspace) Restore(ctx context.Context, j Job, checkpoint job.Checkpoin
 	if err := w.dir.Create(); err != nil {
 		return restoreError(err)
 	}
+	var restored restoredFiles
+	if w.isPrivate() {
+		restored, err = restorer{Workspace: w, job: j, checkpoint: checkpoint, setsUp: true}.restore(ctx, wasCurrent)
+		if err != nil {
+			return restoreError(err)
+		}
+	}
+	// These two come after the files, since setting up a checkout fills HOME.
 	if err := w.Transcript.Restore(ctx, checkpoint.Transcript); err != nil {
 		return err
 	}
-	if !w.isPrivate() {
-		return nil
-	}
-	if err := w.files.Restore(ctx, snapshot.Layers{Bases: checkpoint.Bases, Chain: checkpoint.Files}, wasCurrent); err != nil {
+	if err := w.home.restore(ctx, checkpoint.Home, wasCurrent || restored.ontoCheckout); err != nil {
 		return restoreError(err)
 	}
-	if wasCurrent || checkpoint.Files.Head == nil {
+	if wasCurrent {
 		return nil
 	}
-	// The agent's own changes may be why the command fails, and only the agent can mend those. So the turn goes on.
-	if _, err := w.setUpAfterRestore(ctx, j, checkpoint, nil); err != nil {
-		j.Note(job.AsError(err, job.WorkspaceError).Detail)
+	if w.isPrivate() && checkpoint.Files.Head != nil {
+		if err := w.setUpRestored(ctx, j, checkpoint, restored.changed); err != nil {
+			return restoreError(err)
+		}
 	}
-	w.missing = missingDirs(w.dir.Work(), checkpoint.LeftOut)
+	w.noticeMissing(checkpoint)
 	return nil
 }
 
-// RestoreFiles restores only the files of a private workspace, and runs no set-up command.
-func (w *Workspace) RestoreFiles(ctx context.Context, checkpoint job.Checkpoint) error {
+// setUpRestored runs the set-up command if the restored files call for it.
+func (w *Workspace) setUpRestored(ctx context.Context, j Job, checkpoint job.Checkpoint, changed []string) error {
+	ran, err := w.setUpAfterRestore(ctx, j, checkpoint, changed)
+	if err != nil {
+		// The agent's own changes may be why the command fails, and only the agent can mend those. So the turn goes on.
+		j.Note(job.AsError(err, job.WorkspaceError).Detail)
+	}
+	if !ran {
+		return nil
+	}
+	if err := w.files.Reapply(ctx); err != nil {
+		return err
+	}
+	return w.markSetupOutput(ctx, checkpoint)
+}
+
+// RestoreFiles restores only the files of a private workspace into an empty directory, and runs no set-up command.
+func (w *Workspace) RestoreFiles(ctx context.Context, j Job, checkpoint job.Checkpoint) error {
 	if err := w.dir.Create(); err != nil {
 		return restoreError(err)
 	}
-	if err := w.files.Restore(ctx, snapshot.Layers{Bases: checkpoint.Bases, Chain: checkpoint.Files}, snapshot.DeleteLeftOut); err != nil {
+	if _, err := (restorer{Workspace: w, job: j, checkpoint: checkpoint}).restore(ctx, false); err != nil {
 		return restoreError(err)
 	}
 	return nil
@@ -58,9 +79,18 @@ func (w *Workspace) RestoreFiles(ctx context.Context, checkpoint job.Checkpoint)
 // so the next save stores that turn too.
 func (w *Workspace) KeepUnsaved(ctx context.Context, checkpoint job.Checkpoint) {
 	w.dir.TakeRevision() // The directory is about to change.
-	if w.isPrivate() {
-		_ = w.files.Compare(ctx, snapshot.Layers{Bases: checkpoint.Bases, Chain: checkpoint.Files}) // If this fails, every file counts as new.
+	// If a comparison fails, every file counts as new. Bases that are not stored yet are compared with once they are.
+	if w.isPrivate() && !hasUnstoredBase(checkpoint) {
+		_ = w.files.Compare(ctx, layersOf(checkpoint))
 	}
+	if w.home != nil {
+		_ = w.home.tree.Compare(ctx, snapshot.Layers{Chain: checkpoint.Home})
+	}
+}
+
+// layersOf returns the stored form of a checkpoint's private workspace.
+func layersOf(checkpoint job.Checkpoint) snapshot.Layers {
+	return snapshot.Layers{Bases: checkpoint.Bases, Chain: checkpoint.Files}
 }
 
 func restoreError(err error) error {
@@ -72,15 +102,4 @@ func restoreError(err error) error {
 		return job.AsError(err, job.StoreError)
 	}
 	return job.AsError(err, job.WorkspaceError)
-}
-
-// missingDirs returns those of dirs that do not exist under root.
-func missingDirs(root string, dirs []string) []string {
-	var missing []string
-	for _, dir := range dirs {
-		if _, err := os.Stat(filepath.Join(root, dir)); err != nil {
-			missing = append(missing, dir)
-		}
-	}
-	return missing
 }

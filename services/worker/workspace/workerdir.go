@@ -93,6 +93,9 @@ func (w *WorkerDir) Repos() git.Cache { return git.Cache(filepath.Join(w.Path, "
 // Setups returns the folder for the sealed output of set-up commands.
 func (w *WorkerDir) Setups() string { return filepath.Join(w.Path, "setups") }
 
+// Bases returns the folder for the checkouts that bases are stored from.
+func (w *WorkerDir) Bases() string { return filepath.Join(w.Path, "bases") }
+
 // Dir returns the conversation directory with that name, which need not exist.
 func (w *WorkerDir) Dir(name string) (Dir, error) {
 	if !isToken(name) {

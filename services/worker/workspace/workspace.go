@@ -11,8 +11,10 @@ import (
 	"cmp"
 
 	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/services/worker/changes"
+	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
 
@@ -35,8 +37,12 @@ type Workspace struct {
 	files        *snapshot.Tree
 	blobs        blob.Store
 	changesOwner string
-	// tracker is nil until trackerFor is called.
-	tracker *changes.Tracker
+	// home is nil unless the agent's commands have a HOME of the conversation's own.
+	home *home
+	// tracker and standalone are nil until trackerFor and standaloneFor are called.
+	tracker    *changes.Tracker
+	standalone *git.Standalone
+
 	// checkouts are the repositories that this process has checked out here, if any.
 	checkouts []checkout
 	// unused says that the workspace is prepared, and that no job has had it since.
@@ -44,8 +50,8 @@ type Workspace struct {
 	setup  setupState
 	// setupNotes are for the job that adopts the workspace.
 	setupNotes []string
-	// missing are the folders that a restore could not bring back, until the agent has been told.
-	missing []string
+	// notices say what a restore could not bring back, until the agent has been told.
+	notices []string
 }
 
 // Owners name the owners of the blobs that a workspace stores. A blob is deleted with its owner.
@@ -86,6 +92,9 @@ func (w *Workspace) Assign(owners Owners) {
 	w.Transcript.tree.Owner = owners.Transcript
 	w.files.Owner = owners.Files
 	w.changesOwner = owners.Changes
+	if w.home != nil {
+		w.home.tree.Owner = owners.Files
+	}
 	if w.tracker != nil {
 		w.tracker.Owner = owners.Changes
 	}
@@ -96,11 +105,21 @@ func (w *Workspace) Path() string { return cmp.Or(w.userDir, w.dir.Work()) }
 
 func (w *Workspace) isPrivate() bool { return w.userDir == "" }
 
-// Missing returns the folders that a restore could not bring back, and that the agent has yet to be told of.
-func (w *Workspace) Missing() []string { return w.missing }
+// forgetTracker has the next use of git begin with a new shadow.
+func (w *Workspace) forgetTracker() {
+	w.tracker = nil
+	w.standalone = nil
+}
 
-// ForgetMissing is called once the agent has been told.
-func (w *Workspace) ForgetMissing() { w.missing = nil }
+// restartTracker has the tracker, if there is one, go on from another checkpoint. Its shadow keeps what git has read.
+func (w *Workspace) restartTracker(checkpoint job.Checkpoint) {
+	if w.tracker == nil {
+		return
+	}
+	shadow := w.tracker.Shadow
+	shadow.SetMounts(checkpoint.Bases)
+	w.tracker = &changes.Tracker{Shadow: shadow, Blobs: w.blobs, Owner: w.changesOwner, Private: true, Chain: checkpoint.Changes}
+}
 
 // firstN returns at most n items from the start of a list.
 func firstN[T any](items []T, n int) []T { return items[:min(len(items), n)] }

@@ -1,0 +1,35 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/job"
+)
+
+// killGrace is how long a job that has been killed may go on saving. Whoever killed it is waiting, and what is not stored
+// by then stays on this worker's disk, for the conversation's next turn to store.
+const killGrace = 5 * time.Second
+
+var errSaveStopped = errors.New("the job was killed, and saving took too long; this worker keeps the work, and the next turn stores it")
+
+// savingContext returns the context in which a job stores its work. It ends with closing, or killGrace after a kill.
+// For a job that has been killed already, that time begins now.
+func savingContext(jobCtx, closing context.Context) (context.Context, context.CancelFunc) {
+	saving, cancel := context.WithCancelCause(closing)
+	disarm := context.AfterFunc(jobCtx, func() {
+		if !hasCode(context.Cause(jobCtx), job.Killed) {
+			return
+		}
+		select {
+		case <-time.After(killGrace):
+			cancel(errSaveStopped)
+		case <-saving.Done():
+		}
+	})
+	return saving, func() {
+		disarm()
+		cancel(nil)
+	}
+}
