@@ -73,6 +73,7 @@ func describeFiles(files []string) string {
 func (w *worktree) load(ctx context.Context) error {
 	s := w.shadow
 	w.tree = ""
+	w.folders = nil
 	w.refreshAt = time.Time{}
 	if err := errors.Join(os.RemoveAll(w.state), s.makeGitDir(w.state)); err != nil {
 		return err

@@ -2,11 +2,9 @@ package git
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
@@ -20,9 +18,9 @@ var errSnapshotTimeout = fmt.Errorf("git did not get through the files in %v", s
 // Scan is git's view of a folder while that does not change. It runs git only for what is asked, and only once.
 type Scan struct {
 	shadow *Shadow
-	// trees has each work tree's snapshot, and folders the folders in that, by its top.
+	// trees has each work tree's snapshot, by its top.
 	trees   map[string]snapshot
-	folders map[string]map[string]bool
+	tracked map[trackedKey]pathSet
 }
 
 type snapshot struct {
@@ -32,14 +30,14 @@ type snapshot struct {
 
 // Scan begins a scan of the folder as it is now.
 func (s *Shadow) Scan() *Scan {
-	return &Scan{shadow: s, trees: map[string]snapshot{}, folders: map[string]map[string]bool{}}
+	return &Scan{shadow: s, trees: map[string]snapshot{}, tracked: map[trackedKey]pathSet{}}
 }
 
 // Reset forgets what the scan has found, and what its shadow knew.
 func (scan *Scan) Reset() {
 	clear(scan.shadow.worktrees)
 	clear(scan.trees)
-	clear(scan.folders)
+	clear(scan.tracked)
 }
 
 // Tree returns the tree that `git add -A` would give. Where that would fail, it looks inside a nested
@@ -65,15 +63,15 @@ func (scan *Scan) takeSnapshot(ctx context.Context, top string) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	tree, nested, err := w.snapshot(ctx)
+	tree, err := w.snapshot(ctx)
 	if err != nil {
 		return "", err
 	}
-	if len(nested) > maxWorktrees {
+	if len(w.nested) > maxWorktrees {
 		return "", fmt.Errorf("it holds more than %d repositories", maxWorktrees)
 	}
 	entries := map[string]diff.Version{}
-	for _, name := range nested {
+	for _, name := range w.nested {
 		dir := filepath.Join(top, name)
 		if w.isRepository() {
 			if head := s.headAt(ctx, dir); head != "" {
@@ -128,47 +126,11 @@ func (s *Shadow) Warm(ctx context.Context) error {
 		if err := w.refreshWhenDue(ctx); err != nil {
 			return err
 		}
+		if _, err := w.indexedPaths(ctx, false); err != nil {
+			return err
+		}
 	}
 	s.LostBases(ctx)
 	_, err := s.Base(ctx)
 	return err
-}
-
-// Tracks reports whether the nearest repository above a folder would track anything in it.
-// In doubt it says yes, since that keeps the files.
-func (scan *Scan) Tracks(ctx context.Context, name string) bool {
-	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
-	defer cancel()
-	s := scan.shadow
-	for _, mount := range s.location.Mounts {
-		if strings.HasPrefix(mount.Path+"/", name+"/") {
-			return true
-		}
-		if rest, found := strings.CutPrefix(name, mount.Path+"/"); found {
-			return scan.In(mount).Tracks(ctx, rest)
-		}
-	}
-	dir := filepath.Join(s.top, name)
-	top, err := Location{Dir: filepath.Dir(dir), Within: s.top}.FindTop()
-	if errors.Is(err, ErrNoRepository) && s.location.topCommit() == "" {
-		return false
-	}
-	if err != nil {
-		top = s.top
-	}
-	if scan.folders[top] == nil {
-		tree, err := scan.treeAt(ctx, top)
-		if err != nil {
-			return true
-		}
-		listed, err := s.git.run(ctx, "ls-tree", "-r", "-d", "-z", "--name-only", tree)
-		if err != nil {
-			return true
-		}
-		scan.folders[top] = map[string]bool{}
-		for _, folder := range splitAtNUL(listed) {
-			scan.folders[top][filepath.Join(top, folder)] = true
-		}
-	}
-	return scan.folders[top][dir]
 }

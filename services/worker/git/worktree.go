@@ -40,6 +40,10 @@ type worktree struct {
 	added map[string]diff.Version
 	// tree is the result's, or empty if there is no result yet.
 	tree string
+	// nested are the untracked repositories in the work tree, which the result lacks.
+	nested []string
+	// folders are those in the seed, or nil if git has not been asked for them yet.
+	folders pathSet
 	// bytesRead is the size of the files that git was given since the last pruning.
 	bytesRead int64
 }
@@ -62,19 +66,19 @@ type listing struct {
 	nested []string
 }
 
-// snapshot returns the tree without the untracked repositories in it, and their paths.
-func (w *worktree) snapshot(ctx context.Context) (tree string, nested []string, err error) {
+// snapshot returns the tree without the untracked repositories in it.
+func (w *worktree) snapshot(ctx context.Context) (tree string, err error) {
 	defer func() {
 		if err != nil {
 			w.inputs = "" // the indexes may be in any state
 		}
 	}()
 	if err := w.prepare(ctx); err != nil {
-		return "", nil, err
+		return "", err
 	}
 	list, err := w.list(ctx)
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
 	attributes := w.describeAttributes(list)
 	if w.tree != "" && attributes != w.attributes {
@@ -84,10 +88,11 @@ func (w *worktree) snapshot(ctx context.Context) (tree string, nested []string, 
 	}
 	w.attributes = attributes
 	if err := w.checkLimits(list); err != nil {
-		return "", nil, err
+		return "", err
 	}
+	w.nested = list.nested
 	err = w.update(ctx, list)
-	return w.tree, list.nested, err
+	return w.tree, err
 }
 
 // prepare brings the seed and the rules up to date.
