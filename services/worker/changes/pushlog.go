@@ -7,14 +7,16 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// maxPushesKept allows two pushes for each of 50 branches.
+// maxPushesKept allows two pushes for each of 50 branches, in all repositories together.
 const maxPushesKept = 100
 
-// PushLog implements git.PushLog on a conversation's checkpoint.
+// PushLog implements git.PushLog on a conversation's checkpoint, for one of its repositories.
 type PushLog struct {
 	// Checkpoint is updated by Add.
 	Checkpoint *job.Checkpoint
 	Blobs      blob.Store
+	// Path is the repository's folder in the workspace.
+	Path string
 	// Owner owns the stored git packs.
 	Owner string
 }
@@ -23,7 +25,7 @@ type PushLog struct {
 func (l PushLog) Earlier(branch string) []job.PushRecord {
 	var earlier []job.PushRecord
 	for _, pushed := range l.Checkpoint.Pushes {
-		if pushed.Branch == branch {
+		if pushed.Path == l.Path && pushed.Branch == branch {
 			earlier = append(earlier, pushed)
 		}
 	}
@@ -52,13 +54,15 @@ func (l PushLog) Add(ctx context.Context, next job.PushRecord, objects []byte, b
 		}
 		next.Objects = ref
 	}
+	next.Path = l.Path
 	pushes := []job.PushRecord{next}
 	if buildsOn.Commit != "" {
+		buildsOn.Path = next.Path
 		buildsOn.Branch = next.Branch
 		pushes = append(pushes, buildsOn)
 	}
 	for _, pushed := range l.Checkpoint.Pushes {
-		if pushed.Branch != next.Branch {
+		if pushed.Path != next.Path || pushed.Branch != next.Branch {
 			pushes = append(pushes, pushed)
 		}
 	}

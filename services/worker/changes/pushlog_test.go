@@ -28,3 +28,16 @@ func TestAPushLogKeepsABranchsLastPushAndWhatThatBuiltOn(t *testing.T) {
 		t.Errorf("the objects are %q, with the error %v", objects, err)
 	}
 }
+
+func TestEachRepositoryHasItsOwnPushesToABranch(t *testing.T) {
+	checkpoint := &job.Checkpoint{}
+	for _, path := range []string{"app", "lib"} {
+		log := PushLog{Checkpoint: checkpoint, Path: path}
+		testenv.Must(t, log.Add(t.Context(), job.PushRecord{Branch: "fix", Commit: path}, nil, job.PushRecord{}))
+	}
+	for _, path := range []string{"app", "lib"} {
+		if earlier := (PushLog{Checkpoint: checkpoint, Path: path}).Earlier("fix"); len(earlier) != 1 || earlier[0].Commit != path {
+			t.Errorf("the pushes of %s are %+v", path, earlier)
+		}
+	}
+}

@@ -67,6 +67,9 @@ func (h history) upstreamOf(ctx context.Context, commit string, leaveOut ...stri
 
 // independent leaves out each commit that another one has among its ancestors, and keeps the order of the rest.
 func (h history) independent(ctx context.Context, commits ...string) (kept []string, err error) {
+	if len(commits) < 2 {
+		return commits, nil
+	}
 	listed, err := h.git.run(ctx, append([]string{"merge-base", "--independent"}, commits...)...)
 	for _, commit := range commits {
 		if strings.Contains(listed, commit) && !slices.Contains(kept, commit) {

@@ -26,10 +26,13 @@ var unfinishedOperations = []struct{ file, name string }{
 
 // checkFinished refuses files that are halfway between two commits, or that are in no tree.
 func (scan *Scan) checkFinished(ctx context.Context) error {
+	s := scan.shadow
+	if !s.exists() {
+		return errors.New("the agent has deleted or moved the repository's folder: have it put that back")
+	}
 	if _, err := scan.Tree(ctx); err != nil {
 		return err
 	}
-	s := scan.shadow
 	w := s.worktrees[s.top]
 	listed, err := w.git.withIndex(w.seed()).run(ctx, "ls-files", "-z", "--unmerged")
 	if err != nil {

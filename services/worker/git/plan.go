@@ -43,7 +43,8 @@ func (p planner) plan(ctx context.Context) (result plan, err error) {
 	if err != nil {
 		return result, err
 	}
-	if first == p.Base && len(p.Log.Earlier(p.Branch)) == 0 {
+	isUnchanged := first == p.Base || len(parents) == 0 && p.Scan.shadow.isEmpty(p.Tree)
+	if isUnchanged && len(p.Log.Earlier(p.Branch)) == 0 {
 		return result, errors.New("nothing has changed since the clone")
 	}
 	tip, err := p.tip(ctx, p.Branch)
@@ -72,13 +73,16 @@ func (p planner) plan(ctx context.Context) (result plan, err error) {
 // builds on, or with KeepCommits the agent's own.
 func (p planner) parents(ctx context.Context) (parents []string, err error) {
 	if p.head == "" {
-		return []string{p.Base}, nil
+		return p.baseIfAny(), nil
 	}
 	parents = []string{p.head}
 	if !p.KeepCommits {
 		if parents, err = p.upstreamOf(ctx, p.head); err != nil {
 			return nil, err
 		}
+	}
+	if p.Base == "" {
+		return p.independent(ctx, parents...)
 	}
 	withBase, err := p.independent(ctx, append([]string{p.Base}, parents...)...)
 	if err != nil {
@@ -102,6 +106,14 @@ func (p planner) parents(ctx context.Context) (parents []string, err error) {
 	return parents, nil
 }
 
+// baseIfAny returns the parents of a commit that builds on the base. A repository's first commit has none.
+func (p planner) baseIfAny() []string {
+	if p.Base == "" {
+		return nil
+	}
+	return []string{p.Base}
+}
+
 // areNamed reports whether the workspace knows one of the commits as a branch of the remote, or as a tag.
 func (p planner) areNamed(ctx context.Context, commits []string) bool {
 	return slices.ContainsFunc(commits, func(commit string) bool {
@@ -119,7 +131,7 @@ func (p planner) lastPush(ctx context.Context, tip string) (job.PushRecord, erro
 			return pushed, err
 		}
 	}
-	beganFromIt := tip == p.Base || p.Branch == p.source
+	beganFromIt := p.Base != "" && (tip == p.Base || p.Branch == p.source)
 	if beganFromIt {
 		if onBranch, err := p.isAncestor(ctx, p.Base, tip); err != nil || onBranch {
 			return job.PushRecord{Branch: p.Branch, Commit: p.Base}, err
@@ -160,7 +172,7 @@ func (p planner) continues(ctx context.Context, pushed job.PushRecord, tip strin
 func (p planner) checkNothingLeft(ctx context.Context, last job.PushRecord, parents []string) error {
 	earlier := last.Parents
 	if earlier == nil {
-		earlier = []string{p.Base}
+		earlier = p.baseIfAny()
 	}
 	for _, parent := range earlier {
 		upstream, err := p.upstreamOf(ctx, parent, remoteBranches+p.Branch, baseRef)
@@ -242,6 +254,10 @@ func (p planner) notes(ctx context.Context, next job.PushRecord) (notes []string
 	if next.Own != "" {
 		notes = append(notes, "The branch also has other people's changes, which the conversation's workspace lacks.")
 	}
+	if p.Base == "" {
+		unrelated, err := p.noteUnrelated(ctx, next.Commit)
+		return append(notes, unrelated...), err
+	}
 	onBase, err := p.isAncestor(ctx, p.Base, next.Commit)
 	askedForByName := strings.HasPrefix(p.source, "refs/") || strings.HasPrefix(p.Base, p.source)
 	if err != nil || !onBase || askedForByName {
@@ -253,4 +269,17 @@ func (p planner) notes(ctx context.Context, next job.PushRecord) (notes []string
 			"This branch brings it back, so delete the branch if that commit was removed on purpose.", p.Base))
 	}
 	return notes, err
+}
+
+// noteUnrelated warns if others have given an empty repository its first commit meanwhile, and the agent has not built on that.
+func (p planner) noteUnrelated(ctx context.Context, commit string) ([]string, error) {
+	tip, err := p.tip(ctx, p.defaultBranch)
+	if err != nil || tip == "" {
+		return nil, err
+	}
+	if related, err := p.git.succeeds(ctx, "merge-base", tip, commit); err != nil || related {
+		return nil, err
+	}
+	return []string{fmt.Sprintf("The branch shares no history with %s. To merge it there, have the agent fetch that and build on it, "+
+		"and push to another branch.", p.defaultBranch)}, nil
 }

@@ -13,14 +13,19 @@ import (
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
-// Push is a context's work, for a branch.
-type Push struct {
-	// Source is what the context began from, and Base the commit that this was then.
+// Work is what a conversation has made of one repository.
+type Work struct {
+	// Source is what the conversation began from, and Base the commit that this was then, or "" if it had none.
 	Source job.Source
 	Base   string
-	// Scan is of the workspace, whose files Tree has.
+	// Scan is of the repository's folder, whose files Tree has.
 	Scan *Scan
 	Tree string
+}
+
+// Push is a conversation's work, for a branch.
+type Push struct {
+	Work
 
 	Branch, Message, Caller string
 	KeepCommits             bool
@@ -86,25 +91,6 @@ func (r Remotes) MayPush(address string) error {
 	return err
 }
 
-// baseRef makes the base count as the remote's, also if it is on no branch there, as a pull request's head is.
-const baseRef = "refs/remotes/origin/base"
-
-// copyWork gives the scratch repository the final tree, the base, and the commit that the agent has checked out.
-func (p Push) copyWork(ctx context.Context, m *mirror, s scratch, head string) error {
-	wanted := []string{p.Tree, p.Base} // the remote may have lost the base to a forced push
-	if _, _, err := m.resolve(ctx, p.Base); err == nil {
-		wanted = []string{p.Tree, "^" + p.Base, "^" + p.Base + "^{tree}"}
-	}
-	if head != "" {
-		wanted = append(wanted, head)
-	}
-	if err := copyObjects(ctx, p.Scan.shadow.git, s.local, wanted...); err != nil {
-		return err
-	}
-	_, err := s.local.run(ctx, "update-ref", baseRef, p.Base)
-	return err
-}
-
 func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result PushResult, err error) {
 	shadow := p.Scan.shadow
 	head := shadow.Head(ctx)
@@ -115,10 +101,14 @@ func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result
 	if err := shadow.checkSubmodulesUpdated(ctx, head, p.Tree, changed); err != nil {
 		return result, err
 	}
-	if err := p.copyWork(ctx, m, s, head); err != nil {
-		return result, err
+	if p.Base != "" {
+		_, _, _ = m.resolve(ctx, p.Base) // It fetches a base that is on no branch. One that the remote has lost is in the workspace.
 	}
 	planner := planner{Push: p, history: h, head: head, source: m.shortRef(p.Source.Ref), defaultBranch: m.defaultBranch}
+	planner.Base, err = handover{from: shadow, to: s.local, tree: p.Tree, base: p.Base, head: head}.copy(ctx)
+	if err != nil {
+		return result, err
+	}
 	plan, err := planner.plan(ctx)
 	if err != nil {
 		return result, err

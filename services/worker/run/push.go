@@ -41,19 +41,21 @@ func (r pushRunner) run(ctx context.Context, j *Job, report *Report) error {
 }
 
 func (r pushRunner) push(ctx context.Context, j *Job, l *launcher.Launcher, report *Report) error {
-	if err := r.checkPushable(j, l); err != nil {
+	candidates, err := r.pushable(j, l)
+	if err != nil {
 		return err
 	}
 	message, err := loadPrompt(ctx, r.host, j)
 	if err != nil {
 		return err
 	}
+	order := pushOrder{candidates: candidates, message: message.Text()}
 	e := env{host: r.host, job: j, key: launcher.Key{Launcher: l}, note: report.note}
 
 	e.entry = r.acquireIfCurrent(j.Conversation)
 	if e.entry != nil {
 		defer r.host.Pool.Release(e.entry)
-		return guard(e.entry, func() error { return pushWorkspace(ctx, e, e.entry.Workspace, message.Text(), report) })
+		return guard(e.entry, func() error { return pushWorkspace(ctx, e, e.entry.Workspace, order, report) })
 	}
 	// A push does not move the conversation to this worker, so it works on a copy that it deletes again.
 	e.entry = r.host.Pool.AcquireNew()
@@ -62,19 +64,31 @@ func (r pushRunner) push(ctx context.Context, j *Job, l *launcher.Launcher, repo
 	if err := ws.RestoreFiles(ctx, e.workspaceJob(), j.Conversation.Checkpoint); err != nil {
 		return err
 	}
-	return pushWorkspace(ctx, e, ws, message.Text(), report)
+	return pushWorkspace(ctx, e, ws, order, report)
 }
 
-func (r pushRunner) checkPushable(j *Job, l *launcher.Launcher) error {
+// pushOrder is what a push job asks for, beyond the options in its record.
+type pushOrder struct {
+	// candidates are the repositories that it may mean.
+	candidates []job.Source
+	message    string
+}
+
+// pushable returns the repositories that the job may mean. It refuses what it can without the conversation's files.
+func (r pushRunner) pushable(j *Job, l *launcher.Launcher) ([]job.Source, error) {
 	checkpoint := j.Conversation.Checkpoint
-	repo := sourceOf(j.Record, j.Conversation).Repo
+	sources := j.Conversation.Workspace.Repos()
 	switch {
-	case repo == "" || checkpoint.BaseCommit == "":
-		return job.Errorf(job.WorkspaceError, "this context did not begin with a repo: take its changes with read_job")
+	case len(sources) == 0 || len(checkpoint.Bases) == 0 && checkpoint.BaseCommit == "":
+		return nil, job.Errorf(job.WorkspaceError, "this context did not begin with a repo: take its changes with read_job")
 	case checkpoint.Unsaved:
-		return job.Errorf(job.StoreError, "the last turn could not be saved: send another first")
+		return nil, job.Errorf(job.StoreError, "the last turn could not be saved: send another first")
 	}
-	return remotesFor(r.host, l, j.Record).MayPush(repo)
+	candidates, err := workspace.Candidates(j.Record.Request.Push.Repo, sources)
+	if err != nil || len(candidates) > 1 {
+		return candidates, err
+	}
+	return candidates, remotesFor(r.host, l, j.Record).MayPush(candidates[0].Repo)
 }
 
 // acquireIfCurrent returns the conversation's entry if that is idle and up to date, and otherwise nil.
@@ -91,25 +105,29 @@ func (r pushRunner) acquireIfCurrent(conversation *job.Conversation) *poolEntry 
 	return entry
 }
 
-func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, message string, report *Report) error {
+func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, order pushOrder, report *Report) error {
 	record := e.job.Record
 	checkpoint := e.job.Conversation.Checkpoint
 	workspaceJob := e.workspaceJob()
-	tree, gitScan, err := ws.FinalTree(ctx, workspaceJob, checkpoint)
+	var notes []string
+	workspaceJob.Note = func(sentence string) { notes = append(notes, sentence) }
+	work, err := ws.Work(ctx, workspaceJob, checkpoint, order.candidates)
 	if err != nil {
 		return err
 	}
 	branch := withPrefix(record.Request.Push.Branch, e.key.Launcher.Settings.BranchPrefix)
 	// A commit may arrive although its push fails, so the log is committed either way.
-	log := changes.PushLog{Checkpoint: &checkpoint, Blobs: e.host.Blobs, Owner: broker.ChangesOwner(e.job.Conversation.UID)}
+	log := changes.PushLog{
+		Checkpoint: &checkpoint,
+		Blobs:      e.host.Blobs,
+		Path:       work.Source.Path,
+		Owner:      broker.ChangesOwner(e.job.Conversation.UID),
+	}
 	report.Outcome.Checkpoint = log.Checkpoint
 	pushed, err := workspaceJob.Remotes.Push(ctx, git.Push{
-		Source:      workspaceJob.Source(),
-		Base:        checkpoint.BaseCommit,
-		Scan:        gitScan,
-		Tree:        tree,
+		Work:        work,
 		Branch:      branch,
-		Message:     message,
+		Message:     order.message,
 		Caller:      record.CallerName,
 		KeepCommits: record.Request.Push.KeepCommits,
 		At:          record.AcceptedAt,
@@ -118,7 +136,8 @@ func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, message 
 	if err != nil {
 		return err
 	}
-	output, err := json.Marshal(api.PushResult{Branch: branch, Commit: pushed.Commit, Hint: strings.Join(pushed.Notes, " ")})
+	hint := strings.Join(append(pushed.Notes, notes...), " ")
+	output, err := json.Marshal(api.PushResult{Branch: branch, Commit: pushed.Commit, Hint: hint})
 	report.Outcome.Output = string(output)
 	return err
 }

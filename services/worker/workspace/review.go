@@ -30,7 +30,7 @@ type Patch struct {
 
 // Patch compares the files as they are now with a commit.
 func (w *Workspace) Patch(ctx context.Context, j Job, checkpoint job.Checkpoint, request PatchRequest) (Patch, error) {
-	if _, err := w.gitView(j.settings(), checkpoint).FindTop(); err != nil && !request.IsFork {
+	if _, err := w.gitView(j.settings(), checkpoint).FindTop(); err != nil && !request.IsFork && len(j.Sources) == 0 {
 		return Patch{}, fmt.Errorf("%w, so give working_directory, repo or fork_from", err)
 	}
 	tracker, err := w.trackerFor(j, checkpoint)
@@ -38,7 +38,7 @@ func (w *Workspace) Patch(ctx context.Context, j Job, checkpoint job.Checkpoint,
 		return Patch{}, err
 	}
 	shadow := tracker.Shadow
-	from, err := patchBase(ctx, shadow, checkpoint, request)
+	from, err := patchBase(ctx, j, shadow, request)
 	if err != nil {
 		return Patch{}, err
 	}
@@ -67,21 +67,56 @@ func (w *Workspace) Patch(ctx context.Context, j Job, checkpoint job.Checkpoint,
 	return patch, nil
 }
 
-// patchBase returns the commit that the files are compared with, or "" if all of them are new.
-func patchBase(ctx context.Context, shadow *git.Shadow, checkpoint job.Checkpoint, request PatchRequest) (string, error) {
-	if request.Base == "" && request.IsFork {
-		return checkpoint.BaseCommit, nil
+// patchBase returns the commit or tree that the files are compared with, or "" if all of them are new.
+func patchBase(ctx context.Context, j Job, shadow *git.Shadow, request PatchRequest) (string, error) {
+	mounts := shadow.Mounts()
+	if len(mounts) == 0 {
+		mounts = []job.Mount{{}} // The top may be a repository all the same.
 	}
-	if request.Base == "" {
-		return shadow.Head(ctx), nil
+	commits := map[string]string{}
+	var lacking []string
+	for _, mount := range mounts {
+		commit, found := reviewStart(ctx, shadow.In(mount), mount, request)
+		if !found {
+			lacking = append(lacking, mount.Path)
+		}
+		if err := ensureFiles(ctx, j, shadow, job.Source{Repo: mount.Base.Repo, Ref: commit}); err != nil {
+			return "", err
+		}
+		commits[mount.Path] = commit
 	}
-	// A clone has only one local branch, so the others are found under origin.
-	for _, name := range []string{request.Base, "origin/" + request.Base} {
-		if from, err := shadow.Query(ctx, "merge-base", "--", "HEAD", name); err == nil {
-			return from, nil
+	if len(lacking) == len(mounts) {
+		return "", fmt.Errorf("base %q is no branch, tag or commit that HEAD shares history with", request.Base)
+	}
+	if len(lacking) > 0 {
+		j.notef("The repositories %q have no base %q, so their commits from before the conversation were not reviewed.", lacking, request.Base)
+	}
+	return shadow.Combine(ctx, commits)
+}
+
+// reviewStart returns the commit that one repository is compared with. If that lacks the request's base, found is false,
+// and the commit is the one that it would have without a base.
+func reviewStart(ctx context.Context, shadow *git.Shadow, mount job.Mount, request PatchRequest) (commit string, found bool) {
+	if request.Base != "" {
+		// A clone has only one local branch, so the others are found under origin.
+		for _, name := range []string{request.Base, "origin/" + request.Base} {
+			if from, err := shadow.Query(ctx, "merge-base", "--", "HEAD", name); err == nil {
+				return from, true
+			}
 		}
 	}
-	return "", fmt.Errorf("base %q is no branch, tag or commit that HEAD shares history with", request.Base)
+	if request.IsFork {
+		return mount.Base.Commit, request.Base == ""
+	}
+	return shadow.Head(ctx), request.Base == ""
+}
+
+// ensureFiles fetches the files of an older commit, which a partial clone lacks.
+func ensureFiles(ctx context.Context, j Job, shadow *git.Shadow, source job.Source) error {
+	if source.Repo == "" || source.Ref == "" || shadow.HasFilesOf(ctx, source.Ref+"^{tree}") {
+		return nil
+	}
+	return j.Remotes.FetchBase(ctx, source, shadow)
 }
 
 // joinPatches joins as many of the files' patches as fit maxBytes.
