@@ -10,8 +10,12 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-// commandsMB is the memory that is allowed for the commands of each running job.
-const commandsMB = 100
+const (
+	// commandsMB is the memory that is allowed for the commands of each running job.
+	commandsMB = 100
+	// preparedForBurst is how many jobs a caller may run at once by default, and so how many workspaces one repository may need.
+	preparedForBurst = 8
+)
 
 // capacity is how much a worker takes on.
 type capacity struct {
@@ -19,6 +23,9 @@ type capacity struct {
 	jobs   int
 	starts int
 	spares int
+	// prepared is how many workspaces are kept ready, and preparedForOne how many of them for one set of repositories.
+	prepared       int
+	preparedForOne int
 	// memory is how many bytes the CLIs may use before idle ones are closed.
 	memory int64
 }
@@ -42,7 +49,10 @@ func capacityFor(settings *config.Settings, about agent.Description, memory int6
 		jobs:   cmp.Or(int(settings.MaxTurns), min(max(fit, 2), 64)),
 		starts: 2 * runtime.GOMAXPROCS(0),
 		spares: min(max(fit/3, 1), 2),
-		memory: int64(memoryMB) << 20,
+		// Their CLIs leave half of the memory to the conversations.
+		prepared:       min(max(memoryMB/2/about.MemoryMB, 1), 2*preparedForBurst),
+		preparedForOne: preparedForBurst,
+		memory:         int64(memoryMB) << 20,
 	}
 	if settings.Spares != nil {
 		c.spares = int(*settings.Spares)
@@ -50,6 +60,11 @@ func capacityFor(settings *config.Settings, about agent.Description, memory int6
 	if settings.OneConversation {
 		c.jobs = 1
 		c.spares = 0
+		c.prepared = min(c.prepared, 2)
+	}
+	if settings.Prepared != nil {
+		c.prepared = int(*settings.Prepared)
+		c.preparedForOne = c.prepared
 	}
 	return c
 }

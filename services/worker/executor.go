@@ -16,8 +16,13 @@ import (
 	"github.com/agentshim/agentshim/services/worker/run"
 )
 
-// shutdownGrace is how long a worker that has stopped its jobs goes on trying to save and report them.
-const shutdownGrace = 8 * time.Second
+// These two fit the 20 s that Compose leaves a worker after its drain.
+const (
+	// saveGrace is how long a worker that has stopped its jobs goes on saving them. What is not stored by then stays on its disk.
+	saveGrace = 12 * time.Second
+	// commitGrace is how long it then tries to report them.
+	commitGrace = 6 * time.Second
+)
 
 // executor takes a job from its claim to its commit. It is safe for concurrent use.
 type executor struct {
@@ -30,6 +35,8 @@ type executor struct {
 
 // execute claims a job, runs it and commits its outcome. ctx ends only when a drain has run out of time.
 func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
+	x.host.Lull.Begin()
+	defer x.host.Lull.End()
 	claimedAt := time.Now()
 	claim, err := x.claim(ctx, work)
 	if err != nil {
@@ -39,15 +46,15 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 		return
 	}
 	ctx, span := traceDelivery(telemetry.Extract(ctx, work.Trace), &claim.Job, claimedAt)
-	closing, cancel := outlast(ctx, shutdownGrace)
+	closing, cancel := outlast(ctx, saveGrace)
 	defer cancel()
 	log, closeLog := x.logs.open(work.JobID)
 	defer closeLog()
 
-	ctx, stop := context.WithCancelCause(ctx)
+	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	lease := startLease(closing, claim, claimedAt, slot.stopRequested, stop)
-	report := run.Run(ctx, x.host, &run.Job{
+	report := run.Run(running, x.host, &run.Job{
 		Record:       &claim.Job,
 		Conversation: &claim.Conversation,
 		Claim:        leasedClaim{Claim: claim, lease: lease},
@@ -59,12 +66,14 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 
 	// The commit sends the conversation's next job here, which must find room.
 	slot.free()
-	telemetry.End(span, settle(closing, claim, report, x.secretsFor(&claim.Job)))
+	committing, cancelCommit := outlast(ctx, commitGrace)
+	defer cancelCommit()
+	telemetry.End(span, settle(committing, claim, report, x.secretsFor(&claim.Job)))
 	if report.PromptSent {
 		report.Measured.Waited = claimedAt.Sub(claim.Job.AcceptedAt)
 		x.metrics.Ran(x.agent, report.Measured, time.Since(claimedAt))
 	}
-	report.Close(closing)
+	report.Close(committing)
 }
 
 func (x *executor) claim(ctx context.Context, work bus.Work) (*broker.Claim, error) {

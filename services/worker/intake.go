@@ -43,8 +43,6 @@ type intake struct {
 	mu sync.Mutex
 	// stopRequests has the channel of each job that has been taken, by the job's ID.
 	stopRequests map[string]chan struct{}
-	// lastChange is when a job last began or ended.
-	lastChange time.Time
 }
 
 func newIntake(config intakeConfig) *intake {
@@ -97,7 +95,6 @@ func (in *intake) take(ctx context.Context, work bus.Work) bool {
 	}
 	stopRequested := make(chan struct{}, 1)
 	in.stopRequests[work.JobID] = stopRequested
-	in.lastChange = time.Now()
 	in.tasks.Go(func() {
 		if !hasSlot && !in.waitForSlot() {
 			in.forget(work.JobID)
@@ -145,7 +142,6 @@ func (in *intake) forget(jobID string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	delete(in.stopRequests, jobID)
-	in.lastChange = time.Now()
 }
 
 // requestStop tells a job that it may have been asked to stop. It does nothing if the job is not here.
@@ -179,13 +175,6 @@ func (in *intake) waitForRoom(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-// quietFor returns how long ago a job last began or ended.
-func (in *intake) quietFor() time.Duration {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return time.Since(in.lastChange)
 }
 
 // close makes the intake refuse all work, and gives up the jobs that are still waiting for a slot.

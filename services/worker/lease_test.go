@@ -111,8 +111,8 @@ func TestSavingOutlastsAShutdownByItsGrace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		jobs, stopJobs := context.WithTimeout(t.Context(), time.Minute)
 		defer stopJobs()
-		closing, cancel := outlast(jobs, shutdownGrace)
+		closing, cancel := outlast(jobs, saveGrace)
 		defer cancel()
-		wantStopped(closing, t, context.Canceled, time.Minute+shutdownGrace)
+		wantStopped(closing, t, context.Canceled, time.Minute+saveGrace)
 	})
 }

@@ -2,11 +2,10 @@
 //
 // A job arrives as an offer (answers.go) or from the agent's queue (queue.go). The intake gives it a slot (intake.go).
 // The executor claims it (executor.go), keeps its lease (lease.go), has package run do the work, and commits what comes
-// of that (outcome.go). Imports run one way from here: run, then pool and workspace, then launcher, then agent.
+// of that (outcome.go). Imports run one way from here: run, then prepared, pool and workspace, then launcher, then agent.
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +16,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/bases"
@@ -28,8 +27,12 @@ import (
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
-// maxDiskTrimInterval is the longest time between two measures of the worker's directory.
-const maxDiskTrimInterval = 30 * time.Second
+const (
+	// maxDiskTrimInterval is the longest time between two measures of the worker's directory.
+	maxDiskTrimInterval = 30 * time.Second
+	// indexCacheBytes is the memory for the indexes of stored bases, which many conversations read.
+	indexCacheBytes = 64 << 20
+)
 
 // Options are what a Worker is made from.
 type Options struct {
@@ -55,6 +58,7 @@ type Worker struct {
 	host     *run.Host
 	intake   *intake
 	executor *executor
+	affinity affinity
 }
 
 // New locks a directory for the worker in the data directory. Run unlocks it.
@@ -77,7 +81,7 @@ func New(options Options) (*Worker, error) {
 		Writers:    options.Writers,
 		Setups:     setup.OpenCache(workerDir.Setups(), int64(settings.DiskMB)<<20/2),
 		Bases:      bases.NewKeeper(workerDir.Bases(), options.Backend.Blobs),
-		Blobs:      options.Backend.Blobs,
+		Blobs:      snapshot.Cached(options.Backend.Blobs, indexCacheBytes),
 		StoreID:    options.Backend.ID,
 		DiskIsFull: func() bool { return workspace.DiskIsFull(settings.WorkersDir()) },
 	}
@@ -103,26 +107,14 @@ func New(options Options) (*Worker, error) {
 		CLIMemory: int64(about.MemoryMB) << 20,
 		MaxIdle:   settings.Idle.Duration,
 	})
-	spares := pool.SparesConfig{Agent: about.Name, Count: limits.spares, QuietFor: intake.quietFor, DiskIsFull: host.DiskIsFull}
+	affinity := newAffinity()
+	addSpares(host, limits, affinity.noteUse)
 	if !options.OnlyLocal {
-		spares.Keys = defaultKeys(launchers.Own())
+		orderFirstSpares(host)
 	}
-	host.Spares = pool.NewSpares(host.Pool, spares)
-	return &Worker{options: options, agent: about.Name, host: host, intake: intake, executor: executor}, nil
-}
-
-// defaultKeys returns the keys of jobs that leave their directory to the settings, with the likeliest last.
-func defaultKeys(l *launcher.Launcher) []launcher.Key {
-	userDir, err := workspace.PolicyFor(l, "").Choose(job.Request{}, job.Workspace{})
-	if err != nil {
-		return nil
-	}
-	var keys []launcher.Key
-	for _, permission := range []job.Permission{job.Read, job.Edit} {
-		request := job.Request{Permission: cmp.Or(l.Settings.Permission, permission)}
-		keys = append(keys, l.KeyFor(request, userDir, ""))
-	}
-	return keys
+	options.Metrics.Gauge("agentshim_prepared_workspaces", "Prepared workspaces that are ready for a job.", about.Name,
+		func() float64 { return float64(host.Prepared.Ready()) })
+	return &Worker{options: options, agent: about.Name, host: host, intake: intake, executor: executor, affinity: affinity}, nil
 }
 
 // Readiness says whether the agent can take turns, as far as that is known when ctx ends.
@@ -156,6 +148,10 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listen on NATS: %w", err)
 	}
+	// The drain does not wait for these two, which may have many files to delete.
+	var spares sync.WaitGroup
+	spares.Go(func() { w.host.Spares.Run(ctx) })
+	spares.Go(func() { w.host.Prepared.Run(ctx) })
 	var background sync.WaitGroup
 	for _, loop := range w.backgroundLoops(jobs) {
 		background.Go(func() { loop(ctx) })
@@ -166,6 +162,7 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	w.intake.close()
 	background.Wait()
 	w.intake.drain(hurry, w.options.Settings.Drain.Duration, func() { stopJobs(errShuttingDown) })
+	spares.Wait()
 	w.host.Pool.CloseIdle()
 	return w.host.WorkerDir.Unlock()
 }
@@ -187,14 +184,19 @@ func (w *Worker) backgroundLoops(jobs context.Context) []func(context.Context) {
 		StoreID:       w.host.StoreID,
 		Conversations: w.options.Broker,
 		Evictor:       w.host.Pool,
+		Caches:        []workspace.Cache{w.host.WorkerDir.Repos(), w.host.Setups, w.host.Bases.Checkouts()},
+		KeepLatest:    settings.Idle.Duration,
 		MaxBytes:      int64(settings.DiskMB) << 20,
 		Interval:      min(settings.Idle.Duration/2, maxDiskTrimInterval),
 		DiskIsFull:    w.host.DiskIsFull,
 	}
+	offersFor := func(repository string) (stop func(), err error) {
+		return messages.OnOfferForRepo(w.agent, repository, func(work bus.Work) bool { return w.intake.takeOffer(jobs, work) })
+	}
 	return []func(context.Context){
 		func(ctx context.Context) { puller.run(ctx, jobs) },
 		func(ctx context.Context) { offerTakeovers(ctx, messages, w.agent, w.host) },
-		w.host.Spares.Run,
+		func(ctx context.Context) { w.affinity.run(ctx, offersFor) },
 		w.host.Pool.Run,
 		janitor.Run,
 		trimmer.Run,

@@ -2,11 +2,12 @@ package launcher
 
 import (
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
@@ -28,17 +29,18 @@ type Key struct {
 }
 
 // KeyFor returns the key for a request that runs in a user's directory. If directory is empty, the request runs in a
-// private workspace, which is a clone of repository unless that is empty too.
-func (l *Launcher) KeyFor(request job.Request, directory, repository string) Key {
+// private workspace, which has the repositories in sources.
+func (l *Launcher) KeyFor(request job.Request, directory string, sources []job.Source) Key {
 	if directory != "" {
-		repository = fileURL(directory)
+		sources = []job.Source{{Repo: fileURL(directory)}}
 	}
+	isUntrusted := func(source job.Source) bool { return !repo.Under(source.Repo, l.agentConfig().TrustedRepos) }
 	key := Key{
 		Launcher:   l,
 		Permission: request.Permission,
 		Directory:  directory,
 		Depth:      request.Client.Depth,
-		Trusted:    repo.Under(repository, l.agentConfig().TrustedRepos),
+		Trusted:    len(sources) > 0 && !slices.ContainsFunc(sources, isUntrusted),
 	}
 	if l.Agent.SchemaAtStart && request.Schema != "" {
 		if compiled, err := schema.Compile(request.Schema); err == nil && compiled.Strict {
@@ -53,20 +55,15 @@ func fileURL(path string) string {
 	return address.String()
 }
 
-// fingerprintInputs describes the files that a CLI reads once, as it starts: its program, its login and the instructions.
+// fingerprintInputs describes what a CLI reads once, as it starts: the date, its program, its login and the instructions.
 func (k Key) fingerprintInputs() string {
 	l := k.Launcher
 	program, _ := l.program() // A program that has gone changes the fingerprint too.
 	files := append([]string{program}, l.adapter.Account(l.host).Files...)
 	if k.Directory != "" {
-		for _, pattern := range l.Agent.Instructions {
-			matches, _ := fs.Glob(os.DirFS(k.Directory), pattern)
-			for _, match := range matches {
-				files = append(files, filepath.Join(k.Directory, match))
-			}
-		}
+		files = append(files, instructionFiles(k.Directory, l.Agent.Instructions)...)
 	}
-	return fingerprintFiles(files)
+	return time.Now().Format(time.DateOnly) + fingerprintFiles(files)
 }
 
 func fingerprintFiles(files []string) string {

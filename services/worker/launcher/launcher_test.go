@@ -26,11 +26,11 @@ func TestACLIServesItsKeyUntilItsDirectoryIsReplaced(t *testing.T) {
 	project := testenv.Dir(t) + "/project"
 	testenv.Must(t, os.Mkdir(project, 0o700))
 	l := newLauncher(t, nil)
-	key := l.KeyFor(job.Request{Permission: job.Read}, project, "")
+	key := l.KeyFor(job.Request{Permission: job.Read}, project, nil)
 	cli, err := Start(t.Context(), key, Dirs{Home: t.TempDir(), Work: t.TempDir()}, job.SavedSession{})
 	testenv.Must(t, err)
 	defer cli.Kill()
-	if !cli.Serves(key) || !cli.Fresh() || cli.Serves(l.KeyFor(job.Request{Permission: job.Edit}, project, "")) {
+	if !cli.Serves(key) || !cli.Fresh() || cli.Serves(l.KeyFor(job.Request{Permission: job.Edit}, project, nil)) {
 		t.Fatal("a new CLI is stale, or does not serve exactly its own key")
 	}
 	testenv.Write(t, project+"/AGENTS.md", "New instructions.")

@@ -1,7 +1,7 @@
 // Package pool keeps CLIs running between turns, so that a follow-up does not wait for a start.
 //
 // A Pool hands out each conversation's directory, with its warm CLI if there is one, to one job at a time. It closes idle
-// CLIs by age and by memory. Spares starts CLIs ahead for conversations that have yet to begin.
+// CLIs by age and by memory. Spares keeps directories and CLIs ready for jobs that have yet to come.
 package pool
 
 import (
@@ -252,10 +252,11 @@ func (p *Pool[P]) TrimToFit() {
 	})
 }
 
-// hasRoomForCLI reports whether one more CLI fits beside those in use. Idle ones do not count, since they can be closed.
-func (p *Pool[P]) hasRoomForCLI() bool {
+// roomForCLIs returns how many more CLIs fit beside those in use, which is negative if these are too many.
+// Idle ones do not count, since they can be closed.
+func (p *Pool[P]) roomForCLIs() int {
 	_, inUse := p.count()
-	return p.memoryLeftBy(inUse) >= p.config.CLIMemory
+	return int(p.config.MaxMemory/max(p.config.CLIMemory, 1)) - inUse
 }
 
 func (p *Pool[P]) memoryLeftBy(inUse int) int64 {

@@ -2,119 +2,173 @@ package pool
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/services/worker/launcher"
-	"github.com/agentshim/agentshim/services/worker/panics"
-)
-
-const (
-	// A start keeps a core busy, so it waits until no job has begun or ended for quietTime, but at most maxQuietWait.
-	quietTime    = 150 * time.Millisecond
-	maxQuietWait = 3 * time.Second
-	// recheckInterval is how often the spares are checked for instructions and logins that have changed.
-	recheckInterval = 10 * time.Second
 )
 
 // SparesConfig is what Spares are made from.
 type SparesConfig struct {
 	// Agent names the agent in logs.
 	Agent string
-	// Count is how many spares to keep.
-	Count int
-	// Keys are those to start spares for until jobs have shown which they use. The likeliest comes last.
-	Keys []launcher.Key
-	// QuietFor returns how long ago a job last began or ended.
-	QuietFor   func() time.Duration
+	// Count is how many spares to keep at most, and MaxOfKind how many of them for one set of repositories.
+	Count     int
+	MaxOfKind int
+	// MaxBytes bounds their files. They also take at most half of the disk's room, of which FreeBytes says what is left.
+	MaxBytes   int64
+	FreeBytes  func() int64
 	DiskIsFull func() bool
+	// MaxIdle is how long a job on a repository counts as demand for it.
+	MaxIdle time.Duration
+	// WithoutCLI makes only the files ahead.
+	WithoutCLI bool
+	Lull       *Lull
 }
 
-// Spares keeps CLIs started ahead for new conversations, under the keys that were used last.
-// It is safe for concurrent use.
+// Spares keeps directories ready for jobs that have none, each with its CLI started, as the latest jobs have needed them.
+// A worker has one for empty folders and one for repositories, since each has its own setting. It is safe for concurrent use.
 type Spares[P Process] struct {
 	pool   *Pool[P]
 	config SparesConfig
-	// wake tells Run that a spare has been asked for.
-	wake chan struct{}
+	// wake tells Run that there may be something to do.
+	wake    chan struct{}
+	working sync.WaitGroup
 
-	mu sync.Mutex
-	// recentKeys has the most recently used key first.
-	recentKeys []launcher.Key
-	ready      []spare[P]
-	// pending is the spare that is starting, until a job begins to wait for it.
-	pending *pendingSpare
-}
-
-// spare holds its entry from the pool until a job takes it.
-type spare[P Process] struct {
-	key   launcher.Key
-	entry *Entry[P]
-}
-
-// isUsable reports whether the spare is still as good as a CLI that started now.
-func (s spare[P]) isUsable() bool { return s.entry.Serves(s.key) && s.entry.CLI.Fresh() }
-
-type pendingSpare struct {
-	key launcher.Key
-	// done closes when the spare is ready or has failed.
-	done chan struct{}
+	mu     sync.Mutex
+	demand demand[P]
+	// spares are those that no job has taken or waits for.
+	spares []*spare[P]
+	// closed says that Run has ended.
+	closed bool
 }
 
 // NewSpares starts nothing. Run does that.
 func NewSpares[P Process](pool *Pool[P], config SparesConfig) *Spares[P] {
-	s := &Spares[P]{pool: pool, config: config, wake: make(chan struct{}, 1)}
-	for _, key := range config.Keys {
-		s.noteUse(key)
-	}
-	return s
+	return &Spares[P]{pool: pool, config: config, wake: make(chan struct{}, 1)}
 }
 
-// noteUse must be called with mu held.
-func (s *Spares[P]) noteUse(key launcher.Key) {
-	others := slices.DeleteFunc(s.recentKeys, func(recent launcher.Key) bool { return recent == key })
-	keys := slices.Insert(others, 0, key)
-	s.recentKeys = keys[:min(len(keys), s.config.Count)]
-}
-
-// Take returns an acquired entry whose CLI serves the key, or nil if there is no such spare.
-// It waits for one that is starting, since that is ready sooner than a new one would be.
-func (s *Spares[P]) Take(ctx context.Context, key launcher.Key) *Entry[P] {
+// Keep has as many spares kept as the order's Limit says, whether or not jobs ask for them, and beyond Count.
+func (s *Spares[P]) Keep(order Order[P]) {
 	defer s.wakeUp()
-	taken, started := s.takeReady(key)
-	if started != nil {
-		select {
-		case <-started:
-			taken, _ = s.takeReady(key)
-		case <-ctx.Done():
-		}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.demand.addStanding(order)
+}
+
+// NoteUse asks for spares that suit an order. It is called once a job has shown that the order can be met.
+func (s *Spares[P]) NoteUse(order Order[P]) {
+	defer s.wakeUp()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.demand.noteUse(order)
+}
+
+// Take returns an acquired entry that suits an order, or nil if there is none. A workspace may be behind, and its CLI may
+// be gone or have another key. Take waits for a spare that is being made, since that is ready sooner than a new one would be.
+func (s *Spares[P]) Take(ctx context.Context, order Order[P]) *Entry[P] {
+	defer s.wakeUp()
+	taken, done := s.takeBest(order)
+	if taken == nil {
+		return nil
 	}
-	if taken.entry != nil && !taken.isUsable() {
-		s.pool.Evict(taken.entry)
+	if done != nil && !s.await(ctx, taken, done) {
+		return nil
+	}
+	if taken.needsReset {
+		taken.needsReset = false
+		_ = order.Files.Reset(ctx, taken.entry) // If this fails, the spare suits no order.
+	}
+	if !taken.hasFreshCLI() {
+		taken.entry.CloseCLI()
+	}
+	if !taken.suits(order) {
+		s.add(taken) // It may suit another order. If not, it is deleted in the background.
 		return nil
 	}
 	return taken.entry
 }
 
-// takeReady returns a ready spare for the key. If there is none but one is starting, it returns a channel that closes
-// when that start has ended. Only one caller gets the channel.
-func (s *Spares[P]) takeReady(key launcher.Key) (taken spare[P], started <-chan struct{}) {
+// takeBest takes the spare off the list that would keep a job waiting least. If that is being worked on, it also returns
+// a channel that closes when the work has ended.
+func (s *Spares[P]) takeBest(order Order[P]) (best *spare[P], done <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.noteUse(key)
-	if i := slices.IndexFunc(s.ready, func(ready spare[P]) bool { return ready.key == key }); i >= 0 {
-		taken = s.ready[i]
-		s.ready = slices.Delete(s.ready, i, i+1)
-		return taken, nil
+	version := order.Version
+	if k := s.demand.find(order.Kind); k != nil {
+		k.noteVersion(order.Version)
+		version = k.version
 	}
-	if s.pending != nil && s.pending.key == key {
-		started = s.pending.done
-		s.pending = nil
+	best = quickest(s.spares, order, version, func(*spare[P]) bool { return true })
+	if best == nil {
+		return nil, nil
 	}
-	return spare[P]{}, started
+	s.spares = without(s.spares, best)
+	if best.work == nil {
+		return best, nil
+	}
+	best.work.hurry()
+	return best, best.work.done
+}
+
+// await reports whether the work on a spare has ended before ctx. If not, it leaves the spare to other jobs.
+func (s *Spares[P]) await(ctx context.Context, taken *spare[P], done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		s.add(taken)
+		return false
+	}
+}
+
+// Recycle takes over the entry of a job that leaves no conversation. The entry is reset for the same caller's next job,
+// or deleted if no more spares are wanted.
+func (s *Spares[P]) Recycle(order Order[P], entry *Entry[P]) {
+	defer s.wakeUp()
+	entry.CloseCLI()
+	s.add(&spare[P]{entry: entry, kind: order.Kind, key: order.Key, usedBy: order.Caller, needsReset: true})
+}
+
+// Discard closes an entry's CLI, and deletes its directory when that delays no job.
+func (s *Spares[P]) Discard(entry *Entry[P]) {
+	defer s.wakeUp()
+	entry.CloseCLI()
+	entry.Workspace = nil
+	s.add(&spare[P]{entry: entry}) // With neither files nor a CLI, it suits no order.
+}
+
+// add puts a spare on the list, or deletes it if Run has ended.
+func (s *Spares[P]) add(added *spare[P]) {
+	s.mu.Lock()
+	closed := s.closed
+	if !closed {
+		s.spares = append(s.spares, added)
+	}
+	s.mu.Unlock()
+	if closed {
+		s.evict(added)
+	}
+}
+
+// Ready returns how many spares a job could use at once.
+func (s *Spares[P]) Ready() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ready := 0
+	for _, spare := range s.spares {
+		if k := s.demand.find(spare.kind); k != nil && s.isComplete(spare, k) {
+			ready++
+		}
+	}
+	return ready
+}
+
+// isComplete reports whether nothing is left to do for a spare. It must be called with mu held.
+func (s *Spares[P]) isComplete(spare *spare[P], k *kind[P]) bool {
+	if spare.work != nil || spare.needsReset || spare.version != k.version {
+		return false
+	}
+	return s.config.WithoutCLI || spare.hasFreshCLI()
 }
 
 func (s *Spares[P]) wakeUp() {
@@ -124,101 +178,24 @@ func (s *Spares[P]) wakeUp() {
 	}
 }
 
-// Run starts and replaces spares until ctx ends, and then evicts those that are left.
-func (s *Spares[P]) Run(ctx context.Context) {
-	defer s.evictAll()
-	for ctx.Err() == nil {
-		s.waitForQuiet(ctx)
-		if started := s.refill(ctx); started {
+// quickest returns the spare that would keep an order waiting least, among those that suit it and are allowed, or nil.
+// Of equals it prefers one that the caller has used, which leaves the others to other callers.
+func quickest[P Process](spares []*spare[P], order Order[P], version string, allowed func(*spare[P]) bool) *spare[P] {
+	var best *spare[P]
+	var least delay
+	for _, spare := range spares {
+		if !allowed(spare) || !spare.suits(order) {
 			continue
 		}
-		select {
-		case <-ctx.Done():
-		case <-s.wake:
-		case <-time.After(recheckInterval):
+		delay := spare.delayFor(order, version)
+		if best == nil || delay < least || delay == least && best.usedBy == "" && spare.usedBy != "" {
+			best = spare
+			least = delay
 		}
 	}
+	return best
 }
 
-func (s *Spares[P]) waitForQuiet(ctx context.Context) {
-	deadline := time.Now().Add(maxQuietWait)
-	for ctx.Err() == nil && s.config.QuietFor() < quietTime && time.Now().Before(deadline) {
-		time.Sleep(quietTime / 3)
-	}
-}
-
-// refill evicts the spares that are stale or no longer wanted, and starts at most one. It reports whether it started one.
-func (s *Spares[P]) refill(ctx context.Context) bool {
-	unwanted, missing := s.reconcile()
-	for _, spare := range unwanted {
-		s.pool.Evict(spare.entry)
-	}
-	for _, key := range missing {
-		if s.start(ctx, key) {
-			return true
-		}
-	}
-	return false
-}
-
-// reconcile takes the unwanted spares off the ready list, and returns them with a key for each spare that is missing.
-// If there are fewer recent keys than spares, a key gets several.
-func (s *Spares[P]) reconcile() (unwanted []spare[P], missing []launcher.Key) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.recentKeys) > 0 {
-		for i := range s.config.Count {
-			missing = append(missing, s.recentKeys[i%len(s.recentKeys)])
-		}
-	}
-	var kept []spare[P]
-	for _, spare := range s.ready {
-		if i := slices.Index(missing, spare.key); i >= 0 && spare.isUsable() {
-			missing = slices.Delete(missing, i, i+1)
-			kept = append(kept, spare)
-		} else {
-			unwanted = append(unwanted, spare)
-		}
-	}
-	s.ready = kept
-	return unwanted, missing
-}
-
-// start starts one spare, and reports whether it could.
-func (s *Spares[P]) start(ctx context.Context, key launcher.Key) bool {
-	if !s.pool.hasRoomForCLI() || s.config.DiskIsFull() {
-		return false
-	}
-	pending := &pendingSpare{key: key, done: make(chan struct{})}
-	defer close(pending.done)
-	s.setPending(pending)
-	defer s.setPending(nil)
-
-	entry := s.pool.AcquireNew()
-	if err := panics.Catch(func() error { return s.pool.StartCLI(ctx, entry, key, job.SavedSession{}) }); err != nil {
-		slog.DebugContext(ctx, "no spare", "agent", s.config.Agent, "error", err)
-		s.pool.Evict(entry)
-		return false
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ready = append(s.ready, spare[P]{key: key, entry: entry})
-	slog.DebugContext(ctx, "spare ready", "agent", s.config.Agent, "permission", key.Permission)
-	return true
-}
-
-func (s *Spares[P]) setPending(pending *pendingSpare) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pending = pending
-}
-
-func (s *Spares[P]) evictAll() {
-	s.mu.Lock()
-	left := s.ready
-	s.ready = nil
-	s.mu.Unlock()
-	for _, spare := range left {
-		s.pool.Evict(spare.entry)
-	}
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
 }

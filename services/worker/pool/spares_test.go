@@ -9,23 +9,41 @@ import (
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
 
-// oneSpare is the config for one spare under readKey, on a quiet worker whose disk has room.
-func oneSpare() SparesConfig {
+type fakeOrder = Order[*fakeCLI]
+
+// sparesConfig is for that many spares, on a quiet worker whose disk has room.
+func sparesConfig(count int) SparesConfig {
 	return SparesConfig{
-		Count:      1,
-		Keys:       []launcher.Key{readKey},
-		QuietFor:   func() time.Duration { return time.Hour },
+		Count:      count,
+		MaxOfKind:  count,
+		MaxBytes:   1 << 30,
+		FreeBytes:  func() int64 { return 1 << 40 },
 		DiskIsFull: func() bool { return false },
+		MaxIdle:    time.Hour,
+		Lull:       &Lull{},
 	}
+}
+
+// emptySpares returns spares for empty folders, which begin with readKey.
+func (f *fixture) emptySpares(config SparesConfig) *Spares[*fakeCLI] {
+	spares := NewSpares(f.Pool, config)
+	spares.NoteUse(fakeOrder{Key: readKey})
+	return spares
+}
+
+// takeEmpty does what a job in an empty folder does.
+func takeEmpty(t *testing.T, spares *Spares[*fakeCLI], key launcher.Key) *Entry[*fakeCLI] {
+	spares.NoteUse(fakeOrder{Key: key})
+	return spares.Take(t.Context(), fakeOrder{Key: key})
 }
 
 func TestATakenSpareIsReplacedAndTheRestEndWithRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := setUp(t)
-		spares := NewSpares(f.Pool, oneSpare())
+		spares := f.emptySpares(sparesConfig(1))
 		stop := background(t, spares.Run)
 		pass(startTime)
-		taken := spares.Take(t.Context(), readKey)
+		taken := takeEmpty(t, spares, readKey)
 		if taken == nil || !taken.Serves(readKey) {
 			t.Fatal("there is no spare")
 		}
@@ -44,10 +62,10 @@ func TestATakenSpareIsReplacedAndTheRestEndWithRun(t *testing.T) {
 func TestSparesFollowTheKeysLastUsed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := setUp(t)
-		spares := NewSpares(f.Pool, oneSpare())
+		spares := f.emptySpares(sparesConfig(1))
 		defer background(t, spares.Run)()
 		pass(startTime)
-		if spares.Take(t.Context(), editKey) != nil {
+		if takeEmpty(t, spares, editKey) != nil {
 			t.Fatal("a spare was handed out for another key")
 		}
 		pass(startTime)
@@ -60,14 +78,15 @@ func TestSparesFollowTheKeysLastUsed(t *testing.T) {
 func TestOnlyOneJobWaitsForASpareThatIsStarting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := setUp(t)
-		spares := NewSpares(f.Pool, oneSpare())
+		spares := f.emptySpares(sparesConfig(1))
 		defer background(t, spares.Run)()
 		pass(startTime / 2)
+		spares.config.Lull.Begin() // The jobs are urgent, so no other spare is started.
 		first := make(chan *Entry[*fakeCLI], 1)
-		go func() { first <- spares.Take(t.Context(), readKey) }()
+		go func() { first <- takeEmpty(t, spares, readKey) }()
 		synctest.Wait()
 		asked := time.Now()
-		if spares.Take(t.Context(), readKey) != nil || time.Since(asked) > 0 {
+		if takeEmpty(t, spares, readKey) != nil || time.Since(asked) > 0 {
 			t.Error("a second job waited for the same spare")
 		}
 		if <-first == nil {
@@ -79,12 +98,12 @@ func TestOnlyOneJobWaitsForASpareThatIsStarting(t *testing.T) {
 func TestAStaleSpareIsNeverHandedOutAndIsReplacedUnasked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := setUp(t)
-		spares := NewSpares(f.Pool, oneSpare())
+		spares := f.emptySpares(sparesConfig(1))
 		defer background(t, spares.Run)()
 		pass(startTime)
 		first := f.alive()[0]
 		first.stale.Store(true)
-		if spares.Take(t.Context(), readKey) != nil || !first.killed.Load() {
+		if takeEmpty(t, spares, readKey) != nil || !first.killed.Load() {
 			t.Fatal("a stale spare was handed out or kept")
 		}
 		pass(startTime)
@@ -99,9 +118,9 @@ func TestAStaleSpareIsNeverHandedOutAndIsReplacedUnasked(t *testing.T) {
 func TestASpareWaitsForQuietButNotForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := setUp(t)
-		config := oneSpare()
-		config.QuietFor = func() time.Duration { return 0 }
-		defer background(t, NewSpares(f.Pool, config).Run)()
+		config := sparesConfig(1)
+		config.Lull.Begin()
+		defer background(t, f.emptySpares(config).Run)()
 		pass(maxQuietWait)
 		if len(f.alive()) != 0 {
 			t.Fatal("a spare was started at once on a busy worker")
@@ -118,10 +137,9 @@ func TestNoSpareStartsWithoutDiskOrMemory(t *testing.T) {
 		f := setUp(t)
 		var diskIsFull atomic.Bool
 		diskIsFull.Store(true)
-		config := oneSpare()
-		config.Count = 5
+		config := sparesConfig(5)
 		config.DiskIsFull = diskIsFull.Load
-		defer background(t, NewSpares(f.Pool, config).Run)()
+		defer background(t, f.emptySpares(config).Run)()
 		pass(time.Minute)
 		if len(f.alive()) != 0 {
 			t.Fatal("a spare was started on a full disk")
@@ -138,7 +156,7 @@ func TestASpareThatFailsToStartLeavesNoDirectory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := setUp(t)
 		f.failStarts.Store(true)
-		defer background(t, NewSpares(f.Pool, oneSpare()).Run)()
+		defer background(t, f.emptySpares(sparesConfig(1)).Run)()
 		pass(2 * startTime)
 		if dirs, _ := f.config.WorkerDir.Dirs(); len(dirs) != 0 {
 			t.Errorf("%d directories are left", len(dirs))

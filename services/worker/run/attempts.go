@@ -46,6 +46,8 @@ type conversationTurn struct {
 
 // converse makes the turn's attempts in order, until one has had an effect or none is left. It returns the last.
 func converse(ctx context.Context, e env, turn conversationTurn) (answer, attempted) {
+	resume := e.host.Lull.Suspend()
+	defer resume()
 	ctx, in := beginInvocation(ctx, e, turn.cli)
 	last := attempt(ctx, in, turn, turn.cli, turn.attempts[0])
 	for _, next := range turn.attempts[1:] {

@@ -42,7 +42,7 @@ func (e env) workspaceJob() workspace.Job {
 		Remotes:  remotesFor(e.host, e.key.Launcher, e.job.Record),
 		Timeout:  e.host.Settings.JobTimeout.Duration,
 		Writers:  e.host.Writers,
-		Setups:   &workspace.Setups{Cache: e.host.Setups, Before: e.closeCLI},
+		Setups:   &workspace.Setups{Cache: e.host.Setups},
 		Bases:    e.host.Bases,
 		Registry: e.job.Claim,
 		OneShot:  e.job.Conversation.OneShot,

@@ -20,17 +20,17 @@ type oneShot struct {
 	prompt     job.Prompt
 }
 
-// runOneShot prepares and begins a job in a directory of its own, and then calls steps. Closing the report deletes the directory.
+// runOneShot prepares and begins a job in a directory of its own, and then calls steps. Closing the report gives up the directory.
 func runOneShot(ctx context.Context, host *Host, j *Job, report *Report, steps func(oneShot) error) error {
 	prompt, err := loadPrompt(ctx, host, j)
 	if err != nil {
 		return err
 	}
-	e, err := acquire(ctx, host, j, report.note)
+	e, err := acquire(ctx, host, j, report)
 	if err != nil {
 		return err
 	}
-	report.onClose = func(context.Context) { host.Pool.Evict(e.entry) }
+	report.onClose = func(context.Context) { giveUpEntry(e) }
 	if host.Settings.OneConversation {
 		defer e.entry.CloseCLI() // It must be gone before another conversation starts.
 	}
@@ -41,6 +41,15 @@ func runOneShot(ctx context.Context, host *Host, j *Job, report *Report, steps f
 		}
 		return steps(shot)
 	})
+}
+
+// giveUpEntry ends a job's CLI. Its directory is deleted, unless it can be reset for the caller's next job.
+func giveUpEntry(e env) {
+	if j := e.workspaceJob(); isBlank(e.job.Conversation) && len(j.Sources) > 0 {
+		e.host.Prepared.Finish(e.entry, j, e.job.Conversation.Address.Caller)
+		return
+	}
+	e.host.Pool.Evict(e.entry)
 }
 
 func beginOneShot(ctx context.Context, e env, prompt job.Prompt) (oneShot, error) {
@@ -73,16 +82,25 @@ func answerOneShot(ctx context.Context, shot oneShot, watch workspace.Watch, rep
 	}
 
 	report.setPromptSent(shot.cli)
-	invocationCtx, in := beginInvocation(ctx, e, shot.cli)
-	sent := in.send(invocationCtx, shot.cli.CLI, withNotices(shot.prompt, shot.workspace.Notices()), watch.Observe)
-	report.setAnswer(in.end(sent))
+	sent, answer := sendOnce(ctx, shot, watch)
+	report.setAnswer(answer)
 
 	e.job.Claim.PrepareFinish(e.job.Closing)
-	saved, err := saveChanges(e.job.Closing, watch, shot.checkpoint, sent.ranTools)
+	saving, cancel := savingContext(ctx, e.job.Closing)
+	defer cancel()
+	saved, err := saveChanges(saving, watch, shot.checkpoint, sent.ranTools)
 	report.Outcome.Result.Changes = saved.Changes
 	report.Outcome.Result.Error = job.AsError(err, job.StoreError)
 	report.Measured.CheckpointBytes += saved.Bytes
 	return explainTurnError(ctx, e.key.Launcher, sent.err)
+}
+
+func sendOnce(ctx context.Context, shot oneShot, watch workspace.Watch) (exchange, answer) {
+	resume := shot.env.host.Lull.Suspend()
+	defer resume()
+	ctx, in := beginInvocation(ctx, shot.env, shot.cli)
+	sent := in.send(ctx, shot.cli.CLI, withNotices(shot.prompt, shot.workspace.Notices()), watch.Observe)
+	return sent, in.end(sent)
 }
 
 // saveChanges is Watch.SaveChanges, with a panic turned into a failure to save, so that the job's answer is not lost.

@@ -2,10 +2,17 @@ package run
 
 import (
 	"context"
+	"os"
+	"sync"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/pool"
+	"github.com/agentshim/agentshim/services/worker/prepared"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
@@ -27,11 +34,11 @@ func keyFor(host *Host, j *job.Job, conversation *job.Conversation) (launcher.Ke
 	if err != nil {
 		return launcher.Key{}, err
 	}
-	return l.KeyFor(request, userDir, sourceOf(j, conversation).Repo), nil
+	return l.KeyFor(request, userDir, sourcesOf(j, conversation)), nil
 }
 
 // acquire takes the conversation's entry from the pool. The caller must release or evict it.
-func acquire(ctx context.Context, host *Host, j *Job, note func(string)) (env, error) {
+func acquire(ctx context.Context, host *Host, j *Job, report *Report) (env, error) {
 	key, err := keyFor(host, j.Record, j.Conversation)
 	if err != nil {
 		return env{}, err
@@ -39,28 +46,72 @@ func acquire(ctx context.Context, host *Host, j *Job, note func(string)) (env, e
 	if host.Settings.OneConversation {
 		host.Pool.CloseIdleExcept(j.Conversation.Workspace.Folder)
 	}
-	entry, err := acquireEntry(ctx, host, j, key)
-	if err != nil {
-		return env{}, err
+	var noting sync.Mutex // Some of a job's steps run side by side.
+	e := env{host: host, job: j, key: key, note: func(sentence string) {
+		noting.Lock()
+		defer noting.Unlock()
+		report.note(sentence)
+	}}
+	var found prepared.Result
+	e.entry, found, err = acquireEntry(ctx, e)
+	if found != "" {
+		report.Measured.Prepared = string(found)
+		trace.SpanFromContext(ctx).SetAttributes(attribute.String("agentshim.prepared", string(found)))
 	}
-	return env{host: host, job: j, key: key, entry: entry, note: note}, nil
+	return e, err
 }
 
-func acquireEntry(ctx context.Context, host *Host, j *Job, key launcher.Key) (*poolEntry, error) {
-	if name := j.Conversation.Workspace.Folder; name != "" {
-		dir, err := host.WorkerDir.Dir(name)
-		if err != nil {
-			return nil, err
-		}
-		return host.Pool.Acquire(ctx, dir)
+// acquireEntry also says what the job found, if it had a use for a prepared workspace.
+func acquireEntry(ctx context.Context, e env) (*poolEntry, prepared.Result, error) {
+	host := e.host
+	conversation := e.job.Conversation
+	checkpoint := conversation.Checkpoint
+	caller := conversation.Address.Caller
+	switch {
+	case isBlank(conversation) && len(sourcesOf(e.job.Record, conversation)) == 0:
+		return takeSpare(ctx, host, e.key), "", nil
+	case isBlank(conversation):
+		return host.Prepared.CheckOut(ctx, e.workspaceJob(), caller)
+	case len(checkpoint.Bases) == 0 || checkpoint.Unsaved || hasDirHere(host, conversation):
+		entry, err := acquireOwn(ctx, host, conversation)
+		return entry, "", err
 	}
-	// A spare read its workspace's instructions when that was empty, so it cannot serve a clone or a fork.
-	if isBlank(j.Conversation) && sourceOf(j.Record, j.Conversation).Repo == "" {
-		if spare := host.Spares.Take(ctx, key); spare != nil {
-			return spare, nil
-		}
+	if entry := host.Prepared.ForRestore(ctx, e.workspaceJob(), caller, checkpoint); entry != nil {
+		return entry, prepared.Hit, nil
 	}
-	return host.Pool.AcquireNew(), nil
+	entry, err := acquireOwn(ctx, host, conversation)
+	return entry, prepared.Miss, err
+}
+
+// takeSpare returns an entry for a conversation that begins with no files, with a started CLI if there is one.
+func takeSpare(ctx context.Context, host *Host, key launcher.Key) *poolEntry {
+	order := pool.Order[*launcher.CLI]{Key: key}
+	host.Spares.NoteUse(order)
+	if spare := host.Spares.Take(ctx, order); spare != nil {
+		return spare
+	}
+	return host.Pool.AcquireNew()
+}
+
+// acquireOwn returns the entry for the conversation's directory, which is a new one for a fork.
+func acquireOwn(ctx context.Context, host *Host, conversation *job.Conversation) (*poolEntry, error) {
+	if conversation.Workspace.Folder == "" {
+		return host.Pool.AcquireNew(), nil
+	}
+	dir, err := host.WorkerDir.Dir(conversation.Workspace.Folder)
+	if err != nil {
+		return nil, err
+	}
+	return host.Pool.Acquire(ctx, dir)
+}
+
+func hasDirHere(host *Host, conversation *job.Conversation) bool {
+	dir, err := host.WorkerDir.Dir(conversation.Workspace.Folder)
+	if err != nil {
+		return false
+	}
+	_, err = os.Stat(dir.Path)
+	return err == nil
 }
 
 // isBlank reports whether a conversation has neither a directory nor, as a fork does, a checkpoint.
@@ -78,7 +129,12 @@ func openWorkspace(ctx context.Context, e env, owners workspace.Owners) (*worksp
 	if e.entry.IsAt(checkpoint.Revision) && !moved {
 		return e.entry.Workspace, nil
 	}
-	ws := workspace.New(e.entry.Dir, e.key, e.host.Blobs, owners)
+	ws := e.entry.Workspace
+	if isPrepared(ws) {
+		ws.Assign(owners)
+	} else {
+		ws = workspace.New(e.entry.Dir, e.key, e.host.Blobs, owners)
+	}
 	e.entry.Workspace = ws
 	e.entry.Revision = ""
 	if isBlank(conversation) {
@@ -97,7 +153,9 @@ func openWorkspace(ctx context.Context, e env, owners workspace.Owners) (*worksp
 	return ws, nil
 }
 
-// checkOutIfNeeded fills the workspace of a job that is the first to need its repositories.
+func isPrepared(ws *workspace.Workspace) bool { return ws != nil && ws.Heads() != nil }
+
+// checkOutIfNeeded gives the checkouts to a job that is the first to need its repositories.
 // It returns the checkpoint that the job starts from.
 func checkOutIfNeeded(ctx context.Context, e env, ws *workspace.Workspace) (job.Checkpoint, error) {
 	j := e.workspaceJob()
@@ -105,6 +163,10 @@ func checkOutIfNeeded(ctx context.Context, e env, ws *workspace.Workspace) (job.
 	if !j.NeedsCheckout(checkpoint) {
 		return checkpoint, nil
 	}
+	if isPrepared(ws) {
+		return ws.Adopt(j, checkpoint), nil
+	}
+	// The conversation has begun, but its first turn was lost before it stored anything.
 	heads, err := j.Resolve(ctx)
 	if err != nil {
 		return job.Checkpoint{}, err
@@ -115,9 +177,8 @@ func checkOutIfNeeded(ctx context.Context, e env, ws *workspace.Workspace) (job.
 	return ws.Adopt(j, checkpoint), nil
 }
 
-// closeCLI ends the job's CLI, if it has an entry and that has one.
-func (e env) closeCLI() {
-	if e.entry != nil {
-		e.entry.CloseCLI()
-	}
+// WorkspaceJobFor describes the job that a request on a repository would be, for preparing its workspace ahead.
+func WorkspaceJobFor(host *Host, l *launcher.Launcher, request job.Request) workspace.Job {
+	expected := &Job{Record: &job.Job{Request: request}, Conversation: &job.Conversation{}}
+	return env{host: host, job: expected, key: l.KeyFor(request, "", request.Repos())}.workspaceJob()
 }

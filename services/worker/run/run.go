@@ -3,7 +3,7 @@
 // Each job.Kind has a runner, in a file of its own: turn.go, task.go, review.go and push.go. A runner is a short sequence
 // of steps, and the steps are shared:
 //
-//   - open.go acquires the conversation's directory from the pool, and restores it if it is behind.
+//   - open.go acquires the conversation's directory from the pool, or a prepared one, and restores it if it is behind.
 //   - start.go reuses the warm CLI or starts one, and then begins the job.
 //   - converse.go sends the prompt. schema.go checks the answer, and package events records what the CLI emits.
 //   - checkpoint.go stores the transcript and the files. Package history decides whether the conversation keeps the turn.
@@ -20,6 +20,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/panics"
 	"github.com/agentshim/agentshim/services/worker/pool"
+	"github.com/agentshim/agentshim/services/worker/prepared"
 	"github.com/agentshim/agentshim/services/worker/run/events"
 	"github.com/agentshim/agentshim/services/worker/setup"
 	"github.com/agentshim/agentshim/services/worker/workspace"
@@ -32,6 +33,9 @@ type Host struct {
 	Launchers *launcher.Registry
 	Pool      *pool.Pool[*launcher.CLI]
 	Spares    *pool.Spares[*launcher.CLI]
+	Prepared  *prepared.Workspaces
+	// Lull keeps the making of those two out of the jobs' way.
+	Lull      pool.Lull
 	WorkerDir *workspace.WorkerDir
 	Writers   *workspace.Writers
 	Setups    *setup.Cache

@@ -20,6 +20,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/pool"
+	"github.com/agentshim/agentshim/services/worker/prepared"
 	"github.com/agentshim/agentshim/services/worker/run/events"
 	"github.com/agentshim/agentshim/services/worker/setup"
 	"github.com/agentshim/agentshim/services/worker/workertest"
@@ -76,7 +77,7 @@ func (f *fixture) newHost() *Host {
 		launchers.Close()
 		_ = workerDir.Unlock()
 	})
-	return &Host{
+	host := &Host{
 		Settings:   settings,
 		Launchers:  launchers,
 		Pool:       clis,
@@ -88,6 +89,8 @@ func (f *fixture) newHost() *Host {
 		Blobs:      f.blobs,
 		DiskIsFull: func() bool { return false },
 	}
+	host.Prepared = prepared.New(prepared.Config{Pool: clis, Blobs: f.blobs, OnUse: func(string) {}})
+	return host
 }
 
 // reply follows the words of a prompt's first part: "write:NAME" and "say:TEXT" act, and "hang" and "panic" end the turn.

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -103,17 +104,21 @@ func begin(ctx context.Context, e env, cli readyCLI) error {
 	if e.job.Record.State == job.Running {
 		return nil
 	}
-	label := workspace.Label{StoreID: e.host.StoreID, Conversation: e.job.Conversation.Address}
+	conversation := e.job.Conversation
+	label := workspace.Label{StoreID: e.host.StoreID, Conversation: conversation.Address}
 	if err := e.entry.Dir.SetLabel(label); err != nil {
 		return job.AsError(err, job.WorkspaceError)
 	}
-	err := e.job.Claim.Begin(ctx, job.Workspace{
+	place := job.Workspace{
 		Folder:    e.entry.Dir.Name,
 		Directory: e.key.Directory,
 		Pinned:    e.key.Directory != "" && !bool(e.host.Settings.WorkdirShared),
-		Source:    sourceOf(e.job.Record, e.job.Conversation),
-	})
-	if err != nil {
+		Source:    cmp.Or(conversation.Workspace.Source, e.job.Record.Request.Source),
+	}
+	if place.Source.Repo == "" {
+		place.Sources = sourcesOf(e.job.Record, conversation)
+	}
+	if err := e.job.Claim.Begin(ctx, place); err != nil {
 		return job.AsError(err, job.StoreError)
 	}
 	return nil

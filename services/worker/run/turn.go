@@ -1,10 +1,13 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/panics"
 	"github.com/agentshim/agentshim/services/worker/run/history"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
@@ -22,7 +25,7 @@ func (r turnRunner) run(ctx context.Context, j *Job, report *Report) error {
 	if err != nil {
 		return err
 	}
-	e, err := acquire(ctx, r.host, j, report.note)
+	e, err := acquire(ctx, r.host, j, report)
 	if err != nil {
 		return err
 	}
@@ -35,29 +38,56 @@ func runTurn(ctx context.Context, e env, prompt job.Prompt, report *Report) erro
 	if err != nil {
 		return err
 	}
-	cli, attempts, err := resumeConversation(ctx, e, checkpoint, prompt)
+	turn, err := beginTurn(ctx, e, ws, checkpoint, prompt)
 	if err != nil {
 		return err
 	}
-	if err := begin(ctx, e, cli); err != nil {
-		return err
-	}
-	watch, err := ws.Watch(ctx, e.workspaceJob(), checkpoint)
-	if err != nil {
-		return err
-	}
-	defer watch.Close()
+	defer turn.files.Close()
 	if err := checkStillOurs(ctx, e.job); err != nil {
 		return err
 	}
 
-	report.setPromptSent(cli)
-	answer, last := converse(ctx, e, conversationTurn{prompt: prompt, checkpoint: checkpoint, cli: cli, attempts: attempts, files: watch})
+	report.setPromptSent(turn.cli)
+	answer, last := converse(ctx, e, turn)
 	report.setAnswer(answer)
 
 	e.job.Claim.PrepareFinish(e.job.Closing)
-	report.setSavedTurn(saveTurn(ctx, e, checkpoint, watch, last))
+	report.setSavedTurn(saveTurn(ctx, e, checkpoint, turn.files, last))
 	return explainTurnError(ctx, e.key.Launcher, last.err)
+}
+
+// beginTurn readies the CLI, begins the job and watches its files. The caller closes the watch.
+func beginTurn(
+	ctx context.Context, e env, ws *workspace.Workspace, checkpoint job.Checkpoint, prompt job.Prompt,
+) (turn conversationTurn, err error) {
+	turn = conversationTurn{prompt: prompt, checkpoint: checkpoint}
+	var watchErr error
+	watch := func() {
+		watchErr = panics.Catch(func() (err error) {
+			turn.files, err = ws.Watch(ctx, e.workspaceJob(), checkpoint)
+			return err
+		})
+	}
+	// After a restore, git has to read the files. That takes about as long as a CLI's start, and so runs beside it.
+	// A user's directory is watched as late as can be, since others may change it.
+	isBeside := e.key.Directory == "" && !e.entry.Serves(e.key)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	if isBeside {
+		watching.Go(watch)
+	}
+	turn.cli, turn.attempts, err = resumeConversation(ctx, e, checkpoint, prompt)
+	if err == nil {
+		err = begin(ctx, e, turn.cli)
+	}
+	if err == nil && !isBeside {
+		watch()
+	}
+	watching.Wait()
+	if err != nil && turn.files != nil {
+		turn.files.Close()
+	}
+	return turn, cmp.Or(err, watchErr)
 }
 
 // openConversation opens the workspace, and returns it with the checkpoint that the turn starts from.

@@ -11,7 +11,11 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-const janitorInterval = 10 * time.Minute
+const (
+	janitorInterval = 10 * time.Minute
+	// fileClockLag is how far the times of files may be behind the clock.
+	fileClockLag = 50 * time.Millisecond
+)
 
 // Conversations reads conversations' records, as *broker.Broker does.
 type Conversations interface {
@@ -56,9 +60,7 @@ func (j Janitor) sweep(ctx context.Context) {
 func (j Janitor) isAbandoned(ctx context.Context, dir Dir) bool {
 	label, labelled := dir.Label()
 	if !labelled {
-		// A young directory may belong to a running probe.
-		info, err := os.Stat(dir.Path)
-		return err == nil && time.Since(info.ModTime()) > janitorInterval/2
+		return j.isOld(dir)
 	}
 	if label.StoreID != j.StoreID {
 		return false // It belongs to another store, which may come back.
@@ -68,6 +70,16 @@ func (j Janitor) isAbandoned(ctx context.Context, dir Dir) bool {
 		return errors.Is(err, broker.ErrNotFound)
 	}
 	return conversation.Workspace.Folder != dir.Name || conversation.LastWorker != j.WorkerDir.ID
+}
+
+// isOld reports whether a directory without a label is left over. A young one may belong to a running probe, unless it is
+// from before the worker started. The Evictor protects those of spares and prepared workspaces.
+func (j Janitor) isOld(dir Dir) bool {
+	info, err := os.Stat(dir.Path)
+	if err != nil {
+		return false
+	}
+	return time.Since(info.ModTime()) > janitorInterval/2 || info.ModTime().Before(j.WorkerDir.lockedAt.Add(-fileClockLag))
 }
 
 // every calls pass at once and then after each interval, until ctx ends.

@@ -96,6 +96,7 @@ func TestTheJanitorDeletesOnlyWhatIsKnownToBeAbandoned(t *testing.T) {
 	f.addDir("foreign", "another store", time.Hour)
 	f.addDir("probe", "", 0)
 	f.addDir("crash", "", time.Hour)
+	f.addDir("recent crash", "", time.Second)
 	f.addDir("spare", "", time.Hour)
 	f.inUse = f.dirs["spare"]
 
@@ -119,7 +120,7 @@ func TestTheTrimmerDeletesTheOldestOfWhatCanBeRestored(t *testing.T) {
 	trimmer.DiskIsFull = func() bool { return false }
 	entries := trimmer.measure(t.Context(), nil)
 	for _, entry := range entries {
-		trimmer.MaxBytes += entry.size
+		trimmer.MaxBytes += entry.usage.own
 	}
 	trimmer.trim(entries)
 	f.wantLeft("busy", "foreign", "new", "old", "unsaved")
@@ -131,6 +132,24 @@ func TestTheTrimmerDeletesTheOldestOfWhatCanBeRestored(t *testing.T) {
 	trimmer.DiskIsFull = func() bool { return true }
 	trimmer.trim(trimmer.measure(t.Context(), entries))
 	f.wantLeft("busy", "foreign", "unsaved")
+}
+
+func TestAPackThatIsLinkedIntoSeveralHistoriesCountsOnce(t *testing.T) {
+	f := setUpDisk(t)
+	const packBytes = 1 << 20
+	for id, age := range map[string]time.Duration{"old": 2 * time.Hour, "new": time.Hour} {
+		f.addConversation(id, age)
+		testenv.Write(t, f.dirs[id].History()+"/.git/objects/pack/pack-1.pack", strings.Repeat("a", packBytes))
+		testenv.Must(t, os.Chtimes(f.dirs[id].Path, time.Time{}, time.Now().Add(-age)))
+	}
+	trimmer := Trimmer{WorkerDir: f.workerDir, StoreID: storeID, Conversations: f, Evictor: f, MaxBytes: packBytes * 3 / 2}
+	trimmer.DiskIsFull = func() bool { return false }
+	trimmer.trim(trimmer.measure(t.Context(), nil))
+	f.wantLeft("new", "old")
+
+	trimmer.MaxBytes = packBytes / 2
+	trimmer.trim(trimmer.measure(t.Context(), nil))
+	f.wantLeft() // Deleting only one would have left the pack on the disk.
 }
 
 func TestAWorkerKeepsItsIDOverARestartAndSharesItWithNoOther(t *testing.T) {

@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"math"
+
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -16,4 +18,13 @@ func DiskIsFull(dir string) bool { return isLow(disk.SpaceAt(dir)) }
 
 func isLow(space disk.Space) bool {
 	return space.Free < min(minFreeBytes, space.Total/20) || space.IsExhausted()
+}
+
+// FreeBytes returns the room on the disk that holds dir. If that is unknown, it returns more than any disk has.
+func FreeBytes(dir string) int64 {
+	space := disk.SpaceAt(dir)
+	if space.Total == 0 {
+		return math.MaxInt64
+	}
+	return int64(space.Free)
 }

@@ -6,28 +6,40 @@ import (
 	"os"
 	"slices"
 	"time"
-
-	"github.com/agentshim/agentshim/pkg/disk"
 )
 
+// Cache is a folder whose entries can be made again, such as the mirrors of repositories.
+type Cache interface {
+	// Entries returns the entries' paths. Each one's time of change is that of its last use.
+	Entries() []string
+	// Remove deletes an entry unless it is in use, and reports whether it did.
+	Remove(entry string) bool
+}
+
 // Trimmer keeps the worker's directory within its budget, and its disk from being full. It deletes the conversations'
-// directories and cached repositories that were used longest ago, since all of them can be restored or fetched again.
+// directories and the caches' entries that were used longest ago, since all of them can be restored or made again.
+// Prepared workspaces count too, but the pool decides how many of those to keep.
 type Trimmer struct {
 	WorkerDir *WorkerDir
+	Caches    []Cache
 	// StoreID identifies the store that Conversations reads.
 	StoreID       string
 	Conversations Conversations
 	Evictor       Evictor
 
-	MaxBytes   int64
+	MaxBytes int64
+	// KeepLatest is how long after its last use a cache's latest entry is kept beyond MaxBytes.
+	KeepLatest time.Duration
 	Interval   time.Duration
 	DiskIsFull func() bool
 }
 
-// cacheEntry is a conversation's directory or a cached repository.
+// cacheEntry is a conversation's directory or an entry of a cache.
 type cacheEntry struct {
 	lastUsed time.Time
-	size     int64
+	usage    usage
+	// isLatest marks the entry of a cache that was used last.
+	isLatest bool
 	// remove reports whether the entry could be deleted.
 	remove func() bool
 }
@@ -49,9 +61,9 @@ func (t Trimmer) measure(ctx context.Context, earlier map[string]cacheEntry) map
 		if err != nil {
 			return
 		}
-		entry := earlier[path]
-		if !entry.lastUsed.Equal(info.ModTime()) {
-			entry = cacheEntry{lastUsed: info.ModTime(), size: disk.Usage(path), remove: remove}
+		entry := cacheEntry{lastUsed: info.ModTime(), usage: earlier[path].usage, remove: remove}
+		if !entry.lastUsed.Equal(earlier[path].lastUsed) {
+			entry.usage = measureUsage(ctx, path)
 		}
 		entries[path] = entry
 	}
@@ -59,23 +71,39 @@ func (t Trimmer) measure(ctx context.Context, earlier map[string]cacheEntry) map
 	for _, dir := range dirs {
 		add(dir.Path, func() bool { return t.evictIfStored(ctx, dir) })
 	}
-	repos := t.WorkerDir.Repos()
-	for _, path := range repos.Entries() {
-		add(path, func() bool { return repos.Remove(path) })
+	for _, cache := range t.Caches {
+		paths := cache.Entries()
+		for _, path := range paths {
+			add(path, func() bool { return cache.Remove(path) })
+		}
+		markLatest(entries, paths)
 	}
 	return entries
 }
 
+func markLatest(entries map[string]cacheEntry, paths []string) {
+	if len(paths) == 0 {
+		return
+	}
+	latest := slices.MaxFunc(paths, func(a, b string) int { return entries[a].lastUsed.Compare(entries[b].lastUsed) })
+	if entry, found := entries[latest]; found {
+		entry.isLatest = true
+		entries[latest] = entry
+	}
+}
+
 func (t Trimmer) trim(entries map[string]cacheEntry) {
-	var total int64
+	var total sum
 	for _, entry := range entries {
-		total += entry.size
+		total.add(entry.usage)
 	}
 	oldestFirst := slices.SortedFunc(maps.Values(entries), func(a, b cacheEntry) int { return a.lastUsed.Compare(b.lastUsed) })
 	for _, entry := range oldestFirst {
-		needsRoom := total > t.MaxBytes || t.DiskIsFull()
+		// A repository in use that is larger than the budget would otherwise be fetched again for each job.
+		isNeeded := entry.isLatest && time.Since(entry.lastUsed) < t.KeepLatest
+		needsRoom := total.bytes > t.MaxBytes && !isNeeded || t.DiskIsFull()
 		if needsRoom && entry.remove() {
-			total -= entry.size
+			total.subtract(entry.usage)
 		}
 	}
 }

@@ -28,6 +28,8 @@ type WorkerDir struct {
 	Created time.Time
 
 	lock *flock.Flock
+	// lockedAt is when this process took the directory.
+	lockedAt time.Time
 }
 
 // LockWorkerDir locks the first of an agent's directories under parent that no running worker holds, and creates it if need be.
@@ -50,7 +52,7 @@ func LockWorkerDir(parent, agent string) (*WorkerDir, error) {
 		if err != nil {
 			return nil, errors.Join(err, lock.Unlock())
 		}
-		return &WorkerDir{Path: path, ID: id, Created: created, lock: lock}, nil
+		return &WorkerDir{Path: path, ID: id, Created: created, lock: lock, lockedAt: time.Now()}, nil
 	}
 }
 

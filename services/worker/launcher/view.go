@@ -1,0 +1,95 @@
+package launcher
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/agent"
+)
+
+const (
+	// maxInstructionFiles and maxInstructionBytes bound the search for what instructions import.
+	maxInstructionFiles = 1000
+	maxInstructionBytes = 1 << 20
+	// maxListed is five times the entries that Gemini CLI shows its model, since it passes over those that git ignores.
+	maxListed = 1000
+)
+
+// importPattern matches the "@path" with which a file of instructions includes another.
+var importPattern = regexp.MustCompile(`(?:^|\s)@((?:\\ |\S)+)`)
+
+// Key returns the key that the CLI was started with.
+func (c *CLI) Key() Key { return c.key }
+
+// View describes what a CLI with this key reads of a private workspace as it starts. A CLI that was started ahead is as
+// good as a new one for as long as that stays the same. commits identify what is checked out there.
+func (k Key) View(dir string, commits []string) string {
+	about := k.Launcher.Agent
+	// A trusted repository's hooks and servers may have read any file, and so may a program that we do not know.
+	if about.ReadsCommits || about.Foreign || k.Trusted {
+		return fmt.Sprint(commits)
+	}
+	view := fingerprintFiles(instructionFiles(dir, about.Instructions))
+	if about.ListsFiles {
+		view += strings.Join(topPaths(dir, k.Launcher.Settings.LeaveOut), "\x00")
+	}
+	return view
+}
+
+// instructionFiles returns the files in a folder that match the patterns, and those that they import.
+// The imported ones need not exist.
+func instructionFiles(dir string, patterns []string) []string {
+	var names []string
+	for _, pattern := range patterns {
+		matches, _ := fs.Glob(os.DirFS(dir), pattern) // The patterns are well formed.
+		names = append(names, matches...)
+	}
+	if root, err := os.OpenRoot(dir); err == nil {
+		defer root.Close()
+		for i := 0; i < len(names); i++ {
+			for _, imported := range importsOf(root, names[i]) {
+				if len(names) < maxInstructionFiles && !slices.Contains(names, imported) {
+					names = append(names, imported)
+				}
+			}
+		}
+	}
+	for i, name := range names {
+		names[i] = filepath.Join(dir, name)
+	}
+	return names
+}
+
+func importsOf(root *os.Root, name string) []string {
+	text, _ := agent.ReadRegular(root, name, maxInstructionBytes) // What cannot be read imports nothing.
+	var imports []string
+	for _, match := range importPattern.FindAllSubmatch(text, maxInstructionFiles) {
+		target, _, _ := strings.Cut(strings.ReplaceAll(string(match[1]), `\ `, " "), "#")
+		if imported := path.Join(path.Dir(name), target); fs.ValidPath(imported) && imported != "." {
+			imports = append(imports, imported)
+		}
+	}
+	return imports
+}
+
+// topPaths lists a folder level by level, until it has maxListed paths. It does not enter .git or the folders to leave out.
+func topPaths(dir string, leaveOut []string) []string {
+	var paths []string
+	for folders := []string{"."}; len(folders) > 0 && len(paths) < maxListed; folders = folders[1:] {
+		entries, _ := os.ReadDir(filepath.Join(dir, folders[0])) // The CLI cannot read it either.
+		for _, entry := range entries {
+			name := path.Join(folders[0], entry.Name())
+			paths = append(paths, name)
+			if entry.IsDir() && entry.Name() != ".git" && !slices.Contains(leaveOut, entry.Name()) {
+				folders = append(folders, name)
+			}
+		}
+	}
+	return paths
+}

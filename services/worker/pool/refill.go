@@ -1,0 +1,163 @@
+package pool
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// recheckInterval is how often the spares are checked for instructions and logins that have changed.
+	recheckInterval = 10 * time.Second
+	// pollInterval is how long a remote goes unasked while there are spares for it.
+	pollInterval = time.Minute
+	// maxWork bounds the spares that are worked on at once. They are of different kinds, so that one repository's long
+	// set-up holds up no other.
+	maxWork = 2
+)
+
+// Run makes, updates and deletes spares until ctx ends, and then deletes those that are left.
+func (s *Spares[P]) Run(ctx context.Context) {
+	defer s.close()
+	for ctx.Err() == nil {
+		s.config.Lull.wait(ctx, nil)
+		s.evictAll(s.reconcile(ctx))
+		select {
+		case <-ctx.Done():
+		case <-s.wake:
+		case <-time.After(min(recheckInterval, s.config.MaxIdle/2)):
+		}
+	}
+}
+
+// place is a spare that is to be kept for a customer. The spare is nil if it has yet to be made.
+type place[P Process] struct {
+	customer *customer[P]
+	spare    *spare[P]
+	// forAnybody keeps used spares out, so that a kind has one for a caller who is new to it.
+	forAnybody bool
+}
+
+// reconcile takes the spares off the list that are not wanted, and returns them. It starts work on those that are missing
+// or behind. It first lets the unwanted ones be deleted, since that makes room.
+func (s *Spares[P]) reconcile(ctx context.Context) (unwanted []*spare[P]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.demand.expire(time.Now().Add(-s.config.MaxIdle))
+	places, unwanted := assign(s.spares, s.demand.share(s.budget()))
+	if len(unwanted) > 0 {
+		s.spares = slices.DeleteFunc(s.spares, func(spare *spare[P]) bool { return slices.Contains(unwanted, spare) })
+		s.wakeUp()
+		return unwanted
+	}
+	if ctx.Err() != nil || s.config.DiskIsFull() {
+		return nil
+	}
+	// A spare that exists is ready sooner than a new one.
+	for _, exists := range []bool{true, false} {
+		for _, place := range places {
+			if (place.spare != nil) == exists && s.mayWorkFor(place.customer) && s.needsWork(place) {
+				s.startWork(ctx, place)
+			}
+		}
+	}
+	return nil
+}
+
+// budget must be called with mu held.
+func (s *Spares[P]) budget() budget {
+	var held int64
+	for _, spare := range s.spares {
+		if k := s.demand.find(spare.kind); k != nil {
+			held += k.size
+		}
+	}
+	return budget{
+		count:     s.config.Count,
+		maxOfKind: s.config.MaxOfKind,
+		clis:      len(s.spares) + s.pool.roomForCLIs(),
+		bytes:     min(s.config.MaxBytes, held/2+s.config.FreeBytes()/2),
+	}
+}
+
+// assign gives each share a place, with a spare if one suits it, and returns the spares that are left over.
+func assign[P Process](spares []*spare[P], shares []*customer[P]) (places []place[P], left []*spare[P]) {
+	hasPlace := map[*kind[P]]bool{}
+	for _, c := range shares {
+		places = append(places, place[P]{customer: c, forAnybody: !hasPlace[c.kind]})
+		hasPlace[c.kind] = true
+	}
+	left = slices.Clone(spares)
+	// The first pass keeps each CLI where it need not be restarted.
+	for _, anyKey := range []bool{false, true} {
+		for i := range places {
+			place := &places[i]
+			if place.spare != nil {
+				continue
+			}
+			order := place.customer.order
+			place.spare = quickest(left, order, place.customer.kind.version, func(spare *spare[P]) bool {
+				return (anyKey || spare.key == order.Key) && (!place.forAnybody || spare.usedBy == "")
+			})
+			left = without(left, place.spare)
+		}
+	}
+	return places, left
+}
+
+// mayWorkFor must be called with mu held.
+func (s *Spares[P]) mayWorkFor(c *customer[P]) bool {
+	working := 0
+	for _, spare := range s.spares {
+		if spare.work == nil {
+			continue
+		}
+		if spare.kind == c.kind.name {
+			return false
+		}
+		working++
+	}
+	return working < maxWork && !time.Now().Before(c.retryAt)
+}
+
+// needsWork must be called with mu held.
+func (s *Spares[P]) needsWork(p place[P]) bool {
+	order := p.customer.order
+	k := p.customer.kind
+	if p.spare == nil || !s.isComplete(p.spare, k) {
+		return true
+	}
+	hasOtherCLI := p.spare.key != order.Key && !s.config.WithoutCLI
+	return hasOtherCLI || order.Files != nil && time.Since(k.checked) > pollInterval
+}
+
+// evict deletes a spare that is off the list, after stopping any work on it.
+func (s *Spares[P]) evict(unwanted *spare[P]) {
+	s.mu.Lock()
+	work := unwanted.work
+	s.mu.Unlock()
+	if work != nil {
+		work.cancel()
+		<-work.done
+	}
+	s.pool.Evict(unwanted.entry)
+}
+
+func (s *Spares[P]) evictAll(unwanted []*spare[P]) {
+	var evicting sync.WaitGroup
+	for _, spare := range unwanted {
+		evicting.Go(func() { s.evict(spare) })
+	}
+	evicting.Wait()
+}
+
+func (s *Spares[P]) close() {
+	s.mu.Lock()
+	left := s.spares
+	s.spares = nil
+	s.closed = true
+	s.mu.Unlock()
+	s.evictAll(left)
+	s.working.Wait()
+}

@@ -1,0 +1,140 @@
+package prepared
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/worker/git"
+	"github.com/agentshim/agentshim/services/worker/panics"
+	"github.com/agentshim/agentshim/services/worker/pool"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// files implements pool.Files. Its job has no refs, and belongs to no call.
+type files struct {
+	job   workspace.Job
+	blobs blob.Store
+}
+
+func (f files) Fill(ctx context.Context, e *entry, pace pool.Pace) (version string, err error) {
+	l := f.job.Key.Launcher
+	if readiness := l.KnownReadiness(); !readiness.Ready {
+		return "", errors.New(readiness.Problem)
+	}
+	ctx, span := telemetry.Start(ctx, "prepare "+l.Agent.Name, trace.SpanKindInternal)
+	defer func() { telemetry.End(span, err) }()
+	j := forEntry(f.job, e, pace.Pause)
+	heads, err := j.Resolve(ctx)
+	if err != nil {
+		return "", err
+	}
+	if versionOf(heads) == "" {
+		return "", errors.New("a repository has no default branch")
+	}
+	pace.Pause()
+	if err := f.bringTo(ctx, j, e, heads); err != nil {
+		return "", err
+	}
+	if waitForNextSecond(ctx, pace) {
+		pace.Pause()
+		_ = e.Workspace.Warm(ctx, j) // The end of the turn does what is left, and reports a failure.
+	}
+	return versionOf(e.Workspace.Heads()), nil
+}
+
+// bringTo catches an entry's workspace up. If it has none, or that fails, it gets a new one.
+func (f files) bringTo(ctx context.Context, j workspace.Job, e *entry, heads []git.Head) error {
+	if e.Workspace != nil {
+		err := catchUp(ctx, j, e, heads)
+		if err == nil || isFinal(ctx, err) {
+			return err
+		}
+		e.CloseCLI()
+		if err := e.Dir.Remove(); err != nil {
+			return err
+		}
+	}
+	return prepare(ctx, j, e, f.blobs, heads)
+}
+
+// waitForNextSecond waits until git can trust the times of the files that were just written, so that warming the workspace
+// does not have to. It returns false if a job wants the workspace first.
+func waitForNextSecond(ctx context.Context, pace pool.Pace) bool {
+	select {
+	case <-time.After(time.Until(time.Now().Truncate(time.Second).Add(time.Second))):
+		return true
+	case <-pace.Awaited:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func (f files) Reset(ctx context.Context, e *entry) error {
+	return changeWorkspace(e, func() error { return e.Workspace.Reset(ctx, forEntry(f.job, e, nil)) })
+}
+
+func (f files) Accepts(e *entry) bool {
+	return e.Workspace != nil && e.Workspace.Heads() != nil && e.Workspace.MayUse(f.job) == nil
+}
+
+// forEntry returns a job whose set-ups first close the entry's CLI, and then call pause unless that is nil.
+// Otherwise the CLI would lose its HOME, and could write to what is sealed.
+func forEntry(j workspace.Job, e *entry, pause func()) workspace.Job {
+	setups := *j.Setups
+	setups.Before = func() {
+		e.CloseCLI()
+		if pause != nil {
+			pause()
+		}
+	}
+	j.Setups = &setups
+	return j
+}
+
+// prepare gives an empty entry its workspace.
+func prepare(ctx context.Context, j workspace.Job, e *entry, blobs blob.Store, heads []git.Head) error {
+	e.Workspace = workspace.New(e.Dir, j.Key, blobs, workspace.Owners{})
+	return changeWorkspace(e, func() error { return e.Workspace.Prepare(ctx, j, heads) })
+}
+
+// catchUp moves an entry's workspace to other heads, and closes its CLI if that has read something which has changed.
+func catchUp(ctx context.Context, j workspace.Job, e *entry, heads []git.Head) error {
+	if slices.Equal(e.Workspace.Heads(), heads) {
+		return nil
+	}
+	before := viewOf(e)
+	return changeWorkspace(e, func() error {
+		_, err := e.Workspace.CatchUp(ctx, j, heads)
+		if err == nil && viewOf(e) != before {
+			e.CloseCLI()
+		}
+		return err
+	})
+}
+
+// viewOf describes what the entry's CLI would read of its workspace if it started now.
+func viewOf(e *entry) string {
+	if e.CLI == nil {
+		return ""
+	}
+	var commits []string
+	for _, head := range e.Workspace.Heads() {
+		commits = append(commits, head.Branch, head.Commit)
+	}
+	return e.CLI.Key().View(e.Dir.Work(), commits)
+}
+
+// changeWorkspace calls change. If that fails or panics, nothing is known of the files any more, and the entry loses its workspace.
+func changeWorkspace(e *entry, change func() error) error {
+	err := panics.Catch(change)
+	if err != nil {
+		e.Workspace = nil
+	}
+	return err
+}
