@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/trace"
@@ -76,7 +77,7 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		ConversationID: call.contextID,
 		CreateNew:      call.createNew,
 		ForkFrom:       call.forkFrom,
-		Request:        call.request,
+		Request:        requestAsHashed(conn, call),
 	})
 	submission := broker.Submission{
 		Conversation: address,
@@ -96,6 +97,20 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		submission.Fork = &broker.Fork{Source: *call.forkFrom, AllowedRepos: conn.Settings.AllowedRepos}
 	}
 	return submission
+}
+
+// releasedTimeout is the first release's default for SHIM_TIMEOUT_S.
+const releasedTimeout = 10 * time.Minute
+
+// requestAsHashed returns the request with the timeout that the first release would have given it.
+// Otherwise a retry that reaches a gateway of the other release would count as a call with other arguments.
+func requestAsHashed(conn Connection, call turnCall) job.Request {
+	request := call.request
+	usesTimeout := request.Kind == job.KindPush || (request.Kind == job.KindTurn && len(request.Repos()) == 0)
+	if usesTimeout && call.limits.TimeoutS == nil && conn.Settings.Env["SHIM_TIMEOUT_S"] == "" {
+		request.Timeout = releasedTimeout
+	}
+	return request
 }
 
 // authorize fails if the caller may not ask for the job.
