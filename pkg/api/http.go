@@ -71,3 +71,10 @@ type Resource struct {
 	MIMEType string `json:"mimeType"`
 	Blob     []byte `json:"blob"`
 }
+
+// BehindHeader is set on the answer of /api/export if the archive is out of date, and holds ExportBehind.
+const BehindHeader = "Agentshim-Behind"
+
+// ExportBehind is what an export that is out of date says of itself.
+const ExportBehind = "This export is out of date: the last turn could not be saved, so its changes are missing. " +
+	"That job's error says why, and read_job has its diff."

@@ -94,6 +94,8 @@ type TextPage struct {
 	NextOffset *int   `json:"nextOffset"`
 	Status     string `json:"status,omitempty"`
 	BaseCommit string `json:"baseCommit,omitempty"`
+	// Bases takes the place of BaseCommit in a workspace with several repositories.
+	Bases []job.BaseCommit `json:"bases,omitempty"`
 }
 
 // StructuredAnswer is the structured content of a plain answer that meets an output_schema.
@@ -114,6 +116,8 @@ type ReviewResult struct {
 
 // PushResult is the result of push_branch. The worker stores it as the job's output.
 type PushResult struct {
+	// Path is the folder of the repository that was pushed, in a workspace with several.
+	Path   string `json:"path,omitempty"`
 	Branch string `json:"branch"`
 	Commit string `json:"commit"`
 	Hint   string `json:"hint,omitempty"`

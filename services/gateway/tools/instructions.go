@@ -10,7 +10,8 @@ import (
 const (
 	aboutContext = "An agent sees nothing of your own conversation, so give it all that it needs to know."
 
-	aboutWorkspaces = "Give working_directory for a folder on the agent's machine, or repo for a private clone of a git repository. " +
+	aboutWorkspaces = "Give working_directory for a folder on the agent's machine, " +
+		"or repo for a private clone of a git repository (repos for several). " +
 		"With neither, a local server uses your current folder, and a remote one its default folder or an empty private workspace."
 
 	aboutJobs = "Every call that runs an agent is a job, which goes on if the call returns early or breaks off. " +

@@ -4,6 +4,12 @@ import { box, el, failure, field, fill, select } from "./dom.js";
 
 const randomName = () => [...crypto.getRandomValues(new Uint32Array(2))].map((part) => part.toString(36)).join("");
 
+/** @param {string} addresses a space may also lie inside one, so it separates only where another begins */
+function sourceOf(addresses) {
+  const urls = addresses.trim().split(/[\s,]+(?=\w+:\/\/|[\w.-]+@)/);
+  return urls.length > 1 ? { repos: urls.map((url) => ({ url })) } : { repo: addresses };
+}
+
 /**
  * Makes the box for a message. Without an address, it begins a conversation.
  * @param {Overview} me
@@ -18,7 +24,7 @@ export function composer(me, address, onSent) {
     !address && box("row",
       field("Agent", select("agent", me.agents.find(({ ready }) => ready)?.name ?? "", me.agents.map(({ name }) => [name]))),
       field("Name (optional)", el("input", { name: "context_id" })),
-      field("Repository (optional)", el("input", { name: "repo", placeholder: "https://…" }))),
+      field("Repositories (optional)", el("input", { name: "repo", placeholder: "https://… (several, with spaces between)" }))),
     field("Message", text),
     problem,
     box("row",
@@ -34,7 +40,9 @@ export function composer(me, address, onSent) {
   form.onsubmit = async (event) => {
     event.preventDefault();
     send.disabled = true;
-    const args = { ...Object.fromEntries(new FormData(form)), ...address, text: text.value, request_id: requestId, wait_s: 0 };
+    const { repo = "", ...fields } = Object.fromEntries(new FormData(form));
+    /** @type {Record<string, unknown>} */
+    const args = { ...fields, ...sourceOf(String(repo)), ...address, text: text.value, request_id: requestId, wait_s: 0 };
     try {
       const { jobId, contextId, rawError } = await tool("send_message", args);
       if (!jobId) throw new Refusal(rawError);
