@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -97,19 +98,22 @@ func (t *txn) setCheckpoint(c *job.Conversation, next job.Checkpoint) {
 	previous := c.Checkpoint
 	c.Checkpoint = next
 
-	superseded := supersededBytes(previous.Chains(), next.Chains())
-	if superseded > 0 {
-		c.CompactedAt = c.Turns
+	if superseded := supersededBytes(previous.Chains(), next.Chains()); superseded > 0 {
+		c.Compactions = append(slices.Clone(c.Compactions), c.Turns)
 		t.account(c).Extra += superseded // the earlier turns' checkpoints still hold them
-	}
-	// By now, the last checkpoint from before a compaction has left the ring.
-	outlived := c.CompactedAt > 0 && c.Turns >= c.CompactedAt+keptTurns-1
-	if outlived {
-		c.CompactedAt = 0
+		t.collectAt(t.now, c)
 	}
 	// A save that failed, and a turn that was set aside, leave blobs that nothing refers to.
-	hasStrays := next.Unsaved || previous.History.SetAside != nil
-	if superseded > 0 || outlived || hasStrays {
+	if next.Unsaved || previous.History.SetAside != nil {
+		t.collectAt(t.now, c)
+	}
+}
+
+// collectOutlivedChains calls the collector if the turn that ends overwrites the last checkpoint from before a compaction.
+func (t *txn) collectOutlivedChains(c *job.Conversation) {
+	isOutlived := func(compaction int) bool { return c.Turns-keptTurns >= compaction-1 }
+	if slices.ContainsFunc(c.Compactions, isOutlived) {
+		c.Compactions = slices.DeleteFunc(slices.Clone(c.Compactions), isOutlived)
 		t.collectAt(t.now, c)
 	}
 }
@@ -126,7 +130,7 @@ func supersededBytes(previous, next job.Chains) int64 {
 	return total
 }
 
-// goesOnFrom reports whether a chain has an earlier one in it, as far as their records show.
+// goesOnFrom reports whether a chain has an earlier one in it, given that a turn adds at most one pack.
 // It decides only when the collector comes and what is counted, never what is deleted.
 func goesOnFrom(earlier, chain job.Chain) bool {
 	isLonger := chain.Packs > earlier.Packs && chain.Stored > earlier.Stored

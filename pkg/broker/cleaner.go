@@ -24,7 +24,7 @@ func newCleaner(b *Broker) cleaner { return cleaner{broker: b, collector: newCol
 
 // deleteExpired makes one pass over the finished jobs, the unused conversations, and the blobs that may no longer be held.
 func (c cleaner) deleteExpired(ctx context.Context) error {
-	return errors.Join(c.deleteJobs(ctx), c.expireConversations(ctx), c.collector.collectDue(ctx))
+	return errors.Join(c.deleteJobs(ctx), c.expireConversations(ctx), c.collector.collectDue(ctx, time.Now()))
 }
 
 func (c cleaner) deleteJobs(ctx context.Context) error {

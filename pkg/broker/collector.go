@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -49,9 +48,9 @@ func (b *Broker) collectNow(ctx context.Context, ids ...string) {
 	}
 }
 
-// collectDue makes one pass over the trash, and over all that has lost a holder.
-func (c *collector) collectDue(ctx context.Context) error {
-	now := oldestFirst(time.Now())
+// collectDue makes one pass over the trash, and over all that has lost a holder, as far as they are due at that time.
+func (c *collector) collectDue(ctx context.Context, at time.Time) error {
+	now := oldestFirst(at)
 	visitPage := func(keys []string) error { return c.collectPage(ctx, keys) }
 	return errors.Join(
 		store.EachPage(ctx, c.broker.store, trashPrefix, trashPrefix+now, visitPage),
@@ -61,13 +60,18 @@ func (c *collector) collectDue(ctx context.Context) error {
 
 // collectPage makes one visit for all the keys that name the same conversation or base, and returns the last failure.
 func (c *collector) collectPage(ctx context.Context, keys []string) error {
-	keysByID := map[string][]string{}
+	var ids []string
+	keysOf := map[string][]string{}
 	for _, key := range keys {
-		keysByID[lastPart(key)] = append(keysByID[lastPart(key)], key)
+		id := lastPart(key)
+		if keysOf[id] == nil {
+			ids = append(ids, id)
+		}
+		keysOf[id] = append(keysOf[id], key)
 	}
 	var failure error
-	for id, keys := range keysByID {
-		if err := c.collectAndForget(ctx, id, keys); err != nil {
+	for _, id := range ids {
+		if err := c.collectAndForget(ctx, id, keysOf[id]); err != nil {
 			failure = err
 		}
 	}
@@ -76,27 +80,24 @@ func (c *collector) collectPage(ctx context.Context, keys []string) error {
 
 // collectAndForget deletes the keys that asked for a visit once that has succeeded.
 func (c *collector) collectAndForget(ctx context.Context, id string, keys []string) error {
-	done := store.Txn{ID: store.NewVersion(), Urgent: true, Delete: c.servedByNextVisit(id, keys)}
+	earlier, wasWaiting := c.waiting.Peek(id)
 	err := c.collect(ctx, id)
-	switch {
-	case errors.Is(err, errNotNow):
+	if errors.Is(err, errNotNow) {
 		return nil
-	case errors.Is(err, blob.ErrDamaged):
+	}
+	c.waiting.Remove(id)
+	if err == nil && wasWaiting && keys[len(keys)-1] > collectKey(earlier.madeAt, id) {
+		return c.collectAndForget(ctx, id, keys) // the listing that was put by lacks the blobs of the newer keys
+	}
+
+	done := store.Txn{ID: store.NewVersion(), Urgent: true, Delete: keys}
+	if errors.Is(err, blob.ErrDamaged) {
 		// Nothing is deleted while a chain cannot be followed, and trying again soon would not help.
 		done.Put = map[string][]byte{collectKey(time.Now().Add(trashGrace), id): nil}
-	case err != nil:
+	} else if err != nil {
 		return err
 	}
 	return errors.Join(err, c.broker.store.Commit(ctx, done))
-}
-
-// servedByNextVisit leaves out the keys that are newer than a listing which has been put by, since that lacks their blobs.
-func (c *collector) servedByNextVisit(id string, keys []string) []string {
-	listed, isWaiting := c.waiting.Peek(id)
-	if !isWaiting {
-		return keys
-	}
-	return slices.DeleteFunc(keys, func(key string) bool { return key > collectKey(listed.madeAt, id) })
 }
 
 // collect deletes what nothing holds of a base, of a conversation, or of a job that was never accepted.

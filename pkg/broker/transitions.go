@@ -108,6 +108,9 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	if c == nil {
 		return
 	}
+	if j.Turn > 0 {
+		t.collectOutlivedChains(c)
+	}
 	t.failDependants(j, c)
 	dropReplacement(j)
 	if j.Result.SessionID == "" {

@@ -34,8 +34,8 @@ type Conversation struct {
 	Inherited Inheritance `json:"inherited,omitzero"`
 	// Forked says that forks may hold some of this conversation's blobs.
 	Forked bool `json:"forked,omitempty"`
-	// CompactedAt is the last turn that left a chain behind, as when it began a new one.
-	CompactedAt int `json:"compactedAt,omitempty"`
+	// Compactions are the turns that began a new chain, while the checkpoints of earlier turns still hold the old one.
+	Compactions []int `json:"compactions,omitempty"`
 
 	Unknown UnknownFields `json:"-"`
 }
