@@ -35,17 +35,26 @@ func newCollector(b *Broker) *collector {
 // collectNow deletes what it can of conversations and bases whose holder has just been deleted. It leaves the rest to the sweeper.
 func (b *Broker) collectNow(ctx context.Context, ids ...string) {
 	c := &collector{broker: b}
+	left := map[string][]byte{}
 	for _, id := range ids {
 		err := c.collect(ctx, id)
-		if err == nil {
-			continue
+		if err != nil {
+			left[collectKey(time.Now(), id)] = nil
 		}
-		if !errors.Is(err, errNotNow) && !errors.Is(err, blob.ErrDeletionPaused) {
+		if isWorthLogging(ctx, err) {
 			slog.WarnContext(ctx, "a deleted context's bytes will be deleted later", "error", err)
 		}
-		dueNow := map[string][]byte{collectKey(time.Now(), id): nil}
-		_ = b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Urgent: true, Put: dueNow}) // or else it is done after trashGrace
 	}
+	if len(left) > 0 {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout) // the caller may have left
+		defer cancel()
+		_ = b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Urgent: true, Put: left}) // or else it is done after trashGrace
+	}
+}
+
+// isWorthLogging is false for the errors that only put a deletion off.
+func isWorthLogging(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() == nil && !errors.Is(err, errNotNow) && !errors.Is(err, blob.ErrDeletionPaused)
 }
 
 // collectDue makes one pass over the trash, and over all that has lost a holder, as far as they are due at that time.

@@ -2,12 +2,9 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
-
-	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 // retentionInterval is long, since the pass that it paces reads every conversation.
@@ -31,7 +28,7 @@ func repeat(ctx context.Context, pause time.Duration, pass func(context.Context)
 	var lastLogged time.Time
 	for ctx.Err() == nil {
 		err := pass(ctx)
-		if err != nil && ctx.Err() == nil && !errors.Is(err, blob.ErrDeletionPaused) && time.Since(lastLogged) > time.Minute {
+		if isWorthLogging(ctx, err) && time.Since(lastLogged) > time.Minute {
 			slog.WarnContext(ctx, "the sweep is incomplete", "error", err)
 			lastLogged = time.Now()
 		}
