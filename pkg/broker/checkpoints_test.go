@@ -74,7 +74,7 @@ func TestKeepingEarlierTurnsCostsAFollowUpNoRequestAndItsRecordNoRoom(t *testing
 		counting.commits.Store(0)
 		running.finish()
 		if gets, commits := counting.gets.Load(), counting.commits.Load(); gets != 0 || commits != 1 {
-			t.Fatalf("ending turn %d took %d reads and %d commits", running.Job.Turn, gets, commits)
+			t.Fatalf("ending a turn took %d reads and %d commits", gets, commits)
 		}
 	}
 	for key, entry := range w.store.entries {
@@ -97,6 +97,36 @@ func TestWhatOnlyEarlierTurnsHoldCountsUntilItIsDeleted(t *testing.T) {
 	w.idleTurns("a", 1)
 	w.settle()
 	w.wantCounter("stored/caller", sizeOf(w.written)-first.Files.Stored)
+}
+
+func TestTheCountIsRightThoughATurnEndsWhileTheCollectorWorks(t *testing.T) {
+	atEachStep(t, func(w *world, interruptWith func(func())) {
+		w.turn(message("a"))
+		w.start(message("a")).compact().finish()
+		interruptWith(func() { w.turn(message("a")) })
+		w.settle()
+		w.interrupt = nil
+		w.settle()
+		w.wantCounter("stored/caller", sizeOf(w.written))
+	})
+}
+
+func TestTheCountIsRightThoughAnotherCollectorOvertakesThisOne(t *testing.T) {
+	atEachStep(t, func(w *world, interruptWith func(func())) {
+		first := w.turn(message("source"))
+		w.start(forkOf("source", "early")).finish()
+		w.turn(message("source"))
+		w.start(forkOf("source", "late")).finish()
+		resetLate := func() {
+			w.reset("late")
+			w.settle()
+		}
+		interruptWith(resetLate)
+		w.reset("source")
+		w.interrupt = nil
+		resetLate()
+		w.wantCounter("stored/caller", sizeOf(w.neededBy(first)))
+	})
 }
 
 func TestAConversationThatNeverRestsIsStillTrimmed(t *testing.T) {

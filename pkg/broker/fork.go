@@ -99,8 +99,12 @@ func (t *txn) inherit(fork, source *job.Conversation) error {
 		t.account(source)
 	}
 	fork.Inherited = job.Inheritance{From: append(slices.Clone(source.Inherited.From), source.UID), Chains: chains}
-	if len(source.Inherited.From) > manyAncestors {
-		t.collectAt(t.now, source)
-	}
 	return nil
+}
+
+// shortenAncestry has the collector visit a fork that has just become a conversation, if it names many others.
+func (t *txn) shortenAncestry(c *job.Conversation) {
+	if isListed(c) && len(c.Inherited.From) > manyAncestors {
+		t.collectAt(t.now, c)
+	}
 }

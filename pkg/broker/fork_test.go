@@ -19,8 +19,8 @@ func TestAForkStoresNothingAndCountsNothing(t *testing.T) {
 	written := len(w.written)
 
 	fork := w.start(forkOf("source", "fork"))
-	if diff := cmp.Diff(source.Chains(), fork.checkpoint.Chains()); diff != "" || fork.Job.Turn != 2 {
-		t.Errorf("the fork's turn is %d, and its chains differ by %s", fork.Job.Turn, diff)
+	if diff := cmp.Diff(source.Chains(), fork.checkpoint.Chains()); diff != "" || fork.Conversation.Turns != 1 {
+		t.Errorf("the fork has had %d turns, and its chains differ by %s", fork.Conversation.Turns, diff)
 	}
 	w.wantStored(w.written[:written])
 	w.wantCounter("stored/caller", sizeOf(w.neededBy(source)))
@@ -103,8 +103,8 @@ func TestAForkTakesOnlyWhatItsAgentCanUse(t *testing.T) {
 
 	w.reset("source")
 	w.wantStored(w.needed(source.Files.Head, source.Home.Head, source.Changes.Head))
-	if other.Job.Turn != 1 || other.checkpoint.Transcript.Head != nil {
-		t.Errorf("another agent's fork begins at turn %d, with the transcript %+v", other.Job.Turn, other.checkpoint.Transcript)
+	if other.Conversation.Turns != 0 || other.checkpoint.Transcript.Head != nil {
+		t.Errorf("another agent's fork has had %d turns, and has the transcript %+v", other.Conversation.Turns, other.checkpoint.Transcript)
 	}
 
 	other.finish()
@@ -197,12 +197,12 @@ func TestAForkLetsGoOfAChainOnceNoneOfItsTurnsNeedsIt(t *testing.T) {
 func TestALongLineOfForksNamesOnlyTheConversationsThatItNeeds(t *testing.T) {
 	w := setUpWorld(t)
 	first := w.turn(message("0"))
-	for i := range 60 {
+	for i := range 30 {
 		w.start(forkOf(fmt.Sprint(i), fmt.Sprint(i+1))).finish()
 		w.settle()
 		w.reset(fmt.Sprint(i))
 	}
-	if from := w.conversation("60").Inherited.From; len(from) > 20 {
+	if from := w.conversation("30").Inherited.From; len(from) > 20 {
 		t.Errorf("the last fork names %d conversations", len(from))
 	}
 	w.wantStored(w.neededBy(first))

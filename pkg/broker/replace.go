@@ -31,6 +31,7 @@ func (t *txn) replace(old *job.Conversation, j *job.Job) *job.Conversation {
 	}
 	j.Replacement = nil
 	t.setConversation(fresh.Address, fresh)
+	t.shortenAncestry(fresh)
 	return fresh
 }
 

@@ -155,6 +155,7 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	case c == nil:
 		c, err = t.newConversation(submission)
 		t.setConversation(j.Conversation, c)
+		t.shortenAncestry(c)
 	case submission.CreateNew:
 		j.Replacement, err = t.newConversation(submission)
 	case submission.Fork != nil:
