@@ -26,7 +26,12 @@ type Key struct {
 	Trusted bool
 	// Schema is set only for a CLI that takes the schema of its answers as it starts.
 	Schema string
+	// folders are those of the repositories, a line each, if they lie side by side. A slice could not be compared.
+	folders string
 }
+
+// Folders returns the folders of the workspace's repositories, unless it has none or one at its top.
+func (k Key) Folders() []string { return strings.FieldsFunc(k.folders, func(r rune) bool { return r == '\n' }) }
 
 // KeyFor returns the key for a request that runs in a user's directory. If directory is empty, the request runs in a
 // private workspace, which has the repositories in sources.
@@ -41,6 +46,11 @@ func (l *Launcher) KeyFor(request job.Request, directory string, sources []job.S
 		Directory:  directory,
 		Depth:      request.Client.Depth,
 		Trusted:    len(sources) > 0 && !slices.ContainsFunc(sources, isUntrusted),
+	}
+	for _, source := range sources {
+		if source.Path != "" {
+			key.folders += source.Path + "\n"
+		}
 	}
 	if l.Agent.SchemaAtStart && request.Schema != "" {
 		if compiled, err := schema.Compile(request.Schema); err == nil && compiled.Strict {

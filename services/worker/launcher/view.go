@@ -36,6 +36,9 @@ func (k Key) View(dir string, commits []string) string {
 		return fmt.Sprint(commits)
 	}
 	view := fingerprintFiles(instructionFiles(dir, about.Instructions))
+	for _, folder := range k.Folders() {
+		view += fingerprintFiles(instructionFiles(filepath.Join(dir, folder), about.Instructions))
+	}
 	if about.ListsFiles {
 		view += strings.Join(topPaths(dir, k.Launcher.Settings.LeaveOut), "\x00")
 	}
