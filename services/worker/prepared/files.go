@@ -3,12 +3,14 @@ package prepared
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/panics"
@@ -22,30 +24,38 @@ type files struct {
 	blobs blob.Store
 }
 
-func (f files) Fill(ctx context.Context, e *entry, pace pool.Pace) (version string, err error) {
+func (f files) Fill(ctx context.Context, e *entry, pace pool.Pace) (_ string, err error) {
 	l := f.job.Key.Launcher
 	if readiness := l.KnownReadiness(); !readiness.Ready {
 		return "", errors.New(readiness.Problem)
 	}
 	ctx, span := telemetry.Start(ctx, "prepare "+l.Agent.Name, trace.SpanKindInternal)
 	defer func() { telemetry.End(span, err) }()
-	j := forEntry(f.job, e, pace.Pause)
-	heads, err := j.Resolve(ctx)
-	if err != nil {
-		return "", err
-	}
-	if versionOf(heads) == "" {
-		return "", errors.New("a repository has no default branch")
-	}
-	pace.Pause()
-	if err := f.bringTo(ctx, j, e, heads); err != nil {
-		return "", err
+	if err := f.update(ctx, e, pace); err != nil {
+		return "", fmt.Errorf("%s: %w", repo.WithoutUser(f.job.Sources[0].Repo), err)
 	}
 	if waitForNextSecond(ctx, pace) {
 		pace.Pause()
-		_ = e.Workspace.Warm(ctx, j) // The end of the turn does what is left, and reports a failure.
+		_ = e.Workspace.Warm(ctx, f.job) // The end of the turn does what is left, and reports a failure.
 	}
 	return versionOf(e.Workspace.Heads()), nil
+}
+
+// update brings an entry's workspace to the heads that the remotes have now.
+func (f files) update(ctx context.Context, e *entry, pace pool.Pace) error {
+	j := forEntry(f.job, e, pace.Pause)
+	heads, err := j.Resolve(ctx)
+	if err != nil {
+		return err
+	}
+	if versionOf(heads) == "" {
+		return errors.New("there is no default branch")
+	}
+	pace.Pause()
+	if err := f.bringTo(ctx, j, e, heads); err != nil {
+		return err
+	}
+	return e.Workspace.MayUse(j) // Otherwise it would be deleted and made again without end.
 }
 
 // bringTo catches an entry's workspace up. If it has none, or that fails, it gets a new one.

@@ -134,6 +134,9 @@ func (w *Workspaces) Finish(used *entry, j workspace.Job, caller string) {
 	w.spares.Discard(used)
 }
 
+// Discard takes over an entry that is of no more use, closes its CLI, and deletes its directory in the background.
+func (w *Workspaces) Discard(unused *entry) { w.spares.Discard(unused) }
+
 func (w *Workspaces) noteUse(j workspace.Job, order order) {
 	w.spares.NoteUse(order)
 	for _, source := range j.Sources {

@@ -29,8 +29,19 @@ func (r turnRunner) run(ctx context.Context, j *Job, report *Report) error {
 	if err != nil {
 		return err
 	}
-	defer r.host.Pool.Release(e.entry)
+	defer release(e)
 	return guard(e.entry, func() error { return runTurn(ctx, e, prompt, report) })
+}
+
+// release gives a turn's entry back. A directory that the turn took and never began in is nobody's, and is deleted.
+func release(e env) {
+	if e.entry.Revision == "" && e.entry.Dir.Name != e.job.Conversation.Workspace.Folder {
+		if _, hasBegun := e.entry.Dir.Label(); !hasBegun {
+			e.host.Prepared.Discard(e.entry)
+			return
+		}
+	}
+	e.host.Pool.Release(e.entry)
 }
 
 func runTurn(ctx context.Context, e env, prompt job.Prompt, report *Report) error {

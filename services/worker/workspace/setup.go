@@ -218,8 +218,11 @@ func (w *Workspace) setupEditedFiles() bool { return w.setup.edited }
 
 // undoSetup leaves only the pristine checkouts, for setUp to be called again. After an error, the workspace is of no use.
 func (w *Workspace) undoSetup(j Job) error {
-	if w.setup.excluded {
+	switch {
+	case w.setup.excluded:
 		return errors.New("the set-up's output cannot be taken out of .git/info/exclude")
+	case w.setup.used:
+		return errors.New("the set-up had better run in a new checkout, where its output can be sealed")
 	}
 	if before := j.setups().Before; before != nil {
 		before()
