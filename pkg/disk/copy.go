@@ -66,21 +66,21 @@ func (c *copier) copyEntry(ctx context.Context, from, to *os.Root, name string) 
 		if err != nil {
 			return err
 		}
-		return replacing(to, name, func() error { return to.Symlink(target, name) })
+		return replacing(ctx, to, name, func() error { return to.Symlink(target, name) })
 	case 0:
 		return WithAccess(from, name, info.Mode(), 0o400, func() error {
-			return replacing(to, name, func() error { return c.copyFile(ctx, from, to, info) })
+			return replacing(ctx, to, name, func() error { return c.copyFile(ctx, from, to, info) })
 		})
 	}
 	return nil
 }
 
 // replacing calls create. If something has the name already, it deletes that and calls create again.
-func replacing(dir *os.Root, name string, create func() error) error {
+func replacing(ctx context.Context, dir *os.Root, name string, create func() error) error {
 	if err := create(); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := RemoveIn(dir, name); err != nil {
+	if err := Prune(ctx, dir, name, nil); err != nil {
 		return err
 	}
 	return create()
@@ -88,7 +88,7 @@ func replacing(dir *os.Root, name string, create func() error) error {
 
 func (c *copier) copyFolder(ctx context.Context, from, to *os.Root, info fs.FileInfo) error {
 	name := info.Name()
-	err := replacing(to, name, func() error {
+	err := replacing(ctx, to, name, func() error {
 		if present, err := to.Lstat(name); err == nil && present.IsDir() {
 			return to.Chmod(name, 0o700)
 		}

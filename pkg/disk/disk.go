@@ -107,27 +107,6 @@ func RemoveAll(dir string) error {
 	return errors.Join(unlockErr, os.RemoveAll(dir))
 }
 
-// RemoveIn is RemoveAll for an entry of an open folder.
-func RemoveIn(dir *os.Root, name string) error {
-	err := dir.RemoveAll(name)
-	if err == nil {
-		return nil
-	}
-	if info, statErr := dir.Lstat(name); statErr != nil || !info.IsDir() {
-		return err
-	}
-	if err := dir.Chmod(name, 0o700); err != nil {
-		return err
-	}
-	inner, err := dir.OpenRoot(name)
-	if err != nil {
-		return err
-	}
-	unlockErr := Unlock(inner)
-	_ = inner.Close()
-	return errors.Join(unlockErr, dir.RemoveAll(name))
-}
-
 // Usage returns the sum of the sizes of all that is in a folder. It skips what cannot be read.
 func Usage(dir string) int64 {
 	var size int64
