@@ -2,13 +2,13 @@ package snapshot
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/blob"
@@ -60,9 +60,9 @@ func writeGoldenChain(t *testing.T, blobs blob.Store) []job.Chain {
 
 func TestGoldenChains(t *testing.T) {
 	if *golden.Update {
-		golden.Record(t, "testdata/format2", func(blobs blob.Store) []job.Chain { return writeGoldenChain(t, blobs) })
+		golden.Record(t, "testdata/format3", func(blobs blob.Store) []job.Chain { return writeGoldenChain(t, blobs) })
 	}
-	for _, format := range []string{"format1", "format2"} {
+	for _, format := range []string{"format1", "format2", "format3"} {
 		t.Run(format, func(t *testing.T) {
 			blobs, chains := golden.Load(t, filepath.Join("testdata", format))
 			want := newTree(t, nil, "")
@@ -78,21 +78,15 @@ func TestGoldenChains(t *testing.T) {
 				t.Errorf("the log is %v, %v; want its time to be %v", info, err, editTime)
 			}
 
-			// The chain goes on in the current format, and a copy of it outlives the original.
+			// The chain goes on in the current format.
 			next := []edit{{"log", 0o644, "one\ntwo\nthree\nfour\n"}, {"empty", 0, ""}}
 			applyEdits(t, want, next...)
 			applyEdits(t, got, next...)
 			continued := save(t, got, chains[len(chains)-1]).Chain
 			wantSameFiles(t, want, restored(t, blobs, golden.Owner, continued))
 
-			copied, err := Copy(t.Context(), blobs, continued, "fork")
-			testenv.Must(t, err)
-			testenv.Must(t, blobs.Delete(t.Context(), golden.Owner))
-			wantSameFiles(t, want, restored(t, blobs, "fork", copied))
-			for _, chain := range []job.Chain{continued, copied} {
-				if chain.Format != 2 || chain.Packs != 4 || chain.Bytes != chains[2].Bytes+int64(len("four\n")) {
-					t.Errorf("got %+v, want format 2, with one more pack and line than %+v", chain, chains[2])
-				}
+			if continued.Format != 3 || continued.Packs != 4 || continued.Bytes != chains[2].Bytes+int64(len("four\n")) {
+				t.Errorf("got %+v, want format 3, with one more pack and line than %+v", continued, chains[2])
 			}
 		})
 	}
@@ -107,30 +101,15 @@ func storeIndex(t testing.TB, blobs blob.Store, format envelope.Format, index an
 	return job.Chain{Head: head}
 }
 
-func TestACopyKeepsFieldsThatANewerReleaseAdded(t *testing.T) {
+func TestFieldsThatANewerReleaseAddedAreIgnored(t *testing.T) {
 	blobs := blobtest.NewMemory()
 	type fields = map[int]any
 	chain := storeIndex(t, blobs, indexFormat, fields{
 		2:  []fields{{1: "file", 3: 0o644, 90: "in an entry"}},
 		91: "in the index",
 	})
-	copied, err := Copy(t.Context(), blobs, chain, "fork")
-	testenv.Must(t, err)
-	pack, err := readPack(t.Context(), blobs, copied.Head)
-	testenv.Must(t, err)
-
-	var got struct {
-		Entries []struct {
-			Added string `cbor:"90,keyasint"`
-		} `cbor:"2,keyasint"`
-		Added string `cbor:"91,keyasint"`
-	}
-	testenv.Must(t, pack.payload.Decode(&got))
-	if got.Added != "in the index" || got.Entries[0].Added != "in an entry" {
-		t.Errorf("the copy has %+v", got)
-	}
-	if differs := cmp.Diff([]entry{{Path: "file", Mode: 0o644}}, pack.Entries); differs != "" {
-		t.Errorf("the known fields differ (-want +got):\n%s", differs)
+	if got := storedPaths(t, blobs, Layers{Chain: chain}); !slices.Equal(got, []string{"file"}) {
+		t.Errorf("the tree has %v", got)
 	}
 }
 
@@ -145,13 +124,16 @@ func TestANewerFormatAsksForAnUpgradeAndLeavesTheFolderAlone(t *testing.T) {
 	if !errors.Is(err, blob.ErrUnreachable) || errors.Is(err, blob.ErrDamaged) || !strings.Contains(err.Error(), "upgrade this one") {
 		t.Errorf("Restore gave %v", err)
 	}
+	if _, _, err := Links(t.Context(), blobs, storeIndex(t, blobs, newer, "anything").Head); err == nil {
+		t.Error("Links has named the blobs of a format that it does not know")
+	}
 	if len(describe(tree.Anchor)) != 1 {
 		t.Error("the folder has lost its file")
 	}
 }
 
-func FuzzLoad(f *testing.F) {
-	for _, dir := range []string{"testdata/format1", "testdata/format2"} {
+func FuzzWalk(f *testing.F) {
+	for _, dir := range []string{"testdata/format1", "testdata/format2", "testdata/format3"} {
 		first := golden.Blobs(f, dir)[0]
 		f.Add(first)
 		f.Add(first[:len(first)/2])
@@ -160,7 +142,7 @@ func FuzzLoad(f *testing.F) {
 			f.Add([]byte(payload))
 		}
 	}
-	withoutHash, err := envelope.Encode(index{Entries: []entry{{Path: "file", Size: 1}}})
+	withoutHash, err := envelope.Encode(index{Entries: []entry{{Path: "file", extent: extent{Size: 1}}}})
 	testenv.Must(f, err)
 	f.Add([]byte(withoutHash))
 
@@ -171,7 +153,7 @@ func FuzzLoad(f *testing.F) {
 		wrapped, err := indexFormat.Write(blobs.Create(t.Context(), "owner"), data)
 		testenv.Must(t, err)
 		for _, head := range []*blob.Ref{bare, wrapped} {
-			err := readAndCopy(t, blobs, job.Chain{Head: head})
+			err := readAll(t, blobs, job.Chain{Head: head})
 			if err != nil && !errors.Is(err, blob.ErrDamaged) && !errors.Is(err, blob.ErrUnreachable) {
 				t.Errorf("got %v, which callers cannot classify", err)
 			}
@@ -179,16 +161,17 @@ func FuzzLoad(f *testing.F) {
 	})
 }
 
-func readAndCopy(t *testing.T, blobs blob.Store, chain job.Chain) error {
-	manifest, reader, err := Load(t.Context(), blobs, chain)
-	if err != nil {
+// readAll reads a stored tree in each way. It leaves out holes, since a damaged index may claim any number of them.
+func readAll(t *testing.T, blobs blob.Store, chain job.Chain) error {
+	layers := Layers{Chain: chain}
+	read := func(file *File) error {
+		content := file.OpenData()
+		defer content.Close()
+		_, err := io.Copy(io.Discard, content)
 		return err
 	}
-	for _, path := range manifest.InStoredOrder() {
-		if _, err := reader.Bytes(manifest[path]); err != nil {
-			return err
-		}
+	if _, err := Find(t.Context(), blobs, layers, "dir/file"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	_, err = Copy(t.Context(), blobs, chain, "fork")
-	return err
+	return errors.Join(List(t.Context(), blobs, layers, "", read), Walk(t.Context(), blobs, layers, read))
 }

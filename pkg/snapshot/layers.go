@@ -1,14 +1,12 @@
 package snapshot
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"io"
+	"fmt"
 	"io/fs"
 	"maps"
-	"path"
 	"slices"
+	"sync"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -21,95 +19,143 @@ type Layers struct {
 	Chain job.Chain
 }
 
-// ErrCannotReset means that a folder cannot be made pristine again, and has to be thrown away.
-var ErrCannotReset = errors.New("the folder cannot be reset")
+func (l Layers) hasBasesOf(other Layers) bool {
+	return slices.EqualFunc(l.Bases, other.Bases, func(a, b job.Mount) bool {
+		return a.Path == b.Path && haveSameHead(a.Base.Files, b.Base.Files)
+	})
+}
 
-// Cached returns the store that the trees and readers of one process share.
-func Cached(blobs blob.Store, _ int64) blob.Store { return blobs }
+// mayBeInBase tells from a path alone whether a base can have it.
+func (l Layers) mayBeInBase(path string) bool {
+	return belongsInBase(path) && slices.ContainsFunc(l.Bases, func(mount job.Mount) bool {
+		return isWithin(path, mount.Path) || isWithin(mount.Path, path)
+	})
+}
 
-// Find returns the file at a path, or fs.ErrNotExist.
-func Find(ctx context.Context, blobs blob.Store, layers Layers, name string) (*File, error) {
-	var found *File
-	err := Walk(ctx, blobs, layers, func(file *File) error {
-		if file.Path == name {
-			found = file
+func haveSameHead(a, b job.Chain) bool {
+	if a.Head == nil || b.Head == nil {
+		return a.Head == b.Head
+	}
+	return a.Head.Equal(*b.Head)
+}
+
+// packSet finds the packs of a stored tree. It reads a chain only once a pack of it is needed. It is safe for concurrent use.
+type packSet struct {
+	cache  *cache
+	layers Layers
+
+	mu sync.Mutex
+	// chains holds the chains that have been read, by the base of their position.
+	chains map[int][]*pack
+}
+
+func newPackSet(blobs blob.Store, layers Layers) *packSet {
+	return &packSet{cache: cacheOf(blobs), layers: layers, chains: map[int][]*pack{}}
+}
+
+// chain returns the packs of the base with this number, or of the chain on top for 0.
+func (s *packSet) chain(ctx context.Context, base int) ([]*pack, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if packs, ok := s.chains[base]; ok {
+		return packs, nil
+	}
+	if base < 0 || base > len(s.layers.Bases) {
+		return nil, fmt.Errorf("%w: a pack refers to base %d, and there are %d", blob.ErrDamaged, base, len(s.layers.Bases))
+	}
+	chain := s.layers.Chain
+	if base > 0 {
+		chain = s.layers.Bases[base-1].Base.Files
+	}
+	packs, err := s.cache.chain(ctx, chain)
+	if err != nil {
+		return nil, err
+	}
+	s.chains[base] = packs
+	return packs, nil
+}
+
+func (s *packSet) at(ctx context.Context, at position) (*pack, error) {
+	packs, err := s.chain(ctx, at.base)
+	if err != nil {
+		return nil, err
+	}
+	if at.pack < 1 || at.pack > len(packs) {
+		return nil, fmt.Errorf("%w: a pack refers to pack %d, and there are %d", blob.ErrDamaged, at.pack, len(packs))
+	}
+	return packs[at.pack-1], nil
+}
+
+// viewBases returns the tree as it is without the chain on top.
+func (s *packSet) viewBases(ctx context.Context) (*view, error) {
+	v := &view{pages: newContentReader(ctx, s), layers: []layer{{pack: mountFolders(s.layers.Bases)}}}
+	for i, mount := range s.layers.Bases {
+		if err := v.add(ctx, i+1, mount.Path); err != nil {
+			return nil, err
+		}
+	}
+	return v, nil
+}
+
+// viewAll returns the whole tree.
+func (s *packSet) viewAll(ctx context.Context) (*view, error) {
+	v, err := s.viewBases(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return v, v.add(ctx, 0, "")
+}
+
+// readManifest returns what the chain on top has, without reading any base.
+func (s *packSet) readManifest(ctx context.Context) (manifest, error) {
+	v := &view{pages: newContentReader(ctx, s)}
+	if err := v.add(ctx, 0, ""); err != nil {
+		return nil, err
+	}
+	own := manifest{}
+	for _, l := range v.layers {
+		for number := range l.pageCount() {
+			entries, err := v.entries(l, number)
+			if err != nil {
+				return nil, err
+			}
+			own.apply(entries, l.at.pack)
+		}
+	}
+	return own, nil
+}
+
+// readAll returns the manifest of the chain on top, and all the files of the tree.
+func (s *packSet) readAll(ctx context.Context) (own, all manifest, err error) {
+	if own, err = s.readManifest(ctx); err != nil {
+		return nil, nil, err
+	}
+	bases, err := s.viewBases(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	all = maps.Clone(own)
+	err = bases.each(func(file *File) error {
+		if _, isHidden := own[file.Path]; !isHidden {
+			all[file.Path] = file
 		}
 		return nil
 	})
-	if err == nil && found == nil {
-		return nil, fs.ErrNotExist
-	}
-	return found, err
+	maps.DeleteFunc(all, func(_ string, file *File) bool { return file == nil })
+	return own, all, err
 }
 
-// List visits what a folder holds.
-func List(ctx context.Context, blobs blob.Store, layers Layers, folder string, visit func(*File) error) error {
-	return Walk(ctx, blobs, layers, func(file *File) error {
-		if path.Dir(file.Path) != path.Clean(folder) {
-			return nil
-		}
-		return visit(file)
-	})
-}
-
-// Walk visits each file.
-func Walk(ctx context.Context, blobs blob.Store, layers Layers, visit func(*File) error) error {
-	manifest, reader, err := Load(ctx, blobs, layers.Chain)
-	if err != nil {
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(manifest)) {
-		file := manifest[name]
-		file.Path = name
-		file.reader = reader
-		if err := visit(file); err != nil {
-			return err
+// mountFolders returns a pack with the folders that the bases are mounted at, and those above them, which no base holds.
+func mountFolders(bases []job.Mount) *pack {
+	folders := map[string]bool{}
+	for _, mount := range bases {
+		for folder := mount.Path; folder != ""; folder = folderOf(folder) {
+			folders[folder] = true
 		}
 	}
-	return nil
-}
-
-// Open returns the content of a regular file.
-func (f *File) Open() io.ReadCloser {
-	var content bytes.Buffer
-	if err := f.reader.Write(&content, f); err != nil {
-		failed, writer := io.Pipe()
-		_ = writer.CloseWithError(err)
-		return failed
+	implied := &pack{}
+	for _, folder := range sortedPaths(folders) {
+		implied.Entries = append(implied.Entries, entry{Path: folder, Mode: fs.ModeDir | 0o755})
 	}
-	return io.NopCloser(&content)
-}
-
-// MarkPristine notes that the folder is a fresh checkout.
-func (t *Tree) MarkPristine(context.Context) error { return nil }
-
-// Restamp is MarkPristine for a few paths.
-func (t *Tree) Restamp(context.Context, []string) error { return nil }
-
-// MarkRebuildable notes what a set-up has made.
-func (t *Tree) MarkRebuildable(context.Context, func(path string) bool) error { return nil }
-
-// Apply is Restore for a pristine folder.
-func (t *Tree) Apply(ctx context.Context, layers Layers) ([]string, error) {
-	err := t.Restore(ctx, layers, KeepLeftOut)
-	return slices.Sorted(maps.Keys(t.baseline.manifest)), err
-}
-
-// Reapply puts back what a set-up has overwritten.
-func (t *Tree) Reapply(context.Context) error { return nil }
-
-// Reset makes a used folder pristine again.
-func (t *Tree) Reset(context.Context, func(ctx context.Context, paths []string) error) error {
-	return ErrCannotReset
-}
-
-// SaveBase stores a pristine checkout.
-func (t *Tree) SaveBase(ctx context.Context, earlier job.Chain) (Saved, error) {
-	return t.Save(ctx, Layers{Chain: earlier})
-}
-
-// Append adds the folder's files to a chain.
-func (t *Tree) Append(ctx context.Context, chain job.Chain) (Saved, error) {
-	t.baseline = baseline{manifest: Manifest{}}
-	return t.Save(ctx, Layers{Chain: chain})
+	return implied
 }

@@ -9,7 +9,7 @@ import (
 // Links returns the blobs that a pack's index refers to: the index of the pack before it, and the pack's other blobs.
 // It fails for a newer format, which may refer to more.
 func Links(ctx context.Context, blobs blob.Store, head *blob.Ref) (parent *blob.Ref, data []*blob.Ref, err error) {
-	stored, err := readPack(ctx, blobs, head)
+	stored, err := readIndex(ctx, blobs, head)
 	if err != nil {
 		return nil, nil, err
 	}

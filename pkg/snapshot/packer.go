@@ -1,87 +1,107 @@
 package snapshot
 
 import (
-	"io"
-	"io/fs"
+	"context"
+	"fmt"
 	"os"
-	"path"
 
-	"github.com/agentshim/agentshim/pkg/disk"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/parallel"
 )
 
-// packer reads changed files from a folder into a pack. It leaves out the bytes that the chain has already.
-type packer struct {
-	root *os.Root
-	// stamps describe the folder as it was scanned, and before describes it as the chain has it.
-	stamps map[string]stamp
-	before baseline
-	// logs is Tree.Logs.
-	logs bool
-	pack *packWriter
-}
+// store writes the draft as the next pack of a chain, and returns the longer chain.
+func (d *draft) store(ctx context.Context, chain job.Chain) (job.Chain, error) {
+	pack := newPackWriter(ctx, d.scan.tree.Blobs, d.scan.tree.Owner)
+	add := func(files *opener, c *change) error { return c.addTo(pack, files) }
 
-// add adds one path to the pack, and returns the stamp for the next scan to compare it with.
-func (p packer) add(name string) (stamp, error) {
-	now := p.stamps[name]
-	e := entry{Path: name, Mode: now.mode, ModTime: now.modTime}
-	err := p.withAccessTo(path.Dir(name), func() error {
-		switch now.mode.Type() {
-		case fs.ModeDir:
-			p.pack.add(e)
-			return nil
-		case fs.ModeSymlink:
-			return p.addLink(e)
-		default:
-			return withFile(p.root, name, now.mode, func(file *os.File) error {
-				if p.logs {
-					now = now.withTail(file)
-				}
-				return p.addFile(e, file)
-			})
+	var firsts, twins []*change
+	for _, c := range d.changes {
+		if c.twin != nil {
+			twins = append(twins, c)
+		} else if c.isPending() {
+			firsts = append(firsts, c)
 		}
-	})
-	return now, err
+	}
+	if err := d.eachChange(ctx, firsts, add); err != nil {
+		return job.Chain{}, err
+	}
+	// A process that outlived the turn may have changed a file since it was hashed. Its twins are then stored themselves.
+	var orphans []*change
+	for _, c := range twins {
+		isSame := c.digest() == c.twin.digest() || c.HardLink == c.twin.Path
+		if isSame && !c.twin.isGone {
+			c.extent = c.twin.extent
+		} else {
+			orphans = append(orphans, c)
+		}
+	}
+	if err := d.eachChange(ctx, orphans, add); err != nil {
+		return job.Chain{}, err
+	}
+	return pack.finish(chain, d.entries())
 }
 
-func (p packer) addLink(e entry) error {
-	target, err := p.root.Readlink(e.Path)
-	if err != nil {
+// addTo stores what is pending of a change.
+func (c *change) addTo(pack *packWriter, files *opener) error {
+	if c.prepared != nil {
+		added, err := pack.addBytes(c.prepared)
+		c.Offset = added.Offset
+		c.Length = added.Length
 		return err
 	}
-	e.Link = target
-	p.pack.add(e)
-	return nil
-}
-
-func (p packer) addFile(e entry, file *os.File) error {
-	stored := p.storedPrefix(e.Path, file)
-	e.Appends = stored > 0
-	return p.pack.addWithContent(e, io.NewSectionReader(file, stored, p.stamps[e.Path].size-stored))
-}
-
-// storedPrefix returns how many of a file's first bytes the chain has already.
-func (p packer) storedPrefix(name string, file *os.File) int64 {
-	stored := p.before.manifest[name]
-	if stored == nil || !stored.Mode.IsRegular() {
-		return 0
-	}
-	now := p.stamps[name]
-	if p.logs && p.before.stamps[name].hasGrownInto(now, file) {
-		return stored.Size()
-	}
-	// Only the mode or the time may have changed.
-	if stored.Size() == now.size && stored.isPrefixOf(file) {
-		return stored.Size()
-	}
-	return 0
-}
-
-// withAccessTo calls use while dir and each folder above it can be entered.
-func (p packer) withAccessTo(dir string, use func() error) error {
-	if dir == "." {
-		return use()
-	}
-	return p.withAccessTo(path.Dir(dir), func() error {
-		return disk.WithAccess(p.root, dir, p.stamps[dir].mode, 0o500, use)
+	return files.withFile(c.Path, c.Mode, func(file *os.File) (err error) {
+		c.extent, err = pack.addFrame(c.unreadData(file), c.unread)
+		if err == nil && c.Size < c.unread && len(c.Holes) > 0 {
+			return fmt.Errorf("%q shrank while it was being saved", c.Path)
+		}
+		return err
 	})
+}
+
+// eachChange calls do for the changes, on all cores. A file that has been deleted since the scan is no failure.
+func (d *draft) eachChange(ctx context.Context, changes []*change, do func(*opener, *change) error) error {
+	const runBytes = 2 << 20
+	runs := splitIntoRuns(changes, runBytes, func(c *change) int64 { return c.node.allocated })
+	return parallel.Each(ctx, d.pool, runs, func(run []*change) error {
+		files := &opener{root: d.scan.root}
+		defer files.close()
+		for _, c := range run {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			err := do(files, c)
+			if err != nil && !c.isDeleted(files, err) {
+				return err
+			}
+			c.isGone = err != nil
+		}
+		return nil
+	})
+}
+
+// isDeleted tells a file that is gone from a store that has failed with a like error.
+func (c *change) isDeleted(files *opener, err error) bool {
+	if !isGone(err) {
+		return false
+	}
+	_, err = files.stamp(c.Path)
+	return isGone(err)
+}
+
+// splitIntoRuns cuts a list of files into runs of about the same work, each for one goroutine.
+func splitIntoRuns[T any](files []T, runBytes int64, bytesOf func(T) int64) [][]T {
+	// Opening a file costs about as much as reading this much of it.
+	const openBytes = 4 << 10
+	var runs [][]T
+	var start int
+	var bytes int64
+	for i, file := range files {
+		bytes += openBytes + bytesOf(file)
+		if bytes >= runBytes || i == len(files)-1 {
+			runs = append(runs, files[start:i+1])
+			start = i + 1
+			bytes = 0
+		}
+	}
+	return runs
 }

@@ -1,8 +1,8 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -12,104 +12,195 @@ import (
 	"github.com/agentshim/agentshim/pkg/disk"
 )
 
-// restorer makes a folder match a manifest.
-type restorer struct {
-	root     *os.Root
-	manifest Manifest
-	reader   *Reader
-}
+// These say what Restore does with the paths that a save leaves out.
+const (
+	DeleteLeftOut = false
+	KeepLeftOut   = true
+)
 
-// restore deletes what differs from the manifest, and creates what is then missing.
-// A path that the manifest lacks stays only if spare returns true for it.
-func (r restorer) restore(ctx context.Context, spare func(path string, info fs.FileInfo) bool) error {
-	if err := disk.Unlock(r.root); err != nil {
-		return err
-	}
-	missing, err := r.prune(spare)
+// Restore makes the folder hold exactly what the layers do. Files that are already right stay in place, so restoring a folder
+// that is only a little behind costs little. KeepLeftOut is for a folder that has not been used since it was saved to these
+// layers. What they lack outside .git was then left out, and stays, as set-up output.
+func (t *Tree) Restore(ctx context.Context, layers Layers, keepLeftOut bool) error {
+	t.forget()
+	packs := newPackSet(t.Blobs, layers)
+	own, wanted, err := packs.readAll(ctx)
 	if err != nil {
 		return err
 	}
-	for _, path := range missing.InStoredOrder() {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := r.create(path, missing[path]); err != nil {
-			return err
-		}
+	root, err := t.open()
+	if err != nil {
+		return err
 	}
-	return r.setFolderModes()
+	defer root.Close()
+	if err := t.addExtras(ctx, root, wanted, keepLeftOut); err != nil {
+		return err
+	}
+	r := t.newRestorer(root, packs)
+	r.own = own
+	stamps, err := r.restore(ctx, wanted)
+	if err != nil {
+		return err
+	}
+	t.baseline = baseline{layers: layers, own: own, stamps: (*node)(nil).with(stamps), logEnds: r.logEnds}
+	if keepLeftOut {
+		return t.markLeftOut(ctx, root)
+	}
+	return nil
 }
 
-// prune deletes what differs from the manifest, and returns the part of the manifest that the folder then lacks.
-func (r restorer) prune(spare func(path string, info fs.FileInfo) bool) (Manifest, error) {
-	missing := maps.Clone(r.manifest)
-	err := disk.Walk(r.root, "", func(dir *os.Root, path string, info fs.FileInfo) error {
-		want := r.manifest[path]
-		if want != nil && isOnDisk(want, dir, info) {
-			delete(missing, path)
+// addExtras adds the topmost paths that are on disk and are not wanted, as deletions.
+func (t *Tree) addExtras(ctx context.Context, root *os.Root, wanted manifest, keepLeftOut bool) error {
+	return disk.Walk(root, "", func(_ *os.Root, path string, _ fs.FileInfo) error {
+		file := wanted[path]
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case file != nil && file.Mode.IsDir():
 			return nil
-		}
-		if want == nil && spare(path, info) {
-			return fs.SkipDir
-		}
-		if err := dir.RemoveAll(info.Name()); err != nil {
-			return err
+		case file == nil && (!keepLeftOut || inGitFolder(path)):
+			wanted[path] = nil
 		}
 		return fs.SkipDir
 	})
-	return missing, err
 }
 
-// isOnDisk reports whether an entry of dir is the wanted file already. The mode of a folder does not count, since it is set later.
-func isOnDisk(want *File, dir *os.Root, info fs.FileInfo) bool {
-	if info.Mode().Type() != want.Mode.Type() {
-		return false
-	}
-	switch want.Mode.Type() {
-	case fs.ModeDir:
-		return true
-	case fs.ModeSymlink:
-		target, err := dir.Readlink(info.Name())
-		return err == nil && target == want.Link
-	}
-	if info.Mode() != want.Mode || info.Size() != want.Size() {
-		return false
-	}
-	same := false
-	err := withFile(dir, info.Name(), info.Mode(), func(file *os.File) error {
-		same = want.isPrefixOf(file)
-		return nil
+// markLeftOut takes what a restore has spared for set-up output. What is too large to be saved is not, so that scans go on naming it.
+func (t *Tree) markLeftOut(ctx context.Context, root *os.Root) error {
+	_, output, err := t.findOutput(ctx, root, nil, maxIgnoredFiles)
+	maps.DeleteFunc(output, func(_ string, n *node) bool {
+		_, bytes := n.measure()
+		return t.MaxBytes > 0 && bytes > t.MaxBytes
 	})
-	return err == nil && same
+	t.marks.output = output
+	t.baseline.isAssumed = len(output) > 0 // The next scan then asks whether git ignores it.
+	return err
 }
 
-func (r restorer) create(path string, file *File) error {
-	switch file.Mode.Type() {
-	case fs.ModeDir:
-		return r.root.Mkdir(path, 0o700)
-	case fs.ModeSymlink:
-		return r.root.Symlink(file.Link, path)
+// Apply is Restore for a folder that is still as it was marked, and is a checkout of the layers' bases. It walks nothing, reads
+// only the chain on top, and keeps the set-up's output. It returns the paths that it has written or deleted.
+func (t *Tree) Apply(ctx context.Context, layers Layers) (changed []string, err error) {
+	if !t.isPristine() {
+		return nil, errNotPristine
 	}
-	out, err := r.root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if layers.Chain.Head == nil { // Nothing has been saved yet, so the checkout is all there is.
+		return nil, nil
+	}
+	packs := newPackSet(t.Blobs, layers)
+	own, err := packs.readManifest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	wanted, err := t.differencesFromMarks(ctx, packs, own)
+	if err != nil {
+		return nil, err
+	}
+	root, err := t.open()
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+
+	t.baseline = baseline{}
+	r := t.newRestorer(root, packs)
+	r.own = own
+	r.untouched = t.marks.pristine
+	r.setsTimes = true
+	if len(t.marks.output) > 0 {
+		makeNewest(wanted)
+	}
+	stamps, err := r.restore(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	t.baseline = baseline{layers: layers, own: own, stamps: t.marks.pristine.with(stamps), isAssumed: true, logEnds: r.logEnds}
+	return sortedPaths(wanted), nil
+}
+
+// differencesFromMarks returns all that a marked folder must change to hold what is stored.
+func (t *Tree) differencesFromMarks(ctx context.Context, packs *packSet, own manifest) (manifest, error) {
+	wanted := manifest{}
+	for path := range t.marks.pristine.below("") {
+		if !packs.layers.mayBeInBase(path) {
+			wanted[path] = nil
+		}
+	}
+	// This set-up has changed files that the conversation may have as its bases do.
+	var reverted []string
+	compareFolders("", t.marks.pristine, t.marks.setUp, func(path string, _, _ *node) {
+		wanted[path] = nil
+		if _, isOwn := own[path]; !isOwn && packs.layers.mayBeInBase(path) {
+			reverted = append(reverted, path)
+		}
+	})
+	maps.Copy(wanted, own)
+	if len(reverted) == 0 {
+		return wanted, nil
+	}
+	bases, err := packs.viewBases(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range reverted {
+		if wanted[path], err = bases.find(path); err != nil {
+			return nil, err
+		}
+	}
+	return wanted, nil
+}
+
+// makeNewest moves the times of the files outside .git to now, and keeps their order. The set-up ran without these files,
+// so with their old times a tool such as make would take its output for up to date.
+func makeNewest(wanted manifest) {
+	var files []*File
+	for path, file := range wanted {
+		if file != nil && file.Mode.IsRegular() && !inGitFolder(path) {
+			files = append(files, file)
+		}
+	}
+	slices.SortFunc(files, func(a, b *File) int { return cmp.Compare(a.ModTime, b.ModTime) })
+	now := time.Now()
+	for i, file := range files {
+		if i > 0 && file.ModTime > files[i-1].ModTime {
+			now = now.Add(time.Microsecond)
+		}
+		moved := *file
+		moved.ModTime = now.UnixNano()
+		wanted[file.Path] = &moved
+	}
+}
+
+// Reapply undoes what a set-up has done, since the last restore, to the paths outside .git that the chain on top has.
+// So an edit to set-up output survives the set-up being run again.
+func (t *Tree) Reapply(ctx context.Context) error {
+	root, err := t.open()
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(r.reader.Write(out, file), out.Chmod(file.Mode), out.Close()); err != nil {
-		return err
-	}
-	return r.root.Chtimes(path, time.Time{}, time.Unix(0, file.ModTime))
-}
-
-// setFolderModes comes last, and goes from the deepest folder up, because a folder's mode may forbid any change inside it.
-func (r restorer) setFolderModes() error {
-	for _, path := range slices.Backward(slices.Sorted(maps.Keys(r.manifest))) {
-		mode := r.manifest[path].Mode
-		if !mode.IsDir() {
-			continue
-		}
-		if err := r.root.Chmod(path, mode); err != nil {
-			return err
+	defer root.Close()
+	known := t.baseline
+	wanted := manifest{}
+	files := &opener{root: root}
+	defer files.close()
+	for _, path := range sortedPaths(known.own) {
+		now, _ := files.stamp(path) // The restorer reports what cannot be reached.
+		isAsStored := now.looksLike(known.stamps.find(path)) || now == nil && known.own[path] == nil
+		if !isAsStored && !inGitFolder(path) {
+			wanted[path] = known.own[path]
 		}
 	}
-	return nil
+	// The set-up may have deleted a base's folder with such a path in it.
+	for _, path := range sortedPaths(wanted) {
+		for folder := folderOf(path); folder != "" && wanted[path] != nil && wanted[folder] == nil; folder = folderOf(folder) {
+			if before := known.stamps.find(folder); before.isDir() {
+				wanted[folder] = &File{Path: folder, Mode: before.stamp.mode}
+			}
+		}
+	}
+	makeNewest(wanted)
+	stamps, err := t.newRestorer(root, newPackSet(t.Blobs, known.layers)).restore(ctx, wanted)
+	if err == nil && len(stamps) > 0 {
+		t.baseline.stamps = known.stamps.with(stamps)
+	}
+	return err
 }

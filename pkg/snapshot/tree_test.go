@@ -1,11 +1,8 @@
 package snapshot
 
 import (
-	"archive/tar"
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -28,14 +25,23 @@ import (
 func mutate(t *rapid.T, dir string) {
 	name := rapid.SampledFrom([]string{"a", "b", ".git", "new\nline", "not-utf8-\xff", "-r"})
 	path := filepath.Join(rapid.SliceOfN(name, 1, 3).Draw(t, "path")...)
-	content := rapid.SliceOfN(rapid.Byte(), 0, 4).Draw(t, "content")
+	content := rapid.SliceOfN(rapid.ByteRange(0, 1), 0, 3).Draw(t, "content")
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer root.Close()
 	_ = root.MkdirAll(filepath.Dir(path), 0o755)
-	switch rapid.SampledFrom([]string{"delete", "mkdir", "link", "chmod", "append", "write", "write"}).Draw(t, "change") {
+	changes := []string{"delete", "mkdir", "link", "chmod", "append", "write", "write", "write", "touch", "move", "hard link"}
+	switch rapid.SampledFrom(changes).Draw(t, "change") {
+	case "touch":
+		_ = root.Chtimes(path, editTime, editTime)
+	case "move":
+		_ = root.Rename(path, filepath.Join(rapid.SliceOfN(name, 1, 2).Draw(t, "to")...))
+	case "hard link":
+		if info, err := root.Lstat(path); err == nil && info.Mode().IsRegular() {
+			_ = root.Link(path, name.Draw(t, "to"))
+		}
 	case "delete":
 		_ = root.RemoveAll(path)
 	case "mkdir":
@@ -105,9 +111,9 @@ func TestALogStoresOnlyItsNewLinesAndItsChainStaysShort(t *testing.T) {
 	for i := range 140 {
 		fmt.Fprintln(log, "line", i)
 		saved = save(t, tree, saved.Chain)
-		if saved.Replaces != nil {
+		if saved.NewChain {
 			newChains++
-			testenv.Must(t, blobs.DeleteBefore(t.Context(), saved.Replaces))
+			deleteExcept(t, blobs, blobsOf(t, blobs, saved.Chain)...)
 		} else if saved.Bytes > 1000 {
 			t.Fatalf("one more line stored %d bytes", saved.Bytes)
 		}
@@ -128,13 +134,6 @@ func TestALogThatWasRewrittenIsStoredWhole(t *testing.T) {
 	wantSameFiles(t, tree, restored(t, blobs, "owner", save(t, tree, chain).Chain))
 }
 
-func storedPaths(t *testing.T, blobs blob.Store, chain job.Chain) []string {
-	t.Helper()
-	manifest, _, err := Load(t.Context(), blobs, chain)
-	testenv.Must(t, err)
-	return slices.Sorted(maps.Keys(manifest))
-}
-
 func TestFoldersThatCanBeRebuiltAreLeftOut(t *testing.T) {
 	blobs := blobtest.NewMemory()
 	tree := newTree(t, blobs, "owner")
@@ -147,7 +146,7 @@ func TestFoldersThatCanBeRebuiltAreLeftOut(t *testing.T) {
 	testenv.Must(t, err)
 
 	want := []string{".git", ".git/venv", ".git/venv/c", "tracked", "tracked/venv", "tracked/venv/b"}
-	if got := storedPaths(t, blobs, saved.Chain); !slices.Equal(got, want) || !slices.Equal(scan.LeftOut, []string{"venv"}) {
+	if got := storedPaths(t, blobs, Layers{Chain: saved.Chain}); !slices.Equal(got, want) || !slices.Equal(scan.LeftOut, []string{"venv"}) {
 		t.Errorf("stored %v and left out %v; want %v and venv", got, scan.LeftOut, want)
 	}
 	for _, keep := range []bool{KeepLeftOut, DeleteLeftOut} {
@@ -163,7 +162,7 @@ func TestOnlyChoosesAmongTheNamesAtTheTop(t *testing.T) {
 	tree := newTree(t, blobs, "owner")
 	tree.Only = []string{"session*"}
 	applyEdits(t, tree, edit{"sessions/any", 0o644, ""}, edit{"credentials", 0o644, ""}, edit{"cache/session", 0o644, ""})
-	got := storedPaths(t, blobs, save(t, tree, job.Chain{}).Chain)
+	got := storedPaths(t, blobs, Layers{Chain: save(t, tree, job.Chain{}).Chain})
 	if want := []string{"sessions", "sessions/any"}; !slices.Equal(got, want) {
 		t.Errorf("stored %v, want %v", got, want)
 	}
@@ -202,12 +201,9 @@ func TestMissingBytesAreNoticed(t *testing.T) {
 	applyEdits(t, tree, edit{"large", 0o644, string(blobtest.Noise(maxInlineBytes + 1))})
 	chain := save(t, tree, job.Chain{}).Chain
 
-	testenv.Must(t, blobs.DeleteBefore(t.Context(), chain.Head)) // This deletes the contents, and keeps the index.
+	deleteExcept(t, blobs, chain.Head) // This deletes the contents, and keeps the index.
 	if err := newTree(t, blobs, "owner").Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("without the contents, Restore gave %v", err)
-	}
-	if _, err := Copy(t.Context(), blobs, chain, "fork"); !errors.Is(err, blob.ErrDamaged) {
-		t.Errorf("without the contents, Copy gave %v", err)
 	}
 	testenv.Must(t, blobs.Delete(t.Context(), "owner"))
 	if err := tree.Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
@@ -219,11 +215,11 @@ func TestContentThatDoesNotMatchItsHashIsNoticed(t *testing.T) {
 	blobs := blobtest.NewMemory()
 	tree := newTree(t, blobs, "owner")
 	applyEdits(t, tree, edit{"file", 0o644, "content"})
-	pack, err := readPack(t.Context(), blobs, save(t, tree, job.Chain{}).Chain.Head)
+	pack, err := readIndex(t.Context(), blobs, save(t, tree, job.Chain{}).Chain.Head)
 	testenv.Must(t, err)
 	pack.Entries[0].SHA256[0]++
 
-	altered := storeIndex(t, blobs, indexFormat, pack.index)
+	altered := storeIndex(t, blobs, indexFormat, pack)
 	if err := tree.Restore(t.Context(), Layers{Chain: altered}, DeleteLeftOut); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("Restore gave %v, want ErrDamaged", err)
 	}
@@ -256,36 +252,5 @@ func TestLinksAndPipesLeadNowhere(t *testing.T) {
 	}
 	if got := slices.Sorted(maps.Keys(describe(target.Anchor))); !slices.Equal(got, []string{"dir", "dir/secret"}) {
 		t.Errorf("the restored tree has %v", got)
-	}
-}
-
-func TestWriteTar(t *testing.T) {
-	blobs := blobtest.NewMemory()
-	tree := newTree(t, blobs, "owner")
-	applyEdits(t, tree, edit{"dir", fs.ModeDir | 0o750, ""}, edit{"dir/file", 0o640, "content"}, edit{"link", fs.ModeSymlink, "dir"})
-	var archive bytes.Buffer
-	writer := tar.NewWriter(&archive)
-	testenv.Must(t, WriteTar(t.Context(), blobs, save(t, tree, job.Chain{}).Chain, "top/", writer))
-	testenv.Must(t, writer.Close())
-
-	var got []edit
-	reader := tar.NewReader(&archive)
-	for {
-		header, err := reader.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		testenv.Must(t, err)
-		content, err := io.ReadAll(reader)
-		testenv.Must(t, err)
-		mode := header.FileInfo().Mode()
-		if header.Typeflag == tar.TypeSymlink {
-			mode = mode.Type() // The permissions of a link depend on the system.
-		}
-		got = append(got, edit{header.Name, mode, header.Linkname + string(content)})
-	}
-	want := []edit{{"top/dir", fs.ModeDir | 0o750, ""}, {"top/link", fs.ModeSymlink, "dir"}, {"top/dir/file", 0o640, "content"}}
-	if !slices.Equal(got, want) {
-		t.Errorf("the archive has %v, want %v", got, want)
 	}
 }

@@ -90,7 +90,7 @@ func (s storer) write(ctx context.Context, own *pristine, earlier job.Base) (job
 	if err != nil {
 		return job.Base{}, err
 	}
-	if files.Replaces != nil {
+	if files.NewChain {
 		earlier = job.Base{} // The objects begin anew with the files, so that the earlier bases can be deleted.
 	}
 	s.pacer.pause(ctx)
