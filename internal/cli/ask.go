@@ -33,6 +33,7 @@ type askFlags struct {
 	createNew    bool
 	background   bool
 	schemaFile   string
+	repos        []string
 	timeout      time.Duration
 	// turn holds the flags that go to the gateway as they are.
 	turn api.TurnOptions
@@ -80,6 +81,7 @@ func (f *askFlags) register(cmd *cobra.Command) {
 	flags.StringVarP(&f.turn.Directory, "dir", "C", "", "work in this folder")
 	flags.StringVar(&f.turn.Repo, "repo", "", "clone this git URL, and work in the clone")
 	flags.StringVar(&f.turn.Ref, "ref", "", "check out this branch, tag or commit of --repo")
+	flags.StringArrayVar(&f.repos, "repos", nil, "clone a repository into a folder, as [PATH=]URL[#REF]; repeat it for each one")
 	flags.StringVar(&f.schemaFile, "schema", "", "make the answer meet the JSON Schema in this file")
 	flags.DurationVar(&f.timeout, "timeout", 0, "stop the turn after this long, such as 10m")
 	flags.StringVar(&f.turn.RequestID, "request-id", "", "name the request, so that a rerun joins the first run's job")
@@ -90,12 +92,26 @@ func (f *askFlags) register(cmd *cobra.Command) {
 	completeFlag(cmd, "effort", "minimal", "low", "medium", "high", "xhigh")
 }
 
+// parseRepo reads [PATH=]URL[#REF]. An address has a colon before any equals sign, and never has a #.
+func parseRepo(given string) api.Repo {
+	var repo api.Repo
+	if path, rest, found := strings.Cut(given, "="); found && !strings.Contains(path, ":") {
+		repo.Path = path
+		given = rest
+	}
+	repo.URL, repo.Ref, _ = strings.Cut(given, "#")
+	return repo
+}
+
 // turnOptions checks the flags, and returns the arguments that every agent gets.
 func (f *askFlags) turnOptions() (api.TurnOptions, error) {
 	if f.createNew && f.conversation == "" {
 		return api.TurnOptions{}, errors.New("--new needs --context")
 	}
 	options := f.turn
+	for _, given := range f.repos {
+		options.Repos = append(options.Repos, parseRepo(given))
+	}
 	options.WaitS = new(0.0) // The call only starts the job, which we then follow.
 	if f.timeout != 0 {
 		options.TimeoutS = new(f.timeout.Seconds())
