@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"log/slog"
 	"os"
 	"strconv"
 
@@ -35,8 +36,16 @@ func (b *Bolt) replayJournal(path string) error {
 	if err != nil {
 		return err
 	}
+	records, rest := wholeRecords(journal)
+	// Each record was synced before the next was written, so a crash can have torn only the last.
+	if hasWholeRecord(rest) {
+		return fmt.Errorf("%s is damaged at byte %d, before later commits: restore a backup, or cut it to that size to go on without them",
+			path, len(journal)-len(rest))
+	}
+	if len(rest) > 0 {
+		slog.Warn("the journal's last commit is left out: a crash has cut it short, or it is damaged", "journal", path)
+	}
 	err = b.update(func(tx *bbolt.Tx) (bool, error) {
-		records := wholeRecords(journal)
 		for _, record := range records {
 			if err := replayRecord(bucketsOf(tx), record); err != nil {
 				return false, err
@@ -50,20 +59,40 @@ func (b *Bolt) replayJournal(path string) error {
 	return deleteJournal(path)
 }
 
-// wholeRecords returns the records up to the first that was not written whole. That one was never acknowledged.
-func wholeRecords(journal []byte) [][]byte {
-	var records [][]byte
-	for len(journal) >= journalHeaderSize {
-		size := uint64(binary.LittleEndian.Uint32(journal))
-		checksum := binary.LittleEndian.Uint32(journal[4:])
-		rest := journal[journalHeaderSize:]
-		if size == 0 || size > uint64(len(rest)) || crc32.ChecksumIEEE(rest[:size]) != checksum {
-			break
+// wholeRecords returns the records up to the first that is not whole, and the rest of the journal.
+func wholeRecords(journal []byte) (records [][]byte, rest []byte) {
+	for {
+		record := recordAt(journal)
+		if record == nil {
+			return records, journal
 		}
-		records = append(records, rest[:size])
-		journal = rest[size:]
+		records = append(records, record)
+		journal = journal[journalHeaderSize+len(record):]
 	}
-	return records
+}
+
+// hasWholeRecord tries every offset, since the damage may be in a record's length.
+func hasWholeRecord(journal []byte) bool {
+	for offset := range journal {
+		if recordAt(journal[offset:]) != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// recordAt returns the changes of the record with which the bytes begin, or nil if they begin with no whole record.
+func recordAt(journal []byte) []byte {
+	if len(journal) < journalHeaderSize {
+		return nil
+	}
+	size := uint64(binary.LittleEndian.Uint32(journal))
+	checksum := binary.LittleEndian.Uint32(journal[4:])
+	rest := journal[journalHeaderSize:]
+	if size == 0 || size > uint64(len(rest)) || crc32.ChecksumIEEE(rest[:size]) != checksum {
+		return nil
+	}
+	return rest[:size]
 }
 
 func replayRecord(stored buckets, record []byte) error {

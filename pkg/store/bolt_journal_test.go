@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -58,6 +59,23 @@ func TestAJournalThatACrashCutAnywhereGivesEachWholeCommit(t *testing.T) {
 			t.Errorf("with %d bytes of the journal (-want +got):\n%s", size, diff)
 		}
 		testenv.Must(t, s.Close())
+	}
+}
+
+func TestAFlippedBitBeforeTheLastCommitIsReportedAndChangesNothing(t *testing.T) {
+	const lastCommitStart = 97
+	path := filepath.Join(t.TempDir(), "db")
+	for bit := range 8 * lastCommitStart {
+		journal := releasedJournal(t)
+		journal[bit/8] ^= 1 << (bit % 8)
+		testenv.Write(t, path+".journal", string(journal))
+
+		if _, err := store.OpenBolt(path); err == nil || !strings.Contains(err.Error(), "db.journal is damaged at byte") {
+			t.Fatalf("with bit %d flipped, OpenBolt gave %v, want a report of the damage", bit, err)
+		}
+		if left, err := os.ReadFile(path + ".journal"); err != nil || !slices.Equal(left, journal) {
+			t.Fatalf("with bit %d flipped, the journal was changed (%v)", bit, err)
+		}
 	}
 }
 
