@@ -46,7 +46,7 @@ func (s *Settings) BusDir() string { return s.StoreFile() + ".nats" }
 func (s *Settings) SecretPaths() []string {
 	paths := append(slices.Clone(s.SecretFiles), s.StateDir())
 	if s.StateFile != "" {
-		paths = append(paths, s.StoreFile(), s.StoreFile()+".journal", s.BusDir())
+		paths = append(paths, s.StoreFile(), s.StoreFile()+".journal", s.StoreFile()+".snapshot", s.BusDir())
 	}
 	return paths
 }

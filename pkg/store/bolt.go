@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -50,7 +51,8 @@ func OpenBolt(path string) (*Bolt, error) {
 	if err := b.prepare(path); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store %s: %w", path, err), db.Close())
 	}
-	_ = b.reserve.Fill() // on a full disk the store still opens, so that conversations can be reset
+	_ = os.Remove(b.snapshotPath()) // a crash during a backup leaves one
+	_ = b.reserve.Fill()            // on a full disk the store still opens, so that conversations can be reset
 	return b, nil
 }
 

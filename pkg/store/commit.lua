@@ -1,4 +1,5 @@
 -- Applies one Txn. KEYS[1] is the sorted set that orders all keys, KEYS[2] the hash of counters.
+-- KEYS[3] and KEYS[4] exist only while a snapshot is taken: see redis_snapshot.go.
 -- ARGV holds the Txn's ID, whether it is urgent, then lists, each behind its length.
 local id, urgent, at = ARGV[1], ARGV[2] == '1', 3
 
@@ -28,12 +29,39 @@ end
 -- A Redis at its maxmemory allows deletions, and lets a script that has begun to write finish.
 if urgent then redis.call('DEL', 'agentshim:nothing') end
 
+local snapshotTime = redis.call('PTTL', KEYS[3])
+
+local function saveValue(key)
+  if redis.call('HSETNX', KEYS[3], key, redis.call('GET', key) or '') == 1 then
+    redis.call('ZADD', KEYS[4], 0, key)
+    redis.call('PEXPIRE', KEYS[4], snapshotTime)
+  end
+end
+
+local function saveCount(name)
+  redis.call('HSETNX', KEYS[3], 'count:' .. name, redis.call('HGET', KEYS[2], name) or 0)
+end
+
+-- Saves what the command in ARGV[from..to] is about to change.
+local function saveFor(from, to)
+  if ARGV[from] == 'MSET' then
+    for i = from + 1, to, 2 do saveValue(ARGV[i]) end
+  elseif ARGV[from] == 'DEL' then
+    for i = from + 1, to do saveValue(ARGV[i]) end
+  elseif ARGV[from] == 'HDEL' then
+    for i = from + 2, to do saveCount(ARGV[i]) end
+  end
+end
+
 for i = first, last, 3 do
+  if snapshotTime > 0 then saveCount(ARGV[i]) end
   redis.call('HINCRBY', KEYS[2], ARGV[i], ARGV[i + 1])
 end
 
 -- The rest are whole commands.
 while at <= #ARGV do
-  redis.call(unpack(ARGV, list()))
+  first, last = list()
+  if snapshotTime > 0 then saveFor(first, last) end
+  redis.call(unpack(ARGV, first, last))
 end
 return 'ok'

@@ -71,11 +71,7 @@ func (r *Redis) Get(ctx context.Context, keys ...string) ([]Entry, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	names := make([]string, len(keys))
-	for i, key := range keys {
-		names[i] = valuePrefix + key
-	}
-	values, err := r.client.MGet(ctx, names...).Result()
+	values, err := r.client.MGet(ctx, valueKeys(keys)...).Result()
 	if err != nil {
 		return nil, fmt.Errorf("read from Redis: %w", err)
 	}
@@ -85,6 +81,15 @@ func (r *Redis) Get(ctx context.Context, keys ...string) ([]Entry, error) {
 		entries[i] = decode(stored)
 	}
 	return entries, nil
+}
+
+// valueKeys returns the names that those keys have in Redis.
+func valueKeys(keys []string) []string {
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = valuePrefix + key
+	}
+	return names
 }
 
 // Keys implements Store.
@@ -117,7 +122,8 @@ func (r *Redis) Counts(ctx context.Context, names ...string) ([]int64, error) {
 
 // Commit implements Store.
 func (r *Redis) Commit(ctx context.Context, txn Txn) error {
-	reply, err := r.commit.Run(ctx, r.client, []string{orderKey, countersKey}, scriptArguments(txn)...).Text()
+	keys := []string{orderKey, countersKey, savedKey, savedOrderKey}
+	reply, err := r.commit.Run(ctx, r.client, keys, scriptArguments(txn)...).Text()
 	if _, refused := errors.AsType[redis.Error](err); refused {
 		if strings.Contains(err.Error(), "OOM command not allowed") { // before Redis 7, a script's error does not start with the code
 			return fmt.Errorf("%w (Redis has reached its maxmemory)", ErrFull)

@@ -19,7 +19,18 @@ type Store interface {
 	// Commit applies all of txn or none of it. It fails with ErrConflict, a *LimitError,
 	// ErrFull, ErrUncertain, or any other error when nothing was written.
 	Commit(ctx context.Context, txn Txn) error
+	// Snapshot calls read with the store's content as it is now. Commits go on meanwhile, however long that takes.
+	// Only one snapshot may be taken at a time.
+	Snapshot(ctx context.Context, read func(Snapshot) error) error
 	Close() error
+}
+
+// Snapshot is the content of a store at one instant.
+type Snapshot interface {
+	// EachValue visits each key once, in byte order. The value is valid only during the visit.
+	EachValue(ctx context.Context, visit func(key string, value []byte) error) error
+	// Counters returns the counters that are not zero.
+	Counters(ctx context.Context) (map[string]int64, error)
 }
 
 // Version identifies the commit that wrote a key. The empty Version stands for a missing key.

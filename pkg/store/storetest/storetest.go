@@ -22,6 +22,7 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 	t.Run("behaves like an ordered map", func(t *testing.T) { testOrderedMap(t, open(t)) })
 	t.Run("a repeated commit knows its own success", func(t *testing.T) { testRepeatedCommit(t, open(t)) })
 	t.Run("a cleared counter starts again from zero", func(t *testing.T) { testClearedCounter(t, open(t)) })
+	t.Run("a snapshot shows none of the commits after it", func(t *testing.T) { testSnapshot(t, open(t)) })
 	t.Run("only one of many creates a key", func(t *testing.T) { testConcurrentCreate(t, open(t)) })
 	t.Run("concurrent commits stop at a counter's limit", func(t *testing.T) { testConcurrentLimit(t, open(t)) })
 }
