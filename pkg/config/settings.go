@@ -79,7 +79,12 @@ type Settings struct {
 	RedisPassword string `env:"SHIM_REDIS_PASSWORD"`
 	// BlobURL is the bucket that transcripts and workspaces are stored in. If it is empty, they are stored in NATS.
 	BlobURL string `env:"SHIM_BLOB_URL"`
-	// AcceptStoreID lets a process start although Redis or NATS was wiped. The error at start gives the value.
+	// BlobFallbackURL is a bucket that is read but not written to, as during a move away from it.
+	BlobFallbackURL string `env:"SHIM_BLOB_FALLBACK_URL"`
+	// Bucket and FallbackBucket are what those two URLs name, with their keys. Each is nil if its URL is empty.
+	Bucket         *Bucket `env:"-"`
+	FallbackBucket *Bucket `env:"-"`
+	// AcceptStoreID lets a process start although Redis, NATS or a bucket was wiped. The error at start gives the value.
 	AcceptStoreID string `env:"SHIM_ACCEPT_STORE_ID"`
 
 	// Agent is the agent that `worker` serves.
@@ -176,7 +181,7 @@ type Settings struct {
 
 	// Env is the whole environment. It includes the flags, and the secrets that were read from files.
 	Env map[string]string
-	// SecretFiles are the files that hold secrets, which agents must not read.
+	// SecretFiles are the files and folders that hold secrets, which agents must not read.
 	SecretFiles []string
 }
 

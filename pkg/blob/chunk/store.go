@@ -13,8 +13,8 @@ import (
 
 // Guard tells a Store what only the deployment's records know.
 type Guard interface {
-	// AfterWrite is called once a new blob's chunks are durable. If it fails, so does the write.
-	AfterWrite(ctx context.Context) error
+	// AfterWrite is called once a new blob's chunks are durable.
+	AfterWrite(ctx context.Context)
 	// AfterMiss is called when no place has a chunk. It fails unless that proves that the chunk is lost.
 	AfterMiss(ctx context.Context) error
 	// BeforeDelete fails if nothing may be deleted now.
@@ -25,7 +25,7 @@ type Guard interface {
 type Unguarded struct{}
 
 // AfterWrite implements Guard.
-func (Unguarded) AfterWrite(context.Context) error { return nil }
+func (Unguarded) AfterWrite(context.Context) {}
 
 // AfterMiss implements Guard.
 func (Unguarded) AfterMiss(context.Context) error { return nil }

@@ -18,6 +18,8 @@ import (
 )
 
 const (
+	// Name is what people are told of this place.
+	Name = "NATS"
 	// StreamName names the stream that holds the chunks.
 	StreamName = "AGENTSHIM_BYTES"
 	// MinPayload is the smallest max_payload that the server may have. A chunk is read back in base64, and must still fit a message.
@@ -61,7 +63,7 @@ func New(publisher jetstream.Publisher, stream jetstream.Stream, server Server) 
 	return &Place{publisher: publisher, stream: stream, server: server}
 }
 
-func (p *Place) String() string { return "NATS" }
+func (p *Place) String() string { return Name }
 
 // Create implements chunk.Place.
 func (p *Place) Create(ctx context.Context, owner string) chunk.Sink {
