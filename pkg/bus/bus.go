@@ -1,7 +1,7 @@
 // Package bus carries all that travels on NATS between gateways and workers:
 //
 //   - work, through a queue for each agent or as a direct offer (queue.go)
-//   - requests to one worker, or to any or all of them (worker.go, takeover.go, load.go)
+//   - requests to one worker, or to any or all of them (worker.go, takeover.go), and to all workers or all processes (census.go)
 //   - announcements about a job, for those who wait for it (watch.go)
 //
 // The bus decides nothing. A message may be lost or repeated, and the broker is built to tolerate that.
@@ -43,7 +43,7 @@ func Embed(dir string) (*Bus, error) {
 	}
 	b, err := connect("", 1, nats.InProcessServer(server))
 	if err != nil {
-		server.Stop()
+		server.Close()
 		return nil, err
 	}
 	b.streams.errStopped = ErrDiskFull
@@ -125,6 +125,13 @@ func (b *Bus) StoreID(ctx context.Context) (string, error) { return b.streams.st
 
 // SetStoreID records that this NATS holds the blobs of that store.
 func (b *Bus) SetStoreID(ctx context.Context, id string) error { return b.streams.setStoreID(ctx, id) }
+
+// AcceptMovedChunks lets a stream that the first release has created take chunks from a bucket or a backup.
+func (b *Bus) AcceptMovedChunks(ctx context.Context) error { return b.streams.acceptMovedChunks(ctx) }
+
+// RenumberChunks makes sure that an empty NATS gives no new chunk the name of one that another NATS has stored.
+// It is for a NATS that takes another's place, while nothing writes to it.
+func (b *Bus) RenumberChunks(ctx context.Context) error { return b.streams.renumberBlobs(ctx) }
 
 func (b *Bus) storage() storage { return storage{streams: b.streams, supervisor: b.supervisor} }
 

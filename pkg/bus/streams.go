@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -89,9 +91,45 @@ func (s *streams) storeID(ctx context.Context) (string, error) {
 }
 
 func (s *streams) setStoreID(ctx context.Context, id string) error {
-	config := s.blobs.CachedInfo().Config
-	config.Metadata = map[string]string{storeIDKey: id}
-	_, err := s.js.UpdateStream(ctx, config)
+	return s.updateBlobs(ctx, func(config *jetstream.StreamConfig) { config.Metadata = map[string]string{storeIDKey: id} })
+}
+
+func (s *streams) acceptMovedChunks(ctx context.Context) error {
+	return s.updateBlobs(ctx, func(config *jetstream.StreamConfig) {
+		if !slices.Contains(config.Subjects, natsblob.MovedSubjects) {
+			config.Subjects = append(slices.Clone(config.Subjects), natsblob.MovedSubjects)
+		}
+	})
+}
+
+func (s *streams) updateBlobs(ctx context.Context, edit func(*jetstream.StreamConfig)) error {
+	info, err := s.blobs.Info(ctx)
+	if err != nil {
+		return err
+	}
+	config := info.Config
+	edit(&config)
+	_, err = s.js.UpdateStream(ctx, config)
+	return err
+}
+
+// renumberBlobs creates an empty stream anew, since its first sequence number cannot be changed. The time in microseconds
+// is above all that an earlier stream has reached, because none takes a million chunks a second.
+func (s *streams) renumberBlobs(ctx context.Context) error {
+	info, err := s.blobs.Info(ctx)
+	if err != nil {
+		return err
+	}
+	config := info.Config
+	isRenumbered := info.State.LastSeq < config.FirstSeq
+	if info.State.Msgs > 0 || isRenumbered {
+		return nil
+	}
+	if err := s.js.DeleteStream(ctx, config.Name); err != nil {
+		return err
+	}
+	config.FirstSeq = uint64(time.Now().UnixMicro())
+	_, err = s.js.CreateStream(ctx, config)
 	return err
 }
 

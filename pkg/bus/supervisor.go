@@ -87,5 +87,5 @@ func (s *supervisor) close() {
 	s.loop.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.server.Stop()
+	s.server.Close()
 }

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/shirou/gopsutil/v4/disk"
 
@@ -32,6 +33,7 @@ const (
 // Server is a NATS server that can be restarted. InProcessConn and HasRoom are safe for concurrent use, and the other methods are not.
 type Server struct {
 	dir     string
+	lock    *flock.Flock
 	reserve *reserve.File
 	// running is nil while the server is stopped.
 	running atomic.Pointer[server.Server]
@@ -42,11 +44,27 @@ func Start(dir string) (*Server, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	s := &Server{dir: dir, reserve: reserve.New(filepath.Join(dir, "reserve"), reserveBytes)}
+	// NATS has no lock of its own, and two servers on one folder would damage it.
+	lock := flock.New(filepath.Join(dir, "lock"))
+	isLocked, err := lock.TryLock()
+	if err != nil {
+		return nil, err
+	}
+	if !isLocked {
+		return nil, fmt.Errorf("%s is in use by another agentshim process: stop that one, or set SHIM_DATA_DIR to another folder", dir)
+	}
+	s := &Server{dir: dir, lock: lock, reserve: reserve.New(filepath.Join(dir, "reserve"), reserveBytes)}
 	if err := s.start(); err != nil {
+		s.Close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// Close stops the server for good, and lets another process use its folder.
+func (s *Server) Close() {
+	s.Stop()
+	_ = s.lock.Unlock() // The lock also ends with the process.
 }
 
 func (s *Server) start() error {

@@ -3,6 +3,7 @@ package embedded
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -38,4 +39,21 @@ func TestAServerHoldsAReserveAndRefusesClientsWhileItIsStopped(t *testing.T) {
 	if _, err := server.InProcessConn(); err == nil || server.IsUp() {
 		t.Error("a stopped server is up, or accepts a client")
 	}
+}
+
+func TestOneServerAtATimeHasAFolder(t *testing.T) {
+	dir := t.TempDir()
+	first, err := Start(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Start(dir); err == nil || !strings.Contains(err.Error(), "in use") {
+		t.Errorf("a second server gave %v, want a refusal", err)
+	}
+	first.Close()
+	second, err := Start(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	second.Close()
 }
