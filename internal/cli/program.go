@@ -92,6 +92,7 @@ func (p *Program) rootCommand() *cobra.Command {
 	root.SetErr(p.Stderr)
 	root.AddCommand(
 		askCommand(p),
+		backupCommand(p),
 		connectCommand(p),
 		consoleCommand(p),
 		doctorCommand(p),
@@ -100,9 +101,11 @@ func (p *Program) rootCommand() *cobra.Command {
 		healthCommand(p),
 		jobsCommand(p),
 		loginCommand(p),
+		restoreCommand(p),
 		serveCommand(p),
 		sessionsCommand(p),
 		stdioCommand(p),
+		storageCommand(p),
 		tokenCommand(p),
 		usageCommand(p),
 		versionCommand(p),

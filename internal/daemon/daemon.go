@@ -15,6 +15,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/engine"
 	"github.com/agentshim/agentshim/internal/httpserver"
+	"github.com/agentshim/agentshim/internal/storage"
 	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
@@ -91,7 +92,7 @@ func (d Daemon) Run(ctx context.Context) error {
 		_ = stopTracing(flush) // The exporter logs its own failures.
 	}()
 
-	// Listen first, so that the probes are answered while we wait for Redis and NATS.
+	// Listen first, so that the probes are answered while we wait for Redis, NATS and the bucket.
 	server, err := listen(d.Settings.Listen, "SHIM_LISTEN")
 	if err != nil {
 		return err
@@ -106,6 +107,13 @@ func (d Daemon) Run(ctx context.Context) error {
 		return err
 	}
 	defer shared.close()
+
+	host, _ := os.Hostname() // The name is only shown to people.
+	stopAnnouncing, err := shared.Backend.Announce(bus.Process{Name: d.Name, Host: host, PID: os.Getpid()})
+	if err != nil {
+		return err
+	}
+	defer stopAnnouncing()
 
 	metrics, err := listen(d.Settings.MetricsListen, "SHIM_METRICS_LISTEN")
 	if err != nil {
@@ -186,15 +194,22 @@ func (d Daemon) startGateway(ctx context.Context, server *httpserver.Server, sha
 
 // openSocket serves the user's local programs, if this process can. It returns the function that closes the socket.
 func (d Daemon) openSocket(ctx context.Context, handler http.Handler, shared *Resources, stopProcess func()) (func(), error) {
-	// A client's environment stays in this process's memory, so workers on a shared NATS could not run its jobs.
-	if d.Settings.NATSURL != "" {
+	if d.Settings.NATSURL != "" && d.Settings.RedisURL != "" {
 		return func() {}, nil
 	}
+	// A client's environment stays in this process's memory, so workers on a shared NATS could not run its jobs.
+	// The socket then serves only the operator's commands, which cannot open the embedded store themselves.
+	if d.Settings.NATSURL != "" {
+		handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "`agentshim serve` has this data folder and a shared NATS: set SHIM_URL to reach it", http.StatusConflict)
+		})
+	}
 	options := engine.HostOptions{
-		Settings: d.Settings,
-		Version:  d.Version,
-		Handler:  handler,
-		HasJobs:  func() bool { return shared.hasActiveJobs(context.WithoutCancel(ctx), d.Settings.Agents()) },
+		Settings:    d.Settings,
+		Version:     d.Version,
+		Handler:     handler,
+		Maintenance: storage.Handler(shared.Backend, d.Version),
+		HasJobs:     func() bool { return shared.hasActiveJobs(context.WithoutCancel(ctx), d.Settings.Agents()) },
 	}
 	if d.OnDemand {
 		options.StopProcess = stopProcess

@@ -11,14 +11,11 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/agentshim/agentshim/internal/engine"
 	"github.com/agentshim/agentshim/internal/testenv"
-	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -172,25 +169,4 @@ func TestAnEngineHoldsTheDataFolderUntilItIsAskedToStop(t *testing.T) {
 	}
 	testenv.Must(t, engine.Stop(t.Context(), p.Settings, engine.IfIdle))
 	p.wantEvents("draining", "drained", "gateway stopped, backend error: <nil>", "exited, error: <nil>")
-}
-
-func TestWaitForOutlastsAnOutageButNotAMisconfiguration(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		upAt := time.Now().Add(20 * time.Minute)
-		_, err := waitFor(t.Context(), func() (int, error) {
-			if time.Now().Before(upAt) {
-				return 0, errors.New("connection refused")
-			}
-			return 1, nil
-		})
-		testenv.Must(t, err)
-
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		defer cancel()
-		for _, permanent := range []error{store.ErrMisconfigured, bus.ErrMisconfigured, backend.ErrMismatch} {
-			if _, err := waitFor(ctx, func() (int, error) { return 0, permanent }); !errors.Is(err, permanent) {
-				t.Errorf("%v gave %v", permanent, err)
-			}
-		}
-	})
 }

@@ -61,6 +61,8 @@ func TestWhichFindingsAreFailures(t *testing.T) {
 		{"no agent is ready", map[string]string{}, "", []string{"claude", "codex", "gemini"}},
 		{"a worker needs its own agent", map[string]string{"SHIM_AGENT": "codex"}, "claude", []string{"codex"}},
 		{"the data folder is a file", map[string]string{"SHIM_DATA_DIR": file}, "claude", []string{"store"}},
+		{"the bucket is a new folder", map[string]string{"SHIM_BLOB_URL": "file://" + file + "-bucket"}, "claude", nil},
+		{"the bucket is a file", map[string]string{"SHIM_BLOB_URL": "file://" + file}, "claude", []string{"blobs"}},
 	} {
 		var failed []string
 		for _, finding := range examineMachine(t, test.env, test.readyAgent) {
@@ -89,7 +91,7 @@ func TestAGatewayIsAskedAboutEachAgent(t *testing.T) {
 	mux.HandleFunc("/whoami", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"caller":"ci","agents":["claude","codex"]}`)
 	})
-	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "why", http.StatusServiceUnavailable) })
 	mux.HandleFunc("/api/tools/get_agent_card", func(w http.ResponseWriter, r *http.Request) {
 		var args api.GetAgentCard
 		_ = json.NewDecoder(r.Body).Decode(&args)
@@ -101,7 +103,7 @@ func TestAGatewayIsAskedAboutEachAgent(t *testing.T) {
 
 	want := []Finding{
 		{Subject: "gateway", Found: "you are ci"},
-		{Subject: "backend", Problem: "the gateway cannot reach NATS or its store: see its log"},
+		{Subject: "backend", Problem: "the gateway cannot use NATS, its store or its bucket: see its log (the gateway answered 503: why)"},
 		{Subject: "claude", Found: "version 2.0", Warnings: []string{"untested"}},
 		{Subject: "codex", Found: "not ready", Warnings: []string{"no worker"}},
 	}

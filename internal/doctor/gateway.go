@@ -21,10 +21,10 @@ func checkGateway(ctx context.Context, gateway *client.Client) []Finding {
 }
 
 func checkRemoteBackend(ctx context.Context, gateway *client.Client) Finding {
-	if gateway.CheckReady(ctx) != nil {
-		return Finding{Subject: "backend", Problem: "the gateway cannot reach NATS or its store: see its log"}
+	if err := gateway.CheckReady(ctx); err != nil {
+		return Finding{Subject: "backend", Problem: "the gateway cannot use NATS, its store or its bucket: see its log (" + err.Error() + ")"}
 	}
-	return Finding{Subject: "backend", Found: "NATS and the store answer"}
+	return Finding{Subject: "backend", Found: "NATS, the store and any bucket answer"}
 }
 
 func checkRemoteAgent(ctx context.Context, gateway *client.Client, agent string) Finding {

@@ -38,6 +38,7 @@ func checkMachine(ctx context.Context, settings *config.Settings, examineAgent E
 		running.Go(func() { others[i] = check(limited, settings) })
 	}
 	running.Wait()
+	others = append(others, checkBlobs(ctx, settings)) // It opens the embedded store too, so it cannot run beside that check.
 	return append(excuseUnusedAgents(agents, settings.Agent), others...)
 }
 

@@ -91,6 +91,15 @@ func waitUntilStopped(ctx context.Context, settings *config.Settings, status Sta
 	return err
 }
 
+// SendMaintenance sends a command, with any query, to HostOptions.Maintenance. It starts no engine, and fails with ErrNotRunning instead.
+func SendMaintenance(ctx context.Context, settings *config.Settings, command string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, URL+controlPrefix+command, nil)
+	if err != nil {
+		return nil, err
+	}
+	return send(settings, request)
+}
+
 func sendControl(ctx context.Context, settings *config.Settings, path string) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()

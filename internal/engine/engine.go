@@ -16,8 +16,9 @@ const URL = "http://localhost"
 
 // Clients and engines of different releases meet on the socket, so these must not change.
 const (
-	stopPath   = "/engine/stop"
-	statusPath = "/engine/status"
+	controlPrefix = "/engine/"
+	stopPath      = controlPrefix + "stop"
+	statusPath    = controlPrefix + "status"
 )
 
 // ErrNotRunning means that no engine answers in the data folder.

@@ -174,3 +174,24 @@ func TestAnEngineInheritsNoSecretAndNoAddress(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestTheConsolesRelayReachesNoneOfTheOperatorsCommands(t *testing.T) {
+	settings := newSettings(t)
+	options := echoOptions(settings, "v2.0.0")
+	options.Maintenance = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.URL.Path) })
+	listen(t, options)
+
+	response, err := SendMaintenance(t.Context(), settings, "backup")
+	testenv.Must(t, err)
+	defer response.Body.Close()
+	if got, _ := io.ReadAll(response.Body); string(got) != "backup" {
+		t.Errorf("the operator got %q, want the command's answer", got)
+	}
+	for _, path := range []string{controlPrefix + "backup", stopPath, statusPath} {
+		answer := httptest.NewRecorder()
+		BrowserRelay(newTransport(t, settings), 1024).ServeHTTP(answer, httptest.NewRequest(http.MethodPost, path, nil))
+		if answer.Code != http.StatusNotFound {
+			t.Errorf("a browser got %d for %s, want 404", answer.Code, path)
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,6 +29,8 @@ type HostOptions struct {
 	Version  string
 	// Handler serves the clients' requests, which the host has shown to be the owner's.
 	Handler http.Handler
+	// Maintenance serves the requests that SendMaintenance sends.
+	Maintenance http.Handler
 	// HasJobs reports whether any job is unfinished.
 	HasJobs func() bool
 	// StopProcess asks the process to stop, and must not block. It is nil for `serve`, which stops only on a signal.
@@ -103,10 +106,15 @@ func (h *Host) stopProcess() {
 	h.options.StopProcess()
 }
 
-// ServeHTTP answers status and stop requests itself, and passes all others to the handler.
+// ServeHTTP answers status and stop requests itself, and passes all others to a handler.
 func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+h.address.Key)) != 1 {
 		askToRetry(w) // The client has read the previous engine's address.
+		return
+	}
+	// Any local user can reach the console's relay, which adds the key.
+	if strings.HasPrefix(r.URL.Path, controlPrefix) && r.Header.Get(api.BrowserHeader) != "" {
+		http.NotFound(w, r)
 		return
 	}
 	switch r.URL.Path {
@@ -124,7 +132,11 @@ func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		defer h.lifetime.endCall()
-		h.options.Handler.ServeHTTP(w, r)
+		if strings.HasPrefix(r.URL.Path, controlPrefix) {
+			http.StripPrefix(controlPrefix, h.options.Maintenance).ServeHTTP(w, r)
+		} else {
+			h.options.Handler.ServeHTTP(w, r)
+		}
 	}
 }
 

@@ -130,6 +130,8 @@ func isInherited(settings *config.Settings, name string) bool {
 		return false
 	case slices.Contains([]string{"SHIM_LISTEN", "SHIM_METRICS_LISTEN", "SHIM_CALLERS_FILE"}, name), strings.HasPrefix(name, "SHIM_OIDC_"):
 		return false // The engine has no network address, and no caller but the owner.
+	case strings.HasPrefix(name, "SHIM_BLOB_"):
+		return true // These secrets are the engine's own, and not a client's.
 	case strings.HasPrefix(name, "SHIM_"):
 		return !settings.IsSecret(name)
 	default:
