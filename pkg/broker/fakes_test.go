@@ -16,6 +16,8 @@ import (
 
 // memoryStore is a store.Store for tests that commit too often for a disk.
 type memoryStore struct {
+	store.Store // The broker takes no snapshot.
+
 	mu       sync.Mutex
 	entries  map[string]store.Entry
 	counters map[string]int64
