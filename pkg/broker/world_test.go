@@ -65,7 +65,8 @@ func newWorld(t rapid.TB, ctx context.Context, messages *bus.Bus, adjustments ..
 	for _, adjust := range adjustments {
 		adjust(&options)
 	}
-	w.Broker = broker.New(&backend.Backend{Store: interruptedStore{Store: w.store, interrupt: interrupt}, Bus: messages}, options)
+	parts := backend.Parts{Store: interruptedStore{Store: w.store, interrupt: interrupt}, Bus: messages}
+	w.Broker = broker.New(&backend.Backend{Parts: parts}, options)
 	w.UseBlobs(interruptedBlobs{Memory: w.blobs, interrupt: interrupt})
 	w.collect = w.Collector()
 	return w
