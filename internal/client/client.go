@@ -3,6 +3,7 @@ package client
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
@@ -84,16 +85,27 @@ func (c *Client) ReadJob(ctx context.Context, args api.ReadJob, out io.Writer) e
 	}
 }
 
-// Export writes a conversation's archive to out.
+// Export writes a conversation's archive to out. It fails if that was cut off.
+// If it is whole but out of date, it writes it, and then fails.
 func (c *Client) Export(ctx context.Context, conversation api.ConversationRef, out io.Writer) error {
 	query := url.Values{"context_id": {conversation.ContextID}, "agent": {conversation.Agent}}
-	body, err := c.open(ctx, http.MethodGet, "/api/export?"+query.Encode(), nil)
+	response, err := c.open(ctx, http.MethodGet, "/api/export?"+query.Encode(), nil)
 	if err != nil {
 		return err
 	}
-	defer body.Close()
-	_, err = io.Copy(out, body)
-	return err
+	defer response.Body.Close()
+	// A proxy may turn a broken connection into a clean end, so only gzip's own end shows that the archive is whole.
+	unpacked, err := gzip.NewReader(io.TeeReader(response.Body, out))
+	if err == nil {
+		_, err = io.Copy(io.Discard, unpacked)
+	}
+	if err != nil {
+		return fmt.Errorf("the export broke off, so the archive is incomplete: %w", err)
+	}
+	if behind := response.Header.Get(api.BehindHeader); behind != "" {
+		return errors.New(behind)
+	}
+	return nil
 }
 
 // WhoAmI returns the caller that the gateway takes this client for.
@@ -128,18 +140,18 @@ func (c *Client) fetch(ctx context.Context, method, path string, body []byte, re
 	if err != nil {
 		return err
 	}
-	defer response.Close()
-	return json.NewDecoder(response).Decode(result)
+	defer response.Body.Close()
+	return json.NewDecoder(response.Body).Decode(result)
 }
 
-// open returns the body of a successful response, and a *StatusError for any other.
-func (c *Client) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+// open returns a successful response, and a *StatusError for any other.
+func (c *Client) open(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
 	response, err := c.do(ctx, method, path, body, nil)
 	if err != nil {
 		return nil, err
 	}
 	if response.StatusCode == http.StatusOK {
-		return response.Body, nil
+		return response, nil
 	}
 	defer response.Body.Close()
 	message, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // Without it, the status says enough.

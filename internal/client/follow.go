@@ -59,8 +59,8 @@ func (c *Client) readUpdates(ctx context.Context, jobID string, from int, onUpda
 	if err != nil {
 		return Result{}, err
 	}
-	defer stream.Close()
-	decoder := json.NewDecoder(stream)
+	defer stream.Body.Close()
+	decoder := json.NewDecoder(stream.Body)
 	for {
 		var line struct {
 			api.JobUpdate
