@@ -26,6 +26,7 @@ x-service: &service
   security_opt: [no-new-privileges:true]
   restart: unless-stopped
   # Put any other setting in settings.env. docs/settings.md lists them.
+  # That includes SHIM_BLOB_URL, SHIM_BLOB_ACCESS_KEY and SHIM_BLOB_SECRET_KEY, for a bucket in place of NATS: see docs/storage.md.
   env_file: [{ path: settings.env, required: false }]
   depends_on:
     nats: { condition: service_healthy }

@@ -69,8 +69,9 @@ func testBadValues(t *testing.T, c cluster) {
 	c.restrictedNamespace("bad")
 	c.try("helm", "install", "r", chart, "-n", "bad", "--set", "gateway.replicaz=3").Want(t, 1, "replicaz")
 	c.try("helm", "install", "r", chart, "-n", "bad", "--set", "redis.externalURL=redis://10.0.0.1").Want(t, 1, "workerEgress")
+	c.try("helm", "install", "r", chart, "-n", "bad", "--set", "blobs.url=s3://shim").Want(t, 1, "blobs.existingSecret")
 	rendered := filepath.Join(testenv.Dir(t), "all.yaml")
-	for values, code := range map[string]int{chart + "/values.yaml": 0, "testdata/privileged.yaml": 1} {
+	for values, code := range map[string]int{chart + "/values.yaml": 0, "testdata/restore.yaml": 0, "testdata/privileged.yaml": 1} {
 		testenv.Write(t, rendered, c.run("helm", "template", "r", chart, "--skip-tests", "-f", values))
 		ran := c.try("kubectl", "-n", "bad", "apply", "--dry-run=server", "--warnings-as-errors", "-f", rendered)
 		rig.Equal(t, []any{ran.Code, strings.Contains(ran.Err, "PodSecurity")}, []any{code, code == 1})

@@ -101,9 +101,10 @@ workerDefaults:
     requests: { cpu: 500m, memory: 4Gi }
     limits: { memory: 4Gi }
   # The size of the pod's disk, which is only a cache. Idle workspaces and cached repositories may use half of it.
-  diskGi: 20
-  # How long a stopping worker lets its turns run.
-  drainSeconds: 600
+  # A repository takes about five times its size there.
+  diskGi: 40
+  # How long a stopping worker lets its turns run. A worker with no turn stops at once.
+  drainSeconds: 3600
   # Scales the workers on the number of waiting and running jobs, in place of `replicas`. This needs KEDA.
   autoscaling:
     enabled: false
@@ -126,6 +127,18 @@ workerDefaults:
 sharedVolume:
   existingClaim: ""
 
+# A bucket for transcripts and workspaces, in place of NATS. docs/storage.md says how to move an installation.
+blobs:
+  # Such as s3://my-bucket/agentshim?region=eu-west-1. A private endpoint needs a rule in networkPolicy.workerEgress.
+  url: ""
+  # A bucket that is only read, during a move.
+  fallbackURL: ""
+  # The name of a Secret with the keys `access-key` and `secret-key`.
+  existingSecret: ""
+
+# Runs a Pod that waits for a backup on its stdin, in place of the gateways and workers. See docs/storage.md.
+restore: false
+
 nats:
   # The chart runs NATS for you. To use your own, set externalURL, or set urlSecret to a Secret with the key `url`.
   externalURL: ""
@@ -133,6 +146,7 @@ nats:
   image: nats:2.15.3-alpine
   # Use 1 for a single server, or 3 for a cluster. With your own NATS, this is the number of replicas of each stream.
   replicas: 1
+  # NATS uses three quarters of it. A repository's base takes about twice its compressed files.
   storage: 50Gi
   storageClassName: ""
   resources:

@@ -11,6 +11,7 @@ httpRoute: { enabled: true, parentRefs: [{ name: main }], hostnames: [agents.exa
 workers:
   opencode: { image: "ours:1", existingSecret: keys, nodeSelector: { pool: agents }, env: { SHIM_MAX_TURNS: 2 } }
 sharedVolume: { existingClaim: shared }
+blobs: { url: "s3://shim/new", fallbackURL: "s3://shim/old?region=eu-west-1", existingSecret: bucket }
 nats: { urlSecret: nats }
 redis: { externalURL: "rediss://redis.example.com" }
 jaeger: { enabled: true }

@@ -30,6 +30,14 @@
 {{- end }}
 {{- end }}
 {{- end }}
+{{- if or $.Values.blobs.url $.Values.blobs.fallbackURL }}
+{{- $_ := merge $env (dict "SHIM_BLOB_URL" $.Values.blobs.url "SHIM_BLOB_FALLBACK_URL" $.Values.blobs.fallbackURL) }}
+{{- $secret := required "a bucket needs its keys: name their Secret in blobs.existingSecret" $.Values.blobs.existingSecret }}
+{{- range $key, $variable := dict "access-key" "SHIM_BLOB_ACCESS_KEY" "secret-key" "SHIM_BLOB_SECRET_KEY" }}
+- name: {{ $variable }}
+  valueFrom: { secretKeyRef: { name: {{ quote $secret }}, key: {{ $key }} } }
+{{- end }}
+{{- end }}
 {{- range $variable, $value := mergeOverwrite $env $.Values.settings (last .) }}
 {{- if ne (toString $value) "" }}
 - name: {{ $variable }}

@@ -1,3 +1,4 @@
+{{- if not .Values.restore }}
 {{- $name := include "agentshim.name" . }}
 {{- $gateway := .Values.gateway }}
 {{- $publicURL := .Values.publicURL }}
@@ -61,4 +62,5 @@ spec:
   metrics:
     - type: Resource
       resource: { name: cpu, target: { type: Utilization, averageUtilization: {{ $gateway.autoscaling.targetCPUUtilizationPercentage }} } }
+{{- end }}
 {{- end }}

@@ -18,6 +18,9 @@ spec:
 {{- $policy := .Values.networkPolicy }}
 {{- if $policy.enabled }}
 {{- $ours := list (include "agentshim.peer" (list . "gateway") | fromYaml) (include "agentshim.peer" (list . "worker") | fromYaml) | toJson }}
+{{- if .Values.restore }}
+{{- $ours = append (fromJsonArray $ours) (include "agentshim.peer" (list . "restore") | fromYaml) | toJson }}
+{{- end }}
 {{- $bundled := and (include "agentshim.bundled" .Values.nats) (include "agentshim.bundled" .Values.redis) }}
 {{- if and (or (not $bundled) .Values.proxy.url .Values.tracing.endpoint) (not $policy.workerEgress) }}
 {{- fail "workers cannot reach private addresses: add a rule to networkPolicy.workerEgress for your own NATS, Redis, proxy or collector" }}

@@ -1,3 +1,4 @@
+{{- if not .Values.restore }}
 {{- $name := include "agentshim.name" . }}
 {{- range $agent, $worker := include "agentshim.workers" . | fromYaml }}
 ---
@@ -76,5 +77,6 @@ spec:
         url: http://{{ $name }}-gateway-metrics.{{ $.Release.Namespace }}.svc:9090/load/{{ $agent }}
         valueLocation: jobs
         targetValue: {{ quote $worker.autoscaling.jobsPerWorker }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,0 +1,2 @@
+restore: true
+blobs: { url: "s3://shim", existingSecret: bucket }
