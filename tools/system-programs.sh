@@ -5,7 +5,8 @@ set -euo pipefail
 mkdir -p "$1/bin"
 dir=$(cd "$1" && pwd)
 
-declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat [chromium]=chromium [git-lfs]=git-lfs)
+declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat [chromium]=chromium [git-lfs]=git-lfs
+  [weed]=seaweedfs)
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
 for_conda=() for_apt=()
 for program in "${!package_of[@]}"; do
@@ -15,7 +16,7 @@ for program in "${!package_of[@]}"; do
     ln -sf "$path" "$dir/bin/$program"
   elif [ -n "$conda" ] && [ "$program" != chromium ]; then # conda-forge has no Chromium
     for_conda+=("$program")
-  else
+  elif [ "$program" != weed ]; then # Debian has no SeaweedFS
     for_apt+=("$program")
   fi
 done
@@ -68,3 +69,9 @@ fi
 lfs=$dir/apt/root/usr/bin/git-lfs
 [ -x "$lfs" ] || lfs=$(realpath "$dir/bin/git-lfs")
 [ "$lfs" -ef "$dir/bin/git-lfs" ] && [ ! -L "$dir/bin/git-lfs" ] || cp --remove-destination "$lfs" "$dir/bin/git-lfs"
+
+if [ ! -x "$dir/bin/weed" ]; then
+  echo "The tests of buckets need SeaweedFS, which only conda-forge packages. Install micromamba, mamba or conda, or put the" >&2
+  echo "program weed from https://github.com/seaweedfs/seaweedfs/releases on PATH. Then run this again." >&2
+  exit 1
+fi
