@@ -145,6 +145,27 @@ func (s *packSet) readAll(ctx context.Context) (own, all manifest, err error) {
 	return own, all, err
 }
 
+// findAll returns the files at some paths, and nil for those that have none. It reads the bases only if it has to.
+func (s *packSet) findAll(ctx context.Context, own manifest, paths []string) (manifest, error) {
+	viewBases := sync.OnceValues(func() (*view, error) { return s.viewBases(ctx) })
+	found := manifest{}
+	for _, path := range paths {
+		file, isOwn := own[path]
+		found[path] = file
+		if isOwn || !s.layers.mayBeInBase(path) {
+			continue
+		}
+		bases, err := viewBases()
+		if err != nil {
+			return nil, err
+		}
+		if found[path], err = bases.find(path); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
 // mountFolders returns a pack with the folders that the bases are mounted at, and those above them, which no base holds.
 func mountFolders(bases []job.Mount) *pack {
 	folders := map[string]bool{}

@@ -91,7 +91,7 @@ func (t *Tree) Apply(ctx context.Context, layers Layers) (changed []string, err 
 	if err != nil {
 		return nil, err
 	}
-	wanted, err := t.differencesFromMarks(ctx, packs, own)
+	wanted, err := packs.findAll(ctx, own, t.pathsToApply(layers, own))
 	if err != nil {
 		return nil, err
 	}
@@ -117,36 +117,16 @@ func (t *Tree) Apply(ctx context.Context, layers Layers) (changed []string, err 
 	return sortedPaths(wanted), nil
 }
 
-// differencesFromMarks returns all that a marked folder must change to hold what is stored.
-func (t *Tree) differencesFromMarks(ctx context.Context, packs *packSet, own manifest) (manifest, error) {
-	wanted := manifest{}
+// pathsToApply returns all the paths at which a marked folder may differ from what is stored.
+func (t *Tree) pathsToApply(layers Layers, own manifest) []string {
+	paths := slices.Collect(maps.Keys(own))
 	for path := range t.marks.pristine.below("") {
-		if !packs.layers.mayBeInBase(path) {
-			wanted[path] = nil
+		if !layers.mayBeInBase(path) {
+			paths = append(paths, path)
 		}
 	}
-	// This set-up has changed files that the conversation may have as its bases do.
-	var reverted []string
-	compareFolders("", t.marks.pristine, t.marks.setUp, func(path string, _, _ *node) {
-		wanted[path] = nil
-		if _, isOwn := own[path]; !isOwn && packs.layers.mayBeInBase(path) {
-			reverted = append(reverted, path)
-		}
-	})
-	maps.Copy(wanted, own)
-	if len(reverted) == 0 {
-		return wanted, nil
-	}
-	bases, err := packs.viewBases(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, path := range reverted {
-		if wanted[path], err = bases.find(path); err != nil {
-			return nil, err
-		}
-	}
-	return wanted, nil
+	compareFolders("", t.marks.pristine, t.marks.setUp, func(path string, _, _ *node) { paths = append(paths, path) })
+	return paths
 }
 
 // makeNewest moves the times of the files outside .git to now, and keeps their order. The set-up ran without these files,
@@ -170,8 +150,8 @@ func makeNewest(wanted manifest) {
 	}
 }
 
-// Reapply undoes what a set-up has done, since the last restore, to the paths outside .git that the chain on top has.
-// So an edit to set-up output survives the set-up being run again.
+// Reapply undoes what a set-up has done, since the last restore, to the stored paths outside .git. So the agent finds its files
+// as it left them, and an edit to set-up output survives the set-up being run again.
 func (t *Tree) Reapply(ctx context.Context) error {
 	root, err := t.open()
 	if err != nil {
@@ -179,26 +159,28 @@ func (t *Tree) Reapply(ctx context.Context) error {
 	}
 	defer root.Close()
 	known := t.baseline
-	wanted := manifest{}
-	files := &opener{root: root}
-	defer files.close()
-	for _, path := range sortedPaths(known.own) {
-		now, _ := files.stamp(path) // The restorer reports what cannot be reached.
-		isAsStored := now.looksLike(known.stamps.find(path)) || now == nil && known.own[path] == nil
-		if !isAsStored && !inGitFolder(path) {
-			wanted[path] = known.own[path]
-		}
+	w := &walker{pool: t.newPool(), maxFiles: maxListedFiles}
+	w.keep = func(_ *os.Root, path string, _ fs.FileInfo) (bool, error) {
+		_, isOwn := known.own[path]
+		return (isOwn || known.stamps.find(path) != nil) && !inGitFolder(path), nil
 	}
-	// The set-up may have deleted a base's folder with such a path in it.
-	for _, path := range sortedPaths(wanted) {
-		for folder := folderOf(path); folder != "" && wanted[path] != nil && wanted[folder] == nil; folder = folderOf(folder) {
-			if before := known.stamps.find(folder); before.isDir() {
-				wanted[folder] = &File{Path: folder, Mode: before.stamp.mode}
-			}
+	now, err := w.walkTop(ctx, root, known.stamps)
+	if err != nil {
+		return err
+	}
+	var changed []string
+	compareFolders("", known.stamps, now, func(path string, _, _ *node) {
+		if !inGitFolder(path) {
+			changed = append(changed, path)
 		}
+	})
+	packs := newPackSet(t.Blobs, known.layers)
+	wanted, err := packs.findAll(ctx, known.own, changed)
+	if err != nil {
+		return err
 	}
 	makeNewest(wanted)
-	stamps, err := t.newRestorer(root, newPackSet(t.Blobs, known.layers)).restore(ctx, wanted)
+	stamps, err := t.newRestorer(root, packs).restore(ctx, wanted)
 	if err == nil && len(stamps) > 0 {
 		t.baseline.stamps = known.stamps.with(stamps)
 	}
