@@ -60,8 +60,11 @@ func TestAPublicRepositorysLFSServerCannotSendTheWorkerInside(t *testing.T) {
 	} {
 		lfs.StorageURL = storage
 		dir := testenv.Dir(t)
-		remotes := git.Remotes{Settings: settings, Cache: git.Cache(testenv.Dir(t)), Guard: guard}
-		clone, err := remotes.Clone(t.Context(), job.Source{Repo: "https://example.com/app"}, dir)
+		remotes := git.Remotes{Settings: settings, Cache: git.OpenCache(testenv.Dir(t)), Guard: guard}
+		t.Cleanup(remotes.Cache.Close)
+		head, err := remotes.Resolve(t.Context(), job.Source{Repo: "https://example.com/app"})
+		testenv.Must(t, err)
+		clone, err := remotes.CheckOut(t.Context(), head, git.Place{Work: dir, History: testenv.Dir(t)})
 		got, _ := os.ReadFile(dir + "/a.bin")
 		wasSkipped := len(clone.Skipped) > 0
 		if err != nil || string(got) != want || wasSkipped != (want == pointer) {

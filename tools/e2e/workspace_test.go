@@ -72,8 +72,8 @@ func TestACloneHasItsSubmodulesAndNoneOfTheOperatorsCredentials(t *testing.T) {
 
 	turn := clone("", "cat version lib/* other/* .git/config .git/objects/info/alternates; env; "+
 		"git status -sb; find . -type f -links +1 -printf linked")
-	rig.Contains(t, turn.Output, "second", "from-lib", "url = "+url+"/team/app", "## main...origin/main")
-	rig.Lacks(t, turn.Output, "not-allowed", "git-secret", "extraHeader", "linked", ".git/objects\n")
+	rig.Contains(t, turn.Output, "second", "from-lib", "url = "+url+"/team/app", "## main...origin/main", "/history/.git/objects\n")
+	rig.Lacks(t, turn.Output, "not-allowed", "git-secret", "extraHeader", "linked", "/repos/")
 	rig.Contains(t, turn.Hint, "The submodule other is missing", "SHIM_ALLOWED_REPOS")
 	rig.Equal(t, turn.ChangedFiles, []string{})
 	testenv.Commit(t, app, files{"version": "third"})

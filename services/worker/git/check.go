@@ -11,23 +11,31 @@ import (
 )
 
 // Before 2.31 git takes no config from the environment, and before 2.38 it cannot merge without a work tree.
+// Before 2.36 an agent's git cannot be led to the worker for the files that its history lacks.
 const (
-	leastVersion        = "2.31"
-	leastVersionToMerge = "2.38"
+	leastVersion         = "2.31"
+	leastVersionOnDemand = "2.36"
+	leastVersionToMerge  = "2.38"
 )
 
 var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
 
+func (r runner) version(ctx context.Context) (string, error) {
+	said, err := r.run(ctx, "version")
+	return versionNumber.FindString(said), err
+}
+
+func isBefore(version, least string) bool { return semver.Compare("v"+version, "v"+least) < 0 }
+
 // Check returns git's version, and says what cannot be done with the git that is here.
 func Check(ctx context.Context, settings *config.Settings) (version string, limits []string) {
-	said, err := newRunner(settings).run(ctx, "version")
-	version = versionNumber.FindString(said)
+	version, err := newRunner(settings).version(ctx)
 	switch {
 	case err != nil:
 		return "", []string{fmt.Sprintf("there are no clones, diffs or pushes: %v", err)}
-	case semver.Compare("v"+version, "v"+leastVersion) < 0:
+	case isBefore(version, leastVersion):
 		limits = append(limits, fmt.Sprintf("clones, diffs and pushes need git %s or later: upgrade it", leastVersion))
-	case semver.Compare("v"+version, "v"+leastVersionToMerge) < 0:
+	case isBefore(version, leastVersionToMerge):
 		limits = append(limits, "a push cannot merge with other people's commits: upgrade git to "+leastVersionToMerge+" or later")
 	}
 	return version, limits

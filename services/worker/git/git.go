@@ -41,6 +41,7 @@ func newRunner(settings *config.Settings) runner {
 		set("core.fsmonitor", "false").
 		set("gc.autoDetach", "false").
 		set("maintenance.autoDetach", "false").
+		set("pack.writeReverseIndex", "false").
 		set("safe.directory", "*").
 		set("init.templateDir", "")
 }
@@ -100,11 +101,15 @@ func (r runner) succeeds(ctx context.Context, args ...string) (bool, error) {
 	return err == nil, err
 }
 
-// stream passes the config in the environment, since it may hold a token and others can read a command line.
 func (r runner) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
-	program, err := process.Find("git", r.env["PATH"])
+	return r.streamProgram(ctx, "git", stdin, stdout, args...)
+}
+
+// streamProgram passes the config in the environment, since it may hold a token and others can read a command line.
+func (r runner) streamProgram(ctx context.Context, name string, stdin io.Reader, stdout io.Writer, args ...string) error {
+	program, err := process.Find(name, r.env["PATH"])
 	if err != nil {
-		return fmt.Errorf("%w: install git", err)
+		return fmt.Errorf("%w: install %s", err, name)
 	}
 	spec := process.Spec{Path: program, Args: args, Dir: r.dir}
 	spec.Env = []string{fmt.Sprint("GIT_CONFIG_COUNT=", len(r.config))}
@@ -116,7 +121,7 @@ func (r runner) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, a
 			spec.Env = append(spec.Env, name+"="+value)
 		}
 	}
-	failed := &failure{command: args[0]}
+	failed := &failure{command: name + " " + args[0]}
 	start := process.Run
 	if r.confined != nil {
 		start = r.confined.Run
@@ -144,7 +149,7 @@ func (f *failure) Write(said []byte) (int, error) {
 }
 
 func (f *failure) Error() string {
-	return fmt.Sprintf("git %s: %s", f.command, cmp.Or(job.OneLine(string(f.stderr), maxStderrBytes), f.cause.Error()))
+	return fmt.Sprintf("%s: %s", f.command, cmp.Or(job.OneLine(string(f.stderr), maxStderrBytes), f.cause.Error()))
 }
 
 func (f *failure) Unwrap() error { return f.cause }
@@ -158,17 +163,21 @@ func copyObjects(ctx context.Context, from, to runner, revisions ...string) erro
 	var sent errgroup.Group
 	sent.Go(func() error {
 		defer sending.Close()
-		return from.writePack(ctx, sending, revisions...)
+		// A partial clone lacks old files, which its remote has.
+		return from.stream(ctx, linesOf(revisions...), sending, append(packCommand(), "--missing=allow-any")...)
 	})
 	err := to.readPack(ctx, pack)
 	_ = pack.Close() // so that the sender ends too
 	return errors.Join(sent.Wait(), err)
 }
 
-// writePack looks for no deltas, since its packs do not travel far.
+// packCommand looks for no deltas, since its packs do not travel far.
+func packCommand() []string {
+	return []string{"pack-objects", "--quiet", "--revs", "--stdout", "--window=0", "--compression=1"}
+}
+
 func (r runner) writePack(ctx context.Context, out io.Writer, revisions ...string) error {
-	input := strings.NewReader(joinLines(revisions))
-	return r.stream(ctx, input, out, "pack-objects", "--quiet", "--revs", "--stdout", "--window=0", "--compression=1")
+	return r.stream(ctx, linesOf(revisions...), out, packCommand()...)
 }
 
 func (r runner) readPack(ctx context.Context, pack io.Reader) error {

@@ -75,17 +75,40 @@ func (g Guard) open(ctx context.Context, host string) (proxyURL string, closePro
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
-		for _, address := range addresses {
-			if remote, err := g.Dial(ctx, "tcp", net.JoinHostPort(address.Unmap().String(), r.URL.Port())); err == nil {
-				splice(w, remote)
-				return
-			}
+		remote, err := g.dialAny(ctx, addresses, r.URL.Port())
+		if err != nil {
+			w.WriteHeader(http.StatusBadGateway)
+			return
 		}
-		w.WriteHeader(http.StatusBadGateway)
+		splice(w, remote)
 	}
 	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(connect)}
 	go func() { _ = server.Serve(listener) }() // it returns when it is closed
 	return "http://" + listener.Addr().String(), func() { _ = server.Close() }, nil
+}
+
+// dialPublic connects to a host only at addresses that it has checked.
+func (g Guard) dialPublic(ctx context.Context, _, hostAndPort string) (net.Conn, error) {
+	host, port, err := net.SplitHostPort(hostAndPort)
+	if err != nil {
+		return nil, err
+	}
+	addresses, err := g.check(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	return g.dialAny(ctx, addresses, port)
+}
+
+// dialAny connects to the first of the addresses that answers.
+func (g Guard) dialAny(ctx context.Context, addresses []netip.Addr, port string) (conn net.Conn, err error) {
+	err = errors.New("the host has no address")
+	for _, address := range addresses {
+		if conn, err = g.Dial(ctx, "tcp", net.JoinHostPort(address.Unmap().String(), port)); err == nil {
+			break
+		}
+	}
+	return conn, err
 }
 
 // splice answers a CONNECT. When either side fails, git says so.

@@ -33,28 +33,41 @@ func TestWithNoListOnlyPublicAddressesAreReached(t *testing.T) {
 
 	const public = "203.0.113.7"
 	var dialled sync.Map
-	clone := func(address string, answers ...string) (Clone, error) {
+	// Each lookup gets the next list of answers, and the last list is repeated.
+	cloneAfter := func(address string, lookups ...[]string) (Checkout, error) {
 		dialled.Clear()
-		return Remotes{Settings: settings, Cache: Cache(testenv.Dir(t)), Guard: Guard{
+		remotes := Remotes{Settings: settings, Cache: openCache(t), Guard: Guard{
 			Resolve: func(context.Context, string, string) (addresses []netip.Addr, _ error) {
-				for _, answer := range answers {
+				for _, answer := range lookups[0] {
 					addresses = append(addresses, netip.MustParseAddr(answer))
 				}
-				answers = []string{"10.0.0.1"} // what a second lookup would be told
+				lookups = lookups[min(1, len(lookups)-1):]
 				return addresses, nil
 			},
 			Dial: func(_ context.Context, network, address string) (net.Conn, error) {
 				dialled.Store(address, true)
 				return net.Dial(network, server.Listener.Addr().String())
 			},
-		}}.Clone(t.Context(), job.Source{Repo: address}, testenv.Dir(t))
+		}}
+		head, err := remotes.Resolve(t.Context(), job.Source{Repo: address})
+		if err != nil {
+			return Checkout{}, err
+		}
+		return remotes.CheckOut(t.Context(), head, newPlace(t))
 	}
-	got, err := clone("https://example.com/app", public)
-	if err != nil || got.Commit != commit {
+	clone := func(address string, answers ...string) (Checkout, error) { return cloneAfter(address, answers) }
+
+	// The name is looked up once for the refs and once for the fetch, and each connection goes where its own lookup said.
+	got, err := cloneAfter("https://example.com/app", []string{public}, []string{public}, []string{"10.0.0.1"})
+	if err != nil || got.Head.Commit != commit {
 		t.Errorf("a public clone gave %+v (%v)", got, err)
 	}
 	if addresses := maps.Collect(dialled.Range); len(addresses) != 1 || addresses[public+":443"] == nil {
 		t.Errorf("a public clone dialled %v", addresses)
+	}
+	_, err = cloneAfter("https://example.com/app", []string{public}, []string{"10.0.0.1"})
+	if err == nil || !strings.Contains(err.Error(), "not a public address") || len(maps.Collect(dialled.Range)) != 1 {
+		t.Errorf("a name that turned private gave %v, and dialled %v", err, maps.Collect(dialled.Range))
 	}
 	if _, err := clone("https://example.com/moved", public); err == nil || !strings.Contains(err.Error(), "302") {
 		t.Errorf("a redirect gave %v", err)

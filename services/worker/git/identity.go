@@ -36,16 +36,16 @@ func (r Remotes) identity(ctx context.Context, m *mirror) identity {
 	return identity{author: cmp.Or(author, committer), committer: cmp.Or(committer, author)}
 }
 
-// settings returns the identity as git's settings, each as KEY=VALUE.
-func (i identity) settings() []string {
+// config returns the identity as the text of a config file.
+func (i identity) config() string {
 	if i.author == (person{}) {
-		return nil
+		return ""
 	}
-	settings := []string{"user.name=" + i.author.name, "user.email=" + i.author.email}
+	text := configSection("user", "", "name", i.author.name, "email", i.author.email)
 	if i.committer != i.author {
-		settings = append(settings, "committer.name="+i.committer.name, "committer.email="+i.committer.email)
+		text += configSection("committer", "", "name", i.committer.name, "email", i.committer.email)
 	}
-	return settings
+	return text
 }
 
 // variables returns the identity as git's variables. If the operator has none, the caller is the author.

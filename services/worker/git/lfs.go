@@ -10,11 +10,12 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/disk"
-	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
 
@@ -53,60 +54,93 @@ func onlyHTTPS(git runner) runner {
 		set("url.refused:.insteadOf", "H")
 }
 
-// addLFSFiles replaces the pointers in a fresh checkout with their files. If it cannot, they stay, and the clone says why.
-func (r Remotes) addLFSFiles(ctx context.Context, source job.Source, dir string, clone *Clone) error {
-	git := newRunner(r.Settings).in(dir).withPatterns()
-	pointers, err := git.run(ctx, "ls-files", "-z", "--", ":(attr:filter=lfs)")
-	if err != nil {
+// configureLFS is also for a repository with no LFS file yet, so that one which the agent adds is a pointer in its commits too.
+// It must not come before the files are written, or git-lfs would fetch them from wherever the repository's .lfsconfig says.
+func (b *builder) configureLFS(dir string) error {
+	if !hasLFS(b.remotes.Settings) {
+		return nil
+	}
+	return appendToFile(filepath.Join(dir, configFile), lfsConfig)
+}
+
+// addLFSFiles replaces the pointers in a fresh checkout with their files. If it cannot get them, they stay, and the checkout says why.
+func (b *builder) addLFSFiles(ctx context.Context, m *mirror, p *part, dir string) error {
+	if err := b.configureLFS(dir); err != nil {
 		return err
 	}
-	err = errors.New("git-lfs is not installed on the worker")
-	if hasLFS(r.Settings) {
-		// Also with no such file yet, so that one which the agent adds is a pointer in its commits too.
-		if err := configureLFS(dir); err != nil || pointers == "" {
+	git := m.local.in(dir).withPatterns()
+	pointers, err := git.run(ctx, "ls-files", "-z", "--", ":(attr:filter=lfs)")
+	if err != nil || pointers == "" {
+		return err
+	}
+	storage := filepath.Join(dir, ".git", "lfs")
+	if err := b.fetchLFS(ctx, m, p.head.Commit, storage); err != nil {
+		b.skipped = append(b.skipped, fmt.Sprintf("The Git LFS files of %s are only pointers: %v.", m.address, err))
+		return errors.Join(os.RemoveAll(storage), context.Cause(ctx))
+	}
+	p.hasLFSFiles = true
+	_, err = git.run(ctx, "lfs", "checkout")
+	return err
+}
+
+func (b *builder) fetchLFS(ctx context.Context, m *mirror, commit, into string) error {
+	if !hasLFS(b.remotes.Settings) {
+		return errors.New("git-lfs is not installed on the worker")
+	}
+	limit, tooLarge := b.remotes.lfsLimit()
+	return m.withScratch(ctx, func(s scratch) error {
+		storage := filepath.Join(s.dir, "lfs")
+		err := withSizeLimit(ctx, storage, limit-b.lfsBytes, tooLarge, func(ctx context.Context) error {
+			_, err := s.lfs.run(ctx, "lfs", "fetch", "origin", commit)
+			return err
+		})
+		if err != nil {
 			return err
 		}
-		if err = r.fetchLFS(ctx, source, dir, clone); err == nil {
-			_, err = git.run(ctx, "lfs", "checkout")
-		}
-	}
-	if err != nil && pointers != "" {
-		clone.Skipped = append(clone.Skipped, fmt.Sprintf("The Git LFS files of %s are only pointers: %v.", source.Repo, err))
-	}
-	return context.Cause(ctx)
-}
-
-func configureLFS(dir string) error {
-	file, err := os.OpenFile(filepath.Join(dir, ".git", "config"), os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(lfsConfig)
-	return errors.Join(err, file.Close())
-}
-
-func (r Remotes) fetchLFS(ctx context.Context, source job.Source, dir string, clone *Clone) error {
-	// Each file lies in the workspace twice, and the rest of the repository needs room too.
-	limit := int64(r.Settings.MaxWorkspaceMB) << 20 / 4
-	tooLarge := fmt.Errorf("they hold more than %d MiB, a quarter of SHIM_MAX_WORKSPACE_MB", limit>>20)
-	return r.withMirror(ctx, source.Repo, func(m *mirror) error {
-		return m.withScratch(ctx, func(s scratch) error {
-			storage := filepath.Join(s.dir, "lfs")
-			ctx, stop := withSizeLimit(ctx, storage, limit-clone.lfsBytes, tooLarge)
-			defer stop()
-			if _, err := s.lfs.run(ctx, "lfs", "fetch", "origin", source.Ref); err != nil {
-				return err
-			}
-			size := disk.Usage(storage)
-			if clone.lfsBytes+size > limit {
-				return tooLarge
-			}
-			clone.lfsBytes += size
-			// Copied, since those from a repository on this disk are hard links to its own.
-			return os.CopyFS(filepath.Join(dir, ".git", "lfs"), os.DirFS(storage))
-		})
+		b.lfsBytes += disk.Usage(storage)
+		// Copied, since those from a repository on this disk are hard links to its own.
+		return os.CopyFS(into, os.DirFS(storage))
 	})
 }
+
+// lfsLimit bounds a checkout's LFS files. Each lies in the workspace twice, and the rest needs room too.
+func (r Remotes) lfsLimit() (limit int64, tooLarge error) {
+	limit = int64(r.Settings.DiskMB) << 20 / 4
+	return limit, fmt.Errorf("they hold more than %d MiB, a quarter of SHIM_DISK_MB", limit>>20)
+}
+
+var lfsObjectID = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// FetchLFSObject writes one LFS file of a repository, if the caller has the right to that. Nothing reaches the cache.
+func (r Remotes) FetchLFSObject(ctx context.Context, address, id string, size int64, to io.Writer) error {
+	limit, tooLarge := r.lfsLimit()
+	if !lfsObjectID.MatchString(id) || size < 0 {
+		return errors.New("that is not the hash and the size of an LFS file")
+	}
+	if size > limit {
+		return tooLarge
+	}
+	pointer := fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n", id, size)
+	return r.withoutMirror(ctx, repo.WithoutUser(address), func(s scratch) error {
+		// The file is kept back until git-lfs has succeeded, since that writes the pointer when it fails.
+		err := withSizeLimit(ctx, s.dir, limit, tooLarge, func(ctx context.Context) error {
+			return s.lfs.stream(ctx, strings.NewReader(pointer), io.Discard, "lfs", "smudge")
+		})
+		if err != nil || size == 0 {
+			return err
+		}
+		file, err := os.Open(filepath.Join(s.dir, lfsObjectPath(id)))
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = io.Copy(to, file)
+		return err
+	})
+}
+
+// lfsObjectPath returns where an LFS file lies in a git directory.
+func lfsObjectPath(id string) string { return path.Join("lfs", "objects", id[:2], id[2:4], id) }
 
 // lfsStorage is where git-lfs puts the files that it turns into pointers for the shadow.
 func (s *Shadow) lfsStorage() string { return filepath.Join(s.location.State, "lfs") }
@@ -123,7 +157,7 @@ func (s scratch) pushLFS(ctx context.Context, commit string, shadow *Shadow) err
 	}
 	for _, found := range lfsObjectToPush.FindAllStringSubmatch(planned, -1) {
 		id := found[1]
-		name := path.Join("lfs", "objects", id[:2], id[2:4], id)
+		name := lfsObjectPath(id)
 		into := filepath.Join(s.dir, name)
 		err := copyOut(shadow.location.State, name, into)
 		if errors.Is(err, fs.ErrNotExist) {

@@ -7,168 +7,133 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
-
-	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/repo"
+	"github.com/agentshim/agentshim/services/worker/git/refs"
 )
 
-// mirror is a cache entry that has just been brought up to date.
+// mirror is one user's own bare repository, made of links to the packs of a cache entry. So it needs no lock, and what
+// is fetched into it reaches nobody else unless it is published.
 type mirror struct {
-	dir string
+	bare
+	remotes Remotes
+	entry   *entry
 	// address is the one that the repository answers at.
 	address string
-	remote  connection
-	// local runs git in dir, and has no credentials.
-	local runner
 	// defaultBranch is empty if the repository has none.
 	defaultBranch string
-	sha256        bool
+	// refs are the branches and tags that it has.
+	refs refs.Set
 }
 
-// withMirror always asks the repository, so that what a caller may no longer read is not served from the cache.
+// withMirror asks the repository for its branches and tags, and calls use with a mirror that has them.
 func (r Remotes) withMirror(ctx context.Context, address string, use func(*mirror) error) error {
-	remote, err := r.connect(ctx, address)
+	head, _, err := r.ask(ctx, address, "")
 	if err != nil {
 		return err
 	}
-	defer remote.close()
-	if err := os.MkdirAll(string(r.Cache), 0o700); err != nil {
-		return err
-	}
-	m := &mirror{address: repo.WithoutUser(address), remote: remote}
-	name := sha256.Sum256(fmt.Append(nil, remote.grant.Credentials, strings.TrimSuffix(strings.TrimRight(m.address, "/"), ".git")))
-	m.dir = filepath.Join(string(r.Cache), hex.EncodeToString(name[:12])+".git")
-	m.local = newRunner(r.Settings).in(m.dir)
-	if err := m.askForHead(ctx); err != nil {
-		return err
-	}
-	lock := flock.New(m.dir + ".lock")
-	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
-		return err
-	}
-	defer lock.Close()
-	if err := m.fetch(ctx, int64(r.Settings.MaxWorkspaceMB)<<20); err != nil {
-		// A fetch that was cut off leaves locks behind, which would fail every later one.
-		return errors.Join(err, os.RemoveAll(m.dir))
-	}
-	return errors.Join(use(m), os.Chtimes(m.dir, time.Time{}, time.Now()))
+	return r.withMirrorAt(ctx, head, use)
 }
 
-var (
-	remoteHead = regexp.MustCompile(`(?m)^ref: refs/heads/(\S+)\s+HEAD$`)
-	sha256Head = regexp.MustCompile(`(?m)^[0-9a-f]{64}\s`)
-	redirected = regexp.MustCompile(`returned error: 30[12378]`)
-)
-
-// askForHead learns the default branch. It follows no redirect, but where there is one it tries the
-// address with .git at its end, which is where GitLab's redirects lead.
-func (m *mirror) askForHead(ctx context.Context) error {
-	// The ceiling keeps git from the config of a repository that the cache may lie in.
-	cache := filepath.Dir(m.dir)
-	git := m.remote.git.in(cache).withEnv(map[string]string{"GIT_CEILING_DIRECTORIES": filepath.Dir(cache)})
-	heads, err := git.run(ctx, "ls-remote", "--symref", "--", m.address, "HEAD")
-	if err != nil && redirected.MatchString(err.Error()) {
-		err = fmt.Errorf("%w; no redirect is followed, so give the address that the repository has now", err)
-		withSuffix := strings.TrimSuffix(strings.TrimRight(m.address, "/"), ".git") + ".git"
-		if again, failed := git.run(ctx, "ls-remote", "--symref", "--", withSuffix, "HEAD"); failed == nil {
-			heads = again
-			err = nil
-			m.address = withSuffix
-		}
-	}
-	if found := remoteHead.FindStringSubmatch(heads); found != nil {
-		m.defaultBranch = found[1]
-	}
-	m.sha256 = sha256Head.MatchString(heads)
-	return err
-}
-
-// initBare makes an empty repository for the same kind of hash.
-func (m *mirror) initBare(ctx context.Context, dir string) error {
-	command := []string{"init", "--quiet", "--bare"}
-	if m.sha256 {
-		command = append(command, "--object-format=sha256")
-	}
-	_, err := m.local.in("").run(ctx, append(command, dir)...)
-	return err
-}
-
-func (m *mirror) fetch(ctx context.Context, limit int64) error {
-	if _, err := os.Stat(m.dir); err != nil {
-		if err := m.initBare(ctx, m.dir); err != nil {
-			return err
-		}
-	}
-	tooLarge := fmt.Errorf("the repository holds more than %d MiB (SHIM_MAX_WORKSPACE_MB)", limit>>20)
-	ctx, stop := withSizeLimit(ctx, m.dir, limit, tooLarge)
-	defer stop()
-	// One pack, since loose objects are slow to copy and to store.
-	git := m.remote.git.in(m.dir).set("fetch.unpackLimit", "1")
-	const branches, tags = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
-	if _, err := git.run(ctx, "fetch", "--quiet", "--prune", "--", m.address, branches, tags); err != nil {
+// withMirrorAt calls use with a mirror that has a head's branches and tags. If the head has none, the mirror has
+// whatever is in the cache.
+func (r Remotes) withMirrorAt(ctx context.Context, head Head, use func(*mirror) error) error {
+	r, err := r.like(head)
+	if err != nil {
 		return err
 	}
-	// A clone takes origin/HEAD from this. Without a default branch, HEAD names one that cannot exist.
-	head := "refs/heads/" + m.defaultBranch
-	if m.defaultBranch == "" {
-		head += job.NewToken()
-	}
-	_, err := m.local.run(ctx, "symbolic-ref", "HEAD", head)
-	return err
-}
-
-// withSizeLimit returns a context that ends, with that cause, once a folder holds more than limit bytes.
-func withSizeLimit(ctx context.Context, dir string, limit int64, cause error) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	go func() {
-		tick := time.Tick(time.Second)
-		for disk.Usage(dir) <= limit {
-			select {
-			case <-ctx.Done():
-				return
-			case <-tick:
+	e := r.Cache.acquire(r.entryName(head))
+	defer r.Cache.release(e)
+	err = r.withMirrorOf(e, head, func(m *mirror) error {
+		if head.Refs != "" {
+			if err := m.update(ctx, head.Refs); err != nil {
+				return err
 			}
 		}
-		cancel(cause)
-	}()
-	return ctx, func() { cancel(nil) }
+		return use(m)
+	})
+	if err != nil && isDamage(err) {
+		e.isDamaged.Store(true)
+		return fmt.Errorf("%w; the worker's copy of the repository was damaged, so try again", err)
+	}
+	if os.Chtimes(e.dir, time.Time{}, time.Now()) == nil { // It fails if nothing was ever fetched.
+		r.startUpkeep(e, head)
+	}
+	return err
 }
 
-// resolve returns the commit of a ref, and the branch if the ref names one.
-func (m *mirror) resolve(ctx context.Context, ref string) (commit, branch string, err error) {
-	ref = m.shortRef(ref)
-	if ref == "" {
-		return "", "", errors.New("it has no default branch with a commit: give a ref")
+// entryName keeps what was fetched with credentials apart from what was fetched without.
+func (r Remotes) entryName(head Head) string {
+	return digest(withoutSuffix(head.Address), head.Credentials, head.isSHA256(), r.FetchesOnDemand)[:24]
+}
+
+// digest hashes strings, booleans and slices of these so that no two lists give the same.
+func digest(parts ...any) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", parts))
+	return hex.EncodeToString(sum[:])
+}
+
+func (r Remotes) withMirrorOf(e *entry, head Head, use func(*mirror) error) error {
+	return r.withBare(head.isSHA256(), func(b bare) error {
+		m := &mirror{bare: b, remotes: r, entry: e, address: head.Address, defaultBranch: head.DefaultBranch}
+		if err := m.reload(); err != nil {
+			return err
+		}
+		return use(m)
+	})
+}
+
+// damagedPack is how git says that a pack on this disk cannot be read.
+var damagedPack = regexp.MustCompile(`packfile \S+ (does not match index|claims to have)|is not a GIT packfile|too short to be a packfile|` +
+	`packed object \S+ \(stored in .*\) is corrupt|index file .* is too small|failed to read (object|delta)|at offset \d+ from`)
+
+func isDamage(err error) bool {
+	return damagedPack.MatchString(err.Error()) && !strings.Contains(err.Error(), "remote:")
+}
+
+// reload makes the mirror what the entry is now.
+func (m *mirror) reload() error {
+	names, known, err := m.entry.linkInto(m.packs)
+	if err != nil {
+		return err
 	}
-	if commit, err = m.commitOf(ctx, "refs/heads/"+ref); err == nil {
-		return commit, ref, nil
-	}
-	if commit, err = m.commitOf(ctx, ref); err == nil {
-		return commit, "", nil
-	}
-	// Such as refs/pull/7/head, or a commit that is on no branch.
-	if _, err := m.remote.git.in(m.dir).run(ctx, "fetch", "--quiet", "--", m.address, "+"+ref+":refs/agentshim/asked"); err != nil {
-		return "", "", fmt.Errorf("it has no ref %q (%w)", ref, err)
-	}
-	commit, err = m.commitOf(ctx, "refs/agentshim/asked")
-	return commit, "", err
+	return errors.Join(m.packs.KeepOnly(names), m.setRefs(known))
+}
+
+func (m *mirror) setRefs(to refs.Set) error {
+	m.refs = to
+	return m.writeRefs(string(to))
 }
 
 // shortRef returns a caller's ref as a short name, with the default branch in place of none.
-func (m *mirror) shortRef(ref string) string {
-	if ref == "" || ref == "HEAD" {
-		return m.defaultBranch
-	}
-	return strings.TrimPrefix(ref, "refs/heads/")
-}
+func (m *mirror) shortRef(name string) string { return shortRef(name, m.defaultBranch) }
 
 func (m *mirror) commitOf(ctx context.Context, name string) (string, error) {
 	return m.local.run(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", name+"^{commit}")
+}
+
+// hasCommit starts no git for the tip of a branch.
+func (m *mirror) hasCommit(ctx context.Context, commit string) bool {
+	if !refs.IsID(commit) {
+		return false
+	}
+	if m.refs.HasBranchAt(commit) {
+		return true
+	}
+	found, _ := m.commitOf(ctx, commit) // It fails if there is none.
+	return found == commit
+}
+
+// FetchBase gives a shadow the files of a commit, for when the workspace's own repository does not have them.
+func (r Remotes) FetchBase(ctx context.Context, source job.Source, into *Shadow) error {
+	head, err := r.resolve(ctx, source)
+	if err != nil {
+		return err
+	}
+	return r.withFilesOf(ctx, head, func(m *mirror, head Head) error {
+		return copyObjects(ctx, m.local, into.git, "--shallow "+head.Commit, head.Commit)
+	})
 }

@@ -102,7 +102,7 @@ func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result
 		return result, err
 	}
 	if p.Base != "" {
-		_, _, _ = m.resolve(ctx, p.Base) // It fetches a base that is on no branch. One that the remote has lost is in the workspace.
+		_ = m.ensureCommit(ctx, p.Base) // It fetches a base that is on no branch. One that the remote has lost is in the workspace.
 	}
 	planner := planner{Push: p, history: h, head: head, source: m.shortRef(p.Source.Ref), defaultBranch: m.defaultBranch}
 	planner.Base, err = handover{from: shadow, to: s.local, tree: p.Tree, base: p.Base, head: head}.copy(ctx)

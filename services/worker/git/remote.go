@@ -24,21 +24,59 @@ type Remotes struct {
 	Settings *config.Settings
 	Access   job.RepoAccess
 	Guard    Guard
-	Cache    Cache
+	Cache    *Cache
+	// FetchesOnDemand says that an agent's git can fetch the old files that its history lacks. Only then may a large
+	// repository be checked out before they have arrived.
+	FetchesOnDemand bool
+
+	// anonymous says that no credentials are used, even if the caller has the right to them.
+	anonymous bool
 }
+
+// grant checks the caller's right to a repository.
+func (r Remotes) grant(address string) (repo.Grant, error) {
+	grant, err := repo.Decide(address, r.Settings.AllowedRepos, r.Access)
+	grant.Credentials = grant.Credentials && !r.anonymous
+	return grant, err
+}
+
+// like checks the caller's right to a head, and returns remotes that use credentials only if the head did. What was
+// made without them may be given to callers who have no right to them.
+func (r Remotes) like(head Head) (Remotes, error) {
+	grant, err := r.grant(head.Address)
+	if err == nil && head.Credentials && !grant.Credentials {
+		err = job.Errorf(job.WorkspaceError, "%s is not among your repositories: have it added to your `repos`", head.Address)
+	}
+	r.anonymous = !head.Credentials
+	return r, err
+}
+
+func sourceAt(address, name string) job.Source { return job.Source{Repo: address, Ref: name} }
 
 // connection reaches one repository and no other, until it is closed.
 type connection struct {
 	git runner
 	// lfs is for git-lfs, which the repository may send on to other hosts.
-	lfs   runner
-	grant repo.Grant
-	close func()
+	lfs runner
+	// sshOptions are those with which git starts ssh.
+	sshOptions []string
+	close      func()
 }
 
-// connect checks the caller's right to a repository, and sets git up to reach it.
+// withConnection checks the caller's right to a repository, and sets git up to reach it as origin.
+func (r Remotes) withConnection(ctx context.Context, address string, use func(connection) error) error {
+	c, err := r.connect(ctx, address)
+	if c.close != nil {
+		defer c.close()
+	}
+	if err != nil {
+		return err
+	}
+	return use(c)
+}
+
 func (r Remotes) connect(ctx context.Context, address string) (connection, error) {
-	grant, err := repo.Decide(address, r.Settings.AllowedRepos, r.Access)
+	grant, err := r.grant(address)
 	if err != nil {
 		return connection{}, err
 	}
@@ -47,6 +85,7 @@ func (r Remotes) connect(ctx context.Context, address string) (connection, error
 	git := newRunner(r.Settings).
 		withEnv(host.Pick("SSL_CERT_*", "GIT_SSL_CA*", "CURL_CA_BUNDLE")).
 		withEnv(map[string]string{"GIT_ALLOW_PROTOCOL": parsed.Scheme}).
+		set("remote.origin.url", address).
 		// A redirect would take the credentials, or a request from inside, to a place that nobody has checked.
 		set("http.followRedirects", "false").
 		set("http.lowSpeedLimit", "1").
@@ -54,29 +93,45 @@ func (r Remotes) connect(ctx context.Context, address string) (connection, error
 	if grant.OnlyPublic {
 		proxy, closeProxy, err := r.publicProxy(ctx, parsed)
 		git = git.set("http.proxy", proxy)
-		return connection{git: git, lfs: onlyHTTPS(git), grant: grant, close: closeProxy}, err
+		return connection{git: git, lfs: onlyHTTPS(git), close: closeProxy}, err
 	}
 	git = git.withEnv(host.Pick(egress.ProxyVariables()...))
 	if !grant.Credentials {
-		return connection{git: git, lfs: git, grant: grant, close: func() {}}, nil
+		return connection{git: git, lfs: git}, nil
 	}
-	git, removeKeys, err := r.withCredentials(git, parsed)
-	forGit, forLFS := r.withToken(git, parsed)
-	return connection{git: forGit, lfs: forLFS, grant: grant, close: removeKeys}, err
+	// A credential helper and ssh look for the operator's own files and agent.
+	git = git.withEnv(host.Pick("HOME", "USERPROFILE", "XDG_*", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"))
+	if parsed.Scheme == "ssh" {
+		return r.connectWithKey(git)
+	}
+	forGit, forLFS := r.withToken(git.set("credential."+parsed.Origin()+".helper", r.Settings.GitHelper), parsed)
+	return connection{git: forGit, lfs: forLFS}, nil
 }
 
 // publicProxy returns the proxy through which git reaches a repository that has to be public.
 func (r Remotes) publicProxy(ctx context.Context, address repo.Address) (proxyURL string, closeProxy func(), err error) {
 	target := &url.URL{Scheme: "https", Host: address.Host}
-	operators, _ := egress.ProxyFunc(r.Settings.Env)(target)
+	operators, err := r.operatorsProxy(ctx, target)
+	if err != nil {
+		return "", nil, err
+	}
 	if operators == nil {
 		return r.Guard.open(ctx, target.Hostname())
 	}
-	// The operator's proxy makes the connection, and may be the only one that can look the name up.
-	if _, err := r.Guard.check(ctx, target.Hostname()); errors.Is(err, errNotPublic) {
-		return "", nil, err
+	return operators.String(), nil, nil
+}
+
+// operatorsProxy returns the operator's proxy for a host that has to be public, or nil if there is none.
+func (r Remotes) operatorsProxy(ctx context.Context, target *url.URL) (*url.URL, error) {
+	proxy, _ := egress.ProxyFunc(r.Settings.Env)(target) // One that cannot be read counts as none.
+	if proxy == nil {
+		return nil, nil
 	}
-	return operators.String(), func() {}, nil
+	// That proxy makes the connection, and may be the only one that can look the name up.
+	if _, err := r.Guard.check(ctx, target.Hostname()); errors.Is(err, errNotPublic) {
+		return nil, err
+	}
+	return proxy, nil
 }
 
 // withToken adds SHIM_GIT_TOKEN, for the repository's own host alone. git sends it unasked, which saves a
@@ -85,11 +140,7 @@ func (r Remotes) withToken(git runner, address repo.Address) (forGit, forLFS run
 	if r.Settings.GitToken == "" || !strings.HasPrefix(address.Scheme, "http") {
 		return git, git
 	}
-	user, password, hasUser := strings.Cut(r.Settings.GitToken, ":")
-	if !hasUser {
-		password = r.Settings.GitToken
-		user = "x-access-token"
-	}
+	user, password := r.token()
 	header := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
 	helper := "credential." + address.Origin() + ".helper"
 	forLFS = git.
@@ -99,25 +150,29 @@ func (r Remotes) withToken(git runner, address repo.Address) (forGit, forLFS run
 	return git.set("http."+address.Origin()+".extraHeader", header), forLFS
 }
 
-// withCredentials adds the operator's credential helper or ssh key. Call removeKeys when git is done.
-func (r Remotes) withCredentials(git runner, address repo.Address) (_ runner, removeKeys func(), err error) {
-	s := r.Settings
-	// A credential helper and ssh look for the operator's own files and agent.
-	git = git.withEnv(agent.Host{Env: s.Env}.Pick("HOME", "USERPROFILE", "XDG_*", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"))
-	if address.Scheme != "ssh" {
-		return git.set("credential."+address.Origin()+".helper", s.GitHelper), func() {}, nil
+// token returns SHIM_GIT_TOKEN as a login.
+func (r Remotes) token() (user, password string) {
+	user, password, hasUser := strings.Cut(r.Settings.GitToken, ":")
+	if !hasUser {
+		return "x-access-token", r.Settings.GitToken
 	}
+	return user, password
+}
+
+// connectWithKey adds the operator's ssh key and known hosts.
+func (r Remotes) connectWithKey(git runner) (connection, error) {
+	s := r.Settings
 	// ssh takes these only from files, so they go in a folder that agents cannot read.
 	dir := filepath.Join(s.StateDir(), "ssh-"+job.NewToken())
-	command := []string{"ssh", "-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes"}
-	err = os.MkdirAll(dir, 0o700)
+	options := []string{"-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes"}
+	err := os.MkdirAll(dir, 0o700)
 	for option, content := range map[string]string{"IdentityFile": s.GitSSHKey, "UserKnownHostsFile": s.GitKnownHosts} {
 		if content != "" {
 			file := filepath.Join(dir, option)
 			err = errors.Join(err, os.WriteFile(file, []byte(strings.ReplaceAll(content, "\r", "")+"\n"), 0o600))
-			command = append(command, "-o", fmt.Sprintf("%s=%q", option, file))
+			options = append(options, "-o", fmt.Sprintf("%s=%q", option, file))
 		}
 	}
-	git = git.withEnv(map[string]string{"GIT_SSH_COMMAND": shellescape.QuoteCommand(command)})
-	return git, func() { _ = os.RemoveAll(dir) }, err
+	git = git.withEnv(map[string]string{"GIT_SSH_COMMAND": "ssh " + shellescape.QuoteCommand(options)})
+	return connection{git: git, lfs: git, sshOptions: options, close: func() { _ = os.RemoveAll(dir) }}, err
 }

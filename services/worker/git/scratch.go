@@ -1,49 +1,46 @@
 package git
 
-import (
-	"context"
-	"errors"
-	"os"
-	"path/filepath"
-	"strings"
-)
+import "context"
 
 // A scratch repository has the remote's branches under this prefix.
 const remoteBranches = "refs/remotes/origin/heads/"
 
-// scratch is a bare repository that has the mirror's objects, and its branches as origin's. What is
-// added to it stays out of the cache, from which other callers' clones are made.
+// scratch is a bare repository that can reach the remote. What is added to it stays out of the cache, from which
+// other callers' checkouts are made.
 type scratch struct {
 	dir string
-	// local has no credentials, and remote and lfs reach the repository.
+	// remote and lfs reach the repository. So does local, but only for a blob that a partial mirror lacks.
 	local, remote, lfs runner
 }
 
-// withScratch leaves HEAD without a commit, so that git-lfs finds no .lfsconfig to obey.
+// withScratch calls use with a scratch repository that has the mirror's objects, and its branches and tags as origin's.
 func (m *mirror) withScratch(ctx context.Context, use func(scratch) error) error {
-	dir := m.dir + ".scratch" // the mirror's lock covers it, and the next user clears what a crash leaves
-	if err := errors.Join(os.RemoveAll(dir), m.initBare(ctx, dir)); err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	alternates := filepath.ToSlash(filepath.Join(m.dir, "objects")) + "\n" // git-lfs reads neither a quoted nor a relative path
-	if err := os.WriteFile(filepath.Join(dir, "objects", "info", "alternates"), []byte(alternates), 0o600); err != nil {
-		return err
-	}
-	s := scratch{
-		dir:    dir,
-		local:  m.local.in(dir),
-		remote: m.remote.git.in(dir).set("remote.origin.url", m.address),
-		lfs:    m.remote.lfs.in(dir).withPatterns().set("remote.origin.url", m.address).set("lfs.transfer.maxRetries", "3"),
-	}
-	const asOrigins = "--format=%(objectname) refs/remotes/origin/%(refname:lstrip=1)"
-	refs, err := m.local.run(ctx, "for-each-ref", asOrigins, "refs/heads", "refs/tags")
-	if err != nil {
-		return err
-	}
-	// One file, where a command would write one for each branch.
-	if err := os.WriteFile(filepath.Join(dir, "packed-refs"), []byte(strings.TrimLeft(refs+"\n", "\n")), 0o600); err != nil {
-		return err
-	}
-	return use(s)
+	return m.remotes.withScratch(ctx, m.address, m.isSHA256, func(s scratch, b bare) error {
+		if _, err := b.packs.LinkAll(m.packs); err != nil {
+			return err
+		}
+		if err := b.writeRefs(m.refs.Under("refs/remotes/origin/")); err != nil {
+			return err
+		}
+		if filter := m.filter(); filter != allBlobs {
+			s.remote = withFilter(s.remote, filter)
+			s.lfs = withFilter(s.lfs, filter)
+			s.local = s.remote
+		}
+		return use(s)
+	})
+}
+
+// withoutMirror calls use with an empty scratch repository.
+func (r Remotes) withoutMirror(ctx context.Context, address string, use func(scratch) error) error {
+	return r.withScratch(ctx, address, false, func(s scratch, _ bare) error { return use(s) })
+}
+
+func (r Remotes) withScratch(ctx context.Context, address string, isSHA256 bool, use func(scratch, bare) error) error {
+	return r.withConnection(ctx, address, func(c connection) error {
+		return r.withBare(isSHA256, func(b bare) error {
+			lfs := c.lfs.in(b.dir).withPatterns().set("lfs.transfer.maxRetries", "3")
+			return use(scratch{dir: b.dir, local: b.local, remote: c.git.in(b.dir), lfs: lfs}, b)
+		})
+	})
 }

@@ -27,7 +27,8 @@ type WorkerDir struct {
 	// Created is when the ID was drawn.
 	Created time.Time
 
-	lock *flock.Flock
+	lock  *flock.Flock
+	repos *git.Cache
 	// lockedAt is when this process took the directory.
 	lockedAt time.Time
 }
@@ -52,7 +53,8 @@ func LockWorkerDir(parent, agent string) (*WorkerDir, error) {
 		if err != nil {
 			return nil, errors.Join(err, lock.Unlock())
 		}
-		return &WorkerDir{Path: path, ID: id, Created: created, lock: lock, lockedAt: time.Now()}, nil
+		repos := git.OpenCache(filepath.Join(path, "repos"))
+		return &WorkerDir{Path: path, ID: id, Created: created, lock: lock, repos: repos, lockedAt: time.Now()}, nil
 	}
 }
 
@@ -77,7 +79,10 @@ func loadID(file string) (string, time.Time, error) {
 }
 
 // Unlock frees the directory for the next worker.
-func (w *WorkerDir) Unlock() error { return w.lock.Unlock() }
+func (w *WorkerDir) Unlock() error {
+	w.repos.Close()
+	return w.lock.Unlock()
+}
 
 // SharesDiskWith reports whether the worker with that ID uses the same data directory, and so runs on the same host.
 func (w *WorkerDir) SharesDiskWith(id string) bool {
@@ -90,7 +95,7 @@ func (w *WorkerDir) SharesDiskWith(id string) bool {
 }
 
 // Repos returns the worker's cache of repositories.
-func (w *WorkerDir) Repos() git.Cache { return git.Cache(filepath.Join(w.Path, "repos")) }
+func (w *WorkerDir) Repos() *git.Cache { return w.repos }
 
 // Setups returns the folder for the sealed output of set-up commands.
 func (w *WorkerDir) Setups() string { return filepath.Join(w.Path, "setups") }
