@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/disk"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/services/worker/git"
 )
 
@@ -100,6 +101,8 @@ type pristine struct {
 	dir string
 	// checkout is zero unless the folder is known to hold it. What an earlier process has left there is never trusted.
 	checkout git.Checkout
+	// files remembers what was last stored from here, so that the next base reads only the files that have changed.
+	files *snapshot.Tree
 }
 
 func (p *pristine) place() git.Place {
@@ -127,6 +130,7 @@ func (p *pristine) moveTo(ctx context.Context, remotes Remotes, head git.Head) e
 		return err
 	}
 	p.checkout = checkout
+	p.files = &snapshot.Tree{Anchor: p.place().Work, Dir: "."}
 	return nil
 }
 

@@ -74,7 +74,7 @@ func mayGoOnFrom(earlier, next job.Base) bool {
 		return !slices.Contains(next.Submodules, address)
 	})
 	needsCredentials := earlier.Credentials && !next.Credentials
-	isLong := max(earlier.Files.Packs, earlier.Objects.Packs) >= maxChainLength
+	isLong := earlier.Objects.Packs >= maxChainLength
 	return !needsOtherRepository && !needsCredentials && !isLong
 }
 
@@ -85,8 +85,9 @@ func (s storer) write(ctx context.Context, own *pristine, earlier job.Base) (job
 		return job.Base{}, err
 	}
 	s.pacer.pause(ctx)
-	tree := &snapshot.Tree{Blobs: s.blobs, Owner: owner, Anchor: own.place().Work, Dir: "."}
-	files, err := tree.SaveBase(ctx, earlier.Files)
+	own.files.Blobs = s.blobs
+	own.files.Owner = owner
+	files, err := own.files.SaveBase(ctx, earlier.Files)
 	if err != nil {
 		return job.Base{}, err
 	}
