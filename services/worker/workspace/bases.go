@@ -2,8 +2,10 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/git"
@@ -52,4 +54,13 @@ func (w *Workspace) isCheckoutOf(mounts []job.Mount) bool {
 	return slices.EqualFunc(w.checkouts, mounts, func(c checkout, mount job.Mount) bool {
 		return c.Path == mount.Path && c.Key == mount.Base.Key
 	})
+}
+
+// withdrawDamaged keeps new conversations from beginning with those of the bases that cannot be read.
+func (w *Workspace) withdrawDamaged(ctx context.Context, j Job, mounts []job.Mount) {
+	for _, mount := range mounts {
+		if errors.Is(bases.Verify(ctx, w.blobs, mount.Base), blob.ErrDamaged) {
+			_ = j.Registry.WithdrawBase(ctx, mount.Base) // The next job that finds the damage tries again.
+		}
+	}
 }

@@ -102,6 +102,11 @@ func (d Dir) TakeRevision() string {
 	return string(revision)
 }
 
+// disown deletes what ties the directory to a conversation.
+func (d Dir) disown() error {
+	return errors.Join(os.RemoveAll(d.labelFile()), os.RemoveAll(d.revisionFile()))
+}
+
 // emptyDir deletes all that is in a folder. It keeps the folder itself, since a sandbox is bound to that very one.
 func emptyDir(dir string) error {
 	if err := os.Chmod(dir, 0o700); err != nil {

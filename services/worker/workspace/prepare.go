@@ -82,20 +82,34 @@ func (w *Workspace) forgetCheckouts() {
 // setUpPristine makes a prepared workspace of one that holds only its checkouts.
 func (w *Workspace) setUpPristine(ctx context.Context, j Job) error {
 	w.forgetTracker()
-	checkpoint := w.firstCheckpoint(job.Checkpoint{})
-	tracker, err := w.trackerFor(j, checkpoint)
+	if err := w.beginAtCheckouts(j); err != nil {
+		return err
+	}
+	// This only spares the first save the work. That one reports a failure.
+	_ = w.keepStandalone(ctx, j, w.firstCheckpoint(job.Checkpoint{}))
+	if err := w.files.MarkPristine(ctx); err != nil {
+		return job.AsError(err, job.WorkspaceError)
+	}
+	return w.finishWith(ctx, j, w.setUp)
+}
+
+// beginAtCheckouts has the first turn's changes measured from the checkouts.
+func (w *Workspace) beginAtCheckouts(j Job) error {
+	tracker, err := w.trackerFor(j, w.firstCheckpoint(job.Checkpoint{}))
 	if err != nil {
 		return err
 	}
 	tracker.BeginAtBase()
-	_ = w.keepStandalone(ctx, j, checkpoint) // This only spares the first save the work. That one reports a failure.
-	if err := w.files.MarkPristine(ctx); err != nil {
-		return job.AsError(err, job.WorkspaceError)
-	}
+	return nil
+}
+
+// finishWith ends the preparation with a set-up, if a repository has one, and keeps its notes for Adopt.
+func (w *Workspace) finishWith(ctx context.Context, j Job, setUp func(context.Context, Job, job.Checkpoint) error) error {
+	w.setupNotes = nil
 	if j.hasSetup() {
-		w.setupNotes = nil
+		checkpoint := w.firstCheckpoint(job.Checkpoint{})
 		j.Note = func(sentence string) { w.setupNotes = append(w.setupNotes, sentence) }
-		if err := w.setUp(ctx, j, checkpoint); err != nil {
+		if err := setUp(ctx, j, checkpoint); err != nil {
 			return err
 		}
 		if err := w.markSetupOutput(ctx, checkpoint); err != nil {
@@ -116,7 +130,7 @@ func (w *Workspace) markSetupOutput(ctx context.Context, checkpoint job.Checkpoi
 
 // Warm has git read a prepared workspace ahead, so that the end of its first turn costs little.
 // It may wait a second for git's clock, so it is only for a workspace that no job is waiting for.
-func (w *Workspace) Warm(ctx context.Context, _ Job) error {
+func (w *Workspace) Warm(ctx context.Context) error {
 	return w.tracker.Shadow.Warm(ctx)
 }
 
@@ -206,18 +220,4 @@ func (w *Workspace) CanRestore(checkpoint job.Checkpoint) bool {
 	return w.unused && slices.EqualFunc(w.checkouts, checkpoint.Bases, func(c checkout, mount job.Mount) bool {
 		return c.Path == mount.Path && repo.Same(c.Head.Address, mount.Base.Repo)
 	})
-}
-
-// Reset makes a used workspace prepared again, with an empty HOME. No process may be using it.
-// After an error, the workspace is of no use.
-func (w *Workspace) Reset(ctx context.Context, j Job) error {
-	var heads []git.Head
-	for _, c := range w.checkouts {
-		heads = append(heads, c.Head)
-	}
-	if err := w.dir.Remove(); err != nil {
-		return err
-	}
-	*w = *New(w.dir, j.Key, w.blobs, Owners{})
-	return w.Prepare(ctx, j, heads)
 }

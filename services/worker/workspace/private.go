@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
@@ -193,6 +194,9 @@ func scanFiles(ctx context.Context, files *snapshot.Tree, gitScan *git.Scan) (*s
 // saveFiles stores what a scan has found.
 func (p privateWatch) saveFiles(ctx context.Context, scan *snapshot.Scan, checkpoint job.Checkpoint) (Saved, error) {
 	stored, err := scan.Save(ctx, layersOf(checkpoint))
+	if errors.Is(err, blob.ErrDamaged) {
+		p.workspace.withdrawDamaged(ctx, p.job, checkpoint.Bases)
+	}
 	if err != nil {
 		return Saved{}, err
 	}

@@ -14,11 +14,8 @@ import (
 	"github.com/agentshim/agentshim/services/worker/git"
 )
 
-// A restore can do without the remote, so it does not wait for one as long as a clone does.
-const (
-	checkoutPatience = 5 * time.Minute
-	historyPatience  = time.Minute
-)
+// checkoutPatience bounds a restore's wait for a checkout, since the store has the same files.
+const checkoutPatience = 5 * time.Minute
 
 var errRemoteSlow = errors.New("the remote took too long")
 
@@ -52,7 +49,7 @@ func (r restorer) restore(ctx context.Context, wasCurrent bool) (restoredFiles, 
 		err = r.restoreFromStore(ctx, wasCurrent)
 	}
 	if errors.Is(err, blob.ErrDamaged) {
-		r.withdrawDamagedBases(ctx)
+		r.withdrawDamaged(ctx, r.job, r.checkpoint.Bases)
 	}
 	if err != nil {
 		return restoredFiles{}, err
@@ -165,9 +162,7 @@ func (r restorer) restoreFromStore(ctx context.Context, wasCurrent bool) error {
 // restoreHistory gives a repository what history the worker has or can fetch, and at least the objects of its base.
 func (r restorer) restoreHistory(ctx context.Context, mount job.Mount) error {
 	place := r.dir.place(mount.Path)
-	linking, cancel := context.WithTimeoutCause(ctx, historyPatience, errRemoteSlow)
-	defer cancel()
-	if hasCommit, err := r.job.Remotes.LinkHistory(linking, mount.Base, place); hasCommit && err == nil {
+	if hasCommit, err := r.job.Remotes.LinkHistory(ctx, mount.Base, place); hasCommit && err == nil {
 		return nil
 	}
 	return bases.RestoreObjects(ctx, r.blobs, mount.Base, place.History)
@@ -212,13 +207,4 @@ func (r restorer) pathsInGitFolders(ctx context.Context) ([]string, error) {
 		return nil
 	})
 	return paths, err
-}
-
-// withdrawDamagedBases keeps new conversations from beginning with a base that cannot be read.
-func (r restorer) withdrawDamagedBases(ctx context.Context) {
-	for _, mount := range r.checkpoint.Bases {
-		if errors.Is(bases.Verify(ctx, r.blobs, mount.Base), blob.ErrDamaged) {
-			_ = r.job.Registry.WithdrawBase(ctx, mount.Base) // The next restore tries again.
-		}
-	}
 }

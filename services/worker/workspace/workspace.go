@@ -1,8 +1,10 @@
 // Package workspace manages the conversations' files on a worker's disk.
 //
-// A WorkerDir holds a Dir for each conversation. A Workspace fills that directory, by a restore or a clone, and a Watch
-// stores what a turn has changed. An agent works either in the private workspace inside the Dir, or in a directory of
-// the user's that the Policy allows. The Janitor and the Trimmer delete directories again.
+// A WorkerDir holds a Dir for each conversation. A Workspace fills that directory, and a Watch stores what a turn has changed.
+// A workspace is either restored from a checkpoint, or prepared with no conversation in mind and then adopted by a job.
+//
+// An agent works either in the private workspace inside the Dir, or in a directory of the user's
+// that the Policy allows. The Janitor and the Trimmer delete directories again.
 //
 // Nothing here keeps a conversation's checkpoint. Each step takes it as an argument, and returns it if it changes it.
 package workspace
@@ -64,15 +66,7 @@ type Owners struct {
 // New returns a workspace that knows nothing of what dir holds.
 func New(dir Dir, key launcher.Key, blobs blob.Store, owners Owners) *Workspace {
 	w := &Workspace{dir: dir, userDir: key.Directory, blobs: blobs, changesOwner: owners.Changes}
-	about := key.Launcher.Agent
-	w.Transcript = &Transcript{tree: &snapshot.Tree{
-		Blobs:  blobs,
-		Owner:  owners.Transcript,
-		Anchor: dir.Home(),
-		Dir:    about.TranscriptIn(w.Path()),
-		Logs:   !about.Foreign,
-		Only:   about.TranscriptFiles,
-	}}
+	w.newHomeTrees(key, owners)
 	if w.isPrivate() {
 		settings := key.Launcher.Settings
 		w.files = &snapshot.Tree{
@@ -85,6 +79,20 @@ func New(dir Dir, key launcher.Key, blobs blob.Store, owners Owners) *Workspace 
 		}
 	}
 	return w
+}
+
+// newHomeTrees makes the two trees that lie in HOME.
+func (w *Workspace) newHomeTrees(key launcher.Key, owners Owners) {
+	about := key.Launcher.Agent
+	w.home = newHome(w.dir, key, w.blobs, owners.Files)
+	w.Transcript = &Transcript{tree: &snapshot.Tree{
+		Blobs:  w.blobs,
+		Owner:  owners.Transcript,
+		Anchor: w.dir.Home(),
+		Dir:    about.TranscriptIn(w.Path()),
+		Logs:   !about.Foreign,
+		Only:   about.TranscriptFiles,
+	}}
 }
 
 // Assign names the owners for a workspace that was prepared without any.
