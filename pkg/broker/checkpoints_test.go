@@ -103,7 +103,11 @@ func TestTheCountIsRightThoughATurnEndsWhileTheCollectorWorks(t *testing.T) {
 	atEachStep(t, func(w *world, interruptWith func(func())) {
 		w.turn(message("a"))
 		w.start(message("a")).compact().finish()
-		interruptWith(func() { w.turn(message("a")) })
+		w.start(forkOf("a", "early")).finish()
+		interruptWith(func() {
+			w.turn(message("a"))
+			w.start(forkOf("a", "fork")).finish()
+		})
 		w.settle()
 		w.interrupt = nil
 		w.settle()
