@@ -24,9 +24,13 @@ func TestThePromisesHoldWhileEachPartBreaks(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 1<<32))
 	load := startLoad(t, d.gateways, *seed)
 	defer load.stop()
+	developers := startTeam(load, d.remote, *seed)
 	faults := allFaults(d, random)
 	caused := 0
-	for (caused < *minFaults || load.accepted.Load() < *minJobs) && !t.Failed() {
+	isEnough := func() bool {
+		return caused >= *minFaults && load.accepted.Load() >= *minJobs && developers.hasTakenEachKindOfStep()
+	}
+	for !isEnough() && !t.Failed() {
 		if caused%len(faults) == 0 { // each kind comes once in a round
 			random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 		}
@@ -38,9 +42,11 @@ func TestThePromisesHoldWhileEachPartBreaks(t *testing.T) {
 
 	outcomes := checkPromises(t, load, d.promptLog)
 	t.Logf("seed %d: %d jobs and %d faults; outcomes: %v", *seed, load.accepted.Load(), caused, outcomes)
+	t.Logf("steps on the repository: %v", developers.done)
 	if int64(outcomes["completed"]) < load.accepted.Load()*8/10 {
 		t.Errorf("too few turns completed: %v", outcomes)
 	}
+	checkStorage(t, d, load, developers)
 	d.wantNoProcessLeft(t)
 }
 

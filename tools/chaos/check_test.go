@@ -10,7 +10,7 @@ import (
 	"github.com/agentshim/agentshim/internal/testenv"
 )
 
-// without-fencing.sh looks for the words with which the errors in this file begin.
+// without-fencing.sh and without-holds.sh look for the words with which the errors in this package begin.
 
 // checkPromises holds what the clients of a stopped load were told against what the CLIs ran, and against the store as it is now.
 // It returns how many turns ended in each way.

@@ -26,12 +26,13 @@ type deployment struct {
 	// redisLinks and natsLinks hold the links of each gateway and worker, so that one can be cut off alone.
 	redisLinks [][]*link
 	natsLinks  [][]*link
+	remote     *remote
 	// promptLog is the file in which the stand-in CLIs write down each prompt that they get.
 	promptLog string
 }
 
 func deploy(t *testing.T) *deployment {
-	d := &deployment{nats: testenv.NATSCluster(t), promptLog: filepath.Join(testenv.Dir(t), "prompts")}
+	d := &deployment{nats: testenv.NATSCluster(t), remote: newRemote(t), promptLog: filepath.Join(testenv.Dir(t), "prompts")}
 	d.redis, _ = testenv.Redis(t)
 	r := rig.New(t).StandIn()
 	r.Env = r.Env.With(rig.Env{
@@ -43,6 +44,9 @@ func deploy(t *testing.T) *deployment {
 		"SHIM_PERMISSION":     "full",
 		"SHIM_IDLE_S":         "3",
 		"SHIM_MAX_TURNS":      "6",
+		"SHIM_PREPARED":       "2",
+		"SHIM_ALLOWED_REPOS":  d.remote.url(),
+		"SHIM_KEEP_BASES_S":   "1",
 		"SHIM_LOG_LEVEL":      "warn",
 		"SHIM_LOG_DIR":        testenv.Dir(t),
 		"SHIM_PASS_ENV":       "STANDIN_*",

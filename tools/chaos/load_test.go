@@ -85,10 +85,16 @@ func (l *load) converse(random *rand.Rand, contextID string) {
 func (l *load) submit(contextID, note string, thinkingMS int) string {
 	text := fmt.Sprintf("[[note %s]] [[recall]] [[wait %dms]]", note, thinkingMS)
 	args := rig.Args{"agent": "claude", "context_id": contextID, "request_id": note, "text": text, "wait_s": 0}
-	return callUntil(l, "send_message", args, func(reply rig.Turn) bool {
-		// A job that the store has not confirmed comes with a hint that says so.
-		return reply.JobID != "" && !strings.Contains(reply.Hint, "not confirmed")
-	}).JobID
+	return callUntil(l, "send_message", args, isConfirmed).JobID
+}
+
+// isConfirmed reports whether a reply names a job that is sure to exist. One that may not comes with a hint that says so.
+func isConfirmed(reply rig.Turn) bool {
+	return reply.JobID != "" && !strings.Contains(reply.Hint, "not confirmed")
+}
+
+func (l *load) reset(contextID string) {
+	callUntil(l, "reset_session", rig.Args{"agent": "claude", "context_id": contextID}, func(any) bool { return true })
 }
 
 // outcome waits for a job to end.
