@@ -1,6 +1,7 @@
 package chaos_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -199,7 +200,7 @@ func (a *audit) checkChunks() {
 	missing := maps.Clone(a.held)
 	for _, id := range stored {
 		delete(missing, id)
-		if _, isHeld := a.held[id]; !isHeld && !a.wholeOwners[id.Owner] {
+		if _, isHeld := a.held[id]; !isHeld && !a.wholeOwners[id.Owner] && !a.isSecondCopy(id) {
 			a.t.Errorf("not held: %s", id)
 		}
 	}
@@ -207,6 +208,24 @@ func (a *audit) checkChunks() {
 		a.t.Errorf("lost bytes: %s is gone", id)
 	}
 	a.t.Logf("the blob store has %d chunks", len(stored))
+}
+
+// isSecondCopy reports whether NATS has stored a held chunk twice, since its answer to the first write was lost.
+// Such a copy is deleted with the original at the latest.
+func (a *audit) isSecondCopy(id chunk.ID) bool {
+	content := a.read(id)
+	for other, size := range a.held {
+		if other.Owner == id.Owner && size == int64(len(content)) && bytes.Equal(a.read(other), content) {
+			return true
+		}
+	}
+	return false
+}
+
+func (a *audit) read(id chunk.ID) []byte {
+	content, err := a.shared.Blobs.Get(a.t.Context(), id)
+	testenv.Must(a.t, err)
+	return content
 }
 
 // checkQuota adds the caller's two counters up, since only the broker knows which of them a base went to.
