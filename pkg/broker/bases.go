@@ -13,9 +13,6 @@ import (
 // This file has what a worker does with bases. Its methods may be called at the same time as any other of the claim.
 // Each base that they return is held until the job ends. From then on, the conversation holds those that its checkpoint has.
 
-// maxLineageDepth is how many bases may go on from one another. Each makes a restore slower, and keeps all those before it.
-const maxLineageDepth = 128
-
 var errNotOurBase = errors.New("a new base must name the owner that this job was given for it, after that of any base that it goes on from")
 
 // HoldBase finds the base with that key, if it is shared or the caller's own.
@@ -25,13 +22,7 @@ func (c *Claim) HoldBase(ctx context.Context, key string) (base job.Base, found 
 
 // HoldLatestBase finds the newest base of a lineage, for another to go on from.
 func (c *Claim) HoldLatestBase(ctx context.Context, lineage string) (base job.Base, found bool, err error) {
-	return c.holdFound(ctx, func(t *txn) *baseRecord {
-		latest := t.linkedBase(lineageKey(lineage))
-		if latest == nil || latest.Depth >= maxLineageDepth {
-			return nil
-		}
-		return latest
-	})
+	return c.holdFound(ctx, func(t *txn) *baseRecord { return t.linkedBase(lineageKey(lineage)) })
 }
 
 func (c *Claim) holdFound(ctx context.Context, find func(*txn) *baseRecord) (job.Base, bool, error) {

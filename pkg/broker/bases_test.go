@@ -187,17 +187,6 @@ func TestAWithdrawnBaseTakesItsLineageAlongAndStaysForThoseWhoHoldIt(t *testing.
 	}
 }
 
-func TestALineageBeginsAnewAfter128Bases(t *testing.T) {
-	w := setUpWorld(t)
-	running := w.start(message("a"))
-	for i := range 130 {
-		base := running.mustMount(fmt.Sprint(i), "main")
-		if base.Files.Packs != i%128+1 || len(base.Owners) != 1 {
-			t.Fatalf("base %d has %d packs and %d owners", i, base.Files.Packs, len(base.Owners))
-		}
-	}
-}
-
 func TestACheckpointMayHaveOnlyBasesThatAreHeldForIt(t *testing.T) {
 	w := setUpWorld(t)
 	base := w.begin("a", "key", "main")

@@ -14,9 +14,8 @@ type baseRecord struct {
 	Owner string `json:"owner"`
 	// Base is zero while a worker is still storing it.
 	Base job.Base `json:"base,omitzero"`
-	// Parent is the owner of the base that this one goes on from, if any. Depth counts this base and all that it rests on.
+	// Parent is the owner of the base that this one goes on from, if any.
 	Parent string `json:"parent,omitempty"`
-	Depth  int    `json:"depth,omitempty"`
 
 	// Caller is the one whose job stored the base, and Bytes is how much it added.
 	Caller string `json:"caller"`
@@ -110,7 +109,6 @@ func (t *txn) addBase(base job.Base, lineage string) *baseRecord {
 	added.Base = base
 	added.Base.Owners = []string{added.Owner}
 	added.Parent = parent.Owner
-	added.Depth = parent.Depth + 1
 	added.Bytes = addedBytes(parent.Base.Files, base.Files) + addedBytes(parent.Base.Objects, base.Objects)
 	added.Shared = lineage != "" && !t.atLimit[sharedBasesCounter(added.Caller)]
 	added.Withdrawn = parent.Withdrawn
