@@ -102,7 +102,7 @@ func checkUpgrade(t *testing.T, l layout, folder string) {
 	d.stop()
 
 	d.loseWorkerDisk()
-	checkContinuedHistory(t, d.start(nil).Client())
+	checkContinuedHistory(t, d.start(nil).Client(), dir)
 }
 
 // noRescue holds back the sweeper, which waits for half a lease after it starts.

@@ -112,18 +112,29 @@ func continueHistory(t *testing.T, client *rig.Client, dir string) {
 	rig.Equal(t, testenv.Git(t, remote, "diff", "--name-status", "main", secondPush), "M\tREADME\nD\told\nA\tunpushed")
 	rig.Equal(t, testenv.Git(t, remote, "show", secondPush+":README"), "first\nsecond\nthird")
 	rig.Equal(t, testenv.Git(t, remote, "diff", "--name-status", "main", push(client, "fork")), "M\tREADME\nD\told\nA\town\nA\tunpushed")
+	talkIn(client, "shared").Say("[[note shared]] "+shell("echo fourth >> README"), rig.Args{"fork_from": "project"})
 
 	talkIn(client, "fork").Recalls("cloned, forked")
 	talkIn(client, "mishaps").Recalls("before")
 	talkIn(client, "reset").Recalls("nothing")
 }
 
-// checkContinuedHistory sees that conversations which both versions have added to can be restored.
-func checkContinuedHistory(t *testing.T, client *rig.Client) {
+// checkContinuedHistory sees that conversations which both versions have added to can be restored,
+// and that a fork of the release's clone outlives that clone.
+func checkContinuedHistory(t *testing.T, client *rig.Client, dir string) {
 	notes := talkIn(client, "notes")
 	notes.Recalls("a, b, c, d")
 	rig.Contains(t, notes.Say(shell("cat link docs/hello.txt; ./run")).Output, "one\ntwo\nthree\ngrüß dich\nran")
 	project := talkIn(client, "project")
 	project.Recalls("cloned")
 	rig.Contains(t, project.Say(shell("cat README; git log --format=%s")).Output, "first\nsecond\nthird\na commit")
+
+	client.Call("reset_session", rig.Args{"context_id": "project"})
+	shared := talkIn(client, "shared")
+	shared.Recalls("cloned, shared")
+	turn := shared.Say(shell("echo fifth >> README; git log --format=%s"))
+	rig.Contains(t, turn.Output, "a commit")
+	wholeDiff := client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "diff", "since": "start"})
+	rig.Contains(t, wholeDiff, "+second\n+third\n+fourth\n+fifth\n", "b/unpushed", "-old")
+	rig.Equal(t, testenv.Git(t, repoDir(dir), "show", push(client, "shared")+":README"), "first\nsecond\nthird\nfourth\nfifth")
 }

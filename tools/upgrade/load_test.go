@@ -25,19 +25,23 @@ const clients = 8
 type load struct {
 	t        *testing.T
 	gateways []*rig.Service
+	// shortRepo is the repository of the short conversations, or "" for empty folders.
+	shortRepo string
 	// completed counts each client's turns.
 	completed [clients]atomic.Int64
 	stopping  atomic.Bool
 	running   sync.WaitGroup
 }
 
-// startLoad starts the clients. Two of them work in folders under sharedRoot, and the others in clones of repoURL.
-func startLoad(t *testing.T, gateways []*rig.Service, sharedRoot string) *load {
-	l := &load{t: t, gateways: gateways}
+// startLoad starts the clients. Two of them have their lasting conversation in a folder under sharedRoot,
+// and the others in a clone of repoURL.
+func startLoad(t *testing.T, gateways []*rig.Service, sharedRoot, shortRepo string) *load {
+	l := &load{t: t, gateways: gateways, shortRepo: shortRepo}
 	t.Cleanup(func() { l.stop() })
 	for number := range clients {
-		lasting := &conversation{id: fmt.Sprint("lasting-", number)}
+		lasting := &conversation{id: fmt.Sprint("lasting-", number), repo: repoURL}
 		if number < 2 {
+			lasting.repo = ""
 			lasting.directory = filepath.Join(sharedRoot, lasting.id)
 			testenv.Must(t, os.Mkdir(lasting.directory, 0o755))
 		}
@@ -76,7 +80,7 @@ func (l *load) stop() int64 {
 // runClient alternates between a conversation that lasts through the upgrade, and short ones that begin at every stage of it.
 func (l *load) runClient(number int, lasting *conversation) {
 	for round := 0; ; round++ {
-		short := &conversation{id: fmt.Sprintf("short-%d-%d", number, round)}
+		short := &conversation{id: fmt.Sprintf("short-%d-%d", number, round), repo: l.shortRepo}
 		for _, c := range []*conversation{lasting, short, lasting, short} {
 			if l.stopping.Load() || l.t.Failed() {
 				return
@@ -143,7 +147,8 @@ func isUnreachable(err error) bool {
 // conversation is what a client expects a conversation to remember.
 type conversation struct {
 	id string
-	// directory is empty for a clone.
+	// At most one of repo and directory is set.
+	repo      string
 	directory string
 	notes     []string
 }
@@ -162,8 +167,9 @@ func (c *conversation) nextMessage() (args rig.Args, wantOutput string) {
 	args = rig.Args{"agent": "claude", "context_id": c.id, "request_id": c.id + "/" + note, "text": text}
 	if c.directory != "" {
 		args["working_directory"] = c.directory
-	} else {
-		args["repo"] = repoURL
+	}
+	if c.repo != "" {
+		args["repo"] = c.repo
 	}
 	return args, wantOutput
 }

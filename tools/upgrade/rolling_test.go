@@ -44,7 +44,12 @@ func TestSlowARollingUpgradeUnderLoadFailsNoTurn(t *testing.T) {
 			gateways := []*rig.Service{r.Gateway(old), r.Gateway(old)}
 			workers := []*rig.Service{r.Worker("claude", old), r.Worker("claude", old), r.Worker("claude", old)}
 
-			load := startLoad(t, gateways, sharedRoot)
+			// A released gateway cannot read a conversation that a new worker has begun on a repository.
+			shortRepo := ""
+			if name == "gateways first" {
+				shortRepo = repoURL
+			}
+			load := startLoad(t, gateways, sharedRoot, shortRepo)
 			for _, service := range order(gateways, workers) {
 				load.awaitProgress()
 				upgrade(t, service)
@@ -120,15 +125,17 @@ func TestSlowWhatAReleasedGatewayCanDoWithANewWorkersConversation(t *testing.T) 
 	dir := testenv.Dir(t)
 	r := newSplitRig(t, dir)
 	old := r.Gateway(r.Released()).Client()
-	r.Worker("claude")
+	worker := r.Worker("claude", r.Released())
 	talk := talkIn(old, "project")
-	turn := talk.Say("[[note a]] "+shell("echo second >> README"), rig.Args{"repo": repoURL})
+	talk.Say("[[note a]]", rig.Args{"repo": repoURL})
+	upgrade(t, worker)
+	turn := talk.Say(shell("echo second >> README"))
 	rig.Equal(t, turn.ChangedFiles, []string{"README"})
 	firstPush := push(old, "project")
 	talk.Say(shell("echo third >> README"))
 	rig.Equal(t, testenv.Git(t, repoDir(dir), "rev-parse", push(old, "project")+"^"), firstPush)
 	rig.Contains(t, old.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "events"}), "tool_call")
-	rig.Equal(t, len(old.Jobs(rig.Args{"context_id": "project"})), 4)
+	rig.Equal(t, len(old.Jobs(rig.Args{"context_id": "project"})), 5)
 
 	diff := rig.Args{"job_id": turn.JobID, "part": "diff"}
 	file := rig.Args{"context_id": "project", "path": "README"}
@@ -141,4 +148,38 @@ func TestSlowWhatAReleasedGatewayCanDoWithANewWorkersConversation(t *testing.T) 
 	rig.Contains(t, upgraded.ReadAll("read_job", diff), "+second")
 	rig.Equal(t, upgraded.ReadAll("read_file", file), "first\nsecond\nthird\n")
 	talkIn(upgraded, "fork").Recalls("a", rig.Args{"fork_from": "project"})
+}
+
+func TestSlowTheReleaseLeavesAloneWhatSharesItsBytes(t *testing.T) {
+	r := newSplitRig(t, testenv.Dir(t))
+	old := r.Gateway(r.Released()).Client()
+	client := r.Gateway().Client()
+	worker := r.Worker("claude", r.Released())
+	source := talkIn(client, "source")
+	source.Say("[[note a]] " + shell("echo kept > file"))
+
+	// The released worker could not end its turn in a conversation that has been forked meanwhile.
+	running := startEndlessTurn(t, source)
+	talkIn(client, "fork").Send("hi", rig.Args{"fork_from": "source"}).Want(t, "failed", "busy")
+	client.Call("kill_job", rig.Args{"job_id": running})
+
+	// It does not run what has been forked, and its sweeper deletes none of it.
+	forked := talkIn(client, "fork").Send("[[recall]]", noWait, rig.Args{"fork_from": "source"})
+	next := source.Send("[[note b]]", noWait)
+	client.Talk("claude").Say("[[wait 1s]]")
+	rig.Equal(t, len(client.Jobs(rig.Args{})), 2)
+	upgrade(t, worker)
+	rig.Equal(t, client.Answer(forked.JobID), "You told me: a")
+	client.Answer(next.JobID)
+	talkIn(client, "base").Say(shell("echo second >> README"), rig.Args{"repo": repoURL})
+
+	const refusal = "a newer agentshim wrote this record"
+	for _, contextID := range []string{"source", "fork", "base"} {
+		old.Refuses("reset_session", rig.Args{"agent": "claude", "context_id": contextID}, refusal)
+		rig.Contains(t, talkIn(old, contextID).Send("hi").RawError, refusal)
+	}
+	client.Call("reset_session", rig.Args{"context_id": "source"})
+	upgrade(t, worker)
+	rig.Contains(t, talkIn(client, "fork").Say(shell("cat file")).Output, "kept")
+	rig.Contains(t, talkIn(client, "base").Say(shell("cat README")).Output, "first\nsecond")
 }
