@@ -58,6 +58,21 @@ func (l Launch) WorkspaceInstructions(name string) string {
 	return "\n\n# The project's instructions, from " + name + "\n\n" + strings.TrimPrefix(string(text), "\ufeff")
 }
 
+// FolderInstructions returns the instructions of each repository in Folders: those in the first of the named files that it has.
+// A CLI reads them by itself only when it is started in that folder.
+func (l Launch) FolderInstructions(names ...string) string {
+	var all strings.Builder
+	for _, folder := range l.Folders {
+		for _, name := range names {
+			if text := l.WorkspaceInstructions(path.Join(folder, name)); text != "" {
+				all.WriteString(text)
+				break
+			}
+		}
+	}
+	return all.String()
+}
+
 // ReadRegular reads up to limit bytes of a file. It fails at once if that is not a regular file.
 func ReadRegular(root *os.Root, name string, limit int64) ([]byte, error) {
 	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)

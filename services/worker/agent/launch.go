@@ -56,6 +56,8 @@ type Launch struct {
 
 	// Dir is the workspace.
 	Dir string
+	// Folders hold the workspace's repositories, if those lie side by side. They are relative to Dir, and have slashes.
+	Folders []string
 	// Home is the conversation's own folder for the CLI's state.
 	Home string
 	// History, if set, is a folder with git's packs for the workspace, which the agent must be able to read and not to write.

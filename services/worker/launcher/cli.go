@@ -6,6 +6,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/gitproxy"
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
@@ -17,6 +18,8 @@ type CLI struct {
 	process *process.Process
 	// proxy is nil if the CLI reaches its model directly.
 	proxy *keyproxy.Client
+	// gitProxy is nil in a user's directory, where git has the user's own way to its remotes.
+	gitProxy *gitproxy.Proxy
 	// mountPoints are those of the CLI's own sandbox, if that is on.
 	mountPoints []process.MountPoint
 	// inputs and dir describe the files that the CLI read and its working directory, as they were at its start.
@@ -53,6 +56,14 @@ func (c *CLI) Run(ctx context.Context, turn agent.Turn) (agent.Result, error) {
 		defer revoke()
 	}
 	return c.session.Run(ctx, turn)
+}
+
+// AllowFetching lets the agent's git fetch what the grant says, until ctx ends or revoke is called.
+func (c *CLI) AllowFetching(ctx context.Context, grant gitproxy.Grant) (revoke func(), err error) {
+	if c.gitProxy == nil || len(grant.Addresses) == 0 {
+		return func() {}, nil
+	}
+	return c.gitProxy.Allow(ctx, grant)
 }
 
 // Interrupt stops the turn that Run left unfinished, and waits for the CLI to write down how far it got.

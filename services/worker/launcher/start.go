@@ -13,6 +13,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/gitproxy"
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
@@ -116,6 +117,13 @@ func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyp
 	if runtime.GOOS == "linux" && l.Agent.MountPoints != nil && !launch.Unrestricted() {
 		cli.mountPoints = l.Agent.MountPoints(launch.Dir)
 	}
+	if key.Directory == "" {
+		cli.gitProxy = gitproxy.New(launch.Temp)
+		go func() {
+			<-cli.process.Done()
+			cli.gitProxy.Close()
+		}()
+	}
 	cli.process.Settle()
 	return cli, nil
 }
@@ -130,11 +138,12 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 	launch := agent.Launch{
 		Host:        host,
 		Permission:  key.Permission,
-		Instruction: strings.TrimSpace(l.Settings.Instruction + "\n\n" + l.agentConfig().Instructions),
+		Instruction: instructionFor(key),
 		MCPServers:  l.agentConfig().MCPServers,
 		Trusted:     key.Trusted,
 		Schema:      key.Schema,
 		Dir:         cmp.Or(key.Directory, dirs.Work),
+		Folders:     key.Folders(),
 		Home:        dirs.Home,
 		History:     dirs.History,
 		Program:     program,
@@ -155,11 +164,25 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 	}
 	launch.Temp = config.RealPath(temp)
 	launch.Environment = environment(l.Settings, l.agentConfig(), launch)
+	if key.Directory == "" {
+		launch.Environment[gitproxy.Variable] = gitproxy.Parameters(launch.Environment[gitproxy.Variable], launch.Temp)
+	}
 	launch.Spawn = spawner(key, launch, func(*process.Process) {})
 	launch.Output = func(ctx context.Context, extra map[string]string, command ...string) (string, error) {
 		return process.Output(ctx, l.processSpec(launch, extra, command))
 	}
 	return launch, nil
+}
+
+// instructionFor returns what the operator adds to the CLI's system prompt, and where the workspace's repositories lie.
+func instructionFor(key Key) string {
+	l := key.Launcher
+	instruction := l.Settings.Instruction + "\n\n" + l.agentConfig().Instructions
+	if folders := key.Folders(); len(folders) > 0 {
+		instruction += fmt.Sprintf("\n\nThe working directory is not a git repository. It holds one in each of these folders: %q. "+
+			"A repository's instructions apply to the files in its folder.", folders)
+	}
+	return strings.TrimSpace(instruction)
 }
 
 // spawner returns a launch's Spawn function, which passes each process to onSpawn. Only such a process gets the account's
@@ -189,7 +212,7 @@ func (l *Launcher) processSpec(launch agent.Launch, extra map[string]string, com
 		Dir:     launch.Dir,
 		MaxLine: int(l.Settings.MaxLineBytes),
 	}
-	env := environment(l.Settings, l.agentConfig(), launch)
+	env := maps.Clone(launch.Environment)
 	maps.Copy(env, extra)
 	for name, value := range env {
 		spec.Env = append(spec.Env, name+"="+value)

@@ -48,7 +48,7 @@ type conversationTurn struct {
 func converse(ctx context.Context, e env, turn conversationTurn) (answer, attempted) {
 	resume := e.host.Lull.Suspend()
 	defer resume()
-	ctx, in := beginInvocation(ctx, e, turn.cli)
+	ctx, in := beginInvocation(ctx, e, turn.cli, turn.checkpoint)
 	last := attempt(ctx, in, turn, turn.cli, turn.attempts[0])
 	for _, next := range turn.attempts[1:] {
 		if !last.turn.MayTryAgain() {

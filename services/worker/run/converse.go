@@ -11,6 +11,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/gitproxy"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/run/events"
 )
@@ -27,7 +28,8 @@ type invocation struct {
 	cancel   context.CancelFunc
 	started  time.Time
 	// pid is that of the first CLI.
-	pid int
+	pid        int
+	fetchGrant gitproxy.Grant
 }
 
 // exchange is what came of giving one CLI the prompt.
@@ -51,7 +53,7 @@ type answer struct {
 }
 
 // beginInvocation starts the job's clock. It returns the context that the invocation's steps run in, until end.
-func beginInvocation(ctx context.Context, e env, cli readyCLI) (context.Context, invocation) {
+func beginInvocation(ctx context.Context, e env, cli readyCLI, checkpoint job.Checkpoint) (context.Context, invocation) {
 	l := e.key.Launcher
 	attributes := telemetry.AgentRequest(l.Agent.Provider, e.job.Record.Conversation, e.model())
 	ctx, span := telemetry.Start(ctx, "invoke_agent "+l.Agent.Name, trace.SpanKindInternal, attributes...)
@@ -63,7 +65,15 @@ func beginInvocation(ctx context.Context, e env, cli readyCLI) (context.Context,
 		RetryTime:      l.Settings.RetryTime.Duration,
 		Stop:           e.job.Stop,
 	})
-	return ctx, invocation{env: e, recorder: recorder, span: span, cancel: cancel, started: time.Now(), pid: cli.PID()}
+	return ctx, invocation{
+		env:        e,
+		recorder:   recorder,
+		span:       span,
+		cancel:     cancel,
+		started:    time.Now(),
+		pid:        cli.PID(),
+		fetchGrant: e.fetchGrant(checkpoint),
+	}
 }
 
 // send gives a CLI the prompt, and passes each event to observe. When it returns, no command of the turn's is running.
@@ -82,7 +92,9 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 		},
 	}
 	e.host.Bases.GiveWay() // The CLI needs the cores until its request is out.
+	endFetching := in.allowFetching(ctx, cli)
 	result, err := ask(ctx, cli, turn, request.Schema, in.recorder.LastMessage)
+	endFetching()
 
 	ranTools := in.recorder.CalledTool() || result.HiddenTools || err != nil
 	interrupted := wasInterrupted(ctx, err)

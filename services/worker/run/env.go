@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/git"
@@ -83,6 +84,8 @@ func remotesFor(host *Host, l *launcher.Launcher, j *job.Job) git.Remotes {
 		Access:   j.Request.Access,
 		Guard:    git.SystemGuard(),
 		Cache:    host.WorkerDir.Repos(),
+		// Under the user isolation, a CLI's own sandbox may keep git from the worker.
+		FetchesOnDemand: l.Settings.Isolation == config.IsolateContext,
 	}
 }
 

@@ -98,7 +98,7 @@ func answerOneShot(ctx context.Context, shot oneShot, watch workspace.Watch, rep
 func sendOnce(ctx context.Context, shot oneShot, watch workspace.Watch) (exchange, answer) {
 	resume := shot.env.host.Lull.Suspend()
 	defer resume()
-	ctx, in := beginInvocation(ctx, shot.env, shot.cli)
+	ctx, in := beginInvocation(ctx, shot.env, shot.cli, shot.checkpoint)
 	sent := in.send(ctx, shot.cli.CLI, withNotices(shot.prompt, shot.workspace.Notices()), watch.Observe)
 	return sent, in.end(sent)
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -107,6 +108,9 @@ func commandLine(launch agent.Launch, sessionID, model string) []string {
 	if len(launch.MCPServers) > 0 {
 		command = append(command, "--mcp-config", filepath.Join(launch.Home, serversFile))
 	}
+	for _, folder := range launch.Folders {
+		command = append(command, "--add-dir", folder) // This loads the folder's CLAUDE.md, with its imports and rules.
+	}
 	command = append(command,
 		"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
 		"--tools", enabledTools,
@@ -143,8 +147,11 @@ func environment(launch agent.Launch) map[string]string {
 // instructions returns what to add to the system prompt. With its project settings on, the CLI would
 // read AGENTS.md in a workspace that has no CLAUDE.md. They are usually off, so that is done here.
 func instructions(launch agent.Launch) string {
-	if agent.Exists(filepath.Join(launch.Dir, "CLAUDE.md")) {
-		return launch.Instruction
+	text := launch.Instruction
+	for _, folder := range append([]string{"."}, launch.Folders...) {
+		if !agent.Exists(filepath.Join(launch.Dir, folder, "CLAUDE.md")) {
+			text += launch.WorkspaceInstructions(path.Join(folder, "AGENTS.md"))
+		}
 	}
-	return launch.Instruction + launch.WorkspaceInstructions("AGENTS.md")
+	return text
 }

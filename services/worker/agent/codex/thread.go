@@ -50,7 +50,7 @@ func openThread(ctx context.Context, conn *jsonrpc.Conn, launch agent.Launch, pr
 	params := threadParams{
 		Dir:            launch.Dir,
 		ApprovalPolicy: "on-request",
-		Instruction:    launch.Instruction,
+		Instruction:    launch.Instruction + launch.FolderInstructions("AGENTS.override.md", "AGENTS.md"),
 		Provider:       cmp.Or(provider.name, "openai"),
 	}
 	if provider.definition != nil {

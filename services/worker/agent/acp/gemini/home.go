@@ -10,6 +10,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/gitproxy"
 )
 
 // These paths are relative to the CLI's home.
@@ -33,6 +34,7 @@ func prepareHome(launch agent.Launch) error {
 	if !trustsWorkspace(launch) { // the CLI does not read the GEMINI.md of a folder that it does not trust
 		instructions += launch.WorkspaceInstructions("GEMINI.md")
 	}
+	instructions += launch.FolderInstructions("GEMINI.md")
 	errs := []error{
 		launch.WriteFile(geminiDir+"/settings.json", encode(settings(launch, user))),
 		// These three fix the name of the transcript's folder, wherever the workspace lies.
@@ -95,6 +97,9 @@ func shellSetup(launch agent.Launch) string {
 	// `git diff`. The keys are unset here because the CLI's own redaction would also remove the operator's variables.
 	script := "unset GIT_CONFIG_COUNT GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM " +
 		"GEMINI_API_KEY GOOGLE_API_KEY GEMINI_CLI_HOME GEMINI_DEBUG_LOG_FILE BASH_ENV\n"
+	if parameters := launch.Environment[gitproxy.Variable]; parameters != "" { // The CLI removes this one.
+		script += "export " + gitproxy.Variable + "=" + shellescape.Quote(parameters) + "\n"
+	}
 	if url := directURL(launch); url != "" {
 		script += "export " + urlVariable + "=" + shellescape.Quote(url) + "\n"
 	}
