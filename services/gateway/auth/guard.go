@@ -12,12 +12,13 @@ import (
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 )
 
-// Guard keeps web pages from using the gateway through their visitor's browser, and refuses a body that is declared too large.
+// Guard keeps web pages from using the gateway through their visitor's browser, and refuses a body that is too large or too slow.
 func Guard(settings *config.Settings, next http.Handler) http.Handler {
 	public, _ := url.Parse(settings.PublicURL) // the settings have checked it
 	listenHost, _, _ := net.SplitHostPort(settings.Listen)
 	hosts := hostPolicy{public: hostName(public.Host), allowed: settings.AllowedHosts, listensOnLoopback: isLoopback(listenHost)}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		httpio.LimitBodyTime(w, r)
 		origin := r.Header.Get("Origin")
 		switch {
 		case !hosts.allows(hostName(r.Host)):

@@ -1,4 +1,5 @@
-// Package httpio holds what all of the gateway's HTTP handlers share: the request's connection, and the form of answers and errors.
+// Package httpio holds what all of the gateway's HTTP handlers share: the request's connection, its account in the
+// memory budget, and the form of answers and errors.
 package httpio
 
 import (
@@ -65,10 +66,14 @@ func WriteError(w http.ResponseWriter, status int, message string) {
 
 // WriteFailure answers with an error of the service, under the status that fits it.
 func WriteFailure(w http.ResponseWriter, err error) {
+	code := job.AsError(err, "").Code
 	switch {
 	case errors.Is(err, service.ErrNotFound):
 		WriteError(w, http.StatusNotFound, err.Error())
-	case job.AsError(err, "").Code == job.StoreError:
+	case code == job.Busy:
+		w.Header().Set("Retry-After", "1")
+		WriteError(w, http.StatusServiceUnavailable, err.Error())
+	case code == job.StoreError:
 		WriteError(w, http.StatusServiceUnavailable, err.Error())
 	default:
 		WriteError(w, http.StatusBadRequest, err.Error())

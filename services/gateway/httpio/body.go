@@ -1,0 +1,135 @@
+package httpio
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/agentshim/agentshim/services/gateway/budget"
+)
+
+const (
+	// shortBodyBytes is how much of a body of unknown length is read before it counts as a long one.
+	shortBodyBytes = 16 << 10
+	// While a request is decoded and its prompt is stored, it is in memory this many times.
+	bodyCopies = 4
+	// valueBytes is what one JSON value takes once it is decoded into maps and slices, however short it is.
+	valueBytes = 128
+	// maxValues is as many values as the longest prompt can hold by default.
+	maxValues = 500_000
+)
+
+var errTooManyValues = fmt.Errorf("the request has more than %d JSON values: send the data as text", maxValues)
+
+// receiveBody reads a request's whole body, and reserves the memory to decode it.
+// A slow sender holds only the body's own bytes, in a pool that nothing else uses.
+func receiveBody(w http.ResponseWriter, r *http.Request, call *budget.Call, limit int64) (io.ReadCloser, error) {
+	controller := http.NewResponseController(w)
+	_ = controller.SetReadDeadline(time.Time{}) // the stall watch takes over from LimitBodyTime
+	sender := watchedReader{reader: http.MaxBytesReader(w, r.Body, limit), watch: newStallWatch(call, controller.SetReadDeadline)}
+
+	start, size, err := measureBody(sender, r.ContentLength, limit)
+	if err != nil {
+		return nil, err
+	}
+	upload, err := call.ReserveUpload(r.Context(), size)
+	if err != nil {
+		_, _ = io.Copy(io.Discard, sender) // most clients read no answer before they have sent all
+		return nil, err
+	}
+	defer upload.Release()
+	content, err := readRest(sender, start, r.ContentLength)
+	if err != nil {
+		return nil, err
+	}
+	values := countValues(content)
+	if values > maxValues {
+		return nil, errTooManyValues
+	}
+	if err := call.ReserveRequest(r.Context(), int64(bodyCopies*len(content)+valueBytes*values)); err != nil {
+		return nil, err
+	}
+	return &receivedBody{rest: content}, nil
+}
+
+// measureBody returns the most bytes that a body can have. If its length is not declared, that takes reading its start.
+func measureBody(sender io.Reader, declared, limit int64) (start []byte, size int64, err error) {
+	if declared >= 0 {
+		return nil, declared, nil
+	}
+	start, err = io.ReadAll(io.LimitReader(sender, shortBodyBytes))
+	if len(start) < shortBodyBytes {
+		return start, int64(len(start)), err
+	}
+	return start, limit, err
+}
+
+func readRest(sender io.Reader, start []byte, declared int64) ([]byte, error) {
+	if declared < 0 {
+		return io.ReadAll(io.MultiReader(bytes.NewReader(start), sender))
+	}
+	content := bytes.NewBuffer(make([]byte, 0, declared+bytes.MinRead))
+	_, err := content.ReadFrom(sender)
+	return content.Bytes(), err
+}
+
+// countValues returns about how many values a JSON text has.
+func countValues(text []byte) int {
+	values := 0
+	inString := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			inString = !inString
+		case inString && c == '\\':
+			i++
+		case !inString && (c == ',' || c == '[' || c == '{'):
+			values++
+		}
+	}
+	return values
+}
+
+// receivedBody lets go of its bytes once they are read, since a request lives for as long as its call waits.
+type receivedBody struct{ rest []byte }
+
+func (b *receivedBody) Read(into []byte) (int, error) {
+	size := copy(into, b.rest)
+	b.rest = b.rest[size:]
+	if len(b.rest) == 0 {
+		b.rest = nil
+		return size, io.EOF
+	}
+	return size, nil
+}
+
+func (b *receivedBody) Close() error { return nil }
+
+// TakeBody returns the body that Meter has received, without a copy. The request no longer has it then.
+func TakeBody(r *http.Request) []byte {
+	body, ok := r.Body.(*receivedBody)
+	if !ok {
+		return nil
+	}
+	content := body.rest
+	body.rest = nil
+	return content
+}
+
+// BodySize returns how many bytes of the body that Meter has received are still to be read.
+func BodySize(r *http.Request) int {
+	if body, ok := r.Body.(*receivedBody); ok {
+		return len(body.rest)
+	}
+	return 0
+}
+
+// LimitBodyTime gives the sender of a request that Meter may never see a deadline for its body.
+func LimitBodyTime(w http.ResponseWriter, r *http.Request) {
+	// Once there is no body left to read, a deadline would end the request itself.
+	if r.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxStall)) // it fails only without a connection
+	}
+}
