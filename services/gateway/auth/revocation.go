@@ -22,9 +22,8 @@ func serveWhile(w http.ResponseWriter, r *http.Request, check func() error, serv
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	watch := &accessWatch{check: check, cancel: cancel, checkedAt: time.Now()}
-	// With a timer, a quick call starts no goroutine.
-	poller := time.AfterFunc(accessCheckInterval, func() { watch.poll(ctx) })
-	defer poller.Stop()
+	watch.poll(ctx)
+	defer watch.stopPolling()
 	response := &watchedResponse{ResponseWriter: w, watch: watch}
 	request := r.WithContext(ctx)
 	request.Body = watchedBody{ReadCloser: r.Body, watch: watch}
@@ -48,6 +47,7 @@ type accessWatch struct {
 	cancel context.CancelFunc
 
 	mu        sync.Mutex
+	poller    *time.Timer
 	checkedAt time.Time
 	lost      error
 }
@@ -73,14 +73,23 @@ func (a *accessWatch) lastResult() error {
 	return a.lost
 }
 
-// poll checks until the request ends, which it also does when access is lost.
+// poll checks at intervals until the request ends, which it also does when access is lost.
+// It sets a timer each time, since a goroutine for each of thousands of waiting calls would take much memory.
 func (a *accessWatch) poll(ctx context.Context) {
-	for ctx.Err() == nil && a.verify() == nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(accessCheckInterval):
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.poller = time.AfterFunc(accessCheckInterval, func() {
+		if ctx.Err() == nil && a.verify() == nil {
+			a.poll(ctx)
 		}
-	}
+	})
+}
+
+// stopPolling lets go of the request now, and not only when the timer fires.
+func (a *accessWatch) stopPolling() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.poller.Stop()
 }
 
 // watchedBody stops a client that begins a request with a valid token, and sends the rest after the token is revoked.
