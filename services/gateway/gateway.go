@@ -1,7 +1,7 @@
 // Package gateway composes the stateless front of agentshim from the packages below it.
 //
-// A request passes auth, which finds its caller, and then one of the fronts: mcp, a2a or rest.
-// The front decodes it, calls service, and renders the result. console holds the web pages.
+// A request passes auth, which finds its caller, and gets its place in the memory budget.
+// One of the fronts (mcp, a2a or rest) then decodes it, calls service, and renders the result. console holds the web pages.
 package gateway
 
 import (
@@ -15,7 +15,9 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/a2a"
 	"github.com/agentshim/agentshim/services/gateway/auth"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 	"github.com/agentshim/agentshim/services/gateway/console"
+	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/mcp"
 	"github.com/agentshim/agentshim/services/gateway/rest"
 	"github.com/agentshim/agentshim/services/gateway/service"
@@ -37,6 +39,7 @@ type Gateway struct {
 	options Options
 	service *service.Service
 	auth    *auth.Authenticator
+	memory  *budget.Budget
 	// fronts serves the paths that need a caller, once auth has found one.
 	fronts http.Handler
 }
@@ -51,6 +54,7 @@ func New(options Options) (*Gateway, error) {
 		options: options,
 		service: service.New(service.Options{Broker: options.Broker, Backend: options.Backend, OnRefusal: options.OnRefusal}),
 		auth:    auth.NewAuthenticator(options.Settings, callers, options.Backend.Store),
+		memory:  budget.New(int64(options.Settings.GatewayMemoryMB) << 20),
 	}
 	g.fronts = g.newFronts()
 	return g, nil
@@ -64,12 +68,15 @@ func (g *Gateway) newFronts() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", mcpFront)
 	mux.Handle("/mcp/{$}", mcpFront)
-	a2a.AddRoutes(mux, g.service, settings)
-	rest.Front{Service: g.service, Catalog: catalog, Settings: settings}.AddRoutes(mux)
+	a2a.AddRoutes(mux, g.service)
+	rest.Front{Service: g.service, Catalog: catalog}.AddRoutes(mux)
 	mux.Handle("POST /api/ticket", g.auth.TicketHandler())
 	mux.HandleFunc("POST /api/markdown", console.ServeMarkdown)
-	return mux
+	return httpio.Meter(g.memory, settings, httpio.Splicing(mux))
 }
+
+// LimitGarbage makes the whole process collect garbage early enough for the gateway's memory to stay within its bound.
+func (g *Gateway) LimitGarbage() { g.memory.LimitGarbage() }
 
 // Handler serves all of the gateway's paths but the probes.
 func (g *Gateway) Handler() http.Handler { return g.publicHandler(g.fronts) }

@@ -3,9 +3,8 @@ package diff
 import (
 	"context"
 	"fmt"
-	"math"
+	"io"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -21,69 +20,56 @@ const (
 	SinceStart
 )
 
-// ReadAll returns a job's whole patch, as `git apply` takes it. It is always valid UTF-8.
-func ReadAll(ctx context.Context, blobs blob.Store, changes *job.Changes, scope Scope) (string, error) {
-	return Read(ctx, blobs, changes, scope, 0, math.MaxInt32)
+// Patch is a job's patch, as `git apply` takes it. It is always valid UTF-8.
+type Patch interface {
+	// Size returns about how many bytes the patch has.
+	Size() int64
+	// Write streams the patch. If out is a Page, it reads no more than that needs. After an error, what it has written must be discarded.
+	Write(out io.Writer) error
 }
 
-// Read returns a job's patch without its first offset characters.
-// If more than size bytes remain, the result is longer than size, but may stop before the patch ends.
-func Read(ctx context.Context, blobs blob.Store, changes *job.Changes, scope Scope, offset, size int) (string, error) {
+// Page is a writer that keeps only part of a text.
+type Page interface {
+	io.Writer
+	// Skip takes that many characters as written, if they all come before the part that it keeps.
+	Skip(chars int) bool
+	// IsFull reports whether it ignores all further writes.
+	IsFull() bool
+}
+
+// Open returns a patch that can be read until ctx ends. It tells reserve, in one call or several, of all the memory that it and
+// Patch.Write are going to take, and stops if that fails. That is a few MiB, however long the patch and the history are.
+// Only a set of format 1 takes more: a little for each path, and its largest file.
+func Open(ctx context.Context, blobs blob.Store, changes *job.Changes, scope Scope, reserve func(bytes int64) error) (Patch, error) {
 	// A turn that changed nothing has an earlier turn's set as its head.
-	if scope == Turn && len(changes.Files) == 0 {
-		return "", nil
+	if changes.Head == nil || (scope == Turn && len(changes.Files) == 0) {
+		return &releasedPatch{}, nil
 	}
-	set, err := Load(ctx, blobs, changes.Head)
+	if err := reserve(streamBytes); err != nil {
+		return nil, err
+	}
+	set, err := openStored(ctx, blobs, changes.Head)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	if !set.IsCurrent() {
-		return set.wholeFiles.readPatch(ctx, blobs, scope, offset, size)
+	if set.isFormat1 {
+		return openReleased(ctx, blobs, changes.Head, scope, reserve)
 	}
-	files := set.Turn
-	if scope == SinceStart {
-		files = set.Total
-	}
-	return joinPatches(set.NewReader(ctx, blobs), files, offset, size)
+	return openPieces(set, scope, reserve)
 }
 
-// joinPatches is Read for a list of files. It fetches only the pieces that it returns a part of.
-func joinPatches(reader *Reader, files []File, offset, size int) (string, error) {
-	patch := skippingBuilder{skip: offset}
-	for _, file := range files {
-		if file.LeftOut != "" {
-			patch.add(leftOutLine(file.Path, file.LeftOut))
-		}
+// asPage returns out, or a page that keeps all that is written to out.
+func asPage(out io.Writer) Page {
+	if page, ok := out.(Page); ok {
+		return page
 	}
-	for _, file := range files {
-		if patch.text.Len() > size {
-			break
-		}
-		if file.Patch.Chars <= patch.skip {
-			patch.skip -= file.Patch.Chars
-			continue
-		}
-		content, err := reader.Read(file.Patch)
-		if err != nil {
-			return "", err
-		}
-		patch.add(string(content))
-	}
-	return patch.text.String(), nil
+	return wholeText{out}
 }
 
-// skippingBuilder builds a text without its first characters.
-type skippingBuilder struct {
-	// skip is how many characters are still to be dropped.
-	skip int
-	text strings.Builder
-}
+type wholeText struct{ io.Writer }
 
-func (b *skippingBuilder) add(text string) {
-	skipped := job.CutChars(text, b.skip)
-	b.skip -= utf8.RuneCountInString(skipped)
-	b.text.WriteString(text[len(skipped):])
-}
+func (wholeText) Skip(int) bool { return false }
+func (wholeText) IsFull() bool  { return false }
 
 // leftOutLine returns the line for a file without a patch. It goes at the top of the patch, where git ignores it.
 func leftOutLine(path, reason string) string {

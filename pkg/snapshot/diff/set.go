@@ -25,13 +25,13 @@ type Set struct {
 	blobs map[int]*blob.Ref
 	// verbatim is empty unless the stored set has fields that this release does not know.
 	verbatim verbatim
-	// wholeFiles is set instead of all the above if the first release recorded the changes.
-	wholeFiles *wholeFiles
+	// released is the set's own blob. It is set instead of all the above if the first release recorded the changes.
+	released *blob.Ref
 }
 
 // IsCurrent reports whether the set is made of patches, and so has its exported fields filled in.
 // A set from the first release is not. It offers only OriginalContents and ChangedPaths.
-func (s *Set) IsCurrent() bool { return s.wholeFiles == nil }
+func (s *Set) IsCurrent() bool { return s.released == nil }
 
 // File is one changed path.
 type File struct {

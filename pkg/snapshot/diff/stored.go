@@ -3,14 +3,13 @@ package diff
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
 
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/envelope"
-	"github.com/agentshim/agentshim/pkg/snapshot/internal/format1"
 )
 
 var setFormat = envelope.Format{Name: "change set", Magic: "shimdiff", Version: 2}
@@ -22,41 +21,29 @@ type storedSet[F, P any] struct {
 	Total     []F               `cbor:"3,keyasint,omitempty"`
 	Originals []P               `cbor:"4,keyasint,omitempty"`
 	Blobs     map[int]*blob.Ref `cbor:"5,keyasint,omitempty"`
-	// WholeFiles is set, and nothing else is, in a copy of the first release's sets.
-	WholeFiles *wholeFiles `cbor:"6,keyasint,omitzero"`
 }
-
-// blobsField is the number of the field of storedSet that Copy replaces.
-const blobsField = 5
 
 // Load reads a set without its pieces. A nil head is an empty set.
 func Load(ctx context.Context, blobs blob.Store, head *blob.Ref) (*Set, error) {
-	set, _, err := load(ctx, blobs, head)
-	return set, err
-}
-
-// load also returns the set's payload, which is nil unless the set is stored in an envelope.
-func load(ctx context.Context, blobs blob.Store, head *blob.Ref) (*Set, envelope.Payload, error) {
 	if head == nil {
-		return &Set{}, nil, nil
+		return &Set{}, nil
 	}
-	stored, err := blob.Read(ctx, blobs, head)
+	set, err := openStored(ctx, blobs, head)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if format1.Matches(stored) {
-		files, err := decodeFormat1(stored)
-		if err != nil {
-			return nil, nil, err
-		}
-		return &Set{wholeFiles: files}, nil, nil
+	if set.isFormat1 {
+		return &Set{released: head}, nil
+	}
+	stored, err := io.ReadAll(set.reader())
+	if err != nil {
+		return nil, err
 	}
 	payload, err := setFormat.Open(stored)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	set, err := decodeSet(payload)
-	return set, payload, err
+	return decodeSet(payload)
 }
 
 func decodeSet(payload envelope.Payload) (*Set, error) {
@@ -69,19 +56,16 @@ func decodeSet(payload envelope.Payload) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	for number, ref := range stored.Blobs {
-		if ref == nil {
-			return nil, fmt.Errorf("%w: a change set has no reference for its blob %d", blob.ErrDamaged, number)
-		}
+	if err := checkRefs(stored.Blobs); err != nil {
+		return nil, err
 	}
 	return &Set{
-		Tree:       stored.Tree,
-		Turn:       stored.Turn,
-		Total:      stored.Total,
-		Originals:  stored.Originals,
-		blobs:      stored.Blobs,
-		verbatim:   kept,
-		wholeFiles: stored.WholeFiles,
+		Tree:      stored.Tree,
+		Turn:      stored.Turn,
+		Total:     stored.Total,
+		Originals: stored.Originals,
+		blobs:     stored.Blobs,
+		verbatim:  kept,
 	}, nil
 }
 
@@ -125,12 +109,11 @@ func orVerbatim[T comparable](values []T, encoded map[T]cbor.RawMessage) []any {
 
 func (s *Set) encode() (envelope.Payload, error) {
 	return envelope.Encode(&storedSet[any, any]{
-		Tree:       s.Tree,
-		Turn:       s.Turn,
-		Total:      orVerbatim(s.Total, s.verbatim.files),
-		Originals:  orVerbatim(s.Originals, s.verbatim.pieces),
-		Blobs:      s.blobs,
-		WholeFiles: s.wholeFiles,
+		Tree:      s.Tree,
+		Turn:      s.Turn,
+		Total:     orVerbatim(s.Total, s.verbatim.files),
+		Originals: orVerbatim(s.Originals, s.verbatim.pieces),
+		Blobs:     s.blobs,
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/blob/blobtest"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/envelope"
+	"github.com/agentshim/agentshim/pkg/snapshot/internal/frame"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/golden"
 )
 
@@ -24,15 +25,15 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func wantPatch(t *testing.T, blobs blob.Store, chain job.Chain, scope Scope, want string) {
 	t.Helper()
-	got, err := ReadAll(t.Context(), blobs, changesAt(chain), scope)
+	got, err := readAll(t, blobs, changesAt(chain), scope)
 	testenv.Must(t, err)
 	if differs := cmp.Diff(want, got); differs != "" {
 		t.Errorf("the patch of scope %d differs (-want +got):\n%s", scope, differs)
 	}
 }
 
-// releasedPatch returns a patch that the first release made of its golden sets.
-func releasedPatch(t *testing.T, name string) string {
+// goldenPatch returns a patch that the first release made of its golden sets.
+func goldenPatch(t *testing.T, name string) string {
 	patch, err := os.ReadFile(filepath.Join("testdata", "format1", name+".patch"))
 	testenv.Must(t, err)
 	return string(patch)
@@ -41,7 +42,7 @@ func releasedPatch(t *testing.T, name string) string {
 // wantReleasedTotal checks a set that should be the sum of the first release's golden sets.
 func wantReleasedTotal(t *testing.T, blobs blob.Store, chain job.Chain) {
 	t.Helper()
-	wantPatch(t, blobs, chain, SinceStart, releasedPatch(t, "total2"))
+	wantPatch(t, blobs, chain, SinceStart, goldenPatch(t, "total2"))
 	set, err := Load(t.Context(), blobs, chain.Head)
 	testenv.Must(t, err)
 
@@ -73,24 +74,16 @@ func wantReleasedTotal(t *testing.T, blobs blob.Store, chain job.Chain) {
 
 func TestGoldenSetsOfFormat1(t *testing.T) {
 	blobs, chains := golden.Load(t, "testdata/format1")
-	wantPatch(t, blobs, chains[0], Turn, releasedPatch(t, "turn1"))
-	wantPatch(t, blobs, chains[0], SinceStart, releasedPatch(t, "total1"))
-	wantPatch(t, blobs, chains[1], Turn, releasedPatch(t, "turn2"))
+	wantPatch(t, blobs, chains[0], Turn, goldenPatch(t, "turn1"))
+	wantPatch(t, blobs, chains[0], SinceStart, goldenPatch(t, "total1"))
+	wantPatch(t, blobs, chains[1], Turn, goldenPatch(t, "turn2"))
 	wantReleasedTotal(t, blobs, chains[1])
 
 	const offset = 200 // Some of the characters before it are longer than a byte.
-	got, err := Read(t.Context(), blobs, changesAt(chains[1]), SinceStart, offset, 50)
-	rest := string([]rune(releasedPatch(t, "total2"))[offset:])
+	got, err := readPage(t, blobs, changesAt(chains[1]), offset, 50)
+	rest := string([]rune(goldenPatch(t, "total2"))[offset:])
 	if err != nil || len(got) <= 50 || !strings.HasPrefix(rest, got) {
 		t.Errorf("from character %d on, got %q, %v", offset, got, err)
-	}
-
-	copied, err := Copy(t.Context(), blobs, chains[1].Head, "fork")
-	testenv.Must(t, err)
-	testenv.Must(t, blobs.Delete(t.Context(), golden.Owner))
-	wantReleasedTotal(t, blobs, copied)
-	if copied.Format != 2 {
-		t.Errorf("the copy has format %d, want 2", copied.Format)
 	}
 }
 
@@ -102,7 +95,7 @@ var goldenFiles = []File{
 	{Path: "module", Before: Version{Mode: Submodule, ID: "d1"}, After: Version{Mode: Submodule, ID: "d2"}},
 }
 
-// writeGoldenSets stores the sets of two turns, and then a copy of the first release's sets.
+// writeGoldenSets stores the sets of two turns.
 func writeGoldenSets(t *testing.T, blobs blob.Store) []job.Chain {
 	files := slices.Clone(goldenFiles)
 	writer := NewWriter(t.Context(), blobs, golden.Owner, &Set{})
@@ -117,14 +110,7 @@ func writeGoldenSets(t *testing.T, blobs blob.Store) []job.Chain {
 	secondChain, err := writer.Finish(&Set{Tree: "tree2", Turn: files[3:], Total: files, Originals: first.Originals}, firstChain)
 	testenv.Must(t, err)
 
-	oldBlobs, oldChains := golden.Load(t, "testdata/format1")
-	copied, err := Copy(t.Context(), oldBlobs, oldChains[1].Head, "fork")
-	testenv.Must(t, err)
-	stored, err := blob.Read(t.Context(), oldBlobs, copied.Head)
-	testenv.Must(t, err)
-	copied.Head, err = blob.Write(t.Context(), blobs, golden.Owner, stored)
-	testenv.Must(t, err)
-	return []job.Chain{firstChain, secondChain, copied}
+	return []job.Chain{firstChain, secondChain}
 }
 
 func TestGoldenSetsOfFormat2(t *testing.T) {
@@ -136,7 +122,6 @@ func TestGoldenSetsOfFormat2(t *testing.T) {
 	wantPatch(t, blobs, chains[0], Turn, leftOut+"added 한글\ndeleted\n")
 	wantPatch(t, blobs, chains[1], Turn, "module\n")
 	wantPatch(t, blobs, chains[1], SinceStart, leftOut+"added 한글\ndeleted\nmodule\n")
-	wantReleasedTotal(t, blobs, chains[2])
 
 	set, err := Load(t.Context(), blobs, chains[1].Head)
 	testenv.Must(t, err)
@@ -168,8 +153,6 @@ func TestFieldsThatANewerReleaseAddedAreKept(t *testing.T) {
 		4:  []fields{{1: 1, 90: "in a piece"}},
 		90: "in the set",
 	})
-	copied, err := Copy(t.Context(), blobs, newer.Head, "fork")
-	testenv.Must(t, err)
 	// The last of these turns has a Writer whose previous set was never loaded.
 	previous, err := Load(t.Context(), blobs, storeTurn(t, blobs, newer, "patch").Head)
 	testenv.Must(t, err)
@@ -181,35 +164,33 @@ func TestFieldsThatANewerReleaseAddedAreKept(t *testing.T) {
 		previous = next
 	}
 
-	inEntries := []string{"in a version", "in a file", "in a piece"}
-	for _, c := range []struct {
-		name  string
-		chain job.Chain
-		want  []string
-	}{
-		{"a copy", copied, slices.Concat(inEntries, []string{"in the set"})},
-		{"a later set", continued, inEntries},
-	} {
-		_, payload, err := load(t.Context(), blobs, c.chain.Head)
-		testenv.Must(t, err)
-		for _, field := range c.want {
-			if !strings.Contains(string(payload), field) {
-				t.Errorf("%s has lost the field %s", c.name, field)
-			}
-		}
-		if c.chain.Format != 2 {
-			t.Errorf("%s has format %d, want 2", c.name, c.chain.Format)
+	stored, err := blob.Read(t.Context(), blobs, continued.Head)
+	testenv.Must(t, err)
+	payload, err := setFormat.Open(stored)
+	testenv.Must(t, err)
+	for _, field := range []string{"in a version", "in a file", "in a piece"} {
+		if !strings.Contains(string(payload), field) {
+			t.Errorf("a later set has lost the field %s", field)
 		}
 	}
+	if continued.Format != 2 {
+		t.Errorf("a later set has format %d, want 2", continued.Format)
+	}
+	wantPatch(t, blobs, newer, SinceStart, "# left out, as too large (SHIM_MAX_DIFF_MB): path\n")
 }
 
 func TestANewerFormatAsksForAnUpgrade(t *testing.T) {
 	blobs := blobtest.NewMemory()
 	newer := setFormat
 	newer.Version++
-	_, err := Load(t.Context(), blobs, storeSet(t, blobs, newer, "anything").Head)
-	if !errors.Is(err, blob.ErrUnreachable) || !strings.Contains(err.Error(), "upgrade this one") {
-		t.Errorf("Load gave %v", err)
+	chain := storeSet(t, blobs, newer, "anything")
+	_, loadErr := Load(t.Context(), blobs, chain.Head)
+	_, readErr := readAll(t, blobs, changesAt(chain), Turn)
+	_, _, linksErr := Links(t.Context(), blobs, chain.Head)
+	for _, err := range []error{loadErr, readErr, linksErr} {
+		if !errors.Is(err, blob.ErrUnreachable) || !strings.Contains(err.Error(), "upgrade this one") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
 
@@ -217,6 +198,9 @@ func FuzzRead(f *testing.F) {
 	for _, dir := range []string{"testdata/format1", "testdata/format2"} {
 		for _, stored := range golden.Blobs(f, dir) {
 			f.Add(stored)
+			if plain, err := frame.DecompressBytes(stored, 1<<20); err == nil {
+				f.Add(plain)
+			}
 			// Mutations of compressed bytes rarely reach the CBOR, so the payload is a seed too.
 			if payload, err := setFormat.Open(stored); err == nil {
 				f.Add([]byte(payload))
@@ -229,12 +213,13 @@ func FuzzRead(f *testing.F) {
 		testenv.Must(t, err)
 		wrapped, err := setFormat.Write(blobs.Create(t.Context(), "owner"), data)
 		testenv.Must(t, err)
-		for _, head := range []*blob.Ref{bare, wrapped} {
+		for _, head := range []*blob.Ref{bare, wrapped, storeFrame(t, blobs, data)} {
 			changes := changesAt(job.Chain{Head: head})
-			_, turnErr := ReadAll(t.Context(), blobs, changes, Turn)
-			_, totalErr := ReadAll(t.Context(), blobs, changes, SinceStart)
-			_, copyErr := Copy(t.Context(), blobs, head, "fork")
-			for _, err := range []error{turnErr, totalErr, copyErr} {
+			_, turnErr := readAll(t, blobs, changes, Turn)
+			_, totalErr := readAll(t, blobs, changes, SinceStart)
+			_, loadErr := Load(t.Context(), blobs, head)
+			_, _, linksErr := Links(t.Context(), blobs, head)
+			for _, err := range []error{turnErr, totalErr, loadErr, linksErr} {
 				if err != nil && !errors.Is(err, blob.ErrDamaged) && !errors.Is(err, blob.ErrUnreachable) {
 					t.Errorf("got %v, which callers cannot classify", err)
 				}

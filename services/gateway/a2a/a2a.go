@@ -15,24 +15,26 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/service"
 )
 
 const keepAlive = 5 * time.Second
 
-// AddRoutes serves /agents/NAME/ in JSON-RPC, and the paths below it in REST. The mux's requests must have been authenticated.
-func AddRoutes(mux *http.ServeMux, s *service.Service, settings *config.Settings) {
+// AddRoutes serves /agents/NAME/ in JSON-RPC, and the paths below it in REST. The mux's requests must have been authenticated,
+// and have passed httpio.Meter and httpio.Splicing.
+func AddRoutes(mux *http.ServeMux, s *service.Service) {
 	methods := &a2asrv.InterceptedHandler{
 		Handler: newRequestHandler(s),
 		Logger:  slog.New(slog.DiscardHandler), // the library would log prompts
 	}
 	withKeepAlive := a2asrv.WithTransportKeepAlive(keepAlive)
-	handler := http.MaxBytesHandler(transports{
+	handler := transports{
 		rpc:       a2asrv.NewJSONRPCHandler(methods, withKeepAlive),
 		legacyRPC: a2av0.NewJSONRPCHandler(methods, withKeepAlive),
 		rest:      a2asrv.NewRESTHandler(methods, withKeepAlive),
-	}, int64(settings.MaxBodyBytes))
+	}
 	mux.Handle("/agents/{agent}", handler)
 	mux.Handle("/agents/{agent}/", handler)
 }
@@ -62,6 +64,7 @@ func (t transports) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	budget.KeepRequest(r.Context(), int64(httpio.BodySize(r))) // the library holds on to the encoded parameters
 	ctx, span := httpio.StartSpan(r, "a2a "+agent)
 	defer span.End()
 	version := versionOf(r)

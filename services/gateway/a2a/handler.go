@@ -9,8 +9,8 @@ import (
 
 	sdk "github.com/a2aproject/a2a-go/v2/a2a"
 
-	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/service"
 )
@@ -27,28 +27,31 @@ func newRequestHandler(s *service.Service) requestHandler {
 }
 
 func (h requestHandler) SendMessage(ctx context.Context, request *sdk.SendMessageRequest) (sdk.SendMessageResult, error) {
-	j, err := h.start(ctx, request)
+	config := cmp.Or(request.Config, &sdk.SendMessageConfig{})
+	j, err := h.start(ctx, request, !config.ReturnImmediately)
 	if err != nil {
 		return nil, err
 	}
-	config := cmp.Or(request.Config, &sdk.SendMessageConfig{})
 	if !config.ReturnImmediately {
 		j = h.service.Waits.UntilEnded(ctx, httpio.Connection(ctx), j)
 	}
-	return h.tasks.render(ctx, j, taskParts{historyLength: config.HistoryLength, artifacts: true})
+	return h.render(ctx, j, taskParts{historyLength: config.HistoryLength, artifacts: true})
 }
 
 func (h requestHandler) SendStreamingMessage(ctx context.Context, request *sdk.SendMessageRequest) iter.Seq2[sdk.Event, error] {
-	return h.stream(ctx, func() (*job.Job, error) { return h.start(ctx, request) })
+	return h.stream(ctx, func() (*job.Job, error) { return h.start(ctx, request, true) })
 }
 
 func (h requestHandler) SubscribeToTask(ctx context.Context, request *sdk.SubscribeToTaskRequest) iter.Seq2[sdk.Event, error] {
 	return h.stream(ctx, func() (*job.Job, error) {
 		j, err := h.find(ctx, request.ID)
-		if err == nil && j.State.Final() {
+		if err != nil {
+			return nil, err
+		}
+		if j.State.Final() {
 			return nil, sdk.NewError(sdk.ErrUnsupportedOperation, "the task has ended: get it")
 		}
-		return j, err
+		return j, asProtocolError(h.service.Waits.Begin(ctx, j))
 	})
 }
 
@@ -57,7 +60,7 @@ func (h requestHandler) GetTask(ctx context.Context, request *sdk.GetTaskRequest
 	if err != nil {
 		return nil, err
 	}
-	return h.tasks.render(ctx, j, taskParts{historyLength: request.HistoryLength, artifacts: true})
+	return h.render(ctx, j, taskParts{historyLength: request.HistoryLength, artifacts: true})
 }
 
 func (h requestHandler) CancelTask(ctx context.Context, request *sdk.CancelTaskRequest) (*sdk.Task, error) {
@@ -73,34 +76,7 @@ func (h requestHandler) CancelTask(ctx context.Context, request *sdk.CancelTaskR
 	if j.State.Final() && stateOf(j) != sdk.TaskStateCanceled {
 		return nil, sdk.ErrTaskNotCancelable
 	}
-	return h.tasks.render(ctx, j, taskParts{artifacts: true})
-}
-
-// ListTasks looks only at the newest jobs, since it has to count the matches, and filters by more than the store's indexes hold.
-func (h requestHandler) ListTasks(ctx context.Context, request *sdk.ListTasksRequest) (*sdk.ListTasksResponse, error) {
-	jobs, _, err := h.service.Jobs.Search(ctx, httpio.Connection(ctx), api.ListJobs{
-		Status:     "all",
-		ContextID:  request.ContextID,
-		AllFolders: true,
-		ListLimit:  api.ListLimit{Limit: new(float64(service.MaxListLimit))},
-	})
-	if err != nil {
-		return nil, err
-	}
-	page, err := pageOf(jobs, request)
-	if err != nil {
-		return nil, err
-	}
-	response := &sdk.ListTasksResponse{Tasks: []*sdk.Task{}, TotalSize: page.total, PageSize: page.size, NextPageToken: page.nextToken}
-	parts := taskParts{historyLength: cmp.Or(request.HistoryLength, new(0)), artifacts: request.IncludeArtifacts}
-	for _, j := range page.jobs {
-		task, err := h.tasks.render(ctx, j, parts)
-		if err != nil {
-			return nil, err
-		}
-		response.Tasks = append(response.Tasks, task)
-	}
-	return response, nil
+	return h.render(ctx, j, taskParts{artifacts: true})
 }
 
 func (h requestHandler) find(ctx context.Context, id sdk.TaskID) (*job.Job, error) {
@@ -114,8 +90,13 @@ func (h requestHandler) find(ctx context.Context, id sdk.TaskID) (*job.Job, erro
 	return j, err
 }
 
-// start begins the turn that a message asks for.
-func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageRequest) (*job.Job, error) {
+func (h requestHandler) render(ctx context.Context, j *job.Job, parts taskParts) (*sdk.Task, error) {
+	task, _, err := h.tasks.render(ctx, j, parts)
+	return task, err
+}
+
+// start begins the turn that a message asks for. It empties the request, which the library keeps for as long as the call waits.
+func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageRequest, waits bool) (*job.Job, error) {
 	if err := checkMessage(request); err != nil {
 		return nil, err
 	}
@@ -129,6 +110,14 @@ func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageReque
 	args, err := argumentsOf(request, conn.Caller.Agents[0])
 	if err != nil {
 		return nil, err
+	}
+	request.Metadata = nil
+	request.Message.Metadata = nil
+	request.Message.Parts = nil
+	if waits {
+		if err := budget.BeginWait(ctx, 1); err != nil {
+			return nil, asProtocolError(err)
+		}
 	}
 	j, err := h.service.Turns.Start(ctx, conn, args)
 	if refusal, ok := errors.AsType[*service.Refusal](err); ok {
@@ -149,7 +138,7 @@ func (h requestHandler) stream(ctx context.Context, open func() (*job.Job, error
 		}
 		// When the gateway stops, the stream just ends, and the client subscribes again through another.
 		if err != nil && !errors.Is(err, errClientLeft) && !errors.Is(err, service.ErrInterrupted) {
-			yield(nil, err)
+			yield(nil, asProtocolError(err))
 		}
 	}
 }

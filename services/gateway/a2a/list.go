@@ -2,6 +2,8 @@ package a2a
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -9,7 +11,11 @@ import (
 
 	sdk "github.com/a2aproject/a2a-go/v2/a2a"
 
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/budget"
+	"github.com/agentshim/agentshim/services/gateway/httpio"
+	"github.com/agentshim/agentshim/services/gateway/service"
 )
 
 const (
@@ -19,6 +25,63 @@ const (
 
 // A page token is the position of the page's first job.
 var pageTokenPattern = regexp.MustCompile(`^[0-9a-fA-F]{24}$`)
+
+// ListTasks looks only at the newest jobs, since it has to count the matches, and filters by more than the store's indexes hold.
+func (h requestHandler) ListTasks(ctx context.Context, request *sdk.ListTasksRequest) (*sdk.ListTasksResponse, error) {
+	var response *sdk.ListTasksResponse
+	_, err := budget.Run(ctx, func(memory *budget.Reservation) (err error) {
+		httpio.DropSplices(ctx)
+		response, err = h.listWithin(ctx, memory, request)
+		return err
+	})
+	return response, asProtocolError(err)
+}
+
+func (h requestHandler) listWithin(
+	ctx context.Context, memory *budget.Reservation, request *sdk.ListTasksRequest,
+) (*sdk.ListTasksResponse, error) {
+	jobs, _, err := h.service.Jobs.Search(ctx, memory, httpio.Connection(ctx), api.ListJobs{
+		Status:     "all",
+		ContextID:  request.ContextID,
+		AllFolders: true,
+		ListLimit:  api.ListLimit{Limit: new(float64(service.MaxListLimit))},
+	})
+	if err != nil {
+		return nil, err
+	}
+	page, err := pageOf(jobs, request)
+	if err != nil {
+		return nil, err
+	}
+	response := &sdk.ListTasksResponse{Tasks: []*sdk.Task{}, TotalSize: page.total, PageSize: page.size, NextPageToken: page.nextToken}
+	parts := taskParts{historyLength: cmp.Or(request.HistoryLength, new(0)), artifacts: request.IncludeArtifacts}
+	for _, j := range page.jobs {
+		if len(response.Tasks) > 0 && memory.Size() > service.MaxListBytes {
+			response.NextPageToken = positionOf(j)
+			break
+		}
+		task, err := h.renderListed(ctx, memory, j, parts)
+		if errors.Is(err, sdk.ErrTaskNotFound) { // a reset has deleted it meanwhile
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		response.Tasks = append(response.Tasks, task)
+	}
+	return response, nil
+}
+
+// renderListed reads the job again if its texts are wanted, which a search leaves out.
+func (h requestHandler) renderListed(ctx context.Context, memory *budget.Reservation, j *job.Job, parts taskParts) (*sdk.Task, error) {
+	if parts.hasHistory() || parts.artifacts {
+		var err error
+		if j, err = h.find(ctx, sdk.TaskID(j.ID)); err != nil {
+			return nil, err
+		}
+	}
+	return h.tasks.renderWithin(ctx, memory, j, parts)
+}
 
 // taskPage is one page of a list of tasks.
 type taskPage struct {

@@ -8,6 +8,7 @@ import (
 	sdk "github.com/a2aproject/a2a-go/v2/a2a"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/service"
 )
 
@@ -25,7 +26,7 @@ type taskStream struct {
 // run sends the task, then all that the agent says and does from its start on, and then the final artifacts and status.
 // The final answer replaces the text that was streamed.
 func (s taskStream) run(ctx context.Context, j *job.Job) error {
-	task, err := s.tasks.render(ctx, j, taskParts{artifacts: true})
+	task, memory, err := s.tasks.render(ctx, j, taskParts{artifacts: true})
 	if err != nil {
 		return err
 	}
@@ -35,7 +36,9 @@ func (s taskStream) run(ctx context.Context, j *job.Job) error {
 	if j.State.Final() {
 		return nil
 	}
-	ended, err := s.waits.Follow(ctx, j, service.Following{Interval: streamInterval, OnUpdate: s.progressSender(task)})
+	httpio.AwaitSplice(ctx, task.History[0].Parts[0].Text())
+	memory.Release()
+	ended, err := s.waits.Follow(ctx, j, service.Following{Interval: streamInterval, OnUpdate: s.progressSender(ctx, task)})
 	if err != nil {
 		return err
 	}
@@ -43,7 +46,7 @@ func (s taskStream) run(ctx context.Context, j *job.Job) error {
 }
 
 // progressSender returns a function that sends each change of activity as a status, and the agent's text as pieces of the answer.
-func (s taskStream) progressSender(task *sdk.Task) func(*job.Job, job.Progress) error {
+func (s taskStream) progressSender(ctx context.Context, task *sdk.Task) func(*job.Job, job.Progress) error {
 	var lastActivity string
 	var answerBegun bool
 	return func(j *job.Job, progress job.Progress) error {
@@ -58,15 +61,20 @@ func (s taskStream) progressSender(task *sdk.Task) func(*job.Job, job.Progress) 
 		if text == "" || j.State.Final() {
 			return nil
 		}
-		piece := sdk.NewArtifactUpdateEvent(task, answerArtifact, sdk.NewTextPart(text))
+		part := partOf(ctx, service.Whole{Text: text})
+		piece := sdk.NewArtifactUpdateEvent(task, answerArtifact, part)
 		piece.Append = answerBegun
 		answerBegun = true
-		return s.send(piece)
+		if err := s.send(piece); err != nil {
+			return err
+		}
+		httpio.AwaitSplice(ctx, part.Text()) // the library writes on another goroutine, and the text's memory is reserved only until we return
+		return nil
 	}
 }
 
 func (s taskStream) sendOutcome(ctx context.Context, ended *job.Job) error {
-	task, err := s.tasks.render(ctx, ended, taskParts{historyLength: new(0), artifacts: true})
+	task, _, err := s.tasks.render(ctx, ended, taskParts{historyLength: new(0), artifacts: true})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	sdk "github.com/a2aproject/a2a-go/v2/a2a"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/service"
 )
@@ -31,23 +32,44 @@ type taskParts struct {
 	artifacts     bool
 }
 
-func (r taskRenderer) render(ctx context.Context, j *job.Job, parts taskParts) (*sdk.Task, error) {
+func (p taskParts) hasHistory() bool { return p.historyLength == nil || *p.historyLength > 0 }
+
+// render returns a task with the memory that it takes, which is held until the call ends unless it is released.
+func (r taskRenderer) render(ctx context.Context, j *job.Job, parts taskParts) (*sdk.Task, *budget.Reservation, error) {
+	var task *sdk.Task
+	memory, err := budget.Run(ctx, func(memory *budget.Reservation) (err error) {
+		httpio.DropSplices(ctx)
+		task, err = r.renderWithin(ctx, memory, j, parts)
+		return err
+	})
+	return task, memory, asProtocolError(err)
+}
+
+// asProtocolError lets a client read why a call is busy, which the library would hide as an internal error.
+func asProtocolError(err error) error {
+	if err != nil && job.AsError(err, "").Code == job.Busy {
+		return sdk.NewError(sdk.ErrServerError, err.Error())
+	}
+	return err
+}
+
+func (r taskRenderer) renderWithin(ctx context.Context, memory *budget.Reservation, j *job.Job, parts taskParts) (*sdk.Task, error) {
 	if parts.historyLength != nil && *parts.historyLength < 0 {
 		return nil, sdk.NewError(sdk.ErrInvalidParams, "historyLength must be 0 or more")
 	}
 	remarks := strings.TrimSpace(service.ErrorText(j) + " " + strings.Join(j.Result.Notes, " "))
 	task := &sdk.Task{ID: sdk.TaskID(j.ID), ContextID: j.Conversation.ID, Status: statusOf(j, remarks)}
-	if parts.historyLength == nil || *parts.historyLength > 0 {
-		prompt, err := r.texts.Prompt(ctx, j)
+	if parts.hasHistory() {
+		prompt, err := r.texts.Prompt(ctx, memory, j)
 		if err != nil {
 			return nil, err
 		}
-		message := sdk.NewMessageForTask(sdk.MessageRoleUser, task, sdk.NewTextPart(prompt))
+		message := sdk.NewMessageForTask(sdk.MessageRoleUser, task, partOf(ctx, prompt))
 		message.ID = messageIDOf(j)
 		task.History = []*sdk.Message{message}
 	}
 	if parts.artifacts && j.State.Final() {
-		if err := r.addOutcome(ctx, task, j); err != nil {
+		if err := r.addOutcome(ctx, memory, task, j); err != nil {
 			return nil, err
 		}
 	}
@@ -55,8 +77,8 @@ func (r taskRenderer) render(ctx context.Context, j *job.Job, parts taskParts) (
 }
 
 // addOutcome gives the task of a finished job its artifacts, and the rest of the turn's result as metadata.
-func (r taskRenderer) addOutcome(ctx context.Context, task *sdk.Task, j *job.Job) error {
-	turn, err := r.results.Turn(ctx, httpio.Connection(ctx), j)
+func (r taskRenderer) addOutcome(ctx context.Context, memory *budget.Reservation, task *sdk.Task, j *job.Job) error {
+	turn, err := r.results.Turn(ctx, memory, httpio.Connection(ctx), j)
 	if err != nil {
 		return err
 	}
@@ -64,14 +86,14 @@ func (r taskRenderer) addOutcome(ctx context.Context, task *sdk.Task, j *job.Job
 	case turn.Structured != nil:
 		task.Artifacts = append(task.Artifacts, newArtifact(answerArtifact, sdk.NewDataPart(turn.Structured)))
 	case turn.Output != "":
-		task.Artifacts = append(task.Artifacts, newArtifact(answerArtifact, sdk.NewTextPart(turn.Output)))
+		task.Artifacts = append(task.Artifacts, newArtifact(answerArtifact, partOf(ctx, service.Whole{Text: turn.Output})))
 	}
 	if len(turn.ChangedFiles) > 0 {
-		diff, err := r.texts.Diff(ctx, j) // it is sent whole, since part of a patch is of no use
+		diff, err := r.texts.Diff(ctx, memory, j) // it is sent whole, since part of a patch is of no use
 		if err != nil {
 			return err
 		}
-		patch := sdk.NewTextPart(diff)
+		patch := partOf(ctx, diff)
 		patch.MediaType = "text/x-diff"
 		patch.Filename = j.ID + ".patch"
 		task.Artifacts = append(task.Artifacts, newArtifact(diffArtifact, patch))
@@ -80,6 +102,14 @@ func (r taskRenderer) addOutcome(ctx context.Context, task *sdk.Task, j *job.Job
 	turn.Structured = nil
 	task.Metadata = map[string]any{"agentshim": &turn}
 	return nil
+}
+
+// partOf returns a text part. A long text is only put in when the reply is written.
+func partOf(ctx context.Context, text service.Whole) *sdk.Part {
+	if text.Write != nil {
+		return sdk.NewTextPart(httpio.SpliceStream(ctx, text.Write))
+	}
+	return sdk.NewTextPart(httpio.SpliceText(ctx, text.Text))
 }
 
 func newArtifact(id sdk.ArtifactID, part *sdk.Part) *sdk.Artifact {

@@ -2,7 +2,6 @@ package console
 
 import (
 	"encoding/json"
-	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -11,10 +10,16 @@ import (
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/text"
+
+	"github.com/agentshim/agentshim/services/gateway/budget"
+	"github.com/agentshim/agentshim/services/gateway/httpio"
 )
 
 // The page shows a longer answer as plain text. This is its limit in characters, at four bytes each.
 const maxMarkdownBytes = 200_000
+
+// treeBytesPerByte is about what a text that is all markup takes once it is parsed.
+const treeBytesPerByte = 200
 
 // A table cell is aligned by an attribute, since the page allows no inline style.
 var markdown = goldmark.New(goldmark.WithExtensions(
@@ -23,11 +28,16 @@ var markdown = goldmark.New(goldmark.WithExtensions(
 	extension.Linkify,
 ))
 
-// ServeMarkdown turns the request's Markdown into HTML.
+// ServeMarkdown turns the request's Markdown into HTML. The request must have passed httpio.Meter.
 func ServeMarkdown(w http.ResponseWriter, r *http.Request) {
-	source, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxMarkdownBytes))
-	if err != nil {
+	source := httpio.TakeBody(r)
+	if len(source) > maxMarkdownBytes {
 		http.Error(w, "the text is too long", http.StatusRequestEntityTooLarge)
+		return
+	}
+	budget.ReleaseRequest(r.Context())
+	if _, err := budget.Reserve(r.Context(), int64(len(source))*treeBytesPerByte); err != nil {
+		httpio.WriteFailure(w, err)
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")

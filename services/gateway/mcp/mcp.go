@@ -26,7 +26,8 @@ type Options struct {
 	Version  string
 }
 
-// NewHandler returns the handler of /mcp. Its requests must have been authenticated.
+// NewHandler returns the handler of /mcp. Its requests must have been authenticated,
+// and have passed httpio.Meter and httpio.Splicing.
 func NewHandler(options Options) http.Handler {
 	servers := &serverCache{options: options}
 	handler := sdk.NewStreamableHTTPHandler(servers.forRequest, &sdk.StreamableHTTPOptions{
@@ -37,7 +38,12 @@ func NewHandler(options Options) http.Handler {
 		DisableLocalhostProtection: true,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		handler.ServeHTTP(w, r.WithContext(rememberRequest(r.Context())))
+		r, err := prepareRequest(r)
+		if err != nil {
+			httpio.WriteError(w, http.StatusRequestEntityTooLarge, err.Error())
+			return
+		}
+		handler.ServeHTTP(w, r)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 	"github.com/agentshim/agentshim/services/gateway/gatewaytest"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/service"
@@ -27,6 +28,7 @@ func connect(t *testing.T, s *service.Service) *sdk.ClientSession {
 	settings := gatewaytest.Settings(t, nil)
 	caller := &service.Caller{ID: "token:ann", Agents: []string{"claude"}, Ceiling: job.Edit, Slots: 1}
 	front := NewHandler(Options{Service: s, Catalog: tools.NewCatalog(s, "test"), Settings: settings, Version: "test"})
+	front = httpio.Meter(budget.New(512<<20), settings, httpio.Splicing(front))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		front.ServeHTTP(w, r.WithContext(httpio.WithConnection(r.Context(), service.Connection{Caller: caller, Settings: settings})))
 	}))

@@ -122,7 +122,7 @@ func (m taskMethods) get(ctx context.Context, _ *sdk.ServerSession, params *task
 	t := newTask(conn.Settings, j, resultTypeComplete)
 	t.StatusMessage = m.service.Jobs.Describe(ctx, conn, j).Activity
 	if t.Status == taskCompleted {
-		t.Result = toSDK(tools.Render(m.service.Results.Deliver(ctx, conn, j, conn.Defaults)).ToolResult)
+		t.Result = toSDK(ctx, tools.Render(m.service.Results.Deliver(ctx, conn, j, conn.Defaults)).ToolResult)
 	}
 	return t, nil
 }

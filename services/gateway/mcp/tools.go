@@ -45,11 +45,11 @@ func handlerOf(tool *tools.Tool) sdk.ToolHandler {
 		if takesTasks(request.ClientCapabilities()) {
 			conn.DeferAfter = taskAfter
 		}
-		result := tool.Call(ctx, conn, request.Params.Arguments)
+		result := tool.Call(ctx, conn, takeArguments(ctx, request))
 		if result.Deferred != nil {
 			return wrapTask(newTask(conn.Settings, result.Deferred, resultTypeTask)), nil
 		}
-		return toSDK(result.ToolResult), nil
+		return toSDK(ctx, result.ToolResult), nil
 	}
 }
 
@@ -66,7 +66,8 @@ func progressNotifier(ctx context.Context, session *sdk.ServerSession, token any
 	}
 }
 
-func toSDK(result api.ToolResult) *sdk.CallToolResult {
+func toSDK(ctx context.Context, result api.ToolResult) *sdk.CallToolResult {
+	result = httpio.SpliceResult(ctx, result)
 	converted := &sdk.CallToolResult{IsError: result.IsError, Meta: metaToSDK(result.Meta)}
 	for _, block := range result.Content {
 		converted.Content = append(converted.Content, contentToSDK(block))

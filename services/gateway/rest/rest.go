@@ -3,23 +3,21 @@ package rest
 
 import (
 	"encoding/json"
-	"io"
 	"log/slog"
 	"net/http"
 	"strconv"
 
 	"github.com/agentshim/agentshim/pkg/api"
-	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/service"
 	"github.com/agentshim/agentshim/services/gateway/tools"
 )
 
-// Front serves requests that have been authenticated. All of its fields are required.
+// Front serves requests that have been authenticated, and have passed httpio.Meter and httpio.Splicing.
+// All of its fields are required.
 type Front struct {
-	Service  *service.Service
-	Catalog  *tools.Catalog
-	Settings *config.Settings
+	Service *service.Service
+	Catalog *tools.Catalog
 }
 
 // AddRoutes adds the front's paths to a mux.
@@ -49,14 +47,10 @@ func (f Front) callTool(w http.ResponseWriter, r *http.Request) {
 		httpio.WriteError(w, http.StatusNotFound, "you have no such tool")
 		return
 	}
-	input, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(f.Settings.MaxBodyBytes)))
-	if err != nil {
-		httpio.WriteTooLarge(w, f.Settings)
-		return
-	}
 	ctx, span := httpio.StartSpan(r, tool.Name)
 	defer span.End()
-	httpio.WriteJSON(w, http.StatusOK, tool.Call(ctx, conn, input).ToolResult)
+	result := tool.Call(ctx, conn, httpio.TakeBody(r))
+	httpio.WriteJSON(w, http.StatusOK, httpio.SpliceResult(ctx, result.ToolResult))
 }
 
 // streamJob sends one api.JobUpdate on each line. The query's "from" is the number of the first event, or api.NoEvents.
@@ -64,6 +58,10 @@ func (f Front) streamJob(w http.ResponseWriter, r *http.Request) {
 	conn := httpio.Connection(r.Context())
 	j, err := f.Service.Jobs.Find(r.Context(), conn, r.PathValue("id"))
 	if err != nil {
+		httpio.WriteFailure(w, err)
+		return
+	}
+	if err := f.Service.Waits.Begin(r.Context(), j); err != nil {
 		httpio.WriteFailure(w, err)
 		return
 	}
@@ -83,7 +81,7 @@ func (f Front) streamJob(w http.ResponseWriter, r *http.Request) {
 // export sends a conversation's stored workspace and transcript as a tar file in gzip.
 func (f Front) export(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
-	archive, err := f.Service.Files.Export(r.Context(), httpio.Connection(r.Context()), api.Export{
+	exported, err := f.Service.Files.Export(r.Context(), httpio.Connection(r.Context()), api.Export{
 		ConversationRef: api.ConversationRef{ContextID: query.Get("context_id"), Agent: query.Get("agent")},
 		OtherCaller:     api.OtherCaller{Caller: query.Get("caller")},
 	})
@@ -93,7 +91,10 @@ func (f Front) export(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/gzip")
 	w.Header().Set("Content-Disposition", `attachment; filename="conversation.tar.gz"`)
-	if err := archive.Write(r.Context(), w); err != nil {
+	if exported.IsBehind() {
+		w.Header().Set(api.BehindHeader, api.ExportBehind)
+	}
+	if err := exported.Write(r.Context(), w); err != nil {
 		slog.WarnContext(r.Context(), "an export broke off", "error", err)
 		panic(http.ErrAbortHandler) // this breaks the connection, so the client cannot take a part for the whole
 	}

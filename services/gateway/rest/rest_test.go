@@ -12,6 +12,7 @@ import (
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 	"github.com/agentshim/agentshim/services/gateway/gatewaytest"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/service"
@@ -25,7 +26,8 @@ func TestEachPathsStatusAndBody(t *testing.T) {
 	settings := gatewaytest.Settings(t, map[string]string{"SHIM_MAX_BODY_BYTES": "2000"})
 	s := service.New(service.Options{Broker: deployment.Broker, Backend: deployment.Backend, OnRefusal: func(context.Context, *job.Job) {}})
 	mux := http.NewServeMux()
-	Front{Service: s, Catalog: tools.NewCatalog(s, "test"), Settings: settings}.AddRoutes(mux)
+	Front{Service: s, Catalog: tools.NewCatalog(s, "test")}.AddRoutes(mux)
+	front := httpio.Meter(budget.New(512<<20), settings, httpio.Splicing(mux))
 	caller := &service.Caller{Name: "ann", ID: "token:ann", Agents: []string{"claude"}, Ceiling: job.Edit, Slots: 1}
 	conn := service.Connection{Caller: caller, Settings: settings}
 	j, err := s.Turns.Start(t.Context(), conn, api.SendMessage{Agent: "claude", ContextID: "c", Text: "hello"})
@@ -53,7 +55,7 @@ func TestEachPathsStatusAndBody(t *testing.T) {
 		method, target, _ := strings.Cut(test.request, " ")
 		request := httptest.NewRequestWithContext(httpio.WithConnection(t.Context(), conn), method, target, strings.NewReader(test.body))
 		response := httptest.NewRecorder()
-		mux.ServeHTTP(response, request)
+		front.ServeHTTP(response, request)
 		if response.Code != test.status || !strings.Contains(response.Body.String(), test.want) {
 			t.Errorf("%s gives %d %q, want %d with %q", test.request, response.Code, response.Body, test.status, test.want)
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
 // Conversations lists and deletes conversations.
@@ -24,21 +25,27 @@ func (c *Conversations) List(ctx context.Context, conn Connection, args api.List
 	if err := errors.Join(agentErr, callerErr, pageErr); err != nil {
 		return api.SessionList{}, err
 	}
-	conversations, next, err := c.broker.Conversations(ctx, caller, agents, page)
-	if err != nil {
-		return api.SessionList{}, job.AsError(err, job.StoreError)
+	readBatch := func(batch broker.Page) ([]*job.Conversation, string, error) {
+		return c.broker.Conversations(ctx, caller, agents, batch)
 	}
-	sessions := make([]api.Session, len(conversations))
-	for i, conversation := range conversations {
-		sessions[i] = api.Session{
-			ContextID: conversation.Address.ID,
-			Agent:     conversation.Address.Agent,
-			SessionID: nullIfZero(conversation.Checkpoint.SessionID),
-			Turns:     conversation.Turns,
-			UpdatedAt: job.Timestamp(conversation.UpdatedAt),
+	return reserving(ctx, func(memory *budget.Reservation) (api.SessionList, error) {
+		sessions, next, err := readList(memory, page, readBatch, sessionOf)
+		if err != nil {
+			return api.SessionList{}, job.AsError(err, job.StoreError)
 		}
+		return api.SessionList{Sessions: sessions, NextCursor: nullIfZero(next)}, nil
+	})
+}
+
+func sessionOf(conversation *job.Conversation) (api.Session, int64) {
+	session := api.Session{
+		ContextID: conversation.Address.ID,
+		Agent:     conversation.Address.Agent,
+		SessionID: nullIfZero(conversation.Checkpoint.SessionID),
+		Turns:     conversation.Turns,
+		UpdatedAt: job.Timestamp(conversation.UpdatedAt),
 	}
-	return api.SessionList{Sessions: sessions, NextCursor: nullIfZero(next)}, nil
+	return session, listEntryBytes
 }
 
 // Reset stops the jobs of the conversations with that ID, and deletes all that is stored for them.

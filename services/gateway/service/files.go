@@ -1,28 +1,39 @@
 package service
 
 import (
-	"archive/tar"
+	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/transform"
+
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/pkg/snapshot"
-	"github.com/agentshim/agentshim/pkg/snapshot/diff"
+	"github.com/agentshim/agentshim/services/gateway/archive"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
 const (
-	maxTextFileBytes   = 64 << 20
 	maxBinaryFileBytes = 8 << 20
+	// usualListingBytes is a guess, since a listing's size is known only once it has been read.
+	usualListingBytes = 32 << 10
+)
+
+var (
+	errNoText   = errors.New("the file is no text")
+	errPageFull = errors.New("the page is full")
 )
 
 // Files reads a conversation's private workspace from its last checkpoint. So it needs no worker, and no path can lead outside.
@@ -47,109 +58,164 @@ func (f *Files) Read(ctx context.Context, conn Connection, args api.ReadFile) (F
 	if err != nil {
 		return File{}, err
 	}
-	files, err := f.storedFiles(ctx, conn, args)
-	if err != nil {
+	conversation, err := f.find(ctx, conn, args.ConversationRef, args.OtherCaller)
+	switch {
+	case err != nil:
 		return File{}, err
-	}
-	manifest, reader, err := snapshot.Load(ctx, f.blobs, files)
-	if err != nil {
-		return File{}, job.AsError(err, job.StoreError)
-	}
-	name := path.Clean(cmp.Or(strings.TrimLeft(args.Path, "/"), "."))
-	entry := manifest[name]
-	switch {
-	case name == "." || entry != nil && entry.Mode.IsDir():
-		return File{Path: name, Page: new(wanted.of(listFolder(manifest, name)))}, nil
-	case entry == nil:
-		return File{}, fmt.Errorf("there is no %q in the stored workspace: give a path from its top, or . for a listing",
-			job.CutChars(args.Path, 200))
-	case entry.Link != "":
-		return File{}, fmt.Errorf("%q is a link to %q, and links are not followed", name, entry.Link)
-	case entry.Size() > maxTextFileBytes:
-		return File{}, tooLargeToRead(name, maxTextFileBytes)
-	}
-	content, err := reader.Bytes(entry)
-	switch {
-	case err != nil:
-		return File{}, job.AsError(err, job.StoreError)
-	case diff.IsText(content):
-		return File{Path: name, Page: new(wanted.of(string(content)))}, nil
-	case len(content) > maxBinaryFileBytes:
-		return File{}, tooLargeToRead(name, maxBinaryFileBytes)
-	}
-	return File{Path: name, Binary: content}, nil
-}
-
-// storedFiles returns the conversation's workspace, if what is stored of it is up to date.
-func (f *Files) storedFiles(ctx context.Context, conn Connection, args api.ReadFile) (job.Chain, error) {
-	conversation, err := f.conversations.find(ctx, conn, args.ConversationRef, args.OtherCaller)
-	switch {
-	case err != nil:
-		return job.Chain{}, err
 	case conversation.Workspace.Directory != "":
-		return job.Chain{}, fmt.Errorf("this conversation works in %s, which is not stored: read the file there",
-			conversation.Workspace.Directory)
+		return File{}, fmt.Errorf("this conversation works in %s, which is not stored: read the file there", conversation.Workspace.Directory)
 	case conversation.Checkpoint.Unsaved:
-		return job.Chain{}, job.Errorf(job.StoreError,
+		return File{}, job.Errorf(job.StoreError,
 			"the last turn could not be saved, so the stored files are out of date: read_job has its diff")
 	}
-	return conversation.Checkpoint.Files, nil
+	layers := snapshot.Layers{Bases: conversation.Checkpoint.Bases, Chain: conversation.Checkpoint.Files}
+	return reserving(ctx, func(memory *budget.Reservation) (File, error) {
+		if err := memory.Grow(snapshot.ReadBytes); err != nil {
+			return File{}, err
+		}
+		defer memory.Shrink(snapshot.ReadBytes)
+		return fileReader{blobs: f.blobs, layers: layers, wanted: wanted, memory: memory}.read(ctx, args.Path)
+	})
 }
 
-func tooLargeToRead(name string, limit int) error {
-	return fmt.Errorf("%q has more than %d MiB: get it with `agentshim sessions export`", name, limit>>20)
-}
-
-// listFolder returns one name on each line, sorted. A folder's name ends with a slash, and an awkward name is quoted.
-func listFolder(manifest snapshot.Manifest, folder string) string {
-	var lines []string
-	for name, entry := range manifest {
-		if path.Dir(name) != folder {
-			continue
-		}
-		line := path.Base(name)
-		if entry.Mode.IsDir() {
-			line += "/"
-		}
-		if strings.ContainsAny(line, "\n\"") || !utf8.ValidString(line) {
-			line = strconv.Quote(line)
-		}
-		lines = append(lines, line+"\n")
-	}
-	slices.Sort(lines)
-	return strings.Join(lines, "")
-}
-
-// Export finds a conversation to export. Nothing is read of its files until Archive.Write is called.
-func (f *Files) Export(ctx context.Context, conn Connection, args api.Export) (*Archive, error) {
-	conversation, err := f.conversations.find(ctx, conn, args.ConversationRef, args.OtherCaller)
+// Export returns a conversation's workspace and transcript, with the memory to write them. No file is read before Archive.Write.
+func (f *Files) Export(ctx context.Context, conn Connection, args api.Export) (*archive.Archive, error) {
+	conversation, err := f.find(ctx, conn, args.ConversationRef, args.OtherCaller)
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{blobs: f.blobs, checkpoint: conversation.Checkpoint}, nil
-}
-
-// Archive is a conversation's stored workspace and transcript.
-type Archive struct {
-	blobs      blob.Store
-	checkpoint job.Checkpoint
-}
-
-// Write streams the archive as a tar file in gzip. After an error, what was written is incomplete.
-func (a *Archive) Write(ctx context.Context, out io.Writer) error {
-	compressed, err := gzip.NewWriterLevel(out, gzip.BestSpeed)
+	if _, err := budget.Reserve(ctx, archive.MemoryBytes); err != nil {
+		return nil, err
+	}
+	opened, err := archive.Open(ctx, f.blobs, conversation.Checkpoint)
 	if err != nil {
-		return err
+		return nil, job.AsError(err, job.StoreError)
 	}
-	archive := tar.NewWriter(compressed)
-	if err := snapshot.WriteTar(ctx, a.blobs, a.checkpoint.Files, "workspace/", archive); err != nil {
-		return err
+	return opened, nil
+}
+
+// find returns a conversation whose files the caller may read. That takes the right to each of its repositories, as it is now.
+// It is the reader's right that counts, so an admin cannot reach a repository through another caller's conversation.
+func (f *Files) find(ctx context.Context, conn Connection, ref api.ConversationRef, of api.OtherCaller) (*job.Conversation, error) {
+	conversation, err := f.conversations.find(ctx, conn, ref, of)
+	if err != nil {
+		return nil, err
 	}
-	if err := snapshot.WriteTar(ctx, a.blobs, a.checkpoint.Transcript, "transcript/", archive); err != nil {
-		return err
+	if err := repo.CheckBases(conversation.Checkpoint.Bases, conn.Settings.AllowedRepos, conn.Caller.Repos); err != nil {
+		return nil, err
 	}
-	if err := archive.Close(); err != nil {
-		return err
+	return conversation, nil
+}
+
+// fileReader reads one path for one call.
+type fileReader struct {
+	blobs  blob.Store
+	layers snapshot.Layers
+	wanted textRange
+	memory *budget.Reservation
+}
+
+func (r fileReader) read(ctx context.Context, given string) (File, error) {
+	name := path.Clean(cmp.Or(strings.TrimLeft(given, "/"), "."))
+	if name == "." {
+		return r.list(ctx, name)
 	}
-	return compressed.Close()
+	file, err := snapshot.Find(ctx, r.blobs, r.layers, name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || r.hides(name):
+		return File{}, fmt.Errorf("there is no %q in the stored workspace: give a path from its top, or . for a listing",
+			job.CutChars(given, 200))
+	case err != nil:
+		return File{}, job.AsError(err, job.StoreError)
+	case file.Mode.IsDir():
+		return r.list(ctx, name)
+	case file.Link != "":
+		return File{}, fmt.Errorf("%q is a link to %q, and links are not followed", name, file.Link)
+	}
+	page, err := r.wanted.read(r.memory, file.Size(), func(p *pager) error { return copyText(p, file) })
+	if errors.Is(err, errNoText) {
+		return r.readBinary(file)
+	}
+	return pageOfFile(name, page, err)
+}
+
+func (r fileReader) hides(name string) bool {
+	return len(r.layers.Bases) > 0 && archive.IsBookkeeping(name)
+}
+
+func pageOfFile(name string, page api.TextPage, err error) (File, error) {
+	if err != nil {
+		return File{}, job.AsError(err, job.StoreError)
+	}
+	return File{Path: name, Page: &page}, nil
+}
+
+// copyText fails with errNoText at the first byte that is none. It reads a text to its end, since only that verifies it.
+func copyText(out io.Writer, file *snapshot.File) error {
+	content := file.Open()
+	defer content.Close()
+	_, err := io.Copy(withoutNUL{out}, transform.NewReader(content, encoding.UTF8Validator))
+	if errors.Is(err, encoding.ErrInvalidUTF8) {
+		return errNoText
+	}
+	return err
+}
+
+type withoutNUL struct{ out io.Writer }
+
+func (w withoutNUL) Write(text []byte) (int, error) {
+	if bytes.IndexByte(text, 0) >= 0 {
+		return 0, errNoText
+	}
+	return w.out.Write(text)
+}
+
+func (r fileReader) readBinary(file *snapshot.File) (File, error) {
+	if file.Size() > maxBinaryFileBytes {
+		return File{}, fmt.Errorf("%q is no text, and has more than %d MiB: get it with `agentshim sessions export`",
+			file.Path, maxBinaryFileBytes>>20)
+	}
+	if err := r.memory.Grow(file.Size()); err != nil {
+		return File{}, err
+	}
+	content := file.Open()
+	defer content.Close()
+	whole := bytes.NewBuffer(make([]byte, 0, file.Size()+bytes.MinRead))
+	if _, err := whole.ReadFrom(content); err != nil {
+		return File{}, job.AsError(err, job.StoreError)
+	}
+	return File{Path: file.Path, Binary: whole.Bytes()}, nil
+}
+
+// list returns one name on each line, sorted.
+func (r fileReader) list(ctx context.Context, folder string) (File, error) {
+	page, err := r.wanted.read(r.memory, usualListingBytes, func(p *pager) error {
+		err := snapshot.List(ctx, r.blobs, r.layers, folder, func(file *snapshot.File) error {
+			if p.IsFull() {
+				return errPageFull
+			}
+			if r.hides(file.Path) {
+				return nil
+			}
+			_, err := io.WriteString(p, lineOf(file))
+			return err
+		})
+		if errors.Is(err, errPageFull) {
+			return nil
+		}
+		return err
+	})
+	return pageOfFile(folder, page, err)
+}
+
+// lineOf ends a folder's name with a slash, and quotes an awkward name.
+func lineOf(file *snapshot.File) string {
+	line := path.Base(file.Path)
+	if file.Mode.IsDir() {
+		line += "/"
+	}
+	if strings.ContainsAny(line, "\n\"") || !utf8.ValidString(line) {
+		line = strconv.Quote(line)
+	}
+	return line + "\n"
 }

@@ -51,7 +51,7 @@ func seconds(value float64) time.Duration {
 }
 
 // count converts a number of characters, and saturates where that would overflow.
-func count(value float64) int { return int(min(value, math.MaxInt32)) }
+func count(value float64) int { return int(min(value, math.MaxInt/2)) }
 
 // pageSize bounds the text of one reply.
 type pageSize struct {
@@ -68,15 +68,14 @@ func pageSizeOf(conn Connection, maxChars *float64) pageSize {
 	return size
 }
 
-// cut returns as much of text as fits, from an offset in characters, and the offset of the rest. That is 0 if nothing follows.
-func (s pageSize) cut(text string, offset int) (page string, next int) {
-	rest := text[len(job.CutChars(text, offset)):]
-	page = job.CutBytes(rest, max(s.bytes, utf8.UTFMax))
+// cut returns as much of text as fits, and the offset of the rest in characters. That is 0 if nothing follows.
+func (s pageSize) cut(text string) (page string, next int) {
+	page = job.CutBytes(text, max(s.bytes, utf8.UTFMax))
 	if s.chars < len(page) {
 		page = job.CutChars(page, s.chars)
 	}
-	if len(page) == len(rest) {
+	if len(page) == len(text) {
 		return page, 0
 	}
-	return page, offset + utf8.RuneCountInString(page)
+	return page, utf8.RuneCountInString(page)
 }

@@ -1,7 +1,9 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,7 +12,22 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 )
+
+// readInPieces writes a text to a pager in pieces that may split its characters.
+func readInPieces(t *rapid.T, wanted textRange, text string) (page string, next int) {
+	read, err := wanted.read(&budget.Reservation{}, int64(len(text)), func(p *pager) error {
+		for piece := range slices.Chunk([]byte(text), rapid.IntRange(1, 9).Draw(t, "piece")) {
+			_, _ = p.Write(piece)
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return read.Text, *cmp.Or(read.NextOffset, new(0))
+}
 
 func TestPagesAddUpToTheText(t *testing.T) {
 	testenv.SeedRapid(t)
@@ -20,7 +37,7 @@ func TestPagesAddUpToTheText(t *testing.T) {
 		var joined string
 		var offset int
 		for {
-			page, next := size.cut(text, offset)
+			page, next := readInPieces(t, textRange{offset: offset, size: size}, text)
 			if !utf8.ValidString(page) || len(page) > size.bytes || utf8.RuneCountInString(page) > size.chars {
 				t.Fatalf("a page is %q", page)
 			}

@@ -22,9 +22,3 @@ func parseTextRange(conn Connection, args api.TextRange) (textRange, error) {
 	}
 	return textRange{offset: count(args.Offset), size: pageSizeOf(conn, limits.withDefaults(conn.Defaults).MaxChars)}, nil
 }
-
-// of returns the page of the whole text.
-func (r textRange) of(whole string) api.TextPage {
-	text, next := r.size.cut(whole, r.offset)
-	return api.TextPage{Text: text, NextOffset: nullIfZero(next)}
-}

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
 const (
@@ -53,8 +55,8 @@ func (r *Results) Deliver(ctx context.Context, conn Connection, j *job.Job, limi
 }
 
 // Turn presents a job of any kind as a turn, and does not count as delivery. It fails if the answer cannot be read.
-func (r *Results) Turn(ctx context.Context, conn Connection, j *job.Job) (api.Turn, error) {
-	return r.readTurn(ctx, j, pageSizeOf(conn, conn.Defaults.MaxChars))
+func (r *Results) Turn(ctx context.Context, memory *budget.Reservation, conn Connection, j *job.Job) (api.Turn, error) {
+	return r.readTurn(ctx, memory, j, pageSizeOf(conn, conn.Defaults.MaxChars))
 }
 
 // markDelivered must be called before an outcome is handed over. A call with no request ID joins an earlier one
@@ -69,29 +71,43 @@ func (r *Results) markDelivered(ctx context.Context, conn Connection, j *job.Job
 	}
 }
 
-// turn is readTurn that reports an unreadable answer in RawError, and keeps the other fields.
+// turn is awaitTurn that reports an unreadable answer in RawError.
 func (r *Results) turn(ctx context.Context, j *job.Job, size pageSize) api.Turn {
-	turn, err := r.readTurn(ctx, j, size)
+	turn, err := r.awaitTurn(ctx, j, size)
 	if err != nil {
-		turn = turnOf(j, "", size)
-		turn.RawError = new(err.Error())
+		return turnWithoutAnswer(j, err)
 	}
 	return turn
 }
 
-func (r *Results) readTurn(ctx context.Context, j *job.Job, size pageSize) (api.Turn, error) {
-	output, err := j.Result.Output.Read(ctx, r.blobs)
-	if err != nil && j.Result.Error == nil { // the job's own error matters more
-		return api.Turn{}, job.Errorf(job.StoreError, "the turn ran, but its answer cannot be read now: %v", err)
+func turnWithoutAnswer(j *job.Job, cause error) api.Turn {
+	turn := turnOf(j, api.TextPage{})
+	turn.RawError = cmp.Or(turn.RawError, new(cause.Error()))
+	return turn
+}
+
+// awaitTurn is readTurn that waits for its memory.
+func (r *Results) awaitTurn(ctx context.Context, j *job.Job, size pageSize) (api.Turn, error) {
+	turn, err := reserving(ctx, func(memory *budget.Reservation) (api.Turn, error) { return r.readTurn(ctx, memory, j, size) })
+	if err != nil && job.AsError(err, "").Code == job.Busy {
+		return api.Turn{}, unreadable(err, "job %s has ended, but its answer", j.ID)
 	}
-	return turnOf(j, output, size), nil
+	return turn, err
+}
+
+func (r *Results) readTurn(ctx context.Context, memory *budget.Reservation, j *job.Job, size pageSize) (api.Turn, error) {
+	page, err := textRange{size: size}.readText(ctx, memory, r.blobs, j.Result.Output)
+	if err != nil && j.Result.Error == nil { // the job's own error matters more
+		return api.Turn{}, unreadable(err, "the turn ran, but its answer")
+	}
+	return turnOf(j, page), nil
 }
 
 func (r *Results) answer(ctx context.Context, conn Connection, j *job.Job, size pageSize) (Answer, error) {
 	if j.State != job.Completed {
 		return Answer{Failure: new(statusOf(conn, j, job.Progress{}))}, nil
 	}
-	turn, err := r.readTurn(ctx, j, size)
+	turn, err := r.awaitTurn(ctx, j, size)
 	if err != nil {
 		return Answer{}, err
 	}
@@ -114,12 +130,12 @@ func (r *Results) answer(ctx context.Context, conn Connection, j *job.Job, size 
 
 func (r *Results) review(ctx context.Context, j *job.Job) (api.ReviewResult, error) {
 	review := api.ReviewResult{JobID: j.ID, Hint: strings.Join(j.Result.Notes, " ")}
-	output, err := j.Result.Output.Read(ctx, r.blobs)
+	output, err := r.wholeOutput(ctx, j)
 	if err == nil {
 		err = json.Unmarshal([]byte(output), &review)
 	}
 	if err != nil {
-		return api.ReviewResult{}, job.Errorf(job.StoreError, "job %s has its findings, but they cannot be read now: %v", j.ID, err)
+		return api.ReviewResult{}, unreadable(err, "job %s has its findings, but they", j.ID)
 	}
 	return review, nil
 }
@@ -128,18 +144,26 @@ func (r *Results) push(ctx context.Context, j *job.Job) (json.RawMessage, error)
 	if j.Result.Error != nil {
 		return nil, j.Result.Error
 	}
-	output, err := j.Result.Output.Read(ctx, r.blobs)
+	output, err := r.wholeOutput(ctx, j)
 	return json.RawMessage(output), err
 }
 
+// wholeOutput returns an answer that is JSON, with the memory to decode it and to encode it again.
+func (r *Results) wholeOutput(ctx context.Context, j *job.Job) (string, error) {
+	if _, err := budget.Reserve(ctx, (2+replyCopies)*j.Result.Output.Size()); err != nil {
+		return "", err
+	}
+	return j.Result.Output.Read(ctx, r.blobs)
+}
+
 // turnOf describes a job, with the first page of its output.
-func turnOf(j *job.Job, output string, size pageSize) api.Turn {
-	page, next := size.cut(output, 0)
+func turnOf(j *job.Job, page api.TextPage) api.Turn {
+	next := *cmp.Or(page.NextOffset, new(0))
 	turn := api.Turn{
 		State:        string(j.State),
 		ContextID:    contextIDOf(j),
 		SessionID:    nullIfZero(j.Result.SessionID),
-		Output:       page,
+		Output:       page.Text,
 		DurationS:    durationOf(j),
 		JobID:        j.ID,
 		Turn:         j.Turn,
@@ -157,8 +181,8 @@ func turnOf(j *job.Job, output string, size pageSize) api.Turn {
 	if j.Result.Error != nil {
 		turn.RawError = new(j.Result.Error.Error())
 	}
-	if j.Request.Schema != "" && j.State == job.Completed && next == 0 && json.Valid([]byte(output)) {
-		turn.Structured = json.RawMessage(output)
+	if j.Request.Schema != "" && j.State == job.Completed && next == 0 && json.Valid([]byte(page.Text)) {
+		turn.Structured = json.RawMessage(page.Text)
 	}
 	return turn
 }

@@ -14,6 +14,10 @@ func (t *Turns) run(ctx context.Context, conn Connection, call turnCall) (Reply,
 		timeout = conn.DeferAfter
 		conn.OnProgress = nil
 	}
+	call.waits = !call.background && timeout != 0
+	// With these copies, nothing refers to the prompt while the call waits.
+	limits := call.limits
+	background := call.background
 	waiting, cancel := t.waiter.limit(ctx, timeout)
 	defer cancel()
 	accepted, err := t.submitter.submit(waiting, conn, call)
@@ -21,14 +25,14 @@ func (t *Turns) run(ctx context.Context, conn Connection, call turnCall) (Reply,
 		return Reply{}, err
 	}
 	var reply Reply
-	if call.background {
+	if background {
 		reply.Handle = handleOf(accepted.job, api.StatusSpawned)
 	} else {
 		j := t.waiter.waitToDeliver(waiting, conn, accepted.job)
 		if mayDefer && !j.State.Final() {
 			return Reply{Deferred: j}, nil
 		}
-		if reply, err = t.results.Deliver(ctx, conn, j, call.limits); err != nil {
+		if reply, err = t.results.Deliver(ctx, conn, j, limits); err != nil {
 			return Reply{}, err
 		}
 	}

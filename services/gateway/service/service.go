@@ -13,7 +13,11 @@ import (
 	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 )
+
+// indexCacheBytes bounds the indexes of stored workspaces that calls share. The budget sets it aside.
+const indexCacheBytes = 16 << 20
 
 // Service has one field for each duty. All of them are safe for concurrent use.
 type Service struct {
@@ -54,7 +58,7 @@ func New(options Options) *Service {
 	s.Waits = &Waits{jobs: s.Jobs, results: s.Results, events: events, waiter: waiter}
 	s.Texts = &Texts{jobs: s.Jobs, results: s.Results, events: events, blobs: shared.Blobs}
 	s.Conversations = &Conversations{broker: jobs, waiter: waiter}
-	s.Files = &Files{conversations: s.Conversations, blobs: shared.Blobs}
+	s.Files = &Files{conversations: s.Conversations, blobs: snapshot.Cached(shared.Blobs, indexCacheBytes)}
 	s.Usage = &Usage{store: shared.Store}
 	s.Agents = &Agents{broker: jobs, bus: shared.Bus, usage: s.Usage}
 	s.Turns = &Turns{

@@ -15,6 +15,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/record"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
 const unconfirmedNote = "The store has not confirmed this job, so it may or may not run: look it up before you send it again."
@@ -30,6 +31,8 @@ type turnCall struct {
 	limits    Limits
 	// background says that the call returns the job's handle, even if the job has ended.
 	background bool
+	// waits says that the call needs a place among those that wait.
+	waits bool
 }
 
 // acceptedJob is a job that the broker has taken.
@@ -49,9 +52,15 @@ type submitter struct {
 func (s *submitter) submit(waiting context.Context, conn Connection, call turnCall) (acceptedJob, error) {
 	ctx, cancel := withWriteGrace(waiting)
 	defer cancel()
+	defer budget.ReleaseRequest(ctx)
 	submission := s.submissionOf(conn, call)
 	if err := authorize(conn, call); err != nil {
 		return acceptedJob{}, s.refuse(ctx, submission, err)
+	}
+	if call.waits {
+		if err := budget.BeginWait(ctx, 1); err != nil {
+			return acceptedJob{}, s.refuse(ctx, submission, err)
+		}
 	}
 	j, joined, err := s.broker.Submit(ctx, submission)
 	switch {

@@ -3,11 +3,15 @@ package service
 import (
 	"context"
 	"errors"
+	"io"
+	"slices"
+	"strings"
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
 // The parts of a job that can be read.
@@ -38,17 +42,22 @@ func (t *Texts) Read(ctx context.Context, conn Connection, args api.ReadJob) (ap
 	if err := errors.Join(partErr, scopeErr, rangeErr); err != nil {
 		return api.TextPage{}, err
 	}
-	if part == partDiff {
-		return t.diffPage(ctx, j, scope, wanted)
+	if part == partDiff && j.State.Final() && j.Result.Changes == nil {
+		return api.TextPage{}, errors.New(
+			"this job has no diff: it ran in a folder outside git, git could not read its files, or no worker finished its turn")
 	}
-	whole, err := t.readPart(ctx, j, part)
+	page, err := reserving(ctx, func(memory *budget.Reservation) (api.TextPage, error) {
+		if part == partDiff {
+			return t.diffPage(ctx, memory, j, scope, wanted)
+		}
+		return t.textPage(ctx, memory, j, part, wanted)
+	})
 	if err != nil {
-		return api.TextPage{}, job.Errorf(job.StoreError, "the job's %s cannot be read now: %v", part, err)
+		return api.TextPage{}, unreadable(err, "the job's %s", part)
 	}
 	if part == partOutput {
 		t.results.markDelivered(ctx, conn, j)
 	}
-	page := wanted.of(whole)
 	page.Status = statusName(j.State)
 	return page, nil
 }
@@ -61,58 +70,130 @@ func parseDiffScope(given string) (diff.Scope, error) {
 	return diff.Turn, err
 }
 
-func (t *Texts) readPart(ctx context.Context, j *job.Job, part string) (string, error) {
+func (t *Texts) textPage(ctx context.Context, memory *budget.Reservation, j *job.Job, part string, wanted textRange) (api.TextPage, error) {
 	switch {
 	case part == partPrompt:
-		return j.Request.Prompt.ReadText(ctx, t.blobs)
+		return wanted.readText(ctx, memory, t.blobs, textsOf(j.Request.Prompt)...)
 	case j.State.Final() && part == partEvents:
-		return j.Result.Events.Read(ctx, t.blobs)
+		return wanted.readText(ctx, memory, t.blobs, j.Result.Events)
 	case j.State.Final():
-		return j.Result.Output.Read(ctx, t.blobs)
+		return wanted.readText(ctx, memory, t.blobs, j.Result.Output)
 	}
-	progress, err := t.events.read(ctx, j, 0)
-	if part == partEvents {
-		return job.EncodeEvents(progress.Events), err
+	render := job.EncodeEvents
+	if part == partOutput {
+		render = new(agentText).next
 	}
-	return job.AgentText(progress.Events), err
+	if err := memory.Grow(replyCopies * eventPageBytes); err != nil {
+		return api.TextPage{}, err
+	}
+	defer memory.Shrink(replyCopies * eventPageBytes)
+	return wanted.read(memory, eventPageBytes, func(p *pager) (err error) {
+		progress := job.Progress{More: true}
+		for progress.More && !p.IsFull() && err == nil {
+			progress, err = t.events.ask(ctx, j, progress.Next)
+			_, _ = io.WriteString(p, render(progress.Events)) // a pager never fails
+		}
+		return err
+	})
+}
+
+func textsOf(prompt job.Prompt) []job.Text {
+	var texts []job.Text
+	for _, part := range prompt {
+		if part.Type == job.TextPart {
+			texts = append(texts, part.Content)
+		}
+	}
+	return texts
+}
+
+// agentText is job.AgentText for events that come a page at a time.
+type agentText struct {
+	// last has the last text so far and one event of each kind since, which is all that the next text depends on.
+	last []job.Event
+}
+
+func (a *agentText) next(events []job.Event) string {
+	known := job.AgentText(a.last)
+	text := job.AgentText(slices.Concat(a.last, events))[len(known):]
+	for _, event := range events {
+		if event.Kind == job.EventText && event.Text != "" {
+			a.last = []job.Event{event}
+		} else if !slices.ContainsFunc(a.last, func(seen job.Event) bool { return seen.Kind == event.Kind }) {
+			a.last = append(a.last, event)
+		}
+	}
+	return text
 }
 
 // diffPage reads only the patches that the page needs, since a whole diff can be very large.
-func (t *Texts) diffPage(ctx context.Context, j *job.Job, scope diff.Scope, wanted textRange) (api.TextPage, error) {
+func (t *Texts) diffPage(
+	ctx context.Context, memory *budget.Reservation, j *job.Job, scope diff.Scope, wanted textRange,
+) (api.TextPage, error) {
 	if !j.State.Final() { // the diff is made when the turn ends
-		return api.TextPage{Status: statusName(j.State)}, nil
+		return api.TextPage{}, nil
 	}
 	changes := j.Result.Changes
-	if changes == nil {
-		return api.TextPage{}, errors.New(
-			"this job has no diff: it ran in a folder outside git, git could not read its files, or no worker finished its turn")
-	}
-	fromOffset, err := diff.Read(ctx, t.blobs, changes, scope, wanted.offset, wanted.size.bytes)
+	patch, reserved, err := t.openPatch(ctx, memory, changes, scope)
 	if err != nil {
-		return api.TextPage{}, job.Errorf(job.StoreError, "the job's diff cannot be read now: %v", err)
+		return api.TextPage{}, err
 	}
-	text, length := wanted.size.cut(fromOffset, 0)
-	page := api.TextPage{Text: text, Status: statusName(j.State), BaseCommit: changes.BaseCommit}
-	if length > 0 {
-		page.NextOffset = new(wanted.offset + length)
-	}
-	return page, nil
+	defer memory.Shrink(reserved)
+	page, err := wanted.read(memory, patch.Size(), func(p *pager) error { return patch.Write(p) })
+	page.BaseCommit = changes.BaseCommit
+	page.Bases = changes.Bases
+	return page, err
 }
 
-// Prompt returns the whole prompt of a job that Jobs or Turns has returned.
-func (t *Texts) Prompt(ctx context.Context, j *job.Job) (string, error) {
-	prompt, err := j.Request.Prompt.ReadText(ctx, t.blobs)
-	if err != nil {
-		return "", job.AsError(err, job.StoreError)
-	}
-	return prompt, nil
+// openPatch also returns how much it has added to memory.
+func (t *Texts) openPatch(
+	ctx context.Context, memory *budget.Reservation, changes *job.Changes, scope diff.Scope,
+) (patch diff.Patch, reserved int64, err error) {
+	patch, err = diff.Open(ctx, t.blobs, changes, scope, func(bytes int64) error {
+		reserved += bytes
+		return memory.Grow(bytes)
+	})
+	return patch, reserved, err
 }
 
-// Diff returns the whole diff of the turn of a job that Jobs or Turns has returned. The job must have changed files.
-func (t *Texts) Diff(ctx context.Context, j *job.Job) (string, error) {
-	patch, err := diff.ReadAll(ctx, t.blobs, j.Result.Changes, diff.Turn)
-	if err != nil {
-		return "", job.AsError(err, job.StoreError)
+// longestWhole is the size up to which a Whole is read at once, and so needs no memory for a stream.
+const longestWhole = 64 << 10
+
+// Whole is a text that a reply holds in full, however long it is.
+type Whole struct {
+	Text string
+	// Write, if set, takes the place of Text. It streams a long text, in memory that has been reserved.
+	Write func(io.Writer) error
+}
+
+// readWhole takes a text's size, and the memory that has been reserved for writing it.
+func readWhole(memory *budget.Reservation, size, reserved int64, write func(io.Writer) error) (Whole, error) {
+	if size > longestWhole {
+		return Whole{Write: write}, nil
 	}
-	return patch, nil
+	var text strings.Builder
+	if err := write(&text); err != nil {
+		return Whole{}, job.AsError(err, job.StoreError)
+	}
+	memory.Shrink(reserved)
+	return Whole{Text: text.String()}, memory.Grow(replyBytes(text.String()))
+}
+
+// Prompt returns the prompt of a job that Jobs or Turns has returned.
+func (t *Texts) Prompt(ctx context.Context, memory *budget.Reservation, j *job.Job) (Whole, error) {
+	size := j.Request.Prompt.Size()
+	if err := memory.Grow(readerBytes(size)); err != nil {
+		return Whole{}, err
+	}
+	texts := textsOf(j.Request.Prompt)
+	return readWhole(memory, size, readerBytes(size), func(out io.Writer) error { return writeTexts(ctx, t.blobs, out, texts) })
+}
+
+// Diff returns the diff of the turn of a job that Jobs or Turns has returned. The job must have changed files.
+func (t *Texts) Diff(ctx context.Context, memory *budget.Reservation, j *job.Job) (Whole, error) {
+	patch, reserved, err := t.openPatch(ctx, memory, j.Result.Changes, diff.Turn)
+	if err != nil {
+		return Whole{}, job.AsError(err, job.StoreError)
+	}
+	return readWhole(memory, patch.Size(), reserved, patch.Write)
 }

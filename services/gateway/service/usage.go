@@ -10,10 +10,14 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/usage"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
 // DefaultUsageDays is how far back usage is read, unless a call says otherwise.
 const DefaultUsageDays = 30
+
+// usageRowBytes is what a row takes in a reply.
+const usageRowBytes = 1 << 10
 
 // allCallers stands for every caller in usage.Read.
 const allCallers = ""
@@ -35,6 +39,9 @@ func (u *Usage) Read(ctx context.Context, conn Connection, days int) ([]api.Usag
 	stored, err := usage.Read(ctx, u.store, caller, days)
 	if err != nil {
 		return nil, job.AsError(err, job.StoreError)
+	}
+	if _, err := budget.Reserve(ctx, int64(len(stored))*usageRowBytes); err != nil {
+		return nil, err
 	}
 	rows := make([]api.UsageRow, len(stored))
 	for i, row := range stored {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
 const (
@@ -27,6 +28,21 @@ type Waits struct {
 	results *Results
 	events  *eventReader
 	waiter  *waiter
+}
+
+// Begin must be called before a call waits for jobs that were started earlier. It fails as busy if too many calls wait already.
+func (w *Waits) Begin(ctx context.Context, jobs ...*job.Job) error {
+	budget.ReleaseRequest(ctx)
+	unfinished := 0
+	for _, j := range jobs {
+		if !j.State.Final() {
+			unfinished++
+		}
+	}
+	if unfinished == 0 {
+		return nil
+	}
+	return budget.BeginWait(ctx, unfinished)
 }
 
 // ForJob returns a job's answer once it has ended. If the wait is over first, it fails, and the job goes on.
@@ -49,6 +65,11 @@ func (w *Waits) ForJob(ctx context.Context, conn Connection, args api.WaitForJob
 	}
 	if waitMS < 0 {
 		return Answer{}, errors.New("timeout_ms must be 0 or more")
+	}
+	if waitMS > 0 {
+		if err := w.Begin(ctx, j); err != nil {
+			return Answer{}, err
+		}
 	}
 
 	waiting, cancel := w.waiter.limit(ctx, seconds(waitMS/1000))
@@ -77,6 +98,11 @@ func (w *Waits) ForJobs(ctx context.Context, conn Connection, args api.WaitForJo
 		return api.WaitedJobs{}, err
 	}
 	limits = limits.withDefaults(conn.Defaults).withDefaults(Limits{WaitS: new(longestWait.Seconds())})
+	if *limits.WaitS > 0 {
+		if err := w.Begin(ctx, jobs...); err != nil {
+			return api.WaitedJobs{}, err
+		}
+	}
 
 	waiting, cancel := w.waiter.limit(ctx, limits.timeout())
 	defer cancel()
@@ -90,7 +116,7 @@ func (w *Waits) ForJobs(ctx context.Context, conn Connection, args api.WaitForJo
 		})
 	}
 	waiters.Wait()
-	return w.deliverEnded(ctx, conn, jobs, pageSizeOf(conn, limits.MaxChars)), nil
+	return w.deliverEnded(ctx, conn, jobs, pageSizeOf(conn, limits.MaxChars))
 }
 
 func checkJobCount(ids []string) error {
@@ -115,7 +141,7 @@ func (w *Waits) findDistinct(ctx context.Context, conn Connection, ids []string)
 }
 
 // deliverEnded shares the room of one reply equally among the jobs that have ended.
-func (w *Waits) deliverEnded(ctx context.Context, conn Connection, jobs []*job.Job, room pageSize) api.WaitedJobs {
+func (w *Waits) deliverEnded(ctx context.Context, conn Connection, jobs []*job.Job, room pageSize) (api.WaitedJobs, error) {
 	result := api.WaitedJobs{Done: []api.Turn{}, Pending: []string{}}
 	var ended []*job.Job
 	for _, j := range jobs {
@@ -125,18 +151,30 @@ func (w *Waits) deliverEnded(ctx context.Context, conn Connection, jobs []*job.J
 			result.Pending = append(result.Pending, j.ID)
 		}
 	}
+	share := pageSize{bytes: room.bytes, chars: max(min(room.bytes, room.chars)/max(len(ended), 1), 1)}
+	_, err := budget.Run(ctx, func(memory *budget.Reservation) error {
+		result.Done = result.Done[:0]
+		for _, j := range ended {
+			turn, err := w.results.readTurn(ctx, memory, j, share)
+			if err != nil {
+				turn = turnWithoutAnswer(j, err)
+			}
+			turn.Agent = j.Conversation.Agent
+			result.Done = append(result.Done, turn)
+		}
+		return nil
+	})
+	if err != nil {
+		return api.WaitedJobs{}, err
+	}
 	for _, j := range ended {
 		w.results.markDelivered(ctx, conn, j)
-		share := pageSize{bytes: room.bytes, chars: max(min(room.bytes, room.chars)/len(ended), 1)}
-		turn := w.results.turn(ctx, j, share)
-		turn.Agent = j.Conversation.Agent
-		result.Done = append(result.Done, turn)
 	}
-	return result
+	return result, nil
 }
 
 // UntilEnded returns a job once it has ended, or returns j when the connection's wait_s is over.
-// The job must be one that Jobs or Turns has returned for the same connection, as for Follow and Stream.
+// As for Follow and Stream, the job must be one that Jobs or Turns has returned for the same connection, and the wait must have begun.
 func (w *Waits) UntilEnded(ctx context.Context, conn Connection, j *job.Job) *job.Job {
 	waiting, cancel := w.waiter.limit(ctx, conn.Defaults.timeout())
 	defer cancel()

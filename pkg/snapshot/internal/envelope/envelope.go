@@ -110,23 +110,6 @@ func (p Payload) DecodeStrictly(into any) error {
 	return damaged(err)
 }
 
-// Replace returns the payload with a new value for one field. All other fields, known or not, keep their bytes.
-func (p Payload) Replace(field int, value any) (Payload, error) {
-	fields := map[int]cbor.RawMessage{}
-	if err := p.Decode(&fields); err != nil {
-		return nil, err
-	}
-	if fields == nil {
-		return nil, fmt.Errorf("%w: the payload is null", blob.ErrDamaged)
-	}
-	encoded, err := encoding.Marshal(value)
-	if err != nil {
-		return nil, err
-	}
-	fields[field] = encoded
-	return Encode(fields)
-}
-
 func damaged(err error) error {
 	if err == nil {
 		return nil

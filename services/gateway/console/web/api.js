@@ -26,7 +26,7 @@ export async function rawTool(name, args) {
   const result = await json(`api/tools/${name}`, { method: "POST", body: JSON.stringify(args) });
   if (!result.isError) return result;
   const { text } = result.content[0];
-  throw text.startsWith("store_error") ? new Error(text) : new Refusal(text);
+  throw /^store_error|^busy.*SHIM_GATEWAY_MEMORY_MB/.test(text) ? new Error(text) : new Refusal(text);
 }
 
 /** @type {(name: string, args: object) => Promise<any>} */

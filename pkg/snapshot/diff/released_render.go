@@ -1,48 +1,39 @@
 package diff
 
 import (
+	"bufio"
 	"bytes"
 	"compress/zlib"
 	"crypto/sha1"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
 	linediff "github.com/rogpeppe/go-internal/diff"
 )
 
-// render returns the set as a patch that `git apply` takes. It stops after the first file that ends beyond size bytes.
-// The patch is always valid UTF-8, because a file that is not counts as binary.
-func (w *wholeFiles) render(size int) string {
-	var patch strings.Builder
-	for _, path := range w.TooLarge {
-		patch.WriteString(leftOutLine(path, TooLarge))
+// writePatch writes the change as `git apply` takes it. That is always valid UTF-8, because a file that is not counts as binary.
+func (c wholeChange) writePatch(to io.Writer) error {
+	out := bufio.NewWriter(to) // it keeps its first error for Flush
+	if c.changesType() {
+		// git has no single patch that turns a file into a link, or back.
+		writeFilePatch(out, c.path, c.before, nil)
+		writeFilePatch(out, c.path, nil, c.after)
+	} else {
+		writeFilePatch(out, c.path, c.before, c.after)
 	}
-	for _, c := range w.Changes {
-		if patch.Len() > size {
-			break
-		}
-		switch {
-		case c.isNoChange():
-		case c.changesType():
-			// git has no single patch that turns a file into a link, or back.
-			writeFilePatch(&patch, c.Path, c.Before, nil)
-			writeFilePatch(&patch, c.Path, nil, c.After)
-		default:
-			writeFilePatch(&patch, c.Path, c.Before, c.After)
-		}
-	}
-	return patch.String()
+	return out.Flush()
 }
 
 func (c wholeChange) changesType() bool {
-	return c.Before != nil && c.After != nil && (c.Before.Mode == Symlink) != (c.After.Mode == Symlink)
+	return c.before != nil && c.after != nil && (c.before.Mode == Symlink) != (c.after.Mode == Symlink)
 }
 
 // writeFilePatch writes the patch for one path. At most one of before and after is nil.
-func writeFilePatch(out *strings.Builder, path string, before, after *Content) {
+func writeFilePatch(out *bufio.Writer, path string, before, after *Content) {
 	oldName := quote("a/" + path)
 	newName := quote("b/" + path)
 	fmt.Fprintf(out, "diff --git %s %s\n", oldName, newName)
@@ -95,7 +86,7 @@ func (c *Content) objectID() string {
 }
 
 // writeHunks writes the difference between two texts. Most large changes add or delete a whole file, and need no search for common lines.
-func writeHunks(out *strings.Builder, before, after []byte) {
+func writeHunks(out *bufio.Writer, before, after []byte) {
 	switch {
 	case len(before) == 0:
 		fmt.Fprintf(out, "@@ -0,0 +1,%d @@\n", countLines(after))
@@ -115,7 +106,7 @@ func countLines(text []byte) int {
 	return bytes.Count(bytes.TrimSuffix(text, newline), newline) + 1
 }
 
-func writeLines(out *strings.Builder, sign byte, text []byte) {
+func writeLines(out *bufio.Writer, sign byte, text []byte) {
 	for line := range bytes.Lines(text) {
 		out.WriteByte(sign)
 		out.Write(line)
@@ -133,26 +124,47 @@ const (
 )
 
 // writeLiteral writes content in git's binary form: deflated, and then in lines of base 85 that each start with their length.
-func writeLiteral(out *strings.Builder, content []byte) {
-	// With a valid level, and a buffer to write to, none of these calls can fail.
-	var deflated bytes.Buffer
-	deflater, _ := zlib.NewWriterLevel(&deflated, zlib.BestSpeed)
+func writeLiteral(out *bufio.Writer, content []byte) {
+	fmt.Fprintf(out, "literal %d\n", len(content))
+	lines := &literalLines{out: out}
+	// With a valid level, and a writer that never fails, none of these calls can fail.
+	deflater, _ := zlib.NewWriterLevel(lines, zlib.BestSpeed)
 	_, _ = deflater.Write(content)
 	_ = deflater.Close()
-
-	fmt.Fprintf(out, "literal %d\n", len(content))
-	for line := range slices.Chunk(deflated.Bytes(), len(lengthLetters)) {
-		out.WriteByte(lengthLetters[len(line)-1])
-		for group := range slices.Chunk(line, 4) {
-			writeBase85(out, group)
-		}
-		out.WriteByte('\n')
-	}
+	lines.flush()
 	out.WriteByte('\n')
 }
 
+// literalLines writes deflated bytes as the lines of a binary patch.
+type literalLines struct {
+	out  *bufio.Writer
+	line []byte
+}
+
+func (l *literalLines) Write(deflated []byte) (int, error) {
+	for _, b := range deflated {
+		l.line = append(l.line, b)
+		if len(l.line) == len(lengthLetters) {
+			l.flush()
+		}
+	}
+	return len(deflated), nil
+}
+
+func (l *literalLines) flush() {
+	if len(l.line) == 0 {
+		return
+	}
+	l.out.WriteByte(lengthLetters[len(l.line)-1])
+	for group := range slices.Chunk(l.line, 4) {
+		writeBase85(l.out, group)
+	}
+	l.out.WriteByte('\n')
+	l.line = l.line[:0]
+}
+
 // writeBase85 writes up to four bytes as five digits.
-func writeBase85(out *strings.Builder, group []byte) {
+func writeBase85(out *bufio.Writer, group []byte) {
 	var padded [4]byte
 	copy(padded[:], group)
 	value := binary.BigEndian.Uint32(padded[:])
@@ -161,5 +173,5 @@ func writeBase85(out *strings.Builder, group []byte) {
 		digits[i] = base85Digits[value%85]
 		value /= 85
 	}
-	out.Write(digits[:])
+	out.Write(append(out.AvailableBuffer(), digits[:]...))
 }
