@@ -219,3 +219,17 @@ func TestSigningInThroughTheProviderAndFromTheCommandLine(t *testing.T) {
 	b.Press("Send")
 	b.Sees("on the laptop")
 }
+
+func TestADownloadThatIsBehindSaysSo(t *testing.T) {
+	t.Parallel()
+	serve := rig.New(t).StandIn().Serve(rig.Env{"SHIM_MAX_WORKSPACE_MB": "1"})
+	talk := serve.Client().Talk("claude", rig.Args{"context_id": "unsaved"})
+	talk.Say("[[shell echo saved > small]]")
+	talk.Send("[[shell head -c 3000000 /dev/urandom > large]]").Want(t, "completed", "store_error")
+	b := newBrowser(t)
+	b.SignIn(serve, rig.Token)
+	b.Press("Conversations")
+	b.Press("unsaved")
+	b.Press("Download all")
+	b.Sees("This export is out of date")
+}
