@@ -97,7 +97,7 @@ func (h *home) hasOurGitConfig() bool {
 		return false
 	}
 	defer root.Close()
-	content, _ := agent.ReadRegular(root, launcher.GitConfigFile, int64(len(launcher.GitConfig)))
+	content, _ := agent.ReadRegular(root, launcher.GitConfigFile, int64(len(launcher.GitConfig))+1)
 	return string(content) == launcher.GitConfig
 }
 
@@ -106,6 +106,12 @@ func (h *home) hasOurGitConfig() bool {
 func (h *home) restore(ctx context.Context, chain job.Chain, keepOthers bool) error {
 	if h == nil {
 		return nil
+	}
+	// Our own git config would be skipped, and so keep out a stored one. The CLI's start writes it again if there is none.
+	if chain.Head != nil && h.hasOurGitConfig() {
+		if err := os.Remove(filepath.Join(h.tree.Anchor, launcher.GitConfigFile)); err != nil {
+			return err
+		}
 	}
 	return h.tree.Restore(ctx, snapshot.Layers{Chain: chain}, keepOthers)
 }

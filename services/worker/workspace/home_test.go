@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -62,6 +63,25 @@ func TestOnlyTheAgentsOwnSmallThingsInHomeAreStored(t *testing.T) {
 				t.Errorf("stored %q and named %q, want %q and %q", stored, saved.Checkpoint.HomeLeftOut, test.stored, test.told)
 			}
 		})
+	}
+}
+
+func TestTheAgentsGitConfigReplacesTheOneThatWeWrote(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	homeWith := func(gitConfig string) (*home, string) {
+		dir := Dir{Path: t.TempDir()}
+		file := filepath.Join(dir.Home(), launcher.GitConfigFile)
+		testenv.Write(t, file, gitConfig)
+		return newHome(dir, keyWith(config.IsolateContext, agent.Description{TranscriptDir: ".cli"}), blobs, "owner"), file
+	}
+	const agents = launcher.GitConfig + "[alias]\n\tmine = status\n"
+	used, _ := homeWith(agents)
+	saved, err := used.save(t.Context(), job.Checkpoint{})
+	testenv.Must(t, err)
+	prepared, file := homeWith(launcher.GitConfig)
+	testenv.Must(t, prepared.restore(t.Context(), saved.Checkpoint.Home, snapshot.KeepLeftOut))
+	if got, err := os.ReadFile(file); string(got) != agents {
+		t.Errorf("the restored config is %q, %v", got, err)
 	}
 }
 
