@@ -27,6 +27,8 @@ type Cache struct {
 	dir string
 	// maxWholeBytes is the size above which a repository is fetched without its old files at first.
 	maxWholeBytes int64
+	// restoreAskTimeout is how long a restore, which does not need the remote, waits for its first answer.
+	restoreAskTimeout time.Duration
 
 	// ctx ends the upkeep, which runs in the background.
 	ctx    context.Context
@@ -51,11 +53,12 @@ type Cache struct {
 // and the copies of earlier releases, which also hold the refs that callers chose.
 func OpenCache(dir string) *Cache {
 	c := &Cache{
-		dir:           dir,
-		maxWholeBytes: 64 << 20,
-		entries:       map[string]*entry{},
-		transports:    map[bool]*http.Transport{},
-		awaiting:      map[packs.Dir]*entry{},
+		dir:               dir,
+		maxWholeBytes:     64 << 20,
+		restoreAskTimeout: 10 * time.Second,
+		entries:           map[string]*entry{},
+		transports:        map[bool]*http.Transport{},
+		awaiting:          map[packs.Dir]*entry{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.needsLsRemote, _ = lru.New[string, time.Time](maxRememberedRemotes) // Only a size below 1 fails.

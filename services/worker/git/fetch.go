@@ -164,7 +164,7 @@ func (m *mirror) ensureFiles(ctx context.Context, head Head) error {
 	}
 	isShared := m.hasCommit(ctx, head.Commit)
 	if !isShared && head.Refs == "" {
-		asking, cancel := context.WithTimeout(ctx, restoreAskTimeout)
+		asking, cancel := context.WithTimeout(ctx, m.remotes.Cache.restoreAskTimeout)
 		defer cancel()
 		now, _, err := m.remotes.ask(asking, m.address, "")
 		if err != nil {

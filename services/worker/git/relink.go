@@ -10,11 +10,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/repo"
 )
 
-// A restore does not need the remote, so it waits only this long for an answer, and for all that it fetches.
-const (
-	restoreAskTimeout   = 10 * time.Second
-	restoreFetchTimeout = 2 * time.Minute
-)
+// restoreFetchTimeout bounds all that a restore fetches, since it does not need the remote.
+const restoreFetchTimeout = 2 * time.Minute
 
 // LinkHistory adds to a place's history what there is of a base's repository and its submodules, for a restore. It asks
 // a remote only if the cache lacks the commit, and a remote that cannot give it is no error. It reports whether the history

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -170,13 +171,17 @@ func (d Dir) ToMerge() ([]string, error) {
 		sizes[name] = info.Size()
 	}
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(sizes[a], sizes[b]) })
+	return names[:countToMerge(slices.Sorted(maps.Values(sizes)))], nil
+}
+
+// countToMerge takes the sizes in order.
+func countToMerge(sizes []int64) (count int) {
 	var smaller int64
-	count := 0
-	for i, name := range names {
-		if sizes[name] < 2*smaller {
+	for i, size := range sizes {
+		if size < 2*smaller {
 			count = i + 1
 		}
-		smaller += sizes[name]
+		smaller += size
 	}
-	return names[:count], nil
+	return count
 }
