@@ -49,13 +49,14 @@ func TestEachKindOfRefIsResolved(t *testing.T) {
 	f.git("tag", "both")
 	second := f.commit("a", "2")
 	f.git("branch", "both")
+	f.git("update-ref", "refs/heads/"+first, second)
 	f.git("update-ref", "refs/pull/7/head", first)
 	tag := f.git("rev-parse", "v1")
 	for _, server := range []string{"version 2", "version 0"} {
 		for name, want := range map[string][2]string{
 			"": {second, "main"}, "HEAD": {second, "main"}, "refs/heads/both": {second, "both"}, "both": {second, "both"},
 			"v1": {first}, "refs/tags/both": {first}, "refs/pull/7/head": {first}, "pull/7/head": {first},
-			strings.ToUpper(first): {first}, first[:7]: {first}, tag: {first},
+			first: {first}, strings.ToUpper(first): {first}, first[:7]: {first}, tag: {first},
 		} {
 			head := f.head(name)
 			wantSame(t, server+", "+name, [2]string{head.Commit, head.Branch}, want)

@@ -113,8 +113,11 @@ func candidates(name string) []string {
 }
 
 // Find returns the commit that a name or a whole hash stands for, or "" if there is none. If the name is that
-// of a branch, it returns the branch too.
+// of a branch, it returns the branch too. A hash outranks a branch of that name, which could otherwise replace a pinned commit.
 func (l Listing) Find(name string) (commit, branch string) {
+	if id := strings.ToLower(name); IsID(id) {
+		return l.peel(id), ""
+	}
 	for _, candidate := range candidates(name) {
 		points, exists := l.refs[candidate]
 		if !exists {
@@ -125,16 +128,17 @@ func (l Listing) Find(name string) (commit, branch string) {
 		}
 		return points.commit(), ""
 	}
-	id := strings.ToLower(name)
-	if !IsID(id) {
-		return "", ""
-	}
+	return "", ""
+}
+
+// peel returns the commit of an annotated tag, and any other hash as it is.
+func (l Listing) peel(id string) string {
 	for _, points := range l.refs {
 		if points.id == id {
-			return points.commit(), ""
+			return points.commit()
 		}
 	}
-	return id, ""
+	return id
 }
 
 // Set returns the branches and the tags.
