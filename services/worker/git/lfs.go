@@ -74,7 +74,7 @@ func (b *builder) addLFSFiles(ctx context.Context, m *mirror, p *part, dir strin
 		return err
 	}
 	storage := filepath.Join(dir, ".git", "lfs")
-	if err := b.fetchLFS(ctx, m, p.head.Commit, storage); err != nil {
+	if err := b.fetchLFS(ctx, m, p.head, storage); err != nil {
 		b.skipped = append(b.skipped, fmt.Sprintf("The Git LFS files of %s are only pointers: %v.", m.address, err))
 		return errors.Join(os.RemoveAll(storage), context.Cause(ctx))
 	}
@@ -83,24 +83,52 @@ func (b *builder) addLFSFiles(ctx context.Context, m *mirror, p *part, dir strin
 	return err
 }
 
-func (b *builder) fetchLFS(ctx context.Context, m *mirror, commit, into string) error {
+func (b *builder) fetchLFS(ctx context.Context, m *mirror, head Head, into string) error {
 	if !hasLFS(b.remotes.Settings) {
 		return errors.New("git-lfs is not installed on the worker")
 	}
 	limit, tooLarge := b.remotes.lfsLimit()
 	return m.withScratch(ctx, func(s scratch) error {
+		if err := m.entry.lendLFSFiles(s.dir); err != nil {
+			return err
+		}
 		storage := filepath.Join(s.dir, "lfs")
 		err := withSizeLimit(ctx, storage, limit-b.lfsBytes, tooLarge, func(ctx context.Context) error {
-			_, err := s.lfs.run(ctx, "lfs", "fetch", "origin", commit)
+			_, err := s.lfs.run(ctx, "lfs", "fetch", "origin", head.Commit)
 			return err
 		})
 		if err != nil {
 			return err
 		}
 		b.lfsBytes += disk.Usage(storage)
-		// Copied, since those from a repository on this disk are hard links to its own.
-		return os.CopyFS(into, os.DirFS(storage))
+		// Copied, since they may be hard links to the entry's, or to those of a repository on this disk.
+		if err := os.CopyFS(into, os.DirFS(storage)); err != nil {
+			return err
+		}
+		if head.IsDefault {
+			m.entry.keepLFSFiles(s.dir)
+		}
+		return nil
 	})
+}
+
+// lendLFSFiles lets git-lfs take what it needs from the entry instead of downloading it. It looks beside a repository's alternates.
+func (e *entry) lendLFSFiles(gitDir string) error {
+	objects := e.file("objects")
+	return errors.Join(
+		os.MkdirAll(objects, 0o700),
+		os.MkdirAll(filepath.Join(gitDir, "objects", "info"), 0o700),
+		os.WriteFile(filepath.Join(gitDir, "objects", "info", "alternates"), []byte(filepath.ToSlash(objects)+"\n"), 0o600),
+	)
+}
+
+// keepLFSFiles swaps the entry's LFS files for a repository's. So the entry has those of one commit, and they do not pile up.
+func (e *entry) keepLFSFiles(gitDir string) {
+	e.files.Lock()
+	defer e.files.Unlock()
+	// If either fails, the next checkout downloads the files.
+	_ = os.Rename(e.file("lfs"), filepath.Join(gitDir, "replaced"))
+	_ = os.Rename(filepath.Join(gitDir, "lfs"), e.file("lfs"))
 }
 
 // lfsLimit bounds a checkout's LFS files. Each lies in the workspace twice, and the rest needs room too.
