@@ -143,8 +143,7 @@ func (b *builder) add(ctx context.Context, p part) (modules []submodule, err err
 		if head.Commit == "" {
 			return b.configureLFS(place.Work)
 		}
-		git := m.local.in(place.Work).set("checkout.workers", "0") // one for each core
-		if _, err := git.run(ctx, "read-tree", "-u", "--reset", head.Commit); err != nil {
+		if err := writeFiles(ctx, m.local.in(place.Work), head.Commit); err != nil {
 			return err
 		}
 		if err := b.addLFSFiles(ctx, m, &p, place.Work); err != nil {
@@ -159,6 +158,14 @@ func (b *builder) add(ctx context.Context, p part) (modules []submodule, err err
 		b.parts = append(b.parts, p)
 	}
 	return modules, err
+}
+
+// writeFiles uses a process for each core.
+func writeFiles(ctx context.Context, git runner, commit string) error {
+	return withRoom(ctx, git.dir, func(ctx context.Context) error {
+		_, err := git.set("checkout.workers", "0").run(ctx, "read-tree", "-u", "--reset", commit)
+		return err
+	})
 }
 
 // addSubmodules does not leave this to git, since each address has to pass the same rules as the first.

@@ -241,7 +241,7 @@ func withFilter(git runner, filter string) runner {
 func (b bare) fetchWith(ctx context.Context, git runner, wanted []string, options ...string) error {
 	command := []string{"fetch", "--quiet", "--stdin", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no"}
 	command = append(append(command, options...), "origin")
-	return watch(ctx, b.checkRoom, func(ctx context.Context) error {
+	return withRoom(ctx, b.dir, func(ctx context.Context) error {
 		if _, err := git.in(b.dir).set("fetch.unpackLimit", "1").runWithInput(ctx, joinLines(wanted), command...); err != nil {
 			return err
 		}

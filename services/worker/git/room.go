@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -12,10 +13,17 @@ import (
 // reservedBytes is what a fetch leaves free for the turns that are running, or a twentieth of a small disk.
 const reservedBytes = 128 << 20
 
-func (b bare) checkRoom() error {
-	space := disk.SpaceAt(b.dir)
-	if reserve := min(reservedBytes, space.Total/20); space.Free < reserve {
-		return fmt.Errorf("it does not fit on the worker's disk, where %d MiB have to stay free: make room in SHIM_DATA_DIR", reserve>>20)
+// withRoom stops work that fills the disk, which is the one limit on a repository's size.
+func withRoom(ctx context.Context, dir string, work func(context.Context) error) error {
+	check := func() error {
+		space := disk.SpaceAt(dir)
+		if reserve := min(reservedBytes, space.Total/20); space.Free < reserve {
+			return fmt.Errorf("it does not fit on the worker's disk, where %d MiB have to stay free: make room in SHIM_DATA_DIR", reserve>>20)
+		}
+		return nil
+	}
+	if err := watch(ctx, check, work); err != nil {
+		return cmp.Or(check(), err) // The disk may have filled between two checks.
 	}
 	return nil
 }

@@ -172,7 +172,7 @@ func (m *mirror) rewrite(ctx context.Context) error {
 	options := []string{"--revs", "--missing=allow-any"}
 	before := m.refs
 	var packed packs.Dir
-	err := watch(ctx, m.checkRoom, func(ctx context.Context) (err error) {
+	err := withRoom(ctx, m.dir, func(ctx context.Context) (err error) {
 		packed, err = m.newPack(ctx, linesOf(before.Tips()...), options...)
 		return err
 	})
