@@ -159,6 +159,11 @@ func TestAJobHasTheLowestFormatThatHoldsIt(t *testing.T) {
 		"keep_commits, completed":   {job.Job{State: job.Completed, Request: keepCommits}, "1"},
 		"a replacement":             {job.Job{Replacement: &job.Conversation{}}, "2"},
 		"two texts":                 {job.Job{Request: job.Request{Prompt: job.TextPrompt("a", "b")}}, "3"},
+		"several repositories":      {job.Job{Request: job.Request{Sources: []job.Source{{Repo: "a"}}}}, "4"},
+		"a push of one of them":     {job.Job{State: job.Queued, Request: job.Request{Push: &job.Push{Repo: "a"}}}, "4"},
+		"their changes":             {job.Job{Result: job.Result{Changes: &job.Changes{Bases: []job.BaseCommit{{}}}}}, "4"},
+		"a hold on a base":          {job.Job{HeldBases: []string{"a"}}, "4"},
+		"a fork as its replacement": {job.Job{Replacement: &job.Conversation{Inherited: job.Inheritance{From: []string{"a"}}}}, "4"},
 		"a part that is not a text": {job.Job{Request: job.Request{Prompt: job.Prompt{{Type: "image"}}}}, "3"},
 	}
 	for name, test := range tests {
@@ -167,6 +172,41 @@ func TestAJobHasTheLowestFormatThatHoldsIt(t *testing.T) {
 			wantEqual(t, header, `{"format":`+test.format)
 		})
 	}
+}
+
+func TestAConversationHasFormat4OnlyIfTheFirstReleaseWouldHarmIt(t *testing.T) {
+	tests := map[string]struct {
+		conversation job.Conversation
+		format       string
+	}{
+		"an empty folder":      {job.Conversation{Compactions: []int{1}}, "1"},
+		"the release's clone":  {job.Conversation{Workspace: job.Workspace{Source: job.Source{Repo: "a"}}}, "1"},
+		"a base":               {job.Conversation{Checkpoint: job.Checkpoint{Bases: []job.Mount{{}}}}, "4"},
+		"several repositories": {job.Conversation{Workspace: job.Workspace{Sources: []job.Source{{Repo: "a"}}}}, "4"},
+		"a fork":               {job.Conversation{Inherited: job.Inheritance{From: []string{"a"}}}, "4"},
+		"a fork's source":      {job.Conversation{Forked: true}, "4"},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			header, _, _ := strings.Cut(string(encode(t, &test.conversation)), ",")
+			wantEqual(t, header, `{"format":`+test.format)
+		})
+	}
+}
+
+// These files have each field that came with format 4.
+func TestRecordsOfFormat4AreWrittenBackAsTheyWere(t *testing.T) {
+	stored, err := os.ReadFile("testdata/format4/conversation.json")
+	testenv.Must(t, err)
+	c := decode[job.Conversation](t, stored)
+	wantEqual(t, c.Unknown, job.UnknownFields(nil))
+	wantEqual(t, tree(t, encode(t, c)), tree(t, stored))
+
+	stored, err = os.ReadFile("testdata/format4/job.json")
+	testenv.Must(t, err)
+	j := decode[job.Job](t, stored)
+	wantEqual(t, j.Unknown, job.UnknownFields(nil))
+	wantEqual(t, tree(t, encode(t, j)), tree(t, stored))
 }
 
 // The first release decodes the announcement of a job's end without looking at its format.
