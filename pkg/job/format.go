@@ -37,7 +37,8 @@ func OneLine(text string, limit int) string {
 	isGap := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
 	start := CutChars(text, 4*limit) // the text may be huge
 	words := strings.FieldsFunc(start, isGap)
-	return CutChars(strings.Join(words, " "), limit)
+	// The copy keeps the result from holding all of a huge text in memory.
+	return strings.Clone(CutChars(strings.Join(words, " "), limit))
 }
 
 // Timestamp formats a time as ISO 8601 in UTC with milliseconds, or returns "" for the zero time.
