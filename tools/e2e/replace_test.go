@@ -201,7 +201,6 @@ func TestCreateNewAndItsRetriesThroughA2A(t *testing.T) {
 	talk.Recalls("new, later")
 }
 
-// An unused fork's copy counts against no quota, so it must not stay in the trash for the usual hour.
 func TestAForkThatBeginsNoConversationLeavesNoCopy(t *testing.T) {
 	r, _ := standInRig(t)
 	client := r.Split().Gateway().Client()
