@@ -25,7 +25,7 @@ const clients = 8
 type load struct {
 	t        *testing.T
 	gateways []*rig.Service
-	// shortRepo is the repository of the short conversations, or "" for empty folders.
+	// shortRepo is the repository of the short conversations, or "" for the worker's default folder.
 	shortRepo string
 	// completed counts each client's turns.
 	completed [clients]atomic.Int64
@@ -33,14 +33,14 @@ type load struct {
 	running   sync.WaitGroup
 }
 
-// startLoad starts the clients. Two of them have their lasting conversation in a folder under sharedRoot,
+// startLoad starts the clients. Two of them have their lasting conversation in a folder under sharedRoot, if that is set,
 // and the others in a clone of repoURL.
 func startLoad(t *testing.T, gateways []*rig.Service, sharedRoot, shortRepo string) *load {
 	l := &load{t: t, gateways: gateways, shortRepo: shortRepo}
 	t.Cleanup(func() { l.stop() })
 	for number := range clients {
 		lasting := &conversation{id: fmt.Sprint("lasting-", number), repo: repoURL}
-		if number < 2 {
+		if number < 2 && sharedRoot != "" {
 			lasting.repo = ""
 			lasting.directory = filepath.Join(sharedRoot, lasting.id)
 			testenv.Must(t, os.Mkdir(lasting.directory, 0o755))
@@ -158,7 +158,7 @@ type conversation struct {
 func (c *conversation) nextMessage() (args rig.Args, wantOutput string) {
 	note := fmt.Sprint("n", len(c.notes)+1)
 	c.notes = append(c.notes, note)
-	text := "[[note " + note + "]] [[wait 20ms]] " + shell("echo "+note+" >> notes; echo file: $(cat notes)")
+	text := "[[note " + note + "]] [[wait 20ms]] " + shell("echo "+note+" >> "+c.id+".txt; echo file: $(cat "+c.id+".txt)")
 	wantOutput = "file: " + strings.Join(c.notes, " ")
 	if len(c.notes)%2 == 1 {
 		text += " [[recall]]"

@@ -27,30 +27,37 @@ func upgrade(t *testing.T, service *rig.Service) {
 }
 
 func TestSlowARollingUpgradeUnderLoadFailsNoTurn(t *testing.T) {
-	orders := map[string]func(gateways, workers []*rig.Service) []*rig.Service{
-		"gateways first": func(gateways, workers []*rig.Service) []*rig.Service { return slices.Concat(gateways, workers) },
-		"workers first":  func(gateways, workers []*rig.Service) []*rig.Service { return slices.Concat(workers, gateways) },
-		"mixed": func(gateways, workers []*rig.Service) []*rig.Service {
-			return []*rig.Service{workers[0], gateways[0], workers[1], gateways[1], workers[2]}
-		},
+	gatewaysFirst := func(gateways, workers []*rig.Service) []*rig.Service { return slices.Concat(gateways, workers) }
+	workersFirst := func(gateways, workers []*rig.Service) []*rig.Service { return slices.Concat(workers, gateways) }
+	mixed := func(gateways, workers []*rig.Service) []*rig.Service {
+		return []*rig.Service{workers[0], gateways[0], workers[1], gateways[1], workers[2]}
 	}
-	for name, order := range orders {
+	// A released gateway cannot read a conversation that a new worker has begun on a repository, so only one order begins any.
+	tests := map[string]struct {
+		order      func(gateways, workers []*rig.Service) []*rig.Service
+		shortRepo  string
+		hasWorkdir bool
+	}{
+		"gateways first":          {order: gatewaysFirst, shortRepo: repoURL, hasWorkdir: true},
+		"workers first":           {order: workersFirst, hasWorkdir: true},
+		"mixed":                   {order: mixed, hasWorkdir: true},
+		"mixed, in empty folders": {order: mixed},
+	}
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			r := newSplitRig(t, testenv.Dir(t))
-			sharedRoot := testenv.Dir(t)
-			// There are more clients than slots, so conversations move between the workers.
-			r.Env = r.Env.With(rig.Env{"SHIM_MAX_TURNS": "2", "SHIM_WORKDIR": sharedRoot, "SHIM_WORKDIR_SHARED": "true"})
+			r.Env["SHIM_MAX_TURNS"] = "2" // there are more clients than slots, so conversations move between the workers
+			var sharedRoot string
+			if test.hasWorkdir {
+				sharedRoot = testenv.Dir(t)
+				r.Env = r.Env.With(rig.Env{"SHIM_WORKDIR": sharedRoot, "SHIM_WORKDIR_SHARED": "true"})
+			}
 			old := r.Released()
 			gateways := []*rig.Service{r.Gateway(old), r.Gateway(old)}
 			workers := []*rig.Service{r.Worker("claude", old), r.Worker("claude", old), r.Worker("claude", old)}
 
-			// A released gateway cannot read a conversation that a new worker has begun on a repository.
-			shortRepo := ""
-			if name == "gateways first" {
-				shortRepo = repoURL
-			}
-			load := startLoad(t, gateways, sharedRoot, shortRepo)
-			for _, service := range order(gateways, workers) {
+			load := startLoad(t, gateways, sharedRoot, test.shortRepo)
+			for _, service := range test.order(gateways, workers) {
 				load.awaitProgress()
 				upgrade(t, service)
 			}
