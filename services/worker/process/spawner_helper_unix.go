@@ -3,6 +3,7 @@
 package process
 
 import (
+	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"io"
@@ -70,7 +71,7 @@ func receiveStreams(socket *os.File) (streams, error) {
 // startProgram reads a Spec from the control socket, and returns the process ID of its program.
 func startProgram(files streams) (int, error) {
 	var spec Spec
-	if err := json.NewDecoder(files.control).Decode(&spec); err != nil {
+	if err := gob.NewDecoder(files.control).Decode(&spec); err != nil {
 		return 0, err
 	}
 	return syscall.ForkExec(spec.Path, spec.argv(), &syscall.ProcAttr{

@@ -130,3 +130,12 @@ func TestSlowAConfinedProgramReachesOnlyItsOwnFolder(t *testing.T) {
 		t.Errorf("a reaper's program printed %q and failed with %v, want %q", got, err, want)
 	}
 }
+
+func TestASpawnerPassesOnArgumentsThatAreNotUTF8(t *testing.T) {
+	t.Parallel()
+	var stdout strings.Builder
+	must(t, newSpawner(t, sandbox.Rules{}).Run(t.Context(), shell("printf %s caf\xe9"), nil, &stdout, io.Discard))
+	if stdout.String() != "caf\xe9" {
+		t.Errorf("the program got %q", stdout.String())
+	}
+}

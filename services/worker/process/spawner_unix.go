@@ -4,6 +4,7 @@ package process
 
 import (
 	"context"
+	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -64,7 +65,8 @@ func (s *Spawner) Run(ctx context.Context, spec Spec, stdin io.Reader, stdout, s
 	}()
 	var stderrCopier sync.WaitGroup
 	stderrCopier.Go(func() { _, _ = io.Copy(stderr, parent.stderr) })
-	_ = json.NewEncoder(parent.control).Encode(spec) // a helper that cannot read it sends no outcome
+	// JSON would change an argument that is not UTF-8, as a file's name may be.
+	_ = gob.NewEncoder(parent.control).Encode(spec) // a helper that cannot read it sends no outcome
 	_, copyErr := io.Copy(stdout, parent.stdout)
 	_ = parent.stdout.Close()
 	var ended outcome
