@@ -137,7 +137,7 @@ func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, order pu
 		return err
 	}
 	hint := strings.Join(append(pushed.Notes, notes...), " ")
-	output, err := json.Marshal(api.PushResult{Branch: branch, Commit: pushed.Commit, Hint: hint})
+	output, err := json.Marshal(api.PushResult{Path: work.Source.Path, Branch: branch, Commit: pushed.Commit, Hint: hint})
 	report.Outcome.Output = string(output)
 	return err
 }
