@@ -61,12 +61,44 @@ func drawStep(t *rapid.T) string {
 
 // pushSomewhere pushes to the conversation's own branch. It uses a new branch if the agent has left the history that the old one builds on.
 func (p *project) pushSomewhere(turn rig.Turn) (commit string) {
-	branch := rig.Args{"branch": turn.ContextID}
-	if reply := p.Call("push_branch", pushArgs(turn, []rig.Args{branch})); reply.IsError {
+	args := rig.Args{"branch": turn.ContextID, "repo": p.url}
+	if reply := p.Call("push_branch", pushArgs(turn, []rig.Args{args})); reply.IsError {
 		rig.Contains(p.t, reply.Text, "has since left")
-		branch["branch"] = turn.JobID
+		args["branch"] = turn.JobID
 	}
-	return p.push(turn, branch).Commit
+	return p.push(turn, args).Commit
+}
+
+// addBranches gives a project the branches that drawStep merges.
+func (p *project) addBranches() {
+	p.commitOn("apart", files{"a.txt": "apart\n", "sub/.gitignore": "*.log\n", "sub/x.log": "tracked\n"})
+	p.base = testenv.Commit(p.t, p.dir, files{"c.go": "0\n"})
+	p.commitOn("ahead", files{"a.txt": "ahead\n", "sub/venv/b.txt": "0\n"})
+}
+
+// mounted is a project in its folder of a workspace, which is empty for the top.
+type mounted struct {
+	*project
+	folder string
+}
+
+// startTree returns the tree that a workspace begins as. The first project has to have the objects of all.
+func startTree(workspace []mounted) string {
+	p := workspace[0]
+	p.git("read-tree", "--empty")
+	defer p.git("read-tree", "HEAD")
+	for _, m := range workspace {
+		p.git("read-tree", "--prefix="+m.folder, m.base)
+	}
+	return p.git("write-tree")
+}
+
+// folderIn returns the part of a workspace's tree that lies in a folder.
+func (p *project) folderIn(tree, folder string) string {
+	if folder != "" && p.git("ls-tree", tree, folder) == "" {
+		return p.git("mktree") // A tree has no empty folders.
+	}
+	return p.git("rev-parse", tree+":"+folder)
 }
 
 func TestPushesAndDiffsAreAlwaysWhatGitSees(t *testing.T) {
@@ -74,37 +106,55 @@ func TestPushesAndDiffsAreAlwaysWhatGitSees(t *testing.T) {
 	if checks := flag.Lookup("rapid.checks"); checks.Value.String() == checks.DefValue { // each check takes about a second
 		testenv.Must(t, checks.Value.Set("15"))
 	}
-	p := newProject(t, files{"a.txt": "0\n", "b.txt": "0\r\n", "sub/c.go": "0\n"})
-	p.commitOn("apart", files{"a.txt": "apart\n", "sub/.gitignore": "*.log\n", "sub/x.log": "tracked\n"})
-	p.base = testenv.Commit(t, p.dir, files{"c.go": "0\n"})
-	p.commitOn("ahead", files{"a.txt": "ahead\n", "sub/venv/b.txt": "0\n"})
+	first := files{"a.txt": "0\n", "b.txt": "0\r\n", "sub/c.go": "0\n"}
+	p := newProject(t, first)
+	lib := p.sibling("lib", first)
+	p.addBranches()
+	lib.addBranches()
+	p.git("fetch", "-q", lib.dir)
 	p.rig.Env["SHIM_READ_PATHS"] = testenv.Dir(t)
-	script := p.rig.Env["SHIM_READ_PATHS"] + "/script"
 
 	rapid.Check(t, func(rt *rapid.T) {
-		talk := p.talk()
-		stepwise := p.base
-		for range 4 {
-			steps := rapid.SliceOfN(rapid.Custom(drawStep), 2, 8).Draw(rt, "steps")
-			testenv.Write(t, script, "{\n"+strings.Join(steps, "\n")+"\n} >/dev/null 2>&1"+whatGitSees)
-			turn := talk.Say("[[shell bash " + script + "]]")
-			want := strings.TrimPrefix(turn.Output, "ok\n")
-			if turn.Hint != "" {
-				rt.Fatalf("git sees %s, and the turn has the hint %q", want, turn.Hint)
-			}
-			stepwise = p.applied(stepwise, p.diff(turn, "turn"))
-			got := map[string]string{"the turns' diffs": stepwise, "the whole diff": p.applied(p.base, p.diff(turn, "start"))}
-			if rapid.IntRange(0, 3).Draw(rt, "move") == 3 {
-				p.move()
-			}
-			if want != p.git("rev-parse", p.base+"^{tree}") && rapid.Bool().Draw(rt, "push") {
-				got["the push"] = p.git("rev-parse", p.pushSomewhere(turn)+"^{tree}")
+		if rapid.Bool().Draw(rt, "several") {
+			checkRandomTurns(rt, p.talkBeside(lib), []mounted{{p, "app"}, {lib, "libs/lib"}})
+		} else {
+			checkRandomTurns(rt, p.talk(), []mounted{{p, ""}})
+		}
+	})
+}
+
+func checkRandomTurns(rt *rapid.T, talk *rig.Conversation, workspace []mounted) {
+	p := workspace[0].project
+	scriptFile := p.rig.Env["SHIM_READ_PATHS"] + "/script"
+	start := startTree(workspace)
+	stepwise := start
+	for range 4 {
+		script := ""
+		for _, m := range workspace {
+			steps := rapid.SliceOfN(rapid.Custom(drawStep), 0, 8).Draw(rt, "steps in ./"+m.folder)
+			script += "(cd ./" + m.folder + "; { true\n" + strings.Join(steps, "\n") + "\n} >/dev/null 2>&1" + whatGitSees + ")\n"
+		}
+		testenv.Write(p.t, scriptFile, script)
+		turn := talk.Say("[[shell bash " + scriptFile + "]]")
+		seen := strings.Fields(strings.TrimPrefix(turn.Output, "ok\n"))
+		if turn.Hint != "" || len(seen) != len(workspace) {
+			rt.Fatalf("git sees %s, and the turn has the hint %q", seen, turn.Hint)
+		}
+		stepwise = p.applied(stepwise, p.diff(turn, "turn"))
+		whole := p.applied(start, p.diff(turn, "start"))
+		if rapid.IntRange(0, 3).Draw(rt, "move") == 3 {
+			p.move()
+		}
+		for i, m := range workspace {
+			got := map[string]string{"the turns' diffs": p.folderIn(stepwise, m.folder), "the whole diff": p.folderIn(whole, m.folder)}
+			if seen[i] != m.git("rev-parse", m.base+"^{tree}") && rapid.Bool().Draw(rt, "push") {
+				got["the push"] = m.git("rev-parse", m.pushSomewhere(turn)+"^{tree}")
 			}
 			for what, tree := range got {
-				if tree != want {
-					rt.Fatalf("git sees %s, and %s gave %s:\n%s", want, what, tree, p.git("ls-tree", "-r", tree))
+				if tree != seen[i] {
+					rt.Fatalf("in ./%s git sees %s, and %s gave %s:\n%s", m.folder, seen[i], what, tree, p.git("ls-tree", "-r", whole))
 				}
 			}
 		}
-	})
+	}
 }

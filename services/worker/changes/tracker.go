@@ -222,7 +222,10 @@ func (t *Tracker) store(ctx context.Context, options Options, next *diff.Set) er
 	if err != nil {
 		return err
 	}
-	next.Total, err = t.Shadow.Compare(ctx, start, next.Tree)
+	next.Total = slices.Clone(next.Turn)
+	if start != t.before {
+		next.Total, err = t.Shadow.Compare(ctx, start, next.Tree)
+	}
 	if err != nil {
 		return err
 	}
@@ -274,7 +277,7 @@ func (t *Tracker) addPatches(ctx context.Context, writer *diff.Writer, request g
 			request.Files = append(request.Files, file)
 		}
 	}
-	request.All = len(request.Files) == len(files)
+	request.Differing = diff.Paths(files)
 	return t.Shadow.Patches(ctx, request, func(file *diff.File, patch []byte) (err error) {
 		file.Patch, err = writer.Add(patch)
 		return err

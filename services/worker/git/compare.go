@@ -38,17 +38,21 @@ func (s *Shadow) compare(ctx context.Context, from, to, scope string) (files []d
 	if s.orEmpty(from) == s.orEmpty(to) {
 		return nil, nil
 	}
-	listed, err := s.git.run(ctx, s.diffTree(from, to, scope)...)
+	listed, err := s.git.run(ctx, s.diffTree(from, to, []string{scope})...)
 	for _, change := range parseRaw(listed) {
 		files = append(files, change.File)
 	}
 	return files, err
 }
 
-// diffTree is the command that lists the changes below a folder. Without renames, each file's patch stands alone.
-func (s *Shadow) diffTree(from, to, scope string, options ...string) []string {
+// diffTree is the command that lists the changes at or below the paths. Without renames, each file's patch stands alone.
+func (s *Shadow) diffTree(from, to string, paths []string, options ...string) []string {
 	command := append([]string{"diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"}, options...)
-	return append(command, s.orEmpty(from), s.orEmpty(to), "--", filepath.ToSlash(scope))
+	command = append(command, s.orEmpty(from), s.orEmpty(to), "--")
+	for _, name := range paths {
+		command = append(command, filepath.ToSlash(name))
+	}
+	return command
 }
 
 // rawChange is one entry of git's raw diff format.

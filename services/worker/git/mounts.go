@@ -53,6 +53,9 @@ func (s *Shadow) Mounts() []job.Mount { return s.location.Mounts }
 func (s *Shadow) SetMounts(mounts []job.Mount) {
 	s.location.Mounts = mounts
 	s.bases = foundBases{}
+	for _, w := range s.worktrees {
+		w.isListed = false
+	}
 }
 
 // In returns the shadow of one mount, as if that were the whole workspace. The two share their objects and indexes.
@@ -63,7 +66,8 @@ func (s *Shadow) In(mount job.Mount) *Shadow {
 	inner := *s
 	inner.top = filepath.Join(s.top, mount.Path)
 	inner.location.Dir = inner.top
-	inner.SetMounts([]job.Mount{{Base: mount.Base}})
+	inner.location.Mounts = []job.Mount{{Base: mount.Base}}
+	inner.bases = foundBases{}
 	return &inner
 }
 
@@ -71,6 +75,7 @@ func (s *Shadow) In(mount job.Mount) *Shadow {
 func (scan *Scan) In(mount job.Mount) *Scan {
 	inner := *scan
 	inner.shadow = scan.shadow.In(mount)
+	inner.changed = inside(mount, scan.changed)
 	return &inner
 }
 
@@ -89,9 +94,9 @@ func (s *Shadow) exists() bool {
 	return err == nil && info.IsDir() && config.RealPath(s.top) == s.top
 }
 
-// inside returns those of the workspace's paths that lie in a mount, relative to it.
+// inside returns those of the workspace's paths that lie in a mount, relative to it. Only nil gives nil.
 func inside(mount job.Mount, paths []string) []string {
-	if mount.Path == "" {
+	if mount.Path == "" || paths == nil {
 		return paths
 	}
 	relative := []string{}
@@ -101,6 +106,13 @@ func inside(mount job.Mount, paths []string) []string {
 		}
 	}
 	return relative
+}
+
+// outsideMounts returns those of the workspace's paths that lie in no mount's folder. Only nil gives nil.
+func (l Location) outsideMounts(paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(name string) bool {
+		return slices.ContainsFunc(l.Mounts, func(mount job.Mount) bool { return strings.HasPrefix(name, mount.Path+"/") })
+	})
 }
 
 // fromTop is the reverse of inside.
@@ -182,6 +194,9 @@ func (s *Shadow) graft(ctx context.Context, tree string, subtrees map[string]str
 		}
 	}
 	for folder, below := range deeper {
+		if entries[folder].kind != "tree" {
+			delete(entries, folder)
+		}
 		subtree, err := s.graft(ctx, entries[folder].id, below)
 		if err != nil {
 			return "", err

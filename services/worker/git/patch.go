@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,8 +17,8 @@ type PatchRequest struct {
 	From, To string
 	// Files get LeftOut set if they have no patch.
 	Files []*diff.File
-	// All says that no other file differs.
-	All bool
+	// Differing are the paths of all files that differ, in git's order.
+	Differing []string
 	// Limit bounds the files' bytes, before and after.
 	Limit int64
 	// ForReading gives "Binary files differ" in place of what `git apply` needs of those.
@@ -31,7 +32,6 @@ func (s *Shadow) Patches(ctx context.Context, request PatchRequest, use func(*di
 	if err != nil {
 		return err
 	}
-	request.All = request.All && len(wanted) == len(request.Files)
 	request.Files = wanted
 	var notText []*diff.File
 	err = s.eachPatch(ctx, s.git, request, func(file *diff.File, patch []byte) error {
@@ -44,7 +44,6 @@ func (s *Shadow) Patches(ctx context.Context, request PatchRequest, use func(*di
 	if err != nil {
 		return err
 	}
-	request.All = false
 	request.Files = notText
 	return s.eachPatch(ctx, s.git.set("diff.default.binary", "true"), request, use)
 }
@@ -97,21 +96,16 @@ func blobsOf(file *diff.File) (ids []string) {
 	return ids
 }
 
-func (s *Shadow) eachPatch(ctx context.Context, git runner, request PatchRequest, use func(*diff.File, []byte) error) (err error) {
+func (s *Shadow) eachPatch(ctx context.Context, git runner, request PatchRequest, use func(*diff.File, []byte) error) error {
 	if len(request.Files) == 0 {
 		return nil
 	}
-	if !request.All {
-		if request.From, request.To, err = s.treesOf(ctx, request.Files); err != nil {
-			return err
-		}
-	}
-	form := "--binary"
-	if request.ForReading {
-		form = "--patch"
+	command, err := s.patchCommand(ctx, request)
+	if err != nil {
+		return err
 	}
 	var out bytes.Buffer
-	if err := git.stream(ctx, nil, &out, s.diffTree(request.From, request.To, s.scope, form)...); err != nil {
+	if err := git.stream(ctx, nil, &out, command...); err != nil {
 		return err
 	}
 	patches, err := splitPatches(out.Bytes())
@@ -130,8 +124,32 @@ func (s *Shadow) eachPatch(ctx context.Context, git runner, request PatchRequest
 	return nil
 }
 
-// treesOf makes two trees that hold only these files, before and after. A list of paths would not do:
-// it may not fit a command line, and to git a path also stands for all that lies below it.
+// patchCommand returns the command that prints the patches of the request's files, and of no others.
+func (s *Shadow) patchCommand(ctx context.Context, request PatchRequest) ([]string, error) {
+	form := "--binary"
+	if request.ForReading {
+		form = "--patch"
+	}
+	if len(request.Files) == len(request.Differing) {
+		return s.diffTree(request.From, request.To, []string{s.scope}, form), nil
+	}
+	var paths []string
+	for _, file := range request.Files {
+		paths = append(paths, file.Path)
+	}
+	// To git, a path also stands for all that lies below it.
+	isAlsoFolder := func(name string) bool {
+		next, _ := slices.BinarySearch(request.Differing, name+"/")
+		return next < len(request.Differing) && strings.HasPrefix(request.Differing[next], name+"/")
+	}
+	if fitsCommandLine(paths) && !slices.ContainsFunc(paths, isAlsoFolder) {
+		return s.diffTree(request.From, request.To, paths, form), nil
+	}
+	from, to, err := s.treesOf(ctx, request.Files)
+	return s.diffTree(from, to, []string{s.scope}, form), err
+}
+
+// treesOf makes two trees that hold only these files, before and after.
 func (s *Shadow) treesOf(ctx context.Context, files []*diff.File) (from, to string, err error) {
 	before := map[string]diff.Version{}
 	after := map[string]diff.Version{}

@@ -50,7 +50,10 @@ func (w *worktree) sources() map[string]string {
 func (w *worktree) describeInputs() string {
 	env := w.shadow.location.HomeEnv
 	userDir := filepath.Join(cmp.Or(env["XDG_CONFIG_HOME"], filepath.Join(env["HOME"], ".config")), "git")
-	files := []string{filepath.Join(env["HOME"], ".gitconfig"), filepath.Join(userDir, "config"), filepath.Join(userDir, "attributes")}
+	files := []string{filepath.Join(env["HOME"], ".gitconfig")}
+	for _, name := range []string{"config", "attributes", "ignore"} {
+		files = append(files, filepath.Join(userDir, name))
+	}
 	for _, file := range w.sources() {
 		files = append(files, file)
 	}
@@ -73,6 +76,8 @@ func describeFiles(files []string) string {
 func (w *worktree) load(ctx context.Context) error {
 	s := w.shadow
 	w.tree = ""
+	w.isListed = false
+	w.hasOutsideRules = false
 	w.folders = nil
 	w.refreshAt = time.Time{}
 	if err := errors.Join(os.RemoveAll(w.state), s.makeGitDir(w.state)); err != nil {
@@ -158,6 +163,9 @@ func (w *worktree) followSettings(ctx context.Context) error {
 		}
 		if slices.Contains(followedSettings(), key) {
 			w.git = w.git.set(key, value)
+		}
+		if key == "core.excludesfile" || key == "core.attributesfile" {
+			w.hasOutsideRules = true
 		}
 		if filter := filterCommand.FindStringSubmatch(key); filter != nil && filter[1] != lfsFilter {
 			w.filters = append(w.filters, filter[1])

@@ -21,6 +21,10 @@ type Scan struct {
 	// trees has each work tree's snapshot, by its top.
 	trees   map[string]snapshot
 	tracked map[trackedKey]pathSet
+	// questions counts the folders that git has been asked about one by one, by their work tree's top.
+	questions map[string]int
+	// changed is nil unless Expect has been called.
+	changed []string
 }
 
 type snapshot struct {
@@ -30,8 +34,11 @@ type snapshot struct {
 
 // Scan begins a scan of the folder as it is now.
 func (s *Shadow) Scan() *Scan {
-	return &Scan{shadow: s, trees: map[string]snapshot{}, tracked: map[trackedKey]pathSet{}}
+	return &Scan{shadow: s, trees: map[string]snapshot{}, tracked: map[trackedKey]pathSet{}, questions: map[string]int{}}
 }
+
+// Expect says that no other paths have changed since the shadow last gave a tree, so that git need not look at all files.
+func (scan *Scan) Expect(changed []string) { scan.changed = append([]string{}, changed...) }
 
 // Reset forgets what the scan has found, and what its shadow knew.
 func (scan *Scan) Reset() {
@@ -63,7 +70,11 @@ func (scan *Scan) takeSnapshot(ctx context.Context, top string) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	tree, err := w.snapshot(ctx)
+	var changed []string
+	if top == s.top { // A nested repository is not part of every scan, so more may have changed there.
+		changed = withoutOwnGitFiles(s.location.outsideMounts(scan.changed))
+	}
+	tree, err := w.snapshot(ctx, changed)
 	if err != nil {
 		return "", err
 	}

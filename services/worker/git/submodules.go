@@ -19,11 +19,7 @@ func (scan *Scan) DirtySubmodules(ctx context.Context, near []string) ([]string,
 	defer cancel()
 	var dirty []string
 	for mount := range scan.shadow.repositories() {
-		nearInside := near
-		if near != nil {
-			nearInside = inside(mount, near)
-		}
-		found, err := scan.In(mount).dirtyBelow(ctx, ".", nearInside)
+		found, err := scan.In(mount).dirtyBelow(ctx, ".", inside(mount, near))
 		if err != nil {
 			return nil, err
 		}

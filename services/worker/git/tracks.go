@@ -47,8 +47,35 @@ func (scan *Scan) Tracks(ctx context.Context, name string) bool {
 		top = s.top
 	}
 	relative, _ := filepath.Rel(top, file) // both are absolute
+	relative = filepath.ToSlash(relative)
+	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	defer cancel()
+	if info.IsDir() && scan.questions[top] < maxSingleQuestions {
+		scan.questions[top]++
+		isTracked, err := s.tracksFolder(ctx, top, relative)
+		return err != nil || isTracked
+	}
 	tracked, err := scan.trackedPaths(ctx, trackedKey{top: top, withFiles: !info.IsDir()})
-	return err != nil || tracked[filepath.ToSlash(relative)]
+	return err != nil || tracked[relative]
+}
+
+// maxSingleQuestions about a folder each cost less than one look at the whole work tree, which answers all further ones.
+const maxSingleQuestions = 3
+
+func (s *Shadow) tracksFolder(ctx context.Context, top, folder string) (bool, error) {
+	w, err := s.worktreeAt(top)
+	if err != nil {
+		return false, err
+	}
+	if err := w.prepare(ctx); err != nil {
+		return false, err
+	}
+	indexed, err := w.indexedPaths(ctx, false)
+	if err != nil || indexed[folder] {
+		return indexed[folder], err
+	}
+	others, err := w.listOthers(ctx, []string{folder})
+	return len(others) > 0, err
 }
 
 // trackedKey names a list of what one work tree tracks. Most questions are about folders, which are far fewer than files.
@@ -61,8 +88,6 @@ func (scan *Scan) trackedPaths(ctx context.Context, key trackedKey) (pathSet, er
 	if known := scan.tracked[key]; known != nil {
 		return known, nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
-	defer cancel()
 	if _, err := scan.treeAt(ctx, key.top); err != nil {
 		return nil, err
 	}

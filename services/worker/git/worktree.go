@@ -9,10 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
@@ -30,6 +27,8 @@ type worktree struct {
 	mounts []job.Mount
 	// filters are the names of those that git would run there, and we do not.
 	filters []string
+	// hasOutsideRules says that the config names a file of ignore rules or attributes, whose changes we would not notice.
+	hasOutsideRules bool
 
 	// inputs describes the files that the seed and the rules were read from, and attributes the
 	// .gitattributes files that the result was made under.
@@ -42,6 +41,8 @@ type worktree struct {
 	tree string
 	// nested are the untracked repositories in the work tree, which the result lacks.
 	nested []string
+	// isListed says that added and nested were complete at the last snapshot, under rules that inputs describes.
+	isListed bool
 	// folders are those in the seed, or nil if git has not been asked for them yet.
 	folders pathSet
 	// bytesRead is the size of the files that git was given since the last pruning.
@@ -56,19 +57,11 @@ func (w *worktree) isRepository() bool {
 func (w *worktree) seed() string   { return filepath.Join(w.state, "seed") }
 func (w *worktree) result() string { return filepath.Join(w.state, "index") }
 
-// listing is how a work tree differs from its index.
-type listing struct {
-	// indexed has each such path's version in the index, which is zero for a new one.
-	indexed map[string]diff.Version
-	// remove are taken out of the index first, and then add are read from the disk.
-	remove, add []string
-	// nested are the untracked repositories in it.
-	nested []string
-}
-
-// snapshot returns the tree without the untracked repositories in it.
-func (w *worktree) snapshot(ctx context.Context) (tree string, err error) {
+// snapshot returns the tree without the untracked repositories in it. Unless changed is nil, it has each path that may have
+// changed since the last snapshot.
+func (w *worktree) snapshot(ctx context.Context, changed []string) (tree string, err error) {
 	defer func() {
+		w.isListed = err == nil && !w.hasOutsideRules
 		if err != nil {
 			w.inputs = "" // the indexes may be in any state
 		}
@@ -76,7 +69,10 @@ func (w *worktree) snapshot(ctx context.Context) (tree string, err error) {
 	if err := w.prepare(ctx); err != nil {
 		return "", err
 	}
-	list, err := w.list(ctx)
+	if w.isListed && changed != nil && len(changed) == 0 {
+		return w.tree, nil
+	}
+	list, err := w.listChanges(ctx, w.pathsToList(changed))
 	if err != nil {
 		return "", err
 	}
@@ -84,7 +80,7 @@ func (w *worktree) snapshot(ctx context.Context) (tree string, err error) {
 	if w.tree != "" && attributes != w.attributes {
 		// Files that are known by their times alone may now be stored in another form.
 		w.inputs = ""
-		return w.snapshot(ctx)
+		return w.snapshot(ctx, nil)
 	}
 	w.attributes = attributes
 	if err := w.checkLimits(list); err != nil {
@@ -109,9 +105,30 @@ func (w *worktree) prepare(ctx context.Context) error {
 		return nil
 	}
 	w.refreshAt = time.Time{}
-	_, err := w.git.withIndex(w.seed()).run(ctx,
+	return w.refresh(ctx)
+}
+
+// refresh gives the seed the times of the files that have not changed.
+func (w *worktree) refresh(ctx context.Context) error {
+	// git-lfs keeps a copy of each file that it reads, and the repository has these already.
+	copies := filepath.Join(w.state, "lfs")
+	_, err := w.git.withIndex(w.seed()).set("lfs.storage", copies).run(ctx,
 		"update-index", "-q", "--unmerged", "--ignore-missing", "--ignore-submodules", "--refresh", "--force-write-index")
-	return err
+	return errors.Join(err, os.RemoveAll(copies))
+}
+
+// listChanges is list, without the files that seem changed only because the seed has not been refreshed yet.
+// They would all be read in any case, and would count against the limits.
+func (w *worktree) listChanges(ctx context.Context, paths []string) (listing, error) {
+	const few = 10
+	list, err := w.list(ctx, paths)
+	if err != nil || w.refreshAt.IsZero() || len(list.add) <= few {
+		return list, err
+	}
+	if err := w.refresh(ctx); err != nil {
+		return listing{}, err
+	}
+	return w.list(ctx, paths)
 }
 
 // refreshWhenDue waits until the seed is worth refreshing, and then refreshes it.
@@ -123,54 +140,6 @@ func (w *worktree) refreshWhenDue(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-// list asks git which tracked files have changed, and which others it does not ignore.
-func (w *worktree) list(ctx context.Context) (listing, error) {
-	git := w.git.withIndex(w.seed())
-	var tracked, others string
-	var asking errgroup.Group
-	asking.Go(func() (err error) {
-		tracked, err = git.run(ctx, "diff-files", "-z", "--raw", "-0", "--no-abbrev", "--ignore-submodules=dirty", "--", w.scope)
-		return err
-	})
-	asking.Go(func() (err error) {
-		others, err = git.run(ctx, w.listOthers()...)
-		return err
-	})
-	if err := asking.Wait(); err != nil {
-		return listing{}, err
-	}
-	list := listing{indexed: map[string]diff.Version{}}
-	for _, change := range parseRaw(tracked) {
-		list.indexed[change.Path] = change.Before
-		if change.status != 'M' {
-			list.remove = append(list.remove, change.Path)
-		}
-		if change.After.Mode != 0 {
-			list.add = append(list.add, change.Path)
-		}
-	}
-	for _, name := range splitAtNUL(others) {
-		if dir, isRepository := strings.CutSuffix(name, "/"); isRepository {
-			list.nested = append(list.nested, dir)
-		} else {
-			list.indexed[name] = diff.Version{}
-			list.add = append(list.add, name)
-		}
-	}
-	return list, nil
-}
-
-// listOthers is the command that lists the untracked files, but for those in a mount's folder. No ignore file can override that.
-func (w *worktree) listOthers() []string {
-	command := []string{"ls-files", "-z", "--others", "--exclude-standard"}
-	for _, mount := range w.mounts {
-		if mount.Path != "" {
-			command = append(command, "--exclude=/"+escapePattern(mount.Path)+"/")
-		}
-	}
-	return append(command, "--", w.scope)
 }
 
 // describeAttributes describes the .gitattributes files that bear on the listed paths, ignored ones too.

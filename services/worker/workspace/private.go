@@ -50,7 +50,7 @@ func beginTracking(ctx context.Context, j Job, tracker *changes.Tracker, checkpo
 		return nil
 	}
 	// If git cannot read the files now, the agent may mend that. The end of the turn reports it if it has not.
-	_ = tracker.Begin(ctx, j.diffOptions(checkpoint), checkpoint.Tree)
+	_ = tracker.Begin(ctx, j.diffOptions(), checkpoint.Tree)
 	return nil
 }
 
@@ -170,9 +170,12 @@ func (p privateWatch) recordChanges(
 	if len(changed) == 0 && p.tracker.UpToDate() {
 		return &diff.Set{}, nil
 	}
+	if p.tracker.UpToDate() {
+		gitScan.Expect(changed)
+	}
 	var set *diff.Set
 	err := panics.Catch(func() error {
-		recorded, err := p.tracker.Record(ctx, p.job.diffOptions(checkpoint), gitScan)
+		recorded, err := p.tracker.Record(ctx, p.job.diffOptions(), gitScan)
 		if err != nil {
 			return err
 		}

@@ -26,7 +26,7 @@ func (w *Workspace) Work(ctx context.Context, j Job, checkpoint job.Checkpoint, 
 	}
 	shadow := tracker.Shadow
 	gitScan := shadow.Scan()
-	tree, err := tracker.Final(ctx, j.diffOptions(checkpoint), gitScan, checkpoint.Tree)
+	tree, err := tracker.Final(ctx, j.diffOptions(), gitScan, checkpoint.Tree)
 	if err != nil {
 		return git.Work{}, err
 	}

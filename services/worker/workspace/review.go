@@ -43,7 +43,7 @@ func (w *Workspace) Patch(ctx context.Context, j Job, checkpoint job.Checkpoint,
 		return Patch{}, err
 	}
 	gitScan := shadow.Scan()
-	options := j.diffOptions(checkpoint)
+	options := j.diffOptions()
 	to, err := tracker.Snapshot(ctx, options, gitScan)
 	if err != nil {
 		return Patch{}, err
@@ -52,7 +52,7 @@ func (w *Workspace) Patch(ctx context.Context, j Job, checkpoint job.Checkpoint,
 	if err != nil {
 		return Patch{}, err
 	}
-	patches := git.PatchRequest{From: from, To: to, All: true, Limit: options.MaxBytes, ForReading: true}
+	patches := git.PatchRequest{From: from, To: to, Differing: diff.Paths(files), Limit: options.MaxBytes, ForReading: true}
 	for i := range files {
 		patches.Files = append(patches.Files, &files[i])
 	}

@@ -64,7 +64,7 @@ func (w *Workspace) gitView(settings *config.Settings, checkpoint job.Checkpoint
 	return where
 }
 
-func (j Job) diffOptions(job.Checkpoint) changes.Options {
+func (j Job) diffOptions() changes.Options {
 	return changes.Options{
 		MaxBytes: int64(j.settings().MaxDiffMB) << 20,
 		FetchBase: func(ctx context.Context, base job.Base, into *git.Shadow) error {

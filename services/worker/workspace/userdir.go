@@ -137,7 +137,7 @@ func (u *userDirWatch) recordChanges(ctx context.Context, checkpoint job.Checkpo
 	}
 	tracker := u.workspace.tracker
 	gitScan := tracker.Shadow.Scan()
-	set, err := tracker.Record(ctx, u.job.diffOptions(checkpoint), gitScan)
+	set, err := tracker.Record(ctx, u.job.diffOptions(), gitScan)
 	if err != nil {
 		return nil, err
 	}
