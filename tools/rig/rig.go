@@ -87,7 +87,8 @@ func Binary(t testenv.T) string {
 	return testenv.Need(t, cmp.Or(os.Getenv(binaryVariable), testenv.Root("bin", "agentshim")))
 }
 
-// New starts the scripted model, and returns a rig whose CLIs will call it. Spares and prepared workspaces are off, because each costs the start of a CLI.
+// New starts the scripted model, and returns a rig whose CLIs will call it.
+// Spares and prepared workspaces are off, because each costs the start of a CLI.
 func New(t testenv.T) *Rig {
 	r := &Rig{T: t, Model: &scripted.Model{}, Home: testenv.Dir(t)}
 	model := httptest.NewServer(r.Model)

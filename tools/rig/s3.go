@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
@@ -35,6 +35,7 @@ type S3Server struct {
 }
 
 // S3 starts an S3 server that listens only on loopback, requires keys, and reports to nobody.
+// Until 15 s after its start, SeaweedFS holds up every write but the first: see WaitUntilWarm.
 func S3(t testenv.T) *S3Server {
 	dir := testenv.Dir(t)
 	identities := filepath.Join(dir, "identities.json")
@@ -42,13 +43,18 @@ func S3(t testenv.T) *S3Server {
 	address := testenv.FreeAddress()
 	args := []string{
 		"-logtostderr", "server", "-dir", dir, "-ip", "127.0.0.1", "-ip.bind", "127.0.0.1",
-		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=1024",
+		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=8192",
 		"-volume.max=64", "-volume.preStopSeconds=0", "-volume.minFreeSpace=0",
 		"-filer.localSocket", filepath.Join(dir, "filer.sock"), "-s3.localSocket", filepath.Join(dir, "s3.sock"),
 		"-s3", "-s3.config", identities, "-s3.iam=false", "-s3.port.iceberg=0", "-s3.port", portOf(address),
 	}
-	for _, port := range strings.Fields("master.port master.port.grpc volume.port volume.port.grpc filer.port filer.port.grpc s3.port.grpc") {
-		args = append(args, "-"+port, portOf(testenv.FreeAddress()))
+	for _, part := range []string{"master", "volume", "filer"} {
+		args = append(args, "-"+part+".port", portOf(testenv.FreeAddress()))
+	}
+	for _, part := range []string{"master", "volume", "filer", "s3"} {
+		port := portOf(testenv.FreeAddress())
+		args = append(args, "-"+part+".port.grpc", port)
+		t.Cleanup(func() { _ = os.Remove("/tmp/seaweedfs-" + part + "-grpc-" + port + ".sock") }) // No flag moves this socket.
 	}
 	server := testenv.Start(t, testenv.Server{Address: address, Path: testenv.Program(t, "weed"), Args: args, Env: []string{"HOME=" + dir}})
 	t.Cleanup(server.Kill) // It takes many seconds to stop by itself.
@@ -57,17 +63,15 @@ func S3(t testenv.T) *S3Server {
 	client, err := minio.New(address, &minio.Options{Creds: keys, Region: "us-east-1"})
 	testenv.Must(t, err)
 	testenv.Must(t, client.MakeBucket(context.Background(), S3Bucket, minio.MakeBucketOptions{}))
-	s := &S3Server{Server: server, Client: client, t: t}
-	s.WaitWritable()
-	return s
+	return &S3Server{Server: server, Client: client, t: t}
 }
 
-// WaitWritable waits until the server takes data, which it does a moment after it has begun to listen.
-func (s *S3Server) WaitWritable() {
-	testenv.Eventually(s.t, time.Minute, "the S3 server takes a write", func() bool {
-		_, err := s.Client.PutObject(context.Background(), S3Bucket, "started", strings.NewReader("yes"), 3, minio.PutObjectOptions{})
-		return err == nil
-	})
+// WaitUntilWarm returns once writes go through at once. Only a test that counts or times requests needs it.
+func (s *S3Server) WaitUntilWarm() {
+	for range 2 {
+		_, err := s.Client.PutObject(context.Background(), S3Bucket, "warm", strings.NewReader("x"), 1, minio.PutObjectOptions{})
+		testenv.Must(s.t, err)
+	}
 }
 
 // URL returns a value for SHIM_BLOB_URL, without the keys. Each prefix is as good as a bucket of its own.
