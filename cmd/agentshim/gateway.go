@@ -18,6 +18,7 @@ func newGateway(settings *config.Settings, shared *daemon.Resources) (*daemon.Ga
 	if err != nil {
 		return nil, err
 	}
+	front.LimitGarbage()
 	return &daemon.Gateway{
 		Handler:      front.Handler(),
 		LocalHandler: front.LocalHandler(shared.Profiles),

@@ -130,7 +130,7 @@ type Settings struct {
 
 	// GatewayMemoryMB bounds a gateway's memory for all its calls together. If it is too low, calls are refused as busy. If it is
 	// above the container's limit, a burst of calls gets the gateway killed.
-	GatewayMemoryMB Count `env:"SHIM_GATEWAY_MEMORY_MB" envDefault:"640"`
+	GatewayMemoryMB Count `env:"SHIM_GATEWAY_MEMORY_MB" envDefault:"700"`
 	// MemoryMB is the memory for a worker's CLIs, past which idle ones are closed. If it is too low, follow-up turns wait for a
 	// CLI to start. If it is too high, the system kills processes. If it is 0, it follows the machine's memory.
 	MemoryMB Count `env:"SHIM_MEMORY_MB"`

@@ -47,6 +47,7 @@ gateway:
     targetCPUUtilizationPercentage: 70
   resources:
     requests: { cpu: 100m, memory: 128Mi }
+    # Keep this above SHIM_GATEWAY_MEMORY_MB, which is 700 by default.
     limits: { memory: 768Mi }
   # Environment variables for the gateways only. They override `settings`.
   env: {}
