@@ -1,7 +1,9 @@
 package console
 
 import (
-	"encoding/json"
+	"bytes"
+	"errors"
+	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/util"
 
 	"github.com/agentshim/agentshim/services/gateway/budget"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
@@ -18,8 +21,19 @@ import (
 // The page shows a longer answer as plain text. This is its limit in characters, at four bytes each.
 const maxMarkdownBytes = 200_000
 
-// treeBytesPerByte is about what a text that is all markup takes once it is parsed.
-const treeBytesPerByte = 200
+// A short text can take much memory: a table has a cell for each column of each line, and each use of a link repeats its address.
+const (
+	// nodeBytes is about what a mark or a cell takes once it is parsed.
+	nodeBytes = 512
+	// maxNodes is more than the longest answer has, unless it was made to be costly.
+	maxNodes = 60_000
+	// The HTML may have this many bytes for each node and for each byte of the text. It is in memory up to pageCopies times.
+	pageBytesPerNode = 64
+	pageBytesPerByte = 6
+	pageCopies       = 4
+)
+
+var errTooCostly = errors.New("the text is too long, or has too much markup")
 
 // A table cell is aligned by an attribute, since the page allows no inline style.
 var markdown = goldmark.New(goldmark.WithExtensions(
@@ -28,24 +42,60 @@ var markdown = goldmark.New(goldmark.WithExtensions(
 	extension.Linkify,
 ))
 
-// ServeMarkdown turns the request's Markdown into HTML. The request must have passed httpio.Meter.
+// ServeMarkdown turns the request's Markdown into HTML. The request must have passed httpio.Meter and httpio.Splicing.
 func ServeMarkdown(w http.ResponseWriter, r *http.Request) {
 	source := httpio.TakeBody(r)
-	if len(source) > maxMarkdownBytes {
-		http.Error(w, "the text is too long", http.StatusRequestEntityTooLarge)
+	nodes := countNodes(source)
+	if len(source) > maxMarkdownBytes || nodes > maxNodes {
+		httpio.WriteError(w, http.StatusRequestEntityTooLarge, errTooCostly.Error())
 		return
 	}
+	page := &boundedText{room: pageBytesPerNode*nodes + pageBytesPerByte*len(source)}
 	budget.ReleaseRequest(r.Context())
-	if _, err := budget.Reserve(r.Context(), int64(len(source))*treeBytesPerByte); err != nil {
+	if _, err := budget.Reserve(r.Context(), int64(nodeBytes*nodes+pageCopies*page.room)); err != nil {
 		httpio.WriteFailure(w, err)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(render(source)) // a client that has left needs no answer
+	if err := render(page, source); err != nil {
+		httpio.WriteError(w, http.StatusRequestEntityTooLarge, err.Error())
+		return
+	}
+	httpio.WriteJSON(w, http.StatusOK, httpio.SpliceText(r.Context(), page.text.String()))
+}
+
+// countNodes returns an upper estimate of the nodes that a text is parsed into.
+func countNodes(source []byte) int {
+	nodes := 0
+	columns := 0
+	for line := range bytes.Lines(source) {
+		columns = max(columns, bytes.Count(line, []byte("|")))
+		if util.IsBlank(line) { // this ends a table
+			columns = 0
+		}
+		nodes += 1 + columns
+		for _, c := range line {
+			if util.IsPunct(c) {
+				nodes++
+			}
+		}
+	}
+	return nodes
+}
+
+type boundedText struct {
+	text strings.Builder
+	room int
+}
+
+func (b *boundedText) Write(piece []byte) (int, error) {
+	if b.text.Len()+len(piece) > b.room {
+		return 0, errTooCostly
+	}
+	return b.text.Write(piece)
 }
 
 // render turns Markdown into HTML that is safe to show. Raw HTML, images, and links to anything but the web become plain text.
-func render(source []byte) string {
+func render(page io.Writer, source []byte) error {
 	document := markdown.Parser().Parse(text.NewReader(source))
 	// The tree must not change during the walk, so the nodes are collected first.
 	unsafe := map[ast.Node]string{}
@@ -58,9 +108,7 @@ func render(source []byte) string {
 	for node, shown := range unsafe {
 		replaceWithText(node, shown)
 	}
-	var page strings.Builder
-	_ = markdown.Renderer().Render(&page, source, document) // it writes to memory
-	return page.String()
+	return markdown.Renderer().Render(page, source, document)
 }
 
 // replaceWithText puts a node's children in its place, followed by a text.

@@ -1,9 +1,17 @@
 package console
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/services/gateway/budget"
+	"github.com/agentshim/agentshim/services/gateway/httpio"
+	"github.com/agentshim/agentshim/services/gateway/service"
 
 	"golang.org/x/net/html"
 )
@@ -32,7 +40,9 @@ func FuzzMarkdownMakesOnlyHarmlessElements(f *testing.F) {
 	f.Add(`![a](https://example.com/a.png) [![b](c)](https://example.com) [d](https://example.com "t" onclick=x)`)
 	f.Add("| a |\n|:-:|\n| <b> |\n```\"><x\ncode\n```")
 	f.Fuzz(func(t *testing.T, source string) {
-		page := render([]byte(source))
+		var out strings.Builder
+		testenv.Must(t, render(&out, []byte(source)))
+		page := out.String()
 		tokens := html.NewTokenizer(strings.NewReader(page))
 		for tokens.Next() != html.ErrorToken {
 			if !isHarmless(tokens.Token()) {
@@ -40,4 +50,28 @@ func FuzzMarkdownMakesOnlyHarmlessElements(f *testing.F) {
 			}
 		}
 	})
+}
+
+func serveMarkdown(t *testing.T, source string) *httptest.ResponseRecorder {
+	settings := &config.Settings{Limits: config.Limits{MaxBodyBytes: 1 << 20}}
+	ctx := httpio.WithConnection(t.Context(), service.Connection{Caller: &service.Caller{}})
+	response := httptest.NewRecorder()
+	front := httpio.Meter(budget.New(700<<20), settings, httpio.Splicing(http.HandlerFunc(ServeMarkdown)))
+	front.ServeHTTP(response, httptest.NewRequestWithContext(ctx, http.MethodPost, "/", strings.NewReader(source)))
+	return response
+}
+
+func TestAShortTextThatWouldTakeMuchMemoryIsRefused(t *testing.T) {
+	table := func(columns, rows int) string {
+		return strings.Repeat("|a", columns) + "\n" + strings.Repeat("|-", columns) + "\n" + strings.Repeat("a\n", rows)
+	}
+	for source, want := range map[string]int{
+		table(10, 1000):   http.StatusOK,
+		table(1000, 1000): http.StatusRequestEntityTooLarge,
+		"[a]: http://" + strings.Repeat("x", 10_000) + "\n\n" + strings.Repeat("[a] ", 500): http.StatusRequestEntityTooLarge,
+	} {
+		if got := serveMarkdown(t, source).Code; got != want {
+			t.Errorf("%.20q… gives %d, want %d", source, got, want)
+		}
+	}
 }
