@@ -51,7 +51,7 @@ func (h requestHandler) SubscribeToTask(ctx context.Context, request *sdk.Subscr
 		if j.State.Final() {
 			return nil, sdk.NewError(sdk.ErrUnsupportedOperation, "the task has ended: get it")
 		}
-		return j, asProtocolError(h.service.Waits.Begin(ctx, j))
+		return j, asProtocolError(h.service.Waits.Begin(ctx, httpio.Connection(ctx), j))
 	})
 }
 

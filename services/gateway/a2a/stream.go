@@ -68,7 +68,8 @@ func (s taskStream) progressSender(ctx context.Context, task *sdk.Task) func(*jo
 		if err := s.send(piece); err != nil {
 			return err
 		}
-		httpio.AwaitSplice(ctx, part.Text()) // the library writes on another goroutine, and the text's memory is reserved only until we return
+		// The library writes on another goroutine, and the text's memory is reserved only until this returns.
+		httpio.AwaitSplice(ctx, part.Text())
 		return nil
 	}
 }

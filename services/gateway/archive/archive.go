@@ -3,6 +3,7 @@
 package archive
 
 import (
+	"bufio"
 	"compress/gzip"
 	"context"
 	"io"
@@ -50,7 +51,8 @@ func (a *Archive) IsBehind() bool { return a.checkpoint.Unsaved }
 
 // Write streams the archive. After an error, what was written lacks the ends of both tar and gzip, so no tool takes it for whole.
 func (a *Archive) Write(ctx context.Context, out io.Writer) error {
-	compressed, err := gzip.NewWriterLevel(out, gzip.BestSpeed)
+	buffered := bufio.NewWriterSize(out, 32<<10) // the compressor writes a few hundred bytes at a time
+	compressed, err := gzip.NewWriterLevel(buffered, gzip.BestSpeed)
 	if err != nil {
 		return err
 	}
@@ -72,7 +74,10 @@ func (a *Archive) Write(ctx context.Context, out io.Writer) error {
 	if err := w.close(); err != nil {
 		return err
 	}
-	return compressed.Close()
+	if err := compressed.Close(); err != nil {
+		return err
+	}
+	return buffered.Flush()
 }
 
 func (a *Archive) writeWorkspace(ctx context.Context, w *tarWriter) error {

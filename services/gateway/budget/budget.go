@@ -28,6 +28,8 @@ const (
 	// placeBytes is what an open call takes in the costliest front, which is MCP: 46 KiB of stacks, 28 KiB of heap, and garbage.
 	// `make bench` measures it in the suite "memory".
 	placeBytes = 84 << 10
+	// watchBytes is what each further watch on a job adds to that: two goroutines, a subscription and the job's record.
+	watchBytes = 28 << 10
 	// freeBytes is the largest reservation that a call's place pays for.
 	freeBytes = 32 << 10
 
@@ -48,20 +50,20 @@ type Budget struct {
 func New(totalBytes int64) *Budget {
 	permille := (totalBytes - processBytes) / 1000
 	return &Budget{
-		places:  newPool(800 * permille / placeBytes),
+		places:  newPool(800 * permille),
 		uploads: stage{largestSmall: largestSmallUpload, small: newPool(6 * permille), large: newPool(54 * permille)},
 		work:    stage{largestSmall: largestSmallWork, small: newPool(36 * permille), large: newPool(104 * permille)},
 	}
 }
 
 // MaxWaitingCalls returns how many calls of one caller can wait for jobs at once, if no other call is open.
-func (b *Budget) MaxWaitingCalls() int { return int(waitingShare.of(b.places.size)) }
+func (b *Budget) MaxWaitingCalls() int { return int(waitingShare.of(b.places.size) / placeBytes) }
 
 // InUse returns the bytes that the open calls account for.
 func (b *Budget) InUse() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.places.used*placeBytes + b.uploads.used() + b.work.used()
+	return b.places.used + b.uploads.used() + b.work.used()
 }
 
 func errBusy(what string) error {

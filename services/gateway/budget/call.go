@@ -11,7 +11,8 @@ type Call struct {
 	budget *Budget
 	caller string
 
-	places int64
+	// place is what the call takes of the pool of places.
+	place int64
 	// held has the reservations that take memory from a pool.
 	held []*Reservation
 	// request pays for the decoded request. keptBytes is the part of that which its front keeps until the call ends.
@@ -27,11 +28,11 @@ type callKey struct{}
 func (b *Budget) Admit(ctx context.Context, caller string) (context.Context, *Call, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.places.hasRoom(caller, 1, openShare) {
+	if !b.places.hasRoom(caller, placeBytes, openShare) {
 		return nil, nil, errBusy("this gateway has too many open calls")
 	}
-	b.places.add(caller, 1)
-	call := &Call{budget: b, caller: caller, places: 1}
+	b.places.add(caller, placeBytes)
+	call := &Call{budget: b, caller: caller, place: placeBytes}
 	return context.WithValue(ctx, callKey{}, call), call, nil
 }
 
@@ -45,8 +46,8 @@ func (c *Call) End() {
 	c.budget.mu.Lock()
 	defer c.budget.mu.Unlock()
 	c.ended = true
-	c.budget.places.add(c.caller, -c.places)
-	c.places = 0
+	c.budget.places.add(c.caller, -c.place)
+	c.place = 0
 	for len(c.held) > 0 {
 		c.held[0].shrinkTo(0)
 	}
@@ -73,7 +74,7 @@ func (c *Call) ReserveRequest(ctx context.Context, size int64) error {
 	return err
 }
 
-// KeepRequest is for a front that cannot let go of some of a request's bytes. If the call waits, it takes more places for them.
+// KeepRequest is for a front that cannot let go of some of a request's bytes. If the call waits, its place grows by them.
 func KeepRequest(ctx context.Context, size int64) {
 	if c := callOf(ctx); c != nil {
 		c.budget.mu.Lock()
@@ -89,9 +90,9 @@ func ReleaseRequest(ctx context.Context) {
 	}
 }
 
-// BeginWait lets the call wait for that many jobs, until it ends. It fails as busy at once if too many calls wait already,
+// BeginWait lets the call keep that many watches on jobs, until it ends. It fails as busy at once if too many calls wait already,
 // since a place may not come free for an hour.
-func BeginWait(ctx context.Context, jobs int) error {
+func BeginWait(ctx context.Context, watches int) error {
 	c := callOf(ctx)
 	if c == nil {
 		return nil
@@ -99,17 +100,16 @@ func BeginWait(ctx context.Context, jobs int) error {
 	b := c.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// A job after the first takes only a subscription and a goroutine, which are about a third of a place.
-	more := int64(jobs)/3 + c.keptBytes/placeBytes
+	more := int64(watches-1)*watchBytes + c.keptBytes
 	if c.isWaiting { // a batch has several waits
-		more++
+		more += placeBytes
 	}
 	leavesRoom := b.places.free()-more >= b.places.size/placesPerSpare
 	if c.ended || !leavesRoom || !b.places.hasRoom(c.caller, more, waitingShare) {
 		return errBusy(fmt.Sprintf("too many calls wait for jobs on this gateway, which has room for about %d", b.MaxWaitingCalls()))
 	}
 	b.places.add(c.caller, more)
-	c.places += more
+	c.place += more
 	c.keptBytes = 0
 	c.isWaiting = true
 	return nil

@@ -18,7 +18,7 @@ const placesPerSpare = 32
 
 func (s share) of(amount int64) int64 { return int64(float64(s) * float64(amount)) }
 
-// pool counts bytes or places, in all and for each caller. The budget's lock guards it.
+// pool counts bytes, in all and for each caller. The budget's lock guards it.
 type pool struct {
 	size     int64
 	used     int64

@@ -61,7 +61,7 @@ func (f Front) streamJob(w http.ResponseWriter, r *http.Request) {
 		httpio.WriteFailure(w, err)
 		return
 	}
-	if err := f.Service.Waits.Begin(r.Context(), j); err != nil {
+	if err := f.Service.Waits.Begin(r.Context(), conn, j); err != nil {
 		httpio.WriteFailure(w, err)
 		return
 	}

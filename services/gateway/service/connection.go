@@ -38,6 +38,14 @@ type Connection struct {
 	DeferAfter time.Duration
 }
 
+// watchesPerJob counts the watches that a call keeps on a job while it waits. Reporting progress takes one of its own.
+func (c Connection) watchesPerJob() int {
+	if c.OnProgress != nil {
+		return 2
+	}
+	return 1
+}
+
 // Narrowed returns the connection with the caller's agents cut down to the given one.
 // It fails if there is no such agent, or if the caller may not use it.
 func (c Connection) Narrowed(agent string) (Connection, error) {

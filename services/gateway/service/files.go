@@ -63,7 +63,8 @@ func (f *Files) Read(ctx context.Context, conn Connection, args api.ReadFile) (F
 	case err != nil:
 		return File{}, err
 	case conversation.Workspace.Directory != "":
-		return File{}, fmt.Errorf("this conversation works in %s, which is not stored: read the file there", conversation.Workspace.Directory)
+		return File{}, fmt.Errorf("this conversation works in %s, which is not stored: read the file there",
+			conversation.Workspace.Directory)
 	case conversation.Checkpoint.Unsaved:
 		return File{}, job.Errorf(job.StoreError,
 			"the last turn could not be saved, so the stored files are out of date: read_job has its diff")

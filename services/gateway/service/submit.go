@@ -58,7 +58,7 @@ func (s *submitter) submit(waiting context.Context, conn Connection, call turnCa
 		return acceptedJob{}, s.refuse(ctx, submission, err)
 	}
 	if call.waits {
-		if err := budget.BeginWait(ctx, 1); err != nil {
+		if err := budget.BeginWait(ctx, conn.watchesPerJob()); err != nil {
 			return acceptedJob{}, s.refuse(ctx, submission, err)
 		}
 	}

@@ -31,7 +31,7 @@ type Waits struct {
 }
 
 // Begin must be called before a call waits for jobs that were started earlier. It fails as busy if too many calls wait already.
-func (w *Waits) Begin(ctx context.Context, jobs ...*job.Job) error {
+func (w *Waits) Begin(ctx context.Context, conn Connection, jobs ...*job.Job) error {
 	budget.ReleaseRequest(ctx)
 	unfinished := 0
 	for _, j := range jobs {
@@ -42,7 +42,7 @@ func (w *Waits) Begin(ctx context.Context, jobs ...*job.Job) error {
 	if unfinished == 0 {
 		return nil
 	}
-	return budget.BeginWait(ctx, unfinished)
+	return budget.BeginWait(ctx, unfinished*conn.watchesPerJob())
 }
 
 // ForJob returns a job's answer once it has ended. If the wait is over first, it fails, and the job goes on.
@@ -67,7 +67,7 @@ func (w *Waits) ForJob(ctx context.Context, conn Connection, args api.WaitForJob
 		return Answer{}, errors.New("timeout_ms must be 0 or more")
 	}
 	if waitMS > 0 {
-		if err := w.Begin(ctx, j); err != nil {
+		if err := w.Begin(ctx, conn, j); err != nil {
 			return Answer{}, err
 		}
 	}
@@ -99,7 +99,7 @@ func (w *Waits) ForJobs(ctx context.Context, conn Connection, args api.WaitForJo
 	}
 	limits = limits.withDefaults(conn.Defaults).withDefaults(Limits{WaitS: new(longestWait.Seconds())})
 	if *limits.WaitS > 0 {
-		if err := w.Begin(ctx, jobs...); err != nil {
+		if err := w.Begin(ctx, conn, jobs...); err != nil {
 			return api.WaitedJobs{}, err
 		}
 	}
