@@ -208,6 +208,18 @@ func TestOtherKindsOfRemoteAreCheckedOut(t *testing.T) {
 		})
 		wantSame(t, "the file", testenv.Git(t, f.checkOut("").place.Work, "show", "HEAD:a"), "1")
 	})
+	t.Run("a server that answers what it does not know with nothing", func(t *testing.T) {
+		f := newForge(t)
+		commit := f.commit("a", "1")
+		f.onRequest(func(w http.ResponseWriter, r *http.Request, _ []byte) bool {
+			if r.Method == http.MethodPost {
+				w.Header().Set("Content-Type", "application/x-git-upload-pack-result")
+				_, _ = w.Write([]byte("0000"))
+			}
+			return r.Method == http.MethodPost
+		})
+		wantSame(t, "the commit", f.head("").Commit, commit)
+	})
 	t.Run("a shallow clone", func(t *testing.T) {
 		f := newForge(t)
 		f.commit("a", "1")

@@ -126,8 +126,12 @@ func (r Remotes) listRefs(ctx context.Context, address, name string) (listed ref
 		lines, err = uploadpack.ListRefs(ctx, server, refs.Prefixes(name))
 		return err
 	})
-	if err == nil || errors.Is(err, errNotPublic) {
-		return refs.ParseLsRefs(lines), address, err
+	if errors.Is(err, errNotPublic) {
+		return refs.Listing{}, "", err
+	}
+	// An empty list may also be how a server takes a request that it does not understand.
+	if listed = refs.ParseLsRefs(lines); err == nil && !listed.IsEmpty() {
+		return listed, address, nil
 	}
 	listed, answersAt, err = r.lsRemote(ctx, address)
 	if err == nil {
