@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -105,10 +106,14 @@ func overSSH(c connection, address string) uploadpack.Stream {
 	}
 }
 
-// transport returns one that trusts what git would, and keeps its connections for the next task.
+// transport returns one that uses the proxy and the authorities that git would, and keeps its connections for the next task.
 func (r Remotes) transport(isGuarded bool) *http.Transport {
 	return r.Cache.transport(isGuarded, func() *http.Transport {
-		env := r.Settings.Env
+		env := maps.Clone(r.Settings.Env)
+		for _, scheme := range []string{"http", "https"} { // This is the order in which git reads them.
+			name := scheme + "_proxy"
+			env[strings.ToUpper(name)] = cmp.Or(env[name], env[strings.ToUpper(name)], env["all_proxy"], env["ALL_PROXY"])
+		}
 		transport := egress.Transport(env)
 		transport.TLSClientConfig.RootCAs = gitAuthorities(env)
 		if isGuarded {

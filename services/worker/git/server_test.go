@@ -84,3 +84,14 @@ func TestGitCanFetchFromAnyKindOfRemoteThroughUploadPack(t *testing.T) {
 	wantFailure(t, f.remotes.UploadPack(t.Context(), addresses[1]+"/missing", "", nil, &response), "git repository")
 	wantSame(t, "the response to what failed", response.String(), "")
 }
+
+func TestTheRefsAreAskedForThroughGitsProxy(t *testing.T) {
+	t.Parallel()
+	f := newForge(t)
+	f.remotes.Settings.Env["ALL_PROXY"] = strings.TrimSuffix(f.url, "/app")
+	request, err := http.NewRequest(http.MethodGet, "https://example.com/app", nil)
+	testenv.Must(t, err)
+	proxy, err := f.remotes.transport(false).Proxy(request)
+	testenv.Must(t, err)
+	wantSame(t, "the proxy", proxy != nil && proxy.String()+"/app" == f.url, true)
+}
