@@ -29,6 +29,14 @@ func (p Place) below(path string) Place {
 	return Place{Work: filepath.Join(p.Work, path), History: filepath.Join(p.History, path)}
 }
 
+// checkNoLinkTo refuses a submodule's path if writing there could lead out of the work tree.
+func (p Place) checkNoLinkTo(path string) error {
+	if config.RealPath(p.below(path).Work) != filepath.Join(config.RealPath(p.Work), path) {
+		return fmt.Errorf("its submodule %q lies behind a link", path)
+	}
+	return nil
+}
+
 // Submodule is a submodule that was checked out.
 type Submodule struct {
 	Address string
@@ -176,9 +184,8 @@ func (b *builder) addSubmodules(ctx context.Context, parent part, modules []subm
 			return fmt.Errorf("it has more than %d submodules, or they nest more than %d deep", maxSubmodules, maxSubmoduleDepth)
 		}
 		p := part{path: path.Join(parent.path, module.path), parent: parent.path}
-		place := b.place.below(p.path)
-		if config.RealPath(place.Work) != filepath.Join(config.RealPath(b.place.Work), p.path) {
-			return fmt.Errorf("its submodule %q lies behind a link", p.path)
+		if err := b.place.checkNoLinkTo(p.path); err != nil {
+			return err
 		}
 		nested, err := b.addSubmodule(ctx, p, module)
 		if ctx.Err() != nil {
@@ -186,6 +193,7 @@ func (b *builder) addSubmodules(ctx context.Context, parent part, modules []subm
 		}
 		if err != nil {
 			b.skipped = append(b.skipped, fmt.Sprintf("The submodule %s is missing: %v.", p.path, err))
+			place := b.place.below(p.path)
 			// Half of a submodule would give two checkouts with the same key different files.
 			if err := errors.Join(os.RemoveAll(place.Work), os.RemoveAll(place.History), os.Mkdir(place.Work, 0o755)); err != nil {
 				return err

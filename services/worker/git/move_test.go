@@ -122,6 +122,16 @@ func TestFilesArePutBackAsTheyWereCheckedOut(t *testing.T) {
 		testenv.Must(t, os.RemoveAll(work+"/"+name))
 	}
 	f.goAway()
-	testenv.Must(t, f.remotes.PutBack(t.Context(), checkout, checkout.place, []string{"dir/run.bat", ".gitattributes", "lib/lib.txt", "library"}))
+	putBack := func(paths ...string) error { return f.remotes.PutBack(t.Context(), checkout, checkout.place, paths) }
+	testenv.Must(t, putBack("dir/run.bat", ".gitattributes", "lib/lib.txt", "library"))
 	wantSame(t, "the files", filesIn(t, work), want)
+
+	outside := testenv.Dir(t)
+	for _, file := range []string{"dir/run.bat", "lib/lib.txt"} {
+		folder := filepath.Join(work, filepath.Dir(file))
+		testenv.Must(t, os.RemoveAll(folder))
+		testenv.Must(t, os.Symlink(outside, folder))
+		wantFailure(t, putBack(file), filepath.Dir(file))
+	}
+	wantSame(t, "what lies outside", len(filesIn(t, outside)), 1)
 }

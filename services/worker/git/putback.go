@@ -26,6 +26,9 @@ func (r Remotes) PutBack(ctx context.Context, checkout Checkout, place Place, pa
 		if len(own) == 0 {
 			continue
 		}
+		if err := place.checkNoLinkTo(p.path); err != nil {
+			return err
+		}
 		if err := r.withBare(p.head.isSHA256(), func(b bare) error { return b.putBack(ctx, p, place.below(p.path), own) }); err != nil {
 			return err
 		}
