@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/job"
 )
 
 // largeForge has a repository that counts as large, with an old version of a small file and of a large one.
@@ -116,4 +117,16 @@ func TestARepositoryIsWholeUnlessItsOldFilesCanComeLater(t *testing.T) {
 		wantSame(t, name, hasObject(t, place.Work, f.oldLarge) && !place.packs().IsPartial(), true)
 		wantSame(t, name+": the fetches", f.fetches.Load(), 1)
 	}
+}
+
+func TestARestoreThatFetchesALargeRepositoryGetsItsOldFilesToo(t *testing.T) {
+	t.Parallel()
+	f := newLargeForge(t)
+	place := newPlace(t)
+	base := job.Base{Repo: f.url, Commit: f.git("rev-parse", "HEAD"), Credentials: true}
+	hasCommit, err := f.remotes.LinkHistory(t.Context(), base, place)
+	testenv.Must(t, err)
+	f.settle()
+	testenv.Git(t, place.History, "init", "-q")
+	wantSame(t, "whether it has the commit and the old file", hasCommit && hasObject(t, place.History, f.oldSmall), true)
 }

@@ -56,8 +56,11 @@ func (r Remotes) askAgain(ctx context.Context, head Head) (Head, error) {
 	return r.resolve(ctx, sourceAt(head.Address, head.Commit))
 }
 
-// update brings the mirror and its entry to these refs. If the entry has them, it neither fetches nor waits.
-func (m *mirror) update(ctx context.Context, to refs.Set) error {
+// update brings the mirror and its entry to a head's refs. If the entry has them, it neither fetches nor waits.
+func (m *mirror) update(ctx context.Context, head Head) error {
+	to := head.Refs
+	m.defaultBranch = head.DefaultBranch
+	m.isCurrent = true
 	if m.refs == to {
 		return nil
 	}
@@ -164,13 +167,7 @@ func (m *mirror) ensureFiles(ctx context.Context, head Head) error {
 	}
 	isShared := m.hasCommit(ctx, head.Commit)
 	if !isShared && head.Refs == "" {
-		asking, cancel := context.WithTimeout(ctx, m.remotes.Cache.restoreAskTimeout)
-		defer cancel()
-		now, _, err := m.remotes.ask(asking, m.address, "")
-		if err != nil {
-			return err
-		}
-		if err := m.update(ctx, now.Refs); err != nil {
+		if err := m.askAndUpdate(ctx); err != nil {
 			return err
 		}
 		isShared = m.hasCommit(ctx, head.Commit)
@@ -190,6 +187,20 @@ func (m *mirror) ensureFiles(ctx context.Context, head Head) error {
 		}
 		return m.publishing(func() error { return m.fetchBlobs(ctx, head.Commit) })
 	})
+}
+
+// askAndUpdate is for a stored base whose commit is not in the cache.
+func (m *mirror) askAndUpdate(ctx context.Context) error {
+	asking, cancel := context.WithTimeout(ctx, m.remotes.Cache.restoreAskTimeout)
+	defer cancel()
+	now, _, err := m.remotes.ask(asking, m.address, "")
+	if err != nil {
+		return err
+	}
+	if now.isSHA256() != m.isSHA256 {
+		return errors.New("the repository was replaced by one with another kind of hash")
+	}
+	return m.update(ctx, now)
 }
 
 func (m *mirror) missingBlobs(ctx context.Context, commit string) (missing []string, err error) {

@@ -25,8 +25,9 @@ type mirror struct {
 	address string
 	// defaultBranch is empty if the repository has none.
 	defaultBranch string
-	// refs are the branches and tags that it has.
-	refs refs.Set
+	// refs are the branches and tags that it has, and isCurrent says that the remote has just listed them.
+	refs      refs.Set
+	isCurrent bool
 }
 
 // withMirror asks the repository for its branches and tags, and calls use with a mirror that has them.
@@ -49,11 +50,16 @@ func (r Remotes) withMirrorAt(ctx context.Context, head Head, use func(*mirror) 
 	defer r.Cache.release(e)
 	err = r.withMirrorOf(e, head, func(m *mirror) error {
 		if head.Refs != "" {
-			if err := m.update(ctx, head.Refs); err != nil {
+			if err := m.update(ctx, head); err != nil {
 				return err
 			}
 		}
-		return use(m)
+		err := use(m)
+		if m.isCurrent { // A stored base's commit may have had to be fetched.
+			head.Refs = m.refs
+			head.DefaultBranch = m.defaultBranch
+		}
+		return err
 	})
 	if err != nil && isDamage(err) {
 		e.isDamaged.Store(true)

@@ -16,8 +16,8 @@ import (
 // upkeepState says what is being done for an entry in the background.
 type upkeepState struct {
 	isRunning bool
-	// isWanted says that the entry was used since the pass began.
-	isWanted bool
+	// next is the pass for the latest use, if there was one since the running pass began.
+	next func() error
 	// timer starts a pass when a pruning is due.
 	timer *time.Timer
 	// pausedUntil keeps a pass that has failed from being tried at each use.
@@ -34,33 +34,41 @@ func (r Remotes) startUpkeep(e *entry, head Head) {
 	c := r.Cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e.upkeep.isWanted = true
-	if e.upkeep.isRunning || c.entries[e.dir] != e || c.ctx.Err() != nil || time.Now().Before(e.upkeep.pausedUntil) {
+	if c.entries[e.dir] != e || c.ctx.Err() != nil || time.Now().Before(e.upkeep.pausedUntil) {
+		return
+	}
+	e.upkeep.next = func() error { return r.keepUp(e, head) }
+	if e.upkeep.isRunning {
 		return
 	}
 	e.upkeep.isRunning = true
 	e.users++
 	c.upkeep.Go(func() {
 		defer c.release(e)
-		var err error
-		for c.nextPass(e, err) {
-			if err = r.keepUp(e, head); err != nil && c.ctx.Err() == nil {
+		for pass := c.nextPass(e); pass != nil; pass = c.nextPass(e) {
+			if err := pass(); err != nil && c.ctx.Err() == nil {
 				slog.Warn("cannot maintain the copy of a repository", "repo", head.Address, "error", err)
+				c.pauseUpkeep(e)
 			}
 		}
 	})
 }
 
-// nextPass reports whether another pass is to follow one that ended with that error.
-func (c *Cache) nextPass(e *entry, err error) bool {
+// nextPass returns nil if there is none, and the upkeep has then stopped.
+func (c *Cache) nextPass(e *entry) func() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err != nil {
-		e.upkeep.pausedUntil = time.Now().Add(upkeepPause)
-	}
-	e.upkeep.isRunning = e.upkeep.isWanted && err == nil
-	e.upkeep.isWanted = false
-	return e.upkeep.isRunning
+	pass := e.upkeep.next
+	e.upkeep.next = nil
+	e.upkeep.isRunning = pass != nil
+	return pass
+}
+
+func (c *Cache) pauseUpkeep(e *entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e.upkeep.next = nil
+	e.upkeep.pausedUntil = time.Now().Add(upkeepPause)
 }
 
 // keepUp is one pass. It starts no git unless something is due.
