@@ -262,3 +262,15 @@ func TestAppendKeepsWhatTheFolderLacks(t *testing.T) {
 		t.Errorf("the chain has %v", got)
 	}
 }
+
+func TestCompareDistrustsTheStampsOfACheckout(t *testing.T) {
+	checkout := newCheckout(t)
+	layers := mountAtTop(t, checkout)
+	applyEdits(t, checkout, edit{"README", 0o644, "READ ME"})
+	tree := copyOf(t, checkout)
+	testenv.Must(t, os.Chtimes(tree.Anchor+"/src/0", editTime, editTime.Add(1e9)))
+	testenv.Must(t, tree.Compare(t.Context(), layers))
+	saveOn(t, tree, &layers)
+	wantPaths(t, "stored", ownPaths(t, tree, layers), ".git/HEAD README")
+	wantSameFiles(t, tree, restoredFrom(t, tree.Blobs, layers))
+}

@@ -65,8 +65,9 @@ func (b baseline) isAt(layers Layers) bool {
 }
 
 // Compare makes the next save go on from these layers, by comparing the folder with them. Unlike Restore, it changes no file.
+// That save reads every file, unless the tree was last saved to or restored from just these layers.
 func (t *Tree) Compare(ctx context.Context, layers Layers) error {
-	if t.baseline.isAt(layers) {
+	if t.baseline.isAt(layers) && t.baseline.layers.hasBasesOf(layers) {
 		return nil
 	}
 	own, all, err := newPackSet(t.Blobs, layers).readAll(ctx)
