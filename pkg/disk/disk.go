@@ -71,42 +71,6 @@ func WithAccess(dir *os.Root, name string, mode, needed fs.FileMode, use func() 
 	return errors.Join(useErr, dir.Chmod(name, mode))
 }
 
-// Unlock gives the owner all permissions on each folder below root.
-func Unlock(root *os.Root) error {
-	return Walk(root, "", func(dir *os.Root, _ string, info fs.FileInfo) error {
-		if !info.IsDir() || info.Mode()&0o700 == 0o700 {
-			return nil
-		}
-		if err := dir.Chmod(info.Name(), 0o700); err != nil {
-			return err
-		}
-		// Walk would put the old mode back after entering the folder, so the folder gets a walk of its own.
-		inner, err := dir.OpenRoot(info.Name())
-		if err != nil {
-			return err
-		}
-		defer inner.Close()
-		if err := Unlock(inner); err != nil {
-			return err
-		}
-		return fs.SkipDir
-	})
-}
-
-// RemoveAll is os.RemoveAll for trees that may have read-only folders, such as Go's module cache.
-func RemoveAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	unlockErr := Unlock(root)
-	_ = root.Close() // Windows cannot remove a folder that is open.
-	return errors.Join(unlockErr, os.RemoveAll(dir))
-}
-
 // Usage returns the sum of the sizes of all that is in a folder. It skips what cannot be read.
 func Usage(dir string) int64 {
 	var size int64

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -88,11 +89,10 @@ func TestAnErrorEndsTheWalkAndLocksTheFoldersAgain(t *testing.T) {
 
 func TestWalkSkipsAnEntryThatWasDeletedMeanwhile(t *testing.T) {
 	root, _ := lockedTree(t)
-	must(t, Unlock(root))
 	visits := 0
 	must(t, Walk(root, "", func(dir *os.Root, _ string, _ fs.FileInfo) error {
 		visits++
-		must(t, errors.Join(dir.RemoveAll("link"), dir.RemoveAll("locked")))
+		must(t, errors.Join(RemoveIn(dir, "link"), RemoveIn(dir, "locked")))
 		return fs.SkipDir
 	}))
 	if visits != 1 {
@@ -100,11 +100,18 @@ func TestWalkSkipsAnEntryThatWasDeletedMeanwhile(t *testing.T) {
 	}
 }
 
-func TestUnlockOpensEveryFolder(t *testing.T) {
+func TestPruneSparesWhatItIsToldToAndStopsWithItsContext(t *testing.T) {
 	root, _ := lockedTree(t)
-	must(t, Unlock(root))
-	wantPerm(t, root, "locked", 0o700)
-	wantPerm(t, root, "locked/inner", 0o700)
+	must(t, Prune(t.Context(), root, "locked", func(path string, _ bool) bool { return path == "locked/inner/file" }))
+	wantPerm(t, root, "locked", 0)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := Prune(ctx, root, "locked", nil); !errors.Is(err, context.Canceled) {
+		t.Errorf("Prune gave %v after its context had ended", err)
+	}
+	must(t, root.Chmod("locked", 0o700))
+	must(t, root.Chmod("locked/inner", 0o700))
 	wantPerm(t, root, "locked/inner/file", 0o600)
 }
 

@@ -6,7 +6,21 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 )
+
+// RemoveAll is os.RemoveAll for trees that may have read-only folders, such as Go's module cache.
+func RemoveAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	parent, err := os.OpenRoot(filepath.Dir(filepath.Clean(dir)))
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	return Prune(context.Background(), parent, filepath.Base(dir), nil)
+}
 
 // RemoveIn is RemoveAll for a path below an open folder.
 func RemoveIn(root *os.Root, name string) error {

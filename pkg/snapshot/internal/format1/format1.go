@@ -71,48 +71,6 @@ func DecodeIndex(stored []byte) (*Index, error) {
 	return &Index{Parent: parent, Entries: index.Entries, Inline: index.Inline, Data: data}, nil
 }
 
-// ChangeSet holds each file that one turn changed, whole, as it was before and after the turn.
-type ChangeSet struct {
-	// Parent is the set of the last earlier turn that changed anything.
-	Parent  *blob.Ref
-	Changes []Change
-	// TooLarge are the changed paths whose contents exceeded the limit, and were not stored.
-	TooLarge []string
-}
-
-// Change is one path in a ChangeSet. Before or After is nil if the path did not exist then.
-type Change struct {
-	Path          string
-	Before, After *Content
-}
-
-// Content is a file with its git mode. The content of a symbolic link is its target.
-type Content struct {
-	Mode    uint32
-	Content []byte
-}
-
-// DecodeChangeSet reads a change set.
-func DecodeChangeSet(stored []byte) (*ChangeSet, error) {
-	var set struct {
-		Format   int
-		Parent   *ref
-		Changes  []Change
-		TooLarge []string
-	}
-	if err := decode(stored, &set); err != nil {
-		return nil, err
-	}
-	if set.Format != 1 {
-		return nil, errNotFormat1
-	}
-	parent, err := set.Parent.convert()
-	if err != nil {
-		return nil, err
-	}
-	return &ChangeSet{Parent: parent, Changes: set.Changes, TooLarge: set.TooLarge}, nil
-}
-
 var errNotFormat1 = fmt.Errorf("%w: they have no header, and are not of format 1", blob.ErrDamaged)
 
 func decode(stored []byte, into any) error {
