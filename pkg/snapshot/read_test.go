@@ -116,11 +116,11 @@ func TestAReadersMemoryFollowsNeitherTheHistoryNorTheFile(t *testing.T) {
 	chain := storeFiles(t, store, job.Chain{}, 2, 10_000, strings.Repeat("large", 4<<20))
 	inline := noise(0, maxInlineBytes/2)
 	for range 60 {
-		chain = storeFiles(t, store, chain, 1, 1, inline)
+		chain = storeFiles(t, store, chain, 1, pageEntries-1, inline)
 	}
 
 	before := liveHeap()
-	file, err := Find(t.Context(), Cached(store, cacheBytes), Layers{Chain: chain}, "0/1")
+	file, err := Find(t.Context(), Cached(store, cacheBytes), Layers{Chain: chain}, "0/9999")
 	testenv.Must(t, err)
 	content := file.Open()
 	defer content.Close()
@@ -135,7 +135,7 @@ func TestAReadersMemoryFollowsNeitherTheHistoryNorTheFile(t *testing.T) {
 		if file.Path != "0-x/9999" {
 			return nil
 		}
-		if used := liveHeap() - before; used > WalkBytes-ReadBytes*(1+maxPatches)+cacheBytes {
+		if used := liveHeap() - before; used > WalkBytes-ReadBytes+cacheBytes {
 			t.Errorf("a walk takes %d KiB with no file open", used>>10)
 		}
 		return io.EOF

@@ -18,6 +18,8 @@ const (
 	maxInlineBytes = 256 << 10
 	// maxBufferedBytes is the largest content that is compressed in memory, while others write.
 	maxBufferedBytes = 2 << 20
+	// maxInlineEntries is the most entries that an index holds itself. A reader keeps those of all the packs in a chain.
+	maxInlineEntries = 32
 	// A page ends at pageEntries, or once its entries take pageBytes, as those with many holes do.
 	pageEntries = 512
 	pageBytes   = 256 << 10
@@ -86,7 +88,7 @@ func (w *packWriter) finish(chain job.Chain, entries []entry) (job.Chain, error)
 	stored := index{Parent: chain.Head}
 	slices.SortFunc(entries, func(a, b entry) int { return comparePaths(a.Path, b.Path) })
 	var err error
-	if pageLength(entries) == len(entries) {
+	if len(entries) <= maxInlineEntries && pageLength(entries) == len(entries) {
 		stored.Entries = entries
 	} else if stored.Pages, err = w.addPages(entries); err != nil {
 		return job.Chain{}, err
