@@ -195,9 +195,12 @@ func (r *restorer) restoreFile(ctx context.Context, files *opener, reader *conte
 	if err != nil {
 		return err
 	}
-	if isOnDisk {
+	switch {
+	case isOnDisk:
 		err = t.mend(dir, name, r.setsTimes)
-	} else {
+	case ctx.Err() != nil: // The file may be right, and was only not read to its end.
+		err = context.Cause(ctx)
+	default:
 		err = t.create(ctx, dir, name, reader)
 	}
 	if err != nil {
@@ -207,6 +210,7 @@ func (r *restorer) restoreFile(ctx context.Context, files *opener, reader *conte
 }
 
 func (r *restorer) restoreHardLinks(ctx context.Context, files *opener, first string, others []target) error {
+	linked := []string{first}
 	for _, t := range others {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -216,7 +220,12 @@ func (r *restorer) restoreHardLinks(ctx context.Context, files *opener, first st
 				return err
 			}
 		}
-		if err := r.root.Link(first, t.Path); err != nil {
+		if r.root.Link(first, t.Path) == nil {
+			linked = append(linked, t.Path)
+			continue
+		}
+		// A disk that has no hard links, or no more for this file, gets a copy.
+		if err := r.restoreFile(ctx, files, newContentReader(ctx, r.packs), target{File: t.File}); err != nil {
 			return err
 		}
 	}
@@ -224,8 +233,8 @@ func (r *restorer) restoreHardLinks(ctx context.Context, files *opener, first st
 	if err := r.stamp(files, first); err != nil {
 		return err
 	}
-	for _, t := range others {
-		r.stamps[t.Path] = r.stamps[first]
+	for _, path := range linked {
+		r.stamps[path] = r.stamps[first]
 	}
 	return nil
 }
