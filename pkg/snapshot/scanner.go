@@ -83,10 +83,21 @@ func (s *scanner) isTracked(path string) bool {
 	return s.tracks != nil && s.tracks(path)
 }
 
+// fits reports whether a tree is within its limit. It weighs only what is stored and what has changed, and not the bases.
 func (s *scanner) fits(top *node) bool {
 	limit := s.tree.MaxBytes
-	_, allBytes := top.measure()
-	return limit <= 0 || allBytes <= limit || s.newScale().weigh("", top) <= limit
+	if _, allBytes := top.measure(); limit <= 0 || allBytes <= limit {
+		return true
+	}
+	scale := s.newScale()
+	var bytes int64
+	for path := range s.tree.baseline.own {
+		if n := top.find(path); n.looksLike(s.tree.baseline.stamps.find(path)) {
+			bytes += scale.weighFile(path, n)
+		}
+	}
+	compareFolders("", s.tree.baseline.stamps, top, func(path string, _, now *node) { bytes += scale.weighFile(path, now) })
+	return bytes <= limit
 }
 
 // walkWhatFits walks each ignored folder on its own, so that it can give up a huge one early, and drops the largest.
