@@ -4,6 +4,8 @@ package prepared
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -167,14 +169,14 @@ func (w *Workspaces) orderFor(j workspace.Job, caller string) order {
 	return order{Key: j.Key, Files: files{job: ahead, blobs: w.config.Blobs}, Kind: kind.String(), Caller: caller, Limit: limit}
 }
 
-// versionOf describes the state of the remotes. It returns "" unless each head is that of a default branch.
+// versionOf returns a digest of the state of the remotes. It returns "" unless each head is that of a default branch.
 func versionOf(heads []git.Head) string {
-	var version strings.Builder
+	version := sha256.New()
 	for _, head := range heads {
 		if !head.IsDefault {
 			return ""
 		}
-		fmt.Fprintln(&version, head.Commit, head.Branch, head.Refs)
+		fmt.Fprintln(version, head.Commit, head.Branch, head.Refs)
 	}
-	return version.String()
+	return hex.EncodeToString(version.Sum(nil))
 }
