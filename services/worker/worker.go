@@ -80,11 +80,11 @@ func New(options Options) (*Worker, error) {
 		WorkerDir:  workerDir,
 		Writers:    options.Writers,
 		Setups:     setup.OpenCache(workerDir.Setups(), int64(settings.DiskMB)<<20/2),
-		Bases:      bases.NewKeeper(workerDir.Bases(), options.Backend.Blobs),
 		Blobs:      snapshot.Cached(options.Backend.Blobs, indexCacheBytes),
 		StoreID:    options.Backend.ID,
 		DiskIsFull: func() bool { return workspace.DiskIsFull(settings.WorkersDir()) },
 	}
+	host.Bases = bases.NewKeeper(workerDir.Bases(), options.Backend.Blobs, &host.Lull)
 	executor := &executor{
 		agent:   about.Name,
 		host:    host,

@@ -30,24 +30,24 @@ type Remotes interface {
 type Keeper struct {
 	blobs     blob.Store
 	checkouts *Checkouts
-	traffic   traffic
+	pacer     *pacer
 }
 
-// NewKeeper returns a keeper that has its checkouts in dir.
-func NewKeeper(dir string, blobs blob.Store) *Keeper {
-	return &Keeper{blobs: blobs, checkouts: newCheckouts(dir)}
+// NewKeeper returns a keeper that has its checkouts in dir, and that works in the lulls between jobs.
+func NewKeeper(dir string, blobs blob.Store, lull Lull) *Keeper {
+	pacer := newPacer(lull)
+	return &Keeper{blobs: pacedStore{Store: blobs, pacer: pacer}, checkouts: newCheckouts(dir), pacer: pacer}
 }
 
 // Checkouts returns what the keeper has on disk.
 func (k *Keeper) Checkouts() *Checkouts { return k.checkouts }
 
-// GiveWay pauses all storing for a moment, to leave the cores to a job that is on its way to the model.
-func (k *Keeper) GiveWay() { k.traffic.announce() }
-
 // Pending is the bases of one workspace, while they are found or stored in the background.
 type Pending struct {
 	pacer  *pacer
 	cancel context.CancelFunc
+	// awaited is closed by Wait.
+	awaited chan struct{}
 	// bases and err may be read once done is closed.
 	done  chan struct{}
 	bases []job.Base
@@ -58,22 +58,32 @@ type Pending struct {
 // checkouts' folders. The caller must close the result.
 func (k *Keeper) Start(ctx context.Context, registry Registry, remotes Remotes, wanted []git.Checkout) *Pending {
 	ctx, cancel := context.WithCancel(ctx)
-	p := &Pending{pacer: newPacer(&k.traffic), cancel: cancel, done: make(chan struct{})}
-	s := storer{registry: registry, remotes: remotes, blobs: pacedStore{Store: k.blobs, pacer: p.pacer}, pacer: p.pacer}
+	p := &Pending{pacer: k.pacer, cancel: cancel, awaited: make(chan struct{}), done: make(chan struct{})}
+	s := storer{registry: registry, remotes: remotes, blobs: k.blobs, pacer: k.pacer}
 	go func() {
 		defer close(p.done)
-		p.err = panics.Catch(func() error {
-			for _, checkout := range wanted {
-				base, err := k.hold(ctx, s, checkout)
-				if err != nil {
-					return fmt.Errorf("the files of %s could not be stored: %w", checkout.Head.Address, err)
-				}
-				p.bases = append(p.bases, base)
+		p.err = panics.Catch(func() (err error) {
+			p.bases, err = k.holdAll(ctx, s, wanted)
+			// What failed early in a long turn may well work at its end.
+			if err != nil && p.becomesAwaited(ctx) {
+				p.bases, err = k.holdAll(ctx, s, wanted)
 			}
-			return nil
+			return err
 		})
 	}()
 	return p
+}
+
+func (k *Keeper) holdAll(ctx context.Context, s storer, wanted []git.Checkout) ([]job.Base, error) {
+	var held []job.Base
+	for _, checkout := range wanted {
+		base, err := k.hold(ctx, s, checkout)
+		if err != nil {
+			return nil, fmt.Errorf("the files of %s could not be stored: %w", checkout.Head.Address, err)
+		}
+		held = append(held, base)
+	}
+	return held, nil
 }
 
 func (k *Keeper) hold(ctx context.Context, s storer, wanted git.Checkout) (job.Base, error) {
@@ -92,11 +102,29 @@ func (k *Keeper) hold(ctx context.Context, s storer, wanted git.Checkout) (job.B
 	return s.store(ctx, own, wanted.Head)
 }
 
-// Wait returns a base for each checkout, in order. From now on, the storing gives way to nobody.
+// becomesAwaited waits for the call of Wait. It reports false if that has come already, or if ctx ends first.
+func (p *Pending) becomesAwaited(ctx context.Context) bool {
+	if isClosed(p.awaited) {
+		return false
+	}
+	select {
+	case <-p.awaited:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Wait returns a base for each checkout, in order. Meanwhile, the storing gives way to nobody. It may be called only once.
 //
 // A base has its checkout's commit, but may have another key: a submodule that could not be fetched for one may be in the other.
 func (p *Pending) Wait(ctx context.Context) ([]job.Base, error) {
-	p.pacer.hurry()
+	close(p.awaited)
+	if isClosed(p.done) {
+		return p.bases, p.err
+	}
+	done := p.pacer.hurry()
+	defer done()
 	select {
 	case <-p.done:
 		return p.bases, p.err
@@ -109,4 +137,13 @@ func (p *Pending) Wait(ctx context.Context) ([]job.Base, error) {
 func (p *Pending) Close() {
 	p.cancel()
 	<-p.done
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
 }

@@ -37,7 +37,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, blobs: blobtest.NewMemory()}
-	f.keeper = NewKeeper(t.TempDir(), f.blobs)
+	f.keeper = NewKeeper(t.TempDir(), f.blobs, busyWorker(0))
 	return f
 }
 
@@ -102,7 +102,7 @@ func onMain(commit string) git.Head { return git.Head{Commit: commit, IsDefault:
 func TestJobsThatComeAtOnceStoreABaseOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
-		f.keeper.GiveWay() // None gets ahead until all have looked for the base.
+		f.keeper = NewKeeper(t.TempDir(), f.blobs, busyWorker(time.Hour)) // None gets ahead until all have looked for the base.
 		var all []*Pending
 		for range 8 {
 			all = append(all, f.start(onMain("one")))
@@ -159,7 +159,7 @@ func TestADamagedBaseIsWithdrawnAndNotGoneOnFrom(t *testing.T) {
 	f := newFixture(t)
 	damaged := f.hold(onMain("one"))
 	testenv.Must(t, f.blobs.Delete(t.Context(), damaged.Owners[0]))
-	f.keeper = NewKeeper(t.TempDir(), f.blobs)
+	f.keeper = NewKeeper(t.TempDir(), f.blobs, busyWorker(0))
 	testenv.Must(t, Verify(t.Context(), f.blobs, f.hold(onMain("two"))))
 	if _, found, _ := f.HoldBase(t.Context(), "one"); found {
 		t.Error("the damaged base can still be found")
@@ -202,6 +202,19 @@ func TestAnotherJobTakesOverFromOneThatWasStopped(t *testing.T) {
 		stuck.Close()
 		if held, err := second.Wait(t.Context()); err != nil || !held[0].IsStored() {
 			t.Errorf("the second job got %+v, %v", held, err)
+		}
+	})
+}
+
+func TestWhatFailsEarlyInATurnIsTriedAgainAtItsEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.beforeCheckOut = func(context.Context) error { return errors.New("the disk is full") }
+		pending := f.start(onMain("one"))
+		synctest.Wait()
+		f.beforeCheckOut = nil
+		if held, err := pending.Wait(t.Context()); err != nil || !held[0].IsStored() {
+			t.Errorf("Wait = %+v, %v", held, err)
 		}
 	})
 }

@@ -3,60 +3,63 @@ package bases
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 )
 
-// headStart is about how long a job needs the cores, from its arrival until the model has its prompt.
-const headStart = 500 * time.Millisecond
-
-// traffic knows until when jobs are on their way to the model.
-type traffic struct{ clearAt atomic.Pointer[time.Time] }
-
-func (t *traffic) announce() { t.clearAt.Store(new(time.Now().Add(headStart))) }
-
-// remaining is zero or less once the way is clear.
-func (t *traffic) remaining() time.Duration {
-	if clearAt := t.clearAt.Load(); clearAt != nil {
-		return time.Until(*clearAt)
-	}
-	return 0
+// Lull says when work in the background would delay no job. *pool.Lull documents the method.
+type Lull interface {
+	Wait(ctx context.Context, hurry <-chan struct{})
 }
 
-// pacer holds up the storing of one job's bases while there is traffic. A lower priority would not do, since the storing
-// holds locks that other jobs wait for. It is safe for concurrent use.
+// pacer holds up the storing while jobs are on their way to the model. A lower priority would not do, since the storing
+// holds locks that such jobs wait for. It is safe for concurrent use.
 type pacer struct {
-	traffic *traffic
-	// hurry ends all pauses, by closing urgent.
-	hurry  func()
-	urgent chan struct{}
+	lull Lull
 
 	mu sync.Mutex
+	// waiting counts the turns that wait for a base. urgent is closed while there are any.
+	waiting int
+	urgent  chan struct{}
 	// workUntil keeps a busy worker from starving the storing, which gets as much time after a pause as that took.
 	workUntil time.Time
 }
 
-func newPacer(t *traffic) *pacer {
-	urgent := make(chan struct{})
-	return &pacer{traffic: t, urgent: urgent, hurry: sync.OnceFunc(func() { close(urgent) })}
-}
+func newPacer(lull Lull) *pacer { return &pacer{lull: lull, urgent: make(chan struct{})} }
 
-// pause waits for the jobs that are on their way now.
-func (p *pacer) pause(ctx context.Context) {
+// hurry ends all pauses until done is called. That goes for every job's storing, since one may wait for another's.
+func (p *pacer) hurry() (done func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	length := p.traffic.remaining()
-	if length <= 0 || time.Now().Before(p.workUntil) {
+	p.waiting++
+	if p.waiting == 1 {
+		close(p.urgent)
+	}
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.waiting--
+		if p.waiting == 0 {
+			p.urgent = make(chan struct{})
+		}
+	}
+}
+
+// pause waits for a lull.
+func (p *pacer) pause(ctx context.Context) {
+	start := time.Now()
+	p.mu.Lock()
+	urgent := p.urgent
+	mayWork := start.Before(p.workUntil)
+	p.mu.Unlock()
+	if mayWork {
 		return
 	}
-	select {
-	case <-time.After(length):
-	case <-p.urgent:
-	case <-ctx.Done():
-	}
-	p.workUntil = time.Now().Add(length)
+	p.lull.Wait(ctx, urgent)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.workUntil = time.Now().Add(time.Since(start))
 }
 
 // pacedStore pauses before each write, which also holds up the reading and compressing that lead to it.

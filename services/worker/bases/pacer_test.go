@@ -1,15 +1,26 @@
 package bases
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
 )
 
+// busyWorker is a Lull that always takes this long.
+type busyWorker time.Duration
+
+func (b busyWorker) Wait(ctx context.Context, hurry <-chan struct{}) {
+	select {
+	case <-time.After(time.Duration(b)):
+	case <-hurry:
+	case <-ctx.Done():
+	}
+}
+
 func TestStoringGivesWayToJobsButIsNotStarved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var jobs traffic
-		p := newPacer(&jobs)
+		p := newPacer(busyWorker(time.Second))
 		wantPause := func(when string, want time.Duration) {
 			t.Helper()
 			start := time.Now()
@@ -18,14 +29,14 @@ func TestStoringGivesWayToJobsButIsNotStarved(t *testing.T) {
 				t.Errorf("%s, the pause took %v, want %v", when, got, want)
 			}
 		}
-		wantPause("with no job", 0)
-		jobs.announce()
-		wantPause("after a job has come", headStart)
-		jobs.announce()
+		wantPause("at first", time.Second)
 		wantPause("right after a pause", 0)
-		time.Sleep(headStart)
-		jobs.announce()
-		time.AfterFunc(time.Millisecond, p.hurry)
-		wantPause("when the turn waits for its base", time.Millisecond)
+		time.Sleep(time.Second)
+		first := p.hurry()
+		second := p.hurry()
+		first()
+		wantPause("while a turn waits for its base", 0)
+		second()
+		wantPause("when none waits any more", time.Second)
 	})
 }

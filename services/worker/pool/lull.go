@@ -46,8 +46,8 @@ func (l *Lull) isQuiet() bool {
 	return l.urgent == 0 && time.Since(l.lastChange) >= quietTime
 }
 
-// wait returns when no job has been urgent for a moment, when hurry closes, or when ctx ends.
-func (l *Lull) wait(ctx context.Context, hurry <-chan struct{}) {
+// Wait returns when no job has been urgent for a moment, when hurry closes, or when ctx ends.
+func (l *Lull) Wait(ctx context.Context, hurry <-chan struct{}) {
 	deadline := time.Now().Add(maxQuietWait)
 	for !l.isQuiet() && time.Now().Before(deadline) {
 		select {

@@ -21,7 +21,7 @@ const (
 func (s *Spares[P]) Run(ctx context.Context) {
 	defer s.close()
 	for ctx.Err() == nil {
-		s.config.Lull.wait(ctx, nil)
+		s.config.Lull.Wait(ctx, nil)
 		s.evictAll(s.reconcile(ctx))
 		select {
 		case <-ctx.Done():

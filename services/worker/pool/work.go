@@ -69,7 +69,7 @@ type result struct {
 // do brings an entry's files and its CLI up to date.
 func (s *Spares[P]) do(ctx context.Context, t task[P]) (result, error) {
 	pace := Pace{Awaited: t.work.awaited.Done()}
-	pace.Pause = func() { s.config.Lull.wait(ctx, pace.Awaited) }
+	pace.Pause = func() { s.config.Lull.Wait(ctx, pace.Awaited) }
 	filled, err := t.fill(ctx, pace)
 	if err != nil || s.config.WithoutCLI || t.entry.Serves(t.order.Key) && t.entry.CLI.Fresh() {
 		return filled, err

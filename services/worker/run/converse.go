@@ -91,7 +91,6 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 			in.recorder.Add(event)
 		},
 	}
-	e.host.Bases.GiveWay() // The CLI needs the cores until its request is out.
 	endFetching := in.allowFetching(ctx, cli)
 	result, err := ask(ctx, cli, turn, request.Schema, in.recorder.LastMessage)
 	endFetching()

@@ -111,7 +111,6 @@ func Run(ctx context.Context, host *Host, j *Job) *Report {
 	if err := checkRightToBases(host, j); err != nil {
 		return &Report{Err: err}
 	}
-	host.Bases.GiveWay()
 	report := &Report{}
 	err := panics.Catch(func() error { return runner.run(ctx, j, report) })
 	switch {

@@ -85,7 +85,7 @@ func (f *fixture) newHost() *Host {
 		WorkerDir:  workerDir,
 		Writers:    &workspace.Writers{},
 		Setups:     setup.OpenCache(workerDir.Setups(), 1<<30),
-		Bases:      bases.NewKeeper(workerDir.Bases(), f.blobs),
+		Bases:      bases.NewKeeper(workerDir.Bases(), f.blobs, &pool.Lull{}),
 		Blobs:      f.blobs,
 		DiskIsFull: func() bool { return false },
 	}

@@ -43,6 +43,11 @@ func (r *failingRegistry) NewBaseOwner(ctx context.Context) (string, error) {
 	return r.Registry.NewBaseOwner(ctx)
 }
 
+// quietWorker never has a job on its way to the model.
+type quietWorker struct{}
+
+func (quietWorker) Wait(context.Context, <-chan struct{}) {}
+
 func newWorld(t *testing.T) *world {
 	t.Parallel()
 	return &world{t: t, remotes: testenv.Dir(t), blobs: blobtest.NewMemory(), registry: &failingRegistry{}}
@@ -84,7 +89,7 @@ func (w *world) newWorker() *testWorker {
 		Sources:  w.sources,
 		Remotes:  git.Remotes{Settings: settings, Access: job.RepoAccess{All: true}, Guard: git.SystemGuard(), Cache: dir.Repos()},
 		Timeout:  time.Minute,
-		Bases:    bases.NewKeeper(dir.Bases(), w.blobs),
+		Bases:    bases.NewKeeper(dir.Bases(), w.blobs, quietWorker{}),
 		Registry: w.registry,
 		Note:     func(sentence string) { worker.notes = append(worker.notes, sentence) },
 	}
