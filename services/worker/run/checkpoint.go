@@ -67,6 +67,9 @@ func saveTurn(ctx context.Context, e env, checkpoint job.Checkpoint, watch works
 	if saved.failure == nil && homeErr != nil {
 		saved.failure = job.Errorf(job.StoreError, "the turn ran, but its home directory could not be saved: %v", homeErr)
 	}
+	if saved.failure != nil && ctx.Err() != nil {
+		e.note("The work stays on this worker's disk, and the next turn stores it.")
+	}
 	saved.checkpoint.Unsaved = saved.failure != nil
 	saved.checkpoint.Revision = job.NewToken()
 	e.entry.Revision = saved.checkpoint.Revision

@@ -12,24 +12,29 @@ import (
 // by then stays on this worker's disk, for the conversation's next turn to store.
 const killGrace = 5 * time.Second
 
-var errSaveStopped = errors.New("the job was killed, and saving took too long; this worker keeps the work, and the next turn stores it")
+var (
+	errSaveKilled   = errors.New("the job was killed, and saving took too long")
+	errSaveShutDown = errors.New("the worker was shut down, and saving took too long")
+)
 
 // savingContext returns the context in which a job stores its work. It ends with closing, or killGrace after a kill.
 // For a job that has been killed already, that time begins now.
 func savingContext(jobCtx, closing context.Context) (context.Context, context.CancelFunc) {
-	saving, cancel := context.WithCancelCause(closing)
-	disarm := context.AfterFunc(jobCtx, func() {
+	saving, cancel := context.WithCancelCause(context.WithoutCancel(closing))
+	disarmClosing := context.AfterFunc(closing, func() { cancel(errSaveShutDown) })
+	disarmKill := context.AfterFunc(jobCtx, func() {
 		if !hasCode(context.Cause(jobCtx), job.Killed) {
 			return
 		}
 		select {
 		case <-time.After(killGrace):
-			cancel(errSaveStopped)
+			cancel(errSaveKilled)
 		case <-saving.Done():
 		}
 	})
 	return saving, func() {
-		disarm()
+		disarmClosing()
+		disarmKill()
 		cancel(nil)
 	}
 }
