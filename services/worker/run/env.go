@@ -51,11 +51,6 @@ func (e env) workspaceJob() workspace.Job {
 	}
 }
 
-// sourceOf returns the repository that a job's workspace comes from, if any.
-func sourceOf(j *job.Job, conversation *job.Conversation) job.Source {
-	return cmp.Or(conversation.Workspace.Source, j.Request.Source)
-}
-
 // sourcesOf returns the repositories that a job's workspace comes from.
 func sourcesOf(j *job.Job, conversation *job.Conversation) []job.Source {
 	if sources := conversation.Workspace.Repos(); len(sources) > 0 {

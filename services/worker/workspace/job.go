@@ -38,14 +38,6 @@ type Job struct {
 	Note func(sentence string)
 }
 
-// Source returns the first of the job's repositories, or nothing.
-func (j Job) Source() job.Source {
-	if len(j.Sources) == 0 {
-		return job.Source{}
-	}
-	return j.Sources[0]
-}
-
 func (j Job) settings() *config.Settings { return j.Key.Launcher.Settings }
 
 func (j Job) notef(format string, args ...any) { j.Note(fmt.Sprintf(format, args...)) }

@@ -18,7 +18,7 @@ import (
 func (w *Workspace) Restore(ctx context.Context, j Job, checkpoint job.Checkpoint) (err error) {
 	ctx, span := telemetry.Start(ctx, "restore", trace.SpanKindInternal)
 	defer func() { telemetry.End(span, err) }()
-	wasCurrent := w.dir.TakeRevision() == checkpoint.Revision
+	wasCurrent := w.dir.TakeRevision() == checkpoint.Revision && checkpoint.Revision != ""
 	if err := w.dir.Create(); err != nil {
 		return restoreError(err)
 	}
@@ -96,8 +96,8 @@ func layersOf(checkpoint job.Checkpoint) snapshot.Layers {
 func restoreError(err error) error {
 	switch {
 	case errors.Is(err, blob.ErrDamaged):
-		return job.Errorf(job.SessionLost, "%v: see that this worker uses the NATS that the conversation was stored in, "+
-			"restore that from a backup, or use another context_id", err)
+		return job.Errorf(job.SessionLost, "%v: see that this worker uses the NATS or the bucket that the conversation was "+
+			"stored in, restore that from a backup, or use another context_id", err)
 	case errors.Is(err, blob.ErrUnreachable):
 		return job.AsError(err, job.StoreError)
 	}

@@ -137,6 +137,13 @@ func TestAConversationOfTheFirstReleaseGoesOnWithoutABase(t *testing.T) {
 	}
 }
 
+func TestTheFilesOfAFirstTurnThatWasLostAreNotKept(t *testing.T) {
+	worker := newWorld(t).newWorker()
+	ws := worker.open(worker.dir.NewDir())
+	testenv.Write(t, filepath.Join(ws.Path(), "half-done"), "")
+	worker.wantRestored(ws, job.Checkpoint{}, ".")
+}
+
 func TestADamagedBaseIsStoredAgainForNewConversations(t *testing.T) {
 	w := newWorld(t)
 	w.addRepository("", someFiles())

@@ -68,16 +68,21 @@ func (r restorer) beginAgain(ctx context.Context) error {
 			}
 		}
 	}
-	if err := r.Prepare(ctx, r.job, heads); err != nil {
+	checking, cancel := r.job.withTimeout(ctx)
+	defer cancel()
+	if err := r.checkOut(checking, r.job, heads); err != nil {
 		return err
 	}
-	r.unused = false
 	for i, c := range r.checkouts {
 		if base := r.checkpoint.Bases[i].Base; c.Head.Commit != base.Commit {
 			return job.Errorf(job.SessionLost, "this conversation's files were never stored, and %s no longer has the commit %s "+
 				"that they began with: use another context_id", base.Repo, base.Commit)
 		}
 	}
+	if err := r.finishCheckout(ctx); err != nil {
+		return err
+	}
+	r.unused = false
 	r.notices = append(r.notices, "Your earlier changes to the workspace were lost before they could be stored. It is a fresh checkout again.")
 	r.restartTracker(r.checkpoint)
 	return nil
@@ -115,8 +120,6 @@ func (r restorer) movePrepared(ctx context.Context) error {
 			heads[i] = bases.HeadOf(mount.Base)
 		}
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, checkoutPatience, errRemoteSlow)
-	defer cancel()
 	_, err := r.CatchUp(ctx, r.job, heads)
 	return err
 }
@@ -130,6 +133,10 @@ func (r restorer) checkOutBases(ctx context.Context) error {
 	if !r.isCheckoutOf(r.checkpoint.Bases) {
 		return errors.New("the remote no longer gives the same files")
 	}
+	return r.finishCheckout(ctx)
+}
+
+func (r restorer) finishCheckout(ctx context.Context) error {
 	if r.setsUp {
 		return r.setUpPristine(ctx, r.job)
 	}

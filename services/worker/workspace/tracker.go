@@ -35,10 +35,10 @@ func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Track
 
 // Mounts returns the repositories of a private workspace at a checkpoint. The first release recorded only the commit of its one.
 func (j Job) Mounts(checkpoint job.Checkpoint) []job.Mount {
-	if len(checkpoint.Bases) > 0 || checkpoint.BaseCommit == "" {
+	if len(checkpoint.Bases) > 0 || checkpoint.BaseCommit == "" || len(j.Sources) == 0 {
 		return checkpoint.Bases
 	}
-	return []job.Mount{{Base: job.Base{Repo: j.Source().Repo, Commit: checkpoint.BaseCommit}}}
+	return []job.Mount{{Base: job.Base{Repo: j.Sources[0].Repo, Commit: checkpoint.BaseCommit}}}
 }
 
 // gitView says how the worker's git may look at the files. It is confined as the agent is, and reads the same git config.
