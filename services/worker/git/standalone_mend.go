@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/packs"
 )
 
 // probeDepth is how many commits are followed to see that a commit's history is there. The mirror has all of a commit's
@@ -22,7 +24,7 @@ func (b *borrower) mend(ctx context.Context, origins []*origin) (note string, er
 	if err := b.findOrigin(origins); err != nil || b.origin == nil {
 		return "", err
 	}
-	if err := errors.Join(b.installBorrowed(), b.deleteCommitGraph()); err != nil {
+	if err := errors.Join(b.installBorrowed(), b.deleteCommitGraph(), b.allowFetchOnDemand()); err != nil {
 		return "", err
 	}
 	boundary, err := b.boundary(ctx)
@@ -80,6 +82,16 @@ func (b *borrower) installBorrowed() error {
 // deleteCommitGraph deletes a cache that `git gc` writes. With it, git would take missing commits for present.
 func (b *borrower) deleteCommitGraph() error {
 	return errors.Join(b.root.RemoveAll("objects/info/commit-graph"), b.root.RemoveAll("objects/info/commit-graphs"))
+}
+
+// allowFetchOnDemand makes the repository a partial clone if this worker's copy of its history is one.
+func (b *borrower) allowFetchOnDemand() error {
+	config := b.read("config")
+	isPartial := packs.In(filepath.Dir(b.origin.objects)).IsPartial()
+	if !isPartial || !strings.Contains(config, `[remote "origin"]`) || strings.Contains(config, "promisor = true") {
+		return nil
+	}
+	return b.write("config", config+"\n"+configSection("remote", "origin", "promisor", "true", "partialclonefilter", smallBlobs))
 }
 
 // boundary returns the remote's commits that the repository's own work builds on.

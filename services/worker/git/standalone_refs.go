@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"io/fs"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/refs"
 )
 
 // Refs are read here and not by git, which refuses to list them once one of their objects is missing.
@@ -17,8 +18,6 @@ const (
 	// stashLog is the only record of all stashes but the last.
 	stashLog = "logs/refs/stash"
 )
-
-var objectID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // pseudoRefs returns the files outside refs/ that name the commits of work in progress.
 func pseudoRefs() []string {
@@ -45,25 +44,25 @@ func (r ref) mayBeUpstream() bool {
 
 // parsePackedRefs reads a packed-refs file, and passes over the lines that it does not understand.
 func parsePackedRefs(content string) []ref {
-	var refs []ref
+	var packed []ref
 	for line := range strings.Lines(content) {
 		line = strings.TrimSuffix(line, "\n")
 		id, name, _ := strings.Cut(line, " ")
 		peeled, isPeeled := strings.CutPrefix(line, "^")
 		switch {
-		case isPeeled && len(refs) > 0 && objectID.MatchString(peeled):
-			refs[len(refs)-1].peeled = peeled
-		case strings.HasPrefix(name, "refs/") && objectID.MatchString(id):
-			refs = append(refs, ref{name: name, id: id})
+		case isPeeled && len(packed) > 0 && refs.IsID(peeled):
+			packed[len(packed)-1].peeled = peeled
+		case strings.HasPrefix(name, "refs/") && refs.IsID(id):
+			packed = append(packed, ref{name: name, id: id})
 		}
 	}
-	return refs
+	return packed
 }
 
 // formatPackedRefs has no header, and so promises git neither an order nor that each tag is peeled.
-func formatPackedRefs(refs []ref) string {
+func formatPackedRefs(list []ref) string {
 	var content strings.Builder
-	for _, r := range refs {
+	for _, r := range list {
 		content.WriteString(r.id + " " + r.name + "\n")
 		if r.peeled != "" {
 			content.WriteString("^" + r.peeled + "\n")
@@ -82,7 +81,7 @@ func (b *borrower) refs() []ref {
 		if err != nil || entry.IsDir() || strings.HasSuffix(name, ".lock") || strings.ContainsAny(name, " \n") {
 			return nil // git would pass it over too.
 		}
-		if id := strings.TrimSpace(b.read(name)); objectID.MatchString(id) {
+		if id := strings.TrimSpace(b.read(name)); refs.IsID(id) {
 			byName[name] = ref{name: name, id: id}
 		}
 		return nil
@@ -106,13 +105,13 @@ func (b *borrower) unnamedTips() []string {
 }
 
 func onlyObjectIDs(words []string) []string {
-	return slices.DeleteFunc(words, func(word string) bool { return !objectID.MatchString(word) })
+	return slices.DeleteFunc(words, func(word string) bool { return !refs.IsID(word) })
 }
 
 // idsOf returns the objects that the refs name.
-func idsOf(refs []ref) []string {
-	ids := make([]string, len(refs))
-	for i, r := range refs {
+func idsOf(list []ref) []string {
+	ids := make([]string, len(list))
+	for i, r := range list {
 		ids[i] = r.id
 	}
 	return ids

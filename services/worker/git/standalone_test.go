@@ -200,6 +200,16 @@ func TestACopyOfTheRepositoryFindsItsHistoryAfterAMove(t *testing.T) {
 	c.mustRun(c.work(), `git -C copy log -p >/dev/null`)
 }
 
+func TestARestoreOntoPartialHistoryFetchesOnDemand(t *testing.T) {
+	c := newSharedClone(t)
+	c.mustRun(c.dir, `touch base/pack-remote.promisor`)
+	c.move(keepRemote)
+	c.move(keepRemote)
+	if got := c.mustRun(c.work(), `git config --get-all remote.origin.promisor`); got != "true" {
+		t.Errorf("remote.origin.promisor is %q", got)
+	}
+}
+
 func TestSlowAnyWorkSurvivesAnyChangeOfTheRemote(t *testing.T) {
 	work := slices.Sorted(maps.Keys(agentsWork))
 	changes := []string{keepRemote, deleteRemote, deleteTopic, forcePush}
