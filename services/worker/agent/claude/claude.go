@@ -127,6 +127,8 @@ func commandLine(launch agent.Launch, sessionID, model string) []string {
 }
 
 func environment(launch agent.Launch) map[string]string {
+	const longestCommand = "BASH_MAX_TIMEOUT_MS"
+	anHour := strconv.FormatInt(time.Hour.Milliseconds(), 10)
 	return map[string]string{
 		"CLAUDE_CONFIG_DIR":                            filepath.Join(launch.Home, configDir),
 		"CLAUDE_CODE_PROJECT_DIR_NAME":                 projectName,
@@ -137,6 +139,8 @@ func environment(launch agent.Launch) map[string]string {
 		// Work in the background would end the turn before its answer, and start turns unasked.
 		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
 		"CLAUDE_CODE_DISABLE_CRON":             "1",
+		// Left alone, the CLI lets the model ask for 10 minutes at most, and a project's tests may take longer.
+		longestCommand: cmp.Or(launch.Env[longestCommand], launch.Environment[longestCommand], anHour),
 		// The worker decides how long to retry. Left alone, the CLI gives up at the third 529, or on a wait of over a minute.
 		"CLAUDE_CODE_RETRY_WATCHDOG": "1",
 		// The CLI reports no wait of over six hours. For a limit that lasts longer, its own error gives the time.
