@@ -63,8 +63,8 @@ func TestSeveralRepositoriesHaveOneDiffAndTheirOwnPushes(t *testing.T) {
 	app.Decode("read_job", rig.Args{"job_id": turn.JobID, "part": "diff"}, &page)
 	rig.Equal(t, page.Bases, []base{{"app", app.url, app.base}, {"libs/lib", lib.url, lib.base}})
 
-	turn = run(t, talk, "rm -rf app; ln -s libs/lib app")
-	rig.Equal(t, turn.ChangedFiles, []string{"app", "app/a"})
+	turn = run(t, talk, "rm -rf app .gitignore; ln -s libs/lib app")
+	rig.Equal(t, turn.ChangedFiles, []string{".gitignore", "app", "app/a"})
 	app.refuses(turn, rig.Args{"repo": "app"}, "deleted or moved")
 
 	changed := talk.Send("hello", rig.Args{"repos": []string{app.url}})
@@ -104,6 +104,14 @@ func TestEachRepositoryHasItsOwnSetUpRightsAndReview(t *testing.T) {
 	remote := rig.Env{"SHIM_URL": app.serve.URL, "SHIM_TOKEN": rig.Token}
 	ran := app.rig.Run(remote, "ask", "claude", "--repos", app.url, "--repos", "x="+lib.url+"#feature", "[[shell cat app/a x/b]]")
 	ran.Want(t, 0, "1\nfrom-the-branch")
+}
+
+// git copies an object if it cannot set the time of the pack that has it, and the shared packs are read-only.
+func TestAnAgentsGitCopiesNothingThatTheHistoryHas(t *testing.T) {
+	p := newProject(t, files{"a": "1", "sub/b": "2", "sub/deep/c": "3"})
+	const script = `times() { stat -c %y ../history/.git/objects/pack/*.pack; }; before=$(times); rm .git/index; echo new > a; ` +
+		`git add -A; git commit -qm mine; test "$before" = "$(times)"; git count-objects`
+	rig.Contains(t, run(t, p.talk(), script).Output, "ok\n3 objects")
 }
 
 func TestARepositoryWithNoCommitGetsItsFirstFromAPush(t *testing.T) {

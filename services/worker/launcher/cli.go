@@ -18,7 +18,7 @@ type CLI struct {
 	process *process.Process
 	// proxy is nil if the CLI reaches its model directly.
 	proxy *keyproxy.Client
-	// gitProxy is nil in a user's directory, where git has the user's own way to its remotes.
+	// gitProxy is nil if the agent's git reaches its remotes directly, or not at all.
 	gitProxy *gitproxy.Proxy
 	// mountPoints are those of the CLI's own sandbox, if that is on.
 	mountPoints []process.MountPoint

@@ -117,7 +117,7 @@ func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyp
 	if runtime.GOOS == "linux" && l.Agent.MountPoints != nil && !launch.Unrestricted() {
 		cli.mountPoints = l.Agent.MountPoints(launch.Dir)
 	}
-	if key.Directory == "" {
+	if usesGitProxy(key, launch) {
 		cli.gitProxy = gitproxy.New(launch.Temp)
 		go func() {
 			<-cli.process.Done()
@@ -164,7 +164,7 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 	}
 	launch.Temp = config.RealPath(temp)
 	launch.Environment = environment(l.Settings, l.agentConfig(), launch)
-	if key.Directory == "" {
+	if usesGitProxy(key, launch) {
 		launch.Environment[gitproxy.Variable] = gitproxy.Parameters(launch.Environment[gitproxy.Variable], launch.Temp)
 	}
 	launch.Spawn = spawner(key, launch, func(*process.Process) {})
@@ -172,6 +172,12 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 		return process.Output(ctx, l.processSpec(launch, extra, command))
 	}
 	return launch, nil
+}
+
+// usesGitProxy reports whether the agent's git fetches through the worker. A user's directory has the user's own way to its
+// remotes, and a CLI's own sandbox lets no command reach loopback.
+func usesGitProxy(key Key, launch agent.Launch) bool {
+	return key.Directory == "" && launch.Unrestricted()
 }
 
 // instructionFor returns what the operator adds to the CLI's system prompt, and where the workspace's repositories lie.
