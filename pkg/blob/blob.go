@@ -34,9 +34,6 @@ type Store interface {
 	Delete(ctx context.Context, owner string) error
 	// List notes which blobs an owner has now, including what abandoned writers have stored.
 	List(ctx context.Context, owner string) (Listing, error)
-	// DeleteBefore deletes the blobs that the owner of kept had finished before kept was created.
-	// If kept is empty, it may delete nothing.
-	DeleteBefore(ctx context.Context, kept *Ref) error
 }
 
 // Listing is the blobs that an owner had at one time.
@@ -93,20 +90,4 @@ func (v *verifier) Read(into []byte) (int, error) {
 		return size, ErrDamaged
 	}
 	return size, err
-}
-
-// Copy stores a blob again under another owner, and verifies the copy against the original's hash.
-func Copy(ctx context.Context, store Store, ref *Ref, owner string) (*Ref, error) {
-	writer := store.Create(ctx, owner)
-	if _, err := io.Copy(writer, io.NewSectionReader(store.Open(ctx, ref), 0, ref.Size)); err != nil {
-		return nil, err
-	}
-	copied, err := writer.Finish()
-	if err != nil {
-		return nil, err
-	}
-	if copied.sha256 != ref.sha256 {
-		return nil, ErrDamaged
-	}
-	return copied, nil
 }

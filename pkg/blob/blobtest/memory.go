@@ -81,18 +81,6 @@ func (m *Memory) Delete(_ context.Context, owner string) error {
 	return nil
 }
 
-// DeleteBefore implements blob.Store.
-func (m *Memory) DeleteBefore(_ context.Context, kept *blob.Ref) error {
-	first, err := keyOf(kept)
-	if err != nil {
-		return err
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	maps.DeleteFunc(m.blobs, func(key memoryKey, _ []byte) bool { return key.owner == first.owner && key.id < first.id })
-	return nil
-}
-
 // List implements blob.Store.
 func (m *Memory) List(_ context.Context, owner string) (blob.Listing, error) {
 	m.mu.Lock()

@@ -35,7 +35,6 @@ func Run(t *testing.T, store blob.Store, partSize int) {
 	t.Run("Delete deletes the blobs of one owner", s.delete)
 	t.Run("a listing deletes its blobs but for the kept ones", s.deleteExcept)
 	t.Run("a listing spares what was stored after it", s.deleteExceptLater)
-	t.Run("a copy outlives its original", s.copy)
 	t.Run("a reference with another owner or hash reads nothing", s.alteredRef)
 }
 
@@ -196,21 +195,9 @@ func (s suite) deleteExceptLater(t *testing.T) {
 	s.wantContent(t, second, []byte("second"))
 }
 
-func (s suite) copy(t *testing.T) {
-	original := s.write(t, "original", []byte("content"))
-	copied, err := blob.Copy(t.Context(), s.store, original, "copy")
-	must(t, err)
-	must(t, s.store.Delete(t.Context(), "original"))
-	s.wantContent(t, copied, []byte("content"))
-}
-
 func (s suite) alteredRef(t *testing.T) {
 	ref := s.write(t, "altered", []byte("content"))
 	for name, value := range map[string]any{"owner": "stranger", "sha256": "00"} {
-		altered := editJSON(t, ref, map[string]any{name: value})
-		s.wantDamaged(t, altered)
-		if _, err := blob.Copy(t.Context(), s.store, altered, "copy"); !errors.Is(err, blob.ErrDamaged) {
-			t.Errorf("Copy(%v) = %v, want ErrDamaged", altered, err)
-		}
+		s.wantDamaged(t, editJSON(t, ref, map[string]any{name: value}))
 	}
 }

@@ -145,16 +145,3 @@ func (s *Store) Owners(ctx context.Context) ([]string, error) {
 	}
 	return slices.Compact(owners), err
 }
-
-// DeleteBefore implements blob.Store.
-func (s *Store) DeleteBefore(ctx context.Context, kept *blob.Ref) error {
-	l, err := layoutOf(kept)
-	if err != nil || len(l.Sequences) == 0 {
-		return err
-	}
-	entries, err := s.Home().List(ctx, l.owner)
-	if err != nil {
-		return err
-	}
-	return s.Home().Remove(ctx, slices.DeleteFunc(entries, func(e Entry) bool { return e.Position == 0 || e.Position >= l.Sequences[0] }))
-}
