@@ -55,9 +55,16 @@ func Restore(ctx context.Context, settings *config.Settings, in io.Reader) (Rest
 		return err
 	})
 	if errors.Is(err, backend.ErrStoreNotEmpty) {
-		err = fmt.Errorf("%w: move %s away, or restore into another", err, StoreName(settings))
+		err = fmt.Errorf("%w: %s", err, howToGetAnEmptyStore(settings))
 	}
 	return restored, err
+}
+
+func howToGetAnEmptyStore(settings *config.Settings) string {
+	if settings.RedisURL != "" {
+		return "name an empty Redis, or another of its databases, in SHIM_REDIS_URL"
+	}
+	return fmt.Sprintf("move %s and %s away, or set SHIM_DATA_DIR to another folder", settings.StoreFile(), settings.BusDir())
 }
 
 func lostInRestore(takenAt time.Time) *job.Error {
