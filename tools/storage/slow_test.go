@@ -2,12 +2,17 @@ package storage_test
 
 import (
 	"flag"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/agentshim/agentshim/internal/storage"
 	"github.com/agentshim/agentshim/internal/testenv"
@@ -16,6 +21,9 @@ import (
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/tools/rig"
 )
+
+// limitMB is the most memory that a process may take, however much is stored.
+const limitMB = 200
 
 var largeMB = flag.Int64("storage.mb", 512, "the size of the blob that TestSlowALargeBlob… moves, in MiB")
 
@@ -31,7 +39,6 @@ func withBlobs(t *testing.T, env rig.Env, use func(blob.Store)) {
 
 // runInLittleMemory runs a command that has no NATS of its own, whose cache would count too.
 func runInLittleMemory(t *testing.T, r *rig.Rig, env rig.Env, args ...string) {
-	const limitMB = 200
 	cmd := r.Command(env, args...)
 	start := time.Now()
 	rig.Run(t, cmd).Want(t, 0)
@@ -65,6 +72,31 @@ func TestSlowALargeBlobIsMovedBackedUpAndRestoredInLittleMemory(t *testing.T) {
 		_, err := io.Copy(io.Discard, blob.NewReader(t.Context(), blobs, ref))
 		testenv.Must(t, err)
 	})
+}
+
+func TestSlowAGatewayReadsLargeWorkspacesFromABucketInLittleMemory(t *testing.T) {
+	const exports = 8
+	r := newRig(t).Split()
+	r.Env = r.Env.With(rig.S3(t).Env("gateway"))
+	gateway := r.Gateway()
+	r.Worker("claude")
+	talk := gateway.Client().Talk("claude", full)
+	talk.Say("[[shell head -c 100M /dev/urandom > noise]]", rig.Args{"wait_s": 300})
+
+	var exporting errgroup.Group
+	for range exports {
+		export := r.Command(rig.Env{"SHIM_URL": gateway.URL}, "sessions", "export", fmt.Sprint(talk.Args["context_id"]), "--agent", "claude")
+		export.Stdout = io.Discard
+		exporting.Go(export.Run)
+	}
+	testenv.Must(t, exporting.Wait())
+	peak := rig.Shell(t, "awk", "/VmHWM/ { print $2 }", fmt.Sprintf("/proc/%d/status", gateway.PID()))
+	peakKB, err := strconv.Atoi(strings.TrimSpace(peak))
+	testenv.Must(t, err)
+	t.Logf("the gateway took %d MiB", peakKB>>10)
+	if peakKB>>10 > limitMB {
+		t.Errorf("want at most %d MiB", limitMB)
+	}
 }
 
 func TestSlowAClusterOfNATSTakesARestoreAndGivesABackup(t *testing.T) {
