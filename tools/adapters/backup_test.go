@@ -9,7 +9,7 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// This follows docs/operations.md, from the released binary to this one on another machine.
+// This follows docs/storage.md, from the released binary to this one on another machine.
 func TestSlowAConversationInAUsersFolderIsRestoredElsewhere(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
 		r.UncheckedUsage() // the released binary does not count all usage

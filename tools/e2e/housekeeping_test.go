@@ -53,7 +53,7 @@ func TestAWorkersDiskIsABoundedCache(t *testing.T) {
 	rig.Contains(t, talks[0].Say("[[shell wc -c noise]]").Output, "1100000")
 }
 
-// This follows docs/operations.md.
+// This follows docs/storage.md.
 func TestABackupRestoresWhole(t *testing.T) {
 	r, _ := standInRig(t)
 	gateway := r.Split().Gateway()

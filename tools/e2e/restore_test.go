@@ -9,7 +9,7 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// This follows docs/operations.md.
+// This follows docs/storage.md.
 func TestAConversationInAUsersFolderGoesOnFromABackupOfState(t *testing.T) {
 	r, _ := standInRig(t)
 	root := testenv.Dir(t)

@@ -102,7 +102,7 @@ workerDefaults:
     requests: { cpu: 500m, memory: 4Gi }
     limits: { memory: 4Gi }
   # The size of the pod's disk, which is only a cache. Idle workspaces and cached repositories may use half of it.
-  # A repository takes about five times its size there.
+  # A repository lies there several times: as its mirror, in each workspace, and while its base is stored.
   diskGi: 40
   # How long a stopping worker lets its turns run. A worker with no turn stops at once.
   drainSeconds: 3600
