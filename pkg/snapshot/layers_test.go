@@ -107,7 +107,9 @@ func TestAnyChangesOnAnyBasesSurviveEachWayOfRestoringThem(t *testing.T) {
 
 			switch rapid.SampledFrom([]string{"stay", "restored", "prepared", "compared"}).Draw(rt, "next") {
 			case "restored":
-				here, stale = stale, here
+				left := here
+				here = stale
+				stale = left
 			case "prepared":
 				here = prepared
 				prepared = copyOf(t, checkout)
@@ -238,9 +240,7 @@ func TestApplyReadsNothingOfTheBaseAndNamesWhatItChanged(t *testing.T) {
 
 	testenv.Must(t, tree.Blobs.Delete(t.Context(), "base"))
 	fork := copyOf(t, checkout)
-	if got, want := apply(t, fork, layers), []string{".git/HEAD", ".git/shallow", "README", "src/0"}; !slices.Equal(got, want) {
-		t.Errorf("Apply changed %v, want %v", got, want)
-	}
+	wantPaths(t, "changed", apply(t, fork, layers), ".git/HEAD .git/shallow README src/0")
 	wantSameFiles(t, tree, fork)
 	if _, err := fork.Apply(t.Context(), layers); err == nil {
 		t.Error("a used tree was taken for pristine")

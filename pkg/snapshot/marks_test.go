@@ -84,7 +84,8 @@ func TestEditsOutliveTheSetUpOfAnotherWorkspace(t *testing.T) {
 	for _, got := range []*Tree{prepared, cold, reopened} {
 		wantSameFiles(t, tree, got)
 		next := layers
-		if scanAndSave(t, got, &next, ignoringOutput); next.Chain != layers.Chain {
+		scanAndSave(t, got, &next, ignoringOutput)
+		if next.Chain != layers.Chain {
 			t.Errorf("the next save stored %v", ownPaths(t, tree, next))
 		}
 	}

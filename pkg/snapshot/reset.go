@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 )
 
 // ErrCannotReset means that a folder cannot be made pristine again, and has to be thrown away.
@@ -99,7 +100,7 @@ func (t *Tree) undoChanges(ctx context.Context, root *os.Root, plan resetPlan) e
 
 // markReset checks the files that were brought back, and marks them as their originals were.
 func (t *Tree) markReset(ctx context.Context, root *os.Root, plan resetPlan) error {
-	paths := append(plan.gitFiles, plan.checkedOut...)
+	paths := slices.Concat(plan.gitFiles, plan.checkedOut)
 	for path := range t.marks.gitFiles {
 		if isGitIndex(path) {
 			paths = append(paths, path)
@@ -119,5 +120,6 @@ func (t *Tree) markReset(ctx context.Context, root *os.Root, plan resetPlan) err
 			pristine[path] = now
 		}
 	}
-	return t.setMarks(ctx, root, marks{pristine: t.marks.pristine.with(pristine), setUp: t.marks.setUp.with(stamps), output: t.marks.output})
+	reset := marks{pristine: t.marks.pristine.with(pristine), setUp: t.marks.setUp.with(stamps), output: t.marks.output}
+	return t.setMarks(ctx, root, reset)
 }

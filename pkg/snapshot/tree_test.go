@@ -88,7 +88,9 @@ func TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks(t *testing.T) {
 				rt.Fatal(differs)
 			}
 			if rapid.Bool().Draw(rt, "move") {
-				here, there = there, here
+				left := here
+				here = there
+				there = left
 			}
 		}
 	})
