@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -49,7 +50,7 @@ func (s *Submission) Draft(ctx context.Context) *job.Job {
 		Requester:      s.Idempotency.Requester,
 	}
 	text := s.Request.Prompt.Text()
-	draft.Request.Preview = job.CutChars(text, previewChars)
+	draft.Request.Preview = strings.Clone(job.CutChars(text, previewChars)) // or else it would keep the whole text in memory
 	draft.Request.PromptChars = utf8.RuneCountInString(text)
 	return draft
 }
