@@ -80,7 +80,11 @@ func (c *collector) collectPage(ctx context.Context, keys []string) error {
 	}
 	var failure error
 	for _, id := range ids {
-		if err := c.collectAndForget(ctx, id, keysOf[id]); err != nil {
+		err := c.collectAndForget(ctx, id, keysOf[id])
+		if errors.Is(err, blob.ErrDeletionPaused) {
+			return err // following more chains would be in vain
+		}
+		if err != nil {
 			failure = err
 		}
 	}
