@@ -14,7 +14,8 @@ type account struct {
 	// Address is where the conversation is, unless it has been deleted.
 	Address job.Address `json:"address"`
 	// Extra counts against the caller's quota, beside what the conversation itself does. It is the size of the packs that only earlier
-	// turns hold, or of all that the forks of a deleted conversation hold. It is an estimate from a change until the collector's next visit.
+	// turns hold, or of all that the forks of a deleted conversation hold. After a change it is an estimate,
+	// until the collector's next visit.
 	Extra int64 `json:"extra,omitempty"`
 	// UpdatedAt makes each edit a write, so that a collector can tell when its figures are out of date.
 	UpdatedAt time.Time `json:"updatedAt"`

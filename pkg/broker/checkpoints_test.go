@@ -73,7 +73,9 @@ func TestKeepingEarlierTurnsCostsAFollowUpNoRequestAndItsRecordNoRoom(t *testing
 		counting.gets.Store(0)
 		counting.commits.Store(0)
 		running.finish()
-		if gets, commits := counting.gets.Load(), counting.commits.Load(); gets != 0 || commits != 1 {
+		gets := counting.gets.Load()
+		commits := counting.commits.Load()
+		if gets != 0 || commits != 1 {
 			t.Fatalf("ending a turn took %d reads and %d commits", gets, commits)
 		}
 	}

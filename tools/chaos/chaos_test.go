@@ -32,7 +32,7 @@ func TestThePromisesHoldWhileEachPartBreaks(t *testing.T) {
 	}
 	for !isEnough() && !t.Failed() {
 		if caused%len(faults) == 0 { // each kind comes once in a round
-			random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+			shuffle(random, faults)
 		}
 		time.Sleep(randomDuration(random, lease/4))
 		faults[caused%len(faults)](randomDuration(random, 2*lease))

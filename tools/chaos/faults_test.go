@@ -2,6 +2,7 @@ package chaos_test
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"syscall"
 	"time"
 
@@ -39,6 +40,8 @@ func serversOf(services []*rig.Service) []*testenv.Server {
 }
 
 func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
+
+func shuffle[T any](random *rand.Rand, items []T) { random.Shuffle(len(items), reflect.Swapper(items)) }
 
 func crash(server *testenv.Server, duration time.Duration) {
 	server.Kill()

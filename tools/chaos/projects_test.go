@@ -120,7 +120,7 @@ type developer struct {
 func (d *developer) step() {
 	if len(d.plan) == 0 {
 		d.plan = []func(){d.beginAtHead, d.beginAtTag, d.goOn, d.compact, d.chat, d.fork, d.fork, d.replace}
-		d.random.Shuffle(len(d.plan), func(i, j int) { d.plan[i], d.plan[j] = d.plan[j], d.plan[i] })
+		shuffle(d.random, d.plan)
 	}
 	switch {
 	case len(d.projects) == 0:
