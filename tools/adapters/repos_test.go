@@ -23,7 +23,9 @@ func TestEachRepositoryGivesItsInstructionsAndItsHistoryAndCanBeFetched(t *testi
 		root := testenv.Dir(t)
 		r.Env["SHIM_ALLOWED_REPOS"] = "file://" + root
 		testenv.Commit(t, root+"/app", map[string]string{"CLAUDE.md": "app-claude", "AGENTS.md": "app-codex", "GEMINI.md": "app-gemini"})
-		testenv.Commit(t, root+"/lib", map[string]string{"AGENTS.md": "lib-claude lib-codex", "GEMINI.md": "lib-gemini", "spoil": spoilHistory})
+		testenv.Commit(t, root+"/lib", map[string]string{
+			"AGENTS.md": "lib-claude lib-codex", "GEMINI.md": "lib-gemini", "spoil": spoilHistory,
+		})
 		talk := r.Serve().Client().Talk(agent, full, rig.Args{"repos": []string{"file://" + root + "/app", "file://" + root + "/lib"}})
 
 		// A remote on this disk might be read without the worker, so the trace has to show that it was not.

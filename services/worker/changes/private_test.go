@@ -94,7 +94,8 @@ func TestATurnThatChangedOneFileWalksNothing(t *testing.T) {
 
 func TestAChangeOfTheRulesCountsForFilesThatWereNotTouched(t *testing.T) {
 	w := newWorkspace(t, map[string]string{"a": "1"}, "")
-	w.turn(map[string]string{"a": "2", "x.log": "", "y.tmp": "", "z.bak": "", "kept": ""}, "a kept x.log y.tmp z.bak", "a kept x.log y.tmp z.bak")
+	const all = "a kept x.log y.tmp z.bak"
+	w.turn(map[string]string{"a": "2", "x.log": "", "y.tmp": "", "z.bak": "", "kept": ""}, all, all)
 	w.turn(map[string]string{".gitignore": "*.log"}, ".gitignore x.log", ".gitignore a kept y.tmp z.bak")
 	w.turn(map[string]string{".gitignore": ""}, ".gitignore x.log", ".gitignore a kept x.log y.tmp z.bak")
 

@@ -89,7 +89,7 @@ func patchBase(ctx context.Context, j Job, shadow *git.Shadow, request PatchRequ
 		return "", fmt.Errorf("base %q is no branch, tag or commit that HEAD shares history with", request.Base)
 	}
 	if len(lacking) > 0 {
-		j.notef("The repositories %q have no base %q, so their commits from before the conversation were not reviewed.", lacking, request.Base)
+		j.notef("The repositories %q have no base %q, so they are reviewed as if none were given.", lacking, request.Base)
 	}
 	return shadow.Combine(ctx, commits)
 }
