@@ -75,7 +75,7 @@ func TestALargeRepositoryStartsWithoutItsOldFilesAndGetsThemLater(t *testing.T) 
 	wantSame(t, "git blame after a pruning", strings.Contains(testenv.Git(t, pruned, "blame", "small"), f.oldCommit[:7]), true)
 }
 
-func TestAnOldCommitOfAPartialCopyGetsItsFiles(t *testing.T) {
+func TestSlowAnOldCommitOfAPartialCopyGetsItsFiles(t *testing.T) {
 	t.Parallel()
 	f := newLargeForge(t)
 	f.holdBackfill()
@@ -91,7 +91,7 @@ func TestAnOldCommitOfAPartialCopyGetsItsFiles(t *testing.T) {
 	wantSame(t, "git status", testenv.Git(t, f.checkOut(f.oldCommit).place.Work, "status", "--short"), "")
 }
 
-func TestABackfillThatPassesItsBudgetIsGivenUp(t *testing.T) {
+func TestSlowABackfillThatPassesItsBudgetIsGivenUp(t *testing.T) {
 	t.Parallel()
 	f := newLargeForge(t)
 	f.remotes.Settings.DiskMB = 0
@@ -104,7 +104,7 @@ func TestABackfillThatPassesItsBudgetIsGivenUp(t *testing.T) {
 	wantSame(t, "the further fetches", f.fetches.Load(), 0)
 }
 
-func TestARepositoryIsWholeUnlessItsOldFilesCanComeLater(t *testing.T) {
+func TestSlowARepositoryIsWholeUnlessItsOldFilesCanComeLater(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(largeForge){
 		"a server without filters":   func(f largeForge) { f.git("config", "uploadpack.allowFilter", "false") },
@@ -119,7 +119,7 @@ func TestARepositoryIsWholeUnlessItsOldFilesCanComeLater(t *testing.T) {
 	}
 }
 
-func TestARestoreThatFetchesALargeRepositoryGetsItsOldFilesToo(t *testing.T) {
+func TestSlowARestoreThatFetchesALargeRepositoryGetsItsOldFilesToo(t *testing.T) {
 	t.Parallel()
 	f := newLargeForge(t)
 	place := newPlace(t)

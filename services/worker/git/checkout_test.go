@@ -41,7 +41,7 @@ func TestACheckoutLooksLikeAPlainClone(t *testing.T) {
 	}
 }
 
-func TestEachKindOfRefIsResolved(t *testing.T) {
+func TestSlowEachKindOfRefIsResolved(t *testing.T) {
 	t.Parallel()
 	f := newForge(t)
 	first := f.commit("a", "1")
@@ -186,7 +186,7 @@ func TestARepositoryWithNoCommitIsOnItsUnbornBranch(t *testing.T) {
 	wantSame(t, "the head after the first commit", f.checkOut("").Head.Commit, first)
 }
 
-func TestOtherKindsOfRemoteAreCheckedOut(t *testing.T) {
+func TestSlowOtherKindsOfRemoteAreCheckedOut(t *testing.T) {
 	t.Parallel()
 	t.Run("SHA-256", func(t *testing.T) {
 		f := newForge(t)
@@ -229,7 +229,7 @@ func TestOtherKindsOfRemoteAreCheckedOut(t *testing.T) {
 	})
 }
 
-func TestAHeadThatTheRemoteHasLostGivesWayToItsNewOne(t *testing.T) {
+func TestSlowAHeadThatTheRemoteHasLostGivesWayToItsNewOne(t *testing.T) {
 	t.Parallel()
 	f := newForge(t)
 	first := f.commit("a", "1")
@@ -265,7 +265,7 @@ func TestAFetchThatIsCutOffLeavesTheCacheAsItWas(t *testing.T) {
 	wantSame(t, "the next checkout", f.checkOut("").Head.Commit, second)
 }
 
-func TestADamagedCopyIsFetchedAfresh(t *testing.T) {
+func TestSlowADamagedCopyIsFetchedAfresh(t *testing.T) {
 	t.Parallel()
 	f := newForge(t)
 	f.commit("a", "1")

@@ -69,7 +69,7 @@ func TestAMoveObeysNothingThatTheSetUpConfigured(t *testing.T) {
 	}
 }
 
-func TestAMoveFailsOnWhatIsNotPlain(t *testing.T) {
+func TestSlowAMoveFailsOnWhatIsNotPlain(t *testing.T) {
 	t.Parallel()
 	f := newForge(t)
 	first := f.commit("dir/a", "1", ".gitignore", "*.out\n", ".gitattributes", "*.bin filter=lfs\n")

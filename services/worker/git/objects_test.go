@@ -75,7 +75,7 @@ func TestABasesObjectsAreEnoughAndASmallCommitAddsLittle(t *testing.T) {
 	wantSame(t, "whether an older file is among them", hasObject(t, second.place.Work, older), false)
 }
 
-func TestObjectsAreWrittenWholeIfTheEarlierCommitIsUnknown(t *testing.T) {
+func TestSlowObjectsAreWrittenWholeIfTheEarlierCommitIsUnknown(t *testing.T) {
 	t.Parallel()
 	f := newForge(t)
 	f.commit("a", "1\n")
@@ -89,7 +89,7 @@ func TestObjectsAreWrittenWholeIfTheEarlierCommitIsUnknown(t *testing.T) {
 	wantWholeWithOnly(t, checkout, objects)
 }
 
-func TestARestoreGetsHistoryFromTheCacheOrTheRemoteAndNeedsNeither(t *testing.T) {
+func TestSlowARestoreGetsHistoryFromTheCacheOrTheRemoteAndNeedsNeither(t *testing.T) {
 	t.Parallel()
 	f := newForge(t)
 	testenv.Commit(t, filepath.Dir(f.dir)+"/lib", map[string]string{"a": "1"})

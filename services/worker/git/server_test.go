@@ -43,7 +43,7 @@ func serveDaemon(t *testing.T, root string) string {
 	return "git://" + listener.Addr().String()
 }
 
-func TestGitCanFetchFromAnyKindOfRemoteThroughUploadPack(t *testing.T) {
+func TestSlowGitCanFetchFromAnyKindOfRemoteThroughUploadPack(t *testing.T) {
 	f := newForge(t)
 	commit := f.commit("a", "1")
 	// This ssh runs its command here.

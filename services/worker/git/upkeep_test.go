@@ -17,7 +17,7 @@ func (f *forge) makePruningDue() {
 	}
 }
 
-func TestPacksDoNotPileUpAndOldLinksStayValid(t *testing.T) {
+func TestSlowPacksDoNotPileUpAndOldLinksStayValid(t *testing.T) {
 	t.Parallel()
 	f := newForge(t)
 	f.commit("a", "0", "large", noise(50_000))
@@ -66,7 +66,7 @@ func TestWhatNoRefReachesLeavesTheCache(t *testing.T) {
 	}
 }
 
-func TestARefThatMovesForwardsCausesNoRewrite(t *testing.T) {
+func TestSlowARefThatMovesForwardsCausesNoRewrite(t *testing.T) {
 	t.Parallel()
 	f := newForge(t)
 	f.commit("a", "1")
