@@ -97,6 +97,15 @@ func (e *entry) publish(from packs.Dir, added, replaced []string) error {
 	return e.packs.Remove(packs.Without(replaced, added))
 }
 
+// publishAll is publish for all the packs of a folder.
+func (e *entry) publishAll(from packs.Dir, replaced []string) error {
+	added, err := from.Names()
+	if err != nil {
+		return err
+	}
+	return e.publish(from, added, replaced)
+}
+
 // setRefs records refs whose history has been published. The caller is fetching.
 func (e *entry) setRefs(next, before refs.Set) error {
 	if before == "" {

@@ -130,7 +130,8 @@ func (r Remotes) listRefs(ctx context.Context, address, name string) (listed ref
 		return refs.Listing{}, "", err
 	}
 	// An empty list may also be how a server takes a request that it does not understand.
-	if listed = refs.ParseLsRefs(lines); err == nil && !listed.IsEmpty() {
+	listed = refs.ParseLsRefs(lines)
+	if err == nil && !listed.IsEmpty() {
 		return listed, address, nil
 	}
 	listed, answersAt, err = r.lsRemote(ctx, address)

@@ -93,8 +93,9 @@ func (r Remotes) withMirrorOf(e *entry, head Head, use func(*mirror) error) erro
 }
 
 // damagedPack is how git says that a pack on this disk cannot be read.
-var damagedPack = regexp.MustCompile(`packfile \S+ (does not match index|claims to have)|is not a GIT packfile|too short to be a packfile|` +
-	`packed object \S+ \(stored in .*\) is corrupt|index file .* is too small|failed to read (object|delta)|at offset \d+ from`)
+var damagedPack = regexp.MustCompile(`packfile \S+ (does not match index|claims to have)|is not a GIT packfile|` +
+	`too short to be a packfile|packed object \S+ \(stored in .*\) is corrupt|index file .* is too small|` +
+	`failed to read (object|delta)|at offset \d+ from`)
 
 func isDamage(err error) bool {
 	return damagedPack.MatchString(err.Error()) && !strings.Contains(err.Error(), "remote:")

@@ -18,7 +18,8 @@ func withRoom(ctx context.Context, dir string, work func(context.Context) error)
 	check := func() error {
 		space := disk.SpaceAt(dir)
 		if reserve := min(reservedBytes, space.Total/20); space.Free < reserve {
-			return fmt.Errorf("it does not fit on the worker's disk, where %d MiB have to stay free: make room in SHIM_DATA_DIR", reserve>>20)
+			return fmt.Errorf("it does not fit on the worker's disk, where %d MiB have to stay free: make room in SHIM_DATA_DIR",
+				reserve>>20)
 		}
 		return nil
 	}

@@ -28,7 +28,8 @@ func TestAListThatIsCutShortIsAnError(t *testing.T) {
 			t.Errorf("%q gave no error", whole[:length])
 		}
 	}
-	if _, err := readSection(strings.NewReader(packet("ERR access denied") + flush)); err == nil || !strings.Contains(err.Error(), "denied") {
+	_, err := readSection(strings.NewReader(packet("ERR access denied") + flush))
+	if err == nil || !strings.Contains(err.Error(), "denied") {
 		t.Errorf("a refusal gave %v", err)
 	}
 }
