@@ -166,7 +166,7 @@ func (m *mirror) ensureFiles(ctx context.Context, head Head) error {
 		return nil
 	}
 	isShared := m.hasCommit(ctx, head.Commit)
-	if !isShared && head.Refs == "" {
+	if !isShared && !m.isCurrent {
 		if err := m.askAndUpdate(ctx); err != nil {
 			return err
 		}
@@ -189,7 +189,7 @@ func (m *mirror) ensureFiles(ctx context.Context, head Head) error {
 	})
 }
 
-// askAndUpdate is for a stored base whose commit is not in the cache.
+// askAndUpdate is for a stored base, which comes with no refs.
 func (m *mirror) askAndUpdate(ctx context.Context) error {
 	asking, cancel := context.WithTimeout(ctx, m.remotes.Cache.restoreAskTimeout)
 	defer cancel()

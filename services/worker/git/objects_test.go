@@ -142,3 +142,15 @@ func TestSlowARestoreGetsHistoryFromTheCacheOrTheRemoteAndNeedsNeither(t *testin
 	_, err := link(cancelled)
 	wantFailure(t, err, "context canceled")
 }
+
+func TestARefreshBringsTheBranchesThatTheCacheHasNotSeen(t *testing.T) {
+	t.Parallel()
+	f := newForge(t)
+	f.commit("a", "1")
+	checkout := f.checkOut("")
+	later := f.commit("a", "2")
+	testenv.Must(t, f.remotes.RefreshHistory(t.Context(), baseOf(checkout), checkout.place))
+	wantSame(t, "whether the history has the later commit", hasObject(t, checkout.place.Work, later), true)
+	f.goAway()
+	testenv.Must(t, f.remotes.RefreshHistory(t.Context(), baseOf(checkout), checkout.place))
+}

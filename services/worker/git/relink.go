@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -17,32 +18,57 @@ const restoreFetchTimeout = 2 * time.Minute
 // a remote only if the cache lacks the commit, and a remote that cannot give it is no error. It reports whether the history
 // now has each of the commits with all its files.
 func (r Remotes) LinkHistory(ctx context.Context, base job.Base, place Place) (hasCommit bool, err error) {
-	head := Head{Address: base.Repo, Commit: base.Commit, Credentials: base.Credentials}
-	if r, err = r.like(head); err != nil {
-		return false, err
-	}
-	linker := historyLinker{remotes: r, submodules: base.Submodules, deadline: time.Now().Add(restoreFetchTimeout)}
-	return linker.link(ctx, head, place, 1)
+	return historyLinker{remotes: r}.linkBase(ctx, base, place)
+}
+
+// RefreshHistory is LinkHistory for a history that lacks some of a conversation's branches or tags. The cache may be older
+// than the conversation, so it asks the remote even if the cache has the commit.
+func (r Remotes) RefreshHistory(ctx context.Context, base job.Base, place Place) error {
+	_, err := historyLinker{remotes: r, alwaysAsks: true}.linkBase(ctx, base, place)
+	return err
 }
 
 // historyLinker links the history of one base.
 type historyLinker struct {
-	remotes Remotes
+	remotes    Remotes
+	alwaysAsks bool
 	// submodules are the addresses of those that the base has.
 	submodules []string
 	deadline   time.Time
 }
 
+func (l historyLinker) linkBase(ctx context.Context, base job.Base, place Place) (hasCommit bool, err error) {
+	head := Head{Address: base.Repo, Commit: base.Commit, Credentials: base.Credentials}
+	if l.remotes, err = l.remotes.like(head); err != nil {
+		return false, err
+	}
+	l.submodules = base.Submodules
+	l.deadline = time.Now().Add(restoreFetchTimeout)
+	return l.link(ctx, head, place, 1)
+}
+
+// fetch reports whether the mirror has the commit afterwards, with all its files.
+func (l historyLinker) fetch(ctx context.Context, m *mirror, head Head) bool {
+	ctx, cancel := context.WithDeadline(ctx, l.deadline)
+	defer cancel()
+	var unreached error
+	if l.alwaysAsks {
+		unreached = m.askAndUpdate(ctx)
+	}
+	missing := unreached
+	if unreached == nil || m.hasCommit(ctx, head.Commit) { // A remote that has just failed is not asked for the commit.
+		missing = m.ensureFiles(ctx, head)
+	}
+	if err := cmp.Or(unreached, missing); err != nil {
+		slog.InfoContext(ctx, "a restore goes without some of its history", "repo", head.Address, "error", err)
+	}
+	return missing == nil
+}
+
 func (l historyLinker) link(ctx context.Context, head Head, place Place, depth int) (hasCommit bool, err error) {
 	var modules []submodule
 	err = l.remotes.withMirrorAt(ctx, head, func(m *mirror) (err error) {
-		bounded, cancel := context.WithDeadline(ctx, l.deadline)
-		defer cancel()
-		missing := m.ensureFiles(bounded, head)
-		if missing != nil {
-			slog.InfoContext(ctx, "a restore goes without some of its history", "repo", head.Address, "error", missing)
-		}
-		hasCommit = missing == nil
+		hasCommit = l.fetch(ctx, m, head)
 		if hasCommit && len(l.submodules) > 0 && depth <= maxSubmoduleDepth {
 			if modules, err = m.submodulesOf(ctx, head.Commit); err != nil {
 				return err
