@@ -215,6 +215,33 @@ func TestCallsThatWaitKeepNoneOfTheirPrompts(t *testing.T) {
 	}
 }
 
+func TestSlowTheLargestRequestsThroughEveryFrontShareOneBound(t *testing.T) {
+	r := rig.New(t).StandIn().Split()
+	gateway := measuredGateway(t, r)
+	text := strings.Repeat("x", 16_000_000)
+	values := "[" + strings.Repeat(`{"a":0},`, 140_000) + "0]"
+	message := func(part string) string {
+		return `{"message":{"messageId":"m","role":"ROLE_USER","parts":[` + part + `]}}`
+	}
+	var calls sync.WaitGroup
+	for _, request := range []struct{ path, body string }{
+		{"/mcp", toolCall("send_message", rig.Args{"agent": "claude", "text": text}, nil)},
+		{"/api/tools/send_message", `{"agent":"claude","text":"` + text + `"}`},
+		{"/agents/claude/message:send", message(`{"text":"` + text + `"}`)},
+		{"/agents/claude/message:send", message(`{"data":` + values + `}`)},
+	} {
+		for range 3 {
+			calls.Go(func() {
+				_, answer := read(t, send(t, http.MethodPost, gateway.URL+request.path, request.body, asOwner, headers{"A2A-Version": "1.0"}))
+				if !strings.Contains(answer, "SHIM_MAX_PROMPT_CHARS") && !strings.Contains(answer, "SHIM_GATEWAY_MEMORY_MB") {
+					t.Errorf("%s answers %.200q", request.path, answer)
+				}
+			})
+		}
+	}
+	calls.Wait()
+}
+
 func TestSlowAForkOfALargeWorkspaceIsAJobAtOnce(t *testing.T) {
 	r := rig.New(t).StandIn().Split()
 	r.Env["SHIM_MAX_DIFF_MB"] = "1"

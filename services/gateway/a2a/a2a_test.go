@@ -29,20 +29,20 @@ func newMessage(metadata map[string]any) *sdk.SendMessageRequest {
 func TestMetadataGivesOptionsButCannotReplaceTheMessage(t *testing.T) {
 	request := newMessage(map[string]any{"model": "m", "agent": "codex", "text": "other", "context_id": "other", "request_id": 7})
 	request.Metadata = map[string]any{"model": "overridden", "permission": "read"}
-	args, err := argumentsOf(request, "claude")
+	args, err := argumentsOf(request, connectionToClaude(t))
 	testenv.Must(t, err)
 	got := []string{args.Agent, args.Text, args.ContextID, args.Model, string(args.Permission)}
 	if want := []string{"claude", "hello\n\n{\"a\":1}", "c", "m", "read"}; !slices.Equal(got, want) {
 		t.Errorf("the arguments are %q, want %q", got, want)
 	}
-	if _, err := argumentsOf(newMessage(map[string]any{"model": 7}), "claude"); !errors.Is(err, sdk.ErrInvalidParams) {
+	if _, err := argumentsOf(newMessage(map[string]any{"model": 7}), connectionToClaude(t)); !errors.Is(err, sdk.ErrInvalidParams) {
 		t.Errorf("a mistyped option gives %v", err)
 	}
 }
 
 // The value is the one that release 5a2fc7a has stored for the same message.
 func TestTheRequestIDIsThatOfTheFirstRelease(t *testing.T) {
-	args, err := argumentsOf(newMessage(map[string]any{"model": "m"}), "claude")
+	args, err := argumentsOf(newMessage(map[string]any{"model": "m"}), connectionToClaude(t))
 	testenv.Must(t, err)
 	if want := "a2a/6ee032d5713ccb9a/m-1"; args.RequestID != want {
 		t.Errorf("the request ID is %s, want %s", args.RequestID, want)
@@ -103,4 +103,8 @@ func TestPagesOfTasksHoldEachMatchOnceAndTheLatestFirst(t *testing.T) {
 	if second.total != 3 || second.nextToken != "" {
 		t.Errorf("the last page is %+v", second)
 	}
+}
+
+func connectionToClaude(t *testing.T) service.Connection {
+	return service.Connection{Caller: &service.Caller{Agents: []string{"claude"}}, Settings: gatewaytest.Settings(t, nil)}
 }

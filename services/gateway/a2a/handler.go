@@ -107,7 +107,7 @@ func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageReque
 		return nil, sdk.NewError(sdk.ErrUnsupportedOperation, "a task is one turn: send the next message with its contextId alone")
 	}
 	conn := httpio.Connection(ctx)
-	args, err := argumentsOf(request, conn.Caller.Agents[0])
+	args, err := argumentsOf(request, conn)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/arguments"
+	"github.com/agentshim/agentshim/services/gateway/service"
 )
 
 // metadataArguments are what a message's metadata may hold. The request ID comes from its messageId.
@@ -31,12 +32,15 @@ func checkMessage(request *sdk.SendMessageRequest) error {
 	return nil
 }
 
-// argumentsOf returns what a checked message asks of an agent. The message's own metadata overrides the request's.
-func argumentsOf(request *sdk.SendMessageRequest, agent string) (api.SendMessage, error) {
+// argumentsOf returns what a checked message asks of the connection's agent. The message's own metadata overrides the request's.
+func argumentsOf(request *sdk.SendMessageRequest, conn service.Connection) (api.SendMessage, error) {
 	message := request.Message
 	prompt, err := promptOf(message)
 	if err != nil {
 		return api.SendMessage{}, err
+	}
+	if err := conn.CheckText(prompt); err != nil { // hashing it takes several copies
+		return api.SendMessage{}, sdk.NewError(sdk.ErrInvalidParams, err.Error())
 	}
 	metadata := map[string]any{}
 	maps.Copy(metadata, request.Metadata)
@@ -45,7 +49,7 @@ func argumentsOf(request *sdk.SendMessageRequest, agent string) (api.SendMessage
 	if err != nil {
 		return api.SendMessage{}, sdk.NewError(sdk.ErrInvalidParams, err.Error())
 	}
-	args := api.SendMessage{Agent: agent, Text: prompt, ContextID: message.ContextID, MessageOptions: options}
+	args := api.SendMessage{Agent: conn.Caller.Agents[0], Text: prompt, ContextID: message.ContextID, MessageOptions: options}
 	args.RequestID = requestIDOf(message.ID, args, metadata)
 	return args, nil
 }

@@ -14,14 +14,16 @@ const (
 	// shortBodyBytes is how much of a body of unknown length is read before it counts as a long one.
 	shortBodyBytes = 16 << 10
 	// While a request is decoded and its prompt is stored, it is in memory this many times.
-	bodyCopies = 4
-	// valueBytes is what one JSON value takes once it is decoded into maps and slices, however short it is.
-	valueBytes = 128
-	// maxValues is as many values as the longest prompt can hold by default.
-	maxValues = 500_000
+	bodyCopies = 5
+	// valueBytes is what a JSON value takes once it is decoded, however short it is. An object becomes a map, which takes more.
+	valueBytes      = 64
+	valuesPerObject = 6
+	// maxValues is more than the data in the longest prompt has by default.
+	maxValues = 1_000_000
 )
 
-var errTooManyValues = fmt.Errorf("the request has more than %d JSON values: send the data as text", maxValues)
+var errTooManyValues = fmt.Errorf("the request has more than %d JSON values, where an object counts as %d: send the data as text",
+	maxValues, valuesPerObject)
 
 // receiveBody reads a request's whole body, and reserves the memory to decode it.
 // A slow sender holds only the body's own bytes, in a pool that nothing else uses.
@@ -85,8 +87,10 @@ func countValues(text []byte) int {
 			inString = !inString
 		case inString && c == '\\':
 			i++
-		case !inString && (c == ',' || c == '[' || c == '{'):
+		case !inString && (c == ',' || c == '['):
 			values++
+		case !inString && c == '{':
+			values += valuesPerObject
 		}
 	}
 	return values

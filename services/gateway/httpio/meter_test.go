@@ -162,7 +162,7 @@ func TestASenderWhoDripsIsCutOffOnceItIsInTheWay(t *testing.T) {
 
 func TestBodies(t *testing.T) {
 	chunked := func(text string) string { return fmt.Sprintf("%x\r\n%s\r\n0\r\n\r\n", len(text), text) }
-	values := "[" + strings.Repeat("{},", maxValues) + "0]"
+	values := "[" + strings.Repeat("{},", maxValues/valuesPerObject) + "0]"
 	commas := `"\"` + strings.Repeat(",", 2*maxValues) + `"`
 	for name, test := range map[string]struct {
 		header, body string

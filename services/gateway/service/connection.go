@@ -38,6 +38,9 @@ type Connection struct {
 	DeferAfter time.Duration
 }
 
+// CheckText lets a front refuse the text of a message before it does costly work with it. Turns checks it in any case.
+func (c Connection) CheckText(text string) error { return checkPrompt(c.Settings, "text", text) }
+
 // watchesPerJob counts the watches that a call keeps on a job while it waits. Reporting progress takes one of its own.
 func (c Connection) watchesPerJob() int {
 	if c.OnProgress != nil {
