@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"strings"
@@ -95,4 +96,33 @@ func TestAWorkspaceThatTheAgentMadeShallowIsStillPushed(t *testing.T) {
 	main := testenv.Commit(t, p.dir, files{"a": "3\n"})
 	turn := run(t, talk, "git fetch -q --depth=1; git reset -q --hard origin/main; echo mine > b; git add b; git commit -qm mine")
 	rig.Equal(t, p.parents(p.wantPushed(turn, files{"a": "3", "b": "mine"}).Commit), []string{main})
+}
+
+func TestSlowAPartialCloneFetchesOldFilesAndIsDiffedAndPushed(t *testing.T) {
+	noise := func(size int) string {
+		content := make([]byte, size)
+		_, _ = rand.Read(content) // It never fails.
+		return string(content)
+	}
+	p := newProject(t, files{"a": "1\n"})
+	p.git("config", "uploadpack.allowFilter", "true")
+	p.git("config", "core.compression", "0")
+	// The worker never fetches files of this size by itself.
+	testenv.Commit(t, p.dir, files{"huge": noise(70 << 20), "large": noise(2 << 20)})
+	p.git("rm", "-q", "huge", "large")
+	p.base = testenv.Commit(t, p.dir, nil)
+	talk := p.talk()
+	turn := run(t, talk, "git config remote.origin.promisor; git rev-list --objects --missing=print HEAD | grep -c '^?'; "+
+		"git show HEAD^:large | wc -c; echo mine > b; git add b; git commit -qm mine")
+	rig.Contains(t, turn.Output, "ok\ntrue\n2\n2097152\n")
+	rig.Equal(t, turn.ChangedFiles, []string{"b"})
+
+	// The workspace never gets the first of these two versions.
+	testenv.Commit(t, p.dir, files{"a": "2\n"})
+	main := testenv.Commit(t, p.dir, files{"a": "3\n"})
+	turn = run(t, talk, "git pull -q --no-rebase --no-edit")
+	rig.Equal(t, p.parents(p.wantPushed(turn, files{"a": "3", "b": "mine"}).Commit), []string{main})
+	p.move()
+	kept := p.push(turn, keepCommits, rig.Args{"branch": "kept"}).Commit
+	rig.Equal(t, p.parents(kept)[1], main)
 }
