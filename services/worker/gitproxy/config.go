@@ -115,6 +115,7 @@ func (c gitConfig) settingsFor(position int) string {
 // conversations can read a command line. Origin may have another address if a second remote has a granted one.
 func (c gitConfig) helper() string {
 	var script strings.Builder
+	script.WriteString(c.readOnlyHelper())
 	script.WriteString("case $2 in\n")
 	for position, address := range c.addresses {
 		fmt.Fprintf(&script, "%s) exec git remote-http \"$1\" %s ;;\n", shellescape.Quote(address), c.urlOf(position))

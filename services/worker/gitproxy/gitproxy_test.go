@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/agentshim/agentshim/internal/testenv"
 )
 
@@ -126,6 +128,15 @@ func TestAPartialCloneFetchesAnOldFileOnDemand(t *testing.T) {
 	f.want("git -C partial show HEAD^:a", false, "only during this conversation's turns")
 	f.allow()
 	f.want("git -C partial show HEAD^:a", true, "first")
+}
+
+func TestAnOldFileIsKeptOutsideARepositoryThatIsReadOnly(t *testing.T) {
+	f := newFixture(t)
+	testenv.Commit(t, f.remotes.dir, map[string]string{"a": "second"})
+	objects, err := MakeObjectsDir(f.proxy.tempDir)
+	testenv.Must(t, err)
+	f.want(`git clone -q --filter=blob:none "$(git remote get-url origin)" partial; cd partial; before=$(find .git); `+
+		"export "+ObjectsVariable+"="+shellescape.Quote(objects)+`; git show HEAD^:a; test "$before" = "$(find .git)"`, true, "first")
 }
 
 func TestAPushIsRefusedWithTheWayToPublish(t *testing.T) {

@@ -3,6 +3,7 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -75,7 +76,7 @@ func Start(ctx context.Context, key Key, dirs Dirs, from job.SavedSession) (*CLI
 	launch.Moved = from.WorkspacePath != launch.Dir
 	cli, err := startSession(ctx, key, launch, proxy)
 	if err != nil {
-		_ = os.Remove(launch.Temp) // If a process was spawned, it took the directory with it.
+		_ = os.RemoveAll(launch.Temp) // If a process was spawned, it took the directory with it.
 		return nil, err
 	}
 	cli.inputs = inputs
@@ -166,6 +167,11 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 	launch.Environment = environment(l.Settings, l.agentConfig(), launch)
 	if usesGitProxy(key, launch) {
 		launch.Environment[gitproxy.Variable] = gitproxy.Parameters(launch.Environment[gitproxy.Variable], launch.Temp)
+	}
+	if usesGitProxy(key, launch) && key.Permission == job.Read {
+		if launch.Environment[gitproxy.ObjectsVariable], err = gitproxy.MakeObjectsDir(launch.Temp); err != nil {
+			return agent.Launch{}, errors.Join(err, os.RemoveAll(launch.Temp))
+		}
 	}
 	launch.Spawn = spawner(key, launch, func(*process.Process) {})
 	launch.Output = func(ctx context.Context, extra map[string]string, command ...string) (string, error) {

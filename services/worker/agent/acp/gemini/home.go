@@ -97,8 +97,10 @@ func shellSetup(launch agent.Launch) string {
 	// `git diff`. The keys are unset here because the CLI's own redaction would also remove the operator's variables.
 	script := "unset GIT_CONFIG_COUNT GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM " +
 		"GEMINI_API_KEY GOOGLE_API_KEY GEMINI_CLI_HOME GEMINI_DEBUG_LOG_FILE BASH_ENV\n"
-	if parameters := launch.Environment[gitproxy.Variable]; parameters != "" { // The CLI removes this one.
-		script += "export " + gitproxy.Variable + "=" + shellescape.Quote(parameters) + "\n"
+	for _, name := range []string{gitproxy.Variable, gitproxy.ObjectsVariable} { // The CLI removes variables of git's.
+		if value := launch.Environment[name]; value != "" {
+			script += "export " + name + "=" + shellescape.Quote(value) + "\n"
+		}
 	}
 	if url := directURL(launch); url != "" {
 		script += "export " + urlVariable + "=" + shellescape.Quote(url) + "\n"
