@@ -107,9 +107,8 @@ func TestAnyChangesOnAnyBasesSurviveEachWayOfRestoringThem(t *testing.T) {
 
 			switch rapid.SampledFrom([]string{"stay", "restored", "prepared", "compared"}).Draw(rt, "next") {
 			case "restored":
-				left := here
 				here = stale
-				stale = left
+				stale = newTree(t, checkout.Blobs, "owner")
 			case "prepared":
 				here = prepared
 				prepared = copyOf(t, checkout)

@@ -88,9 +88,7 @@ func TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks(t *testing.T) {
 				rt.Fatal(differs)
 			}
 			if rapid.Bool().Draw(rt, "move") {
-				left := here
-				here = there
-				there = left
+				here, there = there, here
 			}
 		}
 	})
