@@ -110,7 +110,7 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
-func TestAReadersMemoryFollowsNeitherTheHistoryNorTheFile(t *testing.T) {
+func TestSlowAReadersMemoryFollowsNeitherTheHistoryNorTheFile(t *testing.T) {
 	const cacheBytes = 1 << 20
 	store := newCountingStore()
 	chain := storeFiles(t, store, job.Chain{}, 2, 10_000, strings.Repeat("large", 4<<20))
