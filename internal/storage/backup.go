@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,10 +33,8 @@ func Backup(ctx context.Context, settings *config.Settings, version string, out 
 		err = visit(ctx, settings, func(shared *backend.Backend) error { return backup.Write(ctx, shared, version, out) })
 	}
 	_ = toVerify.Close() // It cannot fail.
-	if verifyErr := <-verified; err == nil {
-		err = verifyErr
-	}
-	return summary, err
+	verifyErr := <-verified
+	return summary, cmp.Or(err, verifyErr)
 }
 
 // BackupToFile is Backup into a file that only this user can read. It replaces an earlier file only with a whole backup.
@@ -43,7 +42,9 @@ func BackupToFile(ctx context.Context, settings *config.Settings, version, path 
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return backup.Summary{}, fmt.Errorf("%s is not a regular file: name a file, or - for stdout", path)
 	}
-	path = config.RealPath(path)
+	if _, err := os.Readlink(path); err == nil {
+		path = config.RealPath(path) // The link is to stay.
+	}
 	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
 	if err != nil {
 		return backup.Summary{}, err

@@ -115,6 +115,20 @@ func TestABackupGoesIntoAnyKindOfBackendAndOnFromThere(t *testing.T) {
 	}
 }
 
+func TestANewBlobDoesNotTakeTheNameOfARestoredOne(t *testing.T) {
+	source := open(t, newParts(t, ""))
+	_, err := blob.Write(t.Context(), source.Blobs, "deleted", []byte("NATS gives this the number 1"))
+	testenv.Must(t, err)
+	testenv.Must(t, source.Blobs.Delete(t.Context(), "deleted"))
+	add(t, source, "restored", []byte("number 2"))
+
+	target := newParts(t, "")
+	testenv.Must(t, restore(t, take(t, source), target))
+	restored := open(t, target)
+	add(t, restored, "new", []byte("this NATS's second chunk"))
+	wantContent(t, restored, map[string][]byte{"restored": []byte("number 2"), "new": []byte("this NATS's second chunk")})
+}
+
 // interrupting calls a function just after the store's snapshot has begun.
 type interrupting struct {
 	store.Store
