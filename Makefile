@@ -79,9 +79,10 @@ test-deploy: helpers release $(CACHE)/bin/jaeger $(CACHE)/crds $(CACHE)/wine ## 
 	$(DEPLOY_TEST) ./tools/release
 
 SEED ?= 1
-chaos: helpers ## Break each part under load, through 10,000 jobs and 200 faults; then see the checker fail without fencing
+chaos: helpers ## Break each part under load, through 10,000 jobs and 200 faults; then see the checker fail without fencing and without holds
 	go test -count=1 -v -timeout 40m ./tools/chaos -chaos.seed $(SEED) -chaos.jobs 10000 -chaos.faults 200
 	tools/chaos/without-fencing.sh
+	tools/chaos/without-holds.sh
 
 # By count, since Go 1.26 can report the end of a -fuzztime duration as a failure.
 fuzz: ## Fuzz each parser with 30,000 inputs
