@@ -105,7 +105,7 @@ func (p *Program) restore(cmd *cobra.Command, in io.Reader) error {
 	}
 	fmt.Fprintf(p.Stdout, "Restored %s into %s.\n", restored.Summary, storage.StoreName(settings))
 	if restored.FailedJobs > 0 {
-		fmt.Fprintf(p.Stdout, "Jobs that had not ended by then have failed with worker_lost, and will not run again: %d.\n", restored.FailedJobs)
+		fmt.Fprintf(p.Stdout, "Unfinished jobs that have failed with worker_lost, and will not run again: %d.\n", restored.FailedJobs)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/agentshim/agentshim/internal/client"
 	"github.com/agentshim/agentshim/pkg/api"
@@ -22,7 +23,7 @@ func checkGateway(ctx context.Context, gateway *client.Client) []Finding {
 
 func checkRemoteBackend(ctx context.Context, gateway *client.Client) Finding {
 	if err := gateway.CheckReady(ctx); err != nil {
-		return Finding{Subject: "backend", Problem: "the gateway cannot use NATS, its store or its bucket: see its log (" + err.Error() + ")"}
+		return newFinding("backend", "", fmt.Errorf("the gateway cannot use NATS, its store or its bucket: see its log (%w)", err))
 	}
 	return Finding{Subject: "backend", Found: "NATS, the store and any bucket answer"}
 }

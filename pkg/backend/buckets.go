@@ -37,7 +37,7 @@ func identifyBuckets(ctx context.Context, parts Parts, storeID, acceptID string)
 			return nil, err
 		}
 		if b.byID[id] != nil {
-			return nil, fmt.Errorf("%w: SHIM_BLOB_URL and SHIM_BLOB_FALLBACK_URL name the same one, or one and its copy", ErrWrongBucket)
+			return nil, fmt.Errorf("%w: SHIM_BLOB_FALLBACK_URL names the same one as SHIM_BLOB_URL", ErrWrongBucket)
 		}
 		if _, wasUsed := registered[id]; wasUsed && !isMarked && acceptID != id {
 			return nil, fmt.Errorf("%w: %s was wiped, or is not mounted. Bring its content back; %s", ErrWrongBucket, given, toGoOnWithout(id))

@@ -26,7 +26,8 @@ type deployment struct {
 }
 
 func newDeployment(t *testing.T) *deployment {
-	return &deployment{t: t, shared: backend.Parts{Store: newStore(t), Bus: testenv.Bus(t)}, dir: t.TempDir(), written: map[*blob.Ref][]byte{}}
+	shared := backend.Parts{Store: newStore(t), Bus: testenv.Bus(t)}
+	return &deployment{t: t, shared: shared, dir: t.TempDir(), written: map[*blob.Ref][]byte{}}
 }
 
 // parts returns what a process has whose two settings name those folders. An empty name is no bucket.

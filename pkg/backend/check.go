@@ -66,7 +66,7 @@ func (b *Backend) checkBuckets(ctx context.Context) error {
 	}
 	switch {
 	case errors.Is(err, ErrWrongBucket):
-		return &NotReady{Reason: "the bucket was wiped, or this process lacks its setting. Restart agentshim to see the choices", Cause: err}
+		return &NotReady{Reason: "the bucket was wiped, or this process lacks its setting: restart it to see the choices", Cause: err}
 	case errors.Is(err, bucket.ErrMisconfigured):
 		return &NotReady{Reason: "the bucket is gone, or refuses this process's requests", Cause: err}
 	case err != nil:

@@ -24,7 +24,8 @@ func TestBlobsKeepTheirReferencesThroughEveryKindOfMove(t *testing.T) {
 	d := newDeployment(t)
 	d.write(d.start("", ""), chunk.Size)
 
-	for _, step := range []struct{ home, fallback string }{{"first", ""}, {"second", "first"}, {"", "second"}, {"first", ""}, {"", "first"}} {
+	steps := []struct{ home, fallback string }{{"first", ""}, {"second", "first"}, {"", "second"}, {"first", ""}, {"", "first"}}
+	for _, step := range steps {
 		moving := d.start(step.home, step.fallback)
 		d.write(moving, chunk.Size)
 		d.wantAllReadable(moving)

@@ -125,7 +125,7 @@ func readMagic(in io.Reader) error {
 	size, err := io.ReadFull(in, start)
 	switch {
 	case !bytes.HasPrefix([]byte(magic), start[:min(size, len(magic))]):
-		return errors.New("this is not a file that `agentshim backup` has written. If it was compressed or encrypted since, undo that first")
+		return errors.New("this is not a file that `agentshim backup` has written. If it was compressed or encrypted, undo that")
 	case err != nil:
 		return fmt.Errorf("%w (%w)", ErrDamaged, err)
 	case start[len(magic)] > format:

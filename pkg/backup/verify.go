@@ -47,7 +47,7 @@ func Verify(in io.Reader) (Summary, error) {
 
 // add checks a frame, and counts it.
 func (s *Summary) add(f frame) error {
-	isValid := false
+	var isValid bool
 	switch f.kind {
 	case kindOrigin:
 		isValid = json.Unmarshal(f.value, &s.Origin) == nil

@@ -56,8 +56,8 @@ func TestAmazonsKeysServeEitherTheBucketOrAgents(t *testing.T) {
 		"SHIM_BLOB_SECRET_KEY=buckets-own!": {bucket: "buckets-own!", agents: amazons},
 	} {
 		s := mustLoad(t, "SHIM_BLOB_URL=s3://shim", "AWS_ACCESS_KEY_ID=id", "AWS_SECRET_ACCESS_KEY="+amazons, variable)
-		if s.Bucket.SecretKey != want.bucket || s.Env["AWS_SECRET_ACCESS_KEY"] != want.agents {
-			t.Errorf("with %s the bucket has %q and agents may get %q, want %+v", variable, s.Bucket.SecretKey, s.Env["AWS_SECRET_ACCESS_KEY"], want)
+		if forAgents := s.Env["AWS_SECRET_ACCESS_KEY"]; s.Bucket.SecretKey != want.bucket || forAgents != want.agents {
+			t.Errorf("with %s the bucket has %q and agents may get %q, want %+v", variable, s.Bucket.SecretKey, forAgents, want)
 		}
 		if want.bucket != "" && !slices.Contains(s.Secrets(), want.bucket) {
 			t.Errorf("with %s the bucket's key is not masked", variable)

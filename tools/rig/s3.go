@@ -87,7 +87,8 @@ func (s *S3Server) Env(prefix string) Env {
 // Objects returns the keys under a prefix.
 func (s *S3Server) Objects(prefix string) []string {
 	var keys []string
-	for object := range s.Client.ListObjectsIter(context.Background(), S3Bucket, minio.ListObjectsOptions{Prefix: prefix, Recursive: true}) {
+	options := minio.ListObjectsOptions{Prefix: prefix, Recursive: true}
+	for object := range s.Client.ListObjectsIter(context.Background(), S3Bucket, options) {
 		testenv.Must(s.t, object.Err)
 		keys = append(keys, object.Key)
 	}

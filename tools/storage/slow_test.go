@@ -43,7 +43,7 @@ func runInLittleMemory(t *testing.T, r *rig.Rig, env rig.Env, args ...string) {
 	start := time.Now()
 	rig.Run(t, cmd).Want(t, 0)
 	peakMB := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10
-	t.Logf("%s took %v, %v of CPU and %d MiB", args[0], time.Since(start), cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(), peakMB)
+	t.Logf("%s took %v and %d MiB", args[0], time.Since(start), peakMB)
 	if peakMB > limitMB {
 		t.Errorf("%s took %d MiB, want at most %d", args[0], peakMB, limitMB)
 	}
@@ -83,9 +83,10 @@ func TestSlowAGatewayReadsLargeWorkspacesFromABucketInLittleMemory(t *testing.T)
 	talk := gateway.Client().Talk("claude", full)
 	talk.Say("[[shell head -c 100M /dev/urandom > noise]]", rig.Args{"wait_s": 300})
 
+	id := fmt.Sprint(talk.Args["context_id"])
 	var exporting errgroup.Group
 	for range exports {
-		export := r.Command(rig.Env{"SHIM_URL": gateway.URL}, "sessions", "export", fmt.Sprint(talk.Args["context_id"]), "--agent", "claude")
+		export := r.Command(rig.Env{"SHIM_URL": gateway.URL}, "sessions", "export", id, "--agent", "claude")
 		export.Stdout = io.Discard
 		exporting.Go(export.Run)
 	}

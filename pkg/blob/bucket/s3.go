@@ -88,7 +88,8 @@ func (s *s3) put(ctx context.Context, key string, data []byte) error {
 	defer cancel()
 	sum := sha256.Sum256(data)
 	options := minio.PutObjectOptions{DisableContentSha256: true}
-	_, err := s.client.PutObject(ctx, s.bucket, s.prefix+key, bytes.NewReader(data), int64(len(data)), "", hex.EncodeToString(sum[:]), options)
+	body := bytes.NewReader(data)
+	_, err := s.client.PutObject(ctx, s.bucket, s.prefix+key, body, body.Size(), "", hex.EncodeToString(sum[:]), options)
 	return explainS3(err)
 }
 
