@@ -116,7 +116,8 @@ func TestATaskRightAfterAPushStartsFromIt(t *testing.T) {
 }
 
 // spoil writes wherever a set-up or an agent might leave something for the next, with the word SPOILT.
-const spoil = `w=SPOI; w=${w}LT; for f in file new deps/dep ~/.npm/cached ~/.gitconfig ~/new .git/info/exclude; do echo "#$w" >> $f; done; ` +
+const spoil = `w=SPOI; w=${w}LT; ` +
+	`for f in file new deps/dep ~/.npm/cached ~/.npm/new ~/.gitconfig ~/new .git/info/exclude; do echo "#$w" >> $f; done; ` +
 	`git branch $w; echo $w | git hash-object -w --stdin; ` +
 	`for f in ../history/.git/objects/pack/*; do chmod u+w $f; ln $f linked && echo $w >> linked; echo $w >> $f; rm -f $f linked; done; ` +
 	`for d in ../history/.git/objects/pack ../../setups/*/work/deps ../../setups/*/home ../../*/work; do echo $w > $d/new; done; echo tried`
@@ -141,7 +142,7 @@ func TestNothingThatOneCallerWritesReachesAnothersWorkspace(t *testing.T) {
 		rig.Contains(t, seen, "sound", "dependency\ncached")
 		rig.Lacks(t, seen, "SPOILT", "writable:")
 	}
-	// Each of these is the first at its inputs, and so the one whose output could be sealed.
+	// Each of these two is the first at its inputs, and so the one whose output could be sealed.
 	rig.Contains(t, p.task(ann, inspect, rig.Args{"ref": "refs/pull/1/head"}), "SPOILT:./deps/dep")
 	rig.Contains(t, p.task(ann, spoil), "tried")
 	wantClean(bob)
