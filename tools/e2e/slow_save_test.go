@@ -13,7 +13,7 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// slowUplink relays a worker's connections to the rig's NATS. While slow is set, it takes about 1 MiB a second from the worker.
+// slowUplink relays a worker's connections to the rig's NATS. While slow is set, it takes about half a MiB a second from the worker.
 type slowUplink struct {
 	url  string
 	slow atomic.Bool
@@ -59,14 +59,14 @@ func (l *slowUplink) relay(worker net.Conn, address string) {
 		}
 		l.sent.Add(int64(size))
 		if l.slow.Load() {
-			time.Sleep(time.Duration(size) * time.Microsecond)
+			time.Sleep(time.Duration(size) * 2 * time.Microsecond)
 		}
 	}
 }
 
 // beginSlowFirstTurn returns a first turn whose agent has done its work, and whose base will take half a minute to store.
 func beginSlowFirstTurn(t *testing.T) (p *splitProject, link *slowUplink, worker *rig.Service, turn <-chan rig.Turn) {
-	large := make([]byte, 16<<20)
+	large := make([]byte, 8<<20)
 	_, _ = rand.Read(large)
 	p = newSplitProject(t, files{"a": "1\n", "large": string(large)})
 	p.rig.Env["SHIM_DRAIN_S"] = "0.1"
@@ -74,7 +74,7 @@ func beginSlowFirstTurn(t *testing.T) (p *splitProject, link *slowUplink, worker
 	talk := p.talk(rig.Args{"context_id": "c"})
 	worker = p.rig.Worker("claude", rig.Env{"SHIM_NATS_URL": link.url})
 	turn = talk.Go("[[note first]] [[shell echo work > a]]")
-	testenv.Eventually(t, time.Minute, "the base is being stored", func() bool { return link.sent.Load() > 2<<20 })
+	testenv.Eventually(t, time.Minute, "the base is being stored", func() bool { return link.sent.Load() > 256<<10 })
 	return p, link, worker, turn
 }
 
@@ -92,7 +92,7 @@ func TestAKillStopsASlowSaveAndLosesNoWork(t *testing.T) {
 	id := p.client.Jobs(rig.Args{"status": "running"})[0]
 	var killed rig.Status
 	p.client.Decode("kill_job", rig.Args{"job_id": id}, &killed)
-	if killed.Status == "running" || link.sent.Load() > 30<<20 {
+	if killed.Status == "running" || link.sent.Load() > 15<<20 {
 		t.Fatalf("after the kill the job is %s, and %d MiB were sent", killed.Status, link.sent.Load()>>20)
 	}
 	ended := <-turn
