@@ -40,28 +40,12 @@ func (w *Workspace) Restore(ctx context.Context, j Job, checkpoint job.Checkpoin
 		return nil
 	}
 	if w.isPrivate() && checkpoint.Files.Head != nil {
-		if err := w.setUpRestored(ctx, j, checkpoint, restored.changed); err != nil {
+		if err := w.setUpRestored(ctx, j, checkpoint, restored); err != nil {
 			return restoreError(err)
 		}
 	}
 	w.noticeMissing(checkpoint)
 	return nil
-}
-
-// setUpRestored runs the set-up command if the restored files call for it.
-func (w *Workspace) setUpRestored(ctx context.Context, j Job, checkpoint job.Checkpoint, changed []string) error {
-	ran, err := w.setUpAfterRestore(ctx, j, checkpoint, changed)
-	if err != nil {
-		// The agent's own changes may be why the command fails, and only the agent can mend those. So the turn goes on.
-		j.Note(job.AsError(err, job.WorkspaceError).Detail)
-	}
-	if !ran {
-		return nil
-	}
-	if err := w.files.Reapply(ctx); err != nil {
-		return err
-	}
-	return w.markSetupOutput(ctx, checkpoint)
 }
 
 // RestoreFiles restores only the files of a private workspace into an empty directory, and runs no set-up command.
