@@ -76,6 +76,13 @@ func (f *fixture) allow() {
 	f.revoke = revoke
 }
 
+// answerWith begins another turn, in which a function stands in for the repository.
+func (f *fixture) answerWith(instead func(ctx context.Context, request io.Reader, response io.Writer) error) {
+	f.revoke()
+	f.remotes.instead = instead
+	f.allow()
+}
+
 // shell runs a script as an agent's command would, and returns all that it printed. Only the proxy can be reached.
 func (f *fixture) shell(script string) (string, error) {
 	parameters := Parameters("'user.name=agent' 'user.email=agent@example.com'", f.proxy.tempDir)
@@ -173,28 +180,28 @@ func TestOnlyTheTokenOpensOnlyTheGrantedRepositories(t *testing.T) {
 
 func TestTheAgentIsToldWhyAFetchFailed(t *testing.T) {
 	f := newFixture(t)
-	f.remotes.instead = func(context.Context, io.Reader, io.Writer) error { return errors.New("not among your repositories") }
+	f.answerWith(func(context.Context, io.Reader, io.Writer) error { return errors.New("not among your repositories") })
 	f.want("git fetch", false, "not among your repositories")
 
-	f.remotes.instead = func(ctx context.Context, request io.Reader, response io.Writer) error {
+	f.answerWith(func(ctx context.Context, request io.Reader, response io.Writer) error {
 		if request != nil {
 			return errors.New("the server went away")
 		}
 		return (&localRemotes{dir: f.remotes.dir}).UploadPack(ctx, address, "version=2", nil, response)
-	}
+	})
 	f.want("git fetch", false, "the server went away")
 }
 
 func TestARequestAndAResponseThatAreTooLargeAreCutOff(t *testing.T) {
 	f := newFixture(t)
 	var read int64
-	f.remotes.instead = func(_ context.Context, request io.Reader, response io.Writer) (err error) {
+	f.answerWith(func(_ context.Context, request io.Reader, response io.Writer) (err error) {
 		read, _ = io.Copy(io.Discard, request)
 		for err == nil {
 			_, err = response.Write(make([]byte, 64<<10))
 		}
 		return err
-	}
+	})
 	var body bytes.Buffer
 	compressor, _ := gzip.NewWriterLevel(&body, gzip.BestSpeed)
 	_, _ = compressor.Write(make([]byte, maxRequestBytes+1))
@@ -212,12 +219,12 @@ func TestARequestAndAResponseThatAreTooLargeAreCutOff(t *testing.T) {
 func TestTheEndOfATurnCutsOffAClientThatHasStalled(t *testing.T) {
 	f := newFixture(t)
 	ended := false
-	f.remotes.instead = func(_ context.Context, request io.Reader, response io.Writer) error {
+	f.answerWith(func(_ context.Context, request io.Reader, response io.Writer) error {
 		_, _ = io.WriteString(response, "begun")
 		_, err := io.Copy(io.Discard, request)
 		ended = true
 		return err
-	}
+	})
 	body, neverWritten := io.Pipe()
 	defer neverWritten.Close()
 	response, err := f.post("/0/git-upload-pack", f.proxy.token, body)
