@@ -25,17 +25,6 @@ func (t *txn) isRunByFirstRelease(c *job.Conversation) bool {
 	return token != "" && !strings.HasPrefix(token, fencingTokenPrefix)
 }
 
-// fencingToken returns that of the claim on a conversation's job, or "" if no worker holds one.
-func (t *txn) fencingToken(c *job.Conversation) string {
-	if len(c.Jobs) == 0 {
-		return ""
-	}
-	if j := t.job(c.Jobs[0]); j != nil && j.State.Leased() {
-		return j.FencingToken
-	}
-	return ""
-}
-
 // deleteStrayCheckpoints deletes the checkpoints and the accounts of conversations that the first release has deleted,
 // since it knows of neither.
 func (b *Broker) deleteStrayCheckpoints(ctx context.Context) error {

@@ -24,7 +24,7 @@ func TestNoOrderOfStepsLosesAHeldBlobOrKeepsAnother(t *testing.T) {
 	testenv.SeedRapid(t)
 	messages := preparedBus(t)
 	rapid.Check(t, func(rt *rapid.T) {
-		m := &holdsModel{world: newWorld(rt, t.Context(), messages), t: rt, lineages: map[string]string{}}
+		m := &holdsModel{world: newWorld(t.Context(), rt, messages), t: rt, lineages: map[string]string{}}
 		m.interrupt = m.maybeInterrupt
 		for range 30 {
 			m.operate()

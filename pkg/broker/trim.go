@@ -152,6 +152,17 @@ func (c *collector) listBetweenTurns(ctx context.Context, uid string) (listings,
 	return listed, nil
 }
 
+// fencingToken returns that of the claim on a conversation's job, or "" if no worker holds one.
+func (t *txn) fencingToken(c *job.Conversation) string {
+	if len(c.Jobs) == 0 {
+		return ""
+	}
+	if j := t.job(c.Jobs[0]); j != nil && j.State.Leased() {
+		return j.FencingToken
+	}
+	return ""
+}
+
 func orNotNow(err error) error {
 	if err != nil {
 		return err

@@ -41,7 +41,7 @@ type world struct {
 	needs map[blob.Ref][]*blob.Ref
 }
 
-func newWorld(t rapid.TB, ctx context.Context, messages *bus.Bus, adjustments ...func(*broker.Options)) *world {
+func newWorld(ctx context.Context, t rapid.TB, messages *bus.Bus, adjustments ...func(*broker.Options)) *world {
 	w := &world{t: t, ctx: ctx, store: newMemoryStore(), blobs: blobtest.NewMemory(), needs: map[blob.Ref][]*blob.Ref{}}
 	interrupt := interrupter(func(ctx context.Context) {
 		if w.interrupt != nil {
@@ -80,7 +80,7 @@ func preparedBus(t *testing.T) *bus.Bus {
 
 func setUpWorld(t *testing.T, adjustments ...func(*broker.Options)) *world {
 	t.Parallel()
-	return newWorld(t, t.Context(), preparedBus(t), adjustments...)
+	return newWorld(t.Context(), t, preparedBus(t), adjustments...)
 }
 
 func (w *world) must(err error) {
@@ -252,7 +252,7 @@ func atEachStep(t *testing.T, test func(w *world, interruptWith func(func()))) {
 	t.Parallel()
 	messages := preparedBus(t)
 	for n := 1; ; n++ {
-		w := newWorld(t, t.Context(), messages)
+		w := newWorld(t.Context(), t, messages)
 		steps := 0
 		test(w, func(interruption func()) {
 			w.once(func() bool {
