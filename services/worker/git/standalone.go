@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -90,8 +91,10 @@ func (s *Standalone) keep(ctx context.Context, o *origin) (keptState, error) {
 }
 
 // Mend is called after a restore. It points each repository at this workspace's history, and makes up for what that lacks.
-// Among the stored paths it finds the repositories that the agent has moved or copied. The notes say what was lost.
-func (s *Standalone) Mend(ctx context.Context, mounts []job.Mount, storedPaths []string) (notes []string, err error) {
+// Among the stored paths it finds the repositories that the agent has moved or copied. Before it gives anything up, it calls
+// refresh, at most once, which may add to the history. The notes say what was lost.
+func (s *Standalone) Mend(ctx context.Context, mounts []job.Mount, storedPaths []string, refresh func()) (notes []string, err error) {
+	refresh = sync.OnceFunc(refresh)
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
 	origins := s.origins(mounts)
@@ -116,7 +119,7 @@ func (s *Standalone) Mend(ctx context.Context, mounts []job.Mount, storedPaths [
 			return err
 		}
 		defer b.close()
-		notes[i], err = b.mend(ctx, origins)
+		notes[i], err = b.mend(ctx, origins, refresh)
 		return err
 	})
 	return slices.DeleteFunc(notes, func(note string) bool { return note == "" }), err

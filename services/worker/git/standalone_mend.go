@@ -20,11 +20,11 @@ const probeDepth = 300
 
 // mend points the repository at its history in this directory, and removes what refers to objects that are no longer there.
 // It returns a note if the agent may notice.
-func (b *borrower) mend(ctx context.Context, origins []*origin) (note string, err error) {
+func (b *borrower) mend(ctx context.Context, origins []*origin, refresh func()) (note string, err error) {
 	if err := b.findOrigin(origins); err != nil || b.origin == nil {
 		return "", err
 	}
-	if err := errors.Join(b.installBorrowed(), b.deleteCommitGraph(), b.allowFetchOnDemand()); err != nil {
+	if err := errors.Join(b.installBorrowed(), b.deleteCommitGraph()); err != nil {
 		return "", err
 	}
 	boundary, err := b.boundary(ctx)
@@ -32,6 +32,11 @@ func (b *borrower) mend(ctx context.Context, origins []*origin) (note string, er
 		return "", err
 	}
 	lost, isWhole, err := b.inspect(ctx, boundary)
+	if err == nil && (!isWhole || len(lost) > 0) {
+		refresh()
+		lost, isWhole, err = b.inspect(ctx, boundary)
+	}
+	err = errors.Join(err, b.allowFetchOnDemand())
 	switch {
 	case err != nil:
 		return "", err

@@ -115,7 +115,7 @@ func (c *sharedClone) move(changeRemote string, storedPaths ...string) (notes []
 		rm -f history/.git/objects/pack/*; cp base/* history/.git/objects/pack/
 		git -C "$REMOTE" pack-objects -q --revs --all --stdout </dev/null >history/.git/objects/pack/pack-remote.pack
 		git index-pack history/.git/objects/pack/pack-remote.pack`)
-	notes, err := c.standalone().Mend(c.t.Context(), c.mounts(), storedPaths)
+	notes, err := c.standalone().Mend(c.t.Context(), c.mounts(), storedPaths, func() {})
 	testenv.Must(c.t, err)
 	return notes
 }

@@ -189,7 +189,7 @@ func (r restorer) mendHistory(ctx context.Context, changed []string) error {
 			return err
 		}
 	}
-	notes, err := standalone.Mend(ctx, r.checkpoint.Bases, changed)
+	notes, err := standalone.Mend(ctx, r.checkpoint.Bases, changed, func() {})
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
