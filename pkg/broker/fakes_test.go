@@ -16,8 +16,6 @@ import (
 
 // memoryStore is a store.Store for tests that commit too often for a disk.
 type memoryStore struct {
-	store.Store // The broker takes no snapshot.
-
 	mu       sync.Mutex
 	entries  map[string]store.Entry
 	counters map[string]int64
@@ -94,7 +92,31 @@ func (s *memoryStore) Commit(_ context.Context, txn store.Txn) error {
 	return nil
 }
 
+func (s *memoryStore) Snapshot(_ context.Context, read func(store.Snapshot) error) error {
+	s.mu.Lock()
+	copied := memorySnapshot{entries: maps.Clone(s.entries), counters: maps.Clone(s.counters)}
+	s.mu.Unlock()
+	maps.DeleteFunc(copied.counters, func(_ string, count int64) bool { return count == 0 })
+	return read(copied)
+}
+
 func (s *memoryStore) Close() error { return nil }
+
+type memorySnapshot struct {
+	entries  map[string]store.Entry
+	counters map[string]int64
+}
+
+func (s memorySnapshot) EachValue(_ context.Context, visit func(key string, value []byte) error) error {
+	for _, key := range slices.Sorted(maps.Keys(s.entries)) {
+		if err := visit(key, s.entries[key].Value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s memorySnapshot) Counters(context.Context) (map[string]int64, error) { return s.counters, nil }
 
 // interrupter is called between the steps of an operation. It may run other operations, or cancel this one as a crash would.
 type interrupter func(ctx context.Context)
