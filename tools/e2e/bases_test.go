@@ -197,3 +197,16 @@ func TestSparseFilesAndHardLinksDoNotGrowOnAMove(t *testing.T) {
 		`test $(du -sk . | cut -f1) -lt 2000`)
 	rig.Contains(t, moved.Output, strings.Join([]string{"start", "end", "209715204", "one 3", "two 3", "three 3"}, "\n"))
 }
+
+func TestAMoveKeepsWhatTheAgentMadeOfASetUpsEdits(t *testing.T) {
+	p := newProject(t, files{"undone": "base\n", "kept": "base\n", "untracked": "base\n"})
+	p.withSetUp("echo set-up > undone; echo $$ > kept; touch output-$$")
+	talk := p.talk()
+	const look = "cat undone kept; git status -s"
+	run(t, talk, "git checkout -q undone; git rm -q --cached untracked")
+	want := run(t, talk, look).Output
+	p.move()
+	moved := run(t, talk, look)
+	rig.Equal(t, moved.Output, want)
+	rig.Equal(t, moved.ChangedFiles, []string{})
+}
