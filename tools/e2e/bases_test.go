@@ -106,7 +106,8 @@ func TestStorageFollowsTheChangeAndNotTheRepository(t *testing.T) {
 
 // describeWorkspace prints all that a move must keep.
 const describeWorkspace = `find . -name .git -prune -o -printf '%p %y %m %l\n' | sort; ` +
-	`find . -name .git -prune -o -type f -print | sort | xargs cksum; git status -sb; git log --format=%s; git stash list; git fsck --no-dangling`
+	`find . -name .git -prune -o -type f -print | sort | xargs cksum; ` +
+	`git status -sb; git log --format=%s; git stash list; git fsck --no-dangling`
 
 func TestAConversationMovesToAWorkerWithOrWithoutItsRepository(t *testing.T) {
 	p := newSplitProject(t, files{"a": "1\n", "gone": "1\n", "dir/staged": "1\n", ".gitignore": "*.log\n"})

@@ -11,13 +11,15 @@ func TestSmallThingsInHomeTravelAndTheAgentIsToldOfTheRest(t *testing.T) {
 	talk := p.talk(rig.Args{"context_id": "c"})
 	first := p.rig.Worker("claude")
 	talk.Say("[[note before]]")
-	run(t, talk, "cd; mkdir -p .local/bin .cache .ssh sdk; printf '#!/bin/sh\\necho tool-ran' > .local/bin/tool; chmod +x .local/bin/tool; "+
+	run(t, talk, "cd; mkdir -p .local/bin .cache .ssh sdk; printf '#!/bin/sh\\necho tool-ran' > .local/bin/tool; "+
+		"chmod +x .local/bin/tool; "+
 		"git config --global alias.mine 'status -s'; echo noted > notes.txt; echo key > .ssh/id; echo cached > .cache/file; "+
 		"head -c 40000000 /dev/zero > sdk/large")
 	first.Stop()
 
 	p.rig.Worker("claude")
-	const check = "~/.local/bin/tool; git config --global alias.mine; cat ~/notes.txt; test ! -e ~/.ssh -a ! -e ~/.cache/file -a ! -e ~/sdk/large"
+	const check = "~/.local/bin/tool; git config --global alias.mine; cat ~/notes.txt; " +
+		"test ! -e ~/.ssh -a ! -e ~/.cache/file -a ! -e ~/sdk/large"
 	rig.Contains(t, run(t, talk, check).Output, "tool-ran\nstatus -s\nnoted")
 	talk.Recalls("before")
 	wantToldOnce(t, talk, `home directory was restored from storage without these paths: ["sdk" ".ssh"]`)

@@ -41,8 +41,8 @@ func TestOnlyTheAgentsOwnSmallThingsInHomeAreStored(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			dir := Dir{Path: t.TempDir()}
 			for _, name := range []string{
-				".cli/login", ".netrc", ".config/gh/hosts.yml", ".config/git/credentials", ".config/git/ignore", ".cache/file", "go/pkg/file",
-				".local/bin/tool", ".local/share/other/login", "bin/tool", "notes",
+				".cli/login", ".netrc", ".config/gh/hosts.yml", ".config/git/credentials", ".config/git/ignore",
+				".cache/file", "go/pkg/file", ".local/bin/tool", ".local/share/other/login", "bin/tool", "notes",
 			} {
 				testenv.Write(t, filepath.Join(dir.Home(), name), "content")
 			}
@@ -52,7 +52,8 @@ func TestOnlyTheAgentsOwnSmallThingsInHomeAreStored(t *testing.T) {
 			testenv.Must(t, err)
 
 			var stored []string
-			testenv.Must(t, snapshot.Walk(t.Context(), blobs, snapshot.Layers{Chain: saved.Checkpoint.Home}, func(file *snapshot.File) error {
+			layers := snapshot.Layers{Chain: saved.Checkpoint.Home}
+			testenv.Must(t, snapshot.Walk(t.Context(), blobs, layers, func(file *snapshot.File) error {
 				if !file.Mode.IsDir() {
 					stored = append(stored, file.Path)
 				}

@@ -42,8 +42,8 @@ func (w *Workspace) ForgetNotices() { w.notices = nil }
 // noticeMissing adds notices of the paths that the checkpoint names as not stored, and that are not here.
 func (w *Workspace) noticeMissing(checkpoint job.Checkpoint) {
 	if missing := missingPaths(w.dir.Work(), checkpoint.LeftOut); len(missing) > 0 {
-		w.notices = append(w.notices, fmt.Sprintf(
-			"The workspace was restored from storage without these folders, which can be rebuilt: %q. Rebuild them if you need them.", missing))
+		w.notices = append(w.notices, fmt.Sprintf("The workspace was restored from storage without these folders, "+
+			"which can be rebuilt: %q. Rebuild them if you need them.", missing))
 	}
 	if missing := missingPaths(w.dir.Home(), checkpoint.HomeLeftOut); len(missing) > 0 && w.home != nil {
 		w.notices = append(w.notices, fmt.Sprintf(

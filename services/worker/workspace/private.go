@@ -89,7 +89,7 @@ func (p privateWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTo
 			return err
 		})
 	})
-	set, changesErr := p.recordChanges(ctx, checkpoint, gitScan, changed)
+	set, changesErr := p.recordChanges(ctx, gitScan, changed)
 	saving.Wait()
 	if errors.Is(filesErr, errOtherBases) {
 		saved, filesErr = p.saveByContent(ctx, gitScan, saved.Checkpoint)
@@ -154,7 +154,7 @@ func (p privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint
 		return saved, err
 	}
 	defer scan.Close()
-	set, err := p.recordChanges(ctx, checkpoint, gitScan, scan.Changed())
+	set, err := p.recordChanges(ctx, gitScan, scan.Changed())
 	return withChanges(saved, p.job, p.tracker, set), err
 }
 
@@ -164,9 +164,7 @@ func (p privateWatch) isStored(checkpoint job.Checkpoint) bool {
 }
 
 // recordChanges stores the turn's change set. It runs git only if a scan has found changed paths, or the tracker is behind.
-func (p privateWatch) recordChanges(
-	ctx context.Context, checkpoint job.Checkpoint, gitScan *git.Scan, changed []string,
-) (*diff.Set, error) {
+func (p privateWatch) recordChanges(ctx context.Context, gitScan *git.Scan, changed []string) (*diff.Set, error) {
 	if len(changed) == 0 && p.tracker.UpToDate() {
 		return &diff.Set{}, nil
 	}

@@ -83,7 +83,8 @@ func (r restorer) beginAgain(ctx context.Context) error {
 		return err
 	}
 	r.unused = false
-	r.notices = append(r.notices, "Your earlier changes to the workspace were lost before they could be stored. It is a fresh checkout again.")
+	r.notices = append(r.notices,
+		"Your earlier changes to the workspace were lost before they could be stored. It is a fresh checkout again.")
 	r.restartTracker(r.checkpoint)
 	return nil
 }

@@ -118,7 +118,7 @@ func (u *userDirWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoin
 		u.job.Note("Another agent could write in this folder during the turn, so some changes may be its.")
 	}
 	checkpoint.BaseCommit = cmp.Or(checkpoint.BaseCommit, u.headCommit)
-	set, err := u.recordChanges(ctx, checkpoint, ranTools)
+	set, err := u.recordChanges(ctx, ranTools)
 	if err != nil {
 		u.workspace.tracker = nil // The next turn begins afresh.
 		if !errors.Is(err, git.ErrNoRepository) {
@@ -128,7 +128,7 @@ func (u *userDirWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoin
 	return withChanges(Saved{Checkpoint: checkpoint}, u.job, u.workspace.tracker, set), nil
 }
 
-func (u *userDirWatch) recordChanges(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (*diff.Set, error) {
+func (u *userDirWatch) recordChanges(ctx context.Context, ranTools bool) (*diff.Set, error) {
 	if u.err != nil {
 		return nil, u.err
 	}
