@@ -65,6 +65,21 @@ func TestEachWayToRestoreGivesTheSameWorkspace(t *testing.T) {
 	}
 }
 
+func TestAWorkerWhoseHistoryIsOlderThanTheConversationLosesNoBranch(t *testing.T) {
+	w := newWorld(t)
+	remote := w.addRepository("", someFiles())
+	behind := w.newWorker()
+	prepared := behind.prepare()
+	testenv.Git(t, remote, "checkout", "-qb", "feature")
+	testenv.Commit(t, remote, map[string]string{"feature": "1\n"})
+	testenv.Git(t, remote, "checkout", "-q", "main")
+	first := w.newWorker()
+	checkpoint := first.firstTurn(first.prepare(), "").Checkpoint
+
+	testenv.Must(t, prepared.Restore(t.Context(), behind.job, checkpoint))
+	shell(t, prepared, "git show origin/feature:feature")
+}
+
 func TestSeveralRepositoriesAreRestoredAlsoIfOneHasNoCommit(t *testing.T) {
 	w := newWorld(t)
 	w.addRepository("app", someFiles())

@@ -34,19 +34,21 @@ type restoredFiles struct {
 	// ontoCheckout says that the stored changes were laid over a checkout. Only then is changed known: the paths of those changes.
 	ontoCheckout bool
 	changed      []string
+	// refreshable are the bases whose history may be incomplete only because nobody has asked their remotes.
+	refreshable []job.Mount
 }
 
 func (r restorer) restore(ctx context.Context, wasCurrent bool) (restoredFiles, error) {
 	if hasUnstoredBase(r.checkpoint) {
 		return restoredFiles{ontoCheckout: true}, r.beginAgain(ctx)
 	}
-	restored := restoredFiles{ontoCheckout: r.getCheckout(ctx)}
+	restored := restoredFiles{ontoCheckout: r.getCheckout(ctx), refreshable: r.checkpoint.Bases}
 	r.unused = false
 	var err error
 	if restored.ontoCheckout {
 		restored.changed, err = r.applyChanges(ctx)
 	} else {
-		err = r.restoreFromStore(ctx, wasCurrent)
+		restored.refreshable, err = r.restoreFromStore(ctx, wasCurrent)
 	}
 	if errors.Is(err, blob.ErrDamaged) {
 		r.withdrawDamaged(ctx, r.job, r.checkpoint.Bases)
@@ -54,7 +56,7 @@ func (r restorer) restore(ctx context.Context, wasCurrent bool) (restoredFiles, 
 	if err != nil {
 		return restoredFiles{}, err
 	}
-	return restored, r.mendHistory(ctx, restored.changed)
+	return restored, r.mendHistory(ctx, restored)
 }
 
 // beginAgain checks the bases out for a conversation whose files were lost before any of them could be stored.
@@ -151,33 +153,28 @@ func (r restorer) applyChanges(ctx context.Context) ([]string, error) {
 	return append([]string{}, changed...), err // nil would say that they are not known.
 }
 
-func (r restorer) restoreFromStore(ctx context.Context, wasCurrent bool) error {
+// restoreFromStore rewrites the files that differ. It gives each repository what history the worker has or can fetch, and at
+// least the objects of its base. It returns the bases that did not need those.
+func (r restorer) restoreFromStore(ctx context.Context, wasCurrent bool) (linked []job.Mount, err error) {
 	r.forgetCheckouts()
-	if err := r.files.Restore(ctx, layersOf(r.checkpoint), wasCurrent); err != nil {
-		return err
-	}
-	if wasCurrent {
-		return nil
+	if err := r.files.Restore(ctx, layersOf(r.checkpoint), wasCurrent); err != nil || wasCurrent {
+		return nil, err
 	}
 	for _, mount := range r.checkpoint.Bases {
-		if err := r.restoreHistory(ctx, mount); err != nil {
-			return err
+		place := r.dir.place(mount.Path)
+		if hasCommit, err := r.job.Remotes.LinkHistory(ctx, mount.Base, place); hasCommit && err == nil {
+			linked = append(linked, mount)
+			continue
+		}
+		if err := bases.RestoreObjects(ctx, r.blobs, mount.Base, place.History); err != nil {
+			return nil, err
 		}
 	}
-	return nil
-}
-
-// restoreHistory gives a repository what history the worker has or can fetch, and at least the objects of its base.
-func (r restorer) restoreHistory(ctx context.Context, mount job.Mount) error {
-	place := r.dir.place(mount.Path)
-	if hasCommit, err := r.job.Remotes.LinkHistory(ctx, mount.Base, place); hasCommit && err == nil {
-		return nil
-	}
-	return bases.RestoreObjects(ctx, r.blobs, mount.Base, place.History)
+	return linked, nil
 }
 
 // mendHistory makes the repositories whole with the history that is here, and tells both the caller and the agent what is not.
-func (r restorer) mendHistory(ctx context.Context, changed []string) error {
+func (r restorer) mendHistory(ctx context.Context, restored restoredFiles) error {
 	if len(r.checkpoint.Bases) == 0 {
 		return nil
 	}
@@ -185,12 +182,18 @@ func (r restorer) mendHistory(ctx context.Context, changed []string) error {
 	if err != nil {
 		return err
 	}
+	changed := restored.changed
 	if changed == nil {
 		if changed, err = r.pathsInGitFolders(ctx); err != nil {
 			return err
 		}
 	}
-	notes, err := standalone.Mend(ctx, r.checkpoint.Bases, changed, func() {})
+	notes, err := standalone.Mend(ctx, r.checkpoint.Bases, changed, func() {
+		// What this worker has of a repository may be older than the conversation.
+		for _, mount := range restored.refreshable {
+			_ = r.job.Remotes.RefreshHistory(ctx, mount.Base, r.dir.place(mount.Path)) // Mend does without what is still missing.
+		}
+	})
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
