@@ -89,7 +89,7 @@ type classifyingReader struct{ io.ReadCloser }
 
 func (r classifyingReader) Read(into []byte) (int, error) {
 	size, err := r.ReadCloser.Read(into)
-	if err == io.EOF { //nolint:errorlint // a reader's end is never wrapped
+	if err == io.EOF {
 		return size, err
 	}
 	return size, envelope.Classify(err)

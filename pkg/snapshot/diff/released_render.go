@@ -17,7 +17,7 @@ import (
 
 // writePatch writes the change as `git apply` takes it. That is always valid UTF-8, because a file that is not counts as binary.
 func (c wholeChange) writePatch(to io.Writer) error {
-	out := bufio.NewWriter(to) // it keeps its first error for Flush
+	out := bufio.NewWriter(to) // it keeps its first error for Flush, so no write below is checked
 	if c.changesType() {
 		// git has no single patch that turns a file into a link, or back.
 		writeFilePatch(out, c.path, c.before, nil)
@@ -97,7 +97,7 @@ func writeHunks(out *bufio.Writer, before, after []byte) {
 	default:
 		const headerLines = 3
 		parts := bytes.SplitAfterN(linediff.Diff("", before, "", after), []byte("\n"), headerLines+1)
-		out.Write(parts[headerLines])
+		_, _ = out.Write(parts[headerLines])
 	}
 }
 
@@ -108,11 +108,11 @@ func countLines(text []byte) int {
 
 func writeLines(out *bufio.Writer, sign byte, text []byte) {
 	for line := range bytes.Lines(text) {
-		out.WriteByte(sign)
-		out.Write(line)
+		_ = out.WriteByte(sign)
+		_, _ = out.Write(line)
 	}
 	if !bytes.HasSuffix(text, []byte("\n")) {
-		out.WriteString("\n\\ No newline at end of file\n")
+		_, _ = out.WriteString("\n\\ No newline at end of file\n")
 	}
 }
 
@@ -132,7 +132,7 @@ func writeLiteral(out *bufio.Writer, content []byte) {
 	_, _ = deflater.Write(content)
 	_ = deflater.Close()
 	lines.flush()
-	out.WriteByte('\n')
+	_ = out.WriteByte('\n')
 }
 
 // literalLines writes deflated bytes as the lines of a binary patch.
@@ -155,11 +155,11 @@ func (l *literalLines) flush() {
 	if len(l.line) == 0 {
 		return
 	}
-	l.out.WriteByte(lengthLetters[len(l.line)-1])
+	_ = l.out.WriteByte(lengthLetters[len(l.line)-1])
 	for group := range slices.Chunk(l.line, 4) {
 		writeBase85(l.out, group)
 	}
-	l.out.WriteByte('\n')
+	_ = l.out.WriteByte('\n')
 	l.line = l.line[:0]
 }
 
@@ -173,5 +173,5 @@ func writeBase85(out *bufio.Writer, group []byte) {
 		digits[i] = base85Digits[value%85]
 		value /= 85
 	}
-	out.Write(append(out.AvailableBuffer(), digits[:]...))
+	_, _ = out.Write(append(out.AvailableBuffer(), digits[:]...))
 }

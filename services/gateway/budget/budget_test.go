@@ -154,7 +154,8 @@ func TestWaitingCallsHoldNoMemoryAndLeaveRoomForOthers(t *testing.T) {
 		t.Errorf("%d calls wait with %d bytes, and the stated limit is %d", waiting, b.work.used(), b.MaxWaitingCalls())
 	}
 	testenv.Must(t, beginWait("bob"))
-	for i := 0; beginWait(fmt.Sprint("caller", i)) == nil; i++ {
+	for beginWait(fmt.Sprint("caller", waiting)) == nil {
+		waiting++
 	}
 	admit(t, b, "ann") // as for kill_job
 }
