@@ -3,6 +3,7 @@ package broker_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -20,7 +21,10 @@ import (
 	"github.com/agentshim/agentshim/pkg/store"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.checks", "20") // The model is slow under the race detector. The command line may ask for more.
+	goleak.VerifyTestMain(m)
+}
 
 // fixture is a broker on a real store and a real NATS, with no workers.
 type fixture struct {

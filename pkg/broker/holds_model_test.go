@@ -18,24 +18,21 @@ import (
 	"github.com/agentshim/agentshim/pkg/record"
 )
 
+func TestNoOrderOfStepsLosesAHeldBlobOrKeepsAnother(t *testing.T) { checkHistories(t, 1) }
+
+func TestSlowNoOrderOfStepsLosesAHeldBlobOrKeepsAnother(t *testing.T) { checkHistories(t, 25) }
+
+// checkHistories plays that many random histories in each of rapid's checks.
 // Between any two steps of an operation, the model may run whole other operations, or end the operation as a crash would.
-func TestNoOrderOfStepsLosesAHeldBlobOrKeepsAnother(t *testing.T) {
+func checkHistories(t *testing.T, count int) {
 	t.Parallel()
 	testenv.SeedRapid(t)
 	messages := preparedBus(t)
 	rapid.Check(t, func(rt *rapid.T) {
-		m := &holdsModel{world: newWorld(t.Context(), rt, messages), t: rt, lineages: map[string]string{}}
-		m.interrupt = m.maybeInterrupt
-		for range 30 {
-			m.operate()
-			m.wantHeldBlobsWhole()
+		for range count {
+			m := &holdsModel{world: newWorld(t.Context(), rt, messages), t: rt, lineages: map[string]string{}}
+			m.play()
 		}
-		m.interrupt = nil
-		m.endAllJobs()
-		m.settle()
-		m.wantOnlyHeldBlobs()
-		m.reset(conversationIDs...)
-		m.wantNothingLeft()
 	})
 }
 
@@ -52,6 +49,20 @@ type holdsModel struct {
 	crashes []context.CancelFunc
 	// lineages has the lineage that each base was added with, by its owner.
 	lineages map[string]string
+}
+
+func (m *holdsModel) play() {
+	m.interrupt = m.maybeInterrupt
+	for range 30 {
+		m.operate()
+		m.wantHeldBlobsWhole()
+	}
+	m.interrupt = nil
+	m.endAllJobs()
+	m.settle()
+	m.wantOnlyHeldBlobs()
+	m.reset(conversationIDs...)
+	m.wantNothingLeft()
 }
 
 // oneIn is true once in that many draws. rapid favours small numbers, and shrinks towards them.
