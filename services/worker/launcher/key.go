@@ -31,7 +31,9 @@ type Key struct {
 }
 
 // Folders returns the folders of the workspace's repositories, unless it has none or one at its top.
-func (k Key) Folders() []string { return strings.FieldsFunc(k.folders, func(r rune) bool { return r == '\n' }) }
+func (k Key) Folders() []string {
+	return strings.FieldsFunc(k.folders, func(r rune) bool { return r == '\n' })
+}
 
 // KeyFor returns the key for a request that runs in a user's directory. If directory is empty, the request runs in a
 // private workspace, which has the repositories in sources.

@@ -150,8 +150,8 @@ type budget struct {
 func (d *demand[P]) share(left budget) []*customer[P] {
 	var shares []*customer[P]
 	given := map[*customer[P]]int{}
-	for round, served := 0, true; served; round++ {
-		served = false
+	for round := 0; ; round++ {
+		before := len(shares)
 		for _, k := range d.kinds {
 			c := k.next(given)
 			if c == nil || !left.take(k.size, round, c.order.Limit, k.standing != nil) {
@@ -159,10 +159,11 @@ func (d *demand[P]) share(left budget) []*customer[P] {
 			}
 			shares = append(shares, c)
 			given[c]++
-			served = true
+		}
+		if len(shares) == before {
+			return shares
 		}
 	}
-	return shares
 }
 
 // take reports whether there is room for one more spare of a kind that has some already, and deducts it if so.

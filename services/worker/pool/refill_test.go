@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -29,7 +30,7 @@ type fakeRepo struct {
 	tries, made, resets atomic.Int32
 }
 
-func (r *fakeRepo) version() string { return string(rune('a' + r.head.Load())) }
+func (r *fakeRepo) version() string { return fmt.Sprint(r.head.Load()) }
 
 func (r *fakeRepo) Fill(ctx context.Context, entry *Entry[*fakeCLI], _ Pace) (string, error) {
 	r.tries.Add(1)

@@ -39,7 +39,13 @@ func (s *Spares[P]) startWork(ctx context.Context, p place[P]) {
 	ctx, cancel := context.WithCancel(ctx)
 	target.key = c.order.Key
 	target.work = newWork(cancel)
-	task := task[P]{order: c.order, entry: target.entry, reset: target.needsReset, measure: p.spare == nil || c.kind.size == 0, work: target.work}
+	task := task[P]{
+		order:   c.order,
+		entry:   target.entry,
+		reset:   target.needsReset,
+		measure: p.spare == nil || c.kind.size == 0,
+		work:    target.work,
+	}
 	s.working.Go(func() {
 		defer cancel()
 		var result result

@@ -83,7 +83,8 @@ func (f *fixture) want(path, content string) {
 }
 
 func TestACopyHasAllThatTheCommandDidAndNothingThatCameLater(t *testing.T) {
-	f := newFixture(t, `mkdir -p deps/a ~/go/mod; echo dep > deps/a/file; ln -s a/file deps/link; echo made > src/made; echo edit >> src/main
+	f := newFixture(t, `mkdir -p deps/a ~/go/mod; echo dep > deps/a/file; ln -s a/file deps/link; echo made > src/made
+		echo edit >> src/main
 		rm old; echo hooks >> .git/config; echo mod > ~/go/mod/file; chmod -R a-w ~/go/mod; mkdir ~/.npm; pwd > ~/.npm/debug.log`)
 	first, _ := f.setUp(f.target(), 1)
 	testenv.Write(t, first.Work+"/deps/a/file", "the agent's")

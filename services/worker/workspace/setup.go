@@ -126,7 +126,7 @@ func (w *Workspace) setUpEach(
 	if w.setup.excluded, err = ignoreSetupOutput(ctx, j, tracker.Shadow, nil); err != nil {
 		return err
 	}
-	w.setup.edited, err = beginAfterSetup(ctx, j, tracker, checkpoint)
+	w.setup.edited, err = beginAfterSetup(ctx, j, tracker)
 	return err
 }
 

@@ -42,7 +42,7 @@ func ignoreEarlierSetupOutput(ctx context.Context, j Job, tracker *changes.Track
 
 // beginAfterSetup has the first turn's changes measured from what the set-up has left in the checkouts.
 // It reports whether that differs from their commits.
-func beginAfterSetup(ctx context.Context, j Job, tracker *changes.Tracker, checkpoint job.Checkpoint) (bool, error) {
+func beginAfterSetup(ctx context.Context, j Job, tracker *changes.Tracker) (bool, error) {
 	if err := tracker.Begin(ctx, j.diffOptions(), ""); err != nil {
 		return false, unreadableAroundSetup(err)
 	}
