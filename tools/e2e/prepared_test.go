@@ -238,3 +238,12 @@ func TestAWorkerForOneConversationPreparesOnlyFiles(t *testing.T) {
 	p.metrics.wantFound("hit", 1)
 	p.metrics.waitFor(`agentshim_starts_total{agent="claude",start="cold"}`, 2)
 }
+
+func TestTasksBackToBackTakeOverEachOthersWorkspace(t *testing.T) {
+	p := newPreparing(t, files{"file": "first"}, "")
+	p.start()
+	for range 3 {
+		rig.Contains(t, p.task(p.Client, "echo $(cat *) end; echo -edited >> file; echo new > new"), "\nfirst end")
+	}
+	p.metrics.wantFound("hit", 2)
+}

@@ -22,7 +22,10 @@ func (s *Spares[P]) Run(ctx context.Context) {
 	defer s.close()
 	for ctx.Err() == nil {
 		s.config.Lull.Wait(ctx, nil)
-		s.evictAll(s.reconcile(ctx))
+		if unwanted := s.reconcile(ctx); len(unwanted) > 0 {
+			s.evictAll(unwanted)
+			continue // There may be room for another now.
+		}
 		select {
 		case <-ctx.Done():
 		case <-s.wake:
@@ -40,19 +43,15 @@ type place[P Process] struct {
 }
 
 // reconcile takes the spares off the list that are not wanted, and returns them. It starts work on those that are missing
-// or behind. It first lets the unwanted ones be deleted, since that makes room.
+// or behind.
 func (s *Spares[P]) reconcile(ctx context.Context) (unwanted []*spare[P]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.demand.expire(time.Now().Add(-s.config.MaxIdle))
 	places, unwanted := assign(s.spares, s.demand.share(s.budget()))
-	if len(unwanted) > 0 {
-		s.spares = slices.DeleteFunc(s.spares, func(spare *spare[P]) bool { return slices.Contains(unwanted, spare) })
-		s.wakeUp()
-		return unwanted
-	}
+	s.spares = slices.DeleteFunc(s.spares, func(spare *spare[P]) bool { return slices.Contains(unwanted, spare) })
 	if ctx.Err() != nil || s.config.DiskIsFull() {
-		return nil
+		return unwanted
 	}
 	// A spare that exists is ready sooner than a new one.
 	for _, exists := range []bool{true, false} {
@@ -62,7 +61,7 @@ func (s *Spares[P]) reconcile(ctx context.Context) (unwanted []*spare[P]) {
 			}
 		}
 	}
-	return nil
+	return unwanted
 }
 
 // budget must be called with mu held.

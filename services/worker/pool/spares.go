@@ -121,24 +121,36 @@ func (s *Spares[P]) await(ctx context.Context, taken *spare[P], done <-chan stru
 	}
 }
 
-// Recycle takes over the entry of a job that leaves no conversation. The entry is reset for the same caller's next job,
-// or deleted if no more spares are wanted.
+// Recycle takes over the entry of a job that leaves no conversation, and returns at once. The entry is reset for the same
+// caller's next job, or deleted if no more spares are wanted.
 func (s *Spares[P]) Recycle(order Order[P], entry *Entry[P]) {
-	defer s.wakeUp()
-	entry.CloseCLI()
-	s.add(&spare[P]{entry: entry, kind: order.Kind, key: order.Key, usedBy: order.Caller, needsReset: true})
+	s.takeOver(&spare[P]{entry: entry, kind: order.Kind, key: order.Key, usedBy: order.Caller, needsReset: true})
 }
 
-// Discard closes an entry's CLI, and deletes its directory when that delays no job.
+// Discard takes over an entry, and returns at once. The entry is deleted when that delays no job.
 func (s *Spares[P]) Discard(entry *Entry[P]) {
-	defer s.wakeUp()
-	entry.CloseCLI()
 	entry.Workspace = nil
-	s.add(&spare[P]{entry: entry}) // With neither files nor a CLI, it suits no order.
+	s.takeOver(&spare[P]{entry: entry}) // With neither a kind nor a key, it suits no order.
+}
+
+// takeOver adds a spare whose CLI has yet to be closed, which waits for no lull.
+func (s *Spares[P]) takeOver(added *spare[P]) {
+	closing := newWork(func() {})
+	added.work = closing
+	go func() { // Whoever takes or evicts the spare waits for this.
+		defer s.wakeUp()
+		defer close(closing.done)
+		added.entry.CloseCLI()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		added.work = nil
+	}()
+	s.add(added)
 }
 
 // add puts a spare on the list, or deletes it if Run has ended.
 func (s *Spares[P]) add(added *spare[P]) {
+	defer s.wakeUp()
 	s.mu.Lock()
 	closed := s.closed
 	if !closed {

@@ -126,7 +126,7 @@ func (w *Workspaces) ForRestore(ctx context.Context, j workspace.Job, caller str
 	return taken
 }
 
-// Finish takes over the entry of a job that leaves no conversation, and closes its CLI. In the background, the workspace
+// Finish takes over the entry of a job that leaves no conversation, and returns at once. In the background, the workspace
 // is reset for the same caller's next job, or deleted.
 func (w *Workspaces) Finish(used *entry, j workspace.Job, caller string) {
 	if used.Workspace != nil && used.Workspace.IsWorthResetting() {
@@ -136,7 +136,7 @@ func (w *Workspaces) Finish(used *entry, j workspace.Job, caller string) {
 	w.spares.Discard(used)
 }
 
-// Discard takes over an entry that is of no more use, closes its CLI, and deletes its directory in the background.
+// Discard takes over an entry that is of no more use, and deletes it in the background.
 func (w *Workspaces) Discard(unused *entry) { w.spares.Discard(unused) }
 
 func (w *Workspaces) noteUse(j workspace.Job, order order) {

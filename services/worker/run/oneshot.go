@@ -20,7 +20,8 @@ type oneShot struct {
 	prompt     job.Prompt
 }
 
-// runOneShot prepares and begins a job in a directory of its own, and then calls steps. Closing the report gives up the directory.
+// runOneShot prepares and begins a job in a directory of its own, and then calls steps.
+// The directory is reset for another job or deleted, and the reply waits for neither.
 func runOneShot(ctx context.Context, host *Host, j *Job, report *Report, steps func(oneShot) error) error {
 	prompt, err := loadPrompt(ctx, host, j)
 	if err != nil {
@@ -30,7 +31,12 @@ func runOneShot(ctx context.Context, host *Host, j *Job, report *Report, steps f
 	if err != nil {
 		return err
 	}
-	report.onClose = func(context.Context) { giveUpEntry(e) }
+	if workspaceJob := e.workspaceJob(); isBlank(j.Conversation) && len(workspaceJob.Sources) > 0 {
+		// This comes before the reply, so that a job which follows it at once finds the workspace.
+		defer host.Prepared.Finish(e.entry, workspaceJob, j.Conversation.Address.Caller)
+	} else {
+		report.onClose = func(context.Context) { host.Pool.Evict(e.entry) }
+	}
 	if host.Settings.OneConversation {
 		defer e.entry.CloseCLI() // It must be gone before another conversation starts.
 	}
@@ -41,15 +47,6 @@ func runOneShot(ctx context.Context, host *Host, j *Job, report *Report, steps f
 		}
 		return steps(shot)
 	})
-}
-
-// giveUpEntry ends a job's CLI. Its directory is deleted, unless it can be reset for the caller's next job.
-func giveUpEntry(e env) {
-	if j := e.workspaceJob(); isBlank(e.job.Conversation) && len(j.Sources) > 0 {
-		e.host.Prepared.Finish(e.entry, j, e.job.Conversation.Address.Caller)
-		return
-	}
-	e.host.Pool.Evict(e.entry)
 }
 
 func beginOneShot(ctx context.Context, e env, prompt job.Prompt) (oneShot, error) {

@@ -37,6 +37,7 @@ func (r turnRunner) run(ctx context.Context, j *Job, report *Report) error {
 func release(e env) {
 	if e.entry.Revision == "" && e.entry.Dir.Name != e.job.Conversation.Workspace.Folder {
 		if _, hasBegun := e.entry.Dir.Label(); !hasBegun {
+			e.entry.CloseCLI() // It must be gone before another conversation starts.
 			e.host.Prepared.Discard(e.entry)
 			return
 		}
