@@ -107,12 +107,6 @@ func (h *home) restore(ctx context.Context, chain job.Chain, keepOthers bool) er
 	if h == nil {
 		return nil
 	}
-	// Our own git config would be skipped, and so keep out a stored one. The CLI's start writes it again if there is none.
-	if chain.Head != nil && h.hasOurGitConfig() {
-		if err := os.Remove(filepath.Join(h.tree.Anchor, launcher.GitConfigFile)); err != nil {
-			return err
-		}
-	}
 	return h.tree.Restore(ctx, snapshot.Layers{Chain: chain}, keepOthers)
 }
 
