@@ -30,7 +30,7 @@ type Patch struct {
 
 // Patch compares the files as they are now with a commit.
 func (w *Workspace) Patch(ctx context.Context, j Job, checkpoint job.Checkpoint, request PatchRequest) (Patch, error) {
-	if _, err := w.gitView(j.settings(), checkpoint).FindTop(); err != nil && !request.IsFork && len(j.Sources) == 0 {
+	if _, err := w.gitView(j.settings()).FindTop(); err != nil && !request.IsFork && len(j.Sources) == 0 {
 		return Patch{}, fmt.Errorf("%w, so give working_directory, repo or fork_from", err)
 	}
 	tracker, err := w.trackerFor(j, checkpoint)

@@ -15,7 +15,7 @@ func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Track
 	if w.tracker != nil {
 		return w.tracker, nil
 	}
-	where := w.gitView(j.settings(), checkpoint)
+	where := w.gitView(j.settings())
 	if w.isPrivate() {
 		where.Mounts = j.Mounts(checkpoint)
 	}
@@ -42,7 +42,7 @@ func (j Job) Mounts(checkpoint job.Checkpoint) []job.Mount {
 }
 
 // gitView says how the worker's git may look at the files. It is confined as the agent is, and reads the same git config.
-func (w *Workspace) gitView(settings *config.Settings, checkpoint job.Checkpoint) git.Location {
+func (w *Workspace) gitView(settings *config.Settings) git.Location {
 	where := git.Location{
 		Dir:      w.Path(),
 		State:    w.dir.shadow(),

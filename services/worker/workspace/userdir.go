@@ -42,7 +42,7 @@ func watchUserDir(ctx context.Context, w *Workspace, j Job, checkpoint job.Check
 		endBaseline: func() {},
 		leave:       func() bool { return false },
 	}
-	_, watch.err = w.gitView(j.settings(), checkpoint).FindTop()
+	_, watch.err = w.gitView(j.settings()).FindTop()
 	if watch.mayWrite() {
 		watch.leave = j.Writers.enter(w.userDir)
 	}
