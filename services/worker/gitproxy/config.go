@@ -42,11 +42,15 @@ func withGitSuffixes(addresses []string) []string {
 	all := slices.Clone(addresses)
 	for _, address := range addresses {
 		if strings.HasPrefix(address, "http") {
-			all = append(all, strings.TrimSuffix(strings.TrimRight(address, "/"), ".git")+".git")
+			all = append(all, withGitSuffix(address))
 		}
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+func withGitSuffix(address string) string {
+	return strings.TrimSuffix(strings.TrimRight(address, "/"), ".git") + ".git"
 }
 
 // gitConfig is the settings that send git to a proxy.
@@ -54,6 +58,7 @@ type gitConfig struct {
 	tempDir    string
 	url, token string
 	addresses  []string
+	asFallback bool
 }
 
 func (c gitConfig) path(name string) string {
@@ -97,7 +102,7 @@ func (c gitConfig) conditions() string {
 }
 
 func (c gitConfig) settingsFor(position int) string {
-	return fmt.Sprintf(`[remote "origin"]
+	settings := fmt.Sprintf(`[remote "origin"]
 	vcs = agentshim
 [protocol "agentshim"]
 	allow = always
@@ -109,12 +114,19 @@ func (c gitConfig) settingsFor(position int) string {
 [lfs]
 	url = %s/info/lfs
 `, quote("!sh "+shellescape.Quote(c.path(helperFile))), quote(c.url), tokenHeader, c.token, c.urlOf(position))
+	if c.asFallback {
+		settings += "\tpushurl = " + quote(withGitSuffix(c.addresses[position])+"/info/lfs") + "\n"
+	}
+	return settings
 }
 
 // helper returns the script that git runs with a remote's name and address. The token is not in it, since other
 // conversations can read a command line. Origin may have another address if a second remote has a granted one.
 func (c gitConfig) helper() string {
 	var script strings.Builder
+	if c.asFallback {
+		script.WriteString(ownWayHelper)
+	}
 	script.WriteString(c.readOnlyHelper())
 	script.WriteString("case $2 in\n")
 	for position, address := range c.addresses {

@@ -34,6 +34,9 @@ type Grant struct {
 	// Addresses are those of the conversation's repositories and their submodules.
 	Addresses []string
 	Remotes   Remotes
+	// AsFallback says that the agent has the user's own ways to a remote, and that git tries those first. It is the same in
+	// all of a proxy's grants.
+	AsFallback bool
 	// MaxBytes bounds each response.
 	MaxBytes int64
 	// Secrets are masked in the errors that the agent is shown.
@@ -80,7 +83,7 @@ func New(tempDir string) *Proxy {
 func (p *Proxy) Allow(ctx context.Context, grant Grant) (revoke func(), err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.configure(withGitSuffixes(grant.Addresses)); err != nil {
+	if err := p.configure(withGitSuffixes(grant.Addresses), grant.AsFallback); err != nil {
 		return nil, err
 	}
 	current := newTurn(ctx, grant)
@@ -94,7 +97,7 @@ func (p *Proxy) Allow(ctx context.Context, grant Grant) (revoke func(), err erro
 }
 
 // configure starts the server if need be, and sends git there for these addresses.
-func (p *Proxy) configure(addresses []string) error {
+func (p *Proxy) configure(addresses []string, asFallback bool) error {
 	if p.closed || slices.Equal(addresses, p.addresses) {
 		return nil
 	}
@@ -107,7 +110,8 @@ func (p *Proxy) configure(addresses []string) error {
 		go func() { _ = p.server.Serve(listener) }() // Serve returns when Close is called.
 	}
 	p.addresses = nil
-	if err := (gitConfig{tempDir: p.tempDir, url: p.url, token: p.token, addresses: addresses}).write(); err != nil {
+	settings := gitConfig{tempDir: p.tempDir, url: p.url, token: p.token, addresses: addresses, asFallback: asFallback}
+	if err := settings.write(); err != nil {
 		return err
 	}
 	p.addresses = addresses

@@ -3,8 +3,12 @@ package run
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/gitproxy"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
@@ -18,6 +22,15 @@ func (e env) fetchGrant(checkpoint job.Checkpoint) gitproxy.Grant {
 	for _, mount := range workspaceJob.Mounts(checkpoint) {
 		grant.Addresses = append(grant.Addresses, mount.Base.Repo)
 		grant.Addresses = append(grant.Addresses, mount.Base.Submodules...)
+	}
+	if l.Settings.Isolation != config.IsolateContext {
+		// The agent's git has the user's own credentials. It is left alone unless the worker has some to add.
+		grant.AsFallback = true
+		hasLogin := l.Settings.GitToken != "" || l.Settings.GitHelper != ""
+		grant.Addresses = slices.DeleteFunc(grant.Addresses, func(address string) bool {
+			parsed, _ := repo.Parse(address) // It was checked before the clone.
+			return !hasLogin || !strings.HasPrefix(parsed.Scheme, "http")
+		})
 	}
 	return grant
 }
