@@ -98,6 +98,16 @@ func TestAWorkspaceThatTheAgentMadeShallowIsStillPushed(t *testing.T) {
 	rig.Equal(t, p.parents(p.wantPushed(turn, files{"a": "3", "b": "mine"}).Commit), []string{main})
 }
 
+func TestAPullRequestThatTheAgentMadeShallowIsStillPushed(t *testing.T) {
+	p := newProject(t, files{"a": "1\n"})
+	p.commitOn("pull", files{"a": "2\n"})
+	head := p.commitOn("pull", files{"a": "3\n"})
+	p.git("update-ref", "refs/pull/1/head", head)
+	p.git("branch", "-D", "pull")
+	turn := run(t, p.talk(rig.Args{"ref": "refs/pull/1/head"}), "git fetch -q --depth=1 origin refs/pull/1/head; echo mine > b")
+	rig.Equal(t, p.parents(p.push(turn).Commit), []string{head})
+}
+
 func TestSlowAPartialCloneFetchesOldFilesAndIsDiffedAndPushed(t *testing.T) {
 	noise := func(size int) string {
 		content := make([]byte, size)

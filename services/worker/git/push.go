@@ -66,6 +66,10 @@ func (r Remotes) Push(ctx context.Context, push Push) (result PushResult, err er
 	}
 	for range pushAttempts {
 		err = r.withMirror(ctx, push.Source.Repo, func(m *mirror) error {
+			if push.Base != "" {
+				// This fetches a base that is on no branch. One that the remote has lost is in the workspace.
+				_ = m.ensureCommit(ctx, push.Base)
+			}
 			return m.withScratch(ctx, func(s scratch) (err error) {
 				date := fmt.Sprintf("@%d +0000", push.At.Unix())
 				git := s.local.
@@ -100,9 +104,6 @@ func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result
 	}
 	if err := shadow.checkSubmodulesUpdated(ctx, head, p.Tree, changed); err != nil {
 		return result, err
-	}
-	if p.Base != "" {
-		_ = m.ensureCommit(ctx, p.Base) // It fetches a base that is on no branch. One that the remote has lost is in the workspace.
 	}
 	planner := planner{Push: p, history: h, head: head, source: m.shortRef(p.Source.Ref), defaultBranch: m.defaultBranch}
 	planner.Base, err = handover{from: shadow, to: s.local, tree: p.Tree, base: p.Base, head: head}.copy(ctx)
