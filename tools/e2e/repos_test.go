@@ -1,7 +1,9 @@
 package e2e_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -104,6 +106,30 @@ func TestEachRepositoryHasItsOwnSetUpRightsAndReview(t *testing.T) {
 	remote := rig.Env{"SHIM_URL": app.serve.URL, "SHIM_TOKEN": rig.Token}
 	ran := app.rig.Run(remote, "ask", "claude", "--repos", app.url, "--repos", "x="+lib.url+"#feature", "[[shell cat app/a x/b]]")
 	ran.Want(t, 0, "1\nfrom-the-branch")
+}
+
+func TestSeveralRepositoriesOverA2AAndTheAPIWithOddPathsAndAFork(t *testing.T) {
+	app := newProject(t, files{"a": "from-app\n"})
+	lib := app.sibling("lib", files{"b": "from-lib\n"})
+	app.talkBeside(lib)
+	repos := []rig.Args{{"url": app.url, "path": "é x"}, {"url": lib.url, "path": "history/é x"}}
+	const text = "[[shell cat */a history/*/b; cd history/*; git worktree add -q ../tree; echo 2 > b; git commit -qam mine]]"
+	message := rig.Args{
+		"messageId": "m", "role": "ROLE_USER", "contextId": "c", "parts": []rig.Args{{"text": text}}, "metadata": rig.Args{"repos": repos},
+	}
+	for path, arguments := range map[string]rig.Args{
+		"/agents/claude/message:send?A2A-Version=1.0": {"message": message},
+		"/api/tools/send_message":                     {"agent": "claude", "text": text, "repos": repos},
+	} {
+		request, _ := json.Marshal(arguments)
+		_, body := read(t, send(t, http.MethodPost, app.serve.URL+path, string(request), asOwner))
+		rig.Contains(t, body, "from-app", "from-lib", "history/é x/b")
+	}
+
+	app.move()
+	fork := run(t, app.Talk("claude", rig.Args{"fork_from": "c"}), "git -C history/tree log; git -C history/é* log; echo 2 > 'é x/a'")
+	rig.Equal(t, fork.ChangedFiles, []string{"é x/a"})
+	rig.Equal(t, lib.contents(lib.push(fork, rig.Args{"repo": "history/é x"}).Commit), files{"b": "2"})
 }
 
 // git copies an object if it cannot set the time of the pack that has it, and the shared packs are read-only.

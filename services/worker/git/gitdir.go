@@ -36,8 +36,7 @@ func (b *builder) initGitDir(ctx context.Context, m *mirror, p *part, place Plac
 	p.originConfig = originConfig(p.head, m.filter())
 	files := refFiles(p.head)
 	files[configFile] = p.coreConfig + p.originConfig + b.remotes.identity(ctx, m).config()
-	// git-lfs reads neither a quoted nor a relative path.
-	files[".git/objects/info/alternates"] = filepath.ToSlash(filepath.Dir(string(place.packs()))) + "\n"
+	files[".git/"+alternatesFile] = alternatesLine(filepath.Dir(string(place.packs())))
 	for name, content := range files {
 		if err := replaceFile(root, name, content); err != nil {
 			return err
@@ -45,6 +44,9 @@ func (b *builder) initGitDir(ctx context.Context, m *mirror, p *part, place Plac
 	}
 	return nil
 }
+
+// alternatesLine names a folder of objects by its absolute path and without quotes, since git-lfs reads no other form.
+func alternatesLine(objects string) string { return filepath.ToSlash(objects) + "\n" }
 
 const (
 	configFile = ".git/config"

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -40,6 +41,8 @@ type Standalone struct {
 	history string
 	// kept has the repositories as Keep last saw them, by their folders.
 	kept map[string]keptState
+	// found has the folders of the repositories that Find has seen.
+	found map[string]bool
 }
 
 // keptState changes whenever a repository's standalone folder may have to.
@@ -50,7 +53,43 @@ type keptState struct {
 
 // NewStandalone runs no git yet.
 func NewStandalone(shadow *Shadow, history string) *Standalone {
-	return &Standalone{shadow: shadow, history: history, kept: map[string]keptState{}}
+	return &Standalone{shadow: shadow, history: history, kept: map[string]keptState{}, found: map[string]bool{}}
+}
+
+// Find looks among a workspace's paths for repositories that the agent has moved or copied, which Keep then covers too.
+// It reports whether there is one that Keep has not seen yet.
+func (s *Standalone) Find(paths []string) (isAnyNew bool) {
+	for _, name := range paths {
+		gitDir, isAlternates := strings.CutSuffix(name, "/"+alternatesFile)
+		if !isAlternates || len(s.found) >= maxWorktrees {
+			continue
+		}
+		dir := gitDir
+		if path.Base(gitDir) == ".git" {
+			dir = path.Dir(gitDir)
+		}
+		_, isKept := s.kept[dir]
+		isAnyNew = isAnyNew || !isKept && !s.found[dir]
+		s.found[dir] = true
+	}
+	return isAnyNew
+}
+
+// repositories returns a folder for each repository that may borrow from the origins. A submodule whose git folder
+// lies in its parent's is found in both places, and counts once.
+func (s *Standalone) repositories(origins []*origin) []string {
+	var dirs []string
+	for _, o := range origins {
+		dirs = append(dirs, o.dir)
+	}
+	dirs = append(dirs, slices.Sorted(maps.Keys(s.found))...)
+	seen := map[string]bool{}
+	return slices.DeleteFunc(dirs, func(dir string) bool {
+		gitDir := s.shadow.gitDirAt(dir)
+		isRepeated := seen[gitDir]
+		seen[gitDir] = true
+		return isRepeated
+	})
 }
 
 // Keep brings each repository's standalone folder up to date. It runs git only for those whose refs or index have changed.
@@ -59,32 +98,36 @@ func (s *Standalone) Keep(ctx context.Context, mounts []job.Mount) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
 	origins := s.origins(mounts)
-	states := make([]keptState, len(origins))
-	errs := inParallel(len(origins), func(i int) (err error) {
-		states[i], err = s.keep(ctx, origins[i])
+	dirs := s.repositories(origins)
+	states := make([]keptState, len(dirs))
+	errs := inParallel(len(dirs), func(i int) (err error) {
+		states[i], err = s.keep(ctx, dirs[i], origins)
 		return err
 	})
-	for i, o := range origins {
-		s.kept[o.dir] = states[i]
+	for i, dir := range dirs {
+		s.kept[dir] = states[i]
 	}
 	return errs
 }
 
-func (s *Standalone) keep(ctx context.Context, o *origin) (keptState, error) {
-	b, err := openBorrower(s.shadow, o.dir, o)
+func (s *Standalone) keep(ctx context.Context, dir string, origins []*origin) (keptState, error) {
+	b, err := openBorrower(s.shadow, dir, origins)
 	if b == nil {
 		return keptState{}, err
 	}
 	defer b.close()
-	state := func() keptState { return keptState{mountCommit: o.mountCommit(), files: b.describe()} }
-	if now := state(); now == s.kept[o.dir] {
-		return now, nil
+	if b.isBare {
+		return keptState{}, nil // The folder would show in the diff.
 	}
-	if !b.borrows() {
+	if b.origin == nil {
 		return keptState{}, b.root.RemoveAll(standaloneDir)
 	}
+	state := func() keptState { return keptState{mountCommit: b.origin.mountCommit(), files: b.describe()} }
+	if now := state(); now == s.kept[dir] {
+		return now, nil
+	}
 	if err := b.writeStandalone(ctx); err != nil {
-		err = fmt.Errorf("the commits in %q cannot be kept apart from the remote's history: %w", o.dir, err)
+		err = fmt.Errorf("the commits in %q cannot be kept apart from the remote's history: %w", dir, err)
 		return keptState{}, errors.Join(err, b.root.RemoveAll(standaloneDir))
 	}
 	return state(), nil
@@ -98,28 +141,17 @@ func (s *Standalone) Mend(ctx context.Context, mounts []job.Mount, storedPaths [
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
 	origins := s.origins(mounts)
-	var dirs []string
-	for _, o := range origins {
-		dirs = append(dirs, o.dir)
-	}
-	for _, name := range storedPaths {
-		if gitDir, found := strings.CutSuffix(name, "/"+alternatesFile); found {
-			dirs = append(dirs, strings.TrimSuffix(gitDir, "/.git"))
-		}
-	}
-	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return dir == ".git" })
-	slices.Sort(dirs)
-	dirs = slices.Compact(dirs)
-	dirs = dirs[:min(len(dirs), maxWorktrees)]
-
+	s.Find(storedPaths)
+	dirs := s.repositories(origins)
 	notes = make([]string, len(dirs))
 	err = inParallel(len(dirs), func(i int) error {
-		b, err := openBorrower(s.shadow, dirs[i], nil)
+		b, err := openBorrower(s.shadow, dirs[i], origins)
 		if b == nil {
 			return err
 		}
 		defer b.close()
 		notes[i], err = b.mend(ctx, origins, refresh)
+		err = errors.Join(err, b.relinkWorktrees(s.shadow.top))
 		return err
 	})
 	return slices.DeleteFunc(notes, func(note string) bool { return note == "" }), err

@@ -1,12 +1,14 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,20 +25,19 @@ type borrower struct {
 	// gitDir is its git folder, and root leads nowhere outside that.
 	gitDir string
 	root   *os.Root
+	// isBare says that the git folder lies in no .git, so that its files count as any others in the workspace.
+	isBare bool
 	// git has the repository's own config, so it is only for reading commits and trees.
-	git    runner
+	git runner
+	// origin is the shared history that its alternates name, or nil if they no longer name any.
 	origin *origin
 	// scratch is a folder of the worker's that git may write to.
 	scratch string
 }
 
 // openBorrower returns nil if there is no repository at dir, which is a work tree or a git folder.
-func openBorrower(shadow *Shadow, dir string, o *origin) (*borrower, error) {
-	top := filepath.Join(shadow.top, dir)
-	gitDir := top
-	if isTop(top) {
-		_, gitDir = shadow.location.findGitDirs(top)
-	}
+func openBorrower(shadow *Shadow, dir string, origins []*origin) (*borrower, error) {
+	gitDir := shadow.gitDirAt(dir)
 	workspace, err := os.OpenRoot(shadow.top)
 	if err != nil {
 		return nil, err
@@ -50,8 +51,23 @@ func openBorrower(shadow *Shadow, dir string, o *origin) (*borrower, error) {
 	if err != nil {
 		return nil, err
 	}
-	git := shadow.repositoryAt(top).withEnv(map[string]string{"GIT_DIR": gitDir})
-	return &borrower{dir: dir, gitDir: gitDir, root: root, git: git, origin: o, scratch: shadow.location.State}, nil
+	git := shadow.repositoryAt(filepath.Join(shadow.top, dir)).withEnv(map[string]string{"GIT_DIR": gitDir})
+	b := &borrower{dir: dir, gitDir: gitDir, root: root, git: git, scratch: shadow.location.State}
+	for line := range strings.Lines(b.read(alternatesFile)) {
+		b.origin = cmp.Or(b.origin, originNamedBy(line, origins))
+	}
+	b.isBare = !slices.Contains(strings.Split(filepath.ToSlash(relative), "/"), ".git")
+	return b, nil
+}
+
+// gitDirAt returns the git folder of a work tree, or else the folder itself. dir is relative to the workspace's top.
+func (s *Shadow) gitDirAt(dir string) string {
+	top := filepath.Join(s.top, dir)
+	if !isTop(top) {
+		return top
+	}
+	_, common := s.location.findGitDirs(top)
+	return common
 }
 
 func (b *borrower) close() { _ = b.root.Close() }
@@ -78,23 +94,19 @@ func (b *borrower) writeShallow(name string, commits []string) error {
 	return b.write(name, joinLines(commits))
 }
 
-// borrows reports whether the repository still names its origin among its alternates.
-func (b *borrower) borrows() bool {
-	for line := range strings.Lines(b.read(alternatesFile)) {
-		if b.origin.isNamedBy(line) {
-			return true
-		}
-	}
-	return false
-}
-
-// isNamedBy reports whether a line of an alternates file names this history, in this conversation's directory or in an earlier one.
-func (o *origin) isNamedBy(line string) bool {
+// originNamedBy returns the history that a line of an alternates file names, in this conversation's directory or in an
+// earlier one. The longest match counts, since a folder in the workspace may itself be named history.
+func originNamedBy(line string, origins []*origin) (named *origin) {
 	line = strings.TrimRight(line, "\r\n")
 	if unquoted, err := strconv.Unquote(line); err == nil {
 		line = unquoted
 	}
-	return strings.HasSuffix(filepath.ToSlash(line), o.suffix)
+	for _, o := range origins {
+		if strings.HasSuffix(filepath.ToSlash(line), o.suffix) && (named == nil || len(o.suffix) > len(named.suffix)) {
+			named = o
+		}
+	}
+	return named
 }
 
 // describe gives another text whenever the repository's refs, index or standalone folder may have changed.

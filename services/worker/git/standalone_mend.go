@@ -21,10 +21,10 @@ const probeDepth = 300
 // mend points the repository at its history in this directory, and removes what refers to objects that are no longer there.
 // It returns a note if the agent may notice.
 func (b *borrower) mend(ctx context.Context, origins []*origin, refresh func()) (note string, err error) {
-	if err := b.findOrigin(origins); err != nil || b.origin == nil {
-		return "", err
+	if b.origin == nil {
+		return "", nil
 	}
-	if err := errors.Join(b.installBorrowed(), b.deleteCommitGraph()); err != nil {
+	if err := errors.Join(b.relinkHistory(origins), b.installBorrowed(), b.deleteCommitGraph()); err != nil {
 		return "", err
 	}
 	boundary, err := b.boundary(ctx)
@@ -48,22 +48,6 @@ func (b *borrower) mend(ctx context.Context, origins []*origin, refresh func()) 
 		return "", b.deleteRefs(lost) // `git fetch --prune` would have done the same.
 	}
 	return "", nil
-}
-
-// findOrigin sets the origin that the repository's alternates name, if any, and gives them its present path.
-func (b *borrower) findOrigin(origins []*origin) error {
-	var alternates strings.Builder
-	for line := range strings.Lines(b.read(alternatesFile)) {
-		if i := slices.IndexFunc(origins, func(o *origin) bool { return o.isNamedBy(line) }); i >= 0 {
-			b.origin = origins[i]
-			line = quotePath(b.origin.objects) + "\n"
-		}
-		alternates.WriteString(line)
-	}
-	if b.origin == nil {
-		return nil
-	}
-	return b.write(alternatesFile, alternates.String())
 }
 
 // installBorrowed makes the borrowed objects the repository's own. They may be from a branch that has since been deleted.

@@ -242,3 +242,35 @@ func FuzzPackedRefsSurviveBeingRewritten(f *testing.F) {
 		}
 	})
 }
+
+// git-lfs reads the file too, and takes no quotes.
+func TestAfterAMoveTheHistoryIsNamedAsInACheckout(t *testing.T) {
+	c := newSharedClone(t)
+	c.move(keepRemote)
+	if got, want := c.mustRun(c.work(), "cat .git/"+alternatesFile), c.dir+"/history/.git/objects"; got != want {
+		t.Errorf("the alternates are %s, want %s", got, want)
+	}
+}
+
+func TestASubmoduleNamedHistoryKeepsItsOwnHistory(t *testing.T) {
+	c := newSharedClone(t)
+	c.mustRun(c.work(), `
+		git init -q history; git -C history commit -q --allow-empty -m inner; git -C history repack -qad
+		shared=$PWD/../history/history/.git/objects; mkdir -p $shared; mv history/.git/objects/pack $shared
+		echo $shared >history/.git/objects/info/alternates; git add history; git commit -qm outer
+		git pack-objects -q --revs --all ../base/pack </dev/null; cp ../base/* ../history/.git/objects/pack/`)
+	c.base = c.mustRun(c.work(), "git rev-parse HEAD")
+	c.move(keepRemote)
+	c.mustRun(c.work(), `git -C history log`)
+}
+
+func TestLinkedWorkTreesFollowAMove(t *testing.T) {
+	c := newSharedClone(t)
+	c.mustRun(c.work(), `
+		git worktree add -q "trees/my topic" topic; git worktree add -q --detach ../outside
+		cd "trees/my topic"; echo staged >staged; git add staged`)
+	c.checkSurvives(deleteRemote)
+	if got := c.mustRun(c.work(), `git worktree prune; git -C "trees/my topic" status --porcelain`); got != "A  staged" {
+		t.Errorf("its status is %q", got)
+	}
+}
