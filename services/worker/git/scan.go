@@ -108,7 +108,11 @@ func (scan *Scan) takeSnapshot(ctx context.Context, top string) (string, error) 
 // addMounts adds each repository's tree to that of the files which lie in none.
 func (scan *Scan) addMounts(ctx context.Context, tree string) (string, error) {
 	subtrees := map[string]string{}
-	for mount := range scan.shadow.repositories() {
+	for _, mount := range scan.shadow.location.Mounts {
+		if inner := scan.shadow.In(mount); !inner.exists() {
+			inner.forgetListing() // If the folder comes back, nobody can say which files it has lost meanwhile.
+			continue
+		}
 		subtree, err := scan.In(mount).Tree(ctx)
 		if err != nil {
 			return "", fmt.Errorf("in %s: %w", mount.Path, err)
@@ -116,6 +120,13 @@ func (scan *Scan) addMounts(ctx context.Context, tree string) (string, error) {
 		subtrees[mount.Path] = subtree
 	}
 	return scan.shadow.graft(ctx, tree, subtrees)
+}
+
+// forgetListing has the next scan look at all files of the shadow's work tree.
+func (s *Shadow) forgetListing() {
+	if w := s.worktrees[s.top]; w != nil {
+		w.isListed = false
+	}
 }
 
 // filesAt lists all that git would track in a nested work tree.

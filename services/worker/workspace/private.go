@@ -70,11 +70,8 @@ func (p privateWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTo
 	}
 	saved.Checkpoint.Tree = "" // It is known again once both are stored.
 	unsaved := saved.Checkpoint
-	if err := p.workspace.keepStandalone(ctx, p.job, checkpoint); err != nil && ctx.Err() == nil {
-		p.job.notef("If the remote loses its history, a restore may lack some: %v.", err)
-	}
 	gitScan := p.tracker.Shadow.Scan()
-	scan, err := scanFiles(ctx, p.workspace.files, gitScan)
+	scan, err := p.scanStandalone(ctx, checkpoint, gitScan)
 	if err != nil {
 		return saved, err
 	}
@@ -89,7 +86,7 @@ func (p privateWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTo
 			return err
 		})
 	})
-	set, changesErr := p.recordChanges(ctx, gitScan, changed)
+	set, changesErr := p.recordChanges(ctx, checkpoint, gitScan, changed)
 	saving.Wait()
 	if errors.Is(filesErr, errOtherBases) {
 		saved, filesErr = p.saveByContent(ctx, gitScan, saved.Checkpoint)
@@ -154,7 +151,7 @@ func (p privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint
 		return saved, err
 	}
 	defer scan.Close()
-	set, err := p.recordChanges(ctx, gitScan, scan.Changed())
+	set, err := p.recordChanges(ctx, checkpoint, gitScan, scan.Changed())
 	return withChanges(saved, p.job, p.tracker, set), err
 }
 
@@ -163,12 +160,13 @@ func (p privateWatch) isStored(checkpoint job.Checkpoint) bool {
 	return !checkpoint.Unsaved && p.tracker.UpToDate()
 }
 
-// recordChanges stores the turn's change set. It runs git only if a scan has found changed paths, or the tracker is behind.
-func (p privateWatch) recordChanges(ctx context.Context, gitScan *git.Scan, changed []string) (*diff.Set, error) {
-	if len(changed) == 0 && p.tracker.UpToDate() {
-		return &diff.Set{}, nil
-	}
-	if p.tracker.UpToDate() {
+// recordChanges stores the turn's change set. changed has the paths that differ from the stored files, which are all
+// that git has to look at if the turn began with those.
+func (p privateWatch) recordChanges(ctx context.Context, began job.Checkpoint, gitScan *git.Scan, changed []string) (*diff.Set, error) {
+	if p.isStored(began) {
+		if len(changed) == 0 {
+			return &diff.Set{}, nil
+		}
 		gitScan.Expect(changed)
 	}
 	var set *diff.Set

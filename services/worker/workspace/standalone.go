@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/services/worker/git"
 )
 
@@ -30,4 +31,21 @@ func (w *Workspace) keepStandalone(ctx context.Context, j Job, checkpoint job.Ch
 		return err
 	}
 	return standalone.Keep(ctx, checkpoint.Bases)
+}
+
+// scanStandalone calls keepStandalone, and scans the workspace for a save.
+func (p privateWatch) scanStandalone(ctx context.Context, checkpoint job.Checkpoint, gitScan *git.Scan) (*snapshot.Scan, error) {
+	w := p.workspace
+	keepErr := w.keepStandalone(ctx, p.job, checkpoint)
+	scan, err := scanFiles(ctx, w.files, gitScan)
+	// Only a scan shows that the agent has moved or copied a repository.
+	if err == nil && w.standalone != nil && w.standalone.Find(scan.Changed()) {
+		scan.Close()
+		keepErr = w.keepStandalone(ctx, p.job, checkpoint)
+		scan, err = scanFiles(ctx, w.files, gitScan)
+	}
+	if keepErr != nil && ctx.Err() == nil {
+		p.job.notef("If the remote loses its history, a restore may lack some: %v.", keepErr)
+	}
+	return scan, err
 }
