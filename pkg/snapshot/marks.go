@@ -148,6 +148,14 @@ func (t *Tree) MarkRebuildable(ctx context.Context, isOutput func(path string) b
 	return t.setMarks(ctx, root, marks{pristine: t.marks.pristine, setUp: rest, output: output})
 }
 
+// Unmark notes that these paths are no output of a set-up. A restore that keeps what was left out cannot tell such output from
+// what a save has dropped for its size, which scans have to go on naming, and to save whole once it fits.
+func (t *Tree) Unmark(paths []string) {
+	for _, path := range paths {
+		delete(t.marks.output, path)
+	}
+}
+
 // findOutput walks the folder, and sets apart the new paths that are output. One that holds over maxEach files gets an unknown stamp.
 func (t *Tree) findOutput(
 	ctx context.Context, root *os.Root, isOutput func(path string) bool, maxEach int,

@@ -220,3 +220,21 @@ func TestSkippedPathsAreNeitherSavedNorDeleted(t *testing.T) {
 	testenv.Must(t, tree.Restore(t.Context(), layers, DeleteLeftOut))
 	wantPaths(t, "on disk", sortedPaths(describe(tree.Anchor)), "cache cache/session cache/session/log config token")
 }
+
+func TestWhatWasDroppedIsStillNamedAndSavedWholeAfterTheTreeIsReopened(t *testing.T) {
+	tree := newTree(t, blobtest.NewMemory(), "owner")
+	tree.MaxBytes = 100_000
+	tracks := ignoring("data")
+	applyEdits(t, tree, edit{"main", 0o644, noise(0, 60_000)}, edit{"data/large", 0o644, noise(1, 60_000)})
+	var layers Layers
+	dropped := scanAndSave(t, tree, &layers, tracks).Dropped
+
+	testenv.Must(t, tree.Restore(t.Context(), layers, KeepLeftOut))
+	tree.Unmark(dropped)
+	applyEdits(t, tree, edit{"data/small", 0o644, "new"})
+	wantPaths(t, "dropped", scanAndSave(t, tree, &layers, tracks).Dropped, "data")
+
+	applyEdits(t, tree, edit{"main", 0, ""})
+	scanAndSave(t, tree, &layers, tracks)
+	wantPaths(t, "stored once it fits", storedPaths(t, tree.Blobs, layers), "data data/large data/small")
+}
