@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"crypto/sha256"
+	"flag"
 	"fmt"
 	"io"
 	"io/fs"
@@ -23,7 +24,18 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.checks", "20") // Each check writes to the disk. The slow tests make more, and so can the command line.
+	goleak.VerifyTestMain(m)
+}
+
+func TestSlowManyMoreTreesSurvive(t *testing.T) {
+	checks := flag.Lookup("rapid.checks").Value
+	defer func(before string) { testenv.Must(t, checks.Set(before)) }(checks.String())
+	testenv.Must(t, checks.Set("500"))
+	t.Run("between two disks", TestAnyTreeSurvivesSavesAndRestoresBetweenTwoDisks)
+	t.Run("on bases", TestAnyChangesOnAnyBasesSurviveEachWayOfRestoringThem)
+}
 
 // newTree returns a tree in an empty folder.
 func newTree(t testing.TB, blobs blob.Store, owner string) *Tree {
