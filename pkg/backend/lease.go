@@ -66,6 +66,9 @@ func (p Parts) WithLease(ctx context.Context, purpose string, work func(context.
 	err := work(leased, lease)
 	cancel()
 	renewing.Wait()
+	if err == nil {
+		lease.renew(ctx) // This finds out whether the store has lost the lease since the last renewal.
+	}
 	if lost := lease.Check(); lost != nil {
 		return lost
 	}
@@ -107,16 +110,21 @@ func (l *Lease) acquire(ctx context.Context) error {
 // keepRenewing returns when ctx ends or the lease has lapsed.
 func (l *Lease) keepRenewing(ctx context.Context) {
 	for pause(ctx, renewInterval) == nil && l.Check() == nil {
-		current, version, err := readLease(ctx, l.store)
-		if err != nil {
-			continue
-		}
-		if current.Holder != l.holder {
-			l.setUntil(time.Time{})
-			return
-		}
-		_ = l.write(ctx, version) // The next round tries again.
+		l.renew(ctx)
 	}
+}
+
+// renew extends the lease, or ends it if the store no longer has it. After a failure, it lasts as long as it would have.
+func (l *Lease) renew(ctx context.Context) {
+	current, version, err := readLease(ctx, l.store)
+	if err != nil {
+		return
+	}
+	if current.Holder != l.holder {
+		l.setUntil(time.Time{})
+		return
+	}
+	_ = l.write(ctx, version) // The next round tries again.
 }
 
 // write takes the lease, or extends it. An extension that lands after the lease has lapsed does not count.

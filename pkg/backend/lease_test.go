@@ -69,3 +69,14 @@ func TestAHolderThatIsCutOffStopsBeforeAnotherTakesOver(t *testing.T) {
 		}
 	})
 }
+
+func TestWorkFailsIfTheStoreLostTheLeaseJustBeforeItsEnd(t *testing.T) {
+	parts := backend.Parts{Store: newStore(t)}
+	err := parts.WithLease(t.Context(), "a backup", func(ctx context.Context, _ *backend.Lease) error {
+		// So it is after a failover to a replica that lags. From here on, others delete blobs again.
+		return parts.Store.Commit(ctx, store.Txn{ID: store.NewVersion(), Delete: []string{"maintenance"}})
+	})
+	if err == nil || !strings.Contains(err.Error(), "lost its lease") {
+		t.Errorf("WithLease gave %v, want a lost lease", err)
+	}
+}
