@@ -26,6 +26,7 @@ type deployment struct {
 }
 
 func newDeployment(t *testing.T) *deployment {
+	t.Parallel()
 	shared := backend.Parts{Store: newStore(t), Bus: testenv.Bus(t)}
 	return &deployment{t: t, shared: shared, dir: t.TempDir(), written: map[*blob.Ref][]byte{}}
 }

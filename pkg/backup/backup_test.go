@@ -96,6 +96,7 @@ func restore(t *testing.T, archive []byte, into backend.Parts) error {
 }
 
 func TestABackupGoesIntoAnyKindOfBackendAndOnFromThere(t *testing.T) {
+	t.Parallel()
 	want := map[string][]byte{}
 	current := open(t, newParts(t, ""))
 	for i, folder := range []string{"", t.TempDir(), t.TempDir(), "", ""} {
@@ -116,6 +117,7 @@ func TestABackupGoesIntoAnyKindOfBackendAndOnFromThere(t *testing.T) {
 }
 
 func TestANewBlobDoesNotTakeTheNameOfARestoredOne(t *testing.T) {
+	t.Parallel()
 	source := open(t, newParts(t, ""))
 	_, err := blob.Write(t.Context(), source.Blobs, "deleted", []byte("NATS gives this the number 1"))
 	testenv.Must(t, err)
@@ -143,6 +145,7 @@ func (s interrupting) Snapshot(ctx context.Context, read func(store.Snapshot) er
 }
 
 func TestABackupIsOfOneInstantWhateverHappensMeanwhile(t *testing.T) {
+	t.Parallel()
 	source := open(t, newParts(t, ""))
 	add(t, source, "before", []byte("before"))
 	source.Store = interrupting{Store: source.Store, meanwhile: func() {
@@ -156,6 +159,7 @@ func TestABackupIsOfOneInstantWhateverHappensMeanwhile(t *testing.T) {
 }
 
 func TestABucketThatIsNotMountedGivesNoBackup(t *testing.T) {
+	t.Parallel()
 	folder := t.TempDir()
 	source := open(t, newParts(t, folder))
 	add(t, source, "key", []byte("content"))
@@ -170,6 +174,7 @@ func TestABucketThatIsNotMountedGivesNoBackup(t *testing.T) {
 }
 
 func TestARestoreOverwritesNothing(t *testing.T) {
+	t.Parallel()
 	source := open(t, newParts(t, ""))
 	add(t, source, "key", []byte("content"))
 	archive := take(t, source)
@@ -185,6 +190,7 @@ func TestARestoreOverwritesNothing(t *testing.T) {
 }
 
 func TestNoProcessStartsOnHalfARestoreAndTheNextRestoreReplacesIt(t *testing.T) {
+	t.Parallel()
 	archiveOf := func(key string) []byte {
 		source := open(t, newParts(t, t.TempDir()))
 		add(t, source, key, []byte(key))
