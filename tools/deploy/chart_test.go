@@ -30,6 +30,15 @@ func TestTheChart(t *testing.T) {
 	t.Run("describes Pods that hold a conversation", func(t *testing.T) { testPods(t, cluster{t}) })
 }
 
+// `helm upgrade --reuse-values` gives the new templates the installed release's values, and none of the new chart's defaults.
+func TestTheChartNeedsNoValueThatTheFirstReleaseLacked(t *testing.T) {
+	c := cluster{t}
+	rig.Lacks(t, c.run("helm", "template", "r", chart, "--set", "blobs=null,restore=null"), "SHIM_BLOB")
+	withBucket := c.run("helm", "template", "r", chart, "--set", "blobs.url=s3://shim,blobs.existingSecret=keys,blobs.fallbackURL=null")
+	rig.Contains(t, withBucket, "s3://shim")
+	rig.Lacks(t, withBucket, "SHIM_BLOB_FALLBACK_URL")
+}
+
 func testLifeCycle(t *testing.T, c cluster) {
 	for name, install := range map[string]struct {
 		values string

@@ -30,9 +30,11 @@
 {{- end }}
 {{- end }}
 {{- end }}
-{{- if or $.Values.blobs.url $.Values.blobs.fallbackURL }}
-{{- $_ := merge $env (dict "SHIM_BLOB_URL" $.Values.blobs.url "SHIM_BLOB_FALLBACK_URL" $.Values.blobs.fallbackURL) }}
-{{- $secret := required "a bucket needs its keys: name their Secret in blobs.existingSecret" $.Values.blobs.existingSecret }}
+{{- /* After an upgrade from the first release with --reuse-values, there is no such section. */}}
+{{- $blobs := $.Values.blobs | default dict }}
+{{- if or $blobs.url $blobs.fallbackURL }}
+{{- $_ := merge $env (dict "SHIM_BLOB_URL" (default "" $blobs.url) "SHIM_BLOB_FALLBACK_URL" (default "" $blobs.fallbackURL)) }}
+{{- $secret := required "a bucket needs its keys: name their Secret in blobs.existingSecret" $blobs.existingSecret }}
 {{- range $key, $variable := dict "access-key" "SHIM_BLOB_ACCESS_KEY" "secret-key" "SHIM_BLOB_SECRET_KEY" }}
 - name: {{ $variable }}
   valueFrom: { secretKeyRef: { name: {{ quote $secret }}, key: {{ $key }} } }
