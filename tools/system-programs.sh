@@ -6,7 +6,7 @@ mkdir -p "$1/bin"
 dir=$(cd "$1" && pwd)
 
 declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat [chromium]=chromium [git-lfs]=git-lfs
-  [weed]=seaweedfs)
+  [weed]='seaweedfs!=4.18') # that version holds up writes for 15 s after each start
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
 for_conda=() for_apt=()
 for program in "${!package_of[@]}"; do

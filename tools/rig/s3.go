@@ -35,7 +35,7 @@ type S3Server struct {
 }
 
 // S3 starts an S3 server that listens only on loopback, requires keys, and reports to nobody.
-// Until 15 s after its start, SeaweedFS holds up every write but the first: see WaitUntilWarm.
+// Until 15 s after its start, SeaweedFS 4.18 holds up every write but the first: see WaitUntilWarm.
 func S3(t testenv.T) *S3Server {
 	dir := testenv.Dir(t)
 	identities := filepath.Join(dir, "identities.json")

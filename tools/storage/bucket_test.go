@@ -17,10 +17,7 @@ const patience = time.Minute
 
 var full = rig.Args{"permission": "full"}
 
-func newRig(t *testing.T) *rig.Rig {
-	r := rig.New(t).StandIn()
-	return r
-}
+func newRig(t *testing.T) *rig.Rig { return rig.New(t).StandIn() }
 
 // wantRefused runs a service that must exit at its start, and checks what it says.
 func wantRefused(r *rig.Rig, env rig.Env, command string, parts ...string) {

@@ -92,9 +92,10 @@ func testLongListing(t *testing.T, server *rig.S3Server) {
 	}
 	_, err := sink.Finish()
 	testenv.Must(t, err)
-	entries, err := place.List(t.Context(), chunk.AllOwners)
+	// Chunks names each once. SeaweedFS 4.09 repeats keys on a later page.
+	ids, err := chunk.NewStore(chunk.Unguarded{}, place).Chunks(t.Context())
 	testenv.Must(t, err)
-	rig.Equal(t, len(entries), chunks)
+	rig.Equal(t, len(ids), chunks)
 }
 
 func testAbandonedWriter(t *testing.T, server *rig.S3Server) {
