@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"time"
 
@@ -51,13 +52,25 @@ func Restore(ctx context.Context, settings *config.Settings, in io.Reader) (Rest
 		if err := backup.Load(ctx, archive, target); err != nil {
 			return err
 		}
-		restored.FailedJobs, err = broker.New(target, BrokerOptions(settings)).FailUnfinished(ctx, lostInRestore(summary.TakenAt))
+		jobs := broker.New(target, BrokerOptions(settings))
+		if err := trashStrays(ctx, target, jobs); err != nil {
+			slog.WarnContext(ctx, "the backup may have a few blobs that nothing refers to, and they will stay", "error", err)
+		}
+		restored.FailedJobs, err = jobs.FailUnfinished(ctx, lostInRestore(summary.TakenAt))
 		return err
 	})
 	if errors.Is(err, backend.ErrStoreNotEmpty) {
 		err = fmt.Errorf("%w: %s", err, howToGetAnEmptyStore(settings))
 	}
 	return restored, err
+}
+
+func trashStrays(ctx context.Context, target *backend.Backend, jobs *broker.Broker) error {
+	owners, err := target.Blobs.Owners(ctx)
+	if err != nil {
+		return err
+	}
+	return jobs.TrashStrays(ctx, owners)
 }
 
 func howToGetAnEmptyStore(settings *config.Settings) string {
