@@ -8,11 +8,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/blob/blobtest"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
-	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/workertest"
 )
 
@@ -28,7 +29,7 @@ func newWorkspace(t *testing.T, files map[string]string, folders ...string) *wor
 	t.Parallel()
 	root := testenv.Dir(t)
 	w := &workspace{t: t, dir: root + "/work", home: root + "/home", log: root + "/log"}
-	where := git.Location{
+	where := shadow.Location{
 		Dir:      w.dir,
 		Within:   w.dir,
 		State:    root + "/shadow",
@@ -44,9 +45,9 @@ func newWorkspace(t *testing.T, files map[string]string, folders ...string) *wor
 	testenv.Write(t, root+"/git", fmt.Sprintf("#!/bin/sh\necho \"$*\" >>%s\nPATH='%s' exec git \"$@\"\n", w.log, os.Getenv("PATH")))
 	testenv.Must(t, os.Chmod(root+"/git", 0o700))
 	settings.Env["PATH"] = root
-	shadow, err := git.NewShadow(settings, where)
+	view, err := shadow.New(settings, where)
 	testenv.Must(t, err)
-	w.Tracker = &Tracker{Shadow: shadow, Blobs: blobtest.NewMemory(), Owner: "owner", Private: true}
+	w.Tracker = &Tracker{Shadow: view, Blobs: blobtest.NewMemory(), Owner: "owner", Private: true}
 	w.BeginAtBase()
 	return w
 }

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
-	"github.com/agentshim/agentshim/services/worker/git"
 )
 
 // Tracker follows one conversation's files on this disk. It is not safe for concurrent use.
@@ -18,7 +19,7 @@ import (
 // total is measured from the bases. A user's directory has no base, and others change it between turns. There,
 // each path is measured from just before the conversation first changed it.
 type Tracker struct {
-	Shadow *git.Shadow
+	Shadow *shadow.Shadow
 	Blobs  blob.Store
 	// Owner owns the stored sets.
 	Owner string
@@ -43,7 +44,7 @@ type Options struct {
 	// MaxBytes bounds the size of the files that one turn's patch is made from.
 	MaxBytes int64
 	// FetchBase gives a shadow a base's files again.
-	FetchBase func(context.Context, job.Base, *git.Shadow) error
+	FetchBase func(context.Context, job.Base, *shadow.Shadow) error
 }
 
 // Begun reports whether the tracker knows what to measure the next turn from.
@@ -88,7 +89,7 @@ func (t *Tracker) Begin(ctx context.Context, options Options, stored string) err
 // Final returns the tree of a private workspace as its last turn left it. stored is the tree in the checkpoint, or "" if
 // that has none. The same files may give another tree now, since git's view of a file also depends on its times, and on
 // settings that are not stored.
-func (t *Tracker) Final(ctx context.Context, options Options, gitScan *git.Scan, stored string) (string, error) {
+func (t *Tracker) Final(ctx context.Context, options Options, gitScan *shadow.Scan, stored string) (string, error) {
 	now, err := t.Snapshot(ctx, options, gitScan)
 	switch {
 	case err != nil, stored == "", stored == now:
@@ -127,7 +128,7 @@ func (t *Tracker) rebuild(ctx context.Context) (string, error) {
 }
 
 // Snapshot returns the tree of a scan. If the agent has deleted a base from its repository, it fetches that again.
-func (t *Tracker) Snapshot(ctx context.Context, options Options, gitScan *git.Scan) (string, error) {
+func (t *Tracker) Snapshot(ctx context.Context, options Options, gitScan *shadow.Scan) (string, error) {
 	tree, err := gitScan.Tree(ctx)
 	lost := t.Shadow.LostBases(ctx)
 	if len(lost) == 0 {
@@ -144,7 +145,7 @@ func (t *Tracker) Snapshot(ctx context.Context, options Options, gitScan *git.Sc
 
 // Record stores what has changed since the last turn, and returns it. After an error, the next
 // turn's changes include this one's.
-func (t *Tracker) Record(ctx context.Context, options Options, gitScan *git.Scan) (*diff.Set, error) {
+func (t *Tracker) Record(ctx context.Context, options Options, gitScan *shadow.Scan) (*diff.Set, error) {
 	wasBehind := t.behind || !t.begun
 	t.behind = true
 	now, err := t.Snapshot(ctx, options, gitScan)
@@ -233,7 +234,7 @@ func (t *Tracker) store(ctx context.Context, options Options, next *diff.Set) er
 		return nil
 	}
 	writer := diff.NewWriter(ctx, t.Blobs, t.Owner, t.last)
-	request := git.PatchRequest{From: t.before, To: next.Tree, Limit: options.MaxBytes}
+	request := shadow.PatchRequest{From: t.before, To: next.Tree, Limit: options.MaxBytes}
 	if err := t.addPatches(ctx, writer, request, next.Turn, nil); err != nil {
 		return err
 	}
@@ -262,7 +263,7 @@ type change struct {
 }
 
 // addPatches gives each of files its patch. It reuses the patch of the same change in stored, and has git make the rest.
-func (t *Tracker) addPatches(ctx context.Context, writer *diff.Writer, request git.PatchRequest, files, stored []diff.File) error {
+func (t *Tracker) addPatches(ctx context.Context, writer *diff.Writer, request shadow.PatchRequest, files, stored []diff.File) error {
 	known := map[change]diff.Piece{}
 	for _, file := range stored {
 		if file.Patch.Length > 0 {

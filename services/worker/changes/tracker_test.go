@@ -5,11 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/blob/blobtest"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
-	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/workertest"
 )
 
@@ -21,14 +22,14 @@ func TestTheTotalInAUsersDirectoryOutlastsTheShadowAndLacksTheUsersEdits(t *test
 	var chain job.Chain
 	// Each turn has a new shadow, as it would on another worker.
 	turn := func(content string) *diff.Set {
-		shadow, err := git.NewShadow(settings, git.Location{Dir: dir, State: testenv.Dir(t) + "/shadow"})
+		view, err := shadow.New(settings, shadow.Location{Dir: dir, State: testenv.Dir(t) + "/shadow"})
 		testenv.Must(t, err)
-		tracker := &Tracker{Shadow: shadow, Blobs: blobs, Owner: "owner", Chain: chain}
-		before, err := shadow.Scan().Tree(t.Context())
+		tracker := &Tracker{Shadow: view, Blobs: blobs, Owner: "owner", Chain: chain}
+		before, err := view.Scan().Tree(t.Context())
 		testenv.Must(t, err)
 		tracker.BeginAt(before)
 		testenv.Write(t, dir+"/agents", content)
-		set, err := tracker.Record(t.Context(), Options{MaxBytes: 1 << 20}, shadow.Scan())
+		set, err := tracker.Record(t.Context(), Options{MaxBytes: 1 << 20}, view.Scan())
 		testenv.Must(t, err)
 		chain = tracker.Chain
 		return set

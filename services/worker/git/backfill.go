@@ -6,6 +6,8 @@ import (
 	"maps"
 	"os"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/services/worker/git/packs"
 )
 
@@ -67,7 +69,7 @@ func (r Remotes) runStage(ctx context.Context, e *entry, head Head, stage backfi
 	budget := int64(r.Settings.DiskMB) << 20 / 4
 	return r.withScratch(ctx, head.Address, head.isSHA256(), func(s scratch, b bare) error {
 		err := withSizeLimit(ctx, b.dir, budget, errOverLimit, func(ctx context.Context) error {
-			return b.fetchWith(ctx, withFilter(s.remote, smallBlobs), wanted, stage.options...)
+			return b.fetchWith(ctx, withFilter(s.remote, gitcmd.SmallBlobs), wanted, stage.options...)
 		})
 		if err != nil {
 			return err

@@ -82,7 +82,7 @@ func TestSlowAnOldCommitOfAPartialCopyGetsItsFiles(t *testing.T) {
 	f.checkOut("")
 	testenv.Must(t, f.remotes.withMirror(t.Context(), f.url, func(m *mirror) error {
 		return m.withScratch(t.Context(), func(s scratch) error {
-			content, err := s.local.run(t.Context(), "cat-file", "blob", f.oldSmall)
+			content, err := s.local.Run(t.Context(), "cat-file", "blob", f.oldSmall)
 			wantSame(t, "a file in a push's repository", content, "old\nsame")
 			return err
 		})

@@ -6,7 +6,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/git/packs"
@@ -17,7 +18,7 @@ type bare struct {
 	dir   string
 	packs packs.Dir
 	// local runs git in dir, and has no credentials.
-	local    runner
+	local    gitcmd.Runner
 	isSHA256 bool
 }
 
@@ -26,7 +27,7 @@ type bare struct {
 func (r Remotes) withBare(isSHA256 bool, use func(bare) error) error {
 	dir := r.Cache.tempPath()
 	defer os.RemoveAll(dir)
-	b := bare{dir: dir, packs: packs.In(dir), local: newRunner(r.Settings).in(dir), isSHA256: isSHA256}
+	b := bare{dir: dir, packs: packs.In(dir), local: gitcmd.New(r.Settings).In(dir), isSHA256: isSHA256}
 	settings := "[core]\nbare = true\nrepositoryformatversion = 0\n"
 	if isSHA256 {
 		settings = "[core]\nbare = true\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
@@ -54,16 +55,13 @@ func (b bare) newPack(ctx context.Context, input io.Reader, options ...string) (
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return "", err
 	}
-	git := b.local.set("pack.threads", "1").set("pack.windowMemory", "64m") // Turns are running beside it.
+	git := b.local.Set("pack.threads", "1").Set("pack.windowMemory", "64m") // Turns are running beside it.
 	command := append([]string{"pack-objects", "--quiet", "--non-empty", "--delta-base-offset"}, options...)
-	return packs.Dir(dir), git.stream(ctx, input, io.Discard, append(command, filepath.Join(dir, "pack"))...)
+	return packs.Dir(dir), git.Stream(ctx, input, io.Discard, append(command, filepath.Join(dir, "pack"))...)
 }
 
-// linesOf returns words as a command's input.
-func linesOf(words ...string) io.Reader { return strings.NewReader(joinLines(words)) }
-
 // withWorkTree returns a runner that writes files in a folder as it would for that part, but reads nothing from the folder's .git.
-func (b bare) withWorkTree(dir string, p part) (runner, error) {
-	git := b.local.in(dir).withEnv(map[string]string{"GIT_DIR": b.dir, "GIT_WORK_TREE": dir})
+func (b bare) withWorkTree(dir string, p part) (gitcmd.Runner, error) {
+	git := b.local.In(dir).WithEnv(map[string]string{"GIT_DIR": b.dir, "GIT_WORK_TREE": dir})
 	return git, appendToFile(filepath.Join(b.dir, "config"), p.coreConfig)
 }

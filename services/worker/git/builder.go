@@ -8,6 +8,8 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/services/worker/git/index"
 )
 
@@ -38,7 +40,7 @@ func (b *builder) add(ctx context.Context, p part) (modules []submodule, err err
 		if head.Commit == "" {
 			return b.configureLFS(place.Work)
 		}
-		if err := writeFiles(ctx, m.local.in(place.Work), head.Commit); err != nil {
+		if err := writeFiles(ctx, m.local.In(place.Work), head.Commit); err != nil {
 			return err
 		}
 		if err := b.addLFSFiles(ctx, m, &p, place.Work); err != nil {
@@ -56,9 +58,9 @@ func (b *builder) add(ctx context.Context, p part) (modules []submodule, err err
 }
 
 // writeFiles uses a process for each core.
-func writeFiles(ctx context.Context, git runner, commit string) error {
-	return withRoom(ctx, git.dir, func(ctx context.Context) error {
-		_, err := git.set("checkout.workers", "0").run(ctx, "read-tree", "-u", "--reset", commit)
+func writeFiles(ctx context.Context, git gitcmd.Runner, commit string) error {
+	return withRoom(ctx, git.Dir(), func(ctx context.Context) error {
+		_, err := git.Set("checkout.workers", "0").Run(ctx, "read-tree", "-u", "--reset", commit)
 		return err
 	})
 }
@@ -87,7 +89,7 @@ func (b *builder) addSubmodules(ctx context.Context, parent part, modules []subm
 			}
 			continue
 		}
-		registered := configSection("submodule", module.name, "url", module.address)
+		registered := gitcmd.ConfigSection("submodule", module.name, "url", module.address)
 		if err := appendToFile(filepath.Join(b.place.Work, parent.path, configFile), registered); err != nil {
 			return err
 		}

@@ -3,7 +3,8 @@ package git
 import (
 	"context"
 	"fmt"
-	"regexp"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"golang.org/x/mod/semver"
 
@@ -18,18 +19,11 @@ const (
 	leastVersionToMerge  = "2.38"
 )
 
-var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
-
-func (r runner) version(ctx context.Context) (string, error) {
-	said, err := r.run(ctx, "version")
-	return versionNumber.FindString(said), err
-}
-
 func isBefore(version, least string) bool { return semver.Compare("v"+version, "v"+least) < 0 }
 
 // Check returns git's version, and says what cannot be done with the git that is here.
 func Check(ctx context.Context, settings *config.Settings) (version string, limits []string) {
-	version, err := newRunner(settings).version(ctx)
+	version, err := gitcmd.New(settings).Version(ctx)
 	switch {
 	case err != nil:
 		return "", []string{fmt.Sprintf("there are no clones, diffs or pushes: %v", err)}

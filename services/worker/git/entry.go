@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"golang.org/x/sync/semaphore"
 
 	"github.com/agentshim/agentshim/services/worker/git/packs"
@@ -114,7 +116,7 @@ func (e *entry) setRefs(next, before refs.Set) error {
 		}
 	}
 	if dropped := before.TipsNotIn(next); len(dropped) > 0 {
-		if err := appendToFile(e.file(droppedFile), joinLines(dropped)); err != nil {
+		if err := appendToFile(e.file(droppedFile), gitcmd.JoinLines(dropped)); err != nil {
 			return err
 		}
 	}

@@ -9,17 +9,17 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/services/worker/git/packs"
 	"github.com/agentshim/agentshim/services/worker/git/refs"
 	"github.com/agentshim/agentshim/services/worker/git/uploadpack"
 )
 
-// These are the filters of a fetch. A partial copy starts with no blobs, and then takes the small ones, which are
-// what log and blame read.
+// These are the filters of a fetch. A partial copy starts with no blobs, and then takes gitcmd.SmallBlobs.
 const (
-	allBlobs   = ""
-	noBlobs    = "blob:none"
-	smallBlobs = "blob:limit=1m"
+	allBlobs = ""
+	noBlobs  = "blob:none"
 )
 
 // withFilesOf calls use with a mirror that has a head's commit, and all of its files. If the remote has lost some of
@@ -100,7 +100,7 @@ func (m *mirror) publishing(fetch func() error) error {
 
 func (m *mirror) filter() string {
 	if m.packs.IsPartial() {
-		return smallBlobs
+		return gitcmd.SmallBlobs
 	}
 	return allBlobs
 }
@@ -132,7 +132,7 @@ func (m *mirror) mayBePartial(ctx context.Context) (offers bool) {
 	if !m.remotes.FetchesOnDemand {
 		return false
 	}
-	if version, _ := m.local.version(ctx); isBefore(version, leastVersionOnDemand) {
+	if version, _ := m.local.Version(ctx); isBefore(version, leastVersionOnDemand) {
 		return false
 	}
 	// If the server cannot be reached, the fetch says why.
@@ -207,7 +207,7 @@ func (m *mirror) missingBlobs(ctx context.Context, commit string) (missing []str
 	if !m.packs.IsPartial() {
 		return nil, nil
 	}
-	listed, err := m.local.run(ctx, "rev-list", "--quiet", "--objects", "--missing=print", commit+"^{tree}")
+	listed, err := m.local.Run(ctx, "rev-list", "--quiet", "--objects", "--missing=print", commit+"^{tree}")
 	return strings.Fields(strings.ReplaceAll(listed, "?", "")), err
 }
 
@@ -219,7 +219,7 @@ func (m *mirror) fetchBlobs(ctx context.Context, commit string) error {
 	}
 	return m.remotes.withConnection(ctx, m.address, func(c connection) error {
 		// A server would take the commits that we have as a sign that we have their files too.
-		return m.fetchWith(ctx, withFilter(c.git, noBlobs).set("fetch.negotiationAlgorithm", "noop"), missing)
+		return m.fetchWith(ctx, withFilter(c.git, noBlobs).Set("fetch.negotiationAlgorithm", "noop"), missing)
 	})
 }
 
@@ -238,22 +238,22 @@ func (m *mirror) fetch(ctx context.Context, filter string, wanted []string) erro
 }
 
 // withFilter makes origin a remote that left blobs out, and from which git fetches one by itself when it needs it.
-func withFilter(git runner, filter string) runner {
+func withFilter(git gitcmd.Runner, filter string) gitcmd.Runner {
 	if filter == allBlobs {
 		return git
 	}
 	return git.
-		withEnv(map[string]string{"GIT_NO_LAZY_FETCH": ""}).
-		set("remote.origin.promisor", "true").
-		set("remote.origin.partialCloneFilter", filter)
+		WithEnv(map[string]string{"GIT_NO_LAZY_FETCH": ""}).
+		Set("remote.origin.promisor", "true").
+		Set("remote.origin.partialCloneFilter", filter)
 }
 
 // fetchWith leaves all that it fetches in packs.
-func (b bare) fetchWith(ctx context.Context, git runner, wanted []string, options ...string) error {
+func (b bare) fetchWith(ctx context.Context, git gitcmd.Runner, wanted []string, options ...string) error {
 	command := []string{"fetch", "--quiet", "--stdin", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no"}
 	command = append(append(command, options...), "origin")
 	return withRoom(ctx, b.dir, func(ctx context.Context) error {
-		if _, err := git.in(b.dir).set("fetch.unpackLimit", "1").runWithInput(ctx, joinLines(wanted), command...); err != nil {
+		if _, err := git.In(b.dir).Set("fetch.unpackLimit", "1").RunWithInput(ctx, gitcmd.JoinLines(wanted), command...); err != nil {
 			return err
 		}
 		return b.packLoose(ctx)
@@ -266,7 +266,7 @@ func (b bare) packLoose(ctx context.Context) error {
 	if len(loose) == 0 {
 		return nil
 	}
-	packed, err := b.newPack(ctx, strings.NewReader(strings.ReplaceAll(joinLines(loose), "/", "")), "--incremental")
+	packed, err := b.newPack(ctx, strings.NewReader(strings.ReplaceAll(gitcmd.JoinLines(loose), "/", "")), "--incremental")
 	if err == nil {
 		_, err = b.packs.LinkAll(packed)
 	}

@@ -2,14 +2,11 @@ package git
 
 import (
 	"context"
-	"errors"
 	"os"
-	"path"
 	"path/filepath"
-	"slices"
-	"strings"
 
-	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/services/worker/git/packs"
 )
 
@@ -20,7 +17,7 @@ func (b *builder) initGitDir(ctx context.Context, m *mirror, p *part, place Plac
 	if m.isSHA256 {
 		command = append(command, "--object-format=sha256")
 	}
-	if _, err := m.local.in(place.Work).run(ctx, command...); err != nil {
+	if _, err := m.local.In(place.Work).Run(ctx, command...); err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(place.Work)
@@ -36,17 +33,14 @@ func (b *builder) initGitDir(ctx context.Context, m *mirror, p *part, place Plac
 	p.originConfig = originConfig(p.head, m.filter())
 	files := refFiles(p.head)
 	files[configFile] = p.coreConfig + p.originConfig + b.remotes.identity(ctx, m).config()
-	files[".git/"+alternatesFile] = alternatesLine(filepath.Dir(string(place.packs())))
+	files[".git/"+gitcmd.AlternatesFile] = gitcmd.AlternatesLine(filepath.Dir(string(place.packs())))
 	for name, content := range files {
-		if err := replaceFile(root, name, content); err != nil {
+		if err := gitcmd.ReplaceFile(root, name, content); err != nil {
 			return err
 		}
 	}
 	return nil
 }
-
-// alternatesLine names a folder of objects by its absolute path and without quotes, since git-lfs reads no other form.
-func alternatesLine(objects string) string { return filepath.ToSlash(objects) + "\n" }
 
 const (
 	configFile = ".git/config"
@@ -76,38 +70,9 @@ func originConfig(head Head, filter string) string {
 	if filter != allBlobs {
 		settings = append(settings, "promisor", "true", "partialclonefilter", filter)
 	}
-	text := configSection("remote", "origin", settings...)
+	text := gitcmd.ConfigSection("remote", "origin", settings...)
 	if head.Branch != "" {
-		text += configSection("branch", head.Branch, "remote", "origin", "merge", "refs/heads/"+head.Branch)
+		text += gitcmd.ConfigSection("branch", head.Branch, "remote", "origin", "merge", "refs/heads/"+head.Branch)
 	}
 	return text
-}
-
-// configSection returns a section of a config file as git writes it. Each key is followed by its value.
-func configSection(section, name string, keysAndValues ...string) string {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
-	text := "[" + section + "]\n"
-	if name != "" {
-		text = "[" + section + ` "` + escape(name) + `"]` + "\n"
-	}
-	for pair := range slices.Chunk(keysAndValues, 2) {
-		value := escape(pair[1])
-		if strings.ContainsAny(value, "#;\t\r") || value != strings.TrimSpace(value) {
-			value = `"` + value + `"`
-		}
-		text += "\t" + pair[0] + " = " + value + "\n"
-	}
-	return text
-}
-
-// replaceFile puts a new file in place, so that it never writes through a link.
-func replaceFile(root *os.Root, name, content string) error {
-	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
-		return err
-	}
-	written := path.Join(path.Dir(name), job.NewToken())
-	if err := root.WriteFile(written, []byte(content), 0o644); err != nil {
-		return errors.Join(err, root.Remove(written))
-	}
-	return root.Rename(written, name)
 }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/pkg/repo"
 )
 
@@ -15,25 +17,25 @@ type submodule struct{ name, path, address, commit string }
 
 // submodulesOf lists a commit's submodules in the order of their paths.
 func (m *mirror) submodulesOf(ctx context.Context, commit string) (modules []submodule, err error) {
-	file, err := m.local.run(ctx, "ls-tree", commit, "--", gitmodulesFile)
+	file, err := m.local.Run(ctx, "ls-tree", commit, "--", gitmodulesFile)
 	if err != nil || !strings.HasPrefix(file, "100") { // the mode of a regular file
 		return nil, err
 	}
-	declared, err := m.local.run(ctx, "config", "--null", "--no-includes", "--blob", commit+":"+gitmodulesFile, "--list")
+	declared, err := m.local.Run(ctx, "config", "--null", "--no-includes", "--blob", commit+":"+gitmodulesFile, "--list")
 	if err != nil {
 		return nil, err
 	}
 	values := map[string]string{}
 	names := map[string]string{}
-	for _, pair := range splitAtNUL(declared) {
+	for _, pair := range gitcmd.SplitAtNUL(declared) {
 		key, value, _ := strings.Cut(pair, "\n")
 		values[key] = value
 		if strings.HasSuffix(key, ".path") {
 			names[value] = strings.TrimSuffix(strings.TrimPrefix(key, "submodule."), ".path")
 		}
 	}
-	folders, err := m.local.run(ctx, "ls-tree", "-r", "-d", "-z", commit)
-	for _, folder := range splitAtNUL(folders) {
+	folders, err := m.local.Run(ctx, "ls-tree", "-r", "-d", "-z", commit)
+	for _, folder := range gitcmd.SplitAtNUL(folders) {
 		about, path, _ := strings.Cut(folder, "\t")
 		pointer, isSubmodule := strings.CutPrefix(about, "160000 commit ")
 		if name := names[path]; name != "" && isSubmodule && filepath.IsLocal(path) {

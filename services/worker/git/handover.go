@@ -5,6 +5,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
 )
 
 // baseRef makes the base count as the remote's, also if it is on no branch there, as a pull request's head is.
@@ -15,8 +18,8 @@ var errHistoryLost = errors.New("the remote no longer has the history that this 
 
 // handover copies a conversation's work from its shadow to a scratch repository.
 type handover struct {
-	from *Shadow
-	to   runner
+	from *shadow.Shadow
+	to   gitcmd.Runner
 	// tree has the files. base is the commit that the conversation began from, and head the one that is checked out, if any.
 	tree, base, head string
 }
@@ -27,7 +30,7 @@ func (h handover) copy(ctx context.Context) (base string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := copyObjects(ctx, h.from.git, h.to, revisions...); err != nil {
+	if err := gitcmd.CopyObjects(ctx, h.from.Git(), h.to, revisions...); err != nil {
 		return "", err
 	}
 	isHeadWhole := h.head != "" && h.hasHistoryOf(ctx, h.head)
@@ -40,7 +43,7 @@ func (h handover) copy(ctx context.Context) (base string, err error) {
 	case h.base == "" || !isBaseWhole:
 		return "", nil
 	}
-	_, err = h.to.run(ctx, "update-ref", baseRef, h.base)
+	_, err = h.to.Run(ctx, "update-ref", baseRef, h.base)
 	return h.base, err
 }
 
@@ -73,9 +76,8 @@ func (h handover) revisions(ctx context.Context) ([]string, error) {
 
 // cuts tells pack-objects of the commits whose parents the workspace's repository does without.
 func (h handover) cuts(ctx context.Context) (cuts []string) {
-	_, common := h.from.location.findGitDirs(h.from.top)
-	listed := strings.Fields(string(h.from.location.read(common, "shallow")))
-	commits, _ := present(ctx, h.from.git, listed) // git cannot use such a file itself, and the copy says what it lacks
+	listed := h.from.ShallowCommits()
+	commits, _ := present(ctx, h.from.Git(), listed) // git cannot use such a file itself, and the copy says what it lacks
 	for _, commit := range commits {
 		cuts = append(cuts, "--shallow "+commit)
 	}
@@ -84,15 +86,16 @@ func (h handover) cuts(ctx context.Context) (cuts []string) {
 
 // hasHistoryOf reports whether the scratch repository has all ancestors of a commit.
 func (h handover) hasHistoryOf(ctx context.Context, commit string) bool {
-	_, err := h.to.run(ctx, "rev-list", "--quiet", commit, "--not", "--remotes")
+	_, err := h.to.Run(ctx, "rev-list", "--quiet", commit, "--not", "--remotes")
 	return err == nil
 }
 
 // present returns those of the commits that a repository has. A partial one does not fetch the others.
-func present(ctx context.Context, git runner, commits []string) ([]string, error) {
+func present(ctx context.Context, git gitcmd.Runner, commits []string) ([]string, error) {
 	if len(commits) == 0 {
 		return nil, nil
 	}
-	listed, err := git.runWithInput(ctx, joinLines(commits), "rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any", "--stdin")
+	command := []string{"rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any", "--stdin"}
+	listed, err := git.RunWithInput(ctx, gitcmd.JoinLines(commits), command...)
 	return strings.Fields(listed), err
 }

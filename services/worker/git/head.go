@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/git/refs"
@@ -34,7 +36,7 @@ type Head struct {
 	DefaultBranch string
 }
 
-func (h Head) isSHA256() bool { return len(h.Commit) == sha256Digits || h.Refs.IsSHA256() }
+func (h Head) isSHA256() bool { return len(h.Commit) == gitcmd.SHA256Digits || h.Refs.IsSHA256() }
 
 // shortHash matches the start of a commit's hash, alone or as `git describe` gives it.
 var shortHash = regexp.MustCompile(`(^|-g)[0-9a-fA-F]{4,63}$`)
@@ -146,12 +148,12 @@ var redirected = regexp.MustCompile(`returned error: 30[12378]`)
 // lsRemote follows no redirect, but where there is one it tries the address with .git at its end, which is where GitLab's lead.
 func (r Remotes) lsRemote(ctx context.Context, address string) (listed refs.Listing, answersAt string, err error) {
 	err = r.withoutMirror(ctx, address, func(s scratch) error {
-		git := s.remote.set("protocol.version", "0") // Version 2 would take one more request for the same list.
-		output, err := git.run(ctx, "ls-remote", "--symref", "--", address)
+		git := s.remote.Set("protocol.version", "0") // Version 2 would take one more request for the same list.
+		output, err := git.Run(ctx, "ls-remote", "--symref", "--", address)
 		if err != nil && redirected.MatchString(err.Error()) {
 			address = withoutSuffix(address) + ".git"
 			var again error
-			if output, again = git.run(ctx, "ls-remote", "--symref", "--", address); again != nil {
+			if output, again = git.Run(ctx, "ls-remote", "--symref", "--", address); again != nil {
 				return fmt.Errorf("%w; no redirect is followed, so give the address that the repository has now", err)
 			}
 			err = nil
@@ -171,8 +173,8 @@ func withoutSuffix(address string) string {
 // Of git's commands, only a clone learns that.
 func (r Remotes) unbornBranch(ctx context.Context, address string) (branch string, err error) {
 	err = r.withoutMirror(ctx, address, func(s scratch) error {
-		git := s.remote.set("init.defaultBranch", "main")
-		if _, err := git.run(ctx, "clone", "--quiet", "--bare", "--origin=remote", "--", address, "empty"); err != nil {
+		git := s.remote.Set("init.defaultBranch", "main")
+		if _, err := git.Run(ctx, "clone", "--quiet", "--bare", "--origin=remote", "--", address, "empty"); err != nil {
 			return err
 		}
 		content, err := os.ReadFile(filepath.Join(s.dir, "empty", "HEAD"))

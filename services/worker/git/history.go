@@ -7,24 +7,26 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 )
 
 // history inspects and makes commits in a scratch repository.
 type history struct {
 	// git has the identity and the date for new commits.
-	git runner
+	git gitcmd.Runner
 	dir string
 }
 
 func (h history) isAncestor(ctx context.Context, older, newer string) (bool, error) {
-	if known, err := h.git.succeeds(ctx, "rev-parse", "--verify", "--quiet", older+"^{commit}"); !known {
+	if known, err := h.git.Succeeds(ctx, "rev-parse", "--verify", "--quiet", older+"^{commit}"); !known {
 		return false, err
 	}
-	return h.git.succeeds(ctx, "merge-base", "--is-ancestor", older, newer)
+	return h.git.Succeeds(ctx, "merge-base", "--is-ancestor", older, newer)
 }
 
 func (h history) treeOf(ctx context.Context, commit string) (string, error) {
-	return h.git.run(ctx, "rev-parse", "--verify", commit+"^{tree}")
+	return h.git.Run(ctx, "rev-parse", "--verify", commit+"^{tree}")
 }
 
 // isAncestorOfAny reports whether one of the commits has that one among its ancestors.
@@ -39,8 +41,8 @@ func (h history) isAncestorOfAny(ctx context.Context, older string, commits ...s
 
 // tip returns the commit of one of the remote's branches, or "" if there is no such branch.
 func (h history) tip(ctx context.Context, branch string) (string, error) {
-	tip, err := h.git.run(ctx, "rev-parse", "--verify", "--quiet", remoteBranches+branch)
-	if exitedWithOne(err) {
+	tip, err := h.git.Run(ctx, "rev-parse", "--verify", "--quiet", remoteBranches+branch)
+	if gitcmd.ExitedWithOne(err) {
 		return "", nil
 	}
 	return tip, err
@@ -53,7 +55,7 @@ func (h history) upstreamOf(ctx context.Context, commit string, leaveOut ...stri
 	for _, ref := range leaveOut {
 		command = append(command, "--exclude="+ref)
 	}
-	listed, err := h.git.run(ctx, append(command, "--glob=refs/remotes/*")...)
+	listed, err := h.git.Run(ctx, append(command, "--glob=refs/remotes/*")...)
 	if listed == "" {
 		return []string{commit}, err
 	}
@@ -70,7 +72,7 @@ func (h history) independent(ctx context.Context, commits ...string) (kept []str
 	if len(commits) < 2 {
 		return commits, nil
 	}
-	listed, err := h.git.run(ctx, append([]string{"merge-base", "--independent"}, commits...)...)
+	listed, err := h.git.Run(ctx, append([]string{"merge-base", "--independent"}, commits...)...)
 	for _, commit := range commits {
 		if strings.Contains(listed, commit) && !slices.Contains(kept, commit) {
 			kept = append(kept, commit)
@@ -94,7 +96,7 @@ func (h history) commit(ctx context.Context, tree, message string, parents ...st
 	for _, parent := range parents {
 		command = append(command, "-p", parent)
 	}
-	return h.git.runWithInput(ctx, message+"\n", command...)
+	return h.git.RunWithInput(ctx, message+"\n", command...)
 }
 
 // merge returns the tree that merging two commits gives, or else the paths that conflict.
@@ -107,12 +109,12 @@ func (h history) merge(ctx context.Context, theirs, ours string) (tree string, c
 	if err != nil {
 		return "", nil, err
 	}
-	listed, err := git.run(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", theirs, ours)
-	found := splitAtNUL(listed)
+	listed, err := git.Run(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", theirs, ours)
+	found := gitcmd.SplitAtNUL(listed)
 	switch {
 	case err == nil && len(found) == 1:
 		return found[0], nil, nil
-	case exitedWithOne(err) && len(found) > 1:
+	case gitcmd.ExitedWithOne(err) && len(found) > 1:
 		return "", found[1:], nil
 	}
 	return "", nil, fmt.Errorf("cannot merge with the commits that others have added, which needs git %s or later: %w",
@@ -121,40 +123,40 @@ func (h history) merge(ctx context.Context, theirs, ours string) (tree string, c
 
 // withAttributesOf returns a runner with a work tree that holds only a commit's .gitattributes files, since a
 // merge looks there for how to treat each file. They can name no command, as the config defines none.
-func (h history) withAttributesOf(ctx context.Context, commit string) (runner, error) {
+func (h history) withAttributesOf(ctx context.Context, commit string) (gitcmd.Runner, error) {
 	work := filepath.Join(h.dir, "work")
-	git := h.git.in(work).withEnv(map[string]string{"GIT_DIR": h.dir, "GIT_WORK_TREE": work})
+	git := h.git.In(work).WithEnv(map[string]string{"GIT_DIR": h.dir, "GIT_WORK_TREE": work})
 	if err := os.Mkdir(work, 0o700); err != nil {
 		return git, err
 	}
-	if _, err := git.run(ctx, "read-tree", commit); err != nil {
+	if _, err := git.Run(ctx, "read-tree", commit); err != nil {
 		return git, err
 	}
-	files, err := git.withPatterns().run(ctx, "ls-files", "-z", "--", ":(glob)**/.gitattributes")
+	files, err := git.WithPatterns().Run(ctx, "ls-files", "-z", "--", ":(glob)**/.gitattributes")
 	if err == nil {
-		_, err = git.runWithInput(ctx, files, "checkout-index", "-z", "--stdin")
+		_, err = git.RunWithInput(ctx, files, "checkout-index", "-z", "--stdin")
 	}
 	return git, err
 }
 
 // newFiles returns the path of each file that a commit and its ancestors would bring to the remote.
 func (h history) newFiles(ctx context.Context, commit string) (paths []string, err error) {
-	commits, err := h.git.run(ctx, "rev-list", commit, "--not", "--remotes")
+	commits, err := h.git.Run(ctx, "rev-list", commit, "--not", "--remotes")
 	if err != nil || commits == "" {
 		return nil, err
 	}
 	// With -c, a merge gives only what differs from all of its parents.
-	listed, err := h.git.runWithInput(ctx, commits+"\n",
+	listed, err := h.git.RunWithInput(ctx, commits+"\n",
 		"diff-tree", "--stdin", "-r", "-z", "-c", "--root", "--no-commit-id", "--no-renames", "--name-only", "--diff-filter=d")
-	paths = splitAtNUL(listed)
+	paths = gitcmd.SplitAtNUL(listed)
 	slices.Sort(paths)
 	return slices.Compact(paths), err
 }
 
 // absent returns those of the paths that a tree does not have.
 func (h history) absent(ctx context.Context, tree string, paths []string) ([]string, error) {
-	listed, err := h.git.run(ctx, "ls-tree", "-r", "-z", "--name-only", tree)
-	present := splitAtNUL(listed)
+	listed, err := h.git.Run(ctx, "ls-tree", "-r", "-z", "--name-only", tree)
+	present := gitcmd.SplitAtNUL(listed)
 	slices.Sort(present)
 	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
 		_, found := slices.BinarySearch(present, path)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"regexp"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
@@ -20,12 +22,12 @@ func (r Remotes) identity(ctx context.Context, m *mirror) identity {
 	env := agent.Host{Env: r.Settings.Env}.Pick("HOME", "USERPROFILE", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM",
 		"GIT_CONFIG_NOSYSTEM", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL")
 	// Without EMAIL, git would make an address up from the names of the account and the machine.
-	git := m.local.withGlobalConfig(env).set("remote.origin.url", m.address)
+	git := m.local.WithGlobalConfig(env).Set("remote.origin.url", m.address)
 	if env["EMAIL"] == "" {
-		git = git.set("user.useConfigOnly", "true")
+		git = git.Set("user.useConfigOnly", "true")
 	}
 	ask := func(variable string) person {
-		said, _ := git.run(ctx, "var", variable) // it fails where there is none
+		said, _ := git.Run(ctx, "var", variable) // it fails where there is none
 		if found := identityForm.FindStringSubmatch(said); found != nil {
 			return person{name: found[1], email: found[2]}
 		}
@@ -41,9 +43,9 @@ func (i identity) config() string {
 	if i.author == (person{}) {
 		return ""
 	}
-	text := configSection("user", "", "name", i.author.name, "email", i.author.email)
+	text := gitcmd.ConfigSection("user", "", "name", i.author.name, "email", i.author.email)
 	if i.committer != i.author {
-		text += configSection("committer", "", "name", i.committer.name, "email", i.committer.email)
+		text += gitcmd.ConfigSection("committer", "", "name", i.committer.name, "email", i.committer.email)
 	}
 	return text
 }

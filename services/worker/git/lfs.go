@@ -13,15 +13,11 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/repo"
-	"github.com/agentshim/agentshim/services/worker/process"
-)
-
-const (
-	lfsFilter  = "lfs"
-	lfsCommand = "git-lfs filter-process"
 )
 
 // lfsConfig is what `git lfs install` writes, without its hooks. The agent has no credentials, so where it
@@ -29,35 +25,26 @@ const (
 const lfsConfig = `[filter "lfs"]
 	clean = git-lfs clean -- %f
 	smudge = git-lfs smudge -- %f
-	process = ` + lfsCommand + `
+	process = ` + gitcmd.LFSCommand + `
 	required = true
 [lfs]
 	skipDownloadErrors = true
 `
 
-func hasLFS(settings *config.Settings) bool {
-	_, err := process.Find("git-lfs", settings.Env["PATH"])
-	return err == nil
-}
-
-func withLFSFilter(git runner) runner {
-	return git.set("filter.lfs.process", lfsCommand).set("filter.lfs.required", "true")
-}
-
 // onlyHTTPS keeps git-lfs from plain http, whatever the server tells it. It goes past a proxy to reach
 // loopback, where nothing has a certificate that it would accept.
-func onlyHTTPS(git runner) runner {
+func onlyHTTPS(git gitcmd.Runner) gitcmd.Runner {
 	return git.
-		set("lfs.transfer.enableHrefRewrite", "true").
-		set("url.https://.insteadOf", "https://"). // the longest match counts
-		set("url.refused:.insteadOf", "h").
-		set("url.refused:.insteadOf", "H")
+		Set("lfs.transfer.enableHrefRewrite", "true").
+		Set("url.https://.insteadOf", "https://"). // the longest match counts
+		Set("url.refused:.insteadOf", "h").
+		Set("url.refused:.insteadOf", "H")
 }
 
 // configureLFS is also for a repository with no LFS file yet, so that one which the agent adds is a pointer in its commits too.
 // It must not come before the files are written, or git-lfs would fetch them from wherever the repository's .lfsconfig says.
 func (b *builder) configureLFS(dir string) error {
-	if !hasLFS(b.remotes.Settings) {
+	if !gitcmd.HasLFS(b.remotes.Settings) {
 		return nil
 	}
 	return appendToFile(filepath.Join(dir, configFile), lfsConfig)
@@ -68,8 +55,8 @@ func (b *builder) addLFSFiles(ctx context.Context, m *mirror, p *part, dir strin
 	if err := b.configureLFS(dir); err != nil {
 		return err
 	}
-	git := m.local.in(dir).withPatterns()
-	pointers, err := git.run(ctx, "ls-files", "-z", "--", ":(attr:filter=lfs)")
+	git := m.local.In(dir).WithPatterns()
+	pointers, err := git.Run(ctx, "ls-files", "-z", "--", ":(attr:filter=lfs)")
 	if err != nil || pointers == "" {
 		return err
 	}
@@ -79,12 +66,12 @@ func (b *builder) addLFSFiles(ctx context.Context, m *mirror, p *part, dir strin
 		return errors.Join(os.RemoveAll(storage), context.Cause(ctx))
 	}
 	p.hasLFSFiles = true
-	_, err = git.run(ctx, "lfs", "checkout")
+	_, err = git.Run(ctx, "lfs", "checkout")
 	return err
 }
 
 func (b *builder) fetchLFS(ctx context.Context, m *mirror, head Head, into string) error {
-	if !hasLFS(b.remotes.Settings) {
+	if !gitcmd.HasLFS(b.remotes.Settings) {
 		return errors.New("git-lfs is not installed on the worker")
 	}
 	limit, tooLarge := b.remotes.lfsLimit()
@@ -94,7 +81,7 @@ func (b *builder) fetchLFS(ctx context.Context, m *mirror, head Head, into strin
 		}
 		storage := filepath.Join(s.dir, "lfs")
 		err := withSizeLimit(ctx, storage, limit-b.lfsBytes, tooLarge, func(ctx context.Context) error {
-			_, err := s.lfs.run(ctx, "lfs", "fetch", "origin", head.Commit)
+			_, err := s.lfs.Run(ctx, "lfs", "fetch", "origin", head.Commit)
 			return err
 		})
 		if err != nil {
@@ -152,7 +139,7 @@ func (r Remotes) FetchLFSObject(ctx context.Context, address, id string, size in
 	return r.withoutMirror(ctx, repo.WithoutUser(address), func(s scratch) error {
 		// The file is kept back until git-lfs has succeeded, since that writes the pointer when it fails.
 		err := withSizeLimit(ctx, s.dir, limit, tooLarge, func(ctx context.Context) error {
-			return s.lfs.stream(ctx, strings.NewReader(pointer), io.Discard, "lfs", "smudge")
+			return s.lfs.Stream(ctx, strings.NewReader(pointer), io.Discard, "lfs", "smudge")
 		})
 		if err != nil || size == 0 {
 			return err
@@ -170,16 +157,13 @@ func (r Remotes) FetchLFSObject(ctx context.Context, address, id string, size in
 // lfsObjectPath returns where an LFS file lies in a git directory.
 func lfsObjectPath(id string) string { return path.Join("lfs", "objects", id[:2], id[2:4], id) }
 
-// lfsStorage is where git-lfs puts the files that it turns into pointers for the shadow.
-func (s *Shadow) lfsStorage() string { return filepath.Join(s.location.State, "lfs") }
-
 var lfsObjectToPush = regexp.MustCompile(`(?m)^push ([0-9a-f]{64}) => `)
 
 // pushLFS uploads the files that the commit's new pointers name. Those that the agent added itself lie in the
 // workspace, and the rest in the shadow.
-func (s scratch) pushLFS(ctx context.Context, commit string, shadow *Shadow) error {
-	git := s.lfs.set("lfs.locksVerify", "false")
-	planned, err := git.run(ctx, "lfs", "push", "--dry-run", "origin", commit)
+func (s scratch) pushLFS(ctx context.Context, commit string, from *shadow.Shadow) error {
+	git := s.lfs.Set("lfs.locksVerify", "false")
+	planned, err := git.Run(ctx, "lfs", "push", "--dry-run", "origin", commit)
 	if err != nil {
 		return err
 	}
@@ -187,16 +171,16 @@ func (s scratch) pushLFS(ctx context.Context, commit string, shadow *Shadow) err
 		id := found[1]
 		name := lfsObjectPath(id)
 		into := filepath.Join(s.dir, name)
-		err := copyOut(shadow.location.State, name, into)
+		err := copyOut(from.StateDir(), name, into)
 		if errors.Is(err, fs.ErrNotExist) {
-			err = copyOut(shadow.top, path.Join(".git", name), into)
+			err = copyOut(from.Top(), path.Join(".git", name), into)
 		}
 		// The server may have one that is in neither, and git-lfs says so if it does not.
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	_, err = git.run(ctx, "lfs", "push", "origin", commit)
+	_, err = git.Run(ctx, "lfs", "push", "origin", commit)
 	return err
 }
 

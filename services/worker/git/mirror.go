@@ -11,6 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/git/refs"
 )
@@ -119,7 +122,7 @@ func (m *mirror) setRefs(to refs.Set) error {
 func (m *mirror) shortRef(name string) string { return shortRef(name, m.defaultBranch) }
 
 func (m *mirror) commitOf(ctx context.Context, name string) (string, error) {
-	return m.local.run(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", name+"^{commit}")
+	return m.local.Run(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", name+"^{commit}")
 }
 
 // hasCommit starts no git for the tip of a branch.
@@ -135,12 +138,12 @@ func (m *mirror) hasCommit(ctx context.Context, commit string) bool {
 }
 
 // FetchBase gives a shadow the files of a commit, for when the workspace's own repository does not have them.
-func (r Remotes) FetchBase(ctx context.Context, source job.Source, into *Shadow) error {
+func (r Remotes) FetchBase(ctx context.Context, source job.Source, into *shadow.Shadow) error {
 	head, err := r.resolve(ctx, source)
 	if err != nil {
 		return err
 	}
 	return r.withFilesOf(ctx, head, func(m *mirror, head Head) error {
-		return copyObjects(ctx, m.local, into.git, "--shallow "+head.Commit, head.Commit)
+		return gitcmd.CopyObjects(ctx, m.local, into.Git(), "--shallow "+head.Commit, head.Commit)
 	})
 }

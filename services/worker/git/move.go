@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -141,5 +143,5 @@ func (mv *mover) moveConfig() error {
 
 func (mv *mover) write(name, content string) error {
 	mv.changed = append(mv.changed, name)
-	return replaceFile(mv.root, name, content)
+	return gitcmd.ReplaceFile(mv.root, name, content)
 }

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -19,13 +21,13 @@ import (
 func (mv *mover) moveFiles(ctx context.Context) error {
 	m := mv.mirror
 	old := mv.from.head.Commit
-	listed, err := m.local.run(ctx, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, mv.to.Commit)
+	listed, err := m.local.Run(ctx, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, mv.to.Commit)
 	if err != nil || listed == "" {
 		return err
 	}
 	var edited []string
 	hadFolder := map[string]bool{}
-	for _, change := range parseRaw(listed) {
+	for _, change := range gitcmd.ParseRaw(listed) {
 		if err := mv.checkChange(change.File, hadFolder); err != nil {
 			return err
 		}
@@ -38,15 +40,15 @@ func (mv *mover) moveFiles(ctx context.Context) error {
 	if err := errors.Join(err, mv.copyIndex()); err != nil {
 		return err
 	}
-	git = git.set("filter.lfs.smudge", "exit 1").set("filter.lfs.required", "true") // An LFS file needs a fresh checkout.
+	git = git.Set("filter.lfs.smudge", "exit 1").Set("filter.lfs.required", "true") // An LFS file needs a fresh checkout.
 	if err := mv.checkAttributes(ctx, git, slices.Collect(maps.Keys(hadFolder))); err != nil {
 		return err
 	}
 	// A file that was only touched becomes up to date, and one that was edited now differs from both commits, which fails.
-	if _, err := git.runWithInput(ctx, joinWithNUL(edited), "update-index", "-z", "--stdin"); err != nil {
+	if _, err := git.RunWithInput(ctx, gitcmd.JoinWithNUL(edited), "update-index", "-z", "--stdin"); err != nil {
 		return err
 	}
-	if _, err := git.run(ctx, "read-tree", "-u", "-m", old, mv.to.Commit); err != nil {
+	if _, err := git.Run(ctx, "read-tree", "-u", "-m", old, mv.to.Commit); err != nil {
 		return err
 	}
 	for folder, existed := range hadFolder {
@@ -90,7 +92,7 @@ func (mv *mover) checkChange(change diff.File, hadFolder map[string]bool) error 
 
 // checkAttributes refuses attributes that the set-up has added, since they would change what is written. Those that git
 // tracks it reads from the index.
-func (mv *mover) checkAttributes(ctx context.Context, git runner, folders []string) error {
+func (mv *mover) checkAttributes(ctx context.Context, git gitcmd.Runner, folders []string) error {
 	var files []string
 	for _, folder := range folders {
 		file := path.Join(folder, attributesFile)
@@ -105,7 +107,7 @@ func (mv *mover) checkAttributes(ctx context.Context, git runner, folders []stri
 	if len(files) == 0 {
 		return nil
 	}
-	_, err := git.run(ctx, append([]string{"ls-files", "--error-unmatch", "--"}, files...)...)
+	_, err := git.Run(ctx, append([]string{"ls-files", "--error-unmatch", "--"}, files...)...)
 	return err
 }
 
@@ -122,5 +124,5 @@ func (mv *mover) copyIndex() error {
 	if err != nil {
 		return err
 	}
-	return writeIndex(filepath.Join(mv.mirror.dir, "index"), content, info.ModTime())
+	return gitcmd.WriteIndex(filepath.Join(mv.mirror.dir, "index"), content, info.ModTime())
 }

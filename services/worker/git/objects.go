@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/git/packs"
@@ -55,7 +57,7 @@ func (m *mirror) findSubmoduleCommits(ctx context.Context, checkout Checkout, pa
 		}
 		relative := strings.TrimPrefix(p.path, parent.path+"/")
 		// Without an answer, the submodule is written whole.
-		commits[p.path], _ = m.local.run(ctx, "rev-parse", "--verify", "--quiet", commits[parent.path]+":"+relative)
+		commits[p.path], _ = m.local.Run(ctx, "rev-parse", "--verify", "--quiet", commits[parent.path]+":"+relative)
 	}
 }
 
@@ -68,7 +70,7 @@ func (m *mirror) writeCommit(ctx context.Context, commit, since string, into pac
 	if m.hasCommit(ctx, since) {
 		revisions = append(revisions, "^"+since+"^{tree}")
 	}
-	packed, err := m.newPack(ctx, linesOf(revisions...), "--revs", "--window=0")
+	packed, err := m.newPack(ctx, gitcmd.LinesOf(revisions...), "--revs", "--window=0")
 	if err != nil {
 		return fmt.Errorf("pack the commit %s: %w", commit, err)
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -35,7 +37,7 @@ func (p planner) plan(ctx context.Context) (result plan, err error) {
 		return result, err
 	}
 	trailer := "Requested-by: " + job.OneLine(p.Caller, 200)
-	message, err := p.git.runWithInput(ctx, p.Message+"\n", "interpret-trailers", "--no-divider", "--trailer", trailer)
+	message, err := p.git.RunWithInput(ctx, p.Message+"\n", "interpret-trailers", "--no-divider", "--trailer", trailer)
 	if err != nil {
 		return result, err
 	}
@@ -43,7 +45,7 @@ func (p planner) plan(ctx context.Context) (result plan, err error) {
 	if err != nil {
 		return result, err
 	}
-	isUnchanged := first == p.Base || len(parents) == 0 && p.Scan.shadow.isEmpty(p.Tree)
+	isUnchanged := first == p.Base || len(parents) == 0 && p.Scan.Shadow().IsEmpty(p.Tree)
 	if isUnchanged && len(p.Log.Earlier(p.Branch)) == 0 {
 		return result, errors.New("nothing has changed since the clone")
 	}
@@ -117,7 +119,7 @@ func (p planner) baseIfAny() []string {
 // areNamed reports whether the workspace knows one of the commits as a branch of the remote, or as a tag.
 func (p planner) areNamed(ctx context.Context, commits []string) bool {
 	return slices.ContainsFunc(commits, func(commit string) bool {
-		names, _ := p.Scan.shadow.Query(ctx, "for-each-ref", "--count=1", "--points-at="+commit, "refs/remotes", "refs/tags")
+		names, _ := p.Scan.Shadow().Query(ctx, "for-each-ref", "--count=1", "--points-at="+commit, "refs/remotes", "refs/tags")
 		return names != ""
 	})
 }
@@ -220,7 +222,7 @@ func (p planner) mergeWith(ctx context.Context, tip string, last job.PushRecord,
 		if err != nil {
 			return "", "", err
 		}
-		if err := p.git.readPack(ctx, bytes.NewReader(objects)); err != nil {
+		if err := p.git.ReadPack(ctx, bytes.NewReader(objects)); err != nil {
 			return "", "", err
 		}
 	}
@@ -241,7 +243,7 @@ func (p planner) mergeWith(ctx context.Context, tip string, last job.PushRecord,
 	tree, conflicts, err := p.merge(ctx, theirs, ours)
 	if len(conflicts) > 0 {
 		return "", "", fmt.Errorf("others have added commits to %s that conflict with this conversation's changes in %s: "+
-			"push to another branch, or begin a conversation with that one as ref", p.Branch, someOf(conflicts))
+			"push to another branch, or begin a conversation with that one as ref", p.Branch, gitcmd.SomeOf(conflicts))
 	}
 	if err != nil || tree == p.Tree {
 		return tree, "", err
@@ -277,7 +279,7 @@ func (p planner) noteUnrelated(ctx context.Context, commit string) ([]string, er
 	if err != nil || tip == "" {
 		return nil, err
 	}
-	if related, err := p.git.succeeds(ctx, "merge-base", tip, commit); err != nil || related {
+	if related, err := p.git.Succeeds(ctx, "merge-base", tip, commit); err != nil || related {
 		return nil, err
 	}
 	return []string{fmt.Sprintf("The branch shares no history with %s. To merge it there, have the agent fetch that and build on it, "+

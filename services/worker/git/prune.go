@@ -6,6 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/services/worker/git/packs"
 )
@@ -42,7 +44,7 @@ func (r Remotes) prune(ctx context.Context, e *entry, head Head) error {
 			return err
 		}
 		// Most refs only move forwards, which loses nothing.
-		lost, err := m.local.runWithInput(ctx, string(dropped)+joinLines(negated(m.refs.Tips())),
+		lost, err := m.local.RunWithInput(ctx, string(dropped)+gitcmd.JoinLines(negated(m.refs.Tips())),
 			"rev-list", "--ignore-missing", "--objects", "--filter=tree:0", "--max-count=1", "--missing=allow-any", "--stdin")
 		if err != nil {
 			return err
@@ -63,7 +65,7 @@ func (m *mirror) rewrite(ctx context.Context) error {
 	before := m.refs
 	var packed packs.Dir
 	err := withRoom(ctx, m.dir, func(ctx context.Context) (err error) {
-		packed, err = m.newPack(ctx, linesOf(before.Tips()...), options...)
+		packed, err = m.newPack(ctx, gitcmd.LinesOf(before.Tips()...), options...)
 		return err
 	})
 	if err != nil {
@@ -74,7 +76,7 @@ func (m *mirror) rewrite(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		gained, err := m.newPack(ctx, linesOf(append(now.TipsNotIn(before), negated(before.Tips())...)...), options...)
+		gained, err := m.newPack(ctx, gitcmd.LinesOf(append(now.TipsNotIn(before), negated(before.Tips())...)...), options...)
 		if err != nil {
 			return err
 		}

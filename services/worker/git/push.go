@@ -8,6 +8,9 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
@@ -19,7 +22,7 @@ type Work struct {
 	Source job.Source
 	Base   string
 	// Scan is of the repository's folder, whose files Tree has.
-	Scan *Scan
+	Scan *shadow.Scan
 	Tree string
 }
 
@@ -61,7 +64,7 @@ func (r Remotes) Push(ctx context.Context, push Push) (result PushResult, err er
 	if err := r.MayPush(push.Source.Repo); err != nil {
 		return result, err
 	}
-	if err := push.Scan.checkFinished(ctx); err != nil {
+	if err := push.Scan.CheckFinished(ctx); err != nil {
 		return result, err
 	}
 	for range pushAttempts {
@@ -73,8 +76,8 @@ func (r Remotes) Push(ctx context.Context, push Push) (result PushResult, err er
 			return m.withScratch(ctx, func(s scratch) (err error) {
 				date := fmt.Sprintf("@%d +0000", push.At.Unix())
 				git := s.local.
-					withEnv(r.identity(ctx, m).variables(push.Caller)).
-					withEnv(map[string]string{"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date})
+					WithEnv(r.identity(ctx, m).variables(push.Caller)).
+					WithEnv(map[string]string{"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date})
 				result, err = push.send(ctx, m, s, history{git: git, dir: s.dir})
 				return err
 			})
@@ -96,17 +99,17 @@ func (r Remotes) MayPush(address string) error {
 }
 
 func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result PushResult, err error) {
-	shadow := p.Scan.shadow
-	head := shadow.Head(ctx)
-	changed, err := shadow.Compare(ctx, p.Base, p.Tree)
+	view := p.Scan.Shadow()
+	head := view.Head(ctx)
+	changed, err := view.Compare(ctx, p.Base, p.Tree)
 	if err != nil {
 		return result, err
 	}
-	if err := shadow.checkSubmodulesUpdated(ctx, head, p.Tree, changed); err != nil {
+	if err := view.CheckSubmodulesUpdated(ctx, head, p.Tree, changed); err != nil {
 		return result, err
 	}
 	planner := planner{Push: p, history: h, head: head, source: m.shortRef(p.Source.Ref), defaultBranch: m.defaultBranch}
-	planner.Base, err = handover{from: shadow, to: s.local, tree: p.Tree, base: p.Base, head: head}.copy(ctx)
+	planner.Base, err = handover{from: view, to: s.local, tree: p.Tree, base: p.Base, head: head}.copy(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -119,21 +122,21 @@ func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result
 		return result, err
 	}
 	if usesLFS {
-		if err := s.pushLFS(ctx, plan.next.Commit, shadow); err != nil {
+		if err := s.pushLFS(ctx, plan.next.Commit, view); err != nil {
 			return result, err
 		}
 	}
 	var objects bytes.Buffer
 	if plan.next.Own != "" {
-		if err := s.local.writePack(ctx, &objects, plan.next.Own, "^"+plan.next.Commit); err != nil {
+		if err := s.local.WritePack(ctx, &objects, plan.next.Own, "^"+plan.next.Commit); err != nil {
 			return result, err
 		}
 	}
 	if err := p.Log.Add(ctx, plan.next, objects.Bytes(), plan.buildsOn); err != nil {
 		return result, err
 	}
-	git := s.remote.set("advice.pushUpdateRejected", "false")
-	if _, err := git.run(ctx, "push", "--quiet", "origin", plan.next.Commit+":refs/heads/"+p.Branch); err != nil {
+	git := s.remote.Set("advice.pushUpdateRejected", "false")
+	if _, err := git.Run(ctx, "push", "--quiet", "origin", plan.next.Commit+":refs/heads/"+p.Branch); err != nil {
 		return result, err
 	}
 	return PushResult{Commit: plan.next.Commit, Notes: append(plan.notes, p.submoduleNotes(ctx, changed)...)}, nil
@@ -150,22 +153,22 @@ func (p Push) checkFiles(ctx context.Context, h history, commit string) (usesLFS
 		if err != nil {
 			return false, err
 		}
-		ignored, err := p.Scan.ignored(ctx, gone)
+		ignored, err := p.Scan.Ignored(ctx, gone)
 		if err != nil {
 			return false, err
 		}
 		if len(ignored) > 0 {
 			return false, fmt.Errorf("the agent's commits hold %s, which git now ignores: push without keep_commits, "+
-				"or have the agent rewrite those commits", someOf(ignored))
+				"or have the agent rewrite those commits", gitcmd.SomeOf(ignored))
 		}
 	}
-	return p.Scan.checkFilters(ctx, paths)
+	return p.Scan.CheckFilters(ctx, paths)
 }
 
 func (p Push) submoduleNotes(ctx context.Context, changed []diff.File) (notes []string) {
-	if paths := p.Scan.shadow.unpublishedSubmodules(ctx, changed); len(paths) > 0 {
+	if paths := p.Scan.Shadow().UnpublishedSubmodules(ctx, changed); len(paths) > 0 {
 		notes = append(notes, fmt.Sprintf("The submodules %s point at commits that the agent made, and those are not pushed: "+
-			"take them from `agentshim sessions export`.", someOf(paths)))
+			"take them from `agentshim sessions export`.", gitcmd.SomeOf(paths)))
 	}
 	return notes
 }

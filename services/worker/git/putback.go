@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 )
 
 // PutBack writes files of a checkout again, as CheckOut did. Their paths are relative to the place, with slashes, and
@@ -53,11 +55,12 @@ func (b bare) putBack(ctx context.Context, p part, place Place, paths []string) 
 		if err := errors.Join(os.Mkdir(storage, 0o700), os.Symlink(objects, filepath.Join(storage, "objects"))); err != nil {
 			return err
 		}
-		git = withLFSFilter(git).withPatterns()
+		git = git.WithLFSFilter().WithPatterns()
 	}
-	if _, err := git.run(ctx, "read-tree", p.head.Commit); err != nil {
+	if _, err := git.Run(ctx, "read-tree", p.head.Commit); err != nil {
 		return err
 	}
-	_, err = git.runWithInput(ctx, joinWithNUL(paths), "checkout-index", "-z", "--stdin", "--prefix="+filepath.ToSlash(place.Work)+"/")
+	prefix := "--prefix=" + filepath.ToSlash(place.Work) + "/"
+	_, err = git.RunWithInput(ctx, gitcmd.JoinWithNUL(paths), "checkout-index", "-z", "--stdin", prefix)
 	return err
 }

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/agentshim/agentshim/pkg/config"
@@ -55,9 +57,9 @@ func sourceAt(address, name string) job.Source { return job.Source{Repo: address
 
 // connection reaches one repository and no other, until it is closed.
 type connection struct {
-	git runner
+	git gitcmd.Runner
 	// lfs is for git-lfs, which the repository may send on to other hosts.
-	lfs runner
+	lfs gitcmd.Runner
 	// sshOptions are those with which git starts ssh.
 	sshOptions []string
 	close      func()
@@ -82,29 +84,29 @@ func (r Remotes) connect(ctx context.Context, address string) (connection, error
 	}
 	parsed, _ := repo.Parse(address) // Decide has checked it
 	host := agent.Host{Env: r.Settings.Env}
-	git := newRunner(r.Settings).
-		withEnv(host.Pick("SSL_CERT_*", "GIT_SSL_CA*", "CURL_CA_BUNDLE")).
-		withEnv(map[string]string{"GIT_ALLOW_PROTOCOL": parsed.Scheme}).
-		set("remote.origin.url", address).
+	git := gitcmd.New(r.Settings).
+		WithEnv(host.Pick("SSL_CERT_*", "GIT_SSL_CA*", "CURL_CA_BUNDLE")).
+		WithEnv(map[string]string{"GIT_ALLOW_PROTOCOL": parsed.Scheme}).
+		Set("remote.origin.url", address).
 		// A redirect would take the credentials, or a request from inside, to a place that nobody has checked.
-		set("http.followRedirects", "false").
-		set("http.lowSpeedLimit", "1").
-		set("http.lowSpeedTime", "120")
+		Set("http.followRedirects", "false").
+		Set("http.lowSpeedLimit", "1").
+		Set("http.lowSpeedTime", "120")
 	if grant.OnlyPublic {
 		proxy, closeProxy, err := r.publicProxy(ctx, parsed)
-		git = git.set("http.proxy", proxy)
+		git = git.Set("http.proxy", proxy)
 		return connection{git: git, lfs: onlyHTTPS(git), close: closeProxy}, err
 	}
-	git = git.withEnv(host.Pick(egress.ProxyVariables()...))
+	git = git.WithEnv(host.Pick(egress.ProxyVariables()...))
 	if !grant.Credentials {
 		return connection{git: git, lfs: git}, nil
 	}
 	// A credential helper and ssh look for the operator's own files and agent.
-	git = git.withEnv(host.Pick("HOME", "USERPROFILE", "XDG_*", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"))
+	git = git.WithEnv(host.Pick("HOME", "USERPROFILE", "XDG_*", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"))
 	if parsed.Scheme == "ssh" {
 		return r.connectWithKey(git)
 	}
-	forGit, forLFS := r.withToken(git.set("credential."+parsed.Origin()+".helper", r.Settings.GitHelper), parsed)
+	forGit, forLFS := r.withToken(git.Set("credential."+parsed.Origin()+".helper", r.Settings.GitHelper), parsed)
 	return connection{git: forGit, lfs: forLFS}, nil
 }
 
@@ -136,7 +138,7 @@ func (r Remotes) operatorsProxy(ctx context.Context, target *url.URL) (*url.URL,
 
 // withToken adds SHIM_GIT_TOKEN, for the repository's own host alone. git sends it unasked, which saves a
 // request. git-lfs gets it only when it asks, since a server may give it another header of that name to send.
-func (r Remotes) withToken(git runner, address repo.Address) (forGit, forLFS runner) {
+func (r Remotes) withToken(git gitcmd.Runner, address repo.Address) (forGit, forLFS gitcmd.Runner) {
 	if r.Settings.GitToken == "" || !strings.HasPrefix(address.Scheme, "http") {
 		return git, git
 	}
@@ -144,10 +146,10 @@ func (r Remotes) withToken(git runner, address repo.Address) (forGit, forLFS run
 	header := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
 	helper := "credential." + address.Origin() + ".helper"
 	forLFS = git.
-		withEnv(map[string]string{"SHIM_LOGIN": "username=" + user + "\npassword=" + password}).
-		set(helper, ""). // empties the list of helpers
-		set(helper, `!printf '%s\n' "$SHIM_LOGIN"; :`)
-	return git.set("http."+address.Origin()+".extraHeader", header), forLFS
+		WithEnv(map[string]string{"SHIM_LOGIN": "username=" + user + "\npassword=" + password}).
+		Set(helper, ""). // empties the list of helpers
+		Set(helper, `!printf '%s\n' "$SHIM_LOGIN"; :`)
+	return git.Set("http."+address.Origin()+".extraHeader", header), forLFS
 }
 
 // token returns SHIM_GIT_TOKEN as a login.
@@ -160,7 +162,7 @@ func (r Remotes) token() (user, password string) {
 }
 
 // connectWithKey adds the operator's ssh key and known hosts.
-func (r Remotes) connectWithKey(git runner) (connection, error) {
+func (r Remotes) connectWithKey(git gitcmd.Runner) (connection, error) {
 	s := r.Settings
 	// ssh takes these only from files, so they go in a folder that agents cannot read.
 	dir := filepath.Join(s.StateDir(), "ssh-"+job.NewToken())
@@ -173,6 +175,6 @@ func (r Remotes) connectWithKey(git runner) (connection, error) {
 			options = append(options, "-o", fmt.Sprintf("%s=%q", option, file))
 		}
 	}
-	git = git.withEnv(map[string]string{"GIT_SSH_COMMAND": "ssh " + shellescape.QuoteCommand(options)})
+	git = git.WithEnv(map[string]string{"GIT_SSH_COMMAND": "ssh " + shellescape.QuoteCommand(options)})
 	return connection{git: git, lfs: git, sshOptions: options, close: func() { _ = os.RemoveAll(dir) }}, err
 }

@@ -1,6 +1,10 @@
 package git
 
-import "context"
+import (
+	"context"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+)
 
 // A scratch repository has the remote's branches under this prefix.
 const remoteBranches = "refs/remotes/origin/heads/"
@@ -10,7 +14,7 @@ const remoteBranches = "refs/remotes/origin/heads/"
 type scratch struct {
 	dir string
 	// remote and lfs reach the repository. So does local, but only for a blob that a partial mirror lacks.
-	local, remote, lfs runner
+	local, remote, lfs gitcmd.Runner
 }
 
 // withScratch calls use with a scratch repository that has the mirror's objects, and its branches and tags as origin's.
@@ -39,8 +43,8 @@ func (r Remotes) withoutMirror(ctx context.Context, address string, use func(scr
 func (r Remotes) withScratch(ctx context.Context, address string, isSHA256 bool, use func(scratch, bare) error) error {
 	return r.withConnection(ctx, address, func(c connection) error {
 		return r.withBare(isSHA256, func(b bare) error {
-			lfs := c.lfs.in(b.dir).withPatterns().set("lfs.transfer.maxRetries", "3")
-			return use(scratch{dir: b.dir, local: b.local, remote: c.git.in(b.dir), lfs: lfs}, b)
+			lfs := c.lfs.In(b.dir).WithPatterns().Set("lfs.transfer.maxRetries", "3")
+			return use(scratch{dir: b.dir, local: b.local, remote: c.git.In(b.dir), lfs: lfs}, b)
 		})
 	})
 }

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/egress"
 	"github.com/agentshim/agentshim/services/worker/git/uploadpack"
@@ -63,7 +65,7 @@ func (r Remotes) withServer(ctx context.Context, address string, use func(upload
 	case "git":
 		return use(uploadpack.Daemon(target))
 	case "file":
-		return use(program(newRunner(r.Settings), "git", "upload-pack", localPath(target)))
+		return use(program(gitcmd.New(r.Settings), "git", "upload-pack", localPath(target)))
 	}
 	isGuarded := false
 	if grant.OnlyPublic {
@@ -88,9 +90,9 @@ func localPath(address *url.URL) string {
 	return address.Path
 }
 
-func program(git runner, name string, args ...string) uploadpack.Stream {
+func program(git gitcmd.Runner, name string, args ...string) uploadpack.Stream {
 	return func(ctx context.Context, protocol string, input io.Reader, output io.Writer) error {
-		return git.withEnv(map[string]string{"GIT_PROTOCOL": protocol}).streamProgram(ctx, name, input, output, args...)
+		return git.WithEnv(map[string]string{"GIT_PROTOCOL": protocol}).StreamProgram(ctx, name, input, output, args...)
 	}
 }
 
@@ -99,8 +101,8 @@ func overSSH(c connection, address string) uploadpack.Stream {
 	connect := program(c.git, "ssh", slices.Concat(c.sshOptions, uploadpack.SSHArguments(address))...)
 	return func(ctx context.Context, protocol string, input io.Reader, output io.Writer) error {
 		err := connect(ctx, protocol, input, output)
-		if failed, isFailure := errors.AsType[*failure](err); isFailure {
-			return fmt.Errorf("ssh could not reach the repository (%w)", failed.cause)
+		if failed, isFailure := errors.AsType[*gitcmd.Failure](err); isFailure {
+			return fmt.Errorf("ssh could not reach the repository (%w)", failed.Unwrap())
 		}
 		return err
 	}
@@ -132,7 +134,7 @@ func (r Remotes) login(ctx context.Context, address string) (user, password stri
 	var filled string
 	// Without a login, the server says if it needs one.
 	_ = r.withoutMirror(ctx, address, func(s scratch) (err error) {
-		filled, err = s.remote.runWithInput(ctx, "url="+address+"\n", "credential", "fill")
+		filled, err = s.remote.RunWithInput(ctx, "url="+address+"\n", "credential", "fill")
 		return err
 	})
 	for line := range strings.SplitSeq(filled, "\n") {

@@ -103,7 +103,7 @@ func (r Remotes) merge(ctx context.Context, e *entry, head Head) error {
 			return err
 		}
 		defer list.Close()
-		err = b.local.stream(ctx, nil, list, "cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
+		err = b.local.Stream(ctx, nil, list, "cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
 		if err != nil {
 			return err
 		}

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/changes"
-	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/panics"
 )
 
@@ -127,7 +128,7 @@ func (p privateWatch) saveOnBases(ctx context.Context, scan *snapshot.Scan, chec
 }
 
 // saveByContent reads every file to find those that differ from the bases, and stores them.
-func (p privateWatch) saveByContent(ctx context.Context, gitScan *git.Scan, checkpoint job.Checkpoint) (Saved, error) {
+func (p privateWatch) saveByContent(ctx context.Context, gitScan *shadow.Scan, checkpoint job.Checkpoint) (Saved, error) {
 	if err := p.workspace.files.Compare(ctx, layersOf(checkpoint)); err != nil {
 		return Saved{}, err
 	}
@@ -162,7 +163,7 @@ func (p privateWatch) isStored(checkpoint job.Checkpoint) bool {
 
 // recordChanges stores the turn's change set. changed has the paths that differ from the stored files, which are all
 // that git has to look at if the turn began with those.
-func (p privateWatch) recordChanges(ctx context.Context, began job.Checkpoint, gitScan *git.Scan, changed []string) (*diff.Set, error) {
+func (p privateWatch) recordChanges(ctx context.Context, began job.Checkpoint, gitScan *shadow.Scan, changed []string) (*diff.Set, error) {
 	if p.isStored(began) {
 		if len(changed) == 0 {
 			return &diff.Set{}, nil
@@ -186,7 +187,7 @@ func (p privateWatch) recordChanges(ctx context.Context, began job.Checkpoint, g
 }
 
 // scanFiles walks a private workspace. It leaves out nothing that git would track.
-func scanFiles(ctx context.Context, files *snapshot.Tree, gitScan *git.Scan) (*snapshot.Scan, error) {
+func scanFiles(ctx context.Context, files *snapshot.Tree, gitScan *shadow.Scan) (*snapshot.Scan, error) {
 	return files.Scan(ctx, func(name string) bool { return gitScan.Tracks(ctx, name) })
 }
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
@@ -24,13 +26,13 @@ func (w *Workspace) Work(ctx context.Context, j Job, checkpoint job.Checkpoint, 
 	if err := ignoreEarlierSetupOutput(ctx, j, tracker, checkpoint); err != nil {
 		return git.Work{}, err
 	}
-	shadow := tracker.Shadow
-	gitScan := shadow.Scan()
+	view := tracker.Shadow
+	gitScan := view.Scan()
 	tree, err := tracker.Final(ctx, j.diffOptions(), gitScan, checkpoint.Tree)
 	if err != nil {
 		return git.Work{}, err
 	}
-	changed, err := changedSinceBase(ctx, shadow, tree)
+	changed, err := changedSinceBase(ctx, view, tree)
 	if err != nil {
 		return git.Work{}, err
 	}
@@ -38,14 +40,14 @@ func (w *Workspace) Work(ctx context.Context, j Job, checkpoint job.Checkpoint, 
 	if err != nil {
 		return git.Work{}, err
 	}
-	i := slices.IndexFunc(shadow.Mounts(), func(mount job.Mount) bool { return mount.Path == source.Path })
+	i := slices.IndexFunc(view.Mounts(), func(mount job.Mount) bool { return mount.Path == source.Path })
 	if i < 0 {
 		return git.Work{}, fmt.Errorf("%s was never cloned into this workspace", source.Repo)
 	}
-	mount := shadow.Mounts()[i]
+	mount := view.Mounts()[i]
 	noteOutsideRepositories(j, changed)
 	work := git.Work{Source: source, Base: mount.Base.Commit, Scan: gitScan.In(mount)}
-	work.Tree, err = shadow.TreeIn(ctx, tree, mount)
+	work.Tree, err = view.TreeIn(ctx, tree, mount)
 	return work, err
 }
 
@@ -64,12 +66,12 @@ func Candidates(name string, sources []job.Source) ([]job.Source, error) {
 	return nil, fmt.Errorf("this conversation has %s more than once: give one of %s as repo", name, describe(named))
 }
 
-func changedSinceBase(ctx context.Context, shadow *git.Shadow, tree string) ([]string, error) {
-	base, err := shadow.Base(ctx)
+func changedSinceBase(ctx context.Context, view *shadow.Shadow, tree string) ([]string, error) {
+	base, err := view.Base(ctx)
 	if err != nil {
 		return nil, err
 	}
-	files, err := shadow.Compare(ctx, base, tree)
+	files, err := view.Compare(ctx, base, tree)
 	return diff.Paths(files), err
 }
 

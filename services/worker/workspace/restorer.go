@@ -178,7 +178,7 @@ func (r restorer) mendHistory(ctx context.Context, restored restoredFiles) error
 	if len(r.checkpoint.Bases) == 0 {
 		return nil
 	}
-	standalone, err := r.standaloneFor(r.job, r.checkpoint)
+	keeper, err := r.standaloneFor(r.job, r.checkpoint)
 	if err != nil {
 		return err
 	}
@@ -188,7 +188,7 @@ func (r restorer) mendHistory(ctx context.Context, restored restoredFiles) error
 			return err
 		}
 	}
-	notes, err := standalone.Mend(ctx, r.checkpoint.Bases, changed, func() {
+	notes, err := keeper.Mend(ctx, r.checkpoint.Bases, changed, func() {
 		// What this worker has of a repository may be older than the conversation.
 		for _, mount := range restored.refreshable {
 			_ = r.job.Remotes.RefreshHistory(ctx, mount.Base, r.dir.place(mount.Path)) // Mend does without what is still missing.
@@ -208,7 +208,7 @@ func (r restorer) mendHistory(ctx context.Context, restored restoredFiles) error
 	return nil
 }
 
-// pathsInGitFolders lists the stored paths by which Standalone.Mend finds the repositories that the agent has moved or copied.
+// pathsInGitFolders lists the stored paths by which Keeper.Mend finds the repositories that the agent has moved or copied.
 func (r restorer) pathsInGitFolders(ctx context.Context) ([]string, error) {
 	var paths []string
 	err := snapshot.Walk(ctx, r.blobs, layersOf(r.checkpoint), func(file *snapshot.File) error {

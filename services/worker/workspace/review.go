@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
-	"github.com/agentshim/agentshim/services/worker/git"
 )
 
 // PatchRequest says which changes Patch is to show.
@@ -37,50 +38,50 @@ func (w *Workspace) Patch(ctx context.Context, j Job, checkpoint job.Checkpoint,
 	if err != nil {
 		return Patch{}, err
 	}
-	shadow := tracker.Shadow
-	from, err := patchBase(ctx, j, shadow, request)
+	view := tracker.Shadow
+	from, err := patchBase(ctx, j, view, request)
 	if err != nil {
 		return Patch{}, err
 	}
-	gitScan := shadow.Scan()
+	gitScan := view.Scan()
 	options := j.diffOptions()
 	to, err := tracker.Snapshot(ctx, options, gitScan)
 	if err != nil {
 		return Patch{}, err
 	}
-	files, err := shadow.Compare(ctx, from, to)
+	files, err := view.Compare(ctx, from, to)
 	if err != nil {
 		return Patch{}, err
 	}
-	patches := git.PatchRequest{From: from, To: to, Differing: diff.Paths(files), Limit: options.MaxBytes, ForReading: true}
+	patches := shadow.PatchRequest{From: from, To: to, Differing: diff.Paths(files), Limit: options.MaxBytes, ForReading: true}
 	for i := range files {
 		patches.Files = append(patches.Files, &files[i])
 	}
-	patch, err := joinPatches(ctx, shadow, patches, request.MaxBytes)
+	patch, err := joinPatches(ctx, view, patches, request.MaxBytes)
 	if err != nil {
 		return Patch{}, err
 	}
 	noteFiltered(ctx, j, gitScan, files)
-	if shadow.HasSubmodules() {
+	if view.HasSubmodules() {
 		patch.LeftOut = append(patch.LeftOut, noteDirtySubmodules(ctx, j, gitScan, nil)...)
 	}
 	return patch, nil
 }
 
 // patchBase returns the commit or tree that the files are compared with, or "" if all of them are new.
-func patchBase(ctx context.Context, j Job, shadow *git.Shadow, request PatchRequest) (string, error) {
-	mounts := shadow.Mounts()
+func patchBase(ctx context.Context, j Job, view *shadow.Shadow, request PatchRequest) (string, error) {
+	mounts := view.Mounts()
 	if len(mounts) == 0 {
 		mounts = []job.Mount{{}} // The top may be a repository all the same.
 	}
 	commits := map[string]string{}
 	var lacking []string
 	for _, mount := range mounts {
-		commit, found := reviewStart(ctx, shadow.In(mount), mount, request)
+		commit, found := reviewStart(ctx, view.In(mount), mount, request)
 		if !found {
 			lacking = append(lacking, mount.Path)
 		}
-		if err := ensureFiles(ctx, j, shadow, job.Source{Repo: mount.Base.Repo, Ref: commit}); err != nil {
+		if err := ensureFiles(ctx, j, view, job.Source{Repo: mount.Base.Repo, Ref: commit}); err != nil {
 			return "", err
 		}
 		commits[mount.Path] = commit
@@ -91,16 +92,16 @@ func patchBase(ctx context.Context, j Job, shadow *git.Shadow, request PatchRequ
 	if len(lacking) > 0 {
 		j.notef("The repositories %q have no base %q, so they are reviewed as if none were given.", lacking, request.Base)
 	}
-	return shadow.Combine(ctx, commits)
+	return view.Combine(ctx, commits)
 }
 
 // reviewStart returns the commit that one repository is compared with. If that lacks the request's base, found is false,
 // and the commit is the one that it would have without a base.
-func reviewStart(ctx context.Context, shadow *git.Shadow, mount job.Mount, request PatchRequest) (commit string, found bool) {
+func reviewStart(ctx context.Context, view *shadow.Shadow, mount job.Mount, request PatchRequest) (commit string, found bool) {
 	if request.Base != "" {
 		// A clone has only one local branch, so the others are found under origin.
 		for _, name := range []string{request.Base, "origin/" + request.Base} {
-			if from, err := shadow.Query(ctx, "merge-base", "--", "HEAD", name); err == nil {
+			if from, err := view.Query(ctx, "merge-base", "--", "HEAD", name); err == nil {
 				return from, true
 			}
 		}
@@ -108,21 +109,21 @@ func reviewStart(ctx context.Context, shadow *git.Shadow, mount job.Mount, reque
 	if request.IsFork {
 		return mount.Base.Commit, request.Base == ""
 	}
-	return shadow.Head(ctx), request.Base == ""
+	return view.Head(ctx), request.Base == ""
 }
 
 // ensureFiles fetches the files of an older commit, which a partial clone lacks.
-func ensureFiles(ctx context.Context, j Job, shadow *git.Shadow, source job.Source) error {
-	if source.Repo == "" || source.Ref == "" || shadow.HasFilesOf(ctx, source.Ref+"^{tree}") {
+func ensureFiles(ctx context.Context, j Job, view *shadow.Shadow, source job.Source) error {
+	if source.Repo == "" || source.Ref == "" || view.HasFilesOf(ctx, source.Ref+"^{tree}") {
 		return nil
 	}
-	return j.Remotes.FetchBase(ctx, source, shadow)
+	return j.Remotes.FetchBase(ctx, source, view)
 }
 
 // joinPatches joins as many of the files' patches as fit maxBytes.
-func joinPatches(ctx context.Context, shadow *git.Shadow, request git.PatchRequest, maxBytes int) (Patch, error) {
+func joinPatches(ctx context.Context, view *shadow.Shadow, request shadow.PatchRequest, maxBytes int) (Patch, error) {
 	var text strings.Builder
-	err := shadow.Patches(ctx, request, func(file *diff.File, part []byte) error {
+	err := view.Patches(ctx, request, func(file *diff.File, part []byte) error {
 		if text.Len()+len(part) > maxBytes {
 			file.LeftOut = diff.TooLarge
 		} else {

@@ -9,10 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
-	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/setup"
 )
@@ -62,8 +63,8 @@ func (j Job) hasSetup() bool {
 // It replaces all that is in HOME.
 func (w *Workspace) setUp(ctx context.Context, j Job, checkpoint job.Checkpoint) error {
 	w.setup = setupState{outputs: map[string]setup.Output{}, used: w.setup.used}
-	return w.setUpEach(ctx, j, checkpoint, func(ctx context.Context, mount job.Mount, shadow *git.Shadow) (err error) {
-		w.setup.outputs[mount.Path], err = j.setups().Cache.SetUp(ctx, w.setupTarget(j, mount, shadow))
+	return w.setUpEach(ctx, j, checkpoint, func(ctx context.Context, mount job.Mount, view *shadow.Shadow) (err error) {
+		w.setup.outputs[mount.Path], err = j.setups().Cache.SetUp(ctx, w.setupTarget(j, mount, view))
 		return err
 	})
 }
@@ -71,7 +72,7 @@ func (w *Workspace) setUp(ctx context.Context, j Job, checkpoint job.Checkpoint)
 // setUpAfterReset is setUp for a workspace that has been reset, and may still have the output. It runs no command.
 func (w *Workspace) setUpAfterReset(ctx context.Context, j Job, checkpoint job.Checkpoint) error {
 	w.setup.used = true
-	return w.setUpEach(ctx, j, checkpoint, func(ctx context.Context, mount job.Mount, _ *git.Shadow) error {
+	return w.setUpEach(ctx, j, checkpoint, func(ctx context.Context, mount job.Mount, _ *shadow.Shadow) error {
 		return j.setups().Cache.Refill(ctx, w.setup.outputs[mount.Path], w.dir.place(mount.Path).Work, w.dir.Home())
 	})
 }
@@ -90,7 +91,7 @@ func (w *Workspace) IsWorthResetting() bool {
 // setUpEach calls one for each repository that has a set-up command. Each call finds HOME empty, so that no repository
 // has a say in what is sealed for another. In the end HOME has what all of them have put there.
 func (w *Workspace) setUpEach(
-	ctx context.Context, j Job, checkpoint job.Checkpoint, one func(context.Context, job.Mount, *git.Shadow) error,
+	ctx context.Context, j Job, checkpoint job.Checkpoint, one func(context.Context, job.Mount, *shadow.Shadow) error,
 ) (err error) {
 	mounts := j.mountsWithSetup(checkpoint)
 	if len(mounts) == 0 {
@@ -142,7 +143,7 @@ func (j Job) mountsWithSetup(checkpoint job.Checkpoint) []job.Mount {
 	return slices.DeleteFunc(mounts, func(mount job.Mount) bool { return j.settings().Repo(mount.Base.Repo).Setup == "" })
 }
 
-func (w *Workspace) setupTarget(j Job, mount job.Mount, shadow *git.Shadow) setup.Target {
+func (w *Workspace) setupTarget(j Job, mount job.Mount, view *shadow.Shadow) setup.Target {
 	isDefault := slices.ContainsFunc(w.checkouts, func(c checkout) bool { return c.Path == mount.Path && c.Head.IsDefault })
 	target := setup.Target{
 		Work:    w.dir.place(mount.Path).Work,
@@ -153,7 +154,7 @@ func (w *Workspace) setupTarget(j Job, mount job.Mount, shadow *git.Shadow) setu
 		Tools:   j.Key.Launcher.Tools(),
 		Content: mount.Base.Key,
 		List: func(ctx context.Context) (files, submodules map[string]string, err error) {
-			return listCommit(ctx, shadow, mount.Base.Commit)
+			return listCommit(ctx, view, mount.Base.Commit)
 		},
 		MaySeal: isDefault && !w.setup.used && j.Setups != nil,
 	}
@@ -187,11 +188,11 @@ func (w *Workspace) runSetup(ctx context.Context, j Job, mount job.Mount) error 
 }
 
 // listCommit returns the object IDs of a commit's files and submodules, by their paths.
-func listCommit(ctx context.Context, shadow *git.Shadow, commit string) (files, submodules map[string]string, err error) {
+func listCommit(ctx context.Context, view *shadow.Shadow, commit string) (files, submodules map[string]string, err error) {
 	if commit == "" {
 		return nil, nil, nil
 	}
-	listed, err := shadow.Query(ctx, "ls-tree", "-r", "-z", commit)
+	listed, err := view.Query(ctx, "ls-tree", "-r", "-z", commit)
 	files = map[string]string{}
 	submodules = map[string]string{}
 	for line := range strings.FieldsFuncSeq(listed, func(r rune) bool { return r == 0 }) {

@@ -3,15 +3,16 @@ package workspace
 import (
 	"context"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/services/worker/changes"
-	"github.com/agentshim/agentshim/services/worker/git"
 )
 
 // ignoreSetupOutput has git ignore every untracked file that is not among the agent's, and reports whether there was any.
-func ignoreSetupOutput(ctx context.Context, j Job, shadow *git.Shadow, agentsFiles map[string]bool) (bool, error) {
-	ignored, err := shadow.IgnoreUntracked(ctx, agentsFiles)
+func ignoreSetupOutput(ctx context.Context, j Job, view *shadow.Shadow, agentsFiles map[string]bool) (bool, error) {
+	ignored, err := view.IgnoreUntracked(ctx, agentsFiles)
 	if err != nil {
 		return false, unreadableAroundSetup(err)
 	}

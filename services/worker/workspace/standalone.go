@@ -3,13 +3,15 @@ package workspace
 import (
 	"context"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+	"github.com/agentshim/agentshim/services/worker/git/standalone"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
-	"github.com/agentshim/agentshim/services/worker/git"
 )
 
 // standaloneFor returns what keeps the workspace's repositories whole without the remote's history.
-func (w *Workspace) standaloneFor(j Job, checkpoint job.Checkpoint) (*git.Standalone, error) {
+func (w *Workspace) standaloneFor(j Job, checkpoint job.Checkpoint) (*standalone.Keeper, error) {
 	if w.standalone != nil {
 		return w.standalone, nil
 	}
@@ -17,7 +19,7 @@ func (w *Workspace) standaloneFor(j Job, checkpoint job.Checkpoint) (*git.Standa
 	if err != nil {
 		return nil, err
 	}
-	w.standalone = git.NewStandalone(tracker.Shadow, w.dir.History())
+	w.standalone = standalone.NewKeeper(tracker.Shadow, w.dir.History())
 	return w.standalone, nil
 }
 
@@ -26,15 +28,15 @@ func (w *Workspace) keepStandalone(ctx context.Context, j Job, checkpoint job.Ch
 	if len(checkpoint.Bases) == 0 {
 		return nil
 	}
-	standalone, err := w.standaloneFor(j, checkpoint)
+	keeper, err := w.standaloneFor(j, checkpoint)
 	if err != nil {
 		return err
 	}
-	return standalone.Keep(ctx, checkpoint.Bases)
+	return keeper.Keep(ctx, checkpoint.Bases)
 }
 
 // scanStandalone calls keepStandalone, and scans the workspace for a save.
-func (p privateWatch) scanStandalone(ctx context.Context, checkpoint job.Checkpoint, gitScan *git.Scan) (*snapshot.Scan, error) {
+func (p privateWatch) scanStandalone(ctx context.Context, checkpoint job.Checkpoint, gitScan *shadow.Scan) (*snapshot.Scan, error) {
 	w := p.workspace
 	keepErr := w.keepStandalone(ctx, p.job, checkpoint)
 	scan, err := scanFiles(ctx, w.files, gitScan)

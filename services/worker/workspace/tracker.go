@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/changes"
-	"github.com/agentshim/agentshim/services/worker/git"
 )
 
 // trackerFor returns the tracker of the workspace's changes. The first call makes it, starting at the checkpoint.
@@ -19,12 +20,12 @@ func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Track
 	if w.isPrivate() {
 		where.Mounts = j.Mounts(checkpoint)
 	}
-	shadow, err := git.NewShadow(j.settings(), where)
+	view, err := shadow.New(j.settings(), where)
 	if err != nil {
 		return nil, job.AsError(err, job.WorkspaceError)
 	}
 	w.tracker = &changes.Tracker{
-		Shadow:  shadow,
+		Shadow:  view,
 		Blobs:   w.blobs,
 		Owner:   w.changesOwner,
 		Private: where.Private,
@@ -42,8 +43,8 @@ func (j Job) Mounts(checkpoint job.Checkpoint) []job.Mount {
 }
 
 // gitView says how the worker's git may look at the files. It is confined as the agent is, and reads the same git config.
-func (w *Workspace) gitView(settings *config.Settings) git.Location {
-	where := git.Location{
+func (w *Workspace) gitView(settings *config.Settings) shadow.Location {
+	where := shadow.Location{
 		Dir:      w.Path(),
 		State:    w.dir.shadow(),
 		Confine:  settings.Isolation == config.IsolateContext,
@@ -67,7 +68,7 @@ func (w *Workspace) gitView(settings *config.Settings) git.Location {
 func (j Job) diffOptions() changes.Options {
 	return changes.Options{
 		MaxBytes: int64(j.settings().MaxDiffMB) << 20,
-		FetchBase: func(ctx context.Context, base job.Base, into *git.Shadow) error {
+		FetchBase: func(ctx context.Context, base job.Base, into *shadow.Shadow) error {
 			return j.Remotes.FetchBase(ctx, job.Source{Repo: base.Repo, Ref: base.Commit}, into)
 		},
 	}

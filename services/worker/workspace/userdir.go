@@ -8,10 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/services/worker/changes"
-	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/panics"
 )
 
@@ -121,7 +122,7 @@ func (u *userDirWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoin
 	set, err := u.recordChanges(ctx, ranTools)
 	if err != nil {
 		u.workspace.tracker = nil // The next turn begins afresh.
-		if !errors.Is(err, git.ErrNoRepository) {
+		if !errors.Is(err, shadow.ErrNoRepository) {
 			noteUnknownChanges(u.job, err)
 		}
 	}

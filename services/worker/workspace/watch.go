@@ -3,10 +3,11 @@ package workspace
 import (
 	"context"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 	"github.com/agentshim/agentshim/services/worker/changes"
-	"github.com/agentshim/agentshim/services/worker/git"
 )
 
 // Watch finds out what one turn does to the files. It begins before the prompt is sent. After the turn, the caller calls
@@ -96,7 +97,7 @@ func noteUnknownChanges(j Job, cause error) {
 
 // noteDirtySubmodules tells the caller of changes inside nested repositories, which are in no diff, and returns those
 // repositories. Unless near is nil, it looks only at the repositories that hold one of those paths.
-func noteDirtySubmodules(ctx context.Context, j Job, gitScan *git.Scan, near []string) []string {
+func noteDirtySubmodules(ctx context.Context, j Job, gitScan *shadow.Scan, near []string) []string {
 	dirty, _ := gitScan.DirtySubmodules(ctx, near) // A push looks again, and reports a failure.
 	if len(dirty) > 0 {
 		j.notef("The repositories %q, inside this one, have uncommitted changes. As in git, those are in no diff.",
@@ -106,7 +107,7 @@ func noteDirtySubmodules(ctx context.Context, j Job, gitScan *git.Scan, near []s
 }
 
 // noteFiltered tells the caller of files whose patches differ from git's own, since the worker runs no repository's filters.
-func noteFiltered(ctx context.Context, j Job, gitScan *git.Scan, files []diff.File) {
+func noteFiltered(ctx context.Context, j Job, gitScan *shadow.Scan, files []diff.File) {
 	if filtered := gitScan.Filtered(ctx, diff.Paths(files)); len(filtered) > 0 {
 		j.notef("git passes %q through a filter that is not run here, so the diff shows them as they are on disk.",
 			firstN(filtered, maxPathsInNote))

@@ -12,11 +12,12 @@ package workspace
 import (
 	"cmp"
 
+	"github.com/agentshim/agentshim/services/worker/git/standalone"
+
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/services/worker/changes"
-	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
 
@@ -43,7 +44,7 @@ type Workspace struct {
 	home *home
 	// tracker and standalone are nil until trackerFor and standaloneFor are called.
 	tracker    *changes.Tracker
-	standalone *git.Standalone
+	standalone *standalone.Keeper
 
 	// checkouts are the repositories that this process has checked out here, if any.
 	checkouts []checkout
@@ -124,9 +125,9 @@ func (w *Workspace) restartTracker(checkpoint job.Checkpoint) {
 	if w.tracker == nil {
 		return
 	}
-	shadow := w.tracker.Shadow
-	shadow.SetMounts(checkpoint.Bases)
-	w.tracker = &changes.Tracker{Shadow: shadow, Blobs: w.blobs, Owner: w.changesOwner, Private: true, Chain: checkpoint.Changes}
+	view := w.tracker.Shadow
+	view.SetMounts(checkpoint.Bases)
+	w.tracker = &changes.Tracker{Shadow: view, Blobs: w.blobs, Owner: w.changesOwner, Private: true, Chain: checkpoint.Changes}
 }
 
 // firstN returns at most n items from the start of a list.

@@ -5,9 +5,10 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
 
@@ -81,6 +82,6 @@ func mountPoints(dir string) []process.MountPoint {
 	add(filepath.Join(dir, configDir),
 		"agents", "commands", "hooks", "launch.json", "loop.md", "output-styles", "routines",
 		"scheduled_tasks.json", "settings.json", "settings.local.json", "skills", "workflows")
-	add(git.CommonDir(dir), "config.lock")
+	add(shadow.CommonDir(dir), "config.lock")
 	return points
 }

@@ -1,9 +1,11 @@
-package git
+package shadow
 
 import (
 	"context"
 	"errors"
 	"path/filepath"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -61,7 +63,7 @@ func (s *Shadow) describeObjects() string {
 		objects := filepath.Join(s.top, mount.Path, ".git", "objects")
 		files = append(files, objects, filepath.Join(objects, "pack"), filepath.Join(objects, "info", "alternates"))
 	}
-	return "found\n" + describeFiles(files)
+	return "found\n" + gitcmd.DescribeFiles(files)
 }
 
 // borrowBases lets our git read each mount's objects. It reads the shared history directly, which the agent cannot take away.

@@ -1,4 +1,4 @@
-package git
+package shadow
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
@@ -20,9 +22,9 @@ func (s *Shadow) Untracked(ctx context.Context) (map[string]bool, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
 	untracked := map[string]bool{}
-	err := s.eachRepository(ctx, func(dir string, git runner) error {
-		listed, err := git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
-		for _, name := range splitAtNUL(listed) {
+	err := s.eachRepository(ctx, func(dir string, git gitcmd.Runner) error {
+		listed, err := git.Run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+		for _, name := range gitcmd.SplitAtNUL(listed) {
 			untracked[path.Join(dir, name)] = true
 		}
 		return err
@@ -31,9 +33,9 @@ func (s *Shadow) Untracked(ctx context.Context) (map[string]bool, error) {
 }
 
 // eachRepository visits the folder's repositories and their submodules, each with a runner for its index.
-func (s *Shadow) eachRepository(ctx context.Context, visit func(dir string, git runner) error) error {
+func (s *Shadow) eachRepository(ctx context.Context, visit func(dir string, git gitcmd.Runner) error) error {
 	for mount := range s.repositories() {
-		visitFromTop := func(dir string, git runner) error { return visit(path.Join(mount.Path, dir), git) }
+		visitFromTop := func(dir string, git gitcmd.Runner) error { return visit(path.Join(mount.Path, dir), git) }
 		if err := s.In(mount).withSubmodules(ctx, ".", visitFromTop); err != nil {
 			return err
 		}
@@ -41,7 +43,7 @@ func (s *Shadow) eachRepository(ctx context.Context, visit func(dir string, git 
 	return nil
 }
 
-func (s *Shadow) withSubmodules(ctx context.Context, dir string, visit func(dir string, git runner) error) error {
+func (s *Shadow) withSubmodules(ctx context.Context, dir string, visit func(dir string, git gitcmd.Runner) error) error {
 	top := filepath.Join(s.top, dir)
 	if !isTop(top) {
 		return nil
@@ -53,8 +55,8 @@ func (s *Shadow) withSubmodules(ctx context.Context, dir string, visit func(dir 
 	if err := w.prepare(ctx); err != nil {
 		return err
 	}
-	git := w.git.withIndex(w.seed())
-	staged, err := git.run(ctx, "ls-files", "-z", "--stage")
+	git := w.git.WithIndex(w.seed())
+	staged, err := git.Run(ctx, "ls-files", "-z", "--stage")
 	if err := errors.Join(err, visit(dir, git)); err != nil {
 		return err
 	}
@@ -73,14 +75,14 @@ func (s *Shadow) withSubmodules(ctx context.Context, dir string, visit func(dir 
 func (s *Shadow) IgnoreUntracked(ctx context.Context, keep map[string]bool) (ignored []string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
 	defer cancel()
-	err = s.eachRepository(ctx, func(dir string, git runner) error {
-		files, filesErr := git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
-		newFolders, err := git.run(ctx, "ls-files", "-z", "--others", "--exclude-standard", "--directory")
+	err = s.eachRepository(ctx, func(dir string, git gitcmd.Runner) error {
+		files, filesErr := git.Run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+		newFolders, err := git.Run(ctx, "ls-files", "-z", "--others", "--exclude-standard", "--directory")
 		if err := errors.Join(filesErr, err); err != nil {
 			return err
 		}
 		isKept := func(name string) bool { return keep[path.Join(dir, name)] }
-		paths := summarize(splitAtNUL(files), splitAtNUL(newFolders), s.location.LeaveOut, isKept)
+		paths := summarize(gitcmd.SplitAtNUL(files), gitcmd.SplitAtNUL(newFolders), s.location.LeaveOut, isKept)
 		for _, name := range paths {
 			ignored = append(ignored, path.Join(dir, name))
 		}

@@ -1,4 +1,4 @@
-package git
+package standalone
 
 import (
 	"cmp"
@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -28,7 +31,7 @@ type borrower struct {
 	// isBare says that the git folder lies in no .git, so that its files count as any others in the workspace.
 	isBare bool
 	// git has the repository's own config, so it is only for reading commits and trees.
-	git runner
+	git gitcmd.Runner
 	// origin is the shared history that its alternates name, or nil if they no longer name any.
 	origin *origin
 	// scratch is a folder of the worker's that git may write to.
@@ -36,14 +39,14 @@ type borrower struct {
 }
 
 // openBorrower returns nil if there is no repository at dir, which is a work tree or a git folder.
-func openBorrower(shadow *Shadow, dir string, origins []*origin) (*borrower, error) {
-	gitDir := shadow.gitDirAt(dir)
-	workspace, err := os.OpenRoot(shadow.top)
+func openBorrower(view *shadow.Shadow, dir string, origins []*origin) (*borrower, error) {
+	gitDir := view.GitDirAt(dir)
+	workspace, err := os.OpenRoot(view.Top())
 	if err != nil {
 		return nil, err
 	}
 	defer workspace.Close()
-	relative, _ := filepath.Rel(shadow.top, gitDir) // Both are absolute, and the root refuses a path outside it.
+	relative, _ := filepath.Rel(view.Top(), gitDir) // Both are absolute, and the root refuses a path outside it.
 	if _, err := workspace.Stat(filepath.Join(relative, "objects", "info")); err != nil {
 		return nil, nil
 	}
@@ -51,23 +54,13 @@ func openBorrower(shadow *Shadow, dir string, origins []*origin) (*borrower, err
 	if err != nil {
 		return nil, err
 	}
-	git := shadow.repositoryAt(filepath.Join(shadow.top, dir)).withEnv(map[string]string{"GIT_DIR": gitDir})
-	b := &borrower{dir: dir, gitDir: gitDir, root: root, git: git, scratch: shadow.location.State}
-	for line := range strings.Lines(b.read(alternatesFile)) {
+	git := view.RepositoryAt(filepath.Join(view.Top(), dir)).WithEnv(map[string]string{"GIT_DIR": gitDir})
+	b := &borrower{dir: dir, gitDir: gitDir, root: root, git: git, scratch: view.StateDir()}
+	for line := range strings.Lines(b.read(gitcmd.AlternatesFile)) {
 		b.origin = cmp.Or(b.origin, originNamedBy(line, origins))
 	}
 	b.isBare = !slices.Contains(strings.Split(filepath.ToSlash(relative), "/"), ".git")
 	return b, nil
-}
-
-// gitDirAt returns the git folder of a work tree, or else the folder itself. dir is relative to the workspace's top.
-func (s *Shadow) gitDirAt(dir string) string {
-	top := filepath.Join(s.top, dir)
-	if !isTop(top) {
-		return top
-	}
-	_, common := s.location.findGitDirs(top)
-	return common
 }
 
 func (b *borrower) close() { _ = b.root.Close() }
@@ -91,7 +84,7 @@ func (b *borrower) writeShallow(name string, commits []string) error {
 	if len(commits) == 0 {
 		return b.root.RemoveAll(name)
 	}
-	return b.write(name, joinLines(commits))
+	return b.write(name, gitcmd.JoinLines(commits))
 }
 
 // originNamedBy returns the history that a line of an alternates file names, in this conversation's directory or in an
@@ -111,7 +104,7 @@ func originNamedBy(line string, origins []*origin) (named *origin) {
 
 // describe gives another text whenever the repository's refs, index or standalone folder may have changed.
 func (b *borrower) describe() string {
-	names := append(pseudoRefs(), "index", alternatesFile, packedRefsFile, shallowFile, packsDir, stashLog, standaloneDir)
+	names := append(pseudoRefs(), "index", gitcmd.AlternatesFile, packedRefsFile, shallowFile, packsDir, stashLog, standaloneDir)
 	// git replaces a ref by renaming a file, which changes the time of its folder.
 	for _, top := range []string{"refs", "worktrees"} {
 		_ = fs.WalkDir(b.root.FS(), top, func(name string, entry fs.DirEntry, err error) error {
@@ -124,16 +117,16 @@ func (b *borrower) describe() string {
 	for i, name := range names {
 		names[i] = filepath.Join(b.gitDir, name)
 	}
-	return describeFiles(names)
+	return gitcmd.DescribeFiles(names)
 }
 
 // objectSizes returns how many bytes each of the objects takes on disk. Those that git lacks are left out.
-func (r runner) objectSizes(ctx context.Context, ids []string) (map[string]int64, error) {
+func objectSizes(ctx context.Context, git gitcmd.Runner, ids []string) (map[string]int64, error) {
 	sizes := map[string]int64{}
 	if len(ids) == 0 {
 		return sizes, nil
 	}
-	listed, err := r.runWithInput(ctx, joinLines(ids), "cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize:disk)")
+	listed, err := git.RunWithInput(ctx, gitcmd.JoinLines(ids), "cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize:disk)")
 	for line := range strings.Lines(listed) {
 		id, size, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if bytes, err := strconv.ParseInt(size, 10, 64); err == nil { // It is "missing" otherwise.
@@ -146,7 +139,7 @@ func (r runner) objectSizes(ctx context.Context, ids []string) (map[string]int64
 // revList returns what git lists for those revisions. It fetches nothing, even in a partial clone.
 func (b *borrower) revList(ctx context.Context, revisions []string, options ...string) ([]string, error) {
 	command := append([]string{"rev-list", "--missing=allow-any"}, options...)
-	listed, err := b.git.runWithInput(ctx, joinLines(revisions), append(command, "--stdin")...)
+	listed, err := b.git.RunWithInput(ctx, gitcmd.JoinLines(revisions), append(command, "--stdin")...)
 	return strings.Fields(listed), err
 }
 

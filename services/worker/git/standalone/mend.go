@@ -1,4 +1,4 @@
-package git
+package standalone
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/services/worker/git/packs"
 )
@@ -80,7 +82,8 @@ func (b *borrower) allowFetchOnDemand() error {
 	if !isPartial || !strings.Contains(config, `[remote "origin"]`) || strings.Contains(config, "promisor = true") {
 		return nil
 	}
-	return b.write("config", config+"\n"+configSection("remote", "origin", "promisor", "true", "partialclonefilter", smallBlobs))
+	partial := gitcmd.ConfigSection("remote", "origin", "promisor", "true", "partialclonefilter", gitcmd.SmallBlobs)
+	return b.write("config", config+"\n"+partial)
 }
 
 // boundary returns the remote's commits that the repository's own work builds on.
@@ -95,7 +98,7 @@ func (b *borrower) boundary(ctx context.Context) ([]string, error) {
 // inspect returns the remote's refs whose objects are gone, and reports whether all else has its history.
 func (b *borrower) inspect(ctx context.Context, boundary []string) (lost []ref, isWhole bool, err error) {
 	upstream := slices.DeleteFunc(b.refs(), func(r ref) bool { return !r.mayBeUpstream() })
-	shared, err := b.origin.git.objectSizes(ctx, distinct(slices.Concat(idsOf(upstream), boundary)))
+	shared, err := objectSizes(ctx, b.origin.git, distinct(slices.Concat(idsOf(upstream), boundary)))
 	if err != nil {
 		return nil, false, err
 	}
@@ -134,8 +137,8 @@ func (b *borrower) splitByPresence(ctx context.Context, refs []ref) (present, mi
 		return nil, nil, nil
 	}
 	// This git has no config, so a partial clone makes it fetch nothing.
-	git := b.origin.git.withEnv(map[string]string{"GIT_OBJECT_DIRECTORY": filepath.Join(b.gitDir, "objects")})
-	sizes, err := git.objectSizes(ctx, idsOf(refs))
+	git := b.origin.git.WithEnv(map[string]string{"GIT_OBJECT_DIRECTORY": filepath.Join(b.gitDir, "objects")})
+	sizes, err := objectSizes(ctx, git, idsOf(refs))
 	for _, r := range refs {
 		if _, found := sizes[r.id]; found {
 			present = append(present, r)

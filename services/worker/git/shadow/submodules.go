@@ -1,4 +1,4 @@
-package git
+package shadow
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
@@ -95,7 +97,7 @@ func (s *Shadow) bytesDiffer(ctx context.Context, dir string, files []diff.File)
 		paths = append(paths, quotePath(filepath.Join(dir, file.Path)))
 		committed = append(committed, file.Before.ID)
 	}
-	onDisk, err := s.git.runWithInput(ctx, joinLines(paths), "hash-object", "--no-filters", "--stdin-paths")
+	onDisk, err := s.git.RunWithInput(ctx, gitcmd.JoinLines(paths), "hash-object", "--no-filters", "--stdin-paths")
 	return !slices.Equal(strings.Fields(onDisk), committed), err
 }
 
@@ -116,15 +118,15 @@ func (s *Shadow) InNestedRepository(paths []string) bool {
 	return false
 }
 
-// unpublishedSubmodules returns the submodules that now point at a commit which they did not get from a remote.
-func (s *Shadow) unpublishedSubmodules(ctx context.Context, files []diff.File) (paths []string) {
+// UnpublishedSubmodules returns the submodules that now point at a commit which they did not get from a remote.
+func (s *Shadow) UnpublishedSubmodules(ctx context.Context, files []diff.File) (paths []string) {
 	for _, file := range files {
 		dir := filepath.Join(s.top, file.Path)
 		if file.After.Mode != diff.Submodule || !isTop(dir) {
 			continue
 		}
 		// If git cannot tell, there is nothing to say.
-		own, _ := s.repositoryAt(dir).run(ctx, "rev-list", "--max-count=1", file.After.ID, "--not", "--remotes", "--tags")
+		own, _ := s.RepositoryAt(dir).Run(ctx, "rev-list", "--max-count=1", file.After.ID, "--not", "--remotes", "--tags")
 		if own != "" {
 			paths = append(paths, file.Path)
 		}
@@ -132,9 +134,9 @@ func (s *Shadow) unpublishedSubmodules(ctx context.Context, files []diff.File) (
 	return paths
 }
 
-// checkSubmodulesUpdated refuses a submodule that was left behind when a merge or a checkout moved its pointer.
+// CheckSubmodulesUpdated refuses a submodule that was left behind when a merge or a checkout moved its pointer.
 // `git add -A` would put the old pointer back, and so undo somebody's commit. Changed is what differs from the base.
-func (s *Shadow) checkSubmodulesUpdated(ctx context.Context, head, tree string, changed []diff.File) error {
+func (s *Shadow) CheckSubmodulesUpdated(ctx context.Context, head, tree string, changed []diff.File) error {
 	if head == "" {
 		return nil
 	}
@@ -151,7 +153,7 @@ func (s *Shadow) checkSubmodulesUpdated(ctx context.Context, head, tree string, 
 	}
 	if len(behind) > 0 {
 		return fmt.Errorf("the submodules %s are not at the commits that HEAD names: have the agent run `git submodule update`, "+
-			"or commit the pointers that it wants", someOf(behind))
+			"or commit the pointers that it wants", gitcmd.SomeOf(behind))
 	}
 	return nil
 }

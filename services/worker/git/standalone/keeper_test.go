@@ -1,4 +1,4 @@
-package git
+package standalone
 
 import (
 	"fmt"
@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -95,11 +98,12 @@ func (c *sharedClone) mustRun(dir, script string) string {
 	return out
 }
 
-func (c *sharedClone) standalone() *Standalone {
+func (c *sharedClone) standalone() *Keeper {
 	settings := &config.Settings{Env: map[string]string{"PATH": os.Getenv("PATH")}}
-	shadow, err := NewShadow(settings, Location{Dir: c.work(), Within: c.work(), State: filepath.Join(c.dir, "shadow"), Private: true})
+	where := shadow.Location{Dir: c.work(), Within: c.work(), State: filepath.Join(c.dir, "shadow"), Private: true}
+	view, err := shadow.New(settings, where)
 	testenv.Must(c.t, err)
-	return NewStandalone(shadow, filepath.Join(c.dir, "history"))
+	return NewKeeper(view, filepath.Join(c.dir, "history"))
 }
 
 func (c *sharedClone) mounts() []job.Mount { return []job.Mount{{Base: job.Base{Commit: c.base}}} }
@@ -196,7 +200,7 @@ func TestARepositoryThatGitCannotReadKeepsNoStaleRefs(t *testing.T) {
 func TestACopyOfTheRepositoryFindsItsHistoryAfterAMove(t *testing.T) {
 	c := newSharedClone(t)
 	c.mustRun(c.work(), `git clone -q . copy`)
-	c.move(keepRemote, "copy/.git/"+alternatesFile)
+	c.move(keepRemote, "copy/.git/"+gitcmd.AlternatesFile)
 	c.mustRun(c.work(), `git -C copy log -p >/dev/null`)
 }
 
@@ -247,7 +251,8 @@ func FuzzPackedRefsSurviveBeingRewritten(f *testing.F) {
 func TestAfterAMoveTheHistoryIsNamedAsInACheckout(t *testing.T) {
 	c := newSharedClone(t)
 	c.move(keepRemote)
-	if got, want := c.mustRun(c.work(), "cat .git/"+alternatesFile), c.dir+"/history/.git/objects"; got != want {
+	want := c.dir + "/history/.git/objects"
+	if got := c.mustRun(c.work(), "cat .git/"+gitcmd.AlternatesFile); got != want {
 		t.Errorf("the alternates are %s, want %s", got, want)
 	}
 }

@@ -1,4 +1,4 @@
-package git
+package shadow
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,7 +27,7 @@ type listing struct {
 // maxPathspecBytes keeps a list of paths within the command line of any system.
 const maxPathspecBytes = 16 << 10
 
-func fitsCommandLine(paths []string) bool { return len(joinLines(paths)) <= maxPathspecBytes }
+func fitsCommandLine(paths []string) bool { return len(gitcmd.JoinLines(paths)) <= maxPathspecBytes }
 
 // pathsToList returns where the work tree can differ from its index. If only the changed paths have been touched since it was
 // last listed, that is there and where it differed then, which spares git two walks. changed is nil if it is not known.
@@ -56,7 +58,7 @@ func (w *worktree) list(ctx context.Context, paths []string) (listing, error) {
 	var asking errgroup.Group
 	asking.Go(func() (err error) {
 		command := []string{"diff-files", "-z", "--raw", "-0", "--no-abbrev", "--ignore-submodules=dirty", "--"}
-		tracked, err = w.git.withIndex(w.seed()).run(ctx, append(command, paths...)...)
+		tracked, err = w.git.WithIndex(w.seed()).Run(ctx, append(command, paths...)...)
 		return err
 	})
 	asking.Go(func() (err error) {
@@ -67,9 +69,9 @@ func (w *worktree) list(ctx context.Context, paths []string) (listing, error) {
 		return listing{}, err
 	}
 	list := listing{indexed: map[string]diff.Version{}}
-	for _, change := range parseRaw(tracked) {
+	for _, change := range gitcmd.ParseRaw(tracked) {
 		list.indexed[change.Path] = change.Before
-		if change.status != 'M' {
+		if change.Status != 'M' {
 			list.remove = append(list.remove, change.Path)
 		}
 		if change.After.Mode != 0 {
@@ -95,6 +97,6 @@ func (w *worktree) listOthers(ctx context.Context, paths []string) ([]string, er
 			command = append(command, "--exclude=/"+escapePattern(mount.Path)+"/") // No ignore file can override this.
 		}
 	}
-	listed, err := w.git.withIndex(w.seed()).run(ctx, slices.Concat(command, []string{"--"}, paths)...)
-	return splitAtNUL(listed), err
+	listed, err := w.git.WithIndex(w.seed()).Run(ctx, slices.Concat(command, []string{"--"}, paths)...)
+	return gitcmd.SplitAtNUL(listed), err
 }

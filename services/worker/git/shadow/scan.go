@@ -1,4 +1,4 @@
-package git
+package shadow
 
 import (
 	"context"
@@ -36,6 +36,9 @@ type snapshot struct {
 func (s *Shadow) Scan() *Scan {
 	return &Scan{shadow: s, trees: map[string]snapshot{}, tracked: map[trackedKey]pathSet{}, questions: map[string]int{}}
 }
+
+// Shadow returns the shadow that the scan is of.
+func (scan *Scan) Shadow() *Shadow { return scan.shadow }
 
 // Expect says that no other paths have changed since the shadow last gave a tree, so that git need not look at all files.
 func (scan *Scan) Expect(changed []string) { scan.changed = append([]string{}, changed...) }

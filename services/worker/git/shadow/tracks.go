@@ -1,4 +1,4 @@
-package git
+package shadow
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 )
 
 // pathSet holds paths, and every folder above them.
@@ -109,12 +111,12 @@ func (w *worktree) indexedPaths(ctx context.Context, withFiles bool) (pathSet, e
 	if w.folders != nil && !withFiles {
 		return w.folders, nil
 	}
-	staged, err := w.git.withIndex(w.seed()).run(ctx, "ls-files", "-z", "--stage")
+	staged, err := w.git.WithIndex(w.seed()).Run(ctx, "ls-files", "-z", "--stage")
 	if err != nil {
 		return nil, err
 	}
 	paths := pathSet{}
-	for _, entry := range splitAtNUL(staged) {
+	for _, entry := range gitcmd.SplitAtNUL(staged) {
 		about, name, _ := strings.Cut(entry, "\t")
 		if isSubmodule := strings.HasPrefix(about, "160000 "); !isSubmodule && !withFiles {
 			name = path.Dir(name)

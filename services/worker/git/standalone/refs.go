@@ -1,4 +1,4 @@
-package git
+package standalone
 
 import (
 	"cmp"

@@ -1,10 +1,9 @@
-package git
+package shadow
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,10 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/disk"
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 )
-
-const sha256Digits = 64
 
 var usesSHA256 = regexp.MustCompile(`(?i)objectformat\s*=\s*sha256`)
 
@@ -58,18 +55,7 @@ func (w *worktree) describeInputs() string {
 		files = append(files, file)
 	}
 	slices.Sort(files)
-	return "read\n" + describeFiles(files)
-}
-
-func describeFiles(files []string) string {
-	var description strings.Builder
-	for _, file := range files {
-		if info, err := os.Stat(file); err == nil {
-			inode, changeTime := disk.Identity(info)
-			fmt.Fprintln(&description, file, info.Size(), info.ModTime().UnixNano(), inode, changeTime)
-		}
-	}
-	return description.String()
+	return "read\n" + gitcmd.DescribeFiles(files)
 }
 
 // load makes our git folder anew, from the work tree's own index and rules.
@@ -83,17 +69,17 @@ func (w *worktree) load(ctx context.Context) error {
 	if err := errors.Join(os.RemoveAll(w.state), s.makeGitDir(w.state)); err != nil {
 		return err
 	}
-	w.git = s.git.in(w.top).
-		withEnv(s.location.HomeEnv).
-		withEnv(map[string]string{"GIT_DIR": w.state, "GIT_WORK_TREE": w.top}).
-		set("core.safecrlf", "false").
-		set("core.splitIndex", "false").
-		set("core.untrackedCache", "false")
+	w.git = s.git.In(w.top).
+		WithEnv(s.location.HomeEnv).
+		WithEnv(map[string]string{"GIT_DIR": w.state, "GIT_WORK_TREE": w.top}).
+		Set("core.safecrlf", "false").
+		Set("core.splitIndex", "false").
+		Set("core.untrackedCache", "false")
 	if runtime.GOOS == "windows" {
-		w.git = w.git.set("core.fileMode", "false")
+		w.git = w.git.Set("core.fileMode", "false")
 	}
 	if s.hasLFS {
-		w.git = withLFSFilter(w.git).set("lfs.storage", s.lfsStorage())
+		w.git = w.git.WithLFSFilter().Set("lfs.storage", s.lfsStorage())
 	}
 	if !w.isRepository() {
 		return w.loadWithoutRepository(ctx)
@@ -107,7 +93,7 @@ func (w *worktree) load(ctx context.Context) error {
 
 func (w *worktree) loadWithoutRepository(ctx context.Context) error {
 	if base := (Location{Mounts: w.mounts}).topCommit(); base != "" {
-		_, err := w.git.withIndex(w.seed()).run(ctx, "read-tree", base)
+		_, err := w.git.WithIndex(w.seed()).Run(ctx, "read-tree", base)
 		w.refreshAt = time.Now()
 		return err
 	}
@@ -115,7 +101,7 @@ func (w *worktree) loadWithoutRepository(ctx context.Context) error {
 	for _, name := range w.shadow.location.LeaveOut {
 		patterns = append(patterns, escapePattern(name)+"/")
 	}
-	return os.WriteFile(filepath.Join(w.state, "info", "exclude"), []byte(joinLines(patterns)), 0o600)
+	return os.WriteFile(filepath.Join(w.state, "info", "exclude"), []byte(gitcmd.JoinLines(patterns)), 0o600)
 }
 
 var specialInPattern = regexp.MustCompile(`[\\*?\[#! ]`)
@@ -133,7 +119,7 @@ func (w *worktree) copySources(gitDir string) error {
 		switch {
 		case err != nil:
 		case name == "index":
-			errs = append(errs, writeIndex(w.seed(), read(file), info.ModTime()))
+			errs = append(errs, gitcmd.WriteIndex(w.seed(), read(file), info.ModTime()))
 			w.refreshAt = info.ModTime().Truncate(time.Second).Add(time.Second)
 		case strings.HasPrefix(name, "info/"):
 			errs = append(errs, os.WriteFile(filepath.Join(w.state, name), read(file), 0o600))
@@ -151,23 +137,23 @@ var filterCommand = regexp.MustCompile(`^filter\.(.+)\.(clean|process)$`)
 // followSettings has git read the work tree's config, which runs nothing, and takes over the settings that are safe.
 func (w *worktree) followSettings(ctx context.Context) error {
 	s := w.shadow
-	listed, err := s.repositoryAt(w.top).withGlobalConfig(s.location.HomeEnv).run(ctx, "config", "--null", "--list")
+	listed, err := s.RepositoryAt(w.top).WithGlobalConfig(s.location.HomeEnv).Run(ctx, "config", "--null", "--list")
 	if err != nil {
 		return err
 	}
 	w.filters = nil
-	for _, setting := range splitAtNUL(listed) {
+	for _, setting := range gitcmd.SplitAtNUL(listed) {
 		key, value, hasValue := strings.Cut(setting, "\n")
 		if !hasValue {
 			value = "true"
 		}
 		if slices.Contains(followedSettings(), key) {
-			w.git = w.git.set(key, value)
+			w.git = w.git.Set(key, value)
 		}
 		if key == "core.excludesfile" || key == "core.attributesfile" {
 			w.hasOutsideRules = true
 		}
-		if filter := filterCommand.FindStringSubmatch(key); filter != nil && filter[1] != lfsFilter {
+		if filter := filterCommand.FindStringSubmatch(key); filter != nil && filter[1] != gitcmd.LFSFilter {
 			w.filters = append(w.filters, filter[1])
 		}
 	}

@@ -1,4 +1,4 @@
-package git
+package shadow
 
 import (
 	"bytes"
@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
@@ -27,7 +29,8 @@ func (s *Shadow) orEmpty(tree string) string {
 	return "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 }
 
-func (s *Shadow) isEmpty(tree string) bool { return s.orEmpty(tree) == s.orEmpty("") }
+// IsEmpty reports whether a tree has no files.
+func (s *Shadow) IsEmpty(tree string) bool { return s.orEmpty(tree) == s.orEmpty("") }
 
 // Compare returns the paths that differ between two trees or commits, without patches. From nothing, all is new.
 func (s *Shadow) Compare(ctx context.Context, from, to string) ([]diff.File, error) {
@@ -38,8 +41,8 @@ func (s *Shadow) compare(ctx context.Context, from, to, scope string) (files []d
 	if s.orEmpty(from) == s.orEmpty(to) {
 		return nil, nil
 	}
-	listed, err := s.git.run(ctx, s.diffTree(from, to, []string{scope})...)
-	for _, change := range parseRaw(listed) {
+	listed, err := s.git.Run(ctx, s.diffTree(from, to, []string{scope})...)
+	for _, change := range gitcmd.ParseRaw(listed) {
 		files = append(files, change.File)
 	}
 	return files, err
@@ -55,34 +58,10 @@ func (s *Shadow) diffTree(from, to string, paths []string, options ...string) []
 	return command
 }
 
-// rawChange is one entry of git's raw diff format.
-type rawChange struct {
-	diff.File
-	status rune
-}
-
-func parseRaw(listed string) (changes []rawChange) {
-	for entry := range slices.Chunk(splitAtNUL(listed), 2) {
-		var c rawChange
-		_, err := fmt.Sscanf(entry[0], ":%o %o %s %s %c", &c.Before.Mode, &c.After.Mode, &c.Before.ID, &c.After.ID, &c.status)
-		if err != nil || len(entry) < 2 {
-			continue
-		}
-		for _, side := range []*diff.Version{&c.Before, &c.After} {
-			if side.Mode == 0 {
-				side.ID = ""
-			}
-		}
-		c.Path = entry[1]
-		changes = append(changes, c)
-	}
-	return changes
-}
-
 // parseStaged reads what `ls-files -z --stage` prints.
 func parseStaged(listed string) map[string]diff.Version {
 	entries := map[string]diff.Version{}
-	for _, entry := range splitAtNUL(listed) {
+	for _, entry := range gitcmd.SplitAtNUL(listed) {
 		about, path, _ := strings.Cut(entry, "\t")
 		var version diff.Version
 		if _, err := fmt.Sscanf(about, "%o %s", &version.Mode, &version.ID); err == nil {
@@ -99,20 +78,20 @@ func (s *Shadow) Overlay(ctx context.Context, tree string, entries map[string]di
 	}
 	index := filepath.Join(s.location.State, "overlay-"+job.NewToken())
 	defer os.Remove(index)
-	git := s.git.withIndex(index)
+	git := s.git.WithIndex(index)
 	if tree != "" {
-		if _, err := git.run(ctx, "read-tree", tree); err != nil {
+		if _, err := git.Run(ctx, "read-tree", tree); err != nil {
 			return "", err
 		}
 	}
 	if err := s.putEntries(ctx, git, entries); err != nil {
 		return "", err
 	}
-	return git.run(ctx, "write-tree", "--missing-ok")
+	return git.Run(ctx, "write-tree", "--missing-ok")
 }
 
 // putEntries changes an index. Removals go first, so that a file and a folder can take each other's place.
-func (s *Shadow) putEntries(ctx context.Context, git runner, entries map[string]diff.Version) error {
+func (s *Shadow) putEntries(ctx context.Context, git gitcmd.Runner, entries map[string]diff.Version) error {
 	if len(entries) == 0 {
 		return nil
 	}
@@ -124,7 +103,7 @@ func (s *Shadow) putEntries(ctx context.Context, git runner, entries map[string]
 			additions = append(additions, fmt.Sprintf("%o %s\t%s", version.Mode, version.ID, path))
 		}
 	}
-	_, err := git.runWithInput(ctx, joinWithNUL(append(removals, additions...)), "update-index", "-z", "--index-info")
+	_, err := git.RunWithInput(ctx, gitcmd.JoinWithNUL(append(removals, additions...)), "update-index", "-z", "--index-info")
 	return err
 }
 
@@ -135,13 +114,13 @@ func (s *Shadow) Export(ctx context.Context, versions []diff.Version) ([]byte, e
 		ids = append(ids, version.ID)
 	}
 	var pack bytes.Buffer
-	err := s.git.writePack(ctx, &pack, ids...)
+	err := s.git.WritePack(ctx, &pack, ids...)
 	return pack.Bytes(), err
 }
 
 // Import adds the objects in a git pack.
 func (s *Shadow) Import(ctx context.Context, pack []byte) error {
-	return s.git.readPack(ctx, bytes.NewReader(pack))
+	return s.git.ReadPack(ctx, bytes.NewReader(pack))
 }
 
 // ImportContents adds files that are given whole, and returns their versions. Nil stands for an absent one.
@@ -162,7 +141,7 @@ func (s *Shadow) ImportContents(ctx context.Context, files map[string]*diff.Cont
 		return versions, nil
 	}
 	var answers strings.Builder
-	if err := s.git.stream(ctx, io.MultiReader(commands...), &answers, "fast-import", "--quiet"); err != nil {
+	if err := s.git.Stream(ctx, io.MultiReader(commands...), &answers, "fast-import", "--quiet"); err != nil {
 		return nil, err
 	}
 	ids := strings.Fields(answers.String())

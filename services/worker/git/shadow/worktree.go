@@ -1,4 +1,4 @@
-package git
+package shadow
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
@@ -22,7 +24,7 @@ type worktree struct {
 	shadow *Shadow
 	// state is our git folder for it.
 	top, scope, state string
-	git               runner
+	git               gitcmd.Runner
 	// mounts are set for the top of a private workspace, and for that of each of its repositories.
 	mounts []job.Mount
 	// filters are the names of those that git would run there, and we do not.
@@ -112,7 +114,7 @@ func (w *worktree) prepare(ctx context.Context) error {
 func (w *worktree) refresh(ctx context.Context) error {
 	// git-lfs keeps a copy of each file that it reads, and the repository has these already.
 	copies := filepath.Join(w.state, "lfs")
-	_, err := w.git.withIndex(w.seed()).set("lfs.storage", copies).run(ctx,
+	_, err := w.git.WithIndex(w.seed()).Set("lfs.storage", copies).Run(ctx,
 		"update-index", "-q", "--unmerged", "--ignore-missing", "--ignore-submodules", "--refresh", "--force-write-index")
 	return errors.Join(err, os.RemoveAll(copies))
 }
@@ -154,7 +156,7 @@ func (w *worktree) describeAttributes(list listing) string {
 	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
 		files = append(files, filepath.Join(w.top, dir, ".gitattributes"))
 	}
-	return describeFiles(files)
+	return gitcmd.DescribeFiles(files)
 }
 
 func (w *worktree) checkLimits(list listing) error {
@@ -198,12 +200,12 @@ func (w *worktree) update(ctx context.Context, list listing) error {
 		return err
 	}
 	if len(list.add) > 0 {
-		paths := joinWithNUL(list.add)
-		if _, err := w.git.runWithInput(ctx, paths, "update-index", "-z", "--add", "--remove", "--replace", "--stdin"); err != nil {
+		paths := gitcmd.JoinWithNUL(list.add)
+		if _, err := w.git.RunWithInput(ctx, paths, "update-index", "-z", "--add", "--remove", "--replace", "--stdin"); err != nil {
 			return err
 		}
 	}
-	tree, err := w.git.run(ctx, "write-tree", "--missing-ok")
+	tree, err := w.git.Run(ctx, "write-tree", "--missing-ok")
 	w.tree = tree
 	w.added = list.indexed
 	return err
@@ -219,11 +221,11 @@ func (w *worktree) startResult(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := writeIndex(w.result(), seed, info.ModTime()); err != nil || w.scope == "." {
+	if err := gitcmd.WriteIndex(w.result(), seed, info.ModTime()); err != nil || w.scope == "." {
 		return err
 	}
 	// A conflict outside the scope is never listed, and would keep git from writing a tree.
-	conflicts, err := w.git.run(ctx, "ls-files", "-z", "--unmerged")
+	conflicts, err := w.git.Run(ctx, "ls-files", "-z", "--unmerged")
 	if err != nil {
 		return err
 	}
@@ -232,9 +234,4 @@ func (w *worktree) startResult(ctx context.Context) error {
 		entries[name] = diff.Version{}
 	}
 	return w.shadow.putEntries(ctx, w.git, entries)
-}
-
-// writeIndex keeps the time of the index that is copied, since git trusts only the entries of older files.
-func writeIndex(file string, content []byte, modTime time.Time) error {
-	return errors.Join(os.WriteFile(file, content, 0o600), os.Chtimes(file, time.Time{}, modTime))
 }

@@ -1,4 +1,4 @@
-package git
+package standalone
 
 import (
 	"errors"
@@ -7,6 +7,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -19,13 +21,13 @@ const maxPointerBytes = 8 << 10
 // relinkHistory gives each shared history that the repository's alternates name its present path.
 func (b *borrower) relinkHistory(origins []*origin) error {
 	var alternates strings.Builder
-	for line := range strings.Lines(b.read(alternatesFile)) {
+	for line := range strings.Lines(b.read(gitcmd.AlternatesFile)) {
 		if o := originNamedBy(line, origins); o != nil {
-			line = alternatesLine(o.objects)
+			line = gitcmd.AlternatesLine(o.objects)
 		}
 		alternates.WriteString(line)
 	}
-	return b.write(alternatesFile, alternates.String())
+	return b.write(gitcmd.AlternatesFile, alternates.String())
 }
 
 // relinkWorktrees has the repository and its linked work trees in the workspace at top name each other again.
@@ -48,7 +50,7 @@ func (b *borrower) relinkWorktrees(top string) error {
 		}
 		errs = append(errs,
 			b.write(link, path.Join(filepath.ToSlash(top), pointer)+"\n"),
-			replaceFile(workspace, pointer, "gitdir: "+path.Join(filepath.ToSlash(b.gitDir), adminDir)+"\n"))
+			gitcmd.ReplaceFile(workspace, pointer, "gitdir: "+path.Join(filepath.ToSlash(b.gitDir), adminDir)+"\n"))
 	}
 	return errors.Join(errs...)
 }

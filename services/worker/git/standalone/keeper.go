@@ -1,4 +1,5 @@
-package git
+// Package standalone keeps a workspace's repositories whole when they are restored in another directory, even without the remote.
+package standalone
 
 import (
 	"context"
@@ -12,6 +13,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,7 +25,6 @@ import (
 
 // These are paths in a repository's git folder.
 const (
-	alternatesFile = "objects/info/alternates"
 	packedRefsFile = "packed-refs"
 	shallowFile    = "shallow"
 	packsDir       = "objects/pack"
@@ -28,15 +32,23 @@ const (
 	standaloneDir = "standalone"
 )
 
-// maxParallelRepositories bounds the repositories of one workspace that are worked on at once.
-const maxParallelRepositories = 4
+const (
+	// maxRepositories bounds the moved and copied repositories of one workspace.
+	maxRepositories = 1000
+	// maxParallelRepositories bounds those that are worked on at once.
+	maxParallelRepositories = 4
+	// timeout is for a pipe in the place of one of git's files, which would hold git for ever.
+	timeout = 5 * time.Minute
+)
 
-// Standalone keeps a workspace's repositories usable without the history that they share with other workspaces.
+var errTimeout = fmt.Errorf("git did not get through the history in %v", timeout)
+
+// Keeper keeps a workspace's repositories usable without the history that they share with other workspaces.
 //
 // That history comes from the remote, which may lose it. Only the base's commit and tree are stored. So each repository
 // gets a folder with what else its own commits need, which is saved like any other. It is not safe for concurrent use.
-type Standalone struct {
-	shadow *Shadow
+type Keeper struct {
+	view *shadow.Shadow
 	// history is the workspace's folder of shared objects, which has the layout of the work tree.
 	history string
 	// kept has the repositories as Keep last saw them, by their folders.
@@ -51,41 +63,41 @@ type keptState struct {
 	files       string
 }
 
-// NewStandalone runs no git yet.
-func NewStandalone(shadow *Shadow, history string) *Standalone {
-	return &Standalone{shadow: shadow, history: history, kept: map[string]keptState{}, found: map[string]bool{}}
+// NewKeeper runs no git yet.
+func NewKeeper(view *shadow.Shadow, history string) *Keeper {
+	return &Keeper{view: view, history: history, kept: map[string]keptState{}, found: map[string]bool{}}
 }
 
 // Find looks among a workspace's paths for repositories that the agent has moved or copied, which Keep then covers too.
 // It reports whether there is one that Keep has not seen yet.
-func (s *Standalone) Find(paths []string) (isAnyNew bool) {
+func (k *Keeper) Find(paths []string) (isAnyNew bool) {
 	for _, name := range paths {
-		gitDir, isAlternates := strings.CutSuffix(name, "/"+alternatesFile)
-		if !isAlternates || len(s.found) >= maxWorktrees {
+		gitDir, isAlternates := strings.CutSuffix(name, "/"+gitcmd.AlternatesFile)
+		if !isAlternates || len(k.found) >= maxRepositories {
 			continue
 		}
 		dir := gitDir
 		if path.Base(gitDir) == ".git" {
 			dir = path.Dir(gitDir)
 		}
-		_, isKept := s.kept[dir]
-		isAnyNew = isAnyNew || !isKept && !s.found[dir]
-		s.found[dir] = true
+		_, isKept := k.kept[dir]
+		isAnyNew = isAnyNew || !isKept && !k.found[dir]
+		k.found[dir] = true
 	}
 	return isAnyNew
 }
 
 // repositories returns a folder for each repository that may borrow from the origins. A submodule whose git folder
 // lies in its parent's is found in both places, and counts once.
-func (s *Standalone) repositories(origins []*origin) []string {
+func (k *Keeper) repositories(origins []*origin) []string {
 	var dirs []string
 	for _, o := range origins {
 		dirs = append(dirs, o.dir)
 	}
-	dirs = append(dirs, slices.Sorted(maps.Keys(s.found))...)
+	dirs = append(dirs, slices.Sorted(maps.Keys(k.found))...)
 	seen := map[string]bool{}
 	return slices.DeleteFunc(dirs, func(dir string) bool {
-		gitDir := s.shadow.gitDirAt(dir)
+		gitDir := k.view.GitDirAt(dir)
 		isRepeated := seen[gitDir]
 		seen[gitDir] = true
 		return isRepeated
@@ -94,24 +106,24 @@ func (s *Standalone) repositories(origins []*origin) []string {
 
 // Keep brings each repository's standalone folder up to date. It runs git only for those whose refs or index have changed.
 // A repository that git cannot read is left without the folder, since a stale one would put its branches back.
-func (s *Standalone) Keep(ctx context.Context, mounts []job.Mount) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+func (k *Keeper) Keep(ctx context.Context, mounts []job.Mount) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
-	origins := s.origins(mounts)
-	dirs := s.repositories(origins)
+	origins := k.origins(mounts)
+	dirs := k.repositories(origins)
 	states := make([]keptState, len(dirs))
 	errs := inParallel(len(dirs), func(i int) (err error) {
-		states[i], err = s.keep(ctx, dirs[i], origins)
+		states[i], err = k.keep(ctx, dirs[i], origins)
 		return err
 	})
 	for i, dir := range dirs {
-		s.kept[dir] = states[i]
+		k.kept[dir] = states[i]
 	}
 	return errs
 }
 
-func (s *Standalone) keep(ctx context.Context, dir string, origins []*origin) (keptState, error) {
-	b, err := openBorrower(s.shadow, dir, origins)
+func (k *Keeper) keep(ctx context.Context, dir string, origins []*origin) (keptState, error) {
+	b, err := openBorrower(k.view, dir, origins)
 	if b == nil {
 		return keptState{}, err
 	}
@@ -123,7 +135,7 @@ func (s *Standalone) keep(ctx context.Context, dir string, origins []*origin) (k
 		return keptState{}, b.root.RemoveAll(standaloneDir)
 	}
 	state := func() keptState { return keptState{mountCommit: b.origin.mountCommit(), files: b.describe()} }
-	if now := state(); now == s.kept[dir] {
+	if now := state(); now == k.kept[dir] {
 		return now, nil
 	}
 	if err := b.writeStandalone(ctx); err != nil {
@@ -136,22 +148,22 @@ func (s *Standalone) keep(ctx context.Context, dir string, origins []*origin) (k
 // Mend is called after a restore. It points each repository at this workspace's history, and makes up for what that lacks.
 // Among the stored paths it finds the repositories that the agent has moved or copied. Before it gives anything up, it calls
 // refresh, at most once, which may add to the history. The notes say what was lost.
-func (s *Standalone) Mend(ctx context.Context, mounts []job.Mount, storedPaths []string, refresh func()) (notes []string, err error) {
+func (k *Keeper) Mend(ctx context.Context, mounts []job.Mount, storedPaths []string, refresh func()) (notes []string, err error) {
 	refresh = sync.OnceFunc(refresh)
-	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
-	origins := s.origins(mounts)
-	s.Find(storedPaths)
-	dirs := s.repositories(origins)
+	origins := k.origins(mounts)
+	k.Find(storedPaths)
+	dirs := k.repositories(origins)
 	notes = make([]string, len(dirs))
 	err = inParallel(len(dirs), func(i int) error {
-		b, err := openBorrower(s.shadow, dirs[i], origins)
+		b, err := openBorrower(k.view, dirs[i], origins)
 		if b == nil {
 			return err
 		}
 		defer b.close()
 		notes[i], err = b.mend(ctx, origins, refresh)
-		err = errors.Join(err, b.relinkWorktrees(s.shadow.top))
+		err = errors.Join(err, b.relinkWorktrees(k.view.Top()))
 		return err
 	})
 	return slices.DeleteFunc(notes, func(note string) bool { return note == "" }), err
@@ -177,7 +189,7 @@ type origin struct {
 	dir string
 	// objects is the folder with the shared objects, and git sees only those.
 	objects string
-	git     runner
+	git     gitcmd.Runner
 	// suffix is how the path of that folder ends in any conversation's directory.
 	suffix string
 	// A submodule has a parent, and a base has a commit unless it is empty.
@@ -186,24 +198,24 @@ type origin struct {
 }
 
 // origins lists the repositories that have shared history, each before its submodules.
-func (s *Standalone) origins(mounts []job.Mount) []*origin {
+func (k *Keeper) origins(mounts []job.Mount) []*origin {
 	var found []*origin
 	for _, mount := range mounts {
-		found = append(found, s.originsBelow(path.Clean(mount.Path), nil, mount.Base.Commit)...)
+		found = append(found, k.originsBelow(path.Clean(mount.Path), nil, mount.Base.Commit)...)
 	}
 	return found
 }
 
-func (s *Standalone) originsBelow(dir string, parent *origin, commit string) []*origin {
+func (k *Keeper) originsBelow(dir string, parent *origin, commit string) []*origin {
 	var found []*origin
-	entries, _ := os.ReadDir(filepath.Join(s.history, dir)) // A repository with no commit may have no history.
+	entries, _ := os.ReadDir(filepath.Join(k.history, dir)) // A repository with no commit may have no history.
 	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == ".git" }) {
-		objects := filepath.Join(s.history, dir, ".git", "objects")
+		objects := filepath.Join(k.history, dir, ".git", "objects")
 		parent = &origin{
 			dir:     dir,
 			objects: objects,
-			git:     s.shadow.git.withEnv(map[string]string{"GIT_OBJECT_DIRECTORY": objects}),
-			suffix:  "/" + path.Join(filepath.Base(s.history), dir, ".git", "objects"),
+			git:     k.view.Git().WithEnv(map[string]string{"GIT_OBJECT_DIRECTORY": objects}),
+			suffix:  "/" + path.Join(filepath.Base(k.history), dir, ".git", "objects"),
 			parent:  parent,
 			commit:  commit,
 		}
@@ -211,7 +223,7 @@ func (s *Standalone) originsBelow(dir string, parent *origin, commit string) []*
 	}
 	for _, entry := range entries {
 		if entry.IsDir() && entry.Name() != ".git" {
-			found = append(found, s.originsBelow(path.Join(dir, entry.Name()), parent, "")...)
+			found = append(found, k.originsBelow(path.Join(dir, entry.Name()), parent, "")...)
 		}
 	}
 	return found
@@ -235,5 +247,5 @@ func (o *origin) baseCommit(ctx context.Context) (string, error) {
 		return "", err
 	}
 	relative := strings.TrimPrefix(o.dir, o.parent.dir+"/")
-	return o.parent.git.run(ctx, "rev-parse", "--verify", above+":"+relative)
+	return o.parent.git.Run(ctx, "rev-parse", "--verify", above+":"+relative)
 }

@@ -1,8 +1,10 @@
-package git
+package shadow
 
 import (
 	"bytes"
 	"testing"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
@@ -33,7 +35,7 @@ func FuzzEachPatchIsAPartOfWhatGitPrinted(f *testing.F) {
 func FuzzAnAbsentVersionIsZero(f *testing.F) {
 	f.Add(rawAndPatches)
 	f.Fuzz(func(t *testing.T, listed string) {
-		for _, change := range parseRaw(listed) {
+		for _, change := range gitcmd.ParseRaw(listed) {
 			for _, side := range []diff.Version{change.Before, change.After} {
 				if change.Path == "" || side.Mode == 0 != (side.ID == "") {
 					t.Errorf("got %+v", change)

@@ -1,4 +1,4 @@
-package git
+package shadow
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -43,7 +45,7 @@ func (l Location) basesUseSHA256() (bool, error) {
 	if len(digits) > 1 {
 		return false, errMixedHashes
 	}
-	return digits[sha256Digits], nil
+	return digits[gitcmd.SHA256Digits], nil
 }
 
 // Mounts returns the repositories that the workspace began with.
@@ -158,11 +160,11 @@ type treeEntry struct{ mode, kind, id string }
 // listTree returns the entries at the top of a tree, or else those with the given paths.
 func (s *Shadow) listTree(ctx context.Context, tree string, paths ...string) (map[string]treeEntry, error) {
 	entries := map[string]treeEntry{}
-	if s.isEmpty(tree) {
+	if s.IsEmpty(tree) {
 		return entries, nil
 	}
-	listed, err := s.git.run(ctx, append([]string{"ls-tree", "-z", tree, "--"}, paths...)...)
-	for _, line := range splitAtNUL(listed) {
+	listed, err := s.git.Run(ctx, append([]string{"ls-tree", "-z", tree, "--"}, paths...)...)
+	for _, line := range gitcmd.SplitAtNUL(listed) {
 		about, name, _ := strings.Cut(line, "\t")
 		if fields := strings.Fields(about); len(fields) == 3 {
 			entries[name] = treeEntry{mode: fields[0], kind: fields[1], id: fields[2]}
@@ -173,7 +175,7 @@ func (s *Shadow) listTree(ctx context.Context, tree string, paths ...string) (ma
 
 // graft returns a tree like the given one, with other trees at these paths. Unlike Overlay, it reads only the folders above them.
 func (s *Shadow) graft(ctx context.Context, tree string, subtrees map[string]string) (string, error) {
-	maps.DeleteFunc(subtrees, func(_, subtree string) bool { return s.isEmpty(subtree) })
+	maps.DeleteFunc(subtrees, func(_, subtree string) bool { return s.IsEmpty(subtree) })
 	if len(subtrees) == 0 {
 		return tree, nil
 	}
@@ -207,7 +209,7 @@ func (s *Shadow) graft(ctx context.Context, tree string, subtrees map[string]str
 	for name, entry := range entries {
 		lines = append(lines, fmt.Sprintf("%s %s %s\t%s", entry.mode, entry.kind, entry.id, name))
 	}
-	return s.git.runWithInput(ctx, joinWithNUL(lines), "mktree", "-z", "--missing")
+	return s.git.RunWithInput(ctx, gitcmd.JoinWithNUL(lines), "mktree", "-z", "--missing")
 }
 
 func folderEntry(tree string) treeEntry { return treeEntry{mode: "040000", kind: "tree", id: tree} }

@@ -1,4 +1,4 @@
-package git
+package shadow
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
@@ -24,8 +26,8 @@ var unfinishedOperations = []struct{ file, name string }{
 	{"BISECT_START", "bisect"},
 }
 
-// checkFinished refuses files that are halfway between two commits, or that are in no tree.
-func (scan *Scan) checkFinished(ctx context.Context) error {
+// CheckFinished refuses files that are halfway between two commits, or that are in no tree.
+func (scan *Scan) CheckFinished(ctx context.Context) error {
 	s := scan.shadow
 	if !s.exists() {
 		return errors.New("the agent has deleted or moved the repository's folder: have it put that back")
@@ -34,13 +36,13 @@ func (scan *Scan) checkFinished(ctx context.Context) error {
 		return err
 	}
 	w := s.worktrees[s.top]
-	listed, err := w.git.withIndex(w.seed()).run(ctx, "ls-files", "-z", "--unmerged")
+	listed, err := w.git.WithIndex(w.seed()).Run(ctx, "ls-files", "-z", "--unmerged")
 	if err != nil {
 		return err
 	}
 	if conflicts := slices.Sorted(maps.Keys(parseStaged(listed))); len(conflicts) > 0 {
 		return fmt.Errorf("a merge is unfinished, with conflicts in %s: have the agent resolve and commit it, or abort it",
-			someOf(conflicts))
+			gitcmd.SomeOf(conflicts))
 	}
 	gitDir, _ := s.location.findGitDirs(s.top)
 	for _, operation := range unfinishedOperations {
@@ -51,14 +53,14 @@ func (scan *Scan) checkFinished(ctx context.Context) error {
 	dirty, err := scan.DirtySubmodules(ctx, nil)
 	if len(dirty) > 0 {
 		return fmt.Errorf("the submodules %s have changes of their own, which cannot be pushed from here: have the agent undo them",
-			someOf(dirty))
+			gitcmd.SomeOf(dirty))
 	}
 	return err
 }
 
-// ignored returns those of the paths that the rules now ignore, whether or not they are tracked.
+// Ignored returns those of the paths that the rules now ignore, whether or not they are tracked.
 // Tree must have been called.
-func (scan *Scan) ignored(ctx context.Context, paths []string) (ignored []string, err error) {
+func (scan *Scan) Ignored(ctx context.Context, paths []string) (ignored []string, err error) {
 	// They are put in an index, as check-ignore fails on a path that now leads through a link.
 	// One for each depth, since a path may have been a file in one commit and a folder in another.
 	s := scan.shadow
@@ -72,13 +74,13 @@ func (scan *Scan) ignored(ctx context.Context, paths []string) (ignored []string
 	}
 	for _, entries := range byDepth {
 		index := filepath.Join(s.location.State, "ignored-"+job.NewToken())
-		git := s.worktrees[s.top].git.withIndex(index)
+		git := s.worktrees[s.top].git.WithIndex(index)
 		putErr := s.putEntries(ctx, git, entries)
-		listed, err := git.run(ctx, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+		listed, err := git.Run(ctx, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
 		if err := errors.Join(putErr, err, os.Remove(index)); err != nil {
 			return nil, err
 		}
-		ignored = append(ignored, splitAtNUL(listed)...)
+		ignored = append(ignored, gitcmd.SplitAtNUL(listed)...)
 	}
 	slices.Sort(ignored)
 	return ignored, nil
@@ -87,7 +89,7 @@ func (scan *Scan) ignored(ctx context.Context, paths []string) (ignored []string
 // byFilter groups paths by the filter that their attributes name.
 // Tree must have been called.
 func (w *worktree) byFilter(ctx context.Context, paths []string) (map[string][]string, error) {
-	listed, err := w.git.runWithInput(ctx, joinWithNUL(paths), "check-attr", "-z", "--stdin", "filter")
+	listed, err := w.git.RunWithInput(ctx, gitcmd.JoinWithNUL(paths), "check-attr", "-z", "--stdin", "filter")
 	groups := map[string][]string{}
 	for entry := range slices.Chunk(strings.Split(listed, "\x00"), 3) { // the path, the attribute and its value
 		if len(entry) == 3 {
@@ -119,9 +121,9 @@ func (w *worktree) filtered(ctx context.Context, paths []string) (filtered []str
 	return filtered
 }
 
-// checkFilters refuses such paths, and reports whether any is for Git LFS.
+// CheckFilters refuses such paths, and reports whether any is for Git LFS.
 // Tree must have been called.
-func (scan *Scan) checkFilters(ctx context.Context, paths []string) (usesLFS bool, err error) {
+func (scan *Scan) CheckFilters(ctx context.Context, paths []string) (usesLFS bool, err error) {
 	w := scan.shadow.worktrees[scan.shadow.top]
 	byFilter, err := w.byFilter(ctx, paths)
 	if err != nil {
@@ -130,13 +132,13 @@ func (scan *Scan) checkFilters(ctx context.Context, paths []string) (usesLFS boo
 	for _, filter := range w.filters {
 		if paths := byFilter[filter]; len(paths) > 0 {
 			return false, fmt.Errorf("git would store %s through the filter %q, which is the agent's command and is not run here: "+
-				"have the agent undo those changes, or remove the filter", someOf(paths), filter)
+				"have the agent undo those changes, or remove the filter", gitcmd.SomeOf(paths), filter)
 		}
 	}
-	usesLFS = len(byFilter[lfsFilter]) > 0
+	usesLFS = len(byFilter[gitcmd.LFSFilter]) > 0
 	if usesLFS && !scan.shadow.hasLFS {
 		return false, fmt.Errorf("%s belong in Git LFS: have git-lfs installed on the worker, then send another message and push again",
-			someOf(byFilter[lfsFilter]))
+			gitcmd.SomeOf(byFilter[gitcmd.LFSFilter]))
 	}
 	return usesLFS, nil
 }

@@ -1,4 +1,6 @@
-package git
+// Package shadow finds out what git makes of a folder's files, and compares such trees. It writes nothing to the folder's
+// repositories to do so, and runs no command that an agent could have configured there.
+package shadow
 
 import (
 	"cmp"
@@ -12,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/services/worker/process"
@@ -23,7 +27,7 @@ import (
 type Shadow struct {
 	location Location
 	// git knows our objects, and no work tree.
-	git runner
+	git gitcmd.Runner
 	// top is that of the work tree that holds the folder, or else the folder. Only scope, relative to it, is looked at.
 	top, scope string
 	limits     limits
@@ -42,21 +46,21 @@ type limits struct {
 	bytes int64
 }
 
-// NewShadow runs no git yet.
-func NewShadow(settings *config.Settings, location Location) (*Shadow, error) {
+// New runs no git yet.
+func New(settings *config.Settings, location Location) (*Shadow, error) {
 	top, _ := location.FindTop()
 	s := &Shadow{location: location, top: cmp.Or(top, location.Dir), worktrees: map[string]*worktree{}, borrowed: map[string]bool{}}
 	s.scope, _ = filepath.Rel(s.top, location.Dir) // both are absolute
-	s.hasLFS = hasLFS(settings)
+	s.hasLFS = gitcmd.HasLFS(settings)
 	s.limits = limits{files: 50_000, bytes: 512 << 20}
 	if location.Private { // all that a private workspace may hold
 		s.limits = limits{files: 1_000_000, bytes: max(s.limits.bytes, int64(settings.MaxWorkspaceMB)<<20)}
 	}
-	s.git = newRunner(settings).in(location.State).
-		withEnv(map[string]string{"GIT_DIR": location.State, "GIT_OBJECT_DIRECTORY": s.objects(), "TMPDIR": location.State}).
-		set("core.looseCompression", "0").
-		set("core.fsync", "none").
-		set("core.bigFileThreshold", "1g")
+	s.git = gitcmd.New(settings).In(location.State).
+		WithEnv(map[string]string{"GIT_DIR": location.State, "GIT_OBJECT_DIRECTORY": s.objects(), "TMPDIR": location.State}).
+		Set("core.looseCompression", "0").
+		Set("core.fsync", "none").
+		Set("core.bigFileThreshold", "1g")
 	if location.Confine {
 		path := settings.Env["PATH"]
 		rules := &sandbox.Rules{
@@ -65,7 +69,7 @@ func NewShadow(settings *config.Settings, location Location) (*Shadow, error) {
 			Read:    []string{location.Within, location.History, location.HomeEnv["HOME"]},
 			Write:   []string{location.State},
 		}
-		s.git.confined = &process.Spawner{Rules: rules}
+		s.git = s.git.ConfinedBy(&process.Spawner{Rules: rules})
 	}
 	if err := errors.Join(disk.RemoveAll(location.State), os.MkdirAll(filepath.Join(s.objects(), "info"), 0o700)); err != nil {
 		return nil, err
@@ -116,7 +120,8 @@ func (s *Shadow) borrow(commonDir string) error {
 		return nil
 	}
 	s.borrowed[objects] = true
-	return os.WriteFile(filepath.Join(s.objects(), "info", "alternates"), []byte(joinLines(slices.Collect(maps.Keys(s.borrowed)))), 0o600)
+	alternates := gitcmd.JoinLines(slices.Collect(maps.Keys(s.borrowed)))
+	return os.WriteFile(filepath.Join(s.objects(), "info", "alternates"), []byte(alternates), 0o600)
 }
 
 // quotePath writes a path as git takes it on a line of its own.
@@ -152,32 +157,32 @@ func (s *Shadow) Query(ctx context.Context, args ...string) (string, error) {
 	if !isTop(s.top) {
 		return "", ErrNoRepository
 	}
-	return s.repositoryAt(s.top).run(ctx, args...)
+	return s.RepositoryAt(s.top).Run(ctx, args...)
 }
 
 // Head returns the commit that the folder's repository has checked out, or "" if there is none.
 func (s *Shadow) Head(ctx context.Context) string { return s.headAt(ctx, s.top) }
 
 func (s *Shadow) headAt(ctx context.Context, top string) string {
-	head, _ := s.repositoryAt(top).run(ctx, "rev-parse", "--verify", "--quiet", "HEAD^{commit}") // a new repository has none
+	head, _ := s.RepositoryAt(top).Run(ctx, "rev-parse", "--verify", "--quiet", "HEAD^{commit}") // a new repository has none
 	return head
 }
 
-// repositoryAt reaches a work tree's own repository, with its own config. So it is only for commands that
+// RepositoryAt reaches a work tree's own repository, with its own config. So it is only for commands that
 // never start another: those that read refs, commits or settings.
-func (s *Shadow) repositoryAt(top string) runner {
+func (s *Shadow) RepositoryAt(top string) gitcmd.Runner {
 	gitDir, _ := s.location.findGitDirs(top)
-	return s.git.in(top).withEnv(map[string]string{"GIT_DIR": gitDir, "GIT_OBJECT_DIRECTORY": "", "GIT_ALLOW_PROTOCOL": "none"})
+	return s.git.In(top).WithEnv(map[string]string{"GIT_DIR": gitDir, "GIT_OBJECT_DIRECTORY": "", "GIT_ALLOW_PROTOCOL": "none"})
 }
 
 // TreeOf returns a commit's tree, or an error if git does not have that. No commit has the empty tree.
 func (s *Shadow) TreeOf(ctx context.Context, commit string) (string, error) {
-	return s.git.run(ctx, "rev-parse", "--verify", s.orEmpty(commit)+"^{tree}")
+	return s.git.Run(ctx, "rev-parse", "--verify", s.orEmpty(commit)+"^{tree}")
 }
 
 // HasFilesOf reports whether git has the contents of all that is in a tree.
 func (s *Shadow) HasFilesOf(ctx context.Context, tree string) bool {
-	_, err := s.git.run(ctx, "rev-list", "--quiet", "--objects", tree)
+	_, err := s.git.Run(ctx, "rev-list", "--quiet", "--objects", tree)
 	return err == nil
 }
 
@@ -201,5 +206,33 @@ func (s *Shadow) Prune(ctx context.Context, trees ...string) {
 	for _, tree := range trees {
 		command = append(command, s.orEmpty(tree))
 	}
-	_, _ = s.git.run(ctx, command...) // it deletes nothing if an object is missing, as in a partial clone
+	_, _ = s.git.Run(ctx, command...) // it deletes nothing if an object is missing, as in a partial clone
+}
+
+// lfsStorage is where git-lfs puts the files that it turns into pointers for the shadow.
+func (s *Shadow) lfsStorage() string { return filepath.Join(s.location.State, "lfs") }
+
+// GitDirAt returns the git folder of a work tree, or else the folder itself. dir is relative to the workspace's top.
+func (s *Shadow) GitDirAt(dir string) string {
+	top := filepath.Join(s.top, dir)
+	if !isTop(top) {
+		return top
+	}
+	_, common := s.location.findGitDirs(top)
+	return common
+}
+
+// Top returns the top of the work tree that holds the folder, or else the folder.
+func (s *Shadow) Top() string { return s.top }
+
+// StateDir returns the shadow's own git folder, which its git may write to.
+func (s *Shadow) StateDir() string { return s.location.State }
+
+// Git returns a runner that knows the shadow's objects, and no work tree.
+func (s *Shadow) Git() gitcmd.Runner { return s.git }
+
+// ShallowCommits returns the commits whose parents the folder's repository does without. The agent may have written anything there.
+func (s *Shadow) ShallowCommits() []string {
+	_, common := s.location.findGitDirs(s.top)
+	return strings.Fields(string(s.location.read(common, "shallow")))
 }

@@ -1,4 +1,4 @@
-package git
+package shadow
 
 import (
 	"bytes"
@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
@@ -45,7 +47,7 @@ func (s *Shadow) Patches(ctx context.Context, request PatchRequest, use func(*di
 		return err
 	}
 	request.Files = notText
-	return s.eachPatch(ctx, s.git.set("diff.default.binary", "true"), request, use)
+	return s.eachPatch(ctx, s.git.Set("diff.default.binary", "true"), request, use)
 }
 
 // fitToLimit returns the files that git has, and that fit. It marks the rest.
@@ -56,7 +58,7 @@ func (s *Shadow) fitToLimit(ctx context.Context, files []*diff.File, limit int64
 	}
 	var sizes []string
 	if len(ids) > 0 {
-		listed, err := s.git.runWithInput(ctx, joinLines(ids), "cat-file", "--batch-check=%(objectsize)")
+		listed, err := s.git.RunWithInput(ctx, gitcmd.JoinLines(ids), "cat-file", "--batch-check=%(objectsize)")
 		if err != nil {
 			return nil, err
 		}
@@ -96,7 +98,7 @@ func blobsOf(file *diff.File) (ids []string) {
 	return ids
 }
 
-func (s *Shadow) eachPatch(ctx context.Context, git runner, request PatchRequest, use func(*diff.File, []byte) error) error {
+func (s *Shadow) eachPatch(ctx context.Context, git gitcmd.Runner, request PatchRequest, use func(*diff.File, []byte) error) error {
 	if len(request.Files) == 0 {
 		return nil
 	}
@@ -105,7 +107,7 @@ func (s *Shadow) eachPatch(ctx context.Context, git runner, request PatchRequest
 		return err
 	}
 	var out bytes.Buffer
-	if err := git.stream(ctx, nil, &out, command...); err != nil {
+	if err := git.Stream(ctx, nil, &out, command...); err != nil {
 		return err
 	}
 	patches, err := splitPatches(out.Bytes())
@@ -170,9 +172,9 @@ func splitPatches(out []byte) (map[string][]byte, error) {
 	const header = "diff --git "
 	patches := map[string][]byte{}
 	listed, rest, _ := bytes.Cut(out, []byte("\x00\x00"))
-	for _, change := range parseRaw(string(listed)) {
+	for _, change := range gitcmd.ParseRaw(string(listed)) {
 		parts := 1
-		if change.status == 'T' { // a file that became a link is deleted and then made
+		if change.Status == 'T' { // a file that became a link is deleted and then made
 			parts = 2
 		}
 		end := 0

@@ -1,4 +1,4 @@
-package git
+package standalone
 
 import (
 	"context"
@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -75,7 +77,7 @@ func (b *borrower) splitRefs(ctx context.Context, refs []ref) (own []ref, upstre
 			upstream = append(upstream, r.id)
 		}
 	}
-	shared, err := b.origin.git.objectSizes(ctx, idsOf(tags))
+	shared, err := objectSizes(ctx, b.origin.git, idsOf(tags))
 	for _, tag := range tags {
 		if _, isShared := shared[tag.id]; !isShared {
 			own = append(own, tag)
@@ -104,7 +106,7 @@ func (b *borrower) findOwnHistory(ctx context.Context, base string, tips, upstre
 	if err != nil {
 		return ownHistory{}, err
 	}
-	shared, err := b.origin.git.objectSizes(ctx, candidates)
+	shared, err := objectSizes(ctx, b.origin.git, candidates)
 	if err != nil {
 		return ownHistory{}, err
 	}
@@ -142,7 +144,7 @@ func (b *borrower) objectsBeyondBase(ctx context.Context, history ownHistory, re
 
 // packBorrowed makes the standalone folder's pack hold those of the needed objects that lie in the shared history.
 func (b *borrower) packBorrowed(ctx context.Context, needed []string) error {
-	sizes, err := b.origin.git.objectSizes(ctx, needed)
+	sizes, err := objectSizes(ctx, b.origin.git, needed)
 	if err != nil {
 		return err
 	}
@@ -153,7 +155,7 @@ func (b *borrower) packBorrowed(ctx context.Context, needed []string) error {
 	if total > maxBorrowedBytes {
 		return fmt.Errorf("they need more than %d MiB of it", maxBorrowedBytes>>20)
 	}
-	list := joinLines(slices.Sorted(maps.Keys(sizes)))
+	list := gitcmd.JoinLines(slices.Sorted(maps.Keys(sizes)))
 	// The pack is named after its objects, so it is neither made nor stored again while they stay the same.
 	dir := path.Join(standaloneDir, packsDir)
 	name := fmt.Sprintf("pack-%.20x", sha256.Sum256([]byte(list)))
@@ -181,11 +183,11 @@ func (o *origin) writePack(ctx context.Context, list, file string) error {
 		return err
 	}
 	// git would make its temporary files among the shared objects, where it may not write.
-	err = o.git.stream(ctx, strings.NewReader(list), out, "pack-objects", "--quiet", "--stdout", "--window=0")
+	err = o.git.Stream(ctx, strings.NewReader(list), out, "pack-objects", "--quiet", "--stdout", "--window=0")
 	if err := errors.Join(err, out.Close()); err != nil {
 		return err
 	}
-	_, err = o.git.run(ctx, "index-pack", file)
+	_, err = o.git.Run(ctx, "index-pack", file)
 	return err
 }
 
