@@ -53,3 +53,12 @@ func TestAMovedRepositoryKeepsItsOwnWorkWithoutTheRemote(t *testing.T) {
 		t.Errorf("the tag's file holds %q", got)
 	}
 }
+
+func TestACommitInATrackedLinkedWorkTreeMovesItsPointer(t *testing.T) {
+	w := newWorld(t)
+	w.addRepository("", someFiles())
+	worker := w.newWorker()
+	ws := worker.prepare()
+	saved := worker.firstTurn(ws, "git worktree add -q linked; git add -A")
+	wantChanged(t, worker.turn(ws, saved.Checkpoint, "cd linked; echo 2 > a; git commit -qam mine"), "linked")
+}

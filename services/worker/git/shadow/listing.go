@@ -45,9 +45,11 @@ func bearsOnOthers(name string) bool {
 }
 
 // withoutOwnGitFiles drops the files of a work tree's own repository, since describeInputs covers those that matter.
+// It keeps those of submodules and linked work trees, whose commits the index may name.
 func withoutOwnGitFiles(paths []string) []string {
 	return slices.DeleteFunc(slices.Clone(paths), func(name string) bool {
-		return strings.HasPrefix(name+"/", ".git/") && !strings.HasPrefix(name, ".git/modules/")
+		isAnothers := strings.HasPrefix(name, ".git/modules/") || strings.HasPrefix(name, ".git/worktrees/")
+		return strings.HasPrefix(name+"/", ".git/") && !isAnothers
 	})
 }
 
