@@ -91,6 +91,32 @@ func TestEditsOutliveTheSetUpOfAnotherWorkspace(t *testing.T) {
 	}
 }
 
+func TestARepositoryInSetUpOutputIsNeverCutInHalf(t *testing.T) {
+	checkout := newCheckout(t)
+	for changed, wantStored := range map[string]string{
+		"build/dep/source":     ".git/HEAD build build/dep build/dep/source",
+		"build/dep/.git/index": ".git/HEAD build build/dep build/dep/.git build/dep/.git/HEAD build/dep/.git/index",
+	} {
+		layers := mountAtTop(t, checkout)
+		tree := copyOf(t, checkout)
+		for _, path := range []string{"source", ".git/HEAD", ".git/index"} {
+			applyEdits(t, tree, edit{"build/dep/" + path, 0o644, "cloned"})
+		}
+		testenv.Must(t, tree.MarkRebuildable(t.Context(), nil))
+		applyEdits(t, tree, edit{changed, 0o644, "changed"})
+		for range 2 {
+			scanAndSave(t, tree, &layers, ignoringOutput)
+			wantPaths(t, "stored", ownPaths(t, tree, layers), wantStored)
+		}
+
+		before := describe(tree.Anchor)
+		testenv.Must(t, tree.Restore(t.Context(), layers, KeepLeftOut))
+		if differs := cmp.Diff(before, describe(tree.Anchor)); differs != "" {
+			t.Errorf("after a change to %s, reopening the tree has changed it:\n%s", changed, differs)
+		}
+	}
+}
+
 func TestApplyUndoesWhatOnlyThisSetUpDidAndMakesEditsNewerThanItsOutput(t *testing.T) {
 	checkout := newCheckout(t)
 	layers := mountAtTop(t, checkout)

@@ -50,6 +50,13 @@ func (n *node) sharesEntries(other *node) bool {
 	return len(own) == len(others) && (len(own) == 0 || &own[0] == &others[0])
 }
 
+// holdsSameAs reports whether all that two folders hold has the same stamps.
+func (n *node) holdsSameAs(other *node) bool {
+	isSame := true
+	compareFolders("", other, n, func(string, *node, *node) { isSame = false })
+	return isSame
+}
+
 // shareEntries makes a new folder use the entries of an earlier one, if they are equal.
 func (n *node) shareEntries(earlier *node) {
 	isEqual := slices.EqualFunc(n.children, earlier.entries(), func(a, b node) bool {

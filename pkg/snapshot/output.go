@@ -7,9 +7,7 @@ func (s *scanner) withoutOutput(top *node) *node {
 	}
 	// Git tracks more only if something has changed, such as its index or a .gitignore. So a turn that has changed nothing asks nothing.
 	pruned := s.pruneOutput(top, true)
-	isUnchanged := !s.tree.baseline.isAssumed
-	compareFolders("", s.tree.baseline.stamps, pruned, func(string, *node, *node) { isUnchanged = false })
-	if isUnchanged {
+	if !s.tree.baseline.isAssumed && pruned.holdsSameAs(s.tree.baseline.stamps) {
 		return pruned
 	}
 	return s.pruneOutput(top, false)
@@ -29,6 +27,11 @@ func (s *scanner) prune(path string, now, output *node, isIgnored bool) *node {
 	if !isUntouched && (!now.isDir() || !output.isDir()) {
 		return now
 	}
+	wasSaved := s.tree.baseline.stamps.find(path) != nil
+	// A part of a .git is of no use, so it is saved whole or not at all.
+	if gitPart(path) == gitFolder && (wasSaved || !now.holdsSameAs(output)) {
+		return now
+	}
 	isIgnored = isIgnored || !s.isTracked(path)
 	kept := *now
 	kept.children = []node{}
@@ -39,7 +42,7 @@ func (s *scanner) prune(path string, now, output *node, isIgnored bool) *node {
 		}
 	}
 	// What has been saved once stays saved.
-	if isUntouched && isIgnored && len(kept.children) == 0 && s.tree.baseline.stamps.find(path) == nil {
+	if isUntouched && isIgnored && len(kept.children) == 0 && !wasSaved {
 		return nil
 	}
 	return &kept

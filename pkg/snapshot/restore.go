@@ -20,7 +20,7 @@ const (
 
 // Restore makes the folder hold exactly what the layers do. Files that are already right stay in place, so restoring a folder
 // that is only a little behind costs little. KeepLeftOut is for a folder that has not been used since it was saved to these
-// layers. What they lack outside .git was then left out, and stays, as set-up output.
+// layers. What they lack outside their own .git folders was then left out, and stays, as set-up output.
 func (t *Tree) Restore(ctx context.Context, layers Layers, keepLeftOut bool) error {
 	t.forget()
 	packs := newPackSet(t.Blobs, layers)
@@ -58,7 +58,7 @@ func (t *Tree) addExtras(ctx context.Context, root *os.Root, wanted manifest, ke
 			return context.Cause(ctx)
 		case file != nil && file.Mode.IsDir():
 			return nil
-		case file == nil && (!keepLeftOut || inGitFolder(path)):
+		case file == nil && (!keepLeftOut || inGitFolder(folderOf(path))):
 			wanted[path] = nil
 		}
 		return fs.SkipDir

@@ -25,8 +25,8 @@ type Scan struct {
 
 // Scan walks the folder, and finds what has changed. It reads no file. The caller must close the result.
 //
-// tracks reports whether git would track a file, or anything in a folder. What it would, and any .git, is always saved.
-// Of the rest, untouched set-up output and the folders that LeaveOut names are not, and anything else is while it fits.
+// tracks reports whether git would track a file, or anything in a folder. What it would, and any .git beside that, is always
+// saved. Of the rest, untouched set-up output and the folders that LeaveOut names are not, and anything else is while it fits.
 // tracks is asked only when its answer matters, and never concurrently. If it is nil, nothing is dropped for its size.
 // Sockets, pipes and devices hold no data, and are passed over.
 func (t *Tree) Scan(ctx context.Context, tracks func(path string) bool) (*Scan, error) {
