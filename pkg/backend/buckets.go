@@ -40,7 +40,8 @@ func identifyBuckets(ctx context.Context, parts Parts, storeID, acceptID string)
 			return nil, fmt.Errorf("%w: SHIM_BLOB_FALLBACK_URL names the same one as SHIM_BLOB_URL", ErrWrongBucket)
 		}
 		if _, wasUsed := registered[id]; wasUsed && !isMarked && acceptID != id {
-			return nil, fmt.Errorf("%w: %s was wiped, or is not mounted. Bring its content back; %s", ErrWrongBucket, given, toGoOnWithout(id))
+			return nil, fmt.Errorf("%w: %s was wiped, or is not mounted. Bring its content back; %s",
+				ErrWrongBucket, given, toGoOnWithout(id))
 		}
 		b.byID[id] = given
 		if !isMarked {

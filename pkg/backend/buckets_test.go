@@ -26,7 +26,6 @@ type deployment struct {
 }
 
 func newDeployment(t *testing.T) *deployment {
-	t.Parallel()
 	shared := backend.Parts{Store: newStore(t), Bus: testenv.Bus(t)}
 	return &deployment{t: t, shared: shared, dir: t.TempDir(), written: map[*blob.Ref][]byte{}}
 }
@@ -95,6 +94,7 @@ func (d *deployment) wantEmpty(place chunk.Place) {
 }
 
 func TestAProcessWithoutTheDeploymentsBucketIsRefused(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	d.write(d.start("right", ""), 1)
 
@@ -109,6 +109,7 @@ func TestAProcessWithoutTheDeploymentsBucketIsRefused(t *testing.T) {
 }
 
 func TestAnotherDeploymentsBucketIsRefused(t *testing.T) {
+	t.Parallel()
 	owner := newDeployment(t)
 	running := owner.start("bucket", "")
 	stranger := newDeployment(t)
@@ -120,6 +121,7 @@ func TestAnotherDeploymentsBucketIsRefused(t *testing.T) {
 }
 
 func TestABucketIsKnownAtAnotherAddress(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	d.write(d.start("before", ""), 1)
 	testenv.Must(t, os.Rename(filepath.Join(d.dir, "before"), filepath.Join(d.dir, "after")))
@@ -127,6 +129,7 @@ func TestABucketIsKnownAtAnotherAddress(t *testing.T) {
 }
 
 func TestAnUnmountedBucketLosesNoConversation(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	running := d.start("bucket", "")
 	ref := d.write(running, 1)
@@ -142,6 +145,7 @@ func TestAnUnmountedBucketLosesNoConversation(t *testing.T) {
 }
 
 func TestAProcessThatMissedTheMoveGivesNothingUpForLost(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	outdated := d.start("", "")
 	wantBlind(t, outdated, d.write(d.start("bucket", ""), 1))
@@ -162,6 +166,7 @@ func wantBlind(t *testing.T, process *backend.Backend, ref *blob.Ref) {
 }
 
 func TestAVisitorWithANewBucketShutsNoProcessOut(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	running := d.start("", "")
 	_, err := d.parts("bucket", "").Visit(t.Context(), "")
@@ -171,6 +176,7 @@ func TestAVisitorWithANewBucketShutsNoProcessOut(t *testing.T) {
 }
 
 func TestANewNATSReusesNoNameOfAChunkThatWasMoved(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	d.write(d.start("", ""), 1)
 	moved := d.start("bucket", "")

@@ -21,6 +21,7 @@ func (d *deployment) move(process *backend.Backend) backend.Moved {
 }
 
 func TestBlobsKeepTheirReferencesThroughEveryKindOfMove(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	d.write(d.start("", ""), chunk.Size)
 
@@ -44,6 +45,7 @@ func TestBlobsKeepTheirReferencesThroughEveryKindOfMove(t *testing.T) {
 }
 
 func TestAListingKeepsAMovedBlobByItsOldReference(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	inNATS := d.start("", "")
 	fromNATS := d.write(inNATS, 1)
@@ -65,6 +67,7 @@ func TestAListingKeepsAMovedBlobByItsOldReference(t *testing.T) {
 }
 
 func TestAMoveThatFailsHalfWayLosesNothingAndCanBeRepeated(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	inNATS := d.start("", "")
 	for range 70 {
@@ -85,6 +88,7 @@ func TestAMoveThatFailsHalfWayLosesNothingAndCanBeRepeated(t *testing.T) {
 }
 
 func TestAProcessThatSleptThroughAMoveRegistersItsBucketAgain(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	asleep := d.start("bucket", "")
 	d.move(d.start("", "bucket"))
@@ -93,6 +97,7 @@ func TestAProcessThatSleptThroughAMoveRegistersItsBucketAgain(t *testing.T) {
 }
 
 func TestNothingIsDeletedUnderTheLease(t *testing.T) {
+	t.Parallel()
 	d := newDeployment(t)
 	process := d.start("", "")
 	d.write(process, 1)
