@@ -37,6 +37,7 @@ func (w *Workspace) Restore(ctx context.Context, j Job, checkpoint job.Checkpoin
 		return restoreError(err)
 	}
 	if wasCurrent {
+		w.unmarkLeftOut(checkpoint)
 		return nil
 	}
 	if w.isPrivate() && checkpoint.Files.Head != nil {
@@ -46,6 +47,16 @@ func (w *Workspace) Restore(ctx context.Context, j Job, checkpoint job.Checkpoin
 	}
 	w.noticeMissing(checkpoint)
 	return nil
+}
+
+// unmarkLeftOut keeps what a save has left out for its size from passing for a set-up's output, which nobody would be told of.
+func (w *Workspace) unmarkLeftOut(checkpoint job.Checkpoint) {
+	if w.isPrivate() {
+		w.files.Unmark(checkpoint.LeftOut)
+	}
+	if w.home != nil {
+		w.home.tree.Unmark(checkpoint.HomeLeftOut)
+	}
 }
 
 // RestoreFiles restores only the files of a private workspace into an empty directory, and runs no set-up command.
