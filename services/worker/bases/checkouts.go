@@ -112,12 +112,13 @@ func (p *pristine) place() git.Place {
 // objectsDir is where a base's git packs are collected.
 func (p *pristine) objectsDir() string { return filepath.Join(p.dir, "objects") }
 
-// moveTo catches the checkout up with a head. If that cannot be done, it checks the head out afresh.
-func (p *pristine) moveTo(ctx context.Context, remotes Remotes, head git.Head) error {
+// moveTo catches the checkout up with another. If that cannot be done, it checks that one's head out afresh.
+func (p *pristine) moveTo(ctx context.Context, remotes Remotes, wanted git.Checkout) error {
 	from := p.checkout
 	p.checkout = git.Checkout{}
 	if from.Key != "" {
-		if moved, _, err := remotes.Move(ctx, from, head, p.place()); err == nil {
+		// A move fetches no submodule or LFS file that was missing before, and then ends at another key.
+		if moved, _, err := remotes.Move(ctx, from, wanted.Head, p.place()); err == nil && moved.Key == wanted.Key {
 			p.checkout = moved
 			return nil
 		}
@@ -125,7 +126,7 @@ func (p *pristine) moveTo(ctx context.Context, remotes Remotes, head git.Head) e
 	if err := p.clear(); err != nil {
 		return err
 	}
-	checkout, err := remotes.CheckOut(ctx, head, p.place())
+	checkout, err := remotes.CheckOut(ctx, wanted.Head, p.place())
 	if err != nil {
 		return err
 	}

@@ -99,7 +99,7 @@ func (k *Keeper) hold(ctx context.Context, s storer, wanted git.Checkout) (job.B
 	if base, found, err := s.registry.HoldBase(ctx, wanted.Key); found || err != nil {
 		return base, err
 	}
-	return s.store(ctx, own, wanted.Head)
+	return s.store(ctx, own, wanted)
 }
 
 // becomesAwaited waits for the call of Wait. It reports false if that has come already, or if ctx ends first.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,8 +30,9 @@ type fixture struct {
 	t      *testing.T
 	blobs  *blobtest.Memory
 	keeper *Keeper
-	// submodules are those of the next checkout. beforeCheckOut, if set, may hold that up or fail it.
+	// submodules and skipped are those of the next checkout. beforeCheckOut, if set, may hold that up or fail it.
 	submodules     []git.Submodule
+	skipped        []string
 	beforeCheckOut func(context.Context) error
 	checkOuts      int
 }
@@ -57,13 +59,16 @@ func (f *fixture) CheckOut(ctx context.Context, head git.Head, place git.Place) 
 	}
 	f.checkOuts++
 	testenv.Write(f.t, filepath.Join(place.Work, "large"), string(blobtest.Noise(largeSize)))
-	checkout, _, err := f.Move(ctx, git.Checkout{}, head, place)
+	checkout, _, err := f.Move(ctx, git.Checkout{Skipped: f.skipped}, head, place)
 	return checkout, err
 }
 
-func (f *fixture) Move(_ context.Context, _ git.Checkout, head git.Head, place git.Place) (git.Checkout, []string, error) {
+func (f *fixture) Move(_ context.Context, from git.Checkout, head git.Head, place git.Place) (git.Checkout, []string, error) {
 	testenv.Write(f.t, filepath.Join(place.Work, "commit"), head.Commit)
-	return f.describe(head), nil, nil
+	moved := f.describe(head)
+	moved.Skipped = from.Skipped
+	moved.Key += strings.Join(from.Skipped, "")
+	return moved, nil, nil
 }
 
 func (f *fixture) WriteObjects(_ context.Context, checkout git.Checkout, _ *job.Base, dir string) error {
@@ -217,4 +222,14 @@ func TestWhatFailsEarlyInATurnIsTriedAgainAtItsEnd(t *testing.T) {
 			t.Errorf("Wait = %+v, %v", held, err)
 		}
 	})
+}
+
+func TestWhatOneBaseLackedIsFetchedForTheNext(t *testing.T) {
+	f := newFixture(t)
+	f.skipped = []string{" without its LFS files"}
+	f.hold(onMain("one"))
+	f.skipped = nil
+	if next := f.hold(onMain("two")); next.Key != "two" {
+		t.Errorf("the next base is %q", next.Key)
+	}
 }

@@ -30,16 +30,16 @@ type storer struct {
 	pacer    *pacer
 }
 
-// store brings the keeper's checkout to a head, and stores and publishes it.
-func (s storer) store(ctx context.Context, own *pristine, head git.Head) (_ job.Base, err error) {
+// store brings the keeper's checkout to the one that is wanted, and stores and publishes it.
+func (s storer) store(ctx context.Context, own *pristine, wanted git.Checkout) (_ job.Base, err error) {
 	ctx, span := telemetry.Start(ctx, "store base", trace.SpanKindInternal)
 	defer func() { telemetry.End(span, err) }()
 	s.pacer.pause(ctx)
-	if err := own.moveTo(ctx, s.remotes, head); err != nil {
+	if err := own.moveTo(ctx, s.remotes, wanted); err != nil {
 		return job.Base{}, err
 	}
-	if own.checkout.Head.Commit != head.Commit {
-		return job.Base{}, fmt.Errorf("neither it nor this worker has the commit %s any more", head.Commit)
+	if own.checkout.Head.Commit != wanted.Head.Commit {
+		return job.Base{}, fmt.Errorf("neither it nor this worker has the commit %s any more", wanted.Head.Commit)
 	}
 	earlier, err := s.holdEarlier(ctx, own.checkout)
 	if err != nil {
