@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
 const (
@@ -35,8 +37,10 @@ type kind[P Process] struct {
 	// version is the last that was seen, at the time checked.
 	version string
 	checked time.Time
-	// size is how many bytes one spare takes on disk. It is 0 until one has been made.
+	// size is how many bytes one spare takes on disk. It is 0 until one has been made, or the example has been measured.
 	size int64
+	// example is set only while it waits to be measured.
+	example *workspace.Dir
 }
 
 // customer is an order that one caller has placed under one key.
@@ -103,6 +107,9 @@ func (d *demand[P]) addStanding(order Order[P]) {
 
 func (d *demand[P]) noteUse(order Order[P]) {
 	k := d.use(order.Kind)
+	if k.size == 0 && k.example == nil {
+		k.example = order.Example
+	}
 	c := &customer[P]{kind: k}
 	for _, known := range k.customers {
 		if known.order.Key == order.Key && known.order.Caller == order.Caller {
@@ -114,6 +121,17 @@ func (d *demand[P]) noteUse(order Order[P]) {
 	c.noteSuccess()
 	k.customers = moveToFront(k.customers, c)
 	k.customers = k.customers[:min(len(k.customers), maxCustomers)]
+}
+
+// examples returns the directories that wait to be measured.
+func (d *demand[P]) examples() map[*kind[P]]workspace.Dir {
+	examples := map[*kind[P]]workspace.Dir{}
+	for _, k := range d.kinds {
+		if k.example != nil {
+			examples[k] = *k.example
+		}
+	}
+	return examples
 }
 
 func moveToFront[T comparable](list []T, item T) []T {

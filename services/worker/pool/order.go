@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
 // Order says which spares a job can use, and how to make more of them.
@@ -18,6 +19,8 @@ type Order[P Process] struct {
 	Caller  string
 	// Limit, if set, takes the place of SparesConfig.MaxOfKind.
 	Limit *int
+	// Example, if set, is a directory that has such files now. It shows how large a spare will be before one is made.
+	Example *workspace.Dir
 }
 
 // Files makes the workspaces of one order. Its methods may be called concurrently, for different entries.

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -22,6 +23,7 @@ func (s *Spares[P]) Run(ctx context.Context) {
 	defer s.close()
 	for ctx.Err() == nil {
 		s.config.Lull.Wait(ctx, nil)
+		s.measureExamples(ctx)
 		if unwanted := s.reconcile(ctx); len(unwanted) > 0 {
 			s.evictAll(unwanted)
 			continue // There may be room for another now.
@@ -31,6 +33,21 @@ func (s *Spares[P]) Run(ctx context.Context) {
 		case <-s.wake:
 		case <-time.After(min(recheckInterval, s.config.MaxIdle/2)):
 		}
+	}
+}
+
+// measureExamples learns the size of the kinds that have had no spare yet. Otherwise the first could fill the disk under the
+// jobs that are running.
+func (s *Spares[P]) measureExamples(ctx context.Context) {
+	s.mu.Lock()
+	examples := s.demand.examples()
+	s.mu.Unlock()
+	for k, example := range examples {
+		size := example.Usage(ctx)
+		s.mu.Lock()
+		k.size = cmp.Or(k.size, size)
+		k.example = nil
+		s.mu.Unlock()
 	}
 }
 
@@ -117,7 +134,7 @@ func (s *Spares[P]) mayWorkFor(c *customer[P]) bool {
 		}
 		working++
 	}
-	return working < maxWork && !time.Now().Before(c.retryAt)
+	return working < maxWork && c.kind.example == nil && !time.Now().Before(c.retryAt)
 }
 
 // needsWork must be called with mu held.

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
@@ -26,6 +27,7 @@ type fakeRepo struct {
 	name    string
 	head    atomic.Int32
 	failing atomic.Bool
+	hanging atomic.Bool
 	// tries counts the calls of Fill, and made those that had to make a workspace.
 	tries, made, resets atomic.Int32
 }
@@ -36,6 +38,10 @@ func (r *fakeRepo) Fill(ctx context.Context, entry *Entry[*fakeCLI], _ Pace) (st
 	r.tries.Add(1)
 	if r.failing.Load() {
 		return "", errors.New("the remote is down")
+	}
+	if r.hanging.Load() {
+		<-ctx.Done()
+		return "", ctx.Err()
 	}
 	if entry.Workspace != nil {
 		return r.version(), nil
@@ -251,6 +257,34 @@ func TestRunEndsWithoutFinishingASpare(t *testing.T) {
 		stop()
 		if dirs, _ := f.config.WorkerDir.Dirs(); len(dirs) != 0 || time.Since(asked) > 0 {
 			t.Errorf("%d directories are left after %v", len(dirs), time.Since(asked))
+		}
+	})
+}
+
+func TestAJobGivesUpOnASpareThatIsStuck(t *testing.T) {
+	withStock(t, sparesConfig(1), func(t *testing.T, s stock, app *fakeRepo) {
+		app.hanging.Store(true)
+		s.use(app.order("ann"), 1)
+		job, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if s.Take(job, app.order("ann")) != nil || job.Err() != nil {
+			t.Error("the job has no time left to make a workspace of its own")
+		}
+	})
+}
+
+func TestNoSpareIsTriedIfTheJobsOwnWorkspaceShowsThatNoneFits(t *testing.T) {
+	config := sparesConfig(8)
+	config.FreeBytes = func() int64 { return fillBytes }
+	withStock(t, config, func(t *testing.T, s stock, app *fakeRepo) {
+		own := s.f.AcquireNew()
+		defer s.f.Evict(own)
+		testenv.Write(t, filepath.Join(own.Dir.Work(), "file"), string(make([]byte, fillBytes)))
+		order := app.order("ann")
+		order.Example = &own.Dir
+		s.use(order, 1)
+		if app.tries.Load() != 0 {
+			t.Error("a spare has filled the disk")
 		}
 	})
 }

@@ -7,6 +7,10 @@ import (
 	"time"
 )
 
+// maxFillWait bounds a job's wait for a half-made workspace, which may be stuck at a remote or in the set-up of a commit that
+// the job does not need. The job's own workspace then still shares the fetch, and the set-up if that has the same inputs.
+const maxFillWait = 10 * time.Second
+
 // SparesConfig is what Spares are made from.
 type SparesConfig struct {
 	// Agent names the agent in logs.
@@ -71,7 +75,7 @@ func (s *Spares[P]) Take(ctx context.Context, order Order[P]) *Entry[P] {
 	if taken == nil {
 		return nil
 	}
-	if done != nil && !s.await(ctx, taken, done) {
+	if done != nil && !s.await(ctx, order, taken, done) {
 		return nil
 	}
 	if taken.needsReset {
@@ -110,8 +114,13 @@ func (s *Spares[P]) takeBest(order Order[P]) (best *spare[P], done <-chan struct
 	return best, best.work.done
 }
 
-// await reports whether the work on a spare has ended before ctx. If not, it leaves the spare to other jobs.
-func (s *Spares[P]) await(ctx context.Context, taken *spare[P], done <-chan struct{}) bool {
+// await reports whether the work on a spare has ended in time. If not, it leaves the spare to other jobs.
+func (s *Spares[P]) await(ctx context.Context, order Order[P], taken *spare[P], done <-chan struct{}) bool {
+	if order.Files != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, maxFillWait)
+		defer cancel()
+	}
 	select {
 	case <-done:
 		return true
