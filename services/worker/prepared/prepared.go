@@ -78,7 +78,8 @@ func (w *Workspaces) CheckOut(ctx context.Context, j workspace.Job, caller strin
 	order := w.orderFor(j, caller)
 	order.Version = versionOf(heads)
 	taken, result, err := w.takeOrPrepare(ctx, j, order, heads)
-	if err == nil {
+	if err == nil && taken.Workspace.CheckWhole() == nil {
+		order.Example = new(taken.Dir)
 		w.noteUse(j, order)
 	}
 	return taken, result, err

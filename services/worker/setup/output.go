@@ -61,9 +61,10 @@ func (o Output) touches() func(name string) bool {
 	}
 }
 
-// Undo deletes the output from the repository's folder. It fails if the command has changed what was there before.
-func (o Output) Undo(work string) error {
-	if len(o.Edited) > 0 || len(o.Deleted) > 0 || o.ChangedGit {
+// Undo deletes the output from the repository's folder, in which a catch-up has since changed those paths. It fails if the
+// command has changed what was there before, or if the catch-up has put a file among the output.
+func (o Output) Undo(work string, changed []string) error {
+	if len(o.Edited) > 0 || len(o.Deleted) > 0 || o.ChangedGit || slices.ContainsFunc(changed, o.touches()) {
 		return errors.New("the set-up command's changes to the checkout cannot be undone")
 	}
 	root, err := os.OpenRoot(work)

@@ -36,6 +36,8 @@ type Target struct {
 	Tools string
 	// Content identifies all the checked-out files.
 	Content string
+	// Incomplete says that a submodule or the LFS files could not be fetched. An LFS file has the same object ID either way.
+	Incomplete bool
 	// List returns git's object ID for each file that it tracks, and for each submodule.
 	List func(context.Context) (files, submodules map[string]string, err error)
 
@@ -142,7 +144,7 @@ func readInputs(ctx context.Context, target Target) (in inputs, err error) {
 // digest is equal for the targets that an output is right for.
 func (in inputs) digest(output Output) string {
 	hash := sha256.New()
-	fmt.Fprintln(hash, in.target.Tools, in.submodules)
+	fmt.Fprintln(hash, in.target.Tools, in.target.Incomplete, in.submodules)
 	if len(in.target.Repo.SetupInputs) == 0 {
 		fmt.Fprintln(hash, in.target.Content)
 	}

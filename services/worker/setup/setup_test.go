@@ -220,3 +220,11 @@ func TestTheNameIsFoundWhereverItLiesInAFile(t *testing.T) {
 		}
 	})
 }
+
+func TestOutputOfACheckoutThatLacksFilesIsNotGivenToAWholeOne(t *testing.T) {
+	f := newFixture(t, "cp lock made", "lock")
+	partial := f.target()
+	partial.Incomplete = true
+	f.setUp(partial, 1)
+	f.setUp(f.target(), 2)
+}

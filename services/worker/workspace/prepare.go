@@ -146,6 +146,17 @@ func (w *Workspace) Heads() []git.Head {
 	return heads
 }
 
+// CheckWhole fails if a submodule or LFS files could not be fetched. Such a workspace is right only for the job that made it,
+// since the next may have more rights, or find the remote back.
+func (w *Workspace) CheckWhole() error {
+	for _, c := range w.checkouts {
+		if len(c.Skipped) > 0 {
+			return errors.New(c.Skipped[0])
+		}
+	}
+	return nil
+}
+
 // CatchUp moves a prepared workspace to other heads, and sets it up again if that has become necessary.
 // It returns the paths that the move changed. After an error, the workspace is of no use.
 func (w *Workspace) CatchUp(ctx context.Context, j Job, heads []git.Head) (changed []string, err error) {
@@ -170,7 +181,7 @@ func (w *Workspace) CatchUp(ctx context.Context, j Job, heads []git.Head) (chang
 		}
 	}
 	if w.needsSetupAgain(j, changed) {
-		if err := w.undoSetup(j); err != nil {
+		if err := w.undoSetup(j, changed); err != nil {
 			return nil, err
 		}
 		return changed, w.setUpPristine(ctx, j)

@@ -1,11 +1,12 @@
 package workspace
 
-// MayUse fails unless the job's caller may have the repositories and submodules that are checked out here. It does no I/O.
+// MayUse fails unless the workspace can be handed to the job: it has to be whole, and the caller needs a right to all the
+// repositories and submodules that are checked out here. It does no I/O.
 func (w *Workspace) MayUse(j Job) error {
 	for _, c := range w.checkouts {
 		if err := j.Remotes.MayUse(c.Checkout); err != nil {
 			return err
 		}
 	}
-	return nil
+	return w.CheckWhole()
 }

@@ -77,15 +77,16 @@ func (w *Workspace) setUpAfterReset(ctx context.Context, j Job, checkpoint job.C
 	})
 }
 
-// IsWorthResetting reports whether the workspace was checked out here, at its default branches, and could be set up
-// again without running a command.
+// IsWorthResetting reports whether the workspace was checked out here, whole and at its default branches, and could be
+// set up again without running a command.
 func (w *Workspace) IsWorthResetting() bool {
 	for _, output := range w.setup.outputs {
 		if !output.IsSealed() {
 			return false
 		}
 	}
-	return len(w.checkouts) > 0 && !slices.ContainsFunc(w.checkouts, func(c checkout) bool { return !c.Head.IsDefault })
+	hasChosenRef := slices.ContainsFunc(w.checkouts, func(c checkout) bool { return !c.Head.IsDefault })
+	return len(w.checkouts) > 0 && !hasChosenRef && w.CheckWhole() == nil
 }
 
 // setUpEach calls one for each repository that has a set-up command. Each call finds HOME empty, so that no repository
@@ -144,19 +145,23 @@ func (j Job) mountsWithSetup(checkpoint job.Checkpoint) []job.Mount {
 }
 
 func (w *Workspace) setupTarget(j Job, mount job.Mount, view *shadow.Shadow) setup.Target {
-	isDefault := slices.ContainsFunc(w.checkouts, func(c checkout) bool { return c.Path == mount.Path && c.Head.IsDefault })
+	var own checkout
+	if i := slices.IndexFunc(w.checkouts, func(c checkout) bool { return c.Path == mount.Path }); i >= 0 {
+		own = w.checkouts[i]
+	}
 	target := setup.Target{
-		Work:    w.dir.place(mount.Path).Work,
-		Home:    w.dir.Home(),
-		Name:    w.dir.Name,
-		Repo:    j.settings().Repo(mount.Base.Repo),
-		Recipe:  j.setupRecipe(mount),
-		Tools:   j.Key.Launcher.Tools(),
-		Content: mount.Base.Key,
+		Work:       w.dir.place(mount.Path).Work,
+		Home:       w.dir.Home(),
+		Name:       w.dir.Name,
+		Repo:       j.settings().Repo(mount.Base.Repo),
+		Recipe:     j.setupRecipe(mount),
+		Tools:      j.Key.Launcher.Tools(),
+		Content:    mount.Base.Key,
+		Incomplete: len(own.Skipped) > 0,
 		List: func(ctx context.Context) (files, submodules map[string]string, err error) {
 			return listCommit(ctx, view, mount.Base.Commit)
 		},
-		MaySeal: isDefault && !w.setup.used && j.Setups != nil,
+		MaySeal: own.Head.IsDefault && !w.setup.used && j.Setups != nil,
 	}
 	if !j.setups().OnlyCopy {
 		target.Run = func(ctx context.Context) error { return w.runSetup(ctx, j, mount) }
@@ -217,8 +222,9 @@ func (w *Workspace) needsSetupAgain(j Job, changed []string) bool {
 // setupEditedFiles reports whether the set-up has changed files that git tracks.
 func (w *Workspace) setupEditedFiles() bool { return w.setup.edited }
 
-// undoSetup leaves only the pristine checkouts, for setUp to be called again. After an error, the workspace is of no use.
-func (w *Workspace) undoSetup(j Job) error {
+// undoSetup leaves only the pristine checkouts, for setUp to be called again after a catch-up that has changed those paths.
+// After an error, the workspace is of no use.
+func (w *Workspace) undoSetup(j Job, changed []string) error {
 	switch {
 	case w.setup.excluded:
 		return errors.New("the set-up's output cannot be taken out of .git/info/exclude")
@@ -229,7 +235,7 @@ func (w *Workspace) undoSetup(j Job) error {
 		before()
 	}
 	for mountPath, output := range w.setup.outputs {
-		if err := output.Undo(w.dir.place(mountPath).Work); err != nil {
+		if err := output.Undo(w.dir.place(mountPath).Work, pathsIn(mountPath, changed)); err != nil {
 			return err
 		}
 	}
