@@ -88,3 +88,14 @@ func TestTheLocalEnginePreparesWorkspacesForEachClient(t *testing.T) {
 	r.Run(nil, "engine", "stop").Want(t, 0)
 	rig.Equal(t, len(checkouts()), 0)
 }
+
+func TestASetupThatRanBeforeAProgramWasUpgradedIsNotHandedOut(t *testing.T) {
+	p := newPreparing(t, files{".gitignore": "deps"}, "setup: '"+markRun+"', prepared: 1")
+	programs := testenv.Dir(t)
+	p.rig.Env["PATH"] += ":" + programs
+	p.start()
+	before := runIn(t, p.task(p.Client, "cat deps/run"))
+	p.metrics.waitReady(1)
+	testenv.Write(t, programs+"/node", "")
+	rig.Lacks(t, runIn(t, p.task(p.Client, "cat deps/run")), before)
+}

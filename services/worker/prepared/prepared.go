@@ -86,7 +86,7 @@ func (w *Workspaces) CheckOut(ctx context.Context, j workspace.Job, caller strin
 }
 
 func (w *Workspaces) takeOrPrepare(ctx context.Context, j workspace.Job, order order, heads []git.Head) (*entry, Result, error) {
-	if taken := w.spares.Take(ctx, order); taken != nil {
+	if taken := w.take(ctx, j, order); taken != nil {
 		if slices.Equal(taken.Workspace.Heads(), heads) {
 			return taken, Hit, nil
 		}
@@ -108,6 +108,16 @@ func (w *Workspaces) takeOrPrepare(ctx context.Context, j workspace.Job, order o
 	return made, Miss, nil
 }
 
+// take returns an acquired entry that suits an order, or nil. It discards one whose set-up would now give other output.
+func (w *Workspaces) take(ctx context.Context, j workspace.Job, order order) *entry {
+	taken := w.spares.Take(ctx, order)
+	if taken != nil && taken.Workspace.HasOutdatedTools(j) {
+		w.spares.Discard(taken)
+		return nil
+	}
+	return taken
+}
+
 // isFinal reports whether a new checkout would fail as a catch-up has.
 func isFinal(ctx context.Context, err error) bool {
 	_, commandFailed := errors.AsType[*workspace.SetupError](err)
@@ -119,7 +129,7 @@ func isFinal(ctx context.Context, err error) bool {
 func (w *Workspaces) ForRestore(ctx context.Context, j workspace.Job, caller string, checkpoint job.Checkpoint) *entry {
 	order := w.orderFor(j, caller)
 	defer w.noteUse(j, order)
-	taken := w.spares.Take(ctx, order)
+	taken := w.take(ctx, j, order)
 	if taken != nil && !taken.Workspace.CanRestore(checkpoint) {
 		w.spares.Discard(taken)
 		return nil

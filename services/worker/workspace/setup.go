@@ -39,6 +39,8 @@ func (e *SetupError) Unwrap() error { return e.Err }
 type setupState struct {
 	// outputs go by the paths of the repositories that have been set up here.
 	outputs map[string]setup.Output
+	// tools describes the programs that were installed then.
+	tools string
 	// excluded says that .git/info/exclude names some of the output.
 	excluded bool
 	// edited says that files which git tracks were changed.
@@ -62,7 +64,7 @@ func (j Job) hasSetup() bool {
 // setUp gives each pristine checkout the output of its set-up command, and keeps that out of diffs and pushes.
 // It replaces all that is in HOME.
 func (w *Workspace) setUp(ctx context.Context, j Job, checkpoint job.Checkpoint) error {
-	w.setup = setupState{outputs: map[string]setup.Output{}, used: w.setup.used}
+	w.setup = setupState{outputs: map[string]setup.Output{}, tools: j.Key.Launcher.Tools(), used: w.setup.used}
 	return w.setUpEach(ctx, j, checkpoint, func(ctx context.Context, mount job.Mount, view *shadow.Shadow) (err error) {
 		w.setup.outputs[mount.Path], err = j.setups().Cache.SetUp(ctx, w.setupTarget(j, mount, view))
 		return err
@@ -87,6 +89,11 @@ func (w *Workspace) IsWorthResetting() bool {
 	}
 	hasChosenRef := slices.ContainsFunc(w.checkouts, func(c checkout) bool { return !c.Head.IsDefault })
 	return len(w.checkouts) > 0 && !hasChosenRef && w.CheckWhole() == nil
+}
+
+// HasOutdatedTools reports whether the workspace was set up before a program on the PATH was installed, upgraded or removed.
+func (w *Workspace) HasOutdatedTools(j Job) bool {
+	return len(w.setup.outputs) > 0 && w.setup.tools != j.Key.Launcher.Tools()
 }
 
 // setUpEach calls one for each repository that has a set-up command. Each call finds HOME empty, so that no repository
@@ -155,7 +162,7 @@ func (w *Workspace) setupTarget(j Job, mount job.Mount, view *shadow.Shadow) set
 		Name:       w.dir.Name,
 		Repo:       j.settings().Repo(mount.Base.Repo),
 		Recipe:     j.setupRecipe(mount),
-		Tools:      j.Key.Launcher.Tools(),
+		Tools:      w.setup.tools,
 		Content:    mount.Base.Key,
 		Incomplete: len(own.Skipped) > 0,
 		List: func(ctx context.Context) (files, submodules map[string]string, err error) {
