@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -9,8 +10,10 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
+	"github.com/agentshim/agentshim/services/worker/setup"
 )
 
 // setUpRestored keeps a set-up's output apart from the restored files, and runs the command again if they call for it.
@@ -64,4 +67,44 @@ func (w *Workspace) ignoreUnstored(ctx context.Context, j Job, checkpoint job.Ch
 	}
 	_, err = ignoreSetupOutput(ctx, j, tracker.Shadow, agentsFiles)
 	return err
+}
+
+// setUpAfterRestore runs the set-up commands whose output a restored conversation lacks, or has outdated. changed are the
+// paths in which it differs from its bases, or nil if they are not known. It reports whether any command ran.
+func (w *Workspace) setUpAfterRestore(ctx context.Context, j Job, checkpoint job.Checkpoint, changed []string) (ran bool, err error) {
+	w.setup.used = true
+	mounts := slices.DeleteFunc(j.mountsWithSetup(checkpoint), func(mount job.Mount) bool {
+		_, isSetUp := w.setup.outputs[mount.Path]
+		return isSetUp && changed != nil && !changesPackages(pathsIn(mount.Path, changed), j.settings().Repo(mount.Base.Repo))
+	})
+	if len(mounts) == 0 {
+		return false, nil
+	}
+	ctx, end := j.startStep(ctx, "setup")
+	defer func() { end(err) }()
+	tracker, err := w.trackerFor(j, checkpoint)
+	if err != nil {
+		return false, err
+	}
+	agentsFiles, err := tracker.Shadow.Untracked(ctx)
+	if err != nil {
+		return false, unreadableAroundSetup(err)
+	}
+	var failures []error
+	for _, mount := range mounts {
+		_ = j.setups().Cache.Seed(ctx, j.setupRecipe(mount), w.dir.Home()) // Without the caches, the command downloads more.
+		failures = append(failures, w.runSetup(ctx, j, mount))
+	}
+	// A command that has failed may have made files too.
+	_, err = ignoreSetupOutput(ctx, j, tracker.Shadow, agentsFiles)
+	return true, cmp.Or(append(failures, err)...)
+}
+
+// changesPackages reports whether a conversation's changes call for its set-up. Without setup_inputs, only those to a manifest
+// do: the command did not run after the agent's other edits where they were made, so it need not do so elsewhere.
+func changesPackages(changed []string, entry config.Repo) bool {
+	if len(entry.SetupInputs) == 0 {
+		return slices.ContainsFunc(changed, setup.IsManifest)
+	}
+	return slices.ContainsFunc(changed, entry.IsSetupInput)
 }

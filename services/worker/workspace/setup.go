@@ -1,20 +1,14 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/agentshim/agentshim/services/worker/git/shadow"
-
-	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/repo"
-	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
 	"github.com/agentshim/agentshim/services/worker/setup"
 )
 
@@ -151,73 +145,6 @@ func (j Job) mountsWithSetup(checkpoint job.Checkpoint) []job.Mount {
 	return slices.DeleteFunc(mounts, func(mount job.Mount) bool { return j.settings().Repo(mount.Base.Repo).Setup == "" })
 }
 
-func (w *Workspace) setupTarget(j Job, mount job.Mount, view *shadow.Shadow) setup.Target {
-	var own checkout
-	if i := slices.IndexFunc(w.checkouts, func(c checkout) bool { return c.Path == mount.Path }); i >= 0 {
-		own = w.checkouts[i]
-	}
-	target := setup.Target{
-		Work:       w.dir.place(mount.Path).Work,
-		Home:       w.dir.Home(),
-		Name:       w.dir.Name,
-		Repo:       j.settings().Repo(mount.Base.Repo),
-		Recipe:     j.setupRecipe(mount),
-		Tools:      w.setup.tools,
-		Content:    mount.Base.Key,
-		Incomplete: len(own.Skipped) > 0,
-		List: func(ctx context.Context) (files, submodules map[string]string, err error) {
-			return listCommit(ctx, view, mount.Base.Commit)
-		},
-		MaySeal: own.Head.IsDefault && !w.setup.used && j.Setups != nil,
-	}
-	if !j.setups().OnlyCopy {
-		target.Run = func(ctx context.Context) error { return w.runSetup(ctx, j, mount) }
-	}
-	return target
-}
-
-// setupRecipe identifies a set-up. Output is shared only among callers who may see the same files.
-func (j Job) setupRecipe(mount job.Mount) string {
-	base := mount.Base
-	entry := j.settings().Repo(base.Repo)
-	// Links and scripts may name the repository's own folder, or lead from it to HOME.
-	return j.Key.Launcher.SetupDigest(entry.Setup, fmt.Sprintf("%q %q %q %q %v",
-		repo.Canonical(base.Repo), base.Submodules, mount.Path, entry.SetupInputs, base.Credentials))
-}
-
-// runSetup runs a repository's command, which reaches none of the workspace's other repositories.
-func (w *Workspace) runSetup(ctx context.Context, j Job, mount job.Mount) error {
-	place := w.dir.place(mount.Path)
-	// The sandbox grants what a link leads to, and the folder of a restored repository may have been replaced by one.
-	if config.RealPath(place.Work) != place.Work {
-		return job.Errorf(job.WorkspaceError, "the set-up command was not run, since %q is a link now", mount.Path)
-	}
-	dirs := launcher.Dirs{Home: w.dir.Home(), Work: place.Work, History: place.History}
-	if err := launcher.RunSetup(ctx, j.Key, dirs, j.settings().Repo(mount.Base.Repo).Setup); err != nil {
-		return &SetupError{Err: err}
-	}
-	return nil
-}
-
-// listCommit returns the object IDs of a commit's files and submodules, by their paths.
-func listCommit(ctx context.Context, view *shadow.Shadow, commit string) (files, submodules map[string]string, err error) {
-	if commit == "" {
-		return nil, nil, nil
-	}
-	listed, err := view.Query(ctx, "ls-tree", "-r", "-z", commit)
-	files = map[string]string{}
-	submodules = map[string]string{}
-	for line := range strings.FieldsFuncSeq(listed, func(r rune) bool { return r == 0 }) {
-		entry, name, _ := strings.Cut(line, "\t")
-		if strings.Contains(entry, " commit ") {
-			submodules[name] = entry
-		} else {
-			files[name] = entry
-		}
-	}
-	return files, submodules, err
-}
-
 // needsSetupAgain reports whether a catch-up that has changed those paths has outdated a set-up.
 func (w *Workspace) needsSetupAgain(j Job, changed []string) bool {
 	return slices.ContainsFunc(w.checkouts, func(c checkout) bool {
@@ -247,46 +174,6 @@ func (w *Workspace) undoSetup(j Job, changed []string) error {
 		}
 	}
 	return nil
-}
-
-// setUpAfterRestore runs the set-up commands whose output a restored conversation lacks, or has outdated. changed are the
-// paths in which it differs from its bases, or nil if they are not known. It reports whether any command ran.
-func (w *Workspace) setUpAfterRestore(ctx context.Context, j Job, checkpoint job.Checkpoint, changed []string) (ran bool, err error) {
-	w.setup.used = true
-	mounts := slices.DeleteFunc(j.mountsWithSetup(checkpoint), func(mount job.Mount) bool {
-		_, isSetUp := w.setup.outputs[mount.Path]
-		return isSetUp && changed != nil && !changesPackages(pathsIn(mount.Path, changed), j.settings().Repo(mount.Base.Repo))
-	})
-	if len(mounts) == 0 {
-		return false, nil
-	}
-	ctx, end := j.startStep(ctx, "setup")
-	defer func() { end(err) }()
-	tracker, err := w.trackerFor(j, checkpoint)
-	if err != nil {
-		return false, err
-	}
-	agentsFiles, err := tracker.Shadow.Untracked(ctx)
-	if err != nil {
-		return false, unreadableAroundSetup(err)
-	}
-	var failures []error
-	for _, mount := range mounts {
-		_ = j.setups().Cache.Seed(ctx, j.setupRecipe(mount), w.dir.Home()) // Without the caches, the command downloads more.
-		failures = append(failures, w.runSetup(ctx, j, mount))
-	}
-	// A command that has failed may have made files too.
-	_, err = ignoreSetupOutput(ctx, j, tracker.Shadow, agentsFiles)
-	return true, cmp.Or(append(failures, err)...)
-}
-
-// changesPackages reports whether a conversation's changes call for its set-up. Without setup_inputs, only those to a manifest
-// do: the command did not run after the agent's other edits where they were made, so it need not do so elsewhere.
-func changesPackages(changed []string, entry config.Repo) bool {
-	if len(entry.SetupInputs) == 0 {
-		return slices.ContainsFunc(changed, setup.IsManifest)
-	}
-	return slices.ContainsFunc(changed, entry.IsSetupInput)
 }
 
 // pathsIn returns those of a workspace's paths that lie in a repository's folder, relative to that.
