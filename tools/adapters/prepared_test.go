@@ -14,9 +14,13 @@ import (
 )
 
 // varying matches what differs between any two sessions: the names of folders, IDs and times.
-var varying = regexp.MustCompile(`[0-9a-f]{24,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|agentshim\d+|shimtest\d+|\d{10,}(\.\d+)?`)
+var varying = regexp.MustCompile(`[0-9a-f]{24,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|agentshim\d+|shimtest\d+|\d{10,}(\.\d+)?` +
+	`|\.[0-9a-f]{3}; cc_entrypoint`) // Claude Code adds a hash of the first message to its version.
 
-// The first change must restart only Claude Code, which reads the commits. Each of the others is read by some CLI at its start.
+// clearCommand matches the three parts in which Claude Code tells its model of the /clear that had it read the commits again.
+var clearCommand = regexp.MustCompile(`\{"type":"text","text":"\\u003c(local-command-caveat|command-name|local-command-stdout)\\u003e[^"]*"\},`)
+
+// The first change must restart no CLI. Each of the others is read by some CLI at its start.
 func TestSlowTheFirstRequestAfterACatchUpIsThatOfAFreshStart(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
 		origin := testenv.Dir(t)
@@ -56,8 +60,10 @@ func TestSlowTheFirstRequestAfterACatchUpIsThatOfAFreshStart(t *testing.T) {
 			talk = ahead.Client().Talk(agent)
 			wantSameText(t, firstRequest(talk), firstRequest(fresh.Talk(agent)))
 			waitFor(fmt.Sprintf(`agentshim_prepared_total{agent=%q,result="caught_up"} %d`, agent, i+1))
-			if i == 0 && agent != "claude" {
+			if i == 0 {
 				waitFor(`agentshim_starts_total{agent="` + agent + `",start="spare"} 1`)
+				// The conversation resumes in a new process, under whichever ID the CLI has now.
+				talk.Recalls("kept", rig.Args{"permission": "read"})
 			}
 		}
 
@@ -76,7 +82,7 @@ func forTheModel(t *testing.T, body string) string {
 	delete(fields, "client_metadata")
 	encoded, err := json.Marshal(fields)
 	testenv.Must(t, err)
-	return varying.ReplaceAllString(string(encoded), "X")
+	return varying.ReplaceAllString(clearCommand.ReplaceAllString(string(encoded), ""), "X")
 }
 
 // wantSameText shows where two long texts begin to differ.

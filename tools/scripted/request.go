@@ -55,6 +55,7 @@ func (r *Request) Prompt() string {
 // addedByCLI matches the messages that CLIs send in the user's role although no user wrote them.
 // A vendor's parser may filter out more of them before it calls addPrompt.
 var addedByCLI = regexp.MustCompile(`^\s*(<system-reminder>|<environment_context>|<session_context>|<turn_aborted>|# AGENTS.md` +
+	`|<local-command-|<command-name>` +
 	`|\[Request interrupted|\[System:|System: |Your response above was stopped|Output token limit hit)`)
 
 // addPrompt begins a new turn, unless the text is empty or was added by the CLI.

@@ -65,10 +65,8 @@ type Description struct {
 	Reads []string
 	// Instructions are patterns for the files in a workspace that the CLI reads once, as it starts.
 	Instructions []string
-	// ReadsCommits and ListsFiles say that the CLI also reads the workspace's branch and recent commits as it starts, or the
-	// names of its files, to put them in its first request.
-	ReadsCommits bool
-	ListsFiles   bool
+	// ListsFiles says that the CLI also reads the names of the workspace's files as it starts, to put them in its first request.
+	ListsFiles bool
 	// SchemaAtStart says that the CLI takes a schema for its answers in Launch.Schema, and not in Turn.Schema.
 	SchemaAtStart bool
 	// MountPoints, if set, returns the paths in a workspace that the CLI's own sandbox creates on Linux, to mount over them.

@@ -29,6 +29,13 @@ type Session interface {
 	Interrupt(ctx context.Context)
 }
 
+// CommitReader is a Session whose CLI reads the workspace's branch and recent commits as it starts, to show them to its model.
+type CommitReader interface {
+	// ReadCommitsAgain is far quicker than a new start. It may be called only before the first turn, and may change the ID.
+	// After an error, the session can take no turn.
+	ReadCommitsAgain(ctx context.Context) error
+}
+
 // Turn is one prompt, and how to answer it.
 type Turn struct {
 	// Prompt has the content of its parts in memory.

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -19,6 +21,8 @@ const (
 	maxInstructionBytes = 1 << 20
 	// maxListed is five times the entries that Gemini CLI shows its model, since it passes over those that git ignores.
 	maxListed = 1000
+	// rereadTimeout is longer than a new start would take.
+	rereadTimeout = 5 * time.Second
 )
 
 // importPattern matches the "@path" with which a file of instructions includes another.
@@ -27,12 +31,26 @@ var importPattern = regexp.MustCompile(`(?:^|\s)@((?:\\ |\S)+)`)
 // Key returns the key that the CLI was started with.
 func (c *CLI) Key() Key { return c.key }
 
+// ReadsCommits reports whether the CLI has read the workspace's branch and recent commits as it started.
+func (c *CLI) ReadsCommits() bool {
+	_, reads := c.session.(agent.CommitReader)
+	return reads
+}
+
+// ReadCommitsAgain is for a CLI that ReadsCommits and has taken no turn. After an error, the CLI must be killed.
+func (c *CLI) ReadCommitsAgain(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, rereadTimeout)
+	defer cancel()
+	return c.session.(agent.CommitReader).ReadCommitsAgain(ctx)
+}
+
 // View describes what a CLI with this key reads of a private workspace as it starts. A CLI that was started ahead is as
-// good as a new one for as long as that stays the same. commits identify what is checked out there.
+// good as a new one for as long as that stays the same, apart from what CLI.ReadsCommits says.
+// commits identify what is checked out there.
 func (k Key) View(dir string, commits []string) string {
 	about := k.Launcher.Agent
 	// A trusted repository's hooks and servers may have read any file, and so may a program that we do not know.
-	if about.ReadsCommits || about.Foreign || k.Trusted {
+	if about.Foreign || k.Trusted {
 		return fmt.Sprint(commits)
 	}
 	view := fingerprintFiles(instructionFiles(dir, about.Instructions))

@@ -36,7 +36,6 @@ func TestTheViewChangesOnlyWithWhatACLIReadsAtItsStart(t *testing.T) {
 		{listing, "docs/new.md", true},
 		{listing, "node_modules/new.js", false},
 		{trusted, "main.go", true},
-		{keyFor(agent.Description{ReadsCommits: true}), "main.go", true},
 		{keyFor(agent.Description{Foreign: true}), "main.go", true},
 	} {
 		dir := t.TempDir()

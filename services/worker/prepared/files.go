@@ -61,7 +61,10 @@ func (f files) update(ctx context.Context, e *entry, pace pool.Pace) error {
 // bringTo catches an entry's workspace up. If it has none, or that fails, it gets a new one.
 func (f files) bringTo(ctx context.Context, j workspace.Job, e *entry, heads []git.Head) error {
 	if e.Workspace != nil {
-		err := catchUp(ctx, j, e, heads)
+		hasOldCommits, err := catchUp(ctx, j, e, heads)
+		if hasOldCommits {
+			e.CloseCLI() // Nobody is waiting, and a new start leaves no trace in the conversation.
+		}
 		if err == nil || isFinal(ctx, err) {
 			return err
 		}
@@ -113,19 +116,25 @@ func prepare(ctx context.Context, j workspace.Job, e *entry, blobs blob.Store, h
 	return changeWorkspace(e, func() error { return e.Workspace.Prepare(ctx, j, heads) })
 }
 
-// catchUp moves an entry's workspace to other heads, and closes its CLI if that has read something which has changed.
-func catchUp(ctx context.Context, j workspace.Job, e *entry, heads []git.Head) error {
+// catchUp moves an entry's workspace to other heads, and closes its CLI if that has read a file which has changed.
+// It reports whether the CLI is still there, and has read commits that are no longer the latest.
+func catchUp(ctx context.Context, j workspace.Job, e *entry, heads []git.Head) (hasOldCommits bool, err error) {
 	if slices.Equal(e.Workspace.Heads(), heads) {
-		return nil
+		return false, nil
 	}
-	before := viewOf(e)
-	return changeWorkspace(e, func() error {
+	view := viewOf(e)
+	commits := commitsOf(e)
+	err = changeWorkspace(e, func() error {
 		_, err := e.Workspace.CatchUp(ctx, j, heads)
-		if err == nil && viewOf(e) != before {
-			e.CloseCLI()
-		}
 		return err
 	})
+	if err != nil {
+		return false, err
+	}
+	if viewOf(e) != view {
+		e.CloseCLI()
+	}
+	return e.CLI != nil && e.CLI.ReadsCommits() && !slices.Equal(commitsOf(e), commits), nil
 }
 
 // viewOf describes what the entry's CLI would read of its workspace if it started now.
@@ -133,11 +142,16 @@ func viewOf(e *entry) string {
 	if e.CLI == nil {
 		return ""
 	}
+	return e.CLI.Key().View(e.Dir.Work(), commitsOf(e))
+}
+
+// commitsOf identifies what is checked out in an entry's workspace.
+func commitsOf(e *entry) []string {
 	var commits []string
 	for _, head := range e.Workspace.Heads() {
 		commits = append(commits, head.Branch, head.Commit)
 	}
-	return e.CLI.Key().View(e.Dir.Work(), commits)
+	return commits
 }
 
 // changeWorkspace calls change. If that fails or panics, nothing is known of the files any more, and the entry loses its workspace.

@@ -90,7 +90,10 @@ func (w *Workspaces) takeOrPrepare(ctx context.Context, j workspace.Job, order o
 		if slices.Equal(taken.Workspace.Heads(), heads) {
 			return taken, Hit, nil
 		}
-		err := catchUp(ctx, forEntry(j, taken, nil), taken, heads)
+		hasOldCommits, err := catchUp(ctx, forEntry(j, taken, nil), taken, heads)
+		if hasOldCommits && taken.CLI.ReadCommitsAgain(ctx) != nil {
+			taken.CloseCLI()
+		}
 		if err == nil {
 			return taken, CaughtUp, nil
 		}

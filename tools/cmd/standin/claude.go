@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/agentshim/agentshim/tools/scripted"
 )
 
@@ -26,6 +28,8 @@ type input struct {
 	RequestID string `json:"request_id"`
 	Request   struct{ Subtype string }
 	Message   struct{ Content string }
+	// IsComposed says that the content is a prompt, even if it looks like a command.
+	IsComposed bool `json:"client_composed"`
 }
 
 // fakeClaude speaks as much of Claude Code's protocol as the worker needs for one conversation.
@@ -64,7 +68,9 @@ func runFakeClaude(args []string) error {
 	messages := make(chan input)
 	go claude.readStdin(messages)
 	for message := range messages {
-		if err := claude.runTurn(message); err != nil {
+		if message.Message.Content == "/clear" && !message.IsComposed {
+			claude.clear()
+		} else if err := claude.runTurn(message); err != nil {
 			return err
 		}
 	}
@@ -104,6 +110,14 @@ func (c *fakeClaude) readStdin(messages chan<- input) {
 			emit(object{"type": "control_response", "response": object{"subtype": "success", "request_id": in.RequestID}})
 		}
 	}
+}
+
+// clear begins a new conversation, under an id of its own choice.
+func (c *fakeClaude) clear() {
+	id := uuid.NewString()
+	c.prompts = nil
+	c.transcript = filepath.Join(filepath.Dir(c.transcript), id+".jsonl")
+	emit(object{"type": "result", "subtype": "success", "session_id": id})
 }
 
 func (c *fakeClaude) runTurn(in input) error {

@@ -44,6 +44,20 @@ func (c conn) sendPrompt(ctx context.Context, id string, prompt job.Prompt) erro
 	})
 }
 
+// runCommand runs one of the CLI's own commands, which makes no model request, and returns its result.
+func (c conn) runCommand(ctx context.Context, command string) (*message, error) {
+	err := c.cli.Send(ctx, map[string]any{"type": "user", "message": map[string]any{"role": "user", "content": command}})
+	if err != nil {
+		return nil, err
+	}
+	for {
+		m, err := c.next(ctx)
+		if err != nil || m.Type == "result" {
+			return m, err
+		}
+	}
+}
+
 // promptContent turns a prompt into the content of a user message, which is a string or a list of
 // blocks. Every part is text, so they are joined into one string.
 func promptContent(prompt job.Prompt) any { return prompt.Text() }

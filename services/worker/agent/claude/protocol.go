@@ -10,6 +10,8 @@ import (
 type message struct {
 	Type    string `json:"type"`
 	Subtype string `json:"subtype"`
+	// SessionID is the CLI's name for the conversation.
+	SessionID string `json:"session_id"`
 	// Subagent is set on the messages of a subagent, to the ID of the tool call that started it.
 	Subagent string `json:"parent_tool_use_id"`
 	// Error is a short name for a failure of the API. It comes on "api_retry", and on the assistant

@@ -3,6 +3,7 @@ package claude
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -27,6 +28,20 @@ type modelChoice struct {
 }
 
 func (s *session) ID() string { return s.id }
+
+// ReadCommitsAgain implements agent.CommitReader. The command begins a new conversation in the same process, for which the
+// CLI looks at the workspace anew. The model is shown that the command was run.
+func (s *session) ReadCommitsAgain(ctx context.Context) error {
+	result, err := s.conn.runCommand(ctx, "/clear")
+	if err != nil {
+		return err
+	}
+	if result.IsError || result.SessionID == "" || result.SessionID == s.id {
+		return errors.New("/clear began no new conversation")
+	}
+	s.id = result.SessionID
+	return nil
+}
 
 func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, error) {
 	s.lastTurn = nil
