@@ -98,22 +98,24 @@ func TestRepositoriesAreMadeWholeWithoutTheirHistory(t *testing.T) {
 	checkpoint := job.Checkpoint{Bases: bases, LeftOut: []string{"app/node_modules"}, Unsaved: true}
 	checkpoint.Files = store(t, blobs, "own", bases, files{
 		"app/main.go": "from the base",
-		"app/testdata/x.git/objects/info/alternates": "a fixture",
-		"app/.git/objects/info/alternates":           history + "/.git/objects\n",
-		"app/.git/objects/info/commit-graph":         "names history",
-		"app/.git/packed-refs":                       "names history",
-		"app/.git/refs/tags/old":                     "names history",
-		"app/.git/logs/HEAD":                         "names history",
-		"app/.git/logs/refs/stash":                   "stash",
-		"app/.git/refs/heads/main":                   "own",
-		"app/.git/standalone/packed-refs":            "whole refs",
-		"app/.git/standalone/shallow":                "shallow",
-		"app/.git/standalone/config":                 "not ours",
-		"app/.git/standalone/objects/pack/own.pack":  "borrowed",
-		"copy/.git/objects/info/alternates":          history + "/.git/objects\n",
-		"copy/.git/packed-refs":                      "as it is",
-		"moved/.git/objects/info/alternates":         `"` + history + `/lib/.git/objects"` + "\n",
-		"moved/.git/standalone/packed-refs":          "lib's refs",
+		"app/testdata/x.git/objects/info/alternates":   "a fixture",
+		"app/.git/objects/info/alternates":             history + "/.git/objects\n",
+		"app/.git/objects/info/commit-graph":           "names history",
+		"app/.git/packed-refs":                         "names history",
+		"app/.git/refs/tags/old":                       "names history",
+		"app/.git/logs/HEAD":                           "names history",
+		"app/.git/logs/refs/stash":                     "stash",
+		"app/.git/refs/heads/main":                     "own",
+		"app/.git/standalone/packed-refs":              "whole refs",
+		"app/.git/standalone/shallow":                  "shallow",
+		"app/.git/standalone/config":                   "not ours",
+		"app/.git/standalone/objects/pack/own.pack":    "borrowed",
+		"copy/.git/objects/info/alternates":            history + "/.git/objects\n",
+		"copy/.git/packed-refs":                        "as it is",
+		"moved/.git/objects/info/alternates":           `"` + history + `/lib/.git/objects"` + "\n",
+		"app/.git/modules/a/b/objects/info/alternates": history + "/lib/.git/objects\n",
+		"app/.git/modules/a/b/standalone/packed-refs":  "absorbed refs",
+		"moved/.git/standalone/packed-refs":            "lib's refs",
 	}, func(dir string) { testenv.Must(t, os.Symlink(outside, filepath.Join(dir, "app/.git/objects/pack"))) })
 
 	got, _ := export(t, blobs, checkpoint)
@@ -136,7 +138,9 @@ func TestRepositoriesAreMadeWholeWithoutTheirHistory(t *testing.T) {
 		"workspace/copy/.git/objects/pack/base.pack":           "-> workspace/app/.git/objects/pack/base.pack",
 		"workspace/copy/.git/packed-refs":                      "as it is",
 		"workspace/moved/.git/packed-refs":                     "lib's refs",
-		"workspace/moved/.git/objects/pack/lib.pack":           "lib",
+		"workspace/moved/.git/objects/pack/lib.pack":           "-> workspace/app/.git/modules/a/b/objects/pack/lib.pack",
+		"workspace/app/.git/modules/a/b/objects/pack/lib.pack": "lib",
+		"workspace/app/.git/modules/a/b/packed-refs":           "absorbed refs",
 	}
 	if differs := cmp.Diff(want, got); differs != "" {
 		t.Errorf("the export differs (-want +got):\n%s", differs)

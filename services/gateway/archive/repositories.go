@@ -52,6 +52,11 @@ func splitAtGitDir(name string) (gitDir, rest string) {
 	return name[:at+len(".git")], name[at+len(".git/"):]
 }
 
+// isGitDir reports whether a folder is named as git's own. A submodule's goes to .git/modules when it is moved or removed.
+func isGitDir(dir string) bool {
+	return path.Base(dir) == ".git" || strings.Contains("/"+dir, "/.git/modules/")
+}
+
 func isWithin(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
 
 // repositories has a workspace's repositories that borrow history, by their git folders.
@@ -67,15 +72,16 @@ type repository struct {
 func findRepositories(ctx context.Context, blobs blob.Store, workspace snapshot.Layers) (repositories, error) {
 	found := repositories{}
 	err := snapshot.Walk(ctx, blobs, workspace, func(file *snapshot.File) (err error) {
-		gitDir, name := splitAtGitDir(file.Path)
-		isMark := name == alternatesFile || name == standaloneDir+"/"+packedRefsFile
+		gitDir, isAlternates := strings.CutSuffix(file.Path, "/"+alternatesFile)
+		gitDir, isStandalone := strings.CutSuffix(gitDir, "/"+standaloneDir+"/"+packedRefsFile)
+		isMark := (isAlternates || isStandalone) && isGitDir(gitDir)
 		if !isMark || !file.Mode.IsRegular() || (found[gitDir] == nil && len(found) == maxRepositories) {
 			return nil
 		}
 		if found[gitDir] == nil {
 			found[gitDir] = &repository{}
 		}
-		if name == alternatesFile {
+		if isAlternates {
 			found[gitDir].alternates, err = readLines(file)
 		} else {
 			found[gitDir].isStandalone = true
@@ -94,7 +100,11 @@ func readLines(file *snapshot.File) ([]string, error) {
 
 // exportedPath returns the path that a stored file has in the export, if it has one.
 func (all repositories) exportedPath(file *snapshot.File) (string, bool) {
-	gitDir, name := splitAtGitDir(file.Path)
+	gitDir := path.Dir(file.Path)
+	for all[gitDir] == nil && gitDir != "." {
+		gitDir = path.Dir(gitDir)
+	}
+	name := strings.TrimPrefix(file.Path, gitDir+"/")
 	r := all[gitDir]
 	switch {
 	case r == nil:
