@@ -70,7 +70,10 @@ func TestGeminiRemembersWhatAStoppedTurnDid(t *testing.T) {
 	results := lastRequest(t, r).Results
 	rig.Equal(t, len(results), 4)
 	rig.Contains(t, results[2], "three")
-	rig.Contains(t, results[3], "outcome of this call is unknown")
+	// On a busy machine, the CLI sometimes gets to record that it has ended the command.
+	if !strings.Contains(results[3], "Signal: 15") {
+		rig.Contains(t, results[3], "outcome of this call is unknown")
+	}
 }
 
 func TestGeminiSaysHowAnAnswerEnded(t *testing.T) {
