@@ -99,6 +99,22 @@ func TestEachCallGetsOneResponseAndEachTurnAnEnd(t *testing.T) {
 	}
 }
 
+func TestAStoppedCallKeepsItsLoggedResultOrIsSaidToHaveNone(t *testing.T) {
+	const stopped = header + `{"id":"u1","type":"user","content":"one"}
+{"id":"g1","type":"gemini","toolCalls":[{"id":"ran","result":[{"functionResponse":{"id":"ran","response":"its output"}}]},{"id":"runs"}]}
+`
+	messages := readHistory([]byte(prepared(t, stopped, newer))).messages()
+	responses := messages[2].records("content")
+	if len(responses) != 2 {
+		t.Fatalf("the responses are %s, want two", messages[2]["content"])
+	}
+	for i, want := range []string{"its output", stoppedResult} {
+		if got := string(responses[i]["functionResponse"]); !strings.Contains(got, want) {
+			t.Errorf("response %d is %s, want it to say %q", i, got, want)
+		}
+	}
+}
+
 func TestASoundTranscriptIsLeftAloneAndRepairsAreAppended(t *testing.T) {
 	if got := prepared(t, soundLog, newer); got != soundLog {
 		t.Errorf("a sound transcript became\n%s", got)
