@@ -17,50 +17,13 @@ import (
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
-// maxTrimInterval is the longest time between two looks at the idle CLIs.
-const maxTrimInterval = 5 * time.Second
-
-// Process is what the pool needs of a running CLI. *launcher.CLI is the real one, and documents the methods.
-type Process interface {
-	comparable
-	Serves(launcher.Key) bool
-	Fresh() bool
-	Kill()
-}
-
-// Entry is what a worker holds of one conversation. Whoever acquires it has it alone, until Release or Evict.
-type Entry[P Process] struct {
-	Dir workspace.Dir
-	// Revision is that of the checkpoint which Workspace and CLI match. If it is empty they match none, and Release
-	// forgets them.
-	Revision string
-	// Workspace is nil until a job has opened the directory.
-	Workspace *workspace.Workspace
-	// CLI is nil if none is running.
-	CLI P
-
-	lastUsed time.Time
-}
-
-func (e *Entry[P]) hasCLI() bool {
-	var none P
-	return e.CLI != none
-}
-
-// Serves reports whether the entry has a CLI that can take a turn with that key.
-func (e *Entry[P]) Serves(key launcher.Key) bool { return e.hasCLI() && e.CLI.Serves(key) }
-
-// IsAt reports whether the entry matches the checkpoint with that revision.
-func (e *Entry[P]) IsAt(revision string) bool { return e.Revision != "" && e.Revision == revision }
-
-// CloseCLI kills the entry's CLI, if it has one, and waits until that is gone.
-func (e *Entry[P]) CloseCLI() {
-	if e.hasCLI() {
-		e.CLI.Kill()
-		var none P
-		e.CLI = none
-	}
-}
+const (
+	// maxTrimInterval is the longest time between two looks at the idle CLIs.
+	maxTrimInterval = 5 * time.Second
+	// maxClosed bounds the entries that are kept after their CLIs were closed. Each spares its conversation's next turn from
+	// reading every file again, and takes memory for each of those files.
+	maxClosed = 16
+)
 
 // Config is what a Pool is made from.
 type Config[P Process] struct {
@@ -74,7 +37,7 @@ type Config[P Process] struct {
 	MaxMemory int64
 	// CLIMemory is about how many bytes a new CLI uses. It stands in for the CLIs that are in use, which are not measured.
 	CLIMemory int64
-	// MaxIdle is how long an unused entry is kept.
+	// MaxIdle is how long an unused CLI is kept.
 	MaxIdle time.Duration
 }
 
@@ -100,11 +63,13 @@ func New[P Process](config Config[P]) *Pool[P] {
 	}
 }
 
-// Acquire returns a directory's entry, and waits while somebody else has it. The entry is empty if the pool had none.
+// Acquire returns a directory's entry for a job that may change it, and waits while somebody else has it.
+// The entry is empty if the pool had none.
 func (p *Pool[P]) Acquire(ctx context.Context, dir workspace.Dir) (*Entry[P], error) {
 	for {
 		entry, released := p.tryAcquire(dir)
 		if entry != nil {
+			entry.reopen()
 			return entry, nil
 		}
 		select {
@@ -115,7 +80,7 @@ func (p *Pool[P]) Acquire(ctx context.Context, dir workspace.Dir) (*Entry[P], er
 	}
 }
 
-// TryAcquire is Acquire without the wait. It returns nil if somebody else has the entry.
+// TryAcquire returns a directory's entry for reading or deleting it, or nil if somebody else has the entry.
 func (p *Pool[P]) TryAcquire(dir workspace.Dir) *Entry[P] {
 	entry, _ := p.tryAcquire(dir)
 	return entry
@@ -273,29 +238,39 @@ func (p *Pool[P]) CloseIdleExcept(name string) {
 	p.closeIdleIf(func(entry *Entry[P]) bool { return entry.Dir.Name != name })
 }
 
-// closeIdleIf calls choose for each idle entry, the most recently used first, and closes those for which it returns true.
+// closeIdleIf calls choose for each open idle entry, the most recently used first, and closes those for which it returns true.
 func (p *Pool[P]) closeIdleIf(choose func(*Entry[P]) bool) {
 	var closing sync.WaitGroup
 	for _, entry := range p.acquireIdleIf(choose) {
 		closing.Go(func() {
-			// Without the revision the next turn does a full restore, and so finds the missing folders again.
-			if entry.Workspace == nil || len(entry.Workspace.Notices()) == 0 {
-				entry.Dir.SaveRevision(entry.Revision)
-			}
-			entry.Revision = ""
+			entry.close()
 			p.Release(entry)
 		})
 	}
 	closing.Wait()
+	p.forgetOldestClosed()
+}
+
+func (p *Pool[P]) forgetOldestClosed() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	closed := slices.DeleteFunc(p.idleNewestFirst(), func(entry *Entry[P]) bool { return !entry.closed })
+	for _, entry := range closed[min(len(closed), maxClosed):] {
+		delete(p.idle, entry.Dir.Name)
+	}
+}
+
+// idleNewestFirst must be called with mu held.
+func (p *Pool[P]) idleNewestFirst() []*Entry[P] {
+	return slices.SortedFunc(maps.Values(p.idle), func(a, b *Entry[P]) int { return b.lastUsed.Compare(a.lastUsed) })
 }
 
 func (p *Pool[P]) acquireIdleIf(choose func(*Entry[P]) bool) []*Entry[P] {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	newestFirst := slices.SortedFunc(maps.Values(p.idle), func(a, b *Entry[P]) int { return b.lastUsed.Compare(a.lastUsed) })
 	var chosen []*Entry[P]
-	for _, entry := range newestFirst {
-		if choose(entry) {
+	for _, entry := range p.idleNewestFirst() {
+		if !entry.closed && choose(entry) {
 			p.markInUse(entry)
 			chosen = append(chosen, entry)
 		}

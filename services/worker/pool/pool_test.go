@@ -212,6 +212,29 @@ func TestAnIdleCLIClosesAndLeavesItsRevision(t *testing.T) {
 	})
 }
 
+func TestOnlyTheLastClosedEntriesAreKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := setUp(t)
+		var dirs []workspace.Dir
+		for range maxClosed + 1 {
+			dir, _ := f.afterTurn()
+			dirs = append(dirs, dir)
+			f.CloseIdle()
+		}
+		forgotten, err := f.Acquire(t.Context(), dirs[0])
+		if err != nil || forgotten.Revision != "" || dirs[0].TakeRevision() != "1" {
+			t.Errorf("Acquire returned %+v, %v, want an empty entry, and the revision in the directory", forgotten, err)
+		}
+		kept, err := f.Acquire(t.Context(), dirs[1])
+		if err != nil || !kept.IsAt("1") || kept.CLI != nil {
+			t.Errorf("Acquire returned %+v, %v, want the entry at its revision, with no CLI", kept, err)
+		}
+		if revision := dirs[1].TakeRevision(); revision != "" {
+			t.Errorf("a directory that a job may change still claims the revision %q", revision)
+		}
+	})
+}
+
 func TestTheLeastRecentlyUsedCLIMakesRoomForThoseInUse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := setUp(t)
