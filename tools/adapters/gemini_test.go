@@ -76,6 +76,13 @@ func TestGeminiRemembersWhatAStoppedTurnDid(t *testing.T) {
 	}
 }
 
+func TestSlowGeminiLetsACommandBeSilentForOverFiveMinutes(t *testing.T) {
+	client := geminiRig(t).Serve().Client()
+	jobID := client.Ask("gemini", "[[shell sleep 305 && echo slept-$((6*7))]]", full)
+	time.Sleep(5 * time.Minute) // One call may not wait that long.
+	rig.Contains(t, client.Answer(jobID), "slept-42")
+}
+
 func TestGeminiSaysHowAnAnswerEnded(t *testing.T) {
 	t.Parallel()
 	for name, check := range map[string]func(t *testing.T, r *rig.Rig, talk *rig.Conversation){

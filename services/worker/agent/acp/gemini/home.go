@@ -76,7 +76,11 @@ func settings(launch agent.Launch, user userSettings) object {
 		"hooksConfig": object{"enabled": launch.Trusted},
 		// A sub-agent's tool calls do not come to us for permission.
 		"experimental": object{"enableAgents": false},
-		"tools":        object{"shell": object{"enableInteractiveShell": false}},
+		"tools": object{"shell": object{
+			"enableInteractiveShell": false,
+			// By default, the CLI stops a command that prints nothing for five minutes, as tests may. The turn's timeout is enough.
+			"inactivityTimeout": 0,
+		}},
 	}
 	if runtime.GOOS == "windows" && !launch.Unrestricted() { // PowerShell does not read shellSetupFile
 		all["tools"] = object{"exclude": []string{"run_shell_command"}}
