@@ -18,7 +18,8 @@ var varying = regexp.MustCompile(`[0-9a-f]{24,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-
 	`|\.[0-9a-f]{3}; cc_entrypoint`) // Claude Code adds a hash of the first message to its version.
 
 // clearCommand matches the three parts in which Claude Code tells its model of the /clear that had it read the commits again.
-var clearCommand = regexp.MustCompile(`\{"type":"text","text":"\\u003c(local-command-caveat|command-name|local-command-stdout)\\u003e[^"]*"\},`)
+var clearCommand = regexp.MustCompile(
+	`\{"type":"text","text":"\\u003c(local-command-caveat|command-name|local-command-stdout)\\u003e[^"]*"\},`)
 
 // The first change must restart no CLI. Each of the others is read by some CLI at its start.
 func TestSlowTheFirstRequestAfterACatchUpIsThatOfAFreshStart(t *testing.T) {
@@ -39,7 +40,8 @@ func TestSlowTheFirstRequestAfterACatchUpIsThatOfAFreshStart(t *testing.T) {
 		ahead := r.Serve(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t), "SHIM_AGENTS_FILE": agentsFile, "SHIM_METRICS_LISTEN": address})
 		waitFor := func(series string) {
 			t.Helper()
-			testenv.Eventually(t, 2*time.Minute, series, func() bool { return strings.Contains(rig.Get("http://"+address+"/metrics"), series) })
+			isReported := func() bool { return strings.Contains(rig.Get("http://"+address+"/metrics"), series) }
+			testenv.Eventually(t, 2*time.Minute, series, isReported)
 		}
 		firstRequest := func(talk *rig.Conversation) string {
 			talk.Say("[[note kept]]", rig.Args{"repo": "file://" + origin, "permission": "edit"})

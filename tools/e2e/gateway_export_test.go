@@ -44,7 +44,8 @@ func TestAnExportIsAWorkingRepositoryForThoseWithTheRightToIt(t *testing.T) {
 
 	at := func(path string) rig.Args { return rig.Args{"context_id": "c", "path": path, "caller": "ann"} }
 	rig.Equal(t, ann.ReadAll("read_file", at("base.txt"))+ann.ReadAll("read_file", at("lib/lib.txt")), "from-base\nfrom-lib")
-	rig.Equal(t, ann.ReadAll("read_file", at(".")), ".git/\n.gitignore\n.gitmodules\nbase.txt\nedited.txt\nlib/\nlinked.txt\nnew.txt\nsparse\n")
+	rig.Equal(t, ann.ReadAll("read_file", at(".")),
+		".git/\n.gitignore\n.gitmodules\nbase.txt\nedited.txt\nlib/\nlinked.txt\nnew.txt\nsparse\n")
 	rig.Lacks(t, ann.ReadAll("read_file", at(".git"))+ann.ReadAll("read_file", at(".git/objects/info")), "standalone", "alternates")
 	ann.Refuses("read_file", at("old.txt"), "there is no")
 

@@ -232,7 +232,8 @@ func TestSlowTheLargestRequestsThroughEveryFrontShareOneBound(t *testing.T) {
 	} {
 		for range 3 {
 			calls.Go(func() {
-				_, answer := read(t, send(t, http.MethodPost, gateway.URL+request.path, request.body, asOwner, headers{"A2A-Version": "1.0"}))
+				response := send(t, http.MethodPost, gateway.URL+request.path, request.body, asOwner, headers{"A2A-Version": "1.0"})
+				_, answer := read(t, response)
 				if !strings.Contains(answer, "SHIM_MAX_PROMPT_CHARS") && !strings.Contains(answer, "SHIM_GATEWAY_MEMORY_MB") {
 					t.Errorf("%s answers %.200q", request.path, answer)
 				}

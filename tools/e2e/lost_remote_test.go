@@ -39,7 +39,8 @@ func TestFilesAndOwnCommitsRestoreAfterTheRemoteWasDeleted(t *testing.T) {
 	rig.Equal(t, turn.ChangedFiles, []string{"c"})
 	rig.Contains(t, p.diff(turn, "start"), "-base\n+oldest", "+own", "+last")
 	p.move()
-	rig.Contains(t, run(t, p.Talk("claude", rig.Args{"fork_from": turn.ContextID}), "git log --format=%s; cat c").Output, "more", "own", "last")
+	fork := p.Talk("claude", rig.Args{"fork_from": turn.ContextID})
+	rig.Contains(t, run(t, fork, "git log --format=%s; cat c").Output, "more", "own", "last")
 }
 
 func TestFilesAndOwnCommitsRestoreAfterTheRemoteWasForcePushed(t *testing.T) {

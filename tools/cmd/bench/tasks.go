@@ -85,7 +85,8 @@ func newTaskBench(t testenv.T, o options, agent string, p project, url string) *
 	if p.setup != "" {
 		r.Env["SHIM_READ_PATHS"] = p.dependencies
 		r.Env["SHIM_AGENTS_FILE"] = filepath.Join(testenv.Dir(t), "agents.yaml")
-		testenv.Write(t, r.Env["SHIM_AGENTS_FILE"], fmt.Sprintf("repos: [{url: %q, setup: %q, setup_inputs: [%s]}]", url, p.setup, lockFile))
+		entry := fmt.Sprintf("repos: [{url: %q, setup: %q, setup_inputs: [%s]}]", url, p.setup, lockFile)
+		testenv.Write(t, r.Env["SHIM_AGENTS_FILE"], entry)
 	}
 	scheme, _, _ := strings.Cut(url, ":")
 	title := fmt.Sprintf("%s on %s, over %s", agent, p.name, scheme)
