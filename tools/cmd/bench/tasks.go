@@ -30,9 +30,9 @@ const (
 )
 
 // benchTasks times tasks on large repositories, with default settings, beside two scripts.
-// Claude Code is timed in every way on every project. The other agents and the slow remote get the first project.
+// Claude Code is timed in every way on every project. The other agents and the slow remote get only Go's source.
 func benchTasks(t testenv.T, o options) {
-	for i, name := range o.projects {
+	for _, name := range o.projects {
 		if projectMakers[name] == nil {
 			t.Fatalf("there is no project %q", name)
 		}
@@ -41,11 +41,11 @@ func benchTasks(t testenv.T, o options) {
 			switch {
 			case agent == "claude":
 				rig.Main(func(t testenv.T) { newTaskBench(t, o, agent, p, "file://"+p.dir).runAll() })
-			case i == 0:
+			case name == "go":
 				rig.Main(func(t testenv.T) { newTaskBench(t, o, agent, p, "file://"+p.dir).runStarts() })
 			}
 		}
-		if i == 0 && slices.Contains(o.agents, "claude") {
+		if name == "go" && slices.Contains(o.agents, "claude") {
 			rig.Main(func(t testenv.T) { newTaskBench(t, o, "claude", p, serveSlowly(t, p)).runStarts() })
 		}
 	}
