@@ -106,6 +106,20 @@ func TestATaskInAPreparedWorkspaceNeverStartsFromAStaleHead(t *testing.T) {
 	rig.Equal(t, p.metrics.value(`agentshim_prepared_total{agent="claude",result="miss"}`), 0)
 }
 
+func TestAFirstTurnEndsWithWhatGitHasReadAhead(t *testing.T) {
+	p := newPreparing(t, files{"file": "first"}, "prepared: 1")
+	p.start()
+	p.metrics.waitReady(1)
+	// The worker's git writes this copy of the index whenever it has looked at every file.
+	indexes, err := filepath.Glob(filepath.Join(p.serve.DataDir, "workers", "claude-*", "*", "shadow", "tree-0", "seed"))
+	testenv.Must(t, err)
+	rig.Equal(t, len(indexes), 1)
+	before := rig.Shell(t, "stat", "--format=%z", indexes[0])
+	rig.Equal(t, run(t, p.talk(), "echo more >> file").ChangedFiles, []string{"file"})
+	p.metrics.wantFound("hit", 1)
+	rig.Equal(t, rig.Shell(t, "stat", "--format=%z", indexes[0]), before)
+}
+
 func TestATaskRightAfterAPushStartsFromIt(t *testing.T) {
 	p := newPreparing(t, files{"file": "first"}, "prepared: 1")
 	p.start()

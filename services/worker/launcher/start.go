@@ -153,10 +153,8 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 	if err := dirs.Create(); err != nil {
 		return agent.Launch{}, err
 	}
-	if host.Confined() && !agent.Exists(filepath.Join(launch.Home, GitConfigFile)) {
-		if err := launch.WriteFile(GitConfigFile, []byte(GitConfig)); err != nil {
-			return agent.Launch{}, err
-		}
+	if err := l.SeedGitConfig(dirs.Home); err != nil {
+		return agent.Launch{}, err
 	}
 	// The CLIs put sockets here, whose paths may have only about 100 bytes, so it cannot lie beside Home.
 	temp, err := os.MkdirTemp("", "agentshim")
@@ -178,6 +176,14 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 		return process.Output(ctx, l.processSpec(launch, extra, command))
 	}
 	return launch, nil
+}
+
+// SeedGitConfig gives a confined agent's HOME our git config, unless it has one.
+func (l *Launcher) SeedGitConfig(home string) error {
+	if !l.host.Confined() || agent.Exists(filepath.Join(home, GitConfigFile)) {
+		return nil
+	}
+	return agent.Launch{Home: home}.WriteFile(GitConfigFile, []byte(GitConfig))
 }
 
 // usesGitProxy reports whether the agent's git fetches through the worker. A user's directory has the user's own way to its

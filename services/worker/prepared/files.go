@@ -36,7 +36,7 @@ func (f files) Fill(ctx context.Context, e *entry, pace pool.Pace) (_ string, er
 	}
 	if waitForNextSecond(ctx, pace) {
 		pace.Pause()
-		_ = e.Workspace.Warm(ctx) // The end of the turn does what is left, and reports a failure.
+		_ = e.Workspace.Warm(ctx, f.job) // The end of the turn does what is left, and reports a failure.
 	}
 	return versionOf(e.Workspace.Heads()), nil
 }

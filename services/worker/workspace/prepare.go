@@ -130,7 +130,11 @@ func (w *Workspace) markSetupOutput(ctx context.Context, checkpoint job.Checkpoi
 
 // Warm has git read a prepared workspace ahead, so that the end of its first turn costs little.
 // It may wait a second for git's clock, so it is only for a workspace that no job is waiting for.
-func (w *Workspace) Warm(ctx context.Context) error {
+func (w *Workspace) Warm(ctx context.Context, j Job) error {
+	// If this were left to the CLI's start, git would find new rules at the end of the turn, and read everything again.
+	if err := j.Key.Launcher.SeedGitConfig(w.dir.Home()); err != nil {
+		return err
+	}
 	return w.tracker.Shadow.Warm(ctx)
 }
 
