@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -84,6 +85,7 @@ func (s *Scan) save(ctx context.Context, layers Layers, kind saveKind) (Saved, e
 	if known.isAt(layers) && !known.isAssumed && len(s.changed)+len(s.deleted) == 0 {
 		return Saved{Chain: layers.Chain}, nil
 	}
+	s.waitOutClockTick()
 	folders := newUnlocker(s.root, 0o500)
 	saved, next, err := s.savePack(ctx, layers, kind, folders)
 	if err := errors.Join(err, folders.relock()); err != nil {
@@ -91,6 +93,19 @@ func (s *Scan) save(ctx context.Context, layers Layers, kind saveKind) (Saved, e
 	}
 	next.commit(saved.Chain)
 	return saved, nil
+}
+
+// waitOutClockTick keeps a save from reading a file during the tick in which that was stamped. A process that has outlived
+// the turn could write it again in that tick, and no later scan would notice. A write to a log always shows in its size.
+func (s *Scan) waitOutClockTick() {
+	if s.tree.Logs {
+		return
+	}
+	var latest int64
+	for _, path := range s.changed {
+		latest = max(latest, s.top.find(path).stamp.changeTime)
+	}
+	time.Sleep(min(clockTick, time.Until(time.Unix(0, latest).Add(clockTick))))
 }
 
 func (s *Scan) savePack(ctx context.Context, layers Layers, kind saveKind, folders *unlocker) (Saved, *draft, error) {

@@ -11,10 +11,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/blob/blobtest"
 	"github.com/agentshim/agentshim/pkg/disk"
+	"github.com/agentshim/agentshim/pkg/job"
 )
 
 // ignoring returns the answers of a git that ignores these folders and files.
@@ -40,6 +42,21 @@ func wantPaths(t *testing.T, what string, got []string, want string) {
 	t.Helper()
 	if strings.Join(got, " ") != want {
 		t.Errorf("%s: got %q, want %s", what, got, want)
+	}
+}
+
+func TestASaveOutlastsTheClockTickOfItsNewestFile(t *testing.T) {
+	tree := newTree(t, blobtest.NewMemory(), "owner")
+	file := filepath.Join(tree.Anchor, "database")
+	var chain job.Chain
+	for _, content := range []string{"first", "later"} {
+		testenv.Write(t, file, content)
+		info, err := os.Stat(file)
+		testenv.Must(t, err)
+		chain = save(t, tree, chain).Chain
+		if age := time.Since(time.Unix(0, stampOf(info).changeTime)); age < clockTick {
+			t.Errorf("the file was saved at an age of %v, when another write may still leave its stamp as it is", age)
+		}
 	}
 }
 

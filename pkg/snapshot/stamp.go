@@ -4,12 +4,16 @@ import (
 	"hash/crc64"
 	"io"
 	"io/fs"
+	"time"
 
 	"github.com/agentshim/agentshim/pkg/disk"
 )
 
 // keptModeBits are the bits of a file's mode that are stored.
 const keptModeBits = fs.ModeDir | fs.ModeSymlink | fs.ModePerm | fs.ModeSticky
+
+// clockTick is the longest step of the clock that Linux before 6.13 gives files their times from.
+const clockTick = 10 * time.Millisecond
 
 // stamp is the metadata of a file. It changes whenever the file does, so an unchanged file need not be read.
 type stamp struct {
