@@ -39,7 +39,11 @@ demo: build $(CLIS)/installed ## Hold a conversation with each real CLI on a scr
 	@go run ./tools/cmd/demo
 
 # These start many CLIs, and `test` covers the same features with quicker ones.
-SLOW := TestSlow|TestTheExampleAgents.*/qwen|TestTheOfficialA2AClient.*/(gemini|claude)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn|ATurnOnAFullDisk|AConversationGoesOnElsewhere).*/gemini|TestOperatorsGive.*/.*/gemini
+SLOW := TestSlow|TestTheExampleAgents|TestGeminiSaysHowAnAnswerEnded
+SLOW := $(SLOW)|TestTheOfficialA2AClient.*/(gemini|claude)|TestAConversationTravels.*/(gemini|codex)|TestOperatorsGive.*/.*/gemini
+SLOW := $(SLOW)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn|ATurnOnAFullDisk|AConversationGoesOnElsewhere|MainJobOnSplit).*/gemini
+SLOW := $(SLOW)|Test(AModelThatThinks|AConversationCrosses|ATurnCrossesAProxy|WorkComesBack|AnUntestedVersion|AStatedWait).*/gemini
+SLOW := $(SLOW)|Test(LongPrompts|PassingErrors|GarbledOutput).*/gemini
 
 # The race detector needs cgo, and by default sleeps for a second as each test binary exits. `make lint` does the vetting.
 unit: ## Run the tests beside the code under the race detector; fetches no program
@@ -49,7 +53,8 @@ test: helpers lint unit ## Lint, then run the unit, adapter and end-to-end tests
 	go test -count=1 -p 1 -parallel 6 -timeout 14m -skip '$(SLOW)' ./tools/...
 
 test-slow: helpers $(CACHE)/bin/agentshim-released ## Run the tests that `test` leaves out for their time
-	go test -count=1 -p 1 -parallel 6 -timeout 30m -run '$(SLOW)' work
+	go test -count=1 -p 1 -parallel 6 -timeout 45m -run '$(SLOW)' work
+	go test -count=1 ./tools/e2e -run TestPushesAndDiffsAreAlwaysWhatGitSees -rapid.checks 30
 
 test-race: helpers ## Run the end-to-end tests against a binary that is built with the race detector
 	tools/race.sh -skip '$(SLOW)' ./tools/e2e ./tools/chaos ./tools/console

@@ -34,7 +34,7 @@ func TestModelFailuresAreNamedAndLeaveTheContextUsable(t *testing.T) {
 	})
 }
 
-func TestAModelThatRefusesConnectionsFailsWithinAMinuteByDefault(t *testing.T) {
+func TestSlowAModelThatRefusesConnectionsFailsWithinAMinuteByDefault(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
 		nobody := "http://" + testenv.FreeAddress()
 		serve := r.Serve(rig.Env{"ANTHROPIC_BASE_URL": nobody, "OPENAI_BASE_URL": nobody, "GOOGLE_GEMINI_BASE_URL": nobody})

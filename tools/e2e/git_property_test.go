@@ -103,8 +103,8 @@ func (p *project) folderIn(tree, folder string) string {
 
 func TestPushesAndDiffsAreAlwaysWhatGitSees(t *testing.T) {
 	testenv.SeedRapid(t)
-	if checks := flag.Lookup("rapid.checks"); checks.Value.String() == checks.DefValue { // each check takes about a second
-		testenv.Must(t, checks.Value.Set("15"))
+	if checks := flag.Lookup("rapid.checks"); checks.Value.String() == checks.DefValue { // each check takes seconds
+		testenv.Must(t, checks.Value.Set("6"))
 	}
 	first := files{"a.txt": "0\n", "b.txt": "0\r\n", "sub/c.go": "0\n"}
 	p := newProject(t, first)
