@@ -211,3 +211,16 @@ func TestAMoveKeepsWhatTheAgentMadeOfASetUpsEdits(t *testing.T) {
 	rig.Equal(t, moved.Output, want)
 	rig.Equal(t, moved.ChangedFiles, []string{})
 }
+
+// A checkpoint that is taken while git repacks could hold neither the old objects nor the new pack.
+func TestGitHasRepackedBeforeItsCommandEnds(t *testing.T) {
+	p := newSplitProject(t, files{"a": "first\n"})
+	talk := p.talk()
+	p.rig.Worker("claude")
+	run(t, talk, "git config gc.autoPackLimit 1; for i in 1 2; do echo $i > a; git commit -qam $i; git repack -q; done")
+
+	turn := run(t, talk, "echo 3 > a; git commit -am 3 2>&1; git count-objects -v")
+
+	rig.Contains(t, turn.Output, "Auto packing the repository for optimum performance")
+	rig.Contains(t, turn.Output, "packs: 1\n")
+}

@@ -26,6 +26,10 @@ const (
 	GitConfig     = "[user]\n\tname = agentshim\n\temail = agentshim@localhost\n[safe]\n\tdirectory = *\n"
 )
 
+// repackInForeground is a setting for gitproxy.Variable. A checkpoint that is taken while git repacks in the background
+// could hold neither the old objects nor the new pack.
+const repackInForeground = "'gc.autoDetach=false' 'maintenance.autoDetach=false'"
+
 // Dirs are the directories that a CLI may write in.
 type Dirs struct {
 	// Home holds the CLI's state. It is also the HOME of a confined CLI.
@@ -163,6 +167,9 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 	}
 	launch.Temp = config.RealPath(temp)
 	launch.Environment = environment(l.Settings, l.agentConfig(), launch)
+	if key.Directory == "" {
+		launch.Environment[gitproxy.Variable] = strings.TrimSpace(launch.Environment[gitproxy.Variable] + " " + repackInForeground)
+	}
 	if usesGitProxy(key, launch) {
 		launch.Environment[gitproxy.Variable] = gitproxy.Parameters(launch.Environment[gitproxy.Variable], launch.Temp)
 	}
