@@ -20,6 +20,8 @@ func benchOperations(t testenv.T, _ options) {
 	const (
 		turns   = 1000
 		seconds = 10
+		// sweepTime lets the deletion of old checkpoints count with the turns that caused it.
+		sweepTime = 3 * time.Second
 	)
 	r := rig.New(t).StandIn().Split()
 	gateway := r.Gateway()
@@ -31,6 +33,7 @@ func benchOperations(t testenv.T, _ options) {
 	for i := range turns {
 		postTurn(t, gateway, "claude", "counted", fmt.Sprint("[[say ok]] ", i))
 	}
+	time.Sleep(sweepTime)
 	afterTurns := monitor.totals()
 	time.Sleep(seconds * time.Second)
 	afterIdle := monitor.totals()
@@ -95,7 +98,8 @@ func (m *backendMonitor) countMessages() {
 	for len(m.received) > 0 {
 		message := <-m.received
 		m.messages++
-		if strings.HasPrefix(message.Subject, "agentshim.bytes.") {
+		// A listing delivers each chunk's headers under the same subject.
+		if strings.HasPrefix(message.Subject, "agentshim.bytes.") && len(message.Data) > 0 {
 			m.syncedWrites++
 		}
 	}
