@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -25,6 +26,9 @@ import (
 // gatewayMiB is the most that a gateway may take for large files, diffs and requests under the default settings.
 const gatewayMiB = 200
 
+// raceMemoryFactor allows for the race detector's own memory under `make test-race`.
+const raceMemoryFactor = 5
+
 var peakPattern = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
 // measuredGateway starts a gateway beside a worker, and fails the test if its resident memory ever reaches gatewayMiB.
@@ -35,8 +39,12 @@ func measuredGateway(t *testing.T, r *rig.Rig) *rig.Service {
 		peakKiB, err := strconv.Atoi(peakPattern.FindStringSubmatch(status)[1])
 		testenv.Must(t, err)
 		t.Logf("the gateway's peak was %d MiB", peakKiB>>10)
-		if peakKiB>>10 >= gatewayMiB {
-			t.Errorf("that is not under %d MiB", gatewayMiB)
+		limit := gatewayMiB
+		if os.Getenv("GORACE") != "" {
+			limit *= raceMemoryFactor
+		}
+		if peakKiB>>10 >= limit {
+			t.Errorf("that is not under %d MiB", limit)
 		}
 	})
 	return gateway
