@@ -106,6 +106,10 @@ type Settings struct {
 	TrustedCallers Switch `env:"SHIM_TRUSTED_CALLERS"`
 	// OneConversation allows it there too, by keeping only one conversation alive on a worker.
 	OneConversation Switch `env:"SHIM_ONE_CONTEXT"`
+	// SandboxSocket names the abstract Unix socket of a sandbox container. If it is set, agents run there, one conversation at a time.
+	SandboxSocket string `env:"SHIM_SANDBOX_SOCKET"`
+	// ChartValues is where the Helm chart keeps this worker's values, such as workers.claude. Errors then name those values.
+	ChartValues string `env:"SHIM_CHART_VALUES"`
 	// LandlockABI is the latest version of Landlock to use, for trying out an older kernel. If it is nil, the kernel's is used.
 	LandlockABI *Number `env:"SHIM_LANDLOCK_ABI"`
 	// PassEnv names more variables that agents get. A name that ends in "*" is a prefix.
@@ -146,6 +150,9 @@ type Settings struct {
 	// DiskMB is a worker's disk space for idle workspaces and copies of repositories. If it is too low, they are restored and
 	// cloned again often. If it is too high, the disk fills.
 	DiskMB Count `env:"SHIM_DISK_MB" envDefault:"10240"`
+	// MaxDataMB is the size that all of a worker's files must stay under. If it is too low, turns with large builds are stopped.
+	// If it is above what the platform allows, one turn gets the whole worker evicted. If it is 0, there is no limit.
+	MaxDataMB Count `env:"SHIM_MAX_DATA_MB"`
 	// Idle is how long an idle CLI stays warm. If it is too low, follow-up turns wait for a CLI to start. If it is too high,
 	// finished conversations keep their memory.
 	Idle Seconds `env:"SHIM_IDLE_S" envDefault:"900"`
