@@ -21,8 +21,8 @@ FROM $NODE_IMAGE AS system
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates curl git git-lfs openssh-client procps ripgrep tini \
     && rm -rf /var/lib/apt/lists/* \
-    && echo 'agent:x:65532:65532::/data:/bin/bash' >>/etc/passwd && echo 'agent:x:65532:' >>/etc/group \
-    && install -d -o 65532 -g 65532 /data
+    && echo 'agent:x:65532:65532::/home/agent:/bin/bash' >>/etc/passwd && echo 'agent:x:65532:' >>/etc/group \
+    && install -d -o 65532 -g 65532 /data /home/agent
 
 FROM scratch AS gateway
 COPY --from=system /usr/bin/tini-static /usr/bin/tini
@@ -35,10 +35,11 @@ ENTRYPOINT ["/usr/bin/tini", "--", "agentshim"]
 CMD ["gateway"]
 
 # A worker with no CLI yet. It writes only to /data and /tmp.
+# Java and ssh take the home from /etc/passwd, not from HOME. The chart mounts the agent's home there, in the sandbox container only.
 FROM system AS worker
 COPY --from=build /out/agentshim /usr/local/bin/
 COPY --chmod=755 clis/package.json deploy/install-cli.sh /opt/cli/pinned/
-ENV PATH=/opt/cli/node_modules/.bin:/usr/local/bin:/usr/bin:/bin LANG=C.UTF-8 SHIM_DATA_DIR=/data SHIM_LISTEN=:9910
+ENV PATH=/opt/cli/node_modules/.bin:/usr/local/bin:/usr/bin:/bin LANG=C.UTF-8 HOME=/data SHIM_DATA_DIR=/data SHIM_LISTEN=:9910
 ENTRYPOINT ["/usr/bin/tini", "--", "agentshim"]
 CMD ["worker"]
 

@@ -44,7 +44,7 @@ func testLifeCycle(t *testing.T, c cluster) {
 		values string
 		pods   int
 	}{
-		"default-values": {chart + "/values.yaml", 5},
+		"default-values": {chart + "/values.yaml", 7},
 		"minimal":        {chart + "/values-minimal.yaml", 4},
 		"production":     {chart + "/values-production.yaml", 9},
 		"everything":     {"testdata/everything.yaml", 5},
@@ -95,6 +95,7 @@ func testPods(t *testing.T, c cluster) {
 	c.run("kubectl", "-n", "run", "create", "secret", "generic", "agentshim-claude",
 		"--from-literal=ANTHROPIC_API_KEY=dummy", "--from-literal=ANTHROPIC_BASE_URL=http://model:8080")
 	c.run("helm", "install", "agentshim", chart, "-n", "run",
+		"--set", "workerDefaults.mode=dense,workerDefaults.replicas=1",
 		"--set", "nats.replicas=3,jaeger.enabled=true,gateway.replicas=1,settings.SHIM_MAX_BODY_BYTES=20000000")
 	hook := filepath.Join(testenv.Dir(t), "test.yaml")
 	testenv.Write(t, hook, c.run("helm", "get", "hooks", "agentshim", "-n", "run"))

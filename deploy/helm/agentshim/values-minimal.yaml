@@ -1,9 +1,9 @@
-# The smallest installation that works: one gateway and one small Claude Code worker.
+# The smallest installation that works: one gateway and one small Claude Code worker, which runs one turn at a time.
 gateway:
   replicas: 1
 workerDefaults:
+  replicas: 1
   resources:
-    requests: { cpu: 100m, memory: 1Gi }
     limits: { memory: 1536Mi }
   diskGi: 4
 nats:

@@ -91,17 +91,28 @@ workers:
     enabled: false
 
 workerDefaults:
+  # `pod` serves one conversation at a time in each pod, with the agent in a container that has no secret. It works on any kernel.
+  # `dense` serves many in one container, and keeps them apart with Landlock. See docs/deploying.md.
+  mode: pod
   # The name of a Secret with the agent's model key. Each of its keys, such as ANTHROPIC_API_KEY, becomes a variable.
   # The default is <prefix>-<agent>, which is agentshim-claude for Claude Code in a release named agentshim.
   existingSecret: ""
   # An image to use in place of the standard worker image, for example to add your toolchain.
   image: ""
-  replicas: 1
-  # The worker gives its CLIs three quarters of the memory limit. See "Sizing" in docs/deploying.md.
+  # In the pod mode, this is how many turns run at once.
+  replicas: 3
+  # How many workers a rollout may stop before their replacements are ready. Raise it only if the cluster has no room for one more pod.
+  maxUnavailable: 0
+  # For the agent and its commands. The requests are small so that a small cluster has room. Raise them to what your builds use.
   resources:
-    requests: { cpu: 500m, memory: 4Gi }
+    requests: { cpu: 100m, memory: 512Mi, ephemeral-storage: 1Gi }
     limits: { memory: 4Gi }
-  # The size of the pod's disk, which is only a cache. Idle workspaces and cached repositories may use half of it.
+  # For the worker's own container in the pod mode. It clones and saves workspaces, which takes about 1 GB for a very large repository.
+  workerResources:
+    requests: { cpu: 50m, memory: 128Mi, ephemeral-storage: 256Mi }
+    limits: { memory: 2Gi }
+  # The size of the pod's disk, which is only a cache. A turn that fills 90% of it is stopped.
+  # Idle workspaces and cached repositories may use half of it.
   # A repository lies there several times: as its mirror, in each workspace, and while its base is stored.
   diskGi: 40
   # How long a stopping worker lets its turns run. A worker with no turn stops at once.
@@ -111,7 +122,7 @@ workerDefaults:
     enabled: false
     minReplicas: 1
     maxReplicas: 10
-    # How many waiting and running jobs KEDA aims to have for each worker.
+    # How many waiting and running jobs KEDA aims to have for each dense worker. In the pod mode it is always 1.
     jobsPerWorker: 4
     # How long a job waits for the first worker to start, if minReplicas is 0.
     startSeconds: 600
@@ -125,6 +136,7 @@ workerDefaults:
   affinity: {}
 
 # A ReadWriteMany claim that all workers mount as SHIM_WORKDIR. Every caller can then read and change all of it.
+# It needs the dense mode.
 sharedVolume:
   existingClaim: ""
 

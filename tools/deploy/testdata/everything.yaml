@@ -10,6 +10,7 @@ git: { allowedRepos: ["https://git.example.com/app/"], existingSecret: git }
 httpRoute: { enabled: true, parentRefs: [{ name: main }], hostnames: [agents.example.com] }
 workers:
   opencode: { image: "ours:1", existingSecret: keys, nodeSelector: { pool: agents }, env: { SHIM_MAX_TURNS: 2 } }
+workerDefaults: { mode: dense, replicas: 1 }
 sharedVolume: { existingClaim: shared }
 blobs: { url: "s3://shim/new", fallbackURL: "s3://shim/old?region=eu-west-1", existingSecret: bucket }
 nats: { urlSecret: nats }

@@ -27,13 +27,34 @@ app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 
 {{/* Renders a map from each enabled agent to its worker values, with workerDefaults filled in. */}}
 {{- define "agentshim.workers" -}}
+{{- /* After `helm upgrade --reuse-values` from the first release, these values are absent. Its workers stay dense, as they were sized. */ -}}
+{{- $absent := dict "mode" "dense" "maxUnavailable" 0 -}}
+{{- $_ := set $absent "workerResources" (fromYaml "{requests: {cpu: 50m, memory: 128Mi, ephemeral-storage: 256Mi}, limits: {memory: 2Gi}}") -}}
+{{- $defaults := deepCopy .Values.workerDefaults -}}
+{{- range $name, $value := $absent -}}
+{{- if not (hasKey $defaults $name) -}}
+{{- $_ := set $defaults $name $value -}}
+{{- end -}}
+{{- end -}}
 {{- $all := dict -}}
 {{- range $agent, $own := .Values.workers -}}
 {{- if dig "enabled" true $own -}}
-{{- $_ := set $all $agent (mergeOverwrite (deepCopy $.Values.workerDefaults) $own) -}}
+{{- $worker := mergeOverwrite (deepCopy $defaults) $own -}}
+{{- $_ := set $worker "image" ($worker.image | default (include "agentshim.image" (list $ (printf "worker-%s" $agent)))) -}}
+{{- $_ := set $all $agent $worker -}}
 {{- end -}}
 {{- end -}}
 {{- toYaml $all -}}
+{{- end }}
+
+{{/* Renders a quantity, such as 1.5Gi or 500M, as a whole number of MiB. */}}
+{{- define "agentshim.mebibytes" -}}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- $unit := regexFind "[A-Za-z]*$" (toString .) -}}
+{{- if not (hasKey $units $unit) -}}
+{{- fail (printf "%v is not an amount of memory: write it like 4Gi or 512Mi" .) -}}
+{{- end -}}
+{{- divf (mulf (trimSuffix $unit (toString .)) (get $units $unit)) 1048576 | int -}}
 {{- end }}
 
 {{/* Renders "true" if the chart runs the server itself. Takes .Values.nats or .Values.redis. */}}

@@ -13,7 +13,13 @@ spec:
     - name: doctor
       image: {{ include "agentshim.image" (list . "gateway") | quote }}
       imagePullPolicy: {{ .Values.image.pullPolicy }}
-      args: [doctor]
+      # Each agent takes one small turn, which uses its model.
+      args:
+        - doctor
+        {{- range $agent, $_ := include "agentshim.workers" . | fromYaml }}
+        - --ask
+        - {{ quote $agent }}
+        {{- end }}
       env:
         - { name: SHIM_URL, value: "http://{{ include "agentshim.name" . }}:{{ .Values.service.port }}" }
         - { name: SHIM_TOKEN, valueFrom: { secretKeyRef: { name: {{ include "agentshim.secret" . }}, key: token } } }
