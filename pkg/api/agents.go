@@ -74,6 +74,8 @@ type WorkerLoad struct {
 	Running  int    `json:"running"`
 	Capacity int    `json:"capacity"`
 	Warm     int    `json:"warm"`
+	// Problem says why the worker is not ready, if it is not.
+	Problem string `json:"problem,omitempty"`
 }
 
 // UsageRow is what one caller used of one agent on one day, by UTC. The answer of /api/usage is an array of them.

@@ -25,6 +25,8 @@ type WorkerLoad struct {
 	Capacity int `json:"capacity"`
 	// Warm counts the CLIs that it keeps running between turns.
 	Warm int `json:"warm"`
+	// Readiness is nil from a worker that is draining, has an embedded bus, or is of the first release.
+	Readiness *Readiness `json:"readiness,omitempty"`
 }
 
 // WorkerLoads asks every worker for its load, and returns the answers that arrive within a moment.

@@ -25,7 +25,7 @@ func (r responder) answerAboutJobs(ctx context.Context, messages *bus.Bus) (stop
 	var all subscriptions
 	all.add(messages.OnWorkerMessage(id, func(message bus.WorkerMessage) bool { return r.onMessage(ctx, message) }))
 	all.add(messages.OnProgress(id, r.logs.read))
-	all.add(messages.OnLoadRequest(r.load))
+	all.add(messages.OnLoadRequest(func() bus.WorkerLoad { return r.load(!messages.IsEmbedded()) }))
 	return all.result()
 }
 
@@ -79,13 +79,20 @@ func withDiskCheck(readiness bus.Readiness, diskIsFull func() bool) bus.Readines
 	return readiness
 }
 
-func (r responder) load() bus.WorkerLoad {
+// load leaves out the readiness unless the agent may have other workers, since a local engine's depends on the client that asks.
+func (r responder) load(mayHavePeers bool) bus.WorkerLoad {
 	hostname, _ := os.Hostname() // Without it, the ID is name enough.
 	load := bus.WorkerLoad{
 		Agent:   r.agent,
 		Name:    hostname + " " + r.host.WorkerDir.ID[:6],
 		Running: r.intake.running(),
 		Warm:    r.host.Pool.Warm(),
+	}
+	if r.intake.isClosed() {
+		return load // It is draining, and takes no more jobs.
+	}
+	if mayHavePeers {
+		load.Readiness = new(r.readiness(""))
 	}
 	if !r.host.DiskIsFull() {
 		load.Capacity = r.intake.config.slots

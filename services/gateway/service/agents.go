@@ -57,11 +57,23 @@ func publicInfo(agent, baseURL string, readiness bus.Readiness) AgentInfo {
 	return AgentInfo{Name: agent, BaseURL: baseURL, Status: status}
 }
 
-// readiness asks one of the agent's workers. The profile names a local client's environment, or is empty.
+// readiness says that an agent is ready if any of its workers is. The profile names a local client's environment, or is empty.
 func (a *Agents) readiness(ctx context.Context, agent, profile string) bus.Readiness {
 	readiness, err := a.bus.Readiness(ctx, agent, profile)
 	if err != nil {
 		return bus.Readiness{Problem: bus.NoWorkerProblem(agent)}
+	}
+	if readiness.Ready || profile != "" {
+		return readiness
+	}
+	// The worker that has answered may be the only one with a problem, as in a bad rollout.
+	loads, _ := a.bus.WorkerLoads(ctx) // Without them, its answer is all that is known.
+	for _, load := range loads {
+		if load.Agent == agent && load.Readiness != nil && load.Readiness.Ready {
+			other := *load.Readiness
+			other.Limits = append(other.Limits, "one of its workers is not ready: "+readiness.Problem)
+			return other
+		}
 	}
 	return readiness
 }
@@ -130,9 +142,17 @@ func (a *Agents) workers(ctx context.Context, caller *Caller) ([]api.WorkerLoad,
 	workers := []api.WorkerLoad{}
 	for _, load := range loads {
 		if caller.MayUse(load.Agent) {
-			workers = append(workers, api.WorkerLoad(load))
+			workers = append(workers, workerLoadOf(load))
 		}
 	}
 	slices.SortFunc(workers, func(a, b api.WorkerLoad) int { return strings.Compare(a.Agent+a.Name, b.Agent+b.Name) })
 	return workers, nil
+}
+
+func workerLoadOf(load bus.WorkerLoad) api.WorkerLoad {
+	worker := api.WorkerLoad{Agent: load.Agent, Name: load.Name, Running: load.Running, Capacity: load.Capacity, Warm: load.Warm}
+	if load.Readiness != nil {
+		worker.Problem = load.Readiness.Problem
+	}
+	return worker
 }
