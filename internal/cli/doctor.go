@@ -3,7 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
@@ -12,13 +17,28 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
+// defaultTrialTimeout lets a trial end, and say why it has failed, within the five minutes that `helm test` waits.
+const defaultTrialTimeout = 4 * time.Minute
+
 func doctorCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{Use: "doctor", Short: "Check the set-up, and say how to mend it", Args: cobra.NoArgs}
+	var trials doctor.Trials
+	cmd.Flags().StringSliceVar(&trials.Agents, "ask", nil, "also take one short, real turn with this agent; repeat it for each one")
+	cmd.Flags().DurationVar(&trials.Timeout, "timeout", defaultTrialTimeout, "give up on the turns of --ask after this long")
+	completeFlag(cmd, "ask", config.BuiltInAgents()...)
 	cmd.RunE = p.withSession(func(ctx context.Context, s *session, _ []string) error {
+		if trials.Timeout <= 0 {
+			return errors.New("--timeout must be above 0, such as 2m")
+		}
+		// An interrupted trial stops its job.
+		ctx, stopCatching := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stopCatching()
+		context.AfterFunc(ctx, stopCatching) // A second Ctrl-C ends this process at once.
+
 		logging.Disable() // The Redis client logs errors that the findings also report.
 		s.settings.Isolation = cmp.Or(s.settings.Isolation, config.IsolateUser)
 		var result error
-		for _, finding := range doctor.Examine(ctx, s.settings, s.client, p.ExamineAgent) {
+		for _, finding := range doctor.Examine(ctx, s.settings, s.client, p.ExamineAgent, trials) {
 			printFinding(s.out, finding)
 			if finding.Problem != "" {
 				result = exitFailed

@@ -23,8 +23,9 @@ type Finding struct {
 // ExamineAgent checks an agent's CLI as a worker does when it starts.
 type ExamineAgent func(ctx context.Context, settings *config.Settings, agent string) (bus.Readiness, error)
 
-// Examine checks the gateway if SHIM_URL is set, and otherwise this machine. The findings hold none of the settings' secrets.
-func Examine(ctx context.Context, settings *config.Settings, gateway *client.Client, examineAgent ExamineAgent) []Finding {
+// Examine checks the gateway if SHIM_URL is set, and otherwise this machine. It then takes the trials' turns.
+// The findings hold none of the settings' secrets.
+func Examine(ctx context.Context, settings *config.Settings, gateway *client.Client, examineAgent ExamineAgent, trials Trials) []Finding {
 	var findings []Finding
 	if settings.URL != "" {
 		findings = checkGateway(ctx, gateway)
@@ -32,6 +33,7 @@ func Examine(ctx context.Context, settings *config.Settings, gateway *client.Cli
 		findings = checkMachine(ctx, settings, examineAgent)
 	}
 	findings = append(findings, checkPath())
+	findings = trials.run(ctx, gateway, findings)
 	secrets := redact.Secrets(settings.Secrets())
 	for i, finding := range findings {
 		findings[i] = finding.masked(secrets)
@@ -51,6 +53,9 @@ func newFinding(subject, found string, err error) Finding {
 func notReady(agent, problem string) Finding {
 	return Finding{Subject: agent, Found: "not ready", Warnings: []string{problem}}
 }
+
+// untried ends the finding of a ready agent, which has credentials that may still be wrong.
+func untried(agent string) string { return "; --ask " + agent + " tries a turn" }
 
 func (f Finding) masked(secrets redact.Secrets) Finding {
 	masked := Finding{Subject: f.Subject, Found: secrets.String(f.Found), Problem: secrets.String(f.Problem)}

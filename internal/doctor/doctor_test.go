@@ -45,7 +45,7 @@ func examineMachine(t *testing.T, env map[string]string, readyAgent string) []Fi
 		default:
 			return bus.Readiness{Problem: "bad key " + env["OPENAI_API_KEY"]}, nil
 		}
-	})
+	}, Trials{})
 }
 
 func TestWhichFindingsAreFailures(t *testing.T) {
@@ -86,7 +86,7 @@ func TestFindingsHoldNoSecret(t *testing.T) {
 }
 
 func TestAGatewayIsAskedAboutEachAgent(t *testing.T) {
-	statuses := map[string]string{"claude": `{"cliVersion":"2.0","limits":["untested"]}`, "codex": `{"problem":"no worker"}`}
+	statuses := map[string]string{"claude": `{"ready":true,"cliVersion":"2.0","limits":["untested"]}`, "codex": `{"problem":"no key"}`}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/whoami", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"caller":"ci","agents":["claude","codex"]}`)
@@ -104,9 +104,17 @@ func TestAGatewayIsAskedAboutEachAgent(t *testing.T) {
 	want := []Finding{
 		{Subject: "gateway", Found: "you are ci"},
 		{Subject: "backend", Problem: "the gateway cannot use NATS, its store or its bucket: see its log (the gateway answered 503: why)"},
-		{Subject: "claude", Found: "version 2.0", Warnings: []string{"untested"}},
-		{Subject: "codex", Found: "not ready", Warnings: []string{"no worker"}},
+		{Subject: "claude", Found: "version 2.0; --ask claude tries a turn", Warnings: []string{"untested"}},
+		{Subject: "codex", Found: "not ready", Warnings: []string{"no key"}},
 	}
+	if diff := cmp.Diff(want, checkGateway(t.Context(), &client.Client{URL: server.URL, HTTP: server.Client()})); diff != "" {
+		t.Error(diff)
+	}
+
+	// Without a ready agent, a worker's own problem is a failure. Having no workers is none.
+	statuses["claude"] = fmt.Sprintf(`{"problem":%q}`, bus.NoWorkerProblem("claude"))
+	want[2] = notReady("claude", bus.NoWorkerProblem("claude"))
+	want[3] = Finding{Subject: "codex", Problem: "no worker is ready: no key"}
 	if diff := cmp.Diff(want, checkGateway(t.Context(), &client.Client{URL: server.URL, HTTP: server.Client()})); diff != "" {
 		t.Error(diff)
 	}

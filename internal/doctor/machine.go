@@ -49,7 +49,7 @@ func checkAgent(ctx context.Context, settings *config.Settings, agent string, ex
 	}
 	return Finding{
 		Subject:  agent,
-		Found:    fmt.Sprintf("version %s, using %s", readiness.Version, readiness.Login),
+		Found:    fmt.Sprintf("version %s, using %s", readiness.Version, readiness.Login) + untried(agent),
 		Problem:  readiness.Problem,
 		Warnings: readiness.Limits,
 	}
