@@ -7,8 +7,12 @@ dir=$(cd "$1" && pwd)
 
 declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat [chromium]=chromium [git-lfs]=git-lfs
   [weed]='seaweedfs!=4.18') # that version holds up writes for 15 s after each start
+# These are for tools/rig/realwork.go. Debian's builds work only where apt installs them.
+declare -A conda_package_of=([script]=util-linux [tmux]=tmux [initdb]=postgresql [pg_ctl]=postgresql [psql]=postgresql
+  [java]=openjdk [mvn]=maven [gdb]=gdb [rustc]=rust)
+for program in "${!conda_package_of[@]}"; do package_of[$program]=${conda_package_of[$program]}; done
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
-for_conda=() for_apt=()
+for_conda=() for_apt=() missing=()
 for program in "${!package_of[@]}"; do
   if [ -x "$dir/bin/$program" ]; then
     continue
@@ -16,6 +20,8 @@ for program in "${!package_of[@]}"; do
     ln -sf "$path" "$dir/bin/$program"
   elif [ -n "$conda" ] && [ "$program" != chromium ]; then # conda-forge has no Chromium
     for_conda+=("$program")
+  elif [ -n "${conda_package_of[$program]:-}" ]; then
+    missing+=("$program")
   elif [ "$program" != weed ]; then # Debian has no SeaweedFS
     for_apt+=("$program")
   fi
@@ -73,5 +79,10 @@ lfs=$dir/apt/root/usr/bin/git-lfs
 if [ ! -x "$dir/bin/weed" ]; then
   echo "The tests of buckets need SeaweedFS, which only conda-forge packages. Install micromamba, mamba or conda, or put the" >&2
   echo "program weed from https://github.com/seaweedfs/seaweedfs/releases on PATH. Then run this again." >&2
+  exit 1
+fi
+if [ ${#missing[@]} -gt 0 ]; then
+  echo "The tests of the sandbox need ${missing[*]}. Install micromamba, mamba or conda, or put those programs on PATH." >&2
+  echo "Then run this again." >&2
   exit 1
 fi
