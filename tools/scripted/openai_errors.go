@@ -26,6 +26,7 @@ var openAIErrors = map[string]openAIError{
 	"usage_limit_reached": {429, "usage_limit_reached", "", "", "The usage limit has been reached"},
 	"overloaded":          {503, "service_unavailable_error", "server_is_overloaded", "", "Our servers are currently overloaded."},
 	"invalid_api_key":     {401, invalidRequest, "invalid_api_key", "", "Incorrect API key provided."},
+	"missing_scope":       {401, invalidRequest, "", "", "You have insufficient permissions. Missing scopes: api.model.read."},
 	"model_not_found":     {404, invalidRequest, "model_not_found", "", "The model does not exist or you do not have access to it."},
 	"too_long":            {200, invalidRequest, "context_length_exceeded", "input", "Your input exceeds the context window."},
 	"invalid_prompt":      {200, invalidRequest, "invalid_prompt", "", "Invalid prompt: your prompt was flagged."},

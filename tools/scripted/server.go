@@ -55,6 +55,8 @@ type Model struct {
 	ledger       ledger
 	contextLimit atomic.Int64
 	refusedText  atomic.Pointer[string]
+	// keyStates holds a KeyState by key.
+	keyStates sync.Map
 
 	mu       sync.Mutex
 	requests []*Request
@@ -78,6 +80,9 @@ func (m *Model) Requests(marker string) []*Request {
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w = &meteredResponse{ResponseWriter: w, ledger: &m.ledger}
 	body, _ := io.ReadAll(r.Body) // A body that was cut off fails to parse below.
+	if m.serveKeyCheck(w, r, body) {
+		return
+	}
 	for _, side := range []sideServer{anthropic{}, openAI{}, google{}} {
 		if side.serveSide(w, r, body) {
 			return

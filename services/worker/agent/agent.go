@@ -7,6 +7,7 @@ package agent
 
 import (
 	"context"
+	"net/http"
 	"regexp"
 	"strings"
 
@@ -97,6 +98,31 @@ type ModelAPI struct {
 	// AlwaysProxied puts the key proxy in between under the user isolation too. It is for a CLI that
 	// does not report all that it spends.
 	AlwaysProxied bool
+	// KeyCheck, if set, says how to try the key that a confined CLI with those variables would use.
+	KeyCheck func(env map[string]string) KeyCheck
+}
+
+// KeyCheck describes the requests that show whether the model API accepts a key. They cost no tokens.
+type KeyCheck struct {
+	// Variable holds the key. It is empty if there is no key to check.
+	Variable string
+	// Header has the key as the CLI would send it, and whatever else the operator has the CLI send.
+	Header http.Header
+	// ListPath is where the API lists its models, and ModelPath is where a model is asked. Both lie below the base URL.
+	ListPath  string
+	ModelPath string
+}
+
+// ParseHeaders reads "Name: value" pairs, as the CLIs take them from a variable. It skips what is not such a pair.
+func ParseHeaders(pairs []string) http.Header {
+	header := http.Header{}
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, ":")
+		if name = strings.TrimSpace(name); ok && name != "" {
+			header.Set(name, strings.TrimSpace(value))
+		}
+	}
+	return header
 }
 
 // Account is how a CLI signs in.

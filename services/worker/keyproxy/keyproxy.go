@@ -57,7 +57,8 @@ type Proxy struct {
 // secrets to mask, and the environment that says how to reach the API.
 func Start(baseURL string, settings *config.Settings) (*Proxy, error) {
 	upstream, err := url.Parse(baseURL)
-	if err != nil || upstream.Host == "" { // The error would quote the URL, which may hold a password.
+	// The parser's error would quote the URL, which may hold a password.
+	if err != nil || upstream.Host == "" || upstream.Scheme != "http" && upstream.Scheme != "https" {
 		return nil, errors.New("the model API's base URL is not like https://api.example.com")
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

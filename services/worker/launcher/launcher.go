@@ -40,6 +40,7 @@ type Launcher struct {
 	versionProbe probe[string]
 	sandboxProbe probe[agent.Sandbox]
 	homeProbe    probe[map[string][]byte]
+	access       accessCheck
 	// lifetime ends at Close. It bounds the probes and the key proxy, which belong to no single call.
 	lifetime context.Context
 	end      context.CancelFunc
@@ -85,6 +86,7 @@ func (l *Launcher) Close() {
 	l.versionProbe.join()
 	l.sandboxProbe.join()
 	l.homeProbe.join()
+	l.access.join()
 }
 
 // OffLimits returns the paths that a CLI's working directory must not overlap. Landlock grants a directory whole,

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,12 +23,15 @@ func (l *Launcher) probeSandbox() *probeResult[agent.Sandbox] {
 	})
 }
 
-// Readiness says whether the agent can take turns. It waits for the probes, or until ctx ends.
+// Readiness says whether the agent can take turns. It waits for the probes and for the first check of a confined
+// agent's key, or until ctx ends.
 func (l *Launcher) Readiness(ctx context.Context) bus.Readiness {
 	if _, err := l.program(); err == nil {
 		version := l.probeVersion()
 		ownSandbox := l.probeSandbox()
+		l.startAccessCheck()
 		// KnownReadiness reads their outcomes.
+		l.access.wait(ctx)
 		_, _ = version.wait(ctx)
 		_, _ = ownSandbox.wait(ctx)
 	}
@@ -42,7 +46,11 @@ func (l *Launcher) KnownReadiness() bus.Readiness {
 	}
 	account := l.adapter.Account(l.host)
 	version, err := l.probeVersion().peek()
-	readiness := bus.Readiness{Version: version, Tested: tested, Login: account.Login, Problem: account.Problem}
+	l.startAccessCheck()
+	readiness := bus.Readiness{Version: version, Tested: tested, Login: account.Login}
+	if problem := cmp.Or(account.Problem, l.access.problem()); problem != "" {
+		readiness.Problem = problem + l.whereKeysAre()
+	}
 	switch {
 	case errors.Is(err, errProbePending), l.Agent.Foreign:
 	case err != nil:
@@ -61,6 +69,15 @@ func (l *Launcher) KnownReadiness() bus.Readiness {
 	}
 	readiness.Ready = readiness.Problem == ""
 	return readiness
+}
+
+// whereKeysAre returns a sentence to add to a problem with the credentials, if the Helm chart has set them.
+func (l *Launcher) whereKeysAre() string {
+	if l.Settings.ChartValues == "" {
+		return ""
+	}
+	return fmt.Sprintf(". In the chart, variables come from the Secret that %s.existingSecret names, and from %[1]s.env",
+		l.Settings.ChartValues)
 }
 
 // Examine says whether an agent could take turns on this machine. It needs no worker.

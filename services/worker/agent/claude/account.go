@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"path/filepath"
+	"strings"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -27,6 +29,27 @@ func (Adapter) Account(host agent.Host) agent.Account {
 		account.Problem = "not signed in: run `claude auth login`, or set ANTHROPIC_API_KEY"
 	}
 	return account
+}
+
+// keyCheck implements agent.ModelAPI.KeyCheck.
+func keyCheck(env map[string]string) agent.KeyCheck {
+	header := http.Header{"Anthropic-Version": {"2023-06-01"}}
+	variable := userConfig{env: env}.explicitLogin()
+	switch variable {
+	case "ANTHROPIC_API_KEY":
+	case "ANTHROPIC_AUTH_TOKEN":
+		header.Set("Authorization", "Bearer "+env[variable])
+	case "CLAUDE_CODE_OAUTH_TOKEN":
+		header.Set("Authorization", "Bearer "+env[variable])
+		header.Set("Anthropic-Beta", oauthBeta)
+	default:
+		return agent.KeyCheck{}
+	}
+	if key := env["ANTHROPIC_API_KEY"]; key != "" { // The CLI sends it beside a token too.
+		header.Set("X-Api-Key", key)
+	}
+	maps.Copy(header, agent.ParseHeaders(strings.Split(env["ANTHROPIC_CUSTOM_HEADERS"], "\n")))
+	return agent.KeyCheck{Variable: variable, Header: header, ListPath: "/v1/models", ModelPath: "/v1/messages"}
 }
 
 // userConfig is what is taken from the user's own Claude Code: how it signs in and which model it uses.

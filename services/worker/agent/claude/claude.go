@@ -45,6 +45,7 @@ func (Adapter) Describe() agent.Description {
 			Keys:       []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"},
 			URL:        "ANTHROPIC_BASE_URL",
 			DefaultURL: "https://" + apiHost,
+			KeyCheck:   keyCheck,
 		},
 		Reads: []string{"CLAUDE_CONFIG_DIR"},
 		Instructions: []string{

@@ -2,6 +2,7 @@ package codex
 
 import (
 	"cmp"
+	"net/http"
 	"path/filepath"
 	"slices"
 
@@ -28,6 +29,18 @@ func (Adapter) Account(host agent.Host) agent.Account {
 		account.Problem = "not signed in: run `codex login`, or set OPENAI_API_KEY"
 	}
 	return account
+}
+
+// keyCheck implements agent.ModelAPI.KeyCheck.
+func keyCheck(env map[string]string) agent.KeyCheck {
+	variable := firstKeyVariable(agent.Host{Env: env})
+	header := http.Header{"Authorization": {"Bearer " + env[variable]}}
+	for name, headerVariable := range headerVariables() {
+		if value := env[headerVariable.(string)]; value != "" {
+			header.Set(name, value)
+		}
+	}
+	return agent.KeyCheck{Variable: variable, Header: header, ListPath: "/models", ModelPath: "/responses"}
 }
 
 // userConfig is what is taken from the user's own Codex: how it signs in and which model it uses.
@@ -118,9 +131,14 @@ func providerForKey(variable string, host agent.Host, config table) provider {
 			"base_url":         baseURL,
 			"wire_api":         "responses",
 			"env_key":          variable,
-			"env_http_headers": table{"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
+			"env_http_headers": headerVariables(),
 		},
 	}
+}
+
+// headerVariables returns, by the name of a header, the variable whose value is sent in it.
+func headerVariables() table {
+	return table{"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"}
 }
 
 func keyVariables() []string { return []string{"OPENAI_API_KEY", "CODEX_API_KEY"} }

@@ -3,6 +3,7 @@ package gemini
 import (
 	"cmp"
 	"path/filepath"
+	"strings"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -47,6 +48,22 @@ func (Adapter) Account(host agent.Host) agent.Account {
 		account.Problem = "not signed in: run `gemini` once and sign in, or set GEMINI_API_KEY"
 	}
 	return account
+}
+
+// keyCheck implements agent.ModelAPI.KeyCheck.
+func keyCheck(env map[string]string) agent.KeyCheck {
+	const variable = "GEMINI_API_KEY"
+	if defaultAuthType(agent.Host{Env: env}, "") != authAPIKey {
+		return agent.KeyCheck{}
+	}
+	header := agent.ParseHeaders(strings.Split(env["GEMINI_CLI_CUSTOM_HEADERS"], ","))
+	header.Set("X-Goog-Api-Key", env[variable])
+	if env["GEMINI_API_KEY_AUTH_MECHANISM"] == "bearer" {
+		header.Set("Authorization", "Bearer "+env[variable])
+	}
+	models := "/" + cmp.Or(env["GOOGLE_GENAI_API_VERSION"], "v1beta") + "/models"
+	model := cmp.Or(env["GEMINI_MODEL"], "gemini-flash-latest")
+	return agent.KeyCheck{Variable: variable, Header: header, ListPath: models, ModelPath: models + "/" + model + ":streamGenerateContent"}
 }
 
 // userSettings is what is taken from the user's own Gemini CLI: how it signs in and which model it uses.

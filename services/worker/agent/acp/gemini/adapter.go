@@ -42,6 +42,7 @@ func (Adapter) Describe() agent.Description {
 			URL:           urlVariable,
 			DefaultURL:    "https://generativelanguage.googleapis.com",
 			AlwaysProxied: true, // nothing in the CLI shows the usage of a response that broke off
+			KeyCheck:      keyCheck,
 		},
 	}
 }
