@@ -88,7 +88,9 @@ func (c *CLI) WatchMountPoints() (end func(ranTools bool)) {
 }
 
 // KillCommands kills everything that the CLI's turns have started, and leaves the CLI running.
-func (c *CLI) KillCommands() { c.process.KillStrays(c.key.Launcher.Agent.Helpers) }
+func (c *CLI) KillCommands() {
+	c.process.KillStrays(process.Strays{Helpers: c.key.Launcher.Agent.Helpers})
+}
 
 // Kill ends the CLI and everything that it started, and returns when they are gone. It may be called again.
 func (c *CLI) Kill() { c.process.Kill() }

@@ -11,16 +11,18 @@
 //	│       └── commands
 //	└── spawner          stays in one sandbox, and starts short programs there (see Spawner)
 //	    └── git
+//
+// In the chart's pods, the reapers and the spawners are the children of other containers' first processes. See Host.
 package process
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"strings"
 	"time"
 
@@ -46,23 +48,24 @@ type Spec struct {
 	Scratch string `json:"scratch,omitempty"`
 	// MaxLine bounds the memory for one line of output.
 	MaxLine int `json:"-"`
+	// Host starts the reaper. If it is nil, Local does.
+	Host Host `json:"-"`
 }
 
 func (s Spec) argv() []string { return append([]string{s.Path}, s.Args...) }
 
 // Process is a running CLI that speaks in lines. Only one goroutine at a time may call Send and Next.
 type Process struct {
-	reaper *exec.Cmd
+	tree Tree
 	// control is the worker's end of the control pipe.
 	control *os.File
 	input   chan []byte
 	output  *output
-	// done is closed when the reaper's whole tree is gone.
+	// done is closed when the reaper's whole tree is gone. exit may be read from then on.
 	done chan struct{}
-
-	// Settle sets these: the CLI's process ID, and its own processes as opposed to its commands'.
+	exit Exit
+	// pid is the CLI's process ID, which Settle finds out.
 	pid int
-	own map[identity]bool
 }
 
 // Start starts a CLI under a reaper. If the CLI cannot be run, that shows as an exit in Next.
@@ -75,13 +78,13 @@ func Start(spec Spec) (*Process, error) {
 		return nil, err
 	}
 	defer child.close()
-	reaper, err := startReaper(child)
+	tree, err := hostOrLocal(spec.Host).StartReaper(child.stdin, child.stdout, child.stderr, child.control)
 	if err != nil {
 		parent.close()
 		return nil, fmt.Errorf("start the reaper: %w", err)
 	}
 	p := &Process{
-		reaper:  reaper,
+		tree:    tree,
 		control: parent.control,
 		input:   make(chan []byte, queuedLines),
 		output:  readOutput(parent.stdout, parent.stderr, spec.MaxLine),
@@ -107,7 +110,7 @@ func (p *Process) writeInput(stdin *os.File) {
 }
 
 func (p *Process) awaitExit(pipes streams) {
-	waitForReaper(p.reaper)
+	p.exit = p.tree.Wait()
 	// Where the tree could not be killed whole, a survivor may hold the pipes open.
 	deadline := time.Now().Add(time.Second)
 	_ = pipes.stdin.SetDeadline(deadline)
@@ -144,7 +147,7 @@ func (p *Process) Next(ctx context.Context) (Line, error) {
 			return line, nil
 		}
 		p.Kill()
-		return Line{}, fmt.Errorf("%w (%v): %s", ErrExited, p.reaper.ProcessState, p.output.stderrTail())
+		return Line{}, fmt.Errorf("%w (%s): %s", ErrExited, p.exit.Text, p.output.stderrTail())
 	case <-ctx.Done():
 		return Line{}, context.Cause(ctx)
 	}
@@ -163,6 +166,20 @@ func (p *Process) Exited() bool {
 	}
 }
 
+// Settle notes which processes are the CLI's own. Call it when the CLI is ready, before any prompt.
+func (p *Process) Settle() { p.pid = cmp.Or(p.pid, p.tree.Settle()) }
+
+// PID returns the CLI's process ID, or 0 before Settle.
+func (p *Process) PID() int { return p.pid }
+
+// KillStrays kills every process that has started since Settle, and leaves the CLI running. If a stray will not die,
+// it kills the CLI too. It may be called from any goroutine.
+func (p *Process) KillStrays(strays Strays) {
+	if !p.tree.KillStrays(strays) {
+		p.Kill()
+	}
+}
+
 // Kill ends the CLI and all that it started, and returns when they are gone. Output that has not
 // been read may be lost. Kill may be called more than once, and from any goroutine.
 func (p *Process) Kill() {
@@ -171,7 +188,7 @@ func (p *Process) Kill() {
 	select {
 	case <-p.done:
 	case <-time.After(killTimeout + time.Second): // an unconfined command can stop its reaper with a signal
-		_ = p.reaper.Process.Kill()
+		p.tree.KillReaper()
 		<-p.done
 	}
 }
@@ -187,7 +204,7 @@ func Output(ctx context.Context, spec Spec) (string, error) {
 	var stdout strings.Builder
 	for stdout.Len() < spec.MaxLine {
 		line, err := p.Next(ctx)
-		if errors.Is(err, ErrExited) && p.reaper.ProcessState.Success() {
+		if errors.Is(err, ErrExited) && p.exit.Success {
 			return stdout.String(), nil
 		}
 		if err != nil {

@@ -45,7 +45,7 @@ func TestTheWorkerEndsTheTreeOfAKilledReaperAndNoOther(t *testing.T) {
 	bystander := start(t, shell("exec cat"))
 	p := start(t, badChild(t))
 	pids := parsePIDs(t, next(t, p))
-	must(t, p.reaper.Process.Kill())
+	must(t, p.tree.(*localTree).reaper.Process.Kill())
 	<-p.Done()
 	wantGone(t, pids)
 	must(t, bystander.Send(t.Context(), 1))
@@ -58,7 +58,7 @@ func TestAReaperOutlastsASignalToEveryProcess(t *testing.T) {
 	t.Parallel()
 	p := start(t, shell("echo ready; read line; exit 7"))
 	next(t, p)
-	must(t, p.reaper.Process.Signal(syscall.SIGTERM))
+	must(t, p.tree.(*localTree).reaper.Process.Signal(syscall.SIGTERM))
 	must(t, p.Send(t.Context(), "go on"))
 	if _, err := p.Next(t.Context()); err == nil || !strings.Contains(err.Error(), "exit status 7") {
 		t.Errorf("Next() = %v, want the CLI's own exit status", err)
@@ -129,9 +129,9 @@ func TestKillStraysSparesTheCLIAndWhatItHadAtItsStart(t *testing.T) {
 	}
 	must(t, p.Send(t.Context(), "run a command"))
 	stray := parsePIDs(t, next(t, p))[0]
-	p.KillStrays(nil)
+	p.KillStrays(Strays{})
 	alive := map[int]bool{}
-	for _, e := range p.tree(readTable()) {
+	for _, e := range p.tree.(*localTree).members(readTable()) {
 		alive[e.pid] = !e.dead
 	}
 	if !alive[own[0]] || !alive[own[1]] || alive[stray] {

@@ -27,6 +27,8 @@ const spawnerIdle = time.Second
 // It is safe for concurrent use.
 type Spawner struct {
 	Rules *sandbox.Rules
+	// Host starts the helper. If it is nil, Local does.
+	Host Host
 
 	mu sync.Mutex
 	// socket leads to the helper, which exits when that is closed and its programs have ended.
@@ -95,7 +97,7 @@ func (s *Spawner) handOver(files streams) error {
 		return nil
 	}
 	s.socket = nil // the old socket's timer closes it
-	socket, err := startSpawner(s.Rules)
+	socket, err := s.startHelper()
 	if err != nil {
 		return fmt.Errorf("start the sandbox: %w", err)
 	}
@@ -114,8 +116,8 @@ func (s *Spawner) retire(socket *os.File) {
 	_ = socket.Close()
 }
 
-// startSpawner starts a helper, and returns the socket on which it takes programs.
-func startSpawner(rules *sandbox.Rules) (*os.File, error) {
+// startHelper returns the socket on which the new helper takes programs.
+func (s *Spawner) startHelper() (*os.File, error) {
 	control, helpersControl, err := pipeToChild()
 	if err != nil {
 		return nil, err
@@ -125,27 +127,35 @@ func startSpawner(rules *sandbox.Rules) (*os.File, error) {
 	if err != nil {
 		return nil, errors.Join(err, helpersControl.Close())
 	}
-	helper := &exec.Cmd{
-		Path:       self(),
-		Args:       []string{spawnerName},
-		Env:        helperEnv(),
-		Dir:        "/",
-		Stdin:      helpersSocket,
-		ExtraFiles: []*os.File{helpersControl},
-		// A process group of its own keeps Ctrl-C from ending it in the middle of a save.
-		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
-	}
-	err = helper.Start()
+	err = hostOrLocal(s.Host).StartSpawner(helpersSocket, helpersControl)
 	_ = helpersControl.Close()
 	_ = helpersSocket.Close()
 	if err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
-	go func() { _ = helper.Wait() }() // its programs' outcomes say what went wrong
-	if err := json.NewEncoder(control).Encode(Spec{Confine: rules.Survey()}); err != nil {
+	if err := json.NewEncoder(control).Encode(Spec{Confine: s.Rules.Survey()}); err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
 	return socket, nil
+}
+
+// StartSpawner implements Host.
+func (Local) StartSpawner(socket, control *os.File) error {
+	helper := &exec.Cmd{
+		Path:       self(),
+		Args:       []string{spawnerName},
+		Env:        helperEnv(),
+		Dir:        "/",
+		Stdin:      socket,
+		ExtraFiles: []*os.File{control},
+		// A process group of its own keeps Ctrl-C from ending it in the middle of a save.
+		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
+	}
+	if err := helper.Start(); err != nil {
+		return err
+	}
+	go func() { _ = helper.Wait() }() // its programs' outcomes say what went wrong
+	return nil
 }
 
 // sendStreams is the counterpart of receiveStreams.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +14,30 @@ import (
 func self() string { return "/proc/self/exe" }
 
 // adoptOrphans makes this process the parent of any descendant whose own parent exits.
-func adoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+func adoptOrphans() error {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("this kernel lacks PR_SET_CHILD_SUBREAPER (%w), without which an agent's commands could outlive their turn: "+
+			"under gVisor, upgrade that, or choose another runtime", err)
+	}
+	return nil
+}
+
+// KillNamespace kills every other process in this PID namespace, and reports whether they are gone.
+// It does nothing unless this process is the namespace's first.
+func KillNamespace() (gone bool) {
+	const first = 1
+	if os.Getpid() != first {
+		return false
+	}
+	return killAllAfter(0, func(t table) []entry {
+		_ = unix.Kill(-1, unix.SIGKILL) // The kernel does this in one step, so no process can fork its way out.
+		var others []entry
+		for _, children := range t {
+			others = append(others, children...)
+		}
+		return slices.DeleteFunc(others, func(e entry) bool { return e.pid == first })
+	})
+}
 
 // hideFromChildren keeps other processes of the same user from reading this one's memory and environment.
 func hideFromChildren() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }

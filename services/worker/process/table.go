@@ -41,9 +41,12 @@ func (t table) descendants(pid int) []entry {
 	return all
 }
 
-// killAll ends the processes that choose picks, and reports whether they are gone. It reads the table
-// again until choose picks nothing alive, since a process may fork while it is being killed.
-func killAll(choose func(table) []entry) (gone bool) {
+// killAll ends the processes that choose picks, and reports whether they are gone.
+func killAll(choose func(table) []entry) (gone bool) { return killAllAfter(termGrace, choose) }
+
+// killAllAfter is killAll with a time between SIGTERM and SIGKILL. It reads the table again until choose picks
+// nothing alive, since a process may fork while it is being killed.
+func killAllAfter(grace time.Duration, choose func(table) []entry) (gone bool) {
 	terminated := map[identity]bool{}
 	start := time.Now()
 	for time.Since(start) < killTimeout {
@@ -53,7 +56,7 @@ func killAll(choose func(table) []entry) (gone bool) {
 		}
 		for _, e := range alive {
 			switch {
-			case time.Since(start) > termGrace:
+			case time.Since(start) >= grace:
 				sendSignal(e.pid, syscall.SIGKILL)
 			case !terminated[e.identity]:
 				terminated[e.identity] = true

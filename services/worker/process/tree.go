@@ -1,70 +1,96 @@
 package process
 
 import (
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 )
 
-// Settle notes which processes are the CLI's own. Call it when the CLI is ready, before any prompt.
-func (p *Process) Settle() {
-	tree := p.tree(readTable())
-	p.own = map[identity]bool{}
-	for _, e := range tree {
-		p.own[e.identity] = true
-	}
-	if p.pid == 0 && len(tree) > 0 {
-		p.pid = tree[0].pid
-	}
+// localTree is the Tree of a reaper that is this process's child.
+type localTree struct {
+	reaper *exec.Cmd
+
+	mu sync.Mutex
+	// own are the CLI's own processes, as opposed to its commands'.
+	own map[identity]bool
 }
 
-// PID returns the CLI's process ID, or 0 before Settle.
-func (p *Process) PID() int { return p.pid }
+func (l *localTree) Wait() Exit {
+	waitForReaper(l.reaper)
+	return exitOf(l.reaper)
+}
 
-// KillStrays kills every process that has started since Settle, and leaves the CLI running. It spares
-// the named helpers, which are programs from the CLI's own folder that the CLI starts when it first
-// needs them. If a stray will not die, KillStrays kills the CLI too.
-func (p *Process) KillStrays(helpers []string) {
-	gone := killAll(func(t table) []entry {
-		p.adoptHelpers(t, helpers)
-		return slices.DeleteFunc(p.tree(t), func(e entry) bool { return p.own[e.identity] })
+func (l *localTree) KillReaper() { _ = l.reaper.Process.Kill() }
+
+func (l *localTree) Settle() int {
+	members := l.members(readTable())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.own = map[identity]bool{}
+	for _, e := range members {
+		l.own[e.identity] = true
+	}
+	if len(members) == 0 {
+		return 0
+	}
+	return members[0].pid
+}
+
+func (l *localTree) KillStrays(strays Strays) bool {
+	grace := termGrace
+	if strays.AtOnce {
+		grace = 0
+	}
+	return killAllAfter(grace, func(t table) []entry {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.adoptHelpers(t, strays.Helpers)
+		return slices.DeleteFunc(l.members(t), func(e entry) bool { return l.own[e.identity] })
 	})
-	if !gone {
-		p.Kill()
-	}
 }
 
-// adoptHelpers counts the running helpers among the CLI's own processes.
-func (p *Process) adoptHelpers(t table, helpers []string) {
+// adoptHelpers counts the running helpers among the CLI's own processes. It must be called with mu held.
+func (l *localTree) adoptHelpers(t table, helpers []string) {
 	if len(helpers) == 0 {
 		return
 	}
-	for parent := range p.own {
+	for parent := range l.own {
 		for _, child := range t[parent.pid] {
-			if p.own[child.identity] {
+			if l.own[child.identity] {
 				continue
 			}
 			dir, name := filepath.Split(executable(child.pid))
 			parentDir, _ := filepath.Split(executable(parent.pid))
 			if dir == parentDir && slices.Contains(helpers, name) {
-				p.own[child.identity] = true
+				l.own[child.identity] = true
 			}
 		}
 	}
 }
 
-// tree returns the CLI and all that it has started.
-func (p *Process) tree(t table) []entry { return t.descendants(p.reaper.Process.Pid) }
+// members returns the CLI and all that it has started.
+func (l *localTree) members(t table) []entry { return t.descendants(l.reaper.Process.Pid) }
+
+func (l *localTree) Memory() int64 { return l.memoryIn(readTable()) }
+
+func (l *localTree) memoryIn(t table) int64 {
+	var bytes int64
+	for _, e := range l.members(t) {
+		bytes += privateMemory(e.pid)
+	}
+	return bytes
+}
 
 // Memory returns how many bytes of private memory each CLI uses, with all that it has started.
 func Memory(processes []*Process) map[*Process]int64 {
-	if len(processes) == 0 {
-		return nil
-	}
-	t := readTable()
+	readOnce := sync.OnceValue(readTable)
 	sizes := map[*Process]int64{}
 	for _, p := range processes {
-		for _, e := range p.tree(t) {
-			sizes[p] += privateMemory(e.pid)
+		if local, ok := p.tree.(*localTree); ok {
+			sizes[p] = local.memoryIn(readOnce())
+		} else {
+			sizes[p] = p.tree.Memory()
 		}
 	}
 	return sizes
