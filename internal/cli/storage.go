@@ -20,53 +20,66 @@ const ownSettingsHelp = "\nRun it where the service runs, with the service's own
 
 func backupCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "backup [FILE]",
-		Short:   "Copy all conversations and jobs, even while the service runs",
-		Long:    "Copy all conversations and jobs to a file, or else to stdout, even while the service runs." + ownSettingsHelp,
-		Example: "  agentshim backup monday.backup\n  agentshim backup | ssh vault 'cat > monday.backup'",
-		Args:    cobra.MaximumNArgs(1),
+		Use:   "backup [FILE | --keep N FOLDER]",
+		Short: "Copy all conversations and jobs, even while the service runs",
+		Long:  "Copy all conversations and jobs to a file, or else to stdout, even while the service runs." + ownSettingsHelp,
+		Example: "  agentshim backup monday.backup\n  agentshim backup --keep 7 /backups\n" +
+			"  agentshim backup | ssh vault 'cat > monday.backup'",
+		Args: cobra.MaximumNArgs(1),
 	}
 	addSettingFlags(cmd, dataDirFlag)
+	keep := cmd.Flags().Int("keep", 0, "write a dated file into a folder, and then delete all but the newest `N` such files")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		target := fileArgument(args)
+		if cmd.Flags().Changed("keep") && (*keep < 1 || target == "") {
+			return errors.New("with --keep, name a folder and keep at least 1 backup, as in: agentshim backup --keep 7 /backups")
+		}
 		settings, err := p.loadSettings(cmd, nil)
 		if err != nil {
 			return err
 		}
 		ctx, stop := untilInterrupted(cmd.Context())
 		defer stop()
-		summary, err := p.backUp(ctx, settings, fileArgument(args))
+		written, summary, err := p.backUp(ctx, settings, target, *keep)
 		if err != nil {
 			return fmt.Errorf("no backup was made: %w", err)
 		}
-		fmt.Fprintf(p.Stderr, "Backed up %s from %s.\n", summary, storage.StoreName(settings))
+		fmt.Fprintf(p.Stderr, "Backed up %s from %s to %s.\n", summary, storage.StoreName(settings), written)
 		return nil
 	}
 	return cmd
 }
 
-func (p *Program) backUp(ctx context.Context, settings *config.Settings, file string) (backup.Summary, error) {
-	if file != "" {
-		return storage.BackupToFile(ctx, settings, p.Version, file)
+// backUp returns the name of what it has written to.
+func (p *Program) backUp(ctx context.Context, settings *config.Settings, target string, keep int) (string, backup.Summary, error) {
+	if keep > 0 {
+		return storage.Folder(target).Add(ctx, settings, p.Version, keep)
+	}
+	if target != "" {
+		summary, err := storage.BackupToFile(ctx, settings, p.Version, target)
+		return target, summary, err
 	}
 	if isTerminalFile(p.Stdout) {
-		return backup.Summary{}, errors.New("name a file, or redirect stdout")
+		return "", backup.Summary{}, errors.New("name a file, or redirect stdout")
 	}
-	return storage.Backup(ctx, settings, p.Version, p.Stdout)
+	summary, err := storage.Backup(ctx, settings, p.Version, p.Stdout)
+	return "stdout", summary, err
 }
 
 func restoreCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "restore [FILE]",
+		Use:   "restore [FILE | FOLDER]",
 		Short: "Put a backup into an empty deployment that is not running",
-		Long:  "Put a backup from a file, or else from stdin, into an empty deployment that is not running." + ownSettingsHelp,
-		Args:  cobra.MaximumNArgs(1),
+		Long: "Put a backup from a file, or else from stdin, into an empty deployment that is not running.\n" +
+			"Of a folder that `backup --keep` has filled, the newest is taken." + ownSettingsHelp,
+		Args: cobra.MaximumNArgs(1),
 	}
 	addSettingFlags(cmd, dataDirFlag)
 	check := cmd.Flags().Bool("check", false, "only check that the backup is whole")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		in := p.Stdin
 		if name := fileArgument(args); name != "" {
-			file, err := os.Open(name)
+			file, err := p.openBackup(name)
 			if err != nil {
 				return err
 			}
@@ -82,6 +95,20 @@ func restoreCommand(p *Program) *cobra.Command {
 		return p.restore(cmd, in)
 	}
 	return cmd
+}
+
+// openBackup opens a file, or the newest backup of a folder.
+func (p *Program) openBackup(path string) (*os.File, error) {
+	info, err := os.Stat(path)
+	if err != nil || !info.IsDir() {
+		return os.Open(path)
+	}
+	newest, err := storage.Folder(path).Newest()
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(p.Stderr, "The newest backup is %s.\n", newest)
+	return os.Open(newest)
 }
 
 func (p *Program) checkBackup(in io.Reader) error {
