@@ -1,4 +1,4 @@
-# A starting point for a team. It needs KEDA and the Prometheus operator.
+# A starting point for a team. It needs KEDA, the Prometheus operator, and a claim named agentshim-backups.
 gateway:
   autoscaling: { enabled: true }
 ingress:
@@ -13,7 +13,13 @@ workers:
     enabled: true
     autoscaling: { minReplicas: 0 }
 workerDefaults:
-  autoscaling: { enabled: true }
+  # Each worker runs one turn at a time.
+  autoscaling: { enabled: true, maxReplicas: 30 }
+  resources:
+    requests: { cpu: 500m, memory: 2Gi, ephemeral-storage: 8Gi }
+  serviceAccount: { create: true }
 nats:
   replicas: 3
+backup:
+  existingClaim: agentshim-backups
 monitoring: { serviceMonitor: true, rules: true, dashboard: true }

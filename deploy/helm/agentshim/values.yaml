@@ -51,17 +51,31 @@ gateway:
     limits: { memory: 768Mi }
   # Environment variables for the gateways only. They override `settings`.
   env: {}
+  # More variables, volumes and mounts, written as in a Pod. The pods that back up and restore get them too.
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  # With neither `create` nor a name, the pods use the namespace's default account. No pod gets a token for the Kubernetes API.
+  serviceAccount:
+    create: false
+    name: ""
+    annotations: {}
+  podLabels: {}
   podAnnotations: {}
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  priorityClassName: ""
+  # The default spreads the pods over the nodes where it can. A constraint with no labelSelector gets that of these pods.
+  topologySpreadConstraints: []
 
 service:
   type: ClusterIP
   port: 9910
 
 # The address at which clients reach the gateway.
-# The default is https://<ingress.host> if the Ingress has TLS, and otherwise the address in each request.
+# The default is https://<ingress.host> if the Ingress has TLS, or the HTTPRoute's first host if that has TLS.
+# Otherwise it is the address in each request.
 publicURL: ""
 
 ingress:
@@ -80,6 +94,10 @@ httpRoute:
   enabled: false
   parentRefs: []
   hostnames: []
+  # Whether clients reach those hosts with https.
+  tls: true
+  # Set this for GKE's own Gateway classes, which take the timeout and the health check from resources of their own.
+  gke: false
 
 # Each enabled agent gets a Deployment of workers. An agent's entry can override any value of `workerDefaults`.
 workers:
@@ -92,7 +110,7 @@ workers:
 
 workerDefaults:
   # `pod` serves one conversation at a time in each pod, with the agent in a container that has no secret. It works on any kernel.
-  # `dense` serves many in one container, and keeps them apart with Landlock. See docs/deploying.md.
+  # `dense` serves many in one container, and keeps them apart with Landlock. See "The two modes" in docs/helm.md.
   mode: pod
   # The name of a Secret with the agent's model key. Each of its keys, such as ANTHROPIC_API_KEY, becomes a variable.
   # The default is <prefix>-<agent>, which is agentshim-claude for Claude Code in a release named agentshim.
@@ -111,10 +129,18 @@ workerDefaults:
   workerResources:
     requests: { cpu: 50m, memory: 128Mi, ephemeral-storage: 256Mi }
     limits: { memory: 2Gi }
+  # For the container in which git reads the agent's files, in the pod mode.
+  toolsResources:
+    requests: { cpu: 10m, memory: 32Mi, ephemeral-storage: 64Mi }
+    limits: { memory: 1Gi }
   # The size of the pod's disk, which is only a cache. A turn that fills 90% of it is stopped.
   # Idle workspaces and cached repositories may use half of it.
   # A repository lies there several times: as its mirror, in each workspace, and while its base is stored.
   diskGi: 40
+  # `emptyDir` is the node's disk. `claim` is a volume for each pod, which is deleted with it.
+  # `auto` is `claim` on GKE, and in the pod mode with a runtimeClassName. Otherwise it is `emptyDir`.
+  diskVolume: auto
+  diskStorageClassName: ""
   # How long a stopping worker lets its turns run. A worker with no turn stops at once.
   drainSeconds: 3600
   # Scales the workers on the number of waiting and running jobs, in place of `replicas`. This needs KEDA.
@@ -130,10 +156,32 @@ workerDefaults:
   runtimeClassName: ""
   # Environment variables for the workers only. They override `settings`.
   env: {}
+  # More variables and mounts for the worker, written as in a Pod. The agent does not get them.
+  extraEnv: []
+  extraVolumeMounts: []
+  # More volumes, for the worker, the sandbox or the sidecars to mount.
+  extraVolumes: []
+  # Variables and mounts for the agent and its commands, so every caller can read them. The worker has these variables too.
+  sandbox:
+    env: {}
+    extraEnv: []
+    extraVolumeMounts: []
+  # Containers that run beside the agent, such as a database for its tests. They last as long as the pod,
+  # so a conversation finds what earlier ones, of any caller, have left there. They need another user than the agent's.
+  sidecars: []
+  # As for the gateway. The default name is <prefix>-worker-<agent>. A cloud's token for it reaches only the worker's container.
+  serviceAccount:
+    create: false
+    name: ""
+    annotations: {}
+  podLabels: {}
   podAnnotations: {}
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  priorityClassName: ""
+  # The default spreads the pods over the nodes where it can. A constraint with no labelSelector gets that of these pods.
+  topologySpreadConstraints: []
 
 # A ReadWriteMany claim that all workers mount as SHIM_WORKDIR. Every caller can then read and change all of it.
 # It needs the dense mode.
@@ -148,6 +196,18 @@ blobs:
   fallbackURL: ""
   # The name of a Secret with the keys `access-key` and `secret-key`.
   existingSecret: ""
+
+# A CronJob that writes backups to a claim. They hold every caller's conversations, and are not encrypted. See docs/storage.md.
+backup:
+  # The name of a PersistentVolumeClaim. If this is empty, no backups are taken.
+  existingClaim: ""
+  schedule: "0 3 * * *"
+  timeZone: Etc/UTC
+  # How many backups stay. The claim needs room for one more.
+  keep: 7
+  timeoutSeconds: 21600
+  # With `restore`, the name of the file in the claim to restore in place of stdin, or `newest`.
+  restoreFile: ""
 
 # Runs a Pod that waits for a backup on its stdin, in place of the gateways and workers. See docs/storage.md.
 restore: false
@@ -165,6 +225,12 @@ nats:
   resources:
     requests: { cpu: 100m, memory: 256Mi }
     limits: { memory: 2Gi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  # The default spreads the pods over the nodes where it can. A constraint with no labelSelector gets that of these pods.
+  topologySpreadConstraints: []
 
 redis:
   # The chart runs Redis for you. To use your own, set externalURL, or set urlSecret to a Secret with the key `url`.
@@ -176,6 +242,10 @@ redis:
   resources:
     requests: { cpu: 100m, memory: 256Mi }
     limits: { memory: 2Gi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
 
 tracing:
   # Where traces are sent with OTLP over HTTP, such as http://collector.observability:4318.
@@ -191,6 +261,10 @@ jaeger:
   resources:
     requests: { cpu: 50m, memory: 256Mi }
     limits: { memory: 1Gi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
 
 # An HTTP proxy for the outgoing requests of gateways, workers and agents.
 proxy:
@@ -210,6 +284,10 @@ networkPolicy:
   # Workers can reach DNS, the bundled services and public addresses. Add egress rules here for anything else,
   # such as your own NATS, Redis, proxy, trace collector or git server.
   workerEgress: []
+  # Closes the public addresses too, which leaves `proxy.url` as the way out. The proxy needs a rule in workerEgress.
+  proxyOnly: false
+  # The peers that workers may then reach on port 53. The default is the pods in kube-system.
+  dnsTo: []
 
 monitoring:
   # The ServiceMonitor and the alerting rules need the Prometheus operator.

@@ -27,3 +27,16 @@ groups:
         for: 30m
         labels: { severity: warning }
         annotations: { summary: "Saving {{ $labels.agent }}'s turns is slow. Check the disks of NATS and Redis." }
+      # The last two need kube-state-metrics. The chart puts its own prefix into the names that they select.
+      - alert: AgentshimWorkersNotReady
+        expr: kube_deployment_status_replicas_unavailable{deployment=~"agentshim-worker-.*"} > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.deployment }} has pods that are not ready. Check their key, their logs and the cluster's room." }
+      - alert: AgentshimBackupFails
+        expr: |
+          kube_cronjob_status_last_schedule_time{cronjob="agentshim-backup"} unless on (namespace, cronjob)
+            (kube_cronjob_status_last_successful_time >= on (namespace, cronjob) kube_cronjob_status_last_schedule_time)
+        for: 6h
+        labels: { severity: warning }
+        annotations: { summary: "The last backup of {{ $labels.cronjob }} has not succeeded. Read its pod's log." }

@@ -1,4 +1,4 @@
-{{/* Renders the environment variables of a gateway or a worker. Takes (list $ DEFAULTS OVERRIDES). */}}
+{{/* Renders the environment variables of a gateway or a worker. Takes (list $ DEFAULTS VALUES), where VALUES has env and extraEnv. */}}
 {{- define "agentshim.env" -}}
 {{- $ := first . -}}
 {{- $name := include "agentshim.name" $ -}}
@@ -40,28 +40,42 @@
   valueFrom: { secretKeyRef: { name: {{ quote $secret }}, key: {{ $key }} } }
 {{- end }}
 {{- end }}
-{{- range $variable, $value := mergeOverwrite $env $.Values.settings (last .) }}
+{{- $_ := mergeOverwrite $env $.Values.settings (last .).env }}
+{{- range (last .).extraEnv }}
+{{- $_ := unset $env .name }}
+{{- end }}
+{{- range $variable, $value := $env }}
 {{- if ne (toString $value) "" }}
 - name: {{ $variable }}
   {{- /* toJson keeps a large number from being printed with an exponent. */}}
   value: {{ ternary $value (toJson $value) (kindIs "string" $value) | replace "$(" "$$(" | quote }}
 {{- end }}
 {{- end }}
+{{- range (last .).extraEnv }}
+- {{ toJson . }}
+{{- end }}
 {{- end }}
 
+{{/* The next two render what a gateway or a worker mounts. Each takes (list $ VALUES). */}}
 {{- define "agentshim.mounts" -}}
 - { name: config, mountPath: /run/agentshim/config, readOnly: true }
-{{- if .Values.proxy.caConfigMap }}
+{{- if (first .).Values.proxy.caConfigMap }}
 - { name: ca, mountPath: /etc/agentshim-ca, readOnly: true }
+{{- end }}
+{{- range (last .).extraVolumeMounts }}
+- {{ toJson . }}
 {{- end }}
 {{- end }}
 
 {{- define "agentshim.volumes" -}}
 - name: config
-  secret: { secretName: {{ include "agentshim.name" . }}-config, defaultMode: 0440 }
-{{- with .Values.proxy.caConfigMap }}
+  secret: { secretName: {{ include "agentshim.name" (first .) }}-config, defaultMode: 0440 }
+{{- with (first .).Values.proxy.caConfigMap }}
 - name: ca
   configMap: { name: {{ quote . }} }
+{{- end }}
+{{- range (last .).extraVolumes }}
+- {{ toJson . }}
 {{- end }}
 {{- end }}
 

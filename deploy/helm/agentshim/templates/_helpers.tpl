@@ -28,8 +28,9 @@ app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{/* Renders a map from each enabled agent to its worker values, with workerDefaults filled in. */}}
 {{- define "agentshim.workers" -}}
 {{- /* After `helm upgrade --reuse-values` from the first release, these values are absent. Its workers stay dense, as they were sized. */ -}}
-{{- $absent := dict "mode" "dense" "maxUnavailable" 0 -}}
+{{- $absent := dict "mode" "dense" "maxUnavailable" 0 "diskVolume" "auto" "sandbox" dict -}}
 {{- $_ := set $absent "workerResources" (fromYaml "{requests: {cpu: 50m, memory: 128Mi, ephemeral-storage: 256Mi}, limits: {memory: 2Gi}}") -}}
+{{- $_ := set $absent "toolsResources" (fromYaml "{requests: {cpu: 10m, memory: 32Mi, ephemeral-storage: 64Mi}, limits: {memory: 1Gi}}") -}}
 {{- $defaults := deepCopy .Values.workerDefaults -}}
 {{- range $name, $value := $absent -}}
 {{- if not (hasKey $defaults $name) -}}
@@ -71,11 +72,57 @@ securityContext: {{- toYaml $.Values.podSecurityContext | nindent 2 }}
 {{- with $.Values.imagePullSecrets }}
 imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- range $name, $value := pick (last .) "nodeSelector" "tolerations" "affinity" "runtimeClassName" }}
+{{- range $name, $value := pick (last .) "nodeSelector" "tolerations" "affinity" "priorityClassName" "runtimeClassName" }}
 {{- if $value }}
 {{ $name }}: {{ toJson $value }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* Renders how a component's pods are spread, which by default is over the nodes. Takes (list VALUES SELECTOR). */}}
+{{- define "agentshim.spread" -}}
+{{- $overNodes := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" -}}
+{{- $ownPods := dict "labelSelector" (dict "matchLabels" (last . | fromYaml)) -}}
+topologySpreadConstraints:
+  {{- range (first .).topologySpreadConstraints | default (list $overNodes) }}
+  - {{ hasKey . "labelSelector" | ternary . (merge (deepCopy .) $ownPods) | toJson }}
+  {{- end }}
+{{- end }}
+
+{{/* Renders the name of a component's service account, or nothing for the namespace's default. Takes (list $ VALUES SUFFIX). */}}
+{{- define "agentshim.serviceAccount" -}}
+{{- $account := (index . 1).serviceAccount | default dict -}}
+{{- if $account.name -}}
+{{ $account.name }}
+{{- else if $account.create -}}
+{{ include "agentshim.name" (first .) }}-{{ last . }}
+{{- end -}}
+{{- end }}
+
+{{/* Renders the fields of a pod that has the gateways' settings, volumes and identity. */}}
+{{- define "agentshim.gatewayPod" -}}
+{{ include "agentshim.pod" (list . .Values.gateway) }}
+{{- with include "agentshim.serviceAccount" (list . .Values.gateway "gateway") }}
+serviceAccountName: {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{/* Renders the address at which clients reach the gateway, or nothing if that is unknown. */}}
+{{- define "agentshim.publicURL" -}}
+{{- $route := .Values.httpRoute -}}
+{{- $hosts := list -}}
+{{- range $route.hostnames -}}
+{{- if not (hasPrefix "*" .) -}}
+{{- $hosts = append $hosts . -}}
+{{- end -}}
+{{- end -}}
+{{- if .Values.publicURL -}}
+{{ .Values.publicURL }}
+{{- else if and .Values.ingress.enabled .Values.ingress.tlsSecretName -}}
+https://{{ .Values.ingress.host }}
+{{- else if and $route.enabled $hosts (dig "tls" true $route) -}}
+https://{{ first $hosts }}
+{{- end -}}
 {{- end }}
 
 {{- define "agentshim.probes" -}}

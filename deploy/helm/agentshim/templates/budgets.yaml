@@ -11,6 +11,10 @@ metadata:
   labels: {{- include "agentshim.labels" (list $ (index . 1)) | nindent 4 }}
 spec:
   maxUnavailable: 1
+  {{- if eq (index . 1) "worker" }}
+  # Workers that have no key are never ready, and must not keep a node from being drained.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  {{- end }}
   selector:
     matchLabels: {{- include "agentshim.selector" (list $ (index . 1)) | nindent 6 }}
       {{- with index . 3 }}

@@ -34,6 +34,33 @@ spec:
   rules:
     - backendRefs:
         - { name: {{ include "agentshim.name" . }}, port: {{ .Values.service.port }} }
+      {{- if not .Values.httpRoute.gke }}
       # There is no timeout, because a call lasts as long as its turn.
       timeouts: { request: 0s }
+      {{- end }}
+{{- if .Values.httpRoute.gke }}
+---
+# GKE's Gateway refuses a route with timeouts, and by default cuts a call off after 30 s.
+apiVersion: networking.gke.io/v1
+kind: GCPBackendPolicy
+metadata:
+  name: {{ include "agentshim.name" . }}
+  labels: {{- include "agentshim.labels" (list . "gateway") | nindent 4 }}
+spec:
+  targetRef: { group: "", kind: Service, name: {{ include "agentshim.name" . }} }
+  default: { timeoutSec: 86400 }
+---
+# It also ignores the pod's readiness probe, and would ask for / instead.
+apiVersion: networking.gke.io/v1
+kind: HealthCheckPolicy
+metadata:
+  name: {{ include "agentshim.name" . }}
+  labels: {{- include "agentshim.labels" (list . "gateway") | nindent 4 }}
+spec:
+  targetRef: { group: "", kind: Service, name: {{ include "agentshim.name" . }} }
+  default:
+    config:
+      type: HTTP
+      httpHealthCheck: { requestPath: /readyz }
+{{- end }}
 {{- end }}

@@ -20,7 +20,7 @@ kind: PrometheusRule
 metadata:
   name: {{ $name }}
   labels: {{- toYaml $labels | nindent 4 }}
-spec: {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
+spec: {{- .Files.Get "monitoring/alerts.yaml" | replace "\"agentshim-" (printf "\"%s-" $name) | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---

@@ -52,12 +52,7 @@ spec:
       labels: {{- include "agentshim.selector" (list . "nats") | nindent 8 }}
     spec:
       {{- include "agentshim.pod" (list . $nats) | nindent 6 }}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "agentshim.selector" (list . "nats") | nindent 14 }}
+      {{- include "agentshim.spread" (list $nats (include "agentshim.selector" (list . "nats"))) | nindent 6 }}
       containers:
         - name: nats
           image: {{ quote $nats.image }}

@@ -16,10 +16,15 @@ spec:
 {{- end }}
 
 {{- $policy := .Values.networkPolicy }}
+{{- if and $policy.proxyOnly (not (and $policy.enabled .Values.proxy.url)) }}
+{{- fail "networkPolicy.proxyOnly needs networkPolicy.enabled and proxy.url" }}
+{{- end }}
 {{- if $policy.enabled }}
 {{- $ours := list (include "agentshim.peer" (list . "gateway") | fromYaml) (include "agentshim.peer" (list . "worker") | fromYaml) | toJson }}
 {{- if .Values.restore }}
 {{- $ours = append (fromJsonArray $ours) (include "agentshim.peer" (list . "restore") | fromYaml) | toJson }}
+{{- else if (.Values.backup).existingClaim }}
+{{- $ours = append (fromJsonArray $ours) (include "agentshim.peer" (list . "backup") | fromYaml) | toJson }}
 {{- end }}
 {{- $bundled := and (include "agentshim.bundled" .Values.nats) (include "agentshim.bundled" .Values.redis) }}
 {{- if and (or (not $bundled) .Values.proxy.url .Values.tracing.endpoint) (not $policy.workerEgress) }}
@@ -39,17 +44,24 @@ spec:
     - { ports: [{ port: 9090 }], from: {{ toJson $policy.metricsFrom }} }
   egress:
     - ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
+      {{- if $policy.proxyOnly }}
+      # Port 53 of any other host would be a way past the proxy.
+      {{- $clusterDNS := fromYaml "{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}}" }}
+      to: {{ $policy.dnsTo | default (list $clusterDNS) | toJson }}
+      {{- end }}
     {{- range $component, $port := dict "nats" 4222 "redis" 6379 "jaeger" 4318 }}
     - ports: [{ port: {{ $port }} }]
       to:
         - {{ include "agentshim.peer" (list $ $component) }}
     {{- end }}
+    {{- if not $policy.proxyOnly }}
     # This rule allows public addresses. It excludes the private ranges and the clouds' metadata services.
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0
             except: [10.0.0.0/8, 100.64.0.0/10, 168.63.129.16/32, 169.254.0.0/16, 172.16.0.0/12, 192.0.0.0/24, 192.168.0.0/16, 198.18.0.0/15]
         - ipBlock: { cidr: "2000::/3" }
+    {{- end }}
     {{- with $policy.workerEgress }}
     {{- toYaml . | nindent 4 }}
     {{- end }}

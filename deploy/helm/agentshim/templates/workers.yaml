@@ -1,9 +1,8 @@
 {{- if not .Values.restore }}
 {{- $name := include "agentshim.name" . }}
 {{- range $agent, $worker := include "agentshim.workers" . | fromYaml }}
-{{- if and $.Values.sharedVolume.existingClaim (eq $worker.mode "pod") }}
-{{- fail (printf "sharedVolume works only in the dense mode: set workerDefaults.mode=dense, or workers.%s.mode=dense" $agent) }}
-{{- end }}
+{{- include "agentshim.checkWorker" (list $ $worker $agent) }}
+{{- $selector := printf "%s\nagentshim/agent: %q" (include "agentshim.selector" (list $ "worker")) $agent }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -20,28 +19,36 @@ spec:
   # In a full cluster, a new pod has to wait until an old one has drained.
   progressDeadlineSeconds: {{ add $worker.drainSeconds 630 }}
   selector:
-    matchLabels: {{- include "agentshim.selector" (list $ "worker") | nindent 6 }}
-      agentshim/agent: {{ quote $agent }}
+    matchLabels: {{- $selector | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "agentshim.labels" (list $ "worker") | nindent 8 }}
-        agentshim/agent: {{ quote $agent }}
-      {{- $annotations := dict "checksum/agents" (toYaml $.Values.agentsFile | sha256sum) "kubectl.kubernetes.io/default-container" "worker" }}
-      annotations: {{- merge $annotations $worker.podAnnotations | toYaml | nindent 8 }}
+      {{- $labels := merge (fromYaml $selector) (include "agentshim.labels" (list $ "worker") | fromYaml) }}
+      labels: {{- merge $labels (default dict $worker.podLabels) | toYaml | nindent 8 }}
+      annotations: {{- include "agentshim.workerAnnotations" (list $ $worker) | nindent 8 }}
     spec:
       {{- include "agentshim.pod" (list $ $worker) | nindent 6 }}
+      {{- include "agentshim.spread" (list $worker $selector) | nindent 6 }}
+      {{- with include "agentshim.serviceAccount" (list $ $worker (printf "worker-%s" $agent)) }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       # After the drain, the worker needs time to stop, save and report the turns that are still running.
       terminationGracePeriodSeconds: {{ add $worker.drainSeconds 30 }}
-      {{- if eq $worker.mode "pod" }}
+      {{- if or (eq $worker.mode "pod") $worker.sidecars }}
       initContainers:
+        {{- if eq $worker.mode "pod" }}
         - {{ include "agentshim.prepareContainer" (list $ $worker) | indent 10 | trim }}
+        {{- end }}
+        {{- range $worker.sidecars }}
+        - {{ include "agentshim.sidecar" (list $ .) }}
+        {{- end }}
       {{- end }}
       containers:
         - {{ include "agentshim.workerContainer" (list $ $worker $agent) | indent 10 | trim }}
         {{- if eq $worker.mode "pod" }}
         - {{ include "agentshim.sandboxContainer" (list $ $worker) | indent 10 | trim }}
+        - {{ include "agentshim.toolsContainer" (list $ $worker) | indent 10 | trim }}
         {{- end }}
-      volumes: {{- include "agentshim.volumes" $ | nindent 8 }}
+      volumes: {{- include "agentshim.volumes" (list $ $worker) | nindent 8 }}
         {{- include "agentshim.workerVolumes" (list $ $worker) | nindent 8 }}
 {{- if $worker.autoscaling.enabled }}
 ---
