@@ -35,7 +35,7 @@ func TestAnAgentWhoseKeyIsRejectedIsNotReady(t *testing.T) {
 		rig.Contains(t, doctor(r, rig.Env{url: "127.0.0.1:1/v1"}), url+": the model API's base URL is not like")
 
 		r.Model.SetKey("a-restricted-key", scripted.KeyRestricted)
-		rig.Contains(t, doctor(r, rig.Env{key: "a-restricted-key"}), "ok "+agent)
+		rig.Contains(t, doctor(r, rig.Env{key: "a-restricted-key"}), "using "+key)
 		rig.Equal(t, len(r.Model.Requests("")), 0)
 	})
 }
