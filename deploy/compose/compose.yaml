@@ -12,13 +12,16 @@ x-environment: &environment
   SHIM_REDIS_URL: redis://redis:6379
   SHIM_REDIS_PASSWORD_FILE: /secrets/redis
   SHIM_ALLOWED_REPOS: ${SHIM_ALLOWED_REPOS:-}
-  OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
+  OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
 
 x-worker-environment: &worker-environment
   <<: *environment
   SHIM_GIT_TOKEN: ${SHIM_GIT_TOKEN:-}
   # There is only one caller, so the weaker isolation of a kernel before Linux 6.12 is acceptable.
   SHIM_TRUSTED_CALLERS: "true"
+  # Set these two in your environment or in .env, not in settings.env.
+  SHIM_DRAIN_S: ${SHIM_DRAIN_S:-3600}
+  SHIM_MAX_DATA_MB: ${SHIM_MAX_DATA_MB:-40960}
 
 x-service: &service
   read_only: true
@@ -35,8 +38,12 @@ x-service: &service
 
 x-worker: &worker
   <<: *service
-  stop_grace_period: 40s
-  tmpfs: ["/tmp:exec,mode=1777"]
+  # This is the drain, plus 30 s to stop and save the turns that are still running. A worker with no turn stops at once.
+  stop_grace_period: ${SHIM_DRAIN_S:-3600}s30s
+  # The files in /tmp and /dev/shm count against the memory limit.
+  mem_limit: ${WORKER_MEMORY:-4g}
+  shm_size: ${WORKER_TMP_SIZE:-1g}
+  tmpfs: ["/tmp:exec,mode=1777,size=${WORKER_TMP_SIZE:-1g}"]
 
 services:
   gateway:
@@ -49,6 +56,8 @@ services:
       SHIM_TRACE_URL: http://127.0.0.1:16686/trace/
     volumes: [secrets:/secrets:ro]
     ports: ["127.0.0.1:9910:9910"]
+    # Keep this above SHIM_GATEWAY_MEMORY_MB, which is 700 by default.
+    mem_limit: ${GATEWAY_MEMORY:-768m}
 
   # Each agent gets one worker if its API key is set, and none otherwise. CLAUDE_WORKERS and its siblings override that.
   claude:
@@ -119,6 +128,7 @@ services:
     image: nats:2.15.3-alpine
     command: [nats-server, --config, /secrets/nats.conf]
     volumes: [secrets:/secrets:ro, nats:/data]
+    mem_limit: ${NATS_MEMORY:-2g}
     restart: unless-stopped
     depends_on: &after-secrets
       secrets: { condition: service_completed_successfully }
@@ -128,14 +138,37 @@ services:
     image: *redis-image
     command: [redis-server, /secrets/redis.conf, --dir, /data, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
     volumes: [secrets:/secrets:ro, redis:/data]
+    mem_limit: ${REDIS_MEMORY:-2g}
     restart: unless-stopped
     depends_on: *after-secrets
     healthcheck: { test: [CMD-SHELL, "REDISCLI_AUTH=$$(cat /secrets/redis) redis-cli ping | grep -q PONG"], interval: 2s, start_period: 30s }
 
+  # Jaeger shows every trace to anyone who can connect, so it has a network of its own, where agents cannot reach it.
   jaeger:
-    image: jaegertracing/jaeger:2.12.0
+    image: &jaeger-image jaegertracing/jaeger:2.12.0
     restart: unless-stopped
+    mem_limit: 1g
+    networks: [traces]
     ports: ["127.0.0.1:16686:16686"]
+
+  # This passes traces on to Jaeger's network, and has nothing to query. Jaeger's program is an OpenTelemetry Collector too.
+  collector:
+    image: *jaeger-image
+    command:
+      - --config
+      - |
+        yaml:
+        receivers: { otlp: { protocols: { http: { endpoint: "0.0.0.0:4318" } } } }
+        exporters: { otlphttp: { endpoint: "http://jaeger:4318" } }
+        service:
+          pipelines: { traces: { receivers: [otlp], exporters: [otlphttp] } }
+          telemetry: { metrics: { level: none } }
+    restart: unless-stopped
+    mem_limit: 256m
+    networks: [default, traces]
+
+networks:
+  traces:
 
 volumes:
   secrets:
