@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -23,23 +24,40 @@ import (
 var chart = testenv.Root("deploy", "helm", "agentshim")
 
 func TestTheChart(t *testing.T) {
-	control := startCluster(t)
+	startCluster(t)
+	serveModel(t)
 	t.Run("installs, upgrades and rolls back", func(t *testing.T) { testLifeCycle(t, cluster{t}) })
 	t.Run("catches bad values", func(t *testing.T) { testBadValues(t, cluster{t}) })
-	control.restrictedNamespace("run")
-	t.Run("describes Pods that hold a conversation", func(t *testing.T) { testPods(t, cluster{t}) })
+	t.Run("upgrades the first release", func(t *testing.T) { testUpgrade(t, cluster{t}) })
+	t.Run("describes dense Pods, and their backup", func(t *testing.T) { testDenseModeAndBackup(t, cluster{t}) })
 }
 
 // `helm upgrade --reuse-values` gives the new templates the installed release's values, and none of the new chart's defaults.
-func TestTheChartNeedsNoValueThatTheFirstReleaseLacked(t *testing.T) {
-	c := cluster{t}
-	rig.Lacks(t, c.run("helm", "template", "r", chart, "--set", "blobs=null,restore=null"), "SHIM_BLOB")
-	withBucket := c.run("helm", "template", "r", chart, "--set", "blobs.url=s3://shim,blobs.existingSecret=keys,blobs.fallbackURL=null")
-	rig.Contains(t, withBucket, "s3://shim")
-	rig.Lacks(t, withBucket, "SHIM_BLOB_FALLBACK_URL")
+func testUpgrade(t *testing.T, c cluster) {
+	dir := testenv.Dir(t)
+	rig.Shell(t, "sh", "-ec", `git -C "$0" archive 5a2fc7a:deploy/helm/agentshim | tar -x -C "$1"`, testenv.Root(), dir)
+	podMode := []string{"prepare", "worker", "sandbox", "tools"}
+	for namespace, upgrade := range map[string]struct {
+		args       string
+		containers []string
+	}{
+		"plain":        {"", podMode},
+		"reused":       {"--reuse-values", []string{"worker"}},
+		"reused-pod":   {"--reuse-values --set workerDefaults.mode=pod,workerDefaults.sandbox.env.CI=true", podMode},
+		"reused-parts": {"--reuse-values --set blobs.url=s3://shim,blobs.existingSecret=keys,backup.existingClaim=b", []string{"worker"}},
+	} {
+		c.restrictedNamespace(namespace)
+		c.run("helm", "install", "agentshim", dir, "-n", namespace, "--set", "settings.SHIM_ONE_CONTEXT=true")
+		args := append([]string{"upgrade", "agentshim", chart, "-n", namespace}, strings.Fields(upgrade.args)...)
+		rig.Equal(t, c.try("helm", args...).Err, "")
+		worker := find(t, c.get(namespace, "deployments"), "Deployment", "agentshim-worker-claude")
+		rig.Equal(t, worker.Spec.Template.Spec.containerNames(), upgrade.containers)
+		rig.Lacks(t, c.run("helm", "get", "manifest", "agentshim", "-n", namespace), "null", "<nil>", "SHIM_BLOB_FALLBACK_URL")
+	}
 }
 
 func testLifeCycle(t *testing.T, c cluster) {
+	c.run("kubectl", "create", "priorityclass", "agents", "--value", "1000")
 	for name, install := range map[string]struct {
 		values string
 		pods   int
@@ -48,6 +66,7 @@ func testLifeCycle(t *testing.T, c cluster) {
 		"minimal":        {chart + "/values-minimal.yaml", 4},
 		"production":     {chart + "/values-production.yaml", 9},
 		"everything":     {"testdata/everything.yaml", 5},
+		"extras":         {extras, 5},
 	} {
 		c.restrictedNamespace(name)
 		c.run("helm", "lint", "--strict", chart, "-f", install.values)
@@ -87,54 +106,67 @@ func testBadValues(t *testing.T, c cluster) {
 	}
 }
 
-func testPods(t *testing.T, c cluster) {
+func serveModel(t *testing.T) {
 	listener, err := net.Listen("tcp", hostAddress+":8080")
 	testenv.Must(t, err)
-	defer listener.Close()
+	t.Cleanup(func() { listener.Close() })
 	go func() { _ = http.Serve(listener, &scripted.Model{}) }()
-	c.run("kubectl", "-n", "run", "create", "secret", "generic", "agentshim-claude",
-		"--from-literal=ANTHROPIC_API_KEY=dummy", "--from-literal=ANTHROPIC_BASE_URL=http://model:8080")
-	c.run("helm", "install", "agentshim", chart, "-n", "run",
-		"--set", "workerDefaults.mode=dense,workerDefaults.replicas=1",
-		"--set", "nats.replicas=3,jaeger.enabled=true,gateway.replicas=1,settings.SHIM_MAX_BODY_BYTES=20000000")
-	hook := filepath.Join(testenv.Dir(t), "test.yaml")
-	testenv.Write(t, hook, c.run("helm", "get", "hooks", "agentshim", "-n", "run"))
-	c.waitForPods("run", 7)
-	c.run("kubectl", "-n", "run", "apply", "-f", hook)
-	pods := c.waitForPods("run", 8)
-	rest := c.get("run", "services,secrets,configmaps")
-
-	containers := make([]*container, len(pods))
-	byComponent := map[string]*container{}
-	for i, pod := range pods {
-		containers[i] = containerOf(t, pod, rest)
-		byComponent[pod.Metadata.Labels["app.kubernetes.io/component"]] = containers[i]
-	}
-	hosts := network(t, containers)
-	for _, each := range containers {
-		if each != byComponent["test"] {
-			each.start(t, hosts)
-		}
-	}
-	for i, pod := range pods {
-		testenv.Eventually(t, time.Minute, pod.Metadata.Name+" is ready", func() bool { return isReady(t, pod, containers[i], hosts) })
-	}
-	gateway := byComponent["gateway"]
-	wantOneTrace(t, byComponent["jaeger"], converse(t, gateway, gateway.env["SHIM_TOKEN"]))
-	rig.Run(t, byComponent["test"].commandFor(t, hosts)).Want(t, 0, "ok   claude")
-	rig.Equal(t, rig.Get("http://"+gateway.address+":9090/load/claude"), "{\"jobs\":0}\n")
 }
+
+// install installs the chart with one gateway and one worker, whose model is the scripted one.
+func (c cluster) install(namespace, values string) {
+	c.restrictedNamespace(namespace)
+	c.run("kubectl", "-n", namespace, "create", "secret", "generic", "agentshim-claude",
+		"--from-literal=ANTHROPIC_API_KEY=dummy", "--from-literal=ANTHROPIC_BASE_URL=http://model:8080")
+	c.run("helm", "install", "agentshim", chart, "-n", namespace, "--set", "gateway.replicas=1,workerDefaults.replicas=1", "--set", values)
+}
+
+func testDenseModeAndBackup(t *testing.T, c cluster) {
+	claims := map[string]string{"backups": testenv.Dir(t)}
+	c.install("dense", "workerDefaults.mode=dense,backup.existingClaim=backups")
+	c.run("kubectl", "-n", "dense", "create", "job", "now", "--from", "cronjob/agentshim-backup")
+	node := newKubelet(c, "dense", 5, claims)
+	node.startServers()
+	gateway := node.main("gateway")
+	converse(t, talkTo(t, gateway, gateway.env["SHIM_TOKEN"]))
+	node.run("backup").Want(t, 0, "Backed up 1 conversations")
+	for _, server := range []string{"agentshim-nats", "agentshim-redis"} {
+		rig.Contains(t, c.run("kubectl", "-n", "dense", "get", "networkpolicy", server, "-o", "jsonpath={.spec.ingress}"), "backup")
+	}
+
+	c.install("restored", "restore=true,backup.existingClaim=backups,backup.restoreFile=newest")
+	node = newKubelet(c, "restored", 3, claims)
+	node.startServers()
+	node.run("restore").Want(t, 0, "Restored 1 conversations")
+}
+
+// cronJobMetrics is what kube-state-metrics says of three backups.
+const cronJobMetrics = `kube_cronjob_status_last_schedule_time{namespace="fine",cronjob="agentshim-backup"} 200
+kube_cronjob_status_last_successful_time{namespace="fine",cronjob="agentshim-backup"} 260
+kube_cronjob_status_last_schedule_time{namespace="failed",cronjob="agentshim-backup"} 200
+kube_cronjob_status_last_successful_time{namespace="failed",cronjob="agentshim-backup"} 100
+kube_cronjob_status_last_schedule_time{namespace="never",cronjob="agentshim-backup"} 200
+`
 
 func TestPrometheusTakesTheAlertsAndTheDashboardsQueries(t *testing.T) {
 	dir := testenv.Dir(t)
 	address := testenv.FreeAddress()
-	testenv.Write(t, dir+"/config", fmt.Sprintf("rule_files: [%q]", chart+"/monitoring/alerts.yaml"))
+	metrics := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, cronJobMetrics) }))
+	defer metrics.Close()
+	testenv.Write(t, dir+"/config", fmt.Sprintf(`{global: {scrape_interval: 1s, evaluation_interval: 1s}, rule_files: [%q],
+  scrape_configs: [{job_name: state, static_configs: [{targets: [%q]}]}]}`, chart+"/monitoring/alerts.yaml", metrics.Listener.Addr()))
 	testenv.Start(t, testenv.Server{Address: address, Path: testenv.DeployProgram(t, "prometheus"), Args: []string{
 		"--config.file", dir + "/config", "--storage.tsdb.path", dir, "--web.listen-address", address,
 	}})
-	testenv.Eventually(t, 20*time.Second, "it has the alerts", func() bool {
-		return strings.Contains(rig.Get("http://"+address+"/api/v1/rules"), "AgentshimQueueStands")
+	var alerts string
+	testenv.Eventually(t, time.Minute, "it notices the failed backups", func() bool {
+		alerts = rig.Get("http://" + address + "/api/v1/alerts")
+		return strings.Contains(alerts, "AgentshimBackupFails")
 	})
+	rig.Contains(t, alerts, `"namespace":"failed"`, `"namespace":"never"`)
+	rig.Lacks(t, alerts, `"namespace":"fine"`)
+	rig.Contains(t, template(t, "--set", "monitoring.rules=true,fullnameOverride=ours"), `cronjob="ours-backup"`, `"ours-worker-.*"`)
+
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}

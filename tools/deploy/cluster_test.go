@@ -3,7 +3,6 @@
 package deploy_test
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
@@ -11,11 +10,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
-	"maps"
 	"os/exec"
-	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -77,47 +72,6 @@ func (c cluster) restrictedNamespace(name string) {
 		"pod-security.kubernetes.io/enforce=restricted", "pod-security.kubernetes.io/warn=restricted")
 }
 
-// resource holds the fields that the tests read from Pods, Services, Secrets and ConfigMaps.
-type resource struct {
-	Kind     string
-	Metadata struct {
-		Name   string
-		Labels map[string]string
-	}
-	Data map[string]string
-	Spec struct {
-		Selector                     map[string]string
-		Hostname, Subdomain          string
-		AutomountServiceAccountToken *bool
-		Containers                   [1]struct {
-			Image         string
-			Command, Args []string
-			EnvFrom       []struct{ SecretRef struct{ Name string } }
-			Env           []struct {
-				Name, Value string
-				ValueFrom   struct {
-					SecretKeyRef struct{ Name, Key string }
-					FieldRef     struct{ FieldPath string }
-				}
-			}
-			Ports []struct {
-				Name          string
-				ContainerPort int
-			}
-			VolumeMounts   []struct{ Name, MountPath string }
-			ReadinessProbe struct {
-				HTTPGet struct{ Path, Port string }
-				Exec    struct{ Command []string }
-			}
-		}
-		Volumes []struct {
-			Name      string
-			Secret    struct{ SecretName string }
-			ConfigMap struct{ Name string }
-		}
-	}
-}
-
 func (c cluster) get(namespace, kinds string) []resource {
 	var list struct{ Items []resource }
 	testenv.Must(c.t, json.Unmarshal([]byte(c.run("kubectl", "-n", namespace, "get", kinds, "-o", "json")), &list))
@@ -139,64 +93,4 @@ func (c cluster) waitForPods(namespace string, count int) (pods []resource) {
 		return len(pods) == count
 	})
 	return pods
-}
-
-// containerOf does what a kubelet would with a Pod, given the rest of its namespace.
-func containerOf(t *testing.T, pod resource, rest []resource) *container {
-	dataOf := func(kind, name string) map[string]string {
-		if i := slices.IndexFunc(rest, func(r resource) bool { return r.Kind == kind && r.Metadata.Name == name }); i >= 0 {
-			return rest[i].Data
-		}
-		return nil
-	}
-	spec := pod.Spec.Containers[0]
-	c := &container{
-		names: []string{pod.Metadata.Name, pod.Metadata.Name + "." + cmp.Or(pod.Spec.Subdomain, "pod")}, image: spec.Image,
-		command: spec.Command, args: spec.Args, env: rig.Env{}, mounts: map[string]string{},
-	}
-	if target, ours := strings.CutPrefix(spec.Image, "agentshim-"); ours {
-		c.image, _, _ = strings.Cut(target, ":")
-	}
-	for _, r := range rest {
-		selected := maps.Clone(pod.Metadata.Labels)
-		maps.Copy(selected, r.Spec.Selector)
-		if r.Kind == "Service" && maps.Equal(selected, pod.Metadata.Labels) {
-			c.names = append(c.names, r.Metadata.Name)
-		}
-	}
-	for _, from := range spec.EnvFrom {
-		maps.Copy(c.env, dataOf("Secret", from.SecretRef.Name))
-	}
-	for _, variable := range spec.Env {
-		value := regexp.MustCompile(`\$\(\w+\)`).ReplaceAllStringFunc(variable.Value, func(reference string) string {
-			return c.env[strings.Trim(reference, "$()")]
-		})
-		if variable.ValueFrom.FieldRef.FieldPath == "metadata.name" {
-			value = pod.Metadata.Name
-		}
-		c.env[variable.Name] = value + dataOf("Secret", variable.ValueFrom.SecretKeyRef.Name)[variable.ValueFrom.SecretKeyRef.Key]
-	}
-	dirs := map[string]string{}
-	for _, volume := range pod.Spec.Volumes {
-		dirs[volume.Name] = testenv.Dir(t)
-		contents := (rig.Env{}).With(dataOf("Secret", volume.Secret.SecretName), dataOf("ConfigMap", volume.ConfigMap.Name))
-		for name, content := range contents {
-			testenv.Write(t, filepath.Join(dirs[volume.Name], name), content)
-		}
-	}
-	for _, mount := range spec.VolumeMounts {
-		c.mounts[mount.MountPath] = dirs[mount.Name]
-	}
-	return c
-}
-
-// isReady runs a Pod's readiness probe.
-func isReady(t *testing.T, pod resource, c *container, hosts string) bool {
-	spec := pod.Spec.Containers[0]
-	for _, port := range spec.Ports {
-		if port.Name == spec.ReadinessProbe.HTTPGet.Port {
-			return rig.Get(fmt.Sprintf("http://%s:%d%s", c.address, port.ContainerPort, spec.ReadinessProbe.HTTPGet.Path)) != ""
-		}
-	}
-	return spec.ReadinessProbe.Exec.Command == nil || c.commandFor(t, hosts, spec.ReadinessProbe.Exec.Command...).Run() == nil
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,6 +28,9 @@ type service struct {
 	Tmpfs               []string
 	Healthcheck         struct{ Test []string }
 	Deploy              struct{ Replicas *int }
+	Networks            map[string]any
+	MemLimit            string `json:"mem_limit"`
+	StopGracePeriod     string `json:"stop_grace_period"`
 	Ports               []struct {
 		HostIP string `json:"host_ip"`
 	}
@@ -45,11 +49,31 @@ func composeServices(t *testing.T, env rig.Env, args ...string) map[string]servi
 
 func TestComposeRunsTheWorkersWhoseKeysAreSetWithPortsOnLoopback(t *testing.T) {
 	services := composeServices(t, rig.Env{"OPENAI_API_KEY": "dummy"})
-	rig.Equal(t, slices.Sorted(maps.Keys(services)), []string{"codex", "gateway", "jaeger", "nats", "redis", "secrets"})
+	rig.Equal(t, slices.Sorted(maps.Keys(services)), []string{"codex", "collector", "gateway", "jaeger", "nats", "redis", "secrets"})
 	for _, s := range services {
 		for _, port := range s.Ports {
 			rig.Equal(t, port.HostIP, "127.0.0.1")
 		}
+	}
+}
+
+func TestComposeBoundsItsServersAndKeepsAgentsFromJaeger(t *testing.T) {
+	services := composeServices(t, rig.Env{"ANTHROPIC_API_KEY": "dummy", "OPENAI_API_KEY": "dummy", "GEMINI_API_KEY": "dummy"})
+	for name, s := range services {
+		if s.MemLimit == "" && name != "secrets" {
+			t.Errorf("%s has no memory limit", name)
+		}
+		for network := range services["jaeger"].Networks {
+			_, isShared := s.Networks[network]
+			rig.Equal(t, []any{name, isShared}, []any{name, name == "jaeger" || name == "collector"})
+		}
+	}
+}
+
+func TestComposeWaitsLongerThanAWorkerDrains(t *testing.T) {
+	for setting, want := range map[string][]string{"": {"3600", "1h0m30s"}, "60": {"60", "1m30s"}} {
+		worker := composeServices(t, rig.Env{"OPENAI_API_KEY": "dummy", "SHIM_DRAIN_S": setting})["codex"]
+		rig.Equal(t, []string{worker.Environment["SHIM_DRAIN_S"], worker.StopGracePeriod}, want)
 	}
 }
 
@@ -64,14 +88,14 @@ func TestWhatComposeDescribesHoldsAConversation(t *testing.T) {
 			command: s.Entrypoint,
 			args:    s.Command,
 			env:     s.Environment,
-			mounts:  map[string]string{},
+			mounts:  map[string]mount{},
 		}
 		for _, volume := range s.Volumes {
 			volumes[volume.Source] = cmp.Or(volumes[volume.Source], testenv.Dir(t))
-			c.mounts[volume.Target] = volumes[volume.Source]
+			c.mounts[volume.Target] = mount{dir: volumes[volume.Source]}
 		}
 		for _, tmpfs := range s.Tmpfs {
-			c.mounts[strings.Split(tmpfs, ":")[0]] = testenv.Dir(t)
+			c.mounts[strings.Split(tmpfs, ":")[0]] = mount{dir: testenv.Dir(t)}
 		}
 		containers[name] = c
 	}
@@ -97,5 +121,10 @@ func TestWhatComposeDescribesHoldsAConversation(t *testing.T) {
 			})
 		}
 	}
-	wantOneTrace(t, containers["jaeger"], converse(t, containers["gateway"], strings.TrimSpace(string(tokens[0]))))
+	talk := talkTo(t, containers["gateway"], strings.TrimSpace(string(tokens[0])))
+	wantOneTrace(t, containers["jaeger"], converse(t, talk))
+	// Agents share a network with the collector, so that must take traces and show none.
+	collector := containers["collector"].address
+	listening := rig.Shell(t, "ip", "netns", "exec", collector, "ss", "--no-header", "--listening", "--tcp", "--numeric")
+	rig.Equal(t, regexp.MustCompile(`:\d+`).FindAllString(listening, -1), []string{":4318"})
 }

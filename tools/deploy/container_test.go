@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -49,8 +50,13 @@ type container struct {
 	command, args []string
 	env           rig.Env
 	// mounts maps each mounted path in the container to a folder on this machine.
-	mounts  map[string]string
+	mounts  map[string]mount
 	address string
+}
+
+type mount struct {
+	dir      string
+	readOnly bool
 }
 
 var addresses atomic.Int32
@@ -96,6 +102,16 @@ func imageDefaults(t *testing.T, target string) (entrypoint, cmd []string, env r
 	return entrypoint, cmd, env
 }
 
+// imagePasswd returns a file with the user that the Dockerfile adds.
+func imagePasswd(t *testing.T) string {
+	dockerfile, err := os.ReadFile(testenv.Root("Dockerfile"))
+	testenv.Must(t, err)
+	entry := regexp.MustCompile(`echo '(.*?)' >>/etc/passwd`).FindSubmatch(dockerfile)[1]
+	file := filepath.Join(testenv.Dir(t), "passwd")
+	testenv.Write(t, file, string(entry)+"\n")
+	return file
+}
+
 // commandFor returns a command that runs in the container. With no arguments, it is the container's own command.
 func (c *container) commandFor(t *testing.T, hosts string, command ...string) *exec.Cmd {
 	entrypoint, cmd, env := imageDefaults(t, c.image)
@@ -103,7 +119,8 @@ func (c *container) commandFor(t *testing.T, hosts string, command ...string) *e
 		entrypoint = []string{"jaeger"}
 		env["JAEGER_LISTEN_HOST"] = "0.0.0.0" // as its image has it
 	}
-	if len(entrypoint) > 0 && path.Base(entrypoint[0]) == "tini" {
+	hasInit := len(entrypoint) > 0 && path.Base(entrypoint[0]) == "tini"
+	if hasInit {
 		entrypoint = entrypoint[2:] // bubblewrap is the init here
 	} else if len(entrypoint) > 0 {
 		entrypoint[0] = path.Base(entrypoint[0])
@@ -123,7 +140,10 @@ func (c *container) commandFor(t *testing.T, hosts string, command ...string) *e
 	args := []string{
 		"netns", "exec", c.address, testenv.Program(t, "bwrap"),
 		"--unshare-user", "--unshare-pid", "--uid", "65532", "--gid", "65532", "--cap-drop", "ALL", "--die-with-parent",
-		"--proc", "/proc", "--dev", "/dev", "--ro-bind", hosts, "/etc/hosts", "--chdir", "/",
+		"--proc", "/proc", "--dev", "/dev", "--ro-bind", hosts, "/etc/hosts", "--ro-bind", imagePasswd(t), "/etc/passwd", "--chdir", "/",
+	}
+	if hasInit && c.command != nil {
+		args = append(args, "--as-pid-1") // the command has replaced the image's init
 	}
 	readOnlyDirs := []string{
 		"/usr", "/bin", "/lib", "/lib64", "/etc/ssl", "/etc/alternatives",
@@ -132,15 +152,19 @@ func (c *container) commandFor(t *testing.T, hosts string, command ...string) *e
 	for _, dir := range readOnlyDirs {
 		args = append(args, "--ro-bind-try", dir, dir)
 	}
-	for at, dir := range c.mounts {
-		args = append(args, "--bind", dir, at)
+	for _, at := range slices.Sorted(maps.Keys(c.mounts)) { // outer ones first
+		flag := "--bind"
+		if c.mounts[at].readOnly {
+			flag = "--ro-bind"
+		}
+		args = append(args, flag, c.mounts[at].dir, at)
 	}
 	run := exec.Command("ip", slices.Concat(args, []string{"--remount-ro", "/", "--"}, command)...)
 	searchPath := []string{
 		testenv.Root("bin"), rig.CLIDir(t), testenv.Root(".cache", "bin"), testenv.Root(".cache", "deploy", "bin"),
 		filepath.Dir(node), "/usr/bin", "/bin",
 	}
-	run.Env = env.With(c.env, rig.Env{"HOME": "/data", "PATH": strings.Join(searchPath, ":")}).List()
+	run.Env = env.With(c.env, rig.Env{"PATH": strings.Join(searchPath, ":")}).List()
 	return run
 }
 
@@ -149,10 +173,13 @@ func (c *container) start(t *testing.T, hosts string) {
 	testenv.Start(t, testenv.Server{Path: cmd.Path, Args: cmd.Args[1:], Env: cmd.Env})
 }
 
-// converse holds a two-turn conversation, and returns the second turn.
-func converse(t *testing.T, gateway *container, token string) rig.Turn {
+func talkTo(t *testing.T, gateway *container, token string) *rig.Conversation {
 	header := http.Header{"Authorization": {"Bearer " + token}, "Host": {"gateway"}}
-	talk := rig.Dial(t, "http://"+gateway.address+":9910/mcp", header).Talk("claude")
+	return rig.Dial(t, "http://"+gateway.address+":9910/mcp", header).Talk("claude")
+}
+
+// converse takes two turns, and returns the second.
+func converse(t *testing.T, talk *rig.Conversation) rig.Turn {
 	rig.Contains(t, talk.Say("[[note deployed]] [[shell echo kept > file; id -u; touch /file]]").Output, "65532", "Read-only")
 	return talk.Recalls("deployed")
 }
