@@ -20,9 +20,10 @@ const (
 )
 
 // Allocated returns how much of a file is on the disk. That is less than its size if it has holes, or if the disk compresses it.
-func Allocated(info fs.FileInfo) int64 {
-	return min(info.Size(), info.Sys().(*syscall.Stat_t).Blocks*blockBytes)
-}
+func Allocated(info fs.FileInfo) int64 { return min(info.Size(), Blocks(info)) }
+
+// Blocks returns how many bytes of the disk a file takes, as du counts them.
+func Blocks(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * blockBytes }
 
 // HasHardLinks reports whether a regular file has more than one name.
 func HasHardLinks(info fs.FileInfo) bool {

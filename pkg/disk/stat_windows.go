@@ -8,6 +8,9 @@ import (
 // Allocated returns a file's size, since Windows says no more without opening the file.
 func Allocated(info fs.FileInfo) int64 { return info.Size() }
 
+// Blocks returns a file's size, for the same reason.
+func Blocks(info fs.FileInfo) int64 { return info.Size() }
+
 // HasHardLinks reports false, since Windows says no more without opening the file.
 func HasHardLinks(fs.FileInfo) bool { return false }
 

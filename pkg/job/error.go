@@ -17,6 +17,7 @@ const (
 	ForbiddenAgent      Code = "forbidden_agent"
 	ForbiddenPermission Code = "forbidden_permission"
 	Killed              Code = "killed"
+	LimitExceeded       Code = "limit_exceeded"
 	ModelError          Code = "model_error"
 	QuotaExceeded       Code = "quota_exceeded"
 	RateLimited         Code = "rate_limited"
