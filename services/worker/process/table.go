@@ -41,11 +41,11 @@ func (t table) descendants(pid int) []entry {
 	return all
 }
 
-// killAll ends the processes that choose picks, and reports whether they are gone.
-func killAll(choose func(table) []entry) (gone bool) { return killAllAfter(termGrace, choose) }
+// killAll ends the processes that choose picks.
+func killAll(choose func(table) []entry) { killAllAfter(termGrace, choose) }
 
-// killAllAfter is killAll with a time between SIGTERM and SIGKILL. It reads the table again until choose picks
-// nothing alive, since a process may fork while it is being killed.
+// killAllAfter is killAll with a time between SIGTERM and SIGKILL, and reports whether they are gone. It reads
+// the table again until choose picks nothing alive, since a process may fork while it is being killed.
 func killAllAfter(grace time.Duration, choose func(table) []entry) (gone bool) {
 	terminated := map[identity]bool{}
 	start := time.Now()
