@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 
 	"github.com/agentshim/agentshim/internal/cli"
+	"github.com/agentshim/agentshim/services/worker/container"
 )
 
 // release is set by the linker in a release build.
@@ -14,14 +15,20 @@ var release string
 
 func main() {
 	program := &cli.Program{
-		Version:          version(),
-		Environment:      os.Environ(),
-		Stdin:            os.Stdin,
-		Stdout:           os.Stdout,
-		Stderr:           os.Stderr,
-		NewGateway:       newGateway,
-		CheckCallers:     checkCallers,
-		NewWorkers:       newWorkers,
+		Version:      version(),
+		Environment:  os.Environ(),
+		Stdin:        os.Stdin,
+		Stdout:       os.Stdout,
+		Stderr:       os.Stderr,
+		NewGateway:   newGateway,
+		CheckCallers: checkCallers,
+		NewWorkers:   newWorkers,
+		CheckWorker:  checkWorker,
+		Containers: cli.Containers{
+			Init:    initContainers,
+			Sandbox: serveContainer(container.RoleSandbox),
+			Tools:   serveContainer(container.RoleTools),
+		},
 		AgentEnvironment: agentEnvironment,
 		ExamineAgent:     examineAgent,
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/agentshim/agentshim/internal/daemon"
 	"github.com/agentshim/agentshim/pkg/bus"
@@ -12,6 +13,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent/acp/gemini"
 	"github.com/agentshim/agentshim/services/worker/agent/claude"
 	"github.com/agentshim/agentshim/services/worker/agent/codex"
+	"github.com/agentshim/agentshim/services/worker/container"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/workspace"
@@ -34,6 +36,9 @@ func adapters(settings *config.Settings) map[string]agent.Adapter {
 
 // newWorkers returns a worker for each of the agents. onlyLocal says that all jobs will come from local clients.
 func newWorkers(settings *config.Settings, shared *daemon.Resources, agents []string, onlyLocal bool) (map[string]daemon.Worker, error) {
+	if settings.SandboxSocket != "" && len(agents) > 1 {
+		return nil, errors.New("a sandbox container serves one agent: unset SHIM_SANDBOX_SOCKET, or run `agentshim worker`")
+	}
 	if err := process.Protect(); err != nil {
 		return nil, err
 	}
@@ -57,6 +62,25 @@ func newWorkers(settings *config.Settings, shared *daemon.Resources, agents []st
 		workers[name] = w
 	}
 	return workers, nil
+}
+
+// checkWorker finds what would keep the worker for SHIM_AGENT from starting.
+func checkWorker(settings *config.Settings) error {
+	if err := process.Protect(); err != nil {
+		return err
+	}
+	return launcher.Check(adapters(settings)[settings.Agent], settings)
+}
+
+func initContainers(_ context.Context, settings *config.Settings) error {
+	return container.FoldersOf(settings).Create()
+}
+
+// serveContainer returns the program of the first process in one of a worker pod's other containers.
+func serveContainer(role container.Role) func(context.Context, *config.Settings) error {
+	return func(ctx context.Context, settings *config.Settings) error {
+		return container.Serve(ctx, container.Endpoint{Role: role, Socket: settings.SandboxSocket, Folders: container.FoldersOf(settings)})
+	}
 }
 
 // agentEnvironment returns the part of the environment that bears on how the CLIs are started.

@@ -31,6 +31,9 @@ type Program struct {
 	// CheckCallers returns an error if a gateway could not authenticate callers with these settings.
 	CheckCallers func(*config.Settings) error
 	NewWorkers   daemon.NewWorkers
+	// CheckWorker returns an error if a worker could not start with these settings on this machine.
+	CheckWorker func(*config.Settings) error
+	Containers  Containers
 	// AgentEnvironment returns the variables that matter to agentshim or to an agent. A local engine is sent only these.
 	AgentEnvironment func(*config.Settings) map[string]string
 	ExamineAgent     doctor.ExamineAgent
@@ -102,6 +105,7 @@ func (p *Program) rootCommand() *cobra.Command {
 		jobsCommand(p),
 		loginCommand(p),
 		restoreCommand(p),
+		sandboxCommand(p),
 		serveCommand(p),
 		sessionsCommand(p),
 		stdioCommand(p),

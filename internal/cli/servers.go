@@ -112,6 +112,10 @@ func (p *Program) runWorker(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	// This too is reported now, and not after the wait for Redis and NATS.
+	if err := p.CheckWorker(settings); err != nil {
+		return err
+	}
 	return daemon.Daemon{
 		Name:       "agentshim-worker",
 		Version:    p.Version,

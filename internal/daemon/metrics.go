@@ -3,7 +3,9 @@ package daemon
 import (
 	"context"
 	"math"
+	"net"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"github.com/agentshim/agentshim/internal/httpserver"
@@ -16,6 +18,9 @@ const gaugeTimeout = time.Second
 func (d Daemon) metricsHandler(shared *Resources) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", shared.Metrics.Handler())
+	if d.Settings.SandboxSocket != "" {
+		return refuseOwnPod(mux)
+	}
 	if d.NewGateway == nil {
 		return mux
 	}
@@ -28,6 +33,19 @@ func (d Daemon) metricsHandler(shared *Resources) http.Handler {
 		mux.Handle("GET /load/"+agent, load)
 	}
 	return mux
+}
+
+// refuseOwnPod keeps a handler from the agents, who share their worker's network.
+func refuseOwnPod(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+		peer, err := netip.ParseAddrPort(r.RemoteAddr)
+		if err != nil || local == nil || local.IP.IsLoopback() || peer.Addr().IsLoopback() || local.IP.Equal(peer.Addr().AsSlice()) {
+			http.Error(w, "these metrics are served only to other pods", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // agentLoad reports how many unfinished jobs one agent has.

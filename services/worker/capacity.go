@@ -2,6 +2,7 @@ package worker
 
 import (
 	"cmp"
+	"math"
 	"runtime"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -57,7 +58,13 @@ func capacityFor(settings *config.Settings, about agent.Description, memory int6
 	if settings.Spares != nil {
 		c.spares = int(*settings.Spares)
 	}
-	if settings.OneConversation {
+	switch {
+	case settings.SandboxSocket != "":
+		c.jobs = 1
+		c.spares = min(c.spares, 1)
+		c.prepared = 2
+		c.memory = math.MaxInt64 / 2 // The only CLI lies in a container with a limit of its own.
+	case bool(settings.OneConversation):
 		c.jobs = 1
 		c.spares = 0
 		c.prepared = min(c.prepared, 2)

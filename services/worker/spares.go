@@ -24,14 +24,16 @@ func addSpares(host *run.Host, limits capacity, onUse func(address string)) {
 		MaxIdle:    settings.Idle.Duration,
 		Lull:       &host.Lull,
 	}
+	forFolders.WithoutCLI = host.Pod != nil
 	host.Spares = pool.NewSpares(host.Pool, forFolders)
 
 	forRepos := forFolders
 	forRepos.Count = limits.prepared
 	forRepos.MaxOfKind = limits.preparedForOne
 	// On such a worker, an agent could reach any other process that runs beside it.
-	forRepos.WithoutCLI = bool(settings.OneConversation)
-	host.Prepared = prepared.New(prepared.Config{Pool: host.Pool, Spares: forRepos, Blobs: host.Blobs, OnUse: onUse})
+	runsAlone := bool(settings.OneConversation) && host.Pod == nil
+	forRepos.WithoutCLI = forRepos.WithoutCLI || runsAlone
+	host.Prepared = prepared.New(prepared.Config{Pool: host.Pool, Spares: forRepos, Blobs: host.Blobs, OnlyCopy: runsAlone, OnUse: onUse})
 }
 
 // orderFirstSpares asks for the spares that the worker's own settings make likely, until jobs show which they use.

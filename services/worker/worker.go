@@ -20,6 +20,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/bases"
+	"github.com/agentshim/agentshim/services/worker/container"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/run"
@@ -32,6 +33,8 @@ const (
 	maxDiskTrimInterval = 30 * time.Second
 	// indexCacheBytes is the memory for the indexes of stored bases, which many conversations read.
 	indexCacheBytes = 64 << 20
+	// tempTagLength is how much of the worker's ID names its temporary folders, whose paths must be short.
+	tempTagLength = 6
 )
 
 // Options are what a Worker is made from.
@@ -69,7 +72,11 @@ func New(options Options) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	launchers, err := launcher.NewRegistry(options.Adapter, settings, workerDir.Path, options.Profiles)
+	pod := container.Open(settings)
+	workerDir.Pod = pod
+	site := launcher.Site{ProbeRoot: workerDir.Path, TempTag: workerDir.ID[:tempTagLength], Pod: pod}
+	site.RemoveTemps()
+	launchers, err := launcher.NewRegistry(options.Adapter, settings, site, options.Profiles)
 	if err != nil {
 		return nil, errors.Join(err, workerDir.Unlock())
 	}
@@ -78,6 +85,8 @@ func New(options Options) (*Worker, error) {
 		Settings:   settings,
 		Launchers:  launchers,
 		WorkerDir:  workerDir,
+		Pod:        pod,
+		Limits:     newGuard(settings, pod),
 		Writers:    options.Writers,
 		Setups:     setup.OpenCache(workerDir.Setups(), int64(settings.DiskMB)<<20/2),
 		Blobs:      snapshot.Cached(options.Backend.Blobs, indexCacheBytes),
@@ -106,6 +115,7 @@ func New(options Options) (*Worker, error) {
 		MaxMemory: limits.memory,
 		CLIMemory: int64(about.MemoryMB) << 20,
 		MaxIdle:   settings.Idle.Duration,
+		Sandbox:   sandboxOf(pod),
 	})
 	affinity := newAffinity()
 	addSpares(host, limits, affinity.noteUse)
@@ -114,7 +124,14 @@ func New(options Options) (*Worker, error) {
 	}
 	options.Metrics.Gauge("agentshim_prepared_workspaces", "Prepared workspaces that are ready for a job.", about.Name,
 		func() float64 { return float64(host.Prepared.Ready()) })
-	return &Worker{options: options, agent: about.Name, host: host, intake: intake, executor: executor, affinity: affinity}, nil
+	return &Worker{
+		options:  options,
+		agent:    about.Name,
+		host:     host,
+		intake:   intake,
+		executor: executor,
+		affinity: affinity,
+	}, nil
 }
 
 // Readiness says whether the agent can take turns, as far as that is known when ctx ends.
@@ -137,6 +154,8 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	// The jobs outlast ctx. Their own context ends only when the drain has run out of time.
 	jobs, stopJobs := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stopJobs(nil)
+	stopServices := w.startJobServices(context.WithoutCancel(ctx))
+	defer stopServices()
 
 	answers := responder{agent: w.agent, host: w.host, intake: w.intake, logs: w.executor.logs}
 	stopJobAnswers, err := answers.answerAboutJobs(jobs, w.options.Backend.Bus)
@@ -165,6 +184,20 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	spares.Wait()
 	w.host.Pool.CloseIdle()
 	return w.host.WorkerDir.Unlock()
+}
+
+// startJobServices runs what the jobs need until the last has ended, and so also during a drain.
+func (w *Worker) startJobServices(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var services sync.WaitGroup
+	services.Go(func() { w.host.Limits.Run(ctx) })
+	if pod := w.host.Pod; pod != nil {
+		services.Go(func() { pod.Run(ctx) })
+	}
+	return func() {
+		cancel()
+		services.Wait()
+	}
 }
 
 // backgroundLoops returns what runs beside the jobs. Each loop returns when its context ends.

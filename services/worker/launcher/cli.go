@@ -25,6 +25,7 @@ type CLI struct {
 	// inputs and dir describe the files that the CLI read and its working directory, as they were at its start.
 	inputs string
 	dir    os.FileInfo
+	temp   string
 }
 
 // Serves reports whether the CLI can take a turn with that key.
@@ -91,6 +92,14 @@ func (c *CLI) WatchMountPoints() (end func(ranTools bool)) {
 func (c *CLI) KillCommands() {
 	c.process.KillStrays(process.Strays{Helpers: c.key.Launcher.Agent.Helpers})
 }
+
+// KillCommandsAtOnce is KillCommands with no time for them to clear up. It may be called from any goroutine.
+func (c *CLI) KillCommandsAtOnce() {
+	c.process.KillStrays(process.Strays{Helpers: c.key.Launcher.Agent.Helpers, AtOnce: true})
+}
+
+// Temp returns the CLI's temporary folder.
+func (c *CLI) Temp() string { return c.temp }
 
 // Kill ends the CLI and everything that it started, and returns when they are gone. It may be called again.
 func (c *CLI) Kill() { c.process.Kill() }

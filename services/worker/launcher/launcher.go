@@ -30,13 +30,12 @@ type Launcher struct {
 	Agent   agent.Description
 
 	adapter     agent.Adapter
+	site        Site
 	host        agent.Host
 	confinement confinement
 	// proxy starts the key proxy when it is first called.
 	proxy func() (*keyproxy.Proxy, error)
 
-	// probeRoot is where each probe gets a directory.
-	probeRoot    string
 	versionProbe probe[string]
 	sandboxProbe probe[agent.Sandbox]
 	homeProbe    probe[map[string][]byte]
@@ -46,23 +45,20 @@ type Launcher struct {
 	end      context.CancelFunc
 }
 
-// New returns a launcher whose probes make their directories in probeRoot. It fails if the settings ask for an
-// isolation that this machine cannot give.
-func New(adapter agent.Adapter, settings *config.Settings, probeRoot string) (*Launcher, error) {
+// New returns a launcher, or the error of Check.
+func New(adapter agent.Adapter, settings *config.Settings, site Site) (*Launcher, error) {
+	if err := Check(adapter, settings); err != nil {
+		return nil, err
+	}
 	l := &Launcher{
-		Settings:  settings,
-		Secrets:   settings.Secrets(),
-		Agent:     adapter.Describe(),
-		adapter:   adapter,
-		probeRoot: probeRoot,
+		Settings: settings,
+		Secrets:  settings.Secrets(),
+		Agent:    adapter.Describe(),
+		adapter:  adapter,
+		site:     site,
 	}
 	l.host = newHost(settings, l.Agent)
 	l.confinement = confinement{settings: settings, secretPaths: l.host.Secrets}
-	if l.host.Confined() {
-		if err := l.confinement.check(); err != nil {
-			return nil, err
-		}
-	}
 	l.proxy = sync.OnceValues(l.startProxy)
 	l.lifetime, l.end = context.WithCancel(context.Background())
 	return l, nil

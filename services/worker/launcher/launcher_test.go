@@ -15,7 +15,7 @@ import (
 )
 
 func newLauncher(t *testing.T, overrides map[string]string) *Launcher {
-	l, err := New(workertest.Agent(nil), workertest.Settings(t, overrides), t.TempDir())
+	l, err := New(workertest.Agent(nil), workertest.Settings(t, overrides), Site{ProbeRoot: t.TempDir()})
 	testenv.Must(t, err)
 	t.Cleanup(l.Close)
 	return l

@@ -65,6 +65,12 @@ func (p *probe[T]) join() {
 
 // runProbe calls check with a launch in directories of its own, which it deletes afterwards.
 func runProbe[T any](l *Launcher, check func(context.Context, agent.Launch) (T, error)) (T, error) {
+	var none T
+	if pod := l.site.Pod; pod != nil {
+		if err := pod.Tools.Wait(l.lifetime); err != nil {
+			return none, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(l.lifetime, startTimeout)
 	defer cancel()
 	// A probe asks no model, so it gets no key.
@@ -74,15 +80,14 @@ func runProbe[T any](l *Launcher, check func(context.Context, agent.Launch) (T, 
 		delete(host.Env, name)
 	}
 	// The directory is named like a conversation's, so the janitor deletes it if we cannot.
-	root := filepath.Join(l.probeRoot, job.NewToken())
+	root := filepath.Join(l.site.probeRoot(), job.NewToken())
 	defer func() { _ = disk.RemoveAll(root) }()
 	dirs := Dirs{Home: filepath.Join(root, "home"), Work: filepath.Join(root, "work")}
-	launch, err := newLaunch(Key{Launcher: l, Permission: job.Read}, host, dirs)
+	launch, err := newLaunch(ctx, Key{Launcher: l, Permission: job.Read}, host, dirs)
 	if err != nil {
-		var none T
 		return none, err
 	}
-	defer func() { _ = disk.RemoveAll(launch.Temp) }()
+	defer l.site.removeTemp(launch)
 	return check(ctx, launch)
 }
 

@@ -87,7 +87,7 @@ func Examine(ctx context.Context, adapter agent.Adapter, settings *config.Settin
 		return bus.Readiness{}, err
 	}
 	defer os.RemoveAll(dir)
-	l, err := New(adapter, settings, config.RealPath(dir))
+	l, err := New(adapter, settings, Site{ProbeRoot: config.RealPath(dir)})
 	if err != nil {
 		return bus.Readiness{}, err
 	}

@@ -20,12 +20,12 @@ type Registry struct {
 }
 
 // NewRegistry takes the arguments of New, and the profiles that jobs may name.
-func NewRegistry(adapter agent.Adapter, settings *config.Settings, probeRoot string, profiles *config.Profiles) (*Registry, error) {
+func NewRegistry(adapter agent.Adapter, settings *config.Settings, site Site, profiles *config.Profiles) (*Registry, error) {
 	byProfile, err := lru.NewWithEvict(maxProfiles, func(_ string, evicted *Launcher) { evicted.Close() })
 	if err != nil {
 		return nil, err
 	}
-	own, err := New(adapter, settings, probeRoot)
+	own, err := New(adapter, settings, site)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (r *Registry) For(profile string) (*Launcher, error) {
 		return nil, job.Errorf(job.AgentUnavailable,
 			"the engine was restarted, and does not store its clients' environments: send this again")
 	}
-	l, err := New(r.own.adapter, settings, r.own.probeRoot)
+	l, err := New(r.own.adapter, settings, r.own.site)
 	if err != nil {
 		return nil, job.AsError(err, job.AgentUnavailable)
 	}

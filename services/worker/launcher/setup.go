@@ -21,14 +21,14 @@ func RunSetup(ctx context.Context, key Key, dirs Dirs, command string) error {
 			"the repository's set-up command can run only confined, which needs Linux with Landlock: take it out of SHIM_AGENTS_FILE")
 	}
 	key.Permission = job.Edit
-	launch, err := newLaunch(key, l.host, dirs)
+	launch, err := newLaunch(ctx, key, l.host, dirs)
 	if err != nil {
 		return job.AsError(err, job.WorkspaceError)
 	}
 	// All output goes to stderr, whose end the error quotes.
 	script := "exec >&2 </dev/null\n" + command
 	spec := l.processSpec(launch, setupEnv(launch), []string{"/bin/sh", "-c", script})
-	spec.Confine = l.confinement.rules(launch)
+	l.confine(&spec, launch)
 	spec.Scratch = launch.Temp
 	if _, err := process.Output(ctx, spec); err != nil {
 		detail := strings.TrimPrefix(err.Error(), process.ErrExited.Error())

@@ -3,7 +3,6 @@ package launcher
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/gitproxy"
@@ -72,7 +70,7 @@ func Start(ctx context.Context, key Key, dirs Dirs, from job.SavedSession) (*CLI
 		return nil, err
 	}
 	inputs := key.fingerprintInputs()
-	launch, err := newLaunch(key, host, dirs)
+	launch, err := newLaunch(ctx, key, host, dirs)
 	if err != nil {
 		return nil, job.AsError(err, job.WorkspaceError)
 	}
@@ -80,7 +78,7 @@ func Start(ctx context.Context, key Key, dirs Dirs, from job.SavedSession) (*CLI
 	launch.Moved = from.WorkspacePath != launch.Dir
 	cli, err := startSession(ctx, key, launch, proxy)
 	if err != nil {
-		_ = os.RemoveAll(launch.Temp) // If a process was spawned, it took the directory with it.
+		l.site.removeTemp(launch) // If a process was spawned, it took the directory with it.
 		return nil, err
 	}
 	cli.inputs = inputs
@@ -110,7 +108,7 @@ func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyp
 		return nil, err
 	}
 
-	cli := &CLI{key: key, proxy: proxy, dir: dir}
+	cli := &CLI{key: key, proxy: proxy, dir: dir, temp: launch.Temp}
 	launch.Spawn = spawner(key, launch, func(spawned *process.Process) { cli.process = spawned })
 	cli.session, err = l.adapter.Start(ctx, launch)
 	if err != nil {
@@ -134,7 +132,7 @@ func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyp
 }
 
 // newLaunch makes the directories for one process, and returns what an adapter needs to start it.
-func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
+func newLaunch(ctx context.Context, key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 	l := key.Launcher
 	program, err := l.program()
 	if err != nil {
@@ -160,12 +158,10 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 	if err := l.SeedGitConfig(dirs.Home); err != nil {
 		return agent.Launch{}, err
 	}
-	// The CLIs put sockets here, whose paths may have only about 100 bytes, so it cannot lie beside Home.
-	temp, err := os.MkdirTemp("", "agentshim")
+	launch.Temp, err = l.site.makeTemp(ctx, dirs.Home, key.Permission)
 	if err != nil {
 		return agent.Launch{}, err
 	}
-	launch.Temp = config.RealPath(temp)
 	launch.Environment = environment(l.Settings, l.agentConfig(), launch)
 	if key.Directory == "" {
 		launch.Environment[gitproxy.Variable] = strings.TrimSpace(launch.Environment[gitproxy.Variable] + " " + repackInForeground)
@@ -175,7 +171,8 @@ func newLaunch(key Key, host agent.Host, dirs Dirs) (agent.Launch, error) {
 	}
 	if usesGitProxy(key, launch) && key.Permission == job.Read {
 		if launch.Environment[gitproxy.ObjectsVariable], err = gitproxy.MakeObjectsDir(launch.Temp); err != nil {
-			return agent.Launch{}, errors.Join(err, os.RemoveAll(launch.Temp))
+			l.site.removeTemp(launch)
+			return agent.Launch{}, err
 		}
 	}
 	launch.Spawn = spawner(key, launch, func(*process.Process) {})
@@ -243,7 +240,7 @@ func (l *Launcher) processSpec(launch agent.Launch, extra map[string]string, com
 		spec.Env = append(spec.Env, name+"="+value)
 	}
 	if launch.Confined() {
-		spec.Confine = l.confinement.rules(launch)
+		l.confine(&spec, launch)
 	}
 	return spec
 }

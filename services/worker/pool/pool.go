@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -39,6 +40,8 @@ type Config[P Process] struct {
 	CLIMemory int64
 	// MaxIdle is how long an unused CLI is kept.
 	MaxIdle time.Duration
+	// Sandbox is nil unless the agents run in a container of their own.
+	Sandbox Sandbox
 }
 
 // Pool is safe for concurrent use.
@@ -46,11 +49,15 @@ type Pool[P Process] struct {
 	config Config[P]
 	// starting holds a token for each CLI that is starting.
 	starting chan struct{}
+	// lastAsked are the Spares that a job has had a use for last.
+	lastAsked atomic.Pointer[Spares[P]]
 
 	mu sync.Mutex
 	// idle and inUse go by the names of the directories. Each channel closes when its entry is released.
 	idle  map[string]*Entry[P]
 	inUse map[string]chan struct{}
+	// onLeave wake the Spares when the sandbox container may be free.
+	onLeave []func()
 }
 
 // New returns an empty pool.
@@ -117,6 +124,7 @@ func (p *Pool[P]) Release(entry *Entry[P]) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.leaveLocked(entry)
 	if entry.Revision != "" {
 		entry.lastUsed = time.Now()
 		p.idle[entry.Dir.Name] = entry

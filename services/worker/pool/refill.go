@@ -57,6 +57,8 @@ type place[P Process] struct {
 	spare    *spare[P]
 	// forAnybody keeps used spares out, so that a kind has one for a caller who is new to it.
 	forAnybody bool
+	// isFirst marks the place that is needed most.
+	isFirst bool
 }
 
 // reconcile takes the spares off the list that are not wanted, and returns them. It starts work on those that are missing
@@ -100,8 +102,8 @@ func (s *Spares[P]) budget() budget {
 // assign gives each share a place, with a spare if one suits it, and returns the spares that are left over.
 func assign[P Process](spares []*spare[P], shares []*customer[P]) (places []place[P], left []*spare[P]) {
 	hasPlace := map[*kind[P]]bool{}
-	for _, c := range shares {
-		places = append(places, place[P]{customer: c, forAnybody: !hasPlace[c.kind]})
+	for i, c := range shares {
+		places = append(places, place[P]{customer: c, forAnybody: !hasPlace[c.kind], isFirst: i == 0})
 		hasPlace[c.kind] = true
 	}
 	left = slices.Clone(spares)
@@ -139,6 +141,9 @@ func (s *Spares[P]) mayWorkFor(c *customer[P]) bool {
 
 // needsWork must be called with mu held.
 func (s *Spares[P]) needsWork(p place[P]) bool {
+	if s.pool.config.Sandbox != nil {
+		return s.needsSandbox(p)
+	}
 	order := p.customer.order
 	k := p.customer.kind
 	if p.spare == nil || !s.isComplete(p.spare, k) {

@@ -24,7 +24,7 @@ type SparesConfig struct {
 	DiskIsFull func() bool
 	// MaxIdle is how long a job on a repository counts as demand for it.
 	MaxIdle time.Duration
-	// WithoutCLI makes only the files ahead.
+	// WithoutCLI makes only the files ahead. A worker with a sandbox container sets it, and still starts one CLI ahead.
 	WithoutCLI bool
 	Lull       *Lull
 }
@@ -48,7 +48,11 @@ type Spares[P Process] struct {
 
 // NewSpares starts nothing. Run does that.
 func NewSpares[P Process](pool *Pool[P], config SparesConfig) *Spares[P] {
-	return &Spares[P]{pool: pool, config: config, wake: make(chan struct{}, 1)}
+	s := &Spares[P]{pool: pool, config: config, wake: make(chan struct{}, 1)}
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	pool.onLeave = append(pool.onLeave, s.wakeUp)
+	return s
 }
 
 // Keep has as many spares kept as the order's Limit says, whether or not jobs ask for them, and beyond Count.
@@ -57,6 +61,7 @@ func (s *Spares[P]) Keep(order Order[P]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.demand.addStanding(order)
+	s.pool.lastAsked.Store(s)
 }
 
 // NoteUse asks for spares that suit an order. It is called once a job has shown that the order can be met.
@@ -65,9 +70,10 @@ func (s *Spares[P]) NoteUse(order Order[P]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.demand.noteUse(order)
+	s.pool.lastAsked.Store(s)
 }
 
-// Take returns an acquired entry that suits an order, or nil if there is none. A workspace may be behind, and its CLI may
+// Take returns an acquired and entered entry that suits an order, or nil if there is none. A workspace may be behind, and its CLI may
 // be gone or have another key. Take waits for a spare that is being made, since that is ready sooner than a new one would be.
 func (s *Spares[P]) Take(ctx context.Context, order Order[P]) *Entry[P] {
 	defer s.wakeUp()
@@ -78,6 +84,10 @@ func (s *Spares[P]) Take(ctx context.Context, order Order[P]) *Entry[P] {
 	if done != nil && !s.await(ctx, order, taken, done) {
 		return nil
 	}
+	if s.pool.Enter(ctx, taken.entry) != nil {
+		s.giveBack(taken)
+		return nil
+	}
 	if taken.needsReset {
 		taken.needsReset = false
 		_ = order.Files.Reset(ctx, taken.entry) // If this fails, the spare suits no order.
@@ -86,10 +96,16 @@ func (s *Spares[P]) Take(ctx context.Context, order Order[P]) *Entry[P] {
 		taken.entry.CloseCLI()
 	}
 	if !taken.suits(order) {
-		s.add(taken) // It may suit another order. If not, it is deleted in the background.
+		s.giveBack(taken)
 		return nil
 	}
 	return taken.entry
+}
+
+// giveBack returns a spare that a job cannot use. It may suit another order. If not, it is deleted in the background.
+func (s *Spares[P]) giveBack(taken *spare[P]) {
+	s.pool.leave(taken.entry)
+	s.add(taken)
 }
 
 // takeBest takes the spare off the list that would keep a job waiting least. If that is being worked on, it also returns
@@ -144,6 +160,7 @@ func (s *Spares[P]) Discard(entry *Entry[P]) {
 
 // takeOver adds a spare whose CLI has yet to be closed, which waits for no lull.
 func (s *Spares[P]) takeOver(added *spare[P]) {
+	s.pool.leave(added.entry)
 	closing := newWork(func() {})
 	added.work = closing
 	go func() { // Whoever takes or evicts the spare waits for this.

@@ -32,11 +32,19 @@ func newWork(cancel context.CancelFunc) *work {
 func (s *Spares[P]) startWork(ctx context.Context, p place[P]) {
 	c := p.customer
 	target := p.spare
-	if target == nil {
-		target = &spare[P]{entry: s.pool.AcquireNew(), kind: c.kind.name}
-		s.spares = append(s.spares, target)
+	dir := s.pool.config.WorkerDir.NewDir()
+	if target != nil {
+		dir = target.entry.Dir
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	if !s.claim(p, dir, cancel) {
+		cancel()
+		return
+	}
+	if target == nil {
+		target = &spare[P]{entry: s.pool.TryAcquire(dir), kind: c.kind.name}
+		s.spares = append(s.spares, target)
+	}
 	target.key = c.order.Key
 	target.work = newWork(cancel)
 	task := task[P]{
@@ -44,6 +52,7 @@ func (s *Spares[P]) startWork(ctx context.Context, p place[P]) {
 		entry:   target.entry,
 		reset:   target.needsReset,
 		measure: p.spare == nil || c.kind.size == 0,
+		withCLI: s.wantsCLI(p),
 		work:    target.work,
 	}
 	s.working.Go(func() {
@@ -63,6 +72,7 @@ type task[P Process] struct {
 	entry   *Entry[P]
 	reset   bool
 	measure bool
+	withCLI bool
 	work    *work
 }
 
@@ -70,17 +80,25 @@ type task[P Process] struct {
 type result struct {
 	version string
 	size    int64
+	// skippedReset says that the work has not even begun.
+	skippedReset bool
 }
 
 // do brings an entry's files and its CLI up to date.
 func (s *Spares[P]) do(ctx context.Context, t task[P]) (result, error) {
 	pace := Pace{Awaited: t.work.awaited.Done()}
 	pace.Pause = func() { s.config.Lull.Wait(ctx, pace.Awaited) }
+	if err := s.pool.Enter(ctx, t.entry); err != nil {
+		return result{skippedReset: true}, err
+	}
 	filled, err := t.fill(ctx, pace)
-	if err != nil || s.config.WithoutCLI || t.entry.Serves(t.order.Key) && t.entry.CLI.Fresh() {
+	if err != nil || !t.withCLI || t.entry.Serves(t.order.Key) && t.entry.CLI.Fresh() {
 		return filled, err
 	}
 	t.entry.CloseCLI()
+	if err := s.pool.SetPermission(ctx, t.order.Key.Permission); err != nil {
+		return filled, err
+	}
 	return filled, s.pool.StartCLI(ctx, t.entry, t.order.Key, job.SavedSession{})
 }
 
@@ -109,8 +127,9 @@ func (s *Spares[P]) finishWork(ctx context.Context, c *customer[P], target *spar
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer close(target.work.done)
+	s.pool.leave(target.entry)
 	target.work = nil
-	target.needsReset = false
+	target.needsReset = target.needsReset && result.skippedReset
 	if result.version != "" {
 		target.version = result.version
 		c.kind.noteVersion(result.version)

@@ -41,6 +41,8 @@ type Config struct {
 	Pool   *pool.Pool[*launcher.CLI]
 	Spares pool.SparesConfig
 	Blobs  blob.Store
+	// OnlyCopy keeps set-up commands from running ahead.
+	OnlyCopy bool
 	// OnUse is told of each repository that the worker comes to have. It must not block.
 	OnUse func(address string)
 }
@@ -104,7 +106,11 @@ func (w *Workspaces) takeOrPrepare(ctx context.Context, j workspace.Job, order o
 		slog.DebugContext(ctx, "a prepared workspace cannot catch up", "error", err)
 	}
 	made := w.config.Pool.AcquireNew()
-	if err := prepare(ctx, forEntry(j, made, nil), made, w.config.Blobs, heads); err != nil {
+	err := w.config.Pool.Enter(ctx, made)
+	if err == nil {
+		err = prepare(ctx, forEntry(j, made, nil), made, w.config.Blobs, heads)
+	}
+	if err != nil {
 		w.spares.Discard(made)
 		return nil, Miss, err
 	}
@@ -166,7 +172,7 @@ func (w *Workspaces) orderFor(j workspace.Job, caller string) order {
 	settings := j.Key.Launcher.Settings
 	ahead := j
 	ahead.Note = func(string) {}
-	ahead.Setups = &workspace.Setups{Cache: j.Setups.Cache, OnlyCopy: w.config.Spares.WithoutCLI}
+	ahead.Setups = &workspace.Setups{Cache: j.Setups.Cache, OnlyCopy: w.config.OnlyCopy}
 	ahead.Registry = nil
 	ahead.Sources = nil
 	var kind strings.Builder

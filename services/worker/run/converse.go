@@ -92,7 +92,10 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 		},
 	}
 	endFetching := in.allowFetching(ctx, cli)
+	limits := watchLimits(e, cli)
+	defer limits.End() // This one is for a panic.
 	result, err := ask(ctx, cli, turn, request.Schema, in.recorder.LastMessage)
+	err = endLimits(e, limits, err)
 	endFetching()
 
 	ranTools := in.recorder.CalledTool() || result.HiddenTools || err != nil
@@ -107,6 +110,9 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 	// After an authentication error, a new CLI may find a new login.
 	if interrupted || result.Restart || hasCode(err, job.AuthError) {
 		e.entry.CloseCLI()
+	}
+	if note := limits.MakeRoom(); note != "" {
+		e.note(note)
 	}
 	clearMountPoints(ranTools)
 	in.recorder.End(cli.EndRequests())

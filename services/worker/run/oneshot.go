@@ -60,6 +60,9 @@ func beginOneShot(ctx context.Context, e env, prompt job.Prompt) (oneShot, error
 	if err != nil {
 		return oneShot{}, err
 	}
+	if err := e.host.Pool.SetPermission(ctx, e.key.Permission); err != nil {
+		return oneShot{}, err
+	}
 	cli, err := ensureCLI(ctx, e, checkpoint)
 	if err != nil {
 		return oneShot{}, err

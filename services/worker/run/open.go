@@ -37,7 +37,7 @@ func keyFor(host *Host, j *job.Job, conversation *job.Conversation) (launcher.Ke
 	return l.KeyFor(request, userDir, sourcesOf(j, conversation)), nil
 }
 
-// acquire takes the conversation's entry from the pool. The caller must release or evict it.
+// acquire takes the conversation's entry from the pool, and enters it. The caller must release or evict it.
 func acquire(ctx context.Context, host *Host, j *Job, report *Report) (env, error) {
 	key, err := keyFor(host, j.Record, j.Conversation)
 	if err != nil {
@@ -58,7 +58,14 @@ func acquire(ctx context.Context, host *Host, j *Job, report *Report) (env, erro
 		report.Measured.Prepared = string(found)
 		trace.SpanFromContext(ctx).SetAttributes(attribute.String("agentshim.prepared", string(found)))
 	}
-	return e, err
+	if err != nil {
+		return env{}, err
+	}
+	if err := host.Pool.Enter(ctx, e.entry); err != nil {
+		release(e)
+		return env{}, err
+	}
+	return e, nil
 }
 
 // acquireEntry also says what the job found, if it had a use for a prepared workspace.

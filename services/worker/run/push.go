@@ -55,11 +55,17 @@ func (r pushRunner) push(ctx context.Context, j *Job, l *launcher.Launcher, repo
 	e.entry = r.acquireIfCurrent(j.Conversation)
 	if e.entry != nil {
 		defer r.host.Pool.Release(e.entry)
+		if err := r.host.Pool.Enter(ctx, e.entry); err != nil {
+			return err
+		}
 		return guard(e.entry, func() error { return pushWorkspace(ctx, e, e.entry.Workspace, order, report) })
 	}
 	// A push does not move the conversation to this worker, so it works on a copy that it deletes again.
 	e.entry = r.host.Pool.AcquireNew()
 	defer r.host.Pool.Evict(e.entry)
+	if err := r.host.Pool.Enter(ctx, e.entry); err != nil {
+		return err
+	}
 	ws := workspace.New(e.entry.Dir, e.key, r.host.Blobs, conversationOwners(j.Conversation))
 	if err := ws.RestoreFiles(ctx, e.workspaceJob(), j.Conversation.Checkpoint); err != nil {
 		return err

@@ -17,7 +17,9 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/bases"
+	"github.com/agentshim/agentshim/services/worker/container"
 	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/limits"
 	"github.com/agentshim/agentshim/services/worker/panics"
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/prepared"
@@ -37,10 +39,13 @@ type Host struct {
 	// Lull keeps the making of those two out of the jobs' way.
 	Lull      pool.Lull
 	WorkerDir *workspace.WorkerDir
-	Writers   *workspace.Writers
-	Setups    *setup.Cache
-	Bases     *bases.Keeper
-	Blobs     blob.Store
+	// Pod is nil unless the agents run in a container of their own.
+	Pod     *container.Pod
+	Limits  *limits.Guard
+	Writers *workspace.Writers
+	Setups  *setup.Cache
+	Bases   *bases.Keeper
+	Blobs   blob.Store
 	// StoreID goes into the labels of directories, so that those of another store are not taken for ours.
 	StoreID    string
 	DiskIsFull func() bool

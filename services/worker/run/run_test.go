@@ -19,6 +19,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/limits"
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/prepared"
 	"github.com/agentshim/agentshim/services/worker/run/events"
@@ -63,7 +64,8 @@ func (f *fixture) newHost() *Host {
 	settings := workertest.Settings(f.t, f.settings)
 	workerDir, err := workspace.LockWorkerDir(settings.WorkersDir(), workertest.Name)
 	testenv.Must(f.t, err)
-	launchers, err := launcher.NewRegistry(workertest.Agent(f.reply), settings, workerDir.Path, config.NewProfiles(settings))
+	site := launcher.Site{ProbeRoot: workerDir.Path}
+	launchers, err := launcher.NewRegistry(workertest.Agent(f.reply), settings, site, config.NewProfiles(settings))
 	testenv.Must(f.t, err)
 	clis := pool.New(pool.Config[*launcher.CLI]{
 		WorkerDir: workerDir,
@@ -79,6 +81,7 @@ func (f *fixture) newHost() *Host {
 	})
 	host := &Host{
 		Settings:   settings,
+		Limits:     limits.NewGuard(limits.Config{Memory: limits.Cgroup{}.Memory}),
 		Launchers:  launchers,
 		Pool:       clis,
 		Spares:     pool.NewSpares(clis, pool.SparesConfig{}),

@@ -73,6 +73,9 @@ func beginTurn(
 	ctx context.Context, e env, ws *workspace.Workspace, checkpoint job.Checkpoint, prompt job.Prompt,
 ) (turn conversationTurn, err error) {
 	turn = conversationTurn{prompt: prompt, checkpoint: checkpoint}
+	if err := e.host.Pool.SetPermission(ctx, e.key.Permission); err != nil {
+		return turn, err
+	}
 	var watchErr error
 	watch := func() {
 		watchErr = panics.Catch(func() (err error) {

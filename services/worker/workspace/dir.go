@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
@@ -9,26 +10,40 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/container"
 	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
 
 // Dir is one conversation's directory on this disk. An agent may write inside Home and Work but not in the directory
 // itself, so it cannot replace either with a link.
+//
+// With a sandbox container, those folders are the same for all conversations, and hold this one's files only while it is the
+// sandbox's resident. Only Remove, Usage and the directory's own records may be used at other times.
 type Dir struct {
 	// Name is the same on every worker.
 	Name string
 	Path string
+	// pod is nil without a sandbox container.
+	pod *container.Pod
+}
+
+// folder returns the path of one of the directory's folders, which shared gives for a sandbox container.
+func (d Dir) folder(name string, shared func(container.Folders) string) string {
+	if d.pod != nil {
+		return shared(d.pod.Folders)
+	}
+	return filepath.Join(d.Path, name)
 }
 
 // Home holds the CLI's state, with the transcript.
-func (d Dir) Home() string { return filepath.Join(d.Path, "home") }
+func (d Dir) Home() string { return d.folder("home", container.Folders.Home) }
 
 // Work is the private workspace.
-func (d Dir) Work() string { return filepath.Join(d.Path, "work") }
+func (d Dir) Work() string { return d.folder("work", container.Folders.Work) }
 
 // History holds hard links to the git packs that the repositories in Work borrow their history from. An agent may only read it.
-func (d Dir) History() string { return filepath.Join(d.Path, "history") }
+func (d Dir) History() string { return d.folder("history", container.Folders.History) }
 
 // ForCLI returns the directories that a CLI uses.
 func (d Dir) ForCLI() launcher.Dirs {
@@ -41,13 +56,26 @@ func (d Dir) place(mountPath string) git.Place {
 }
 
 // shadow holds the worker's own git index and objects for the files that the conversation works on.
-func (d Dir) shadow() string { return filepath.Join(d.Path, "shadow") }
+func (d Dir) shadow() string { return d.folder("shadow", container.Folders.Shadow) }
 
 // Create makes what is missing of the directory.
 func (d Dir) Create() error { return d.ForCLI().Create() }
 
 // Remove deletes the directory and everything in it.
-func (d Dir) Remove() error { return disk.RemoveAll(d.Path) }
+func (d Dir) Remove() error {
+	if d.pod != nil {
+		return d.pod.Sandbox.Remove(d.Path)
+	}
+	return disk.RemoveAll(d.Path)
+}
+
+// allowSetup lets set-up commands write the workspace. It may move the files, and so comes before they are stamped.
+func (d Dir) allowSetup(ctx context.Context) error {
+	if d.pod == nil {
+		return nil
+	}
+	return d.pod.Sandbox.SetReadOnly(ctx, false)
+}
 
 // Touch marks the directory as just used. The Trimmer deletes those first that were used longest ago.
 func (d Dir) Touch() { _ = os.Chtimes(d.Path, time.Time{}, time.Now()) }

@@ -77,7 +77,7 @@ func (w *world) newWorker() *testWorker {
 	settings := workertest.Settings(w.t, map[string]string{"SHIM_ALLOWED_REPOS": "file://" + w.remotes})
 	dir, err := LockWorkerDir(settings.WorkersDir(), workertest.Name)
 	testenv.Must(w.t, err)
-	l, err := launcher.New(workertest.Agent(nil), settings, dir.Path)
+	l, err := launcher.New(workertest.Agent(nil), settings, launcher.Site{ProbeRoot: dir.Path})
 	testenv.Must(w.t, err)
 	w.t.Cleanup(func() {
 		l.Close()

@@ -82,6 +82,9 @@ func (w *Workspace) setUpAfterRestore(ctx context.Context, j Job, checkpoint job
 	}
 	ctx, end := j.startStep(ctx, "setup")
 	defer func() { end(err) }()
+	if err := w.dir.allowSetup(ctx); err != nil {
+		return false, err
+	}
 	tracker, err := w.trackerFor(j, checkpoint)
 	if err != nil {
 		return false, err

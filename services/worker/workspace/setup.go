@@ -104,6 +104,9 @@ func (w *Workspace) setUpEach(
 	}
 	ctx, end := j.startStep(ctx, "setup")
 	defer func() { end(err) }()
+	if err := w.dir.allowSetup(ctx); err != nil {
+		return err
+	}
 	tracker, err := w.trackerFor(j, checkpoint)
 	if err != nil {
 		return err

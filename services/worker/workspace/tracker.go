@@ -54,6 +54,9 @@ func (w *Workspace) gitView(settings *config.Settings) shadow.Location {
 	if where.Confine {
 		where.HomeEnv = map[string]string{"HOME": w.dir.Home()}
 	}
+	if pod := w.dir.pod; pod != nil {
+		where.Container = pod.Tools
+	}
 	switch {
 	case w.isPrivate():
 		where.Within = w.dir.Work()

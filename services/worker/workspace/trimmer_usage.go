@@ -21,7 +21,13 @@ type pack struct {
 }
 
 // Usage returns how many bytes deleting the directory would free, without the history that it shares.
-func (d Dir) Usage(ctx context.Context) int64 { return measureUsage(ctx, d.Path).own }
+func (d Dir) Usage(ctx context.Context) int64 {
+	bytes := measureUsage(ctx, d.Path).own
+	if d.pod != nil && d.pod.Sandbox.IsResident(d.Path) {
+		bytes += measureUsage(ctx, d.Work()).own + measureUsage(ctx, d.Home()).own
+	}
+	return bytes
+}
 
 // measureUsage skips what cannot be read, and stops when ctx ends.
 func measureUsage(ctx context.Context, dir string) usage {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/container"
 	"github.com/agentshim/agentshim/services/worker/git"
 )
 
@@ -26,6 +27,8 @@ type WorkerDir struct {
 	ID string
 	// Created is when the ID was drawn.
 	Created time.Time
+	// Pod is nil unless the agents run in a container of their own. It must be set before a Dir is asked for.
+	Pod *container.Pod
 
 	lock  *flock.Flock
 	repos *git.Cache
@@ -108,13 +111,13 @@ func (w *WorkerDir) Dir(name string) (Dir, error) {
 	if !isToken(name) {
 		return Dir{}, fmt.Errorf("%q is not the name of a conversation's folder", name)
 	}
-	return Dir{Name: name, Path: filepath.Join(w.Path, name)}, nil
+	return Dir{Name: name, Path: filepath.Join(w.Path, name), pod: w.Pod}, nil
 }
 
 // NewDir names a directory that no conversation has. It does not create it.
 func (w *WorkerDir) NewDir() Dir {
 	name := job.NewToken()
-	return Dir{Name: name, Path: filepath.Join(w.Path, name)}
+	return Dir{Name: name, Path: filepath.Join(w.Path, name), pod: w.Pod}
 }
 
 // Dirs lists the conversation directories that exist. With an error, it returns those that it could read.

@@ -11,6 +11,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/process"
 )
 
 // ErrNoRepository means that a folder lies in no git repository.
@@ -26,6 +27,8 @@ type Location struct {
 	History string
 	// Confine says that the kernel is to hold git to that.
 	Confine bool
+	// Container, if set, does so by running git where it can read no more, and write only State.
+	Container process.Host
 	// HomeEnv has HOME, and XDG_CONFIG_HOME if that is set, as the agent's own git gets them.
 	HomeEnv map[string]string
 	// Private says that Dir is a private workspace.

@@ -61,7 +61,10 @@ func New(settings *config.Settings, location Location) (*Shadow, error) {
 		Set("core.looseCompression", "0").
 		Set("core.fsync", "none").
 		Set("core.bigFileThreshold", "1g")
-	if location.Confine {
+	switch {
+	case location.Container != nil:
+		s.git = s.git.ConfinedBy(&process.Spawner{Rules: &sandbox.Rules{}, Host: location.Container})
+	case location.Confine:
 		path := settings.Env["PATH"]
 		rules := &sandbox.Rules{
 			Version: sandbox.Version(settings),

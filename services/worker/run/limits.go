@@ -1,0 +1,37 @@
+package run
+
+import (
+	"errors"
+
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/limits"
+	"github.com/agentshim/agentshim/services/worker/process"
+)
+
+// watchLimits has the job stopped if its turn comes near the worker's memory or disk limit.
+func watchLimits(e env, cli *launcher.CLI) *limits.Watch {
+	dir := e.entry.Dir
+	return e.host.Limits.Watch(limits.Turn{
+		// A user's directory is not the worker's to measure, or to make room in.
+		Folders: []string{dir.Work(), dir.Home(), cli.Temp()},
+		Memory:  func() int64 { return launcher.Memory([]*launcher.CLI{cli})[cli] },
+		Stop: func(cause *job.Error) {
+			e.job.Stop(cause)
+			cli.KillCommandsAtOnce()
+		},
+	})
+}
+
+// endLimits ends the watch, and returns the turn's error, or the limit that is behind it.
+func endLimits(e env, watch *limits.Watch, err error) error {
+	cause := watch.End()
+	if cause == nil && errors.Is(err, process.ErrExited) {
+		cause = watch.ExplainExit()
+	}
+	if cause == nil {
+		return err
+	}
+	e.job.Stop(cause)
+	return cause
+}
