@@ -59,6 +59,7 @@ type Worker struct {
 	options  Options
 	agent    string
 	host     *run.Host
+	health   *health
 	intake   *intake
 	executor *executor
 	affinity affinity
@@ -101,11 +102,12 @@ func New(options Options) (*Worker, error) {
 		metrics: options.Metrics,
 		logs:    newEventLogs(2*int(settings.MaxAnswerBytes), options.Backend.Bus.AnnounceEvents),
 	}
+	health := newHealth(about.Name, host, !options.Backend.Bus.IsEmbedded())
 	intake := newIntake(intakeConfig{
 		slots:      limits.jobs,
 		execute:    executor.execute,
 		hasQueued:  func(ctx context.Context) bool { return options.Backend.Bus.HasQueued(ctx, about.Name) },
-		diskIsFull: host.DiskIsFull,
+		diskIsFull: func() bool { return health.obstacle() != nil },
 	})
 	host.Pool = pool.New(pool.Config[*launcher.CLI]{
 		WorkerDir: workerDir,
@@ -128,6 +130,7 @@ func New(options Options) (*Worker, error) {
 		options:  options,
 		agent:    about.Name,
 		host:     host,
+		health:   health,
 		intake:   intake,
 		executor: executor,
 		affinity: affinity,
@@ -139,13 +142,8 @@ func (w *Worker) Readiness(ctx context.Context) bus.Readiness {
 	return withDiskCheck(w.host.Launchers.Own().Readiness(ctx), w.host.DiskIsFull)
 }
 
-// Check returns an error while the worker's disk is too full for it to take work.
-func (w *Worker) Check(context.Context) error {
-	if w.host.DiskIsFull() {
-		return workspace.ErrDiskFull
-	}
-	return nil
-}
+// Check returns an error while the worker cannot take turns.
+func (w *Worker) Check(context.Context) error { return w.health.check() }
 
 // Run takes jobs until ctx ends, and then drains. The running jobs get SHIM_DRAIN_S to finish, or until hurry ends.
 // After that they are stopped, and their work is saved.
@@ -204,7 +202,7 @@ func (w *Worker) startJobServices(ctx context.Context) (stop func()) {
 func (w *Worker) backgroundLoops(jobs context.Context) []func(context.Context) {
 	settings := w.options.Settings
 	messages := w.options.Backend.Bus
-	gate := &diskGate{agent: w.agent, peers: messages, diskIsFull: w.host.DiskIsFull, workerWait: settings.WorkerWait.Duration}
+	gate := &diskGate{agent: w.agent, peers: messages, diskIsFull: w.intake.config.diskIsFull, workerWait: settings.WorkerWait.Duration}
 	puller := &puller{agent: w.agent, bus: messages, intake: w.intake, gate: gate}
 	janitor := workspace.Janitor{
 		WorkerDir:     w.host.WorkerDir,
@@ -230,6 +228,7 @@ func (w *Worker) backgroundLoops(jobs context.Context) []func(context.Context) {
 		func(ctx context.Context) { puller.run(ctx, jobs) },
 		func(ctx context.Context) { offerTakeovers(ctx, messages, w.agent, w.host) },
 		func(ctx context.Context) { w.affinity.run(ctx, offersFor) },
+		func(ctx context.Context) { w.health.run(ctx, messages) },
 		w.host.Pool.Run,
 		janitor.Run,
 		trimmer.Run,

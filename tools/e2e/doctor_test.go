@@ -22,7 +22,7 @@ func TestDoctorTakesATurnOrSaysWhyItCannot(t *testing.T) {
 	r.Run(remote, "doctor", "--ask", "nobody").Want(t, 1, "FAIL nobody", "claude")
 	rig.Equal(t, len(client.Jobs(nil)), 0)
 
-	keyless := r.Worker("claude", rig.Env{"ANTHROPIC_API_KEY": ""})
+	keyless := r.UnreadyWorker("claude", "ANTHROPIC_API_KEY", rig.Env{"ANTHROPIC_API_KEY": ""})
 	r.Run(remote, "doctor").Want(t, 1, "FAIL claude", "no worker is ready", "ANTHROPIC_API_KEY")
 	r.Run(remote, "doctor", "--ask", "claude", "--timeout", "2s").Want(t, 1, "no worker is ready", "ANTHROPIC_API_KEY")
 	keyless.Stop()

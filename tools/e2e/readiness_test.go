@@ -3,7 +3,10 @@ package e2e_test
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
@@ -33,4 +36,65 @@ func TestAFullDiskFailsAWorkersReadinessButNotThatOfServe(t *testing.T) {
 	status, _ = get(t, serve.URL+"/readyz")
 	rig.Equal(t, status, http.StatusOK)
 	wantRemoved(t, talk)
+}
+
+func TestAWorkerWithNoKeyOrNoCLIIsNotReadyAndLeavesTheWorkToOthers(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).StandIn().Split()
+	client := r.Gateway().Client()
+	r.UnreadyWorker("claude", "workers.claude.existingSecret", rig.Env{"ANTHROPIC_API_KEY": "", "SHIM_CHART_VALUES": "workers.claude"})
+	client.Talk("claude").Send("alone").Want(t, "failed", "auth_error")
+
+	r.Worker("claude")
+	r.UnreadyWorker("claude", "not installed", rig.Env{"SHIM_CLAUDE_BIN": "/not-installed"})
+	completed := 0
+	testenv.Eventually(t, 30*time.Second, "only the ready worker takes turns", func() bool {
+		completed++
+		if client.Talk("claude").Send("hi").State != "completed" {
+			completed = 0
+		}
+		return completed == 20
+	})
+}
+
+func TestAWorkerRefusesToStartBeforeItWaitsForItsServers(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).StandIn()
+	nowhere := testenv.FreeAddress()
+	env := rig.Env{"SHIM_NATS_URL": "nats://" + nowhere, "SHIM_REDIS_URL": "redis://" + nowhere, "SHIM_CHART_VALUES": "workers.claude"}
+	for remedy, more := range map[string]rig.Env{
+		"SHIM_TRUSTED_CALLERS":             {"SHIM_LANDLOCK_ABI": "2"},
+		"set workers.claude.mode to dense": {"SHIM_SANDBOX_SOCKET": "name", "SHIM_WORKDIR": r.Home},
+		"agentshim sandbox init":           {"SHIM_SANDBOX_SOCKET": "name"},
+	} {
+		output, _ := r.Command(env.With(more), "worker", "--agent", "claude").CombinedOutput()
+		rig.Contains(t, string(output), remedy)
+	}
+	output, _ := r.Command(rig.Env{"SHIM_SANDBOX_SOCKET": "name"}, "sandbox").CombinedOutput()
+	rig.Contains(t, string(output), "first process")
+}
+
+func TestAWorkerDeletesTheTemporaryFoldersThatItsCrashHasLeft(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).StandIn().Split()
+	temp := testenv.Dir(t)
+	r.Env["TMPDIR"] = temp
+	client := r.Gateway().Client()
+	worker := r.Worker("claude")
+	client.Talk("claude").Say("[[shell touch $TMPDIR/file]]")
+	left, _ := filepath.Glob(temp + "/*/file")
+	rig.Equal(t, len(left), 1)
+	others := filepath.Join(temp, "agentshim-of-another", "file")
+	testenv.Write(t, others, "")
+
+	// As when a container is killed, nobody is left to clear up.
+	worker.Signal(syscall.SIGSTOP)
+	for _, reaper := range worker.Reapers() {
+		testenv.Must(t, syscall.Kill(reaper, syscall.SIGKILL))
+	}
+	worker.Kill()
+	testenv.Need(t, left[0])
+	worker.Start()
+	left, _ = filepath.Glob(temp + "/*/file")
+	rig.Equal(t, left, []string{others})
 }

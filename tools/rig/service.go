@@ -2,6 +2,7 @@ package rig
 
 import (
 	"cmp"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -29,10 +30,31 @@ func (r *Rig) Gateway(env ...Env) *Service { return r.start("gateway", r.Env.Wit
 
 // Worker starts `agentshim worker` on a disk of its own.
 func (r *Rig) Worker(agent string, env ...Env) *Service {
-	return r.start("worker", r.Env.With(Env{"SHIM_AGENT": agent, "SHIM_DATA_DIR": testenv.Dir(r.T)}).With(env...))
+	s := r.launchWorker(agent, env)
+	s.WaitReady()
+	return s
+}
+
+// UnreadyWorker starts a worker, and waits until its readiness probe fails with those words.
+func (r *Rig) UnreadyWorker(agent, cause string, env ...Env) *Service {
+	r.T.Helper()
+	s := r.launchWorker(agent, env)
+	s.WaitUnready(cause)
+	return s
+}
+
+func (r *Rig) launchWorker(agent string, env []Env) *Service {
+	return r.launch("worker", r.Env.With(Env{"SHIM_AGENT": agent, "SHIM_DATA_DIR": testenv.Dir(r.T)}).With(env...))
 }
 
 func (r *Rig) start(command string, env Env) *Service {
+	r.T.Helper()
+	s := r.launch(command, env)
+	s.WaitReady()
+	return s
+}
+
+func (r *Rig) launch(command string, env Env) *Service {
 	r.T.Helper()
 	env["SHIM_LISTEN"] = cmp.Or(env["SHIM_LISTEN"], testenv.FreeAddress())
 	address := strings.Replace(env["SHIM_LISTEN"], "0.0.0.0", "127.0.0.1", 1)
@@ -44,7 +66,6 @@ func (r *Rig) start(command string, env Env) *Service {
 	}
 	binary := cmp.Or(env[binaryVariable], Binary(r.T))
 	s.Server = testenv.Start(r.T, testenv.Server{User: r.User, Address: address, Path: binary, Args: []string{command}, Env: env.List()})
-	s.WaitReady()
 	return s
 }
 
@@ -62,6 +83,20 @@ func (s *Service) Start() {
 // LoseDisk deletes a dead service's data folder. It retries, because the service's CLIs may write there until they have ended too.
 func (s *Service) LoseDisk() {
 	testenv.Eventually(s.rig.T, 10*time.Second, "the data folder is gone", func() bool { return disk.RemoveAll(s.DataDir) == nil })
+}
+
+// WaitUnready waits until the readiness probe fails with those words.
+func (s *Service) WaitUnready(cause string) {
+	s.rig.T.Helper()
+	testenv.Eventually(s.rig.T, 30*time.Second, "agentshim is not ready, and says "+cause, func() bool {
+		response, err := http.Get(s.URL + "/readyz")
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close()
+		body, _ := io.ReadAll(response.Body)
+		return response.StatusCode == http.StatusServiceUnavailable && strings.Contains(string(body), cause)
+	})
 }
 
 // WaitReady waits until the readiness probe passes.

@@ -1,0 +1,96 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/run"
+	"github.com/agentshim/agentshim/services/worker/workspace"
+)
+
+// healthInterval is how often the CLI and its key are looked at.
+const healthInterval = time.Second
+
+var errStarting = job.Errorf(job.AgentUnavailable, "the worker is still trying its CLI and its key")
+
+// health says whether a worker can take turns. It is safe for concurrent use.
+type health struct {
+	agent string
+	host  *run.Host
+	// watchesCLI is false on an embedded bus, where the worker has no peers, and jobs may bring their own keys.
+	watchesCLI bool
+	cli        atomic.Pointer[cliHealth]
+}
+
+// cliHealth is what the last look at the CLI and its key has found.
+type cliHealth struct {
+	problem error
+	// leavesWork says that jobs are better left to other workers. With no other, this one takes them, so that they fail at once
+	// and with the cause.
+	leavesWork bool
+}
+
+func newHealth(agent string, host *run.Host, watchesCLI bool) *health {
+	h := &health{agent: agent, host: host, watchesCLI: watchesCLI}
+	h.cli.Store(&cliHealth{})
+	if watchesCLI {
+		h.cli.Store(&cliHealth{problem: errStarting, leavesWork: true})
+	}
+	return h
+}
+
+// check returns why the worker is not ready, or nil.
+func (h *health) check() error {
+	if err := h.checkMachine(); err != nil {
+		return err
+	}
+	return h.cli.Load().problem
+}
+
+// checkMachine leaves out the CLI and its key.
+func (h *health) checkMachine() error {
+	if h.host.DiskIsFull() {
+		return workspace.ErrDiskFull
+	}
+	if h.host.Pod != nil {
+		return h.host.Pod.Check()
+	}
+	return nil
+}
+
+// obstacle returns why the worker should take no work now, or nil.
+func (h *health) obstacle() error {
+	if err := h.checkMachine(); err != nil {
+		return err
+	}
+	if cli := h.cli.Load(); cli.leavesWork {
+		return cli.problem
+	}
+	return nil
+}
+
+// run keeps what is known of the CLI up to date, until ctx ends.
+func (h *health) run(ctx context.Context, others peers) {
+	for h.watchesCLI && ctx.Err() == nil {
+		readiness := h.host.Launchers.Own().Readiness(ctx)
+		found := &cliHealth{}
+		if !readiness.Ready {
+			found.problem = job.Errorf(job.AgentUnavailable, "%s", readiness.Problem)
+			found.leavesWork = h.hasReadyPeer(ctx, others)
+		}
+		h.cli.Store(found)
+		pause(ctx, healthInterval)
+	}
+}
+
+// hasReadyPeer says yes when in doubt. A worker of the first release does not say whether it is ready.
+func (h *health) hasReadyPeer(ctx context.Context, others peers) bool {
+	loads, err := others.WorkerLoads(ctx)
+	return err != nil || slices.ContainsFunc(loads, func(load bus.WorkerLoad) bool {
+		return load.Agent == h.agent && load.Capacity > 0 && (load.Readiness == nil || load.Readiness.Ready)
+	})
+}
