@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
 
 	"github.com/spf13/cobra"
 
@@ -43,6 +44,9 @@ func signIn(ctx context.Context, s *session) error {
 		return err
 	}
 	who, err := s.client.WhoAmI(ctx)
+	if refused, ok := errors.AsType[*client.StatusError](err); ok && refused.Status == http.StatusUnauthorized {
+		return errors.New("the identity provider signed you in, but the gateway refuses its token: ask the operator, whose log says why")
+	}
 	if err != nil {
 		return err
 	}

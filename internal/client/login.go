@@ -38,27 +38,42 @@ func (l Login) oauthConfig() *oauth2.Config {
 	}
 }
 
+// OAuthClient asks the gateway how to sign in. The result has no ClientID if the gateway offers no sign-in.
+func (c *Client) OAuthClient(ctx context.Context) (api.OAuthClient, error) {
+	var found api.OAuthClient
+	anonymous := &Client{URL: c.URL, HTTP: c.HTTP} // An old login must not get in the way.
+	err := anonymous.fetch(ctx, http.MethodGet, "/oauth/client", nil, &found)
+	if refused, ok := errors.AsType[*StatusError](err); ok && refused.Status == http.StatusNotFound {
+		return api.OAuthClient{}, nil
+	}
+	return found, err
+}
+
 // SignIn signs in by the device flow (RFC 8628), which also works on a machine with no browser.
 // It calls show with the page that the user has to open and the code to confirm there, and waits until they have.
 func (c *Client) SignIn(ctx context.Context, show func(page, code string)) (Login, error) {
-	var login Login
-	anonymous := &Client{URL: c.URL, HTTP: c.HTTP} // An old login must not get in the way.
-	err := anonymous.fetch(ctx, http.MethodGet, "/oauth/client", nil, &login.OAuthClient)
-	if refused, ok := errors.AsType[*StatusError](err); ok && refused.Status == http.StatusNotFound {
-		return Login{}, errNoDeviceFlow
-	}
+	oauthClient, err := c.OAuthClient(ctx)
 	if err != nil {
 		return Login{}, err
 	}
+	login := Login{OAuthClient: oauthClient}
 	if login.ClientID == "" || login.DeviceURL == "" {
 		return Login{}, errNoDeviceFlow
 	}
-	device, err := login.oauthConfig().DeviceAuth(ctx, oauth2.SetAuthURLParam("audience", login.Audience))
+	audience := oauth2.SetAuthURLParam("audience", login.Audience)
+	device, err := login.oauthConfig().DeviceAuth(ctx, audience)
+	var proof []oauth2.AuthCodeOption
+	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refused.ErrorCode == "invalid_request" {
+		// PKCE is no part of the device flow, but Keycloak demands it here too of a client that must use PKCE.
+		verifier := oauth2.GenerateVerifier()
+		proof = append(proof, oauth2.VerifierOption(verifier))
+		device, err = login.oauthConfig().DeviceAuth(ctx, audience, oauth2.S256ChallengeOption(verifier))
+	}
 	if err != nil {
-		return Login{}, err
+		return Login{}, fmt.Errorf("the identity provider began no sign-in (%w): ask the operator to allow the device flow", err)
 	}
 	show(cmp.Or(device.VerificationURIComplete, device.VerificationURI), device.UserCode)
-	login.Token, err = login.oauthConfig().DeviceAccessToken(ctx, device)
+	login.Token, err = login.oauthConfig().DeviceAccessToken(ctx, device, proof...)
 	return login, err
 }
 
