@@ -107,7 +107,7 @@ func (a *Authenticator) recheck(r *http.Request, who Identity, began *service.Ca
 // refuse answers a request whose caller is unknown, has no rights, or could not be checked.
 func refuse(w http.ResponseWriter, r *http.Request, settings *config.Settings, cause error) {
 	switch {
-	case errors.Is(cause, ErrNoRights):
+	case errors.Is(cause, ErrNoRights), errors.Is(cause, errGroupsOmitted):
 		httpio.WriteError(w, http.StatusForbidden, cause.Error())
 	case errors.Is(cause, ErrUnknown):
 		challenge := `Bearer realm="agentshim"`

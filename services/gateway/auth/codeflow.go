@@ -1,14 +1,13 @@
 package auth
 
 import (
-	"errors"
+	"context"
 	"log/slog"
 	"net/http"
 
 	"golang.org/x/oauth2"
 
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 )
 
@@ -52,34 +51,52 @@ func (f codeFlow) redirectToProvider(w http.ResponseWriter, r *http.Request) {
 }
 
 func (f codeFlow) serveCallback(w http.ResponseWriter, r *http.Request) {
-	path, err := f.exchangeCode(r)
+	path, err := f.signInPath(r)
 	if err != nil {
-		slog.InfoContext(r.Context(), "a sign-in failed", "error", err, "provider_error", job.OneLine(r.FormValue("error"), 100))
 		path = "/#ticket=failed"
 	}
 	setCookie(w, r, f.settings, http.Cookie{Name: verifierCookie, MaxAge: -1})
 	http.Redirect(w, r, httpio.BaseURL(f.settings, r)+path, http.StatusFound)
 }
 
-// exchangeCode returns the path that signs in the person whom the provider has sent back.
-func (f codeFlow) exchangeCode(r *http.Request) (string, error) {
-	client, err := f.oauthClient(r)
+// signInPath returns the path that signs in the person whom the provider has sent back. It logs why it fails.
+func (f codeFlow) signInPath(r *http.Request) (string, error) {
+	token, err := f.exchangeCode(r)
 	if err != nil {
-		return "", err
-	}
-	verifier, err := r.Cookie(verifierCookie)
-	if err != nil || r.FormValue("state") != oauth2.S256ChallengeFromVerifier(verifier.Value) {
-		return "", errors.New("it was not begun in this browser")
-	}
-	token, err := client.Exchange(r.Context(), r.FormValue("code"), oauth2.VerifierOption(verifier.Value))
-	if err != nil {
+		f.callers.refusals.record(r.Context(), err)
 		return "", err
 	}
 	who, err := f.callers.Identify(r.Context(), token.AccessToken)
 	if err != nil {
 		return "", err
 	}
-	return f.sessions.signInPath(r.Context(), who)
+	path, err := f.sessions.signInPath(r.Context(), who)
+	if err != nil {
+		slog.WarnContext(r.Context(), "cannot store a sign-in", "error", err)
+	}
+	return path, err
+}
+
+// exchangeCode returns the token for the provider's response.
+func (f codeFlow) exchangeCode(r *http.Request) (*oauth2.Token, error) {
+	client, err := f.oauthClient(r)
+	if err != nil {
+		return nil, err
+	}
+	verifier, err := r.Cookie(verifierCookie)
+	if err != nil || r.FormValue("state") != oauth2.S256ChallengeFromVerifier(verifier.Value) {
+		return nil, refuseForeignCallback()
+	}
+	if code := r.FormValue("error"); code != "" {
+		return nil, refuseFailedSignIn(code + ": " + r.FormValue("error_description"))
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), providerTimeout)
+	defer cancel()
+	token, err := client.Exchange(ctx, r.FormValue("code"), oauth2.VerifierOption(verifier.Value))
+	if err != nil {
+		return nil, refuseFailedSignIn(err.Error())
+	}
+	return token, nil
 }
 
 func (f codeFlow) oauthClient(r *http.Request) (*oauth2.Config, error) {

@@ -23,6 +23,8 @@ var (
 	ErrUnknown = errors.New(`send a valid token in the header "Authorization: Bearer TOKEN"`)
 	// ErrNoRights means that the identity provider knows a person, but the callers file gives them nothing.
 	ErrNoRights = errors.New("you are signed in, but in no group of the callers file: ask the operator to add one of yours")
+
+	errGroupsOmitted = errors.New("you are signed in, but are in too many groups for your token to list them: tell the operator")
 )
 
 // Directory finds callers. It is safe for concurrent use.
@@ -30,6 +32,7 @@ type Directory struct {
 	settings *config.Settings
 	// provider is nil without OIDC.
 	provider *provider
+	refusals refusalLog
 
 	mu      sync.Mutex
 	callers *callerSet
@@ -93,13 +96,20 @@ type Identity struct {
 	Name    string    `json:"name,omitempty"`
 	Groups  []string  `json:"groups,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
+	// GroupsOmitted means that the person has groups which the token does not list.
+	GroupsOmitted bool `json:"groupsOmitted,omitempty"`
 }
 
 // Identify verifies a token of the provider. Any other token is only hashed, and Find says whether it is known.
 func (d *Directory) Identify(ctx context.Context, token string) (Identity, error) {
+	if token == "" {
+		return Identity{}, ErrUnknown // This is how every sign-in begins, so it is not logged.
+	}
 	looksLikeJWT := strings.Count(token, ".") == 2
 	if d.provider != nil && looksLikeJWT && d.current().byToken[digestOf(token)] == nil {
-		return d.provider.verify(ctx, token)
+		who, err := d.provider.verify(ctx, token)
+		d.refusals.record(ctx, err)
+		return who, err
 	}
 	return identityOfToken(token), nil
 }
@@ -111,14 +121,23 @@ func identityOfToken(token string) Identity {
 
 // Find returns an identity's rights as they are now. The caller must not change the result.
 func (d *Directory) Find(who Identity) (*service.Caller, error) {
+	caller, err := d.lookUp(who)
+	d.refusals.record(context.Background(), err)
+	return caller, err
+}
+
+func (d *Directory) lookUp(who Identity) (*service.Caller, error) {
 	callers := d.current()
 	if len(who.Digest) == sha256.Size {
 		if caller := callers.byToken[digest(who.Digest)]; caller != nil {
 			return caller, nil
 		}
 	}
-	if who.Subject == "" || d.provider == nil || time.Now().After(who.Expires) {
-		return nil, ErrUnknown
+	if who.Subject == "" || d.provider == nil {
+		return nil, refuseUnknownToken(d.settings)
+	}
+	if time.Now().After(who.Expires) {
+		return nil, refuseExpiredSession(who)
 	}
 	for _, group := range callers.groups {
 		if group.name == everyone || slices.Contains(who.Groups, group.name) {
@@ -127,6 +146,10 @@ func (d *Directory) Find(who Identity) (*service.Caller, error) {
 			caller.ID = who.Subject
 			return &caller, nil
 		}
+		if who.GroupsOmitted {
+			// The person may be in this group, and a later entry may give more than it does.
+			return nil, refuseOmittedGroups(who)
+		}
 	}
-	return nil, ErrNoRights
+	return nil, refuseNoRights(d.settings, who)
 }

@@ -38,8 +38,9 @@ type fixture struct {
 	mux *http.ServeMux
 }
 
-func newFixture(t *testing.T) *fixture {
-	settings := settingsWithFile(t, ciFile(""))
+func newFixture(t *testing.T) *fixture { return newFixtureWith(t, settingsWithFile(t, ciFile(""))) }
+
+func newFixtureWith(t *testing.T, settings *config.Settings) *fixture {
 	callers, err := Open(settings)
 	testenv.Must(t, err)
 	f := &fixture{Authenticator: NewAuthenticator(settings, callers, gatewaytest.Store(t)), t: t, mux: http.NewServeMux()}

@@ -64,7 +64,8 @@ func (p *provider) discover(ctx context.Context) (*discoveredProvider, error) {
 	discovered, err := fetchProvider(ctx, p.settings)
 	if err != nil {
 		p.failedAt = time.Now()
-		slog.ErrorContext(ctx, "cannot use SHIM_OIDC_ISSUER", "error", err)
+		slog.ErrorContext(ctx, "cannot use SHIM_OIDC_ISSUER", "error", job.OneLine(err.Error(), maxDetailChars),
+			"remedy", "let the gateway reach it, and spell it as the `issuer` in the provider's discovery document, with any final slash")
 		return nil, errProviderUnavailable
 	}
 	p.discovered = discovered
@@ -115,25 +116,35 @@ func (p *provider) verify(ctx context.Context, rawToken string) (Identity, error
 	if err != nil {
 		return Identity{}, err
 	}
-	var claims map[string]any
 	token, err := discovered.verifier.Verify(ctx, rawToken)
-	if err == nil {
-		err = token.Claims(&claims)
+	if err != nil {
+		return Identity{}, explainBadJWT(p.settings, rawToken, err)
 	}
-	if err != nil || token.Subject == "" {
-		slog.InfoContext(ctx, "a token was refused", "error", err)
-		return Identity{}, ErrUnknown
+	var claims map[string]any
+	if err := token.Claims(&claims); err != nil {
+		return Identity{}, explainBadJWT(p.settings, rawToken, err)
+	}
+	if token.Subject == "" {
+		return Identity{}, refuseNoSubject(claims)
 	}
 	email, _ := claims["email"].(string)
 	username, _ := claims["preferred_username"].(string)
 	// Only the subject is sure never to pass to another person, and only within its issuer.
 	issuer := sha256.Sum256([]byte(token.Issuer))
 	return Identity{
-		Subject: fmt.Sprintf("oidc:%x:%s", issuer[:4], token.Subject),
-		Name:    job.OneLine(cmp.Or(email, username, token.Subject), 128),
-		Groups:  claimValues(claims, p.settings.OIDCClaim),
-		Expires: token.Expiry,
+		Subject:       fmt.Sprintf("oidc:%x:%s", issuer[:4], token.Subject),
+		Name:          job.OneLine(cmp.Or(email, username, token.Subject), 128),
+		Groups:        claimValues(claims, p.settings.OIDCClaim),
+		Expires:       token.Expiry,
+		GroupsOmitted: omitsClaim(claims, p.settings.OIDCClaim),
 	}, nil
+}
+
+// omitsClaim reports whether a token says that a claim's values are to be found elsewhere, as Entra ID's do if there are too many.
+// OpenID Connect Core, section 5.6.2, defines _claim_names. Entra ID sends hasgroups in its place in the implicit flow.
+func omitsClaim(claims map[string]any, name string) bool {
+	elsewhere, _ := claims["_claim_names"].(map[string]any)
+	return elsewhere[name] != nil || (name == "groups" && claims["hasgroups"] != nil)
 }
 
 // claimValues reads a claim that is a text or a list. A name with dots may lead into other claims, as realm_access.roles does.
