@@ -22,6 +22,8 @@ type mcpClient struct {
 	section string
 	entry   func(server) object
 	encode  func(any) ([]byte, error)
+	// oauth is unset only for a client that is onlyStdio.
+	oauth oauthRecipe
 
 	// waitS is below the time after which the client gives up on a call. It is 0 if progress reports keep the client waiting.
 	waitS int
@@ -51,6 +53,7 @@ var clients = map[string]mcpClient{
 		section:        "mcpServers",
 		entry:          typedEntry,
 		encode:         marshalJSON,
+		oauth:          oauthRecipe{configure: claudeOAuth, step: "Run `claude mcp login agentshim`."},
 		maxChars:       defaultMaxChars,
 		variableFormat: "${%s}",
 	},
@@ -69,6 +72,7 @@ var clients = map[string]mcpClient{
 		section:        "mcp_servers",
 		entry:          codexEntry,
 		encode:         toml.Marshal,
+		oauth:          oauthRecipe{configure: codexOAuth, step: "Run `codex mcp login agentshim`."},
 		waitS:          longWaitS,
 		maxChars:       defaultMaxChars,
 		variableFormat: "%s",
@@ -78,6 +82,7 @@ var clients = map[string]mcpClient{
 		section:        "mcpServers",
 		entry:          plainEntry,
 		encode:         marshalJSON,
+		oauth:          oauthRecipe{configure: cursorOAuth, step: "Sign in when Cursor asks."},
 		waitS:          shortWaitS,
 		maxChars:       defaultMaxChars,
 		variableFormat: "${env:%s}",
@@ -88,6 +93,7 @@ var clients = map[string]mcpClient{
 		section:        "mcpServers",
 		entry:          geminiEntry,
 		encode:         marshalJSON,
+		oauth:          oauthRecipe{configure: geminiOAuth, step: "Type `/mcp auth agentshim` in Gemini CLI."},
 		waitS:          longWaitS,
 		maxChars:       defaultMaxChars,
 		variableFormat: "${%s}",
@@ -97,6 +103,7 @@ var clients = map[string]mcpClient{
 		section:        "mcp_servers",
 		entry:          hermesEntry,
 		encode:         yaml.Marshal,
+		oauth:          oauthRecipe{configure: hermesOAuth, step: "Run `hermes mcp login agentshim`."},
 		waitS:          longWaitS,
 		maxChars:       defaultMaxChars,
 		variableFormat: "${%s}",
@@ -106,6 +113,7 @@ var clients = map[string]mcpClient{
 		section:        "mcp",
 		entry:          opencodeEntry,
 		encode:         marshalJSON,
+		oauth:          oauthRecipe{configure: opencodeOAuth, step: "Run `opencode mcp auth agentshim`."},
 		waitS:          shortWaitS,
 		maxChars:       defaultMaxChars,
 		variableFormat: "{env:%s}",
@@ -115,6 +123,7 @@ var clients = map[string]mcpClient{
 		section:        "servers",
 		entry:          typedEntry,
 		encode:         marshalJSON,
+		oauth:          oauthRecipe{configure: vscodeOAuth, step: "Sign in when VS Code asks."},
 		waitS:          shortWaitS,
 		maxChars:       defaultMaxChars,
 		variableFormat: "${env:%s}",
@@ -125,7 +134,7 @@ var clients = map[string]mcpClient{
 // plainEntry has the shape that most clients share.
 func plainEntry(s server) object {
 	if s.url != "" {
-		return object{"url": s.url, "headers": object{"Authorization": s.authorization}}
+		return object{"url": s.url, "headers": s.headers}
 	}
 	entry := object{"command": s.command, "args": s.args}
 	if len(s.env) > 0 {
@@ -146,6 +155,9 @@ func typedEntry(s server) object {
 
 // codexEntry names the secrets in env_vars. Codex expands no references, and passes on few variables that are not named there.
 func codexEntry(s server) object {
+	if s.signsIn {
+		return object{"url": s.url, "http_headers": s.headers, "tool_timeout_sec": timeoutS}
+	}
 	if s.url != "" {
 		return object{"url": s.url, "bearer_token_env_var": "SHIM_TOKEN", "tool_timeout_sec": timeoutS}
 	}

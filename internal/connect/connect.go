@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
 )
 
@@ -24,6 +25,10 @@ type Setup struct {
 	RawEnvironment map[string]string
 	// ViaStdio makes the client start `agentshim stdio` even if it could call SHIM_URL itself.
 	ViaStdio bool
+	// OAuth has a ClientID if the user is to sign in at the gateway's identity provider, in place of using SHIM_TOKEN.
+	OAuth api.OAuthClient
+	// CallbackPort is for the clients that let their config choose it.
+	CallbackPort int
 }
 
 // Snippet is a piece of a client's config.
@@ -33,6 +38,8 @@ type Snippet struct {
 	Text string
 	// MissingSecrets are the variables that the user has to add, because the client cannot refer to them.
 	MissingSecrets []string
+	// SignIn is nil unless the config signs in.
+	SignIn *SignIn
 }
 
 // Clients returns the names of the known clients, sorted.
@@ -46,20 +53,42 @@ func Config(name string, setup Setup) (Snippet, error) {
 	}
 	var target server
 	if setup.Settings.URL != "" && !setup.ViaStdio && !client.onlyStdio {
-		target = httpServer(client, setup.Settings.URL)
+		target = httpServer(client, setup)
 	} else {
 		target = stdioServer(client, setup)
 	}
-	text, err := client.encode(object{client.section: object{"agentshim": client.entry(target)}})
+	entry := client.entry(target)
+	signIn, err := addSignIn(entry, client, target, setup)
 	if err != nil {
 		return Snippet{}, err
 	}
-	snippet := Snippet{File: client.file, Text: strings.TrimSpace(string(text))}
+	text, err := client.encode(object{client.section: object{"agentshim": entry}})
+	if err != nil {
+		return Snippet{}, err
+	}
+	snippet := Snippet{File: client.file, Text: strings.TrimSpace(string(text)), SignIn: signIn}
 	if client.variableFormat == "" {
 		snippet.MissingSecrets = target.secrets
 	}
 	return snippet, nil
 }
+
+// addSignIn makes an entry sign in. It returns nil if the user has no need to.
+func addSignIn(entry object, client mcpClient, target server, setup Setup) (*SignIn, error) {
+	if !setup.signsIn() {
+		return nil, nil
+	}
+	if !target.signsIn {
+		return &SignIn{ClientID: setup.OAuth.ClientID, Step: "Run `agentshim login`."}, nil
+	}
+	if err := checkOAuthClient(setup.OAuth); err != nil {
+		return nil, err
+	}
+	redirectURL := client.oauth.configure(entry, oauthServer{OAuthClient: setup.OAuth, url: target.url, callbackPort: setup.CallbackPort})
+	return &SignIn{ClientID: setup.OAuth.ClientID, RedirectURL: redirectURL, Step: client.oauth.step}, nil
+}
+
+func (s Setup) signsIn() bool { return s.OAuth.ClientID != "" }
 
 func canonicalName(name string) string {
 	name = strings.NewReplacer(" ", "-", "_", "-").Replace(strings.ToLower(name))
@@ -77,8 +106,10 @@ func canonicalName(name string) string {
 
 // server says how a client reaches agentshim: over HTTP if url is set, and otherwise by starting command.
 type server struct {
-	url           string
-	authorization string
+	url     string
+	headers object
+	// signsIn means that the client gets its token from the identity provider.
+	signsIn bool
 
 	command string
 	args    []string
@@ -88,12 +119,17 @@ type server struct {
 	secrets []string
 }
 
-func httpServer(client mcpClient, gatewayURL string) server {
+func httpServer(client mcpClient, setup Setup) server {
 	query := url.Values{"max_chars": {strconv.Itoa(client.maxChars)}}
 	if client.waitS > 0 {
 		query.Set("wait_s", strconv.Itoa(client.waitS))
 	}
-	return server{url: gatewayURL + "/mcp?" + query.Encode(), authorization: "Bearer " + fmt.Sprintf(client.variableFormat, "SHIM_TOKEN")}
+	if setup.signsIn() {
+		// The URL has no query, because Claude Code names all of it as the resource when it refreshes, and providers compare that exactly.
+		return server{url: normalURL(setup.Settings.URL) + "/mcp", headers: object{api.OptionsHeader: query.Encode()}, signsIn: true}
+	}
+	authorization := "Bearer " + fmt.Sprintf(client.variableFormat, "SHIM_TOKEN")
+	return server{url: setup.Settings.URL + "/mcp?" + query.Encode(), headers: object{"Authorization": authorization}}
 }
 
 func stdioServer(client mcpClient, setup Setup) server {
@@ -128,7 +164,9 @@ func stdioServer(client mcpClient, setup Setup) server {
 // needs reports whether the config has to pass a variable to `agentshim stdio`.
 func (s Setup) needs(name string) bool {
 	if s.Settings.URL != "" {
-		return name == "SHIM_URL" || name == "SHIM_TOKEN"
+		// The data folder holds what `agentshim login` has stored.
+		findsLogin := s.signsIn() && (name == "SHIM_DATA_DIR" || name == "XDG_DATA_HOME")
+		return name == "SHIM_URL" || name == "SHIM_TOKEN" || findsLogin
 	}
 	return name != "SHIM_TOKEN" && !isAmbient(name)
 }

@@ -49,8 +49,10 @@ type Settings struct {
 	OIDCClaim string `env:"SHIM_OIDC_CLAIM" envDefault:"groups"`
 	// OIDCScopes are the scopes that clients ask for. If it is empty, they ask for the usual ones that the provider offers.
 	OIDCScopes List `env:"SHIM_OIDC_SCOPES"`
-	// OIDCRegister gives OIDCClientID to every MCP client that registers.
-	OIDCRegister Switch `env:"SHIM_OIDC_REGISTER" envDefault:"true"`
+	// OIDCAuthServer is where MCP clients sign in, if that is not OIDCIssuer. It has no say in which tokens are accepted.
+	OIDCAuthServer string `env:"SHIM_OIDC_AUTH_SERVER"`
+	// OIDCRegister makes the gateway pose as the authorization server, to give OIDCClientID to every MCP client that registers.
+	OIDCRegister Switch `env:"SHIM_OIDC_REGISTER"`
 
 	// URL is the gateway that the client commands call. If it is empty, they call the local engine.
 	URL string `env:"SHIM_URL"`

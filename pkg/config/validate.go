@@ -23,11 +23,15 @@ func (s *Settings) validate() error {
 		checkURL("SHIM_PUBLIC_URL", s.PublicURL),
 		checkURL("SHIM_URL", s.URL),
 		checkURL("SHIM_OIDC_ISSUER", s.OIDCIssuer),
+		checkURL("SHIM_OIDC_AUTH_SERVER", s.OIDCAuthServer),
 		checkURL("SHIM_TRACE_URL", s.TraceURL),
 	}
 	if (s.OIDCIssuer == "") != (s.OIDCAudience == "") {
 		errs = append(errs, errors.New("SHIM_OIDC_ISSUER and SHIM_OIDC_AUDIENCE go together: "+
 			"without an audience, a token for any other service would do"))
+	}
+	if s.OIDCAuthServer != "" && s.OIDCRegister {
+		errs = append(errs, errors.New("SHIM_OIDC_AUTH_SERVER and SHIM_OIDC_REGISTER each say where MCP clients sign in: unset one"))
 	}
 	if s.Agent != "" && !slices.Contains(s.Agents(), s.Agent) {
 		errs = append(errs, fmt.Errorf("SHIM_AGENT is %q: use one of %v", s.Agent, s.Agents()))
@@ -113,9 +117,10 @@ func (s *Settings) checkAllowList(name string, list List) error {
 // silently not apply. Other unknown names pass, since Kubernetes and other programs set some that begin like ours.
 func checkMisspelledNames(env map[string]string) error {
 	const maxTypos = 2
+	restrictions := []string{"SHIM_ISOLATION", "SHIM_PERMISSION", "SHIM_ALLOWED_REPOS", "SHIM_ALLOWED_HOSTS", "SHIM_OIDC_CLAIM"}
 	var errs []error
 	for name := range env {
-		for _, setting := range []string{"SHIM_ISOLATION", "SHIM_PERMISSION", "SHIM_ALLOWED_REPOS", "SHIM_ALLOWED_HOSTS"} {
+		for _, setting := range restrictions {
 			if name != setting && isWithinEdits(strings.ToUpper(name), setting, maxTypos) {
 				errs = append(errs, fmt.Errorf("there is no setting %q: write %s", name, setting))
 			}

@@ -3,11 +3,13 @@ package auth
 import (
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/service"
@@ -16,7 +18,7 @@ import (
 // serveConnection completes a known caller's connection from the request, and passes both on.
 func serveConnection(w http.ResponseWriter, r *http.Request, conn service.Connection, next http.Handler) {
 	conn.Requester = requesterOf(r, conn.Client)
-	conn, err := applyQuery(conn, r.URL.Query())
+	conn, err := applyOptions(conn, r)
 	if err != nil {
 		httpio.WriteError(w, http.StatusBadRequest, err.Error())
 		return
@@ -37,9 +39,22 @@ func requesterOf(r *http.Request, client job.Client) string {
 	return fmt.Sprintf("api/%08x", crc32.ChecksumIEEE([]byte(program)))
 }
 
-// applyQuery returns the connection with the choices that its URL makes: agent, wait_s and max_chars.
-func applyQuery(conn service.Connection, query url.Values) (service.Connection, error) {
-	var err error
+// optionsOf returns the URL's query, laid over that in the options header.
+func optionsOf(r *http.Request) (url.Values, error) {
+	options, err := url.ParseQuery(r.Header.Get(api.OptionsHeader))
+	if err != nil {
+		return nil, fmt.Errorf("the header %s must be like wait_s=45&max_chars=30000", api.OptionsHeader)
+	}
+	maps.Copy(options, r.URL.Query())
+	return options, nil
+}
+
+// applyOptions returns the connection with the choices that its request makes: agent, wait_s and max_chars.
+func applyOptions(conn service.Connection, r *http.Request) (service.Connection, error) {
+	query, err := optionsOf(r)
+	if err != nil {
+		return conn, err
+	}
 	if query.Has("agent") {
 		if conn, err = conn.Narrowed(query.Get("agent")); err != nil {
 			return conn, err
@@ -62,7 +77,7 @@ func numberIn(query url.Values, name string) (*float64, error) {
 	}
 	value, err := strconv.ParseFloat(query.Get(name), 64)
 	if err != nil {
-		return nil, fmt.Errorf("%s in the URL must be a number", name)
+		return nil, fmt.Errorf("%s in the URL, or in the header %s, must be a number", name, api.OptionsHeader)
 	}
 	return &value, nil
 }

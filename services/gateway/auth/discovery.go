@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -36,6 +37,7 @@ func (d discovery) addRoutes(mux *http.ServeMux) {
 
 // registersClients reports whether we stand in for the provider's registration of clients, which few providers open to all.
 // We then name ourselves as the authorization server, with the provider's endpoints, and give every client the operator's one ID.
+// It is off by default: a client that compares the provider's `iss` or its endpoints with our name refuses to sign in.
 func (d discovery) registersClients() bool {
 	return d.settings.OIDCClientID != "" && bool(d.settings.OIDCRegister)
 }
@@ -54,7 +56,7 @@ func (d discovery) serve(build document) http.Handler {
 // resourceMetadata is RFC 9728's document for the resource at that path.
 func (d discovery) resourceMetadata(path string) document {
 	return func(baseURL string, metadata providerMetadata) any {
-		server := metadata.Issuer
+		server := cmp.Or(d.settings.OIDCAuthServer, metadata.Issuer)
 		if d.registersClients() {
 			server = baseURL
 		}
@@ -84,7 +86,7 @@ func serverMetadata(baseURL string, metadata providerMetadata) any {
 	}
 }
 
-// oauthClient is for `agentshim login`.
+// oauthClient is for `agentshim login` and `agentshim connect`.
 func (d discovery) oauthClient(_ string, metadata providerMetadata) any {
 	return api.OAuthClient{
 		ClientID:  d.settings.OIDCClientID,
