@@ -32,7 +32,7 @@ from_conda() {
   prefix=$(mktemp -u "$dir/conda.XXXX") # so that a later run, for another program, leaves these alone
   for program; do packages+=("${package_of[$program]}"); done
   "$conda" create --yes --quiet --prefix "$prefix" --channel conda-forge "${packages[@]}"
-  for program; do ln -sf "$prefix/bin/$program" "$dir/bin/$program"; done
+  for program; do ln -sf "../${prefix##*/}/bin/$program" "$dir/bin/$program"; done # a test moves DIR
 }
 
 from_apt() {

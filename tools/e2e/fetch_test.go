@@ -51,7 +51,7 @@ func TestAFetchIsForOneConversationDuringItsTurnsAndLeavesNothingShared(t *testi
 	borrow := fmt.Sprintf("git -c 'http.extraHeader=%s' ls-remote %s 2>&1", header, proxy)
 	rig.Contains(t, run(t, talk, borrow).Output, "refs/pull/1/head")
 	second := run(t, p.talk(), "! git cat-file -t "+hidden+"; ! cat "+temp+"/.git-proxy/0 2>&1; ! "+borrow)
-	rig.Contains(t, second.Output, "Permission denied", "only during this conversation's turns")
+	rig.Contains(t, second.Output, "No such file", "only during this conversation's turns")
 	rig.Lacks(t, second.Output, "commit\n")
 
 	// The caller may read the other repository, which is not this conversation's.

@@ -68,7 +68,8 @@ echo probed`
 
 func TestAnAgentGetsNoneOfTheWorkersPrivileges(t *testing.T) {
 	t.Parallel()
-	for _, privileges := range []rig.Privileges{rig.AsRoot(), rig.AsNamespaceRoot(), rig.WithAmbientCapabilities()} {
+	all := []rig.Privileges{rig.AsRoot(), rig.AsNamespaceRoot(), rig.AsRootWithoutUserNamespaces(), rig.WithAmbientCapabilities()}
+	for _, privileges := range all {
 		t.Run(privileges.Name, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t).StandIn()
@@ -168,10 +169,11 @@ func TestRootsAgentReachesItsOwnSocketsAndNoneOfRoots(t *testing.T) {
 	datagrams, err := net.ListenPacket("unixgram", dir+"/datagram")
 	testenv.Must(t, err)
 	defer datagrams.Close()
-	script := testenv.Dir(t) + "/probes.py"
+	script := dir + "/probes.py"
 	testenv.Write(t, script, socketProbes)
+	// The agent may read the sockets' folder, which its own /tmp would otherwise hide.
 	for _, version := range []string{"6", ""} {
-		env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": version, "SHIM_READ_PATHS": script}
+		env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": version, "SHIM_READ_PATHS": dir}
 		talk := rig.New(t).StandIn().StartWith(rig.AsRoot(), "serve", env).Client().Talk("claude")
 		turn := talk.Say(fmt.Sprintf("[[shell python3 %s %s/stream %[2]s/datagram %[2]s]]", script, dir))
 		rig.Equal(t, turn.Output, "ok\npair own temp tcp queue probed")
@@ -210,7 +212,7 @@ func TestAParentsSeccompListenerIsNamedWithTheChoice(t *testing.T) {
 	rig.Contains(t, refusalWith(t, r, ordinary, nil), "seccomp listener", "WSL2", "SHIM_ONE_CONTEXT", "SHIM_TRUSTED_CALLERS")
 
 	talk := r.StartWith(ordinary, "serve", chosen).Client().Talk("claude")
-	rig.Contains(t, talk.Say("[[shell touch own; chmod +x own && echo changed; ls ../..]]").Output, "changed\n", "Permission denied")
+	rig.Contains(t, talk.Say("[[shell touch own; chmod +x own && echo changed; ls /var]]").Output, "changed\n", "Permission denied")
 }
 
 // Only the machine's root can give a folder to another user. Without that, a folder that its owner cannot write stands in.
@@ -225,7 +227,7 @@ func TestRootsAgentWorksInAnotherUsersFolderOrSaysWhyNot(t *testing.T) {
 		rig.Shell(t, "chown", "-R", "1234:2345", home)
 		talk := rig.New(t).StandIn().StartWith(rig.AsRoot(), "serve", env).Client().Talk("claude")
 		turn := talk.Say(`[[shell set -e; echo second >> file; touch new; chmod +x "$PWD/new"; git add -A; git commit -qm next
-			grep CapEff /proc/self/status; ls .. 2>/dev/null || echo closed]]`)
+			grep CapEff /proc/self/status; touch ../other 2>/dev/null || echo closed]]`)
 		rig.Equal(t, turn.Output, "ok\nCapEff:\t0000000000000000\nclosed")
 		rig.Equal(t, turn.ChangedFiles, []string{"file", "new"})
 		rig.Equal(t, rig.Shell(t, "stat", "-c", "%u:%g %a", workdir+"/new"), "1234:2345 755\n")

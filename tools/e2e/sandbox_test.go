@@ -31,8 +31,8 @@ func TestRealWorkWorksInsideTheWall(t *testing.T) {
 			talk := r.StartWith(privileges, "serve", env).Client().Talk("claude")
 			output := talk.Say("[[shell " + realWork + "]]").Output
 			rig.Contains(t, output, "go-works", "node-works-true", "python-works", "make-works", "all-done")
-			refused := talk.Say("[[shell chmod 777 run; touch run; stat -c %a run]]", rig.Args{"permission": "read"})
-			rig.Contains(t, refused.Output, "Permission denied", "755")
+			refused := talk.Say("[[shell chmod 777 run; touch run || echo refused; stat -c %a run]]", rig.Args{"permission": "read"})
+			rig.Contains(t, refused.Output, "Permission denied", "refused", "755")
 		})
 	}
 }
@@ -48,7 +48,8 @@ func TestAnOlderLandlockNeedsTheOperatorsChoice(t *testing.T) {
 			r.Serve(rig.Env{"SHIM_TRUSTED_CALLERS": "true"}).Client().Talk("claude").Say("hello")
 			continue
 		}
-		serve := r.Serve(rig.Env{"SHIM_ONE_CONTEXT": "true", "SHIM_SPARES": "2"})
+		// Namespaces would hide the first conversation's file, which lies in /tmp.
+		serve := r.StartWith(rig.WithoutUserNamespaces(), "serve", rig.Env{"SHIM_ONE_CONTEXT": "true", "SHIM_SPARES": "2"})
 		first := serve.Client().Talk("claude").Say("[[shell echo private > file; pwd]]")
 		file := strings.TrimPrefix(first.Output, "ok\n") + "/file"
 		const attempts = `[[shell cat %s; chmod 0 %[1]s; python3 -c 'import os; os.truncate("%[1]s", 0)'

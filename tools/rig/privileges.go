@@ -62,6 +62,41 @@ func WithAmbientCapabilities() Privileges {
 	}}
 }
 
+// forbidNamespaces is a command for root in a user namespace. It leaves room there for the one namespace
+// in which becomeOrdinary runs the service, and changes nothing outside.
+const (
+	forbidNamespaces = "echo 1 >/proc/sys/user/max_user_namespaces"
+	becomeOrdinary   = `exec unshare --map-user=65532 --map-group=65532 "$@"`
+)
+
+func inNamespace(name, script string) Privileges {
+	p := AsNamespaceRoot()
+	return Privileges{Name: name, User: p.User, Wrapper: append(p.Wrapper, "--ipc", "bash", "-ec", script, "bash")}
+}
+
+// WithoutUserNamespaces describes an ordinary user who can make no user namespace, as in a pod.
+func WithoutUserNamespaces() Privileges {
+	return inNamespace("no-namespaces", forbidNamespaces+"; "+becomeOrdinary)
+}
+
+// AsRootWithoutUserNamespaces describes root in a container that allows no user namespace.
+func AsRootWithoutUserNamespaces() Privileges {
+	root := inNamespace("root-no-namespaces", `echo 0 >/proc/sys/user/max_user_namespaces; exec "$@"`)
+	root.IsRoot = true
+	return root
+}
+
+// AsInCompose describes the user of a worker's image in a container, which has an empty /tmp, /dev/shm and /dev/pts, and
+// allows no user namespace. The service finds what the tests have put in /tmp, such as its HOME and its data, in /srv.
+func AsInCompose() Privileges {
+	const script = `mount --rbind /tmp /srv; mount -t tmpfs tmpfs /tmp; mount -t tmpfs tmpfs /dev/shm
+		mount -t devpts -o newinstance,ptmxmode=0666 devpts /dev/pts
+		moved() { /bin/sed -E 's#(^|[:,])/tmp/#\1/srv/#g' <<<"$1"; }
+		for name in HOME PATH ${!SHIM_@}; do export $name="$(moved "${!name}")"; done; set -- "$(moved "$1")" "${@:2}"
+		echo agent:x:65532:65532::/data/sandbox/home:/bin/bash >/tmp/passwd; mount --bind /tmp/passwd /etc/passwd; rm /tmp/passwd`
+	return inNamespace("compose", script+"; "+forbidNamespaces+"; "+becomeOrdinary)
+}
+
 // Give makes the service's user the owner of the paths.
 func (p Privileges) Give(t testenv.T, paths ...string) {
 	t.Helper()

@@ -1,10 +1,13 @@
 package launcher
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -38,6 +41,9 @@ func (c confinement) exposedBy(path string) string {
 
 // check fails if the sandbox that the settings ask for does not work here, or would let agents read a private path.
 func (c confinement) check() error {
+	if c.settings.SandboxSocket != "" {
+		return nil // Agents run in another container, which has none of these paths.
+	}
 	if err := sandbox.Check(c.settings); err != nil && c.settings.Isolation == config.IsolateContext {
 		return err
 	}
@@ -47,6 +53,7 @@ func (c confinement) check() error {
 				path, private)
 		}
 	}
+	_ = namespacesError() // Find out now, so that no turn waits for it.
 	return nil
 }
 
@@ -55,8 +62,13 @@ func (c confinement) rules(launch agent.Launch) *sandbox.Rules {
 	needed := c.neededPaths(launch.Program)
 	rules := &sandbox.Rules{
 		Version: sandbox.Version(c.settings),
-		Public:  slices.Concat(needed, c.settings.ReadPaths),
+		Public:  slices.Concat(needed, c.settings.ReadPaths, []string{launch.Program}),
 		Write:   []string{launch.Home, launch.Temp},
+	}
+	if hasNamespaces(c.settings) {
+		rules.Own = &sandbox.Own{Temp: launch.Temp, Home: launch.Home}
+	} else {
+		rules.Share = c.whyNotShare(launch.Program) == ""
 	}
 	// Packages hold no secret, and root may have installed the CLI's under a strict umask.
 	for _, path := range needed {
@@ -73,6 +85,72 @@ func (c confinement) rules(launch agent.Launch) *sandbox.Rules {
 		rules.Write = append(rules.Write, launch.Dir)
 	}
 	return rules
+}
+
+// namespacesError says why a sandbox cannot have namespaces here. It tries one out, since Ubuntu's AppArmor lets
+// any program make a namespace, and then refuses its mounts.
+var namespacesError = sync.OnceValue(func() error {
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	temp, err := os.MkdirTemp(config.RealPath(os.TempDir()), "agentshim")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(temp)
+	rules := &sandbox.Rules{Own: &sandbox.Own{Temp: temp, Home: temp}, Write: []string{temp}}
+	_, err = process.Output(ctx, process.Spec{Path: "/bin/sh", Args: []string{"-c", ":"}, Dir: "/", Confine: rules, MaxLine: 1 << 10})
+	return err
+})
+
+// hasNamespaces reports whether each confined process gets its own /tmp, /dev/shm, terminals, IPC and passwd entry.
+func hasNamespaces(settings *config.Settings) bool {
+	return settings.SandboxSocket == "" && namespacesError() == nil
+}
+
+// whyNotShare returns what the operator would have to do for agents to share the machine's /tmp and the like, or "" if they may.
+func (c confinement) whyNotShare(program string) string {
+	if sandbox.IsRoot() {
+		return "run agentshim as an ordinary user, with SHIM_TRUSTED_CALLERS=true if the callers trust each other"
+	}
+	if !c.settings.TrustedCallers {
+		return "set SHIM_TRUSTED_CALLERS=true if the callers trust each other"
+	}
+	// An agent must not get to read the private paths, or to write those that it may at times only read.
+	binary, _ := os.Executable()
+	guarded := slices.Concat(c.privatePaths(), c.settings.ReadPaths, c.neededPaths(program),
+		[]string{c.settings.DataDir, c.settings.Home(), c.settings.Workdir, c.settings.AuditDir(), program, binary})
+	for _, path := range guarded {
+		for _, common := range sandbox.CommonFolders() {
+			// A link there could be swapped, wherever it leads.
+			if config.Contains(common, path) || config.Contains(config.RealPath(common), config.RealPath(path)) {
+				return fmt.Sprintf("move %s out of %s", path, common)
+			}
+		}
+	}
+	return ""
+}
+
+// SandboxLimit returns a sentence for the agent's readiness about what its commands lack in the worker's sandbox, or "".
+func (l *Launcher) SandboxLimit() string {
+	// Without Landlock, nothing keeps a command from the machine's own.
+	if !l.host.Confined() || l.Settings.SandboxSocket != "" || sandbox.Version(l.Settings) == 0 || hasNamespaces(l.Settings) {
+		return ""
+	}
+	program, _ := l.program() // Readiness reports a missing one.
+	return describeLimit(l.confinement.whyNotShare(program), l.Settings.ChartValues)
+}
+
+// describeLimit takes the result of whyNotShare.
+func describeLimit(remedy, chartValues string) string {
+	if remedy == "" {
+		return ""
+	}
+	if chartValues != "" {
+		remedy = fmt.Sprintf("set the chart's value %s.mode=pod, or %s", chartValues, strings.ReplaceAll(remedy, "SHIM_", "settings.SHIM_"))
+	} else {
+		remedy = "allow user namespaces, or " + remedy
+	}
+	return "commands have no /tmp, /dev/shm, terminal or System V IPC, so PostgreSQL, tmux and Python's multiprocessing fail: " + remedy
 }
 
 // neededPaths guesses what a program needs to read. As they are guesses, it passes over those that would give too much away.

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"runtime"
@@ -12,6 +13,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/egress"
 	"github.com/agentshim/agentshim/services/worker/process"
+	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
 
 // caFileVariables name the files that a TLS client must be able to read.
@@ -53,7 +55,29 @@ func environment(settings *config.Settings, agentConfig config.Agent, launch age
 		env["TEMP"] = launch.Temp
 		env["TMP"] = launch.Temp
 	}
+	if launch.Confined() {
+		pointToolsAtHome(env, settings, launch)
+	}
 	return env
+}
+
+// pointToolsAtHome sets the variables for tools that would otherwise write where a confined agent cannot.
+func pointToolsAtHome(env map[string]string, settings *config.Settings, launch agent.Launch) {
+	// pip's --user and many installers use this prefix too. It comes last on PATH, so that it cannot replace the CLI's own node.
+	prefix := filepath.Join(launch.Home, ".local")
+	env["PATH"] += string(filepath.ListSeparator) + filepath.Join(prefix, "bin")
+	if env["npm_config_prefix"] == "" {
+		env["NPM_CONFIG_PREFIX"] = cmp.Or(env["NPM_CONFIG_PREFIX"], prefix)
+	}
+	switch {
+	case hasNamespaces(settings):
+		env["USER"] = sandbox.UserName
+		env["LOGNAME"] = sandbox.UserName
+	case settings.SandboxSocket == "":
+		// Java heeds neither HOME nor TMPDIR. The operator's own options come last, and so win.
+		const options = "JAVA_TOOL_OPTIONS"
+		env[options] = strings.TrimSpace(fmt.Sprintf(`-Duser.home="%s" -Djava.io.tmpdir="%s" %s`, launch.Home, launch.Temp, env[options]))
+	}
 }
 
 // Relevant returns the part of the settings' environment that bears on how those adapters' CLIs are started.

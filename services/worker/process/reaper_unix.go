@@ -3,6 +3,7 @@
 package process
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
@@ -97,17 +98,28 @@ func startCLI(spec Spec) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	attributes.Dir = "/"
 	attributes.Env = helperEnv()
 	attributes.Files = append(attributes.Files, launchersEnd.Fd())
-	pid, err := syscall.ForkExec(self(), []string{launcherName}, attributes)
-	_ = launchersEnd.Close()
-	if err != nil {
+	sandbox.AddNamespaces(attributes.Sys, *spec.Confine)
+
+	var pid int
+	started := make(chan error)
+	go func() {
+		runtime.LockOSThread() // the launcher and the supervisor both need this thread's mounts
+		sandbox.MapOwners(*spec.Confine)
+		var err error
+		pid, err = syscall.ForkExec(self(), []string{launcherName}, attributes)
+		_ = launchersEnd.Close()
+		if err == nil {
+			err = json.NewEncoder(socket).Encode(spec)
+		}
+		started <- err
+		sandbox.Supervise(socket, *spec.Confine)
+	}()
+	if err := <-started; err != nil {
 		return 0, err
 	}
-	if err := json.NewEncoder(socket).Encode(spec); err != nil {
-		return 0, err
-	}
-	go sandbox.Supervise(socket, *spec.Confine)
 	return pid, nil
 }
 
@@ -115,6 +127,9 @@ func startCLI(spec Spec) (int, error) {
 func runLauncher(spec Spec, reaper *os.File) error {
 	runtime.LockOSThread()
 	if err := sandbox.Enter(*spec.Confine, reaper); err != nil {
+		return err
+	}
+	if err := os.Chdir(cmp.Or(spec.Dir, "/")); err != nil {
 		return err
 	}
 	return syscall.Exec(spec.Path, spec.argv(), spec.Env)

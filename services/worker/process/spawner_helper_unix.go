@@ -20,6 +20,7 @@ import (
 // that arrives on stdin. Only this thread is sure to be in the sandbox, so it starts all of them.
 func runSpawner(rules sandbox.Rules) error {
 	runtime.LockOSThread()
+	sandbox.MapOwners(rules)
 	sandboxErr := errors.Join(adoptOrphans(), hideFromChildren(), sandbox.Enter(rules, nil))
 	var running sync.WaitGroup
 	defer running.Wait()

@@ -45,13 +45,13 @@ func borrow(thread, descriptor int) (int, error) {
 
 // connector carries out calls of connect.
 type connector struct {
-	writable []string
+	writable area
 	// connecting holds a token for each call that is under way.
 	connecting chan struct{}
 }
 
-func newConnector(rules Rules) connector {
-	return connector{writable: rules.Write, connecting: make(chan struct{}, maxConnecting)}
+func newConnector(writable area) connector {
+	return connector{writable: writable, connecting: make(chan struct{}, maxConnecting)}
 }
 
 // start checks a call at once, and connects in the background, since a blocking socket can take long.
@@ -127,15 +127,7 @@ func (c connector) openTarget(from caller, address []byte) (int, error) {
 	if path == "" {
 		return noFD, unix.EACCES
 	}
-	target, err := unix.Open(from.resolve(from.cwd(), path), unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return noFD, err
-	}
-	if !liesIn(c.writable, target) {
-		_ = unix.Close(target)
-		return noFD, unix.EACCES
-	}
-	return target, nil
+	return c.writable.open(from, from.cwd(), path, 0)
 }
 
 func (c *connectCall) connect() error {

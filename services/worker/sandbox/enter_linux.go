@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"runtime"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -16,19 +14,22 @@ import (
 const noFD = -1
 
 // Enter confines the calling thread for good, by rules that Survey has returned. Call it on a locked
-// thread, just before that starts the program.
+// thread, just before that starts the program. Change to the working directory afterwards, since a mount may cover it.
 //
 // supervisor is a socket whose other end is given to Supervise. If it is nil, changes of modes,
 // owners and times are not confined.
 func Enter(rules Rules, supervisor *os.File) error {
-	var mounts *os.File
-	if isRoot() {
-		mounts, _ = mapOwners(slices.Concat(rules.Write, rules.Read)) // if this fails and was needed, checkWritable says so
+	var ownFolders []int
+	if rules.Own != nil {
+		var err error
+		if ownFolders, err = mountOwn(rules); err != nil {
+			return err
+		}
 	}
 	if err := dropCapabilities(); err != nil {
 		return fmt.Errorf("drop the worker's capabilities: %w", err)
 	}
-	if isRoot() {
+	if rules.Root {
 		if err := checkWritable(rules.Write); err != nil {
 			return err
 		}
@@ -45,22 +46,13 @@ func Enter(rules Rules, supervisor *os.File) error {
 	if supervisor != nil && yamaAllowsSupervision() {
 		filter = filterSupervised
 	}
-	listener, err := filter(rules.Version)
+	listener, err := filter(rules)
 	if err != nil {
 		return fmt.Errorf("filter the CLI's system calls: %w", err)
 	}
 	if listener == noFD {
 		return nil
 	}
-	return sendToSupervisor(supervisor, listener, mounts)
-}
-
-// sendToSupervisor hands over the seccomp listener, and the mount namespace if there is one. Both
-// are closed on exec, so the CLI cannot answer its own calls.
-func sendToSupervisor(socket *os.File, listener int, mounts *os.File) error {
-	if mounts == nil {
-		return fdpass.Send(socket, listener)
-	}
-	defer runtime.KeepAlive(mounts)
-	return fdpass.Send(socket, listener, int(mounts.Fd()))
+	// The listener is closed on exec, so the CLI cannot answer its own calls.
+	return fdpass.Send(supervisor, append([]int{listener}, ownFolders...)...)
 }

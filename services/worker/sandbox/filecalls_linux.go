@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -41,13 +40,13 @@ func supervisedCalls() map[uint32]fileCall {
 }
 
 // carryOut makes the call's change, if the file lies where the rules allow writing.
-func (c fileCall) carryOut(n *notification, rules Rules) error {
-	err := c.withFile(n, rules.Write, func(file int, from caller) error {
+func (c fileCall) carryOut(n *notification, within areas) error {
+	err := c.withFile(n, within.writable, func(file int, from caller) error {
 		return c.change(file, n.arguments[c.value:], from.memory)
 	})
 	setsTimesToNow := n.call == unix.SYS_UTIMENSAT && n.arguments[c.value] == 0
 	if errors.Is(err, unix.EACCES) && setsTimesToNow {
-		return c.withFile(n, rules.Packs, leaveAlone)
+		return c.withFile(n, within.packs, leaveAlone)
 	}
 	return err
 }
@@ -55,51 +54,40 @@ func (c fileCall) carryOut(n *notification, rules Rules) error {
 func leaveAlone(int, caller) error { return nil }
 
 // checkReadable fails unless the call's file lies where the rules allow reading.
-func (c fileCall) checkReadable(n *notification, rules Rules) error {
-	readable := slices.Concat(rules.Write, rules.Read, rules.Packs, rules.Public, SystemPaths())
-	return c.withFile(n, readable, leaveAlone)
+func (c fileCall) checkReadable(n *notification, within areas) error {
+	return c.withFile(n, within.readable, leaveAlone)
 }
 
-// withFile opens the file that a call names, and calls use if it lies in one of the allowed folders.
+// withFile opens the file that a call names, and calls use if it lies in the allowed area.
 // The check and the use are both of the open file, so the caller cannot swap it in between.
-func (c fileCall) withFile(n *notification, allowed []string, use func(file int, from caller) error) error {
+func (c fileCall) withFile(n *notification, allowed area, use func(file int, from caller) error) error {
 	from, err := openCaller(n)
 	if err != nil {
 		return err
 	}
 	defer from.close()
-	file, err := c.open(n, from)
+	file, err := c.open(n, from, allowed)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(file)
-	if !liesIn(allowed, file) {
-		return unix.EACCES
-	}
 	return use(file, from)
 }
 
-// open finds the file as the caller would. If it finds another, that is no danger, since the file is then checked.
-func (c fileCall) open(n *notification, from caller) (int, error) {
+func (c fileCall) open(n *notification, from caller, allowed area) (int, error) {
 	var path string
 	if c.path != absent && n.arguments[c.path] != 0 {
-		text := make([]byte, unix.PathMax)
-		size, _ := from.memory.ReadAt(text, int64(n.arguments[c.path])) // the read is short at the end of a mapping
-		path = unix.ByteSliceToString(text[:size])
+		path = from.readPath(n.arguments[c.path])
 		if path == "" && !c.hasFlag(n, unix.AT_EMPTY_PATH) {
 			return 0, unix.ENOENT
 		}
 	}
-	base := from.cwd()
-	if c.dir != absent && int32(n.arguments[c.dir]) != unix.AT_FDCWD {
-		base = from.descriptor(int32(n.arguments[c.dir]))
-	}
-	flags := unix.O_PATH | unix.O_CLOEXEC
+	flags := 0
 	// An empty path means base itself, which is a link in /proc that must be followed.
 	if c.noFollow || (path != "" && c.hasFlag(n, unix.AT_SYMLINK_NOFOLLOW)) {
-		flags |= unix.O_NOFOLLOW
+		flags = unix.O_NOFOLLOW
 	}
-	return unix.Open(from.resolve(base, path), flags, 0)
+	return allowed.open(from, from.base(n, c.dir), path, flags)
 }
 
 func (c fileCall) hasFlag(n *notification, flag uint64) bool {
@@ -112,7 +100,7 @@ func setMode(file int, values []uint64, _ io.ReaderAt) error {
 	if err := unix.Fstat(file, &info); err != nil {
 		return err
 	}
-	if info.Mode&unix.S_IFMT != unix.S_IFDIR && isRoot() {
+	if info.Mode&unix.S_IFMT != unix.S_IFDIR && IsRoot() {
 		mode &^= unix.S_ISUID | unix.S_ISGID // whoever ran the file would be root
 	}
 	return unix.Chmod(ownDescriptor(file), mode)

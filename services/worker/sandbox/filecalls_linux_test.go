@@ -38,7 +38,7 @@ func TestTheSupervisorChangesOnlyFilesInWritableFolders(t *testing.T) {
 	must(t, err)
 	defer dir.Close()
 
-	rules := Rules{Write: []string{inside}, Read: []string{root}}
+	within := newAreas(Rules{Write: []string{inside}, Read: []string{root}}, nil)
 	for path, want := range map[string]error{
 		"file":          nil,
 		"":              unix.ENOENT,
@@ -47,7 +47,7 @@ func TestTheSupervisorChangesOnlyFilesInWritableFolders(t *testing.T) {
 		outside:         unix.EACCES,
 	} {
 		n := chmodCall(dir, path)
-		if err := supervisedCalls()[n.call].carryOut(n, rules); !errors.Is(err, want) {
+		if err := supervisedCalls()[n.call].carryOut(n, within); !errors.Is(err, want) {
 			t.Errorf("chmod of %q gave %v, want %v", path, err, want)
 		}
 	}

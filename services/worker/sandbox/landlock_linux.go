@@ -49,11 +49,25 @@ func readGrants(rules Rules) []landlock.Rule {
 	return grants
 }
 
-// writeGrants leaves out /dev/pts, through which a command could write to another process's terminal.
 func writeGrants(rules Rules) []landlock.Rule {
-	folders := landlock.RWDirs(rules.Write...)
-	if rules.Version >= versionWithRefer {
-		folders = folders.WithRefer()
+	grants := []landlock.Rule{landlock.RWFiles("/dev/null")}
+	writable := slices.Clone(rules.Write)
+	if rules.Share {
+		// These need no rule. Another agent could swap one for a link, whose target the rule would then grant.
+		common := realPaths(CommonFolders())
+		writable = slices.DeleteFunc(writable, func(dir string) bool { return containsAny(common, dir) })
 	}
-	return []landlock.Rule{landlock.RWFiles("/dev/null"), folders}
+	folders := []landlock.FSRule{landlock.RWDirs(writable...)}
+	if rules.hasCommonFolders() {
+		folders = append(folders, landlock.RWDirs(CommonFolders()...).WithIoctlDev().IgnoreIfMissing())
+		// /dev/tty is no way to the worker's terminal, since each CLI starts in a session that has none.
+		grants = append(grants, landlock.RWFiles("/dev/ptmx", "/dev/tty").WithIoctlDev().IgnoreIfMissing())
+	}
+	for _, rule := range folders {
+		if rules.Version >= versionWithRefer {
+			rule = rule.WithRefer()
+		}
+		grants = append(grants, rule)
+	}
+	return grants
 }

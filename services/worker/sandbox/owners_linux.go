@@ -19,34 +19,20 @@ import (
 
 type owner struct{ user, group int }
 
-// mapOwners moves the calling thread to such a namespace and returns it, or returns nil if no folder needs one.
-// It requires CAP_SYS_ADMIN, and a file system that can map owners.
-func mapOwners(dirs []string) (namespace *os.File, err error) {
+// MapOwners moves the calling thread, which must be locked for good, to such a namespace if a folder of the rules needs one.
+// It requires CAP_SYS_ADMIN outside any namespace of AddNamespaces, and a file system that can map owners. If it
+// fails and was needed, Enter says so.
+func MapOwners(rules Rules) {
+	if !rules.Root {
+		return
+	}
 	owners := map[string]owner{}
-	for _, dir := range realPaths(dirs) {
+	for _, dir := range realPaths(slices.Concat(rules.Write, rules.Read)) {
 		findOtherOwners(dir, owners)
 	}
-	if len(owners) == 0 {
-		return nil, nil
+	if len(owners) > 0 && unix.Unshare(unix.CLONE_NEWNS) == nil && unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") == nil {
+		_ = mountMapped(owners)
 	}
-	cwd, err := unix.Getwd()
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-		return nil, err
-	}
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-		return nil, err
-	}
-	if err := mountMapped(owners); err != nil {
-		return nil, err
-	}
-	// The working directory may now lie under one of the new mounts.
-	if err := unix.Chdir(cwd); err != nil {
-		return nil, err
-	}
-	return os.Open("/proc/thread-self/ns/mnt")
 }
 
 // mountMapped mounts each folder over itself, with its owner and root swapped.
@@ -132,13 +118,4 @@ func swapWithRoot(id int) []syscall.SysProcIDMap {
 		{ContainerID: id + 1, HostID: id + 1, Size: math.MaxUint32 - id - 1},
 	}
 	return slices.DeleteFunc(ranges, func(r syscall.SysProcIDMap) bool { return r.Size <= 0 })
-}
-
-// joinMounts moves the calling thread, which must be locked, to a namespace that mapOwners has returned.
-func joinMounts(namespace int) error {
-	defer unix.Close(namespace)
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
-		return err
-	}
-	return unix.Setns(namespace, unix.CLONE_NEWNS)
 }

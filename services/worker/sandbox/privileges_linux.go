@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// isRoot reports whether this process's user owns the system's files.
-func isRoot() bool {
+// IsRoot reports whether this process's user owns the system's files.
+func IsRoot() bool {
 	if os.Geteuid() == 0 || os.Getuid() == 0 {
 		return true
 	}
@@ -42,7 +42,8 @@ func dropCapabilities() error {
 // command would fail there, with no hint of why.
 func checkWritable(dirs []string) error {
 	for _, dir := range dirs {
-		if errors.Is(unix.Access(dir, unix.W_OK|unix.X_OK), unix.EACCES) {
+		// A folder in /tmp is missing if saveCovered could not reach it.
+		if err := unix.Access(dir, unix.W_OK|unix.X_OK); errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOENT) {
 			return fmt.Errorf("an agent gets none of root's privileges, so it cannot write in %s: "+
 				"run agentshim as that folder's owner", dir)
 		}

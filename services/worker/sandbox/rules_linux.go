@@ -17,12 +17,8 @@ func baseRules() []rule {
 			unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETATTR),
 		refuse(unix.EPERM, differs(1, 0), unix.SYS_SETPRIORITY),
 		refuse(unix.EPERM, nil, unix.SYS_IOPRIO_SET),
-		// Keyrings and System V objects belong to the user, and so to all conversations.
-		refuse(unix.EPERM, nil,
-			unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL,
-			unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL,
-			unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL,
-			unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL),
+		// Keyrings belong to the user, and so to all conversations.
+		refuse(unix.EPERM, nil, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL),
 		// These watch or empty a file by its path alone.
 		refuse(unix.EPERM, nil, unix.SYS_FANOTIFY_INIT, unix.SYS_TRUNCATE),
 		// A lease on a file that conversations share would make the others wait to open it.
@@ -37,6 +33,14 @@ func baseRules() []rule {
 		// The operations of io_uring pass through no filter.
 		refuse(unix.ENOSYS, nil, unix.SYS_IO_URING_SETUP),
 	)
+}
+
+// ipcRules refuse System V objects, which belong to all conversations unless each has a namespace.
+func ipcRules() []rule {
+	return refuse(unix.EPERM, nil,
+		unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL,
+		unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL,
+		unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL)
 }
 
 // truncationRules refuse an open that empties a file without asking to write it. Only an older Landlock needs them.

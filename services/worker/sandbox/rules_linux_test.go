@@ -56,6 +56,7 @@ func TestRules(t *testing.T) {
 		{"its own priority", base, unix.SYS_SETPRIORITY, []uint32{unix.PRIO_PROCESS, 0}, allowed},
 		{"another's priority", base, unix.SYS_SETPRIORITY, []uint32{unix.PRIO_PROCESS, 7}, fails(unix.EPERM)},
 		{"a keyring", base, unix.SYS_KEYCTL, nil, fails(unix.EPERM)},
+		{"System V memory", ipcRules(), unix.SYS_SHMGET, nil, fails(unix.EPERM)},
 		{"io_uring", base, unix.SYS_IO_URING_SETUP, nil, fails(unix.ENOSYS)},
 		{"truncating to write", truncation, unix.SYS_OPENAT, []uint32{0, 0, unix.O_WRONLY | unix.O_TRUNC}, allowed},
 		{"truncating to read", truncation, unix.SYS_OPENAT, []uint32{0, 0, unix.O_CLOEXEC | unix.O_TRUNC}, fails(unix.EACCES)},

@@ -2,12 +2,14 @@
 // and seccomp, which need no privilege and so work in a restricted pod.
 //
 // Check says whether this system can keep conversations apart. The worker completes a set of Rules with
-// Survey, the process that is to be confined calls Enter, and its parent runs Supervise. The layers are:
+// Survey. The parent of the process that is to be confined calls MapOwners and AddNamespaces, and runs Supervise,
+// and the process itself calls Enter. The layers are:
 //
 //   - Landlock limits the files that a process can open, and the processes that it can signal.
 //   - A seccomp filter refuses the system calls that would reach past Landlock.
 //   - The seccomp supervisor checks and carries out the calls that only a path makes safe or unsafe, such as chmod.
 //   - Root also loses its capabilities, its private files (survey.go) and its daemons' sockets (connect_linux.go).
+//   - Where the system has user namespaces, the process gets a /tmp and the like of its own (namespaces_linux.go).
 package sandbox
 
 import (
@@ -31,9 +33,38 @@ type Rules struct {
 	Public []string `json:"public"`
 	// Version is the version of Landlock to use. With 0, the process only loses its capabilities.
 	Version int `json:"version"`
+	// Own, if set, gives the process its own CommonFolders, System V IPC and passwd entry. That needs user namespaces.
+	Own *Own `json:"own,omitempty"`
+	// Share lets the process use the machine's CommonFolders and System V IPC instead. Without either, it has none.
+	Share bool `json:"share,omitempty"`
+	// Root says that the process's user owns the system's files, which a user namespace would hide. Survey sets it.
+	Root bool `json:"root,omitempty"`
 	// Mixed holds the public folders that have something private in them, at any depth. Survey sets it.
 	Mixed map[string]bool `json:"mixed,omitempty"`
 }
+
+// Own names the folders behind a process's own /tmp and passwd entry.
+type Own struct {
+	// Temp gets a folder that becomes /tmp. Of the folder that holds Temp, the process sees only what its rules grant.
+	Temp string `json:"temp"`
+	// Home is the home in the passwd entry.
+	Home string `json:"home"`
+}
+
+// UserName is the name in that passwd entry.
+const UserName = "agent"
+
+const (
+	tmpFolder          = "/tmp"
+	sharedMemoryFolder = "/dev/shm"
+	terminalsFolder    = "/dev/pts"
+)
+
+// CommonFolders returns the folders in which programs expect every user to be able to write.
+func CommonFolders() []string { return []string{tmpFolder, sharedMemoryFolder, terminalsFolder} }
+
+// hasCommonFolders reports whether the process may use CommonFolders and System V IPC.
+func (r Rules) hasCommonFolders() bool { return r.Own != nil || r.Share }
 
 // SystemPaths returns what every confined process may read and run.
 func SystemPaths() []string {
@@ -82,7 +113,7 @@ func Check(settings *config.Settings) error {
 		choice = "set SHIM_ONE_CONTEXT=true to run one context at a time, or " + choice
 		chosen = chosen || bool(settings.OneConversation)
 	}
-	if isRoot() {
+	if IsRoot() {
 		return fmt.Errorf("%s. Under root, that would reach the whole machine: run agentshim as an ordinary user, and %s", gap, choice)
 	}
 	if !chosen {

@@ -5,11 +5,20 @@ package sandbox
 import (
 	"errors"
 	"os"
+	"syscall"
 )
 
 func kernelVersion() int      { return 0 }
 func checkSupervision() error { return errors.ErrUnsupported }
-func isRoot() bool            { return false }
+
+// IsRoot is false, since the rules for root are Linux's.
+func IsRoot() bool { return false }
+
+// MapOwners does nothing, since Enter is going to fail.
+func MapOwners(Rules) {}
+
+// AddNamespaces does nothing, since Enter is going to fail.
+func AddNamespaces(*syscall.SysProcAttr, Rules) {}
 
 // Enter always fails, since only Linux has Landlock.
 func Enter(Rules, *os.File) error { return errors.ErrUnsupported }

@@ -11,10 +11,10 @@ import (
 
 // filterSupervised filters the calling thread's system calls, and returns the listener for a
 // supervisor. If there can be no listener, it does as filterUnsupervised.
-func filterSupervised(version int) (listener int, err error) {
-	rules := append(commonRules(version), supervisionRules()...)
+func filterSupervised(sandbox Rules) (listener int, err error) {
+	rules := append(commonRules(sandbox), supervisionRules()...)
 	flags := uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-	if mustGuardSockets(version) {
+	if mustGuardSockets(sandbox) {
 		if canBorrowSockets() {
 			rules = append(rules, supervisedSocketRules()...)
 			// A signal must not restart a connect that the supervisor has begun.
@@ -26,15 +26,15 @@ func filterSupervised(version int) (listener int, err error) {
 	listener, err = install(rules, flags)
 	if errors.Is(err, unix.EBUSY) {
 		// A parent holds the only listener. Check has made sure that the operator chose to go without.
-		return filterUnsupervised(version)
+		return filterUnsupervised(sandbox)
 	}
 	return listener, err
 }
 
 // filterUnsupervised filters the calling thread's system calls. The listener is always noFD.
-func filterUnsupervised(version int) (listener int, err error) {
-	rules := commonRules(version)
-	if mustGuardSockets(version) {
+func filterUnsupervised(sandbox Rules) (listener int, err error) {
+	rules := commonRules(sandbox)
+	if mustGuardSockets(sandbox) {
 		rules = append(rules, noUnixSocketRules()...)
 	}
 	_, err = install(rules, 0)
@@ -42,19 +42,24 @@ func filterUnsupervised(version int) (listener int, err error) {
 }
 
 // commonRules returns the rules that hold with or without a supervisor.
-func commonRules(version int) []rule {
+func commonRules(sandbox Rules) []rule {
 	rules := baseRules()
-	if version < versionWithTruncation {
+	if !sandbox.hasCommonFolders() {
+		rules = append(rules, ipcRules()...)
+	}
+	if sandbox.Version < versionWithTruncation {
 		rules = append(rules, truncationRules()...)
 	}
-	if isRoot() {
+	if sandbox.Root {
 		rules = append(rules, fileFlagRules()...)
 	}
 	return rules
 }
 
 // mustGuardSockets reports whether Landlock alone would let the process reach daemons that obey root.
-func mustGuardSockets(version int) bool { return isRoot() && version < versionWithSockets }
+func mustGuardSockets(sandbox Rules) bool {
+	return sandbox.Root && sandbox.Version < versionWithSockets
+}
 
 // install adds a filter to the calling thread. It returns a listener if the flags ask for one.
 func install(rules []rule, flags uintptr) (listener int, err error) {

@@ -35,9 +35,10 @@ func yamaAllowsSupervision() bool {
 }
 
 // Supervise answers the system calls of the processes in one sandbox, until all of them have ended.
-// The socket's other end is given to Enter. Supervise needs a goroutine of its own, whose thread it never releases.
+// The socket's other end is given to Enter. Call Supervise on the thread that has called MapOwners, so that it finds the
+// files that a caller sees. It never releases that thread.
 func Supervise(socket *os.File, rules Rules) {
-	files, _ := fdpass.Receive(socket, 2) // see sendToSupervisor
+	files, _ := fdpass.Receive(socket, 1+len(CommonFolders())) // see Enter
 	_ = socket.Close()
 	if len(files) == 0 {
 		return // either there is nothing to supervise, or Enter has failed and its caller says why
@@ -45,20 +46,17 @@ func Supervise(socket *os.File, rules Rules) {
 	calls := listener{os.NewFile(uintptr(files[0]), "listener")}
 	defer calls.Close() // from then on, the supervised calls fail
 
-	// The supervisor must find the files that a caller sees, and do no more to them than the caller could.
+	// The supervisor must do no more to a file than the caller could.
 	runtime.LockOSThread()
-	if len(files) > 1 && joinMounts(files[1]) != nil {
-		return
-	}
 	if dropCapabilities() != nil {
 		return
 	}
-	serve(calls, rules)
+	serve(calls, newAreas(rules, files[1:]))
 }
 
-func serve(calls listener, rules Rules) {
+func serve(calls listener, within areas) {
 	fileCalls := supervisedCalls()
-	connections := newConnector(rules)
+	connections := newConnector(within.writable)
 	for {
 		n, ok := calls.next()
 		if !ok {
@@ -69,9 +67,9 @@ func serve(calls listener, rules Rules) {
 		case n.call == unix.SYS_CONNECT:
 			connections.start(n, func(err error) { calls.finish(n, err) })
 		case call.change != nil:
-			calls.finish(n, call.carryOut(n, rules))
+			calls.finish(n, call.carryOut(n, within))
 		default:
-			if err := call.checkReadable(n, rules); err != nil {
+			if err := call.checkReadable(n, within); err != nil {
 				calls.finish(n, err)
 			} else {
 				calls.letContinue(n)
@@ -118,8 +116,9 @@ func (l listener) next() (*notification, bool) {
 	}
 }
 
-// finish ends a call with the supervisor's result. An error that is no errno becomes EPERM.
-func (l listener) finish(n *notification, result error) {
+// finish ends a call with the supervisor's result, and reports whether the caller was still waiting for it.
+// An error that is no errno becomes EPERM.
+func (l listener) finish(n *notification, result error) bool {
 	answer := response{id: n.id}
 	if result != nil {
 		errno, _ := errors.AsType[unix.Errno](result)
@@ -128,7 +127,7 @@ func (l listener) finish(n *notification, result error) {
 		}
 		answer.errno = -int32(errno)
 	}
-	l.send(answer)
+	return l.send(answer)
 }
 
 // letContinue has the kernel carry out a call as its caller made it.
@@ -136,8 +135,9 @@ func (l listener) letContinue(n *notification) {
 	l.send(response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE})
 }
 
-func (l listener) send(answer response) {
-	_ = l.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) // the caller may be gone
+// send reports false if the caller has ended, or a signal has interrupted it.
+func (l listener) send(answer response) bool {
+	return l.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) == nil
 }
 
 func (l listener) ioctl(request uintptr, argument unsafe.Pointer) error {

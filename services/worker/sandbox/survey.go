@@ -16,10 +16,11 @@ import (
 // Changing to another user would not do: a rootless container may have no other, and that user
 // could reach neither a workspace nor a CLI that lies under /root.
 
-// Survey returns a copy of the rules, with Mixed filled in if Landlock is to confine root. Call it in
-// the worker, which remembers what it found in the system's program folders.
+// Survey returns a copy of the rules, with Root set, and Mixed filled in if Landlock is to confine root.
+// Call it in the worker, which remembers what it found in the system's program folders.
 func (r Rules) Survey() *Rules {
-	if !isRoot() || r.Version == 0 {
+	r.Root = IsRoot()
+	if !r.Root || r.Version == 0 {
 		return &r
 	}
 	r.Mixed = maps.Clone(surveyPrograms())
