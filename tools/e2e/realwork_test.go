@@ -176,3 +176,46 @@ func TestAnAgentAndASetUpCommandCannotUndoTheirMounts(t *testing.T) {
 		})
 	}
 }
+
+// moveProbes prints the name of each move between folders that works. It is given a file that it may only read.
+const moveProbes = `import os, signal, sys
+readable = sys.argv[1]
+os.makedirs("a/folder"); os.mkdir("b"); open("a/file", "w"); os.symlink(readable, "a/link")
+def under_signals():
+    signal.signal(signal.SIGALRM, lambda *_: None); signal.siginterrupt(signal.SIGALRM, False)
+    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+    for _ in range(300): os.rename("b/file", "a/file"); os.rename("a/file", "b/file")
+    signal.setitimer(signal.ITIMER_REAL, 0)
+for name, probe in {
+    "rename": lambda: os.rename("a/file", "b/file"),
+    "folder": lambda: os.rename("a/folder/", "b/folder/"),
+    "link": lambda: os.link("b/file", "a/other"),
+    "signals": under_signals,
+    "out": lambda: os.rename("b/file", readable),
+    "in": lambda: os.rename(readable, "b/taken"),
+    "link-in": lambda: os.link(readable, "b/taken"),
+    "follow": lambda: os.link("a/link", "b/taken", src_dir_fd=os.open(".", 0), follow_symlinks=True),
+}.items():
+    try:
+        probe()
+        print(name, end=" ")
+    except OSError:
+        pass
+print("probed")`
+
+func TestFilesMoveBetweenFoldersOnLandlock1(t *testing.T) {
+	t.Parallel()
+	for _, privileges := range []rig.Privileges{rig.AsOrdinaryUser(), rig.WithoutUserNamespaces()} {
+		t.Run(privileges.Name, func(t *testing.T) {
+			t.Parallel()
+			dir := testenv.Dir(t)
+			testenv.Write(t, dir+"/probes.py", moveProbes)
+			privileges.Give(t, dir, dir+"/probes.py")
+			env := rig.Env{"SHIM_LANDLOCK_ABI": "1", "SHIM_ONE_CONTEXT": "true", "SHIM_READ_PATHS": dir}
+			talk := confinedRig(t).StandIn().StartWith(privileges, "serve", env).Client().Talk("claude")
+			talk.Do(rig.WorkNamed("git-mv"))
+			turn := talk.Say(fmt.Sprintf("[[shell python3 %s/probes.py %[1]s/probes.py]]", dir))
+			rig.Equal(t, turn.Output, "ok\nrename folder link signals probed")
+		})
+	}
+}

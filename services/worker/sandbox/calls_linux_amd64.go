@@ -18,3 +18,10 @@ func oldSupervisedCalls() map[uint32]fileCall {
 		unix.SYS_LCHOWN: {dir: absent, path: 0, value: 1, flags: absent, noFollow: true, change: setOwner},
 	}
 }
+
+func oldMoveCalls() map[uint32]moveCall {
+	return map[uint32]moveCall{
+		unix.SYS_RENAME: {oldDir: absent, oldPath: 0, newDir: absent, newPath: 1, flags: absent},
+		unix.SYS_LINK:   {oldDir: absent, oldPath: 0, newDir: absent, newPath: 1, flags: absent, isLink: true},
+	}
+}

@@ -9,3 +9,4 @@ const auditArch = unix.AUDIT_ARCH_AARCH64
 func oldTimeCalls() []uint32                  { return nil }
 func oldOpenCalls() []uint32                  { return nil }
 func oldSupervisedCalls() map[uint32]fileCall { return map[uint32]fileCall{} }
+func oldMoveCalls() map[uint32]moveCall       { return map[uint32]moveCall{} }

@@ -74,6 +74,15 @@ func supervisionRules() []rule {
 	return rules
 }
 
+// moveRules hand the calls that may move a file to another folder to the supervisor. Only Landlock 1 needs them.
+func moveRules() []rule {
+	var rules []rule
+	for call := range moveCalls() {
+		rules = append(rules, rule{call: call, action: unix.SECCOMP_RET_USER_NOTIF})
+	}
+	return rules
+}
+
 // isDatagram tests the type of a socket. A datagram can be sent anywhere without connecting. For a
 // Unix socket SOCK_RAW means the same, and differs only in the lowest bit.
 func isDatagram() *argumentTest { return hasBits(1, 0xe, unix.SOCK_DGRAM) }

@@ -13,6 +13,9 @@ import (
 // supervisor. If there can be no listener, it does as filterUnsupervised.
 func filterSupervised(sandbox Rules) (listener int, err error) {
 	rules := append(commonRules(sandbox), supervisionRules()...)
+	if sandbox.Version < versionWithRefer {
+		rules = append(rules, moveRules()...)
+	}
 	flags := uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	if mustGuardSockets(sandbox) {
 		if canBorrowSockets() {

@@ -56,14 +56,19 @@ func Supervise(socket *os.File, rules Rules) {
 
 func serve(calls listener, within areas) {
 	fileCalls := supervisedCalls()
+	moves := moveCalls()
 	connections := newConnector(within.writable)
+	mover := mover{writable: within.writable, unheard: map[uint32]move{}}
 	for {
 		n, ok := calls.next()
 		if !ok {
 			return
 		}
 		call := fileCalls[n.call]
+		moveCall, isMove := moves[n.call]
 		switch {
+		case isMove:
+			mover.answer(calls, n, moveCall)
 		case n.call == unix.SYS_CONNECT:
 			connections.start(n, func(err error) { calls.finish(n, err) })
 		case call.change != nil:
