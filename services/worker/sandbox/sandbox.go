@@ -99,6 +99,9 @@ func Version(settings *config.Settings) int {
 // Check fails if this system cannot give SHIM_ISOLATION=context in full, unless the settings accept the gap.
 // The error names the gap and what the operator can choose.
 func Check(settings *config.Settings) error {
+	if settings.SandboxSocket != "" {
+		return nil // the container keeps the agent apart
+	}
 	if runtime.GOOS != "linux" {
 		return errors.New("SHIM_ISOLATION=context needs Linux: if all callers are one person, set SHIM_ISOLATION=user")
 	}
@@ -107,12 +110,8 @@ func Check(settings *config.Settings) error {
 	if gap == "" {
 		return nil
 	}
-	choice := "set SHIM_TRUSTED_CALLERS=true if the callers trust each other"
-	chosen := bool(settings.TrustedCallers)
-	if version > 0 {
-		choice = "set SHIM_ONE_CONTEXT=true to run one context at a time, or " + choice
-		chosen = chosen || bool(settings.OneConversation)
-	}
+	choice := describeChoice(settings, version)
+	chosen := bool(settings.TrustedCallers) || (version > 0 && bool(settings.OneConversation))
 	if IsRoot() {
 		return fmt.Errorf("%s. Under root, that would reach the whole machine: run agentshim as an ordinary user, and %s", gap, choice)
 	}
@@ -120,6 +119,18 @@ func Check(settings *config.Settings) error {
 		return fmt.Errorf("%s. To run here all the same, %s", gap, choice)
 	}
 	return nil
+}
+
+// describeChoice says how the operator can run a worker on a system with a gap.
+func describeChoice(settings *config.Settings, version int) string {
+	const trust = "SHIM_TRUSTED_CALLERS=true if the callers trust each other"
+	switch {
+	case settings.ChartValues != "":
+		return fmt.Sprintf("set the chart's value %s.mode=pod, or settings.%s", settings.ChartValues, trust)
+	case version > 0:
+		return "set SHIM_ONE_CONTEXT=true to run one context at a time, or set " + trust
+	}
+	return "set " + trust
 }
 
 // findGap says what this system would leave open to an agent, or returns "".
