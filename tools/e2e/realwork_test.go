@@ -219,3 +219,17 @@ func TestFilesMoveBetweenFoldersOnLandlock1(t *testing.T) {
 		})
 	}
 }
+
+func TestTheKernelKillsCommandsBeforeTheWorker(t *testing.T) {
+	t.Parallel()
+	own := readFile(t, "/proc/self/oom_score_adj")
+	for isolation, permission := range map[string]string{"user": "full", "context": "edit"} {
+		serve := rig.New(t).StandIn().Unprivileged().Serve(rig.Env{"SHIM_ISOLATION": isolation})
+		talk := serve.Client().Talk("claude", rig.Args{"permission": permission})
+		turn := talk.Say("[[shell cat /proc/$PPID/oom_score_adj /proc/self/oom_score_adj]]")
+		rig.Equal(t, turn.Output, "ok\n1000\n1000")
+		for _, pid := range []int{serve.PID(), serve.Reapers()[0]} {
+			rig.Equal(t, readFile(t, fmt.Sprintf("/proc/%d/oom_score_adj", pid)), own)
+		}
+	}
+}

@@ -26,7 +26,9 @@ func runReaper(spec Spec, control *json.Decoder) (int, error) {
 	if err := adoptOrphans(); err != nil {
 		return 0, err
 	}
+	restore := offerToOOMKiller()
 	cli, err := startCLI(spec)
+	restore()
 	if err != nil {
 		return 0, err
 	}
@@ -56,6 +58,19 @@ func runReaper(spec Spec, control *json.Decoder) (int, error) {
 		removeMountPoints(*points)
 	}
 	return code, nil
+}
+
+// offerToOOMKiller makes the processes that this one starts, until restore is called, the first that Linux kills when
+// memory runs out. The worker and the reapers are then the last. A child inherits the score, so none of its
+// own children can start without it. Any process may raise its score, and lower it again to where it was.
+func offerToOOMKiller() (restore func()) {
+	const file = "/proc/self/oom_score_adj"
+	before, err := os.ReadFile(file)
+	if err != nil {
+		return func() {} // this system has no such score
+	}
+	_ = os.WriteFile(file, []byte("1000"), 0) // a CLI is of use without it too
+	return func() { _ = os.WriteFile(file, before, 0) }
 }
 
 // readMountPoints keeps the running turn's mount points in latest, until the control pipe closes.
