@@ -73,7 +73,7 @@ func (s *memoryStore) Commit(_ context.Context, txn store.Txn) error {
 		return store.ErrConflict
 	}
 	for name, delta := range txn.Add {
-		if delta.By > 0 && delta.Limit > 0 && s.counters[name]+delta.By > delta.Limit {
+		if delta.By >= 0 && delta.Limit > 0 && s.counters[name]+delta.By > delta.Limit {
 			return &store.LimitError{Counter: name}
 		}
 	}

@@ -63,7 +63,7 @@ func (b buckets) check(txn Txn) (isNew bool, refusal error) {
 		}
 	}
 	for name, delta := range txn.Add {
-		if delta.By > 0 && delta.Limit > 0 && b.count(name)+delta.By > delta.Limit {
+		if delta.By >= 0 && delta.Limit > 0 && b.count(name)+delta.By > delta.Limit {
 			return false, &LimitError{Counter: name}
 		}
 	}

@@ -21,7 +21,7 @@ if refusal then return refusal end
 first, last = list()
 for i = first, last, 3 do
   local by, limit = tonumber(ARGV[i + 1]), tonumber(ARGV[i + 2])
-  if by > 0 and limit > 0 and (tonumber(redis.call('HGET', KEYS[2], ARGV[i])) or 0) + by > limit then
+  if by >= 0 and limit > 0 and (tonumber(redis.call('HGET', KEYS[2], ARGV[i])) or 0) + by > limit then
     return 'limit ' .. ARGV[i]
   end
 end

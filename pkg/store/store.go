@@ -80,7 +80,15 @@ func (t *Txn) Increment(counter string, by, limit int64) {
 	t.Add[counter] = Delta{By: total, Limit: limit}
 }
 
-// Delta changes a counter. With a Limit, the commit fails if a rise would pass it.
+// Require makes the commit fail if a counter is above the limit, which must be positive. The Txn must not change that counter.
+func (t *Txn) Require(counter string, limit int64) {
+	if t.Add == nil {
+		t.Add = map[string]Delta{}
+	}
+	t.Add[counter] = Delta{Limit: limit}
+}
+
+// Delta changes a counter. With a Limit, the commit fails if it would leave the counter above that, unless it lowers the counter.
 type Delta struct {
 	By    int64
 	Limit int64

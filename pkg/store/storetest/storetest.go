@@ -57,18 +57,19 @@ func (m *model) keys() *rapid.Generator[string] {
 func (m *model) commit(t *rapid.T) {
 	checked := m.keys().Draw(t, "checked")
 	by := rapid.Int64Range(-1, 2).Draw(t, "by")
+	limit := rapid.Int64Range(1, counterLimit).Draw(t, "counter limit")
 	txn := store.Txn{
 		ID:     store.NewVersion(),
 		Expect: map[string]store.Version{checked: m.entries[checked].Version},
 		Put:    rapid.MapOfN(m.keys(), rapid.SliceOf(rapid.Byte()), 0, 3).Draw(t, "put"),
 		Delete: rapid.SliceOfN(m.keys(), 0, 1).Draw(t, "delete"),
-		Add:    map[string]store.Delta{m.prefix: {By: by, Limit: counterLimit}},
+		Add:    map[string]store.Delta{m.prefix: {By: by, Limit: limit}},
 	}
 	var want error
 	if rapid.IntRange(0, 3).Draw(t, "stale") == 0 {
 		txn.Expect[checked] = store.NewVersion()
 		want = store.ErrConflict
-	} else if by > 0 && m.counter+by > counterLimit {
+	} else if by >= 0 && m.counter+by > limit {
 		want = &store.LimitError{Counter: m.prefix}
 	}
 	if err := m.store.Commit(t.Context(), txn); fmt.Sprint(err) != fmt.Sprint(want) {
