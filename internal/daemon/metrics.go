@@ -74,5 +74,5 @@ func (a agentLoad) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		httpserver.WriteJSON(w, http.StatusServiceUnavailable, httpserver.Status{Status: "unavailable"})
 		return
 	}
-	httpserver.WriteJSON(w, http.StatusOK, map[string]int64{"jobs": load.Waiting + load.Running})
+	httpserver.WriteJSON(w, http.StatusOK, map[string]int64{"jobs": load.Waiting + load.Running + load.Reserved})
 }

@@ -39,6 +39,9 @@ const (
 	collectPrefix = "collect/" // due time / conversation UID or base owner whose blobs may no longer all be held
 )
 
+// shareKey is a lock with no value. See Scheduler.checkShare.
+func shareKey(agent string) string { return "share/" + url.PathEscape(agent) }
+
 func jobKey(id string) string { return jobPrefix + id }
 
 func conversationKey(address job.Address) string {

@@ -48,6 +48,11 @@ func (b *Broker) Inspect(ctx context.Context, work bus.Work) (*Offer, error) {
 // With warm, the worker says that it has a CLI ready for the offer's job and conversation. The same commit then begins the turn,
 // unless the conversation has changed since Inspect. If the claimed job is not Running, the worker must call Begin.
 func (o *Offer) Claim(ctx context.Context, worker string, warm bool) (*Claim, error) {
+	return o.claim(ctx, worker, warm, func(*txn, *job.Job) error { return nil })
+}
+
+// claim calls admit just before it leases the job, and fails with its error.
+func (o *Offer) claim(ctx context.Context, worker string, warm bool, admit func(*txn, *job.Job) error) (*Claim, error) {
 	token := newFencingToken()
 	var claim *Claim
 	err := o.broker.updateAssuming(ctx, o.read, func(t *txn) error {
@@ -63,6 +68,9 @@ func (o *Offer) Claim(ctx context.Context, worker string, warm bool) (*Claim, er
 			if refusal := t.checkTokens(j); refusal != nil {
 				t.fail(j, refusal)
 				return nil
+			}
+			if err := admit(t, j); err != nil {
+				return err
 			}
 			t.lease(j, worker, token)
 			if warm && o.isCurrent(j, c) {

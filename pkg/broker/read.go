@@ -22,6 +22,8 @@ func (b *Broker) Conversation(ctx context.Context, address job.Address) (*job.Co
 type Load struct {
 	Waiting int64 `json:"waiting"`
 	Running int64 `json:"running"`
+	// Reserved is how many slots the workers need beyond one for each job, since a caller must leave those to others.
+	Reserved int64 `json:"reserved,omitempty"`
 }
 
 // Load reads an agent's load.
@@ -30,7 +32,15 @@ func (b *Broker) Load(ctx context.Context, agent string) (Load, error) {
 	if err != nil {
 		return Load{}, err
 	}
-	return Load{Waiting: counts[0], Running: counts[1]}, nil
+	load := Load{Waiting: counts[0], Running: counts[1]}
+	if load.Waiting+load.Running < 2 { // a caller's first job may take any slot
+		return load, nil
+	}
+	// The newest job stands for all. If it cannot be read, the counts are still worth having.
+	if newest, _, _ := b.Jobs(ctx, Everyone, []string{agent}, []Class{Active}, Page{Limit: 1}); len(newest) > 0 {
+		load.Reserved = int64(newest[0].ReservedSlots)
+	}
+	return load, nil
 }
 
 func read[T any](ctx context.Context, b *Broker, key string) (*T, error) {

@@ -22,11 +22,12 @@ type Submission struct {
 	Conversation job.Address
 	// Request has its prompt in memory. Its Preview and PromptChars are filled in from that.
 	Request job.Request
-	// CallerName, Slots and DailyTokens are as in job.Job.
-	CallerName  string
-	Slots       int
-	DailyTokens int64
-	Idempotency Idempotency
+	// CallerName, Slots, ReservedSlots and DailyTokens are as in job.Job.
+	CallerName    string
+	Slots         int
+	ReservedSlots int
+	DailyTokens   int64
+	Idempotency   Idempotency
 	// CreateNew stops the conversation's jobs, and deletes the conversation once this turn begins in a new one.
 	CreateNew bool
 	// Fork, if set, makes the job begin in a new conversation that goes on from another.
@@ -42,6 +43,7 @@ func (s *Submission) Draft(ctx context.Context) *job.Job {
 		Request:        s.Request,
 		CallerName:     s.CallerName,
 		Slots:          s.Slots,
+		ReservedSlots:  s.ReservedSlots,
 		DailyTokens:    s.DailyTokens,
 		Trace:          telemetry.Inject(ctx),
 		State:          job.Queued,

@@ -18,6 +18,10 @@ type txn struct {
 	now    time.Time
 	// atLimit holds the counters whose limit refused an earlier attempt.
 	atLimit map[string]bool
+	// required holds the most that some counters, which the rule does not change, may be at for the commit to pass.
+	required map[string]int64
+	// locks are keys that the commit writes, so that it conflicts with any other that has locked one of them.
+	locks []string
 	// entries holds all that was read. The commit expects each to be unchanged.
 	entries       map[string]store.Entry
 	jobs          edits[job.Job]
@@ -49,6 +53,7 @@ func newTxn(ctx context.Context, b *Broker, atLimit map[string]bool, assumed map
 		broker:        b,
 		now:           time.Now().UTC(),
 		atLimit:       atLimit,
+		required:      map[string]int64{},
 		entries:       map[string]store.Entry{},
 		jobs:          edits[job.Job]{},
 		conversations: edits[job.Conversation]{},
@@ -83,6 +88,12 @@ func (t *txn) fetch(keys ...string) {
 	for i, entry := range entries {
 		t.entries[keys[i]] = entry
 	}
+}
+
+// lock makes the commit fail if another with the same lock comes between now and then.
+func (t *txn) lock(key string) {
+	t.fetch(key)
+	t.locks = append(t.locks, key)
 }
 
 // job returns a job for editing, or nil.

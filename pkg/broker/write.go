@@ -44,8 +44,11 @@ func (t *txn) build() (store.Txn, error) {
 		t.countBase(&write, e.before, -1)
 		t.countBase(&write, e.after, +1)
 	}
-	for _, key := range t.collectKeys {
+	for _, key := range slices.Concat(t.collectKeys, t.locks) {
 		write.Put[key] = nil
+	}
+	for counter, limit := range t.required {
+		write.Require(counter, limit)
 	}
 	// Only new work is refused by a full store or by the storage quota, so that a turn can always be saved, stopped and deleted.
 	for _, e := range t.jobs {

@@ -218,6 +218,9 @@ type Limits struct {
 	// wait while workers are idle. If they are too high, one caller can occupy all workers.
 	MaxRunning      Count `env:"SHIM_MAX_RUNNING" envDefault:"8"`
 	MaxRunningOwner Count `env:"SHIM_MAX_RUNNING_OWNER" envDefault:"256"`
+	// ReservedSlots is how many of an agent's slots one caller leaves to the others, if there are any. If it is too low, a caller
+	// may wait until another's long turn ends. If it is too high, workers are idle while jobs wait.
+	ReservedSlots Number `env:"SHIM_RESERVED_SLOTS" envDefault:"1"`
 	// MaxConversationJobs is how many unfinished jobs a conversation may have, and MaxCallerJobs how many a caller may. If they are too
 	// low, a burst is refused as busy. If they are too high, a client in a loop queues hours of paid work.
 	MaxConversationJobs Count `env:"SHIM_MAX_CONTEXT_JOBS" envDefault:"100"`

@@ -51,6 +51,8 @@ type Job struct {
 	CallerName string `json:"callerName"`
 	// Slots is how many jobs the caller may have running at once.
 	Slots int `json:"slots"`
+	// ReservedSlots is how many of the slots of the agent's workers the caller must leave to other callers.
+	ReservedSlots int `json:"reservedSlots,omitempty"`
 	// DailyTokens is how many tokens the caller may use in a day. Zero means no limit.
 	DailyTokens int64 `json:"dailyTokens,omitempty"`
 

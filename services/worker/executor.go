@@ -28,7 +28,7 @@ const (
 type executor struct {
 	agent   string
 	host    *run.Host
-	broker  *broker.Broker
+	shares  *shares
 	metrics *telemetry.Metrics
 	logs    *eventLogs
 }
@@ -38,14 +38,22 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 	x.host.Lull.Begin()
 	defer x.host.Lull.End()
 	claimedAt := time.Now()
-	claim, err := x.claim(ctx, work)
+	claim, err := x.shares.Claim(ctx, work, func(offer *broker.Offer) bool { return run.IsWarm(x.host, &offer.Job, &offer.Conversation) })
+	if errors.Is(err, broker.ErrOverShare) {
+		x.putBack(ctx, work, slot)
+		return
+	}
 	if err != nil {
 		if !errors.Is(err, broker.ErrFenced) {
 			slog.Warn("cannot claim a job; it will be offered again", "job_id", work.JobID, "error", err)
 		}
 		return
 	}
-	ctx, span := traceDelivery(telemetry.Extract(ctx, work.Trace), &claim.Job, claimedAt)
+	parent := work.Trace
+	if parent == nil { // The job was chosen from the store, ahead of its message.
+		parent = claim.Job.Trace
+	}
+	ctx, span := traceDelivery(telemetry.Extract(ctx, parent), &claim.Job, claimedAt)
 	closing, cancel := outlast(ctx, saveGrace)
 	defer cancel()
 	log, closeLog := x.logs.open(work.JobID)
@@ -69,6 +77,7 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 	committing, cancelCommit := outlast(ctx, commitGrace)
 	defer cancelCommit()
 	telemetry.End(span, settle(committing, claim, report, x.secretsFor(&claim.Job)))
+	slot.handOn()
 	if report.PromptSent {
 		report.Measured.Waited = claimedAt.Sub(claim.Job.AcceptedAt)
 		x.metrics.Ran(x.agent, report.Measured, time.Since(claimedAt))
@@ -76,12 +85,15 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 	report.Close(committing)
 }
 
-func (x *executor) claim(ctx context.Context, work bus.Work) (*broker.Claim, error) {
-	offer, err := x.broker.Inspect(ctx, work)
-	if err != nil {
-		return nil, err
+// putBack makes a job wait whose caller has its share. If that fails, the sweeper offers the job again.
+func (x *executor) putBack(ctx context.Context, work bus.Work, slot slot) {
+	slot.giveUp()
+	if work.Pinned {
+		return
 	}
-	return offer.Claim(ctx, x.host.WorkerDir.ID, run.IsWarm(x.host, &offer.Job, &offer.Conversation))
+	if err := x.shares.bus.Enqueue(ctx, work); err != nil {
+		slog.Warn("cannot queue a job; it will be offered again", "job_id", work.JobID, "error", err)
+	}
 }
 
 // secretsFor returns the secrets that a job's error may quote.

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,136 +21,190 @@ type intakeConfig struct {
 	diskIsFull func() bool
 }
 
-// slot is a running job's place in the intake.
+// slot is a running job's place in the intake. Each of its functions may be called again.
 type slot struct {
 	// stopRequested gets a value when the job may have been asked to stop. Only the store can confirm that.
 	stopRequested <-chan struct{}
-	// free makes room for another job before execute returns. It may be called again.
+	// free makes room for an offer before execute returns.
 	free func()
+	// handOn also makes room for the work that waits. It follows the job's commit, so that the choice among that work
+	// no longer counts this job, and knows of its conversation's next.
+	handOn func()
+	// giveUp frees the slot of a job that has to wait after all. It keeps the job if that is pinned.
+	giveUp func()
+}
+
+// takenJob is a job that has a slot.
+type takenJob struct {
+	caller        string
+	stopRequested chan struct{}
 }
 
 // intake decides which jobs a worker takes, and bounds how many run at once. It is safe for concurrent use.
 type intake struct {
 	config intakeConfig
-	// slots holds a token for each running job, and freed gets a value when one is taken out.
-	slots chan struct{}
-	freed chan struct{}
-	// closed is closed when the intake takes no more.
-	closed chan struct{}
 	tasks  sync.WaitGroup
 	// caughtUp says that the queue was seen empty, and that there has been room for its work ever since.
 	caughtUp atomic.Bool
 
 	mu sync.Mutex
-	// stopRequests has the channel of each job that has been taken, by the job's ID.
-	stopRequests map[string]chan struct{}
+	// taken has the jobs that have slots, by their IDs.
+	taken map[string]takenJob
+	// committing counts the slots that are free but not yet handed on.
+	committing int
+	// pinned is the work that waits for this worker alone, oldest first.
+	pinned []bus.Work
+	closed bool
+	// changed is closed and replaced when there may be new room or new waiting work.
+	changed chan struct{}
 }
 
 func newIntake(config intakeConfig) *intake {
-	return &intake{
-		config:       config,
-		slots:        make(chan struct{}, config.slots),
-		freed:        make(chan struct{}, 1),
-		closed:       make(chan struct{}),
-		stopRequests: map[string]chan struct{}{},
-	}
+	return &intake{config: config, taken: map[string]takenJob{}, changed: make(chan struct{})}
 }
 
-// takeOffer is take for work that comes straight from a broker. Such work must not get ahead of what waits in the queue,
-// unless it is pinned to this worker.
+// takeOffer is take for work that comes straight from a broker. Such work must not get ahead of any that waits.
+// No other worker can run pinned work, so that is accepted in any case, and waits here if it must.
 func (in *intake) takeOffer(ctx context.Context, work bus.Work) bool {
-	if work.Pinned {
-		return in.take(ctx, work)
-	}
-	if in.config.diskIsFull() {
+	isAble := !in.config.diskIsFull()
+	if !isAble {
 		in.caughtUp.Store(false)
+	}
+	if (isAble || work.Pinned) && !in.hasWaitingWork(ctx) && in.take(ctx, work) {
+		return true
+	}
+	return in.leaveWaiting(work)
+}
+
+func (in *intake) hasWaitingWork(ctx context.Context) bool {
+	if _, found := in.nextPinned(); found {
+		return true
+	}
+	if in.caughtUp.Load() {
 		return false
 	}
-	if !in.caughtUp.Load() {
-		if in.config.hasQueued(ctx) {
-			return false
-		}
-		in.caughtUp.Store(true)
+	hasQueued := in.config.hasQueued(ctx)
+	in.caughtUp.Store(!hasQueued)
+	return hasQueued
+}
+
+// leaveWaiting notes that a job has to wait, and reports whether it will do so here.
+func (in *intake) leaveWaiting(work bus.Work) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.caughtUp.Store(false)
+	in.announceChange()
+	if in.closed || !work.Pinned {
+		return false
 	}
-	return in.take(ctx, work)
+	_, isTaken := in.taken[work.JobID]
+	if !isTaken && !slices.ContainsFunc(in.pinned, isFor(work.JobID)) {
+		in.pinned = append(in.pinned, work)
+	}
+	return true
+}
+
+func isFor(jobID string) func(bus.Work) bool {
+	return func(work bus.Work) bool { return work.JobID == jobID }
 }
 
 // take starts a job under ctx if there is a slot for it, and reports whether it did. It never blocks.
-// No other worker can run pinned work, so that is taken in any case, and waits for its slot.
 func (in *intake) take(ctx context.Context, work bus.Work) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.isClosed() {
+	if in.closed {
 		return false
 	}
-	if _, taken := in.stopRequests[work.JobID]; taken {
+	if _, isTaken := in.taken[work.JobID]; isTaken {
 		return true // The same job was offered again.
 	}
-	hasSlot := in.trySlot()
-	// A slot may have been freed since the try. The refused work still goes to the queue, and no offer may get ahead of it.
-	if !hasSlot || in.isFull() {
+	// From now on, refused work goes to the queue, and no offer may get ahead of it.
+	if len(in.taken)+1 >= in.config.slots {
 		in.caughtUp.Store(false)
 	}
-	if !hasSlot && !work.Pinned {
+	if len(in.taken) == in.config.slots {
 		return false
 	}
+	in.pinned = slices.DeleteFunc(in.pinned, isFor(work.JobID))
 	stopRequested := make(chan struct{}, 1)
-	in.stopRequests[work.JobID] = stopRequested
-	in.tasks.Go(func() {
-		if !hasSlot && !in.waitForSlot() {
-			in.forget(work.JobID)
-			return
-		}
-		in.executeInSlot(ctx, work, stopRequested)
-	})
+	in.taken[work.JobID] = takenJob{caller: work.Conversation.Caller, stopRequested: stopRequested}
+	in.tasks.Go(func() { in.executeInSlot(ctx, work, stopRequested) })
 	return true
 }
 
 func (in *intake) executeInSlot(ctx context.Context, work bus.Work, stopRequested <-chan struct{}) {
 	free := sync.OnceFunc(func() {
-		in.forget(work.JobID)
-		<-in.slots
-		signal(in.freed)
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		delete(in.taken, work.JobID)
+		in.committing++
 	})
-	defer free()
+	handOn := sync.OnceFunc(func() {
+		free()
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.committing--
+		in.announceChange()
+	})
+	defer handOn()
+	giveUp := func() {
+		free()
+		in.leaveWaiting(work)
+	}
 	// After a panic, the job's lease runs out and the sweeper ends it.
 	_ = panics.Catch(func() error {
-		in.config.execute(ctx, work, slot{stopRequested: stopRequested, free: free})
+		in.config.execute(ctx, work, slot{stopRequested: stopRequested, free: free, handOn: handOn, giveUp: giveUp})
 		return nil
 	})
 }
 
-func (in *intake) trySlot() bool {
-	select {
-	case in.slots <- struct{}{}:
-		return true
-	default:
-		return false
-	}
+// announceChange needs the lock.
+func (in *intake) announceChange() {
+	close(in.changed)
+	in.changed = make(chan struct{})
 }
 
-// waitForSlot returns false if the intake is closed first.
-func (in *intake) waitForSlot() bool {
-	select {
-	case in.slots <- struct{}{}:
-		return true
-	case <-in.closed:
-		return false
-	}
-}
-
-func (in *intake) forget(jobID string) {
+// nextChange returns a channel that is closed when there may be new room or new waiting work.
+func (in *intake) nextChange() <-chan struct{} {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	delete(in.stopRequests, jobID)
+	return in.changed
+}
+
+// nextPinned returns the pinned work that has waited longest.
+func (in *intake) nextPinned() (work bus.Work, found bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.pinned) == 0 {
+		return bus.Work{}, false
+	}
+	return in.pinned[0], true
+}
+
+// dropPinned forgets pinned work that no longer waits.
+func (in *intake) dropPinned(jobID string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.pinned = slices.DeleteFunc(in.pinned, isFor(jobID))
+}
+
+// callers returns the caller of each job that has a slot, by the job's ID.
+func (in *intake) callers() map[string]string {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	callers := make(map[string]string, len(in.taken))
+	for jobID, taken := range in.taken {
+		callers[jobID] = taken.caller
+	}
+	return callers
 }
 
 // requestStop tells a job that it may have been asked to stop. It does nothing if the job is not here.
 func (in *intake) requestStop(jobID string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if stopRequested, taken := in.stopRequests[jobID]; taken {
-		signal(stopRequested)
+	if taken, isTaken := in.taken[jobID]; isTaken {
+		signal(taken.stopRequested)
 	}
 }
 
@@ -157,22 +212,36 @@ func (in *intake) requestStop(jobID string) {
 func (in *intake) goUnlessClosed(task func()) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if !in.isClosed() {
+	if !in.closed {
 		in.tasks.Go(task)
 	}
 }
 
 // running returns how many jobs have a slot.
-func (in *intake) running() int { return len(in.slots) }
+func (in *intake) running() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.taken)
+}
 
-func (in *intake) isFull() bool { return in.running() == in.config.slots }
+// hasRoom reports whether there is a slot for work that waits.
+func (in *intake) hasRoom() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.taken)+in.committing < in.config.slots
+}
 
-// waitForRoom blocks while every slot is taken, or until ctx ends. Only one goroutine may call it.
+// waitForRoom blocks until there is a slot for work that waits, or until ctx ends.
 func (in *intake) waitForRoom(ctx context.Context) {
-	for in.isFull() && ctx.Err() == nil {
+	for {
+		changed := in.nextChange()
+		if in.hasRoom() {
+			return
+		}
 		select {
-		case <-in.freed:
+		case <-changed:
 		case <-ctx.Done():
+			return
 		}
 	}
 }
@@ -181,16 +250,14 @@ func (in *intake) waitForRoom(ctx context.Context) {
 func (in *intake) close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	close(in.closed)
+	in.closed = true
+	in.pinned = nil
 }
 
 func (in *intake) isClosed() bool {
-	select {
-	case <-in.closed:
-		return true
-	default:
-		return false
-	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.closed
 }
 
 // drain is called after close, and waits for all jobs to end. It calls stopJobs if that takes longer than limit, or hurry ends.

@@ -54,20 +54,34 @@ func (f *intakeFixture) wantBegun(t *testing.T, jobIDs ...string) {
 	}
 }
 
+func (f *intakeFixture) wantNextPinned(t *testing.T, jobID string) {
+	t.Helper()
+	if next, _ := f.nextPinned(); next.JobID != jobID {
+		t.Errorf("the next pinned job is %q, want %q", next.JobID, jobID)
+	}
+}
+
 func TestAFullIntakeRefusesWorkUnlessItIsPinnedOrAlreadyHere(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := setUpIntake(t)
+		pinned := bus.Work{JobID: "pinned", Pinned: true}
 		got := []bool{
-			f.take(t.Context(), bus.Work{JobID: "first"}),
-			f.take(t.Context(), bus.Work{JobID: "first"}),
-			f.take(t.Context(), bus.Work{JobID: "second"}),
-			f.take(t.Context(), bus.Work{JobID: "pinned", Pinned: true}),
+			f.takeOffer(t.Context(), bus.Work{JobID: "first"}),
+			f.takeOffer(t.Context(), bus.Work{JobID: "first"}),
+			f.takeOffer(t.Context(), bus.Work{JobID: "second"}),
+			f.takeOffer(t.Context(), pinned),
+			f.takeOffer(t.Context(), pinned),
 		}
-		if want := []bool{true, true, false, true}; !slices.Equal(got, want) {
-			t.Errorf("take returned %v, want %v", got, want)
+		if want := []bool{true, true, false, true, true}; !slices.Equal(got, want) {
+			t.Errorf("takeOffer returned %v, want %v", got, want)
 		}
-		f.wantBegun(t, "first")
-		time.Sleep(jobTime)
+		f.waitForRoom(t.Context())
+		if f.takeOffer(t.Context(), bus.Work{JobID: "late"}) {
+			t.Error("an offer got ahead of pinned work")
+		}
+		f.wantNextPinned(t, "pinned")
+		f.take(t.Context(), pinned)
+		f.wantNextPinned(t, "")
 		f.wantBegun(t, "first", "pinned")
 	})
 }
@@ -84,7 +98,39 @@ func TestAnOfferDoesNotGetAheadOfTheQueue(t *testing.T) {
 			t.Error("an offer got ahead of queued work")
 		}
 		f.takeOffer(t.Context(), bus.Work{JobID: "pinned", Pinned: true})
-		f.wantBegun(t, "first", "pinned")
+		f.wantNextPinned(t, "pinned")
+		f.wantBegun(t, "first")
+	})
+}
+
+func TestWaitingWorkGetsASlotOnlyAfterItsJobsCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newIntake(intakeConfig{slots: 1, execute: func(_ context.Context, _ bus.Work, slot slot) {
+			slot.free()
+			time.Sleep(time.Second)
+			slot.handOn()
+			time.Sleep(jobTime)
+		}})
+		began := time.Now()
+		in.take(t.Context(), bus.Work{JobID: "first"})
+		synctest.Wait()
+		in.waitForRoom(t.Context())
+		if took := time.Since(began); took != time.Second {
+			t.Errorf("there was room after %v, want 1s", took)
+		}
+		in.tasks.Wait()
+	})
+}
+
+func TestPinnedWorkThatGivesUpItsSlotWaitsHere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &intakeFixture{}
+		f.intake = newIntake(intakeConfig{slots: 2, execute: func(_ context.Context, _ bus.Work, slot slot) { slot.giveUp() }})
+		f.take(t.Context(), bus.Work{JobID: "any"})
+		synctest.Wait()
+		f.take(t.Context(), bus.Work{JobID: "pinned", Pinned: true})
+		f.tasks.Wait()
+		f.wantNextPinned(t, "pinned")
 	})
 }
 
@@ -148,11 +194,11 @@ func TestADrainWaitsForRunningJobsAndStartsNoOthers(t *testing.T) {
 				hurry, cancel := context.WithTimeout(t.Context(), test.hurryAfter)
 				defer cancel()
 				f.take(jobs, bus.Work{JobID: "running"})
-				f.take(jobs, bus.Work{JobID: "waiting", Pinned: true})
+				f.takeOffer(jobs, bus.Work{JobID: "waiting", Pinned: true})
 
 				began := time.Now()
 				f.close()
-				if f.take(jobs, bus.Work{JobID: "late", Pinned: true}) {
+				if f.takeOffer(jobs, bus.Work{JobID: "late", Pinned: true}) {
 					t.Error("a closed intake took a job")
 				}
 				f.drain(hurry, test.limit, stopJobs)
@@ -160,6 +206,7 @@ func TestADrainWaitsForRunningJobsAndStartsNoOthers(t *testing.T) {
 					t.Errorf("the drain took %v, want %v", took, test.want)
 				}
 				f.wantBegun(t, "running")
+				f.wantNextPinned(t, "")
 			})
 		})
 	}

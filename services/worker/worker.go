@@ -98,7 +98,7 @@ func New(options Options) (*Worker, error) {
 	executor := &executor{
 		agent:   about.Name,
 		host:    host,
-		broker:  options.Broker,
+		shares:  newShares(options.Broker, options.Backend.Bus, about.Name, workerDir.ID, limits.jobs),
 		metrics: options.Metrics,
 		logs:    newEventLogs(2*int(settings.MaxAnswerBytes), options.Backend.Bus.AnnounceEvents),
 	}
@@ -203,7 +203,7 @@ func (w *Worker) backgroundLoops(jobs context.Context) []func(context.Context) {
 	settings := w.options.Settings
 	messages := w.options.Backend.Bus
 	gate := &diskGate{agent: w.agent, peers: messages, diskIsFull: w.intake.config.diskIsFull, workerWait: settings.WorkerWait.Duration}
-	puller := &puller{agent: w.agent, bus: messages, intake: w.intake, gate: gate}
+	puller := &puller{agent: w.agent, bus: messages, intake: w.intake, gate: gate, shares: w.executor.shares}
 	janitor := workspace.Janitor{
 		WorkerDir:     w.host.WorkerDir,
 		StoreID:       w.host.StoreID,

@@ -64,6 +64,7 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9][\w.@-]{0,63}$`)
 
 func loadCallers(settings *config.Settings) (*callerSet, error) {
 	set := &callerSet{byToken: callersInSettings(settings)}
+	defer set.markSharedAgents()
 	if settings.CallersFile == "" {
 		return set, nil
 	}

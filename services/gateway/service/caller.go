@@ -17,6 +17,8 @@ type Caller struct {
 	Ceiling job.Permission
 	// Slots is how many of the caller's jobs may run at once.
 	Slots int
+	// SharedAgents are those of Agents that other callers may use too. The caller leaves some of their workers' slots to those.
+	SharedAgents []string
 	// DailyTokens is zero for no limit.
 	DailyTokens int64
 	Repos       job.RepoAccess

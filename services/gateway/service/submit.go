@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -101,6 +102,9 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 			NamesConversation: call.contextID != "",
 			Blocks:            !call.background && (call.limits.WaitS == nil || *call.limits.WaitS > 0),
 		},
+	}
+	if slices.Contains(caller.SharedAgents, call.agent) {
+		submission.ReservedSlots = int(conn.Settings.ReservedSlots)
 	}
 	if call.forkFrom != nil {
 		submission.Fork = &broker.Fork{Source: *call.forkFrom, AllowedRepos: conn.Settings.AllowedRepos}
