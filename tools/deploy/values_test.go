@@ -120,6 +120,7 @@ func TestVolumesAreSizedByTheLimits(t *testing.T) {
 	small := claudePod(t, "--set", "workers.claude.diskGi=2")
 	rig.Equal(t, small.Containers[0].variables()["SHIM_MAX_DATA_MB"], "2048")
 	rig.Equal(t, small.volume("data").EmptyDir.SizeLimit, "10Gi")
+	rig.Contains(t, template(t, "--set", "workers.claude.diskGi=2,workers.claude.diskVolume=claim"), "storage: 3Gi")
 }
 
 func TestTheDiskIsAClaimWhereAnEmptyDirWouldFail(t *testing.T) {

@@ -17,6 +17,10 @@ groups:
         expr: sum by (agent, error) (increase(agentshim_jobs_total{error=~"store_error|session_lost|worker_lost"}[10m])) > 0
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.agent }} gave {{ $labels.error }}. Check the storage of NATS and Redis, and the workers' memory." }
+      - alert: AgentshimTurnsPassLimits
+        expr: sum by (agent) (increase(agentshim_jobs_total{error="limit_exceeded"}[1h])) > 3
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.agent }}'s turns keep passing their memory or disk limit. Their errors name the value to raise." }
       - alert: AgentshimQueueStands
         expr: max by (agent) (agentshim_queue_depth) > 0
         for: 15m

@@ -180,7 +180,8 @@ volumeMounts:
         {{- with $worker.diskStorageClassName }}
         storageClassName: {{ quote . }}
         {{- end }}
-        resources: { requests: { storage: {{ $worker.diskGi }}Gi } }
+        {{- /* The worker keeps an eighth of any disk free, and the file system takes some too. */}}
+        resources: { requests: { storage: {{ mulf $worker.diskGi 1.25 | ceil | int }}Gi } }
 {{- else -}}
 {{- /* The worker notices a fast writer with some delay, and must still be quicker than the kubelet, which evicts the whole pod. */ -}}
 - { name: data, emptyDir: { sizeLimit: {{ add $worker.diskGi (max 8 (div $worker.diskGi 2)) }}Gi } }
