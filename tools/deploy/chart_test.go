@@ -29,6 +29,7 @@ func TestTheChart(t *testing.T) {
 	t.Run("installs, upgrades and rolls back", func(t *testing.T) { testLifeCycle(t, cluster{t}) })
 	t.Run("catches bad values", func(t *testing.T) { testBadValues(t, cluster{t}) })
 	t.Run("upgrades the first release", func(t *testing.T) { testUpgrade(t, cluster{t}) })
+	t.Run("describes Pods that hold a conversation", func(t *testing.T) { testPodMode(t, cluster{t}) })
 	t.Run("describes dense Pods, and their backup", func(t *testing.T) { testDenseModeAndBackup(t, cluster{t}) })
 }
 
@@ -119,6 +120,30 @@ func (c cluster) install(namespace, values string) {
 	c.run("kubectl", "-n", namespace, "create", "secret", "generic", "agentshim-claude",
 		"--from-literal=ANTHROPIC_API_KEY=dummy", "--from-literal=ANTHROPIC_BASE_URL=http://model:8080")
 	c.run("helm", "install", "agentshim", chart, "-n", namespace, "--set", "gateway.replicas=1,workerDefaults.replicas=1", "--set", values)
+}
+
+func testPodMode(t *testing.T, c cluster) {
+	c.install("run", "nats.replicas=3,jaeger.enabled=true,workerDefaults.sandbox.env.FOR_AGENT=given,workerDefaults.env.FOR_WORKER=kept,"+
+		"settings.SHIM_MAX_BODY_BYTES=20000000,settings.SHIM_ONE_CONTEXT=true,settings.SHIM_TRUSTED_CALLERS=true")
+	hook := filepath.Join(testenv.Dir(t), "test.yaml")
+	testenv.Write(t, hook, c.run("helm", "get", "hooks", "agentshim", "-n", "run"))
+	c.waitForPods("run", 7)
+	c.run("kubectl", "-n", "run", "apply", "-f", hook)
+	node := newKubelet(c, "run", 8, nil)
+	node.startServers()
+
+	gateway := node.main("gateway")
+	talk := talkTo(t, gateway, gateway.env["SHIM_TOKEN"])
+	wantOneTrace(t, node.main("jaeger"), converse(t, talk))
+	// Java and ssh use the home in /etc/passwd. The agent's must be its HOME, and the worker's must not be the agent's.
+	const homeOfPasswd = "$(getent passwd 65532 | cut -d: -f6)"
+	output := talk.Say("[[shell touch " + homeOfPasswd + "/mine /tmp/a /var/tmp/b /dev/shm/c && ls $HOME; " +
+		"echo $FOR_AGENT-$FOR_WORKER-; ls /run/agentshim; xargs -0 </proc/1/cmdline]]").Output
+	rig.Contains(t, output, "mine", "given--", "No such file", " sandbox")
+	rig.Equal(t, node.run("worker", "sh", "-c", "ls "+homeOfPasswd+"/mine $HOME/mine").Want(t, 2), "")
+
+	node.run("test").Want(t, 0, "ok   claude")
+	rig.Equal(t, rig.Get("http://"+gateway.address+":9090/load/claude"), "{\"jobs\":0}\n")
 }
 
 func testDenseModeAndBackup(t *testing.T, c cluster) {

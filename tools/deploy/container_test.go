@@ -139,6 +139,7 @@ func (c *container) commandFor(t *testing.T, hosts string, command ...string) *e
 	testenv.Must(t, err)
 	args := []string{
 		"netns", "exec", c.address, testenv.Program(t, "bwrap"),
+		"--unshare-ipc", // the sandbox removes its user's System V objects, and must not see this machine's
 		"--unshare-user", "--unshare-pid", "--uid", "65532", "--gid", "65532", "--cap-drop", "ALL", "--die-with-parent",
 		"--proc", "/proc", "--dev", "/dev", "--ro-bind", hosts, "/etc/hosts", "--ro-bind", imagePasswd(t), "/etc/passwd", "--chdir", "/",
 	}
