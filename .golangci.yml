@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [deploy]
+  build-tags: [deploy, cluster]
 linters:
   default: standard
   enable: [copyloopvar, errorlint, gocritic, gocyclo, lll, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]

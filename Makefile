@@ -9,7 +9,7 @@ NPM_INSTALL := npm install --ignore-scripts --no-audit --no-fund --loglevel=erro
 export CGO_ENABLED := 0
 export AGENTSHIM_TEST_CLIS := $(CLIS)
 
-.PHONY: unit test-race transcripts build chaos install release vuln test-deploy run demo test test-slow lint test-clis test-previous-clis fuzz bench deps helpers test-programs system-programs clean
+.PHONY: unit test-race transcripts build chaos install release vuln test-deploy test-cluster cluster cluster-guest cluster-images run demo test test-slow lint test-clis test-previous-clis fuzz bench deps helpers test-programs system-programs clean
 
 build: ## Build bin/agentshim
 	go build -o bin/agentshim ./cmd/agentshim
@@ -63,9 +63,9 @@ test-previous-clis: helpers $(CACHE)/bin/agentshim-released ## Run the adapters'
 	AGENTSHIM_TEST_CLIS=$(PREVIOUS_CLIS) go test -count=1 -parallel 6 -timeout 30m ./tools/adapters
 
 lint: deps
-	go vet -tags deploy work
+	go vet -tags deploy,cluster work
 	$(CACHE)/bin/golangci-lint run ./... ./tools/...
-	$(CACHE)/bin/shellcheck .ci/run $(wildcard tools/*.sh tools/*/*.sh deploy/*.sh deploy/names/unix/*)
+	$(CACHE)/bin/shellcheck .ci/run $(wildcard tools/*.sh tools/*/*.sh tools/cluster/guest/*.sh deploy/*.sh deploy/names/unix/*)
 	cd tools/node && npm run --silent lint
 
 # For example: make test-clis CLAUDE=latest CODEX=0.177.4
@@ -82,6 +82,22 @@ test-deploy: helpers release $(CACHE)/bin/jaeger $(CACHE)/crds $(CACHE)/wine ## 
 	go build -o $(CACHE)/bin/ ./tools/cmd/model
 	$(DEPLOY_TEST) -exec 'unshare --map-root-user --net --mount --pid --fork --mount-proc --kill-child' ./tools/deploy
 	$(DEPLOY_TEST) ./tools/release
+
+# For example: make test-cluster RUN=TestCompose
+CLUSTER := $(CACHE)/cluster
+test-cluster: cluster ## Run the chart's pods and Compose in a QEMU guest; needs root
+	go test -count=1 -v -tags cluster -timeout 3h -exec $(CURDIR)/tools/cluster/with-guest.sh -run '$(RUN)' ./tools/cluster
+
+cluster: $(CACHE)/deploy/installed
+	@$(MAKE) --no-print-directory -j cluster-guest cluster-images $(CLUSTER)/coredns/installed
+
+cluster-guest:
+	tools/cluster/build-guest.sh
+
+cluster-images: $(CACHE)/bin/agentshim-released $(CLUSTER)/released
+	GOWORK=off go build -ldflags '-s -w' -o $(CLUSTER)/bin/ ./cmd/agentshim
+	go build -buildvcs=false -o $(CLUSTER)/bin/ github.com/nats-io/nats-server/v2
+	tools/cluster/build-images.sh
 
 SEED ?= 1
 chaos: helpers ## Break each part under load, through 10,000 jobs and 200 faults; then see the checker fail without fencing and without holds
@@ -135,6 +151,13 @@ $(CACHE)/bin/agentshim-released:
 	git archive --output $(CACHE)/released.tar $(RELEASED) && tar -xf $(CACHE)/released.tar -C $(CACHE)/released
 	cd $(CACHE)/released && GOWORK=off go build -buildvcs=false -o $@ ./cmd/agentshim
 	rm -rf $(CACHE)/released $(CACHE)/released.tar
+
+$(CLUSTER)/released:
+	mkdir -p $@.new && git archive --output $@.tar $(RELEASED) && tar -xf $@.tar -C $@.new && rm $@.tar && mv $@.new $@
+
+$(CLUSTER)/coredns/installed:
+	micromamba create --yes --quiet --prefix $(@D) --channel conda-forge coredns
+	touch $@
 
 $(CACHE)/others/installed: tools/adapters/others/package.json
 	mkdir -p $(@D) && cp $< $(@D)/ && cd $(@D) && $(NPM_INSTALL) && node node_modules/opencode-ai/postinstall.mjs
