@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/run"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
@@ -14,6 +15,7 @@ import (
 type responder struct {
 	agent  string
 	host   *run.Host
+	health *health
 	intake *intake
 	logs   *eventLogs
 }
@@ -68,7 +70,12 @@ func (r responder) readiness(profile string) bus.Readiness {
 	if err != nil {
 		return bus.Readiness{Problem: err.Error()}
 	}
-	return withDiskCheck(l.KnownReadiness(), r.host.DiskIsFull)
+	readiness := l.KnownReadiness()
+	if err := r.health.checkMachine(); err != nil {
+		readiness.Ready = false
+		readiness.Problem = job.AsError(err, job.AgentUnavailable).Detail
+	}
+	return readiness
 }
 
 func withDiskCheck(readiness bus.Readiness, diskIsFull func() bool) bus.Readiness {
@@ -94,7 +101,7 @@ func (r responder) load(mayHavePeers bool) bus.WorkerLoad {
 	if mayHavePeers {
 		load.Readiness = new(r.readiness(""))
 	}
-	if !r.host.DiskIsFull() {
+	if !r.intake.config.diskIsFull() {
 		load.Capacity = r.intake.config.slots
 	}
 	return load

@@ -155,7 +155,7 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	stopServices := w.startJobServices(context.WithoutCancel(ctx))
 	defer stopServices()
 
-	answers := responder{agent: w.agent, host: w.host, intake: w.intake, logs: w.executor.logs}
+	answers := responder{agent: w.agent, host: w.host, health: w.health, intake: w.intake, logs: w.executor.logs}
 	stopJobAnswers, err := answers.answerAboutJobs(jobs, w.options.Backend.Bus)
 	if err != nil {
 		return fmt.Errorf("listen on NATS: %w", err)
