@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -41,10 +43,13 @@ func listJobsCommand(p *Program) *cobra.Command {
 	flags.StringVar(&query.Status, "status", "all", "list only these jobs: active, completed, failed or all")
 	flags.StringVarP(&query.ContextID, "context", "c", "", "list only this conversation's jobs")
 	flags.BoolVarP(&query.AllFolders, "all-folders", "a", false, "include jobs that were started from other folders")
-	flags.BoolVar(&query.AllCallers, "all-callers", false, "include other callers' jobs (for admins)")
+	flags.BoolVar(&query.AllCallers, "all-callers", false, "list all callers' jobs, with their workers and repositories (for admins)")
+	flags.StringVar(&query.Caller, "caller", "", "list this caller's jobs in the same way (for admins)")
+	flags.StringVar(&query.Agent, "agent", "", "list only this agent's jobs")
 	limit := flags.IntP("limit", "n", 20, "list at most this many, up to 1000")
 	asJSON := flags.Bool("json", false, "print JSON")
 	completeFlag(cmd, "status", "active", "completed", "failed", "all")
+	cmd.MarkFlagsMutuallyExclusive("all-callers", "caller")
 	cmd.RunE = p.withSession(func(ctx context.Context, s *session, _ []string) error {
 		query.Limit = new(float64(*limit))
 		var list json.RawMessage // This keeps the fields that a newer gateway adds.
@@ -58,21 +63,29 @@ func listJobsCommand(p *Program) *cobra.Command {
 		if err := json.Unmarshal(list, &jobs); err != nil {
 			return err
 		}
-		return printJobs(s, jobs)
+		return printJobs(s, jobs, query.AllCallers || query.Caller != "")
 	})
 	return cmd
 }
 
-func printJobs(s *session, jobs []api.JobStatus) error {
+func printJobs(s *session, jobs []api.JobStatus, forAdmin bool) error {
 	if len(jobs) == 0 {
 		s.err.notef("No jobs here. --all-folders lists those begun from other folders.")
 		return nil
 	}
-	rows := [][]string{{"JOB", "AGENT", "STATUS", "BEGUN", "PROMPT", "NOW"}}
+	heading := []string{"JOB", "AGENT", "STATUS", "BEGUN"}
+	if forAdmin {
+		heading = append(heading, "CALLER", "WORKER", "REPOSITORY")
+	}
+	rows := [][]string{append(heading, "PROMPT", "NOW")}
 	for _, j := range jobs {
 		prompt := job.OneLine(j.PromptPreview, previewChars)
 		now := job.OneLine(j.Activity+j.Error, previewChars) // A job has at most one of the two.
-		rows = append(rows, []string{j.JobID, j.Agent, j.Status, localTime(j.SpawnedAt), prompt, now})
+		row := []string{j.JobID, j.Agent, j.Status, localTime(j.SpawnedAt)}
+		if forAdmin {
+			row = append(row, cmp.Or(j.Caller, "-"), cmp.Or(j.Worker, "-"), cmp.Or(strings.Join(j.Repos, ","), "-"))
+		}
+		rows = append(rows, append(row, prompt, now))
 	}
 	return s.out.printTable(rows)
 }

@@ -66,9 +66,14 @@ type JobStatus struct {
 	Error        string `json:"error,omitempty"`
 	KilledByUser bool   `json:"killedByUser,omitempty"`
 
-	// Caller and CallerID are set when an admin looks at another caller's job.
-	Caller        string       `json:"caller,omitempty"`
-	CallerID      string       `json:"callerId,omitempty"`
+	// Caller, Worker and Repos are set for an admin, and CallerID too if the job is another caller's.
+	Caller   string `json:"caller,omitempty"`
+	CallerID string `json:"callerId,omitempty"`
+	// Worker is the name of the host or the pod that has claimed the job, and then the start of the worker's ID.
+	Worker string `json:"worker,omitempty"`
+	// Repos has the addresses of the workspace's repositories, without users or passwords.
+	Repos []string `json:"repos,omitempty"`
+
 	ContextID     string       `json:"contextId,omitempty"`
 	PromptPreview string       `json:"promptPreview,omitempty"`
 	Directory     string       `json:"cwd,omitempty"`

@@ -11,6 +11,13 @@ import (
 // ErrFenced means that the job is not, or is no longer, this worker's to run.
 var ErrFenced = errors.New("the job is not this worker's")
 
+// Worker identifies the worker that claims a job.
+type Worker struct {
+	ID string
+	// Name is shown to admins.
+	Name string
+}
+
 // Offer is a job and its conversation, as a worker sees them before it claims the job.
 type Offer struct {
 	Job job.Job
@@ -48,11 +55,11 @@ func (b *Broker) Inspect(ctx context.Context, work bus.Work) (*Offer, error) {
 // With warm, the worker says that it has a CLI ready for the offer's job and conversation. The same commit then begins the turn,
 // unless the conversation has changed since Inspect. If the claimed job is not Running, the worker must call Begin.
 func (o *Offer) Claim(ctx context.Context, worker string, warm bool) (*Claim, error) {
-	return o.claim(ctx, worker, warm, func(*txn, *job.Job) error { return nil })
+	return o.claim(ctx, Worker{ID: worker}, warm, func(*txn, *job.Job) error { return nil })
 }
 
 // claim calls admit just before it leases the job, and fails with its error.
-func (o *Offer) claim(ctx context.Context, worker string, warm bool, admit func(*txn, *job.Job) error) (*Claim, error) {
+func (o *Offer) claim(ctx context.Context, worker Worker, warm bool, admit func(*txn, *job.Job) error) (*Claim, error) {
 	token := newFencingToken()
 	var claim *Claim
 	err := o.broker.updateAssuming(ctx, o.read, func(t *txn) error {
@@ -64,7 +71,7 @@ func (o *Offer) claim(ctx context.Context, worker string, warm bool, admit func(
 			return ErrFenced
 		}
 		c := t.conversationFor(j)
-		if j.State == job.Dispatched && o.broker.mayClaim(j, c, worker) {
+		if j.State == job.Dispatched && o.broker.mayClaim(j, c, worker.ID) {
 			if refusal := t.checkTokens(j); refusal != nil {
 				t.fail(j, refusal)
 				return nil
@@ -73,6 +80,7 @@ func (o *Offer) claim(ctx context.Context, worker string, warm bool, admit func(
 				return err
 			}
 			t.lease(j, worker, token)
+			noteRepos(j, c) // an earlier turn may have fixed the workspace since the job was accepted
 			if warm && o.isCurrent(j, c) {
 				t.begin(j, c)
 			}

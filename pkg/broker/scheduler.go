@@ -28,7 +28,7 @@ var ErrOverShare = errors.New("the caller has its share of the workers")
 type Scheduler struct {
 	broker *Broker
 	agent  string
-	worker string
+	worker Worker
 	// capacity returns how many jobs all of the agent's workers run at once.
 	capacity func() int
 	holders  *holderList
@@ -44,7 +44,7 @@ type Scheduler struct {
 }
 
 // NewScheduler returns a scheduler for one worker. It calls capacity, which must not block, only for jobs that reserve slots.
-func (b *Broker) NewScheduler(agent, worker string, capacity func() int) *Scheduler {
+func (b *Broker) NewScheduler(agent string, worker Worker, capacity func() int) *Scheduler {
 	lastClaim, _ := simplelru.NewLRU[string, int64](rememberedCallers, nil) // It fails only for a size of 0.
 	return &Scheduler{
 		broker:      b,
@@ -103,7 +103,7 @@ func (s *Scheduler) Choose(ctx context.Context, next bus.Work, taken map[string]
 	if chosen.jobID == next.JobID {
 		return Choice{Work: &next}
 	}
-	isPinned := len(chosen.pinnedTo) > 0 || chosen.unsavedOn == s.worker
+	isPinned := len(chosen.pinnedTo) > 0 || chosen.unsavedOn == s.worker.ID
 	return Choice{Work: &bus.Work{JobID: chosen.jobID, Conversation: chosen.conversation, Pinned: isPinned}, KeepNext: nextWaits}
 }
 
@@ -146,9 +146,9 @@ func (s *Scheduler) updatePassedOver(holders map[string]*holder) map[string]bool
 // mayTakeUnasked reports whether this worker may take a job that it has not been sent.
 func (s *Scheduler) mayTakeUnasked(ctx context.Context, key string, h *holder) bool {
 	if len(h.pinnedTo) > 0 {
-		return slices.Contains(h.pinnedTo, s.worker)
+		return slices.Contains(h.pinnedTo, s.worker.ID)
 	}
-	if h.unsavedOn == "" || h.unsavedOn == s.worker {
+	if h.unsavedOn == "" || h.unsavedOn == s.worker.ID {
 		return true
 	}
 	if _, err := s.broker.bus.SendToWorker(ctx, h.unsavedOn, bus.WorkerMessage{}); err != nil {

@@ -37,7 +37,7 @@ func (f *fixture) submitShared(caller, conversationID string) *job.Job {
 }
 
 func (f *fixture) scheduler(worker string, capacity int) *broker.Scheduler {
-	return f.NewScheduler("agent", worker, func() int { return capacity })
+	return f.NewScheduler("agent", broker.Worker{ID: worker}, func() int { return capacity })
 }
 
 func (f *fixture) wantChosen(s *broker.Scheduler, next, want *job.Job) {
@@ -189,7 +189,7 @@ func TestAFreeSlotGoesToWhoeverRunsFewestAndNobodyTakesTheReserve(t *testing.T) 
 			reserved: rapid.IntRange(0, 2).Draw(rt, "reserved"),
 		}
 		for i := range rapid.IntRange(1, 3).Draw(rt, "workers") {
-			scheduler := m.NewScheduler("agent", fmt.Sprint(i), func() int { return m.slots * len(m.workers) })
+			scheduler := m.NewScheduler("agent", broker.Worker{ID: fmt.Sprint(i)}, func() int { return m.slots * len(m.workers) })
 			m.workers = append(m.workers, &modelWorker{Scheduler: scheduler})
 		}
 		for range 3 {
@@ -228,7 +228,8 @@ func TestTwoWorkersNeverBothGiveACallerItsLastSlot(t *testing.T) {
 				_, secondErr = f.scheduler("second", 3).Claim(ctx, workFor(second), isWarm)
 			}
 		}})
-		_, firstErr := interrupted.NewScheduler("agent", "first", func() int { return 3 }).Claim(t.Context(), workFor(first), isWarm)
+		scheduler := interrupted.NewScheduler("agent", broker.Worker{ID: "first"}, func() int { return 3 })
+		_, firstErr := scheduler.Claim(t.Context(), workFor(first), isWarm)
 		if steps < step {
 			return
 		}

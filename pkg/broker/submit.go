@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -169,6 +170,7 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	}
 	j.ConversationUID = c.UID
 	j.AcceptedAt = t.now
+	noteRepos(j, cmp.Or(j.Replacement, c))
 	t.setJob(j.ID, j)
 	t.link(j)
 	t.cancelledTrash = pending.trash

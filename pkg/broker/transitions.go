@@ -27,6 +27,7 @@ func (t *txn) dispatch(j *job.Job) {
 	t.conversation(j.Conversation) // it is read now, since the message after the commit goes to its last worker
 	j.State = job.Dispatched
 	j.Worker = ""
+	j.WorkerName = ""
 	j.FencingToken = ""
 	j.Due = t.now.Add(t.broker.offerTime())
 }
@@ -35,13 +36,25 @@ func (t *txn) dispatch(j *job.Job) {
 func (b *Broker) offerTime() time.Duration { return b.options.Lease / 2 }
 
 // lease gives a dispatched job to a worker.
-func (t *txn) lease(j *job.Job, worker, fencingToken string) {
+func (t *txn) lease(j *job.Job, worker Worker, fencingToken string) {
 	j.State = job.Claimed
-	j.Worker = worker
+	j.Worker = worker.ID
+	j.WorkerName = worker.Name
 	j.FencingToken = fencingToken
 	j.Claims++
 	j.Due = t.now.Add(t.broker.options.Lease)
 	j.UnservedSince = time.Time{}
+}
+
+// noteRepos copies the conversation's repositories to a job that names none, so that a list of jobs need not read conversations.
+func noteRepos(j *job.Job, c *job.Conversation) {
+	if len(j.Request.Repos()) > 0 {
+		return
+	}
+	j.ConversationRepos = nil
+	for _, source := range c.Workspace.Repos() {
+		j.ConversationRepos = append(j.ConversationRepos, source.Repo)
+	}
 }
 
 // begin marks the point from which the prompt may have reached a CLI.

@@ -7,6 +7,7 @@ package job
 import (
 	"crypto/rand"
 	"encoding/hex"
+	"strings"
 	"time"
 )
 
@@ -41,6 +42,8 @@ type Job struct {
 	Conversation    Address `json:"context"`
 	ConversationUID string  `json:"contextUid"`
 	Request         Request `json:"request"`
+	// ConversationRepos are the addresses of the conversation's repositories, if the request names none.
+	ConversationRepos []string `json:"contextRepos,omitempty"`
 	// Replacement is a new conversation that takes the place of the present one when the turn begins.
 	// If the turn never begins, the present conversation is kept.
 	Replacement *Conversation `json:"replacement,omitempty"`
@@ -74,6 +77,8 @@ type Job struct {
 	Successor string `json:"successor,omitempty"`
 	// Worker is the worker that has claimed the job.
 	Worker string `json:"worker,omitempty"`
+	// WorkerName is that worker's name for people. The first release leaves it out.
+	WorkerName string `json:"workerName,omitempty"`
 	// FencingToken is drawn at random for each claim. A worker may write the job only while this is its token.
 	FencingToken string `json:"fence,omitempty"`
 	// Claims counts how often the job has been claimed.
@@ -105,6 +110,11 @@ func (j *Job) RequestID() string {
 	default:
 		return j.ID + "-" + j.UID
 	}
+}
+
+// WorkerName names a worker for people. The start of its ID tells it from others on the same host.
+func WorkerName(host, workerID string) string {
+	return strings.TrimSpace(host + " " + CutChars(workerID, 6))
 }
 
 // IdempotencyLink is the record under an idempotency key. It leads to the last job that a call with that key made.

@@ -88,10 +88,9 @@ func withDiskCheck(readiness bus.Readiness, diskIsFull func() bool) bus.Readines
 
 // load leaves out the readiness unless the agent may have other workers, since a local engine's depends on the client that asks.
 func (r responder) load(mayHavePeers bool) bus.WorkerLoad {
-	hostname, _ := os.Hostname() // Without it, the ID is name enough.
 	load := bus.WorkerLoad{
 		Agent:   r.agent,
-		Name:    hostname + " " + r.host.WorkerDir.ID[:6],
+		Name:    nameOf(r.host.WorkerDir.ID),
 		Running: r.intake.running(),
 		Warm:    r.host.Pool.Warm(),
 	}
@@ -105,6 +104,12 @@ func (r responder) load(mayHavePeers bool) bus.WorkerLoad {
 		load.Capacity = r.intake.config.slots
 	}
 	return load
+}
+
+// nameOf returns a worker's name for people. In Kubernetes, the host's name is the pod's.
+func nameOf(workerID string) string {
+	hostname, _ := os.Hostname() // Without it, the ID is name enough.
+	return job.WorkerName(hostname, workerID)
 }
 
 // subscriptions collects the results of several calls that subscribe to the bus.

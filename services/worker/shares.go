@@ -24,7 +24,8 @@ type shares struct {
 
 func newShares(jobs *broker.Broker, messages *bus.Bus, agent, worker string, ownSlots int) *shares {
 	slots := &slotCount{agent: agent, peers: messages, own: ownSlots, wanted: make(chan struct{}, 1)}
-	return &shares{Scheduler: jobs.NewScheduler(agent, worker, slots.get), bus: messages, slots: slots}
+	scheduler := jobs.NewScheduler(agent, broker.Worker{ID: worker, Name: nameOf(worker)}, slots.get)
+	return &shares{Scheduler: scheduler, bus: messages, slots: slots}
 }
 
 // slotCount knows how many slots all of an agent's workers have. It counts in the background, so that no claim waits for that.

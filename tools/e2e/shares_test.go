@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -52,6 +53,12 @@ func TestOneCallersLongJobsLeaveASlotToOthers(t *testing.T) {
 	}
 	waitForTurns(7)
 	rig.Equal(t, prompts.all()[6], "[[wait 1h]] bob 1")
+
+	host, err := os.Hostname()
+	testenv.Must(t, err)
+	listed := r.Run(rig.Env{"SHIM_URL": gateway.URL}, "jobs", "--all-callers", "-n", "1").Want(t, 0, "CALLER", "WORKER", "REPOSITORY")
+	rig.Contains(t, listed, "claude  "+host+" ", "bob 1")
+	r.Run(rig.Env{"SHIM_URL": gateway.URL, "SHIM_TOKEN": "bob"}, "jobs", "--all-callers").Want(t, 2, "only an admin")
 	killAll(ann, bob)
 }
 

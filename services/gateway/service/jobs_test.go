@@ -7,6 +7,8 @@ import (
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/gatewaytest"
 )
@@ -124,4 +126,33 @@ func TestAStreamContinuesFromAnEventAndEndsWithTheResult(t *testing.T) {
 	wantEqual(t, "the first activity", updates[0].Job.Activity, "waiting for a worker")
 	wantEqual(t, "the events", events, outcome.Events[1:])
 	wantEqual(t, "the result", updates[len(updates)-1].Result.Output, "two")
+}
+
+func TestOnlyAnAdminSeesAJobsWorkerAndRepository(t *testing.T) {
+	f := newFixture(t)
+	ctx := t.Context()
+	args := message("c", "hello")
+	args.Repo = "ssh://secret@example.com/team/app.git"
+	first := f.start(f.ann, args)
+	early := f.start(f.ann, message("c", "sent before the workspace was fixed"))
+	scheduler := f.Broker.NewScheduler("claude", broker.Worker{ID: "id", Name: "pod-1 id"}, nil)
+	claimOf := func(j *job.Job) *broker.Claim {
+		claim, err := scheduler.Claim(ctx, bus.Work{JobID: j.ID, Conversation: j.Conversation}, func(*broker.Offer) bool { return false })
+		testenv.Must(t, err)
+		return claim
+	}
+	claim := claimOf(first)
+	testenv.Must(t, claim.Begin(ctx, job.Workspace{Source: first.Request.Source}))
+	testenv.Must(t, claim.Finish(ctx, gatewaytest.Answer("ok")))
+	claimOf(early)
+	waiting := f.start(f.ann, message("c", "sent after that"))
+
+	for j, worker := range map[*job.Job]string{first: "pod-1 id", early: "pod-1 id", waiting: ""} {
+		for conn, want := range map[*Connection][]string{&f.admin: {"ann", worker, "ssh://example.com/team/app"}, &f.ann: {"", ""}} {
+			status, err := f.Jobs.Status(ctx, *conn, api.JobRef{JobID: j.ID})
+			testenv.Must(t, err)
+			got := append([]string{status.Caller, status.Worker}, status.Repos...)
+			wantEqual(t, "what "+conn.Caller.Name+" sees of "+j.Request.Preview, got, want)
+		}
+	}
 }

@@ -88,6 +88,7 @@ func withoutTexts(j *job.Job) (*job.Job, int64) {
 	j.Result.Output = job.Text{}
 	j.Result.Events = job.Text{}
 	size := listEntryBytes + replyBytes(ErrorText(j), j.Request.Directory) + replyBytes(changedFiles(j)...)
+	size += replyBytes(reposOf(j)...)
 	for _, denial := range j.Result.Denied {
 		size += replyBytes(denial.Tool, denial.Detail)
 	}

@@ -3,10 +3,12 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 )
 
@@ -39,7 +41,28 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		status.Caller = j.CallerName
 		status.CallerID = j.Conversation.Caller
 	}
+	// A local engine has one user and one machine, so there these would only take room in a model's context.
+	if conn.Caller.Admin && conn.Client.Folder == "" {
+		status.Caller = j.CallerName
+		status.Worker = cmp.Or(j.WorkerName, job.WorkerName("", j.Worker))
+		status.Repos = reposOf(j)
+	}
 	return status
+}
+
+// reposOf builds each address anew from its host and its path, so that no user and no password can show.
+func reposOf(j *job.Job) []string {
+	addresses := slices.Clone(j.ConversationRepos)
+	for _, source := range j.Request.Repos() {
+		addresses = append(addresses, source.Repo)
+	}
+	var shown []string
+	for _, address := range addresses {
+		if _, err := repo.Parse(address); err == nil {
+			shown = append(shown, repo.Canonical(address))
+		}
+	}
+	return shown
 }
 
 // statusName folds the states before running into one.

@@ -18,6 +18,8 @@ function facts(job, me) {
     Agent: job.provider,
     Model: job.model,
     Caller: job.caller ?? me.caller,
+    Worker: job.worker,
+    Repository: job.repos?.join(", "),
     Begun: when(job.spawnedAt),
     Took: took(job),
     Folder: job.cwd,

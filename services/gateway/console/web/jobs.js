@@ -18,8 +18,9 @@ export function jobsPage({ root, query, signal, me }) {
     list);
   /** @param {Job} job */
   const row = (job) => [
-    box("", el("a", { href: route("job", { id: job.jobId }) }, job.promptPreview || job.jobId), job.activity && box("dim", job.activity)),
-    badge(job.status), job.provider, job.caller ?? me.caller, when(job.spawnedAt), took(job),
+    box("", el("a", { href: route("job", { id: job.jobId }) }, job.promptPreview || job.jobId),
+      job.repos && box("dim", job.repos.join(", ")), job.activity && box("dim", job.activity)),
+    badge(job.status), box("", job.provider, job.worker && box("dim", job.worker)), job.caller ?? me.caller, when(job.spawnedAt), took(job),
   ];
   const whenEmpty = query.size ? "No job matches." : "No jobs yet. They show here as they begin.";
   const show = view(list, (/** @type {{jobs: Job[], next?: string}} */ { jobs, next }) => [

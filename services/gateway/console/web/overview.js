@@ -59,8 +59,10 @@ function charts(usage) {
   ];
 }
 
-/** @type {(worker: Overview["workers"][number]) => string[]} */
-const workerRow = ({ name, agent, running, capacity, warm }) => [name, agent, `${running} of ${capacity}`, String(warm)];
+/** @param {Overview["workers"][number]} worker */
+const workerRow = ({ name, agent, running, capacity, warm, problem }) => [
+  box("", name, problem && box("dim", problem)), agent, `${running} of ${capacity}`, String(warm),
+];
 
 /** @param {Page} page */
 export function overviewPage({ root, signal, me }) {

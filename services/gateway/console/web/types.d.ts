@@ -5,7 +5,7 @@ export interface Usage { inputTokens: number; cachedTokens: number; outputTokens
 export interface Job {
   jobId: string; provider: string; status: string; model: string; spawnedAt: string; completedAt?: string;
   promptPreview?: string; activity?: string; error?: string; contextId?: string; cwd?: string; traceId?: string;
-  caller?: string; callerId?: string; usage?: Usage; changedFiles?: string[];
+  caller?: string; callerId?: string; worker?: string; repos?: string[]; usage?: Usage; changedFiles?: string[];
 }
 
 export interface Result { jobId: string; output: string; rawError: string | null; hint?: string; nextOffset?: number }
@@ -22,7 +22,7 @@ export interface Overview {
   caller: string; callerId: string; admin: boolean; url?: string; traceUrl: string; agents: Agent[];
   /** For an admin, the ID and the name of each recent caller. */
   callers: string[][];
-  workers: { agent: string; name: string; running: number; capacity: number; warm: number }[];
+  workers: { agent: string; name: string; running: number; capacity: number; warm: number; problem?: string }[];
 }
 
 export interface DayUsage extends Usage { day: string; caller: string; callerId: string; turns: number; failed: number }
