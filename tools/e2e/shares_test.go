@@ -58,7 +58,8 @@ func TestOneCallersLongJobsLeaveASlotToOthers(t *testing.T) {
 	testenv.Must(t, err)
 	listed := r.Run(rig.Env{"SHIM_URL": gateway.URL}, "jobs", "--all-callers", "-n", "1").Want(t, 0, "CALLER", "WORKER", "REPOSITORY")
 	rig.Contains(t, listed, "claude  "+host+" ", "bob 1")
-	r.Run(rig.Env{"SHIM_URL": gateway.URL, "SHIM_TOKEN": "bob"}, "jobs", "--all-callers").Want(t, 2, "only an admin")
+	asBob := rig.Env{"SHIM_URL": gateway.URL, "SHIM_TOKEN": "bob", "SHIM_CLAUDE_TOKEN": ""}
+	r.Run(asBob, "jobs", "--all-callers").Want(t, 2, "only an admin")
 	killAll(ann, bob)
 }
 
