@@ -110,7 +110,7 @@ func openStore(ctx context.Context, settings *config.Settings, wait patience) (s
 		return openEmbeddedStore(settings)
 	}
 	logging.Disable() // The Redis client logs errors that it also returns.
-	redis, err := store.OpenRedis(settings.RedisURL)
+	redis, err := store.OpenRedisWithPassword(settings.RedisURL, settings.RedisPasswordFile.Reader(settings.RedisPassword))
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 
@@ -15,6 +16,8 @@ import (
 type Remote struct {
 	// URL is one or more addresses, separated by commas. Each may have a user and a password.
 	URL string
+	// Password, if set, gives the password for each attempt to connect, in place of the one in URL.
+	Password func() string
 	// CredentialsFile and CAFile are optional.
 	CredentialsFile, CAFile string
 	// Replicas is the number of copies of each stream that Prepare creates.
@@ -25,6 +28,7 @@ type Remote struct {
 func RemoteOf(settings *config.Settings) Remote {
 	return Remote{
 		URL:             settings.NATSURL,
+		Password:        settings.NATSPasswordFile.Reader(settings.NATSPassword),
 		CredentialsFile: settings.NATSCredentials,
 		CAFile:          settings.NATSCA,
 		Replicas:        int(settings.NATSReplicas),
@@ -37,11 +41,30 @@ func Connect(remote Remote) (*Bus, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMisconfigured, err)
 	}
-	b, err := connect(remote.URL, remote.Replicas, options...)
+	servers := remote.URL
+	if remote.Password != nil {
+		var user string
+		servers, user = cutUser(servers) // The client would prefer a password in an address.
+		options = append(options, nats.UserInfoHandler(func() (string, string) { return user, remote.Password() }))
+	}
+	b, err := connect(servers, remote.Replicas, options...)
 	if err != nil {
 		return nil, explainConnect(err)
 	}
 	return b, nil
+}
+
+// cutUser returns a list of addresses without their users and passwords, and the user that they had.
+func cutUser(list string) (servers, user string) {
+	addresses := strings.Split(list, ",")
+	for i, address := range addresses {
+		if parsed, err := url.Parse(address); err == nil && parsed.User != nil {
+			user = parsed.User.Username()
+			parsed.User = nil
+			addresses[i] = parsed.String()
+		}
+	}
+	return strings.Join(addresses, ","), user
 }
 
 // explainConnect adds a remedy to the errors that another attempt would get too.

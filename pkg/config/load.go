@@ -27,6 +27,8 @@ func Load(environment map[string]string) (*Settings, error) {
 		s.Custom = custom
 		errs = append(errs, err)
 	}
+	s.NATSPasswordFile = SecretFile(s.Env["SHIM_NATS_PASSWORD_FILE"])
+	s.RedisPasswordFile = SecretFile(s.Env["SHIM_REDIS_PASSWORD_FILE"])
 	files, err := inlineSecretFiles(s.Env, secretNames(s.Custom))
 	errs = append(errs, err, s.parseVariables())
 	files = append(files, s.AgentsFile, s.NATSCredentials, s.CallersFile) // An agents file may hold keys.

@@ -190,6 +190,8 @@ type Settings struct {
 
 	// Env is the whole environment. It includes the flags, and the secrets that were read from files.
 	Env map[string]string
+	// NATSPasswordFile and RedisPasswordFile are read again for each new connection.
+	NATSPasswordFile, RedisPasswordFile SecretFile
 	// SecretFiles are the files and folders that hold secrets, which agents must not read.
 	SecretFiles []string
 }

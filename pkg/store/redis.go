@@ -31,8 +31,11 @@ type Redis struct {
 
 // OpenRedis prepares a client without connecting. An address with a master_name parameter
 // names Sentinels. Errors never quote the address, since it may hold a password.
-func OpenRedis(address string) (*Redis, error) {
-	client, err := newClient(address)
+func OpenRedis(address string) (*Redis, error) { return OpenRedisWithPassword(address, nil) }
+
+// OpenRedisWithPassword is OpenRedis that calls password, unless it is nil, for each new connection. That does not apply to Sentinel.
+func OpenRedisWithPassword(address string, password func() string) (*Redis, error) {
+	client, err := newClient(address, password)
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = fmt.Errorf("cannot %s it; percent-encode special characters in a password", urlErr.Op)
 	}
@@ -45,7 +48,7 @@ func OpenRedis(address string) (*Redis, error) {
 func namesSentinels(address string) bool { return strings.Contains(address, "master_name=") }
 
 // newClient turns the client's own retries off. After a retry, a refusal would not prove that nothing was written.
-func newClient(address string) (*redis.Client, error) {
+func newClient(address string, password func() string) (*redis.Client, error) {
 	if namesSentinels(address) {
 		options, err := redis.ParseFailoverURL(address)
 		if err != nil {
@@ -63,6 +66,9 @@ func newClient(address string) (*redis.Client, error) {
 	options.MaxRetries = -1
 	options.DialerRetries = 1
 	options.ContextTimeoutEnabled = true
+	if password != nil {
+		options.CredentialsProvider = func() (string, string) { return options.Username, password() }
+	}
 	return redis.NewClient(options), nil
 }
 
