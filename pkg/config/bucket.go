@@ -182,5 +182,5 @@ func (s *Settings) passesAmazonKeys() bool {
 		prefix, isPrefix := strings.CutSuffix(pattern, "*")
 		return pattern == key || isPrefix && strings.HasPrefix(key, prefix)
 	}
-	return s.Env["CLAUDE_CODE_USE_BEDROCK"] != "" || slices.ContainsFunc(s.PassEnv, matchesKey)
+	return s.usesBedrock() || slices.ContainsFunc(s.PassEnv, matchesKey)
 }

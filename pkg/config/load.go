@@ -35,7 +35,7 @@ func Load(environment map[string]string) (*Settings, error) {
 	s.SecretFiles = slices.DeleteFunc(files, func(file string) bool { return file == "" })
 
 	s.normalize()
-	errs = append(errs, s.loadBuckets(), s.makePathsAbsolute(), s.validate())
+	errs = append(errs, s.loadBuckets(), s.makePathsAbsolute(), s.checkCodexProvider(), s.validate())
 	return s, errors.Join(errs...)
 }
 

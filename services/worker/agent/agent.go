@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/cloud"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
 
@@ -100,6 +101,9 @@ type ModelAPI struct {
 	AlwaysProxied bool
 	// KeyCheck, if set, says how to try the key that a confined CLI with those variables would use.
 	KeyCheck func(env map[string]string) KeyCheck
+	// Cloud, if set, returns the cloud that those variables choose in place of the vendor's own API, or nil if they choose none.
+	// It asks no server. It is used only for a confined CLI.
+	Cloud func(ctx context.Context, env map[string]string) (*cloud.API, error)
 }
 
 // KeyCheck describes the requests that show whether the model API accepts a key. They cost no tokens.

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/cloud"
 )
 
 // CheckKey's errors that are not an outage wrap one of these.
@@ -25,12 +26,18 @@ var (
 	ErrNoModelList = errors.New("the model API lists no models")
 )
 
-// googleRejection matches the errors with which Google rejects a key, which have the status 400 or 403.
-var googleRejection = regexp.MustCompile(`"API_KEY_(INVALID|\w+_BLOCKED)"|API key was reported as leaked`)
+// rejection matches the errors with which Google and AWS reject credentials, which have the status 400 or 403.
+// It leaves out a missing permission, since a role may be limited to other models than the one that is checked.
+var rejection = regexp.MustCompile(strings.Join([]string{
+	`"(API_KEY_(INVALID|\w+_BLOCKED)|SERVICE_DISABLED|BILLING_DISABLED|CONSUMER_INVALID)"`,
+	`API key was reported as leaked`,
+	`(UnrecognizedClient|InvalidSignature|ExpiredToken)Exception`,
+	`(?i:make sure your API key is valid|invalid API key format|bearer token has expired)`,
+}, "|"))
 
 // CheckKey finds out whether the API accepts a key, and spends no tokens. It returns nil if the API does not reject it.
 func (p *Proxy) CheckKey(ctx context.Context, check agent.KeyCheck) error {
-	status, err := p.try(ctx, http.MethodGet, check.ListPath, check.Header)
+	status, err := try(ctx, p.routes[0], http.MethodGet, check.ListPath, check.Header)
 	if status == http.StatusNotFound {
 		return ErrNoModelList
 	}
@@ -39,12 +46,23 @@ func (p *Proxy) CheckKey(ctx context.Context, check agent.KeyCheck) error {
 	}
 	// A restricted key or a subscription's token may be unable to list models, and still work. An empty request
 	// for the model tells them apart, since the API looks at the key before it finds the request invalid.
-	_, err = p.try(ctx, http.MethodPost, check.ModelPath, check.Header)
+	_, err = try(ctx, p.routes[0], http.MethodPost, check.ModelPath, check.Header)
+	return err
+}
+
+// CheckCloud is CheckKey for routes that sign. It sends an empty request to a path of theirs.
+// Its error wraps cloud.ErrNoCredentials if there is nothing to sign with.
+func (p *Proxy) CheckCloud(ctx context.Context, path string) error {
+	route := p.routeFor(http.MethodPost + " " + path)
+	if route == nil {
+		return fmt.Errorf("no route leads to %s", path)
+	}
+	_, err := try(ctx, route, http.MethodPost, path, http.Header{})
 	return err
 }
 
 // try makes a call that has no content. Its error is nil if the API has answered, and has not rejected the credentials.
-func (p *Proxy) try(ctx context.Context, method, path string, header http.Header) (status int, err error) {
+func try(ctx context.Context, route *route, method, path string, header http.Header) (status int, err error) {
 	var content io.Reader
 	if method == http.MethodPost {
 		content = strings.NewReader("{}")
@@ -55,8 +73,8 @@ func (p *Proxy) try(ctx context.Context, method, path string, header http.Header
 	}
 	request.Header = header.Clone()
 	request.Header.Set("Content-Type", "application/json")
-	p.rewrite(&httputil.ProxyRequest{In: request, Out: request})
-	response, err := p.transport.RoundTrip(request) // An http.Client would take the key along on a redirect.
+	route.rewrite(&httputil.ProxyRequest{In: request, Out: request})
+	response, err := route.RoundTrip(request) // An http.Client would take the key along on a redirect.
 	if isNoSuchServer(err) {
 		return 0, fmt.Errorf("%w: %w", ErrNoSuchServer, err)
 	}
@@ -65,15 +83,16 @@ func (p *Proxy) try(ctx context.Context, method, path string, header http.Header
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusalBytes)) // The status counts even if the body breaks off.
-	return response.StatusCode, judge(response.StatusCode, body)
+	return response.StatusCode, judge(response.StatusCode, response.Header.Get("X-Amzn-Errortype")+" "+string(body))
 }
 
-func judge(status int, body []byte) error {
+func judge(status int, failure string) error {
+	reason := strings.Trim(rejection.FindString(failure), `"`)
 	switch {
-	case status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
+	case cloud.IsOutage(status):
 		return errors.New(agent.DescribeStatus(status))
-	case status == http.StatusUnauthorized, status >= http.StatusBadRequest && googleRejection.Match(body):
-		return fmt.Errorf("%w (HTTP %d)", ErrRejected, status)
+	case status == http.StatusUnauthorized, status >= http.StatusBadRequest && reason != "":
+		return fmt.Errorf("%w (%s)", ErrRejected, strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, reason)))
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
@@ -16,6 +18,8 @@ type Client struct {
 	proxy *Proxy
 	// keys are the real keys by their stand-ins.
 	keys map[string]string
+	// memory has a unit for each byte of the requests that the proxy may hold for this client.
+	memory *semaphore.Weighted
 
 	mu sync.Mutex
 	// turn ends at EndTurn, and with it the requests that are in flight. It is nil until the turn's first request.
@@ -26,7 +30,10 @@ type Client struct {
 }
 
 // NewClient takes the real keys by their stand-ins, which do not work until Allow is called.
-func (p *Proxy) NewClient(keys map[string]string) *Client { return &Client{proxy: p, keys: keys} }
+// A stand-in for a cloud has no real key, since its routes sign.
+func (p *Proxy) NewClient(keys map[string]string) *Client {
+	return &Client{proxy: p, keys: keys, memory: semaphore.NewWeighted(maxBytesPerClient)}
+}
 
 // Allow makes the stand-ins work for new requests, until revoke is called. Requests in flight go on until EndTurn.
 func (c *Client) Allow() (revoke func()) {
@@ -42,7 +49,7 @@ func (c *Client) Allow() (revoke func()) {
 }
 
 // EndTurn cuts off the requests in flight, and returns the usage that the API has reported since the
-// last call. It returns false if no request came through the proxy, as with a cloud's own sign-in.
+// last call. It returns false if no request came through the proxy, as with a CLI that signs in by itself.
 func (c *Client) EndTurn() (job.Usage, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

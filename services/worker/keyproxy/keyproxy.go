@@ -1,6 +1,6 @@
 // Package keyproxy keeps the model key in the worker. A CLI gets a loopback address and a stand-in
 // token, which works only during that CLI's turns, and only for asking the model. The proxy also
-// counts the tokens that the API reports.
+// signs the requests for a cloud, and counts the tokens that the API reports.
 package keyproxy
 
 import (
@@ -13,18 +13,20 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/url"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/redact"
+	"github.com/agentshim/agentshim/services/worker/cloud"
 	"github.com/agentshim/agentshim/services/worker/egress"
 )
 
 // maxRefusalBytes is how much is passed on of a response that is not a success.
 const maxRefusalBytes = 1 << 20
+
+const onlyDuringTurns = "this token works only during its own turns"
 
 // modelCalls matches the method and path of each call that a stand-in may make. It leaves out files,
 // batches, stored responses and whatever else of its account the real key could reach.
@@ -43,7 +45,7 @@ type Proxy struct {
 	// URL stands in for the API's base URL.
 	URL string
 
-	upstream  *url.URL
+	routes    []*route
 	transport *http.Transport
 	secrets   redact.Secrets
 	server    http.Server
@@ -56,22 +58,25 @@ type Proxy struct {
 // Start serves on loopback for the API at baseURL, until Close is called. The settings give the
 // secrets to mask, and the environment that says how to reach the API.
 func Start(baseURL string, settings *config.Settings) (*Proxy, error) {
-	upstream, err := url.Parse(baseURL)
-	// The parser's error would quote the URL, which may hold a password.
-	if err != nil || upstream.Host == "" || upstream.Scheme != "http" && upstream.Scheme != "https" {
-		return nil, errors.New("the model API's base URL is not like https://api.example.com")
+	return StartRoutes([]cloud.Route{{Calls: modelCalls, BaseURL: baseURL}}, settings)
+}
+
+// StartRoutes is Start for an API that has those routes, of which there must be at least one.
+func StartRoutes(routes []cloud.Route, settings *config.Settings) (*Proxy, error) {
+	p := &Proxy{transport: egress.Transport(settings.Env), secrets: settings.Secrets()}
+	for _, described := range routes {
+		upstream, err := cloud.ParseBaseURL(described.BaseURL)
+		if err != nil {
+			return nil, err
+		}
+		p.routes = append(p.routes, &route{Route: described, upstream: upstream, transport: p.transport})
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{
-		URL:       "http://" + listener.Addr().String(),
-		upstream:  upstream,
-		transport: egress.Transport(settings.Env),
-		secrets:   settings.Secrets(),
-	}
-	p.documents = newDocuments(upstream, p.transport, p.secrets)
+	p.URL = "http://" + listener.Addr().String()
+	p.documents = newDocuments(p.routes[0].upstream, p.transport, p.secrets)
 	p.server.Handler = p
 	p.server.ReadHeaderTimeout = 10 * time.Second
 	go func() { _ = p.server.Serve(listener) }() // Serve returns when Close is called.
@@ -88,11 +93,12 @@ func (p *Proxy) Close() {
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	client := p.grants.swapKeys(r.Header)
 	if client == nil {
-		refuse(w, http.StatusUnauthorized, "this token works only during its own turns")
+		refuse(w, http.StatusUnauthorized, onlyDuringTurns)
 		return
 	}
 	call := r.Method + " " + r.URL.EscapedPath()
-	if !modelCalls.MatchString(call) {
+	route := p.routeFor(call)
+	if route == nil {
 		p.refusals.add(call)
 		refuse(w, http.StatusNotFound, "this token works only for asking the model")
 		return
@@ -102,28 +108,35 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	stopWatchingTurn := context.AfterFunc(client.joinTurn(), cancel)
 	defer stopWatchingTurn()
+	held := route.heldBytes(r)
+	if client.memory.Acquire(ctx, held) != nil {
+		refuse(w, http.StatusUnauthorized, onlyDuringTurns)
+		return
+	}
+	defer client.memory.Release(held)
 	// The API's response may begin before the whole request has been passed on.
 	_ = http.NewResponseController(w).EnableFullDuplex()
-	p.forwarderFor(client).ServeHTTP(w, r.WithContext(ctx))
+	p.forwarderFor(client, route).ServeHTTP(w, r.WithContext(ctx))
+}
+
+// routeFor returns the route of a call such as "POST /v1/messages", or nil if that is not allowed.
+func (p *Proxy) routeFor(call string) *route {
+	for _, route := range p.routes {
+		if route.Calls.MatchString(call) {
+			return route
+		}
+	}
+	return nil
 }
 
 // forwarderFor returns a handler that passes a request to the API, and tells the client how the API responds.
-func (p *Proxy) forwarderFor(client *Client) http.Handler {
+func (p *Proxy) forwarderFor(client *Client, route *route) http.Handler {
 	return &httputil.ReverseProxy{
-		Transport:      p.transport,
-		Rewrite:        p.rewrite,
+		Transport:      route,
+		Rewrite:        route.rewrite,
 		ModifyResponse: func(response *http.Response) error { return p.inspect(response, client) },
-		ErrorHandler:   func(w http.ResponseWriter, r *http.Request, err error) { reportUnreachable(w, r, client, err) },
+		ErrorHandler:   func(w http.ResponseWriter, r *http.Request, err error) { reportFailure(w, r, client, err) },
 		ErrorLog:       log.New(io.Discard, "", 0), // It would log each stream that the end of a turn cuts off.
-	}
-}
-
-func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
-	r.SetURL(p.upstream)
-	r.Out.Header.Del("Accept-Encoding") // The transport then decompresses the body, so that we can read it.
-	password, hasPassword := p.upstream.User.Password()
-	if hasPassword && r.Out.Header.Get("Authorization") == "" {
-		r.Out.SetBasicAuth(p.upstream.User.Username(), password)
 	}
 }
 
@@ -141,26 +154,47 @@ func (p *Proxy) inspect(response *http.Response, client *Client) error {
 	return nil
 }
 
-// asksModel tells a request for the model from the one other call that passes, which lists the models.
+// asksModel tells a request for the model from the other calls that pass, which look models up.
 func asksModel(r *http.Request) bool { return r.Method == http.MethodPost }
 
 // maskBody takes our secrets out of a response, since an API may quote the key that it refuses.
 func (p *Proxy) maskBody(response *http.Response) error {
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxRefusalBytes))
 	_ = response.Body.Close()
-	response.Body = io.NopCloser(strings.NewReader(p.secrets.String(string(body))))
+	masked := credentialsIn(response.Request.Header).String(p.secrets.String(string(body)))
+	response.Body = io.NopCloser(strings.NewReader(masked))
 	response.Header.Del("Content-Length")
 	return err
 }
 
-func reportUnreachable(w http.ResponseWriter, r *http.Request, client *Client, cause error) {
+// credentialsIn returns the secrets with which a request was sent. A cloud's are short-lived, and so are not among the settings'.
+func credentialsIn(header http.Header) redact.Secrets {
+	var found redact.Finder
+	for _, name := range []string{"Authorization", "X-Amz-Security-Token"} {
+		found.AddHeader(name, header.Get(name))
+	}
+	return found.Secrets()
+}
+
+// reportFailure responds to a request that got no response from the API. The cause goes only to the log, where agents cannot read it.
+func reportFailure(w http.ResponseWriter, r *http.Request, client *Client, cause error) {
+	status := http.StatusBadGateway
+	message := "the model API cannot be reached"
+	switch {
+	case errors.Is(cause, cloud.ErrNoCredentials):
+		status = http.StatusUnauthorized
+		message = cloud.ErrNoCredentials.Error()
+	case errors.Is(cause, errTooLarge):
+		status = http.StatusRequestEntityTooLarge
+		message = errTooLarge.Error()
+	}
 	if r.Context().Err() == nil { // Otherwise the CLI has hung up, or its turn has ended.
-		slog.Warn("the model API cannot be reached", "error", cause)
+		slog.Warn(message, "error", cause)
 		if asksModel(r) {
-			client.setStatus(http.StatusBadGateway)
+			client.setStatus(status)
 		}
 	}
-	refuse(w, http.StatusBadGateway, "the model API cannot be reached: see the worker's log")
+	refuse(w, status, message+": see the worker's log")
 }
 
 // refuse responds with an error in a shape that all the CLIs can show.

@@ -3,10 +3,12 @@ package keyproxy
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"io"
 	"log/slog"
 	"strings"
 
+	"github.com/aws/smithy-go/eventstream"
 	"github.com/tmaxmax/go-sse"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -16,6 +18,8 @@ import (
 // maxEventBytes bounds one event, or one body that is not streamed. OpenAI's last event repeats
 // the whole answer, which no model makes longer than a megabyte.
 const maxEventBytes = 16 << 20
+
+const restNotCounted = "the rest of a model's response is not counted in the turn's usage"
 
 // reading is what one report in a response has added.
 type reading struct {
@@ -70,11 +74,15 @@ type meter struct {
 	counted job.Usage
 }
 
-// read tells JSON from server-sent events by the first byte, since not all gateways name the content type.
+// read tells the formats apart by the first byte, since not all gateways name the content type.
 func (m *meter) read(body io.Reader) {
 	buffered := bufio.NewReader(body)
 	first, err := skipSpace(buffered)
 	if err != nil {
+		return
+	}
+	if first == 0 { // Each of Bedrock's messages starts with its length in four bytes, and has less than 16 MiB.
+		m.readBedrockEvents(buffered)
 		return
 	}
 	if first != '{' && first != '[' {
@@ -114,14 +122,35 @@ func (m *meter) readValues(decoder *json.Decoder) {
 func (m *meter) readEvents(stream io.Reader) {
 	for event, err := range sse.Read(lines.ToLineEnd(stream), &sse.ReadConfig{MaxEventSize: maxEventBytes}) {
 		if err != nil {
-			slog.Warn("the rest of a model's response is not counted in the turn's usage", "error", err)
+			slog.Warn(restNotCounted, "error", err)
 			return
 		}
-		// Most events are only text, and are not worth decoding. The reason for a response's end comes
-		// with its usage, except in Chat Completions, where "length" comes in an event of its own.
-		if strings.Contains(event.Data, `"usage`) || strings.Contains(event.Data, `"length"`) {
-			m.take([]byte(event.Data))
+		m.takeEvent(event.Data)
+	}
+}
+
+// readBedrockEvents reads AWS's binary event stream, in which each message wraps one of the vendor's own events.
+func (m *meter) readBedrockEvents(stream io.Reader) {
+	decoder := eventstream.NewDecoder()
+	for {
+		message, err := decoder.Decode(io.LimitReader(stream, maxEventBytes), nil)
+		if err != nil {
+			if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+				slog.Warn(restNotCounted, "error", err)
+			}
+			return
 		}
+		var chunk struct{ Bytes []byte }
+		_ = json.Unmarshal(message.Payload, &chunk) // An exception has no such field.
+		m.takeEvent(string(chunk.Bytes))
+	}
+}
+
+// takeEvent passes over the events that are only text, which are most, and not worth decoding. The reason for a response's
+// end comes with its usage, except in Chat Completions, where "length" comes in an event of its own.
+func (m *meter) takeEvent(data string) {
+	if strings.Contains(data, `"usage`) || strings.Contains(data, `"length"`) {
+		m.take([]byte(data))
 	}
 }
 

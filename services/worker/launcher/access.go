@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/agentshim/agentshim/services/worker/cloud"
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 )
 
@@ -98,6 +99,36 @@ func (l *Launcher) startAccessCheck() { l.access.start(l.lifetime, l.checkAccess
 
 // checkAccess tries a confined agent's credentials. Under the user isolation, the CLI signs in by itself.
 func (l *Launcher) checkAccess(ctx context.Context) error {
+	cloudAPI, err := l.cloudAPI()
+	switch {
+	case err != nil:
+		return accessProblem(l.Secrets.String(err.Error()))
+	case cloudAPI != nil:
+		return l.checkCloud(ctx, cloudAPI)
+	}
+	return l.checkKey(ctx)
+}
+
+func (l *Launcher) checkCloud(ctx context.Context, api *cloud.API) error {
+	proxy, err := l.proxy()
+	if err != nil || api.CheckPath == "" {
+		return err
+	}
+	return l.explainCloudCheck(api, proxy.CheckCloud(ctx, api.CheckPath))
+}
+
+// explainCloudCheck turns the outcome of trying a cloud into that of checkAccess.
+func (l *Launcher) explainCloudCheck(api *cloud.API, err error) error {
+	switch {
+	case errors.Is(err, cloud.ErrNoCredentials), errors.Is(err, keyproxy.ErrRejected):
+		return accessProblem(l.Secrets.String(fmt.Sprintf("%v: %s", err, api.Remedy)))
+	case errors.Is(err, keyproxy.ErrNoSuchServer) && api.HasCustomURL():
+		return l.wrongServer(err, "the cloud's base URL")
+	}
+	return err
+}
+
+func (l *Launcher) checkKey(ctx context.Context) error {
 	api := l.Agent.API
 	if !l.host.Confined() || len(l.host.Pick(api.Keys...)) == 0 || l.modelURL() == "" {
 		return nil
@@ -128,14 +159,18 @@ func (l *Launcher) explainKeyCheck(variable string, err error) error {
 	case errors.Is(err, keyproxy.ErrRejected):
 		return accessProblem(fmt.Sprintf("%v: set %s to a key that works", err, variable))
 	case errors.Is(err, keyproxy.ErrNoSuchServer) && isCustomURL:
-		return accessProblem(l.Secrets.String(
-			fmt.Sprintf("%v: correct %s, or name the server's certificate authority in SSL_CERT_FILE", err, api.URL)))
+		return l.wrongServer(err, api.URL)
 	case errors.Is(err, keyproxy.ErrNoModelList) && isCustomURL && hostOf(l.modelURL()) == hostOf(api.DefaultURL):
 		return accessProblem(fmt.Sprintf("%s has a wrong path: set it to %s, or unset it", api.URL, api.DefaultURL))
 	case errors.Is(err, keyproxy.ErrNoModelList):
 		return nil
 	}
 	return err
+}
+
+func (l *Launcher) wrongServer(cause error, setting string) accessProblem {
+	const advice = "%v: correct %s, or name the server's certificate authority in SSL_CERT_FILE"
+	return accessProblem(l.Secrets.String(fmt.Sprintf(advice, cause, setting)))
 }
 
 func hostOf(address string) string {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/cloud"
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 )
 
@@ -65,6 +66,20 @@ func TestOnlyAnAddressThatTheOperatorSetCanBeWrong(t *testing.T) {
 		problem, _ := errors.AsType[accessProblem](l.explainKeyCheck("KEY", test.outcome))
 		if strings.Contains(string(problem), "BASE_URL") != test.isWrong {
 			t.Errorf("for %q and %v the problem is %q", test.url, test.outcome, problem)
+		}
+	}
+}
+
+func TestACloudsOwnHostThatCannotBeFoundIsAnOutage(t *testing.T) {
+	for address, want := range map[string]bool{
+		cloud.BedrockURL("eu-west-1"):     false,
+		cloud.MantleURL("eu-west-1"):      false,
+		cloud.VertexURL("global") + "/v1": false,
+		"https://typo.test":               true,
+	} {
+		api := &cloud.API{Routes: []cloud.Route{{BaseURL: address}}}
+		if _, isWrong := errors.AsType[accessProblem](new(Launcher).explainCloudCheck(api, keyproxy.ErrNoSuchServer)); isWrong != want {
+			t.Errorf("%s counts as wrong: %v, want %v", address, isWrong, want)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/redact"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/cloud"
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
@@ -35,6 +36,8 @@ type Launcher struct {
 	confinement confinement
 	// proxy starts the key proxy when it is first called.
 	proxy func() (*keyproxy.Proxy, error)
+	// cloudAPI returns the cloud that serves a confined agent's model, or nil if there is none.
+	cloudAPI func() (*cloud.API, error)
 
 	versionProbe probe[string]
 	sandboxProbe probe[agent.Sandbox]
@@ -59,6 +62,7 @@ func New(adapter agent.Adapter, settings *config.Settings, site Site) (*Launcher
 	}
 	l.host = newHost(settings, l.Agent)
 	l.confinement = confinement{settings: settings, secretPaths: l.host.Secrets}
+	l.cloudAPI = sync.OnceValues(l.findCloud)
 	l.proxy = sync.OnceValues(l.startProxy)
 	l.lifetime, l.end = context.WithCancel(context.Background())
 	return l, nil
@@ -67,11 +71,16 @@ func New(adapter agent.Adapter, settings *config.Settings, site Site) (*Launcher
 // newHost gives a CLI the user's home only under the user isolation. Even then, an unknown CLI is confined if it can be.
 func newHost(settings *config.Settings, about agent.Description) agent.Host {
 	host := agent.Host{Env: settings.Env}
-	for _, path := range settings.SecretPaths() {
-		host.Secrets = append(host.Secrets, config.RealPath(path))
-	}
+	secretPaths := settings.SecretPaths()
 	if settings.Isolation == config.IsolateUser && (!about.Foreign || sandbox.Version(settings) == 0) {
 		host.UserHome = settings.Home()
+	}
+	if settings.Isolation != config.IsolateUser { // The worker signs, so nothing that it starts needs a cloud's credentials.
+		host.Env = settings.EnvWithoutClouds()
+		secretPaths = append(secretPaths, settings.CloudPaths()...)
+	}
+	for _, path := range secretPaths {
+		host.Secrets = append(host.Secrets, config.RealPath(path))
 	}
 	return host
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
@@ -48,8 +49,12 @@ func keyCheck(env map[string]string) agent.KeyCheck {
 	if key := env["ANTHROPIC_API_KEY"]; key != "" { // The CLI sends it beside a token too.
 		header.Set("X-Api-Key", key)
 	}
-	maps.Copy(header, agent.ParseHeaders(strings.Split(env["ANTHROPIC_CUSTOM_HEADERS"], "\n")))
+	maps.Copy(header, customHeaders(env))
 	return agent.KeyCheck{Variable: variable, Header: header, ListPath: "/v1/models", ModelPath: "/v1/messages"}
+}
+
+func customHeaders(env map[string]string) http.Header {
+	return agent.ParseHeaders(strings.Split(env[customHeadersVariable], "\n"))
 }
 
 // userConfig is what is taken from the user's own Claude Code: how it signs in and which model it uses.
@@ -117,10 +122,10 @@ func cliVariables(host agent.Host) map[string]string {
 		"CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_SUBAGENT_MODEL", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
 		"API_TIMEOUT_MS", "MAX_THINKING_TOKENS", "DISABLE_PROMPT_CACHING", "BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS",
 	}
-	if host.Env["CLAUDE_CODE_USE_BEDROCK"] != "" {
+	if config.IsOn(host.Env[useBedrock]) || config.IsOn(host.Env[useMantle]) {
 		names = append(names, "AWS_*")
 	}
-	if host.Env["CLAUDE_CODE_USE_VERTEX"] != "" {
+	if config.IsOn(host.Env[useVertex]) {
 		names = append(names, "CLOUD_ML_REGION", "VERTEX_REGION_*", "GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT")
 	}
 	return host.Pick(names...)
@@ -128,8 +133,12 @@ func cliVariables(host agent.Host) map[string]string {
 
 // explicitLogin names the credential that the CLI would use in place of a login, or returns "". The order is the CLI's own.
 func (u userConfig) explicitLogin() string {
-	clouds := []string{"CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"}
-	for _, name := range append(clouds, "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY") {
+	for _, name := range []string{useBedrock, useMantle, useVertex, "CLAUDE_CODE_USE_FOUNDRY"} {
+		if config.IsOn(u.env[name]) {
+			return name
+		}
+	}
+	for _, name := range []string{"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"} {
 		if u.env[name] != "" {
 			return name
 		}

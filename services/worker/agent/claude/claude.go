@@ -46,6 +46,7 @@ func (Adapter) Describe() agent.Description {
 			URL:        "ANTHROPIC_BASE_URL",
 			DefaultURL: "https://" + apiHost,
 			KeyCheck:   keyCheck,
+			Cloud:      cloudAPI,
 		},
 		Reads: []string{"CLAUDE_CONFIG_DIR"},
 		Instructions: []string{

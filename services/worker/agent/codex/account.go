@@ -2,12 +2,14 @@ package codex
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"path/filepath"
 	"slices"
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
@@ -52,6 +54,8 @@ type userConfig struct {
 	usesKeyring bool
 	provider    provider
 	settings    table
+	// awsVariables are what the CLI needs for Bedrock.
+	awsVariables map[string]string
 	// files are those whose change makes this configuration stale.
 	files []string
 }
@@ -66,30 +70,32 @@ type provider struct {
 // readUser reads the user's configuration. With an error, it returns only the files that it tried.
 func readUser(host agent.Host) (userConfig, error) {
 	var user userConfig
-	var config table
+	var saved table
 	if !host.Confined() {
 		dir := cmp.Or(host.Env["CODEX_HOME"], filepath.Join(host.UserHome, homeDir))
 		configPath := filepath.Join(dir, "config.toml")
 		authPath := filepath.Join(dir, "auth.json")
 		user.files = []string{configPath, authPath}
-		if err := agent.ReadSettings(configPath, toml.Unmarshal, &config); err != nil {
+		if err := agent.ReadSettings(configPath, toml.Unmarshal, &saved); err != nil {
 			return user, err
 		}
 		if agent.Exists(authPath) {
 			user.authFile = authPath
 		}
 	}
-	user.settings = agent.Only(config,
+	user.settings = agent.Only(saved,
 		"model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity",
 		"model_context_window", "model_auto_compact_token_limit", "model_catalog_json", "service_tier",
 		"openai_base_url", "chatgpt_base_url", "forced_login_method", "forced_chatgpt_workspace_id")
-	store := config["cli_auth_credentials_store"]
+	store := saved["cli_auth_credentials_store"]
 	user.usesKeyring = store == "keyring" || store == "auto"
 
 	// The bare CLI ignores OPENAI_API_KEY, so the user's provider and login come before it.
-	chosen := chosenProvider(config)
+	chosen := chosenProvider(saved)
 	key := firstKeyVariable(host)
 	switch {
+	case host.Env[config.CodexProviderVariable] != "":
+		user.useBedrock(host)
 	case chosen.name != "":
 		user.login = "your model provider " + chosen.name
 		user.provider = chosen
@@ -100,7 +106,7 @@ func readUser(host agent.Host) (userConfig, error) {
 		user.login = "your Codex login"
 	case key != "":
 		user.login = key
-		user.provider = providerForKey(key, host, config)
+		user.provider = providerForKey(key, host, saved)
 	}
 	return user, nil
 }
@@ -155,7 +161,7 @@ func firstKeyVariable(host agent.Host) string {
 
 // secretVariables returns the names of the variables that the provider reads. The CLI gets them, and its commands must not.
 func (u userConfig) secretVariables() []string {
-	var names []string
+	names := slices.Collect(maps.Keys(u.awsVariables))
 	if name, ok := u.provider.definition["env_key"].(string); ok {
 		names = append(names, name)
 	}

@@ -31,9 +31,15 @@ func (Adapter) Describe() agent.Description {
 		Package:  "@openai/codex",
 		Native:   nativeBinary,
 		// This runs the JavaScript through which the models call tools. The next call fails if it is killed.
-		Helpers:       []string{"codex-code-mode-host"},
-		MemoryMB:      40,
-		API:           agent.ModelAPI{Keys: keyVariables(), URL: "OPENAI_BASE_URL", DefaultURL: defaultURL, KeyCheck: keyCheck},
+		Helpers:  []string{"codex-code-mode-host"},
+		MemoryMB: 40,
+		API: agent.ModelAPI{
+			Keys:       keyVariables(),
+			URL:        "OPENAI_BASE_URL",
+			DefaultURL: defaultURL,
+			KeyCheck:   keyCheck,
+			Cloud:      cloudAPI,
+		},
 		Reads:         []string{"CODEX_HOME", "OPENAI_BASE_URL"},
 		Instructions:  []string{"AGENTS.md", "AGENTS.override.md"},
 		MountPoints:   mountPoints,

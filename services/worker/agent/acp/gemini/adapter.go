@@ -43,6 +43,7 @@ func (Adapter) Describe() agent.Description {
 			DefaultURL:    "https://generativelanguage.googleapis.com",
 			AlwaysProxied: true, // nothing in the CLI shows the usage of a response that broke off
 			KeyCheck:      keyCheck,
+			Cloud:         cloudAPI,
 		},
 	}
 }
