@@ -75,7 +75,7 @@ func New(options Options) (*Worker, error) {
 	}
 	pod := container.Open(settings)
 	workerDir.Pod = pod
-	site := launcher.Site{ProbeRoot: workerDir.Path, TempTag: workerDir.ID[:tempTagLength], Pod: pod}
+	site := launcher.Site{ProbeRoot: workerDir.Path, TempTag: workerDir.ID[:tempTagLength], Pod: pod, Limits: newGuard(settings, pod)}
 	site.RemoveTemps()
 	launchers, err := launcher.NewRegistry(options.Adapter, settings, site, options.Profiles)
 	if err != nil {
@@ -87,7 +87,7 @@ func New(options Options) (*Worker, error) {
 		Launchers:  launchers,
 		WorkerDir:  workerDir,
 		Pod:        pod,
-		Limits:     newGuard(settings, pod),
+		Limits:     site.Limits,
 		Writers:    options.Writers,
 		Setups:     setup.OpenCache(workerDir.Setups(), int64(settings.DiskMB)<<20/2),
 		Blobs:      snapshot.Cached(options.Backend.Blobs, indexCacheBytes),

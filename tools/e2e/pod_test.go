@@ -233,3 +233,11 @@ func TestADiskHogFailsAloneAndKeepsItsEdits(t *testing.T) {
 	(<-bystander).Want(t, "completed", "")
 	run(t, talk, "test $(cat file) = edited; test $(du -sm out | cut -f 1) -lt 20")
 }
+
+func TestASetUpCommandThatFillsTheDiskIsStoppedAndNamesTheLimit(t *testing.T) {
+	p := newPreparing(t, files{"file": "first"}, `prepared: 0, setup: "head -c 70M /dev/zero >big; sleep 600"`)
+	p.rig.Env["SHIM_MAX_DATA_MB"] = "64"
+	turn := p.talk().Send("hi")
+	turn.Want(t, "failed", "limit_exceeded")
+	rig.Contains(t, turn.RawError, "set-up command", "raise SHIM_MAX_DATA_MB")
+}

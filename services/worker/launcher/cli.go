@@ -98,6 +98,9 @@ func (c *CLI) KillCommandsAtOnce() {
 	c.process.KillStrays(process.Strays{Helpers: c.key.Launcher.Agent.Helpers, AtOnce: true})
 }
 
+// Memory returns how many bytes the CLI uses, with its child processes.
+func (c *CLI) Memory() int64 { return c.process.Memory() }
+
 // Temp returns the CLI's temporary folder.
 func (c *CLI) Temp() string { return c.temp }
 

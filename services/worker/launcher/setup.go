@@ -3,11 +3,13 @@ package launcher
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/limits"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
@@ -30,11 +32,35 @@ func RunSetup(ctx context.Context, key Key, dirs Dirs, command string) error {
 	spec := l.processSpec(launch, setupEnv(launch), []string{"/bin/sh", "-c", script})
 	l.confine(&spec, launch)
 	spec.Scratch = launch.Temp
-	if _, err := process.Output(ctx, spec); err != nil {
+	err = runWithinLimits(ctx, l.site.Limits, spec, launch)
+	if limit, ok := errors.AsType[*job.Error](err); ok && limit.Code == job.LimitExceeded {
+		return job.Errorf(limit.Code, "in the repository's set-up command, %s", limit.Detail)
+	}
+	if err != nil {
 		detail := strings.TrimPrefix(err.Error(), process.ErrExited.Error())
 		return job.Errorf(job.WorkspaceError, "the repository's set-up command failed: %s", detail)
 	}
 	return nil
+}
+
+// runWithinLimits runs a command to its end, unless the guard stops it as it would a turn.
+func runWithinLimits(ctx context.Context, guard *limits.Guard, spec process.Spec, launch agent.Launch) error {
+	command, err := process.Start(spec)
+	if err != nil {
+		return err
+	}
+	watch := guard.Watch(limits.Turn{
+		Folders: []string{launch.Dir, launch.Home, launch.Temp},
+		Memory:  command.Memory,
+		Stop:    func(*job.Error) { command.KillStrays(process.Strays{AtOnce: true}) },
+	})
+	_, err = command.Finish(ctx, spec.MaxLine)
+	cause := watch.End(errors.Is(err, process.ErrExited))
+	watch.MakeRoom() // The error says enough: the workspace has no set-up in any case.
+	if cause != nil {
+		return cause
+	}
+	return err
 }
 
 // setupEnv keeps all that a set-up command writes in its own HOME. A `git status` of its own must not rewrite git's index,

@@ -10,6 +10,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/container"
+	"github.com/agentshim/agentshim/services/worker/limits"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
 
@@ -24,6 +25,8 @@ type Site struct {
 	TempTag string
 	// Pod is nil unless the agents run in a container of their own.
 	Pod *container.Pod
+	// Limits watches the set-up commands. It may be nil.
+	Limits *limits.Guard
 }
 
 // RemoveTemps deletes the temporary folders that a crash has left. It is called before any launcher is made.

@@ -107,8 +107,11 @@ func (g *Guard) running() []*Watch {
 	return slices.Collect(maps.Keys(g.watches))
 }
 
-// Watch begins to watch a turn, until End is called.
+// Watch begins to watch a turn, until End is called. A nil Guard has no limits.
 func (g *Guard) Watch(turn Turn) *Watch {
+	if g == nil {
+		return NewGuard(Config{Memory: Cgroup{}.Memory}).Watch(turn)
+	}
 	w := &Watch{guard: g, turn: turn, began: time.Now()}
 	w.kills.Store(-1)
 	g.mu.Lock()
@@ -123,14 +126,18 @@ func (g *Guard) Watch(turn Turn) *Watch {
 	return w
 }
 
-// End ends the watch, and returns why the turn was stopped, or nil. The turn is not stopped after it has returned.
-func (w *Watch) End() *job.Error {
+// End ends the watch, and returns the limit that has ended the turn, or nil. died says that the turn's program has exited unasked.
+// The turn is not stopped after End has returned, and End may be called again.
+func (w *Watch) End(died bool) *job.Error {
 	w.guard.mu.Lock()
 	delete(w.guard.watches, w)
 	w.guard.mu.Unlock()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.ended = true
+	if w.cause == nil && died {
+		w.cause = w.explainExit()
+	}
 	return w.cause
 }
 

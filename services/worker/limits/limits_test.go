@@ -108,12 +108,12 @@ func TestAGrowingTurnIsStoppedAloneBeforeTheLimitAtAnySpeed(t *testing.T) {
 				synctest.Wait()
 			}
 			time.Sleep(time.Minute)
-			cause := hog.End()
+			cause := hog.End(false)
 			if cause.Code != job.LimitExceeded || !strings.Contains(cause.Detail, "4096 MiB") ||
 				!strings.Contains(cause.Detail, "workers.codex.resources.limits.memory") {
 				t.Errorf("the hog ended with %v", cause)
 			}
-			if before.End() != nil || after.End() != nil {
+			if before.End(false) != nil || after.End(false) != nil {
 				t.Error("another turn was stopped")
 			}
 		})
@@ -127,7 +127,7 @@ func TestASmallTurnIsBlamedOnlyInAContainerOfItsOwn(t *testing.T) {
 			m.other.Store(4 * gibibyte) // As files in /dev/shm would be.
 			watch := m.watch(0, 100*mebibyte)
 			time.Sleep(time.Minute)
-			if stopped := watch.End() != nil; stopped != ownContainer {
+			if stopped := watch.End(false) != nil; stopped != ownContainer {
 				t.Errorf("in its own container: %v, stopped: %v", ownContainer, stopped)
 			}
 		})
@@ -139,17 +139,17 @@ func TestAnExitIsPutDownToMemoryOnlyAfterAKillInThatTurn(t *testing.T) {
 		m := runMachine(t, true)
 		m.kills.Store(3)
 		watch := m.watch(0, 1)
-		defer watch.End()
+		defer watch.End(false)
 		synctest.Wait()
-		if err := watch.ExplainExit(); err != nil {
+		if err := watch.explainExit(); err != nil {
 			t.Errorf("earlier kills gave %v", err)
 		}
 		m.kills.Add(1)
-		if watch.ExplainExit() == nil {
+		if watch.explainExit() == nil {
 			t.Error("a kill in the turn gave no error")
 		}
 		m.gone.Store(true)
-		if err := watch.ExplainExit(); err == nil || !strings.Contains(err.Detail, "4096 MiB") {
+		if err := watch.explainExit(); err == nil || !strings.Contains(err.Detail, "4096 MiB") {
 			t.Errorf("a container that has ended gave %v", err)
 		}
 	})
@@ -197,9 +197,9 @@ func TestTheTurnWithTheMostFilesIsStoppedNearTheDiskLimit(t *testing.T) {
 		t.Fatal("a turn was stopped at 8 MiB of 10")
 	}
 	f.write(t, "large/two", 2*mebibyte)
-	if cause := f.large.End(); cause == nil || !strings.Contains(cause.Detail, "10 MiB") ||
-		!strings.Contains(cause.Detail, "workers.claude.diskGi") || f.small.End() != nil {
-		t.Errorf("the large turn ended with %v, and the small one with %v", cause, f.small.End())
+	if cause := f.large.End(false); cause == nil || !strings.Contains(cause.Detail, "10 MiB") ||
+		!strings.Contains(cause.Detail, "workers.claude.diskGi") || f.small.End(false) != nil {
+		t.Errorf("the large turn ended with %v, and the small one with %v", cause, f.small.End(false))
 	}
 }
 
@@ -207,7 +207,7 @@ func TestNoTurnIsStoppedForFilesThatAreNotItsOwn(t *testing.T) {
 	f := newDiskFixture(t)
 	f.free = 50 * mebibyte // Others have filled the disk, too.
 	f.write(t, "cache/pack", 9*mebibyte)
-	if f.small.End() != nil || f.large.End() != nil {
+	if f.small.End(false) != nil || f.large.End(false) != nil {
 		t.Error("a turn was stopped")
 	}
 }
@@ -216,7 +216,7 @@ func TestATurnIsStoppedBeforeItFillsADiskThatIsSmallerThanTheLimit(t *testing.T)
 	f := newDiskFixture(t)
 	f.free = 8 * mebibyte
 	f.write(t, "large/one", 5*mebibyte)
-	if cause := f.large.End(); cause == nil || !strings.Contains(cause.Detail, "larger disk") {
+	if cause := f.large.End(false); cause == nil || !strings.Contains(cause.Detail, "larger disk") {
 		t.Errorf("the turn ended with %v", cause)
 	}
 }

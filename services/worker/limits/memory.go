@@ -39,8 +39,8 @@ func (g *Guard) checkMemory(_ context.Context, watches []*Watch) time.Duration {
 	return minMemoryPause
 }
 
-// ExplainExit is for a turn whose CLI has died. It returns an error if the kernel seems to have killed that for memory, or else nil.
-func (w *Watch) ExplainExit() *job.Error {
+// explainExit returns an error if the kernel seems to have killed the turn's program for memory, or else nil.
+func (w *Watch) explainExit() *job.Error {
 	g := w.guard
 	memory := g.config.Memory()
 	killsBefore := w.kills.Load()
@@ -48,7 +48,7 @@ func (w *Watch) ExplainExit() *job.Error {
 	case memory.Gone && g.lastLimit.Load() > 0:
 		return g.memoryError("the agent's container was killed, most likely since the turn's commands passed")
 	case killsBefore >= 0 && memory.Kills > killsBefore:
-		return g.memoryError("the kernel killed the agent, since the commands that were running passed")
+		return g.memoryError("the kernel killed a process, since the commands that were running passed")
 	}
 	return nil
 }

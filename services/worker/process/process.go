@@ -180,6 +180,9 @@ func (p *Process) KillStrays(strays Strays) {
 	}
 }
 
+// Memory returns how many bytes of private memory the CLI uses, with all that it has started.
+func (p *Process) Memory() int64 { return p.tree.Memory() }
+
 // Kill ends the CLI and all that it started, and returns when they are gone. Output that has not
 // been read may be lost. Kill may be called more than once, and from any goroutine.
 func (p *Process) Kill() {
@@ -200,9 +203,14 @@ func Output(ctx context.Context, spec Spec) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return p.Finish(ctx, spec.MaxLine)
+}
+
+// Finish is the rest of Output, for a program that has been started.
+func (p *Process) Finish(ctx context.Context, maxBytes int) (string, error) {
 	defer p.Kill()
 	var stdout strings.Builder
-	for stdout.Len() < spec.MaxLine {
+	for stdout.Len() < maxBytes {
 		line, err := p.Next(ctx)
 		if errors.Is(err, ErrExited) && p.exit.Success {
 			return stdout.String(), nil

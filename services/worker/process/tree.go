@@ -82,7 +82,7 @@ func (l *localTree) memoryIn(t table) int64 {
 	return bytes
 }
 
-// Memory returns how many bytes of private memory each CLI uses, with all that it has started.
+// Memory is Process.Memory for many processes, and reads the process table only once.
 func Memory(processes []*Process) map[*Process]int64 {
 	readOnce := sync.OnceValue(readTable)
 	sizes := map[*Process]int64{}

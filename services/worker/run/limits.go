@@ -15,7 +15,7 @@ func watchLimits(e env, cli *launcher.CLI) *limits.Watch {
 	return e.host.Limits.Watch(limits.Turn{
 		// A user's directory is not the worker's to measure, or to make room in.
 		Folders: []string{dir.Work(), dir.Home(), cli.Temp()},
-		Memory:  func() int64 { return launcher.Memory([]*launcher.CLI{cli})[cli] },
+		Memory:  cli.Memory,
 		Stop: func(cause *job.Error) {
 			e.job.Stop(cause)
 			cli.KillCommandsAtOnce()
@@ -25,10 +25,7 @@ func watchLimits(e env, cli *launcher.CLI) *limits.Watch {
 
 // endLimits ends the watch, and returns the turn's error, or the limit that is behind it.
 func endLimits(e env, watch *limits.Watch, err error) error {
-	cause := watch.End()
-	if cause == nil && errors.Is(err, process.ErrExited) {
-		cause = watch.ExplainExit()
-	}
+	cause := watch.End(errors.Is(err, process.ErrExited))
 	if cause == nil {
 		return err
 	}

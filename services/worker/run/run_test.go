@@ -19,7 +19,6 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/launcher"
-	"github.com/agentshim/agentshim/services/worker/limits"
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/prepared"
 	"github.com/agentshim/agentshim/services/worker/run/events"
@@ -81,7 +80,6 @@ func (f *fixture) newHost() *Host {
 	})
 	host := &Host{
 		Settings:   settings,
-		Limits:     limits.NewGuard(limits.Config{Memory: limits.Cgroup{}.Memory}),
 		Launchers:  launchers,
 		Pool:       clis,
 		Spares:     pool.NewSpares(clis, pool.SparesConfig{}),
