@@ -30,6 +30,24 @@ func startPod(p *project, env ...rig.Env) inPod {
 	return inPod{project: p, pod: p.rig.Pod("claude", own.With(env...))}
 }
 
+func TestRealWorkRunsInASandboxContainerWithEachCLI(t *testing.T) {
+	t.Parallel()
+	needsOwnPlaces := rig.WorkNamed("tmp", "shm", "script", "tmux", "multiprocessing", "postgres", "java", "maven", "npm-global", "git-mv")
+	for agent, work := range map[string][]rig.Work{"claude": rig.RealWork(), "codex": needsOwnPlaces, "gemini": needsOwnPlaces} {
+		t.Run(agent, func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t).Split()
+			r.Pod(agent, r.RealWorkEnv(), rig.Env{"SHIM_LANDLOCK_ABI": "0"})
+			talk := r.Gateway().Client().Talk(agent)
+			talk.Say("[[note kept]]")
+			talk.Do(work)
+			refused := talk.Say("[[shell echo x >file || echo refused]]", rig.Args{"permission": "read"})
+			rig.Contains(t, refused.Output, "refused")
+			talk.Recalls("kept", rig.Args{"permission": "read"})
+		})
+	}
+}
+
 func TestConversationsTakeTurnsInOneSandboxContainer(t *testing.T) {
 	p := newInPod(t, files{"file": "first", "dir/more": "more"})
 	one := p.talk()
