@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/bus"
@@ -146,12 +147,20 @@ func (r *reofferer) isAnswering(ctx context.Context, who agentWorker) bool {
 	if answers, asked := r.answers[who]; asked {
 		return answers
 	}
-	var err error
 	if who.worker != "" {
-		_, err = r.broker.bus.SendToWorker(ctx, who.worker, bus.WorkerMessage{})
+		_, err := r.broker.bus.SendToWorker(ctx, who.worker, bus.WorkerMessage{})
+		r.answers[who] = err == nil
 	} else {
-		_, err = r.broker.bus.Readiness(ctx, who.agent, "")
+		r.answers[who] = r.hasWorker(ctx, who.agent)
 	}
-	r.answers[who] = err == nil
-	return err == nil
+	return r.answers[who]
+}
+
+// hasWorker also counts a worker that is draining. Its replacement may start only when it has ended, as under Compose.
+func (r *reofferer) hasWorker(ctx context.Context, agent string) bool {
+	if _, err := r.broker.bus.Readiness(ctx, agent, ""); err == nil {
+		return true
+	}
+	loads, _ := r.broker.bus.WorkerLoads(ctx) // An error means that none answers.
+	return slices.ContainsFunc(loads, func(load bus.WorkerLoad) bool { return load.Agent == agent })
 }

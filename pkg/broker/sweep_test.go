@@ -160,3 +160,21 @@ func TestAJobThatBusyWorkersLeaveWaitsItsWholeTimeInTheQueue(t *testing.T) {
 	defer stop()
 	wantCode(t, f.sweepUntil(f.submit("c", ""), job.Failed).Result.Error, job.Busy)
 }
+
+func TestADrainingWorkerCountsAsItsAgentsWorker(t *testing.T) {
+	f := setUp(t, func(o *broker.Options) { o.Lease = time.Microsecond })
+	answerAs := func(agent string) (stop func()) {
+		stop, err := f.bus.OnLoadRequest(func() bus.WorkerLoad { return bus.WorkerLoad{Agent: agent, Running: 1} })
+		testenv.Must(t, err)
+		return stop
+	}
+	j := f.submit("c", "")
+	isUnserved := func() bool {
+		testenv.Must(t, f.Sweep(t.Context()))
+		return !f.wantState(j, job.Dispatched).UnservedSince.IsZero()
+	}
+	defer answerAs("another")()
+	testenv.Eventually(t, 10*time.Second, "the job has no worker", isUnserved)
+	defer answerAs("agent")()
+	testenv.Eventually(t, 10*time.Second, "the job has a worker", func() bool { return !isUnserved() })
+}
