@@ -259,3 +259,22 @@ func TestASetUpCommandThatFillsTheDiskIsStoppedAndNamesTheLimit(t *testing.T) {
 	turn.Want(t, "failed", "limit_exceeded")
 	rig.Contains(t, turn.RawError, "set-up command", "raise SHIM_MAX_DATA_MB")
 }
+
+func TestASetUpInASandboxContainerSharesNothingOfTheRepositoriesBesideIt(t *testing.T) {
+	prepared := newPreparing(t, files{".gitignore": "out"}, `prepared: 0, setup: "cat ../*/private >out || true"`)
+	p := startPod(prepared.project)
+	for _, name := range []string{"closed", "open"} {
+		testenv.Commit(t, filepath.Join(p.dir, "..", name), files{"private": name})
+	}
+	testenv.Git(t, p.dir+"/../open", "checkout", "-qb", "chosen")
+	testenv.Commit(t, p.dir+"/../open", files{"private": "chosen"})
+	testenv.Git(t, p.dir+"/../open", "checkout", "-q", "main")
+	wantOutput := func(name, ref, want string) {
+		t.Helper()
+		repos := []rig.Args{{"url": p.url, "path": "app"}, {"url": strings.TrimSuffix(p.url, "app") + name, "path": "lib", "ref": ref}}
+		rig.Contains(t, run(t, p.Talk("claude", rig.Args{"repos": repos}), "echo made-from-$(cat app/out)").Output, "made-from-"+want)
+	}
+	wantOutput("closed", "", "closed")
+	wantOutput("open", "chosen", "chosen")
+	wantOutput("open", "", "open")
+}

@@ -95,7 +95,8 @@ func (w *Workspace) setUpAfterRestore(ctx context.Context, j Job, checkpoint job
 	}
 	var failures []error
 	for _, mount := range mounts {
-		_ = j.setups().Cache.Seed(ctx, j.setupRecipe(mount), w.dir.Home()) // Without the caches, the command downloads more.
+		recipe := j.setupRecipe(mount, w.reachedBeside(mount, checkpoint))
+		_ = j.setups().Cache.Seed(ctx, recipe, w.dir.Home()) // Without the caches, the command downloads more.
 		failures = append(failures, w.runSetup(ctx, j, mount))
 	}
 	// A command that has failed may have made files too.

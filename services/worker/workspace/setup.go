@@ -60,7 +60,8 @@ func (j Job) hasSetup() bool {
 func (w *Workspace) setUp(ctx context.Context, j Job, checkpoint job.Checkpoint) error {
 	w.setup = setupState{outputs: map[string]setup.Output{}, tools: j.Key.Launcher.Tools(), used: w.setup.used}
 	return w.setUpEach(ctx, j, checkpoint, func(ctx context.Context, mount job.Mount, view *shadow.Shadow) (err error) {
-		w.setup.outputs[mount.Path], err = j.setups().Cache.SetUp(ctx, w.setupTarget(j, mount, view))
+		target := w.setupTarget(j, mount, w.reachedBeside(mount, checkpoint), view)
+		w.setup.outputs[mount.Path], err = j.setups().Cache.SetUp(ctx, target)
 		return err
 	})
 }

@@ -16,7 +16,7 @@ import (
 
 // This file describes a checkout to package setup, which decides whether its command runs or sealed output is copied.
 
-func (w *Workspace) setupTarget(j Job, mount job.Mount, view *shadow.Shadow) setup.Target {
+func (w *Workspace) setupTarget(j Job, mount job.Mount, beside []job.Mount, view *shadow.Shadow) setup.Target {
 	var own checkout
 	if i := slices.IndexFunc(w.checkouts, func(c checkout) bool { return c.Path == mount.Path }); i >= 0 {
 		own = w.checkouts[i]
@@ -26,14 +26,14 @@ func (w *Workspace) setupTarget(j Job, mount job.Mount, view *shadow.Shadow) set
 		Home:       w.dir.Home(),
 		Name:       w.dir.Name,
 		Repo:       j.settings().Repo(mount.Base.Repo),
-		Recipe:     j.setupRecipe(mount),
+		Recipe:     j.setupRecipe(mount, beside),
 		Tools:      w.setup.tools,
 		Content:    mount.Base.Key,
 		Incomplete: len(own.Skipped) > 0,
 		List: func(ctx context.Context) (files, submodules map[string]string, err error) {
 			return listCommit(ctx, view, mount.Base.Commit)
 		},
-		MaySeal: own.Head.IsDefault && !w.setup.used && j.Setups != nil,
+		MaySeal: own.Head.IsDefault && !w.hasChosenRefAmong(beside) && !w.setup.used && j.Setups != nil,
 	}
 	if !j.setups().OnlyCopy {
 		target.Run = func(ctx context.Context) error { return w.runSetup(ctx, j, mount) }
@@ -41,16 +41,33 @@ func (w *Workspace) setupTarget(j Job, mount job.Mount, view *shadow.Shadow) set
 	return target
 }
 
-// setupRecipe identifies a set-up. Output is shared only among callers who may see the same files.
-func (j Job) setupRecipe(mount job.Mount) string {
-	base := mount.Base
-	entry := j.settings().Repo(base.Repo)
-	// Links and scripts may name the repository's own folder, or lead from it to HOME.
-	return j.Key.Launcher.SetupDigest(entry.Setup, fmt.Sprintf("%q %q %q %q %v",
-		repo.Canonical(base.Repo), base.Submodules, mount.Path, entry.SetupInputs, base.Credentials))
+// reachedBeside returns the other repositories that a repository's set-up command can read and change. Landlock keeps it
+// from all of them, but a sandbox container has the whole workspace.
+func (w *Workspace) reachedBeside(mount job.Mount, checkpoint job.Checkpoint) []job.Mount {
+	if w.dir.pod == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(checkpoint.Bases), func(other job.Mount) bool { return other.Path == mount.Path })
 }
 
-// runSetup runs a repository's command, which reaches none of the workspace's other repositories.
+func (w *Workspace) hasChosenRefAmong(mounts []job.Mount) bool {
+	return slices.ContainsFunc(w.checkouts, func(c checkout) bool {
+		return !c.Head.IsDefault && slices.ContainsFunc(mounts, func(mount job.Mount) bool { return mount.Path == c.Path })
+	})
+}
+
+// setupRecipe identifies a set-up. Output is shared only among callers who may see the same files.
+func (j Job) setupRecipe(mount job.Mount, beside []job.Mount) string {
+	var seen []string
+	for _, m := range append([]job.Mount{mount}, beside...) {
+		inputs := j.settings().Repo(m.Base.Repo).SetupInputs
+		// Links and scripts may name the repository's own folder, or lead from it to HOME.
+		seen = append(seen, fmt.Sprintf("%q %q %q %q %v", repo.Canonical(m.Base.Repo), m.Base.Submodules, m.Path, inputs, m.Base.Credentials))
+	}
+	return j.Key.Launcher.SetupDigest(j.settings().Repo(mount.Base.Repo).Setup, strings.Join(seen, "\n"))
+}
+
+// runSetup runs a repository's command, which reaches only the other repositories that reachedBeside names.
 func (w *Workspace) runSetup(ctx context.Context, j Job, mount job.Mount) error {
 	place := w.dir.place(mount.Path)
 	// The sandbox grants what a link leads to, and the folder of a restored repository may have been replaced by one.
