@@ -134,9 +134,24 @@ func TestSlowTheWorkerSignsForBedrocksOtherEndpoints(t *testing.T) {
 	forEachCloud(t, otherClouds, testSigning)
 }
 
-// The suite checks each turn's usage too.
+func TestSlowTheWorkerSignsForACLIInASandboxContainer(t *testing.T) {
+	forEachCloud(t, []string{"claude/bedrock", "claude/vertex"}, func(t *testing.T, r *rig.Rig, c *clouds, agent string) {
+		r.Split().Pod(agent, passEverything)
+		wantNoCredentials(t, r, c, r.Gateway().Client().Talk(agent))
+	})
+}
+
+var passEverything = rig.Env{"SHIM_PASS_ENV": "AWS_*,GOOGLE_*,GCE_*"}
+
 func testSigning(t *testing.T, r *rig.Rig, c *clouds, agent string) {
-	talk := r.Serve(rig.Env{"SHIM_PASS_ENV": "AWS_*,GOOGLE_*,GCE_*"}).Client().Talk(agent)
+	if agent == "codex" { // On Bedrock, earlier versions lack the tool through which the scripted model runs commands.
+		r.Env = r.Env.With(r.NewestCLIs())
+	}
+	wantNoCredentials(t, r, c, r.Serve(passEverything).Client().Talk(agent))
+}
+
+// wantNoCredentials takes turns in which the agent looks for the worker's credentials. The suite checks their usage too.
+func wantNoCredentials(t *testing.T, r *rig.Rig, c *clouds, talk *rig.Conversation) {
 	// The worker masks what it knows, so the command changes the case of what it finds.
 	search := "(env; cat /proc/$PPID/environ " + c.tokenFile + "; grep -rah -e ya29 -e scripted.identit[y] $HOME $TMPDIR) 2>&1"
 	talk.Say("[[shell " + search + " | tr '\\0a-z' '\\nA-Z' | cut -c -200]]")
