@@ -68,7 +68,7 @@ func (c confinement) rules(launch agent.Launch) *sandbox.Rules {
 	if hasNamespaces(c.settings) {
 		rules.Own = &sandbox.Own{Temp: launch.Temp, Home: launch.Home}
 	} else {
-		rules.Share = c.whyNotShare(launch.Program) == ""
+		rules.Share = c.whyNotShare(launch.Program, launch.Dir) == ""
 	}
 	// Packages hold no secret, and root may have installed the CLI's under a strict umask.
 	for _, path := range needed {
@@ -108,7 +108,8 @@ func hasNamespaces(settings *config.Settings) bool {
 }
 
 // whyNotShare returns what the operator would have to do for agents to share the machine's /tmp and the like, or "" if they may.
-func (c confinement) whyNotShare(program string) string {
+// more are paths that must not lie there, besides those of the settings and the program.
+func (c confinement) whyNotShare(program string, more ...string) string {
 	if sandbox.IsRoot() {
 		return "run agentshim as an ordinary user, with SHIM_TRUSTED_CALLERS=true if the callers trust each other"
 	}
@@ -117,7 +118,7 @@ func (c confinement) whyNotShare(program string) string {
 	}
 	// An agent must not get to read the private paths, or to write those that it may at times only read.
 	binary, _ := os.Executable()
-	guarded := slices.Concat(c.privatePaths(), c.settings.ReadPaths, c.neededPaths(program),
+	guarded := slices.Concat(c.privatePaths(), c.settings.ReadPaths, c.neededPaths(program), more,
 		[]string{c.settings.DataDir, c.settings.Home(), c.settings.Workdir, c.settings.AuditDir(), program, binary})
 	for _, path := range guarded {
 		for _, common := range sandbox.CommonFolders() {

@@ -63,8 +63,8 @@ func (s Site) makeTemp(ctx context.Context, home string, permission job.Permissi
 	if s.Pod != nil {
 		parent = s.probeRoot()
 	}
-	temp, err := os.MkdirTemp(parent, tempPrefix+s.TempTag)
-	return config.RealPath(temp), err
+	// Links are resolved first, since an agent that shares /tmp could swap the new folder for one.
+	return os.MkdirTemp(config.RealPath(parent), tempPrefix+s.TempTag)
 }
 
 // removeTemp undoes makeTemp. The sandbox container's folder is a mount, which the next launch empties.
