@@ -169,12 +169,19 @@ func TestRootsAgentReachesItsOwnSocketsAndNoneOfRoots(t *testing.T) {
 	datagrams, err := net.ListenPacket("unixgram", dir+"/datagram")
 	testenv.Must(t, err)
 	defer datagrams.Close()
+	// Every user may reach these, so that only the sandbox can be what refuses.
+	for _, name := range []string{"", "/stream", "/datagram"} {
+		testenv.Must(t, os.Chmod(dir+name, 0o777))
+	}
 	script := dir + "/probes.py"
 	testenv.Write(t, script, socketProbes)
 	// The agent may read the sockets' folder, which its own /tmp would otherwise hide.
-	for _, version := range []string{"6", ""} {
-		env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": version, "SHIM_READ_PATHS": dir}
-		talk := rig.New(t).StandIn().StartWith(rig.AsRoot(), "serve", env).Client().Talk("claude")
+	for _, system := range []struct {
+		root     rig.Privileges
+		landlock string
+	}{{rig.AsRoot(), "6"}, {rig.AsRoot(), ""}, {rig.AsRootWithoutUserNamespaces(), "6"}} {
+		env := rig.Env{"SHIM_ISOLATION": "context", "SHIM_LANDLOCK_ABI": system.landlock, "SHIM_READ_PATHS": dir}
+		talk := rig.New(t).StandIn().StartWith(system.root, "serve", env).Client().Talk("claude")
 		turn := talk.Say(fmt.Sprintf("[[shell python3 %s %s/stream %[2]s/datagram %[2]s]]", script, dir))
 		rig.Equal(t, turn.Output, "ok\npair own temp tcp queue probed")
 	}
@@ -227,7 +234,7 @@ func TestRootsAgentWorksInAnotherUsersFolderOrSaysWhyNot(t *testing.T) {
 		rig.Shell(t, "chown", "-R", "1234:2345", home)
 		talk := rig.New(t).StandIn().StartWith(rig.AsRoot(), "serve", env).Client().Talk("claude")
 		turn := talk.Say(`[[shell set -e; echo second >> file; touch new; chmod +x "$PWD/new"; git add -A; git commit -qm next
-			grep CapEff /proc/self/status; touch ../other 2>/dev/null || echo closed]]`)
+			grep CapEff /proc/self/status; mkdir ../other 2>/dev/null || echo closed]]`)
 		rig.Equal(t, turn.Output, "ok\nCapEff:\t0000000000000000\nclosed")
 		rig.Equal(t, turn.ChangedFiles, []string{"file", "new"})
 		rig.Equal(t, rig.Shell(t, "stat", "-c", "%u:%g %a", workdir+"/new"), "1234:2345 755\n")

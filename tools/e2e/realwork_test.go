@@ -140,7 +140,7 @@ try() { name=$1; shift; sh -c "$*" >/dev/null 2>&1 && echo "can:$name"; }
 for prefix in "" "unshare --map-root-user --mount --propagation unchanged"; do
 	for mounted in /tmp /dev/shm /dev/pts /etc/passwd; do try "unmount $mounted" "$prefix umount --lazy $mounted"; done
 	try remount "$prefix mount -o remount,bind,rw $readable"
-	try write "$prefix touch $readable/new"
+	try write "$prefix mkdir $readable/new"
 	try read "$prefix cat $closed"
 done
 try move "mv $(dirname $readable) /tmp/moved"

@@ -23,7 +23,7 @@ const realWork = `set -e; git init -q; printf 'package main\nfunc main() { print
 func TestRealWorkWorksInsideTheWall(t *testing.T) {
 	t.Parallel()
 	goRoot := strings.TrimSpace(rig.Shell(t, "go", "env", "GOROOT"))
-	for _, privileges := range []rig.Privileges{rig.AsOrdinaryUser(), rig.AsRoot()} {
+	for _, privileges := range []rig.Privileges{rig.AsOrdinaryUser(), rig.AsRootWithoutUserNamespaces()} {
 		t.Run(privileges.Name, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t).StandIn()
@@ -31,7 +31,7 @@ func TestRealWorkWorksInsideTheWall(t *testing.T) {
 			talk := r.StartWith(privileges, "serve", env).Client().Talk("claude")
 			output := talk.Say("[[shell " + realWork + "]]").Output
 			rig.Contains(t, output, "go-works", "node-works-true", "python-works", "make-works", "all-done")
-			refused := talk.Say("[[shell chmod 777 run; touch run || echo refused; stat -c %a run]]", rig.Args{"permission": "read"})
+			refused := talk.Say("[[shell chmod 777 run; mkdir new || echo refused; stat -c %a run]]", rig.Args{"permission": "read"})
 			rig.Contains(t, refused.Output, "Permission denied", "refused", "755")
 		})
 	}
