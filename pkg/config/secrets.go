@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -75,7 +76,15 @@ func (s *Settings) Secrets() []string {
 	var found redact.Finder
 	found.Add(s.Token) // It is not in Env if `serve` has made it.
 	names := secretNames(s.Custom)
-	for name, value := range s.Env {
+	env := maps.Clone(s.Env)
+	// A user with no password counts as a token, so these are taken as they are once the passwords have been put in.
+	for name, complete := range map[string]string{"SHIM_NATS_URL": s.NATSURL, "SHIM_REDIS_URL": s.RedisURL} {
+		if complete != "" && env[name] != "" {
+			found.AddURLs(env[name], false) // It may have a password that the other replaces.
+			env[name] = complete
+		}
+	}
+	for name, value := range env {
 		// Of a URL only the credentials are secret, and AddVariable finds those.
 		if slices.Contains(names, name) && !strings.HasSuffix(name, "_URL") {
 			found.Add(value)

@@ -119,3 +119,13 @@ func FuzzFindingSecretsNeverMasksAShortWord(f *testing.F) {
 		}
 	})
 }
+
+func TestAUserWhosePasswordIsGivenApartIsNoToken(t *testing.T) {
+	for _, server := range []string{"nats", "redis"} {
+		prefix := "SHIM_" + strings.ToUpper(server)
+		env := map[string]string{prefix + "_URL": server + "://agentshim@host", prefix + "_PASSWORD": "the-s3cret-value"}
+		if shown := mask(env, "agentshim the-s3cret-value"); shown != "agentshim [redacted]" {
+			t.Errorf("with %s, the text shows as %q", server, shown)
+		}
+	}
+}
