@@ -42,6 +42,7 @@ var suites = []suite{
 	{name: "turns", run: benchTurns},
 	{name: "cold", run: benchCold},
 	{name: "isolation", run: benchIsolation},
+	{name: "pod", run: benchPod},
 	{name: "history", run: benchHistory},
 	{name: "interfaces", run: benchInterfaces},
 	{name: "workspace", run: benchWorkspace},
