@@ -79,6 +79,7 @@ func (s *Scheduler) Choose(ctx context.Context, next bus.Work, taken map[string]
 	running := countRunning(holders, taken)
 	passedOver := s.updatePassedOver(holders)
 	nextWaits := false
+	nextMayStart := false
 	var candidates []*holder
 	for key, h := range holders {
 		if _, isTaken := taken[h.jobID]; isTaken || h.leased {
@@ -89,6 +90,7 @@ func (s *Scheduler) Choose(ctx context.Context, next bus.Work, taken map[string]
 		if s.hasShare(h.reservedSlots, running[h.conversation.Caller]) {
 			continue
 		}
+		nextMayStart = nextMayStart || isNext
 		if isNext || (!passedOver[key] && s.mayTakeUnasked(ctx, key, h)) {
 			candidates = append(candidates, h)
 		}
@@ -100,10 +102,12 @@ func (s *Scheduler) Choose(ctx context.Context, next bus.Work, taken map[string]
 		return Choice{Work: &next} // Most likely it has been claimed or stopped, but only a claim can tell.
 	}
 	chosen := s.fairest(candidates, running)
-	if chosen.jobID == next.JobID {
+	isPinned := len(chosen.pinnedTo) > 0 || chosen.unsavedOn == s.worker.ID
+	// Within one caller the queue's order stands, so that workers who pull at the same time do not all go for one job.
+	followsQueue := nextMayStart && !next.Pinned && !isPinned && chosen.conversation.Caller == next.Conversation.Caller
+	if chosen.jobID == next.JobID || followsQueue {
 		return Choice{Work: &next}
 	}
-	isPinned := len(chosen.pinnedTo) > 0 || chosen.unsavedOn == s.worker.ID
 	return Choice{Work: &bus.Work{JobID: chosen.jobID, Conversation: chosen.conversation, Pinned: isPinned}, KeepNext: nextWaits}
 }
 

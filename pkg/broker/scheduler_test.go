@@ -242,10 +242,17 @@ func TestTwoWorkersNeverBothGiveACallerItsLastSlot(t *testing.T) {
 func TestAConversationsBacklogDoesNotGetAheadOfAnotherConversation(t *testing.T) {
 	f := setUp(t)
 	first := f.submit("long", "")
-	second := f.submit("long", "")
+	f.submit("long", "")
 	other := f.submit("other", "")
 	f.complete(first, job.Usage{})
-	f.wantChosen(f.scheduler("worker", 1), second, other)
+	f.wantChosen(f.scheduler("worker", 1), f.submitShared("ann", "later"), other)
+}
+
+func TestWithinOneCallerTheQueuesOrderStands(t *testing.T) {
+	f := setUp(t)
+	f.submit("with another worker", "")
+	next := f.submit("next", "")
+	f.wantChosen(f.scheduler("worker", 2), next, next)
 }
 
 // useSeparateNATS is for tests of pins, which an embedded bus ignores.
