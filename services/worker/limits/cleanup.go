@@ -39,6 +39,10 @@ func (w *Watch) MakeRoom() string {
 	}
 	all := &written{}
 	for _, folder := range w.turn.Folders {
+		// Where agents share /tmp, one can put a link in the place of a temporary folder.
+		if info, err := os.Lstat(folder); err != nil || !info.IsDir() {
+			continue
+		}
 		root, err := os.OpenRoot(folder)
 		if err != nil {
 			continue

@@ -226,7 +226,7 @@ func TestMakingRoomSparesEditsOldFilesAndGit(t *testing.T) {
 	outside := filepath.Join(testenv.Dir(t), "file")
 	writeFile(t, dir+"/data/old", 4*mebibyte)
 	time.Sleep(3 * fileClockLag)
-	watch := NewGuard(Config{}).Watch(Turn{Folders: []string{dir, dir + "-missing"}, Stop: func(*job.Error) {}})
+	watch := NewGuard(Config{}).Watch(Turn{Folders: []string{dir, dir + "-missing", dir + "/link"}, Stop: func(*job.Error) {}})
 	// The edit is larger than any one of the files that fill the disk.
 	writeFile(t, dir+"/src/edit", 64<<10)
 	writeFile(t, dir+"/.git/objects/new", 4*mebibyte)
