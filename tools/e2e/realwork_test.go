@@ -78,8 +78,10 @@ func TestWithoutNamespacesTheMachinesTmpStaysClosed(t *testing.T) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			talk := confinedRig(t).StandIn().StartWith(test.privileges, "serve", test.env).Client().Talk("claude")
+			serve := confinedRig(t).StandIn().StartWith(test.privileges, "serve", test.env)
+			talk := serve.Client().Talk("claude")
 			talk.Do(test.work)
+			testenv.Eventually(t, time.Minute, "the limit is stated", func() bool { return strings.Contains(serve.Log(), "have no /tmp") })
 			const attempts = `[[shell for command in 'ls /tmp' 'ls /dev/shm' 'test -t 3 3<>/dev/ptmx' 'ipcmk -Q'; do
 				sh -c "$command" >/dev/null 2>&1 || echo refused; done]]`
 			rig.Equal(t, talk.Say(attempts).Output, "ok"+strings.Repeat("\nrefused", 4))

@@ -64,6 +64,9 @@ func (l *Launcher) KnownReadiness() bus.Readiness {
 	if ownSandbox, _ := l.probeSandbox().peek(); ownSandbox.Problem != "" {
 		readiness.Limits = append(readiness.Limits, ownSandbox.Problem)
 	}
+	if limit := l.SandboxLimit(); limit != "" {
+		readiness.Limits = append(readiness.Limits, limit)
+	}
 	if account.Warning != "" {
 		readiness.Limits = append(readiness.Limits, account.Warning)
 	}
