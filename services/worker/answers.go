@@ -8,7 +8,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/run"
-	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
 // responder answers the requests that reach a worker over the bus. It answers at once, since a broker takes a slow worker for dead.
@@ -70,20 +69,7 @@ func (r responder) readiness(profile string) bus.Readiness {
 	if err != nil {
 		return bus.Readiness{Problem: err.Error()}
 	}
-	readiness := l.KnownReadiness()
-	if err := r.health.checkMachine(); err != nil {
-		readiness.Ready = false
-		readiness.Problem = job.AsError(err, job.AgentUnavailable).Detail
-	}
-	return readiness
-}
-
-func withDiskCheck(readiness bus.Readiness, diskIsFull func() bool) bus.Readiness {
-	if diskIsFull() {
-		readiness.Ready = false
-		readiness.Problem = workspace.ErrDiskFull.Detail
-	}
-	return readiness
+	return r.health.withMachine(l.KnownReadiness())
 }
 
 // load leaves out the readiness unless the agent may have other workers, since a local engine's depends on the client that asks.
@@ -100,7 +86,7 @@ func (r responder) load(mayHavePeers bool) bus.WorkerLoad {
 	if mayHavePeers {
 		load.Readiness = new(r.readiness(""))
 	}
-	if !r.intake.config.diskIsFull() {
+	if r.intake.config.isAble() {
 		load.Capacity = r.intake.config.slots
 	}
 	return load

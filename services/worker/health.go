@@ -62,6 +62,15 @@ func (h *health) checkMachine() error {
 	return nil
 }
 
+// withMachine returns a launcher's readiness, unless the machine has a problem of its own.
+func (h *health) withMachine(readiness bus.Readiness) bus.Readiness {
+	if err := h.checkMachine(); err != nil {
+		readiness.Ready = false
+		readiness.Problem = job.AsError(err, job.AgentUnavailable).Detail
+	}
+	return readiness
+}
+
 // obstacle returns why the worker should take no work now, or nil.
 func (h *health) obstacle() error {
 	if err := h.checkMachine(); err != nil {

@@ -17,8 +17,9 @@ type intakeConfig struct {
 	// execute runs a job. It is called in a goroutine of its own, once the job has a slot.
 	execute func(context.Context, bus.Work, slot)
 	// hasQueued reports whether work is waiting in the agent's queue.
-	hasQueued  func(context.Context) bool
-	diskIsFull func() bool
+	hasQueued func(context.Context) bool
+	// isAble reports whether the worker can take turns now.
+	isAble func() bool
 }
 
 // slot is a running job's place in the intake. Each of its functions may be called again.
@@ -66,7 +67,7 @@ func newIntake(config intakeConfig) *intake {
 // takeOffer is take for work that comes straight from a broker. Such work must not get ahead of any that waits.
 // No other worker can run pinned work, so that is accepted in any case, and waits here if it must.
 func (in *intake) takeOffer(ctx context.Context, work bus.Work) bool {
-	isAble := !in.config.diskIsFull()
+	isAble := in.config.isAble()
 	if !isAble {
 		in.caughtUp.Store(false)
 	}

@@ -37,8 +37,8 @@ func setUpIntake(t *testing.T) *intakeFixture {
 			case <-ctx.Done():
 			}
 		},
-		hasQueued:  func(context.Context) bool { return f.queued },
-		diskIsFull: func() bool { return f.diskFull },
+		hasQueued: func(context.Context) bool { return f.queued },
+		isAble:    func() bool { return !f.diskFull },
 	})
 	t.Cleanup(f.tasks.Wait)
 	return f

@@ -3,12 +3,10 @@ package worker
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/bus"
-	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
 const (
@@ -16,8 +14,8 @@ const (
 	pullRetryDelay = 250 * time.Millisecond
 	// heldBackInterval is how often a worker with room looks again while all waiting jobs have callers who have their shares.
 	heldBackInterval = 200 * time.Millisecond
-	// fullDiskInterval is how often a full disk is checked for room.
-	fullDiskInterval = 500 * time.Millisecond
+	// obstacleInterval is how often a worker that cannot take work looks whether it can again.
+	obstacleInterval = 250 * time.Millisecond
 )
 
 // puller gives the intake's free slots to the work that waits, in the agent's queue or pinned to this worker.
@@ -26,7 +24,7 @@ type puller struct {
 	agent  string
 	bus    *bus.Bus
 	intake *intake
-	gate   *diskGate
+	gate   *gate
 	shares *shares
 	// queue is nil until it has been opened, and again after an error.
 	queue *bus.Queue
@@ -69,7 +67,7 @@ func (p *puller) pull(ctx, jobs context.Context) error {
 		p.queue = queue
 	}
 	if !p.gate.mayPull(ctx) {
-		pause(ctx, fullDiskInterval)
+		pause(ctx, obstacleInterval)
 		return nil
 	}
 	var heldBack <-chan struct{}
@@ -94,7 +92,7 @@ func (p *puller) servePinned(ctx, jobs context.Context) {
 			case <-changed:
 			case <-ctx.Done():
 			}
-		case p.gate.diskIsFull():
+		case p.gate.obstacle() != nil:
 			p.intake.take(jobs, next) // It must take no other work, and this job can only fail here with the cause.
 			pause(ctx, heldBackInterval)
 		default:
@@ -140,58 +138,4 @@ func pause(ctx context.Context, duration time.Duration) {
 	case <-ctx.Done():
 	case <-time.After(duration):
 	}
-}
-
-// peers is what a diskGate asks of the bus.
-type peers interface {
-	HasQueued(ctx context.Context, agent string) bool
-	WorkerLoads(ctx context.Context) ([]bus.WorkerLoad, error)
-}
-
-// diskGate keeps a worker whose disk is full away from the queue, so that other workers get the work. Work that no other
-// worker can take is let through after workerWait, so that it fails with the cause and does not wait on.
-type diskGate struct {
-	agent      string
-	peers      peers
-	diskIsFull func() bool
-	workerWait time.Duration
-
-	// wasFull is what the last call of mayPull found.
-	wasFull bool
-	// unservedSince is when queued work was first seen that no other worker could take.
-	unservedSince time.Time
-}
-
-// mayPull reports whether the worker may ask the queue for work now.
-func (g *diskGate) mayPull(ctx context.Context) bool {
-	isFull := g.diskIsFull()
-	switch {
-	case isFull && !g.wasFull:
-		slog.WarnContext(ctx, workspace.ErrDiskFull.Detail, "agent", g.agent)
-	case !isFull && g.wasFull:
-		slog.InfoContext(ctx, "the disk has room again", "agent", g.agent)
-	}
-	g.wasFull = isFull
-	if !isFull || !g.peers.HasQueued(ctx, g.agent) || g.hasAblePeer(ctx) {
-		g.unservedSince = time.Time{}
-		return !isFull
-	}
-	if g.unservedSince.IsZero() {
-		g.unservedSince = time.Now()
-		return false
-	}
-	return time.Since(g.unservedSince) >= g.workerWait
-}
-
-// mayTake checks again when work has come, since the disk may have filled, or a peer started, while the pull waited.
-func (g *diskGate) mayTake(ctx context.Context) bool {
-	return !g.diskIsFull() || g.wasFull && !g.hasAblePeer(ctx)
-}
-
-// hasAblePeer reports whether some worker of the agent can take work. In doubt it says yes.
-func (g *diskGate) hasAblePeer(ctx context.Context) bool {
-	loads, err := g.peers.WorkerLoads(ctx)
-	return err != nil || slices.ContainsFunc(loads, func(load bus.WorkerLoad) bool {
-		return load.Agent == g.agent && load.Capacity > 0
-	})
 }

@@ -104,10 +104,10 @@ func New(options Options) (*Worker, error) {
 	}
 	health := newHealth(about.Name, host, !options.Backend.Bus.IsEmbedded())
 	intake := newIntake(intakeConfig{
-		slots:      limits.jobs,
-		execute:    executor.execute,
-		hasQueued:  func(ctx context.Context) bool { return options.Backend.Bus.HasQueued(ctx, about.Name) },
-		diskIsFull: func() bool { return health.obstacle() != nil },
+		slots:     limits.jobs,
+		execute:   executor.execute,
+		hasQueued: func(ctx context.Context) bool { return options.Backend.Bus.HasQueued(ctx, about.Name) },
+		isAble:    func() bool { return health.obstacle() == nil },
 	})
 	host.Pool = pool.New(pool.Config[*launcher.CLI]{
 		WorkerDir: workerDir,
@@ -139,7 +139,7 @@ func New(options Options) (*Worker, error) {
 
 // Readiness says whether the agent can take turns, as far as that is known when ctx ends.
 func (w *Worker) Readiness(ctx context.Context) bus.Readiness {
-	return withDiskCheck(w.host.Launchers.Own().Readiness(ctx), w.host.DiskIsFull)
+	return w.health.withMachine(w.host.Launchers.Own().Readiness(ctx))
 }
 
 // Check returns an error while the worker cannot take turns.
@@ -202,7 +202,7 @@ func (w *Worker) startJobServices(ctx context.Context) (stop func()) {
 func (w *Worker) backgroundLoops(jobs context.Context) []func(context.Context) {
 	settings := w.options.Settings
 	messages := w.options.Backend.Bus
-	gate := &diskGate{agent: w.agent, peers: messages, diskIsFull: w.intake.config.diskIsFull, workerWait: settings.WorkerWait.Duration}
+	gate := &gate{agent: w.agent, peers: messages, obstacle: w.health.obstacle, workerWait: settings.WorkerWait.Duration}
 	puller := &puller{agent: w.agent, bus: messages, intake: w.intake, gate: gate, shares: w.executor.shares}
 	janitor := workspace.Janitor{
 		WorkerDir:     w.host.WorkerDir,

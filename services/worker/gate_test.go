@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
 // fakePeers has work in its queue.
@@ -23,7 +24,13 @@ func TestAFullWorkerTakesQueuedWorkOnlyWhenNoOtherHasForAWhile(t *testing.T) {
 		noAblePeer := []bus.WorkerLoad{{Agent: "claude"}, {Agent: "codex", Capacity: 1}}
 		others := &fakePeers{loads: noAblePeer}
 		isFull := false
-		gate := &diskGate{agent: "claude", peers: others, diskIsFull: func() bool { return isFull }, workerWait: workerWait}
+		obstacle := func() error {
+			if isFull {
+				return workspace.ErrDiskFull
+			}
+			return nil
+		}
+		gate := &gate{agent: "claude", peers: others, obstacle: obstacle, workerWait: workerWait}
 		if !gate.mayPull(ctx) || !gate.mayTake(ctx) {
 			t.Fatal("a worker with room was kept from the queue")
 		}
