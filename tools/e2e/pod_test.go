@@ -116,9 +116,9 @@ func TestAnAgentInASandboxContainerFindsNoSecretAndNothingOfTheLastConversation(
 		ls -laR ` + p.pod.DataDir + ` /dev/shm ; tail -qn +2 /proc/sysvipc/* | sed 's/^/ipc''-object/'; echo cores $(nproc)
 		python3 -c 'import os; print([os.listxattr(d) for d in (".", os.environ["HOME"], os.environ["TMPDIR"])])'
 		python3 -c 'import urllib.request as r; r.urlopen("http://` + metrics.address + `/metrics")' 2>&1 | tail -n 1]]`).Output
-	rig.Contains(t, found, "agentshim sandbox", "cores "+strings.TrimSpace(rig.Shell(t, "nproc")), "403")
+	rig.Contains(t, found, rig.Binary(t)+" sandbox", "cores "+strings.TrimSpace(rig.Shell(t, "nproc")), "403")
 	rig.Lacks(t, found, secrets...)
-	rig.Lacks(t, found, "left-over", "ipc-object", "agentshim worker", "label.json", "/workers")
+	rig.Lacks(t, found, "left-over", "ipc-object", rig.Binary(t)+" worker", "label.json", "/workers")
 	rig.Equal(t, strays.Count(), 0)
 	rig.Equal(t, p.pod.Sandbox.Exited(), false)
 

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -72,6 +73,12 @@ func TestAWorkerRefusesToStartBeforeItWaitsForItsServers(t *testing.T) {
 	}
 	output, _ := r.Command(rig.Env{"SHIM_SANDBOX_SOCKET": "name"}, "sandbox").CombinedOutput()
 	rig.Contains(t, string(output), "first process")
+
+	command := append(underFilter(refusingSubreapers), rig.Binary(t), "worker", "--agent", "claude")
+	onOldGVisor := exec.Command(command[0], command[1:]...)
+	onOldGVisor.Env = r.Env.With(env).List()
+	output, _ = onOldGVisor.CombinedOutput()
+	rig.Contains(t, string(output), "lacks PR_SET_CHILD_SUBREAPER", "gVisor")
 }
 
 func TestAWorkerDeletesTheTemporaryFoldersThatItsCrashHasLeft(t *testing.T) {

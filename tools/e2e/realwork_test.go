@@ -51,20 +51,30 @@ func TestTrustedCallersShareAContainersTmpAndNoSecret(t *testing.T) {
 
 func lastLine(output string) string { return output[strings.LastIndex(output, "\n")+1:] }
 
-// refusingMounts lets its command make a user namespace and mount nothing there, as Ubuntu's AppArmor does.
-const refusingMounts = `import ctypes, os, platform, struct, sys
+// underFilter returns a wrapper that runs its command under a seccomp filter. The filter is a Python list, and may use the calls' numbers.
+func underFilter(filter string) []string {
+	return []string{"/usr/bin/python3", "-c", `import ctypes, os, platform, struct, sys
 libc = ctypes.CDLL(None)
-mount = {"x86_64": 165, "aarch64": 40}[platform.machine()]
-program = [(0x20, 0, 0, 0), (0x15, 0, 1, mount), (6, 0, 0, 0x5000d), (6, 0, 0, 0x7fff0000)]  # EACCES for that call
+mount, prctl = {"x86_64": (165, 157), "aarch64": (40, 167)}[platform.machine()]
+program = ` + filter + `
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
 assert libc.prctl(38, 1, 0, 0, 0) == 0  # PR_SET_NO_NEW_PRIVS
 assert libc.prctl(22, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0) == 0  # PR_SET_SECCOMP
-os.execv(sys.argv[1], sys.argv[1:])`
+os.execv(sys.argv[1], sys.argv[1:])`}
+}
+
+const (
+	// refusingMounts lets a command make a user namespace and gives EACCES for each mount, as Ubuntu's AppArmor does.
+	refusingMounts = "[(0x20, 0, 0, 0), (0x15, 0, 1, mount), (6, 0, 0, 0x5000d), (6, 0, 0, 0x7fff0000)]"
+	// refusingSubreapers gives EINVAL for PR_SET_CHILD_SUBREAPER, as an old gVisor does.
+	refusingSubreapers = "[(0x20, 0, 0, 0), (0x15, 0, 3, prctl), (0x20, 0, 0, 16), (0x15, 0, 1, 36), " +
+		"(6, 0, 0, 0x50016), (6, 0, 0, 0x7fff0000)]"
+)
 
 func TestWithoutNamespacesTheMachinesTmpStaysClosed(t *testing.T) {
 	t.Parallel()
 	ubuntu := rig.AsOrdinaryUser()
-	ubuntu.Wrapper = []string{"/usr/bin/python3", "-c", refusingMounts}
+	ubuntu.Wrapper = underFilter(refusingMounts)
 	tests := map[string]struct {
 		privileges rig.Privileges
 		env        rig.Env
