@@ -21,13 +21,17 @@ func confinedRig(t *testing.T) *rig.Rig {
 
 var trusted = rig.Env{"SHIM_TRUSTED_CALLERS": "true"}
 
-func TestATestSuitesCommandsWorkWithEachCLI(t *testing.T) {
+func TestATestSuitesCommandsWorkInNamespaces(t *testing.T) {
 	t.Parallel()
-	users := map[string]rig.Privileges{"claude": rig.AsRoot(), "codex": rig.AsOrdinaryUser(), "gemini": rig.AsOrdinaryUser()}
-	for agent, privileges := range users {
+	confinedRig(t).Only("claude").StartWith(rig.AsRoot(), "serve").Client().Talk("claude").Do(rig.RealWork())
+}
+
+func TestSlowATestSuitesCommandsWorkInNamespacesWithTheOtherCLIs(t *testing.T) {
+	t.Parallel()
+	for _, agent := range []string{"codex", "gemini"} {
 		t.Run(agent, func(t *testing.T) {
 			t.Parallel()
-			confinedRig(t).Only(agent).StartWith(privileges, "serve").Client().Talk(agent).Do(rig.RealWork())
+			confinedRig(t).Only(agent).StartWith(rig.AsOrdinaryUser(), "serve").Client().Talk(agent).Do(rig.RealWork())
 		})
 	}
 }
