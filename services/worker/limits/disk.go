@@ -15,7 +15,7 @@ import (
 const (
 	diskPause = 100 * time.Millisecond
 	// maxMeasureAge bounds how long the deletions of others on the same disk can hide a turn's growth.
-	maxMeasureAge = 20 * time.Second
+	maxMeasureAge = 5 * time.Second
 	// stopPercent of the limit leaves room for what is written while the files are measured.
 	stopPercent = 90
 	// reservePercent of a disk is a little more than the kubelet keeps free by default, by evicting pods.
@@ -27,7 +27,7 @@ const (
 type diskCheck struct {
 	config Config
 	space  func() disk.Space
-	// room is how much could still be written at the last measure, and free what the disk had free as that began.
+	// room is how much can still be written before the next measure, and free what the disk had free at the last check.
 	room, free int64
 	// due is when to measure in any case.
 	due time.Time
@@ -39,12 +39,13 @@ func (d *diskCheck) check(ctx context.Context, watches []*Watch) time.Duration {
 	space := d.space()
 	free := int64(space.Free)
 	began := time.Now()
-	if d.free-free < d.room && began.Before(d.due) {
+	d.room -= max(d.free-free, 0) // What is freed may be another's.
+	d.free = free
+	if d.room > 0 && began.Before(d.due) {
 		return diskPause
 	}
 	total, byTurn := measure(ctx, d.config.DataDir, watches)
 	took := time.Since(began)
-	d.free = free
 	d.due = time.Now().Add(max(maxMeasureAge, 20*took))
 	culprit, bytes := largest(watches, func(w *Watch) int64 { return byTurn[w] })
 

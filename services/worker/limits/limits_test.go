@@ -196,6 +196,8 @@ func TestTheTurnWithTheMostFilesIsStoppedNearTheDiskLimit(t *testing.T) {
 	if f.large.cause != nil || f.small.cause != nil {
 		t.Fatal("a turn was stopped at 8 MiB of 10")
 	}
+	f.free += 100 * mebibyte // Another pod on the same disk has deleted its files.
+	f.write(t, "large/nothing", 0)
 	f.write(t, "large/two", 2*mebibyte)
 	if cause := f.large.End(false); cause == nil || !strings.Contains(cause.Detail, "10 MiB") ||
 		!strings.Contains(cause.Detail, "workers.claude.diskGi") || f.small.End(false) != nil {
