@@ -278,3 +278,12 @@ func TestASetUpInASandboxContainerSharesNothingOfTheRepositoriesBesideIt(t *test
 	wantOutput("open", "chosen", "chosen")
 	wantOutput("open", "", "open")
 }
+
+func TestACommitInASandboxContainerCopiesNoUnchangedFile(t *testing.T) {
+	p := newInPod(t, files{"a/changed": "1", "b/one": "2", "b/two": "3"})
+	talk := p.talk()
+	// Each commit adds itself, two trees and a file.
+	rig.Contains(t, run(t, talk, "echo x >a/changed; git add -A; git commit -qm x; git count-objects").Output, "\n4 objects")
+	run(t, p.talk(), "true")
+	rig.Contains(t, run(t, talk, "echo y >a/changed; git add -A; git commit -qm y; git count-objects").Output, "\n8 objects")
+}
