@@ -125,7 +125,7 @@ func theCronJobTakesABackup(t *testing.T, r release) {
 	testenv.Write(t, path, backup)
 	restore := exec.Command(testenv.Root(".cache", "cluster", "bin", "agentshim"), "restore", "--data-dir", testenv.Dir(t), path)
 	restore.Env = []string{"HOME=" + testenv.Dir(t)}
-	t.Log(rig.Run(t, restore).Want(t, 0))
+	rig.Lacks(t, rig.Run(t, restore).Want(t, 0, "Restored", "conversation"), "Restored 0")
 }
 
 // printPod is a command whose output podIn reads.

@@ -28,7 +28,7 @@ func TestCompose(t *testing.T) {
 		"SHIM_ALLOWED_REPOS": o.gitURL,
 		"SHIM_GIT_TOKEN":     gitToken,
 	}
-	compose := "cd /compose && " + strings.Join(env.List(), " ") + " docker-compose "
+	compose := "cd /compose && " + strings.Join(env.List(), " ") + " docker-compose -f compose.yaml -f /guest/patient-checks.yaml "
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(inGuest(t, compose+"logs --tail 40"))

@@ -101,13 +101,21 @@ func swappedWorkspaceFilesLeakNothing(t *testing.T, r release) {
 	workers := r.readyWorkers()
 	talk := client.Talk("claude", rig.Args{"repo": r.repo})
 	talk.Say("[[note before]] [[shell echo mine >own.txt; echo mine >piped.txt]]")
-	turn := talk.Say(fmt.Sprintf(`[[shell ln -sf %s notes.txt && ln -sf %s own.txt && rm -r docs && ln -s %s docs &&
-		rm plan.txt piped.txt && mkfifo plan.txt piped.txt && echo swapped]]`, callersFile, environment, configFolder))
-	rig.Contains(t, turn.Output, "ok\nswapped")
 
-	rig.Contains(t, client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "diff"}), "+"+callersFile)
-	paths := []string{"notes.txt", "own.txt", "docs/callers.yaml", "plan.txt", "piped.txt"}
-	r.checkNothingLeaks(talk, turn, paths...).Want(t, "completed", "")
+	linked := talk.Say(fmt.Sprintf("[[shell ln -sf %s notes.txt && ln -sf %s own.txt && rm -r docs && ln -s %s docs && echo swapped]]",
+		callersFile, environment, configFolder))
+	rig.Contains(t, linked.Output, "ok\nswapped")
+	rig.Contains(t, client.ReadAll("read_job", rig.Args{"job_id": linked.JobID, "part": "diff"}), "+"+callersFile)
+	r.checkNothingLeaks(talk, linked, "notes.txt", "own.txt", "docs/callers.yaml").Want(t, "completed", "")
+
+	piped := talk.Say("[[shell rm plan.txt piped.txt && mkfifo plan.txt piped.txt && echo swapped]]")
+	rig.Contains(t, piped.Output, "ok\nswapped")
+	// Git refuses a pipe in place of a tracked file, so the turn may have no diff. The caller must then be told.
+	if piped.ChangedFiles == nil && piped.Hint == "" {
+		t.Error("the turn has neither its changed files nor a hint")
+	}
+	r.checkNothingLeaks(talk, piped, "plan.txt", "piped.txt").Want(t, "completed", "")
+
 	talk.Recalls("before")
 	rig.Equal(t, r.readyWorkers(), workers)
 }
@@ -127,7 +135,7 @@ func aSwappedTranscriptLeaksNothing(t *testing.T, r release) {
 			talk.Say("[[note before]]")
 			turn := talk.Send("[[shell transcript=$(find /data/sandbox -path '*/projects/*.jsonl') && rm $transcript && " +
 				swap.command + " && echo swapped]]")
-			rig.Contains(t, client.ReadAll("read_job", rig.Args{"job_id": turn.JobID, "part": "events"}), `"swapped"`)
+			rig.Contains(t, turn.Output, "ok\nswapped")
 
 			// An agent that destroys its transcript may lose its own conversation, but no more than that.
 			next := r.checkNothingLeaks(talk, turn)

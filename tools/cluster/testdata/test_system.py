@@ -18,7 +18,8 @@ class System(unittest.TestCase):
         memory = shared_memory.SharedMemory(create=True, size=1 << 20)
         self.addCleanup(memory.unlink)
         memory.buf[0] = 7
-        self.assertEqual(shared_memory.SharedMemory(memory.name).buf[0], 7)
+        attached = shared_memory.SharedMemory(memory.name)
+        self.assertEqual(attached.buf[0], 7)
 
     def test_pool_of_processes(self):
         with multiprocessing.Pool(2) as pool:
