@@ -130,7 +130,9 @@ func (o *outside) beginTurn(t *testing.T, talk *rig.Conversation, prompt string)
 	}
 	return func() string {
 		t.Helper()
-		rig.Equal(t, talk.Client.Status(turn.JobID).Status, "running")
+		if status := talk.Client.Status(turn.JobID); status.Status != "running" {
+			t.Fatalf("the turn that was kept waiting is %s (%s)", status.Status, status.Error)
+		}
 		release()
 		return talk.Client.Answer(turn.JobID)
 	}
