@@ -73,11 +73,9 @@ spec:
           startupProbe:
             httpGet: { path: /healthz, port: monitor }
             periodSeconds: 5
-            timeoutSeconds: 5
             failureThreshold: 120
           readinessProbe:
             httpGet: { path: "/healthz?js-server-only=true", port: monitor }
-            timeoutSeconds: 5
           resources: {{- toYaml $nats.resources | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:

@@ -46,7 +46,6 @@ spec:
           readinessProbe:
             exec: { command: [sh, -c, redis-cli ping | grep -q PONG] }
             periodSeconds: 3
-            timeoutSeconds: 5
           resources: {{- toYaml .Values.redis.resources | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
