@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
+	"strings"
 	"syscall"
 )
 
@@ -20,6 +22,28 @@ func Create(dir *os.Root, name string, mode fs.FileMode, write func(*os.File) er
 		return err
 	}
 	return errors.Join(write(file), file.Chmod(mode), file.Close())
+}
+
+// MakeFolder is MkdirAll for a path that an agent may have blocked. It replaces a link or a file that is in the way, and opens up
+// a folder that is locked. The path has slashes.
+func MakeFolder(root *os.Root, name string) error {
+	const mode = 0o700
+	if root.MkdirAll(name, mode) == nil {
+		return nil
+	}
+	folder := "."
+	for part := range strings.SplitSeq(name, "/") {
+		folder = path.Join(folder, part)
+		info, err := root.Lstat(folder)
+		switch {
+		case err != nil:
+		case info.IsDir():
+			_ = root.Chmod(folder, info.Mode()|mode) // MkdirAll says what is still in the way.
+		default:
+			_ = root.Remove(folder)
+		}
+	}
+	return root.MkdirAll(name, mode)
 }
 
 // Range is a run of bytes in a file.

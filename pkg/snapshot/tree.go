@@ -5,10 +5,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/parallel"
 )
 
@@ -92,7 +94,7 @@ func (t *Tree) open() (*os.Root, error) {
 	if dir, err := anchor.OpenRoot(t.Dir); err == nil {
 		return dir, nil
 	}
-	if err := anchor.MkdirAll(t.Dir, 0o700); err != nil {
+	if err := disk.MakeFolder(anchor, filepath.ToSlash(t.Dir)); err != nil {
 		return nil, err
 	}
 	return anchor.OpenRoot(t.Dir)

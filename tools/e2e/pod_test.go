@@ -287,3 +287,14 @@ func TestACommitInASandboxContainerCopiesNoUnchangedFile(t *testing.T) {
 	run(t, p.talk(), "true")
 	rig.Contains(t, run(t, talk, "echo y >a/changed; git add -A; git commit -qm y; git count-objects").Output, "\n8 objects")
 }
+
+func TestAConversationGoesOnAfterItsAgentHasReplacedTheTranscriptsFolder(t *testing.T) {
+	p := newInPod(t, files{"file": "first"})
+	for _, replace := range []string{"ln -s /etc $folder", "touch $folder", "rm -r ~/.claude; ln -s /etc ~/.claude"} {
+		talk := p.talk()
+		talk.Say("[[note kept]]")
+		talk.Send("[[shell folder=$(dirname $(find ~ -name '*.jsonl')); rm -r $folder; " + replace + "]]")
+		run(t, p.talk(), "true")
+		talk.Recalls("kept")
+	}
+}

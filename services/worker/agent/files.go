@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+
+	"github.com/agentshim/agentshim/pkg/disk"
 )
 
 // An agent can write to its home and its workspace, so it may have put a link or a pipe in place of
@@ -36,7 +38,7 @@ func (l Launch) replace(name string, create func(*os.Root) error) error {
 		return err
 	}
 	defer home.Close()
-	if err := errors.Join(home.MkdirAll(path.Dir(name), 0o700), home.RemoveAll(name)); err != nil {
+	if err := errors.Join(disk.MakeFolder(home, path.Dir(name)), home.RemoveAll(name)); err != nil {
 		return err
 	}
 	return create(home)
