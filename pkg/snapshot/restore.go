@@ -28,7 +28,7 @@ func (t *Tree) Restore(ctx context.Context, layers Layers, keepLeftOut bool) err
 	if err != nil {
 		return err
 	}
-	root, err := t.open()
+	root, err := t.openToRestore()
 	if err != nil {
 		return err
 	}

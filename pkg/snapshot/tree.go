@@ -86,6 +86,15 @@ func (t *Tree) Compare(ctx context.Context, layers Layers) error {
 
 // open opens the tree's folder, and creates it if it is missing.
 func (t *Tree) open() (*os.Root, error) {
+	return t.openOrMake(func(anchor *os.Root) error { return anchor.MkdirAll(t.Dir, 0o700) })
+}
+
+// openToRestore also replaces a link or a file that is in the folder's place. A save must not, since it would store the tree as empty.
+func (t *Tree) openToRestore() (*os.Root, error) {
+	return t.openOrMake(func(anchor *os.Root) error { return disk.MakeFolder(anchor, filepath.ToSlash(t.Dir)) })
+}
+
+func (t *Tree) openOrMake(makeFolder func(anchor *os.Root) error) (*os.Root, error) {
 	anchor, err := os.OpenRoot(t.Anchor)
 	if err != nil {
 		return nil, err
@@ -94,7 +103,7 @@ func (t *Tree) open() (*os.Root, error) {
 	if dir, err := anchor.OpenRoot(t.Dir); err == nil {
 		return dir, nil
 	}
-	if err := disk.MakeFolder(anchor, filepath.ToSlash(t.Dir)); err != nil {
+	if err := makeFolder(anchor); err != nil {
 		return nil, err
 	}
 	return anchor.OpenRoot(t.Dir)

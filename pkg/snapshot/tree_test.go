@@ -242,10 +242,13 @@ func TestLinksAndPipesLeadNowhere(t *testing.T) {
 	if _, err := escaping.Save(t.Context(), Layers{}); err == nil {
 		t.Error("a tree whose own folder is a link to elsewhere was saved")
 	}
-	if err := escaping.Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut); err == nil {
-		t.Error("a tree whose own folder is a link to elsewhere was restored")
+	testenv.Must(t, escaping.Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut))
+	if got := slices.Sorted(maps.Keys(describe(target.Anchor))); !slices.Equal(got, []string{"dir", "dir/dir", "dir/dir/secret"}) {
+		t.Errorf("the tree whose own folder was a link has %v", got)
 	}
 
+	testenv.Must(t, os.RemoveAll(filepath.Join(target.Anchor, "dir")))
+	applyEdits(t, target, edit{"dir", fs.ModeSymlink, outside})
 	testenv.Must(t, target.Restore(t.Context(), Layers{Chain: chain}, DeleteLeftOut))
 	if differs := cmp.Diff(before, describe(outside)); differs != "" {
 		t.Errorf("the folder outside has changed:\n%s", differs)
