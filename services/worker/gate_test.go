@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,10 +12,21 @@ import (
 )
 
 // fakePeers has work in its queue.
-type fakePeers struct{ loads []bus.WorkerLoad }
+type fakePeers struct {
+	loads atomic.Pointer[[]bus.WorkerLoad]
+}
 
-func (*fakePeers) HasQueued(context.Context, string) bool                  { return true }
-func (p *fakePeers) WorkerLoads(context.Context) ([]bus.WorkerLoad, error) { return p.loads, nil }
+func newFakePeers(loads []bus.WorkerLoad) *fakePeers {
+	p := &fakePeers{}
+	p.set(loads)
+	return p
+}
+
+func (p *fakePeers) set(loads []bus.WorkerLoad)           { p.loads.Store(&loads) }
+func (*fakePeers) HasQueued(context.Context, string) bool { return true }
+func (p *fakePeers) WorkerLoads(context.Context) ([]bus.WorkerLoad, error) {
+	return *p.loads.Load(), nil
+}
 
 func TestAFullWorkerTakesQueuedWorkOnlyWhenNoOtherHasForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -22,7 +34,7 @@ func TestAFullWorkerTakesQueuedWorkOnlyWhenNoOtherHasForAWhile(t *testing.T) {
 		ctx := t.Context()
 		ablePeer := []bus.WorkerLoad{{Agent: "claude", Capacity: 1}}
 		noAblePeer := []bus.WorkerLoad{{Agent: "claude"}, {Agent: "codex", Capacity: 1}}
-		others := &fakePeers{loads: noAblePeer}
+		others := newFakePeers(noAblePeer)
 		isFull := false
 		obstacle := func() error {
 			if isFull {
@@ -39,14 +51,14 @@ func TestAFullWorkerTakesQueuedWorkOnlyWhenNoOtherHasForAWhile(t *testing.T) {
 		if gate.mayTake(ctx) {
 			t.Error("work was taken although the disk filled during the pull")
 		}
-		others.loads = ablePeer
+		others.set(ablePeer)
 		gate.mayPull(ctx)
 		time.Sleep(workerWait)
 		if gate.mayPull(ctx) {
 			t.Error("a full worker competed with an able one")
 		}
 
-		others.loads = noAblePeer
+		others.set(noAblePeer)
 		gate.mayPull(ctx)
 		time.Sleep(workerWait - time.Second)
 		if gate.mayPull(ctx) {
@@ -56,7 +68,7 @@ func TestAFullWorkerTakesQueuedWorkOnlyWhenNoOtherHasForAWhile(t *testing.T) {
 		if !gate.mayPull(ctx) || !gate.mayTake(ctx) {
 			t.Error("work that nobody else can take was left waiting")
 		}
-		others.loads = ablePeer
+		others.set(ablePeer)
 		if gate.mayTake(ctx) {
 			t.Error("work was taken although a peer started during the pull")
 		}

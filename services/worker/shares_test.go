@@ -10,12 +10,13 @@ import (
 
 func TestTheSlotsOfAllOfAnAgentsWorkersAreCountedOnceSomeoneAsks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		others := &fakePeers{loads: []bus.WorkerLoad{
+		loads := []bus.WorkerLoad{
 			{Agent: "claude", Capacity: 2},
 			{Agent: "claude", Capacity: 4, Running: 1},
 			{Agent: "claude", Running: 1}, // It is draining.
 			{Agent: "codex", Capacity: 8},
-		}}
+		}
+		others := newFakePeers(loads)
 		count := &slotCount{agent: "claude", peers: others, own: 2, wanted: make(chan struct{}, 1)}
 		go count.run(t.Context())
 		want := func(slots int) {
@@ -29,7 +30,7 @@ func TestTheSlotsOfAllOfAnAgentsWorkersAreCountedOnceSomeoneAsks(t *testing.T) {
 		want(2)
 		want(7)
 		synctest.Wait()
-		others.loads = others.loads[:2]
+		others.set(loads[:2])
 		time.Sleep(maxCountInterval)
 		want(6)
 	})
