@@ -48,6 +48,8 @@ func TestATurnOnAFullDiskNeverPassesForSaved(t *testing.T) {
 		talk.Recalls("a")
 		other.Stop()
 		testenv.Must(t, os.Remove(filepath.Join(dataDir, "filler")))
-		testenv.Eventually(t, 20*time.Second, "the worker has room", func() bool { return strings.Contains(worker.Log(), "takes work again") })
+		testenv.Eventually(t, 20*time.Second, "the worker has room", func() bool {
+			return strings.Contains(worker.Log(), "takes work again")
+		})
 	})
 }

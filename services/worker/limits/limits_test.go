@@ -139,7 +139,7 @@ func TestAnExitIsPutDownToMemoryOnlyAfterAKillInThatTurn(t *testing.T) {
 		m := runMachine(t, true)
 		m.kills.Store(3)
 		watch := m.watch(0, 1)
-		defer watch.End(false)
+		defer func() { _ = watch.End(false) }()
 		synctest.Wait()
 		if err := watch.explainExit(); err != nil {
 			t.Errorf("earlier kills gave %v", err)

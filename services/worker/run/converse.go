@@ -93,7 +93,7 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 	}
 	endFetching := in.allowFetching(ctx, cli)
 	limits := watchLimits(e, cli)
-	defer limits.End(false) // This one is for a panic.
+	defer func() { _ = limits.End(false) }() // This one is for a panic.
 	result, err := ask(ctx, cli, turn, request.Schema, in.recorder.LastMessage)
 	err = endLimits(e, limits, err)
 	endFetching()

@@ -60,9 +60,10 @@ func (w *Workspace) hasChosenRefAmong(mounts []job.Mount) bool {
 func (j Job) setupRecipe(mount job.Mount, beside []job.Mount) string {
 	var seen []string
 	for _, m := range append([]job.Mount{mount}, beside...) {
+		address := repo.Canonical(m.Base.Repo)
 		inputs := j.settings().Repo(m.Base.Repo).SetupInputs
 		// Links and scripts may name the repository's own folder, or lead from it to HOME.
-		seen = append(seen, fmt.Sprintf("%q %q %q %q %v", repo.Canonical(m.Base.Repo), m.Base.Submodules, m.Path, inputs, m.Base.Credentials))
+		seen = append(seen, fmt.Sprintf("%q %q %q %q %v", address, m.Base.Submodules, m.Path, inputs, m.Base.Credentials))
 	}
 	return j.Key.Launcher.SetupDigest(j.settings().Repo(mount.Base.Repo).Setup, strings.Join(seen, "\n"))
 }
