@@ -13,6 +13,9 @@ import (
 	"github.com/agentshim/agentshim/pkg/disk"
 )
 
+// startTime is long because a worker that runs as root first scans the system's programs, which is slow on a disk that is cold.
+const startTime = 2 * time.Minute
+
 // Service is a running agentshim.
 type Service struct {
 	*testenv.Server
@@ -88,7 +91,7 @@ func (s *Service) LoseDisk() {
 // WaitUnready waits until the readiness probe fails with those words.
 func (s *Service) WaitUnready(cause string) {
 	s.rig.T.Helper()
-	testenv.Eventually(s.rig.T, 30*time.Second, "agentshim is not ready, and says "+cause, func() bool {
+	testenv.Eventually(s.rig.T, startTime, "agentshim is not ready, and says "+cause, func() bool {
 		response, err := http.Get(s.URL + "/readyz")
 		if err != nil {
 			return false
@@ -102,7 +105,7 @@ func (s *Service) WaitUnready(cause string) {
 // WaitReady waits until the readiness probe passes.
 func (s *Service) WaitReady() {
 	s.rig.T.Helper()
-	testenv.Eventually(s.rig.T, 30*time.Second, "agentshim is ready", func() bool {
+	testenv.Eventually(s.rig.T, startTime, "agentshim is ready", func() bool {
 		response, err := http.Get(s.URL + "/readyz")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
