@@ -92,7 +92,7 @@ func TestTheDocsLinksLeadSomewhere(t *testing.T) {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([\w-]*)\)`).FindAllStringSubmatch(string(content), -1) {
 			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
 			linked, _ := os.ReadFile(target)
-			slugs := strings.NewReplacer(" ", "-", "`", "", "'", "").Replace(strings.ToLower(string(linked)))
+			slugs := strings.NewReplacer(" ", "-", "`", "", "'", "", "/", "", ",", "").Replace(strings.ToLower(string(linked)))
 			lacksHeading := link[2] != "" && !strings.Contains(slugs, "#-"+link[2]+"\n")
 			if !exists(target) || lacksHeading {
 				t.Errorf("%s: %s leads nowhere", filepath.Base(page), link[0])
