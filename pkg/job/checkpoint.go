@@ -12,6 +12,8 @@ type Checkpoint struct {
 	Answered bool `json:"answered,omitempty"`
 	// Unsaved says that the last turn could not be stored whole, so only the last worker's disk has it.
 	Unsaved bool `json:"unsaved,omitempty"`
+	// Notice is what the agent has yet to be told of how its last turn ended.
+	Notice string `json:"notice,omitempty"`
 
 	// Transcript holds the CLI's own files of the conversation.
 	Transcript Chain `json:"transcript,omitzero"`

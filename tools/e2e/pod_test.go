@@ -250,6 +250,7 @@ func TestADiskHogFailsAloneAndKeepsItsEdits(t *testing.T) {
 	testenv.Write(t, done, "")
 	(<-bystander).Want(t, "completed", "")
 	run(t, talk, "test $(cat file) = edited; test $(du -sm out | cut -f 1) -lt 20")
+	wantToldOnce(t, talk, "raise SHIM_MAX_DATA_MB. To make room, ")
 }
 
 func TestASetUpCommandThatFillsTheDiskIsStoppedAndNamesTheLimit(t *testing.T) {

@@ -32,7 +32,7 @@ type written struct {
 
 // MakeRoom is called after End, when no process of the turn's is left. If the turn was stopped for its files, it deletes most of
 // what the turn has written, so that the rest can be saved and the next turn is not stopped at once. It begins with the fullest
-// folder, which spares small edits. It returns a sentence for the caller, or "" if it has deleted nothing.
+// folder, which spares small edits. It returns a sentence on that, or "" if it has deleted nothing.
 func (w *Watch) MakeRoom() string {
 	if !w.stoppedForDisk {
 		return ""
@@ -57,8 +57,8 @@ func (w *Watch) MakeRoom() string {
 	if d.count == 0 {
 		return ""
 	}
-	return fmt.Sprintf("To make room, %d of the files that the turn had written were deleted (%s), beginning with %q. "+
-		"The agent has not been told.", d.count, mebibytes(d.freed), d.first)
+	return fmt.Sprintf("To make room, %d of the files that the turn had written were deleted (%s), beginning with %q.",
+		d.count, mebibytes(d.freed), d.first)
 }
 
 // writtenSince leaves out git's own files, and what it cannot reach.

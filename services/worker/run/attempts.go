@@ -69,6 +69,9 @@ func attempt(ctx context.Context, in invocation, turn conversationTurn, cli read
 	e := in.env
 	ws := e.entry.Workspace
 	prompt := withNotices(turn.prompt, ws.Notices())
+	if notice := turn.checkpoint.Notice; notice != "" {
+		prompt = withNotices(prompt, []string{notice})
+	}
 	prompt = withLostWork(prompt, way.Lost)
 	transcript := ws.Transcript.Watch(cli.transcriptAtStart)
 	sent := in.send(ctx, cli.CLI, prompt, func(event job.Event) {

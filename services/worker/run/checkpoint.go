@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -61,6 +62,7 @@ func saveTurn(ctx context.Context, e env, checkpoint job.Checkpoint, watch works
 	} else {
 		saved.checkpoint = takeTurnOut(e, files, last.turn, fate, transcript)
 	}
+	saved.checkpoint.Notice = cmp.Or(last.notice, saved.checkpoint.Notice)
 	if saved.failure == nil && filesErr != nil {
 		saved.failure = job.Errorf(job.StoreError, "the turn ran, but its workspace could not be saved: %v", filesErr)
 	}
@@ -142,7 +144,9 @@ func saveHome(ctx context.Context, ws *workspace.Workspace, checkpoint job.Check
 // keepTurn returns the checkpoint with the turn in its conversation.
 func keepTurn(e env, checkpoint job.Checkpoint, last attempted, transcript savedTranscript) job.Checkpoint {
 	if last.responded {
-		e.entry.Workspace.ForgetNotices() // The agent has been told.
+		// The agent has been told.
+		e.entry.Workspace.ForgetNotices()
+		checkpoint.Notice = ""
 	}
 	// A warm CLI is the same process as in the last turn, whichever version is installed now.
 	if last.origin == cold || checkpoint.History.CLIVersion == "" {

@@ -42,6 +42,8 @@ type exchange struct {
 	// calledTool says that the job has announced a tool call, and ranTools that a tool may have run, announced or not.
 	calledTool bool
 	ranTools   bool
+	// notice is for the agent's next prompt.
+	notice string
 }
 
 // answer is an invocation's part of the job's outcome.
@@ -111,8 +113,9 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 	if interrupted || result.Restart || hasCode(err, job.AuthError) {
 		e.entry.CloseCLI()
 	}
-	if note := limits.MakeRoom(); note != "" {
-		e.note(note)
+	deleted := limits.MakeRoom()
+	if deleted != "" {
+		e.note(deleted)
 	}
 	clearMountPoints(ranTools)
 	in.recorder.End(cli.EndRequests())
@@ -123,6 +126,7 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 		responded:  in.recorder.Responded() || err == nil,
 		calledTool: in.recorder.CalledTool(),
 		ranTools:   ranTools,
+		notice:     limitNotice(err, deleted),
 	}
 }
 

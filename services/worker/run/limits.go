@@ -2,6 +2,7 @@ package run
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/launcher"
@@ -31,4 +32,13 @@ func endLimits(e env, watch *limits.Watch, err error) error {
 	}
 	e.job.Stop(cause)
 	return cause
+}
+
+// limitNotice returns what to tell an agent whose turn a limit has ended. It would otherwise run the same command again.
+func limitNotice(err error, deleted string) string {
+	cause, ok := errors.AsType[*job.Error](err)
+	if !ok || cause.Code != job.LimitExceeded {
+		return ""
+	}
+	return strings.TrimSpace("Your last turn was cut off, and its caller was told this: " + cause.Detail + ". " + deleted)
 }

@@ -13,7 +13,7 @@ func withParagraph(prompt job.Prompt, text string) job.Prompt {
 	return slices.Concat(prompt, job.TextPrompt("\n\n"+text))
 }
 
-// withNotices tells the agent of things that its transcript speaks of, and that a restore has not brought back.
+// withNotices tells the agent of things that its transcript does not show, such as what a restore has not brought back.
 func withNotices(prompt job.Prompt, notices []string) job.Prompt {
 	if len(notices) == 0 {
 		return prompt
