@@ -118,7 +118,7 @@ func (p Privileges) Server(env Env, command ...string) testenv.Server {
 func (r *Rig) StartWith(p Privileges, command string, more ...Env) *Service {
 	r.T.Helper()
 	address := testenv.FreeAddress()
-	env := r.Env.With(more...).With(Env{"SHIM_LISTEN": address, "SHIM_DATA_DIR": testenv.Dir(r.T)})
+	env := r.Env.With(more...).With(Env{"SHIM_LISTEN": address, "SHIM_DATA_DIR": testenv.DirOutsideTmp(r.T)})
 	p.Give(r.T, env["HOME"], env["SHIM_DATA_DIR"])
 	server := p.Server(env, Binary(r.T), command)
 	server.Address = address

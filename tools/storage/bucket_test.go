@@ -122,7 +122,7 @@ func testMoveThereAndBack(t *testing.T, server *rig.S3Server) {
 func TestTheLocalEngineMovesToAFolderThatAgentsCannotRead(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).Local()
-	folder := filepath.Join(testenv.Dir(t), "blobs")
+	folder := filepath.Join(testenv.DirOutsideTmp(t), "blobs")
 	inFolder := rig.Env{"SHIM_BLOB_URL": "file://" + folder}
 	r.Run(nil, "ask", "claude", "--context", "one", "[[note a]]").Want(t, 0)
 
