@@ -39,11 +39,13 @@ demo: build $(CLIS)/installed ## Hold a conversation with each real CLI on a scr
 	@go run ./tools/cmd/demo
 
 # These start many CLIs, and `test` covers the same features with quicker ones.
-SLOW := TestSlow|TestTheExampleAgents|TestGeminiSaysHowAnAnswerEnded
-SLOW := $(SLOW)|TestTheOfficialA2AClient.*/(gemini|claude)|TestAConversationTravels.*/(gemini|codex)|TestOperatorsGive.*/.*/gemini
+SLOW := TestSlow|TestTheExampleAgents|TestGemini(SaysHowAnAnswerEnded|RemembersAcross|TellsAKey|GoesOnInAMoved|NamesTheModel)
+SLOW := $(SLOW)|TestTheOfficialA2AClient.*/(gemini|claude)|TestAConversationTravels.*/(gemini|codex)
 SLOW := $(SLOW)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn|ATurnOnAFullDisk|AConversationGoesOnElsewhere|MainJobOnSplit).*/gemini
-SLOW := $(SLOW)|Test(AModelThatThinks|AConversationCrosses|ATurnCrossesAProxy|WorkComesBack|AnUntestedVersion|AStatedWait).*/gemini
-SLOW := $(SLOW)|Test(LongPrompts|PassingErrors|GarbledOutput).*/gemini
+SLOW := $(SLOW)|Test(AConversationCrosses|WorkComesBack|AnUntestedVersion|AStatedWait|ModelFailures|AnAgentWhoseKey).*/gemini
+SLOW := $(SLOW)|Test(LongPrompts|PassingErrors|GarbledOutput).*/gemini|Test(OperatorsGive|AModelThatThinks|ATurnCrossesAProxy).*/.*/gemini
+# The worker confines every CLI in the same way.
+SLOW := $(SLOW)|Test(EachPermission|AgentsCannotRead|ARepositoryGives|NothingOutlives|AnAgentReaches).*/(context|root)/gemini
 
 # The race detector needs cgo, and by default sleeps for a second as each test binary exits. `make lint` does the vetting.
 unit: ## Run the tests beside the code under the race detector; fetches no program
