@@ -47,18 +47,23 @@ SLOW := $(SLOW)|Test(LongPrompts|PassingErrors|GarbledOutput).*/gemini|Test(Oper
 # The worker confines every CLI in the same way.
 SLOW := $(SLOW)|Test(EachPermission|AgentsCannotRead|ARepositoryGives|NothingOutlives|AnAgentReaches).*/(context|root)/gemini
 
-# The race detector needs cgo, and by default sleeps for a second as each test binary exits. `make lint` does the vetting.
-unit: ## Run the tests beside the code under the race detector; fetches no program
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 -p 4 -timeout 5m -skip TestSlow ./...
+# `make lint` does the vetting.
+UNIT_TEST := go test -vet=off -count=1 -p 4 -timeout 5m -skip TestSlow ./...
 
-test: helpers lint unit ## Lint, then run the unit, adapter and end-to-end tests
+# The race detector needs cgo, and by default sleeps for a second as each test binary exits.
+unit: ## Run the tests beside the code under the race detector; fetches no program
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(UNIT_TEST) -race
+
+# With empty caches, compiling everything again for the race detector would take three more minutes.
+test: helpers lint ## Lint, then run the unit, adapter and end-to-end tests
+	$(UNIT_TEST)
 	go test -count=1 -p 1 -parallel 6 -timeout 14m -skip '$(SLOW)' ./tools/...
 
 test-slow: helpers $(CACHE)/bin/agentshim-released ## Run the tests that `test` leaves out for their time
 	go test -count=1 -p 1 -parallel 6 -timeout 45m -run '$(SLOW)' work
 	go test -count=1 ./tools/e2e -run TestPushesAndDiffsAreAlwaysWhatGitSees -rapid.checks 30
 
-test-race: helpers ## Run the end-to-end tests against a binary that is built with the race detector
+test-race: helpers unit ## Run the unit tests, and the end-to-end tests' binary, under the race detector
 	tools/race.sh -skip '$(SLOW)' ./tools/e2e ./tools/chaos ./tools/console
 
 test-previous-clis: helpers $(CACHE)/bin/agentshim-released ## Run the adapters' suite against the versions in clis/previous
