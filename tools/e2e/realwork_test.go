@@ -249,3 +249,13 @@ func TestTheKernelKillsCommandsBeforeTheWorker(t *testing.T) {
 		}
 	}
 }
+
+// A checkout's files all have the same time, so only the rest of git's stat check tells these two apart.
+func TestRootsAgentSeesThatAFileWasMovedOverOneOfTheSameSize(t *testing.T) {
+	t.Parallel()
+	origin := testenv.Dir(t)
+	testenv.Commit(t, origin, files{"a": "one", "b": "two"})
+	serve := confinedRig(t).StandIn().StartWith(rig.AsRoot(), "serve", rig.Env{"SHIM_ALLOWED_REPOS": "file://" + origin})
+	talk := serve.Client().Talk("claude", rig.Args{"repo": "file://" + origin})
+	rig.Contains(t, talk.Say("[[shell mv a b; git status --short]]").Output, " M b")
+}

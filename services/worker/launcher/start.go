@@ -28,10 +28,6 @@ const (
 // could hold neither the old objects nor the new pack.
 const repackInForeground = "'gc.autoDetach=false' 'maintenance.autoDetach=false'"
 
-// ignoreOwners is another such setting. Root's agent sees itself as another user than the one that git's index names, and its git
-// would otherwise read every file of a new checkout.
-const ignoreOwners = "'core.checkStat=minimal'"
-
 // Dirs are the directories that a CLI may write in.
 type Dirs struct {
 	// Home holds the CLI's state. It is also the HOME of a confined CLI.
@@ -168,7 +164,7 @@ func newLaunch(ctx context.Context, key Key, host agent.Host, dirs Dirs) (agent.
 	}
 	launch.Environment = environment(l.Settings, l.agentConfig(), launch)
 	if key.Directory == "" {
-		launch.Environment[gitproxy.Variable] = strings.TrimSpace(launch.Environment[gitproxy.Variable] + " " + l.gitSettings())
+		launch.Environment[gitproxy.Variable] = strings.TrimSpace(launch.Environment[gitproxy.Variable] + " " + repackInForeground)
 	}
 	if usesGitProxy(key, launch) {
 		launch.Environment[gitproxy.Variable] = gitproxy.Parameters(launch.Environment[gitproxy.Variable], launch.Temp)
@@ -184,14 +180,6 @@ func newLaunch(ctx context.Context, key Key, host agent.Host, dirs Dirs) (agent.
 		return process.Output(ctx, l.processSpec(launch, extra, command))
 	}
 	return launch, nil
-}
-
-// gitSettings returns those that an agent's git needs in a private workspace.
-func (l *Launcher) gitSettings() string {
-	if l.host.Confined() && os.Geteuid() == 0 && hasNamespaces(l.Settings) {
-		return repackInForeground + " " + ignoreOwners
-	}
-	return repackInForeground
 }
 
 // SeedGitConfig gives a confined agent's HOME our git config, unless it has one.
