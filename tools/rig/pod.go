@@ -27,9 +27,6 @@ func (r *Rig) Pod(agent string, more ...Env) *Pod {
 	data := testenv.Dir(r.T)
 	shared := Env{"SHIM_DATA_DIR": data, "SHIM_SANDBOX_SOCKET": "agentshim-" + job.NewToken()}
 	env := r.Env.With(more...).With(shared)
-	// In a pod the worker is the same user. Here git's index names another, and git would take every file for changed.
-	env["GIT_CONFIG_PARAMETERS"] = "'core.checkStat=minimal'"
-	env["SHIM_PASS_ENV"] = strings.TrimPrefix(env["SHIM_PASS_ENV"]+",GIT_CONFIG_PARAMETERS", ",")
 	if output, err := r.Command(shared, "sandbox", "init").CombinedOutput(); err != nil {
 		r.T.Fatalf("sandbox init: %v: %s", err, output)
 	}
@@ -48,7 +45,7 @@ func (r *Rig) Pod(agent string, more ...Env) *Pod {
 	writable := mounts("--bind", data+"/sandbox/work", data+"/sandbox/home", data+"/sandbox/tmp")
 	p.Sandbox = start(append(writable, "--ro-bind", p.Cgroup, "/sys/fs/cgroup"), "sandbox")
 	p.Tools = start(mounts("--bind", data+"/tools"), "sandbox", "tools")
-	p.Service = r.Worker(agent, env)
+	p.Service = r.OrdinaryWorker(agent, env)
 	return p
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,6 +39,13 @@ func (r *Rig) Worker(agent string, env ...Env) *Service {
 	return s
 }
 
+// OrdinaryWorker is Worker as the images run it. It sees itself, and the files of the user who runs the tests, as the user 65532.
+func (r *Rig) OrdinaryWorker(agent string, env ...Env) *Service {
+	s := r.launchWorker(agent, env, "unshare", "--map-user=65532", "--map-group=65532")
+	s.WaitReady()
+	return s
+}
+
 // UnreadyWorker starts a worker, and waits until its readiness probe fails with those words.
 func (r *Rig) UnreadyWorker(agent, cause string, env ...Env) *Service {
 	r.T.Helper()
@@ -46,8 +54,8 @@ func (r *Rig) UnreadyWorker(agent, cause string, env ...Env) *Service {
 	return s
 }
 
-func (r *Rig) launchWorker(agent string, env []Env) *Service {
-	return r.launch("worker", r.Env.With(Env{"SHIM_AGENT": agent, "SHIM_DATA_DIR": testenv.Dir(r.T)}).With(env...))
+func (r *Rig) launchWorker(agent string, env []Env, wrapper ...string) *Service {
+	return r.launch("worker", r.Env.With(Env{"SHIM_AGENT": agent, "SHIM_DATA_DIR": testenv.Dir(r.T)}).With(env...), wrapper...)
 }
 
 func (r *Rig) start(command string, env Env) *Service {
@@ -57,7 +65,7 @@ func (r *Rig) start(command string, env Env) *Service {
 	return s
 }
 
-func (r *Rig) launch(command string, env Env) *Service {
+func (r *Rig) launch(command string, env Env, wrapper ...string) *Service {
 	r.T.Helper()
 	env["SHIM_LISTEN"] = cmp.Or(env["SHIM_LISTEN"], testenv.FreeAddress())
 	address := strings.Replace(env["SHIM_LISTEN"], "0.0.0.0", "127.0.0.1", 1)
@@ -67,8 +75,8 @@ func (r *Rig) launch(command string, env Env) *Service {
 			testenv.Must(r.T, os.Chown(dir, int(r.User.Uid), int(r.User.Gid)))
 		}
 	}
-	binary := cmp.Or(env[binaryVariable], Binary(r.T))
-	s.Server = testenv.Start(r.T, testenv.Server{User: r.User, Address: address, Path: binary, Args: []string{command}, Env: env.List()})
+	line := slices.Concat(wrapper, []string{cmp.Or(env[binaryVariable], Binary(r.T)), command})
+	s.Server = testenv.Start(r.T, testenv.Server{User: r.User, Address: address, Path: line[0], Args: line[1:], Env: env.List()})
 	return s
 }
 

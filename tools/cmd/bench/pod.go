@@ -28,7 +28,7 @@ func benchPod(t testenv.T, o options) {
 // podCost returns the formatted time that a sandbox container adds to a first turn and to a follow-up.
 func podCost(t testenv.T, o options, agent string) (start, followUp string) {
 	dense := realCLIRig(t, agent).Split()
-	dense.Worker(agent)
+	dense.OrdinaryWorker(agent)
 	pod := realCLIRig(t, agent).Split()
 	pod.Pod(agent)
 	landlock := &contender{name: "Landlock", begin: newShimClient(t, agent, dense.Gateway()).sendMessages}

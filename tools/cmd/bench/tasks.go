@@ -106,7 +106,7 @@ func newTaskBench(t testenv.T, o options, agent string, p project, url string) *
 
 // runStarts times only how soon a task reaches the model.
 func (b *taskBench) runStarts() {
-	b.rig.Worker(b.agent, b.metrics.env())
+	b.rig.OrdinaryWorker(b.agent, b.metrics.env())
 	b.timeFirstTask()
 	b.timeTasks()
 	b.timeMovedHead()
@@ -115,7 +115,7 @@ func (b *taskBench) runStarts() {
 
 func (b *taskBench) runAll() {
 	earlier := b.beginOnAnotherWorker()
-	b.rig.Worker(b.agent, b.metrics.env())
+	b.rig.OrdinaryWorker(b.agent, b.metrics.env())
 	b.settle(0)
 	b.results.addRow("a resume on an empty worker", samplesOf(b.timeToModel(b.followUp(earlier[0]))))
 	worktree := b.timeTasks()
@@ -129,7 +129,7 @@ func (b *taskBench) runAll() {
 
 // beginOnAnotherWorker returns conversations whose worker has gone.
 func (b *taskBench) beginOnAnotherWorker() (ids []string) {
-	worker := b.rig.Worker(b.agent)
+	worker := b.rig.OrdinaryWorker(b.agent)
 	b.timeFirstTask()
 	for range b.rounds + 1 {
 		ids = append(ids, b.begin(b.newPrompt(), object{"repo": b.url}))
