@@ -13,11 +13,11 @@ import (
 func (p *splitProject) wantAfterMoves(talk *rig.Conversation, last *rig.Service, script, want string) {
 	p.t.Helper()
 	last.Stop()
-	second := p.rig.Worker("claude")
+	second := p.rig.OrdinaryWorker("claude")
 	rig.Contains(p.t, run(p.t, talk, script).Output, want)
 	second.Stop()
 	testenv.Must(p.t, os.RemoveAll(p.dir))
-	p.rig.Worker("claude")
+	p.rig.OrdinaryWorker("claude")
 	rig.Contains(p.t, run(p.t, talk, script).Output, want)
 }
 
@@ -25,7 +25,7 @@ func TestAMovedFolderStoresNoContentAndGitsIndexSurvivesAMove(t *testing.T) {
 	p := newSplitProject(t, bulkyFiles())
 	p.rig.Env["SHIM_MAX_WORKSPACE_MB"] = "1"
 	talk := p.talk()
-	first := p.rig.Worker("claude")
+	first := p.rig.OrdinaryWorker("claude")
 	// That is more than the limit, so the turn is saved only if the moved files store nothing.
 	run(t, talk, "mkdir moved; git mv dir1* dir2* dir3* moved; git commit -qm moved")
 	run(t, talk, "echo staged > a; git add a; echo edited > a; echo new > new; git add -N new; git update-index --skip-worktree dir0/file0")
