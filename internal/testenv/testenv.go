@@ -46,12 +46,13 @@ func Need(t T, path string) string {
 func Program(t T, name string) string { return Need(t, Root(".cache", "bin", name)) }
 
 // Dir makes a temporary folder that is deleted when the test ends. Its path is short and has no symbolic links.
-func Dir(t T) string { return dirIn(t, "") }
+func Dir(t T) string { return DirIn(t, "") }
 
 // DirOutsideTmp is Dir for what a sandbox has to deny. In /tmp, the sandbox's own /tmp would hide it in any case.
-func DirOutsideTmp(t T) string { return dirIn(t, "/var/tmp") }
+func DirOutsideTmp(t T) string { return DirIn(t, "/var/tmp") }
 
-func dirIn(t T, parent string) string {
+// DirIn is Dir in a parent folder, which is the system's temporary folder if it is empty.
+func DirIn(t T, parent string) string {
 	dir, err := os.MkdirTemp(parent, "shimtest")
 	Must(t, err)
 	t.Cleanup(func() {

@@ -122,9 +122,7 @@ func TestConversationsSeeNothingOfEachOthersTmpAndTerminals(t *testing.T) {
 	for _, parent := range []string{"/tmp", "/var/tmp"} {
 		t.Run(parent, func(t *testing.T) {
 			t.Parallel()
-			dir, err := os.MkdirTemp(parent, "shimtest")
-			testenv.Must(t, err)
-			t.Cleanup(func() { testenv.Must(t, os.RemoveAll(dir)) })
+			dir := testenv.DirIn(t, parent)
 			user := rig.AsOrdinaryUser()
 			user.Give(t, dir)
 			// Landlock 6 does not guard a socket's path. Trust changes nothing where there are namespaces.
