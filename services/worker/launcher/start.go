@@ -145,7 +145,7 @@ func newLaunch(ctx context.Context, key Key, host agent.Host, dirs Dirs) (agent.
 		MCPServers:  l.agentConfig().MCPServers,
 		Trusted:     key.Trusted,
 		Schema:      key.Schema,
-		Dir:         cmp.Or(key.Directory, dirs.Work),
+		Dir:         cmp.Or(key.Directory, filepath.Join(dirs.Work, key.Subfolder)),
 		Folders:     key.Folders(),
 		Home:        dirs.Home,
 		History:     dirs.History,
