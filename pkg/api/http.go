@@ -72,6 +72,10 @@ type Resource struct {
 	Blob     []byte `json:"blob"`
 }
 
+// NativeSessionHeader names the agent whose own CLI has a session, on the client's machine, with the ID that the call gives as
+// context_id. The gateway then refuses to begin an empty conversation under that ID.
+const NativeSessionHeader = "Agentshim-Native-Session"
+
 // BehindHeader is set on the answer of /api/export if the archive is out of date, and holds ExportBehind.
 const BehindHeader = "Agentshim-Behind"
 

@@ -84,7 +84,7 @@ func (c cleaner) deleteOldRecords(ctx context.Context) error {
 			return c.deleteTombstone(ctx, found.Address)
 		})
 	})
-	return errors.Join(usageErr, tombstonesErr, b.deleteStrayCheckpoints(ctx))
+	return errors.Join(usageErr, tombstonesErr, b.deleteStrayCheckpoints(ctx), b.mendSessionIndex(ctx))
 }
 
 func isOldTombstone(c *job.Conversation) bool {

@@ -29,12 +29,13 @@ const (
 
 // These keys hold no value. They are indexes, written in the same commit as the record that they follow from.
 const (
-	duePrefix    = "due/"         // due time / job ID
-	parkedPrefix = "parked/"      // caller / time accepted / job ID
-	turnsPrefix  = "context-job/" // conversation UID / class / newest first / job ID
-	recentPrefix = "recent/"      // caller / agent / newest first / hash of the conversation's ID
-	listPrefix   = "jobs/"        // scope / agent / class / newest first / job ID
-	trashPrefix  = "trash/"       // due time / UID of a job or conversation that is gone but may still own blobs
+	duePrefix     = "due/"         // due time / job ID
+	parkedPrefix  = "parked/"      // caller / time accepted / job ID
+	turnsPrefix   = "context-job/" // conversation UID / class / newest first / job ID
+	recentPrefix  = "recent/"      // caller / agent / newest first / hash of the conversation's ID
+	sessionPrefix = "session-id/"  // caller / hash of the CLI's ID for the session / the conversation's key without its prefix
+	listPrefix    = "jobs/"        // scope / agent / class / newest first / job ID
+	trashPrefix   = "trash/"       // due time / UID of a job or conversation that is gone but may still own blobs
 	// The first release empties the trash too, and knows nothing of holds. What others may hold is therefore listed apart.
 	collectPrefix = "collect/" // due time / conversation UID or base owner whose blobs may no longer all be held
 )
@@ -91,7 +92,8 @@ func conversationIndexes(c *job.Conversation) []string {
 	if !isListed(c) {
 		return nil
 	}
-	return []string{recentPrefix + agentScope(c.Address.Caller, c.Address.Agent) + newestFirst(c.UpdatedAt) + hash(c.Address.ID)}
+	recent := recentPrefix + agentScope(c.Address.Caller, c.Address.Agent) + newestFirst(c.UpdatedAt) + hash(c.Address.ID)
+	return append(sessionIndexes(c), recent)
 }
 
 // oldestFirst and newestFirst return a key part that sorts by time.

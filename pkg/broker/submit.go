@@ -33,6 +33,8 @@ type Submission struct {
 	CreateNew bool
 	// Fork, if set, makes the job begin in a new conversation that goes on from another.
 	Fork *Fork
+	// NativeAgent is set if the conversation's ID is that of a session which this agent's own CLI has on the caller's machine.
+	NativeAgent string
 }
 
 // Draft returns the job that a submission asks for, as it is before it is accepted.
@@ -157,6 +159,9 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	var err error
 	switch {
 	case c == nil:
+		if j.Result.Notes, err = t.checkNewID(submission); err != nil {
+			return nil, err
+		}
 		c, err = t.newConversation(submission)
 		t.setConversation(j.Conversation, c)
 		t.shortenAncestry(c)

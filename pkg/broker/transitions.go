@@ -112,7 +112,7 @@ func (t *txn) fail(j *job.Job, cause *job.Error) {
 // end gives a job its one outcome, and lets the next job of its conversation move up.
 func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	j.State = state
-	j.Result = result
+	j.Result = withAcceptanceNotes(result, j)
 	j.HeldBases = nil
 	j.EndedAt = t.now
 	j.Due = t.now.Add(t.broker.options.KeepJobs)

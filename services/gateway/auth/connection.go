@@ -15,9 +15,12 @@ import (
 	"github.com/agentshim/agentshim/services/gateway/service"
 )
 
+const maxAgentNameChars = 64
+
 // serveConnection completes a known caller's connection from the request, and passes both on.
 func serveConnection(w http.ResponseWriter, r *http.Request, conn service.Connection, next http.Handler) {
 	conn.Requester = requesterOf(r, conn.Client)
+	conn.NativeAgent = job.OneLine(r.Header.Get(api.NativeSessionHeader), maxAgentNameChars)
 	conn, err := applyOptions(conn, r)
 	if err != nil {
 		httpio.WriteError(w, http.StatusBadRequest, err.Error())

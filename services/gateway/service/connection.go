@@ -30,6 +30,8 @@ type Connection struct {
 	Defaults Limits
 	// OnlyAgent, if set, is the one agent that the connection was opened for, as by `agentshim stdio AGENT`.
 	OnlyAgent string
+	// NativeAgent is set if the client knows the call's context_id as a session of that agent's own CLI.
+	NativeAgent string
 
 	// OnProgress, if set, is told what a job is doing while the call waits for it. It may be called concurrently.
 	OnProgress func(message string)

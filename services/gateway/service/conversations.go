@@ -94,11 +94,21 @@ func (c *Conversations) find(ctx context.Context, conn Connection, ref api.Conve
 	}
 	switch {
 	case found == nil:
-		return nil, fmt.Errorf("context %w: %s", ErrNotFound, ref.ContextID)
+		return nil, c.notFound(ctx, addresses, ref.ContextID)
 	case found.Expired:
 		return nil, &job.Error{Code: job.SessionExpired}
 	}
 	return found, nil
+}
+
+// notFound returns the error for an ID that no conversation has. It names the conversation that has it as its session's ID.
+func (c *Conversations) notFound(ctx context.Context, tried []job.Address, id string) error {
+	if len(tried) > 0 {
+		if err := c.broker.CheckNotSessionID(ctx, tried[0].Caller, id); errors.Is(err, broker.ErrSessionID) {
+			return fmt.Errorf("context %w, since %w", ErrNotFound, err)
+		}
+	}
+	return fmt.Errorf("context %w: %s", ErrNotFound, id)
 }
 
 // addressesOf returns each address that the reference may mean, and that the caller may use.

@@ -65,7 +65,7 @@ func (s *submitter) submit(waiting context.Context, conn Connection, call turnCa
 	}
 	j, joined, err := s.broker.Submit(ctx, submission)
 	switch {
-	case errors.Is(err, broker.ErrRequestIDReused), errors.Is(err, broker.ErrForkExists):
+	case errors.Is(err, broker.ErrRequestIDReused), errors.Is(err, broker.ErrForkExists), errors.Is(err, broker.ErrSessionID):
 		return acceptedJob{}, err // the arguments are at fault
 	case errors.Is(err, store.ErrUncertain) && j != nil:
 		j.Result.Notes = []string{unconfirmedNote}
@@ -96,6 +96,7 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		CallerName:   caller.Name,
 		Slots:        caller.Slots,
 		DailyTokens:  caller.DailyTokens,
+		NativeAgent:  conn.NativeAgent,
 		Idempotency: broker.Idempotency{
 			Fingerprint:       fingerprint,
 			Requester:         conn.Requester,
