@@ -93,6 +93,11 @@ func (w *packWriter) finish(chain job.Chain, entries []entry) (job.Chain, error)
 	} else if stored.Pages, err = w.addPages(entries); err != nil {
 		return job.Chain{}, err
 	}
+	return w.storeIndex(chain, stored)
+}
+
+// storeIndex ends the pack's contents, and returns the chain with the index as its head.
+func (w *packWriter) storeIndex(chain job.Chain, stored index) (_ job.Chain, err error) {
 	stored.Inline = w.contents.inline
 	if w.contents.data != nil {
 		if stored.Data, err = w.contents.data.Finish(); err != nil {
