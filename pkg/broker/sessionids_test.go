@@ -73,7 +73,9 @@ func TestANativeSessionsIDIsRefusedOnlyIfNoConversationHasIt(t *testing.T) {
 
 func TestOnlyTheFirstTurnUnderAChosenUUIDSaysThatItBeganAConversation(t *testing.T) {
 	f := setUp(t)
-	saysSo := func(j *job.Job) bool { return strings.Contains(strings.Join(j.Result.Notes, " "), "a new one was begun") }
+	saysSo := func(j *job.Job) bool {
+		return strings.Contains(strings.Join(j.Result.Notes, " "), "a new one was begun")
+	}
 	if !saysSo(f.answer(named(sessionID), "a")) {
 		t.Error("the first turn under an unknown UUID has no note")
 	}

@@ -66,9 +66,11 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (j *job.Job,
 	pending := &pendingJob{submission: &submission, draft: submission.Draft(ctx)}
 	draft := pending.draft
 	if isLong(draft.Request.Prompt) {
-		if err := b.markAsTrash(ctx, pending); err != nil {
+		trash, err := b.markAsTrash(ctx, draft.UID)
+		if err != nil {
 			return nil, false, err
 		}
+		pending.trash = []string{trash}
 		if draft.Request.Prompt, err = b.storePrompt(ctx, draft.UID, draft.Request.Prompt); err != nil {
 			return nil, false, err
 		}
@@ -100,16 +102,15 @@ type pendingJob struct {
 	trash []string
 }
 
-// markAsTrash comes before blobs are stored that no record refers to yet. The commit that accepts the job
-// takes the mark away, so a crash in between leaves nothing behind.
-func (b *Broker) markAsTrash(ctx context.Context, pending *pendingJob) error {
-	key := trashKey(time.Now().Add(trashGrace), pending.draft.UID)
+// markAsTrash comes before blobs are stored that no record refers to yet. The commit that writes the record
+// deletes the key that it returns, so a crash in between leaves nothing behind.
+func (b *Broker) markAsTrash(ctx context.Context, uid string) (string, error) {
+	key := trashKey(time.Now().Add(trashGrace), uid)
 	err := b.store.Commit(ctx, store.Txn{ID: store.NewVersion(), Put: map[string][]byte{key: nil}})
 	if err != nil && !errors.Is(err, store.ErrUncertain) {
-		return err
+		return "", err
 	}
-	pending.trash = append(pending.trash, key)
-	return nil
+	return key, nil
 }
 
 // accept returns the new job, or the job that the submission is a retry of.

@@ -34,6 +34,8 @@ type txn struct {
 	collectKeys []string
 	// cancelledTrash are trash keys to delete, since a record now refers to the blobs that they would have had deleted.
 	cancelledTrash []string
+	// importer is the caller for whom the transaction adds an imported conversation, if any.
+	importer string
 	// readErr is the first read that failed. Later reads find nothing, and the attempt is void.
 	readErr error
 }

@@ -57,6 +57,10 @@ func (t *txn) build() (store.Txn, error) {
 			write.Increment(storedCounter(e.after.Conversation.Caller), 0, t.storageLimit(e.after))
 		}
 	}
+	if t.importer != "" {
+		write.Urgent = false
+		write.Increment(storedCounter(t.importer), 0, int64(t.broker.options.CallerBytes))
+	}
 	err := errors.Join(
 		stage(&write, t.jobs, jobIndexes),
 		stage(&write, t.conversations, conversationIndexes),
