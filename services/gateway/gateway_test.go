@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/blob/blobtest"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/gatewaytest"
@@ -83,5 +84,27 @@ func TestTheLocalSocketGivesEachRequestItsOwnRights(t *testing.T) {
 		if !strings.Contains(response.Body.String(), want) {
 			t.Errorf("the response is %q, want %q", response.Body, want)
 		}
+	}
+}
+
+func TestOnlyAnImportsBodyMayPassTheLimitOnRequests(t *testing.T) {
+	g, settings := newGateway(t)
+	settings.MaxBodyBytes = 1000
+	description := api.Import{ContextID: "desk", Agent: "claude", SessionID: gatewaytest.SessionID}
+	plain := gatewaytest.ImportTar(t, description, "transcript/session.jsonl="+string(blobtest.Noise(5000)))
+	body := string(gatewaytest.Compress(t, plain))
+	owner := http.Header{"Authorization": {"Bearer " + gatewaytest.OwnerToken}}
+	for want, response := range map[int]*httptest.ResponseRecorder{
+		http.StatusUnauthorized:          do(g.Handler(), "POST /api/import", body, http.Header{}),
+		http.StatusRequestEntityTooLarge: do(g.Handler(), "POST /api/import/check", body, owner),
+		http.StatusBadRequest:            do(g.Handler(), "POST /api/import", body[:4000], owner),
+		http.StatusOK:                    do(g.Handler(), "POST /api/import", body, owner),
+	} {
+		if response.Code != want {
+			t.Errorf("the status is %d (%s), want %d", response.Code, response.Body, want)
+		}
+	}
+	if inUse := g.memory.InUse(); inUse != 0 {
+		t.Errorf("%d bytes of the budget are still in use", inUse)
 	}
 }

@@ -1,5 +1,6 @@
 // Package archive writes a conversation's export: its stored workspace and transcript, as a tar file in gzip.
 // Each repository in it works by itself, and writing it takes no worker, no remote and no git.
+// The package also reads the archive of an import, which has the same two folders.
 package archive
 
 import (
@@ -9,6 +10,7 @@ import (
 	"io"
 	"path"
 
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
@@ -19,8 +21,8 @@ const MemoryBytes = snapshot.WalkBytes + 2<<20
 
 // These are the names at the top of an archive.
 const (
-	workspaceDir  = "workspace"
-	transcriptDir = "transcript"
+	workspaceDir  = api.ArchiveWorkspace
+	transcriptDir = api.ArchiveTranscript
 	noticeFile    = "NOTICE.txt"
 )
 
@@ -48,6 +50,9 @@ func (a *Archive) workspace() snapshot.Layers {
 
 // IsBehind reports whether the archive lacks turns, because they could not be saved.
 func (a *Archive) IsBehind() bool { return a.checkpoint.Unsaved }
+
+// Revision returns the revision of the checkpoint that the archive has.
+func (a *Archive) Revision() string { return a.checkpoint.Revision }
 
 // Write streams the archive. After an error, what was written lacks the ends of both tar and gzip, so no tool takes it for whole.
 func (a *Archive) Write(ctx context.Context, out io.Writer) error {

@@ -25,7 +25,7 @@ func Guard(settings *config.Settings, next http.Handler) http.Handler {
 			httpio.WriteError(w, http.StatusForbidden, fmt.Sprintf("the host %q is not allowed: add it to SHIM_ALLOWED_HOSTS", r.Host))
 		case origin != "" && !isOriginOf(origin, r.Host) && !isOriginOf(origin, public.Host):
 			httpio.WriteError(w, http.StatusForbidden, "requests from the pages of other sites are refused")
-		case r.ContentLength > int64(settings.MaxBodyBytes):
+		case r.ContentLength > int64(settings.MaxBodyBytes) && !httpio.IsStreamed(r):
 			httpio.WriteTooLarge(w, settings)
 		default:
 			next.ServeHTTP(w, r)

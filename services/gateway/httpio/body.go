@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
@@ -25,13 +26,23 @@ const (
 var errTooManyValues = fmt.Errorf("the request has more than %d JSON values, where an object counts as %d: send the data as text",
 	maxValues, valuesPerObject)
 
+// IsStreamed reports whether a request's body is never held whole. SHIM_MAX_BODY_BYTES does not apply to such a body:
+// its handler has to bound it, and to reserve the memory for reading it.
+func IsStreamed(r *http.Request) bool {
+	return r.Method == http.MethodPost && r.URL.Path == api.ImportPath
+}
+
+// watchSender returns a reader for a body that cuts off a sender who stalls.
+func watchSender(w http.ResponseWriter, body io.Reader, call *budget.Call) io.Reader {
+	controller := http.NewResponseController(w)
+	_ = controller.SetReadDeadline(time.Time{}) // the stall watch takes over from LimitBodyTime
+	return watchedReader{reader: body, watch: newStallWatch(call, controller.SetReadDeadline)}
+}
+
 // receiveBody reads a request's whole body, and reserves the memory to decode it.
 // A slow sender holds only the body's own bytes, in a pool that nothing else uses.
 func receiveBody(w http.ResponseWriter, r *http.Request, call *budget.Call, limit int64) (io.ReadCloser, error) {
-	controller := http.NewResponseController(w)
-	_ = controller.SetReadDeadline(time.Time{}) // the stall watch takes over from LimitBodyTime
-	sender := watchedReader{reader: http.MaxBytesReader(w, r.Body, limit), watch: newStallWatch(call, controller.SetReadDeadline)}
-
+	sender := watchSender(w, http.MaxBytesReader(w, r.Body, limit), call)
 	start, size, err := measureBody(sender, r.ContentLength, limit)
 	if err != nil {
 		return nil, err

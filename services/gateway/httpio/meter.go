@@ -2,6 +2,7 @@ package httpio
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"os"
 
@@ -23,7 +24,11 @@ func Meter(memory *budget.Budget, settings *config.Settings, next http.Handler) 
 		response := newWatchedResponse(w, call)
 		defer response.watch.handOver()
 		r = r.WithContext(ctx)
-		if r.ContentLength != 0 {
+		switch {
+		case r.ContentLength == 0:
+		case IsStreamed(r):
+			r.Body = io.NopCloser(watchSender(w, r.Body, call))
+		default:
 			r.Body, err = receiveBody(w, r, call, int64(settings.MaxBodyBytes))
 		}
 		if err != nil {

@@ -26,6 +26,9 @@ func (f Front) AddRoutes(mux *http.ServeMux) {
 	mux.HandleFunc("POST /api/tools/{name}", f.callTool)
 	mux.HandleFunc("GET /api/jobs/{id}/events", f.streamJob)
 	mux.HandleFunc("GET /api/export", f.export)
+	mux.HandleFunc("GET /api/conversation", f.describeConversation)
+	mux.HandleFunc("POST "+api.ImportPath+"/check", f.checkImport)
+	mux.HandleFunc("POST "+api.ImportPath, f.importSession)
 	mux.HandleFunc("GET /api/usage", f.usage)
 	mux.HandleFunc("GET /api/overview", f.overview)
 }
@@ -91,6 +94,7 @@ func (f Front) export(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/gzip")
 	w.Header().Set("Content-Disposition", `attachment; filename="conversation.tar.gz"`)
+	w.Header().Set(api.RevisionHeader, exported.Revision())
 	if exported.IsBehind() {
 		w.Header().Set(api.BehindHeader, api.ExportBehind)
 	}
@@ -98,6 +102,30 @@ func (f Front) export(w http.ResponseWriter, r *http.Request) {
 		slog.WarnContext(r.Context(), "an export broke off", "error", err)
 		panic(http.ErrAbortHandler) // this breaks the connection, so the client cannot take a part for the whole
 	}
+}
+
+func (f Front) describeConversation(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	ref := api.ConversationRef{ContextID: query.Get("context_id"), Agent: query.Get("agent")}
+	conversation, err := f.Service.Conversations.Describe(r.Context(), httpio.Connection(r.Context()), ref)
+	respond(w, conversation, err)
+}
+
+// checkImport takes an api.Import as the body.
+func (f Front) checkImport(w http.ResponseWriter, r *http.Request) {
+	var args api.Import
+	if err := json.Unmarshal(httpio.TakeBody(r), &args); err != nil {
+		httpio.WriteError(w, http.StatusBadRequest, "the body must describe an import: "+err.Error())
+		return
+	}
+	plan, err := f.Service.Imports.Check(r.Context(), httpio.Connection(r.Context()), args)
+	respond(w, plan, err)
+}
+
+// importSession takes an archive as the body, which httpio.Meter leaves to it to read.
+func (f Front) importSession(w http.ResponseWriter, r *http.Request) {
+	conversation, err := f.Service.Imports.Import(r.Context(), httpio.Connection(r.Context()), r.Body)
+	respond(w, conversation, err)
 }
 
 func (f Front) usage(w http.ResponseWriter, r *http.Request) {

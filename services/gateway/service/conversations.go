@@ -11,7 +11,7 @@ import (
 	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
-// Conversations lists and deletes conversations.
+// Conversations lists, describes and deletes conversations.
 type Conversations struct {
 	broker *broker.Broker
 	waiter *waiter
@@ -46,6 +46,47 @@ func sessionOf(conversation *job.Conversation) (api.Session, int64) {
 		UpdatedAt: job.Timestamp(conversation.UpdatedAt),
 	}
 	return session, listEntryBytes
+}
+
+// Describe returns what a client needs to know of a conversation to go on with it elsewhere.
+func (c *Conversations) Describe(ctx context.Context, conn Connection, ref api.ConversationRef) (api.Conversation, error) {
+	conversation, err := c.find(ctx, conn, ref, api.OtherCaller{})
+	if err != nil {
+		return api.Conversation{}, err
+	}
+	return describe(conversation), nil
+}
+
+func describe(c *job.Conversation) api.Conversation {
+	session, _ := sessionOf(c)
+	return api.Conversation{
+		Session:   session,
+		Revision:  c.Checkpoint.Revision,
+		Jobs:      c.Jobs,
+		Unsaved:   c.Checkpoint.Unsaved || c.Checkpoint.History.TranscriptBehind,
+		Directory: c.Workspace.Directory,
+		Repos:     startsOf(c),
+		LeftOut:   c.Checkpoint.LeftOut,
+	}
+}
+
+// startsOf returns the repositories of a private workspace. One that was imported, or that the first release cloned, has no base.
+func startsOf(c *job.Conversation) []api.Start {
+	checkpoint := c.Checkpoint
+	if len(checkpoint.Bases) == 0 && checkpoint.BaseCommit != "" && c.Workspace.Directory == "" {
+		return []api.Start{{URL: c.Workspace.Source.Repo, Ref: c.Workspace.Source.Ref, Commit: checkpoint.BaseCommit}}
+	}
+	var starts []api.Start
+	for _, mount := range checkpoint.Bases {
+		start := api.Start{Path: mount.Path, URL: mount.Base.Repo, Commit: mount.Base.Commit}
+		for _, source := range c.Workspace.Repos() {
+			if source.Path == mount.Path {
+				start.Ref = source.Ref
+			}
+		}
+		starts = append(starts, start)
+	}
+	return starts
 }
 
 // Reset stops the jobs of the conversations with that ID, and deletes all that is stored for them.

@@ -28,6 +28,7 @@ type Service struct {
 	Texts         *Texts
 	Conversations *Conversations
 	Files         *Files
+	Imports       *Imports
 	Agents        *Agents
 	Usage         *Usage
 
@@ -59,6 +60,7 @@ func New(options Options) *Service {
 	s.Texts = &Texts{jobs: s.Jobs, results: s.Results, events: events, blobs: shared.Blobs}
 	s.Conversations = &Conversations{broker: jobs, waiter: waiter}
 	s.Files = &Files{conversations: s.Conversations, blobs: snapshot.Cached(shared.Blobs, indexCacheBytes)}
+	s.Imports = &Imports{broker: jobs, blobs: shared.Blobs}
 	s.Usage = &Usage{store: shared.Store}
 	s.Agents = &Agents{broker: jobs, bus: shared.Bus, usage: s.Usage}
 	s.Turns = &Turns{
