@@ -31,6 +31,7 @@ func main() {
 		},
 		AgentEnvironment: agentEnvironment,
 		ExamineAgent:     examineAgent,
+		NativeCLIs:       nativeCLIs(),
 	}
 	os.Exit(program.Run(context.Background(), os.Args))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/agentshim/agentshim/internal/daemon"
+	"github.com/agentshim/agentshim/internal/native"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/worker"
@@ -19,12 +20,16 @@ import (
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
+// nativeCLIs returns the adapters of the built-in agents, which also know the sessions of the user's own CLIs.
+func nativeCLIs() native.CLIs {
+	return native.CLIs{"claude": claude.Adapter{}, "codex": codex.Adapter{}, "gemini": gemini.Adapter{}}
+}
+
 // adapters returns each agent's adapter, by the agent's name. The agents file may add agents that speak ACP.
 func adapters(settings *config.Settings) map[string]agent.Adapter {
-	byName := map[string]agent.Adapter{
-		"claude": claude.Adapter{},
-		"codex":  codex.Adapter{},
-		"gemini": gemini.Adapter{},
+	byName := map[string]agent.Adapter{}
+	for name, adapter := range nativeCLIs() {
+		byName[name] = adapter
 	}
 	for name, custom := range settings.Custom.Agents {
 		if byName[name] == nil {

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,8 +19,16 @@ import (
 func sessionsCommand(p *Program) *cobra.Command {
 	cmd := listConversationsCommand(p)
 	cmd.Use = "sessions"
-	cmd.Short = "List, export and reset conversations"
-	cmd.AddCommand(listConversationsCommand(p), resetConversationCommand(p), exportConversationCommand(p))
+	cmd.Short = "List, read, fork and reset conversations, and move them to an agent's own CLI and back"
+	cmd.AddCommand(
+		exportConversationCommand(p),
+		forkConversationCommand(p),
+		importSessionCommand(p),
+		listConversationsCommand(p),
+		openConversationCommand(p),
+		readFileCommand(p),
+		resetConversationCommand(p),
+	)
 	return cmd
 }
 
@@ -100,6 +110,87 @@ func exportConversationCommand(p *Program) *cobra.Command {
 			return errors.New("an archive is not for a terminal: add >FILE.tar.gz")
 		}
 		return s.client.Export(ctx, api.ConversationRef{ContextID: args[0], Agent: *agent}, s.out)
+	})
+	return cmd
+}
+
+func readFileCommand(p *Program) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "read CONTEXT [PATH]",
+		Short:   "Print a file of a conversation's workspace, or list a folder",
+		Example: "  agentshim sessions read fix\n  agentshim sessions read fix docs/plot.png >plot.png",
+		Args:    cobra.RangeArgs(1, 2),
+	}
+	agent := addAgentFilter(cmd)
+	cmd.RunE = p.withSession(func(ctx context.Context, s *session, args []string) error {
+		read := api.ReadFile{ConversationRef: api.ConversationRef{ContextID: args[0], Agent: *agent}, Path: "."}
+		if len(args) == 2 {
+			read.Path = args[1]
+		}
+		return s.client.ReadFile(ctx, read, s.out, func() error {
+			if s.out.isTerminal {
+				return fmt.Errorf("%s is no text, and so not for a terminal: add >FILE", read.Path)
+			}
+			return nil
+		})
+	})
+	return cmd
+}
+
+const forkHelp = `Begin a conversation as a copy of another, as that stood after its last turn, and send it a first message.
+The same agent gets the history and the files. Another agent gets only the files.
+The prompt, the output and the exit code are as for ` + "`agentshim ask`."
+
+const forkExamples = `  agentshim sessions fork fix other-way "Try it without the cache."
+  agentshim sessions fork fix docs --to gemini "Document the change."`
+
+// forkFlags are those of `ask` that make sense for a fork, which has its name and its workspace already.
+var forkFlags = []string{"new", "background", "model", "effort", "permission", "schema", "timeout", "request-id", "quiet", "stream", "json"}
+
+func forkConversationCommand(p *Program) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "fork CONTEXT NEW-CONTEXT [PROMPT] [-]",
+		Short:   "Begin a conversation as a copy of another",
+		Long:    forkHelp,
+		Example: forkExamples,
+		Args:    cobra.MinimumNArgs(2),
+	}
+	agent := addAgentFilter(cmd)
+	to := cmd.Flags().String("to", "", "give the copy to this agent, or to each of several, as in codex,gemini (default the same one)")
+	completeFlag(cmd, "to", config.BuiltInAgents()...)
+	var f askFlags
+	var ask cobra.Command
+	f.register(&ask)
+	for _, name := range forkFlags {
+		cmd.Flags().AddFlag(ask.Flags().Lookup(name))
+	}
+	cmd.Flag("new").Usage = "replace a conversation that has the new name"
+	cmd.Flag("permission").Usage = "what the agent may do: read, edit or full (default edit)"
+	cmd.RunE = p.withSession(func(ctx context.Context, s *session, args []string) error {
+		if args[1] == "" {
+			return errors.New("give the new conversation a name")
+		}
+		f.conversation = args[1]
+		options, err := f.turnOptions()
+		if err != nil {
+			return err
+		}
+		source, err := s.client.Conversation(ctx, api.ConversationRef{ContextID: args[0], Agent: *agent})
+		if err != nil {
+			return err
+		}
+		prompt, err := promptReader{stdin: p.Stdin, maxBytes: int(s.settings.MaxBodyBytes), stderr: s.err}.read(args[2:])
+		if err != nil {
+			return err
+		}
+		messages := f.messages(strings.Split(cmp.Or(*to, source.Agent), ","), prompt.text, options)
+		for i := range messages {
+			messages[i].Fork = api.Fork{ForkFrom: source.ContextID, ForkAgent: source.Agent}
+		}
+		if err := f.ask(ctx, s, messages); err != nil {
+			return err
+		}
+		return prompt.checkLateInput()
 	})
 	return cmd
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/daemon"
 	"github.com/agentshim/agentshim/internal/doctor"
+	"github.com/agentshim/agentshim/internal/native"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/redact"
 )
@@ -37,6 +38,7 @@ type Program struct {
 	// AgentEnvironment returns the variables that matter to agentshim or to an agent. A local engine is sent only these.
 	AgentEnvironment func(*config.Settings) map[string]string
 	ExamineAgent     doctor.ExamineAgent
+	NativeCLIs       native.CLIs
 
 	// secrets are those of the loaded settings. They are masked in the error that ends the program.
 	secrets redact.Secrets

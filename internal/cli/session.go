@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/client"
 	"github.com/agentshim/agentshim/internal/engine"
+	"github.com/agentshim/agentshim/internal/native"
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -22,6 +23,8 @@ type session struct {
 	settings *config.Settings
 	// client calls the gateway at SHIM_URL if that is set, and otherwise the local engine.
 	client *client.Client
+	// machine has the sessions of the user's own CLIs.
+	machine native.Machine
 	// out gets what the user asked for, and err gets everything else.
 	out *output
 	err *output
@@ -52,7 +55,15 @@ func (p *Program) newSession(cmd *cobra.Command) (*session, error) {
 		return nil, err
 	}
 	columns, _ := strconv.Atoi(settings.Env["COLUMNS"]) // What is no number counts as unset.
-	return &session{settings: settings, client: gateway, out: newOutput(p.Stdout, columns), err: newOutput(p.Stderr, columns)}, nil
+	machine := native.Machine{Settings: settings, CLIs: p.NativeCLIs, Gateway: gateway}
+	gateway.AgentWithSession = machine.AgentWithSession
+	return &session{
+		settings: settings,
+		client:   gateway,
+		machine:  machine,
+		out:      newOutput(p.Stdout, columns),
+		err:      newOutput(p.Stderr, columns),
+	}, nil
 }
 
 func (p *Program) newClient(settings *config.Settings) (*client.Client, error) {

@@ -139,6 +139,9 @@ func (b *Bridge) header(call request) http.Header {
 	if name := cmp.Or(call.params.Name, call.params.TaskID); name != "" {
 		header.Set("Mcp-Name", url.QueryEscape(name)) // This leaves our own names as they are, and makes any other fit for a header.
 	}
+	if call.params.Name == "send_message" {
+		b.client.markNativeSession(header, call.params.Arguments.ContextID)
+	}
 	return header
 }
 

@@ -3,7 +3,6 @@ package client
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -27,6 +27,11 @@ type Client struct {
 	HTTP *http.Client
 	// Token returns the bearer token. It is nil for the local engine, whose transport authenticates.
 	Token func(context.Context) (string, error)
+	// AgentWithSession, if set, returns the agent whose own CLI has a session with an ID on this machine, or "".
+	AgentWithSession func(id string) string
+
+	// notNative is the last context_id that AgentWithSession did not know, so that a conversation's later messages need not ask.
+	notNative atomic.Pointer[string]
 }
 
 // StatusError is a response whose HTTP status is not a success.
@@ -51,21 +56,49 @@ func newStatusError(status int, body []byte) *StatusError {
 
 // Call calls a tool, and decodes the JSON in its text into result. If the tool fails, its text is the error.
 func (c *Client) Call(ctx context.Context, tool string, args, result any) error {
-	body, err := json.Marshal(args)
+	content, err := c.call(ctx, tool, args)
 	if err != nil {
 		return err
 	}
+	return json.Unmarshal([]byte(content.Text), result)
+}
+
+// call returns what a tool gives.
+func (c *Client) call(ctx context.Context, tool string, args any) (api.Content, error) {
+	body, err := json.Marshal(args)
+	if err != nil {
+		return api.Content{}, err
+	}
+	header := http.Header{}
+	if message, ok := args.(api.SendMessage); ok {
+		c.markNativeSession(header, message.ContextID)
+	}
+	response, err := c.do(ctx, http.MethodPost, "/api/tools/"+tool, body, header)
+	if err != nil {
+		return api.Content{}, err
+	}
 	var reply api.ToolResult
-	if err := c.fetch(ctx, http.MethodPost, "/api/tools/"+tool, body, &reply); err != nil {
-		return err
+	switch err := decode(response, &reply); {
+	case err != nil:
+		return api.Content{}, err
+	case len(reply.Content) == 0:
+		return api.Content{}, fmt.Errorf("%s gave no result: check that SHIM_URL leads to agentshim", tool)
+	case reply.IsError:
+		return api.Content{}, errors.New(reply.Content[0].Text)
 	}
-	if len(reply.Content) == 0 {
-		return fmt.Errorf("%s gave no result: check that SHIM_URL leads to agentshim", tool)
+	return reply.Content[0], nil
+}
+
+// markNativeSession tells the gateway if a message's context_id is the ID of a native session, which it cannot know.
+func (c *Client) markNativeSession(header http.Header, contextID string) {
+	if last := c.notNative.Load(); c.AgentWithSession == nil || last != nil && *last == contextID {
+		return
 	}
-	if reply.IsError {
-		return errors.New(reply.Content[0].Text)
+	if agent := c.AgentWithSession(contextID); agent != "" {
+		header.Set(api.NativeSessionHeader, agent)
+	} else {
+		c.notNative.Store(&contextID)
 	}
-	return json.Unmarshal([]byte(reply.Content[0].Text), result)
 }
 
 // ReadJob writes all the pages of a job's text to out, beginning at the offset in args.
@@ -83,29 +116,6 @@ func (c *Client) ReadJob(ctx context.Context, args api.ReadJob, out io.Writer) e
 		}
 		args.Offset = float64(*page.NextOffset)
 	}
-}
-
-// Export writes a conversation's archive to out. It fails if that was cut off.
-// If it is whole but out of date, it writes it, and then fails.
-func (c *Client) Export(ctx context.Context, conversation api.ConversationRef, out io.Writer) error {
-	query := url.Values{"context_id": {conversation.ContextID}, "agent": {conversation.Agent}}
-	response, err := c.open(ctx, http.MethodGet, "/api/export?"+query.Encode(), nil)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	// A proxy may turn a broken connection into a clean end, so only gzip's own end shows that the archive is whole.
-	unpacked, err := gzip.NewReader(io.TeeReader(response.Body, out))
-	if err == nil {
-		_, err = io.Copy(io.Discard, unpacked)
-	}
-	if err != nil {
-		return fmt.Errorf("the export broke off, so the archive is incomplete: %w", err)
-	}
-	if behind := response.Header.Get(api.BehindHeader); behind != "" {
-		return errors.New(behind)
-	}
-	return nil
 }
 
 // WhoAmI returns the caller that the gateway takes this client for.
@@ -136,8 +146,16 @@ func (c *Client) CheckReady(ctx context.Context) error {
 
 // fetch decodes the JSON body of a successful response.
 func (c *Client) fetch(ctx context.Context, method, path string, body []byte, result any) error {
-	response, err := c.open(ctx, method, path, body)
+	response, err := c.do(ctx, method, path, body, nil)
 	if err != nil {
+		return err
+	}
+	return decode(response, result)
+}
+
+// decode decodes and closes the JSON body of a successful response.
+func decode(response *http.Response, result any) error {
+	if err := checkStatus(response); err != nil {
 		return err
 	}
 	defer response.Body.Close()
@@ -150,15 +168,23 @@ func (c *Client) open(ctx context.Context, method, path string, body []byte) (*h
 	if err != nil {
 		return nil, err
 	}
+	if err := checkStatus(response); err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+// checkStatus closes a response that is no success, and returns its *StatusError.
+func checkStatus(response *http.Response) error {
 	if response.StatusCode == http.StatusOK {
-		return response, nil
+		return nil
 	}
 	defer response.Body.Close()
 	message, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // Without it, the status says enough.
-	return nil, newStatusError(response.StatusCode, message)
+	return newStatusError(response.StatusCode, message)
 }
 
-// do sends a request with the token, and returns the response whatever its status.
+// do sends a request whose body is JSON, and returns the response whatever its status.
 func (c *Client) do(ctx context.Context, method, path string, body []byte, header http.Header) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.URL+path, bytes.NewReader(body))
 	if err != nil {
@@ -166,8 +192,13 @@ func (c *Client) do(ctx context.Context, method, path string, body []byte, heade
 	}
 	maps.Copy(request.Header, header)
 	request.Header.Set("Content-Type", "application/json")
+	return c.send(request)
+}
+
+// send sends a request with the token.
+func (c *Client) send(request *http.Request) (*http.Response, error) {
 	if c.Token != nil {
-		token, err := c.Token(ctx)
+		token, err := c.Token(request.Context())
 		if err != nil {
 			return nil, &StatusError{Status: http.StatusUnauthorized, Message: err.Error()}
 		}

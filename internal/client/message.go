@@ -27,8 +27,11 @@ type request struct {
 
 // routingParams are the only parameters that the bridge reads.
 type routingParams struct {
-	Name   string `json:"name"`
-	TaskID string `json:"taskId"`
+	Name      string `json:"name"`
+	TaskID    string `json:"taskId"`
+	Arguments struct {
+		ContextID string `json:"context_id"`
+	} `json:"arguments"`
 	// RequestID names the call that a cancellation is for.
 	RequestID json.RawMessage `json:"requestId"`
 	Meta      struct {
