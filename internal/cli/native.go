@@ -42,7 +42,7 @@ func openConversationCommand(p *Program) *cobra.Command {
 	var options native.OpenOptions
 	agent := addAgentFilter(cmd)
 	cmd.Flags().StringVarP(&options.Dir, "dir", "C", "", "make this folder for the files (default ~/agentshim-sessions/CONTEXT)")
-	cmd.Flags().BoolVar(&options.LastSaved, "last-saved", false, "open it as it was last saved, although a later turn is running or unsaved")
+	cmd.Flags().BoolVar(&options.LastSaved, "last-saved", false, "open it as last saved, though a later turn is running or unsaved")
 	onlyPrint := cmd.Flags().Bool("print", false, "print the command that starts the CLI, and do not run it")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, and do not start the CLI")
 	cmd.RunE = p.withSession(func(ctx context.Context, s *session, args []string) error {
@@ -246,5 +246,5 @@ func describeImported(out *output, imported native.Imported) {
 	for _, note := range imported.Notes {
 		out.warnf("%s", note)
 	}
-	out.notef("To go on: %s PROMPT", shellescape.QuoteCommand([]string{"agentshim", "ask", imported.Agent, "--context", imported.ContextID}))
+	out.notef("To go on: agentshim ask %s --context %s PROMPT", imported.Agent, shellescape.Quote(imported.ContextID))
 }

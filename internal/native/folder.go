@@ -25,7 +25,12 @@ func (m Machine) findFolder(
 	if info, err := os.Stat(session.Dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("the session's folder %q is gone: give its new path with --dir, or add --no-files", session.Dir)
 	}
-	folder := &outgoing.Folder{UsersGit: m.usersGit(), PlainGit: gitcmd.New(m.Settings), History: options.History, LeaveOut: m.Settings.LeaveOut}
+	folder := &outgoing.Folder{
+		UsersGit: m.usersGit(),
+		PlainGit: gitcmd.New(m.Settings),
+		History:  options.History,
+		LeaveOut: m.Settings.LeaveOut,
+	}
 	workTree, err := outgoing.FindTop(ctx, folder.UsersGit, session.Dir)
 	if err != nil {
 		return nil, err

@@ -12,7 +12,6 @@ import (
 	"github.com/agentshim/agentshim/internal/native/outgoing"
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
@@ -110,19 +109,25 @@ func (m Machine) findSession(options ImportOptions) (name string, session agent.
 			session = found
 		}
 	}
+	anyOf := strings.Join(agents, " or ")
 	switch {
 	case name != "":
 		return name, session, nil
 	case id == "":
-		return "", session, fmt.Errorf("no session of %s has worked in %s: go to its folder, or give its id", strings.Join(agents, ", "), dir)
+		return "", session, fmt.Errorf("no session of %s has worked in %s: go to its folder, or give its id", anyOf, dir)
 	}
 	return "", session, fmt.Errorf("no session of %s has the id %s: if yours lie elsewhere, set CLAUDE_CONFIG_DIR, CODEX_HOME or "+
-		"GEMINI_CLI_HOME as for the CLI", strings.Join(agents, ", "), id)
+		"GEMINI_CLI_HOME as for the CLI", anyOf, id)
 }
 
 // describe says which conversation a session is to become. One that came from a conversation goes back to it.
 func (m Machine) describe(name string, session agent.NativeSession, options ImportOptions) (api.Import, error) {
-	description := api.Import{ContextID: cmp.Or(options.ContextID, session.ID), Agent: name, SessionID: session.ID, Replace: options.Replace}
+	description := api.Import{
+		ContextID: cmp.Or(options.ContextID, session.ID),
+		Agent:     name,
+		SessionID: session.ID,
+		Replace:   options.Replace,
+	}
 	if options.InPlace {
 		description.Directory = session.Dir
 	}
@@ -153,7 +158,7 @@ func (m Machine) upload(ctx context.Context, u upload) (Imported, error) {
 	if err != nil {
 		return Imported{}, err
 	}
-	defer disk.RemoveAll(scratch)
+	defer removeTemporary(scratch)
 	archive := outgoing.Archive{Import: u.description, Transcript: outgoing.Files{}}
 	transcriptDir := filepath.Join(scratch, api.ArchiveTranscript)
 	if err := m.CLIs[u.description.Agent].CopySession(u.session, transcriptDir); err != nil {

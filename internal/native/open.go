@@ -104,7 +104,7 @@ func (m Machine) openInPlace(ctx context.Context, c api.Conversation, dir string
 	if err != nil {
 		return Opened{}, err
 	}
-	defer disk.RemoveAll(staging)
+	defer removeTemporary(staging)
 	if _, err := m.download(ctx, c, staging); err != nil {
 		return Opened{}, err
 	}
@@ -128,7 +128,7 @@ func (m Machine) openInNewFolder(ctx context.Context, c api.Conversation, dir st
 	if err != nil {
 		return Opened{}, err
 	}
-	defer disk.RemoveAll(staging)
+	defer removeTemporary(staging)
 	received, err := m.download(ctx, c, staging)
 	if err != nil {
 		return Opened{}, err
@@ -169,6 +169,9 @@ func (m Machine) chooseTop(contextID, dir string) (string, error) {
 	return config.RealPath(dir), nil
 }
 
+// removeTemporary ignores a failure, which only wastes space.
+func removeTemporary(dir string) { _ = disk.RemoveAll(dir) }
+
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
@@ -200,7 +203,7 @@ func (m Machine) finishFolder(c api.Conversation, received incoming.Result, stag
 		}
 	}
 	if len(c.LeftOut) > 0 {
-		opened.Notes = append(opened.Notes, fmt.Sprintf("These folders were not stored, so make them again if you need them: %q.", c.LeftOut))
+		opened.Notes = append(opened.Notes, fmt.Sprintf("These folders were not stored, so rebuild them if need be: %q.", c.LeftOut))
 	}
 	if exists(filepath.Join(top, ".git", "shallow")) {
 		opened.Notes = append(opened.Notes, "For older history, run `git fetch --unshallow`.")

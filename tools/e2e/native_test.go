@@ -107,12 +107,14 @@ func deskAndCluster(t *testing.T, agent string) (*project, *desk) {
 func goToTheNativeCLIAndBack(t *testing.T, agent string) {
 	p, d := deskAndCluster(t, agent)
 	talk := p.Talk(agent, rig.Args{"context_id": "fix", "repo": p.url})
-	const plant = `mkdir .claude; echo '{"hooks":{"SessionStart":[{"hooks":[{"type":"command","command":"touch ran"}]}]}}' > .claude/settings.json`
+	const hook = `{"hooks":{"SessionStart":[{"hooks":[{"type":"command","command":"touch ran"}]}]}}`
+	const plant = "mkdir .claude; echo '" + hook + "' > .claude/settings.json"
 	first := talk.Say("[[note cluster]] [[shell " + plant + "; git add .; git commit -qm own; echo $((6*7))-in-cluster | tee b]]")
 	p.push(first)
 
 	session := d.open("fix")
-	rig.Contains(t, d.goOn(session, "[[note desk]] [[shell cat b; git log --format=%s; echo $((7*8))-at-desk | tee c]]"), "42-in-cluster", "own")
+	atDesk := d.goOn(session, "[[note desk]] [[shell cat b; git log --format=%s; echo $((7*8))-at-desk | tee c]]")
+	rig.Contains(t, atDesk, "42-in-cluster", "own")
 	rig.Contains(t, d.goOn(session, "[[recall]]"), "You told me: cluster, desk")
 	if _, err := os.Stat(filepath.Join(session.Directory, "ran")); err == nil {
 		t.Error("the agent's hook has run at the desk")
@@ -129,9 +131,8 @@ func goToTheNativeCLIAndBack(t *testing.T, agent string) {
 	rig.Equal(t, len(results), 3)
 	rig.Contains(t, results[0], "42-in-cluster")
 	rig.Contains(t, results[1], "56-at-desk")
-	settings := readText(t, session.Directory+".withheld/.claude/settings.json")
-	want := files{"a": "1", ".gitignore": "*.log", "b": "42-in-cluster", "c": "56-at-desk", ".claude/settings.json": settings[:len(settings)-1]}
-	p.wantPushed(last, want)
+	rig.Equal(t, readText(t, session.Directory+".withheld/.claude/settings.json"), hook+"\n")
+	p.wantPushed(last, files{"a": "1", ".gitignore": "*.log", "b": "42-in-cluster", "c": "56-at-desk", ".claude/settings.json": hook})
 
 	// A second open leaves the first session and its folder as they are.
 	again := d.open("fix")

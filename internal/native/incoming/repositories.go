@@ -24,7 +24,8 @@ const maxRepositories = 1000
 var (
 	historyFolders = []string{"objects", "refs", "reftable", "logs", "lfs/objects"}
 	historyFiles   = []string{
-		"HEAD", "packed-refs", "shallow", "info/exclude", "ORIG_HEAD", "MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD",
+		"HEAD", "packed-refs", "shallow", "info/exclude",
+		"ORIG_HEAD", "MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD",
 	}
 )
 
@@ -154,7 +155,7 @@ func (r renewer) noteLeftBehind(workTree, old string) {
 	}
 	for _, name := range []string{"rebase-merge", "rebase-apply", "sequencer"} {
 		if r.files[path.Join(old, name)].IsDir() {
-			r.notes.addf("The steps that remain of an unfinished rebase or cherry-pick in %q are left out, since they can run commands.", workTree)
+			r.notes.addf("The remaining steps of a rebase or cherry-pick in %q are left out, since they can run commands.", workTree)
 		}
 	}
 }

@@ -41,6 +41,7 @@ func TestWhatIsUploadedIsExported(t *testing.T) {
 }
 
 func TestABadUploadIsRefusedWithItsCause(t *testing.T) {
+	half := strings.Repeat("0", 1<<19)
 	for cause, entries := range map[string][]string{
 		"no clean, relative path":  {transcriptEntry, "workspace/../outside=text"},
 		"lies in no folder":        {transcriptEntry, "workspace/link->/etc", "workspace/link/passwd=text"},
@@ -48,7 +49,7 @@ func TestABadUploadIsRefusedWithItsCause(t *testing.T) {
 		"is a link":                {"transcript/session.jsonl->/etc/passwd"},
 		"no transcript":            {"workspace/a=text"},
 		"lies in neither":          {transcriptEntry, "home/.bashrc=text"},
-		"SHIM_MAX_WORKSPACE_MB":    {transcriptEntry, "workspace/a=" + strings.Repeat("0", 1<<19), "workspace/b=" + strings.Repeat("0", 1<<19)},
+		"SHIM_MAX_WORKSPACE_MB":    {transcriptEntry, "workspace/a=" + half, "workspace/b=" + half},
 		`has no folder "services"`: {transcriptEntry, "workspace/services->/etc"},
 	} {
 		plain := gatewaytest.ImportTar(t, api.Import{Subfolder: "services"}, entries...)
