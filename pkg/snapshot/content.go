@@ -10,9 +10,9 @@ import (
 	"io/fs"
 
 	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/gitindex"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/envelope"
 	"github.com/agentshim/agentshim/pkg/snapshot/internal/frame"
-	"github.com/agentshim/agentshim/pkg/snapshot/internal/gitindex"
 )
 
 // maxPageBytes is several times the largest page that is written.

@@ -8,7 +8,7 @@ import (
 	"os"
 
 	"github.com/agentshim/agentshim/pkg/disk"
-	"github.com/agentshim/agentshim/pkg/snapshot/internal/gitindex"
+	"github.com/agentshim/agentshim/pkg/gitindex"
 )
 
 // Git's index is large, and git rewrites it at nearly every command. So a base stores it without its stat data, and a

@@ -51,3 +51,30 @@ func (s Stat) put(entry []byte) {
 		binary.BigEndian.PutUint32(entry[modeEnd+4*i:], number)
 	}
 }
+
+// Restat returns an index for a copy of its work tree. copied returns the stat data of a file and of its copy.
+// An entry gets the copy's only if it has the original's, which shows that the file is as git last read it. The others get none.
+func Restat(original []byte, copied func(path string) (from, to Stat, ok bool)) ([]byte, error) {
+	x, err := Parse(original)
+	if err != nil {
+		return nil, err
+	}
+	data := x.data[:len(x.data)-x.hashBytes]
+	for _, e := range x.entries {
+		// Parse has moved no entry.
+		if from, to, ok := copied(e.path); ok && from.isIn(original[e.start:]) {
+			to.put(data[e.start:])
+		}
+	}
+	return append(data, checksum(data, x.hashBytes)...), nil
+}
+
+// isIn reports whether an entry has the same times, inode and size.
+func (s Stat) isIn(entry []byte) bool {
+	const timesEnd, inodeStart, sizeStart = 16, 20, 36
+	var own [statEnd]byte
+	s.put(own[:])
+	return bytes.Equal(own[:timesEnd], entry[:timesEnd]) &&
+		bytes.Equal(own[inodeStart:modeStart], entry[inodeStart:modeStart]) &&
+		bytes.Equal(own[sizeStart:], entry[sizeStart:statEnd])
+}
