@@ -40,13 +40,18 @@ func CopyTree(ctx context.Context, from, to *os.Root, name string) error {
 }
 
 type copier struct {
-	pool parallel.Pool
+	pool  parallel.Pool
+	files FileCopier
+}
+
+// FileCopier copies files from one file system to another, or within one. Its zero value is ready, and is safe for concurrent use.
+type FileCopier struct {
 	// cannotClone is set by the first clone that fails, which saves a system call for each further file.
 	cannotClone atomic.Bool
 }
 
 func (c *copier) copyEntries(ctx context.Context, from, to *os.Root) error {
-	names, err := readNames(from)
+	names, err := ReadNames(from)
 	if err != nil {
 		return err
 	}
@@ -119,7 +124,13 @@ func (c *copier) copyFile(ctx context.Context, from, to *os.Root, info fs.FileIn
 		return err
 	}
 	defer source.Close()
-	err = errors.ErrUnsupported
+	return c.files.Copy(ctx, source, to, info)
+}
+
+// Copy makes a new file in a folder, with the name, the mode and the time in info, as CopyTree does.
+// It fails with io.EOF if source is shorter than info says.
+func (c *FileCopier) Copy(ctx context.Context, source *os.File, to *os.Root, info fs.FileInfo) error {
+	err := errors.ErrUnsupported
 	if !c.cannotClone.Load() {
 		err = clone(source, to, info)
 	}

@@ -17,7 +17,7 @@ type Visitor func(dir *os.Root, path string, info fs.FileInfo) error
 // and also enters folders whose mode forbids that. It opens each folder once, which is several times quicker
 // than resolving each path from the root.
 func Walk(dir *os.Root, prefix string, visit Visitor) error {
-	names, err := readNames(dir)
+	names, err := ReadNames(dir)
 	if err != nil {
 		return err
 	}
@@ -29,7 +29,8 @@ func Walk(dir *os.Root, prefix string, visit Visitor) error {
 	return nil
 }
 
-func readNames(dir *os.Root) ([]string, error) {
+// ReadNames lists an open folder, in no order.
+func ReadNames(dir *os.Root) ([]string, error) {
 	listing, err := dir.Open(".")
 	if err != nil {
 		return nil, err

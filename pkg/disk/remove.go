@@ -79,7 +79,7 @@ func removeEntries(ctx context.Context, dir *os.Root, folder string, spare func(
 		return false, err
 	}
 	defer inner.Close()
-	names, err := readNames(inner)
+	names, err := ReadNames(inner)
 	if err != nil {
 		return false, err
 	}
