@@ -235,7 +235,8 @@ func TestTheCollectorKnowsEachPlaceWhereACheckpointRefersToABlob(t *testing.T) {
 		".Files.Head",
 		".Home.Head",
 		".Changes.Head",
-		".Pushes.Objects", // lies with the change sets, and is not inherited
+		".Applied.Changes", // is an earlier change set, and an apply does without it if it is gone
+		".Pushes.Objects",  // lies with the change sets, and is not inherited
 	}
 	if found := blobFields(reflect.TypeFor[job.Checkpoint](), ""); !slices.Equal(found, known) {
 		t.Errorf("a checkpoint refers to blobs in %q, and the collector knows of %q", found, known)

@@ -33,9 +33,11 @@ func (t *txn) fork(c *job.Conversation, submission *Submission) error {
 		return err
 	}
 	c.Workspace = job.Workspace{
-		Private: source.Workspace.Directory == "",
-		Source:  source.Workspace.Source,
-		Sources: source.Workspace.Sources,
+		Private:   source.Workspace.Directory == "",
+		Source:    source.Workspace.Source,
+		Sources:   source.Workspace.Sources,
+		Origin:    source.Workspace.Origin,
+		Subfolder: source.Workspace.Subfolder,
 	}
 	// Another agent cannot read this agent's transcript, and a review is meant to see only the files.
 	if source.Address.Agent == c.Address.Agent && !c.OneShot {
@@ -44,11 +46,20 @@ func (t *txn) fork(c *job.Conversation, submission *Submission) error {
 	} else {
 		c.Checkpoint = withoutSession(detach(source.Checkpoint))
 	}
-	if c.OneShot {
+	if !keepsChanges(c, source, submission) {
 		c.Checkpoint.Changes = job.Chain{}
 	}
 	c.Checkpoint.Revision = job.NewToken()
 	return t.inherit(c, source)
+}
+
+// keepsChanges reports whether a fork needs its source's change sets.
+func keepsChanges(fork, source *job.Conversation, submission *Submission) bool {
+	if fork.OneShot {
+		return source.Workspace.Origin != "" // a review compares a copy with what they say it began as
+	}
+	// A new copy of the source's folder begins with what the source has changed there.
+	return source.Workspace.Directory == "" || !submission.Request.Isolate
 }
 
 func checkForkable(source *job.Conversation, submission *Submission) error {

@@ -110,7 +110,7 @@ func (r *reofferer) ask(ctx context.Context, j *job.Job) (availability, error) {
 		successor: b.bus.FindSuccessor(ctx, agent, takeover),
 		overdue:   takeover.Overdue,
 		failure: job.Errorf(job.AgentUnavailable, "the worker that has this context's folder does not answer: start it again, "+
-			"or start a worker that sees the same folder at %s with SHIM_WORKDIR_SHARED=true", pinned.Workspace.Directory),
+			"or start a worker that sees the same folder at %s with SHIM_WORKDIR_SHARED=true", pinned.Workspace.UserFolder()),
 	}, nil
 }
 

@@ -60,7 +60,7 @@ func (t *txn) failDependants(failed *job.Job, c *job.Conversation) {
 		if next == nil || next.Replacement != nil {
 			break
 		}
-		if !replaces && namesWorkspace(next) {
+		if !replaces && namesWorkspace(next) && !leavesCopy(failed, next) {
 			break // it can set the conversation up by itself
 		}
 		dependants = append(dependants, next)
@@ -71,4 +71,9 @@ func (t *txn) failDependants(failed *job.Job, c *job.Conversation) {
 	}
 }
 
-func namesWorkspace(j *job.Job) bool { return len(j.Request.Repos()) > 0 || j.Request.Directory != "" }
+func namesWorkspace(j *job.Job) bool {
+	return len(j.Request.Repos()) > 0 || j.Request.Directory != "" || j.Request.Isolate
+}
+
+// leavesCopy reports whether next would work in the folder itself, where the job before it was to make a copy.
+func leavesCopy(failed, next *job.Job) bool { return failed.Request.Isolate && !next.Request.Isolate }

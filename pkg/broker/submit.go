@@ -154,7 +154,7 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	if err := t.checkLimits(submission, c); err != nil {
 		return nil, err
 	}
-	if c != nil && record.NamesSeveralRepos(j.Request) && t.isRunByFirstRelease(c) {
+	if c != nil && record.NeedsNewerRelease(j.Request) && t.isRunByFirstRelease(c) {
 		return nil, errRunByFirstRelease
 	}
 	var err error
@@ -200,6 +200,9 @@ func (t *txn) newConversation(submission *Submission) (*job.Conversation, error)
 		UID:       job.NewToken(),
 		OneShot:   submission.Request.Kind.IsOneShot(),
 		UpdatedAt: t.now,
+	}
+	if apply := submission.Request.Apply; apply != nil && apply.Task != nil {
+		pinToTask(c, apply.Task)
 	}
 	if submission.Fork == nil {
 		return c, nil

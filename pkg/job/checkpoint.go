@@ -41,6 +41,12 @@ type Checkpoint struct {
 	BaseCommit string `json:"baseCommit,omitempty"`
 	// Tree is git's hash of the stored workspace's files, or BaseCommit while they are unchanged. It is empty if it is not known.
 	Tree string `json:"tree,omitempty"`
+	// Copied says that the workspace is a copy of a folder of the user's. Its repositories borrow their history from that folder's.
+	Copied bool `json:"copied,omitempty"`
+	// ChangesBehind says that a copy has changes which Changes lacks, because git could not read them or they could not be stored.
+	ChangesBehind bool `json:"changesBehind,omitempty"`
+	// Applied is what the folder that was copied has last been given of Changes.
+	Applied *Applied `json:"applied,omitempty"`
 	// Pushes are the conversation's latest pushes, newest first. Another push may build on them.
 	Pushes []PushRecord `json:"pushes,omitempty"`
 	// PushedCommits are the commits of earlier pushes whose branches are not known, as the first release recorded them.
@@ -81,6 +87,14 @@ type Chain struct {
 	Bytes int64 `json:"bytes"`
 	// Stored is the size of all the packs in the blob store.
 	Stored int64 `json:"stored"`
+}
+
+// Applied is a state of a copy that its original has been brought to. The next apply goes on from it.
+type Applied struct {
+	// Changes is one of the conversation's change sets. Nothing holds it for this, so a fork may find it gone.
+	Changes *blob.Ref `json:"changes"`
+	// Undone says that the state is the one before that set's turn.
+	Undone bool `json:"undone,omitempty"`
 }
 
 // PushRecord is a commit that was sent to a branch. It is recorded before it is sent, so it may not have arrived.

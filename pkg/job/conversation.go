@@ -1,6 +1,9 @@
 package job
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Address names a conversation. The same ID under another caller or agent names another conversation.
 type Address struct {
@@ -59,7 +62,11 @@ type Workspace struct {
 	Folder string `json:"folder"`
 	// Directory is the folder of the user's in which the agent works. It is empty for a private workspace.
 	Directory string `json:"directory,omitempty"`
-	// Pinned says that only the conversation's last worker is known to see Directory. It is never set without a Directory.
+	// Origin is the folder of the user's that the private workspace is a copy of. It is never set with a Directory.
+	Origin string `json:"origin,omitempty"`
+	// Subfolder is where in that copy the agent works, with slashes. It is empty for the top.
+	Subfolder string `json:"subfolder,omitempty"`
+	// Pinned says that only the conversation's last worker is known to see Directory or Origin. It is never set without either.
 	Pinned bool `json:"pinned,omitempty"`
 	// Private says that the conversation has a private workspace even before its first turn, as a fork does.
 	// It is never set with a Directory.
@@ -72,6 +79,9 @@ type Workspace struct {
 
 // Repos returns the workspace's repositories.
 func (w Workspace) Repos() []Source { return oneOrSeveral(w.Source, w.Sources) }
+
+// UserFolder returns the folder of the user's that the agent works in or has a copy of, or "" if there is none.
+func (w Workspace) UserFolder() string { return cmp.Or(w.Directory, w.Origin) }
 
 func oneOrSeveral(one Source, several []Source) []Source {
 	if one.Repo != "" {

@@ -1,6 +1,10 @@
 package job
 
-import "time"
+import (
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/blob"
+)
 
 // Kind says what a job does. A worker has a runner for each.
 type Kind string
@@ -15,13 +19,15 @@ const (
 	KindReview Kind = "review"
 	// KindPush pushes a conversation's changes to a branch. Its prompt is the commit message.
 	KindPush Kind = "push"
+	// KindApply writes another job's changes to a folder of the user's, or takes them out of it.
+	KindApply Kind = "apply"
 )
 
 // IsOneShot reports whether a job of this kind leaves no conversation.
 func (k Kind) IsOneShot() bool { return k == KindTask || k == KindReview }
 
 // UsesModel reports whether a job of this kind runs an agent, and so counts as usage.
-func (k Kind) UsesModel() bool { return k != KindPush }
+func (k Kind) UsesModel() bool { return k != KindPush && k != KindApply }
 
 // Request is what a caller asked for.
 type Request struct {
@@ -50,6 +56,8 @@ type Request struct {
 
 	// Directory is a folder of the user's to work in, if the caller named one.
 	Directory string `json:"directory,omitempty"`
+	// Isolate says that a job which would work in a folder of the user's works in a private copy of it.
+	Isolate bool `json:"isolate,omitempty"`
 	// Source is a repository to clone, if the caller named one.
 	Source Source `json:"source,omitzero"`
 	// Sources takes the place of Source if the repositories are to lie in folders of the workspace.
@@ -59,9 +67,10 @@ type Request struct {
 	// NeedsIsolation says that the caller is not the operator, so the job may run only under SHIM_ISOLATION=context.
 	NeedsIsolation bool `json:"needsWall,omitempty"`
 
-	// Review is set for KindReview, and Push for KindPush.
+	// Review is set for KindReview, Push for KindPush, and Apply for KindApply.
 	Review *Review `json:"review,omitempty"`
 	Push   *Push   `json:"push,omitempty"`
+	Apply  *Apply  `json:"apply,omitempty"`
 }
 
 // Repos returns the repositories that the caller named.
@@ -80,6 +89,26 @@ type Push struct {
 	Repo string `json:"repo,omitempty"`
 	// KeepCommits pushes the agent's own commits, instead of one commit with all of their changes.
 	KeepCommits bool `json:"keepCommits,omitempty"`
+}
+
+// Apply says whose changes to apply. Those of a turn are applied by a job in the turn's conversation.
+type Apply struct {
+	// JobID names the job that made the changes.
+	JobID string `json:"jobId"`
+	// Changes is that job's change set, which belongs to it or to its conversation.
+	Changes *blob.Ref `json:"changes"`
+	// Reverse undoes that job's own turn.
+	Reverse bool `json:"reverse,omitempty"`
+	// ConversationUID is that of the turn's conversation. It is empty for a task.
+	ConversationUID string `json:"contextUid,omitempty"`
+	// Task is where a task ran, since it has left no conversation that says so.
+	Task *TaskPlace `json:"task,omitempty"`
+}
+
+// TaskPlace is the folder of the user's that a task worked in or copied, and the worker that saw it.
+type TaskPlace struct {
+	Workspace Workspace `json:"place"`
+	Worker    string    `json:"worker"`
 }
 
 // RepoAccess says which of the allowed repositories a caller may use.

@@ -12,6 +12,8 @@ type Result struct {
 	PID int `json:"pid,omitempty"`
 	// Directory is the folder of the user's in which the CLI ran. It is empty for a private workspace.
 	Directory string `json:"directory,omitempty"`
+	// Origin is the folder of the user's in whose private copy the CLI ran.
+	Origin string `json:"origin,omitempty"`
 	// Error says why the job failed. A completed job has one too if its turn could not be saved.
 	Error *Error `json:"error,omitempty"`
 	// SessionID is the CLI's own name for the conversation.
@@ -36,6 +38,8 @@ type Changes struct {
 	BaseCommit string `json:"baseCommit,omitempty"`
 	// Bases takes the place of BaseCommit if the repositories lie in folders of the workspace.
 	Bases []BaseCommit `json:"bases,omitempty"`
+	// Partial says that the change set lacks what some earlier turn did to a copy, so it must not be applied.
+	Partial bool `json:"partial,omitempty"`
 	// Stored is the size in the blob store of this turn's own change set, with its patches.
 	Stored int64 `json:"stored,omitempty"`
 }

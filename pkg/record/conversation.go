@@ -11,6 +11,9 @@ import (
 // What must survive that is therefore also stored in fields that it knows.
 
 func conversationFormat(c *job.Conversation) int {
+	if c.Workspace.Origin != "" {
+		return formatCopies
+	}
 	if c.Forked || len(c.Inherited.From) > 0 || len(c.Checkpoint.Bases) > 0 || len(c.Workspace.Sources) > 0 {
 		return formatShared
 	}
@@ -66,8 +69,9 @@ func restorePackFormats(c job.Checkpoint) job.Checkpoint {
 // They leave a pinned conversation to its last worker, which is a newer one, or none in the case of a fork.
 //
 // A true pin is in a folder of the user's, and so has a Directory and is not Private. A false pin breaks that rule.
+// A copy of such a folder needs none, since its format keeps the first release away.
 func addFalsePin(w job.Workspace) job.Workspace {
-	if w.Pinned {
+	if w.Pinned || w.Origin != "" {
 		return w
 	}
 	w.Pinned = true
@@ -77,7 +81,9 @@ func addFalsePin(w job.Workspace) job.Workspace {
 	return w
 }
 
-func hasFalsePin(w job.Workspace) bool { return w.Pinned && (w.Directory == "" || w.Private) }
+func hasFalsePin(w job.Workspace) bool {
+	return w.Pinned && w.Origin == "" && (w.Directory == "" || w.Private)
+}
 
 func removeFalsePin(w job.Workspace) job.Workspace {
 	w.Pinned = false

@@ -54,6 +54,8 @@ type hashedRequest struct {
 	Timeout        time.Duration  `json:"timeout"`
 	Parts          job.Prompt     `json:"parts,omitempty"`
 	Sources        []job.Source   `json:"sources,omitempty"`
+	Isolate        bool           `json:"isolate,omitempty"`
+	Apply          *job.Apply     `json:"apply,omitempty"`
 }
 
 func newHashedRequest(request job.Request) hashedRequest {
@@ -77,5 +79,7 @@ func newHashedRequest(request job.Request) hashedRequest {
 		Timeout:        request.Timeout,
 		Parts:          storeRequest(request).Parts,
 		Sources:        request.Sources,
+		Isolate:        request.Isolate,
+		Apply:          request.Apply,
 	}
 }

@@ -59,7 +59,11 @@ func decodeJob(payload []byte) (job.Job, error) {
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
 	switch {
-	case NamesSeveralRepos(j.Request) || len(j.HeldBases) > 0:
+	case usesCopy(j.Request) || j.Result.Origin != "":
+		return formatCopies
+	case j.Replacement != nil && conversationFormat(j.Replacement) == formatCopies:
+		return formatCopies
+	case namesSeveralRepos(j.Request) || len(j.HeldBases) > 0:
 		return formatShared
 	case j.Result.Changes != nil && len(j.Result.Changes.Bases) > 0:
 		return formatShared
@@ -76,8 +80,15 @@ func jobFormat(j *job.Job) int {
 	}
 }
 
-// NamesSeveralRepos reports whether a request is for a workspace with repositories in folders, which the first release does not know.
-func NamesSeveralRepos(request job.Request) bool {
+// NeedsNewerRelease reports whether the first release cannot read a job with that request, even while the job waits behind another.
+func NeedsNewerRelease(request job.Request) bool {
+	return usesCopy(request) || namesSeveralRepos(request)
+}
+
+func usesCopy(request job.Request) bool { return request.Isolate || request.Apply != nil }
+
+// namesSeveralRepos reports whether a request is for a workspace with repositories in folders.
+func namesSeveralRepos(request job.Request) bool {
 	return len(request.Sources) > 0 || (request.Push != nil && request.Push.Repo != "")
 }
 

@@ -30,8 +30,11 @@ const (
 	// formatShared is a record that has several repositories, or shares blobs with others. The first release would drop
 	// the fields that say so, and would delete blobs that others hold.
 	formatShared = 4
+	// formatCopies is a record about a copy of a user's folder, or a job that applies changes. An older worker would
+	// run the agent in the folder itself.
+	formatCopies = 5
 
-	newestFormat = formatShared
+	newestFormat = formatCopies
 )
 
 const headerStart = `{"format":`

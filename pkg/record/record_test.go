@@ -118,7 +118,7 @@ func TestARecordWithNoFieldsIsValidJSON(t *testing.T) {
 }
 
 func TestANewerFormatIsRefusedWhateverFollowsItsHeader(t *testing.T) {
-	for _, data := range []string{`{"format":5,"id":"a"}`, `{"format":10,"id":7}`, "{\"format\":5\x00\xa1binary"} {
+	for _, data := range []string{`{"format":9,"id":"a"}`, `{"format":10,"id":7}`, "{\"format\":9\x00\xa1binary"} {
 		if err := record.Decode([]byte(data), &job.Job{}); !errors.Is(err, record.ErrNewerFormat) {
 			t.Errorf("Decode(%q) = %v, want ErrNewerFormat", data, err)
 		}
@@ -164,6 +164,10 @@ func TestAJobHasTheLowestFormatThatHoldsIt(t *testing.T) {
 		"their changes":             {job.Job{Result: job.Result{Changes: &job.Changes{Bases: []job.BaseCommit{{}}}}}, "4"},
 		"a hold on a base":          {job.Job{HeldBases: []string{"a"}}, "4"},
 		"a fork as its replacement": {job.Job{Replacement: &job.Conversation{Inherited: job.Inheritance{From: []string{"a"}}}}, "4"},
+		"isolate":                   {job.Job{State: job.Queued, Request: job.Request{Isolate: true}}, "5"},
+		"an apply":                  {job.Job{Request: job.Request{Apply: &job.Apply{}}}, "5"},
+		"a later turn in a copy":    {job.Job{Result: job.Result{Origin: "/a"}}, "5"},
+		"a copy as its replacement": {job.Job{Replacement: &job.Conversation{Workspace: job.Workspace{Origin: "/a"}}}, "5"},
 		"a part that is not a text": {job.Job{Request: job.Request{Prompt: job.Prompt{{Type: "image"}}}}, "3"},
 	}
 	for name, test := range tests {
@@ -174,7 +178,7 @@ func TestAJobHasTheLowestFormatThatHoldsIt(t *testing.T) {
 	}
 }
 
-func TestAConversationHasFormat4OnlyIfTheFirstReleaseWouldHarmIt(t *testing.T) {
+func TestAConversationHasAHigherFormatOnlyIfTheFirstReleaseWouldHarmIt(t *testing.T) {
 	tests := map[string]struct {
 		conversation job.Conversation
 		format       string
@@ -185,6 +189,7 @@ func TestAConversationHasFormat4OnlyIfTheFirstReleaseWouldHarmIt(t *testing.T) {
 		"several repositories": {job.Conversation{Workspace: job.Workspace{Sources: []job.Source{{Repo: "a"}}}}, "4"},
 		"a fork":               {job.Conversation{Inherited: job.Inheritance{From: []string{"a"}}}, "4"},
 		"a fork's source":      {job.Conversation{Forked: true}, "4"},
+		"a copy":               {job.Conversation{Workspace: job.Workspace{Origin: "/a"}}, "5"},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -194,19 +199,21 @@ func TestAConversationHasFormat4OnlyIfTheFirstReleaseWouldHarmIt(t *testing.T) {
 	}
 }
 
-// These files have each field that came with format 4.
-func TestRecordsOfFormat4AreWrittenBackAsTheyWere(t *testing.T) {
-	stored, err := os.ReadFile("testdata/format4/conversation.json")
-	testenv.Must(t, err)
-	c := decode[job.Conversation](t, stored)
-	wantEqual(t, c.Unknown, job.UnknownFields(nil))
-	wantEqual(t, tree(t, encode(t, c)), tree(t, stored))
+// These files have each field that came with their format.
+func TestRecordsOfLaterFormatsAreWrittenBackAsTheyWere(t *testing.T) {
+	for _, dir := range []string{"testdata/format4", "testdata/format5"} {
+		stored, err := os.ReadFile(dir + "/conversation.json")
+		testenv.Must(t, err)
+		c := decode[job.Conversation](t, stored)
+		wantEqual(t, c.Unknown, job.UnknownFields(nil))
+		wantEqual(t, tree(t, encode(t, c)), tree(t, stored))
 
-	stored, err = os.ReadFile("testdata/format4/job.json")
-	testenv.Must(t, err)
-	j := decode[job.Job](t, stored)
-	wantEqual(t, j.Unknown, job.UnknownFields(nil))
-	wantEqual(t, tree(t, encode(t, j)), tree(t, stored))
+		stored, err = os.ReadFile(dir + "/job.json")
+		testenv.Must(t, err)
+		j := decode[job.Job](t, stored)
+		wantEqual(t, j.Unknown, job.UnknownFields(nil))
+		wantEqual(t, tree(t, encode(t, j)), tree(t, stored))
+	}
 }
 
 // The first release decodes the announcement of a job's end without looking at its format.

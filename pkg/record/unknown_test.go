@@ -175,7 +175,7 @@ func (f *filler) fillStruct(value reflect.Value) {
 		}
 	}
 	if workspace, ok := value.Addr().Interface().(*job.Workspace); ok {
-		workspace.Pinned = workspace.Pinned && workspace.Directory != ""
+		workspace.Pinned = workspace.Pinned && workspace.UserFolder() != ""
 		workspace.Private = workspace.Private && workspace.Directory == ""
 	}
 }
