@@ -18,7 +18,7 @@ type Set struct {
 	// Turn is what that turn changed, and Total is what all turns have changed. Both are in git's order.
 	Turn, Total []File
 	// Originals are git packs with the Before versions of Total.
-	// They are kept only for a folder of the user's, where no commit may have those versions.
+	// They are kept only for a folder of the user's and for a copy of one, where no commit may have those versions.
 	Originals []Piece
 
 	// blobs hold the pieces. A Piece names its blob by the key in this map.
@@ -42,6 +42,10 @@ type File struct {
 	Patch  Piece   `cbor:"4,keyasint"`
 	// LeftOut, if set, says why there is no patch.
 	LeftOut string `cbor:"5,keyasint,omitempty"`
+	// Ignored says that the file counts as deleted only because git has come to ignore it. It is set with Originals.
+	Ignored bool `cbor:"6,keyasint,omitempty"`
+	// Content, if set, is the ID of an object in Originals with the bytes that After is a Git LFS pointer to.
+	Content string `cbor:"7,keyasint,omitempty"`
 }
 
 // These are the values of File.LeftOut. They complete the words "left out" at the top of a patch.
@@ -61,6 +65,9 @@ const (
 	Symlink   uint32 = 0o120000
 	Submodule uint32 = 0o160000
 )
+
+// IsRegular reports whether the version is a regular file, executable or not.
+func (v Version) IsRegular() bool { return v.Mode != 0 && v.Mode != Symlink && v.Mode != Submodule }
 
 // Piece locates one zstd frame in one of a set's blobs. The frame holds a file's patch, or a git pack.
 type Piece struct {

@@ -17,7 +17,7 @@ import (
 //
 // Each stored change set lists the turn's own changes, and the total for the conversation. In a private workspace, the
 // total is measured from the bases. A user's directory has no base, and others change it between turns. There,
-// each path is measured from just before the conversation first changed it.
+// each path is measured from just before the conversation first changed it. So it is in a copy of such a directory.
 type Tracker struct {
 	Shadow *shadow.Shadow
 	Blobs  blob.Store
@@ -25,6 +25,8 @@ type Tracker struct {
 	Owner string
 	// Private says that the files are a private workspace's, which began as the shadow's mounts.
 	Private bool
+	// Copy says that they are a copy of a user's directory, so that the stored sets must be enough to change the original.
+	Copy bool
 	// Chain counts the stored sets, and has the newest as its head.
 	Chain job.Chain
 
@@ -243,7 +245,8 @@ func (t *Tracker) store(ctx context.Context, options Options, next *diff.Set) er
 		return err
 	}
 	if !t.Private {
-		if err := t.addOriginals(ctx, writer, next); err != nil {
+		t.markIgnored(next)
+		if err := t.addOriginals(ctx, writer, next, options.MaxBytes); err != nil {
 			return err
 		}
 	}

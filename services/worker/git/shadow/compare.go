@@ -14,7 +14,6 @@ import (
 
 	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
-	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
@@ -76,7 +75,7 @@ func (s *Shadow) Overlay(ctx context.Context, tree string, entries map[string]di
 	if len(entries) == 0 {
 		return tree, nil
 	}
-	index := filepath.Join(s.location.State, "overlay-"+job.NewToken())
+	index := s.scratchPath("overlay")
 	defer os.Remove(index)
 	git := s.git.WithIndex(index)
 	if tree != "" {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 
-	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot/diff"
 )
 
@@ -73,7 +72,7 @@ func (scan *Scan) Ignored(ctx context.Context, paths []string) (ignored []string
 		byDepth[depth][path] = diff.Version{Mode: 0o100644, ID: s.orEmpty("")}
 	}
 	for _, entries := range byDepth {
-		index := filepath.Join(s.location.State, "ignored-"+job.NewToken())
+		index := s.scratchPath("ignored")
 		git := s.worktrees[s.top].git.WithIndex(index)
 		putErr := s.putEntries(ctx, git, entries)
 		listed, err := git.Run(ctx, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")

@@ -33,6 +33,9 @@ type Location struct {
 	HomeEnv map[string]string
 	// Private says that Dir is a private workspace.
 	Private bool
+	// Copy says that it began as a copy of a folder of the user's. History then has a folder for each repository that it had.
+	// Their files count as the workspace's own, since a submodule's commit could not be applied to the original.
+	Copy bool
 	// Mounts are the repositories that a private workspace began with. Only their paths, addresses and commits count.
 	// A commit stands in for the index of a repository that the agent has deleted.
 	Mounts []job.Mount

@@ -25,6 +25,8 @@ type Scan struct {
 	questions map[string]int
 	// changed is nil unless Expect has been called.
 	changed []string
+	// keepsSubmodules is set by KeepSubmodules.
+	keepsSubmodules bool
 }
 
 type snapshot struct {
@@ -102,6 +104,9 @@ func (scan *Scan) takeSnapshot(ctx context.Context, top string) (string, error) 
 		}
 	}
 	tree, err = s.Overlay(ctx, tree, entries)
+	if err == nil {
+		tree, err = scan.inlineCopied(ctx, top, tree)
+	}
 	if err != nil || top != s.top || !s.location.SideBySide() {
 		return tree, err
 	}

@@ -38,6 +38,8 @@ type Shadow struct {
 	borrowed map[string]bool
 	sha256   bool
 	bases    foundBases
+	// copied are the tops of the repositories that a copy began with.
+	copied []string
 }
 
 // limits bound what git has not seen yet, since that is copied into our objects.
@@ -84,6 +86,9 @@ func New(settings *config.Settings, location Location) (*Shadow, error) {
 func (s *Shadow) open() (err error) {
 	s.sha256, err = s.location.basesUseSHA256()
 	if err != nil {
+		return err
+	}
+	if err := s.borrowCopied(); err != nil {
 		return err
 	}
 	for mount := range s.repositories() {

@@ -95,11 +95,8 @@ func (w *worktree) snapshot(ctx context.Context, changed []string) (tree string,
 
 // prepare brings the seed and the rules up to date.
 func (w *worktree) prepare(ctx context.Context) error {
-	if inputs := w.describeInputs(); inputs != w.inputs {
-		if err := w.load(ctx); err != nil {
-			return err
-		}
-		w.inputs = inputs
+	if err := w.loadIfChanged(ctx); err != nil {
+		return err
 	}
 	// git reads each file whose times the index lacks, as after a restore, or that is as new as the index, as
 	// after a clone. A refresh ends that, once the clock has moved on by the second that git counts in.
@@ -108,6 +105,18 @@ func (w *worktree) prepare(ctx context.Context) error {
 	}
 	w.refreshAt = time.Time{}
 	return w.refresh(ctx)
+}
+
+func (w *worktree) loadIfChanged(ctx context.Context) error {
+	inputs := w.describeInputs()
+	if inputs == w.inputs {
+		return nil
+	}
+	if err := w.load(ctx); err != nil {
+		return err
+	}
+	w.inputs = inputs
+	return nil
 }
 
 // refresh gives the seed the times of the files that have not changed.
