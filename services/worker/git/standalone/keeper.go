@@ -51,6 +51,9 @@ type Keeper struct {
 	view *shadow.Shadow
 	// history is the workspace's folder of shared objects, which has the layout of the work tree.
 	history string
+	// isCopy says that the history comes from a folder of the user's, and that no base is stored. Each repository's folder then
+	// also has the commit that is checked out. Any other branch is like a remote's, until the agent commits to it.
+	isCopy bool
 	// kept has the repositories as Keep last saw them, by their folders.
 	kept map[string]keptState
 	// found has the folders of the repositories that Find has seen.
@@ -66,6 +69,13 @@ type keptState struct {
 // NewKeeper runs no git yet.
 func NewKeeper(view *shadow.Shadow, history string) *Keeper {
 	return &Keeper{view: view, history: history, kept: map[string]keptState{}, found: map[string]bool{}}
+}
+
+// NewKeeperOfCopy is NewKeeper for a copy of a user's folder. Its methods need no mounts.
+func NewKeeperOfCopy(view *shadow.Shadow, history string) *Keeper {
+	k := NewKeeper(view, history)
+	k.isCopy = true
+	return k
 }
 
 // Find looks among a workspace's paths for repositories that the agent has moved or copied, which Keep then covers too.
@@ -195,10 +205,14 @@ type origin struct {
 	// A submodule has a parent, and a base has a commit unless it is empty.
 	parent *origin
 	commit string
+	isCopy bool
 }
 
 // origins lists the repositories that have shared history, each before its submodules.
 func (k *Keeper) origins(mounts []job.Mount) []*origin {
+	if k.isCopy {
+		return k.originsBelow(".", nil, "")
+	}
 	var found []*origin
 	for _, mount := range mounts {
 		found = append(found, k.originsBelow(path.Clean(mount.Path), nil, mount.Base.Commit)...)
@@ -218,6 +232,7 @@ func (k *Keeper) originsBelow(dir string, parent *origin, commit string) []*orig
 			suffix:  "/" + path.Join(filepath.Base(k.history), dir, ".git", "objects"),
 			parent:  parent,
 			commit:  commit,
+			isCopy:  k.isCopy,
 		}
 		found = append(found, parent)
 	}
@@ -239,7 +254,7 @@ func (o *origin) mountCommit() string {
 
 // baseCommit returns the commit that was checked out in the repository, or "" if it had none.
 func (o *origin) baseCommit(ctx context.Context) (string, error) {
-	if o.parent == nil {
+	if o.parent == nil || o.isCopy {
 		return o.commit, nil
 	}
 	above, err := o.parent.baseCommit(ctx)

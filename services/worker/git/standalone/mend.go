@@ -42,6 +42,10 @@ func (b *borrower) mend(ctx context.Context, origins []*origin, refresh func()) 
 	switch {
 	case err != nil:
 		return "", err
+	case !isWhole && b.origin.isCopy:
+		note = fmt.Sprintf("The original folder no longer gives the earlier history of the repository in %q, so that is now a "+
+			"shallow clone. Its files and its own commits are whole.", b.dir)
+		return note, b.cutHistory(boundary)
 	case !isWhole:
 		note = fmt.Sprintf("The remote no longer gives the earlier history of the repository in %q, so that is now a shallow clone. "+
 			"Its files, branches and own commits are whole. `git fetch --unshallow` gets what the remote has.", b.dir)
@@ -97,7 +101,7 @@ func (b *borrower) boundary(ctx context.Context) ([]string, error) {
 
 // inspect returns the remote's refs whose objects are gone, and reports whether all else has its history.
 func (b *borrower) inspect(ctx context.Context, boundary []string) (lost []ref, isWhole bool, err error) {
-	upstream := slices.DeleteFunc(b.refs(), func(r ref) bool { return !r.mayBeUpstream() })
+	upstream := slices.DeleteFunc(b.refs(), func(r ref) bool { return !b.mayBeUpstream(r) })
 	shared, err := objectSizes(ctx, b.origin.git, distinct(slices.Concat(idsOf(upstream), boundary)))
 	if err != nil {
 		return nil, false, err
@@ -155,7 +159,7 @@ func (b *borrower) cutHistory(boundary []string) error {
 	for _, r := range parsePackedRefs(b.read(path.Join(standaloneDir, packedRefsFile))) {
 		whole[r.name] = true
 	}
-	lost := slices.DeleteFunc(b.refs(), func(r ref) bool { return whole[r.name] || !r.mayBeUpstream() })
+	lost := slices.DeleteFunc(b.refs(), func(r ref) bool { return whole[r.name] || !b.mayBeUpstream(r) })
 	return errors.Join(b.writeShallow(shallowFile, boundary), b.deleteRefs(lost), b.deleteReflogs())
 }
 

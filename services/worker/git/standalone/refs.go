@@ -13,7 +13,8 @@ import (
 // Refs are read here and not by git, which refuses to list them once one of their objects is missing.
 
 const (
-	originBranches = "refs/remotes/origin/"
+	remotesPrefix  = "refs/remotes/"
+	originBranches = remotesPrefix + "origin/"
 	tagsPrefix     = "refs/tags/"
 	// stashLog is the only record of all stashes but the last.
 	stashLog = "logs/refs/stash"
@@ -38,8 +39,9 @@ type ref struct {
 func (r ref) commit() string { return cmp.Or(r.peeled, r.id) }
 
 // mayBeUpstream reports whether a clone or a fetch may have made the ref, so that the remote can bring it back.
-func (r ref) mayBeUpstream() bool {
-	return strings.HasPrefix(r.name, originBranches) || strings.HasPrefix(r.name, tagsPrefix)
+// In a copy, any ref may have come with it.
+func (b *borrower) mayBeUpstream(r ref) bool {
+	return b.origin.isCopy || strings.HasPrefix(r.name, originBranches) || strings.HasPrefix(r.name, tagsPrefix)
 }
 
 // parsePackedRefs reads a packed-refs file, and passes over the lines that it does not understand.

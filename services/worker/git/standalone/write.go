@@ -49,6 +49,9 @@ func (b *borrower) writeStandalone(ctx context.Context) error {
 		return err
 	}
 	commits := distinct(history.all())
+	if err := b.packRefsOfCopy(refs, own); err != nil {
+		return err
+	}
 	whole := slices.DeleteFunc(refs, func(r ref) bool {
 		_, hasCommit := slices.BinarySearch(commits, r.commit())
 		return !hasCommit && !slices.Contains(own, r)
@@ -64,23 +67,50 @@ func (b *borrower) writeStandalone(ctx context.Context) error {
 	)
 }
 
+// packRefsOfCopy moves the refs that came with a copy to packed-refs. An export replaces that file, and so has no branch
+// whose commits it lacks.
+func (b *borrower) packRefsOfCopy(refs, own []ref) error {
+	if !b.origin.isCopy {
+		return nil
+	}
+	loose := slices.DeleteFunc(slices.Clone(refs), func(r ref) bool {
+		_, err := b.root.Lstat(r.name)
+		return err != nil || slices.Contains(own, r)
+	})
+	if len(loose) == 0 {
+		return nil
+	}
+	if err := gitcmd.ReplaceFile(b.root, packedRefsFile, formatPackedRefs(refs)); err != nil {
+		return err
+	}
+	var errs []error
+	for _, r := range loose {
+		errs = append(errs, b.root.Remove(r.name))
+	}
+	return errors.Join(errs...)
+}
+
 // splitRefs returns the refs that the agent has made, and the commits of the remote's branches. The remote's tags are in neither.
 func (b *borrower) splitRefs(ctx context.Context, refs []ref) (own []ref, upstream []string, err error) {
-	var tags []ref
+	head := strings.TrimSpace(b.read("HEAD"))
+	// The agent may have made or moved these, which only their objects show.
+	var unclear []ref
 	for _, r := range refs {
 		switch {
-		case !r.mayBeUpstream():
+		case !b.mayBeUpstream(r), b.origin.isCopy && "ref: "+r.name == head:
 			own = append(own, r)
-		case strings.HasPrefix(r.name, tagsPrefix):
-			tags = append(tags, r)
+		case strings.HasPrefix(r.name, tagsPrefix), b.origin.isCopy:
+			unclear = append(unclear, r)
 		default:
 			upstream = append(upstream, r.id)
 		}
 	}
-	shared, err := objectSizes(ctx, b.origin.git, idsOf(tags))
-	for _, tag := range tags {
-		if _, isShared := shared[tag.id]; !isShared {
-			own = append(own, tag)
+	shared, err := objectSizes(ctx, b.origin.git, idsOf(unclear))
+	for _, r := range unclear {
+		if _, isShared := shared[r.id]; !isShared {
+			own = append(own, r)
+		} else if strings.HasPrefix(r.name, remotesPrefix) {
+			upstream = append(upstream, r.id)
 		}
 	}
 	return own, upstream, err
