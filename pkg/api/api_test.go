@@ -43,7 +43,7 @@ func TestTheJSONNamesStayAsTheyAre(t *testing.T) {
 	shapes := map[string][2]any{}
 	for _, empty := range []any{
 		SendMessage{}, Ask{}, Review{}, PushBranch{}, ListSessions{}, ResetSession{}, GetAgentCard{},
-		KillJob{}, ListJobs{}, ReadJob{}, ReadFile{}, WaitForJob{}, WaitForJobs{},
+		KillJob{}, ListJobs{}, ReadJob{}, ReadFile{}, WaitForJob{}, WaitForJobs{}, ApplyChanges{}, ApplyResult{},
 		Turn{}, Handle{}, JobStatus{}, WaitedJobs{}, TextPage{}, StructuredAnswer{}, ReviewResult{}, PushResult{}, JobUpdate{},
 		SessionList{}, ResetResult{}, Card{}, Overview{}, UsageRow{},
 		Failure{}, WhoAmI{}, Ticket{}, OAuthClient{}, ToolResult{}, Origin{},

@@ -10,23 +10,23 @@ import (
 
 // RunOptions are the arguments of every tool that runs an agent.
 type RunOptions struct {
-	Model string `json:"model,omitempty" jsonschema:"Run the agent with this model. Default: the agent's own."`
+	Model string `json:"model,omitempty" jsonschema:"Use this model. Default: the agent's own."`
 
 	Effort string `json:"reasoning_effort,omitempty" enum:"minimal,low,medium,high,xhigh" jsonschema:"By default the model chooses."`
 
 	Directory string `json:"working_directory,omitempty" jsonschema:"Work in this folder on the agent's machine. Default: the server's."`
 
-	Repo string `json:"repo,omitempty" jsonschema:"Work in a private clone of this git URL. Default: no clone."`
+	Repo string `json:"repo,omitempty" jsonschema:"Work in a private clone of this git URL."`
 
-	Ref string `json:"ref,omitempty" jsonschema:"Check out this branch, tag or commit of repo. Default: its HEAD."`
+	Ref string `json:"ref,omitempty" jsonschema:"Clone this branch, tag or commit. Default: HEAD."`
 
 	Repos []Repo `json:"repos,omitempty" jsonschema:"In place of repo, clone up to 10 into folders."`
 
-	TimeoutS *float64 `json:"timeout_s,omitempty" jsonschema:"Stop the agent after this many seconds. Default: the server's limit."`
+	TimeoutS *float64 `json:"timeout_s,omitempty" jsonschema:"Stop after this many seconds. Default: the server's."`
 
 	WaitS *float64 `json:"wait_s,omitempty" jsonschema:"Return a jobId after this many seconds; the job goes on. Default: no limit."`
 
-	RequestID string `json:"request_id,omitempty" jsonschema:"Choose an id to make retries safe: they join the first job. Default: none."`
+	RequestID string `json:"request_id,omitempty" jsonschema:"A retry with this id joins the first job."`
 }
 
 // Repo is an entry of repos. Its fields have no descriptions, since five tools would repeat them.
@@ -58,8 +58,13 @@ type TurnOptions struct {
 	// The gateway adds the default to this description, since that depends on the tool and the settings.
 	Permission job.Permission `json:"permission,omitempty" enum:"read,edit,full" jsonschema:"edit may change files; full is unconfined."`
 
+	Isolate bool `json:"isolate,omitempty" jsonschema:"Work in a private copy of the folder."`
+
+	// IsolateEdits is for a client that starts several agents at once, and knows neither their permission nor their conversations.
+	IsolateEdits bool `json:"isolate_edits,omitempty" listed:"false" jsonschema:"Isolate a turn that may edit, if it can be."`
+
 	// OutputSchema is an object, or a string that holds one, which is how some models send any object.
-	OutputSchema json.RawMessage `json:"output_schema,omitempty" jsonschema:"The answer must meet this JSON Schema. Default: free text."`
+	OutputSchema json.RawMessage `json:"output_schema,omitempty" jsonschema:"The answer must meet this JSON Schema."`
 
 	AnswerLimit
 }
@@ -111,6 +116,8 @@ type Review struct {
 	Agent string `json:"agent" jsonschema:"This agent does the review."`
 
 	Base string `json:"base,omitempty" jsonschema:"Compare with this branch, tag or commit; repo needs it. Default: uncommitted work."`
+
+	Instructions string `json:"instructions,omitempty" jsonschema:"Say what to look for. Default: bugs."`
 
 	Fork
 	RunOptions
@@ -176,6 +183,13 @@ type GetAgentCard struct {
 // JobRef names one job. It is all that check_job_status takes.
 type JobRef struct {
 	JobID string `json:"job_id" jsonschema:"Give the jobId of an earlier result."`
+}
+
+// ApplyChanges holds the arguments of apply_changes.
+type ApplyChanges struct {
+	JobRef
+
+	Reverse bool `json:"reverse,omitempty" jsonschema:"Undo that turn, isolated or not. Default: false."`
 }
 
 // KillJob holds the arguments of kill_job.

@@ -33,10 +33,12 @@ type Turn struct {
 	Model string    `json:"model,omitempty"`
 	Usage job.Usage `json:"usage,omitzero"`
 	// ChangedFiles is nil if the changes are not known, and empty if there are none.
-	ChangedFiles []string        `json:"changedFiles,omitzero"`
-	Denied       []job.Denial    `json:"denied,omitempty"`
-	Structured   json.RawMessage `json:"structuredOutput,omitempty"`
-	Hint         string          `json:"hint,omitempty"`
+	ChangedFiles []string `json:"changedFiles,omitzero"`
+	// CopyOf is the folder of the user's that the turn had a private copy of.
+	CopyOf     string          `json:"copyOf,omitempty"`
+	Denied     []job.Denial    `json:"denied,omitempty"`
+	Structured json.RawMessage `json:"structuredOutput,omitempty"`
+	Hint       string          `json:"hint,omitempty"`
 	// NextOffset is where read_job continues an Output that was cut.
 	NextOffset int    `json:"nextOffset,omitempty"`
 	TraceID    string `json:"traceId,omitempty"`
@@ -77,6 +79,7 @@ type JobStatus struct {
 	ContextID     string       `json:"contextId,omitempty"`
 	PromptPreview string       `json:"promptPreview,omitempty"`
 	Directory     string       `json:"cwd,omitempty"`
+	CopyOf        string       `json:"copyOf,omitempty"`
 	Usage         job.Usage    `json:"usage,omitzero"`
 	ChangedFiles  []string     `json:"changedFiles,omitzero"`
 	Denied        []job.Denial `json:"denied,omitempty"`
@@ -126,6 +129,15 @@ type PushResult struct {
 	Branch string `json:"branch"`
 	Commit string `json:"commit"`
 	Hint   string `json:"hint,omitempty"`
+}
+
+// ApplyResult is the result of apply_changes. The worker stores it as the job's output.
+type ApplyResult struct {
+	// Directory is the folder that ChangedFiles are relative to.
+	Directory string `json:"directory"`
+	// ChangedFiles are the paths that were written or deleted. A long list is cut, and Hint then says so.
+	ChangedFiles []string `json:"changedFiles"`
+	Hint         string   `json:"hint,omitempty"`
 }
 
 // NoEvents stands in place of an event's number, and asks a job's stream only for its status and result.

@@ -40,6 +40,7 @@ func (e env) workspaceJob() workspace.Job {
 	return workspace.Job{
 		Key:      e.key,
 		Sources:  sourcesOf(e.job.Record, e.job.Conversation),
+		Policy:   workspace.PolicyFor(e.key.Launcher, e.job.Record.Request.Client.Folder),
 		Remotes:  remotesFor(e.host, e.key.Launcher, e.job.Record),
 		Timeout:  e.host.Settings.JobTimeout.Duration,
 		Writers:  e.host.Writers,

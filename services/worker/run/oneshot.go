@@ -56,7 +56,7 @@ func beginOneShot(ctx context.Context, e env, prompt job.Prompt) (oneShot, error
 	if err != nil {
 		return oneShot{}, err
 	}
-	checkpoint, err := checkOutIfNeeded(ctx, e, ws)
+	checkpoint, err := fillIfNeeded(ctx, e, ws)
 	if err != nil {
 		return oneShot{}, err
 	}

@@ -19,22 +19,37 @@ import (
 var errUnsavedTurnLost = job.Errorf(job.SessionLost,
 	"a turn that could not be saved was lost with its worker. Send your message again to go on from what was stored")
 
+// launcherFor returns the launcher with the settings of a request's client, if that may serve its caller.
+func launcherFor(host *Host, request job.Request) (*launcher.Launcher, error) {
+	l, err := host.Launchers.For(request.Client.Profile)
+	if err != nil {
+		return nil, err
+	}
+	if request.NeedsIsolation && l.Settings.Isolation != config.IsolateContext {
+		return nil, job.Errorf(job.AgentUnavailable,
+			"this worker runs as one person, and serves no other: start it with SHIM_ISOLATION=context")
+	}
+	return l, nil
+}
+
 // keyFor works out which process a job needs, and checks that it may run in the directory that it asks for.
 func keyFor(host *Host, j *job.Job, conversation *job.Conversation) (launcher.Key, error) {
 	request := j.Request
-	l, err := host.Launchers.For(request.Client.Profile)
+	l, err := launcherFor(host, request)
 	if err != nil {
 		return launcher.Key{}, err
 	}
-	if request.NeedsIsolation && l.Settings.Isolation != config.IsolateContext {
-		return launcher.Key{}, job.Errorf(job.AgentUnavailable,
-			"this worker runs as one person, and serves no other: start it with SHIM_ISOLATION=context")
-	}
-	userDir, err := workspace.PolicyFor(l, request.Client.Folder).Choose(request, conversation.Workspace)
+	policy := workspace.PolicyFor(l, request.Client.Folder)
+	userDir, err := policy.Choose(request, conversation.Workspace)
 	if err != nil {
 		return launcher.Key{}, err
 	}
-	return l.KeyFor(request, userDir, sourcesOf(j, conversation)), nil
+	key := l.KeyFor(request, userDir, sourcesOf(j, conversation)) // A copy is trusted if its original is.
+	key.Origin, key.Subfolder, err = policy.ChooseCopy(request, conversation.Workspace, userDir)
+	if key.Origin != "" {
+		key.Directory = ""
+	}
+	return key, err
 }
 
 // acquire takes the conversation's entry from the pool, and enters it. The caller must release or evict it.
@@ -52,6 +67,7 @@ func acquire(ctx context.Context, host *Host, j *Job, report *Report) (env, erro
 		defer noting.Unlock()
 		report.note(sentence)
 	}}
+	report.copied = key.Origin
 	var found prepared.Result
 	e.entry, found, err = acquireEntry(ctx, e)
 	if found != "" {
@@ -75,6 +91,8 @@ func acquireEntry(ctx context.Context, e env) (*poolEntry, prepared.Result, erro
 	checkpoint := conversation.Checkpoint
 	caller := conversation.Address.Caller
 	switch {
+	case isBlank(conversation) && e.key.Origin != "":
+		return host.Pool.AcquireNew(), "", nil // A spare would have read its instructions before the files are there.
 	case isBlank(conversation) && len(sourcesOf(e.job.Record, conversation)) == 0:
 		return takeSpare(ctx, host, e.key), "", nil
 	case isBlank(conversation):
@@ -162,11 +180,14 @@ func openWorkspace(ctx context.Context, e env, owners workspace.Owners) (*worksp
 
 func isPrepared(ws *workspace.Workspace) bool { return ws != nil && ws.Heads() != nil }
 
-// checkOutIfNeeded gives the checkouts to a job that is the first to need its repositories.
+// fillIfNeeded gives the checkouts or the copy to a job that is the first to need them.
 // It returns the checkpoint that the job starts from.
-func checkOutIfNeeded(ctx context.Context, e env, ws *workspace.Workspace) (job.Checkpoint, error) {
+func fillIfNeeded(ctx context.Context, e env, ws *workspace.Workspace) (job.Checkpoint, error) {
 	j := e.workspaceJob()
 	checkpoint := e.job.Conversation.Checkpoint
+	if e.key.Origin != "" {
+		return ws.CopyIfNeeded(ctx, j, checkpoint)
+	}
 	if !j.NeedsCheckout(checkpoint) {
 		return checkpoint, nil
 	}

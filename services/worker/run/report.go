@@ -18,7 +18,9 @@ type Report struct {
 	Measured   telemetry.Turn
 
 	// notes go after the agent's own, in the outcome.
-	notes   []string
+	notes []string
+	// copied is the user's directory that the job has a copy of.
+	copied  string
 	onClose func(context.Context)
 }
 

@@ -37,6 +37,7 @@ func (r reviewRunner) run(ctx context.Context, j *Job, report *Report) error {
 			report.note(fmt.Sprintf("The diff of %d paths could not be handed over, or was too large, "+
 				"so the agent was only told their names.", len(patch.LeftOut)))
 		}
+		shot.checkpoint.Changes = job.Chain{} // Those of a copy are its source's, and no part of this job's result.
 		shot.prompt = withPatch(shot.prompt, patch)
 		return answerOneShot(ctx, shot, shot.workspace.WatchReadOnly(ctx, workspaceJob, shot.checkpoint), report)
 	})

@@ -1,7 +1,7 @@
 // Package run does the work of a job, between its claim and the commit of its outcome.
 //
-// Each job.Kind has a runner, in a file of its own: turn.go, task.go, review.go and push.go. A runner is a short sequence
-// of steps, and the steps are shared:
+// Each job.Kind has a runner, in a file of its own: turn.go, task.go, review.go, push.go and apply.go. A runner is a short
+// sequence of steps, and the steps are shared:
 //
 //   - open.go acquires the conversation's directory from the pool, or a prepared one, and restores it if it is behind.
 //   - start.go reuses the warm CLI or starts one, and then begins the job.
@@ -92,6 +92,8 @@ func runnerFor(host *Host, kind job.Kind) runner {
 		return reviewRunner{host}
 	case job.KindPush:
 		return pushRunner{host}
+	case job.KindApply:
+		return applyRunner{host}
 	}
 	return nil
 }
@@ -127,5 +129,6 @@ func Run(ctx context.Context, host *Host, j *Job) *Report {
 		report.Err = err
 	}
 	report.Outcome.Result.Notes = append(report.Outcome.Result.Notes, report.notes...)
+	report.Outcome.Result.Origin = report.copied
 	return report
 }

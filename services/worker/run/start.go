@@ -112,9 +112,11 @@ func begin(ctx context.Context, e env, cli readyCLI) error {
 	place := job.Workspace{
 		Folder:    e.entry.Dir.Name,
 		Directory: e.key.Directory,
-		Pinned:    e.key.Directory != "" && !bool(e.host.Settings.WorkdirShared),
+		Origin:    e.key.Origin,
+		Subfolder: e.key.Subfolder,
 		Source:    cmp.Or(conversation.Workspace.Source, e.job.Record.Request.Source),
 	}
+	place.Pinned = place.UserFolder() != "" && !bool(e.host.Settings.WorkdirShared)
 	if place.Source.Repo == "" {
 		place.Sources = sourcesOf(e.job.Record, conversation)
 	}

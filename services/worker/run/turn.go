@@ -117,6 +117,6 @@ func openConversation(ctx context.Context, e env, report *Report) (*workspace.Wo
 	if err != nil {
 		return nil, job.Checkpoint{}, err
 	}
-	checkpoint, err = checkOutIfNeeded(ctx, e, ws)
+	checkpoint, err = fillIfNeeded(ctx, e, ws)
 	return ws, checkpoint, err
 }

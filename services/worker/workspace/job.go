@@ -22,6 +22,8 @@ type Job struct {
 	Key launcher.Key
 	// Sources are the repositories that the workspace comes from, if any.
 	Sources []job.Source
+	// Policy says which of the user's directories the job may copy, or apply changes to.
+	Policy Policy
 	// Remotes reaches repositories with the rights of the job's caller.
 	Remotes git.Remotes
 	// Timeout bounds a clone, and a set-up command.

@@ -23,26 +23,30 @@ type Policy struct {
 	PrivateByDefault bool
 	// OffLimits are paths that the directory must neither hold nor lie in.
 	OffLimits []string
+	// Home is the user's home folder. A repository there is not copied for the sake of a folder in it.
+	Home string
 }
 
 // PolicyFor returns the policy under a launcher's settings. clientDir is the working directory of the local client
 // that sent the job, or "" if it came over the network.
 func PolicyFor(l *launcher.Launcher, clientDir string) Policy {
+	home := config.RealPath(l.Settings.Home())
 	if clientDir == "" || l.Settings.Workdir != "" {
-		return Policy{Root: l.Settings.Workdir, OffLimits: l.OffLimits()}
+		return Policy{Root: l.Settings.Workdir, OffLimits: l.OffLimits(), Home: home}
 	}
 	// Desktop clients start their servers in these two, which are nobody's project.
 	isRoot := filepath.Dir(clientDir) == clientDir
-	isHome := clientDir == config.RealPath(l.Settings.Home())
+	isHome := clientDir == home
 	return Policy{
 		Root:             clientDir,
 		AllowOutside:     true,
 		PrivateByDefault: isRoot || isHome,
 		OffLimits:        l.OffLimits(),
+		Home:             home,
 	}
 }
 
-// Choose returns the real path of the user's directory that a request runs in, or "" for a private workspace.
+// Choose returns the real path of the user's directory that a request runs in or copies, or "" if there is none.
 // current is the conversation's workspace so far. A conversation keeps the one that it began in, as long as that exists.
 func (p Policy) Choose(request job.Request, current job.Workspace) (string, error) {
 	hasBegun := current.Folder != "" || current.Private
@@ -51,6 +55,8 @@ func (p Policy) Choose(request job.Request, current job.Workspace) (string, erro
 		return "", checkSameSources(request.Repos(), current.Repos())
 	case len(request.Repos()) > 0:
 		return "", nil
+	case current.Origin != "":
+		return p.chooseOriginAgain(request.Directory, current)
 	case hasBegun:
 		return p.chooseAgain(request.Directory, current.Directory)
 	case request.Directory == "" && (p.Root == "" || p.PrivateByDefault):

@@ -24,6 +24,8 @@ type privateWatch struct {
 	tracker   *changes.Tracker
 	// bases is nil unless the turn has to store the workspace's bases.
 	bases *bases.Pending
+	// unreadable, if set, is why git could not read a copy before the turn. It has no base to measure from instead.
+	unreadable error
 }
 
 func watchPrivate(ctx context.Context, w *Workspace, j Job, checkpoint job.Checkpoint) (Watch, error) {
@@ -158,12 +160,16 @@ func (p privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint
 
 // isStored reports whether the files and the changes were all stored when the turn began.
 func (p privateWatch) isStored(checkpoint job.Checkpoint) bool {
-	return !checkpoint.Unsaved && p.tracker.UpToDate()
+	isNewCopy := p.workspace.copy != nil && checkpoint.Files.Head == nil
+	return !checkpoint.Unsaved && !isNewCopy && p.tracker.UpToDate()
 }
 
 // recordChanges stores the turn's change set. changed has the paths that differ from the stored files, which are all
 // that git has to look at if the turn began with those.
 func (p privateWatch) recordChanges(ctx context.Context, began job.Checkpoint, gitScan *shadow.Scan, changed []string) (*diff.Set, error) {
+	if p.unreadable != nil {
+		return nil, p.unreadable
+	}
 	if p.isStored(began) {
 		if len(changed) == 0 {
 			return &diff.Set{}, nil
@@ -176,14 +182,19 @@ func (p privateWatch) recordChanges(ctx context.Context, began job.Checkpoint, g
 		if err != nil {
 			return err
 		}
-		noteFiltered(ctx, p.job, gitScan, recorded.Turn)
-		if p.tracker.Shadow.InNestedRepository(changed) {
-			noteDirtySubmodules(ctx, p.job, gitScan, changed)
-		}
+		p.noteUnseen(ctx, gitScan, recorded, changed)
 		set = recorded
 		return nil
 	})
 	return set, err
+}
+
+// noteUnseen tells the caller of what the diff does not show as git would. changed are the paths that may have been touched.
+func (p privateWatch) noteUnseen(ctx context.Context, gitScan *shadow.Scan, set *diff.Set, changed []string) {
+	noteFiltered(ctx, p.job, gitScan, set.Turn)
+	if p.tracker.Shadow.InNestedRepository(changed) {
+		noteDirtySubmodules(ctx, p.job, gitScan, changed)
+	}
 }
 
 // scanFiles walks a private workspace. It leaves out nothing that git would track.

@@ -23,11 +23,14 @@ func (w *Workspace) Restore(ctx context.Context, j Job, checkpoint job.Checkpoin
 		return restoreError(err)
 	}
 	var restored restoredFiles
-	if w.isPrivate() {
+	switch {
+	case w.copy != nil:
+		err = w.restoreCopy(ctx, j, checkpoint, wasCurrent)
+	case w.isPrivate():
 		restored, err = restorer{Workspace: w, job: j, checkpoint: checkpoint, setsUp: true}.restore(ctx, wasCurrent)
-		if err != nil {
-			return restoreError(err)
-		}
+	}
+	if err != nil {
+		return restoreError(err)
 	}
 	// These two come after the files, since setting up a checkout fills HOME.
 	if err := w.Transcript.Restore(ctx, checkpoint.Transcript); err != nil {
@@ -74,6 +77,9 @@ func (w *Workspace) RestoreFiles(ctx context.Context, j Job, checkpoint job.Chec
 // so the next save stores that turn too.
 func (w *Workspace) KeepUnsaved(ctx context.Context, checkpoint job.Checkpoint) {
 	w.dir.TakeRevision() // The directory is about to change.
+	if w.copy != nil {
+		w.copy.isMade = true
+	}
 	// If a comparison fails, every file counts as new. Bases that are not stored yet are compared with once they are.
 	if w.isPrivate() && !hasUnstoredBase(checkpoint) {
 		_ = w.files.Compare(ctx, layersOf(checkpoint))

@@ -175,7 +175,7 @@ func (r restorer) restoreFromStore(ctx context.Context, wasCurrent bool) (linked
 
 // mendHistory makes the repositories whole with the history that is here, and tells both the caller and the agent what is not.
 func (r restorer) mendHistory(ctx context.Context, restored restoredFiles) error {
-	if len(r.checkpoint.Bases) == 0 {
+	if len(r.checkpoint.Bases) == 0 && r.copy == nil {
 		return nil
 	}
 	keeper, err := r.standaloneFor(r.job, r.checkpoint)

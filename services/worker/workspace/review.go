@@ -44,8 +44,14 @@ func (w *Workspace) Patch(ctx context.Context, j Job, checkpoint job.Checkpoint,
 		return Patch{}, err
 	}
 	gitScan := view.Scan()
+	if request.Base != "" {
+		gitScan.KeepSubmodules()
+	}
 	options := j.diffOptions()
 	to, err := tracker.Snapshot(ctx, options, gitScan)
+	if err == nil && w.copy != nil && request.Base == "" {
+		from, err = tracker.Start(ctx, to) // No commit has what the user had not committed.
+	}
 	if err != nil {
 		return Patch{}, err
 	}

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/agentshim/agentshim/services/worker/git/shadow"
@@ -19,13 +20,17 @@ func (w *Workspace) standaloneFor(j Job, checkpoint job.Checkpoint) (*standalone
 	if err != nil {
 		return nil, err
 	}
-	w.standalone = standalone.NewKeeper(tracker.Shadow, w.dir.History())
+	if w.copy != nil {
+		w.standalone = standalone.NewKeeperOfCopy(tracker.Shadow, w.dir.History())
+	} else {
+		w.standalone = standalone.NewKeeper(tracker.Shadow, w.dir.History())
+	}
 	return w.standalone, nil
 }
 
 // keepStandalone copies into the workspace what its own commits borrow from the shared history, for a save to store.
 func (w *Workspace) keepStandalone(ctx context.Context, j Job, checkpoint job.Checkpoint) error {
-	if len(checkpoint.Bases) == 0 {
+	if len(checkpoint.Bases) == 0 && w.copy == nil {
 		return nil
 	}
 	keeper, err := w.standaloneFor(j, checkpoint)
@@ -47,7 +52,7 @@ func (p privateWatch) scanStandalone(ctx context.Context, checkpoint job.Checkpo
 		scan, err = scanFiles(ctx, w.files, gitScan)
 	}
 	if keepErr != nil && ctx.Err() == nil {
-		p.job.notef("If the remote loses its history, a restore may lack some: %v.", keepErr)
+		p.job.notef("If %s loses its history, a restore may lack some: %v.", cmp.Or(p.job.Key.Origin, "the remote"), keepErr)
 	}
 	return scan, err
 }

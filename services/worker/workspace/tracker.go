@@ -28,7 +28,8 @@ func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Track
 		Shadow:  view,
 		Blobs:   w.blobs,
 		Owner:   w.changesOwner,
-		Private: where.Private,
+		Private: where.Private && !where.Copy,
+		Copy:    where.Copy,
 		Chain:   checkpoint.Changes,
 	}
 	return w.tracker, nil
@@ -44,26 +45,47 @@ func (j Job) Mounts(checkpoint job.Checkpoint) []job.Mount {
 
 // gitView says how the worker's git may look at the files. It is confined as the agent is, and reads the same git config.
 func (w *Workspace) gitView(settings *config.Settings) shadow.Location {
+	if !w.isPrivate() {
+		return w.dir.userDirView(settings, w.userDir)
+	}
+	where := w.dir.gitView(settings, w.dir.Work())
+	where.Within = w.dir.Work()
+	where.Private = true
+	where.Copy = w.copy != nil
+	where.History = w.dir.History()
+	return where
+}
+
+func (d Dir) userDirView(settings *config.Settings, userDir string) shadow.Location {
+	where := d.gitView(settings, userDir)
+	if where.Confine {
+		where.Within = config.RealPath(cmp.Or(settings.Workdir, userDir))
+	}
+	return where
+}
+
+// originView is userDirView for a folder that is copied whole, so that a repository above it does not count.
+func (d Dir) originView(settings *config.Settings, origin string) shadow.Location {
+	where := d.userDirView(settings, origin)
+	if top, _ := where.FindTop(); top != origin {
+		where.Within = origin
+	}
+	return where
+}
+
+func (d Dir) gitView(settings *config.Settings, folder string) shadow.Location {
 	where := shadow.Location{
-		Dir:      w.Path(),
-		State:    w.dir.shadow(),
+		Dir:      folder,
+		State:    d.shadow(),
 		Confine:  settings.Isolation == config.IsolateContext,
 		LeaveOut: settings.LeaveOut,
 		HomeEnv:  map[string]string{"HOME": settings.Home(), "XDG_CONFIG_HOME": settings.Env["XDG_CONFIG_HOME"]},
 	}
 	if where.Confine {
-		where.HomeEnv = map[string]string{"HOME": w.dir.Home()}
+		where.HomeEnv = map[string]string{"HOME": d.Home()}
 	}
-	if pod := w.dir.pod; pod != nil {
-		where.Container = pod.Tools
-	}
-	switch {
-	case w.isPrivate():
-		where.Within = w.dir.Work()
-		where.Private = true
-		where.History = w.dir.History()
-	case where.Confine:
-		where.Within = config.RealPath(cmp.Or(settings.Workdir, w.userDir))
+	if d.pod != nil {
+		where.Container = d.pod.Tools
 	}
 	return where
 }

@@ -39,6 +39,9 @@ func (w *Workspace) Watch(ctx context.Context, j Job, checkpoint job.Checkpoint)
 	if !w.isPrivate() {
 		return watchUserDir(ctx, w, j, checkpoint), nil
 	}
+	if w.copy != nil {
+		return watchCopy(ctx, w, j, checkpoint)
+	}
 	return watchPrivate(ctx, w, j, checkpoint)
 }
 

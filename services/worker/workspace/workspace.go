@@ -4,13 +4,15 @@
 // A workspace is either restored from a checkpoint, or prepared with no conversation in mind and then adopted by a job.
 //
 // An agent works either in the private workspace inside the Dir, or in a directory of the user's
-// that the Policy allows. The Janitor and the Trimmer delete directories again.
+// that the Policy allows. A private workspace may begin as a copy of such a directory. The Janitor and the Trimmer delete
+// directories again.
 //
 // Nothing here keeps a conversation's checkpoint. Each step takes it as an argument, and returns it if it changes it.
 package workspace
 
 import (
 	"cmp"
+	"path/filepath"
 
 	"github.com/agentshim/agentshim/services/worker/git/standalone"
 
@@ -36,6 +38,8 @@ type Workspace struct {
 	dir Dir
 	// userDir is the user's directory that the agent works in, or "" for a private workspace.
 	userDir string
+	// copy is nil unless the private workspace is a copy of a user's directory.
+	copy *folderCopy
 	// files is the private workspace, and is nil if there is a userDir.
 	files        *snapshot.Tree
 	blobs        blob.Store
@@ -67,6 +71,9 @@ type Owners struct {
 // New returns a workspace that knows nothing of what dir holds.
 func New(dir Dir, key launcher.Key, blobs blob.Store, owners Owners) *Workspace {
 	w := &Workspace{dir: dir, userDir: key.Directory, blobs: blobs, changesOwner: owners.Changes}
+	if key.Origin != "" {
+		w.copy = &folderCopy{subfolder: key.Subfolder}
+	}
 	w.newHomeTrees(key, owners)
 	if w.isPrivate() {
 		settings := key.Launcher.Settings
@@ -110,7 +117,12 @@ func (w *Workspace) Assign(owners Owners) {
 }
 
 // Path returns the directory that the agent works in.
-func (w *Workspace) Path() string { return cmp.Or(w.userDir, w.dir.Work()) }
+func (w *Workspace) Path() string {
+	if w.copy != nil {
+		return filepath.Join(w.dir.Work(), w.copy.subfolder)
+	}
+	return cmp.Or(w.userDir, w.dir.Work())
+}
 
 func (w *Workspace) isPrivate() bool { return w.userDir == "" }
 
