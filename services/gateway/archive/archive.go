@@ -36,7 +36,7 @@ type Archive struct {
 // Open looks through the workspace's index, and reads none of its large files yet.
 func Open(ctx context.Context, blobs blob.Store, checkpoint job.Checkpoint) (*Archive, error) {
 	a := &Archive{blobs: blobs, checkpoint: checkpoint}
-	if len(checkpoint.Bases) == 0 { // its repository, if any, has all its objects itself
+	if len(checkpoint.Bases) == 0 && !checkpoint.Copied { // its repository, if any, has all its objects itself
 		return a, nil
 	}
 	var err error

@@ -20,6 +20,11 @@ func (a *Archive) notice() string {
 	if len(a.checkpoint.Bases) > 0 {
 		paragraphs = append(paragraphs, a.describeHistory())
 	}
+	if a.checkpoint.Copied {
+		paragraphs = append(paragraphs, "This is a copy of a folder. Each repository has the commit that was checked out there, "+
+			"and the conversation's own commits.\nOlder history, other branches and the ignored files that the agent did not touch "+
+			"are only in that folder.\n")
+	}
 	paragraphs = appendList(paragraphs, a.repositories.incomplete(),
 		"These repositories are incomplete, because git could not read them when they were saved. Their checked-out files are whole:")
 	paragraphs = appendList(paragraphs, a.checkpoint.LeftOut,
