@@ -67,6 +67,7 @@ func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 		"list_jobs":        {rig.Args{"all_callers": true}, "only an admin", "only an admin"},
 		"wait_for_job":     {id, notFound, notFound},
 		"check_job_status": {id, notFound, notFound},
+		"apply_changes":    {id, notFound, notFound},
 		"kill_job":         {id, notFound, notFound},
 		"read_job":         {with(id, rig.Args{"part": "diff"}), notFound, notFound},
 		"wait_for_jobs":    {rig.Args{"job_ids": []string{secret.JobID}}, notFound, notFound},

@@ -27,7 +27,7 @@ func annotationsOf(effect tools.Effect) *sdk.ToolAnnotations {
 		return &sdk.ToolAnnotations{ReadOnlyHint: true}
 	case tools.Reads:
 		return &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
-	case tools.Removes:
+	case tools.Removes, tools.WritesFiles:
 		return &sdk.ToolAnnotations{IdempotentHint: true, OpenWorldHint: new(false)}
 	case tools.Publishes:
 		return &sdk.ToolAnnotations{IdempotentHint: true, DestructiveHint: new(false)}

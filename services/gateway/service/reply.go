@@ -12,7 +12,7 @@ import (
 type Reply struct {
 	// Turn is for a message in a conversation, in any state.
 	Turn *api.Turn
-	// Handle is for a task in the background, and for a task, a review or a push that has not ended.
+	// Handle is for a task in the background, and for any job but a turn that has not ended.
 	Handle *api.Handle
 	// Answer is for a task that has ended, and for a review that has failed.
 	Answer *Answer
@@ -20,6 +20,8 @@ type Reply struct {
 	Review *api.ReviewResult
 	// Push is for a push that has completed. It is an api.PushResult, as the worker wrote it.
 	Push json.RawMessage
+	// Applied is for an apply that has completed. It is an api.ApplyResult, as the worker wrote it.
+	Applied json.RawMessage
 	// Deferred is an unfinished job that the client is to poll for. See Connection.DeferAfter.
 	Deferred *job.Job
 }

@@ -51,6 +51,8 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 	}
 	sources, sourcesErr := sourcesOf(options.Repos)
 	request.Sources = sources
+	wantsCopy := options.Isolate || options.IsolateEdits && request.Permission != job.Read
+	request.Isolate = wantsCopy && len(request.Repos()) == 0 // a clone is private already
 	timeout, timeoutErr := timeoutOf(conn.Settings, request, options.TimeoutS)
 	outputSchema, schemaErr := parseSchema(options.OutputSchema)
 	request.Timeout = timeout

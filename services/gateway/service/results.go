@@ -21,6 +21,7 @@ import (
 const (
 	runningHint = "The turn goes on: call wait_for_job with its jobId."
 	cutHint     = "The answer was cut: for the rest, call read_job with job_id %q and offset %d."
+	copyHint    = "The changes are in a private copy of %s: to put them there, call apply_changes with job_id %q."
 	deniedHint  = "The permission %s refused %d tool calls; if they are needed, ask again with a higher permission."
 
 	maxAnswerHintChars = 2000
@@ -43,8 +44,11 @@ func (r *Results) Deliver(ctx context.Context, conn Connection, j *job.Job, limi
 	case !j.State.Final():
 		return Reply{Handle: handleOf(j, api.StatusRunning)}, nil
 	case kind == job.KindPush:
-		pushed, err := r.push(ctx, j)
+		pushed, err := r.workersResult(ctx, j)
 		return Reply{Push: pushed}, err
+	case kind == job.KindApply:
+		applied, err := r.workersResult(ctx, j)
+		return Reply{Applied: applied}, err
 	case kind == job.KindReview && j.State == job.Completed:
 		review, err := r.review(ctx, j)
 		return Reply{Review: &review}, err
@@ -86,11 +90,14 @@ func turnWithoutAnswer(j *job.Job, cause error) api.Turn {
 	return turn
 }
 
-// awaitTurn is readTurn that waits for its memory.
+// awaitTurn is readTurn that waits for its memory. Its result is for a tool's caller, who is told how to apply a copy's changes.
 func (r *Results) awaitTurn(ctx context.Context, j *job.Job, size pageSize) (api.Turn, error) {
 	turn, err := reserving(ctx, func(memory *budget.Reservation) (api.Turn, error) { return r.readTurn(ctx, memory, j, size) })
 	if err != nil && job.AsError(err, "").Code == job.Busy {
 		return api.Turn{}, unreadable(err, "job %s has ended, but its answer", j.ID)
+	}
+	if turn.CopyOf != "" && len(turn.ChangedFiles) > 0 {
+		turn.Hint = strings.TrimSpace(fmt.Sprintf(copyHint, turn.CopyOf, j.ID) + " " + turn.Hint)
 	}
 	return turn, err
 }
@@ -140,7 +147,8 @@ func (r *Results) review(ctx context.Context, j *job.Job) (api.ReviewResult, err
 	return review, nil
 }
 
-func (r *Results) push(ctx context.Context, j *job.Job) (json.RawMessage, error) {
+// workersResult returns the JSON that the worker has made of a job without an agent.
+func (r *Results) workersResult(ctx context.Context, j *job.Job) (json.RawMessage, error) {
 	if j.Result.Error != nil {
 		return nil, j.Result.Error
 	}
@@ -170,6 +178,7 @@ func turnOf(j *job.Job, page api.TextPage) api.Turn {
 		Model:        j.Result.Model,
 		Usage:        j.Result.Usage,
 		ChangedFiles: changedFiles(j),
+		CopyOf:       j.Result.Origin,
 		Denied:       j.Result.Denied,
 		Hint:         hintOf(j, next),
 		NextOffset:   next,

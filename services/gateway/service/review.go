@@ -23,6 +23,17 @@ const reviewSchema = `{"type":"object","additionalProperties":false,"required":[
 	`"severity":{"type":"string","enum":["critical","high","medium","low"]},` +
 	`"file":{"type":"string"},"line":{"type":"integer"},"title":{"type":"string"},"detail":{"type":"string"}}}}}}`
 
+// maxReviewInstructionsChars leaves a model room for the diff.
+const maxReviewInstructionsChars = 100_000
+
+// reviewPromptWith adds the caller's instructions. They come before the diff, which the worker appends.
+func reviewPromptWith(instructions string) string {
+	if strings.TrimSpace(instructions) == "" {
+		return reviewPrompt
+	}
+	return reviewPrompt + "\n\nWhoever asks for this review adds the following, which goes before the advice above:\n\n" + instructions
+}
+
 func checkReviewBase(args api.Review) error {
 	if (args.Repo != "" || len(args.Repos) > 0) && args.Base == "" {
 		return errors.New("a fresh clone has nothing uncommitted: give base, such as main")

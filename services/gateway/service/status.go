@@ -31,6 +31,7 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		ContextID:     contextIDOf(j),
 		PromptPreview: j.Request.Preview,
 		Directory:     cmp.Or(j.Result.Directory, progress.Directory, j.Request.Directory),
+		CopyOf:        j.Result.Origin,
 		Usage:         j.Result.Usage,
 		ChangedFiles:  changedFiles(j),
 		Denied:        j.Result.Denied,
@@ -102,7 +103,8 @@ func Activity(j *job.Job, progress job.Progress) string {
 
 // contextIDOf is empty for a one-shot job, whose conversation no caller can use.
 func contextIDOf(j *job.Job) string {
-	if j.Request.Kind.IsOneShot() {
+	appliesTask := j.Request.Apply != nil && j.Request.Apply.Task != nil
+	if j.Request.Kind.IsOneShot() || appliesTask {
 		return ""
 	}
 	return j.Conversation.ID

@@ -60,6 +60,9 @@ func (t *Turns) messageCall(ctx context.Context, conn Connection, args api.SendM
 	}
 	request.Tool = "send_message"
 	request.Prompt = job.TextPrompt(args.Text)
+	if request.Isolate && !args.Isolate && t.worksInPlace(ctx, conn, agent, args) {
+		request.Isolate = false
+	}
 	return t.withFork(ctx, conn, args.Fork, turnCall{
 		agent:     agent,
 		contextID: args.ContextID,
@@ -67,6 +70,15 @@ func (t *Turns) messageCall(ctx context.Context, conn Connection, args api.SendM
 		request:   request,
 		limits:    limitsOf(args.TurnOptions).withDefaults(conn.Defaults),
 	})
+}
+
+// worksInPlace reports whether a message goes on with a conversation in a folder of the user's, which can no longer be isolated.
+func (t *Turns) worksInPlace(ctx context.Context, conn Connection, agent string, args api.SendMessage) bool {
+	if args.ContextID == "" || args.CreateNew {
+		return false
+	}
+	conversation, err := t.conversations.find(ctx, conn, api.ConversationRef{ContextID: args.ContextID, Agent: agent}, api.OtherCaller{})
+	return err == nil && conversation.Workspace.Directory != ""
 }
 
 // Ask gives an agent one task, which leaves no conversation. By default it returns the job's handle at once.
@@ -91,11 +103,12 @@ func (t *Turns) Review(ctx context.Context, conn Connection, args api.Review) (R
 	options := api.TurnOptions{RunOptions: args.RunOptions}
 	agent, agentErr := conn.agentName(args.Agent)
 	request, requestErr := newRequest(conn, job.KindReview, options)
-	if err := errors.Join(agentErr, requestErr, checkReviewBase(args)); err != nil {
+	instructionsErr := checkLength("instructions", args.Instructions, maxReviewInstructionsChars, "for any review")
+	if err := errors.Join(agentErr, requestErr, instructionsErr, checkReviewBase(args)); err != nil {
 		return Reply{}, err
 	}
 	request.Tool = "review"
-	request.Prompt = job.TextPrompt(reviewPrompt)
+	request.Prompt = job.TextPrompt(reviewPromptWith(args.Instructions))
 	request.Schema = reviewSchema
 	request.Review = &job.Review{Base: strings.TrimSpace(args.Base)}
 	call, err := t.withFork(ctx, conn, args.Fork, turnCall{
@@ -184,6 +197,6 @@ func (t *Turns) withFork(ctx context.Context, conn Connection, args api.Fork, ca
 		return turnCall{}, errors.New("a fork is a new context: give it another context_id than fork_from")
 	}
 	call.forkFrom = &source.Address
-	call.request.Directory = source.Workspace.Directory // a user's own folder is shared, never copied
+	call.request.Directory = source.Workspace.Directory // a user's own folder is shared, unless the call isolates
 	return call, nil
 }

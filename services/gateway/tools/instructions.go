@@ -14,6 +14,9 @@ const (
 		"or repo for a private clone of a git repository (repos for several). " +
 		"With neither, a local server uses your current folder, and a remote one its default folder or an empty private workspace."
 
+	aboutCopies = "Agents that edit one folder at once overwrite each other's work, so give each of them isolate. " +
+		"It then works in a private copy, uncommitted files included, and apply_changes brings the result that you choose into the folder."
+
 	aboutJobs = "Every call that runs an agent is a job, which goes on if the call returns early or breaks off. " +
 		"Get its answer with wait_for_job, look at it with check_job_status, or stop it with kill_job. " +
 		"Do not send the task again: find a lost job with list_jobs. " +
@@ -37,7 +40,7 @@ func instructions(o offer, askTools []string) string {
 			"Use %s for a single task or a second opinion. The default permission is %s, and the call returns a jobId at once.",
 			strings.Join(askTools, " or "), o.taskPermission))
 	}
-	paragraphs = append(paragraphs, aboutReviews, aboutWorkspaces, aboutJobs, aboutParallelJobs)
+	paragraphs = append(paragraphs, aboutReviews, aboutWorkspaces, aboutCopies, aboutJobs, aboutParallelJobs)
 	if o.mayPush {
 		paragraphs = append(paragraphs, "Work in a clone stays private until you publish it with push_branch.")
 	}
@@ -51,6 +54,7 @@ func instructionsForOneAgent(agent string) string {
 		fmt.Sprintf("Use ask_%s for a task or a second opinion. It returns a jobId at once, unless background is false.", agent),
 		aboutReviews,
 		aboutWorkspaces,
+		aboutCopies,
 		aboutJobs,
 	}
 	return strings.Join(paragraphs, "\n\n")

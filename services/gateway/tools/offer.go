@@ -121,7 +121,20 @@ func (o offer) jobTools() []*Tool {
 		Description: "Read a job's answer, diff or events, one page at a time.",
 		Effect:      Reads,
 		handler:     bind(arguments.Of[api.ReadJob](), o.service.Texts.Read),
+	}, {
+		Name:        "apply_changes",
+		Description: "Apply an isolated job's changes to the original folder. A conflict changes nothing.",
+		Effect:      WritesFiles,
+		handler:     bind(arguments.Of[api.ApplyChanges](), o.applyChanges),
 	}}
+}
+
+func (o offer) applyChanges(ctx context.Context, conn service.Connection, args api.ApplyChanges) (service.Reply, error) {
+	source, err := o.service.Jobs.Find(ctx, conn, args.JobID)
+	if err != nil {
+		return service.Reply{}, err
+	}
+	return o.service.Turns.Apply(ctx, conn, source, args.Reverse)
 }
 
 func (o offer) waitForJobs() *Tool {

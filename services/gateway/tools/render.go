@@ -57,6 +57,8 @@ func renderReply(reply service.Reply) Result {
 		return renderAnswer(*reply.Answer)
 	case reply.Review != nil:
 		return jsonText(reply.Review)
+	case reply.Applied != nil:
+		return text(string(reply.Applied))
 	default:
 		return text(string(reply.Push))
 	}

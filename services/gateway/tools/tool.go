@@ -39,6 +39,8 @@ const (
 	Removes
 	// Publishes adds to something outside and destroys nothing. Calling it again changes nothing more.
 	Publishes
+	// WritesFiles changes and deletes files of the user's. Calling it again changes nothing more.
+	WritesFiles
 )
 
 // handler is a method of the service behind its arguments' declaration.
