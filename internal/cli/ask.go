@@ -19,12 +19,14 @@ import (
 )
 
 const askHelp = `Ask one agent, or several at once. Ctrl-C stops the job.
+Several agents that may edit each get a private copy of the folder. "agentshim jobs apply JOB" then takes one's changes.
 What comes on stdin follows the prompt. A stdin that is silent for %v is left out, unless the prompt is missing or ends in -.
 The exit code is 0 for an answer, 1 for a failed turn, 124 for a timeout, 130 for a stopped one, and 2 for any other error.`
 
 const askExamples = `  agentshim ask codex "Why does the build fail?"
   git diff | agentshim ask claude,gemini "Review this."
   make test 2>&1 | agentshim ask claude "Why does this fail?" -
+  agentshim ask claude,codex,gemini -p edit "Make the tests pass."
   agentshim ask claude --context fix "Now add a test."`
 
 // askFlags are the flags of `ask`.
@@ -61,7 +63,9 @@ func askCommand(p *Program) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := f.ask(ctx, s, f.messages(strings.Split(args[0], ","), prompt.text, options)); err != nil {
+		agents := strings.Split(args[0], ",")
+		options.IsolateEdits = len(agents) > 1 && !cmd.Flags().Changed("isolate")
+		if err := f.ask(ctx, s, f.messages(agents, prompt.text, options)); err != nil {
 			return err
 		}
 		return prompt.checkLateInput()
@@ -74,22 +78,41 @@ func (f *askFlags) register(cmd *cobra.Command) {
 	flags.StringVarP(&f.conversation, "context", "c", "", "continue the conversation with this name, or begin one")
 	flags.BoolVar(&f.createNew, "new", false, "replace the conversation in --context by a new one")
 	flags.BoolVarP(&f.background, "background", "b", false, "print the job's id, and do not wait")
-	flags.StringVarP(&f.turn.Model, "model", "m", "", "use this model instead of the agent's default")
-	flags.StringVar(&f.turn.Effort, "effort", "", "how hard the model thinks: minimal, low, medium, high or xhigh")
 	flags.StringVarP((*string)(&f.turn.Permission), "permission", "p", "",
 		"what the agent may do: read, edit or full (default read; edit with --context)")
-	flags.StringVarP(&f.turn.Directory, "dir", "C", "", "work in this folder")
-	flags.StringVar(&f.turn.Repo, "repo", "", "clone this git URL, and work in the clone")
-	flags.StringVar(&f.turn.Ref, "ref", "", "check out this branch, tag or commit of --repo")
-	flags.StringArrayVar(&f.repos, "repos", nil, "clone a repository into a folder, as [PATH=]URL[#REF]; repeat it for each one")
 	flags.StringVar(&f.schemaFile, "schema", "", "make the answer meet the JSON Schema in this file")
-	flags.DurationVar(&f.timeout, "timeout", 0, "stop the turn after this long, such as 10m")
-	flags.StringVar(&f.turn.RequestID, "request-id", "", "name the request, so that a rerun joins the first run's job")
 	flags.BoolVarP(&f.view.quiet, "quiet", "q", false, "print only the answer")
 	flags.BoolVar(&f.view.stream, "stream", false, "print the agent's words as they come, even if stdout is not a terminal")
+	flags.BoolVar(&f.turn.Isolate, "isolate", false, "work in a private copy of the folder (default true if several agents may edit)")
+	addRunFlags(cmd, &f.turn.RunOptions, &f.repos, &f.timeout)
 	f.view.addJSONFlag(cmd)
 	completeFlag(cmd, "permission", "read", "edit", "full")
+}
+
+// addRunFlags adds the flags of each command that runs an agent. completeRunOptions puts the last two among the options.
+func addRunFlags(cmd *cobra.Command, options *api.RunOptions, repos *[]string, timeout *time.Duration) {
+	flags := cmd.Flags()
+	flags.StringVarP(&options.Model, "model", "m", "", "use this model instead of the agent's default")
+	flags.StringVar(&options.Effort, "effort", "", "how hard the model thinks: minimal, low, medium, high or xhigh")
+	flags.StringVarP(&options.Directory, "dir", "C", "", "work in this folder")
+	flags.StringVar(&options.Repo, "repo", "", "clone this git URL, and work in the clone")
+	flags.StringVar(&options.Ref, "ref", "", "check out this branch, tag or commit of --repo")
+	flags.StringArrayVar(repos, "repos", nil, "clone a repository into a folder, as [PATH=]URL[#REF]; repeat it for each one")
+	flags.DurationVar(timeout, "timeout", 0, "stop the turn after this long, such as 10m")
+	flags.StringVar(&options.RequestID, "request-id", "", "name the request, so that a rerun joins the first run's job")
 	completeFlag(cmd, "effort", "minimal", "low", "medium", "high", "xhigh")
+}
+
+// completeRunOptions returns the options of a call that only starts its job, which the command then follows.
+func completeRunOptions(options api.RunOptions, repos []string, timeout time.Duration) api.RunOptions {
+	for _, given := range repos {
+		options.Repos = append(options.Repos, parseRepo(given))
+	}
+	options.WaitS = new(0.0)
+	if timeout != 0 {
+		options.TimeoutS = new(timeout.Seconds())
+	}
+	return options
 }
 
 // parseRepo reads [PATH=]URL[#REF]. An address has a colon before any equals sign, and never has a #.
@@ -109,13 +132,7 @@ func (f *askFlags) turnOptions() (api.TurnOptions, error) {
 		return api.TurnOptions{}, errors.New("--new needs --context")
 	}
 	options := f.turn
-	for _, given := range f.repos {
-		options.Repos = append(options.Repos, parseRepo(given))
-	}
-	options.WaitS = new(0.0) // The call only starts the job, which we then follow.
-	if f.timeout != 0 {
-		options.TimeoutS = new(f.timeout.Seconds())
-	}
+	options.RunOptions = completeRunOptions(options.RunOptions, f.repos, f.timeout)
 	if f.schemaFile == "" {
 		return options, nil
 	}
@@ -164,13 +181,18 @@ func (f *askFlags) ask(ctx context.Context, s *session, messages []api.SendMessa
 	if f.background {
 		return f.printHandles(s.out, messages, ids)
 	}
-	disarm := context.AfterFunc(interrupted, func() {
+	disarm := stopOnInterrupt(ctx, interrupted, s, stopCatching, ids)
+	defer disarm()
+	return f.view.watch(ctx, s, ids)
+}
+
+// stopOnInterrupt stops the jobs once a signal has ended interrupted, unless disarm is called first.
+func stopOnInterrupt(ctx, interrupted context.Context, s *session, stopCatching func(), ids []string) (disarm func() bool) {
+	return context.AfterFunc(interrupted, func() {
 		stopCatching() // A second Ctrl-C ends this process at once.
 		s.err.notef("stopping")
 		interruptJobs(ctx, s, ids)
 	})
-	defer disarm()
-	return f.view.watch(ctx, s, ids)
 }
 
 // startJob sends a message that names a conversation with send_message, and any other with ask. It returns the job's ID.

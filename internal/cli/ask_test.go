@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/agentshim/agentshim/internal/testenv"
@@ -34,6 +36,20 @@ func TestAskSendsItsFlagsToTheRightTool(t *testing.T) {
 
 	equal(t, f.run("ask", "codex", "-c", "fix", "go"), outcome{code: 2, stderr: "agentshim: busy: too many jobs\n"})
 	contains(t, f.run("ask", "codex", "--new", "go").stderr, "--new needs --context")
+}
+
+func TestSeveralAgentsAreIsolatedUnlessTheFlagSaysOtherwise(t *testing.T) {
+	for flags, want := range map[string]string{
+		"codex":                        `"wait_s":0}`,
+		"codex --isolate":              `"wait_s":0,"isolate":true}`,
+		"codex,claude":                 `"wait_s":0,"isolate_edits":true}`,
+		"codex,claude --isolate=false": `"wait_s":0}`,
+	} {
+		f := newFixture(t)
+		f.tool("ask", `{"jobId":"j1"}`)
+		f.run(slices.Concat([]string{"ask", "-b"}, strings.Fields(flags), []string{"go"})...)
+		contains(t, f.calls.String(), want)
+	}
 }
 
 func TestAskStopsItsJobsIfAnotherCannotStart(t *testing.T) {

@@ -21,12 +21,13 @@ const previewChars = 40
 func jobsCommand(p *Program) *cobra.Command {
 	cmd := listJobsCommand(p)
 	cmd.Use = "jobs"
-	cmd.Short = "List, follow and stop jobs"
+	cmd.Short = "List, follow and stop jobs, and apply their changes"
 	cmd.AddCommand(listJobsCommand(p))
 	for _, sub := range []*cobra.Command{
 		showJobCommand(p),
 		killJobsCommand(p),
 		diffJobCommand(p),
+		applyJobCommand(p),
 		watchJobsCommand(p, "follow JOB...", "Show jobs from their start to their end; Ctrl-C leaves them running", &view{stream: true}),
 		watchJobsCommand(p, "wait JOB...", "Wait for jobs, and print their answers", &view{quiet: true}),
 	} {

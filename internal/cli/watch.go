@@ -129,6 +129,9 @@ func (v *view) printNotes(stderr *output, turn api.Turn) {
 		files := job.OneLine(strings.Join(turn.ChangedFiles, ", "), 200)
 		stderr.notef("%s changed %s; see `agentshim jobs diff %s`", turn.Agent, files, turn.JobID)
 	}
+	if len(turn.ChangedFiles) > 0 && turn.CopyOf != "" && !v.asJSON {
+		stderr.notef("%s worked in a copy of %s; take its changes with `agentshim jobs apply %s`", turn.Agent, turn.CopyOf, turn.JobID)
+	}
 	if turn.Hint != "" && !v.asJSON {
 		stderr.notef("%s: %s", turn.Agent, turn.Hint)
 	}
