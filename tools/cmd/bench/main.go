@@ -39,6 +39,7 @@ type suite struct {
 
 var suites = []suite{
 	{name: "tasks", run: benchTasks},
+	{name: "isolate", run: benchIsolate},
 	{name: "turns", run: benchTurns},
 	{name: "cold", run: benchCold},
 	{name: "isolation", run: benchIsolation},
