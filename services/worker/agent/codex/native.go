@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/pelletier/go-toml/v2"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/agent/jsonl"
@@ -24,9 +25,11 @@ const (
 	rolloutType = ".jsonl"
 )
 
-func sessionsDir(host agent.Host) string {
-	return filepath.Join(cmp.Or(host.Env["CODEX_HOME"], filepath.Join(host.UserHome, homeDir)), "sessions")
+func nativeHome(host agent.Host) string {
+	return cmp.Or(host.Env["CODEX_HOME"], filepath.Join(host.UserHome, homeDir))
 }
+
+func sessionsDir(host agent.Host) string { return filepath.Join(nativeHome(host), "sessions") }
 
 // FindSession implements agent.Native.
 func (Adapter) FindSession(host agent.Host, id string) (agent.NativeSession, bool) {
@@ -84,12 +87,12 @@ func readSession(home, file string) (agent.NativeSession, bool) {
 	return session, err == nil && agent.IsSessionID(session.ID) && meta.Object("source")["subagent"] == nil
 }
 
-// CopySession implements agent.Native.
+// CopySession implements agent.Native. The copy names no provider, so a worker goes on with its own.
 func (Adapter) CopySession(session agent.NativeSession, to string) error {
-	return copyThread(os.DirFS(session.Home), session.File, newSession(session.ID, session.Dir, to))
+	return copyThread(os.DirFS(session.Home), session.File, newSession(session.ID, session.Dir, to), "")
 }
 
-// AddSession implements agent.Native.
+// AddSession implements agent.Native. The thread gets the user's provider, since on a terminal the CLI resumes no thread without one.
 func (Adapter) AddSession(host agent.Host, stored fs.FS, id, dir string) (agent.NativeSession, error) {
 	file, err := currentRollout(stored, id)
 	if err != nil {
@@ -99,8 +102,12 @@ func (Adapter) AddSession(host agent.Host, stored fs.FS, id, dir string) (agent.
 	if err != nil {
 		return agent.NativeSession{}, err
 	}
+	var settings table
+	if err := agent.ReadSettings(filepath.Join(nativeHome(host), "config.toml"), toml.Unmarshal, &settings); err != nil {
+		return agent.NativeSession{}, err
+	}
 	session := newSession(newID.String(), dir, sessionsDir(host))
-	return session, copyThread(stored, file, session)
+	return session, copyThread(stored, file, session, cmp.Or(chosenProvider(settings).name, "openai"))
 }
 
 // ResumeArgs implements agent.Native.
@@ -124,8 +131,8 @@ func readHeader(sessions fs.FS, file string) (header jsonl.Record, err error) {
 	return header, err
 }
 
-func copyThread(sessions fs.FS, file string, to agent.NativeSession) error {
+func copyThread(sessions fs.FS, file string, to agent.NativeSession, provider string) error {
 	return agent.CreatePrivate(filepath.Join(to.Home, to.File), func(out *bufio.Writer) error {
-		return (&rewriter{sessions: sessions, to: to, out: out}).copy(file)
+		return (&rewriter{sessions: sessions, to: to, out: out}).copy(file, provider)
 	})
 }

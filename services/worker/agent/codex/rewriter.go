@@ -36,7 +36,7 @@ type rewriter struct {
 	hasMessage bool
 }
 
-func (r *rewriter) copy(file string) error {
+func (r *rewriter) copy(file, provider string) error {
 	header, err := readHeader(r.sessions, file)
 	if err != nil {
 		return err
@@ -47,6 +47,9 @@ func (r *rewriter) copy(file string) error {
 	meta.Set("timestamp", time.Now().UTC().Format("2006-01-02T15:04:05.000Z"))
 	meta.Set("cwd", r.to.Dir)
 	meta.Set("source", "cli")
+	if provider != "" {
+		meta.Set("model_provider", provider)
+	}
 	r.write(header, meta)
 	if err := r.copyHistory(file, math.MaxInt64, maxForks); err != nil {
 		return err
