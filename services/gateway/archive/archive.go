@@ -5,10 +5,11 @@ package archive
 
 import (
 	"bufio"
-	"compress/gzip"
 	"context"
 	"io"
 	"path"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/blob"
