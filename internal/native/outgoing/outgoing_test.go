@@ -225,3 +225,16 @@ func TestWhatCannotBeSentIsRefusedWithItsCause(t *testing.T) {
 		t.Errorf("the error is %v, want an unfinished merge", err)
 	}
 }
+
+func TestShallowAndPartialClonesArriveSound(t *testing.T) {
+	main := newCheckout(t)
+	main.git("config", "uploadpack.allowFilter", "true")
+	for _, option := range []string{"--depth=1", "--filter=blob:none"} {
+		c := &checkout{t: t, dir: config.RealPath(t.TempDir()), home: main.home}
+		c.git("clone", "-q", option, "file://"+main.dir, ".")
+		testenv.Commit(t, c.dir, files{"a": "unpushed"})
+		got := send(t, c.folder())
+		equal(t, got.git("fsck", "--no-dangling"), "")
+		equal(t, got.git("show", "HEAD~:a"), "3")
+	}
+}

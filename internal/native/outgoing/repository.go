@@ -66,9 +66,13 @@ func (r repository) readSettledIndex(ctx context.Context) ([]gitrepo.Entry, erro
 
 // ownIgnoreRules returns the repository's info/exclude.
 func (r repository) ownIgnoreRules(ctx context.Context) string {
-	file := r.ask(ctx, "rev-parse", "--path-format=absolute", "--git-path", "info/exclude")
-	rules, _ := os.ReadFile(file) // There may be none.
+	rules, _ := os.ReadFile(r.pathOf(ctx, "info/exclude")) // There may be none.
 	return string(rules) + "\n"
+}
+
+// pathOf returns where a file of the .git folder lies, which for a linked worktree is in the main one's.
+func (r repository) pathOf(ctx context.Context, name string) string {
+	return r.ask(ctx, "rev-parse", "--path-format=absolute", "--git-path", name)
 }
 
 // copyOrder says what a fresh repository is to get. Its fields are as in Folder.
@@ -187,9 +191,18 @@ func (r repository) copyObjects(ctx context.Context, fresh gitrepo.Repository, t
 	return r.pack(ctx, fresh, revisions)
 }
 
-// pack gives a repository one pack with all that the revisions reach.
+// pack gives a repository one pack with all that the revisions reach. The fresh one borrows the objects and packs them itself,
+// which spares it hashing each again. Only a partial clone has to send them, since it may need to fetch some.
 func (r repository) pack(ctx context.Context, fresh gitrepo.Repository, revisions []string) error {
-	return gitcmd.CopyObjects(ctx, r.git, fresh.Git, revisions...)
+	if r.isPartial(ctx) {
+		return gitcmd.CopyObjects(ctx, r.git, fresh.Git, revisions...)
+	}
+	if err := fresh.Append(gitcmd.AlternatesFile, gitcmd.AlternatesLine(r.pathOf(ctx, "objects"))); err != nil {
+		return err
+	}
+	_, err := fresh.Git.RunWithInput(ctx, gitcmd.JoinLines(revisions),
+		"pack-objects", "--quiet", "--revs", "--window=0", "--compression=1", "--delta-base-offset", ".git/objects/pack/pack")
+	return errors.Join(err, os.Remove(filepath.Join(fresh.GitDir, gitcmd.AlternatesFile)))
 }
 
 // findCuts returns the commits that are taken without their parents. All that the remote lacks is taken, and a little before that.
