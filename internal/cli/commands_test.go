@@ -102,3 +102,20 @@ func TestColumnsStandSideBySideIfTheyFit(t *testing.T) {
 		contains(t, written.String(), want)
 	}
 }
+
+func TestAForkGoesToItsSourcesAgentUnlessAnotherIsNamed(t *testing.T) {
+	f := newFixture(t)
+	f.page("/api/conversation", `{"contextId":"fix","agent":"codex"}`)
+	f.tool("send_message", `{"jobId":"j1"}`)
+	equal(t, f.run("sessions", "fork", "fix", "other", "-b", "try", "again").stdout, "j1\n")
+	equal(t, f.run("sessions", "fork", "fix", "docs", "-b", "--to", "gemini", "-p", "read", "look").code, 0)
+	const source = `"fork_from":"fix","fork_agent":"codex","wait_s":0`
+	equal(t, f.calls.String(), `send_message {"agent":"codex","text":"try again","context_id":"other",`+source+"}\n"+
+		`send_message {"agent":"gemini","text":"look","context_id":"docs",`+source+`,"permission":"read"}`+"\n")
+}
+
+func TestOpenSaysThatAGatewayIsTooOldForIt(t *testing.T) {
+	f := newFixture(t)
+	contains(t, f.run("sessions", "open", "fix", "--", "-p").stderr, "the gateway is older")
+	contains(t, f.run("sessions", "open", "fix", "hello").stderr, "after --")
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/pkg/api"
 )
 
 const (
@@ -303,4 +304,27 @@ func FuzzTheBridgeWritesOnlyJSONRPC(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheBridgeSaysWhenAContextIDIsANativeSessions(t *testing.T) {
+	seen := make(chan string, 1)
+	client := newTestClient(t, func(w http.ResponseWriter, r *http.Request) {
+		seen <- r.Header.Get(api.NativeSessionHeader)
+		stream(`data: {"jsonrpc":"2.0","id":1,"result":{}}`+"\n\n")(w, r)
+	})
+	var asked []string
+	client.AgentWithSession = func(id string) string {
+		asked = append(asked, id)
+		return map[string]string{"native": "codex"}[id]
+	}
+	bridge := startBridge(t, client)
+	var headers []string
+	for _, id := range []string{"fix", "fix", "native"} {
+		bridge.send(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"send_message","arguments":{"context_id":"` + id + `"}}}`)
+		bridge.receive()
+		headers = append(headers, <-seen)
+	}
+	if got := fmt.Sprintf("%q after asking of %q", headers, asked); got != `["" "" "codex"] after asking of ["fix" "native"]` {
+		t.Errorf("the headers are %s", got)
+	}
 }
