@@ -64,7 +64,7 @@ type Workspace struct {
 	Directory string `json:"directory,omitempty"`
 	// Origin is the folder of the user's that the private workspace is a copy of. It is never set with a Directory.
 	Origin string `json:"origin,omitempty"`
-	// Subfolder is where in that copy the agent works, with slashes. It is empty for the top.
+	// Subfolder is where in that copy, or in an imported workspace, the agent works, with slashes. It is empty for the top.
 	Subfolder string `json:"subfolder,omitempty"`
 	// Pinned says that only the conversation's last worker is known to see Directory or Origin. It is never set without either.
 	Pinned bool `json:"pinned,omitempty"`

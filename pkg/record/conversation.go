@@ -11,7 +11,7 @@ import (
 // What must survive that is therefore also stored in fields that it knows.
 
 func conversationFormat(c *job.Conversation) int {
-	if c.Workspace.Origin != "" {
+	if c.Workspace.Origin != "" || c.Workspace.Subfolder != "" {
 		return formatCopies
 	}
 	if c.Forked || len(c.Inherited.From) > 0 || len(c.Checkpoint.Bases) > 0 || len(c.Workspace.Sources) > 0 {

@@ -31,7 +31,7 @@ const (
 	// the fields that say so, and would delete blobs that others hold.
 	formatShared = 4
 	// formatCopies is a record about a copy of a user's folder, or a job that applies changes. An older worker would
-	// run the agent in the folder itself.
+	// run the agent in the folder itself. It is also a conversation that works in a subfolder, which an older process would forget.
 	formatCopies = 5
 
 	newestFormat = formatCopies

@@ -20,7 +20,9 @@ func (e env) fetchGrant(checkpoint job.Checkpoint) gitproxy.Grant {
 	workspaceJob := e.workspaceJob()
 	grant := gitproxy.Grant{Remotes: workspaceJob.Remotes, MaxBytes: int64(l.Settings.MaxWorkspaceMB) << 20, Secrets: l.Secrets}
 	for _, mount := range workspaceJob.Mounts(checkpoint) {
-		grant.Addresses = append(grant.Addresses, mount.Base.Repo)
+		if mount.Base.Repo != "" {
+			grant.Addresses = append(grant.Addresses, mount.Base.Repo)
+		}
 		grant.Addresses = append(grant.Addresses, mount.Base.Submodules...)
 	}
 	if l.Settings.Isolation != config.IsolateContext {

@@ -186,10 +186,13 @@ func fillIfNeeded(ctx context.Context, e env, ws *workspace.Workspace) (job.Chec
 	j := e.workspaceJob()
 	checkpoint := e.job.Conversation.Checkpoint
 	if e.key.Origin != "" {
-		return ws.CopyIfNeeded(ctx, j, checkpoint)
+		var err error
+		if checkpoint, err = ws.CopyIfNeeded(ctx, j, checkpoint); err != nil {
+			return job.Checkpoint{}, err
+		}
 	}
 	if !j.NeedsCheckout(checkpoint) {
-		return checkpoint, nil
+		return checkpoint, ws.EnsureSubfolder()
 	}
 	if isPrepared(ws) {
 		return ws.Adopt(j, checkpoint), nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -22,8 +21,6 @@ import (
 
 // folderCopy is what a workspace knows of itself as such a copy.
 type folderCopy struct {
-	// subfolder is where the agent works, with slashes.
-	subfolder string
 	// isMade says that the directory holds the copy.
 	isMade bool
 	// isPartial says that some turn's changes have been lost to the tracker for good.
@@ -42,7 +39,7 @@ func (w *Workspace) CopyIfNeeded(ctx context.Context, j Job, checkpoint job.Chec
 		checkpoint = withoutChanges(checkpoint)
 		checkpoint.Copied = true
 	}
-	return checkpoint, w.ensureSubfolder()
+	return checkpoint, nil
 }
 
 func withoutChanges(checkpoint job.Checkpoint) job.Checkpoint {
@@ -51,19 +48,6 @@ func withoutChanges(checkpoint job.Checkpoint) job.Checkpoint {
 	checkpoint.Applied = nil
 	checkpoint.BaseCommit = ""
 	return checkpoint
-}
-
-// ensureSubfolder gives the CLI a folder to start in, though the agent may have deleted that, or put a link in its place.
-func (w *Workspace) ensureSubfolder() error {
-	if w.copy.subfolder == "" {
-		return nil
-	}
-	root, err := os.OpenRoot(w.dir.Work())
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return disk.MakeFolder(root, w.copy.subfolder)
 }
 
 func (w *Workspace) makeCopy(ctx context.Context, j Job) (err error) {
@@ -176,7 +160,7 @@ func (w *Workspace) restoreCopy(ctx context.Context, j Job, checkpoint job.Check
 	}
 	earlier := ""
 	if checkpoint.WorkspacePath != "" {
-		earlier = filepath.Clean(strings.TrimSuffix(checkpoint.WorkspacePath, filepath.FromSlash(w.copy.subfolder)))
+		earlier = filepath.Clean(strings.TrimSuffix(checkpoint.WorkspacePath, filepath.FromSlash(w.subfolder)))
 	}
 	repositories, err := foldercopy.Settle(ctx, w.copyTarget(), earlier)
 	if err != nil {

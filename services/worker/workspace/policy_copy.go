@@ -18,7 +18,9 @@ func (p Policy) ChooseCopy(request job.Request, current job.Workspace, dir strin
 	switch {
 	case current.Origin != "":
 		return originAbove(dir, current.Subfolder)
-	case !request.Isolate || dir == "":
+	case dir == "":
+		return "", current.Subfolder, nil // An imported workspace may have one.
+	case !request.Isolate:
 		return "", "", nil
 	case current.Directory != "":
 		return "", "", job.Errorf(job.WorkspaceError,

@@ -36,11 +36,17 @@ func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Track
 }
 
 // Mounts returns the repositories of a private workspace at a checkpoint. The first release recorded only the commit of its one.
+// So does an import, whose repository may have no address.
 func (j Job) Mounts(checkpoint job.Checkpoint) []job.Mount {
-	if len(checkpoint.Bases) > 0 || checkpoint.BaseCommit == "" || len(j.Sources) == 0 {
+	isUsers := j.Key.Directory != "" || j.Key.Origin != ""
+	if len(checkpoint.Bases) > 0 || checkpoint.BaseCommit == "" || isUsers {
 		return checkpoint.Bases
 	}
-	return []job.Mount{{Base: job.Base{Repo: j.Sources[0].Repo, Commit: checkpoint.BaseCommit}}}
+	base := job.Base{Commit: checkpoint.BaseCommit}
+	if len(j.Sources) > 0 {
+		base.Repo = j.Sources[0].Repo
+	}
+	return []job.Mount{{Base: base}}
 }
 
 // gitView says how the worker's git may look at the files. It is confined as the agent is, and reads the same git config.

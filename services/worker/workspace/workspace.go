@@ -12,11 +12,13 @@ package workspace
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 
 	"github.com/agentshim/agentshim/services/worker/git/standalone"
 
 	"github.com/agentshim/agentshim/pkg/blob"
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/services/worker/changes"
@@ -38,6 +40,8 @@ type Workspace struct {
 	dir Dir
 	// userDir is the user's directory that the agent works in, or "" for a private workspace.
 	userDir string
+	// subfolder is where in a private workspace the agent works, with slashes.
+	subfolder string
 	// copy is nil unless the private workspace is a copy of a user's directory.
 	copy *folderCopy
 	// files is the private workspace, and is nil if there is a userDir.
@@ -70,9 +74,9 @@ type Owners struct {
 
 // New returns a workspace that knows nothing of what dir holds.
 func New(dir Dir, key launcher.Key, blobs blob.Store, owners Owners) *Workspace {
-	w := &Workspace{dir: dir, userDir: key.Directory, blobs: blobs, changesOwner: owners.Changes}
+	w := &Workspace{dir: dir, userDir: key.Directory, subfolder: key.Subfolder, blobs: blobs, changesOwner: owners.Changes}
 	if key.Origin != "" {
-		w.copy = &folderCopy{subfolder: key.Subfolder}
+		w.copy = &folderCopy{}
 	}
 	w.newHomeTrees(key, owners)
 	if w.isPrivate() {
@@ -117,11 +121,19 @@ func (w *Workspace) Assign(owners Owners) {
 }
 
 // Path returns the directory that the agent works in.
-func (w *Workspace) Path() string {
-	if w.copy != nil {
-		return filepath.Join(w.dir.Work(), w.copy.subfolder)
+func (w *Workspace) Path() string { return cmp.Or(w.userDir, filepath.Join(w.dir.Work(), w.subfolder)) }
+
+// EnsureSubfolder gives the CLI a folder to start in, though the agent may have deleted that, or put a link in its place.
+func (w *Workspace) EnsureSubfolder() error {
+	if w.subfolder == "" {
+		return nil
 	}
-	return cmp.Or(w.userDir, w.dir.Work())
+	root, err := os.OpenRoot(w.dir.Work())
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return disk.MakeFolder(root, w.subfolder)
 }
 
 func (w *Workspace) isPrivate() bool { return w.userDir == "" }
