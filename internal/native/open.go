@@ -205,6 +205,10 @@ func (m Machine) finishFolder(c api.Conversation, received incoming.Result, stag
 	if len(c.LeftOut) > 0 {
 		opened.Notes = append(opened.Notes, fmt.Sprintf("These folders were not stored, so rebuild them if need be: %q.", c.LeftOut))
 	}
+	if c.Origin != "" {
+		opened.Notes = append(opened.Notes, fmt.Sprintf("This is a copy of %s. Other branches, and the ignored files that the agent "+
+			"did not touch, are only there. Once an import has replaced the conversation, it can no longer be applied there.", c.Origin))
+	}
 	if exists(filepath.Join(top, ".git", "shallow")) {
 		opened.Notes = append(opened.Notes, "For older history, run `git fetch --unshallow`.")
 	}

@@ -65,6 +65,8 @@ func describe(c *job.Conversation) api.Conversation {
 		Jobs:      c.Jobs,
 		Unsaved:   c.Checkpoint.Unsaved || c.Checkpoint.History.TranscriptBehind,
 		Directory: c.Workspace.Directory,
+		Origin:    c.Workspace.Origin,
+		Subfolder: c.Workspace.Subfolder,
 		Repos:     startsOf(c),
 		LeftOut:   c.Checkpoint.LeftOut,
 	}

@@ -183,7 +183,7 @@ func setWorkspace(c *job.Conversation, args api.Import, plan api.ImportPlan) {
 		c.Workspace = job.Workspace{Folder: job.NewToken(), Directory: args.Directory}
 		return
 	}
-	c.Workspace = job.Workspace{Private: true}
+	c.Workspace = job.Workspace{Private: true, Subfolder: args.Subfolder}
 	c.Checkpoint.Notice = importNotice
 	if args.Repo != nil {
 		c.Checkpoint.BaseCommit = args.Repo.Commit
