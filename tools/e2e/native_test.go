@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/agentshim/agentshim/internal/testenv"
@@ -82,11 +83,9 @@ func readText(t *testing.T, path string) string {
 	return string(text)
 }
 
-func TestAConversationGoesToTheNativeCLIAndBack(t *testing.T) {
-	for _, agent := range []string{"claude", "codex"} {
-		t.Run(agent, func(t *testing.T) { goToTheNativeCLIAndBack(t, agent) })
-	}
-}
+func TestAConversationGoesToClaudeCodeAndBack(t *testing.T) { goToTheNativeCLIAndBack(t, "claude") }
+
+func TestSlowAConversationGoesToCodexAndBack(t *testing.T) { goToTheNativeCLIAndBack(t, "codex") }
 
 func TestSlowAConversationGoesToGeminiCLIAndBack(t *testing.T) { goToTheNativeCLIAndBack(t, "gemini") }
 
@@ -139,4 +138,65 @@ func goToTheNativeCLIAndBack(t *testing.T, agent string) {
 	rig.Equal(t, filepath.Base(again.Directory), "fix-2")
 	rig.Contains(t, d.goOn(again, "[[recall]]"), "You told me: cluster, desk, back\n")
 	d.agentshim(session.Directory, "sessions", "import", "--replace").Want(t, 2, "has gone on since")
+}
+
+func TestSlowConversationsOfTheLocalEngineOpenWhereTheyWork(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).Only("claude")
+	d := newDesk(t, r, "")
+	r.Env = r.Env.With(d.env)
+	r.Local()
+	dir := d.env["HOME"] + "/app"
+	testenv.Commit(t, dir, files{"sub/a": "1", ".claude/settings.json": "{}"})
+	ask := func(dir string, args ...string) string {
+		return d.agentshim(dir, append([]string{"ask", "claude", "-q", "-p", "full"}, args...)...).Want(t, 0)
+	}
+	r.Env["IS_SANDBOX"] = "1" // The CLI refuses the permission full to root otherwise.
+
+	// A conversation in a folder of the user's goes on there, and stays there when it comes back.
+	ask(dir, "-c", "here", "[[note engine]]")
+	session := d.open("here")
+	rig.Equal(t, session.Directory, dir)
+	d.goOn(session, "[[note desk]]")
+	d.agentshim(dir, "ask", "claude", "-c", session.SessionID, "hello").Want(t, 2, "sessions import "+session.SessionID)
+	d.agentshim(dir, "sessions", "import", "--replace").Want(t, 0, "its folder "+dir)
+	rig.Contains(t, ask(dir, "-c", "here", "[[shell echo 2 > b]] [[recall]]"), "engine, desk")
+	rig.Equal(t, readText(t, dir+"/b"), "2\n")
+
+	// A repository with no remote is still diffed from its commit.
+	d.agentshim(dir, "sessions", "import", "-c", "copy").Want(t, 0)
+	jobID := strings.TrimSpace(ask(dir, "-c", "copy", "-b", "[[shell echo 3 > c]]"))
+	client := r.Stdio(dir, nil)
+	client.Answer(jobID)
+	diff := client.ReadAll("read_job", rig.Args{"job_id": jobID, "part": "diff", "since": "start"})
+	rig.Contains(t, diff, "+++ b/b", "+++ b/c")
+	rig.Lacks(t, diff, "sub/a")
+	client.Refuses("send_message", rig.Args{"agent": "claude", "context_id": session.SessionID, "text": "hello"}, "no context_id")
+
+	// An isolated conversation gets a new folder, with the user's uncommitted files and its history.
+	ask(dir+"/sub", "-c", "apart", "--isolate", "[[note apart]] [[shell echo 4 > d; echo x > ../.mcp.json]]")
+	session = d.open("apart")
+	rig.Equal(t, session.Directory, d.env["HOME"]+"/agentshim-sessions/apart/sub")
+	rig.Equal(t, testenv.Git(t, session.Directory, "status", "--short"), "?? ../b\n?? d")
+	rig.Contains(t, d.goOn(session, "[[recall]]"), "You told me: apart")
+	d.agentshim(session.Directory, "sessions", "import", "--replace").Want(t, 0)
+	rig.Contains(t, ask(dir, "-c", "apart", "[[shell cat d ../.mcp.json]]"), "4\nx")
+}
+
+// script gives agentshim a terminal, and a shell script stands in for the user's CLI.
+func TestOnATerminalOpenRunsTheCLIInTheFolder(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).StandIn()
+	d := newDesk(t, r, r.Serve().URL)
+	const id = "64ed4e9b-f049-4cdf-8db5-bc15f3095141"
+	testenv.Write(t, d.env["CLAUDE_CONFIG_DIR"]+"/projects/any/"+id+".jsonl", `{"parentUuid":null,"uuid":"a","type":"user","cwd":"/"}`)
+	d.agentshim("/", "sessions", "import", id, "--no-files", "-c", "fix").Want(t, 0)
+	cli := d.env["HOME"] + "/my cli"
+	testenv.Must(t, os.WriteFile(cli, []byte("#!/bin/sh\ntest -t 0 && echo \"in $PWD: $1 $3\"; kill -INT $PPID; exit 7"), 0o755))
+	d.env["SHIM_CLAUDE_BIN"] = cli
+
+	onTerminal := exec.Command(testenv.Program(t, "script"), "-qec", "exec "+rig.Binary(t)+" sessions open fix -- --model=x", os.DevNull)
+	onTerminal.Env = r.Env.With(d.env).List()
+	rig.Run(t, onTerminal).Want(t, 7, "/agentshim-sessions/fix: --resume --model=x", "sessions import --replace")
+	d.agentshim("/", "sessions", "open", "fix", "--", "a b").Want(t, 0, "/fix-2 && '"+cli+"' --resume ", " 'a b'\n")
 }
