@@ -320,7 +320,8 @@ func TestTheBridgeSaysWhenAContextIDIsANativeSessions(t *testing.T) {
 	bridge := startBridge(t, client)
 	var headers []string
 	for _, id := range []string{"fix", "fix", "native"} {
-		bridge.send(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"send_message","arguments":{"context_id":"` + id + `"}}}`)
+		params := `{"name":"send_message","arguments":{"context_id":"` + id + `"}}`
+		bridge.send(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":` + params + "}")
 		bridge.receive()
 		headers = append(headers, <-seen)
 	}
