@@ -43,28 +43,49 @@ func newCopier(source Source, target Target, isRefill bool) *copier {
 	return &copier{source: source, target: target, isRefill: isRefill, pool: parallel.NewPool(), stats: map[string]copiedStat{}}
 }
 
-// copyEntries copies what a folder holds. dir is its path.
+// copyEntries copies what a folder holds. dir is its path. Only its folders are copied side by side, since the kernel creates
+// one file at a time in each folder, and others would spin meanwhile.
 func (c *copier) copyEntries(ctx context.Context, from, to *os.Root, dir string, folder *entry) error {
-	return parallel.Each(ctx, c.pool, folder.children, func(e *entry) error {
-		name := path.Join(dir, e.name)
-		err := c.copyEntry(ctx, from, to, name, e)
-		switch {
-		case isGone(err), c.isRefill && errors.Is(err, fs.ErrExist):
-			return nil
-		case errors.Is(err, fs.ErrPermission):
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.unreadable = append(c.unreadable, name)
-			return nil
-		case err != nil && !e.mode.IsDir():
-			return fmt.Errorf("%q: %w", name, err)
+	var files []*entry
+	var batches [][]*entry
+	for _, e := range folder.children {
+		if e.mode.IsDir() {
+			batches = append(batches, []*entry{e})
+		} else {
+			files = append(files, e)
 		}
-		return err
+	}
+	return parallel.Each(ctx, c.pool, append(batches, files), func(batch []*entry) error {
+		for _, e := range batch {
+			if err := c.copyOrPassOver(ctx, from, to, path.Join(dir, e.name), e); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
+}
+
+// copyOrPassOver does not fail for an entry that has been deleted since the survey, or that may not be read.
+func (c *copier) copyOrPassOver(ctx context.Context, from, to *os.Root, name string, e *entry) error {
+	err := c.copyEntry(ctx, from, to, name, e)
+	switch {
+	case isGone(err), c.isRefill && errors.Is(err, fs.ErrExist):
+		return nil
+	case errors.Is(err, fs.ErrPermission):
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.unreadable = append(c.unreadable, name)
+		return nil
+	case err != nil && !e.mode.IsDir():
+		return fmt.Errorf("%q: %w", name, err)
+	}
+	return err
 }
 
 func (c *copier) copyEntry(ctx context.Context, from, to *os.Root, name string, e *entry) error {
 	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
 	case e.isLeftOut:
 		return nil
 	case e.mode.IsDir():
