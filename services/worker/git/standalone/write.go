@@ -197,27 +197,30 @@ func (b *borrower) packBorrowed(ctx context.Context, needed []string) error {
 	}
 	made := filepath.Join(b.scratch, "borrowed-"+job.NewToken())
 	defer os.RemoveAll(made)
-	if err := b.origin.writePack(ctx, list, filepath.Join(made, name+".pack")); err != nil {
+	if err := b.origin.writePack(ctx, list, made, name); err != nil {
 		return err
 	}
 	return b.copyPack(os.DirFS(made), name, dir)
 }
 
-// writePack writes the listed objects to a file whose name ends in .pack, and their index beside it.
-func (o *origin) writePack(ctx context.Context, list, file string) error {
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+// writePack writes the listed objects to a pack with that name in a new folder, and their index beside it.
+func (o *origin) writePack(ctx context.Context, list, dir, name string) error {
+	// git makes its temporary files among its objects, and may not write among the shared ones. So it only borrows those.
+	alternates := filepath.Join(dir, "info", "alternates")
+	if err := os.MkdirAll(filepath.Dir(alternates), 0o700); err != nil {
 		return err
 	}
-	out, err := os.Create(file)
-	if err != nil {
+	if err := os.WriteFile(alternates, []byte(gitcmd.AlternatesLine(o.objects)), 0o600); err != nil {
 		return err
 	}
-	// git would make its temporary files among the shared objects, where it may not write.
-	err = o.git.Stream(ctx, strings.NewReader(list), out, "pack-objects", "--quiet", "--stdout", "--window=0")
-	if err := errors.Join(err, out.Close()); err != nil {
-		return err
+	git := o.git.WithEnv(map[string]string{"GIT_OBJECT_DIRECTORY": dir})
+	made := filepath.Join(dir, "made")
+	hash, err := git.RunWithInput(ctx, list, "pack-objects", "--quiet", "--window=0", "--delta-base-offset", made)
+	for _, extension := range []string{".pack", ".idx"} {
+		if err == nil {
+			err = os.Rename(made+"-"+hash+extension, filepath.Join(dir, name+extension))
+		}
 	}
-	_, err = o.git.Run(ctx, "index-pack", file)
 	return err
 }
 
