@@ -73,7 +73,8 @@ func TestThreeAgentsEditOneFileAtOnceAndOneResultIsApplied(t *testing.T) {
 	c.agentshim("jobs", "apply", turns[0].JobID).Want(t, 2, `["notes" "where"]`)
 }
 
-// monorepo has a Go module, an npm workspace and a Python project with an editable install. Each prints its own "old".
+// monorepo has a Go module, an npm workspace and a Python project that is installed as editable, both in its own
+// folder and in HOME. Each prints its own "old".
 const monorepo = `
 	printf 'node_modules\n.venv\n*.egg-info\n__pycache__\n' >.gitignore
 	mkdir -p go js/packages/word py/word
@@ -87,21 +88,23 @@ const monorepo = `
 	echo 'def main(): print("py-old")' >py/word/__init__.py
 	(cd js; npm install --offline --silent)
 	(cd py; python3 -m venv --system-site-packages .venv; .venv/bin/pip install -q --no-index --no-build-isolation -e .; .venv/bin/word)
+	cd py; python3 -m venv --system-site-packages ~/env; ~/env/bin/pip install -q --no-index --no-build-isolation -e .; cd ..
 	git init -q; git add -A; git -c user.name=a -c user.email=a@b commit -qm first`
 
 func TestSlowACopyRunsItsOwnCodeWithTheOriginalsPackages(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
 		goRoot := strings.TrimSpace(rig.Shell(t, "go", "env", "GOROOT"))
-		r.Env["PATH"] += ":" + goRoot + "/bin"
+		r.Env["PATH"] += ":" + goRoot + "/bin:" + r.Home + "/env/bin"
 		r.Env["SHIM_DATA_DIR"] = testenv.Dir(t) + "/Application Support"
 		top := checkout{t: t, rig: r.Local(), dir: testenv.Dir(t)}
 		top.shell(monorepo)
 		py := checkout{t: t, rig: r, dir: top.dir + "/py"}
-		const run = `(cd ../go; go run . 2>&1); (cd ../js; npm test --silent); .venv/bin/word; . .venv/bin/activate; cd /; word`
+		const run = `(cd ../go; go run . 2>&1); (cd ../js; npm test --silent); ~/env/bin/word; ` +
+			`unset PYTHONPATH; .venv/bin/word; . .venv/bin/activate; cd /; word`
 		replace := func(from, to string) string {
 			return "[[wait 2s]] [[shell git grep -lz -e -" + from + " .. | xargs -0 sed -i s/-" + from + "/-" + to + "/; " + run + "]]"
 		}
-		printed := func(word string) string { return strings.ReplaceAll("go-W\njs-W\npy-W\npy-W", "W", word) }
+		printed := func(word string) string { return strings.ReplaceAll("go-W\njs-W\npy-W\npy-W\npy-W", "W", word) }
 
 		turn := py.ask(agent, "-p", "full", "--isolate", "-c", "fix", replace("old", "new"))[0]
 		rig.Contains(t, turn.Output, printed("new"))

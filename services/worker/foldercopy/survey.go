@@ -128,7 +128,7 @@ func takeSurvey(ctx context.Context, source Source, root *os.Root, limits Limits
 	err = s.listFolder(ctx, root, ".", s.top, rules{ignored: ignored, size: tracked})
 	if errors.Is(err, errOverBudget) {
 		return nil, fmt.Errorf("the files that git does not ignore hold more than %d MiB (SHIM_MAX_WORKSPACE_MB) or number over %d: "+
-			"have git ignore the large ones, raise that setting, or leave isolate out", limits.Bytes>>20, maxFiles)
+			"have git ignore the large ones, raise that setting, or set isolate to false", limits.Bytes>>20, maxFiles)
 	}
 	if err != nil {
 		return nil, err
@@ -154,7 +154,7 @@ func (s *surveyor) listIgnored(ctx context.Context, dir string) (map[string]bool
 	for above := path.Clean(s.source.Subfolder); above != "."; above = path.Dir(above) {
 		if ignored[above] {
 			return nil, fmt.Errorf("its repository ignores %q, so no change there would be in a diff: "+
-				"run `git init` in that folder, or leave isolate out", above)
+				"run `git init` in that folder, or set isolate to false", above)
 		}
 	}
 	return ignored, nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/foldercopy"
 	"github.com/agentshim/agentshim/services/worker/gitproxy"
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 	"github.com/agentshim/agentshim/services/worker/process"
@@ -163,6 +164,9 @@ func newLaunch(ctx context.Context, key Key, host agent.Host, dirs Dirs) (agent.
 		return agent.Launch{}, err
 	}
 	launch.Environment = environment(l.Settings, l.agentConfig(), launch)
+	if key.Origin != "" {
+		foldercopy.PreferCopy(launch.Environment, key.Origin, dirs.Work)
+	}
 	if key.Directory == "" {
 		launch.Environment[gitproxy.Variable] = strings.TrimSpace(launch.Environment[gitproxy.Variable] + " " + repackInForeground)
 	}
