@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/network"
 
@@ -232,4 +233,20 @@ func TestADownloadThatIsBehindSaysSo(t *testing.T) {
 	b.Press("unsaved")
 	b.Press("Download all")
 	b.Sees("This export is out of date")
+}
+
+func TestACopysChangesAreAppliedAndUndone(t *testing.T) {
+	t.Parallel()
+	project := testenv.Dir(t)
+	serve := rig.New(t).StandIn().Serve(rig.Env{"SHIM_WORKDIR": project, "SHIM_PERMISSION": "full"})
+	turn := serve.Client().Talk("claude").Say("[[shell echo new >file]]", rig.Args{"isolate": true})
+	b := newBrowser(t)
+	b.SignIn(serve, rig.Token)
+	b.Open(serve.URL + "/#/job?id=" + turn.JobID)
+	b.Press("Apply to the folder")
+	b.Sees("Changed in " + project + ": file.")
+	rig.Equal(t, rig.Shell(t, "cat", project+"/file"), "new\n")
+	b.Look("job-in-a-copy")
+	b.Press("Undo there")
+	testenv.Eventually(t, time.Minute, "the file is gone", func() bool { return rig.Shell(t, "ls", "-A", project) == "" })
 }

@@ -23,12 +23,27 @@ function facts(job, me) {
     Begun: when(job.spawnedAt),
     Took: took(job),
     Folder: job.cwd,
+    "Copy of": job.copyOf,
     Conversation: contextId && el("a", { href: conversation }, contextId),
     Tokens: usage && tokens(usage),
     Cost: usage?.costUsd ? `$${usage.costUsd.toFixed(4)}` : "",
     Trace: traceId && me.traceUrl && el("a", { href: me.traceUrl + traceId, target: "_blank", rel: "noreferrer" }, traceId.slice(0, 8)),
   };
   return el("dl", {}, ...Object.entries(all).map(([name, value]) => value && box("", el("dt", {}, name), el("dd", {}, value))));
+}
+
+/**
+ * Makes the buttons that put a job's changes into the folder that it had a copy of, and take them out again.
+ * @param {string} id
+ */
+function applyButtons(id) {
+  const outcome = el("small", { role: "status" });
+  const apply = async (/** @type {boolean} */ reverse) => {
+    outcome.textContent = "";
+    const { directory, changedFiles, hint = "" } = await tool("apply_changes", { job_id: id, reverse });
+    outcome.textContent = changedFiles?.length ? `Changed in ${directory}: ${changedFiles.join(", ")}. ${hint}` : hint;
+  };
+  return box("row", button("Apply to the folder", "", () => apply(false)), button("Undo there", "", () => apply(true)), outcome);
 }
 
 /** @param {Page} page */
@@ -54,5 +69,7 @@ export async function jobPage({ root, query, signal, me }) {
     if (result) said.end(result);
     else if (!job.completedAt) said.add(events);
   });
-  fill(changes, job.changedFiles?.length ? diff(id) : empty(job.changedFiles ? "No file changed." : "They are not known for this job."));
+  const mayApply = job.copyOf && !job.callerId && job.changedFiles?.length;
+  fill(changes, mayApply ? applyButtons(id) : null,
+    job.changedFiles?.length ? diff(id) : empty(job.changedFiles ? "No file changed." : "They are not known for this job."));
 }

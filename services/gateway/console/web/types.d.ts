@@ -5,7 +5,7 @@ export interface Usage { inputTokens: number; cachedTokens: number; outputTokens
 export interface Job {
   jobId: string; provider: string; status: string; model: string; spawnedAt: string; completedAt?: string;
   promptPreview?: string; activity?: string; error?: string; contextId?: string; cwd?: string; traceId?: string;
-  caller?: string; callerId?: string; worker?: string; repos?: string[]; usage?: Usage; changedFiles?: string[];
+  caller?: string; callerId?: string; worker?: string; repos?: string[]; usage?: Usage; changedFiles?: string[]; copyOf?: string;
 }
 
 export interface Result { jobId: string; output: string; rawError: string | null; hint?: string; nextOffset?: number }
