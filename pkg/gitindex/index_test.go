@@ -34,6 +34,16 @@ func parse(t *testing.T, data []byte) *Index {
 	return index
 }
 
+func FuzzRestat(f *testing.F) {
+	f.Add(samples(f, "status")[0])
+	f.Fuzz(func(t *testing.T, data []byte) {
+		moved, err := Restat(data, func(string) (from, to Stat, ok bool) { return Stat{}, Stat{Inode: 7}, true })
+		if err == nil && !bytes.Equal(parse(t, moved).Bytes(), parse(t, data).Bytes()) {
+			t.Error("more than the stat data has changed")
+		}
+	})
+}
+
 func TestStatDataCachesAndASkippedChecksumMakeNoDifference(t *testing.T) {
 	indexes := samples(t, "status", "read-tree HEAD", "-c index.threads=2 -c core.untrackedCache=true status")
 	skipped := slices.Clone(indexes[0])

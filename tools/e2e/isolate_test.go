@@ -156,3 +156,18 @@ func TestApplyingIsRefusedInsideAReadOnlyTurn(t *testing.T) {
 	rig.Equal(t, inFolder(t, project, "cat web/b"), "1\n")
 	rig.Equal(t, run(rig.Env{"AGENTSHIM_TURN": "edit 1"}, "jobs", "apply", id).Want(t, 0), "web/b\n")
 }
+
+func TestGitLFSFilesAreAppliedAndUndoneWithTheirContents(t *testing.T) {
+	r, _ := standInRig(t)
+	project := testenv.Dir(t)
+	const git = "git -c user.name=a -c user.email=a@b"
+	withLFS := "export HOME=" + r.Home + " PATH=" + r.Env["PATH"] + "; "
+	inFolder(t, project, withLFS+"git init -q; git lfs install; git lfs track '*.bin'; echo old >a.bin; git add -A; "+git+" commit -qm a")
+	client := r.Serve(rig.Env{"SHIM_WORKDIR": project}).Client()
+	id := client.Ask("claude", "[[shell echo new >a.bin; "+git+" commit -qam mine; echo added >b.bin]]", rig.Args{"isolate": true})
+	client.Answer(id)
+	applyJob(client, rig.Args{"job_id": id})
+	rig.Equal(t, inFolder(t, project, "cat *.bin; find .git/lfs/objects -type f | wc -l"), "new\nadded\n1\n")
+	applyJob(client, rig.Args{"job_id": id, "reverse": true})
+	rig.Equal(t, inFolder(t, project, "cat *.bin"), "old\n")
+}

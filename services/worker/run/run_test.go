@@ -345,6 +345,25 @@ func TestAReviewGetsTheChangesInItsPrompt(t *testing.T) {
 	}
 }
 
+func TestACopyIsTrustedOnlyIfItsOriginalIs(t *testing.T) {
+	f := setUp(t)
+	root := testenv.Dir(t)
+	testenv.Write(t, root+"/agents.yaml", "agents: {"+workertest.Name+": {command: [sh], trusted_repos: ['file://"+root+"/mine']}}")
+	f.settings = map[string]string{"SHIM_WORKDIR": root, "SHIM_AGENTS_FILE": root + "/agents.yaml"}
+	host := f.newHost()
+	for name, want := range map[string]bool{"mine": true, "theirs": false} {
+		testenv.Commit(t, root+"/"+name, map[string]string{"sub/a": "old\n"})
+		f.conversation = job.Conversation{UID: job.NewToken()}
+		task := request(job.KindTask, "write:a")
+		task.Directory = name + "/sub"
+		task.Isolate = true
+		wantChanged(t, f.run(host, task), "sub/a")
+		if launch := f.calls[0].Launch; launch.Trusted != want || strings.HasPrefix(launch.Dir, root) {
+			t.Errorf("the agent for %s works in %s, and trusts it: %v", name, launch.Dir, launch.Trusted)
+		}
+	}
+}
+
 func TestAPushFromAnotherWorkerSendsTheStoredFilesAndLeavesNoCopy(t *testing.T) {
 	f := setUp(t)
 	remote := testenv.Dir(t)
