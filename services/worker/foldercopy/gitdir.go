@@ -54,15 +54,22 @@ func (c *copier) copyRepositories(ctx context.Context, work *os.Root, repositori
 	for _, r := range repositories {
 		gitDir := path.Join(r.dir, gitName)
 		info, err := work.Lstat(r.dir)
-		wasLeftOut := err != nil || !info.IsDir()
-		_, err = work.Lstat(gitDir)
-		if wasLeftOut || c.isRefill && (!r.isIgnored || !isGone(err)) {
+		if wasLeftOut := err != nil || !info.IsDir(); wasLeftOut || c.isRefill && !r.isIgnored {
 			continue
 		}
-		err = c.copyRepository(ctx, work, r)
+		// A refill finds a git folder if the agent has used it, since it was then stored.
+		_, err = work.Lstat(gitDir)
+		isStored := !isGone(err)
+		if isStored && !r.borrows(work, c.target.History) {
+			continue
+		}
+		err = c.copyRepository(ctx, work, r, isStored)
 		if err != nil && r.isIgnored && ctx.Err() == nil {
 			c.unreadable = append(c.unreadable, gitDir)
-			err = work.RemoveAll(gitDir)
+			err = nil
+			if !isStored {
+				err = work.RemoveAll(gitDir)
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("the repository in %q: %w", r.dir, err)
@@ -71,7 +78,15 @@ func (c *copier) copyRepositories(ctx context.Context, work *os.Root, repositori
 	return nil
 }
 
-func (c *copier) copyRepository(ctx context.Context, work *os.Root, r repository) error {
+// history returns the folder in the history that has a repository's objects.
+func (r repository) history() string {
+	if r.isIgnored {
+		return path.Join(r.dir, ignoredHistory, "objects")
+	}
+	return path.Join(r.dir, gitName, "objects")
+}
+
+func (c *copier) copyRepository(ctx context.Context, work *os.Root, r repository, hasGitDir bool) error {
 	dirs, err := c.findGitDirs(filepath.Join(c.source.Top, r.dir))
 	if isGone(err) {
 		return nil // Git would not take it for a repository either, as with a work tree that has been pruned.
@@ -79,12 +94,14 @@ func (c *copier) copyRepository(ctx context.Context, work *os.Root, r repository
 	if err != nil {
 		return err
 	}
-	objects := filepath.Join(c.target.History, r.dir, gitName, "objects")
-	if r.isIgnored {
-		objects = filepath.Join(c.target.History, r.dir, ignoredHistory, "objects")
-	}
 	// The refs come first, so that a commit which is made meanwhile is not among them without its objects.
-	if err := c.copyGitDir(ctx, dirs, work, r.dir, objects); err != nil {
+	if !hasGitDir {
+		if err := c.copyGitDir(ctx, dirs, work, r.dir); err != nil {
+			return err
+		}
+	}
+	objects := filepath.Join(c.target.History, r.history())
+	if err := gitcmd.ReplaceFile(work, path.Join(r.dir, gitName, gitcmd.AlternatesFile), gitcmd.AlternatesLine(objects)); err != nil {
 		return err
 	}
 	return c.shareObjects(ctx, filepath.Join(dirs.common, "objects"), objects, maxAlternatesDepth)
@@ -140,7 +157,7 @@ func (c *copier) readIn(dir, name string) (string, error) {
 	return string(content), err
 }
 
-func (c *copier) copyGitDir(ctx context.Context, dirs gitDirs, work *os.Root, dir, objects string) error {
+func (c *copier) copyGitDir(ctx context.Context, dirs gitDirs, work *os.Root, dir string) error {
 	gitDir := path.Join(dir, gitName)
 	for _, folder := range []string{"objects/pack", "refs/heads", "refs/tags"} {
 		if err := work.MkdirAll(path.Join(gitDir, folder), 0o755); err != nil {
@@ -175,7 +192,6 @@ func (c *copier) copyGitDir(ctx context.Context, dirs gitDirs, work *os.Root, di
 		c.copyIndex(own, to, dir),
 		overrideWorkTree(to, "config", os.O_CREATE),
 		overrideWorkTree(to, "config.worktree", 0),
-		gitcmd.ReplaceFile(to, gitcmd.AlternatesFile, gitcmd.AlternatesLine(objects)),
 	)
 }
 

@@ -32,7 +32,7 @@ func Settle(ctx context.Context, target Target, earlier string) (repositories []
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case info.Name() == gitName:
-			if len(repositories) < maxRepositories && borrowsHistory(root, name, target.History) {
+			if len(repositories) < maxRepositories && (repository{dir: path.Dir(name)}).borrows(root, target.History) {
 				repositories = append(repositories, path.Dir(name))
 			}
 			return fs.SkipDir
@@ -62,9 +62,9 @@ func (m move) relink(dir *os.Root, link string) error {
 	return errors.Join(dir.Remove(name), dir.Symlink(m.linkTarget(link, target), name))
 }
 
-// borrowsHistory reports whether a git folder names its own place in a history, which may be that of another directory.
-func borrowsHistory(root *os.Root, gitDir, history string) bool {
-	alternates, _ := agent.ReadRegular(root, path.Join(gitDir, gitcmd.AlternatesFile), maxPointerBytes) // The agent's own has none.
-	suffix := "/" + path.Join(filepath.Base(history), gitDir, "objects")
+// borrows reports whether a repository in a copy names its own place in a history, which may be that of another directory.
+func (r repository) borrows(work *os.Root, history string) bool {
+	alternates, _ := agent.ReadRegular(work, path.Join(r.dir, gitName, gitcmd.AlternatesFile), maxPointerBytes) // The agent's own has none.
+	suffix := "/" + path.Join(filepath.Base(history), r.history())
 	return slices.ContainsFunc(parseAlternates(string(alternates)), func(lender string) bool { return strings.HasSuffix(lender, suffix) })
 }

@@ -100,6 +100,7 @@ func (l *laptop) say(script string) *job.Changes {
 // move restores the conversation in a new directory, as a fork or an eviction does.
 func (l *laptop) move() {
 	l.t.Helper()
+	testenv.Must(l.t, l.ws.dir.Remove())
 	l.ws = l.open(l.dir.NewDir())
 	testenv.Must(l.t, l.ws.Restore(l.t.Context(), l.job, l.checkpoint))
 	var err error

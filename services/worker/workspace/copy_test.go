@@ -142,6 +142,14 @@ func TestInstalledPackagesLeadToTheCopyWhereverThatIsRestored(t *testing.T) {
 	wantMention(t, l.notes, "without the original's ignored files")
 }
 
+func TestIgnoredWorkTreesAreRepositoriesOfTheCopysOwn(t *testing.T) {
+	l := newLaptop(t, `echo trees >.gitignore; init; git worktree add -q trees/used; git worktree add -q trees/untouched`).isolate("")
+	l.say(`git -C trees/used commit -q --allow-empty -m mine`)
+	l.move()
+	wantSame(t, l.agent(`for tree in trees/*; do git -C $tree log --format=%s | xargs; done`), "first\nmine first")
+	wantSame(t, l.user(`git log --all --format=%s`), "first")
+}
+
 func TestACopyOutlastsItsOriginalsHistory(t *testing.T) {
 	l := newLaptop(t, `echo 1 >a; init; git branch old; echo 2 >a; commit second; echo 3 >a; git add a; echo 4 >a`).isolate("")
 	l.user(`git checkout -qf --orphan anew; commit anew; git branch -qD main old
@@ -175,12 +183,11 @@ func TestARestoredCopyHasAllHistoryAndAReviewOnlyTheAgentsWork(t *testing.T) {
 func TestChangesThatNoDiffHasAreNeverPassedOver(t *testing.T) {
 	l := newLaptop(t, `echo 1 >a; init`).isolate("")
 	l.say(`echo 2 >a`)
-	l.checkpoint = l.turn(l.ws, l.checkpoint, `echo 3 >b; cp .git/index ../index; echo broken >.git/index`).Checkpoint
+	l.checkpoint = l.turn(l.ws, l.checkpoint, `echo 3 >b; mv .git/index .git/good; echo broken >.git/index`).Checkpoint
 	wantMention(t, l.notes, "The changed files are not known")
-	mend := "cp " + l.ws.dir.Path + "/index .git/index"
 
 	l.move()
-	l.checkpoint = l.turn(l.ws, l.checkpoint, mend).Checkpoint
+	l.checkpoint = l.turn(l.ws, l.checkpoint, `mv .git/good .git/index`).Checkpoint
 	if !l.say(`echo 4 >c`).Partial {
 		t.Error("the changes pass for whole")
 	}
