@@ -13,8 +13,9 @@ func TestApplyPrintsThePathsOrTheConflict(t *testing.T) {
 
 func TestPushFollowsItsJobIfTheCallReturnsEarly(t *testing.T) {
 	f := newFixture(t)
-	f.tool("push_branch", `{"branch":"agentshim/b","commit":"c1","new":1}`, `{"jobId":"j1","status":"running"}`)
-	equal(t, f.run("push", "fix", "b", "--json", "-m", "Fix", "--keep-commits").stdout, `{"branch":"agentshim/b","commit":"c1","new":1}`+"\n")
+	const pushed = `{"branch":"agentshim/b","commit":"c1","new":1}`
+	f.tool("push_branch", pushed, `{"jobId":"j1","status":"running"}`)
+	equal(t, f.run("push", "fix", "b", "--json", "-m", "Fix", "--keep-commits").stdout, pushed+"\n")
 	contains(t, f.calls.String(), `push_branch {"context_id":"fix","branch":"b","message":"Fix","keep_commits":true}`)
 	f.job("j1", "codex", "", `{"state":"completed","output":"{\"branch\":\"agentshim/b\",\"commit\":\"c2\"}"}`)
 	equal(t, f.run("push", "fix", "b"), outcome{stdout: "agentshim/b c2\n"})

@@ -26,7 +26,9 @@ func TestTheOldNamesServeOneAgentsJobTools(t *testing.T) {
 		cmd.Env = r.Env.With(rig.Env{"MCP_CODEX_DEFAULT_MODEL": "gpt-6.1-sol", "MCP_GEMINI_DEFAULT_MODEL": "gemini-2.5-pro"}).List()
 		client := rig.Connect(t, &mcp.CommandTransport{Command: cmd}, nil)
 		rig.Equal(t, client.Session.InitializeResult().ServerInfo.Name, agent+"-mcp")
-		wantTools := []string{"apply_changes", "ask_" + agent, "check_job_status", "kill_job", "list_jobs", "read_job", "review", "wait_for_job"}
+		wantTools := []string{
+			"apply_changes", "ask_" + agent, "check_job_status", "kill_job", "list_jobs", "read_job", "review", "wait_for_job",
+		}
 		rig.Equal(t, toolNames(t, client), wantTools)
 		testenv.Write(t, filepath.Join(cmd.Dir, "file"), "in the project")
 		id := client.Ask(agent, "[[read file]] for "+agent)
