@@ -87,7 +87,9 @@ ingress:
   annotations:
     nginx.ingress.kubernetes.io/proxy-buffering: "off"
     nginx.ingress.kubernetes.io/proxy-read-timeout: "3700"
-    nginx.ingress.kubernetes.io/proxy-body-size: 16m
+    # An import may be as large as a workspace. The gateway bounds each body itself, so nginx must not store it first.
+    nginx.ingress.kubernetes.io/proxy-body-size: "0"
+    nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
 
 # A route for the Gateway API, as an alternative to the Ingress.
 httpRoute:
