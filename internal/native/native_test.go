@@ -194,7 +194,8 @@ func TestWithheldSettingsGoBackUnlessTheUserHasChangedThem(t *testing.T) {
 	d.mustImport(importAs("fix"))
 	// The test makes the agent's changes in an opened folder, and stores them by an import.
 	agents := d.mustOpen(opening("fix")).Dir
-	testenv.Commit(t, agents, files{".claude/settings.json": "agent's", ".mcp.json": "agent's", ".codex/config.toml": "agent's"})
+	testenv.Commit(t, agents, files{".claude/settings.json": "agent's", ".mcp.json": "agent's", ".hooks/pre-commit": "agent's"})
+	testenv.Write(t, d.home+"/.gitconfig", "[core]\nhooksPath = .hooks")
 	testenv.Git(t, agents, "update-ref", "refs/remotes/origin/main", "HEAD")
 	d.mustImport(ImportOptions{Here: agents, Replace: true})
 
@@ -205,7 +206,7 @@ func TestWithheldSettingsGoBackUnlessTheUserHasChangedThem(t *testing.T) {
 		testenv.Write(t, opened.Dir+"/.mcp.json", users)
 		equal(t, d.mustImport(ImportOptions{Here: opened.Dir, Replace: true}).ContextID, "fix")
 		equal(t, d.stored("fix", ".claude/settings.json"), "agent's")
-		equal(t, d.stored("fix", ".codex/config.toml"), "agent's")
+		equal(t, d.stored("fix", ".hooks/pre-commit"), "agent's")
 		equal(t, d.stored("fix", ".mcp.json"), users)
 	}
 }

@@ -183,11 +183,18 @@ func (m Machine) download(ctx context.Context, c api.Conversation, staging strin
 		return incoming.Result{}, err
 	}
 	defer archive.Close()
-	received, err := incoming.Receive(ctx, gitcmd.New(m.Settings), archive, staging, c.Repos)
+	options := incoming.Options{Git: gitcmd.New(m.Settings), Starts: c.Repos, HooksPath: m.usersHooksPath(ctx, staging)}
+	received, err := incoming.Receive(ctx, archive, staging, options)
 	if err != nil {
 		return incoming.Result{}, fmt.Errorf("%q was not opened: %w", c.ContextID, err)
 	}
 	return received, nil
+}
+
+// usersHooksPath returns the core.hooksPath that the user has set for all repositories, or "". git runs in an empty folder.
+func (m Machine) usersHooksPath(ctx context.Context, empty string) string {
+	path, _ := m.usersGit().In(empty).Run(ctx, "config", "--global", "--includes", "--type=path", "core.hooksPath")
+	return path
 }
 
 // finishFolder puts the withheld files beside a new folder, and gives it its session and its record.

@@ -12,6 +12,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 
 	"github.com/agentshim/agentshim/pkg/api"
@@ -43,9 +44,18 @@ type Withheld struct {
 	Deleted bool `json:"deleted,omitempty"`
 }
 
-// Receive unpacks the tar file of an export into an empty folder. starts are the repositories that the conversation began with.
-// After an error, the folder may hold anything, and must be deleted.
-func Receive(ctx context.Context, git gitcmd.Runner, archive io.Reader, dir string, starts []api.Start) (Result, error) {
+// Options are what Receive knows beside the export.
+type Options struct {
+	// Git reads no config.
+	Git gitcmd.Runner
+	// Starts are the repositories that the conversation began with.
+	Starts []api.Start
+	// HooksPath is the user's own core.hooksPath. If it is relative, each repository's hooks lie among its files.
+	HooksPath string
+}
+
+// Receive unpacks the tar file of an export into an empty folder. After an error, that may hold anything, and must be deleted.
+func Receive(ctx context.Context, archive io.Reader, dir string, options Options) (Result, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return Result{}, err
@@ -56,11 +66,17 @@ func Receive(ctx context.Context, git gitcmd.Runner, archive io.Reader, dir stri
 	if err != nil {
 		return Result{}, err
 	}
-	repositories, err := renewRepositories(ctx, git, root, files, starts, &notes)
+	repositories, err := renewRepositories(ctx, options.Git, root, files, options.Starts, &notes)
 	if err != nil {
 		return Result{}, err
 	}
-	withheld, err := withholdSettings(ctx, root, files, readOriginals(ctx, repositories, starts))
+	var hooks []string
+	if filepath.IsLocal(options.HooksPath) {
+		for workTree := range repositories {
+			hooks = append(hooks, path.Join(workTree, filepath.ToSlash(options.HooksPath)))
+		}
+	}
+	withheld, err := withholdSettings(ctx, root, files, readOriginals(ctx, repositories, options.Starts), hooks)
 	if err != nil {
 		return Result{}, err
 	}

@@ -70,8 +70,9 @@ func (w *workspace) receive() received {
 	testenv.Must(w.t, out.AddFS(os.DirFS(parent)))
 	testenv.Must(w.t, out.Close())
 	got := received{t: w.t, dir: w.t.TempDir()}
+	options := Options{Git: plainGit(), Starts: []api.Start{{URL: origin, Commit: w.base}}, HooksPath: "tools/hooks"}
 	var err error
-	got.Result, err = Receive(w.t.Context(), plainGit(), &archive, got.dir, []api.Start{{URL: origin, Commit: w.base}})
+	got.Result, err = Receive(w.t.Context(), &archive, got.dir, options)
 	testenv.Must(w.t, err)
 	return got
 }
@@ -139,7 +140,7 @@ func TestSettingsThatTheAgentChangedAreWithheld(t *testing.T) {
 	testenv.Commit(t, w.dir, files{"main.go": "work", "CLAUDE.md": "advice", ".env.example": "no CLI reads it"})
 	planted := files{
 		".claude/hooks/run.sh": "x", ".CLAUDE/Settings.local.json": "x", ".env": "x", "a/.agent\u017f/skills/s/SKILL.md": "x",
-		"b/.mcp.j\u200cson": "x", "c/.gemini./settings.json": "x",
+		"b/.mcp.j\u200cson": "x", "c/.gemini./settings.json": "x", "tools/hooks/pre-commit": "x",
 	}
 	w.write(planted)
 

@@ -41,8 +41,9 @@ type withholder struct {
 
 type knownPath struct{ folded, path string }
 
-// withholdSettings withholds what the agent has changed of the CLIs' settings, and its links that lead outside the workspace.
-func withholdSettings(ctx context.Context, root *os.Root, files unpacked, originals originals) ([]Withheld, error) {
+// withholdSettings withholds what the agent has changed of the CLIs' settings and in the folders of hooks,
+// and its links that lead outside the workspace.
+func withholdSettings(ctx context.Context, root *os.Root, files unpacked, originals originals, hooks []string) ([]Withheld, error) {
 	workspace, err := root.OpenRoot(WorkspaceDir)
 	if err != nil {
 		return nil, err
@@ -62,6 +63,11 @@ func withholdSettings(ctx context.Context, root *os.Root, files unpacked, origin
 			for _, name := range bareSettings {
 				w.protect(path.Join(dir, name))
 			}
+		}
+	}
+	for _, folder := range hooks {
+		if resolved, isInside := w.resolve(".", folder, maxLinks); isInside {
+			w.protect(resolved)
 		}
 	}
 	// A CLI would read whatever such a link leads to, as its instructions for example.
