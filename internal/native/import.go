@@ -137,8 +137,10 @@ func (m Machine) describe(name string, session agent.NativeSession, options Impo
 	}
 	description.ContextID = earlier.ContextID
 	description.Revision = earlier.Revision
-	if !options.NoFiles && options.Dir == "" {
-		description.Directory = cmp.Or(description.Directory, earlier.Directory)
+	// A folder with another path than the worker's may be another checkout, whose changes the worker would never see.
+	isSameFolder := earlier.Directory == session.Dir || options.InPlace && options.Dir == ""
+	if earlier.Directory != "" && isSameFolder && !options.NoFiles {
+		description.Directory = earlier.Directory
 	}
 	return description, nil
 }

@@ -77,7 +77,7 @@ func (t *txn) checkNewID(submission *Submission) (notes []string, err error) {
 	}
 	if submission.NativeAgent != "" {
 		return nil, fmt.Errorf("%w: %s is a session of your own %s, so bring it in with `agentshim sessions import %[2]s`, "+
-			"or set create_new to begin an empty conversation", ErrSessionID, address.ID, submission.NativeAgent)
+			"or set create_new (--new) to begin an empty conversation", ErrSessionID, address.ID, submission.NativeAgent)
 	}
 	if looksLikeSessionID(address.ID) {
 		return []string{newConversationNote}, nil
