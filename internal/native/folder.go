@@ -3,7 +3,6 @@ package native
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -40,8 +39,8 @@ func (m Machine) findFolder(
 	if err != nil {
 		return nil, err
 	}
-	// A repository inside an opened folder, such as a worktree that the user has made there, is a project of its own.
-	if opened != nil && (workTree == "" || config.Contains(workTree, opened.Top)) {
+	// Any other repository inside an opened folder, such as a worktree that the user has made there, is a project of its own.
+	if opened != nil && (workTree == "" || config.Contains(workTree, opened.Top) || opened.hasRepositoryAt(workTree)) {
 		folder.Top = opened.Top
 		putBackWithheld(folder, opened)
 	} else {
@@ -49,10 +48,6 @@ func (m Machine) findFolder(
 	}
 	if config.Contains(folder.Top, config.RealPath(m.Settings.Home())) {
 		return nil, fmt.Errorf("the session works in %s, which holds all your own files: add --no-files, or give --dir", folder.Top)
-	}
-	if opened != nil && len(opened.Starts) > 0 && opened.Starts[0].Path != "" && description.Revision != "" {
-		return nil, errors.New("a conversation with several repositories would lose them if it were replaced: " +
-			"push from the folders here, or import the files alone under another --context")
 	}
 	if workTree == folder.Top {
 		if folder.Start, err = findStart(ctx, folder, opened, options.Repo); err != nil {
@@ -62,7 +57,11 @@ func (m Machine) findFolder(
 	if folder.Include, err = pathsIn(folder.Top, options.Include); err != nil {
 		return nil, err
 	}
-	description.Repo = folder.Start
+	if opened != nil && len(opened.Starts) > 0 && opened.Starts[0].Path != "" {
+		folder.SideBySide = opened.Starts // The gateway knows them from the conversation that this goes back to.
+	} else {
+		description.Repo = folder.Start
+	}
 	if session.Dir != folder.Top {
 		description.Subfolder = relative(folder.Top, session.Dir)
 	}
@@ -76,7 +75,8 @@ func findStart(ctx context.Context, folder *outgoing.Folder, opened *folderRecor
 	if err != nil {
 		return nil, err
 	}
-	if opened != nil && len(opened.Starts) == 1 && outgoing.HasCommit(ctx, folder.UsersGit, folder.Top, opened.Starts[0].Commit) {
+	isKnown := opened != nil && opened.hasRepositoryAt(folder.Top)
+	if isKnown && outgoing.HasCommit(ctx, folder.UsersGit, folder.Top, opened.Starts[0].Commit) {
 		began := opened.Starts[0]
 		start = api.Start{URL: cmp.Or(began.URL, start.URL), Ref: cmp.Or(began.Ref, start.Ref), Commit: began.Commit}
 	}

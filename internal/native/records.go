@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/agentshim/agentshim/internal/native/incoming"
 	"github.com/agentshim/agentshim/pkg/api"
@@ -29,6 +30,11 @@ type folderRecord struct {
 	Top      string           `json:"top"`
 	Starts   []api.Start      `json:"starts,omitempty"`
 	Withheld []withheldRecord `json:"withheld,omitempty"`
+}
+
+// hasRepositoryAt reports whether the conversation began with a repository at that real path.
+func (r *folderRecord) hasRepositoryAt(workTree string) bool {
+	return slices.ContainsFunc(r.Starts, func(start api.Start) bool { return filepath.Join(r.Top, start.Path) == workTree })
 }
 
 type withheldRecord struct {

@@ -22,6 +22,9 @@ type Checkpoint struct {
 
 	// Bases are the repositories that the private workspace began with. A workspace that the first release cloned has none.
 	Bases []Mount `json:"bases,omitempty"`
+	// Imported takes the place of Bases if repositories that lie side by side have come back from the user's own CLI.
+	// Files then holds all of their files.
+	Imported []BaseCommit `json:"imported,omitempty"`
 	// Files holds the private workspace, as far as it differs from Bases.
 	Files Chain `json:"workspace,omitzero"`
 	// WorkspacePath is the absolute path that the workspace had in the last turn.
@@ -51,6 +54,18 @@ type Checkpoint struct {
 	Pushes []PushRecord `json:"pushes,omitempty"`
 	// PushedCommits are the commits of earlier pushes whose branches are not known, as the first release recorded them.
 	PushedCommits []string `json:"pushed,omitempty"`
+}
+
+// Mounts returns the repositories that the private workspace began with, as far as the checkpoint lists them.
+func (c Checkpoint) Mounts() []Mount {
+	if len(c.Imported) == 0 {
+		return c.Bases
+	}
+	var mounts []Mount
+	for _, imported := range c.Imported {
+		mounts = append(mounts, Mount{Path: imported.Path, Base: Base{Repo: imported.Repo, Commit: imported.Commit}})
+	}
+	return mounts
 }
 
 // Chains returns what the checkpoint has in the blob store, apart from its bases and its history.

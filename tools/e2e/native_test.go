@@ -200,3 +200,24 @@ func TestOnATerminalOpenRunsTheCLIInTheFolder(t *testing.T) {
 	rig.Run(t, onTerminal).Want(t, 7, "/agentshim-sessions/fix: --resume --model=x", "sessions import --replace")
 	d.agentshim("/", "sessions", "open", "fix", "--", "a b").Want(t, 0, "/fix-2 && '"+cli+"' --resume ", " 'a b'\n")
 }
+
+func TestSlowSeveralRepositoriesGoToTheNativeCLIAndBack(t *testing.T) {
+	app, d := deskAndCluster(t, "codex")
+	lib := app.sibling("lib", files{"b": "1"})
+	talk := app.Talk("codex", rig.Args{"context_id": "fix", "repos": []rig.Args{{"url": app.url}, {"url": lib.url, "path": "libs/lib"}}})
+	first := lib.push(run(t, talk, "echo 2 > libs/lib/b"))
+	run(t, talk, "git init -q; echo app > .gitignore")
+
+	session := d.open("fix")
+	rig.Equal(t, testenv.Git(t, session.Directory+"/libs/lib", "remote", "get-url", "origin"), lib.url)
+	d.goOn(session, "[[shell echo 3 > libs/lib/b; echo 2 > app/a]]")
+	d.agentshim(session.Directory, "sessions", "import", "--replace").Want(t, 0)
+
+	turn := run(t, talk, "echo 1 > app/new")
+	rig.Equal(t, turn.ChangedFiles, []string{"app/new"})
+	rig.Contains(t, app.diff(turn, "start"), "b/app/a", "b/libs/lib/b")
+	second := lib.push(turn, rig.Args{"repo": "libs/lib"})
+	rig.Equal(t, lib.parents(second.Commit), []string{first.Commit})
+	rig.Equal(t, lib.contents(second.Commit), files{"b": "3"})
+	rig.Equal(t, app.contents(app.push(turn, rig.Args{"repo": "app"}).Commit), files{"a": "2", "new": "1", ".gitignore": "*.log"})
+}

@@ -40,6 +40,8 @@ type Folder struct {
 
 	// Start is set if Top is a repository.
 	Start *api.Start
+	// SideBySide are repositories in folders below Top that are taken even if git ignores them, from these starts.
+	SideBySide []api.Start
 	// History is how many commits from before a repository's start are taken.
 	History int
 	// AllBranches takes the other local branches too.
@@ -78,13 +80,19 @@ func (f Folder) Collect(ctx context.Context) (Collection, error) {
 	} else {
 		err = c.addPlainFolder(ctx)
 	}
+	for _, start := range f.SideBySide {
+		if err == nil && c.found.Files[start.Path] == "" {
+			err = c.addNested(ctx, start.Path, maxNesting)
+		}
+	}
 	if err != nil {
 		return Collection{}, err
 	}
 	maps.Copy(c.found.Files, f.Replace)
 	maps.DeleteFunc(c.found.Files, func(_, source string) bool { return source == "" })
 	c.found.Ignored = slices.DeleteFunc(c.found.Ignored, func(name string) bool {
-		return c.found.Files[name] != "" || slices.ContainsFunc(f.Include, func(included string) bool { return isWithin(name, included) })
+		isTaken := c.found.Files[path.Clean(name)] != ""
+		return isTaken || slices.ContainsFunc(f.Include, func(included string) bool { return isWithin(name, included) })
 	})
 	return c.found, nil
 }
@@ -223,6 +231,11 @@ func (c *collector) addNested(ctx context.Context, dir string, nestingLeft int) 
 	start, err := FindStart(ctx, c.UsersGit, c.onDisk(dir))
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.onDisk(dir), err)
+	}
+	for _, known := range c.SideBySide {
+		if known.Path == dir && HasCommit(ctx, c.UsersGit, c.onDisk(dir), known.Commit) {
+			start = known
+		}
 	}
 	return c.addRepository(ctx, dir, start, nestingLeft-1)
 }

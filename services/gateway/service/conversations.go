@@ -75,11 +75,11 @@ func describe(c *job.Conversation) api.Conversation {
 // startsOf returns the repositories of a private workspace. One that was imported, or that the first release cloned, has no base.
 func startsOf(c *job.Conversation) []api.Start {
 	checkpoint := c.Checkpoint
-	if len(checkpoint.Bases) == 0 && checkpoint.BaseCommit != "" && c.Workspace.Directory == "" {
+	if len(checkpoint.Mounts()) == 0 && checkpoint.BaseCommit != "" && c.Workspace.Directory == "" {
 		return []api.Start{{URL: c.Workspace.Source.Repo, Ref: c.Workspace.Source.Ref, Commit: checkpoint.BaseCommit}}
 	}
 	var starts []api.Start
-	for _, mount := range checkpoint.Bases {
+	for _, mount := range checkpoint.Mounts() {
 		start := api.Start{Path: mount.Path, URL: mount.Base.Repo, Commit: mount.Base.Commit}
 		for _, source := range c.Workspace.Repos() {
 			if source.Path == mount.Path {

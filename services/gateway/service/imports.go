@@ -194,13 +194,17 @@ func setWorkspace(c *job.Conversation, args api.Import, plan api.ImportPlan) {
 }
 
 // goOnFrom gives a conversation that returns from an agent's own CLI what it had before: its worker, if only that sees its folder,
-// and its pushes, so that the next can go to the same branch.
+// its repositories, if it had several, and its pushes, so that the next can go to the same branch.
 func (i *Imports) goOnFrom(ctx context.Context, fresh, replaced *job.Conversation) error {
 	if fresh.Workspace.Directory != "" && fresh.Workspace.Directory == replaced.Workspace.Directory {
 		fresh.Workspace.Pinned = replaced.Workspace.Pinned
 		fresh.LastWorker = replaced.LastWorker
 	}
-	if !repo.Same(fresh.Workspace.Source.Repo, replaced.Workspace.Source.Repo) {
+	hasSeveral := len(replaced.Workspace.Sources) > 0 && fresh.Checkpoint.Files.Head != nil && fresh.Checkpoint.BaseCommit == ""
+	if hasSeveral {
+		fresh.Workspace.Sources = replaced.Workspace.Sources
+		fresh.Checkpoint.Imported = job.BaseCommits(replaced.Checkpoint.Mounts())
+	} else if !repo.Same(fresh.Workspace.Source.Repo, replaced.Workspace.Source.Repo) {
 		return nil
 	}
 	fresh.Checkpoint.PushedCommits = replaced.Checkpoint.PushedCommits

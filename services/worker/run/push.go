@@ -85,7 +85,7 @@ func (r pushRunner) pushable(j *Job, l *launcher.Launcher) ([]job.Source, error)
 	checkpoint := j.Conversation.Checkpoint
 	sources := j.Conversation.Workspace.Repos()
 	switch {
-	case len(sources) == 0 || len(checkpoint.Bases) == 0 && checkpoint.BaseCommit == "":
+	case len(sources) == 0 || len(checkpoint.Mounts()) == 0 && checkpoint.BaseCommit == "":
 		return nil, job.Errorf(job.WorkspaceError, "this context did not begin with a repo: take its changes with read_job")
 	case checkpoint.Unsaved:
 		return nil, job.Errorf(job.StoreError, "the last turn could not be saved: send another first")

@@ -25,7 +25,7 @@ type checkout struct {
 // NeedsCheckout reports whether the job has repositories that no earlier turn has checked out.
 func (j Job) NeedsCheckout(checkpoint job.Checkpoint) bool {
 	// A workspace that the first release cloned has a commit, and no base.
-	return len(j.Sources) > 0 && len(checkpoint.Bases) == 0 && checkpoint.BaseCommit == ""
+	return len(j.Sources) > 0 && len(checkpoint.Mounts()) == 0 && checkpoint.BaseCommit == ""
 }
 
 // Resolve checks the caller's right to each of the job's repositories, and asks them all at once for their heads.

@@ -47,7 +47,7 @@ func (w *Workspace) reachedBeside(mount job.Mount, checkpoint job.Checkpoint) []
 	if w.dir.pod == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(checkpoint.Bases), func(other job.Mount) bool { return other.Path == mount.Path })
+	return slices.DeleteFunc(slices.Clone(checkpoint.Mounts()), func(other job.Mount) bool { return other.Path == mount.Path })
 }
 
 func (w *Workspace) hasChosenRefAmong(mounts []job.Mount) bool {

@@ -39,8 +39,8 @@ func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Track
 // So does an import, whose repository may have no address.
 func (j Job) Mounts(checkpoint job.Checkpoint) []job.Mount {
 	isUsers := j.Key.Directory != "" || j.Key.Origin != ""
-	if len(checkpoint.Bases) > 0 || checkpoint.BaseCommit == "" || isUsers {
-		return checkpoint.Bases
+	if len(checkpoint.Mounts()) > 0 || checkpoint.BaseCommit == "" || isUsers {
+		return checkpoint.Mounts()
 	}
 	base := job.Base{Commit: checkpoint.BaseCommit}
 	if len(j.Sources) > 0 {

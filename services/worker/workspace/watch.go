@@ -88,7 +88,7 @@ func withChanges(saved Saved, j Job, tracker *changes.Tracker, set *diff.Set) Sa
 		Files:      firstN(paths, MaxListedPaths),
 		Head:       saved.Checkpoint.Changes.Head,
 		BaseCommit: saved.Checkpoint.BaseCommit,
-		Bases:      job.BaseCommits(saved.Checkpoint.Bases),
+		Bases:      job.BaseCommits(saved.Checkpoint.Mounts()),
 		Stored:     stored,
 	}
 	return saved
