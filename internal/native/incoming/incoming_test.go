@@ -68,6 +68,8 @@ func (w *workspace) receive() received {
 	parent := w.t.TempDir()
 	testenv.Must(w.t, os.Rename(w.dir, filepath.Join(parent, WorkspaceDir)))
 	testenv.Must(w.t, out.AddFS(os.DirFS(parent)))
+	// An export has the log of the stash without the folders above it.
+	testenv.Must(w.t, out.WriteHeader(&tar.Header{Name: WorkspaceDir + "/.git/logs/without/folders", Mode: 0o644}))
 	testenv.Must(w.t, out.Close())
 	got := received{t: w.t, dir: w.t.TempDir()}
 	options := Options{Git: plainGit(), Starts: []api.Start{{URL: origin, Commit: w.base}}, HooksPath: "tools/hooks"}
@@ -253,6 +255,8 @@ func TestEachRepositoryGetsAFreshConfigAndKeepsItsWork(t *testing.T) {
 	equal(t, left["lib/.claude/settings.json"], "{}")
 	got.wantNote(`The git hooks ["post-index-change"] of "lib"`)
 	got.wantNote(`The origin of "nested"`)
+	_, err := os.Stat(filepath.Join(got.dir, WorkspaceDir, ".git/logs/without/folders"))
+	testenv.Must(t, err)
 }
 
 func TestAForgedIndexHidesNothing(t *testing.T) {

@@ -88,7 +88,7 @@ func unpack(archive io.Reader, root *os.Root, notes *notes) (unpacked, error) {
 }
 
 func (u *unpacker) addAll(entries *tar.Reader) error {
-	for range maxEntries {
+	for count := 0; max(count, len(u.files)) < maxEntries; count++ {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -106,7 +106,7 @@ func (u *unpacker) addAll(entries *tar.Reader) error {
 	return fmt.Errorf("the conversation has more than %d files", maxEntries)
 }
 
-var errMisplaced = errors.New("it lies in no folder of the conversation's")
+var errMisplaced = errors.New("no such entry belongs at that path")
 
 // isBadName reports whether an entry cannot be on this disk under its name, which the other entries do not suffer from.
 func isBadName(err error) bool {
@@ -142,12 +142,15 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 		return nil // The notice says nothing that the caller does not know.
 	}
 	name := placeOf(header.Name)
-	if err := u.checkFolderOf(name); err != nil {
+	if name == WorkspaceDir || name == TranscriptDir {
+		return nil
+	}
+	if err := u.makeFolderOf(name); err != nil {
 		return err
 	}
 	switch header.Typeflag {
 	case tar.TypeDir:
-		return u.record(name, fs.ModeDir, u.root.Mkdir(name, fs.ModePerm))
+		return u.makeFolder(name)
 	case tar.TypeReg:
 		return u.record(name, 0, u.addFile(name, header, content))
 	case tar.TypeLink:
@@ -173,17 +176,28 @@ func (u *unpacker) record(name string, kind fs.FileMode, err error) error {
 	return err
 }
 
-// checkFolderOf fails unless the folder that is to have a path has been made. It makes the one that a .git is set aside in.
-func (u *unpacker) checkFolderOf(name string) error {
-	folder := path.Dir(name)
-	if u.files[folder].IsDir() {
+// makeFolderOf makes the folders above a path that the archive has not had. For a .git that is set aside, it makes the work tree too.
+func (u *unpacker) makeFolderOf(name string) error {
+	if name == "" {
+		return errMisplaced
+	}
+	if inside, isSetAside := strings.CutPrefix(name, agentsGitDir+"/"); isSetAside {
+		gitDir, _ := cutAfterGit(inside)
+		if err := u.makeFolder(path.Join(WorkspaceDir, path.Dir(gitDir))); err != nil {
+			return err
+		}
+	}
+	return u.makeFolder(path.Dir(name))
+}
+
+func (u *unpacker) makeFolder(name string) error {
+	if u.files[name].IsDir() {
 		return nil
 	}
-	inside, isSetAside := strings.CutPrefix(folder, agentsGitDir+"/")
-	if isSetAside && u.files[path.Join(WorkspaceDir, inside)].IsDir() {
-		return u.root.MkdirAll(folder, fs.ModePerm)
+	if err := u.makeFolder(path.Dir(name)); err != nil {
+		return err
 	}
-	return errMisplaced
+	return u.record(name, fs.ModeDir, u.root.Mkdir(name, fs.ModePerm))
 }
 
 func (u *unpacker) addCopy(name, target string, header *tar.Header) error {
