@@ -24,7 +24,7 @@ type desk struct {
 func newDesk(t *testing.T, r *rig.Rig, url string) *desk {
 	home := testenv.Dir(t)
 	d := &desk{t: t, rig: r, env: rig.Env{
-		"HOME": home, "SHIM_URL": url, "SHIM_ISOLATION": "", "SHIM_REDIS_URL": "", "SHIM_NATS_URL": "",
+		"HOME": home, "SHIM_URL": url, "SHIM_ISOLATION": "", "SHIM_AGENTS_FILE": "", "SHIM_REDIS_URL": "", "SHIM_NATS_URL": "",
 		"CLAUDE_CONFIG_DIR": home + "/my-claude", "CODEX_HOME": home + "/my-codex", "GEMINI_CLI_HOME": home + "/my-gemini",
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "GEMINI_CLI_NO_RELAUNCH": "true", "GEMINI_CLI_TRUST_WORKSPACE": "true",
 	}}
@@ -89,7 +89,7 @@ func TestSlowAConversationGoesToCodexAndBack(t *testing.T) { goToTheNativeCLIAnd
 
 func TestSlowAConversationGoesToGeminiCLIAndBack(t *testing.T) { goToTheNativeCLIAndBack(t, "gemini") }
 
-// deskAndCluster starts the split services for one real CLI, with a repository that has a hook for Claude Code.
+// deskAndCluster starts the split services for one real CLI, with a repository that has a set-up command.
 func deskAndCluster(t *testing.T, agent string) (*project, *desk) {
 	t.Parallel()
 	r := rig.New(t).Split()
@@ -97,6 +97,7 @@ func deskAndCluster(t *testing.T, agent string) (*project, *desk) {
 	root, url := privateGit(r)
 	p := &project{t: t, rig: r, dir: root + "/team/app", url: url + "/team/app"}
 	p.base = testenv.Commit(t, p.dir, files{"a": "1", ".gitignore": "*.log"})
+	withFile(r, "SHIM_AGENTS_FILE", fmt.Sprintf("repos: [{url: %q, setup: touch made.log}]", p.url))
 	gateway := r.Gateway()
 	r.Worker(agent)
 	p.Client = gateway.Client()

@@ -185,6 +185,7 @@ func setWorkspace(c *job.Conversation, args api.Import, plan api.ImportPlan) {
 	}
 	c.Workspace = job.Workspace{Private: true, Subfolder: args.Subfolder}
 	c.Checkpoint.Notice = importNotice
+	c.Checkpoint.SetUpIgnored = true // Otherwise a worker takes the untracked files for a set-up command's output, and hides them.
 	if args.Repo != nil {
 		c.Checkpoint.BaseCommit = args.Repo.Commit
 	}
