@@ -27,6 +27,8 @@ type Agent struct {
 	Env map[string]string `yaml:"env" blank:"ok"`
 	// MCPServers are the servers that the agent may call, by name.
 	MCPServers map[string]MCPServer `yaml:"mcp_servers" blank:"ok"`
+	// Skills are folders that each hold a skill, or a folder for each of several. A relative path starts at this file.
+	Skills []string `yaml:"skills" blank:"ok"`
 	// TrustedRepos are the URL prefixes of the repositories whose own hooks, MCP servers and settings may run.
 	TrustedRepos []string `yaml:"trusted_repos" blank:"ok"`
 
@@ -71,6 +73,13 @@ func readAgentsFile(file string) (Custom, error) {
 	if err := ReadYAML(file, &custom, custom.check); err != nil {
 		return custom, fmt.Errorf("SHIM_AGENTS_FILE: %w", err)
 	}
+	for _, agent := range custom.Agents {
+		for i, folder := range agent.Skills {
+			if !filepath.IsAbs(folder) && !strings.HasPrefix(folder, "~") {
+				agent.Skills[i] = filepath.Join(filepath.Dir(file), folder)
+			}
+		}
+	}
 	return custom, nil
 }
 
@@ -100,6 +109,8 @@ func (a Agent) check(name string) error {
 		return fmt.Errorf("the agent %q needs a command, and a name of up to 20 lower-case letters, digits and -", name)
 	case !isEmptyOrLocal(a.StateDir) || !isEmptyOrLocal(a.InstructionsFile):
 		return fmt.Errorf("%s's state_dir and instructions_file must be relative to its HOME, and lie inside it", name)
+	case !isBuiltIn && len(a.Skills) > 0:
+		return At("skills", errors.New("skills are only for the built-in agents: give this one its own under files"))
 	case (a.KeyEnv == "") != (a.URLEnv == ""):
 		return fmt.Errorf("%s needs both key_env and url_env, or neither", name)
 	case a.StateFiles != nil && len(a.StateFiles) == 0:

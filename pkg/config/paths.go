@@ -21,6 +21,9 @@ func (s *Settings) TokenFile() string { return filepath.Join(s.StateDir(), "toke
 // WorkersDir returns the folder that holds the worker directories.
 func (s *Settings) WorkersDir() string { return filepath.Join(s.DataDir, "workers") }
 
+// CachesDir returns the folder of the build and package caches that agents' commands fill under IsolateUser.
+func (s *Settings) CachesDir() string { return filepath.Join(s.DataDir, "caches") }
+
 // LogToStdout is the value of SHIM_LOG_DIR that sends the audit log to stdout.
 const LogToStdout = "-"
 
@@ -95,7 +98,7 @@ func (s *Settings) makePathsAbsolute() error {
 	if s.LogDir != LogToStdout {
 		paths = append(paths, &s.LogDir)
 	}
-	for _, list := range [][]string{s.ReadPaths, s.SecretFiles} {
+	for _, list := range [][]string{s.ReadPaths, s.WritePaths, s.SecretFiles} {
 		for i := range list {
 			paths = append(paths, &list[i])
 		}
@@ -120,6 +123,7 @@ func (s *Settings) WithAbsolutePaths(env map[string]string) map[string]string {
 	env["SHIM_WORKDIR"] = s.Workdir
 	env["SHIM_LOG_DIR"] = s.LogDir
 	env["SHIM_READ_PATHS"] = strings.Join(s.ReadPaths, ",")
+	env["SHIM_WRITE_PATHS"] = strings.Join(s.WritePaths, ",")
 	for _, agent := range s.Agents() {
 		// A bare name is looked up on PATH, and must stay as it is.
 		if program := s.ForAgent(agent, "BIN"); program != "" && filepath.Base(program) != program {

@@ -116,8 +116,16 @@ type Settings struct {
 	LandlockABI *Number `env:"SHIM_LANDLOCK_ABI"`
 	// PassEnv names more variables that agents get. A name that ends in "*" is a prefix.
 	PassEnv List `env:"SHIM_PASS_ENV"`
-	// ReadPaths are more paths that agents may read under IsolateContext.
+	// ReadPaths are more paths that agents may read. Under IsolateUser, they are the credentials that commands are to see.
 	ReadPaths List `env:"SHIM_READ_PATHS"`
+	// WritePaths are more paths that an agent may write under IsolateUser, with the permission edit.
+	WritePaths List `env:"SHIM_WRITE_PATHS"`
+	// NetworkAllow is what such an agent's commands may reach besides the package registries.
+	NetworkAllow NetworkAllow `env:"SHIM_NETWORK_ALLOW"`
+	// CommandSandbox says whose sandbox runs commands under IsolateUser. If it is empty, ours does wherever it works.
+	CommandSandbox CommandSandbox `env:"SHIM_COMMAND_SANDBOX"`
+	// UserMCP names the user's own MCP servers that an agent gets under IsolateUser.
+	UserMCP List `env:"SHIM_USER_MCP"`
 
 	// AllowedRepos are the URL prefixes of the repositories that may be cloned, and the only ones that get our credentials.
 	// If it is empty, any public https repository may be cloned anonymously.

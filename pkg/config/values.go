@@ -91,7 +91,7 @@ func (l *List) UnmarshalText(text []byte) error {
 type Isolation string
 
 const (
-	// IsolateUser runs agents as the user, and relies on each CLI's own sandbox.
+	// IsolateUser runs agents as the user, and confines only their commands.
 	IsolateUser Isolation = "user"
 	// IsolateContext confines each conversation in a sandbox of ours.
 	IsolateContext Isolation = "context"
@@ -100,6 +100,17 @@ const (
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (i *Isolation) UnmarshalText(text []byte) error {
 	return oneOf(i, text, IsolateUser, IsolateContext)
+}
+
+// CommandSandbox is "agentshim" or SandboxOfCLI.
+type CommandSandbox string
+
+// SandboxOfCLI leaves commands to each CLI's own sandbox, as on a system where ours does not work.
+const SandboxOfCLI CommandSandbox = "cli"
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (c *CommandSandbox) UnmarshalText(text []byte) error {
+	return oneOf(c, text, "agentshim", SandboxOfCLI)
 }
 
 // LogFormat is "text" or "json".
