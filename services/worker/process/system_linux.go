@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,13 +25,21 @@ func adoptOrphans() error {
 
 // KillNamespace kills every other process in this PID namespace, and reports whether they are gone.
 // It does nothing unless this process is the namespace's first.
-func KillNamespace() (gone bool) {
+func KillNamespace() (gone bool) { return endNamespace(0) }
+
+// EndNamespace is KillNamespace that first gives the processes a moment to clear up.
+func EndNamespace() (gone bool) { return endNamespace(termGrace) }
+
+func endNamespace(grace time.Duration) (gone bool) {
 	const first = 1
 	if os.Getpid() != first {
 		return false
 	}
-	return killAllAfter(0, func(t table) []entry {
-		_ = unix.Kill(-1, unix.SIGKILL) // The kernel does this in one step, so no process can fork its way out.
+	began := time.Now()
+	return killAllAfter(grace, func(t table) []entry {
+		if time.Since(began) >= grace {
+			_ = unix.Kill(-1, unix.SIGKILL) // The kernel does this in one step, so no process can fork its way out.
+		}
 		var others []entry
 		for _, children := range t {
 			others = append(others, children...)

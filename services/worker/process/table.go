@@ -41,6 +41,26 @@ func (t table) descendants(pid int) []entry {
 	return all
 }
 
+// Descendants returns the IDs of all processes below pid.
+func Descendants(pid int) []int {
+	var pids []int
+	for _, e := range readTable().descendants(pid) {
+		pids = append(pids, e.pid)
+	}
+	return pids
+}
+
+// MemoryBelow returns how many bytes of private memory the processes below pid use.
+func MemoryBelow(pid int) int64 { return readTable().memoryBelow(pid) }
+
+func (t table) memoryBelow(pid int) int64 {
+	var bytes int64
+	for _, e := range t.descendants(pid) {
+		bytes += privateMemory(e.pid)
+	}
+	return bytes
+}
+
 // killAll ends the processes that choose picks.
 func killAll(choose func(table) []entry) { killAllAfter(termGrace, choose) }
 

@@ -74,13 +74,7 @@ func (l *localTree) members(t table) []entry { return t.descendants(l.reaper.Pro
 
 func (l *localTree) Memory() int64 { return l.memoryIn(readTable()) }
 
-func (l *localTree) memoryIn(t table) int64 {
-	var bytes int64
-	for _, e := range l.members(t) {
-		bytes += privateMemory(e.pid)
-	}
-	return bytes
-}
+func (l *localTree) memoryIn(t table) int64 { return t.memoryBelow(l.reaper.Process.Pid) }
 
 // Memory is Process.Memory for many processes, and reads the process table only once.
 func Memory(processes []*Process) map[*Process]int64 {

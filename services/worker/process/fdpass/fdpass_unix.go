@@ -31,7 +31,7 @@ func Send(socket *os.File, descriptors ...int) error {
 }
 
 // Receive waits for one message of up to limit file descriptors. It returns none once the other end has closed.
-// It marks them to close on exec just after they arrive, so the caller must start no process meanwhile.
+// They are closed on exec. Only on Linux are they marked as they arrive, so elsewhere the caller must start no process meanwhile.
 func Receive(socket *os.File, limit int) ([]int, error) {
 	const descriptorBytes = 4
 	control := make([]byte, syscall.CmsgSpace(descriptorBytes*limit))
@@ -60,7 +60,7 @@ func receiveControl(socket *os.File, control []byte) (int, error) {
 	var receiveErr error
 	err = raw.Read(func(fd uintptr) (done bool) {
 		for {
-			_, size, _, _, receiveErr = syscall.Recvmsg(int(fd), make([]byte, 1), control, 0)
+			_, size, _, _, receiveErr = syscall.Recvmsg(int(fd), make([]byte, 1), control, receiveFlags)
 			if !errors.Is(receiveErr, syscall.EINTR) {
 				return !errors.Is(receiveErr, syscall.EAGAIN)
 			}

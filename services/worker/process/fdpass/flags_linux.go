@@ -1,0 +1,5 @@
+package fdpass
+
+import "syscall"
+
+const receiveFlags = syscall.MSG_CMSG_CLOEXEC

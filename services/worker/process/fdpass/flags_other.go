@@ -1,0 +1,5 @@
+//go:build unix && !linux
+
+package fdpass
+
+const receiveFlags = 0
