@@ -12,6 +12,8 @@ type area struct {
 	dirs []string
 	// mounts are the IDs of the sandbox's own common folders. A path would not tell its /tmp from the machine's.
 	mounts []uint64
+	// writableMounts adds every mount that is not read-only. It is for a supervisor that shares its callers' View.
+	writableMounts bool
 }
 
 // areas are the parts of the file system that a sandbox's rules tell apart.
@@ -61,6 +63,10 @@ func (a area) check(file int, err error) (int, error) {
 
 func (a area) holds(file int) bool {
 	if path, err := os.Readlink(ownDescriptor(file)); err == nil && containsAny(a.dirs, path) {
+		return true
+	}
+	var fileSystem unix.Statfs_t
+	if a.writableMounts && unix.Fstatfs(file, &fileSystem) == nil && fileSystem.Flags&unix.ST_RDONLY == 0 {
 		return true
 	}
 	id, err := mountID(file)

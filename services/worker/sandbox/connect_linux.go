@@ -1,7 +1,11 @@
 package sandbox
 
 import (
+	"errors"
+	"os"
+	"regexp"
 	"runtime"
+	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -36,6 +40,9 @@ func canBorrowSockets() bool {
 // borrow returns a copy of a thread's file descriptor.
 func borrow(thread, descriptor int) (int, error) {
 	handle, err := unix.PidfdOpen(thread, pidfdThread)
+	if errors.Is(err, unix.EINVAL) { // An older kernel knows only whole processes, whose threads share their files.
+		handle, err = unix.PidfdOpen(processOf(thread), 0)
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -43,9 +50,26 @@ func borrow(thread, descriptor int) (int, error) {
 	return unix.PidfdGetfd(handle, descriptor, 0)
 }
 
+var processInStatus = regexp.MustCompile(`(?m)^Tgid:\s*(\d+)`)
+
+// processOf returns the ID of a thread's process, or 0 if the thread has ended.
+func processOf(thread int) int {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(thread) + "/status")
+	match := processInStatus.FindSubmatch(status)
+	if match == nil {
+		return 0
+	}
+	process, _ := strconv.Atoi(string(match[1]))
+	return process
+}
+
 // connector carries out calls of connect.
 type connector struct {
 	writable area
+	// hasOwnNetwork allows abstract sockets, since each network namespace has its own.
+	hasOwnNetwork bool
+	// observe, if set, is told of each call that has valid arguments. err is the call's result.
+	observe func(call *connectCall, err error)
 	// connecting holds a token for each call that is under way.
 	connecting chan struct{}
 }
@@ -74,6 +98,9 @@ func (c connector) start(n *notification, done func(error)) {
 		err := dropCapabilities()
 		if err == nil {
 			err = call.connect()
+		}
+		if c.observe != nil {
+			c.observe(call, err)
 		}
 		call.close()
 		<-c.connecting
@@ -114,6 +141,9 @@ func (c connector) prepare(n *notification) (*connectCall, error) {
 		call.target, err = c.openTarget(from, address)
 	}
 	if err != nil {
+		if c.observe != nil {
+			c.observe(call, err)
+		}
 		call.close()
 		return nil, err
 	}
@@ -124,6 +154,9 @@ func (c connector) prepare(n *notification) (*connectCall, error) {
 // socket, since the supervisor is outside the scope to which Landlock would hold that.
 func (c connector) openTarget(from caller, address []byte) (int, error) {
 	path := unix.ByteSliceToString(address[familyBytes:])
+	if path == "" && c.hasOwnNetwork {
+		return noFD, nil
+	}
 	if path == "" {
 		return noFD, unix.EACCES
 	}

@@ -10,6 +10,9 @@
 //   - The seccomp supervisor checks and carries out the calls that only a path makes safe or unsafe, such as chmod.
 //   - Root also loses its capabilities, its private files (survey.go) and its daemons' sockets (connect_linux.go).
 //   - Where the system has user namespaces, the process gets a /tmp and the like of its own (namespaces_linux.go).
+//
+// On one person's machine the CLI stays outside, and only its commands are confined. That sandbox is built from mounts, since it
+// has to take single paths out of a folder, which Landlock cannot do. See View and Commands.
 package sandbox
 
 import (
