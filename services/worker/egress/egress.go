@@ -20,6 +20,17 @@ func ProxyVariables() []string {
 	return []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"}
 }
 
+// CAVariables returns the names of the variables that name the files of certificate authorities.
+func CAVariables() []string {
+	return []string{
+		"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO",
+		"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CODEX_CA_CERTIFICATE",
+	}
+}
+
+// Variables returns both kinds.
+func Variables() []string { return append(ProxyVariables(), CAVariables()...) }
+
 // ProxyFunc returns a function that gives the proxy for a URL, or nil for a direct connection.
 // A variable in upper case outranks its twin in lower case, and ALL_PROXY is not used.
 func ProxyFunc(env map[string]string) func(target *url.URL) (*url.URL, error) {
