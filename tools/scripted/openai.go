@@ -27,6 +27,8 @@ const (
 	compactionPrompt = "You are performing a CONTEXT CHECKPOINT COMPACTION"
 	// summaryHeading marks a summary that this model wrote, so that it can read the summary back.
 	summaryHeading = "Results so far: "
+	// newTaskHeading starts the message with which Codex sets a sub-agent to work.
+	newTaskHeading = "Message Type: NEW_TASK"
 	// adjust gives a reply a directive with failedVerb to name the entry of openAIErrors that is to be sent.
 	failedVerb = "failed"
 )
@@ -81,7 +83,7 @@ func (in openAIRequest) request() *Request {
 			for _, result := range results {
 				request.addResult(result)
 			}
-		case item.Role == "user":
+		case item.Role == "user", item.Type == "agent_message" && strings.HasPrefix(text, newTaskHeading):
 			request.addPrompt(text)
 		}
 	}
@@ -297,6 +299,9 @@ func codexCall(d Directive) object {
 	outsideJavaScript := []string{"wait", "request_user_input_async", "send_message_to_user_async"}
 	if d.Verb == "tool" && slices.Contains(outsideJavaScript, name) {
 		return object{"type": "function_call", "id": newID("fc_"), "call_id": newID("call_"), "name": name, "arguments": arguments}
+	}
+	if namespace, name, ok := strings.Cut(name, "."); ok && d.Verb == "tool" { // such as collaboration.spawn_agent
+		return object{"type": "function_call", "call_id": newID("call_"), "namespace": namespace, "name": name, "arguments": arguments}
 	}
 	return object{"type": "custom_tool_call", "id": newID("ctc_"), "call_id": newID("call_"), "name": "exec", "input": codexScript(d)}
 }

@@ -98,6 +98,8 @@ type block struct {
 	Type    string  `json:"type"`
 	Text    string  `json:"text"`
 	Content content `json:"content"`
+	// Encrypted is what this model gave as a message to another agent, which the real API would have sealed.
+	Encrypted string `json:"encrypted_content"`
 }
 
 func (c *content) UnmarshalJSON(data []byte) error {
@@ -113,7 +115,7 @@ func (c *content) UnmarshalJSON(data []byte) error {
 func (c content) text() string {
 	texts := make([]string, len(c))
 	for i, b := range c {
-		texts[i] = b.Text
+		texts[i] = b.Text + b.Encrypted
 	}
 	return strings.Join(texts, "\n")
 }

@@ -15,7 +15,7 @@
 //	[[write PATH TEXT]]        create a file with the CLI's own tool
 //	[[read PATH]]              read a file with the CLI's own tool
 //	[[call SERVER TOOL JSON]]  call an MCP tool
-//	[[tool NAME JSON]]         call any tool of the CLI by its name
+//	[[tool NAME JSON]]         call any tool of the CLI by its name, which for Codex may be NAMESPACE.NAME
 //	[[and]]                    between two calls: make both in one response
 //
 // These build the answer, wherever they stand in the prompt. The default answer is "ok" and the tools' results.
