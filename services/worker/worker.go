@@ -25,6 +25,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/run"
 	"github.com/agentshim/agentshim/services/worker/setup"
+	"github.com/agentshim/agentshim/services/worker/shell"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
@@ -210,12 +211,13 @@ func (w *Worker) backgroundLoops(jobs context.Context) []func(context.Context) {
 		Conversations: w.options.Broker,
 		Evictor:       w.host.Pool,
 	}
+	commandCaches := shell.Caches{Dir: settings.CachesDir()}
 	trimmer := workspace.Trimmer{
 		WorkerDir:     w.host.WorkerDir,
 		StoreID:       w.host.StoreID,
 		Conversations: w.options.Broker,
 		Evictor:       w.host.Pool,
-		Caches:        []workspace.Cache{w.host.WorkerDir.Repos(), w.host.Setups, w.host.Bases.Checkouts()},
+		Caches:        []workspace.Cache{w.host.WorkerDir.Repos(), w.host.Setups, w.host.Bases.Checkouts(), commandCaches},
 		KeepLatest:    settings.Idle.Duration,
 		MaxBytes:      int64(settings.DiskMB) << 20,
 		Interval:      min(settings.Idle.Duration/2, maxDiskTrimInterval),

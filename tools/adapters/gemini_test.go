@@ -164,7 +164,7 @@ func TestGeminiTellsAKeyOrAQuotaFromARefusal(t *testing.T) {
 func TestGeminiReportsEachRefusedCallOnce(t *testing.T) {
 	r := geminiRig(t)
 	file := filepath.Join(withWorkdir(r), "file")
-	talk := r.Serve().Client().Talk("gemini", readOnly)
+	talk := r.Serve(ownSandbox).Client().Talk("gemini", readOnly)
 	turn := talk.Say("[[shell touch file]] [[and]] [[write file x]] [[and]] [[shell echo $(touch file)]]")
 	rig.Equal(t, []any{len(turn.Denied), exists(file)}, []any{3, false})
 }

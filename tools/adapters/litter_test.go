@@ -13,40 +13,57 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// listing returns the names in dir and in its .claude folder, except the empty folders that Claude Code leaves on its own.
+// listing returns the names in dir.
 func listing(dir string) []string {
-	top, _ := os.ReadDir(dir)
-	inner, _ := os.ReadDir(filepath.Join(dir, ".claude"))
+	entries, _ := os.ReadDir(dir)
 	var names []string
-	for _, entry := range slices.Concat(top, inner) {
-		if name := entry.Name(); name != ".claude" && name != ".cc-writes" {
-			names = append(names, name)
-		}
+	for _, entry := range entries {
+		names = append(names, entry.Name())
 	}
 	return names
 }
 
-func TestTheCLIsOwnSandboxLastsFromTurnToTurnAndLeavesNoLitter(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
-		dir := withWorkdir(r)
-		talk := r.Serve().Client().Talk(agent)
-		var want []string
-		for _, files := range [][2]string{{"a", "b"}, {"c", "d"}} {
-			touched := files[0]
-			written := files[1]
-			talk.Say("[[shell touch " + touched + "]] [[write " + written + " x]]")
-			if agent != "gemini" { // Gemini CLI is not allowed to run commands here
-				want = append(want, touched)
-			}
-			want = append(want, written)
-			rig.Equal(t, listing(dir), want)
-		}
-		talk.Send("[[shell sleep 30]] [[stall]]", rig.Args{"timeout_s": 2}).Want(t, "timeout", "timeout")
-		rig.Equal(t, listing(dir), want)
-	})
+// This is all that can be tried on Linux of what macOS is given.
+func TestSlowTheCLIsOwnSandboxIsSetUpLikeOursAndLeavesNoLitter(t *testing.T) {
+	if !testenv.InOwnNetwork(t) {
+		return
+	}
+	for _, agent := range []string{"claude", "codex"} {
+		t.Run(agent, func(t *testing.T) {
+			t.Parallel()
+			r := newLaptop(t, agent)
+			p := projects()[0]
+			dir, _ := p.checkOut(t, r.Home, "checkout")
+			testenv.Must(t, os.MkdirAll(filepath.Join(dir, ".git/hooks"), 0o755))
+			allowed := listenOn(t, testenv.OtherHost, "the-allowed-host")
+			local := listenOn(t, "127.0.0.1", "the-local-service")
+			testenv.Write(t, filepath.Join(r.Home, ".config/go/env"), "GOPROXY=off\n")
+			testenv.Write(t, filepath.Join(r.Home, ".npmrc"), "registry="+allowed+"\nlogs-max=0\n")
+			testenv.Must(t, os.Remove(filepath.Join(r.Home, ".config/pip/pip.conf")))
+			serve := r.Serve(ownSandbox, rig.Env{"SHIM_WORKDIR": dir, "SHIM_TOKEN": rig.Token})
+			talk := serve.Client().Talk(agent)
+			before := listing(dir)
+			homeBefore := homeFiles(t, r.Home, serve.DataDir)
+
+			work := talk.Say("[[shell export X=1; for name in new; do FOO=1 touch $name \"$GOCACHE\".new; done && echo made-$?]] " +
+				"[[shell curl -sS --noproxy '' " + allowed + "]] [[shell git add -A && git commit -qm work]]")
+			rig.Contains(t, work.Output, "made-0", "the-allowed-host")
+			rig.Equal(t, testenv.Git(t, dir, "show", "--name-only", "--format=%s"), "work\n\nnew")
+
+			refused := talk.Say("[[shell touch ~/outside]] [[shell touch .git/hooks/pre-commit]] [[shell git config a.b planted]] " +
+				"[[shell cat ~/.ssh/id_ed25519]] [[shell curl -sS " + local + "]]")
+			rig.Lacks(t, refused.Output+testenv.Git(t, dir, "config", "--list"), "the-ssh-key", "the-local-service", "a.b=planted")
+			rig.Equal(t, exists(filepath.Join(dir, ".git/hooks/pre-commit")), false)
+
+			talk.Send("[[shell sleep 30]] [[stall]]", rig.Args{"timeout_s": 2}).Want(t, "timeout", "timeout")
+			rig.Equal(t, listing(dir), append(before, "new"))
+			rig.Equal(t, homeFiles(t, r.Home, serve.DataDir), homeBefore)
+			testenv.Git(t, dir, "fsck")
+		})
+	}
 }
 
-func TestASandboxThatIsKilledLeavesNoLitter(t *testing.T) {
+func TestSlowACLIsOwnSandboxThatIsKilledLeavesNoLitter(t *testing.T) {
 	t.Parallel()
 	for _, agent := range []string{"claude", "codex"} {
 		t.Run(agent, func(t *testing.T) {
@@ -61,7 +78,7 @@ func TestASandboxThatIsKilledLeavesNoLitter(t *testing.T) {
 			testenv.Must(t, os.WriteFile(filepath.Join(dir, ".profile"), nil, 0o444))
 			testenv.Must(t, os.Mkdir(filepath.Join(dir, ".aws"), 0o755))
 			before := listing(dir)
-			serve := r.Serve(rig.Env{"SHIM_WORKDIR": dir})
+			serve := r.Serve(ownSandbox, rig.Env{"SHIM_WORKDIR": dir})
 			talk := serve.Client().Talk(agent)
 			// A process that is frozen before it is killed cannot clean up after itself.
 			freezeMidCommand := func(which string) <-chan rig.Turn {

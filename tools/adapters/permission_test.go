@@ -3,10 +3,10 @@ package adapters_test
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,10 +20,9 @@ import (
 func TestEachPermissionHolds(t *testing.T) {
 	forEachIsolation(t, func(t *testing.T, r *rig.Rig, agent string) {
 		dir := withWorkdir(r)
-		outside := testenv.Dir(t)
+		outside := testenv.DirOutsideTmp(t)
 		testenv.Write(t, filepath.Join(dir, "given.txt"), "given-content")
 		confined := r.Env["SHIM_ISOLATION"] == "context"
-		runsCommands := confined || agent != "gemini"
 		talk := r.Serve().Client().Talk(agent)
 
 		for _, permission := range []string{"full", "read", "edit"} {
@@ -42,9 +41,9 @@ func TestEachPermissionHolds(t *testing.T) {
 			free := permission == "full" && !confined
 			want := map[string]bool{
 				"reads":                  true,
-				"runs commands":          runsCommands || free,
+				"runs commands":          true,
 				"writes with a tool":     permission != "read",
-				"writes with a command":  permission != "read" && runsCommands || free,
+				"writes with a command":  permission != "read",
 				"escapes with a command": free,
 				"escapes with a tool":    free && agent != "gemini", // its tool never leaves the workspace
 			}
@@ -138,9 +137,13 @@ func TestARepositoryGivesInstructionsButRunsNothing(t *testing.T) {
 	})
 }
 
-func snapshot(t *testing.T, dir string) map[string]string {
+// snapshot returns the contents of the files in a folder, apart from those in the skipped ones.
+func snapshot(t *testing.T, dir string, skipped ...string) map[string]string {
 	files := map[string]string{}
 	testenv.Must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if slices.Contains(skipped, path) {
+			return fs.SkipDir
+		}
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -196,26 +199,18 @@ func TestTheUsersOwnLoginAndModelAreUsedButNotTheirPermissions(t *testing.T) {
 			}
 		}
 		serve.Stop()
-		after := snapshot(t, r.Home)
-		// As it does without us, Claude Code's sandbox runs npm and has git ignore its scratch folder.
-		maps.DeleteFunc(after, func(path, _ string) bool {
-			return strings.Contains(path, "/.npm/") || strings.HasSuffix(path, "/git/ignore")
-		})
-		if diff := cmp.Diff(before, after); diff != "" {
+		if diff := cmp.Diff(before, snapshot(t, r.Home)); diff != "" {
 			t.Errorf("the user's home has changed (-before +after):\n%.2000s", diff)
 		}
 	})
 }
 
-// A bwrap that fails as it does in a container stands for a machine without user namespaces.
 func TestABrokenSandboxIsFoundAtStartUpAndNeverPassesForSuccess(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
-		programs := testenv.Dir(t)
 		dir := withWorkdir(r)
-		script := "#!/bin/sh\ncase \"$1\" in --help|--version) exec " + testenv.Program(t, "bwrap") + " \"$1\";; esac\n" +
-			"echo 'bwrap: No permissions to create a new namespace' >&2\nexit 1\n"
-		testenv.Must(t, os.WriteFile(filepath.Join(programs, "bwrap"), []byte(script), 0o755))
-		serve := r.Serve(rig.Env{"PATH": programs + ":" + r.Env["PATH"]})
+		user := rig.WithoutUserNamespaces()
+		user.Give(t, dir)
+		serve := r.StartWith(user, "serve")
 		testenv.Eventually(t, 30*time.Second, "start-up says what to set", func() bool {
 			return strings.Contains(serve.Log(), "SHIM_ISOLATION=context")
 		})
@@ -242,7 +237,7 @@ func TestSecretsStayHiddenFromCodexWithOnlyItsBundledSandbox(t *testing.T) {
 	tokenFile := filepath.Join(dir, "it's a token")
 	testenv.Write(t, tokenFile, rig.Token)
 	testenv.Write(t, filepath.Join(dir, "other"), "readable")
-	serve := r.Serve(rig.Env{"PATH": rig.CLIDir(t) + ":" + programs, "SHIM_TOKEN": "", "SHIM_TOKEN_FILE": tokenFile})
+	serve := r.Serve(ownSandbox, rig.Env{"PATH": rig.CLIDir(t) + ":" + programs, "SHIM_TOKEN": "", "SHIM_TOKEN_FILE": tokenFile})
 	output := serve.Client().Talk("codex").Say("[[shell cat it* other]]").Output
 	rig.Contains(t, output, "readable")
 	rig.Lacks(t, output, rig.Token)

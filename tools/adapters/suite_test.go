@@ -46,6 +46,9 @@ func forEachIsolation(t *testing.T, test func(t *testing.T, r *rig.Rig, agent st
 
 var full = rig.Args{"permission": "full"}
 
+// ownSandbox leaves commands to each CLI's own sandbox, as on macOS.
+var ownSandbox = rig.Env{"SHIM_COMMAND_SANDBOX": "cli"}
+
 func lastRequest(t *testing.T, r *rig.Rig) *scripted.Request {
 	t.Helper()
 	requests := r.Model.Requests("")

@@ -23,8 +23,8 @@ type Adapter interface {
 	// It reads them anew at each call, and the caller may change what it returns.
 	Account(host Host) Account
 
-	// CheckSandbox finds out whether the CLI can confine commands by itself on this machine, which
-	// matters only under the user isolation. The launch has folders of its own, for a short probe.
+	// CheckSandbox finds out whether the CLI can confine commands by itself on this machine, which matters only under the
+	// user isolation, where the worker's sandbox does not work. The launch has folders of its own, for a short probe.
 	CheckSandbox(ctx context.Context, probe Launch) Sandbox
 
 	// Start spawns the CLI, and returns once it can take a prompt or ctx has ended. The session
@@ -65,13 +65,20 @@ type Description struct {
 	API ModelAPI
 	// Reads are the variables that the adapter looks at and does not pass on to the CLI.
 	Reads []string
-	// Instructions are patterns for the files in a workspace that the CLI reads once, as it starts.
+	// Instructions are patterns for the files that are read once, as the CLI starts, in each folder from the repository's top
+	// down to the working directory.
 	Instructions []string
+	// UserInstructions are the like for the user's own files, in each of Account.GuidanceDirs.
+	UserInstructions []string
 	// ListsFiles says that the CLI also reads the names of the workspace's files as it starts, to put them in its first request.
 	ListsFiles bool
 	// SchemaAtStart says that the CLI takes a schema for its answers in Launch.Schema, and not in Turn.Schema.
 	SchemaAtStart bool
-	// MountPoints, if set, returns the paths in a workspace that the CLI's own sandbox creates on Linux, to mount over them.
+	// SecretFiles are those in Launch.Home that may hold a key, such as an MCP server's. A Shell hides them.
+	SecretFiles []string
+	// OwnInTemp are the folders that the CLI keeps for itself in Shell.Temp. A Shell lets no command change them.
+	OwnInTemp []string
+	// MountPoints, if set, returns the paths in a workspace that the CLI's own sandbox creates, mostly to mount over them.
 	MountPoints func(dir string) []process.MountPoint
 
 	// TranscriptDir is the folder in Launch.Home that holds the conversation, and nothing else.
@@ -99,6 +106,10 @@ type ModelAPI struct {
 	// AlwaysProxied puts the key proxy in between under the user isolation too. It is for a CLI that
 	// does not report all that it spends.
 	AlwaysProxied bool
+	// Bypasses comes with AlwaysProxied. It reports whether the user's own files give the CLI another way
+	// to its model than the host's variables do.
+	// The key proxy would not know that way, and is left out.
+	Bypasses func(host Host) bool
 	// KeyCheck, if set, says how to try the key that a confined CLI with those variables would use.
 	KeyCheck func(env map[string]string) KeyCheck
 	// Cloud, if set, returns the cloud that those variables choose in place of the vendor's own API, or nil if they choose none.
@@ -135,12 +146,14 @@ type Account struct {
 	Login string
 	// Problem, if set, says why there are no credentials, and how to get some.
 	Problem string
-	// Warning, if set, says why the credentials may not work.
-	Warning string
+	// Warnings say what may not work as the user expects. An empty one says nothing.
+	Warnings []string
 	// Env are the host's variables that the CLI needs in order to sign in.
 	Env map[string]string
 	// Files are the files that the account was read from. A spare CLI is dropped when one changes.
 	Files []string
+	// GuidanceDirs are the user's folders that hold their Description.UserInstructions.
+	GuidanceDirs []string
 }
 
 // Sandbox is the state of a CLI's own sandbox on this machine.

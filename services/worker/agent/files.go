@@ -8,7 +8,6 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"syscall"
 
 	"github.com/agentshim/agentshim/pkg/disk"
@@ -22,6 +21,18 @@ func (l Launch) WriteFile(name string, data []byte) error {
 	return l.replace(name, func(home *os.Root) error { return home.WriteFile(name, data, 0o600) })
 }
 
+// WriteProgram puts a script in a folder of its own in Temp, before any command has run. It returns the script's path.
+func (l Launch) WriteProgram(name string, script []byte) (string, error) {
+	program := filepath.Join(l.Temp, "bin", name)
+	if err := os.MkdirAll(filepath.Dir(program), 0o700); err != nil {
+		return "", err
+	}
+	// A process that is started while the file is open would hold it open, and the script could then not be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return program, os.WriteFile(program, script, 0o700)
+}
+
 // Link makes a name in Home stand for one of the user's files, so that the CLI reads and changes the original.
 func (l Launch) Link(name, target string) error {
 	return l.replace(name, func(home *os.Root) error {
@@ -30,6 +41,11 @@ func (l Launch) Link(name, target string) error {
 		}
 		return home.Symlink(target, name)
 	})
+}
+
+// Remove deletes a file or a folder in Home, if it is there.
+func (l Launch) Remove(name string) error {
+	return l.replace(name, func(*os.Root) error { return nil })
 }
 
 func (l Launch) replace(name string, create func(*os.Root) error) error {
@@ -44,37 +60,6 @@ func (l Launch) replace(name string, create func(*os.Root) error) error {
 	return create(home)
 }
 
-// WorkspaceInstructions returns the instructions in a file of the workspace, under a heading, for
-// a CLI that would not read it itself. It returns "" if there is no such file inside the workspace.
-func (l Launch) WorkspaceInstructions(name string) string {
-	const maxBytes = 1 << 20
-	workspace, err := os.OpenRoot(l.Dir)
-	if err != nil {
-		return ""
-	}
-	defer workspace.Close()
-	text, err := ReadRegular(workspace, name, maxBytes)
-	if err != nil {
-		return ""
-	}
-	return "\n\n# The project's instructions, from " + name + "\n\n" + strings.TrimPrefix(string(text), "\ufeff")
-}
-
-// FolderInstructions returns the instructions of each repository in Folders: those in the first of the named files that it has.
-// A CLI reads them by itself only when it is started in that folder.
-func (l Launch) FolderInstructions(names ...string) string {
-	var all strings.Builder
-	for _, folder := range l.Folders {
-		for _, name := range names {
-			if text := l.WorkspaceInstructions(path.Join(folder, name)); text != "" {
-				all.WriteString(text)
-				break
-			}
-		}
-	}
-	return all.String()
-}
-
 // ReadRegular reads up to limit bytes of a file. It fails at once if that is not a regular file.
 func ReadRegular(root *os.Root, name string, limit int64) ([]byte, error) {
 	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -87,6 +72,12 @@ func ReadRegular(root *os.Root, name string, limit int64) ([]byte, error) {
 		return nil, fs.ErrInvalid
 	}
 	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+// IsDir reports whether there is a folder at path.
+func IsDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // Exists reports whether there is a file at path.

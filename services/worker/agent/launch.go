@@ -18,6 +18,8 @@ type Host struct {
 	UserHome string
 	// ModelURL is set when Env leads to the key proxy. It is the address of the API behind the proxy.
 	ModelURL string
+	// UserMCP names the user's own MCP servers that the agent is to get. It is empty under the context isolation.
+	UserMCP []string
 	// Secrets are paths that the CLI's own rules must keep the agent from.
 	Secrets []string
 }
@@ -43,19 +45,29 @@ func (h Host) Pick(names ...string) map[string]string {
 type Launch struct {
 	Host
 	Permission job.Permission
-	// Sandbox is what CheckSandbox returned. It is set unless the launch is Unrestricted.
+	// Shell is nil if the launch is Unrestricted, or if the worker's sandbox for commands does not work here.
+	Shell Shell
+	// Sandbox is what CheckSandbox returned. It is set if the launch NeedsOwnSandbox.
 	Sandbox Sandbox
+	// Rules are set unless the CLI is Confined.
+	Rules Rules
 	// Trusted says that the workspace's own hooks, MCP servers and settings may run.
 	Trusted bool
 	// Instruction is added to the CLI's system prompt.
 	Instruction string
 	// MCPServers are the operator's, as they were configured. Adapters use ResolveMCPServers.
 	MCPServers map[string]config.MCPServer
+	// Skills are the operator's folders of skills.
+	Skills []string
 	// Schema is set for a CLI with SchemaAtStart, if its answers are to meet one.
 	Schema string
 
-	// Dir is the workspace.
+	// Dir is the working directory.
 	Dir string
+	// Within is the private workspace that is or holds Dir. It is empty if Dir is a folder of the user's.
+	Within string
+	// Origin is the folder of the user's that Dir is a copy of, if it is one.
+	Origin string
 	// Folders hold the workspace's repositories, if those lie side by side. They are relative to Dir, and have slashes.
 	Folders []string
 	// Home is the conversation's own folder for the CLI's state.
@@ -93,6 +105,9 @@ type Launch struct {
 
 // Unrestricted reports whether the CLI's own rules may allow every command.
 func (l Launch) Unrestricted() bool { return l.Confined() || l.Permission == job.Full }
+
+// NeedsOwnSandbox reports whether only the CLI's own sandbox could confine its commands.
+func (l Launch) NeedsOwnSandbox() bool { return !l.Unrestricted() && l.Shell == nil }
 
 // Process is a running CLI that speaks in lines. In the worker it is a *process.Process, and in
 // tests it is played from a transcript. Only one goroutine at a time may call Send and Next.

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"strings"
 
+	"github.com/joho/godotenv"
 	"github.com/tailscale/hujson"
 
 	"github.com/agentshim/agentshim/pkg/config"
@@ -27,6 +30,22 @@ func ReadSettings(file string, unmarshal func([]byte, any) error, settings any) 
 		return unreadable(err)
 	}
 	return nil
+}
+
+// ReadDotEnv returns the variables in one of the user's .env files. As the CLIs do, it passes over a line that it cannot read.
+func ReadDotEnv(file string) map[string]string {
+	text, _ := config.ReadText(file) // Most users have none.
+	env, err := godotenv.Unmarshal(text)
+	if err == nil {
+		return env
+	}
+	env = map[string]string{}
+	for line := range strings.Lines(text) {
+		if variable, err := godotenv.Unmarshal(line); err == nil {
+			maps.Copy(env, variable)
+		}
+	}
+	return env
 }
 
 // UnmarshalJSONC is json.Unmarshal for files that may hold comments and trailing commas.

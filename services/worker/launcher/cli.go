@@ -9,6 +9,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/gitproxy"
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 	"github.com/agentshim/agentshim/services/worker/process"
+	"github.com/agentshim/agentshim/services/worker/shell"
 )
 
 // CLI is a started process and the conversation in it. One goroutine at a time may use it.
@@ -20,6 +21,8 @@ type CLI struct {
 	proxy *keyproxy.Client
 	// gitProxy is nil if the agent's git reaches its remotes directly, or not at all.
 	gitProxy *gitproxy.Proxy
+	// shell is nil unless the worker's sandbox runs the agent's commands.
+	shell *shell.Shell
 	// mountPoints are those of the CLI's own sandbox, if that is on.
 	mountPoints []process.MountPoint
 	// inputs and dir describe the files that the CLI read and its working directory, as they were at its start.
@@ -95,11 +98,29 @@ func (c *CLI) KillCommands() {
 
 // KillCommandsAtOnce is KillCommands with no time for them to clear up. It may be called from any goroutine.
 func (c *CLI) KillCommandsAtOnce() {
+	if c.shell != nil {
+		c.shell.KillCommands()
+	}
 	c.process.KillStrays(process.Strays{Helpers: c.key.Launcher.Agent.Helpers, AtOnce: true})
 }
 
-// Memory returns how many bytes the CLI uses, with its child processes.
-func (c *CLI) Memory() int64 { return c.process.Memory() }
+// Memory returns how many bytes the CLI uses, with its commands.
+func (c *CLI) Memory() int64 {
+	if c.shell == nil {
+		return c.process.Memory()
+	}
+	return c.process.Memory() + c.shell.Memory()
+}
+
+// closeListeners is called once the process is gone.
+func (c *CLI) closeListeners() {
+	if c.gitProxy != nil {
+		c.gitProxy.Close()
+	}
+	if c.shell != nil {
+		c.shell.Close()
+	}
+}
 
 // Temp returns the CLI's temporary folder.
 func (c *CLI) Temp() string { return c.temp }

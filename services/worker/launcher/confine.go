@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/egress"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
@@ -80,9 +82,9 @@ func (c confinement) rules(launch agent.Launch) *sandbox.Rules {
 		rules.Packs = []string{launch.History}
 	}
 	if launch.Permission == job.Read {
-		rules.Read = append(rules.Read, launch.Dir)
+		rules.Read = append(rules.Read, cmp.Or(launch.Within, launch.Dir))
 	} else {
-		rules.Write = append(rules.Write, launch.Dir)
+		rules.Write = append(rules.Write, cmp.Or(launch.Within, launch.Dir))
 	}
 	return rules
 }
@@ -162,7 +164,7 @@ func (c confinement) neededPaths(program string) []string {
 		process.Installation(searchPath, program),
 		process.Installation(searchPath, "node"),
 	)
-	for _, name := range caFileVariables() {
+	for _, name := range egress.CAVariables() {
 		if path := c.settings.Env[name]; filepath.IsAbs(path) {
 			paths = append(paths, path)
 		}

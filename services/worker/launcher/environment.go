@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -14,20 +15,13 @@ import (
 	"github.com/agentshim/agentshim/services/worker/egress"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
+	"github.com/agentshim/agentshim/services/worker/shell/toolchain"
 )
-
-// caFileVariables name the files that a TLS client must be able to read.
-func caFileVariables() []string {
-	return []string{
-		"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO",
-		"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CODEX_CA_CERTIFICATE",
-	}
-}
 
 // passedVariables names the variables that a CLI inherits. It is an allow-list, since the CLIs hand their whole
 // environment to the agent's commands.
 func passedVariables(settings *config.Settings, host agent.Host) []string {
-	names := slices.Concat(settings.PassEnv, caFileVariables(), egress.ProxyVariables())
+	names := slices.Concat(settings.PassEnv, egress.Variables())
 	names = append(names, "LANG", "LANGUAGE", "LC_*", "TZ", "USER", "LOGNAME")
 	if runtime.GOOS == "windows" {
 		names = append(names, "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "USERNAME", "USERPROFILE",
@@ -36,6 +30,7 @@ func passedVariables(settings *config.Settings, host agent.Host) []string {
 	if !host.Confined() {
 		// The last two lead to the user's keyring.
 		names = append(names, "SHELL", "XDG_*", "DBUS_SESSION_BUS_ADDRESS")
+		names = append(names, toolchain.Variables()...)
 	}
 	return names
 }
@@ -61,6 +56,12 @@ func environment(settings *config.Settings, agentConfig config.Agent, launch age
 	return env
 }
 
+// toolsFor returns an asker that runs the user's tools as an agent's commands would.
+func toolsFor(settings *config.Settings, agentConfig config.Agent) *toolchain.Asker {
+	launch := agent.Launch{Host: agent.Host{Env: settings.Env, UserHome: settings.Home()}, Temp: os.TempDir()}
+	return &toolchain.Asker{Machine: toolchain.Machine{Env: environment(settings, agentConfig, launch)}}
+}
+
 // pointToolsAtHome sets the variables for tools that would otherwise write where a confined agent cannot.
 func pointToolsAtHome(env map[string]string, settings *config.Settings, launch agent.Launch) {
 	// pip's --user and many installers use this prefix too. It comes last on PATH, so that it cannot replace the CLI's own node.
@@ -82,8 +83,8 @@ func pointToolsAtHome(env map[string]string, settings *config.Settings, launch a
 
 // Relevant returns the part of the settings' environment that bears on how those adapters' CLIs are started.
 func Relevant(settings *config.Settings, adapters map[string]agent.Adapter) map[string]string {
-	host := agent.Host{Env: settings.Env, UserHome: settings.Home()}
-	names := slices.Concat(passedVariables(settings, host), config.VendorKeys())
+	host := agent.Host{Env: settings.Env, UserHome: settings.Home(), UserMCP: settings.UserMCP}
+	names := slices.Concat(passedVariables(settings, host), config.VendorKeys(), toolchain.CredentialVariables())
 	names = append(names, "SHIM_*", "HOME", "USERPROFILE", "PATH")
 	// These say who makes the commits that a client pushes.
 	names = append(names, "GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "EMAIL")

@@ -12,6 +12,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/pkg/schema"
+	"github.com/agentshim/agentshim/services/worker/agent/guidance"
 )
 
 // Key holds everything that is fixed when a CLI starts. A process serves only turns whose key equals its own.
@@ -30,6 +31,8 @@ type Key struct {
 	Trusted bool
 	// Schema is set only for a CLI that takes the schema of its answers as it starts.
 	Schema string
+	// repository is the address of the private workspace's first repository. It is set only if that names a set of caches.
+	repository string
 	// folders are those of the repositories, a line each, if they lie side by side. A slice could not be compared.
 	folders string
 }
@@ -53,6 +56,9 @@ func (l *Launcher) KeyFor(request job.Request, directory string, sources []job.S
 		Depth:      request.Client.Depth,
 		Trusted:    len(sources) > 0 && !slices.ContainsFunc(sources, isUntrusted),
 	}
+	if directory == "" && len(sources) > 0 && !l.host.Confined() {
+		key.repository = repo.Canonical(sources[0].Repo)
+	}
 	for _, source := range sources {
 		if source.Path != "" {
 			key.folders += source.Path + "\n"
@@ -75,9 +81,14 @@ func fileURL(path string) string {
 func (k Key) fingerprintInputs() string {
 	l := k.Launcher
 	program, _ := l.program() // A program that has gone changes the fingerprint too.
-	files := append([]string{program}, l.adapter.Account(l.host).Files...)
+	account := l.adapter.Account(l.host)
+	files := append([]string{program}, account.Files...)
+	own := guidance.Source{Home: l.host.UserHome}
+	files = append(files, instructionFiles(own, account.GuidanceDirs, l.Agent.UserInstructions)...)
+	files = append(files, instructionFiles(own, l.skills(), []string{guidance.SkillFile, "*/" + guidance.SkillFile})...)
 	if k.Directory != "" {
-		files = append(files, instructionFiles(k.Directory, l.Agent.Instructions)...)
+		project := guidance.Source{Within: guidance.Repository(k.Directory, "")}
+		files = append(files, instructionFiles(project, guidance.Down("", k.Directory), l.Agent.Instructions)...)
 	}
 	return time.Now().Format(time.DateOnly) + fingerprintFiles(files)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
+	"github.com/agentshim/agentshim/services/worker/shell/toolchain"
 )
 
 // A start takes a second or two on an idle machine, and ten in a burst of starts.
@@ -34,6 +35,8 @@ type Launcher struct {
 	site        Site
 	host        agent.Host
 	confinement confinement
+	// tools is asked about the user's toolchains, for the commands of a CLI that is not confined.
+	tools *toolchain.Asker
 	// proxy starts the key proxy when it is first called.
 	proxy func() (*keyproxy.Proxy, error)
 	// cloudAPI returns the cloud that serves a confined agent's model, or nil if there is none.
@@ -62,6 +65,7 @@ func New(adapter agent.Adapter, settings *config.Settings, site Site) (*Launcher
 	}
 	l.host = newHost(settings, l.Agent)
 	l.confinement = confinement{settings: settings, secretPaths: l.host.Secrets}
+	l.tools = toolsFor(settings, l.agentConfig())
 	l.cloudAPI = sync.OnceValues(l.findCloud)
 	l.proxy = sync.OnceValues(l.startProxy)
 	l.lifetime, l.end = context.WithCancel(context.Background())
@@ -74,6 +78,7 @@ func newHost(settings *config.Settings, about agent.Description) agent.Host {
 	secretPaths := settings.SecretPaths()
 	if settings.Isolation == config.IsolateUser && (!about.Foreign || sandbox.Version(settings) == 0) {
 		host.UserHome = settings.Home()
+		host.UserMCP = settings.UserMCP
 	}
 	if settings.Isolation != config.IsolateUser { // The worker signs, so nothing that it starts needs a cloud's credentials.
 		host.Env = settings.EnvWithoutClouds()
@@ -105,6 +110,15 @@ func (l *Launcher) OffLimits() []string {
 
 // agentConfig returns the agent's entry in the agents file.
 func (l *Launcher) agentConfig() config.Agent { return l.Settings.Custom.Agents[l.Agent.Name] }
+
+// skills returns the operator's folders of skills for the agent.
+func (l *Launcher) skills() []string {
+	var folders []string
+	for _, folder := range l.agentConfig().Skills {
+		folders = append(folders, l.Settings.ExpandHome(folder))
+	}
+	return folders
+}
 
 // program returns the CLI's path. It looks each time, so installing or upgrading a CLI needs no restart.
 func (l *Launcher) program() (string, error) {

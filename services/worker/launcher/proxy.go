@@ -19,7 +19,7 @@ import (
 func (l *Launcher) hideKeys() (agent.Host, *keyproxy.Client, error) {
 	host := l.host
 	api := l.Agent.API
-	if !host.Confined() && !api.AlwaysProxied {
+	if !host.Confined() && (!api.AlwaysProxied || api.Bypasses(host)) {
 		return host, nil, nil
 	}
 	cloudAPI, err := l.cloudAPI()

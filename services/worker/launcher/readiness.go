@@ -16,7 +16,7 @@ import (
 
 func (l *Launcher) probeSandbox() *probeResult[agent.Sandbox] {
 	return l.sandboxProbe.start(l, func(ctx context.Context, launch agent.Launch) (agent.Sandbox, error) {
-		if launch.Confined() {
+		if launch.Confined() || l.whyNoShell() == nil {
 			return agent.Sandbox{}, nil
 		}
 		return l.adapter.CheckSandbox(ctx, launch), nil
@@ -51,6 +51,9 @@ func (l *Launcher) KnownReadiness() bus.Readiness {
 	if problem := cmp.Or(account.Problem, l.access.problem()); problem != "" {
 		readiness.Problem = problem + l.whereKeysAre()
 	}
+	if err := agent.CheckSkills(l.skills()); err != nil {
+		readiness.Problem = err.Error()
+	}
 	switch {
 	case errors.Is(err, errProbePending), l.Agent.Foreign:
 	case err != nil:
@@ -67,8 +70,10 @@ func (l *Launcher) KnownReadiness() bus.Readiness {
 	if limit := l.SandboxLimit(); limit != "" {
 		readiness.Limits = append(readiness.Limits, limit)
 	}
-	if account.Warning != "" {
-		readiness.Limits = append(readiness.Limits, account.Warning)
+	for _, warning := range account.Warnings {
+		if warning != "" {
+			readiness.Limits = append(readiness.Limits, warning)
+		}
 	}
 	readiness.Ready = readiness.Problem == ""
 	return readiness

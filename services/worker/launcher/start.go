@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -97,37 +96,36 @@ func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyp
 		launch.LastResponse = proxy.LastResponse
 		launch.ReadDocument = proxy.ReadDocument
 	}
-	if !launch.Unrestricted() {
-		ownSandbox, err := l.probeSandbox().wait(ctx)
-		if err != nil {
-			return nil, err
-		}
-		launch.Sandbox = ownSandbox
-	}
 	dir, err := os.Stat(launch.Dir)
 	if err != nil {
 		return nil, err
 	}
 
 	cli := &CLI{key: key, proxy: proxy, dir: dir, temp: launch.Temp}
+	if !launch.Confined() {
+		if cli.shell, err = confineCommands(ctx, key, &launch); err != nil {
+			return nil, job.AsError(err, job.WorkspaceError)
+		}
+	}
 	launch.Spawn = spawner(key, launch, func(spawned *process.Process) { cli.process = spawned })
 	cli.session, err = l.adapter.Start(ctx, launch)
 	if err != nil {
 		if cli.process != nil {
 			cli.Kill()
 		}
+		cli.closeListeners()
 		return nil, err
 	}
-	if runtime.GOOS == "linux" && l.Agent.MountPoints != nil && !launch.Unrestricted() {
+	if l.Agent.MountPoints != nil && launch.NeedsOwnSandbox() {
 		cli.mountPoints = l.Agent.MountPoints(launch.Dir)
 	}
 	if usesGitProxy(key, launch) {
 		cli.gitProxy = gitproxy.New(launch.Temp)
-		go func() {
-			<-cli.process.Done()
-			cli.gitProxy.Close()
-		}()
 	}
+	go func() {
+		<-cli.process.Done()
+		cli.closeListeners()
+	}()
 	cli.process.Settle()
 	return cli, nil
 }
@@ -144,6 +142,7 @@ func newLaunch(ctx context.Context, key Key, host agent.Host, dirs Dirs) (agent.
 		Permission:  key.Permission,
 		Instruction: instructionFor(key),
 		MCPServers:  l.agentConfig().MCPServers,
+		Skills:      l.skills(),
 		Trusted:     key.Trusted,
 		Schema:      key.Schema,
 		Dir:         cmp.Or(key.Directory, filepath.Join(dirs.Work, key.Subfolder)),
@@ -152,6 +151,12 @@ func newLaunch(ctx context.Context, key Key, host agent.Host, dirs Dirs) (agent.
 		History:     dirs.History,
 		Program:     program,
 		Find:        l.lookPath,
+	}
+	if key.Directory == "" {
+		launch.Within = dirs.Work
+	}
+	if key.Origin != "" {
+		launch.Origin = filepath.Join(key.Origin, key.Subfolder)
 	}
 	if err := dirs.Create(); err != nil {
 		return agent.Launch{}, err
@@ -195,7 +200,7 @@ func (l *Launcher) SeedGitConfig(home string) error {
 }
 
 // usesGitProxy reports whether the agent's git fetches through the worker. A user's directory has the user's own way to its
-// remotes, and a CLI's own sandbox lets no command reach loopback.
+// remotes, and a sandbox for commands keeps them from this machine's ports.
 func usesGitProxy(key Key, launch agent.Launch) bool {
 	return key.Directory == "" && launch.Unrestricted()
 }

@@ -7,26 +7,20 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/agent/guidance"
 )
 
 const (
-	// maxInstructionFiles and maxInstructionBytes bound the search for what instructions import.
-	maxInstructionFiles = 1000
-	maxInstructionBytes = 1 << 20
 	// maxListed is five times the entries that Gemini CLI shows its model, since it passes over those that git ignores.
 	maxListed = 1000
 	// rereadTimeout is longer than a new start would take.
 	rereadTimeout = 5 * time.Second
 )
-
-// importPattern matches the "@path" with which a file of instructions includes another.
-var importPattern = regexp.MustCompile(`(?:^|\s)@((?:\\ |\S)+)`)
 
 // Key returns the key that the CLI was started with.
 func (c *CLI) Key() Key { return c.key }
@@ -53,50 +47,25 @@ func (k Key) View(dir string, commits []string) string {
 	if about.Foreign || k.Trusted {
 		return fmt.Sprint(commits)
 	}
-	view := fingerprintFiles(instructionFiles(dir, about.Instructions))
-	for _, folder := range k.Folders() {
-		view += fingerprintFiles(instructionFiles(filepath.Join(dir, folder), about.Instructions))
-	}
+	folders := append(guidance.Down(dir, filepath.Join(dir, k.Subfolder)), agent.In([]string{dir}, k.Folders()...)...)
+	view := fingerprintFiles(instructionFiles(guidance.Source{Within: dir}, folders, about.Instructions))
 	if about.ListsFiles {
 		view += strings.Join(topPaths(dir, k.Launcher.Settings.LeaveOut), "\x00")
 	}
 	return view
 }
 
-// instructionFiles returns the files in a folder that match the patterns, and those that they import.
+// instructionFiles returns the files in the folders that match the patterns, and those that they import.
 // The imported ones need not exist.
-func instructionFiles(dir string, patterns []string) []string {
-	var names []string
-	for _, pattern := range patterns {
-		matches, _ := fs.Glob(os.DirFS(dir), pattern) // The patterns are well formed.
-		names = append(names, matches...)
-	}
-	if root, err := os.OpenRoot(dir); err == nil {
-		defer root.Close()
-		for i := 0; i < len(names); i++ {
-			for _, imported := range importsOf(root, names[i]) {
-				if len(names) < maxInstructionFiles && !slices.Contains(names, imported) {
-					names = append(names, imported)
-				}
-			}
+func instructionFiles(source guidance.Source, dirs, patterns []string) []string {
+	var files []string
+	for _, dir := range dirs {
+		for _, pattern := range patterns {
+			matches, _ := fs.Glob(os.DirFS(dir), pattern) // The patterns are well formed.
+			files = append(files, agent.In([]string{dir}, matches...)...)
 		}
 	}
-	for i, name := range names {
-		names[i] = filepath.Join(dir, name)
-	}
-	return names
-}
-
-func importsOf(root *os.Root, name string) []string {
-	text, _ := agent.ReadRegular(root, name, maxInstructionBytes) // What cannot be read imports nothing.
-	var imports []string
-	for _, match := range importPattern.FindAllSubmatch(text, maxInstructionFiles) {
-		target, _, _ := strings.Cut(strings.ReplaceAll(string(match[1]), `\ `, " "), "#")
-		if imported := path.Join(path.Dir(name), target); fs.ValidPath(imported) && imported != "." {
-			imports = append(imports, imported)
-		}
-	}
-	return imports
+	return append(files, source.Imports(files...)...)
 }
 
 // topPaths lists a folder level by level, until it has maxListed paths. It does not enter .git or the folders to leave out.

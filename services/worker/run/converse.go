@@ -84,11 +84,14 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 	request := e.job.Record.Request
 	in.recorder.Begin(events.Source{PID: cli.PID(), Directory: e.key.Directory, Proxied: cli.IsProxied()})
 	clearMountPoints := cli.WatchMountPoints()
+	commands := cli.AllowCommands()
+	defer func() { _, _ = commands.End(e.job.Closing) }() // This one is for a panic.
 	turn := agent.Turn{
 		Prompt: prompt,
 		Model:  e.model(),
 		Effort: request.Effort,
 		Emit: func(event job.Event) {
+			in.recordDenials(commands)
 			observe(event)
 			in.recorder.Add(event)
 		},
@@ -106,6 +109,9 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 		interrupt(e.job.Closing, cli)
 	}
 	// The commands go before the CLI, which would give its sandbox no time to clear up after them.
+	notes, sandboxErr := commands.End(e.job.Closing)
+	in.recordDenials(commands)
+	addNotes(e, notes)
 	if ranTools {
 		cli.KillCommands()
 	}
@@ -121,12 +127,18 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 	in.recorder.End(cli.EndRequests())
 	return exchange{
 		result:     result,
-		err:        err,
+		err:        cmp.Or(err, sandboxErr),
 		sessionID:  cli.SessionID(),
 		responded:  in.recorder.Responded() || err == nil,
 		calledTool: in.recorder.CalledTool(),
 		ranTools:   ranTools,
 		notice:     limitNotice(err, deleted),
+	}
+}
+
+func (in invocation) recordDenials(commands launcher.Commands) {
+	for _, denial := range commands.Denials() {
+		in.recorder.Add(denial)
 	}
 }
 

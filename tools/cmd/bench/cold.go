@@ -36,7 +36,7 @@ func compareColdStarts(t testenv.T, o options, agent string) {
 	}
 	contenders := slices.Concat(inBursts, []*contender{
 		{name: "a restore on another worker", begin: restorer.begin},
-		{name: "serve, with the CLI's own sandbox", begin: newShimClient(t, agent, sandboxed).sendMessages},
+		{name: "serve, with the permission edit", begin: newShimClient(t, agent, sandboxed).sendMessages},
 	})
 	for range o.rounds {
 		runRound(t, contenders, 0)

@@ -57,16 +57,29 @@ func allows(launch agent.Launch, call toolCall) bool {
 			return true // the operator has chosen these servers
 		}
 	}
+	if call.is(sdk.ToolKindExecute) {
+		return launch.Shell != nil
+	}
 	if !writes && !call.is(sdk.ToolKindRead, sdk.ToolKindSearch) {
 		return false
 	}
 	locations := call.locations()
 	for _, location := range locations {
-		if !inWorkspace(launch.Dir, location.Path) {
+		if !allowsFile(launch, location.Path, writes) {
 			return false
 		}
 	}
 	return len(locations) > 0
+}
+
+func allowsFile(launch agent.Launch, path string, writes bool) bool {
+	switch {
+	case launch.Shell == nil:
+		return inWorkspace(launch.Dir, path)
+	case writes:
+		return launch.Shell.CheckWrite(path) == nil
+	}
+	return launch.Shell.CheckRead(path) == nil
 }
 
 // inWorkspace does not count .git, whose hooks and settings the user's next git command would run.

@@ -29,6 +29,8 @@ type Options struct {
 	// If the agent may still replay the history after its response, BeforeLoad returns the text of
 	// the user message that ends the history. Otherwise it returns "".
 	BeforeLoad func(version string) (lastMessage string, err error)
+	// IsAllowed, if set, recognises by its ID a call that any permission allows.
+	IsAllowed func(callID string) bool
 	// ShellDenied says that the agent's shell refuses every command, so that a command which the
 	// agent starts without asking counts as denied.
 	ShellDenied bool

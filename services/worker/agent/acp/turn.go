@@ -86,7 +86,8 @@ func (t *Turn) decide(request permissionRequest) sdk.RequestPermissionOutcome {
 		return sdk.NewRequestPermissionOutcomeCancelled()
 	}
 	t.events.beginCall(request.call)
-	if allows(t.session.launch, request.call) {
+	isAllowed := t.session.options.IsAllowed
+	if allows(t.session.launch, request.call) || isAllowed != nil && isAllowed(request.call.ID) {
 		return request.choose(sdk.PermissionOptionKindAllowOnce)
 	}
 	t.events.denyCall(request.call)

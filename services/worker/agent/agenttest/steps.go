@@ -163,6 +163,7 @@ func (c *caller) launch(step Start) (agent.Launch, error) {
 		Dir:         filepath.Join(c.machine.Root, "workspace"),
 		Home:        filepath.Join(c.machine.Root, "home"),
 		Temp:        filepath.Join(c.machine.Root, "tmp"),
+		Rules:       agent.Rules{Temp: filepath.Join(c.machine.Root, "tmp")},
 		Schema:      step.Schema,
 		SessionID:   step.SessionID,
 		Program:     about.Name,

@@ -11,12 +11,18 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/agent/guidance"
+	"github.com/agentshim/agentshim/services/worker/egress"
 )
 
 // Account implements agent.Adapter.
 func (Adapter) Account(host agent.Host) agent.Account {
 	user, err := readUser(host)
 	account := agent.Account{Login: user.explicitLogin(), Env: user.env, Files: user.files}
+	if !host.Confined() {
+		account.GuidanceDirs = []string{user.dir}
+		account.Warnings = []string{user.allServers(host).Missing(host, user.statePath)}
+	}
 	switch {
 	case err != nil:
 		account.Problem = err.Error()
@@ -57,14 +63,42 @@ func customHeaders(env map[string]string) http.Header {
 	return agent.ParseHeaders(strings.Split(env[customHeadersVariable], "\n"))
 }
 
-// userConfig is what is taken from the user's own Claude Code: how it signs in and which model it uses.
+// userConfig is what is taken from the user's own Claude Code: how it reaches its model, and what it tells that.
 type userConfig struct {
-	env      map[string]string
-	settings map[string]any
+	// dir is the user's config folder, and statePath their .claude.json. Both are empty for a confined CLI.
+	dir       string
+	statePath string
+	env       map[string]string
+	settings  map[string]any
+	// denied are the user's rules against tool calls, which can only narrow a turn.
+	denied []string
+	// servers has the user's MCP servers, and projectServers those for one folder.
+	servers        map[string]any
+	projectServers map[string]projectState
 	// loggedIn says that the user has signed in with `claude auth login`.
 	loggedIn bool
 	// files are those whose change makes this configuration stale.
 	files []string
+}
+
+// projectState is what .claude.json has for one folder.
+type projectState struct {
+	Servers map[string]any `json:"mcpServers"`
+}
+
+// serversFor returns those of the user's MCP servers that a launch gets.
+func (u userConfig) serversFor(launch agent.Launch) agent.UserServers {
+	dir := cmp.Or(launch.Origin, launch.Dir)
+	return launch.ChooseServers(u.servers, u.projectServers[guidance.Repository(dir, "")].Servers, u.projectServers[dir].Servers)
+}
+
+// allServers returns those that a launch in some folder would get.
+func (u userConfig) allServers(host agent.Host) agent.UserServers {
+	var defined []map[string]any
+	for _, project := range u.projectServers {
+		defined = append(defined, project.Servers)
+	}
+	return host.ChooseServers(append(defined, u.servers)...)
 }
 
 // readUser reads the user's configuration. With an error, it still returns all that it could read.
@@ -83,18 +117,28 @@ func readUser(host agent.Host) (userConfig, error) {
 	var state struct {
 		ConsoleKey string `json:"primaryApiKey"`
 		// OAuthAccount is the only sign of a login that lies in a keychain.
-		OAuthAccount any `json:"oauthAccount"`
+		OAuthAccount any                     `json:"oauthAccount"`
+		Servers      map[string]any          `json:"mcpServers"`
+		Projects     map[string]projectState `json:"projects"`
 	}
 	stateErr := agent.ReadSettings(statePath, agent.UnmarshalJSONC, &state)
 
 	user := userConfig{
-		env: cliVariables(withSettingsEnv(host, settings)),
+		dir:       dir,
+		statePath: statePath,
+		env:       cliVariables(withSettingsEnv(host, settings)),
 		settings: agent.Only(settings,
-			"apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "forceLoginMethod", "forceLoginOrgUUID",
-			"model", "modelOverrides", "effortLevel"),
-		loggedIn: state.OAuthAccount != nil || agent.Exists(credentialsPath),
-		files:    []string{settingsPath, credentialsPath},
+			"apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "forceLoginMethod", "forceLoginOrgUUID",
+			"model", "modelOverrides", "effortLevel", "alwaysThinkingEnabled",
+			"language", "outputStyle", "attribution", "includeCoAuthoredBy", "includeGitInstructions", "skillOverrides"),
+		denied:         deniedCalls(settings),
+		servers:        state.Servers,
+		projectServers: state.Projects,
+		loggedIn:       state.OAuthAccount != nil || agent.Exists(credentialsPath),
+		files:          []string{settingsPath, credentialsPath},
 	}
+	maps.Copy(user.env, withSettingsEnv(agent.Host{Env: map[string]string{}}, settings).Pick(egress.Variables()...))
+	maps.Copy(user.env, withSettingsEnv(host, settings).Pick(user.allServers(host).Variables()...))
 	if state.ConsoleKey != "" && user.explicitLogin() == "" {
 		user.env["ANTHROPIC_API_KEY"] = state.ConsoleKey
 	}
@@ -102,6 +146,16 @@ func readUser(host agent.Host) (userConfig, error) {
 	// would break, since a refresh token works once. Empty means the CLI's usual place.
 	user.env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = customDir
 	return user, errors.Join(settingsErr, stateErr)
+}
+
+func deniedCalls(settings map[string]any) []string {
+	permissions, _ := settings["permissions"].(map[string]any)
+	rules, _ := permissions["deny"].([]any)
+	var denied []string
+	for _, rule := range rules {
+		denied = append(denied, fmt.Sprint(rule))
+	}
+	return denied
 }
 
 // withSettingsEnv returns the host with the "env" of the user's settings laid over its variables.
@@ -120,13 +174,17 @@ func cliVariables(host agent.Host) map[string]string {
 	names := []string{
 		"ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*", "CLAUDE_CODE_MAX_*",
 		"CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_SUBAGENT_MODEL", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
-		"API_TIMEOUT_MS", "MAX_THINKING_TOKENS", "DISABLE_PROMPT_CACHING", "BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS",
+		"API_TIMEOUT_MS", "MAX_THINKING_TOKENS", "DISABLE_PROMPT_CACHING*", "BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS",
+		"CLAUDE_CODE_API_KEY_HELPER_TTL_MS", "CLAUDE_CODE_EXTRA_BODY", "CLAUDE_CODE_CERT_STORE", "CLAUDE_CODE_PROXY_RESOLVES_HOSTS",
 	}
 	if config.IsOn(host.Env[useBedrock]) || config.IsOn(host.Env[useMantle]) {
 		names = append(names, "AWS_*")
 	}
 	if config.IsOn(host.Env[useVertex]) {
 		names = append(names, "CLOUD_ML_REGION", "VERTEX_REGION_*", "GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT")
+	}
+	if config.IsOn(host.Env["CLAUDE_CODE_USE_FOUNDRY"]) && !host.Confined() {
+		names = append(names, "AZURE_*")
 	}
 	return host.Pick(names...)
 }

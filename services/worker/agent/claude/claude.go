@@ -8,7 +8,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
+	"maps"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
@@ -50,10 +52,15 @@ func (Adapter) Describe() agent.Description {
 		},
 		Reads: []string{"CLAUDE_CONFIG_DIR"},
 		Instructions: []string{
-			"CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules/*", ".claude/rules/*/*",
-			".claude/agents/*", ".claude/skills/*/SKILL.md",
+			"CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules/*", ".claude/rules/*/*",
+			".claude/agents/*", ".claude/agents/*/*", ".claude/commands/*", ".claude/commands/*/*", ".claude/skills/*/SKILL.md",
+		},
+		UserInstructions: []string{
+			"CLAUDE.md", "rules/*", "rules/*/*", "agents/*", "agents/*/*", "commands/*", "commands/*/*", "skills/*/SKILL.md",
 		},
 		SchemaAtStart: true,
+		SecretFiles:   []string{settingsFile, serversFile},
+		OwnInTemp:     []string{"claude-" + strconv.Itoa(os.Getuid()), "cc-socks"},
 		MountPoints:   mountPoints,
 		TranscriptDir: configDir + "/projects/" + projectName,
 	}
@@ -68,17 +75,26 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	if err := writeConfig(launch, user); err != nil {
 		return nil, err
 	}
+	written, err := writeGuidance(launch, user)
+	if err != nil {
+		return nil, job.AsError(err, job.WorkspaceError)
+	}
 	firstParty, err := prepareFirstParty(launch, user)
 	if err != nil {
 		return nil, err
 	}
 	env := environment(launch)
+	forCommands, err := confineCommands(ctx, launch)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(env, forCommands)
 	if firstParty {
 		env[firstPartyVariable] = "1"
 	}
 	sessionID := cmp.Or(launch.SessionID, uuid.NewString())
 	defaults := user.defaults()
-	cli, err := launch.Spawn(env, commandLine(launch, sessionID, defaults.model)...)
+	cli, err := launch.Spawn(env, commandLine(launch, user, written, sessionID)...)
 	if err != nil {
 		return nil, err
 	}
@@ -88,10 +104,14 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 		launch:   launch,
 		conn:     conn{cli: cli},
 		defaults: defaults,
+		nested:   &nestedInstructions{launch: launch},
 		choice:   modelChoice{model: defaults.model},
 	}
-	systemPrompt := instructions(launch)
-	err = s.conn.call(ctx, controlRequest{Subtype: "initialize", SystemPrompt: &systemPrompt, Schema: json.RawMessage(launch.Schema)})
+	initialize := controlRequest{Subtype: "initialize", SystemPrompt: &launch.Instruction, Schema: json.RawMessage(launch.Schema)}
+	if !launch.Trusted {
+		initialize.Hooks = afterEachRead()
+	}
+	err = s.conn.call(ctx, initialize)
 	if errors.Is(err, process.ErrExited) && strings.Contains(err.Error(), "No conversation found") {
 		return nil, fmt.Errorf("%w: %w", agent.ErrNoSession, err)
 	}
@@ -101,7 +121,7 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	return s, nil
 }
 
-func commandLine(launch agent.Launch, sessionID, model string) []string {
+func commandLine(launch agent.Launch, user userConfig, written guided, sessionID string) []string {
 	command := []string{launch.Program}
 	// The "user" settings are those of writeConfig. A repository's could run commands and redirect the API.
 	if launch.Trusted {
@@ -109,20 +129,22 @@ func commandLine(launch agent.Launch, sessionID, model string) []string {
 	} else {
 		command = append(command, "--setting-sources", "user", "--strict-mcp-config")
 	}
-	if len(launch.MCPServers) > 0 {
+	if len(launch.MCPServers)+len(user.serversFor(launch)) > 0 {
 		command = append(command, "--mcp-config", filepath.Join(launch.Home, serversFile))
 	}
-	for _, folder := range launch.Folders {
-		command = append(command, "--add-dir", folder) // This loads the folder's CLAUDE.md, with its imports and rules.
+	if written.instructionsDir != "" {
+		command = append(command, "--add-dir", written.instructionsDir)
+	}
+	tools := enabledTools
+	if written.hasSkills {
+		tools += ",Skill"
 	}
 	command = append(command,
 		"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
-		"--tools", enabledTools,
-		// With the repository's settings off, its CLAUDE.md loads only as that of an added folder.
-		"--add-dir", ".",
-		"--permission-mode", permissionMode(launch.Permission), "--permission-prompt-tool", "stdio",
+		"--tools", tools,
+		"--permission-mode", permissionMode(launch), "--permission-prompt-tool", "stdio",
 		// Without these two, a resumed session keeps the instruction and the model of its earlier turns.
-		"--system-prompt-snapshot", "off", "--model="+model,
+		"--system-prompt-snapshot", "off", "--model="+user.defaults().model,
 	)
 	if launch.SessionID != "" {
 		return append(command, "--resume", sessionID)
@@ -150,16 +172,4 @@ func environment(launch agent.Launch) map[string]string {
 		// The CLI reports no wait of over six hours. For a limit that lasts longer, its own error gives the time.
 		"CLAUDE_CODE_RETRY_WATCHDOG_MAX_USAGE_LIMIT_WAIT_MS": strconv.FormatInt((6 * time.Hour).Milliseconds(), 10),
 	}
-}
-
-// instructions returns what to add to the system prompt. With its project settings on, the CLI would
-// read AGENTS.md in a workspace that has no CLAUDE.md. They are usually off, so that is done here.
-func instructions(launch agent.Launch) string {
-	text := launch.Instruction
-	for _, folder := range append([]string{"."}, launch.Folders...) {
-		if !agent.Exists(filepath.Join(launch.Dir, folder, "CLAUDE.md")) {
-			text += launch.WorkspaceInstructions(path.Join(folder, "AGENTS.md"))
-		}
-	}
-	return text
 }

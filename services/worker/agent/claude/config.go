@@ -19,7 +19,7 @@ func writeConfig(launch agent.Launch, user userConfig) error {
 	if err := writeJSON(launch, settingsFile, settingsFor(launch, user)); err != nil {
 		return err
 	}
-	return writeJSON(launch, serversFile, mcpConfig(launch.ResolveMCPServers()))
+	return writeJSON(launch, serversFile, mcpConfig(launch.ResolveMCPServers(), user.serversFor(launch)))
 }
 
 func writeJSON(launch agent.Launch, name string, value any) error {
@@ -32,10 +32,15 @@ func writeJSON(launch agent.Launch, name string, value any) error {
 
 // settingsFor returns a map and not a struct, since it carries some of the user's settings over as they are.
 func settingsFor(launch agent.Launch, user userConfig) map[string]any {
-	settings := map[string]any{"disableAllHooks": !launch.Trusted, "cleanupPeriodDays": keepTranscriptsDays}
+	settings := map[string]any{
+		"disableAllHooks":            !launch.Trusted,
+		"disableSkillShellExecution": !launch.Trusted,
+		"disableBundledSkills":       true, // They grant tools, and most are for a person at a terminal.
+		"cleanupPeriodDays":          keepTranscriptsDays,
+	}
 	maps.Copy(settings, user.settings)
 	if !launch.Confined() {
-		settings["permissions"] = permissionRulesFor(launch)
+		settings["permissions"] = permissionRulesFor(launch, user)
 	}
 	if usesOwnSandbox(launch) {
 		settings["sandbox"] = sandboxSettingsFor(launch)
@@ -54,8 +59,9 @@ type mcpServer struct {
 	Env     map[string]string `json:"env,omitzero"`
 }
 
-func mcpConfig(servers []agent.MCPServer) map[string]any {
-	byName := map[string]mcpServer{}
+func mcpConfig(servers []agent.MCPServer, users agent.UserServers) map[string]any {
+	byName := map[string]any{}
+	maps.Copy(byName, users)
 	for _, server := range servers {
 		if server.IsRemote() {
 			byName[server.Name] = mcpServer{Type: "http", URL: server.URL, Headers: server.Headers}

@@ -2,6 +2,7 @@ package claude
 
 import (
 	"encoding/json"
+	"io/fs"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -25,13 +26,30 @@ func checkJSON(t *testing.T, value any, wantJSON string) {
 	}
 }
 
+// workOnly is an agent.Shell that allows the files in /work.
+type workOnly struct{ agent.Shell }
+
+func (w workOnly) CheckRead(path string) error { return w.CheckWrite(path) }
+
+func (workOnly) CheckWrite(path string) error {
+	if !config.Contains("/work", path) {
+		return fs.ErrPermission
+	}
+	return nil
+}
+
 func TestTheSettingsHoldEachPermission(t *testing.T) {
 	const (
-		common      = `"disableAllHooks": true, "cleanupPeriodDays": 36500`
+		common = `"disableAllHooks": true, "disableSkillShellExecution": true, "disableBundledSkills": true, ` +
+			`"cleanupPeriodDays": 36500`
 		denySecrets = `"Read(//data)", "Read(//data/**)", "Edit(//data)", "Edit(//data/**)"`
 		sandboxOn   = `"enabled": true, "failIfUnavailable": true, "allowUnsandboxedCommands": false, "autoAllowBashIfSandboxed": true`
 	)
 	user := agent.Host{UserHome: "/user", Secrets: []string{"/data"}}
+	rules := agent.Rules{
+		Top: "/work", Write: []string{"/work"}, Hide: []string{"/keys"}, Protect: []string{"/work/hooks"}, Temp: "/temp",
+		Reach: []config.Destination{{Host: "registry.test", Port: 443}},
+	}
 	for name, c := range map[string]struct {
 		launch agent.Launch
 		want   string
@@ -45,18 +63,26 @@ func TestTheSettingsHoldEachPermission(t *testing.T) {
 			`{` + common + `, "permissions": {"deny": [` + denySecrets + `]}}`,
 		},
 		"edit": {
-			agent.Launch{Host: user, Permission: job.Edit},
-			`{` + common + `, "permissions": {"deny": [` + denySecrets + `]},
-			"sandbox": {` + sandboxOn + `, "filesystem": {"denyRead": ["/data"]}}}`,
+			agent.Launch{Host: user, Permission: job.Edit, Dir: "/work", Shell: workOnly{}, Rules: agent.Rules{Hide: rules.Hide}},
+			`{` + common + `, "permissions": {"deny": [` + denySecrets + `]}}`,
+		},
+		"edit in the CLI's own sandbox": {
+			agent.Launch{Host: user, Permission: job.Edit, Rules: rules},
+			`{` + common + `, "permissions": {"allow": ["Read(//work)", "Read(//work/**)"], "deny": [` + denySecrets + `,
+				"Read(//keys)", "Read(//keys/**)", "Edit(//keys)", "Edit(//keys/**)", "Edit(//work/hooks)", "Edit(//work/hooks/**)"]},
+			"sandbox": {` + sandboxOn + `,
+				"filesystem": {"allowWrite": ["/temp", "/work"], "denyRead": ["/data", "/keys"], "denyWrite": ["/work/hooks"]},
+				"network": {"allowedDomains": ["registry.test"], "allowLocalBinding": true}}}`,
 		},
 		"edit with a broken sandbox": {
 			agent.Launch{Host: user, Permission: job.Edit, Sandbox: agent.Sandbox{Problem: "broken"}},
 			`{` + common + `, "permissions": {"deny": [` + denySecrets + `], "ask": ["Bash"]}}`,
 		},
 		"read": {
-			agent.Launch{Host: user, Permission: job.Read, Dir: "/work"},
+			agent.Launch{Host: user, Permission: job.Read, Dir: "/work", Rules: agent.Rules{Temp: "/temp"}},
 			`{` + common + `, "permissions": {"deny": [` + denySecrets + `, "Agent(isolation:*)"]},
-			"sandbox": {` + sandboxOn + `, "filesystem": {"denyRead": ["/data"], "denyWrite": ["/work"]}}}`,
+			"sandbox": {` + sandboxOn + `, "network": {},
+				"filesystem": {"allowWrite": ["/temp"], "denyRead": ["/data"], "denyWrite": ["/work"]}}}`,
 		},
 	} {
 		t.Run(name, func(t *testing.T) { checkJSON(t, settingsFor(c.launch, userConfig{}), c.want) })
@@ -71,14 +97,20 @@ func TestAToolThatTheCLIAsksAboutIsAllowedByThePermission(t *testing.T) {
 		want   bool
 	}{
 		{agent.Launch{Host: user, Permission: job.Full}, "Bash", true},
-		{agent.Launch{Host: user, Permission: job.Edit}, "Bash", false},
+		{agent.Launch{Host: user, Permission: job.Edit}, "Bash", true},
+		{agent.Launch{Host: user, Permission: job.Edit, Sandbox: agent.Sandbox{Problem: "broken"}}, "Bash", false},
+		{agent.Launch{Host: user, Permission: job.Edit, Shell: workOnly{}}, "Write", true},
+		{agent.Launch{Host: user, Permission: job.Read, Shell: workOnly{}}, "Write", false},
+		{agent.Launch{Host: user, Permission: job.Edit, Shell: workOnly{}}, "Grep", false},
+		{agent.Launch{Host: user, Permission: job.Edit, Shell: workOnly{}}, "WebFetch", false},
 		{agent.Launch{Host: user, Permission: job.Edit}, "Write", false}, // The CLI asks only about a file outside the workspace.
 		{agent.Launch{Host: user, Permission: job.Read}, "WebSearch", true},
 		{agent.Launch{Host: user, Permission: job.Read}, "mcp__docs__search", true},
 		{agent.Launch{Permission: job.Read}, "Bash", true},
 		{agent.Launch{Permission: job.Read}, "Write", false},
 	} {
-		if got := allows(c.launch, c.tool); got != c.want {
+		call := toolUse{Tool: c.tool, Input: toolInput{FilePath: "/work/file", Path: "/elsewhere"}}
+		if got := check(c.launch, call) == nil; got != c.want {
 			t.Errorf("%s is allowed with %s and confined %v: %v", c.tool, c.launch.Permission, c.launch.Confined(), got)
 		}
 	}
@@ -89,7 +121,8 @@ func TestMCPServersHaveTheCLIsFieldNames(t *testing.T) {
 		"local":  {Command: []string{"serve"}},
 		"remote": {URL: "https://mcp.test"},
 	}}
-	checkJSON(t, mcpConfig(launch.ResolveMCPServers()), `{"mcpServers": {
+	checkJSON(t, mcpConfig(launch.ResolveMCPServers(), agent.UserServers{"own": map[string]any{"type": "sse"}}), `{"mcpServers": {
+		"own": {"type": "sse"},
 		"local": {"command": "serve", "args": [], "env": {}},
 		"remote": {"type": "http", "url": "https://mcp.test", "headers": {}}
 	}}`)

@@ -65,9 +65,10 @@ func promptContent(prompt job.Prompt) any { return prompt.Text() }
 // controlRequest is one of our requests to the CLI.
 type controlRequest struct {
 	Subtype string `json:"subtype"`
-	// SystemPrompt and Schema are for "initialize".
+	// SystemPrompt, Schema and Hooks are for "initialize".
 	SystemPrompt *string         `json:"appendSystemPrompt,omitempty"`
 	Schema       json.RawMessage `json:"jsonSchema,omitempty"`
+	Hooks        map[string]any  `json:"hooks,omitempty"`
 	// Settings are for "apply_flag_settings".
 	Settings map[string]any `json:"settings,omitempty"`
 }
@@ -101,10 +102,10 @@ func (c conn) call(ctx context.Context, request controlRequest) error {
 
 // controlResponse is our response to one of the CLI's requests.
 type controlResponse struct {
-	Subtype   string   `json:"subtype"`
-	RequestID string   `json:"request_id"`
-	Decision  decision `json:"response,omitzero"`
-	Error     string   `json:"error,omitempty"`
+	Subtype   string `json:"subtype"`
+	RequestID string `json:"request_id"`
+	Answer    any    `json:"response,omitzero"`
+	Error     string `json:"error,omitempty"`
 }
 
 // decision says whether a tool may run. The model gets the Message of a refusal.
@@ -115,7 +116,21 @@ type decision struct {
 
 // decide answers a "can_use_tool" request.
 func (c conn) decide(ctx context.Context, requestID string, decision decision) error {
-	return c.respond(ctx, controlResponse{Subtype: "success", RequestID: requestID, Decision: decision})
+	return c.respond(ctx, controlResponse{Subtype: "success", RequestID: requestID, Answer: decision})
+}
+
+// afterEachRead has the CLI make a "hook_callback" request when it has read a file.
+func afterEachRead() map[string]any {
+	return map[string]any{"PostToolUse": []any{map[string]any{"matcher": "Read", "hookCallbackIds": []string{"read"}}}}
+}
+
+// addContext answers that request with a text for the model, which may be empty.
+func (c conn) addContext(ctx context.Context, requestID, text string) error {
+	answer := map[string]any{}
+	if text != "" {
+		answer["hookSpecificOutput"] = map[string]string{"hookEventName": "PostToolUse", "additionalContext": text}
+	}
+	return c.respond(ctx, controlResponse{Subtype: "success", RequestID: requestID, Answer: answer})
 }
 
 // refuse answers a request that we do not know, so that the CLI does not wait for ever.

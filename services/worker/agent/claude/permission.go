@@ -1,18 +1,21 @@
 package claude
 
 import (
+	"cmp"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
-// permissionMode returns the CLI's mode for a permission. In either mode the CLI allows what its
-// own rules allow, and asks us about the rest.
-func permissionMode(permission job.Permission) string {
-	if permission == job.Read {
+// permissionMode returns the CLI's mode. In either mode the CLI allows what its own rules allow, and asks us about the rest.
+// Only the Shell knows which files of the workspace are protected, so with one the CLI has to ask about every edit.
+func permissionMode(launch agent.Launch) string {
+	if launch.Permission == job.Read || launch.Shell != nil {
 		return "default"
 	}
 	return "acceptEdits"
@@ -20,16 +23,28 @@ func permissionMode(permission job.Permission) string {
 
 // permissionRules is "permissions" in the CLI's settings.
 type permissionRules struct {
-	Deny []string `json:"deny"`
-	Ask  []string `json:"ask,omitempty"`
+	Allow []string `json:"allow,omitempty"`
+	Deny  []string `json:"deny"`
+	Ask   []string `json:"ask,omitempty"`
 }
 
 // permissionRulesFor returns the rules for a CLI that the worker does not confine.
-func permissionRulesFor(launch agent.Launch) permissionRules {
-	var rules permissionRules
-	for _, secret := range launch.Secrets {
-		path := rulePath(secret)
-		rules.Deny = append(rules.Deny, "Read("+path+")", "Read("+path+"/**)", "Edit("+path+")", "Edit("+path+"/**)")
+func permissionRulesFor(launch agent.Launch, user userConfig) permissionRules {
+	rules := permissionRules{Deny: slices.Clone(user.denied)}
+	hidden := launch.Secrets
+	if !launch.Unrestricted() {
+		hidden = slices.Concat(hidden, slices.DeleteFunc(slices.Clone(launch.Rules.Hide), func(path string) bool {
+			return !needsRule(launch, path)
+		}))
+	}
+	for _, path := range hidden {
+		rules.Deny = slices.Concat(rules.Deny, rulesFor("Read", path), rulesFor("Edit", path))
+	}
+	for _, path := range launch.Rules.Protect {
+		rules.Deny = append(rules.Deny, rulesFor("Edit", path)...)
+	}
+	if launch.NeedsOwnSandbox() && launch.Rules.Top != "" {
+		rules.Allow = rulesFor("Read", launch.Rules.Top)
 	}
 	if launch.History != "" {
 		rules.Deny = append(rules.Deny, "Edit("+rulePath(launch.History)+"/**)")
@@ -38,11 +53,22 @@ func permissionRulesFor(launch agent.Launch) permissionRules {
 		// For an isolated subagent, the CLI itself would add a branch and a worktree.
 		rules.Deny = append(rules.Deny, "Agent(isolation:*)")
 	}
-	if !launch.Unrestricted() && !usesOwnSandbox(launch) {
+	if launch.NeedsOwnSandbox() && !usesOwnSandbox(launch) {
 		// Nothing would confine a command, so the CLI must ask even about those that it takes for harmless.
 		rules.Ask = []string{"Bash"}
 	}
 	return rules
+}
+
+// needsRule reports whether the CLI's tools could read a hidden path without a Shell being asked. A rule would also make the CLI
+// refuse a command that names the path, with no word of the setting that allows it.
+func needsRule(launch agent.Launch, path string) bool {
+	return launch.Shell == nil || config.Contains(launch.Dir, path)
+}
+
+// rulesFor returns the rules for a path, be it a file or a folder.
+func rulesFor(tool, path string) []string {
+	return []string{tool + "(" + rulePath(path) + ")", tool + "(" + rulePath(path) + "/**)"}
 }
 
 // rulePath writes an absolute path as the CLI's rules do: /x as //x, and C:\x as //c/x.
@@ -54,11 +80,28 @@ func rulePath(path string) string {
 	return "//" + strings.ToLower(strings.TrimSuffix(drive, ":")) + filepath.ToSlash(path[len(drive):])
 }
 
-// allows answers the CLI's question whether a tool may run.
-func allows(launch agent.Launch, tool string) bool {
-	if launch.Permission == job.Read && slices.Contains([]string{"Edit", "Write", "NotebookEdit"}, tool) {
-		return false
+// check answers the CLI's question whether a tool may run. The error is a sentence for the model.
+func check(launch agent.Launch, call toolUse) error {
+	refused := fmt.Errorf("This turn's permission (%s) does not allow that.", launch.Permission) //nolint:revive,staticcheck // A sentence.
+	input := call.Input
+	writes := slices.Contains([]string{"Edit", "Write", "NotebookEdit"}, call.Tool)
+	switch {
+	case writes && launch.Permission == job.Read:
+		return refused
+	case launch.Unrestricted(), call.Tool == "WebSearch", call.Tool == "Skill":
+		return nil
+	case strings.HasPrefix(call.Tool, "mcp__"): // The user or the operator has chosen each server, or trusts its repository.
+		return nil
+	case call.Tool == "Bash" && (launch.Shell != nil || usesOwnSandbox(launch)):
+		return nil // Neither sandbox lets a command out, whatever it asks for.
+	case launch.Shell == nil:
+		return refused
+	case writes:
+		return launch.Shell.CheckWrite(cmp.Or(input.FilePath, input.Notebook))
+	case call.Tool == "Read":
+		return launch.Shell.CheckRead(input.FilePath)
+	case call.Tool == "Grep", call.Tool == "Glob" && !filepath.IsAbs(input.Pattern) && !strings.Contains(input.Pattern, ".."):
+		return launch.Shell.CheckRead(input.Path)
 	}
-	// The only MCP servers are the operator's, and those of a repository that the operator trusts.
-	return launch.Unrestricted() || tool == "WebSearch" || strings.HasPrefix(tool, "mcp__")
+	return refused
 }

@@ -138,12 +138,19 @@ type toolUse struct {
 type toolInput struct {
 	Command     string `json:"command"`
 	FilePath    string `json:"file_path"`
+	Notebook    string `json:"notebook_path"`
+	Path        string `json:"path"`
 	Pattern     string `json:"pattern"`
 	URL         string `json:"url"`
 	Query       string `json:"query"`
 	Description string `json:"description"`
+	Skill       string `json:"skill"`
+	// Hooked is the input of the tool that a hook is called for. The hook's own input stands in the place of a tool's.
+	Hooked struct {
+		FilePath string `json:"file_path"`
+	} `json:"tool_input"`
 }
 
 func (i toolInput) subject() string {
-	return cmp.Or(i.Command, i.FilePath, i.Pattern, i.URL, i.Query, i.Description)
+	return cmp.Or(i.Command, i.FilePath, i.Notebook, i.Pattern, i.URL, i.Query, i.Description, i.Skill)
 }

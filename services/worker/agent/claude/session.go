@@ -17,6 +17,7 @@ type session struct {
 	defaults modelChoice
 	// choice is what the process has now. An empty effort is the default one.
 	choice modelChoice
+	nested *nestedInstructions
 	// lastTurn is the turn that Interrupt stops. It is nil if the last Run did not get as far as the prompt.
 	lastTurn *turn
 }
@@ -48,7 +49,7 @@ func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, er
 	if err := s.switchModel(ctx, s.choose(request)); err != nil {
 		return agent.Result{}, err
 	}
-	s.lastTurn = newTurn(s.conn, s.launch, request.Emit)
+	s.lastTurn = newTurn(s.conn, s.launch, s.nested, request.Emit)
 	return s.lastTurn.run(ctx, request.Prompt)
 }
 

@@ -16,13 +16,14 @@ import (
 const mainAgent = ""
 
 // toolsThatAskTheModel make model requests of their own, which the CLI does not show.
-var toolsThatAskTheModel = []string{"Agent", "WebFetch", "WebSearch"}
+var toolsThatAskTheModel = []string{"Agent", "Skill", "WebFetch", "WebSearch"}
 
 // turn reads the CLI's messages for one prompt. It emits events, answers the CLI's requests, and
 // gathers the evidence from which the turn is judged at its end.
 type turn struct {
 	conn     conn
 	launch   agent.Launch
+	nested   *nestedInstructions
 	emit     func(job.Event)
 	promptID string
 
@@ -45,10 +46,11 @@ type responseState struct {
 	hasOpenText bool
 }
 
-func newTurn(conn conn, launch agent.Launch, emit func(job.Event)) *turn {
+func newTurn(conn conn, launch agent.Launch, nested *nestedInstructions, emit func(job.Event)) *turn {
 	return &turn{
 		conn:     conn,
 		launch:   launch,
+		nested:   nested,
 		emit:     emit,
 		promptID: uuid.NewString(),
 		backoffs: map[string]backoff{},
@@ -136,6 +138,7 @@ func (t *turn) onSystem(m *message) {
 		t.meter.expectHiddenRequests()
 		delete(t.backoffs, mainAgent)
 	case m.Subtype == "compact_boundary":
+		t.nested.forget()
 		t.emit(job.Event{Kind: job.EventThought, Text: "(The conversation so far has been replaced by a summary.)\n"})
 	case m.FallbackModel != "", m.Restriction != nil:
 		t.onModelSwitch(m)
@@ -274,15 +277,18 @@ func (t *turn) onUser(m *message) {
 
 // onRequest answers the CLI at once, by the turn's permission, since there is no person to ask.
 func (t *turn) onRequest(ctx context.Context, m *message) error {
+	if m.Request.Subtype == "hook_callback" {
+		return t.conn.addContext(ctx, m.RequestID, t.nested.forFile(m.Request.Input.Hooked.FilePath))
+	}
 	if m.Request.Subtype != "can_use_tool" {
 		return t.conn.refuse(ctx, m.RequestID)
 	}
-	if allows(t.launch, m.Request.Tool) {
+	refusal := check(t.launch, m.Request.toolUse)
+	if refusal == nil {
 		return t.conn.decide(ctx, m.RequestID, decision{Behavior: "allow"})
 	}
 	t.emitDenials(m.Request.toolUse)
-	reason := "This turn's permission (" + string(t.launch.Permission) + ") does not allow that."
-	return t.conn.decide(ctx, m.RequestID, decision{Behavior: "deny", Message: reason})
+	return t.conn.decide(ctx, m.RequestID, decision{Behavior: "deny", Message: refusal.Error()})
 }
 
 // emitDenials emits each refused call once, though the turn's result lists them all again.

@@ -6,17 +6,24 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/egress"
 )
 
 // Account implements agent.Adapter.
 func (Adapter) Account(host agent.Host) agent.Account {
 	user, err := readUser(host)
-	account := agent.Account{Login: user.login, Env: host.Pick(user.secretVariables()...), Files: user.files}
+	account := agent.Account{Login: user.login, Env: user.host.Pick(user.secretVariables()...), Files: user.files}
+	if !host.Confined() {
+		maps.Copy(account.Env, agent.Host{Env: user.dotEnv}.Pick(egress.Variables()...))
+		account.GuidanceDirs = []string{user.dir}
+		account.Warnings = []string{user.servers.Missing(host, filepath.Join(user.dir, "config.toml"))}
+	}
 	switch {
 	case err != nil:
 		account.Problem = err.Error()
@@ -45,8 +52,15 @@ func keyCheck(env map[string]string) agent.KeyCheck {
 	return agent.KeyCheck{Variable: variable, Header: header, ListPath: "/models", ModelPath: "/responses"}
 }
 
-// userConfig is what is taken from the user's own Codex: how it signs in and which model it uses.
+// userConfig is what is taken from the user's own Codex: how it reaches its model, and what it tells that.
 type userConfig struct {
+	// dir is the user's own CODEX_HOME, and saved their whole config.toml. Both are empty for a confined CLI.
+	dir   string
+	saved table
+	// host has the variables of the user's .env laid over its own, as the CLI would have.
+	host    agent.Host
+	dotEnv  map[string]string
+	servers agent.UserServers
 	// login names the credentials for people. It is empty if there are none.
 	login string
 	// authFile is the user's saved login, if there is one.
@@ -69,16 +83,25 @@ type provider struct {
 
 // readUser reads the user's configuration. With an error, it returns only the files that it tried.
 func readUser(host agent.Host) (userConfig, error) {
-	var user userConfig
+	user := userConfig{host: host}
 	var saved table
 	if !host.Confined() {
 		dir := cmp.Or(host.Env["CODEX_HOME"], filepath.Join(host.UserHome, homeDir))
 		configPath := filepath.Join(dir, "config.toml")
 		authPath := filepath.Join(dir, "auth.json")
-		user.files = []string{configPath, authPath}
+		envPath := filepath.Join(dir, ".env")
+		user.dir = dir
+		user.files = []string{configPath, authPath, envPath}
 		if err := agent.ReadSettings(configPath, toml.Unmarshal, &saved); err != nil {
 			return user, err
 		}
+		user.saved = saved
+		user.dotEnv = agent.ReadDotEnv(envPath)
+		host.Env = maps.Clone(host.Env)
+		maps.Copy(host.Env, user.dotEnv)
+		user.host = host
+		servers, _ := saved["mcp_servers"].(table)
+		user.servers = host.ChooseServers(servers)
 		if agent.Exists(authPath) {
 			user.authFile = authPath
 		}
@@ -86,7 +109,15 @@ func readUser(host agent.Host) (userConfig, error) {
 	user.settings = agent.Only(saved,
 		"model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity",
 		"model_context_window", "model_auto_compact_token_limit", "model_catalog_json", "service_tier",
-		"openai_base_url", "chatgpt_base_url", "forced_login_method", "forced_chatgpt_workspace_id")
+		"openai_base_url", "chatgpt_base_url", "forced_login_method", "forced_chatgpt_workspace_id", "personality")
+	if file, ok := saved["model_instructions_file"].(string); ok {
+		if inHome, ok := strings.CutPrefix(file, "~/"); ok {
+			file = filepath.Join(host.UserHome, inHome)
+		} else if !filepath.IsAbs(file) {
+			file = filepath.Join(user.dir, file)
+		}
+		user.settings["model_instructions_file"] = file
+	}
 	store := saved["cli_auth_credentials_store"]
 	user.usesKeyring = store == "keyring" || store == "auto"
 
@@ -109,6 +140,12 @@ func readUser(host agent.Host) (userConfig, error) {
 		user.provider = providerForKey(key, host, saved)
 	}
 	return user, nil
+}
+
+// instructions returns what the user's settings add to the system prompt.
+func (u userConfig) instructions() string {
+	text, _ := u.saved["developer_instructions"].(string)
+	return text
 }
 
 // chosenProvider returns the provider that the user's config.toml selects.
@@ -159,18 +196,28 @@ func firstKeyVariable(host agent.Host) string {
 	return ""
 }
 
-// secretVariables returns the names of the variables that the provider reads. The CLI gets them, and its commands must not.
+// secretVariables returns the names of the variables that the provider and the user's MCP servers read.
+// The CLI gets them, and its commands must not.
 func (u userConfig) secretVariables() []string {
-	names := slices.Collect(maps.Keys(u.awsVariables))
-	if name, ok := u.provider.definition["env_key"].(string); ok {
-		names = append(names, name)
+	names := append(slices.Collect(maps.Keys(u.awsVariables)), variablesOf(u.provider.definition)...)
+	for _, server := range u.servers {
+		definition, _ := server.(table)
+		names = append(names, variablesOf(definition)...)
 	}
-	headers, _ := u.provider.definition["env_http_headers"].(table)
-	for _, variable := range headers {
-		if name, ok := variable.(string); ok {
+	slices.Sort(names)
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "SHIM_") })
+}
+
+// variablesOf returns the names of the variables that a provider's or a server's definition refers to.
+func variablesOf(definition table) []string {
+	headers, _ := definition["env_http_headers"].(table)
+	passed, _ := definition["env_vars"].([]any)
+	keys := []any{definition["env_key"], definition["bearer_token_env_var"]}
+	var names []string
+	for _, value := range slices.Concat(slices.Collect(maps.Values(headers)), passed, keys) {
+		if name, ok := value.(string); ok {
 			names = append(names, name)
 		}
 	}
-	slices.Sort(names)
 	return names
 }

@@ -74,7 +74,11 @@ func (a *attempt) onMessage(ctx context.Context, m *jsonrpc.Message) error {
 			a.progress.emit(event)
 		}
 	case m.IsRequest():
-		return a.decline(ctx, m, &params)
+		return a.answer(ctx, m, &params)
+	case a.thread.isAnother(params.ThreadID):
+		if spent := a.thread.subagents.onNotification(m.Method, &params); spent != (job.Usage{}) {
+			a.progress.emit(job.Event{Kind: job.EventUsage, Usage: spent})
+		}
 	case m.Method == "turn/started" && !hasStarted:
 		a.id = params.Turn.ID
 		if a.interrupted {
@@ -92,12 +96,15 @@ func (a *attempt) onMessage(ctx context.Context, m *jsonrpc.Message) error {
 	return nil
 }
 
-// decline says no to whatever the CLI asks for, since it asks only for what the turn's permission does not allow.
-func (a *attempt) decline(ctx context.Context, request *jsonrpc.Message, params *messageParams) error {
+// answer says no to almost all that the CLI asks for, since it asks for what the turn's permission does not allow.
+func (a *attempt) answer(ctx context.Context, request *jsonrpc.Message, params *messageParams) error {
 	conn := a.thread.conn
 	nothing := struct{}{}
 	switch request.Method {
 	case "item/commandExecution/requestApproval":
+		if asksOnlyAboutRisk(a.thread.launch) {
+			return conn.Reply(ctx, request, map[string]any{"decision": "accept"})
+		}
 		a.progress.onDenial("shell", params)
 		return conn.Reply(ctx, request, map[string]any{"decision": "decline"})
 	case "item/fileChange/requestApproval":

@@ -40,10 +40,14 @@ func (Adapter) Describe() agent.Description {
 			KeyCheck:   keyCheck,
 			Cloud:      cloudAPI,
 		},
-		Reads:         []string{"CODEX_HOME", "OPENAI_BASE_URL"},
-		Instructions:  []string{"AGENTS.md", "AGENTS.override.md"},
-		MountPoints:   mountPoints,
-		TranscriptDir: homeDir + "/sessions",
+		Reads: []string{"CODEX_HOME", "OPENAI_BASE_URL"},
+		Instructions: []string{
+			"AGENTS.md", "AGENTS.override.md", ".agents/skills/*/SKILL.md", ".codex/skills/*/SKILL.md", ".codex/agents/*",
+		},
+		UserInstructions: []string{"AGENTS.md", "AGENTS.override.md", "skills/*/SKILL.md", "agents/*"},
+		SecretFiles:      []string{configFile},
+		MountPoints:      mountPoints,
+		TranscriptDir:    homeDir + "/sessions",
 	}
 }
 
@@ -89,6 +93,11 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	}
 	if err := conn.Notify(ctx, "initialized", nil); err != nil {
 		return nil, err
+	}
+	if launch.Shell != nil {
+		if err := useShell(ctx, conn, launch); err != nil {
+			return nil, err
+		}
 	}
 	return openSession(ctx, conn, launch, user)
 }

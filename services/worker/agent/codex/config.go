@@ -3,6 +3,7 @@ package codex
 import (
 	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -18,7 +19,13 @@ type table = map[string]any
 // writeConfig sets up the CLI in the conversation's own home. The user's home would bring its MCP
 // servers, hooks, command rules and trusted projects, all of which outrank a turn's permission.
 func writeConfig(launch agent.Launch, user userConfig) error {
-	encoded, err := toml.Marshal(settingsFor(launch, user))
+	forGuidance, err := writeGuidance(launch, user)
+	if err != nil {
+		return job.AsError(err, job.WorkspaceError)
+	}
+	settings := settingsFor(launch, user)
+	maps.Copy(settings, forGuidance)
+	encoded, err := toml.Marshal(settings)
 	if err != nil {
 		return err
 	}
@@ -34,11 +41,16 @@ func writeConfig(launch agent.Launch, user userConfig) error {
 
 func settingsFor(launch agent.Launch, user userConfig) table {
 	hiddenFromCommands := append(user.secretVariables(), "CODEX_HOME", "RUST_LOG", tokenURLVariable)
+	forCommands := table{}
+	for name, value := range launch.Rules.Env {
+		if value != "" {
+			forCommands[name] = value
+		}
+	}
 	settings := table{
 		"analytics":                   table{"enabled": false},
 		"check_for_update_on_startup": false,
 		"sqlite_home":                 filepath.Join(launch.Home, databaseDir),
-		"agents":                      table{"enabled": false}, // Subagents go on working after the turn has ended.
 		"features": table{
 			"hooks":                        launch.Trusted,
 			"plugins":                      false,
@@ -48,11 +60,12 @@ func settingsFor(launch agent.Launch, user userConfig) table {
 			"shell_snapshot":               false,
 			"unbounded_connection_retries": false,
 			"mcp_lazy_stdio_startup":       false, // A server that starts during a turn is killed at its end.
+			"skill_mcp_dependency_install": false,
+			"network_proxy":                launch.NeedsOwnSandbox() && launch.Permission == job.Edit,
 		},
-		"skills":                   table{"bundled": table{"enabled": false}},
 		"allow_login_shell":        false, // A login shell would replace PATH.
-		"shell_environment_policy": table{"inherit": "all", "exclude": hiddenFromCommands},
-		"mcp_servers":              mcpServers(launch.ResolveMCPServers()),
+		"shell_environment_policy": table{"inherit": "all", "exclude": hiddenFromCommands, "set": forCommands},
+		"mcp_servers":              mcpServers(launch.ResolveMCPServers(), user.servers),
 		"default_permissions":      readProfile,
 		"permissions":              permissionProfiles(launch),
 	}
@@ -63,8 +76,19 @@ func settingsFor(launch agent.Launch, user userConfig) table {
 	return settings
 }
 
-func mcpServers(servers []agent.MCPServer) table {
+func mcpServers(servers []agent.MCPServer, users agent.UserServers) table {
 	byName := table{}
+	for name, server := range users {
+		definition, _ := server.(table)
+		entry := table{"default_tools_approval_mode": "approve"}
+		maps.Copy(entry, definition)
+		entry["enabled"] = true
+		entry["required"] = true
+		if passed, _ := entry["env_vars"].([]any); entry["command"] != nil {
+			entry["env_vars"] = append(slices.Clip(passed), job.TurnVariable)
+		}
+		byName[name] = entry
+	}
 	for _, server := range servers {
 		entry := table{
 			// A required server has started before the thread has, and so counts among the CLI's own processes.

@@ -30,7 +30,8 @@ func promptInput(prompt job.Prompt) []inputItem {
 
 // messageParams holds the parameters that we read from any of the CLI's notifications and requests.
 type messageParams struct {
-	TurnID string `json:"turnId"`
+	ThreadID string `json:"threadId"`
+	TurnID   string `json:"turnId"`
 	// Turn comes in place of TurnID when a turn starts and when it ends.
 	Turn struct {
 		ID     string    `json:"id"`

@@ -37,7 +37,7 @@ func commandLine(launch agent.Launch, args ...string) []string {
 		return command
 	}
 	wrapper := []string{findBubblewrap(launch), "--dev-bind", "/", "/"}
-	for _, secret := range launch.Secrets {
+	for _, secret := range slices.Concat(launch.Secrets, hiddenFromCLI(launch)) {
 		info, err := os.Stat(secret)
 		if err != nil {
 			continue // There is nothing to hide.
@@ -49,6 +49,15 @@ func commandLine(launch agent.Launch, args ...string) []string {
 		}
 	}
 	return slices.Concat(wrapper, command)
+}
+
+// hiddenFromCLI returns the hidden paths that the CLI itself has no use for.
+func hiddenFromCLI(launch agent.Launch) []string {
+	user, _ := readUser(launch.Host) // Start reports a failure.
+	return slices.DeleteFunc(slices.Clone(launch.Rules.Hide), func(path string) bool {
+		isCloudLogin := len(user.awsVariables) > 0 && filepath.Base(path) == ".aws"
+		return isCloudLogin || path == config.RealPath(user.authFile) || slices.Contains(launch.Secrets, path)
+	})
 }
 
 // findBubblewrap chooses as the CLI does: the system's, or else the one that comes with it. It returns "" if there is neither.

@@ -19,7 +19,7 @@ type session struct {
 
 // openSession opens the launch's thread in an initialized CLI.
 func openSession(ctx context.Context, conn *jsonrpc.Conn, launch agent.Launch, user userConfig) (agent.Session, error) {
-	thread, err := openThread(ctx, conn, launch, user.provider)
+	thread, err := openThread(ctx, conn, launch, user)
 	if err != nil {
 		return nil, err
 	}

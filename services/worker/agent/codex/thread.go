@@ -17,6 +17,8 @@ type thread struct {
 	id         string
 	transcript transcript
 	usage      threadUsage
+	subagents  subagents
+	launch     agent.Launch
 }
 
 // threadParams are the parameters of thread/start, thread/resume and thread/fork.
@@ -46,11 +48,12 @@ type openedThread struct {
 // openThread starts a thread, or resumes launch.SessionID. The thread is read-only until configure
 // is called. One that starts writable trusts its repository by itself, and then runs the MCP servers
 // that the repository names.
-func openThread(ctx context.Context, conn *jsonrpc.Conn, launch agent.Launch, provider provider) (*thread, error) {
+func openThread(ctx context.Context, conn *jsonrpc.Conn, launch agent.Launch, user userConfig) (*thread, error) {
+	provider := user.provider
 	params := threadParams{
 		Dir:            launch.Dir,
 		ApprovalPolicy: "on-request",
-		Instruction:    launch.Instruction + launch.FolderInstructions("AGENTS.override.md", "AGENTS.md"),
+		Instruction:    strings.TrimSpace(user.instructions() + "\n\n" + launch.Instruction),
 		Provider:       cmp.Or(provider.name, "openai"),
 	}
 	if provider.definition != nil {
@@ -58,7 +61,7 @@ func openThread(ctx context.Context, conn *jsonrpc.Conn, launch agent.Launch, pr
 		params.Config = map[string]any{"model_providers." + provider.name: provider.definition}
 	}
 
-	t := &thread{conn: conn}
+	t := &thread{conn: conn, launch: launch}
 	var opened openedThread
 	var err error
 	if launch.SessionID == "" {
@@ -126,11 +129,16 @@ func (t *thread) call(ctx context.Context, method string, params, result any) er
 	return t.conn.Call(ctx, method, params, result, t.observe)
 }
 
+// isAnother reports whether a message with that ID is about a sub-agent's thread.
+func (t *thread) isAnother(id string) bool { return id != "" && t.id != "" && id != t.id }
+
 // observe takes a message that belongs to no turn of ours. A resumed thread repeats its last usage in one.
 func (t *thread) observe(m *jsonrpc.Message) {
 	if m.Method == "thread/tokenUsage/updated" {
 		var params messageParams
 		m.Decode(&params)
-		t.usage.update(params.TokenUsage)
+		if !t.isAnother(params.ThreadID) {
+			t.usage.update(params.TokenUsage)
+		}
 	}
 }

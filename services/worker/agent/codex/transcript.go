@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"syscall"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -27,6 +28,36 @@ type recorded struct {
 	usage job.Usage
 	// runningScripts counts the scripts that the model has started, to call tools, and has not waited for to their end.
 	runningScripts int
+	// refusals are the calls that the CLI has refused without asking us.
+	refusals []refusal
+	// lastCall is the start of the latest tool call's line.
+	lastCall string
+}
+
+// refusal is a call that would have left the sandbox.
+type refusal struct {
+	// paths are the files of a patch. A command has none.
+	paths   []string
+	command string
+}
+
+// These match inside a line of JSON, which may hold a script that holds JSON in turn.
+var (
+	patchedFile = regexp.MustCompile(`\*\*\* (?:Add File|Update File|Delete File|Move to): ([^\\"]+)`)
+	command     = regexp.MustCompile(`cmd\\*"?: ?\\*["'](.*?)\\*["'][,}]`)
+)
+
+func refusalOf(call string, isPatch bool) refusal {
+	var r refusal
+	if match := command.FindStringSubmatch(call); match != nil && !isPatch {
+		r.command = match[1]
+	}
+	for _, match := range patchedFile.FindAllStringSubmatch(call, -1) {
+		if isPatch {
+			r.paths = append(r.paths, match[1])
+		}
+	}
+	return r
 }
 
 func (t transcript) size() int64 {
@@ -88,6 +119,12 @@ func (r *recorded) add(line []byte) {
 		// Other records may quote the texts below.
 	case has(`_call_output"`) && has(`"Script running with cell ID`):
 		r.runningScripts++
+	case has(`_call_output"`) && has("patch rejected: writing outside"):
+		r.refusals = append(r.refusals, refusalOf(r.lastCall, true))
+	case has(`_call_output"`) && has("you cannot ask for escalated permissions"):
+		r.refusals = append(r.refusals, refusalOf(r.lastCall, false))
+	case has(`"type":"custom_tool_call"`), has(`"type":"function_call"`) && has(`"name":"exec_command"`):
+		r.lastCall = string(line)
 	case has(`"type":"function_call"`) && has(`"name":"wait"`):
 		r.runningScripts = max(r.runningScripts-1, 0) // If the script still runs, the call's output says so again.
 	}

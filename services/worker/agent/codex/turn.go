@@ -2,6 +2,7 @@ package codex
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -126,8 +127,16 @@ func (t *turn) judge() (agent.Result, error) {
 	}
 	// A command that the sandbox stops at once has no item, but a second response follows it.
 	result.HiddenTools = t.progress.responses != 1 || status != statusCompleted
-	// A script that the model has left running would call its remaining tools during the next turn.
-	result.Restart = result.HiddenTools && t.thread.transcript.readAfter(t.transcriptStart).runningScripts > 0
+	if result.HiddenTools {
+		written := t.thread.transcript.readAfter(t.transcriptStart)
+		t.reportRefusals(written.refusals)
+		// A script that the model has left running would call its remaining tools during the next turn.
+		result.Restart = written.runningScripts > 0
+	}
+	if len(t.thread.subagents.running) > 0 {
+		result.Restart = true
+		result.Note("The agent ended its turn while a sub-agent was still at work, so that was stopped.")
+	}
 
 	switch {
 	case failure.isIncomplete("max_output_tokens") && result.Answer != "":
@@ -147,6 +156,24 @@ func (t *turn) judge() (agent.Result, error) {
 		result.Note("The conversation outgrew the model's context window and was summarized, so the agent may have lost early details.")
 	}
 	return result, nil
+}
+
+// reportRefusals emits the denials that only the transcript shows.
+func (t *turn) reportRefusals(refusals []refusal) {
+	launch := t.thread.launch
+	if !asksOnlyAboutRisk(launch) {
+		return
+	}
+	for _, r := range refusals {
+		if len(r.paths) == 0 {
+			t.progress.emit(job.Event{Kind: job.EventDenial, Tool: "shell", Text: r.command})
+			continue
+		}
+		t.progress.emit(job.Event{Kind: job.EventDenial, Tool: "apply_patch", Text: strings.Join(r.paths, ", ")})
+		for _, path := range r.paths {
+			_ = launch.Shell.CheckWrite(path) // This gives the caller its advice.
+		}
+	}
 }
 
 // backoff gives the waits between a turn's attempts. They start at a second and double, until the model responds again.

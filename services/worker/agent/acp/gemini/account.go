@@ -2,10 +2,12 @@ package gemini
 
 import (
 	"cmp"
-	"path/filepath"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/egress"
 )
 
 // The CLI's names for the ways to sign in.
@@ -15,15 +17,24 @@ const (
 	authPersonal = "oauth-personal"
 )
 
+// apiVariables say how the CLI reaches its model.
+var apiVariables = []string{
+	"GEMINI_API_KEY*", "GEMINI_MODEL", "GEMINI_CLI_CUSTOM_HEADERS", urlVariable, "GOOGLE_VERTEX_BASE_URL",
+	"GOOGLE_API_KEY", "GOOGLE_GENAI_*", "GOOGLE_CLOUD_*", "GOOGLE_APPLICATION_CREDENTIALS",
+}
+
 // Account implements agent.Adapter.
 func (Adapter) Account(host agent.Host) agent.Account {
 	user, err := readUser(host)
+	host = user.withDotEnv(host)
 	account := agent.Account{
-		Env: host.Pick(
-			"GEMINI_API_KEY*", "GEMINI_MODEL", "GEMINI_CLI_CUSTOM_HEADERS", urlVariable, "GOOGLE_VERTEX_BASE_URL",
-			"GOOGLE_API_KEY", "GOOGLE_GENAI_*", "GOOGLE_CLOUD_*", "GOOGLE_APPLICATION_CREDENTIALS",
-		),
+		Env:   host.Pick(slices.Concat(apiVariables, user.servers.Variables())...),
 		Files: append(user.loginFiles, user.settingsFile, user.envFile),
+	}
+	if !host.Confined() {
+		maps.Copy(account.Env, agent.Host{Env: user.dotEnv}.Pick(egress.Variables()...))
+		account.GuidanceDirs = []string{user.home}
+		account.Warnings = []string{user.servers.Missing(host, user.settingsFile)}
 	}
 	if host.Confined() && user.authType != authVertex {
 		delete(account.Env, "GOOGLE_API_KEY") // the key proxy does not replace it, so the agent would see the real key
@@ -33,14 +44,14 @@ func (Adapter) Account(host agent.Host) agent.Account {
 	switch {
 	case err != nil:
 		account.Problem = err.Error()
-	case user.authType == authAPIKey && host.Env["GEMINI_API_KEY"] != "":
+	case user.authType == authAPIKey && host.Env["GEMINI_API_KEY"] != "" && user.dotEnv["GEMINI_API_KEY"] == "":
 		account.Login = "GEMINI_API_KEY"
 	case user.authType != "":
 		account.Login = "your Gemini login (" + user.authType + ")"
 		if user.authType == authPersonal {
-			account.Warning = "Google no longer serves personal accounts through Gemini CLI, " +
-				"and Antigravity's agy cannot take its place here: " +
-				"unless yours is a company account, choose a Gemini API key in the CLI's /auth"
+			account.Warnings = append(account.Warnings, "Google no longer serves personal accounts through Gemini CLI, "+
+				"and Antigravity's agy cannot take its place here: "+
+				"unless yours is a company account, choose a Gemini API key in the CLI's /auth")
 		}
 	case host.Confined():
 		account.Problem = "no key: set GEMINI_API_KEY"
@@ -53,7 +64,7 @@ func (Adapter) Account(host agent.Host) agent.Account {
 // keyCheck implements agent.ModelAPI.KeyCheck.
 func keyCheck(env map[string]string) agent.KeyCheck {
 	const variable = "GEMINI_API_KEY"
-	if defaultAuthType(agent.Host{Env: env}, "") != authAPIKey {
+	if defaultAuthType(agent.Host{Env: env}) != authAPIKey {
 		return agent.KeyCheck{}
 	}
 	header := agent.ParseHeaders(strings.Split(env["GEMINI_CLI_CUSTOM_HEADERS"], ","))
@@ -64,59 +75,4 @@ func keyCheck(env map[string]string) agent.KeyCheck {
 	models := "/" + cmp.Or(env["GOOGLE_GENAI_API_VERSION"], "v1beta") + "/models"
 	model := cmp.Or(env["GEMINI_MODEL"], "gemini-flash-latest")
 	return agent.KeyCheck{Variable: variable, Header: header, ListPath: models, ModelPath: models + "/" + model + ":streamGenerateContent"}
-}
-
-// userSettings is what is taken from the user's own Gemini CLI: how it signs in and which model it uses.
-type userSettings struct {
-	authType     string
-	model        string
-	settingsFile string
-	// loginFiles and envFile name only files that exist.
-	loginFiles []string
-	envFile    string
-}
-
-// readUser returns the path of the settings file even if it cannot read that.
-func readUser(host agent.Host) (userSettings, error) {
-	if host.Confined() {
-		return userSettings{authType: defaultAuthType(host, "")}, nil
-	}
-	dir := filepath.Join(cmp.Or(host.Env["GEMINI_CLI_HOME"], host.UserHome), geminiDir)
-	user := userSettings{settingsFile: filepath.Join(dir, "settings.json")}
-	var saved struct {
-		Security struct {
-			Auth struct {
-				SelectedType string `json:"selectedType"`
-			} `json:"auth"`
-		} `json:"security"`
-		// Model is ignored unless it is an object.
-		Model any `json:"model"`
-	}
-	if err := agent.ReadSettings(user.settingsFile, agent.UnmarshalJSONC, &saved); err != nil {
-		return user, err
-	}
-	model, _ := saved.Model.(object)
-	user.model, _ = model["name"].(string)
-	for _, name := range []string{"oauth_creds.json", "google_accounts.json", "gemini-credentials.json"} {
-		if file := filepath.Join(dir, name); agent.Exists(file) {
-			user.loginFiles = append(user.loginFiles, file)
-		}
-	}
-	if file := filepath.Join(dir, ".env"); agent.Exists(file) {
-		user.envFile = file
-	}
-	// As in the bare CLI, the method that the user chose outranks a key in the environment.
-	user.authType = cmp.Or(saved.Security.Auth.SelectedType, defaultAuthType(host, user.envFile))
-	return user, nil
-}
-
-// defaultAuthType returns the way to sign in for a user who has chosen none, or "" if there are no credentials.
-func defaultAuthType(host agent.Host, envFile string) string {
-	switch {
-	case host.Env["GOOGLE_GENAI_USE_VERTEXAI"] == "true":
-		return authVertex
-	case host.Env["GEMINI_API_KEY"] != "", envFile != "":
-		return authAPIKey
-	}
-	return ""
 }

@@ -7,7 +7,9 @@ package gemini
 
 import (
 	"context"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/agentshim/agentshim/clis"
@@ -28,20 +30,26 @@ type Adapter struct{}
 // Describe implements agent.Adapter.
 func (Adapter) Describe() agent.Description {
 	return agent.Description{
-		Name:          "gemini",
-		Title:         "Gemini CLI",
-		Provider:      "gcp.gemini",
-		Package:       npmPackage,
-		Instructions:  []string{"GEMINI.md", ".agents/skills/*/SKILL.md", ".gitignore", ".geminiignore"},
-		ListsFiles:    true,
-		TranscriptDir: chatsDir,
-		MemoryMB:      180,
-		Reads:         []string{"GEMINI_CLI_HOME"},
+		Name:     "gemini",
+		Title:    "Gemini CLI",
+		Provider: "gcp.gemini",
+		Package:  npmPackage,
+		Instructions: []string{
+			"GEMINI.md", "AGENTS.md", ".agents/skills/*/SKILL.md", ".gemini/skills/*/SKILL.md", ".gemini/agents/*",
+			".gitignore", ".geminiignore",
+		},
+		UserInstructions: []string{".gemini/*.md", ".agents/skills/*/SKILL.md", ".gemini/skills/*/SKILL.md", ".gemini/agents/*"},
+		ListsFiles:       true,
+		SecretFiles:      []string{settingsFile},
+		TranscriptDir:    chatsDir,
+		MemoryMB:         180,
+		Reads:            []string{"GEMINI_CLI_HOME"},
 		API: agent.ModelAPI{
 			Keys:          []string{"GEMINI_API_KEY"},
 			URL:           urlVariable,
 			DefaultURL:    "https://generativelanguage.googleapis.com",
 			AlwaysProxied: true, // nothing in the CLI shows the usage of a response that broke off
+			Bypasses:      hasOwnWay,
 			KeyCheck:      keyCheck,
 			Cloud:         cloudAPI,
 		},
@@ -50,8 +58,8 @@ func (Adapter) Describe() agent.Description {
 
 // CheckSandbox implements agent.Adapter.
 func (Adapter) CheckSandbox(context.Context, agent.Launch) agent.Sandbox {
-	return agent.Sandbox{Problem: "its shell commands are refused unless the permission is full, because its own sandbox " +
-		"is not used: set SHIM_ISOLATION=context to let them run confined"}
+	return agent.Sandbox{Problem: "its shell commands are refused unless the permission is full, because nothing here could " +
+		"confine them: that needs Linux, with user namespaces or SHIM_ISOLATION=context"}
 }
 
 // Start implements agent.Adapter.
@@ -59,42 +67,53 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	if err := checkSecrets(launch); err != nil {
 		return nil, err
 	}
-	if err := prepareHome(launch); err != nil {
+	user, err := readUser(launch.Host)
+	if err != nil {
 		return nil, err
 	}
-	process, err := launch.Spawn(environment(launch), commandLine(launch)...)
+	if err := prepareHome(launch, user); err != nil {
+		return nil, job.AsError(err, job.WorkspaceError)
+	}
+	env := environment(launch, user)
+	if launch.Shell != nil {
+		if env["PATH"], err = pathWithOwnBash(launch); err != nil {
+			return nil, err
+		}
+	}
+	process, err := launch.Spawn(env, commandLine(launch)...)
 	if err != nil {
 		return nil, err
 	}
 	opened, err := acp.Open(ctx, process, launch, acp.Options{
 		MCPServers:    mcpServers(launch),
+		IsAllowed:     user.allows,
 		BeforeLoad:    func(version string) (string, error) { return prepareToLoad(ctx, launch, version) },
-		ShellDenied:   !launch.Unrestricted(),
+		ShellDenied:   launch.NeedsOwnSandbox(),
 		ParseRetry:    parseRetry,
 		IsRetryNotice: retryNotice.MatchString,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &session{Session: opened, process: process, home: launch.Home}, nil
+	return &session{Session: opened, process: process, launch: launch}, nil
 }
 
-// checkSecrets refuses a workspace that holds one of our secrets, since the CLI's read and search
+// checkSecrets refuses a workspace that holds credentials, since the CLI's read and search
 // tools reach the whole workspace without asking.
 func checkSecrets(launch agent.Launch) error {
 	if launch.Unrestricted() {
 		return nil
 	}
-	for _, secret := range launch.Secrets {
+	for _, secret := range slices.Concat(launch.Secrets, launch.Rules.Hide) {
 		if config.Contains(launch.Dir, secret) {
 			return job.Errorf(job.WorkspaceError,
-				"%s holds agentshim's own %s, which Gemini could read: choose a folder inside it", launch.Dir, secret)
+				"%s holds the credentials in %s, which Gemini could read: choose a folder inside it", launch.Dir, secret)
 		}
 	}
 	return nil
 }
 
-func environment(launch agent.Launch) map[string]string {
+func environment(launch agent.Launch, user userSettings) map[string]string {
 	return map[string]string{
 		"GEMINI_CLI_HOME": launch.Home,
 		"NO_COLOR":        "1",
@@ -102,7 +121,7 @@ func environment(launch agent.Launch) map[string]string {
 		// In ACP mode, only the debug log tells of a failed model request.
 		"GEMINI_DEBUG_LOG_FILE": "/dev/stderr",
 		// The CLI runs a trusted folder's hooks, MCP servers and discovery command without asking.
-		"GEMINI_CLI_TRUST_WORKSPACE": strconv.FormatBool(trustsWorkspace(launch)),
+		"GEMINI_CLI_TRUST_WORKSPACE": strconv.FormatBool(trustsWorkspace(launch, user)),
 	}
 }
 
@@ -116,14 +135,12 @@ func commandLine(launch agent.Launch) []string {
 	return append([]string{"/bin/sh", "-c", script, "sh"}, command...)
 }
 
-// mcpServers gives the operator's servers the model API's own address, unless they set one themselves.
+// mcpServers gives the operator's servers the serverVariables that they do not set themselves.
 func mcpServers(launch agent.Launch) []agent.MCPServer {
 	servers := launch.ResolveMCPServers()
-	url := directURL(launch)
-	for _, server := range servers {
-		if _, isSet := server.Env[urlVariable]; url != "" && !isSet {
-			server.Env[urlVariable] = url
-		}
+	for i, server := range servers {
+		servers[i].Env = serverVariables(launch)
+		maps.Copy(servers[i].Env, server.Env)
 	}
 	return servers
 }

@@ -17,7 +17,7 @@ const continuePrompt = "[System: A failure of the model API held up this turn, a
 type session struct {
 	*acp.Session
 	process agent.Process
-	home    string
+	launch  agent.Launch
 	// turn is the last turn that began, or nil.
 	turn *turn
 }
@@ -30,13 +30,14 @@ func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, er
 	}
 	s.turn = &turn{
 		Turn:       begun,
-		transcript: transcript{home: s.home, sessionID: s.ID()},
+		transcript: transcript{home: s.launch.Home, sessionID: s.ID()},
 		olderCLI:   isOlder(s.Version()),
 	}
 	response, err := s.turn.promptWithRetries(ctx, request)
 	if err != nil {
 		return agent.Result{Model: begun.Model()}, err
 	}
+	reportRefusedPaths(s.launch, s.turn.replies, request.Emit)
 	return s.turn.judge(response)
 }
 

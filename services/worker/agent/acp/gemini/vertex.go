@@ -16,7 +16,7 @@ import (
 func cloudAPI(_ context.Context, env map[string]string) (*cloud.API, error) {
 	const urlVariable = "GOOGLE_VERTEX_BASE_URL"
 	const methods = ":(generateContent|streamGenerateContent|countTokens)"
-	if defaultAuthType(agent.Host{Env: env}, "") != authVertex {
+	if defaultAuthType(agent.Host{Env: env}) != authVertex {
 		return nil, nil
 	}
 	api := &cloud.API{Variables: func(proxyURL, standIn string) map[string]string {
