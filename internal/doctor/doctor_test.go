@@ -60,7 +60,7 @@ func TestWhichFindingsAreFailures(t *testing.T) {
 		{"one agent is enough", map[string]string{}, "claude", nil},
 		{"no agent is ready", map[string]string{}, "", []string{"claude", "codex", "gemini"}},
 		{"a worker needs its own agent", map[string]string{"SHIM_AGENT": "codex"}, "claude", []string{"codex"}},
-		{"the data folder is a file", map[string]string{"SHIM_DATA_DIR": file}, "claude", []string{"store"}},
+		{"the data folder is a file", map[string]string{"SHIM_DATA_DIR": file}, "claude", []string{"sandbox", "store"}},
 		{"the bucket is a new folder", map[string]string{"SHIM_BLOB_URL": "file://" + file + "-bucket"}, "claude", nil},
 		{"the bucket is a file", map[string]string{"SHIM_BLOB_URL": "file://" + file}, "claude", []string{"blobs"}},
 	} {

@@ -17,10 +17,9 @@ import (
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/git"
-	"github.com/agentshim/agentshim/services/worker/sandbox"
 )
 
-// checkTimeout bounds every check except those of the agents, whose CLIs can be slow to start.
+// checkTimeout bounds every check except those of the agents and the sandbox, whose programs can be slow to start.
 const checkTimeout = 4 * time.Second
 
 // checkMachine checks everything that `serve` needs, in parallel.
@@ -30,16 +29,18 @@ func checkMachine(ctx context.Context, settings *config.Settings, examineAgent E
 	for i, agent := range settings.Agents() {
 		running.Go(func() { agents[i] = checkAgent(ctx, settings, agent, examineAgent) })
 	}
+	var isolation Finding
+	running.Go(func() { isolation = checkIsolation(ctx, settings) })
 	limited, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	checks := []func(context.Context, *config.Settings) Finding{checkIsolation, checkGit, checkStore, checkNATS, checkExporter}
+	checks := []func(context.Context, *config.Settings) Finding{checkGit, checkStore, checkNATS, checkExporter}
 	others := make([]Finding, len(checks))
 	for i, check := range checks {
 		running.Go(func() { others[i] = check(limited, settings) })
 	}
 	running.Wait()
 	others = append(others, checkBlobs(ctx, settings)) // It opens the embedded store too, so it cannot run beside that check.
-	return append(excuseUnusedAgents(agents, settings.Agent), others...)
+	return slices.Concat(excuseUnusedAgents(agents, settings.Agent), []Finding{isolation}, others)
 }
 
 func checkAgent(ctx context.Context, settings *config.Settings, agent string, examine ExamineAgent) Finding {
@@ -68,13 +69,6 @@ func excuseUnusedAgents(agents []Finding, required string) []Finding {
 		}
 	}
 	return excused
-}
-
-func checkIsolation(_ context.Context, settings *config.Settings) Finding {
-	if settings.Isolation == config.IsolateUser {
-		return Finding{Subject: "sandbox", Found: "user: each CLI's own"}
-	}
-	return newFinding("sandbox", fmt.Sprint("context: Landlock ", sandbox.Version(settings)), sandbox.Check(settings))
 }
 
 func checkGit(ctx context.Context, settings *config.Settings) Finding {
