@@ -52,7 +52,7 @@ func TestThreeAgentsEditOneFileAtOnceAndOneResultIsApplied(t *testing.T) {
 	before := c.shell(state)
 
 	// Each agent writes the path that it works in, which tells them apart.
-	turns := c.ask("claude,codex,gemini", "-p", "full", `[[wait 2s]] [[shell sed -i "s,top,$PWD," notes; pwd >where]]`)
+	turns := c.ask("claude,codex,gemini", "-p", "edit", `[[wait 2s]] [[shell sed -i "s,top,$PWD," notes; pwd >where]]`)
 	rig.Equal(t, len(turns), 3)
 	for _, turn := range turns {
 		rig.Equal(t, turn.ChangedFiles, []string{"notes", "where"})
@@ -111,6 +111,11 @@ func TestSlowACopyRunsItsOwnCodeWithTheOriginalsPackages(t *testing.T) {
 		rig.Equal(t, turn.ChangedFiles, []string{"go/main.go", "js/packages/word/index.js", "py/word/__init__.py"})
 		fork := r.Stdio(py.dir, nil).Talk(agent, full).Say(replace("new", "fork"), rig.Args{"fork_from": "fix"})
 		rig.Contains(t, fork.Output, printed("fork"))
+		// Under edit, the tests run too, a commit works, and the original is out of reach.
+		confined := py.ask(agent, "-p", "edit", "-c", "fix", "[[shell touch "+py.dir+"/x; "+
+			"git -c user.name=a -c user.email=a@b commit -qam fix && echo committed-$?; "+run+"]]")[0]
+		rig.Contains(t, confined.Output, printed("new"), "committed-0")
+		rig.Equal(t, top.shell("git status -s; git log --format=%s"), "first\n")
 		rig.Contains(t, py.shell(run), printed("old"))
 
 		py.agentshim("jobs", "apply", turn.JobID).Want(t, 0)

@@ -18,8 +18,8 @@ import (
 // finderEntry matches an entry of the mapping in setuptools' editable finder: a module's name and its path.
 var finderEntry = regexp.MustCompile(`'(\w+)': '([^']+)'`)
 
-// PreferCopy adds to the PYTHONPATH in env what the user's Python environments would import from origin, as paths in work.
-func PreferCopy(env map[string]string, origin, work string) {
+// overrideEditables adds to the PYTHONPATH in env what the user's Python environments would import from origin, as paths in work.
+func overrideEditables(env map[string]string, origin, work string) {
 	var paths []string
 	for _, dir := range sitePackages(env) {
 		if config.Contains(origin, dir) {

@@ -24,6 +24,17 @@ func TestAnEditableInstallOutsideTheFolderIsOverridden(t *testing.T) {
 	}
 }
 
+func TestAnActivatedEnvironmentIsTheCopys(t *testing.T) {
+	app := testenv.Dir(t)
+	work := testenv.Dir(t)
+	testenv.Write(t, work+"/.venv/bin/python", "")
+	env := map[string]string{"PATH": app + "/.venv/bin:" + app + "/not-copied:/bin", "VIRTUAL_ENV": app + "/.venv"}
+	PreferCopy(env, app, work)
+	if env["PATH"] != work+"/.venv/bin:"+app+"/not-copied:/bin" || env["VIRTUAL_ENV"] != work+"/.venv" {
+		t.Errorf("the environment is %v", env)
+	}
+}
+
 func FuzzParseEditable(f *testing.F) {
 	f.Add("/app/src\nimport os\nMAPPING = {'a': '/app/a', 'b': 'b'}\n")
 	f.Fuzz(func(t *testing.T, content string) {
