@@ -56,7 +56,7 @@ func (p *Program) newSession(cmd *cobra.Command) (*session, error) {
 	}
 	columns, _ := strconv.Atoi(settings.Env["COLUMNS"]) // What is no number counts as unset.
 	machine := native.Machine{Settings: settings, CLIs: p.NativeCLIs, Gateway: gateway}
-	gateway.AgentWithSession = machine.AgentWithSession
+	gateway.AgentWithSession = machine.SessionFinder()
 	return &session{
 		settings: settings,
 		client:   gateway,

@@ -312,20 +312,16 @@ func TestTheBridgeSaysWhenAContextIDIsANativeSessions(t *testing.T) {
 		seen <- r.Header.Get(api.NativeSessionHeader)
 		stream(`data: {"jsonrpc":"2.0","id":1,"result":{}}`+"\n\n")(w, r)
 	})
-	var asked []string
-	client.AgentWithSession = func(id string) string {
-		asked = append(asked, id)
-		return map[string]string{"native": "codex"}[id]
-	}
+	client.AgentWithSession = func(id string) string { return map[string]string{"native": "codex"}[id] }
 	bridge := startBridge(t, client)
 	var headers []string
-	for _, id := range []string{"fix", "fix", "native"} {
+	for _, id := range []string{"fix", "native"} {
 		params := `{"name":"send_message","arguments":{"context_id":"` + id + `"}}`
 		bridge.send(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":` + params + "}")
 		bridge.receive()
 		headers = append(headers, <-seen)
 	}
-	if got := fmt.Sprintf("%q after asking of %q", headers, asked); got != `["" "" "codex"] after asking of ["fix" "native"]` {
+	if got := fmt.Sprintf("%q", headers); got != `["" "codex"]` {
 		t.Errorf("the headers are %s", got)
 	}
 }

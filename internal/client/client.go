@@ -11,7 +11,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"sync/atomic"
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -29,9 +28,6 @@ type Client struct {
 	Token func(context.Context) (string, error)
 	// AgentWithSession, if set, returns the agent whose own CLI has a session with an ID on this machine, or "".
 	AgentWithSession func(id string) string
-
-	// notNative is the last context_id that AgentWithSession did not know, so that a conversation's later messages need not ask.
-	notNative atomic.Pointer[string]
 }
 
 // StatusError is a response whose HTTP status is not a success.
@@ -91,13 +87,11 @@ func (c *Client) call(ctx context.Context, tool string, args any) (api.Content, 
 
 // markNativeSession tells the gateway if a message's context_id is the ID of a native session, which it cannot know.
 func (c *Client) markNativeSession(header http.Header, contextID string) {
-	if last := c.notNative.Load(); c.AgentWithSession == nil || last != nil && *last == contextID {
+	if c.AgentWithSession == nil {
 		return
 	}
 	if agent := c.AgentWithSession(contextID); agent != "" {
 		header.Set(api.NativeSessionHeader, agent)
-	} else {
-		c.notNative.Store(&contextID)
 	}
 }
 

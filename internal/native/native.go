@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/agentshim/agentshim/internal/client"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -31,18 +33,24 @@ func (m Machine) host() agent.Host {
 
 func (m Machine) agents() []string { return slices.Sorted(maps.Keys(m.CLIs)) }
 
-// AgentWithSession returns the agent whose own CLI has a session with that ID on this machine, or "".
-func (m Machine) AgentWithSession(id string) string {
-	id = strings.ToLower(id)
-	if !agent.IsSessionID(id) {
+// SessionFinder returns a function that gives the agent whose own CLI has a session with an ID on this machine, or "".
+// It remembers the IDs that none has, so only a conversation's first message waits for the disk. It is safe for concurrent use.
+func (m Machine) SessionFinder() func(id string) string {
+	const maxRemembered = 1000
+	unknown, _ := lru.New[string, bool](maxRemembered) // The size is positive.
+	return func(id string) string {
+		id = strings.ToLower(id)
+		if !agent.IsSessionID(id) || unknown.Contains(id) {
+			return ""
+		}
+		for _, name := range m.agents() {
+			if _, found := m.CLIs[name].FindSession(m.host(), id); found {
+				return name
+			}
+		}
+		unknown.Add(id, true)
 		return ""
 	}
-	for _, name := range m.agents() {
-		if _, found := m.CLIs[name].FindSession(m.host(), id); found {
-			return name
-		}
-	}
-	return ""
 }
 
 // usersGit returns a git that reads the user's repositories as their own git does, and may fetch what a partial clone lacks.

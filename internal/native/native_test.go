@@ -58,7 +58,7 @@ func newDesk(t *testing.T) *desk {
 	d.Settings = gatewaytest.Settings(t, map[string]string{
 		"HOME": d.home, "PATH": os.Getenv("PATH"), "SHIM_URL": server.URL, "SHIM_DATA_DIR": d.home + "/data", "GIT_CONFIG_NOSYSTEM": "1",
 	})
-	d.Gateway.AgentWithSession = d.AgentWithSession
+	d.Gateway.AgentWithSession = d.SessionFinder()
 	d.dir = filepath.Join(d.home, "app")
 	testenv.Commit(t, d.dir, files{"a": "1", ".gitignore": "*.log", ".claude/settings.json": "{}"})
 	d.addNativeSession(d.dir)
