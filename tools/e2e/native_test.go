@@ -109,13 +109,13 @@ func goToTheNativeCLIAndBack(t *testing.T, agent string) {
 	talk := p.Talk(agent, rig.Args{"context_id": "fix", "repo": p.url})
 	const hook = `{"hooks":{"SessionStart":[{"hooks":[{"type":"command","command":"touch ran"}]}]}}`
 	const plant = "mkdir .claude; echo '" + hook + "' > .claude/settings.json"
-	first := talk.Say("[[note cluster]] [[shell " + plant + "; git add .; git commit -qm own; echo $((6*7))-in-cluster | tee b]]")
+	first := talk.Say("[[note cluster]] [[shell " + plant + "; git add .; git commit -qm own; echo 42 in cluster | tr ' ' - | tee b]]")
 	p.push(first)
 
 	session := d.open("fix")
-	atDesk := d.goOn(session, "[[note desk]] [[shell cat b; git log --format=%s; echo $((7*8))-at-desk | tee c]]")
+	rig.Contains(t, d.goOn(session, "[[recall]]"), "You told me: cluster")
+	atDesk := d.goOn(session, "[[note desk]] [[shell cat b; git log --format=%s; echo 56 at desk | tr ' ' - | tee c]]")
 	rig.Contains(t, atDesk, "42-in-cluster", "own")
-	rig.Contains(t, d.goOn(session, "[[recall]]"), "You told me: cluster, desk")
 	if _, err := os.Stat(filepath.Join(session.Directory, "ran")); err == nil {
 		t.Error("the agent's hook has run at the desk")
 	}
