@@ -141,6 +141,37 @@ func goToTheNativeCLIAndBack(t *testing.T, agent string) {
 	d.agentshim(session.Directory, "sessions", "import", "--replace").Want(t, 2, "has gone on since")
 }
 
+func TestASessionAtTheDeskGoesOnInTheClusterAndIsPushed(t *testing.T) {
+	p, d := deskAndCluster(t, "codex")
+	testenv.Commit(t, p.dir, files{"service/main": "1"})
+	p.base = testenv.Commit(t, p.dir, files{"a": "2"})
+	checkout := d.env["HOME"] + "/app"
+	worktree := d.env["HOME"] + "/feature"
+	testenv.Git(t, d.env["HOME"], "clone", "-q", p.dir, checkout)
+	testenv.Git(t, checkout, "remote", "set-url", "origin", strings.Replace(p.url, "//", "//me:desk-secret@", 1))
+	testenv.Git(t, checkout, "worktree", "add", "-q", "-b", "feature", worktree)
+	testenv.Commit(t, worktree, files{"unpushed": "1"})
+	d.native("codex", worktree+"/service", "[[note desk]] [[shell echo 2 > main; echo 1 > untracked; touch private.log named.log]]")
+
+	imported := d.agentshim(worktree+"/service", "sessions", "import", "-c", "fix", "--include", "named.log", "--history", "0")
+	imported.Want(t, 0, `["service/private.log"]`)
+	talk := p.Talk("codex", rig.Args{"context_id": "fix"})
+	want := files{"a": "2", ".gitignore": "*.log", "service/main": "2", "service/untracked": "1", "unpushed": "1"}
+	var early pushed
+	p.Decode("push_branch", rig.Args{"context_id": "fix", "branch": "early", "keep_commits": true}, &early)
+	rig.Equal(t, p.contents(early.Commit), want)
+	rig.Equal(t, p.parents(early.Commit), []string{testenv.Git(t, worktree, "rev-parse", "HEAD")})
+
+	turn := run(t, talk, "ls . ..; cat ../.git/config; git fetch -q --unshallow; echo commits=$(git rev-list --count HEAD); echo 1 > new")
+	rig.Contains(t, turn.Output, "named.log", "made.log", "commits=4")
+	rig.Lacks(t, turn.Output, "private.log", "desk-secret")
+	rig.Equal(t, turn.ChangedFiles, []string{"service/new"})
+	talk.Recalls("desk")
+	want["service/new"] = "1"
+	p.wantPushed(turn, want)
+	rig.Equal(t, filepath.Base(d.open("fix").Directory), "service")
+}
+
 func TestSlowConversationsOfTheLocalEngineOpenWhereTheyWork(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t).Only("claude")
