@@ -171,12 +171,13 @@ func TestSettingsAreFollowedThroughLinksAndIntoTheirScripts(t *testing.T) {
 		".claude/settings.json": settings, "bin/lint": "lint", "main.go": "old",
 		".claude/skills": "->../shared/skills", "shared": "->team", "team/skills/a.md": "skill",
 		".codex/config.toml": "[mcp_servers.a]\ncommand = 'node'\nargs = ['server.js']", "server.js": "serve",
-		"system": "->/etc/hostname",
+		"system": "->/etc/hostname", "plugin/.claude-plugin/plugin.json": "{}",
 	}
 	w := newWorkspace(t, first)
 	planted := files{
 		"bin/lint": "x", "team/skills/a.md": "x", "team/skills/b.md": "x", "server.js": "x", "shared": "->elsewhere",
-		".gemini": "->elsewhere", "AGENTS.md": "->/home/user/.ssh/id_rsa", "up": "->sub/..//..", "chained": "->here/..",
+		"plugin/hooks/hooks.json": "x",
+		".gemini":                 "->elsewhere", "AGENTS.md": "->/home/user/.ssh/id_rsa", "up": "->sub/..//..", "chained": "->here/..",
 	}
 	w.write(planted)
 	harmless := files{"main.go": "new", "elsewhere/skills/a.md": "nothing leads here", "here": "->.", "team/other": "new"}

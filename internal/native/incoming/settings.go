@@ -16,6 +16,9 @@ import (
 // They count in any folder, since the user may start any of the CLIs there. Each is folded.
 var settingsNames = []string{".claude", ".claude.json", ".claude-plugin", ".mcp.json", ".codex", ".agents", ".gemini", ".env"}
 
+// pluginSettings lie beside a .claude-plugin. A repository's own settings may have Claude Code load such a plugin from its files.
+var pluginSettings = []string{"hooks", "commands", "agents", "skills", "bin", "monitors", ".lsp.json", "settings.json"}
+
 // bareSettings are what git obeys in a folder that it takes for a bare repository, as soon as a shell's prompt asks it there.
 var bareSettings = []string{"config", "config.worktree", "commondir", "hooks"}
 
@@ -56,14 +59,7 @@ func withholdSettings(ctx context.Context, root *os.Root, files unpacked, origin
 	links := w.index(files)
 
 	for _, known := range w.known {
-		if setting, ok := cutAfter(known.path, func(folded string) bool { return slices.Contains(settingsNames, folded) }); ok {
-			w.protect(setting)
-		}
-		if dir := path.Dir(known.path); path.Base(known.folded) == "head" && w.mayBeBare(dir) {
-			for _, name := range bareSettings {
-				w.protect(path.Join(dir, name))
-			}
-		}
+		w.protectSettingsAt(known)
 	}
 	for _, folder := range hooks {
 		if resolved, isInside := w.resolve(".", folder, maxLinks); isInside {
@@ -118,6 +114,24 @@ func (w *withholder) between(from, to string) []string {
 		paths = append(paths, known.path)
 	}
 	return paths
+}
+
+// protectSettingsAt protects the settings that a path is a part of, or shows to be there.
+func (w *withholder) protectSettingsAt(known knownPath) {
+	protectIn := func(dir string, names []string) {
+		for _, name := range names {
+			w.protect(path.Join(dir, name))
+		}
+	}
+	if setting, ok := cutAfter(known.path, func(folded string) bool { return slices.Contains(settingsNames, folded) }); ok {
+		w.protect(setting)
+		if foldName(path.Base(setting)) == ".claude-plugin" {
+			protectIn(path.Dir(setting), pluginSettings)
+		}
+	}
+	if dir := path.Dir(known.path); path.Base(known.folded) == "head" && w.mayBeBare(dir) {
+		protectIn(dir, bareSettings)
+	}
 }
 
 // mayBeBare reports whether a folder with a HEAD has the rest of what git looks for.
