@@ -26,9 +26,8 @@ func benchIsolate(t testenv.T, o options) {
 	s.shell(s.kept, "echo uncommitted >>"+p.file+"; git status --short")
 	client := r.Stdio(s.kept, nil)
 	const prompt = "[[shell echo more >>fmt/doc.go]]"
-	client.Answer(client.Ask("claude", prompt, rig.Args{"isolate": true})) // The engine has started.
+	client.Talk("claude").Say("hello") // The engine has started.
 
-	var script, task, turn, taskEnd, turnEnd, apply samples
 	timeCall := func(ready, end *samples, call func()) {
 		start := time.Now()
 		call()
@@ -36,40 +35,39 @@ func benchIsolate(t testenv.T, o options) {
 		ready.add(arrived.Sub(start))
 		end.add(time.Since(arrived))
 	}
-	contenders := []func(){
-		func() {
+	// besideScript alternates a contender with the script, and returns the script's times.
+	besideScript := func(contender func()) (script samples) {
+		worktree := func() {
 			dir := filepath.Join(s.tasks, uuid.NewString())
-			script.measure(func() {
-				s.shell(s.kept, fmt.Sprintf("git worktree add --quiet --detach %s; cp -a node_modules %s", dir, dir))
-			})
-			s.shell(s.kept, "git worktree remove --force "+dir)
-		},
-		func() {
-			var id string
-			timeCall(&task, &taskEnd, func() {
-				id = client.Ask("claude", prompt, rig.Args{"isolate": true})
-				client.Answer(id)
-			})
-			waitForIdleCPU()
-			apply.measure(func() { client.Decode("apply_changes", rig.Args{"job_id": id}, new(object)) })
-		},
-		func() {
-			talk := client.Talk("claude", rig.Args{"isolate": true})
-			timeCall(&turn, &turnEnd, func() { talk.Say(prompt) })
-			client.Call("reset_session", talk.Args)
-		},
-	}
-	for round := range 2 * o.rounds {
-		for offset := range contenders {
-			waitForIdleCPU()
-			syscall.Sync() // Nobody pays for writing back another's files.
-			contenders[(round+offset)%len(contenders)]()
+			script.measure(func() { s.shell(s.kept, fmt.Sprintf("git worktree add --quiet --detach %s; cp -a node_modules %s", dir, dir)) })
 		}
+		for round := range 2 * o.rounds {
+			for offset := range 2 {
+				waitForIdleCPU()
+				syscall.Sync() // Nobody pays for writing back another's files.
+				[]func(){worktree, contender}[(round+offset)%2]()
+			}
+		}
+		return script
 	}
+	// Nothing is deleted until the tasks, which delete their copies. For minutes after a deletion, an ext4 without a journal
+	// is slow to create files near it, and that would hit either side by chance.
+	var task, turn, taskEnd, turnEnd, apply samples
+	besideTurns := besideScript(func() {
+		timeCall(&turn, &turnEnd, func() { client.Talk("claude").Say(prompt, rig.Args{"isolate": true}) })
+	})
+	besideTasks := besideScript(func() {
+		var id string
+		timeCall(&task, &taskEnd, func() {
+			id = client.Ask("claude", prompt, rig.Args{"isolate": true})
+			client.Answer(id)
+		})
+		apply.measure(func() { client.Decode("apply_changes", rig.Args{"job_id": id}, new(object)) })
+	})
 
 	results := newTable("isolate on "+p.name, "agentshim", "worktree script", "agentshim / script")
-	results.addRow("a task's agent has the prompt", task, script, ratio(task, script))
-	results.addRow("a conversation's agent has the prompt", turn, script, ratio(turn, script))
+	results.addRow("a conversation's agent has the prompt", turn, besideTurns, ratio(turn, besideTurns))
+	results.addRow("a task's agent has the prompt", task, besideTasks, ratio(task, besideTasks))
 	results.addRow("from then to the task's answer", taskEnd)
 	results.addRow("from then to the first turn's answer", turnEnd)
 	results.addRow("apply_changes, one file", apply)
