@@ -63,6 +63,9 @@ func BaseCommits(mounts []Mount) []BaseCommit {
 	return commits
 }
 
+// SandboxTool is the Tool of a Denial that a command met in the worker's sandbox. The result's hint names the setting that allows it.
+const SandboxTool = "sandbox"
+
 // Denial is a tool call that the turn's permission refused.
 type Denial struct {
 	Tool string `json:"tool"`

@@ -211,6 +211,7 @@ func testLaptop(t *testing.T, agent string, p project, layout string) {
 	}
 	rig.Contains(t, fmt.Sprint(refused.Denied), outside, "hooks/pre-commit", "id_ed25519", strings.TrimPrefix(remote, "http://"))
 	rig.Contains(t, refused.Hint, "create "+outside+" and name it in SHIM_WRITE_PATHS")
+	rig.Lacks(t, refused.Hint, "higher permission")
 	rig.Contains(t, refused.Output, "SHIM_NETWORK_ALLOW="+strings.TrimPrefix(remote, "http://"),
 		"SHIM_NETWORK_ALLOW="+strings.Replace(local, "http://127.0.0.1", "localhost", 1), "SHIM_READ_PATHS="+r.Home+"/.ssh/id_ed25519")
 

@@ -217,7 +217,8 @@ func hintOf(j *job.Job, nextOffset int) string {
 	if nextOffset > 0 {
 		hints = append(hints, fmt.Sprintf(cutHint, j.ID, nextOffset))
 	}
-	if denied := len(j.Result.Denied); denied > 0 {
+	hasNarrowRemedy := func(denial job.Denial) bool { return denial.Tool == job.SandboxTool }
+	if denied := len(j.Result.Denied); denied > 0 && !slices.ContainsFunc(j.Result.Denied, hasNarrowRemedy) {
 		hints = append(hints, fmt.Sprintf(deniedHint, j.Request.Permission, denied))
 	}
 	hints = slices.DeleteFunc(hints, func(hint string) bool { return hint == "" })

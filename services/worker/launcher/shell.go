@@ -89,7 +89,8 @@ func (c Commands) Denials() []job.Event {
 	}
 	var events []job.Event
 	for _, refusal := range c.turn.TakeRefusals() {
-		events = append(events, job.Event{Kind: job.EventDenial, Tool: "sandbox", Text: string(refusal.Action) + " " + refusal.Subject})
+		text := string(refusal.Action) + " " + refusal.Subject
+		events = append(events, job.Event{Kind: job.EventDenial, Tool: job.SandboxTool, Text: text})
 	}
 	return events
 }
