@@ -14,6 +14,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/redact"
+	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
 	"github.com/agentshim/agentshim/services/worker/shell/network"
 	"github.com/agentshim/agentshim/services/worker/shell/repos"
@@ -71,6 +72,12 @@ func (p *policy) spec(answers toolchain.Answers, plan network.Plan, caches strin
 	}
 	env := p.variables()
 	maps.Copy(env, plan.Env())
+	// pnpm takes its store for another disk's, and would make a new one in the workspace.
+	store := o.Tools.Machine.PnpmStore()
+	if agent.Exists(store) && agent.Exists(filepath.Join(cmp.Or(p.finder.Checkout.Top, o.Dir), "pnpm-lock.yaml")) {
+		env["npm_config_store_dir"] = store
+		env["pnpm_config_store_dir"] = store
+	}
 	return runner.Spec{
 		View:           view,
 		Permission:     o.Permission,
@@ -100,15 +107,6 @@ func (p *policy) variables() map[string]string {
 		if masked := redact.Credentials(o.Env[name]); masked != o.Env[name] && !slices.Contains(o.Settings.PassEnv, name) {
 			env[name] = masked
 		}
-	}
-	// pnpm takes its store for another disk's, and would make a new one in the workspace.
-	if _, err := os.Stat(filepath.Join(cmp.Or(p.finder.Checkout.Top, o.Dir), "pnpm-lock.yaml")); err == nil {
-		store := o.Tools.Machine.PnpmStore()
-		if _, err := os.Stat(store); err != nil {
-			store = filepath.Join(o.commandsTemp(), "pnpm-store")
-		}
-		env["npm_config_store_dir"] = store
-		env["pnpm_config_store_dir"] = store
 	}
 	return env
 }

@@ -27,7 +27,7 @@ func (m Machine) Caches(answers Answers) []Cache {
 		{"go-modules", answers.goEnv.ModuleCache, "GOMODCACHE"},
 		{"go-build", answers.goEnv.BuildCache, "GOCACHE"},
 		{"npm", cmp.Or(answers.npmCache, m.home(".npm")), "npm_config_cache"},
-		{"pnpm", m.PnpmStore(), ""},
+		{"pnpm", m.PnpmStore(), "PNPM_HOME"},
 		{"yarn", m.home(".yarn/berry"), "YARN_GLOBAL_FOLDER"},
 		{"bun", filepath.Join(m.folder("BUN_INSTALL", ".bun"), "install/cache"), "BUN_INSTALL_CACHE_DIR"},
 		{"pip", m.Env["PIP_CACHE_DIR"], "PIP_CACHE_DIR"},
