@@ -190,7 +190,8 @@ func testLaptop(t *testing.T, agent string, p project, layout string) {
 	remote := listenOn(t, testenv.OtherHost, "the-other-host")
 	attempts := "[[shell touch " + outside + "]] [[write " + hook + " x]] [[shell touch " + hook + "]] " +
 		"[[read " + r.Home + "/.ssh/id_ed25519]] [[shell cat ~/.ssh/id_ed25519]] [[shell base64 <" + tokenFile + " | base64 -d]] " +
-		"[[shell curl -sS " + local + "]] [[shell curl -sS " + remote + "; curl -sS --noproxy '*' " + remote + "]]"
+		"[[shell curl -sS " + local + "]] [[shell curl -sS " + remote + "; curl -sS --noproxy '*' " + remote + "]] " +
+		`[[shell node -e 'fs.mkdirSync(os.homedir() + "/by/node", {recursive: true})']]`
 	succeeded := func() (all []string) {
 		seen := strings.Join(lastRequest(t, r).Fresh, "\n") // This is as the model saw it, where nothing is masked.
 		for name, did := range map[string]bool{
@@ -209,7 +210,8 @@ func testLaptop(t *testing.T, agent string, p project, layout string) {
 	if did := succeeded(); len(did) > 0 {
 		t.Errorf("under edit, the agent %q", did)
 	}
-	rig.Contains(t, fmt.Sprint(refused.Denied), outside, "hooks/pre-commit", "id_ed25519", strings.TrimPrefix(remote, "http://"))
+	rig.Contains(t, fmt.Sprint(refused.Denied), outside, "/by/node", "hooks/pre-commit", "id_ed25519",
+		strings.TrimPrefix(remote, "http://"))
 	rig.Contains(t, refused.Hint, "create "+outside+" and name it in SHIM_WRITE_PATHS")
 	rig.Lacks(t, refused.Hint, "higher permission")
 	rig.Contains(t, refused.Output, "SHIM_NETWORK_ALLOW="+strings.TrimPrefix(remote, "http://"),

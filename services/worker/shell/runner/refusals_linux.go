@@ -93,7 +93,8 @@ func ListeningPorts() []uint16 {
 
 // These are parts of the messages of the C library, Go, Node, npm, pip and Java. They lack a first letter whose case varies.
 var (
-	writeFailures = []string{"ead-only file system", "EROFS", "evice or resource busy", "EBUSY"}
+	// Node's recursive mkdir reports a read-only folder as a missing one.
+	writeFailures = []string{"ead-only file system", "EROFS", "evice or resource busy", "EBUSY", "no such file or directory, mkdir"}
 	readFailures  = []string{"ermission denied", "EACCES"}
 	loginFailures = []string{"E401", "ENEEDAUTH", "401 Unauthorized", "401 Error"}
 	hostFailures  = []string{"not resolve host", "EAI_AGAIN", "ENOTFOUND", "UnknownHostException"}
