@@ -104,7 +104,8 @@ func (d *desk) seen(r *rig.Rig) []string {
 // difference is a kind of file that reaches the model either only with agentshim, or only without.
 type difference struct {
 	agent string
-	// files matches "+PLACE" for what we add, and "-PLACE" for what we leave out.
+	// files matches "+PLACE" for what we add, and "-PLACE" for what we leave out. A place in a folder further down than
+	// the working directory begins with "BELOW".
 	files string
 	// documented stands in docs/guidance.md.
 	documented string
@@ -112,10 +113,11 @@ type difference struct {
 
 var differences = []difference{
 	{"claude", `^\+REPO/docs/style\.md$`, "imports from anywhere in the repository"},
+	{"claude", `^-BELOW/\.claude/skills/`, "does not get the skills of folders further down"},
 	{"codex", `^\+REPO/(sub/)?\.codex/agents/`, "also those of a repository that you have not trusted"},
 	{"gemini", `^\+REPO/(sub/)?\.gemini/agents/`, "also those of a repository that you have not trusted"},
 	{"gemini", `^\+REPO/\.(gemini|agents)/skills/`, "skills of the folders above the working directory"},
-	{"gemini", `^-REPO/sub/deep/(GEMINI|AGENTS)\.md$`, "is told to read those itself"},
+	{"gemini", `^-BELOW/(deep/)?(GEMINI|AGENTS)\.md$`, "is told to read those itself"},
 }
 
 func TestTheModelGetsWhatTheBareCLIWouldGiveIt(t *testing.T) { testParity(t, "subfolder") }
@@ -133,8 +135,10 @@ func testParity(t *testing.T, layout string) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
 		d := newDesk(t, r.UncheckedUsage(), layout) // The bare CLI spends too.
 		dir := d.top
+		below := "REPO/sub"
 		if layout == "subfolder" || layout == "worktree" {
 			dir += "/sub"
+			below += "/deep"
 		}
 		prompt := "[[read " + d.top + "/sub/deep/main.go]]"
 		r.Serve(rig.Env{"SHIM_WORKDIR": dir}).Client().Talk(agent).Say(prompt, rig.Args{"permission": "read"})
@@ -153,8 +157,9 @@ func testParity(t *testing.T, layout string) {
 
 		check := func(sign string, places, others []string) {
 			for _, place := range places {
+				name := sign + strings.Replace(place, below, "BELOW", 1)
 				isListed := slices.ContainsFunc(differences, func(known difference) bool {
-					return known.agent == agent && regexp.MustCompile(known.files).MatchString(sign+place) &&
+					return known.agent == agent && regexp.MustCompile(known.files).MatchString(name) &&
 						strings.Contains(strings.Join(strings.Fields(string(docs)), " "), known.documented)
 				})
 				if !slices.Contains(others, place) && !isListed {

@@ -94,21 +94,31 @@ func matchesAny(patterns []string, dir, file string) bool {
 	})
 }
 
-// projectInstructions returns what the CLI would read as it starts. It takes AGENTS.md only where there is no CLAUDE.md at all.
+// projectInstructions returns what the CLI would read as it starts.
 func projectInstructions(launch agent.Launch, project agent.Project) []guidance.Document {
 	folders := instructedFolders(launch, project)
-	hasMain := func(f instructedFolder) bool { return slices.ContainsFunc(f.mainFiles(), agent.Exists) }
-	sideBySide := project.SideBySide
-	onTheWay := slices.DeleteFunc(slices.Clone(folders), func(f instructedFolder) bool { return slices.Contains(sideBySide, f.dir) })
+	takesAgentsFile := !hasMainFile(folders, project)
 	var documents []guidance.Document
 	for _, folder := range folders {
-		files := folder.mainFiles(folder.rules("")...)
-		if !hasMain(folder) && !slices.ContainsFunc(onTheWay, hasMain) {
-			files = slices.Insert(files, 0, filepath.Join(folder.dir, "AGENTS.md"))
-		}
-		documents = appendNew(documents, folder.Instructions(files...))
+		documents = appendNew(documents, folder.documents(takesAgentsFile, folder.rules("")))
 	}
 	return documents
+}
+
+// hasMainFile reports whether there is a CLAUDE.md on the way to the working directory. The CLI then takes no AGENTS.md at all.
+func hasMainFile(folders []instructedFolder, project agent.Project) bool {
+	return slices.ContainsFunc(folders, func(f instructedFolder) bool {
+		return !slices.Contains(project.SideBySide, f.dir) && slices.ContainsFunc(f.mainFiles(), agent.Exists)
+	})
+}
+
+// documents returns the folder's instructions, with those rules.
+func (f instructedFolder) documents(takesAgentsFile bool, rules []string) []guidance.Document {
+	files := f.mainFiles(rules...)
+	if takesAgentsFile && !slices.ContainsFunc(f.mainFiles(), agent.Exists) {
+		files = slices.Insert(files, 0, filepath.Join(f.dir, "AGENTS.md"))
+	}
+	return f.Instructions(files...)
 }
 
 func appendNew(documents, more []guidance.Document) []guidance.Document {
@@ -138,12 +148,14 @@ func (n *nestedInstructions) forFile(file string) string {
 		return ""
 	}
 	before := len(n.given)
+	above := instructedFolders(n.launch, project)
+	takesAgentsFile := !hasMainFile(above, project)
 	for _, dir := range guidance.Down(project.Within, filepath.Dir(file)) {
 		if folder := (instructedFolder{Source: project.Source, dir: dir}); !slices.Contains(project.Folders, dir) {
-			n.given = appendNew(n.given, folder.Instructions(folder.mainFiles(slices.Concat(folder.rules(""), folder.rules(file))...)...))
+			n.given = appendNew(n.given, folder.documents(takesAgentsFile, slices.Concat(folder.rules(""), folder.rules(file))))
 		}
 	}
-	for _, folder := range instructedFolders(n.launch, project) {
+	for _, folder := range above {
 		n.given = appendNew(n.given, folder.Instructions(folder.rules(file)...))
 	}
 	return guidance.Join(n.given[before:])
