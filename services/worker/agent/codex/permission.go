@@ -34,12 +34,21 @@ func permissionProfiles(launch agent.Launch) table {
 			}
 		}
 	}
+	if launch.NeedsOwnSandbox() && settingsMayHoldKeys(launch) {
+		paths[filepath.Join(launch.Home, configFile)] = "deny"
+	}
 	edit := table{"extends": ":workspace", "filesystem": paths}
 	if launch.NeedsOwnSandbox() && launch.Permission == job.Edit {
 		edit["filesystem"] = withRules(paths, launch)
 		edit["network"] = networkFor(launch.Rules)
 	}
 	return table{readProfile: table{"extends": ":read-only", "filesystem": paths}, editProfile: edit}
+}
+
+// settingsMayHoldKeys reports whether config.toml is worth the time that a rule to deny it costs.
+func settingsMayHoldKeys(launch agent.Launch) bool {
+	user, _ := readUser(launch.Host) // Start reports a failure.
+	return len(user.servers) > 0 || chosenProvider(user.saved).definition != nil
 }
 
 // withRules returns a profile's paths with what the launch's rules add to them. The CLI would keep all of .git from commands.

@@ -56,7 +56,8 @@ func hiddenFromCLI(launch agent.Launch) []string {
 	user, _ := readUser(launch.Host) // Start reports a failure.
 	return slices.DeleteFunc(slices.Clone(launch.Rules.Hide), func(path string) bool {
 		isCloudLogin := len(user.awsVariables) > 0 && filepath.Base(path) == ".aws"
-		return isCloudLogin || path == config.RealPath(user.authFile) || slices.Contains(launch.Secrets, path)
+		isNeeded := isCloudLogin || path == config.RealPath(user.authFile) || config.Contains(launch.Home, path)
+		return isNeeded || slices.Contains(launch.Secrets, path)
 	})
 }
 
