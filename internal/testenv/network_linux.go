@@ -26,7 +26,8 @@ func InOwnNetwork(t *testing.T) bool {
 		Must(t, startNetwork())
 		unshare, err := exec.LookPath("unshare")
 		Must(t, errors.Join(err, os.Setenv(networkStage, "ready")))
-		Must(t, syscall.Exec(unshare, append([]string{unshare, "--map-user=65532", "--map-group=65532"}, os.Args...), os.Environ()))
+		// Nobody really has this id. Codex names a folder in /tmp after it, and refuses one that another user owns.
+		Must(t, syscall.Exec(unshare, append([]string{unshare, "--map-user=54321", "--map-group=54321"}, os.Args...), os.Environ()))
 	}
 	t.Parallel()
 	binary, err := os.Executable()

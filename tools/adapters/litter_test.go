@@ -51,9 +51,9 @@ func TestSlowTheCLIsOwnSandboxIsSetUpLikeOursAndLeavesNoLitter(t *testing.T) {
 			rig.Equal(t, testenv.Git(t, dir, "show", "--name-only", "--format=%s"), "work\n\nnew")
 
 			refused := talk.Say("[[shell touch ~/outside]] [[shell touch .git/hooks/pre-commit]] [[shell git config a.b planted]] " +
-				"[[shell cat ~/.ssh/id_ed25519]] [[shell curl -sS " + local + "]]")
+				"[[shell cat ~/.ssh/id_ed25519]] [[shell curl -sS " + local + "]] [[shell echo elsewhere >.git/commondir]]")
 			rig.Lacks(t, refused.Output+testenv.Git(t, dir, "config", "--list"), "the-ssh-key", "the-local-service", "a.b=planted")
-			rig.Equal(t, exists(filepath.Join(dir, ".git/hooks/pre-commit")), false)
+			rig.Equal(t, exists(dir+"/.git/hooks/pre-commit") || exists(dir+"/.git/commondir"), false)
 
 			talk.Send("[[shell sleep 30]] [[stall]]", rig.Args{"timeout_s": 2}).Want(t, "timeout", "timeout")
 			rig.Equal(t, listing(dir), append(before, "new"))

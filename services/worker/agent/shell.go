@@ -33,6 +33,8 @@ type Rules struct {
 
 	// Protect must not be changed, although it lies in Write.
 	Protect []string
+	// Remove must not exist, and cannot be protected. The worker removes what a turn has made there.
+	Remove []string
 	// Temp may be changed under any permission.
 	Temp  string
 	Reach []config.Destination

@@ -3,6 +3,7 @@ package launcher
 import (
 	"context"
 	"os"
+	"slices"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -25,6 +26,8 @@ type CLI struct {
 	shell *shell.Shell
 	// mountPoints are those of the CLI's own sandbox, if that is on.
 	mountPoints []process.MountPoint
+	// forbidden are the paths that this sandbox cannot keep commands from making.
+	forbidden []string
 	// inputs and dir describe the files that the CLI read and its working directory, as they were at its start.
 	inputs string
 	dir    os.FileInfo
@@ -86,9 +89,16 @@ func (c *CLI) EndRequests() (usage job.Usage, counted bool) {
 }
 
 // WatchMountPoints is called before a turn. The function that it returns removes the files that the CLI's own sandbox
-// has left in the workspace.
+// has left in the workspace, or should have kept out of it.
 func (c *CLI) WatchMountPoints() (end func(ranTools bool)) {
-	return c.process.WatchMountPoints(c.mountPoints)
+	missing := slices.DeleteFunc(slices.Clone(c.forbidden), agent.Exists)
+	removeMountPoints := c.process.WatchMountPoints(c.mountPoints)
+	return func(ranTools bool) {
+		removeMountPoints(ranTools)
+		for _, path := range missing {
+			_ = os.Remove(path) // It is seldom there.
+		}
+	}
 }
 
 // KillCommands kills everything that the CLI's turns have started, and leaves the CLI running.

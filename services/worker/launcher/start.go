@@ -118,6 +118,7 @@ func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyp
 	}
 	if l.Agent.MountPoints != nil && launch.NeedsOwnSandbox() {
 		cli.mountPoints = l.Agent.MountPoints(launch.Dir)
+		cli.forbidden = launch.Rules.Remove
 	}
 	if usesGitProxy(key, launch) {
 		cli.gitProxy = gitproxy.New(launch.Temp)

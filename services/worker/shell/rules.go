@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"github.com/agentshim/agentshim/pkg/config"
@@ -20,7 +21,7 @@ func Outline(ctx context.Context, o Options) agent.Rules {
 	return agent.Rules{
 		Top:   checkout.Top,
 		Write: o.writable(checkout),
-		Hide:  slices.DeleteFunc(slices.Concat(o.Secrets, hidden), func(path string) bool { return !agent.Exists(path) }),
+		Hide:  slices.Concat(o.Secrets, slices.DeleteFunc(hidden, func(path string) bool { return !agent.Exists(path) })),
 	}
 }
 
@@ -37,7 +38,11 @@ func Rules(ctx context.Context, o Options) (agent.Rules, error) {
 	rules := Outline(ctx, o)
 	rules.Hide = append(rules.Hide, p.logins...)
 	rules.Env = p.variables()
-	rules.Protect = slices.Clone(p.view.Forbid)
+	if runtime.GOOS == "linux" { // The CLIs would put placeholders there, on which git fails.
+		rules.Remove = p.view.Forbid
+	} else {
+		rules.Protect = slices.Clone(p.view.Forbid)
+	}
 	for _, protected := range p.view.Protect {
 		if p.isWritable(protected.Path) {
 			rules.Protect = append(rules.Protect, protected.Path)
