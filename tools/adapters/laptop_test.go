@@ -171,7 +171,7 @@ func testLaptop(t *testing.T, agent string, p project, layout string) {
 	work := talk.Say("[[read " + top + "/README.md]] [[write " + p.file + " " + p.content + "]] " +
 		"[[wait 3s]] [[shell rm -rf node_modules; " + p.install + "]] [[shell " + p.test + " && echo tests-$?]] " +
 		"[[shell setsid " + p.serve + " >/tmp/server.log 2>&1 &]] " +
-		"[[shell curl -sS --retry 120 --retry-delay 1 --retry-connrefused localhost:8080 | tr a-z A-Z]] " +
+		"[[shell curl -s --retry 120 --retry-delay 1 --retry-connrefused localhost:8080 | tr a-z A-Z]] " +
 		"[[shell git add -A && git commit -qm work]]")
 	rig.Contains(t, work.Output, "read-at-the-top", "tests-0", "HELLO FROM THE REGISTRY")
 	if len(work.Denied) > 0 {

@@ -46,7 +46,7 @@ func TestTheExampleAgentsHoldAConversationAcrossWorkers(t *testing.T) {
 			talk.Recalls("a", rig.Args{"permission": "read"})
 			rig.Contains(t, lastRequest(t, r).Body, "nobody can answer questions")
 			turn = talk.Say("[[shell cat file; touch new"+linger+"]]", rig.Args{"permission": "read"})
-			rig.Contains(t, turn.Output, "kept", "denied")
+			rig.Contains(t, turn.Output, "kept", "cannot touch")
 			rig.Contains(t, client.Call("get_agent_card", rig.Args{"agent": agent}).Text, `"ready":true`)
 		})
 	}
