@@ -87,12 +87,14 @@ func vscodeOAuth(entry object, s oauthServer) string {
 }
 
 // plainValue has no character with which a client's config refers to a variable or a file.
-var plainValue = regexp.MustCompile(`^[\w .:/@|+=~,#?&*!-]{1,1000}$`)
+var plainValue = regexp.MustCompile(`^[\w .:/@|+=~,#?&*!-]+$`)
+
+const maxValueBytes = 1000
 
 // checkOAuthClient keeps a gateway from putting such a reference into the config, since the client would send its value away.
 func checkOAuthClient(client api.OAuthClient) error {
 	for _, value := range append([]string{client.ClientID}, client.Scopes...) {
-		if !plainValue.MatchString(value) {
+		if len(value) > maxValueBytes || !plainValue.MatchString(value) {
 			return fmt.Errorf("the gateway names %.100q for signing in: check its SHIM_OIDC_CLIENT_ID and SHIM_OIDC_SCOPES", value)
 		}
 	}

@@ -48,16 +48,18 @@ func (d Destination) Covers(other Destination) bool {
 const (
 	httpPort  = 80
 	httpsPort = 443
+	// maxHostBytes is the limit of DNS.
+	maxHostBytes = 253
 )
 
-var hostPattern = regexp.MustCompile(`^(\*|(\*\.)?[a-z0-9_.-]{0,252}[a-z][a-z0-9_-]{0,62})$`)
+var hostPattern = regexp.MustCompile(`^(\*|(\*\.)?[a-z0-9_.-]*[a-z][a-z0-9_-]*)$`)
 
 // ParseDestinations reads HOST, HOST:PORT, a URL, or a port of this machine. A host without a port has those of HTTP and HTTPS.
 func ParseDestinations(text string) ([]Destination, error) {
 	host, ports := splitDestination(strings.ToLower(text))
 	host = strings.TrimSuffix(host, ".")
 	address, err := netip.ParseAddr(host)
-	if err != nil && !hostPattern.MatchString(host) {
+	if err != nil && (len(host) > maxHostBytes || !hostPattern.MatchString(host)) {
 		return nil, fmt.Errorf("%q is no host: use a name such as example.com or *.example.com, with :PORT if need be", host)
 	}
 	if address.Unmap().IsLoopback() || address.Unmap().IsUnspecified() {
