@@ -21,9 +21,8 @@ func benchCold(t testenv.T, o options) {
 func compareColdStarts(t testenv.T, o options, agent string) {
 	r := realCLIRig(t, agent)
 	cli := newBareCLI(r, agent)
-	// Both of these must start before Split. Afterwards, a serve would join its NATS and take the worker's turns.
+	// This must start before Split. Afterwards, a serve would join its NATS and take the worker's turns.
 	serve := r.Serve(rig.Env{"SHIM_PERMISSION": "full"}) // The bare CLI has no sandbox either.
-	sandboxed := r.Serve(rig.Env{"SHIM_DATA_DIR": testenv.Dir(t)})
 	gateway := r.Split().Gateway()
 	onSplit := newShimClient(t, agent, gateway)
 	restorer := &restorer{rig: r, client: onSplit, worker: r.Worker(agent)}
@@ -34,10 +33,7 @@ func compareColdStarts(t testenv.T, o options, agent string) {
 		{name: serveName, begin: newShimClient(t, agent, serve).sendMessages},
 		{name: splitName, begin: onSplit.sendMessages},
 	}
-	contenders := slices.Concat(inBursts, []*contender{
-		{name: "a restore on another worker", begin: restorer.begin},
-		{name: "serve, with the permission edit", begin: newShimClient(t, agent, sandboxed).sendMessages},
-	})
+	contenders := append(slices.Clone(inBursts), &contender{name: "a restore on another worker", begin: restorer.begin})
 	for range o.rounds {
 		runRound(t, contenders, 0)
 	}
@@ -53,7 +49,7 @@ func compareColdStarts(t testenv.T, o options, agent string) {
 		results.addRow(c.name, c.firstTurns, ratio(c.firstTurns, bare.firstTurns), bursts[c], ratio(bursts[c], bursts[bare]))
 	}
 	results.print(t)
-	stopAll(serve, sandboxed, gateway, restorer.worker)
+	stopAll(serve, gateway, restorer.worker)
 }
 
 // restorer begins conversations whose first timed turn has to be restored on a new worker.

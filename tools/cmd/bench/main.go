@@ -42,6 +42,7 @@ var suites = []suite{
 	{name: "isolate", run: benchIsolate},
 	{name: "turns", run: benchTurns},
 	{name: "cold", run: benchCold},
+	{name: "edit", run: benchEdit},
 	{name: "isolation", run: benchIsolation},
 	{name: "pod", run: benchPod},
 	{name: "history", run: benchHistory},
