@@ -44,6 +44,7 @@ SLOW := $(SLOW)|TestTheOfficialA2AClient.*/(gemini|claude)|TestAConversationTrav
 SLOW := $(SLOW)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn|ATurnOnAFullDisk|AConversationGoesOnElsewhere|MainJobOnSplit).*/gemini
 SLOW := $(SLOW)|Test(AConversationCrosses|WorkComesBack|AnUntestedVersion|AStatedWait|ModelFailures|AnAgentWhoseKey).*/gemini
 SLOW := $(SLOW)|Test(LongPrompts|PassingErrors|GarbledOutput).*/gemini|Test(OperatorsGive|AModelThatThinks|ATurnCrossesAProxy).*/.*/gemini
+SLOW := $(SLOW)|Test(SkillsAndSubagents|TheUsersMCPServers|OnAWorkerTheRepositorys).*/gemini
 # The worker confines every CLI in the same way.
 SLOW := $(SLOW)|Test(EachPermission|AgentsCannotRead|ARepositoryGives|NothingOutlives|AnAgentReaches).*/(context|root)/gemini
 
