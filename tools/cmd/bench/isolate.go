@@ -39,7 +39,8 @@ func benchIsolate(t testenv.T, o options) {
 	besideScript := func(contender func()) (script samples) {
 		worktree := func() {
 			dir := filepath.Join(s.tasks, uuid.NewString())
-			script.measure(func() { s.shell(s.kept, fmt.Sprintf("git worktree add --quiet --detach %s; cp -a node_modules %s", dir, dir)) })
+			commands := fmt.Sprintf("git worktree add --quiet --detach %s; cp -a node_modules %s", dir, dir)
+			script.measure(func() { s.shell(s.kept, commands) })
 		}
 		for round := range 2 * o.rounds {
 			for offset := range 2 {
