@@ -69,7 +69,9 @@ func projects() []project {
 		},
 		file: "text.py", content: "from greeting import text",
 		install: "python3 -m venv --without-pip .venv && python3 -m pip --python .venv/bin/python install greeting",
-		test:    "export X=1; for name in test_text; do .venv/bin/python -m unittest $name; done", serve: ".venv/bin/python main.py",
+		// The model repeats all output, and the Gemini CLI would take unittest's line of dashes for a loop.
+		test:      "export X=1; for name in test_text; do .venv/bin/python -m unittest $name 2>/dev/null; done",
+		serve:     ".venv/bin/python main.py",
 		committed: "text.py",
 	}}
 }
