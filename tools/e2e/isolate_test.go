@@ -80,6 +80,17 @@ func TestAnIsolatedConversationIsStoredForkedReviewedAndApplied(t *testing.T) {
 	rig.Equal(t, inFolder(t, project, "cat web/a; git status -s; git rev-list --count HEAD"), "uncommitted\ntwo\n M web/a\n2\n")
 }
 
+func TestAConfinedAgentCommitsFromACopysSubfolder(t *testing.T) {
+	t.Parallel()
+	project := newCheckout(t)
+	client := rig.New(t).StandIn().Serve(rig.Env{"SHIM_ISOLATION": "context", "SHIM_WORKDIR": project}).Client()
+	const work = "[[shell echo one >>a; git commit -qam mine; git log --format=%s; cat ../node_modules/package]]"
+	turn := client.Talk("claude").Say(work, rig.Args{"isolate": true, "working_directory": "web"})
+	rig.Contains(t, turn.Output, "mine\na commit", "installed")
+	rig.Equal(t, applyJob(client, rig.Args{"job_id": turn.JobID}), []string{"web/a"})
+	rig.Equal(t, inFolder(t, project, "cat web/a"), "uncommitted\none\n")
+}
+
 func TestAConversationInTheFolderItselfIsUndoneOrForkedIntoACopy(t *testing.T) {
 	r, prompts := standInRig(t)
 	project := newCheckout(t)

@@ -22,6 +22,14 @@ func TestAFileThatWasDeletedAndIgnoredIsNotPushed(t *testing.T) {
 	p.wantPushed(turn, files{"a": "1", ".gitignore": ".env\n*.key"})
 }
 
+func TestTheCommandLinePushes(t *testing.T) {
+	p := newProject(t, files{"a": "1"})
+	turn := run(t, p.talk(), "echo 2 > a")
+	pushed := p.rig.Run(rig.Env{"SHIM_URL": p.serve.URL}, "push", turn.ContextID, "work", "-m", "Count on").Want(t, 0)
+	rig.Equal(t, pushed, "agentshim/work "+p.git("rev-parse", "agentshim/work")+"\n")
+	rig.Equal(t, p.git("show", "--format=%s", "--name-only", "agentshim/work"), "Count on\n\na")
+}
+
 func TestOnlyGitDecidesWhatIsIgnored(t *testing.T) {
 	p := newProject(t, files{".gitignore": "*.log"})
 	talk := p.talk()
