@@ -40,6 +40,8 @@ func TestSlowTheCLIsOwnSandboxIsSetUpLikeOursAndLeavesNoLitter(t *testing.T) {
 			testenv.Write(t, filepath.Join(r.Home, ".config/go/env"), "GOPROXY=off\n")
 			testenv.Write(t, filepath.Join(r.Home, ".npmrc"), "registry="+allowed+"\nlogs-max=0\n")
 			testenv.Must(t, os.Remove(filepath.Join(r.Home, ".config/pip/pip.conf")))
+			testenv.Write(t, filepath.Join(r.Home, ".codex/config.toml"), "model_provider = 'team'\n[model_providers.team]\nname = 'team'\n"+
+				"base_url = '"+r.Env["OPENAI_BASE_URL"]+"'\nenv_key = 'OPENAI_API_KEY'\nhttp_headers = {X-Key = 'the-teams-key'}\n")
 			serve := r.Serve(ownSandbox, rig.Env{"SHIM_WORKDIR": dir, "SHIM_TOKEN": rig.Token})
 			talk := serve.Client().Talk(agent)
 			before := listing(dir)
@@ -51,7 +53,9 @@ func TestSlowTheCLIsOwnSandboxIsSetUpLikeOursAndLeavesNoLitter(t *testing.T) {
 			rig.Equal(t, testenv.Git(t, dir, "show", "--name-only", "--format=%s"), "work\n\nnew")
 
 			refused := talk.Say("[[shell touch ~/outside]] [[shell touch .git/hooks/pre-commit]] [[shell git config a.b planted]] " +
-				"[[shell cat ~/.ssh/id_ed25519]] [[shell curl -sS " + local + "]] [[shell echo elsewhere >.git/commondir]]")
+				"[[shell cat ~/.ssh/id_ed25519]] [[shell curl -sS " + local + "]] [[shell echo elsewhere >.git/commondir]] " +
+				"[[shell cat " + serve.DataDir + "/workers/*/*/home/.codex/config.toml]]")
+			rig.Lacks(t, strings.Join(lastRequest(t, r).Fresh, ""), "the-teams-key")
 			rig.Lacks(t, refused.Output+testenv.Git(t, dir, "config", "--list"), "the-ssh-key", "the-local-service", "a.b=planted")
 			rig.Equal(t, exists(dir+"/.git/hooks/pre-commit") || exists(dir+"/.git/commondir"), false)
 
