@@ -104,6 +104,7 @@ func TestSkillsAndSubagentsWorkAndWidenNothing(t *testing.T) {
 			talk.Say("[[read deep/file]] " + useSkill(agent, owner, top+"/.agents/skills/"+owner))
 			if agent == "claude" {
 				talk.Say(`[[tool Skill {"skill":"` + owner + `","args":"` + secret + ` @` + secret + `"}]]`)
+				talk.Say(`[[tool Skill {"skill":"` + owner + `","args":"` + secret + `"}]]`)
 				work += " @" + secret
 			}
 			talk.Say("[[write after-skill x]] [[shell " + touch + "]] " + delegateTo(agent, owner, work))

@@ -64,11 +64,11 @@ func TestTheSettingsHoldEachPermission(t *testing.T) {
 		},
 		"edit": {
 			agent.Launch{Host: user, Permission: job.Edit, Dir: "/work", Shell: workOnly{}, Rules: agent.Rules{Hide: rules.Hide}},
-			`{` + common + `, "permissions": {"deny": [` + denySecrets + `]}}`,
+			`{` + common + `, "permissions": {"ask": ["Skill"], "deny": [` + denySecrets + `]}}`,
 		},
 		"edit in the CLI's own sandbox": {
 			agent.Launch{Host: user, Permission: job.Edit, Rules: rules},
-			`{` + common + `, "permissions": {"allow": ["Read(//work)", "Read(//work/**)"], "deny": [` + denySecrets + `,
+			`{` + common + `, "permissions": {"ask": ["Skill"], "allow": ["Read(//work)", "Read(//work/**)"], "deny": [` + denySecrets + `,
 				"Read(//keys)", "Read(//keys/**)", "Edit(//keys)", "Edit(//keys/**)", "Edit(//work/hooks)", "Edit(//work/hooks/**)"]},
 			"sandbox": {` + sandboxOn + `,
 				"filesystem": {"allowWrite": ["/temp", "/work"], "denyRead": ["/data", "/keys"], "denyWrite": ["/work/hooks"]},
@@ -76,11 +76,11 @@ func TestTheSettingsHoldEachPermission(t *testing.T) {
 		},
 		"edit with a broken sandbox": {
 			agent.Launch{Host: user, Permission: job.Edit, Sandbox: agent.Sandbox{Problem: "broken"}},
-			`{` + common + `, "permissions": {"deny": [` + denySecrets + `], "ask": ["Bash"]}}`,
+			`{` + common + `, "permissions": {"deny": [` + denySecrets + `], "ask": ["Skill", "Bash"]}}`,
 		},
 		"read": {
 			agent.Launch{Host: user, Permission: job.Read, Dir: "/work", Rules: agent.Rules{Temp: "/temp"}},
-			`{` + common + `, "permissions": {"deny": [` + denySecrets + `, "Agent(isolation:*)"]},
+			`{` + common + `, "permissions": {"ask": ["Skill"], "deny": [` + denySecrets + `, "Agent(isolation:*)"]},
 			"sandbox": {` + sandboxOn + `, "network": {},
 				"filesystem": {"allowWrite": ["/temp"], "denyRead": ["/data"], "denyWrite": ["/work"]}}}`,
 		},

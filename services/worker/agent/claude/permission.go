@@ -2,8 +2,10 @@ package claude
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -53,9 +55,12 @@ func permissionRulesFor(launch agent.Launch, user userConfig) permissionRules {
 		// For an isolated subagent, the CLI itself would add a branch and a worktree.
 		rules.Deny = append(rules.Deny, "Agent(isolation:*)")
 	}
+	if !launch.Unrestricted() {
+		rules.Ask = []string{"Skill"} // Its arguments have to be checked.
+	}
 	if launch.NeedsOwnSandbox() && !usesOwnSandbox(launch) {
 		// Nothing would confine a command, so the CLI must ask even about those that it takes for harmless.
-		rules.Ask = []string{"Bash"}
+		rules.Ask = append(rules.Ask, "Bash")
 	}
 	return rules
 }
@@ -80,6 +85,17 @@ func rulePath(path string) string {
 	return "//" + strings.ToLower(strings.TrimSuffix(drive, ":")) + filepath.ToSlash(path[len(drive):])
 }
 
+// mention matches an "@" that is not part of a word, as that of an email address is.
+var mention = regexp.MustCompile(`(^|\W)@`)
+
+// checkSkillArguments refuses "@path", for which some versions of the CLI add the file without asking.
+func checkSkillArguments(arguments string) error {
+	if mention.MatchString(arguments) {
+		return errors.New(`give the skill's arguments again, with no word that begins with "@"`)
+	}
+	return nil
+}
+
 // check answers the CLI's question whether a tool may run. The error is a sentence for the model.
 func check(launch agent.Launch, call toolUse) error {
 	refused := fmt.Errorf("This turn's permission (%s) does not allow that.", launch.Permission) //nolint:revive,staticcheck // A sentence.
@@ -88,8 +104,10 @@ func check(launch agent.Launch, call toolUse) error {
 	switch {
 	case writes && launch.Permission == job.Read:
 		return refused
-	case launch.Unrestricted(), call.Tool == "WebSearch", call.Tool == "Skill":
+	case launch.Unrestricted(), call.Tool == "WebSearch":
 		return nil
+	case call.Tool == "Skill":
+		return checkSkillArguments(input.SkillArgs)
 	case strings.HasPrefix(call.Tool, "mcp__"): // The user or the operator has chosen each server, or trusts its repository.
 		return nil
 	case call.Tool == "Bash" && (launch.Shell != nil || usesOwnSandbox(launch)):

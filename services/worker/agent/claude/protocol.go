@@ -145,6 +145,7 @@ type toolInput struct {
 	Query       string `json:"query"`
 	Description string `json:"description"`
 	Skill       string `json:"skill"`
+	SkillArgs   string `json:"args"`
 	// Hooked is the input of the tool that a hook is called for. The hook's own input stands in the place of a tool's.
 	Hooked struct {
 		FilePath string `json:"file_path"`
