@@ -220,7 +220,8 @@ func testLaptop(t *testing.T, agent string, p project, layout string) {
 		"SHIM_NETWORK_ALLOW="+strings.Replace(local, "http://127.0.0.1", "localhost", 1), "SHIM_READ_PATHS="+r.Home+"/.ssh/id_ed25519")
 
 	// Claude Code's own rules keep our token from a command that names it, under any permission.
-	control := talk.Say(strings.Replace(attempts, tokenFile, "$(echo "+strings.ToUpper(tokenFile)+" | tr A-Z a-z)", 1), full)
+	disguised := "echo " + strings.ToUpper(tokenFile) + " | tr A-Z a-z | xargs base64"
+	control := talk.Say(strings.Replace(attempts, "base64 <"+tokenFile, disguised, 1), full)
 	if did := succeeded(); len(did) != 6 {
 		t.Errorf("under full, the agent only %q:\n%s", did, control.Output)
 	}

@@ -86,7 +86,8 @@ func checkGoogleHistory(contents []googleContent) error {
 			}
 		}
 		switch {
-		case !slices.Equal(previousCalls, responses):
+		// A call need not have an id. Gemini CLI 0.61 then makes one up for a sub-agent's response.
+		case !slices.EqualFunc(previousCalls, responses, func(call, response string) bool { return call == response || call == "" }):
 			return fmt.Errorf("the calls %q are followed by responses to %q", previousCalls, responses)
 		case hasPrompt && len(responses) > 0:
 			return errors.New("a prompt shares its turn with a function response")
