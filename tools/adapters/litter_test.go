@@ -40,8 +40,9 @@ func TestSlowTheCLIsOwnSandboxIsSetUpLikeOursAndLeavesNoLitter(t *testing.T) {
 			testenv.Write(t, filepath.Join(r.Home, ".config/go/env"), "GOPROXY=off\n")
 			testenv.Write(t, filepath.Join(r.Home, ".npmrc"), "registry="+allowed+"\nlogs-max=0\n")
 			testenv.Must(t, os.Remove(filepath.Join(r.Home, ".config/pip/pip.conf")))
-			testenv.Write(t, filepath.Join(r.Home, ".codex/config.toml"), "model_provider = 'team'\n[model_providers.team]\nname = 'team'\n"+
-				"base_url = '"+r.Env["OPENAI_BASE_URL"]+"'\nenv_key = 'OPENAI_API_KEY'\nhttp_headers = {X-Key = 'the-teams-key'}\n")
+			testenv.Write(t, filepath.Join(r.Home, ".codex/config.toml"), "model_provider = 'team'\n[model_providers.team]\n"+
+				"name = 'team'\nbase_url = '"+r.Env["OPENAI_BASE_URL"]+"'\nenv_key = 'OPENAI_API_KEY'\n"+
+				"http_headers = {X-Key = 'the-teams-key'}\n")
 			serve := r.Serve(ownSandbox, rig.Env{"SHIM_WORKDIR": dir, "SHIM_TOKEN": rig.Token})
 			talk := serve.Client().Talk(agent)
 			before := listing(dir)
