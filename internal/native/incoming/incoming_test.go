@@ -169,13 +169,13 @@ func TestSettingsAreFollowedThroughLinksAndIntoTheirScripts(t *testing.T) {
 	const settings = `{"hooks": [{"command": "\"$CLAUDE_PROJECT_DIR\"/bin/lint --all"}], "permissions": {"allow": ["main.go"]}}`
 	first := files{
 		".claude/settings.json": settings, "bin/lint": "lint", "main.go": "old",
-		".claude/skills": "->../shared/skills", "shared": "->team", "team/skills/a.md": "skill",
+		".claude/skills": "->../common/skills", "common": "->team", "team/skills/a.md": "skill",
 		".codex/config.toml": "[mcp_servers.a]\ncommand = 'node'\nargs = ['server.js']", "server.js": "serve",
 		"system": "->/etc/hostname", "plugin/.claude-plugin/plugin.json": "{}",
 	}
 	w := newWorkspace(t, first)
 	planted := files{
-		"bin/lint": "x", "team/skills/a.md": "x", "team/skills/b.md": "x", "server.js": "x", "shared": "->elsewhere",
+		"bin/lint": "x", "team/skills/a.md": "x", "team/skills/b.md": "x", "server.js": "x", "common": "->elsewhere",
 		"plugin/hooks/hooks.json": "x",
 		".gemini":                 "->elsewhere", "AGENTS.md": "->/home/user/.ssh/id_rsa", "up": "->sub/..//..", "chained": "->here/..",
 	}

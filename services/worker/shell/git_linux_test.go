@@ -19,7 +19,7 @@ func TestGitsHooksAndSettingsCannotChange(t *testing.T) {
 	git("worktree", "add", "-q", "../linked")
 	git("init", "-q", "sub/nested")
 	git("config", "extensions.worktreeConfig", "true")
-	git("config", "include.path", "../shared.gitconfig")
+	git("config", "include.path", "../common.gitconfig")
 	git("config", "core.hooksPath", ".husky/_")
 	l.write("project/.husky/pre-commit", "")
 	l.write("project/scripts/check", "")
@@ -30,7 +30,7 @@ func TestGitsHooksAndSettingsCannotChange(t *testing.T) {
 
 	turn := l.begin(job.Edit)
 	for _, path := range []string{
-		".git/hooks/pre-commit", ".git/config", ".git/config.worktree", "shared.gitconfig", ".husky/pre-commit", ".husky/_/pre-commit",
+		".git/hooks/pre-commit", ".git/config", ".git/config.worktree", "common.gitconfig", ".husky/pre-commit", ".husky/_/pre-commit",
 		"scripts/check", ".git/modules/vendor/library/config", ".git/modules/vendor/library/hooks/pre-commit", "vendor/library/.git",
 		".git/worktrees/linked/config.worktree", ".git/worktrees/linked/commondir", "sub/nested/.git/config",
 		"sub/nested/.git/hooks/pre-commit", ".claude/settings.json",
@@ -51,7 +51,7 @@ func TestGitsHooksAndSettingsCannotChange(t *testing.T) {
 	turn.end()
 
 	equal(t, testenv.Git(t, l.dir, "status", "--porcelain", "--ignored"), before)
-	for _, placeholder := range []string{".git/config.worktree", "sub/nested/.git/hooks", "shared.gitconfig"} {
+	for _, placeholder := range []string{".git/config.worktree", "sub/nested/.git/hooks", "common.gitconfig"} {
 		if _, err := os.Lstat(filepath.Join(l.dir, placeholder)); err == nil {
 			t.Errorf("%s was left behind", placeholder)
 		}
