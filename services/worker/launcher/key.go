@@ -21,7 +21,7 @@ type Key struct {
 	Permission job.Permission
 	// Directory is the user's directory that the CLI works in. It is empty for a private workspace.
 	Directory string
-	// Origin is set if the workspace is a copy of a folder of the user's. It is the path of that folder.
+	// Origin is set if the workspace is a copy of a folder of the user's. It is the path that the workspace's top was copied from.
 	Origin string
 	// Subfolder is where in a private workspace the CLI works, with slashes. It is empty for the top.
 	Subfolder string

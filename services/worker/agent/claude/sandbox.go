@@ -13,12 +13,11 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
-	"github.com/agentshim/agentshim/services/worker/git/shadow"
-
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
 	"github.com/agentshim/agentshim/services/worker/process"
 )
 
