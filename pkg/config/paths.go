@@ -70,6 +70,11 @@ func Contains(dir, path string) bool {
 	return err == nil && filepath.IsLocal(relative)
 }
 
+// ContainsAny reports whether Contains holds for one of the folders.
+func ContainsAny(dirs []string, path string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Contains(dir, path) })
+}
+
 // RealPath resolves the symbolic links in as much of path as exists.
 func RealPath(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
@@ -79,6 +84,17 @@ func RealPath(path string) string {
 		return filepath.Join(RealPath(parent), filepath.Base(path))
 	}
 	return path
+}
+
+// RealPaths leaves out what is not an absolute path, such as an unset variable's value.
+func RealPaths(paths []string) []string {
+	var resolved []string
+	for _, path := range paths {
+		if filepath.IsAbs(path) {
+			resolved = append(resolved, RealPath(path))
+		}
+	}
+	return resolved
 }
 
 // Home returns the user's home folder.

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentshim/agentshim/pkg/config"
 )
 
 // area is where the supervisor may act for a caller.
@@ -62,7 +64,7 @@ func (a area) check(file int, err error) (int, error) {
 }
 
 func (a area) holds(file int) bool {
-	if path, err := os.Readlink(ownDescriptor(file)); err == nil && containsAny(a.dirs, path) {
+	if path, err := os.Readlink(ownDescriptor(file)); err == nil && config.ContainsAny(a.dirs, path) {
 		return true
 	}
 	var fileSystem unix.Statfs_t

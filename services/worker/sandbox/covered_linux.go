@@ -33,7 +33,7 @@ func saveCovered(rules Rules) (*covered, error) {
 	common := realPaths([]string{tmpFolder, sharedMemoryFolder})
 	// The folder that holds Temp holds the other conversations' /tmp too, and before version 9 Landlock would let a
 	// process connect to the sockets there.
-	if temps := filepath.Dir(rules.Own.Temp); temps != "/" && !containsAny(common, temps) {
+	if temps := filepath.Dir(rules.Own.Temp); temps != "/" && !config.ContainsAny(common, temps) {
 		c.frames[temps] = true
 	}
 	hidden := slices.AppendSeq(slices.Clone(common), maps.Keys(c.frames))
@@ -41,7 +41,7 @@ func saveCovered(rules Rules) (*covered, error) {
 	writable := realPaths(rules.Write)
 	readable := realPaths(slices.Concat(rules.Read, rules.Packs))
 	for _, path := range rules.publicPaths() {
-		if containsAny(hidden, path) {
+		if config.ContainsAny(hidden, path) {
 			readable = append(readable, rules.publicParts(path)...)
 		}
 	}
@@ -50,7 +50,7 @@ func saveCovered(rules Rules) (*covered, error) {
 	slices.Sort(readable)
 	var saved []string
 	for i, path := range slices.Concat(writable, readable) {
-		if _, err := os.Stat(path); err != nil || !containsAny(hidden, path) || containsAny(saved, path) {
+		if _, err := os.Stat(path); err != nil || !config.ContainsAny(hidden, path) || config.ContainsAny(saved, path) {
 			continue
 		}
 		if err := c.saveTree(path, i < len(writable)); err != nil {
@@ -60,7 +60,7 @@ func saveCovered(rules Rules) (*covered, error) {
 	}
 	for _, path := range slices.Concat(rules.Write, rules.Read, rules.Packs, rules.Public, linksIn(rules.Mixed, hidden)) {
 		path = filepath.Clean(path)
-		if target := config.RealPath(path); target != path && containsAny(hidden, path) && !containsAny(saved, path) {
+		if target := config.RealPath(path); target != path && config.ContainsAny(hidden, path) && !config.ContainsAny(saved, path) {
 			c.links[path] = target
 		}
 	}
@@ -97,7 +97,7 @@ func (c *covered) addFrame(common []string, path string) {
 func linksIn(mixed map[string]bool, hidden []string) []string {
 	var links []string
 	for dir := range mixed {
-		if !containsAny(hidden, dir) {
+		if !config.ContainsAny(hidden, dir) {
 			continue
 		}
 		entries, _ := os.ReadDir(dir) // if this fails, nothing in the folder is granted
@@ -127,7 +127,7 @@ func (c *covered) putBack() error {
 	}
 	for _, path := range slices.Sorted(maps.Keys(c.links)) {
 		// A link that cannot be made lies below another link, or names nothing that the process may read.
-		if !containsAny(slices.Collect(maps.Keys(c.links)), filepath.Dir(path)) {
+		if !config.ContainsAny(slices.Collect(maps.Keys(c.links)), filepath.Dir(path)) {
 			_ = os.MkdirAll(filepath.Dir(path), 0o755)
 			_ = os.Symlink(c.links[path], path)
 		}

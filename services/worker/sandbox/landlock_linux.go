@@ -6,6 +6,8 @@ import (
 
 	"github.com/landlock-lsm/go-landlock/landlock"
 	"github.com/landlock-lsm/go-landlock/landlock/syscall"
+
+	"github.com/agentshim/agentshim/pkg/config"
 )
 
 // kernelVersion returns the kernel's version of Landlock, or 0 if it has none.
@@ -55,7 +57,7 @@ func writeGrants(rules Rules) []landlock.Rule {
 	if rules.Share {
 		// These need no rule. Another agent could swap one for a link, whose target the rule would then grant.
 		common := realPaths(CommonFolders())
-		writable = slices.DeleteFunc(writable, func(dir string) bool { return containsAny(common, dir) })
+		writable = slices.DeleteFunc(writable, func(dir string) bool { return config.ContainsAny(common, dir) })
 	}
 	folders := []landlock.FSRule{landlock.RWDirs(writable...)}
 	if rules.hasCommonFolders() {

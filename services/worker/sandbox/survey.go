@@ -37,7 +37,7 @@ var surveyPrograms = sync.OnceValue(func() map[string]bool { return survey(realP
 func survey(paths, skipped []string) map[string]bool {
 	mixed := map[string]bool{}
 	for _, path := range paths {
-		if !containsAny(skipped, path) {
+		if !config.ContainsAny(skipped, path) {
 			findMixed(path, mixed)
 			skipped = append(skipped, path)
 		}
@@ -100,8 +100,4 @@ func realPaths(paths []string) []string {
 		resolved[i] = config.RealPath(path)
 	}
 	return resolved
-}
-
-func containsAny(dirs []string, path string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return config.Contains(dir, path) })
 }

@@ -50,19 +50,6 @@ func foldersAbove(dir, top string) []string {
 	return folders
 }
 
-// realPaths leaves out what is not an absolute path.
-func realPaths(paths []string) []string {
-	var resolved []string
-	for _, path := range paths {
-		if filepath.IsAbs(path) {
-			resolved = append(resolved, config.RealPath(path))
-		}
-	}
-	return resolved
-}
-
-func containsAny(dirs []string, path string) bool { return deepest(dirs, path) != "" }
-
 // deepest returns the longest of dirs that is or holds path, or "".
 func deepest(dirs []string, path string) string {
 	found := ""

@@ -70,7 +70,7 @@ func (o Options) git() gitcmd.Runner {
 
 // isShown reports whether a setting names a path of credentials itself. One that names a folder above it does not count.
 func (o Options) isShown(path string) bool {
-	return path == o.Dir || slices.Contains(realPaths(slices.Concat(o.Settings.ReadPaths, o.Settings.WritePaths)), path)
+	return path == o.Dir || slices.Contains(config.RealPaths(slices.Concat(o.Settings.ReadPaths, o.Settings.WritePaths)), path)
 }
 
 // writable returns what a turn may change, apart from its temporary folder and the caches.
@@ -78,7 +78,7 @@ func (o Options) writable(checkout repos.Checkout) []string {
 	if o.Permission != job.Edit {
 		return nil
 	}
-	paths := append([]string{o.Dir}, realPaths(o.Settings.WritePaths)...)
+	paths := append([]string{o.Dir}, config.RealPaths(o.Settings.WritePaths)...)
 	if checkout.CommonDir != "" && !config.Contains(o.Dir, checkout.CommonDir) {
 		paths = append(paths, checkout.CommonDir)
 	}
@@ -105,15 +105,17 @@ func sharedBuildFiles(dir string) []string {
 func (o Options) readable(checkout repos.Checkout) []string {
 	paths := slices.Concat([]string{o.Dir, o.Temp, checkout.Top, checkout.CommonDir}, o.Readable, o.Settings.ReadPaths)
 	inTmp := slices.Concat([]string{o.Settings.Home()}, process.SearchPath(o.Env["PATH"]))
-	inTmp = slices.DeleteFunc(realPaths(inTmp), func(path string) bool { return path == tmp() || !config.Contains(tmp(), path) })
+	inTmp = config.RealPaths(inTmp)
+	inTmp = slices.DeleteFunc(inTmp, func(path string) bool { return path == tmp() || !config.Contains(tmp(), path) })
+	paths = append(config.RealPaths(paths), inTmp...)
 	// Our own secrets stay hidden whatever is asked for.
-	return slices.DeleteFunc(append(realPaths(paths), inTmp...), func(path string) bool { return containsAny(o.Secrets, path) })
+	return slices.DeleteFunc(paths, func(path string) bool { return config.ContainsAny(o.Secrets, path) })
 }
 
 // secrets returns what is hidden whatever the settings say. The conversation's own folders are shown inside it.
 func (o Options) secrets() []string {
 	s := o.Settings
-	return slices.Concat(o.Secrets, realPaths([]string{s.WorkersDir(), s.CachesDir(), s.AuditDir()}))
+	return slices.Concat(o.Secrets, config.RealPaths([]string{s.WorkersDir(), s.CachesDir(), s.AuditDir()}))
 }
 
 func tmp() string { return config.RealPath("/tmp") }
@@ -149,15 +151,15 @@ func (p *policy) hideCredentials(gitSettings []string) {
 	for file := range p.view.Replace {
 		p.logins = append(p.logins, file)
 	}
-	for _, file := range realPaths(gitSettings) {
+	for _, file := range config.RealPaths(gitSettings) {
 		replace(file, redact.Credentials)
 	}
 }
 
 // showOwnFolders is for a workspace that holds the hidden folder with the CLI's home in it.
 func (p *policy) showOwnFolders() {
-	for _, path := range realPaths(p.options.Readable) {
-		if p.isHidden(path) && !containsAny(p.options.Secrets, path) {
+	for _, path := range config.RealPaths(p.options.Readable) {
+		if p.isHidden(path) && !config.ContainsAny(p.options.Secrets, path) {
 			p.view.Read = append(p.view.Read, path)
 		}
 	}
@@ -194,7 +196,7 @@ var outsidePrograms = []string{
 
 // protectPrograms is for a PATH with a folder of the workspace on it, such as that of an activated Python environment.
 func (p *policy) protectPrograms() {
-	for _, dir := range realPaths(process.SearchPath(p.options.Env["PATH"])) {
+	for _, dir := range config.RealPaths(process.SearchPath(p.options.Env["PATH"])) {
 		if !p.isWritable(dir) {
 			continue
 		}
@@ -217,11 +219,11 @@ func (p *policy) protect(protected sandbox.Protected) {
 		protected = sandbox.Protected{IsDir: true}
 	}
 	protected.Path = last
-	if slices.Contains(realPaths(p.options.Settings.WritePaths), last) {
+	if slices.Contains(config.RealPaths(p.options.Settings.WritePaths), last) {
 		return
 	}
 	p.pin(way[:len(way)-1])
-	if slices.Contains(realPaths(p.options.Settings.ReadPaths), last) {
+	if slices.Contains(config.RealPaths(p.options.Settings.ReadPaths), last) {
 		protected.Mask = false
 	}
 	isKnown := slices.ContainsFunc(p.view.Protect, func(other sandbox.Protected) bool { return other.Path == last })
@@ -242,24 +244,24 @@ func (p *policy) pin(paths []string) {
 }
 
 // isWritable reports whether a real path lies in a writable folder. It may be protected all the same.
-func (p *policy) isWritable(path string) bool { return containsAny(p.view.Write, path) }
+func (p *policy) isWritable(path string) bool { return config.ContainsAny(p.view.Write, path) }
 
 func (p *policy) isHidden(path string) bool {
 	return len(deepest(p.view.Hide, path)) >= max(1, len(deepest(p.view.Read, path)), len(deepest(p.view.Write, path)))
 }
 
 func (p *policy) isSecret(path string) bool {
-	return p.isHidden(path) && containsAny(p.options.secrets(), path)
+	return p.isHidden(path) && config.ContainsAny(p.options.secrets(), path)
 }
 
 // mayRead is for the CLI's own tools, which run outside the sandbox. They get less than commands do: the repository, and what the
 // settings name. A folder is refused if a search in it would come upon something hidden.
 func (p *policy) mayRead(path string) bool {
 	o := p.options
-	roots := realPaths(slices.Concat([]string{p.finder.Checkout.Top, o.Dir}, p.view.Write, o.Readable, o.Settings.ReadPaths))
+	roots := config.RealPaths(slices.Concat([]string{p.finder.Checkout.Top, o.Dir}, p.view.Write, o.Readable, o.Settings.ReadPaths))
 	_, isReplaced := p.view.Replace[path]
 	holdsHidden := slices.ContainsFunc(p.view.Hide, func(hidden string) bool { return config.Contains(path, hidden) })
-	return containsAny(roots, path) && !p.isHidden(path) && !isReplaced && !holdsHidden
+	return config.ContainsAny(roots, path) && !p.isHidden(path) && !isReplaced && !holdsHidden
 }
 
 // mayWrite is for those tools too. Unlike a command, they can be kept from files that do not exist yet.

@@ -65,7 +65,7 @@ func (p *policy) spec(answers toolchain.Answers, plan network.Plan, caches strin
 		layer := sandbox.Layer{Path: cache.Path, Store: filepath.Join(caches, cache.Name), Variable: cache.Variable}
 		view.Layers = append(view.Layers, layer)
 	}
-	view.Read = slices.Concat(view.Read, realPaths([]string{answers.GoSources()}))
+	view.Read = slices.Concat(view.Read, config.RealPaths([]string{answers.GoSources()}))
 	view.Replace = maps.Clone(view.Replace)
 	if hosts, err := os.ReadFile(hostsFile); err == nil && plan.Hosts() != "" {
 		view.Replace[config.RealPath(hostsFile)] = plan.Hosts() + string(hosts)

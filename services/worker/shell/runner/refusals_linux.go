@@ -142,8 +142,7 @@ func (r *refusals) onOutput(line, dir string) {
 }
 
 func liesIn(dirs []string, path string) bool {
-	path = config.RealPath(path)
-	return slices.ContainsFunc(dirs, func(dir string) bool { return config.Contains(dir, path) })
+	return config.ContainsAny(dirs, config.RealPath(path))
 }
 
 // isReachable tells what the view shows inside a hidden folder, such as a private workspace, from what it hides.

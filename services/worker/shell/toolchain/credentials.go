@@ -41,7 +41,7 @@ func (m Machine) Credentials() []string {
 	for _, name := range CredentialVariables() {
 		paths = append(paths, filepath.SplitList(m.Env[name])...)
 	}
-	return realPaths(slices.Concat(paths, m.agentsCredentials()))
+	return config.RealPaths(slices.Concat(paths, m.agentsCredentials()))
 }
 
 // CredentialVariables returns the names of the variables that move credentials from their usual places.
@@ -81,5 +81,5 @@ func (m Machine) Settings() []string {
 	for _, tool := range m.otherTools() {
 		paths = append(paths, tool.files...)
 	}
-	return realPaths(paths)
+	return config.RealPaths(paths)
 }

@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"path/filepath"
 	"runtime"
-
-	"github.com/agentshim/agentshim/pkg/config"
 )
 
 // Variables returns the names of the variables that say where toolchains lie and how they are set up. A name that ends in "*" is
@@ -68,15 +66,4 @@ func (m Machine) goEnvFile() string {
 		return cmp.Or(m.Env["GOENV"], m.home("Library/Application Support/go/env"))
 	}
 	return cmp.Or(m.Env["GOENV"], m.config("go/env"))
-}
-
-// realPaths leaves out what is not an absolute path, such as an unset variable's value.
-func realPaths(paths []string) []string {
-	var resolved []string
-	for _, path := range paths {
-		if filepath.IsAbs(path) {
-			resolved = append(resolved, config.RealPath(path))
-		}
-	}
-	return resolved
 }
