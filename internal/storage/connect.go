@@ -57,6 +57,7 @@ func BrokerOptions(settings *config.Settings) broker.Options {
 	return broker.Options{
 		Lease:               settings.Lease.Duration,
 		QueueTime:           settings.QueueTime.Duration,
+		PauseTime:           settings.PauseTime.Duration,
 		WorkerWait:          settings.WorkerWait.Duration,
 		KeepJobs:            settings.KeepJobs.Duration,
 		KeepConversations:   settings.KeepConversations.Duration,

@@ -78,9 +78,9 @@ func (c *Claim) AddBase(ctx context.Context, base job.Base, lineage string) (job
 	return added.Base, nil
 }
 
-// updateRunning is update for a job that has not ended.
+// updateRunning is updatePatiently for a job that has not ended.
 func (c *Claim) updateRunning(ctx context.Context, change func(*txn, *job.Job) error) error {
-	return c.update(ctx, func(t *txn, j *job.Job) error {
+	return c.updatePatiently(ctx, func(t *txn, j *job.Job) error {
 		if !j.State.Leased() {
 			return ErrFenced
 		}

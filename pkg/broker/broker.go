@@ -26,11 +26,13 @@ var ErrNotFound = errors.New("not found")
 
 // Options are the broker's limits. All processes of one deployment should be given the same.
 type Options struct {
-	// Lease is how long a worker may be silent before its job is taken from it. If it is too short, a brief outage
-	// of the store ends turns. If it is too long, the callers of a dead worker wait for nothing.
+	// Lease is how long a worker may be silent before its job is taken from it. If it is too short, a brief delay
+	// moves turns. If it is too long, the callers of a dead worker wait for nothing.
 	Lease time.Duration
 	// QueueTime is how long a job may wait to start.
 	QueueTime time.Duration
+	// PauseTime is how long past its timeout an interrupted turn waits for a worker.
+	PauseTime time.Duration
 	// WorkerWait is how long a job waits while its agent has no worker.
 	WorkerWait time.Duration
 	// KeepJobs is how long a finished job can be read.

@@ -43,7 +43,7 @@ func checkpointKeys(c *job.Conversation) []string {
 	return keys
 }
 
-// stageCheckpoints adds the checkpoint after each turn that ends to the write. A turn that was lost leaves that of the turn before.
+// stageCheckpoints adds the checkpoint after each turn that ends to the write. A turn that was lost leaves that of its last step.
 func (t *txn) stageCheckpoints(write *store.Txn) error {
 	for _, e := range t.jobs {
 		if !isEnding(e) || e.after.Turn == 0 {
@@ -130,7 +130,7 @@ func supersededBytes(previous, next job.Chains) int64 {
 	return total
 }
 
-// goesOnFrom reports whether a chain has an earlier one in it, given that a turn adds at most one pack.
+// goesOnFrom reports whether a chain has an earlier one in it, given that a save adds at most one pack.
 // It decides only when the collector comes and what is counted, never what is deleted.
 func goesOnFrom(earlier, chain job.Chain) bool {
 	isLonger := chain.Packs > earlier.Packs && chain.Stored > earlier.Stored

@@ -1,8 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -34,10 +38,25 @@ func (c *Claim) update(ctx context.Context, change func(*txn, *job.Job) error) e
 	})
 }
 
+// updatePatiently is update that outlasts an outage of the store. It fails only if change does, or once ctx has ended.
+func (c *Claim) updatePatiently(ctx context.Context, change func(*txn, *job.Job) error) error {
+	return retry(ctx, func() error {
+		var refusal error
+		err := c.update(ctx, func(t *txn, j *job.Job) error {
+			refusal = change(t, j)
+			return refusal
+		})
+		if err != nil && (errors.Is(err, ErrFenced) || errors.Is(err, refusal)) {
+			return backoff.Permanent(err)
+		}
+		return err
+	})
+}
+
 // Begin fixes the conversation's workspace, and allows the prompt to be sent. It deletes a conversation that the job replaces.
 // If the job has been asked to stop, Begin returns the cause instead.
 func (c *Claim) Begin(ctx context.Context, workspace job.Workspace) error {
-	err := c.update(ctx, func(t *txn, j *job.Job) error {
+	err := c.updatePatiently(ctx, func(t *txn, j *job.Job) error {
 		if j.State != job.Claimed {
 			return nil
 		}
@@ -73,10 +92,14 @@ func (c *Claim) Renew(ctx context.Context) (stop *job.Error, err error) {
 	return stop, err
 }
 
-// Release gives back a job whose prompt has not been sent, for another worker to run.
+// Release gives back a job that this claim has not given to a CLI, for another worker to run.
 func (c *Claim) Release(ctx context.Context) error {
 	return c.update(ctx, func(t *txn, j *job.Job) error {
-		if j.State.Leased() {
+		switch j.State {
+		case job.Running:
+			t.interrupt(j, cmp.Or(j.Resumption.Cause, job.Drained))
+			t.goOn(j, time.Time{})
+		case job.Claimed:
 			t.takeBack(j)
 		}
 		return nil

@@ -11,7 +11,8 @@ import (
 
 // Sweep makes one pass of RunSweeper's two frequent loops.
 func (b *Broker) Sweep(ctx context.Context) error {
-	return errors.Join(newRescuer(b).rescue(ctx), newCleaner(b).deleteExpired(ctx))
+	rescuer := &rescuer{broker: b, isSettled: func(time.Time) bool { return true }}
+	return errors.Join(rescuer.rescue(ctx), newCleaner(b).deleteExpired(ctx))
 }
 
 // Collector returns a function that makes one pass of a collector of its own, over what is due at that time.

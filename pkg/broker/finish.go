@@ -2,11 +2,8 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -25,6 +22,8 @@ type Outcome struct {
 	Events []job.Event
 	// Checkpoint replaces the conversation's, unless it is nil.
 	Checkpoint *job.Checkpoint
+	// Ran says that this claim has given a CLI the turn, so that the outcome covers all of its steps.
+	Ran bool
 }
 
 // PrepareFinish starts to ask whether a caller is waiting for the outcome. Calling it shortly before Finish saves a round trip.
@@ -59,15 +58,9 @@ func (c *Claim) Finish(ctx context.Context, outcome Outcome) error {
 		outcome.Result.Notes = append(slices.Clone(outcome.Result.Notes), successorNote)
 	}
 	delivered := c.isAwaited(ctx)
-	return retry(ctx, func() error {
-		err := c.update(ctx, func(t *txn, j *job.Job) error {
-			t.finish(j, outcome, delivered)
-			return nil
-		})
-		if errors.Is(err, ErrFenced) {
-			return backoff.Permanent(err)
-		}
-		return err
+	return c.updatePatiently(ctx, func(t *txn, j *job.Job) error {
+		t.finish(j, outcome, delivered)
+		return nil
 	})
 }
 
@@ -76,10 +69,13 @@ func (t *txn) finish(j *job.Job, outcome Outcome, delivered bool) {
 	if j.State.Final() {
 		return // this claim has ended it, since the sweeper would have taken the fencing token away
 	}
+	if j.Step != nil && !outcome.Ran {
+		outcome.Result = t.keepLastStep(j, outcome.Result)
+	}
 	conversation := t.conversation(j.Conversation)
 	if conversation != nil && outcome.Checkpoint != nil && j.Replacement == nil {
 		if holdsBases(j, conversation, *outcome.Checkpoint) {
-			t.setCheckpoint(conversation, *outcome.Checkpoint)
+			t.setCheckpointAfter(j, conversation, *outcome.Checkpoint)
 		} else {
 			conversation.Checkpoint.Revision = job.NewToken() // the worker's copy holds a turn that did not count
 			outcome.Result.Error = errBaseNotHeld

@@ -43,6 +43,7 @@ func setUp(t *testing.T, adjustments ...func(*broker.Options)) *fixture {
 	t.Cleanup(func() { testenv.Must(t, s.Close()) })
 	f := &fixture{t: t, store: s, bus: testenv.Bus(t), options: broker.Options{
 		Lease:               time.Minute,
+		PauseTime:           time.Hour,
 		QueueTime:           time.Hour,
 		WorkerWait:          time.Hour,
 		KeepJobs:            time.Hour,
@@ -68,11 +69,11 @@ func (f *fixture) brokerOn(s store.Store) *broker.Broker {
 	return broker.New(&shared, f.options)
 }
 
-// submission is a turn from a caller with three slots.
+// submission is a turn from a caller with three slots. It ends with its worker.
 func submission(conversationID, prompt string) broker.Submission {
 	return broker.Submission{
 		Conversation: job.Address{Caller: "caller", Agent: "agent", ID: conversationID},
-		Request:      job.Request{Kind: job.KindTurn, Prompt: job.TextPrompt(prompt)},
+		Request:      job.Request{Kind: job.KindTurn, Prompt: job.TextPrompt(prompt), OnWorkerLost: job.FailTurn},
 		Slots:        3,
 	}
 }

@@ -134,7 +134,7 @@ func (l *holderList) waitingHolder(j *job.Job, c *job.Conversation) *holder {
 	}
 	if l.broker.isPinned(c) {
 		h.pinnedTo = []string{c.LastWorker, j.Successor}
-	} else if c.Checkpoint.Unsaved {
+	} else if isUnsaved(j, c) {
 		h.unsavedOn = c.LastWorker
 	}
 	return h

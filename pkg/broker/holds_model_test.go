@@ -209,7 +209,7 @@ func (m *holdsModel) goOn(ctx context.Context) {
 // loseWorker takes a job from a worker as the rescuer would. The worker does not learn of that.
 func (m *holdsModel) loseWorker(ctx context.Context) {
 	if len(m.idle) > 0 {
-		_ = pickFrom(m, m.idle).Release(ctx)
+		_ = m.TakeBack(ctx, pickFrom(m, m.idle).Job.ID)
 	}
 }
 

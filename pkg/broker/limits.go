@@ -45,7 +45,10 @@ func (t *txn) countJob(write *store.Txn, j *job.Job, sign int64) {
 
 // storedSize is what a job counts against its caller's storage quota.
 func storedSize(j *job.Job) int64 {
-	size := j.Request.Prompt.Size() + j.Result.Output.Size() + j.Result.Events.Size()
+	size := j.Request.Prompt.Size() + j.Result.Output.Size()
+	for _, events := range j.Result.EventTexts() {
+		size += events.Size()
+	}
 	if ownsChanges(j) {
 		changes := j.Result.Changes
 		size += max(changes.Stored, changes.Head.Size) // a change set of format 1 lies wholly in its head

@@ -72,7 +72,7 @@ func (o *Offer) claim(ctx context.Context, worker Worker, warm bool, admit func(
 		}
 		c := t.conversationFor(j)
 		if j.State == job.Dispatched && o.broker.mayClaim(j, c, worker.ID) {
-			if refusal := t.checkTokens(j); refusal != nil {
+			if refusal := t.checkTokens(j); refusal != nil && !j.HasBegun() {
 				t.fail(j, refusal)
 				return nil
 			}
@@ -103,7 +103,7 @@ func (o *Offer) claim(ctx context.Context, worker Worker, warm bool, admit func(
 
 // isCurrent reports whether a CLI that suited the offer still suits the job and its conversation.
 func (o *Offer) isCurrent(j *job.Job, c *job.Conversation) bool {
-	return j.UID == o.Job.UID && j.Replacement == nil &&
+	return j.UID == o.Job.UID && j.Replacement == nil && !j.HasBegun() &&
 		c.UID == o.Conversation.UID && c.Checkpoint.Revision == o.Conversation.Checkpoint.Revision
 }
 

@@ -90,7 +90,7 @@ func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Conversation) (err
 	if preferred := cmp.Or(j.Successor, c.LastWorker); preferred != "" {
 		// An unsaved turn is whole only on the worker that ran it, so that worker is worth waiting for while it lives.
 		direct := work
-		direct.Pinned = work.Pinned || c.Checkpoint.Unsaved
+		direct.Pinned = work.Pinned || isUnsaved(j, c)
 		if taken, _ := b.bus.SendToWorker(ctx, preferred, bus.WorkerMessage{Work: &direct}); taken || work.Pinned {
 			return nil
 		}
@@ -104,6 +104,14 @@ func (b *Broker) send(ctx context.Context, j *job.Job, c *job.Conversation) (err
 		return nil
 	}
 	return b.bus.Enqueue(ctx, work)
+}
+
+// isUnsaved reports whether a job goes on from work that only its conversation's last worker has.
+func isUnsaved(j *job.Job, c *job.Conversation) bool {
+	if j.Step != nil && j.Step.Checkpoint != nil {
+		return j.Step.Checkpoint.Unsaved
+	}
+	return c.Checkpoint.Unsaved
 }
 
 // firstRepo returns the first repository of a job's workspace, or "" if it has none.

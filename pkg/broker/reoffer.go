@@ -60,7 +60,7 @@ func (t *txn) reoffer(j *job.Job, found availability) {
 	}
 	j.UnservedSince = t.broker.unservedSince(j)
 	switch {
-	case found.successor != "":
+	case found.successor != "", j.HasBegun(): // a turn's work is worth the wait for a new worker
 		t.dispatch(j)
 	case found.overdue:
 		t.fail(j, found.failure)

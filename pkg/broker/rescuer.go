@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
 )
@@ -13,28 +12,15 @@ import (
 // rescuer moves on the unfinished jobs that are overdue: their worker has died, their message was lost, or they have waited too long.
 type rescuer struct {
 	broker *Broker
-	// storeUpSince is when the store's last outage ended, as far as this process knows.
-	storeUpSince time.Time
-}
-
-func newRescuer(b *Broker) *rescuer { return &rescuer{broker: b, storeUpSince: time.Now()} }
-
-// rescueUnlessStoreWasAway skips its pass just after an outage of the store, to give the workers time to renew their leases.
-func (r *rescuer) rescueUnlessStoreWasAway(ctx context.Context) error {
-	grace := r.broker.options.Lease / 2
-	asked := time.Now()
-	_, err := r.broker.store.Get(ctx, backend.IDKey)
-	if err != nil || time.Since(asked) > grace {
-		r.storeUpSince = time.Now()
-	}
-	if time.Since(r.storeUpSince) < grace {
-		return nil
-	}
-	return r.rescue(ctx)
+	// isSettled is as in contact. Nothing is rescued while it is false.
+	isSettled func(now time.Time) bool
 }
 
 // rescue makes one pass.
 func (r *rescuer) rescue(ctx context.Context) error {
+	if !r.isSettled(time.Now()) {
+		return nil
+	}
 	b := r.broker
 	reofferer := newReofferer(b)
 	overdueErr := r.eachPossiblyOverdue(ctx, func(j *job.Job) error {
@@ -72,7 +58,7 @@ func isOverdue(j *job.Job, now time.Time) bool {
 }
 
 func (b *Broker) hasWaitedTooLong(j *job.Job, now time.Time) bool {
-	return now.Sub(j.AcceptedAt) >= b.options.QueueTime
+	return !now.Before(b.waitDeadline(j))
 }
 
 // eachPossiblyOverdue visits the jobs that are due. Finished jobs wait for their deletion in the same index,
@@ -101,11 +87,14 @@ func (r *rescuer) rescueJob(ctx context.Context, id string) error {
 		switch {
 		case !isOverdue(j, t.now):
 			// Its worker has renewed it, or another sweeper was first.
+		case !r.isSettled(t.now):
+			// This process has slept since the pass began.
 		case j.State.Leased():
 			t.takeBack(j)
 		case b.hasWaitedTooLong(j, t.now):
-			t.fail(j, job.Errorf(job.Busy, "the job waited %v without starting (SHIM_QUEUE_S): send it again, or add workers",
-				b.options.QueueTime))
+			t.fail(j, b.waitedTooLong(j))
+		case j.State == job.Deferred:
+			t.dispatch(j)
 		case j.State != job.Dispatched:
 			t.wait(j, j.State) // it was accepted under a shorter limit
 		}

@@ -14,10 +14,12 @@ const retentionInterval = 6 * time.Hour
 // Rescuing jobs has a loop of its own, since deleting can take long.
 func (b *Broker) RunSweeper(ctx context.Context) {
 	interval := b.options.Lease / 10
-	rescuer := newRescuer(b)
+	contact := &contact{broker: b}
+	rescuer := &rescuer{broker: b, isSettled: contact.isSettled}
 	cleaner := newCleaner(b)
 	var loops sync.WaitGroup
-	loops.Go(func() { repeat(ctx, interval, rescuer.rescueUnlessStoreWasAway) })
+	loops.Go(func() { repeat(ctx, interval, contact.check) })
+	loops.Go(func() { repeat(ctx, interval, rescuer.rescue) })
 	loops.Go(func() { repeat(ctx, interval, cleaner.deleteExpired) })
 	loops.Go(func() { repeat(ctx, retentionInterval, cleaner.deleteOldRecords) })
 	loops.Wait()

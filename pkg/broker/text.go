@@ -78,5 +78,5 @@ func mayOwnTexts(j *job.Job) bool {
 	hasLongText := isLong(j.Request.Prompt) || j.Result.Output.Blob != nil || j.Result.Events.Blob != nil
 	// A worker that lost the job may have stored an answer that the record does not name.
 	wasTakenBack := j.Claims > 0 && j.FencingToken == ""
-	return hasLongText || wasTakenBack || ownsChanges(j)
+	return hasLongText || wasTakenBack || j.Resumption.Cause != "" || ownsChanges(j)
 }

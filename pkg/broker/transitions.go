@@ -7,7 +7,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// This file has every change of a job's state. docs/architecture.md draws them.
+// This file and steps.go have every change of a job's state. docs/architecture.md draws them.
 
 // maxClaims bounds how often a job is claimed. One that keeps losing its worker before it begins is probably what kills them.
 const maxClaims = 5
@@ -15,7 +15,7 @@ const maxClaims = 5
 // wait leaves a job queued or parked until its time in the queue is up.
 func (t *txn) wait(j *job.Job, state job.State) {
 	j.State = state
-	j.Due = j.AcceptedAt.Add(t.broker.options.QueueTime)
+	j.Due = t.broker.waitDeadline(j)
 }
 
 // dispatch offers the first job of a conversation to the workers, or parks it if its caller has no free slot.
@@ -57,34 +57,33 @@ func noteRepos(j *job.Job, c *job.Conversation) {
 	}
 }
 
-// begin marks the point from which the prompt may have reached a CLI.
+// begin marks the point from which the prompt may have reached a CLI, or from which an interrupted turn may have gone on.
 func (t *txn) begin(j *job.Job, c *job.Conversation) {
-	c.Turns++
 	c.LastWorker = j.Worker
 	j.State = job.Running
+	j.Resumable = true
+	if j.HasBegun() {
+		j.Resumption.Count++
+		return
+	}
+	c.Turns++
 	j.StartedAt = t.now
 	j.Turn = c.Turns
 }
 
-// takeBack takes a job from its worker. A job that has not begun goes to another worker.
-// A job that has begun is never run again, because a turn costs money and edits files.
+// takeBack takes a job from its worker, for another to run. A turn that has begun goes on from its last step.
 func (t *txn) takeBack(j *job.Job) {
-	begun := j.State == job.Running
+	if j.State == job.Running {
+		t.takeBackTurn(j)
+		return
+	}
 	j.FencingToken = ""
-	j.HeldBases = nil
-	if c := t.conversation(j.Conversation); c != nil && begun {
-		t.collectLostTurn(c)
-		c.Checkpoint.Revision = job.NewToken() // the worker's copy now holds a turn that did not count
-		if c.Workspace.Directory != "" && c.Checkpoint.History.UnreportedWork == nil {
-			c.Checkpoint.History.UnreportedWork = &job.LostWork{} // the user's folder keeps what that turn did
-		}
+	if !j.HasBegun() {
+		j.HeldBases = nil
 	}
 	switch {
 	case j.Stop != nil:
 		t.fail(j, j.Stop)
-	case begun:
-		t.fail(j, job.Errorf(job.WorkerLost,
-			"the worker vanished during this turn, which is not run again; the conversation goes on from the turn before"))
 	case j.Claims >= maxClaims:
 		t.fail(j, job.Errorf(job.WorkerLost,
 			"%d workers vanished while they prepared this turn: see their logs and memory limits", j.Claims))
@@ -104,9 +103,13 @@ func (t *txn) stop(j *job.Job, cause *job.Error) {
 	}
 }
 
-// fail ends a job that has nothing to show.
+// fail ends a job that has nothing to show but the steps that it has saved.
 func (t *txn) fail(j *job.Job, cause *job.Error) {
-	t.end(j, job.Failed, job.Result{Error: cause})
+	result := job.Result{Error: cause}
+	if j.Step != nil {
+		result = t.keepLastStep(j, result)
+	}
+	t.end(j, job.Failed, result)
 }
 
 // end gives a job its one outcome, and lets the next job of its conversation move up.
@@ -118,6 +121,7 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	j.Due = t.now.Add(t.broker.options.KeepJobs)
 
 	c := t.conversation(j.Conversation)
+	t.dropStep(j, c)
 	if c == nil {
 		return
 	}

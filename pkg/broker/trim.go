@@ -19,8 +19,8 @@ import (
 type listings struct {
 	byOwner map[string]blob.Listing
 	madeAt  time.Time
-	// fencingToken is that of the claim under which a worker may have been storing some of them, or "".
-	fencingToken string
+	// jobUID is that of the job whose worker may have been storing some of them, or "".
+	jobUID string
 }
 
 func (b *Broker) list(ctx context.Context, owners []string) (listings, error) {
@@ -137,19 +137,30 @@ func (c *collector) listBetweenTurns(ctx context.Context, uid string) (listings,
 	if conversation == nil {
 		return listings{}, orNotNow(t.readErr)
 	}
-	running := t.fencingToken(conversation)
+	running := t.jobUnderWay(conversation)
 	if t.readErr != nil {
 		return listings{}, t.readErr
 	}
 	if !wasWaiting {
-		listed.fencingToken = running
+		listed.jobUID = running
 	}
-	if running != "" && running == listed.fencingToken {
+	if running != "" && running == listed.jobUID {
 		c.waiting.Add(uid, listed)
 		return listings{}, errNotNow
 	}
 	c.waiting.Remove(uid)
 	return listed, nil
+}
+
+// jobUnderWay returns the UID of a conversation's job if a worker holds that, or if it has saved a step. Otherwise it returns "".
+func (t *txn) jobUnderWay(c *job.Conversation) string {
+	if len(c.Jobs) == 0 {
+		return ""
+	}
+	if j := t.job(c.Jobs[0]); j != nil && (j.State.Leased() || j.Step != nil) {
+		return j.UID
+	}
+	return ""
 }
 
 // fencingToken returns that of the claim on a conversation's job, or "" if no worker holds one.

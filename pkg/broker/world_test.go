@@ -94,7 +94,7 @@ func address(id string) job.Address { return job.Address{Caller: "caller", Agent
 
 // message has no prompt, so that its job counts nothing against the quota.
 func message(id string) broker.Submission {
-	return broker.Submission{Conversation: address(id), Request: job.Request{Kind: job.KindTurn}}
+	return broker.Submission{Conversation: address(id), Request: job.Request{Kind: job.KindTurn, OnWorkerLost: job.FailTurn}}
 }
 
 func forkOf(source, id string) broker.Submission {

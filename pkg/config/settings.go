@@ -174,10 +174,10 @@ type Settings struct {
 	// RetryTime is how long a CLI may retry a failing model request. If it is too low, a brief outage fails turns. If it is too
 	// high, callers learn of a lasting one late.
 	RetryTime Seconds `env:"SHIM_RETRY_S" envDefault:"45"`
-	// Drain is how long a stopping worker lets its turns run. If it is too low, each deploy interrupts turns. If it is longer than
-	// the platform waits, the worker is killed before it has saved them.
+	// Drain is how long a stopping worker waits for its turns' next steps. If it is too low, each deploy cuts commands off.
+	// If it is longer than the platform waits, the worker is killed before it has saved them.
 	Drain Seconds `env:"SHIM_DRAIN_S" envDefault:"20"`
-	// Lease is how long a worker may be silent before it loses its job. If it is too low, a short pause ends a healthy turn.
+	// Lease is how long a worker may be silent before it loses its job. If it is too low, a short pause moves a healthy turn.
 	// If it is too high, a dead worker's conversations are blocked for that long.
 	Lease Seconds `env:"SHIM_LEASE_S" envDefault:"10"`
 
@@ -251,6 +251,9 @@ type Limits struct {
 	// QueueTime is how long a job may wait for its turn. If it is too low, jobs behind a long one fail as busy. If it is too high,
 	// jobs run long after their callers have given up.
 	QueueTime Seconds `env:"SHIM_QUEUE_S" envDefault:"21600"`
+	// PauseTime is how long a turn may be paused or between workers, in all. If it is too low, a laptop's night of sleep ends turns.
+	// If it is too high, a turn goes on long after its caller has given up.
+	PauseTime Seconds `env:"SHIM_PAUSE_S" envDefault:"86400"`
 	// WorkerWait is how long a job waits while its agent has no worker. If it is too low, jobs fail during a restart or a
 	// scale-up from zero. If it is too high, callers learn of an outage late.
 	WorkerWait Seconds `env:"SHIM_WORKER_WAIT_S" envDefault:"30"`

@@ -22,6 +22,8 @@ const (
 	EventUsage      EventKind = "usage"
 	EventRetry      EventKind = "retry"
 	EventDenial     EventKind = "denial"
+	// EventResumed says that the turn goes on in another process. Its text says why.
+	EventResumed EventKind = "resumed"
 	// EventCut says that the turn's later events were too many to keep.
 	EventCut EventKind = "cut"
 )
@@ -29,7 +31,7 @@ const (
 // Event is something that happened during a turn. Users read events in their JSON form.
 type Event struct {
 	Kind EventKind `json:"kind"`
-	// AtMS is when it happened, in milliseconds since the prompt was sent.
+	// AtMS is when it happened, in milliseconds since the prompt was sent. The time that the turn was interrupted counts too.
 	AtMS int64 `json:"atMs"`
 	// Text is a piece of the answer or of a thought, the subject of a tool call, or the cause of a retry.
 	Text string `json:"text,omitempty"`
@@ -55,7 +57,7 @@ func (e Event) Activity() string {
 	switch e.Kind {
 	case EventText:
 		return "writing"
-	case EventThought, EventToolResult:
+	case EventThought, EventToolResult, EventResumed:
 		return "thinking"
 	case EventToolCall:
 		return OneLine(e.Tool+": "+e.Text, maxActivityChars)
@@ -89,7 +91,7 @@ func AgentText(events []Event) string {
 	interrupted := false
 	for _, event := range events {
 		switch event.Kind {
-		case EventToolCall, EventRetry:
+		case EventToolCall, EventRetry, EventResumed:
 			interrupted = true
 		case EventText:
 			if interrupted && text.Len() > 0 {

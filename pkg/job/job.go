@@ -20,7 +20,8 @@ const (
 	Parked     State = "parked"     // first in its conversation, waiting for one of its caller's slots
 	Dispatched State = "dispatched" // holds a slot and was offered to the workers
 	Claimed    State = "claimed"    // a worker is getting its CLI ready; another may still take over
-	Running    State = "running"    // the prompt may have reached the CLI, so it is never sent again
+	Running    State = "running"    // the prompt may have reached the CLI, so the turn never starts over
+	Deferred   State = "deferred"   // the turn has begun, and waits for its due time without a slot
 	Completed  State = "completed"
 	Failed     State = "failed"
 	TimedOut   State = "timeout"
@@ -81,24 +82,36 @@ type Job struct {
 	WorkerName string `json:"workerName,omitempty"`
 	// FencingToken is drawn at random for each claim. A worker may write the job only while this is its token.
 	FencingToken string `json:"fence,omitempty"`
-	// Claims counts how often the job has been claimed.
+	// Claims counts how often the job has been claimed. An interruption sets it back to 1.
 	Claims int `json:"claims,omitempty"`
-	// HeldBases are the owners of the bases that the job's worker has found or is storing. They are kept while the claim lasts.
+	// HeldBases are the owners of the bases that the job's workers have found or are storing. They are kept until the turn ends.
 	HeldBases []string `json:"heldBases,omitempty"`
 	// Stop, once set, asks the worker to end the job with this error.
 	Stop *Error `json:"stop,omitempty"`
 
 	AcceptedAt time.Time `json:"acceptedAt"`
-	// StartedAt is when the job became Running.
+	// StartedAt is when the job first became Running.
 	StartedAt time.Time `json:"begunAt,omitzero"`
 	EndedAt   time.Time `json:"endedAt,omitzero"`
 	// Turn is the job's number among the turns of its conversation, from 1. It is 0 until the turn begins.
 	Turn int `json:"turn,omitempty"`
+	// Resumable says that the job's worker stores its steps. The first release's do not, so their turns cannot go on elsewhere.
+	Resumable bool `json:"resumable,omitempty"`
+	// Step is how far the turn has come. It is nil until a tool is called or the turn is interrupted, and once the job has ended.
+	Step       *Step      `json:"step,omitempty"`
+	Resumption Resumption `json:"resumption,omitzero"`
+
 	// Result is set when the job ends.
 	Result Result `json:"result,omitzero"`
 
 	Unknown UnknownFields `json:"-"`
 }
+
+// HasBegun reports whether the job has been Running, whatever its state is now.
+func (j *Job) HasBegun() bool { return !j.StartedAt.IsZero() }
+
+// IsInterrupted reports whether the turn has begun, and has no process now.
+func (j *Job) IsInterrupted() bool { return j.HasBegun() && j.State != Running && !j.State.Final() }
 
 // RequestID returns the caller's name for the request, or else one that begins with the job's ID.
 func (j *Job) RequestID() string {

@@ -53,6 +53,8 @@ type Request struct {
 	Permission Permission `json:"permission"`
 	// Timeout is how long the job may run.
 	Timeout time.Duration `json:"timeout"`
+	// OnWorkerLost is empty unless it is FailTurn.
+	OnWorkerLost OnWorkerLost `json:"onWorkerLost,omitempty"`
 
 	// Directory is a folder of the user's to work in, if the caller named one.
 	Directory string `json:"directory,omitempty"`
@@ -75,6 +77,10 @@ type Request struct {
 
 // Repos returns the repositories that the caller named.
 func (r Request) Repos() []Source { return oneOrSeveral(r.Source, r.Sources) }
+
+// OutlivesWorker reports whether the turn goes on after its worker has been lost in the middle of a step.
+// A local client's environment is lost with the engine.
+func (r Request) OutlivesWorker() bool { return r.OnWorkerLost != FailTurn && r.Client.Profile == "" }
 
 // Review holds the options of a review.
 type Review struct {

@@ -8,6 +8,8 @@ type Result struct {
 	Output Text `json:"output,omitzero"`
 	// Events are the job's events, as EncodeEvents writes them.
 	Events Text `json:"events,omitzero"`
+	// EventParts takes the place of Events if the turn was interrupted, and no worker ended it.
+	EventParts []Text `json:"eventParts,omitempty"`
 	// PID is the process ID of the CLI.
 	PID int `json:"pid,omitempty"`
 	// Directory is the folder of the user's in which the CLI ran. It is empty for a private workspace.
@@ -26,6 +28,14 @@ type Result struct {
 	Changes *Changes `json:"changes,omitempty"`
 	// Notes say what else the caller must know, such as that the answer was cut.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// EventTexts returns the job's events in order.
+func (r Result) EventTexts() []Text {
+	if len(r.EventParts) > 0 {
+		return r.EventParts
+	}
+	return []Text{r.Events}
 }
 
 // Changes is what a turn did to its files.

@@ -39,23 +39,24 @@ type hashedRequest struct {
 	OneShot bool       `json:"oneShot,omitempty"`
 	Client  job.Client `json:"client,omitzero"`
 	// Prompt and PromptChars are always zero.
-	Prompt         job.Text       `json:"prompt"`
-	PromptChars    int            `json:"promptChars"`
-	Model          string         `json:"model,omitempty"`
-	Effort         string         `json:"effort,omitempty"`
-	Permission     job.Permission `json:"permission"`
-	Directory      string         `json:"directory,omitempty"`
-	Source         job.Source     `json:"source,omitzero"`
-	Access         job.RepoAccess `json:"access,omitzero"`
-	NeedsIsolation bool           `json:"needsWall,omitempty"`
-	Schema         string         `json:"schema,omitempty"`
-	Review         *job.Review    `json:"review,omitempty"`
-	Push           *job.Push      `json:"push,omitempty"`
-	Timeout        time.Duration  `json:"timeout"`
-	Parts          job.Prompt     `json:"parts,omitempty"`
-	Sources        []job.Source   `json:"sources,omitempty"`
-	Isolate        bool           `json:"isolate,omitempty"`
-	Apply          *job.Apply     `json:"apply,omitempty"`
+	Prompt         job.Text         `json:"prompt"`
+	PromptChars    int              `json:"promptChars"`
+	Model          string           `json:"model,omitempty"`
+	Effort         string           `json:"effort,omitempty"`
+	Permission     job.Permission   `json:"permission"`
+	Directory      string           `json:"directory,omitempty"`
+	Source         job.Source       `json:"source,omitzero"`
+	Access         job.RepoAccess   `json:"access,omitzero"`
+	NeedsIsolation bool             `json:"needsWall,omitempty"`
+	Schema         string           `json:"schema,omitempty"`
+	Review         *job.Review      `json:"review,omitempty"`
+	Push           *job.Push        `json:"push,omitempty"`
+	Timeout        time.Duration    `json:"timeout"`
+	Parts          job.Prompt       `json:"parts,omitempty"`
+	Sources        []job.Source     `json:"sources,omitempty"`
+	Isolate        bool             `json:"isolate,omitempty"`
+	Apply          *job.Apply       `json:"apply,omitempty"`
+	OnWorkerLost   job.OnWorkerLost `json:"onWorkerLost,omitempty"`
 }
 
 func newHashedRequest(request job.Request) hashedRequest {
@@ -81,5 +82,6 @@ func newHashedRequest(request job.Request) hashedRequest {
 		Sources:        request.Sources,
 		Isolate:        request.Isolate,
 		Apply:          request.Apply,
+		OnWorkerLost:   request.OnWorkerLost,
 	}
 }

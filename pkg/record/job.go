@@ -59,6 +59,8 @@ func decodeJob(payload []byte) (job.Job, error) {
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
 	switch {
+	case j.IsInterrupted() || !j.State.Final() && choosesRecovery(j.Request):
+		return formatSteps
 	case usesCopy(j.Request) || j.Result.Origin != "":
 		return formatCopies
 	case j.Replacement != nil && conversationFormat(j.Replacement) == formatCopies:
@@ -82,8 +84,10 @@ func jobFormat(j *job.Job) int {
 
 // NeedsNewerRelease reports whether the first release cannot read a job with that request, even while the job waits behind another.
 func NeedsNewerRelease(request job.Request) bool {
-	return usesCopy(request) || namesSeveralRepos(request)
+	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request)
 }
+
+func choosesRecovery(request job.Request) bool { return request.OnWorkerLost != "" }
 
 func usesCopy(request job.Request) bool { return request.Isolate || request.Apply != nil }
 

@@ -33,8 +33,11 @@ const (
 	// formatCopies is a record about a copy of a user's folder, or a job that applies changes. An older worker would
 	// run the agent in the folder itself. It is also a conversation that works in a subfolder, which an older process would forget.
 	formatCopies = 5
+	// formatSteps is an unfinished job that was interrupted, or that says what an interruption is to do.
+	// An older worker would send the prompt again, and an older gateway would forget that choice.
+	formatSteps = 6
 
-	newestFormat = formatCopies
+	newestFormat = formatSteps
 )
 
 const headerStart = `{"format":`
