@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
 )
 
 const askHelp = `Ask one agent, or several at once. Ctrl-C stops the job.
@@ -100,6 +101,8 @@ func addRunFlags(cmd *cobra.Command, options *api.RunOptions, repos *[]string, t
 	flags.StringArrayVar(repos, "repos", nil, "clone a repository into a folder, as [PATH=]URL[#REF]; repeat it for each one")
 	flags.DurationVar(timeout, "timeout", 0, "stop the turn after this long, such as 10m")
 	flags.StringVar(&options.RequestID, "request-id", "", "name the request, so that a rerun joins the first run's job")
+	flags.StringVar(&options.OnWorkerLost, "on-worker-lost", "", "if the turn's worker crashes: continue or fail (default continue)")
+	completeFlag(cmd, "on-worker-lost", string(job.ContinueTurn), string(job.FailTurn))
 	completeFlag(cmd, "effort", "minimal", "low", "medium", "high", "xhigh")
 }
 

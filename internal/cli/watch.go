@@ -132,6 +132,9 @@ func (v *view) printNotes(stderr *output, turn api.Turn) {
 	if len(turn.ChangedFiles) > 0 && turn.CopyOf != "" && !v.asJSON {
 		stderr.notef("%s worked in a copy of %s; take its changes with `agentshim jobs apply %s`", turn.Agent, turn.CopyOf, turn.JobID)
 	}
+	if turn.Resumed > 0 && v.showsProgress() {
+		stderr.notef("%s, job %s: interruptions that the turn went on after: %d", turn.Agent, turn.JobID, turn.Resumed)
+	}
 	if turn.Hint != "" && !v.asJSON {
 		stderr.notef("%s: %s", turn.Agent, turn.Hint)
 	}
@@ -178,6 +181,8 @@ func (p *progressPrinter) printUpdate(update api.JobUpdate) {
 			p.printText(event.Text)
 		case job.EventToolCall, job.EventDenial, job.EventRetry:
 			p.printActivity(update.Job.Agent, event.Activity())
+		case job.EventResumed:
+			p.printActivity(update.Job.Agent, "resumed: "+event.Text)
 		}
 	}
 }

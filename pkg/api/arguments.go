@@ -27,6 +27,8 @@ type RunOptions struct {
 	WaitS *float64 `json:"wait_s,omitempty" jsonschema:"Return a jobId after this many seconds; the job goes on. Default: no limit."`
 
 	RequestID string `json:"request_id,omitempty" jsonschema:"A retry with this id joins the first job."`
+
+	OnWorkerLost string `json:"on_worker_lost,omitempty" enum:"continue,fail" jsonschema:"If its worker crashes. Default: continue."`
 }
 
 // Repo is an entry of repos. Its fields have no descriptions, since five tools would repeat them.

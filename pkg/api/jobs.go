@@ -44,6 +44,8 @@ type Turn struct {
 	TraceID    string `json:"traceId,omitempty"`
 	// Joined says that the call was a retry, and got the first call's job.
 	Joined bool `json:"joined,omitempty"`
+	// Resumed is how often the turn went on in another process.
+	Resumed int `json:"resumed,omitempty"`
 }
 
 // Handle is what a caller needs to come back for a job.
@@ -86,6 +88,8 @@ type JobStatus struct {
 	TraceID       string       `json:"traceId,omitempty"`
 	// Activity says what an unfinished job is doing or waiting for.
 	Activity string `json:"activity,omitempty"`
+	// Resumed is how often the turn has gone on in another process.
+	Resumed int `json:"resumed,omitempty"`
 }
 
 // WaitedJobs is the result of wait_for_jobs.

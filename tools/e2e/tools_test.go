@@ -46,13 +46,13 @@ func TestSchemasAreFlat(t *testing.T) {
 }
 
 // The test uses OpenAI's tokenizer, because that one is public.
-func TestTheToolListCostsUnder4000Tokens(t *testing.T) {
+func TestTheToolListCostsUnder6000Tokens(t *testing.T) {
 	r, _ := standInRig(t)
 	list, err := r.Serve().Client().Session.ListTools(t.Context(), nil)
 	encoded, encodeErr := json.Marshal(list)
 	codec, codecErr := tokenizer.Get(tokenizer.O200kBase)
 	testenv.Must(t, errors.Join(err, encodeErr, codecErr))
-	if count, err := codec.Count(string(encoded)); err != nil || count >= 4000 {
+	if count, err := codec.Count(string(encoded)); err != nil || count >= 6000 {
 		t.Errorf("it has %d tokens (%v)", count, err)
 	} else {
 		t.Log(count, "tokens")

@@ -134,7 +134,7 @@ func stateOf(j *job.Job) sdk.TaskState {
 		return sdk.TaskStateCanceled
 	case j.State.Final():
 		return sdk.TaskStateFailed
-	case j.State.Leased():
+	case j.State.Leased() || j.HasBegun():
 		return sdk.TaskStateWorking
 	default:
 		return sdk.TaskStateSubmitted

@@ -44,6 +44,7 @@ func New(t testing.TB) *Deployment {
 		Lease:               time.Minute,
 		QueueTime:           time.Hour,
 		WorkerWait:          time.Hour,
+		PauseTime:           time.Hour,
 		KeepJobs:            time.Hour,
 		ConversationJobs:    10,
 		CallerJobs:          100,
@@ -96,6 +97,17 @@ func (d *Deployment) finish(ctx context.Context, j *job.Job, outcome broker.Outc
 		return err
 	}
 	return claim.Finish(ctx, outcome)
+}
+
+// Begin does a worker's part up to the prompt: it claims a dispatched job, and begins or resumes its turn in a private workspace.
+func (d *Deployment) Begin(j *job.Job) *broker.Claim {
+	d.t.Helper()
+	offer, err := d.Broker.Inspect(d.t.Context(), bus.Work{JobID: j.ID, Conversation: j.Conversation})
+	must(d.t, err)
+	claim, err := offer.Claim(d.t.Context(), "worker", false)
+	must(d.t, err)
+	must(d.t, claim.Begin(d.t.Context(), job.Workspace{Private: true}))
+	return claim
 }
 
 // FinishNext finishes the next job that is accepted, while the test waits in the call that starts it.

@@ -55,13 +55,16 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 	request.Isolate = wantsCopy && len(request.Repos()) == 0 // a clone is private already
 	timeout, timeoutErr := timeoutOf(conn.Settings, request, options.TimeoutS)
 	outputSchema, schemaErr := parseSchema(options.OutputSchema)
+	onWorkerLost, onWorkerLostErr := parseOnWorkerLost(options.OnWorkerLost)
 	request.Timeout = timeout
 	request.Schema = outputSchema
+	request.OnWorkerLost = onWorkerLost
 	return request, errors.Join(
 		checkModel(request),
 		checkDirectory(request.Directory),
 		timeoutErr,
 		schemaErr,
+		onWorkerLostErr,
 		limitsOf(options).Check(),
 		checkID(conn.Settings, "request_id", request.ID),
 		sourcesErr,
@@ -112,6 +115,15 @@ func parseSchema(given json.RawMessage) (string, error) {
 	var compact bytes.Buffer
 	err := json.Compact(&compact, []byte(text))
 	return compact.String(), err
+}
+
+// parseOnWorkerLost leaves the default out, so that a call which names it is the same as one which does not.
+func parseOnWorkerLost(given string) (job.OnWorkerLost, error) {
+	choice, err := parseChoice("on_worker_lost", given, string(job.ContinueTurn), string(job.FailTurn))
+	if choice == string(job.FailTurn) {
+		return job.FailTurn, nil
+	}
+	return "", err
 }
 
 func checkModel(request job.Request) error {

@@ -183,6 +183,7 @@ func turnOf(j *job.Job, page api.TextPage) api.Turn {
 		Hint:         hintOf(j, next),
 		NextOffset:   next,
 		TraceID:      traceIDOf(j),
+		Resumed:      j.Resumption.Count,
 	}
 	if !j.State.Final() {
 		turn.State = api.StatusRunning

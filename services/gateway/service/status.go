@@ -21,7 +21,7 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		Agent:         j.Conversation.Agent,
 		JobID:         j.ID,
 		RequestID:     j.RequestID(),
-		Status:        statusName(j.State),
+		Status:        statusName(j),
 		Model:         conn.Settings.ModelOf(j),
 		SpawnedAt:     job.Timestamp(j.AcceptedAt),
 		PID:           cmp.Or(j.Result.PID, progress.PID),
@@ -37,6 +37,7 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		Denied:        j.Result.Denied,
 		TraceID:       traceIDOf(j),
 		Activity:      Activity(j, progress),
+		Resumed:       j.Resumption.Count,
 	}
 	if j.Conversation.Caller != conn.Caller.ID {
 		status.Caller = j.CallerName
@@ -66,10 +67,13 @@ func reposOf(j *job.Job) []string {
 	return shown
 }
 
-// statusName folds the states before running into one.
-func statusName(state job.State) string {
-	if state.Final() || state == job.Running {
-		return string(state)
+// statusName folds the states of an unfinished job into two. A turn that has begun is running, even between two workers.
+func statusName(j *job.Job) string {
+	switch {
+	case j.State.Final():
+		return string(j.State)
+	case j.State == job.Running || j.HasBegun():
+		return api.StatusRunning
 	}
 	return api.StatusSpawned
 }
@@ -88,6 +92,9 @@ func ErrorText(j *job.Job) string {
 
 // Activity says in a few words what a job is doing or waiting for. It is empty once the job has ended.
 func Activity(j *job.Job, progress job.Progress) string {
+	if j.IsInterrupted() {
+		return activityBetweenWorkers(j)
+	}
 	switch j.State {
 	case job.Queued:
 		return "waiting for the conversation's earlier turns"
@@ -99,6 +106,18 @@ func Activity(j *job.Job, progress job.Progress) string {
 		return cmp.Or(progress.Activity, "starting")
 	}
 	return ""
+}
+
+func activityBetweenWorkers(j *job.Job) string {
+	switch {
+	case j.State == job.Deferred && j.Resumption.Cause == job.Throttled:
+		return "waiting for a rate limit until " + job.Timestamp(j.Due)
+	case j.State == job.Parked:
+		return "waiting for your other jobs, to go on"
+	case j.State == job.Claimed:
+		return "resuming"
+	}
+	return "waiting for a worker, to go on"
 }
 
 // contextIDOf is empty for a one-shot job, whose conversation no caller can use.

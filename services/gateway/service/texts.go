@@ -58,7 +58,7 @@ func (t *Texts) Read(ctx context.Context, conn Connection, args api.ReadJob) (ap
 	if part == partOutput {
 		t.results.markDelivered(ctx, conn, j)
 	}
-	page.Status = statusName(j.State)
+	page.Status = statusName(j)
 	return page, nil
 }
 

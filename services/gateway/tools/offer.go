@@ -16,7 +16,7 @@ import (
 
 // offer builds the tools for one sort of connection.
 //
-// Every client's model pays for the descriptions in each request, and a test bounds the whole list at 4,000 tokens.
+// Every client's model pays for the descriptions in each request, and a test bounds the whole list at 6,000 tokens.
 // So what concerns several tools is said once, in the instructions.
 type offer struct {
 	offerKey

@@ -32,7 +32,7 @@ export function answer() {
     add(events) {
       for (const { kind, text = "" } of events) {
         if (kind === "text") said += text;
-        else if (kind === "tool_call" && said && !said.endsWith("\n\n")) said += "\n\n";
+        else if (["tool_call", "resumed"].includes(kind) && said && !said.endsWith("\n\n")) said += "\n\n";
       }
       show(said);
     },

@@ -22,6 +22,7 @@ function facts(job, me) {
     Repository: job.repos?.join(", "),
     Begun: when(job.spawnedAt),
     Took: took(job),
+    Resumed: job.resumed && (job.resumed === 1 ? "Once" : `${job.resumed} times`),
     Folder: job.cwd,
     "Copy of": job.copyOf,
     Conversation: contextId && el("a", { href: conversation }, contextId),

@@ -6,6 +6,7 @@ export interface Job {
   jobId: string; provider: string; status: string; model: string; spawnedAt: string; completedAt?: string;
   promptPreview?: string; activity?: string; error?: string; contextId?: string; cwd?: string; traceId?: string;
   caller?: string; callerId?: string; worker?: string; repos?: string[]; usage?: Usage; changedFiles?: string[]; copyOf?: string;
+  resumed?: number;
 }
 
 export interface Result { jobId: string; output: string; rawError: string | null; hint?: string; nextOffset?: number }
