@@ -93,7 +93,11 @@ func readStdin(messages chan<- message) {
 }
 
 func emitToolUse(id, command string) {
-	emitBlock("assistant", object{"type": "tool_use", "id": id, "name": "Bash", "input": object{"command": command}})
+	emitBlock("assistant", toolUseBlock(id, command))
+}
+
+func toolUseBlock(id, command string) object {
+	return object{"type": "tool_use", "id": id, "name": "Bash", "input": object{"command": command}}
 }
 
 func emitToolResult(id string, failed bool) {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/agentshim/agentshim/tools/scripted"
 )
@@ -19,11 +21,16 @@ type response struct {
 
 // runTurn takes a prompt to its result. An interrupt ends ctx.
 func runTurn(ctx context.Context, history *transcript, in input) error {
+	attempt := strconv.FormatInt(time.Now().UnixNano(), 10)
 	if err := takePrompt(history, in.Message.Content); err != nil {
 		return err
 	}
 	for ctx.Err() == nil {
-		next, err := followScript(ctx, history.entries)
+		next, err := nextStep(ctx, history.entries, attempt)
+		if errors.Is(err, errRefused) {
+			emit(object{"type": "result", "subtype": "success", "is_error": true, "result": err.Error()})
+			return nil
+		}
 		if err != nil {
 			break
 		}
@@ -31,7 +38,7 @@ func runTurn(ctx context.Context, history *transcript, in input) error {
 			emitAnswer(in.UUID, next.text)
 			return nil
 		}
-		if err := runCalls(ctx, history, next.calls); err != nil {
+		if err := runCalls(ctx, history, next.calls, attempt); err != nil {
 			return err
 		}
 	}
@@ -39,12 +46,26 @@ func runTurn(ctx context.Context, history *transcript, in input) error {
 	return nil
 }
 
+func nextStep(ctx context.Context, entries []entry, attempt string) (response, error) {
+	if os.Getenv("STANDIN_ASKS_MODEL") != "" {
+		return askModel(ctx, entries, attempt)
+	}
+	return followScript(ctx, entries)
+}
+
+// addToJournal adds a line to the file that the variable names, if it is set.
+func addToJournal(variable, text string) error {
+	path := os.Getenv(variable)
+	if path == "" {
+		return nil
+	}
+	return appendJSONLine(path, text)
+}
+
 // takePrompt records the prompt, and acts on the stand-in's own directives.
 func takePrompt(history *transcript, prompt string) error {
-	if journal := os.Getenv("STANDIN_JOURNAL"); journal != "" {
-		if err := appendJSONLine(journal, prompt); err != nil {
-			return err
-		}
+	if err := addToJournal("STANDIN_JOURNAL", prompt); err != nil {
+		return err
 	}
 	history.isUnwritten = strings.Contains(prompt, "[[unwritten]]")
 	if strings.Contains(prompt, "[[overwrite]]") {
@@ -78,16 +99,19 @@ func reportBusyCalls(history *transcript, prompt string) error {
 }
 
 // runCalls runs the calls one at a time, up to an interrupt.
-func runCalls(ctx context.Context, history *transcript, calls []call) error {
+func runCalls(ctx context.Context, history *transcript, calls []call, attempt string) error {
 	for _, c := range calls {
 		if ctx.Err() != nil {
 			break
+		}
+		if err := addToJournal("STANDIN_CALL_JOURNAL", c.command); err != nil {
+			return err
 		}
 		if err := history.addCall(c); err != nil {
 			return err
 		}
 		emitToolUse(c.id, c.command)
-		output, failed := runCommand(ctx, c.command)
+		output, failed := runCommand(ctx, c.command, attempt)
 		if err := history.addResult(c, output); err != nil {
 			return err
 		}
@@ -97,14 +121,16 @@ func runCalls(ctx context.Context, history *transcript, calls []call) error {
 }
 
 // runCommand does not wait for an interrupted command, whose children may hold its output open.
-func runCommand(ctx context.Context, command string) (output string, failed bool) {
+func runCommand(ctx context.Context, command, attempt string) (output string, failed bool) {
 	type outcome struct {
 		output []byte
 		err    error
 	}
+	cmd := exec.CommandContext(ctx, "bash", "-c", command)
+	cmd.Env = append(os.Environ(), "STANDIN_ATTEMPT="+attempt)
 	ended := make(chan outcome, 1)
 	go func() {
-		output, err := exec.CommandContext(ctx, "bash", "-c", command).CombinedOutput()
+		output, err := cmd.CombinedOutput()
 		ended <- outcome{output: output, err: err}
 	}()
 	select {

@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/agentshim/agentshim/tools/scripted"
 )
 
 // send takes a prompt to its end in a new process's view of the one conversation in CLAUDE_CONFIG_DIR.
@@ -36,6 +39,23 @@ func wantLog(t *testing.T, want string) {
 
 func TestAResumedTurnGoesOnAfterItsLastResult(t *testing.T) {
 	inNewFolder(t)
+	resumeAfterOneStep(t)
+}
+
+func TestTheModelAPIGetsEachStepOfAResumedTurn(t *testing.T) {
+	inNewFolder(t)
+	model := &scripted.Model{}
+	server := httptest.NewServer(model)
+	defer server.Close()
+	t.Setenv("ANTHROPIC_BASE_URL", server.URL)
+	t.Setenv("STANDIN_ASKS_MODEL", "1")
+	resumeAfterOneStep(t)
+	if got := len(model.Requests("echo one")); got != 3 {
+		t.Errorf("the model got %d requests, want 3", got)
+	}
+}
+
+func resumeAfterOneStep(t *testing.T) {
 	const prompt = "[[shell echo one >> log]] [[shell echo two >> log]] [[shell echo three >> log]]"
 	first := call{id: "a", command: "echo one >> log"}
 	second := call{id: "b", command: "echo two >> log"}
