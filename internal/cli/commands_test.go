@@ -25,11 +25,13 @@ func TestKillGoesOnAfterAJobThatItCannotStop(t *testing.T) {
 	equal(t, f.run("jobs", "kill", "j1", "j2"), outcome{code: 2, stdout: "j2 failed killed\n", stderr: "agentshim: job not found\n"})
 }
 
-func TestDiffWaitsForTheJobsEnd(t *testing.T) {
+func TestDiffSaysIfTheJobHasNotEnded(t *testing.T) {
 	f := newFixture(t)
 	f.tool("check_job_status", `{"jobId":"j1","activity":"thinking"}`, `{"jobId":"j1"}`)
-	f.tool("read_job", `{"text":"+patch\n"}`)
-	contains(t, f.run("jobs", "diff", "j1").stderr, "agentshim jobs wait j1")
+	f.tool("read_job", `{"text":"+step\n"}`, `{"text":"+patch\n"}`)
+	early := f.run("jobs", "diff", "j1")
+	equal(t, early.stdout, "+step\n")
+	contains(t, early.stderr, "Job j1 has not ended")
 	equal(t, f.run("jobs", "diff", "j1", "--since", "start"), outcome{stdout: "+patch\n"})
 	contains(t, f.calls.String(), `read_job {"job_id":"j1","part":"diff","since":"start"}`)
 }

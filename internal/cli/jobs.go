@@ -136,7 +136,7 @@ func diffJobCommand(p *Program) *cobra.Command {
 			return err
 		}
 		if status.Activity != "" {
-			return fmt.Errorf("the job has not ended: run `agentshim jobs wait %s` first", status.JobID)
+			s.err.notef("Job %s has not ended, so this is its diff up to its last step.", status.JobID)
 		}
 		return s.client.ReadJob(ctx, api.ReadJob{JobRef: ref, Part: "diff", Since: *since}, s.out)
 	})

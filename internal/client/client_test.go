@@ -44,7 +44,7 @@ func TestFollowGoesOnWhereItsStreamBroke(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const last = `{"job":{"provider":"codex"},"events":[{"text":"b"}],"next":2,"result":{"output":"ab","new":1}}`
 		attempts := []http.HandlerFunc{
-			respond(http.StatusOK, "", `{"events":[{"text":"a"}],"next":1}`+"\n"+`{"events":[{"te`),
+			respond(http.StatusOK, "", `{"events":[{"text":"a"}],"next":1,"crashes":2}`+"\n"+`{"events":[{"te`),
 			respond(http.StatusBadGateway, "", ""),
 			respond(http.StatusOK, "", last),
 		}
@@ -58,7 +58,8 @@ func TestFollowGoesOnWhereItsStreamBroke(t *testing.T) {
 		testenv.Must(t, err)
 
 		got := fmt.Sprintf("%s %s %s %s %s", queries, text, result.Agent, result.Output, result.Raw)
-		if want := `[from=0 from=1 from=1] ab codex ab {"output":"ab","new":1}`; got != want {
+		want := `[from=0&crashes=0 from=1&crashes=2 from=1&crashes=2] ab codex ab {"output":"ab","new":1}`
+		if got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	})

@@ -30,9 +30,10 @@ type Result struct {
 // If the stream breaks, Follow reconnects and goes on where it was.
 func (c *Client) Follow(ctx context.Context, jobID string, from int, onUpdate func(api.JobUpdate)) (Result, error) {
 	lastUpdate := time.Now()
+	position := api.Position{Next: from}
 	for {
-		result, err := c.readUpdates(ctx, jobID, from, func(update api.JobUpdate) {
-			from = update.Next
+		result, err := c.readUpdates(ctx, jobID, position, func(update api.JobUpdate) {
+			position = update.Position
 			lastUpdate = time.Now()
 			onUpdate(update)
 		})
@@ -54,8 +55,9 @@ func isRefusal(err error) bool {
 }
 
 // readUpdates reads one connection's stream, which has one JSON object a line.
-func (c *Client) readUpdates(ctx context.Context, jobID string, from int, onUpdate func(api.JobUpdate)) (Result, error) {
-	stream, err := c.open(ctx, http.MethodGet, fmt.Sprintf("/api/jobs/%s/events?from=%d", url.PathEscape(jobID), from), nil)
+func (c *Client) readUpdates(ctx context.Context, jobID string, from api.Position, onUpdate func(api.JobUpdate)) (Result, error) {
+	path := fmt.Sprintf("/api/jobs/%s/events?from=%d&crashes=%d", url.PathEscape(jobID), from.Next, from.Crashes)
+	stream, err := c.open(ctx, http.MethodGet, path, nil)
 	if err != nil {
 		return Result{}, err
 	}

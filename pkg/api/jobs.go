@@ -147,12 +147,19 @@ type ApplyResult struct {
 // NoEvents stands in place of an event's number, and asks a job's stream only for its status and result.
 const NoEvents = -1
 
+// Position is where a client continues a broken stream. It gives the fields in the query, as "from" and "crashes".
+type Position struct {
+	// Next is the number of the next event.
+	Next int `json:"next"`
+	// Crashes is how often the job has lost its worker. Each time, new events take the numbers of those that were lost.
+	Crashes int `json:"crashes,omitempty"`
+}
+
 // JobUpdate is one line of /api/jobs/ID/events.
 type JobUpdate struct {
 	Job    JobStatus   `json:"job"`
 	Events []job.Event `json:"events,omitempty"`
-	// Next is the "from" with which a client continues a broken stream.
-	Next int `json:"next"`
+	Position
 	// Result is set on the last line.
 	Result *Turn `json:"result,omitempty"`
 }

@@ -58,6 +58,9 @@ func (b *Broker) announce(ctx context.Context, t *txn, e *edit[job.Job]) error {
 	if b.options.Observe != nil && (isNew || isEnding(e)) {
 		b.options.Observe(ctx, j)
 	}
+	if j.IsInterrupted() && !isNew && e.before.State != j.State {
+		b.bus.AnnounceEvents(j.ID) // no worker tells the job's followers what it now waits for
+	}
 	switch {
 	case isEnding(e):
 		return b.bus.AnnounceEnd(j)

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"strconv"
 
 	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/service"
 	"github.com/agentshim/agentshim/services/gateway/tools"
@@ -68,7 +70,7 @@ func (f Front) streamJob(w http.ResponseWriter, r *http.Request) {
 		httpio.WriteFailure(w, err)
 		return
 	}
-	from, _ := strconv.Atoi(r.URL.Query().Get("from")) // without a number, the stream begins at the first event
+	from := positionOf(r.URL.Query(), j)
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no")
@@ -79,6 +81,16 @@ func (f Front) streamJob(w http.ResponseWriter, r *http.Request) {
 		}
 		return http.NewResponseController(w).Flush()
 	})
+}
+
+// positionOf reads where a stream begins. Without numbers, that is the first event, as the job counts them now.
+func positionOf(query url.Values, j *job.Job) api.Position {
+	next, _ := strconv.Atoi(query.Get("from"))
+	crashes, err := strconv.Atoi(query.Get("crashes"))
+	if err != nil {
+		crashes = j.Resumption.Crashes
+	}
+	return api.Position{Next: next, Crashes: crashes}
 }
 
 // export sends a conversation's stored workspace and transcript as a tar file in gzip.

@@ -36,7 +36,7 @@ var (
 	errPageFull = errors.New("the page is full")
 )
 
-// Files reads a conversation's private workspace from its last checkpoint. So it needs no worker, and no path can lead outside.
+// Files reads a conversation's private workspace from the store. So it needs no worker, and no path can lead outside.
 type Files struct {
 	conversations *Conversations
 	blobs         blob.Store
@@ -58,7 +58,7 @@ func (f *Files) Read(ctx context.Context, conn Connection, args api.ReadFile) (F
 	if err != nil {
 		return File{}, err
 	}
-	conversation, err := f.find(ctx, conn, args.ConversationRef, args.OtherCaller)
+	conversation, err := f.findAtLastStep(ctx, conn, args.ConversationRef, args.OtherCaller)
 	switch {
 	case err != nil:
 		return File{}, err
@@ -106,6 +106,31 @@ func (f *Files) find(ctx context.Context, conn Connection, ref api.ConversationR
 		return nil, err
 	}
 	return conversation, nil
+}
+
+// findAtLastStep is find that gives the conversation the checkpoint of its unfinished turn, if that has saved one.
+func (f *Files) findAtLastStep(
+	ctx context.Context, conn Connection, ref api.ConversationRef, of api.OtherCaller,
+) (*job.Conversation, error) {
+	conversation, err := f.find(ctx, conn, ref, of)
+	if err != nil || len(conversation.Jobs) == 0 {
+		return conversation, err
+	}
+	first, err := f.conversations.broker.Job(ctx, conversation.Jobs[0])
+	switch {
+	case err != nil && !errors.Is(err, ErrNotFound):
+		return nil, job.AsError(err, job.StoreError)
+	case err != nil || first.State.Final() || first.ConversationUID != conversation.UID:
+		return f.find(ctx, conn, ref, of) // the turn has left its files to the conversation since that was read
+	case first.Step == nil || first.Step.Checkpoint == nil || first.Step.Checkpoint.Unsaved:
+		return conversation, nil
+	}
+	if err := repo.CheckBases(first.Step.Checkpoint.Bases, conn.Settings.AllowedRepos, conn.Caller.Repos); err != nil {
+		return nil, err
+	}
+	atStep := *conversation
+	atStep.Checkpoint = *first.Step.Checkpoint
+	return &atStep, nil
 }
 
 // fileReader reads one path for one call.

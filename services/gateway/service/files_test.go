@@ -12,8 +12,8 @@ import (
 	"github.com/agentshim/agentshim/services/gateway/gatewaytest"
 )
 
-// finishWithFiles ends a turn with a checkpoint that holds the files.
-func (f *fixture) finishWithFiles(j *job.Job, files map[string]string) {
+// checkpointWith stores files for a job's conversation.
+func (f *fixture) checkpointWith(j *job.Job, files map[string]string) *job.Checkpoint {
 	f.t.Helper()
 	anchor := f.t.TempDir()
 	for name, content := range files {
@@ -22,8 +22,14 @@ func (f *fixture) finishWithFiles(j *job.Job, files map[string]string) {
 	tree := snapshot.Tree{Blobs: f.Backend.Blobs, Owner: broker.WorkspaceOwner(j.ConversationUID), Anchor: anchor, Dir: "workspace"}
 	saved, err := tree.Save(f.t.Context(), snapshot.Layers{})
 	testenv.Must(f.t, err)
+	return &job.Checkpoint{Revision: "1", SessionID: "session", Files: saved.Chain}
+}
+
+// finishWithFiles ends a turn with a checkpoint that holds the files.
+func (f *fixture) finishWithFiles(j *job.Job, files map[string]string) {
+	f.t.Helper()
 	outcome := gatewaytest.Answer("done")
-	outcome.Checkpoint = &job.Checkpoint{Revision: "1", SessionID: "session", Files: saved.Chain}
+	outcome.Checkpoint = f.checkpointWith(j, files)
 	f.Finish(j, outcome)
 }
 

@@ -111,7 +111,7 @@ func TestAStreamContinuesFromAnEventAndEndsWithTheResult(t *testing.T) {
 	outcome.Events = []job.Event{{Kind: job.EventText, Text: "one"}, {Kind: job.EventText, Text: "two"}}
 
 	var updates []api.JobUpdate
-	err := f.Waits.Stream(t.Context(), f.ann, j, 1, func(update api.JobUpdate) error {
+	err := f.Waits.Stream(t.Context(), f.ann, j, api.Position{Next: 1}, func(update api.JobUpdate) error {
 		if len(updates) == 0 {
 			f.Finish(j, outcome)
 		}

@@ -80,7 +80,7 @@ func TestStoredEventsComeInPages(t *testing.T) {
 
 	const from = 100
 	var events []job.Event
-	testenv.Must(t, f.Waits.Stream(t.Context(), f.ann, j, from, func(update api.JobUpdate) error {
+	testenv.Must(t, f.Waits.Stream(t.Context(), f.ann, j, api.Position{Next: from}, func(update api.JobUpdate) error {
 		events = append(events, update.Events...)
 		if len(update.Events) > 70 || update.Next != from+len(events) {
 			t.Errorf("an update has %d events, and ends before number %d", len(update.Events), update.Next)

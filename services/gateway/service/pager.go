@@ -45,15 +45,20 @@ func (r textRange) read(memory *budget.Reservation, size int64, write func(*page
 
 // readText is read for a prompt, an answer or events. It reads a long one to its end, which verifies it.
 func (r textRange) readText(ctx context.Context, memory *budget.Reservation, blobs blob.Store, texts ...job.Text) (api.TextPage, error) {
-	var size int64
-	for _, text := range texts {
-		size += text.Size()
-	}
+	size := sizeOf(texts)
 	if err := memory.Grow(readerBytes(size)); err != nil {
 		return api.TextPage{}, err
 	}
 	defer memory.Shrink(readerBytes(size))
 	return r.read(memory, size, func(p *pager) error { return writeTexts(ctx, blobs, p, texts) })
+}
+
+func sizeOf(texts []job.Text) int64 {
+	var size int64
+	for _, text := range texts {
+		size += text.Size()
+	}
+	return size
 }
 
 func writeTexts(ctx context.Context, blobs blob.Store, out io.Writer, texts []job.Text) error {

@@ -176,7 +176,7 @@ func turnOf(j *job.Job, page api.TextPage) api.Turn {
 		JobID:        j.ID,
 		Turn:         j.Turn,
 		Model:        j.Result.Model,
-		Usage:        j.Result.Usage,
+		Usage:        usageOf(j),
 		ChangedFiles: changedFiles(j),
 		CopyOf:       j.Result.Origin,
 		Denied:       j.Result.Denied,

@@ -34,7 +34,7 @@ func (s *Jobs) List(ctx context.Context, conn Connection, args api.ListJobs) (Jo
 	statuses := make([]api.JobStatus, len(jobs))
 	var asking sync.WaitGroup
 	for i, j := range jobs {
-		if j.State.Leased() {
+		if isLive(j) {
 			asking.Go(func() { statuses[i] = s.Describe(ctx, conn, j) })
 		} else {
 			statuses[i] = statusOf(conn, j, job.Progress{})
@@ -87,6 +87,10 @@ func withoutTexts(j *job.Job) (*job.Job, int64) {
 	j.Request.Schema = ""
 	j.Result.Output = job.Text{}
 	j.Result.Events = job.Text{}
+	j.Result.EventParts = nil
+	if j.Step != nil {
+		j.Step = &job.Step{Changes: j.Step.Changes, Usage: j.Step.Usage}
+	}
 	size := listEntryBytes + replyBytes(ErrorText(j), j.Request.Directory) + replyBytes(changedFiles(j)...)
 	size += replyBytes(reposOf(j)...)
 	for _, denial := range j.Result.Denied {

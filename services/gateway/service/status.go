@@ -32,7 +32,7 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		PromptPreview: j.Request.Preview,
 		Directory:     cmp.Or(j.Result.Directory, progress.Directory, j.Request.Directory),
 		CopyOf:        j.Result.Origin,
-		Usage:         j.Result.Usage,
+		Usage:         usageOf(j),
 		ChangedFiles:  changedFiles(j),
 		Denied:        j.Result.Denied,
 		TraceID:       traceIDOf(j),
@@ -131,10 +131,27 @@ func contextIDOf(j *job.Job) string {
 
 // changedFiles is nil if the changes are not known, and an empty list if there are none.
 func changedFiles(j *job.Job) []string {
-	if j.Result.Changes == nil {
+	changes := changesOf(j)
+	if changes == nil {
 		return nil
 	}
-	return append([]string{}, j.Result.Changes.Files...)
+	return append([]string{}, changes.Files...)
+}
+
+// changesOf returns what a job has done to its files, up to its last step if it has not ended. It is nil if that is not known.
+func changesOf(j *job.Job) *job.Changes {
+	if j.Step != nil {
+		return j.Step.Changes
+	}
+	return j.Result.Changes
+}
+
+// usageOf returns what a job has used, up to its last step if it has not ended.
+func usageOf(j *job.Job) job.Usage {
+	if j.Step != nil {
+		return j.Step.Usage
+	}
+	return j.Result.Usage
 }
 
 func traceIDOf(j *job.Job) string {

@@ -75,7 +75,7 @@ func (t *Texts) textPage(ctx context.Context, memory *budget.Reservation, j *job
 	case part == partPrompt:
 		return wanted.readText(ctx, memory, t.blobs, textsOf(j.Request.Prompt)...)
 	case j.State.Final() && part == partEvents:
-		return wanted.readText(ctx, memory, t.blobs, j.Result.Events)
+		return wanted.readText(ctx, memory, t.blobs, j.Result.EventTexts()...)
 	case j.State.Final():
 		return wanted.readText(ctx, memory, t.blobs, j.Result.Output)
 	}
@@ -83,17 +83,16 @@ func (t *Texts) textPage(ctx context.Context, memory *budget.Reservation, j *job
 	if part == partOutput {
 		render = new(agentText).next
 	}
-	if err := memory.Grow(replyCopies * eventPageBytes); err != nil {
+	reserved := replyCopies*eventPageBytes + readerBytes(sizeOf(j.Step.EventTexts()))
+	if err := memory.Grow(reserved); err != nil {
 		return api.TextPage{}, err
 	}
-	defer memory.Shrink(replyCopies * eventPageBytes)
-	return wanted.read(memory, eventPageBytes, func(p *pager) (err error) {
-		progress := job.Progress{More: true}
-		for progress.More && !p.IsFull() && err == nil {
-			progress, err = t.events.ask(ctx, j, progress.Next)
-			_, _ = io.WriteString(p, render(progress.Events)) // a pager never fails
-		}
-		return err
+	defer memory.Shrink(reserved)
+	return wanted.read(memory, eventPageBytes, func(p *pager) error {
+		return t.events.soFar(ctx, j, func(events []job.Event) bool {
+			_, _ = io.WriteString(p, render(events)) // a pager never fails
+			return !p.IsFull()
+		})
 	})
 }
 
@@ -130,10 +129,10 @@ func (a *agentText) next(events []job.Event) string {
 func (t *Texts) diffPage(
 	ctx context.Context, memory *budget.Reservation, j *job.Job, scope diff.Scope, wanted textRange,
 ) (api.TextPage, error) {
-	if !j.State.Final() { // the diff is made when the turn ends
+	changes := changesOf(j)
+	if changes == nil { // the turn has saved no step yet
 		return api.TextPage{}, nil
 	}
-	changes := j.Result.Changes
 	patch, reserved, err := t.openPatch(ctx, memory, changes, scope)
 	if err != nil {
 		return api.TextPage{}, err

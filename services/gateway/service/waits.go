@@ -192,20 +192,20 @@ func (w *Waits) Follow(ctx context.Context, j *job.Job, following Following) (*j
 	return ended, err
 }
 
-// Stream sends a job's updates, from the event with that number on, at least every ten seconds or so.
+// Stream sends a job's updates, from that position on, at least every ten seconds or so.
 // The last update has the result, and counts as its delivery.
-func (w *Waits) Stream(ctx context.Context, conn Connection, j *job.Job, from int, send func(api.JobUpdate) error) error {
-	next := max(from, api.NoEvents)
+func (w *Waits) Stream(ctx context.Context, conn Connection, j *job.Job, from api.Position, send func(api.JobUpdate) error) error {
+	next := api.Position{Next: max(from.Next, api.NoEvents), Crashes: from.Crashes}
 	onUpdate := func(j *job.Job, progress job.Progress) error {
-		next = progress.Next
-		return send(api.JobUpdate{Job: statusOf(conn, j, progress), Events: progress.Events, Next: next})
+		next = api.Position{Next: progress.Next, Crashes: j.Resumption.Crashes}
+		return send(api.JobUpdate{Job: statusOf(conn, j, progress), Events: progress.Events, Position: next})
 	}
-	ended, err := w.Follow(ctx, j, Following{From: next, Interval: streamInterval, OnUpdate: onUpdate})
+	ended, err := w.Follow(ctx, j, Following{From: next.Next, Crashes: next.Crashes, Interval: streamInterval, OnUpdate: onUpdate})
 	if err != nil {
 		return err
 	}
 	w.results.markDelivered(ctx, conn, ended)
 	turn := w.results.turn(ctx, ended, pageSizeOf(conn, nil))
 	turn.Hint = hintOf(ended, 0) // our own clients fetch the rest of a cut answer without being told
-	return send(api.JobUpdate{Job: statusOf(conn, ended, job.Progress{}), Next: next, Result: &turn})
+	return send(api.JobUpdate{Job: statusOf(conn, ended, job.Progress{}), Position: next, Result: &turn})
 }

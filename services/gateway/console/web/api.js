@@ -75,8 +75,9 @@ export async function every(signal, ms, refresh) {
  */
 export function follow(jobId, signal, show) {
   let from = 0;
+  let crashes = 0;
   return persist(signal, async () => {
-    const { body } = await request(`api/jobs/${encodeURIComponent(jobId)}/events?from=${from}`, { signal });
+    const { body } = await request(`api/jobs/${encodeURIComponent(jobId)}/events?from=${from}&crashes=${crashes}`, { signal });
     const reader = /** @type {ReadableStream} */ (body).pipeThrough(new TextDecoderStream()).getReader();
     await persist(signal, async () => {}); // the gateway has answered, so this hides the notice
     let partial = "";
@@ -89,6 +90,7 @@ export function follow(jobId, signal, show) {
       for (const line of lines) {
         const update = JSON.parse(line);
         from = update.next;
+        crashes = update.crashes ?? 0;
         show(update);
         if (update.result) return update;
       }

@@ -52,12 +52,14 @@ export async function jobPage({ root, query, signal, me }) {
   const id = query.get("id") ?? "";
   const state = el("div", { className: "row grow", role: "status" });
   const about = box("card");
-  const changes = box("stack", empty("They show when the turn has ended."));
+  const changes = box("stack");
   const stop = button("Stop", "danger", () => tool("kill_job", { job_id: id }));
   const said = answer();
   const steps = timeline();
   const showState = view(state, (/** @type {Job} */ job) => [badge(job.status), el("small", {}, job.activity)]);
   const showFacts = view(about, (/** @type {Job} */ job) => [facts(job, me)]);
+  const showChanged = view(changes, (/** @type {string[]} */ files) =>
+    [empty(files.length ? `So far: ${files.join(", ")}` : "They show when the turn has ended.")]);
   const { job } = await follow(id, signal, ({ job, events = [], result }) => {
     if (!about.isConnected) {
       fill(root, box("row", el("h1", {}, `Job ${job.jobId}`), state, stop), about,
@@ -66,6 +68,7 @@ export async function jobPage({ root, query, signal, me }) {
     stop.hidden = Boolean(job.completedAt);
     showState(job);
     showFacts({ ...job, activity: "" });
+    showChanged(job.changedFiles ?? []);
     steps.add(events);
     if (result) said.end(result);
     else if (!job.completedAt) said.add(events);

@@ -13,7 +13,7 @@ export interface Result { jobId: string; output: string; rawError: string | null
 
 export interface JobEvent { kind: string; atMs: number; text?: string; tool?: string; callId?: string; failed?: boolean }
 
-export interface Update { job: Job; events?: JobEvent[]; next: number; result?: Result }
+export interface Update { job: Job; events?: JobEvent[]; next: number; crashes?: number; result?: Result }
 
 export interface Agent {
   name: string; ready: boolean; version?: string; problem?: string; limits?: string[]; waiting: number; running: number;
