@@ -12,13 +12,13 @@
 //
 // These variables change its behaviour:
 //
-//	STANDIN_ASKS_MODEL    if set, ask the Messages API at ANTHROPIC_BASE_URL for each step, with the whole conversation
-//	STANDIN_CALL_JOURNAL  a file that gets the command of every tool call before it runs
-//	STANDIN_JOURNAL       a file that gets every prompt as it arrives, however its turn ends
-//	STANDIN_MEMORY_MB     how much memory to hold
-//	STANDIN_START_DELAY   how long to wait at the start, such as 2s
-//	STANDIN_VERSION       the version to report in place of the tested one
-//	STANDIN_WRAPS         a real CLI to run instead, whose output is then garbled in the ways that CLIs are known for
+//	STANDIN_ASKS_MODEL   if set, ask the Messages API at ANTHROPIC_BASE_URL for each step, with the whole conversation
+//	STANDIN_CALLS_TO     a TCP address that gets the command of every tool call before it runs
+//	STANDIN_JOURNAL      a file that gets every prompt as it arrives, however its turn ends
+//	STANDIN_MEMORY_MB    how much memory to hold
+//	STANDIN_START_DELAY  how long to wait at the start, such as 2s
+//	STANDIN_VERSION      the version to report in place of the tested one
+//	STANDIN_WRAPS        a real CLI to run instead, whose output is then garbled in the ways that CLIs are known for
 //
 // An attempt is what one process does for one prompt. It is named by the time at which the prompt came, in Unix nanoseconds.
 // Its commands find that in STANDIN_ATTEMPT, and its requests have it as their metadata.user_id.

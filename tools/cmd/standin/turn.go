@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"strconv"
@@ -53,19 +54,26 @@ func nextStep(ctx context.Context, entries []entry, attempt string) (response, e
 	return followScript(ctx, entries)
 }
 
-// addToJournal adds a line to the file that the variable names, if it is set.
-func addToJournal(variable, text string) error {
-	path := os.Getenv(variable)
-	if path == "" {
+// reportCall sends a command to the address in STANDIN_CALLS_TO, if that is set.
+func reportCall(command string) error {
+	address := os.Getenv("STANDIN_CALLS_TO")
+	if address == "" {
 		return nil
 	}
-	return appendJSONLine(path, text)
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(conn, command)
+	return errors.Join(err, conn.Close())
 }
 
 // takePrompt records the prompt, and acts on the stand-in's own directives.
 func takePrompt(history *transcript, prompt string) error {
-	if err := addToJournal("STANDIN_JOURNAL", prompt); err != nil {
-		return err
+	if journal := os.Getenv("STANDIN_JOURNAL"); journal != "" {
+		if err := appendJSONLine(journal, prompt); err != nil {
+			return err
+		}
 	}
 	history.isUnwritten = strings.Contains(prompt, "[[unwritten]]")
 	if strings.Contains(prompt, "[[overwrite]]") {
@@ -104,7 +112,7 @@ func runCalls(ctx context.Context, history *transcript, calls []call, attempt st
 		if ctx.Err() != nil {
 			break
 		}
-		if err := addToJournal("STANDIN_CALL_JOURNAL", c.command); err != nil {
+		if err := reportCall(c.command); err != nil {
 			return err
 		}
 		if err := history.addCall(c); err != nil {
