@@ -21,6 +21,7 @@ func (c *Claim) SaveStep(ctx context.Context, step job.Step, events []job.Event)
 	step.Events = c.broker.addEvents(ctx, c.Job.UID, step.Events, events)
 	return step, c.updateRunning(ctx, func(t *txn, j *job.Job) error {
 		t.setStep(j, step)
+		t.replicated = slices.ContainsFunc(step.Calls, func(call job.Call) bool { return !call.Finished })
 		return nil
 	})
 }

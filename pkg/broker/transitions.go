@@ -59,6 +59,7 @@ func noteRepos(j *job.Job, c *job.Conversation) {
 
 // begin marks the point from which the prompt may have reached a CLI, or from which an interrupted turn may have gone on.
 func (t *txn) begin(j *job.Job, c *job.Conversation) {
+	t.replicated = true
 	c.LastWorker = j.Worker
 	j.State = job.Running
 	j.Resumable = true

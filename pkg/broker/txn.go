@@ -36,6 +36,8 @@ type txn struct {
 	cancelledTrash []string
 	// importer is the caller for whom the transaction adds an imported conversation, if any.
 	importer string
+	// replicated says that the commit allows something that must not happen twice, so it has to outlast a failover of the store.
+	replicated bool
 	// readErr is the first read that failed. Later reads find nothing, and the attempt is void.
 	readErr error
 }

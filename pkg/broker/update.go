@@ -68,6 +68,9 @@ type committer struct {
 	broker *Broker
 	// uncertain says that a commit has gone unanswered, so it may have been applied.
 	uncertain bool
+	// replicated says that an attempt has asked to outlast a failover. A later one may find that attempt's edits made,
+	// and make none. It is then committed all the same, since the replicas may still lack them.
+	replicated bool
 }
 
 // attempt runs the rule and commits its edits, if it has made any.
@@ -83,8 +86,13 @@ func (c *committer) attempt(t *txn, change rule) (wrote bool, err error) {
 		return false, err
 	}
 	write, err := t.build()
-	if err != nil || len(write.Put)+len(write.Delete) == 0 {
+	if err != nil {
 		return false, err
+	}
+	c.replicated = c.replicated || t.replicated
+	write.Replicated = c.replicated
+	if len(write.Put)+len(write.Delete) == 0 && !write.Replicated {
+		return false, nil
 	}
 	if err := c.commit(t.ctx, write); err != nil {
 		return false, err

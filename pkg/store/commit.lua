@@ -1,12 +1,41 @@
 -- Applies one Txn. KEYS[1] is the sorted set that orders all keys, KEYS[2] the hash of counters.
 -- KEYS[3] and KEYS[4] exist only while a snapshot is taken: see redis_snapshot.go.
--- ARGV holds the Txn's ID, whether it is urgent, then lists, each behind its length.
-local id, urgent, at = ARGV[1], ARGV[2] == '1', 3
+-- ARGV holds the Txn's ID, whether it is urgent, whether it is replicated, then lists, each behind its length.
+local id, urgent, replicated, at = ARGV[1], ARGV[2] == '1', ARGV[3] == '1', 4
 
 local function list()
   local first = at + 1
   at = first + tonumber(ARGV[at])
   return first, at - 1
+end
+
+-- Returns nil for a command that is withheld. Asking first, which Redis 7 allows, keeps the refusal out of the ACL's log.
+local function try(...)
+  if redis.acl_check_cmd then
+    local known, allowed = pcall(redis.acl_check_cmd, ...)
+    if not (known and allowed) then return nil end
+  end
+  local reply = redis.pcall(...)
+  if type(reply) ~= 'table' then return reply end
+end
+
+-- Counts the replicas that are connected and past their first copy. An ACL often withholds INFO, which counts as dangerous.
+-- In a script, WAIT does not block, and counts the replicas that have the script's writes, of which none has been sent yet.
+local function countReplicas()
+  local info = try('INFO', 'replication')
+  if info then return select(2, string.gsub(info, 'state=online', '')) end
+  return try('WAIT', '0', '0') or 0
+end
+
+-- WAIT covers only its own connection's writes and those before them. So a Txn that has nothing to write makes one that leaves nothing.
+local function succeed(hasWritten)
+  if not replicated then return 'ok' end
+  if not hasWritten then
+    redis.call('DEL', 'agentshim:nothing') -- for a Redis at its maxmemory, as below
+    redis.call('SET', 'agentshim:nothing', '')
+    redis.call('DEL', 'agentshim:nothing')
+  end
+  return 'replicas ' .. countReplicas()
 end
 
 local applied, refusal = false, nil
@@ -15,7 +44,7 @@ for i = first, last, 2 do
   local got = redis.call('GETRANGE', ARGV[i], 0, #id - 1)
   if got == id then applied = true elseif got ~= ARGV[i + 1] then refusal = 'conflict' end
 end
-if applied then return 'ok' end
+if applied then return succeed(false) end
 if refusal then return refusal end
 
 first, last = list()
@@ -59,9 +88,10 @@ for i = first, last, 3 do
 end
 
 -- The rest are whole commands.
+local hasCommands = at <= #ARGV
 while at <= #ARGV do
   first, last = list()
   if snapshotTime > 0 then saveFor(first, last) end
   redis.call(unpack(ARGV, first, last))
 end
-return 'ok'
+return succeed(hasCommands)

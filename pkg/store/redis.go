@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -27,6 +29,7 @@ type Redis struct {
 	client       *redis.Client
 	commit       *redis.Script
 	usesSentinel bool
+	lagWarning   rate.Sometimes
 }
 
 // OpenRedis prepares a client without connecting. An address with a master_name parameter
@@ -42,7 +45,12 @@ func OpenRedisWithPassword(address string, password func() string) (*Redis, erro
 	if err != nil {
 		return nil, fmt.Errorf("SHIM_REDIS_URL is not like redis://:password@host:6379/0: %w", err)
 	}
-	return &Redis{client: client, commit: redis.NewScript(commitSource), usesSentinel: namesSentinels(address)}, nil
+	return &Redis{
+		client:       client,
+		commit:       redis.NewScript(commitSource),
+		usesSentinel: namesSentinels(address),
+		lagWarning:   rate.Sometimes{Interval: time.Minute},
+	}, nil
 }
 
 func namesSentinels(address string) bool { return strings.Contains(address, "master_name=") }
@@ -128,24 +136,36 @@ func (r *Redis) Counts(ctx context.Context, names ...string) ([]int64, error) {
 
 // Commit implements Store.
 func (r *Redis) Commit(ctx context.Context, txn Txn) error {
+	if txn.Replicated {
+		return r.commitReplicated(ctx, txn)
+	}
+	_, err := r.apply(ctx, r.client, txn)
+	return err
+}
+
+// apply runs the script. For a Replicated Txn, it returns how many replicas are connected.
+func (r *Redis) apply(ctx context.Context, client redis.Scripter, txn Txn) (replicas int, err error) {
 	keys := []string{orderKey, countersKey, savedKey, savedOrderKey}
-	reply, err := r.commit.Run(ctx, r.client, keys, scriptArguments(txn)...).Text()
+	reply, err := r.commit.Run(ctx, client, keys, scriptArguments(txn)...).Text()
 	if _, refused := errors.AsType[redis.Error](err); refused {
 		if strings.Contains(err.Error(), "OOM command not allowed") { // before Redis 7, a script's error does not start with the code
-			return fmt.Errorf("%w (Redis has reached its maxmemory)", ErrFull)
+			return 0, fmt.Errorf("%w (Redis has reached its maxmemory)", ErrFull)
 		}
-		return fmt.Errorf("write to Redis: %w", err)
+		return 0, fmt.Errorf("write to Redis: %w", err)
 	}
 	if err != nil {
-		return fmt.Errorf("%w to Redis: %w", ErrUncertain, err)
+		return 0, fmt.Errorf("%w to Redis: %w", ErrUncertain, err)
 	}
 	if counter, ok := strings.CutPrefix(reply, "limit "); ok {
-		return &LimitError{Counter: counter}
+		return 0, &LimitError{Counter: counter}
 	}
 	if reply == "conflict" {
-		return ErrConflict
+		return 0, ErrConflict
 	}
-	return nil
+	if count, ok := strings.CutPrefix(reply, "replicas "); ok {
+		return strconv.Atoi(count)
+	}
+	return 0, nil
 }
 
 // scriptArguments lays a Txn out as commit.lua reads it.
@@ -168,7 +188,7 @@ func scriptArguments(txn Txn) []any {
 	for _, name := range txn.Clear {
 		cleared = append(cleared, name)
 	}
-	args := slices.Concat([]any{string(txn.ID), txn.Urgent, len(expect)}, expect, []any{len(add)}, add)
+	args := slices.Concat([]any{string(txn.ID), txn.Urgent, txn.Replicated, len(expect)}, expect, []any{len(add)}, add)
 	command := func(items []any, start ...any) {
 		for some := range slices.Chunk(items, 1000) { // Lua unpacks at most 8,000 values
 			args = append(args, len(start)+len(some))

@@ -31,6 +31,9 @@ func (r *Redis) Check(ctx context.Context) error {
 	if on := setting("appendonly"); on != "" && (on != "yes" || setting("appendfsync") != "always") {
 		slog.WarnContext(ctx, "Redis will forget its latest turns if it crashes: start it with --appendonly yes --appendfsync always")
 	}
+	if isWithheld(r.client.Wait(ctx, 0, replicaTime).Err()) {
+		slog.WarnContext(ctx, "Redis does not allow WAIT: if it has replicas, a failover can run a turn twice. Add +wait to its ACL")
+	}
 	return nil
 }
 

@@ -63,6 +63,9 @@ type Txn struct {
 	// Urgent asks that the commit be applied even when the store is full.
 	// It is for commits that end or delete work, since those are how a full store is emptied.
 	Urgent bool
+	// Replicated asks that Commit succeed only once the store's replicas have the write, and all that Expect names.
+	// It is for commits that allow something to happen that must not happen twice. A store without replicas ignores it.
+	Replicated bool
 }
 
 func (t *Txn) isEmpty() bool { return len(t.Put)+len(t.Delete)+len(t.Add)+len(t.Clear) == 0 }
@@ -104,7 +107,7 @@ var (
 	ErrConflict = errors.New("another write came first")
 	// ErrFull means that the store has no room for a commit.
 	ErrFull = errors.New("the store is full: reset conversations that are no longer needed, or give it more room")
-	// ErrUncertain means that a commit was sent and no answer came: it may have been applied.
+	// ErrUncertain means that a commit was sent and no answer came, or none from a replica: it may have been applied.
 	ErrUncertain = errors.New("no answer to a write")
 )
 

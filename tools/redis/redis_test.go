@@ -42,17 +42,31 @@ func TestAFullRedisRefusesAllOfACommit(t *testing.T) {
 	}
 }
 
+// startSentinel starts a Sentinel that fails over quickly, and returns it with the URL for a store.
+func startSentinel(t *testing.T, primary *testenv.Server) (*testenv.Server, string) {
+	address := testenv.FreeAddress()
+	file := filepath.Join(testenv.Dir(t), "sentinel.conf")
+	const config = `bind 127.0.0.1
+port %s
+sentinel monitor main 127.0.0.1 %s 1
+sentinel auth-pass main %s
+sentinel down-after-milliseconds main 2000
+sentinel failover-timeout main 3000
+`
+	testenv.Write(t, file, fmt.Sprintf(config, portOf(address), portOf(primary.Address), testenv.Password))
+	server := testenv.Server{Address: address, Path: testenv.Program(t, "redis-server"), Args: []string{file, "--sentinel"}}
+	return testenv.Start(t, server), "redis://" + address + "?master_name=main&password=" + testenv.Password
+}
+
+func portOf(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return port
+}
+
 func TestRedisIsFoundThroughSentinel(t *testing.T) {
 	primary, _ := testenv.Redis(t)
-	_, primaryPort, _ := net.SplitHostPort(primary.Address)
-	address := testenv.FreeAddress()
-	_, port, _ := net.SplitHostPort(address)
-	file := filepath.Join(testenv.Dir(t), "sentinel.conf")
-	const config = "bind 127.0.0.1\nport %s\nsentinel monitor main 127.0.0.1 %s 1\nsentinel auth-pass main %s\n"
-	testenv.Write(t, file, fmt.Sprintf(config, port, primaryPort, testenv.Password))
-	testenv.Start(t, testenv.Server{Address: address, Path: testenv.Program(t, "redis-server"), Args: []string{file, "--sentinel"}})
-
-	s := openRedis(t, "redis://"+address+"?master_name=main&password="+testenv.Password)
+	_, url := startSentinel(t, primary)
+	s := openRedis(t, url)
 	testenv.Must(t, s.Check(t.Context()))
 	testenv.Must(t, s.Commit(t.Context(), putKey()))
 }
