@@ -53,7 +53,7 @@ type holdsModel struct {
 
 func (m *holdsModel) play() {
 	m.interrupt = m.maybeInterrupt
-	for range 30 {
+	for range 45 {
 		m.operate()
 		m.wantHeldBlobsWhole()
 	}
@@ -97,6 +97,7 @@ func (m *holdsModel) operate() {
 	operations := []func(context.Context){
 		m.runTurn, m.runTurn, m.runTurn, m.startTurn, m.goOn, m.goOn,
 		m.runManyTurns, m.resetOne, m.resetOne, m.sweep, m.sweep, m.loseWorker,
+		m.startTurn, m.takeSteps, m.takeSteps, m.handOver, m.resume, m.resume, m.killOne,
 	}
 	pickFrom(m, operations)(ctx)
 }
@@ -104,6 +105,9 @@ func (m *holdsModel) operate() {
 func (m *holdsModel) drawSubmission() broker.Submission {
 	id := pickFrom(m, conversationIDs)
 	submission := message(id)
+	if !m.oneIn(4) {
+		submission.Request.OnWorkerLost = job.ContinueTurn
+	}
 	_, err := m.Conversation(m.ctx, submission.Conversation)
 	submission.CreateNew = err == nil && m.oneIn(5)
 	if (err != nil || submission.CreateNew) && m.oneIn(2) {
@@ -119,7 +123,12 @@ func (m *holdsModel) drawSubmission() broker.Submission {
 // begin submits a job, and returns a worker with the conversation's first job, or nil.
 func (m *holdsModel) begin(ctx context.Context, submission broker.Submission) *worker {
 	_, _, _ = m.Submit(ctx, submission)
-	c, err := m.Conversation(m.ctx, submission.Conversation)
+	return m.claimFirst(ctx, submission.Conversation)
+}
+
+// claimFirst returns a worker with a conversation's first job, or nil.
+func (m *holdsModel) claimFirst(ctx context.Context, address job.Address) *worker {
+	c, err := m.Conversation(m.ctx, address)
 	if err != nil || len(c.Jobs) == 0 || slices.Contains(m.resetting, c.Address.ID) {
 		return nil
 	}
@@ -193,23 +202,85 @@ func (m *holdsModel) mountBase(ctx context.Context, w *worker) {
 	}
 }
 
-// goOn lets a worker that had paused end its turn.
-func (m *holdsModel) goOn(ctx context.Context) {
+// wake takes a worker from the idle ones, and has it work unless it has work that is not committed. It returns nil if none is idle.
+func (m *holdsModel) wake(ctx context.Context, work func(context.Context, *worker)) *worker {
 	if len(m.idle) == 0 {
-		return
+		return nil
 	}
 	w := pickFrom(m, m.idle)
 	m.idle = slices.DeleteFunc(m.idle, func(other *worker) bool { return other == w })
-	if w.checkpoint.Chains() == w.Conversation.Checkpoint.Chains() {
-		m.work(ctx, w)
+	if w.checkpoint.Chains() == w.committed {
+		work(ctx, w)
 	}
-	_ = w.tryFinish(ctx)
+	return w
+}
+
+// goOn lets a worker that had paused end its turn.
+func (m *holdsModel) goOn(ctx context.Context) {
+	if w := m.wake(ctx, m.work); w != nil {
+		_ = w.tryFinish(ctx)
+	}
+}
+
+// workOnStep is work before a step, for which a one-shot job stores packs too.
+func (m *holdsModel) workOnStep(ctx context.Context, w *worker) {
+	m.work(ctx, w)
+	if w.Conversation.OneShot {
+		w.save()
+	}
+}
+
+// takeSteps has a worker save a few steps. One that fails to has crashed, or has learnt that the job is gone.
+func (m *holdsModel) takeSteps(ctx context.Context) {
+	w := m.wake(ctx, m.workOnStep)
+	for w != nil {
+		if _, err := w.SaveStep(ctx, w.step(), nil); err != nil {
+			return
+		}
+		if m.oneIn(2) {
+			m.idle = append(m.idle, w)
+			return
+		}
+		m.workOnStep(ctx, w)
+	}
+}
+
+func (m *holdsModel) handOver(ctx context.Context) {
+	if w := m.wake(ctx, m.workOnStep); w != nil {
+		_ = w.HandOver(ctx, broker.Move{Cause: job.Drained, Step: w.step()})
+	}
+}
+
+// pickJob returns one of the unfinished jobs that meet the condition, or nil.
+func (m *holdsModel) pickJob(condition func(*job.Job) bool) *job.Job {
+	jobs := slices.DeleteFunc(m.jobs(), func(j *job.Job) bool { return !condition(j) })
+	if len(jobs) == 0 {
+		return nil
+	}
+	slices.SortFunc(jobs, func(a, b *job.Job) int { return a.AcceptedAt.Compare(b.AcceptedAt) }) // so that a seed repeats
+	return pickFrom(m, jobs)
+}
+
+// resume has a new worker go on with an interrupted turn.
+func (m *holdsModel) resume(ctx context.Context) {
+	if j := m.pickJob((*job.Job).IsInterrupted); j != nil {
+		if w := m.claimFirst(ctx, j.Conversation); w != nil {
+			m.idle = append(m.idle, w)
+		}
+	}
+}
+
+// killOne ends a turn that is between workers.
+func (m *holdsModel) killOne(ctx context.Context) {
+	if j := m.pickJob((*job.Job).IsInterrupted); j != nil {
+		_, _ = m.Kill(ctx, j.ID, &job.Error{Code: job.Killed})
+	}
 }
 
 // loseWorker takes a job from a worker as the rescuer would. The worker does not learn of that.
 func (m *holdsModel) loseWorker(ctx context.Context) {
-	if len(m.idle) > 0 {
-		_ = m.TakeBack(ctx, pickFrom(m, m.idle).Job.ID)
+	if j := m.pickJob(func(j *job.Job) bool { return j.State.Leased() }); j != nil {
+		_ = m.TakeBack(ctx, j.ID)
 	}
 }
 
@@ -275,6 +346,9 @@ func (m *holdsModel) heldBlobs() []*blob.Ref {
 	for _, j := range m.jobs() {
 		if j.Replacement != nil {
 			held = append(held, m.neededBy(j.Replacement.Checkpoint)...)
+		}
+		if j.Step != nil && j.Step.Checkpoint != nil {
+			held = append(held, m.neededBy(*j.Step.Checkpoint)...)
 		}
 		for _, w := range m.idle {
 			if w.Job.FencingToken == j.FencingToken {

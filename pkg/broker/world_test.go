@@ -285,6 +285,8 @@ type worker struct {
 	*broker.Claim
 	world      *world
 	checkpoint job.Checkpoint
+	// committed are the chains that the worker began with, or has last saved in a step.
+	committed job.Chains
 }
 
 // claim takes a job and begins it.
@@ -297,8 +299,12 @@ func (w *world) claim(ctx context.Context, work bus.Work) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
+	checkpoint := claim.Conversation.Checkpoint
+	if step := claim.Job.Step; step != nil && step.Checkpoint != nil {
+		checkpoint = *step.Checkpoint
+	}
 	err = claim.Begin(ctx, job.Workspace{})
-	return &worker{Claim: claim, world: w, checkpoint: claim.Conversation.Checkpoint}, err
+	return &worker{Claim: claim, world: w, checkpoint: checkpoint, committed: checkpoint.Chains()}, err
 }
 
 func (w *world) start(submission broker.Submission) *worker {
@@ -361,9 +367,23 @@ func (w *worker) mustMount(key, lineage string) job.Base {
 	return base
 }
 
+// step returns a step with the worker's checkpoint, which the caller is to commit.
+func (w *worker) step() job.Step {
+	w.checkpoint.Revision = job.NewToken()
+	w.committed = w.checkpoint.Chains()
+	return job.Step{Checkpoint: new(w.checkpoint), HasPrompt: true}
+}
+
+func (w *worker) saveStep() *worker {
+	w.world.t.Helper()
+	_, err := w.SaveStep(w.world.ctx, w.step(), nil)
+	w.world.must(err)
+	return w
+}
+
 func (w *worker) tryFinish(ctx context.Context) error {
 	w.checkpoint.Revision = job.NewToken()
-	outcome := broker.Outcome{State: job.Completed, Checkpoint: &w.checkpoint}
+	outcome := broker.Outcome{State: job.Completed, Checkpoint: &w.checkpoint, Ran: true}
 	if w.Conversation.OneShot {
 		outcome.Checkpoint = nil
 	}
