@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -147,6 +148,7 @@ func TestADamagedRecordIsAnError(t *testing.T) {
 
 func TestAJobHasTheLowestFormatThatHoldsIt(t *testing.T) {
 	keepCommits := job.Request{Kind: job.KindPush, Push: &job.Push{KeepCommits: true}}
+	began := time.Now()
 	tests := map[string]struct {
 		job    job.Job
 		format string
@@ -169,6 +171,13 @@ func TestAJobHasTheLowestFormatThatHoldsIt(t *testing.T) {
 		"a later turn in a copy":    {job.Job{Result: job.Result{Origin: "/a"}}, "5"},
 		"a copy as its replacement": {job.Job{Replacement: &job.Conversation{Workspace: job.Workspace{Origin: "/a"}}}, "5"},
 		"a part that is not a text": {job.Job{Request: job.Request{Prompt: job.Prompt{{Type: "image"}}}}, "3"},
+		"a step":                    {job.Job{State: job.Running, StartedAt: began, Step: &job.Step{}}, "1"},
+		"an interrupted turn":       {job.Job{State: job.Dispatched, StartedAt: began}, "6"},
+		"a deferred turn":           {job.Job{State: job.Deferred, StartedAt: began}, "6"},
+		"a turn about to go on":     {job.Job{State: job.Claimed, StartedAt: began}, "6"},
+		"a resumed turn, ended":     {job.Job{State: job.Failed, StartedAt: began, Resumption: job.Resumption{Count: 1}}, "1"},
+		"on_worker_lost, queued":    {job.Job{State: job.Queued, Request: job.Request{OnWorkerLost: job.FailTurn}}, "6"},
+		"on_worker_lost, completed": {job.Job{State: job.Completed, Request: job.Request{OnWorkerLost: job.FailTurn}}, "1"},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -201,14 +210,15 @@ func TestAConversationHasAHigherFormatOnlyIfTheFirstReleaseWouldHarmIt(t *testin
 
 // These files have each field that came with their format.
 func TestRecordsOfLaterFormatsAreWrittenBackAsTheyWere(t *testing.T) {
-	for _, dir := range []string{"testdata/format4", "testdata/format5"} {
-		stored, err := os.ReadFile(dir + "/conversation.json")
+	for _, name := range []string{"format4/conversation", "format5/conversation"} {
+		stored, err := os.ReadFile("testdata/" + name + ".json")
 		testenv.Must(t, err)
 		c := decode[job.Conversation](t, stored)
 		wantEqual(t, c.Unknown, job.UnknownFields(nil))
 		wantEqual(t, tree(t, encode(t, c)), tree(t, stored))
-
-		stored, err = os.ReadFile(dir + "/job.json")
+	}
+	for _, name := range []string{"format4/job", "format5/job", "format6/job"} {
+		stored, err := os.ReadFile("testdata/" + name + ".json")
 		testenv.Must(t, err)
 		j := decode[job.Job](t, stored)
 		wantEqual(t, j.Unknown, job.UnknownFields(nil))
