@@ -33,7 +33,8 @@ func (c *contact) note(now time.Time, answered bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now = now.Round(0)
-	if !answered || now.Sub(c.last) > c.grace() {
+	clockWentBack := now.Before(c.since)
+	if !answered || now.Sub(c.last) > c.grace() || clockWentBack {
 		c.since = now
 	}
 	c.last = now

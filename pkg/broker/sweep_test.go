@@ -178,3 +178,46 @@ func TestADrainingWorkerCountsAsItsAgentsWorker(t *testing.T) {
 	defer answerAs("agent")()
 	testenv.Eventually(t, 10*time.Second, "the job has a worker", func() bool { return !isUnserved() })
 }
+
+// sleepingStore holds up every read while its lock is taken, as if the process that uses it were asleep.
+type sleepingStore struct {
+	store.Store
+	asleep sync.RWMutex
+}
+
+func (s *sleepingStore) waitUntilAwake() {
+	s.asleep.RLock()
+	defer s.asleep.RUnlock()
+}
+
+func (s *sleepingStore) Get(ctx context.Context, keys ...string) ([]store.Entry, error) {
+	s.waitUntilAwake()
+	return s.Store.Get(ctx, keys...)
+}
+
+func (s *sleepingStore) Keys(ctx context.Context, from, to string, limit int) ([]string, error) {
+	s.waitUntilAwake()
+	return s.Store.Keys(ctx, from, to, limit)
+}
+
+func TestASweeperThatHasSleptGivesLeasesTime(t *testing.T) {
+	const lease = time.Second
+	f := setUp(t, func(o *broker.Options) { o.Lease = lease })
+	sleeper := &sleepingStore{Store: f.store}
+	f.sweepOn(sleeper)
+	waitUntilTaken := func(j *job.Job) *job.Job {
+		ended, err := f.Await(t.Context(), j.ID)
+		testenv.Must(t, err)
+		return ended
+	}
+	waitUntilTaken(&f.mustClaim(f.submit("before", ""), warm).Job) // which shows that the sweeper has settled
+
+	sleeper.asleep.Lock()
+	claim := f.mustClaim(f.submit("during", ""), warm)
+	time.Sleep(time.Until(claim.Job.Due))
+	woke := time.Now()
+	sleeper.asleep.Unlock()
+	if given := waitUntilTaken(&claim.Job).EndedAt.Sub(woke); given < lease/2 {
+		t.Errorf("the lease was taken %v after the sleep, want at least %v", given, lease/2)
+	}
+}
