@@ -11,6 +11,8 @@ import (
 // ErrForkExists means that a fork was given the ID of a conversation that exists.
 var ErrForkExists = errors.New("a fork is a new context, and one with this context_id exists: choose another")
 
+var errNoTurnToFork = job.Errorf(job.Busy, "the conversation to fork has not finished a turn yet: wait for that")
+
 const (
 	// A fork with more than manyAncestors has the collector find out which of them it really needs.
 	manyAncestors = 16
@@ -31,6 +33,9 @@ func (t *txn) fork(c *job.Conversation, submission *Submission) error {
 	source := t.conversation(submission.Fork.Source)
 	if err := checkForkable(source, submission); err != nil {
 		return err
+	}
+	if t.isInFirstTurn(source) {
+		return errNoTurnToFork
 	}
 	c.Workspace = job.Workspace{
 		Private:   source.Workspace.Directory == "",
@@ -53,6 +58,16 @@ func (t *txn) fork(c *job.Conversation, submission *Submission) error {
 	return t.inherit(c, source)
 }
 
+// isInFirstTurn reports whether all that a conversation has lies in the steps of an unfinished turn.
+// Its revision does not show that, since a crash draws a new one.
+func (t *txn) isInFirstTurn(c *job.Conversation) bool {
+	if len(c.Jobs) == 0 || c.Checkpoint.Chains() != (job.Chains{}) {
+		return false
+	}
+	j := t.job(c.Jobs[0])
+	return j != nil && j.Turn == 1 && j.Resumption.Crashes > 0
+}
+
 // keepsChanges reports whether a fork needs its source's change sets.
 func keepsChanges(fork, source *job.Conversation, submission *Submission) bool {
 	if fork.OneShot {
@@ -69,7 +84,7 @@ func checkForkable(source *job.Conversation, submission *Submission) error {
 	case source.Checkpoint.Unsaved:
 		return job.Errorf(job.StoreError, "the last turn of the conversation to fork could not be saved: send it another first")
 	case source.Checkpoint.Revision == "":
-		return job.Errorf(job.Busy, "the conversation to fork has not finished a turn yet: wait for that")
+		return errNoTurnToFork
 	case source.Workspace.Directory != submission.Request.Directory:
 		return job.Errorf(job.Busy, "the conversation to fork has just moved to another folder: send the call again")
 	}
