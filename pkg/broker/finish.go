@@ -72,6 +72,9 @@ func (t *txn) finish(j *job.Job, outcome Outcome, delivered bool) {
 	if j.Step != nil && !outcome.Ran {
 		outcome.Result = t.keepLastStep(j, outcome.Result)
 	}
+	if j.Step != nil && outcome.Result.Events == unstoredEvents() {
+		outcome.Result.EventParts = append(j.Step.EventTexts(), unstoredEvents())
+	}
 	conversation := t.conversation(j.Conversation)
 	if conversation != nil && outcome.Checkpoint != nil && j.Replacement == nil {
 		if holdsBases(j, conversation, *outcome.Checkpoint) {

@@ -65,15 +65,16 @@ func (c *Claim) Condemn(ctx context.Context, cause *job.Error) error {
 	})
 }
 
-// addEvents returns parts with the events that they lack. A new part takes in the last ones unless they are longer, so the list stays
-// short and each event is written only a few times. If that fails, it returns parts as they were, and the next step tries again.
+// addEvents returns parts with the events that they lack. A new part takes in the last ones unless they are over twice as long,
+// so the list stays short and each event is written only a few times. If that fails, it returns parts as they were,
+// and the next step tries again.
 func (b *Broker) addEvents(ctx context.Context, owner string, parts []job.EventPart, events []job.Event) []job.EventPart {
 	from := (&job.Step{Events: parts}).EventCount()
 	if from >= len(events) {
 		return parts
 	}
 	kept := parts
-	for len(kept) > 0 && kept[len(kept)-1].Count <= len(events)-from {
+	for len(kept) > 0 && kept[len(kept)-1].Count <= 2*(len(events)-from) {
 		from -= kept[len(kept)-1].Count
 		kept = kept[:len(kept)-1]
 	}
@@ -97,7 +98,8 @@ func leavesPacksBehind(j *job.Job, c *job.Conversation, next job.Checkpoint) boo
 	if j.Step == nil || j.Step.Checkpoint == nil {
 		return supersededBytes(c.Checkpoint.Chains(), next.Chains()) > 0
 	}
-	return j.Step.Compacted || supersededBytes(j.Step.Checkpoint.Chains(), next.Chains()) > 0
+	last := j.Step.Checkpoint
+	return j.Step.Compacted || last.Unsaved || supersededBytes(last.Chains(), next.Chains()) > 0
 }
 
 // interrupt takes a turn that has begun from its worker.
@@ -201,9 +203,13 @@ func (t *txn) setCheckpointAfter(j *job.Job, c *job.Conversation, next job.Check
 
 // dropStep is called as a job ends. A one-shot job's steps lie in a conversation that ends with it.
 func (t *txn) dropStep(j *job.Job, c *job.Conversation) {
-	if j.Step != nil && c != nil && c.OneShot {
+	switch {
+	case j.Step == nil || c == nil:
+	case c.OneShot:
 		// The second visit is for what a worker that has lost the job may still be writing.
 		t.collectKeys = append(t.collectKeys, collectKey(t.now, c.UID), collectKey(t.now.Add(trashGrace), c.UID))
+	case j.Step.Checkpoint != nil && leavesPacksBehind(j, c, c.Checkpoint):
+		t.collectAt(t.now, c) // the turn may have ended without a checkpoint
 	}
 	j.Step = nil
 }

@@ -63,9 +63,14 @@ func (b *Broker) storeResult(ctx context.Context, owner string, outcome Outcome)
 func (b *Broker) storeEvents(ctx context.Context, owner string, events []job.Event) job.Text {
 	stored, err := b.storeText(ctx, owner, job.EncodeEvents(events))
 	if err != nil {
-		return job.Text{Inline: job.EncodeEvents([]job.Event{{Kind: job.EventCut}})}
+		return unstoredEvents()
 	}
 	return stored
+}
+
+// unstoredEvents stands for the events that could not be stored.
+func unstoredEvents() job.Text {
+	return job.Text{Inline: job.EncodeEvents([]job.Event{{Kind: job.EventCut}})}
 }
 
 // ownsChanges reports whether a job's change set is the job's own, as it is when there is no conversation to keep it.
@@ -75,7 +80,8 @@ func ownsChanges(j *job.Job) bool {
 
 // mayOwnTexts reports whether a job may have blobs. Most jobs have none, and so cost no request to delete them.
 func mayOwnTexts(j *job.Job) bool {
-	hasLongText := isLong(j.Request.Prompt) || j.Result.Output.Blob != nil || j.Result.Events.Blob != nil
+	isBlob := func(text job.Text) bool { return text.Blob != nil }
+	hasLongText := isLong(j.Request.Prompt) || isBlob(j.Result.Output) || slices.ContainsFunc(j.Result.EventTexts(), isBlob)
 	// A worker that lost the job may have stored an answer that the record does not name.
 	wasTakenBack := j.Claims > 0 && j.FencingToken == ""
 	return hasLongText || wasTakenBack || j.Resumption.Cause != "" || ownsChanges(j)

@@ -8,7 +8,7 @@ type Result struct {
 	Output Text `json:"output,omitzero"`
 	// Events are the job's events, as EncodeEvents writes them.
 	Events Text `json:"events,omitzero"`
-	// EventParts takes the place of Events if the turn was interrupted, and no worker ended it.
+	// EventParts takes the place of Events if only the events up to the turn's last step were stored.
 	EventParts []Text `json:"eventParts,omitempty"`
 	// PID is the process ID of the CLI.
 	PID int `json:"pid,omitempty"`
