@@ -38,7 +38,7 @@ x-service: &service
 
 x-worker: &worker
   <<: *service
-  # This is the drain, plus 30 s to stop and save the turns that are still running. A worker with no turn stops at once.
+  # This is the drain, plus 30 s to stop the commands that still run and hand their turns over. A worker with no turn stops at once.
   stop_grace_period: ${SHIM_DRAIN_S:-3600}s30s
   # The files in /tmp and /dev/shm count against the memory limit.
   mem_limit: ${WORKER_MEMORY:-4g}

@@ -143,7 +143,7 @@ workerDefaults:
   # `auto` is `claim` on GKE, and in the pod mode with a runtimeClassName. Otherwise it is `emptyDir`.
   diskVolume: auto
   diskStorageClassName: ""
-  # How long a stopping worker lets its turns run. A worker with no turn stops at once.
+  # A stopping worker hands each turn over at its next step. This is how long it waits for a running command, before it cuts that off.
   drainSeconds: 3600
   # Scales the workers on the number of waiting and running jobs, in place of `replicas`. This needs KEDA.
   autoscaling:

@@ -31,7 +31,7 @@ spec:
       {{- with include "agentshim.serviceAccount" (list $ $worker (printf "worker-%s" $agent)) }}
       serviceAccountName: {{ quote . }}
       {{- end }}
-      # After the drain, the worker needs time to stop, save and report the turns that are still running.
+      # After the drain, the worker needs time to stop the commands that still run, and to hand their turns over.
       terminationGracePeriodSeconds: {{ add $worker.drainSeconds 30 }}
       {{- if or (eq $worker.mode "pod") $worker.sidecars }}
       initContainers:
