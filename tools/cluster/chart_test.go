@@ -25,6 +25,8 @@ func TestChart(t *testing.T) {
 		{"AFollowUpIsWarm", aFollowUpIsWarm},
 		{"ReadCannotWrite", readCannotWrite},
 		{"AConversationOutlivesItsPod", aConversationOutlivesItsPod},
+		{"ATurnOutlivesItsPod", aTurnOutlivesItsPod},
+		{"ATurnOutlivesAForcedDeletion", aTurnOutlivesAForcedDeletion},
 		{"TheCronJobTakesABackup", theCronJobTakesABackup},
 		{"AnAgentFindsNoSecret", anAgentFindsNoSecret},
 		{"AnAgentFindsNothingOfTheConversationBefore", anAgentFindsNothingOfTheConversationBefore},

@@ -100,11 +100,16 @@ func (o *outside) serveModel(w http.ResponseWriter, r *http.Request) {
 	o.model.ServeHTTP(w, r)
 }
 
-// hold keeps a turn running, by delaying the model's answer.
+// hold keeps a turn running, by delaying an answer that it waits for.
 type hold struct {
 	arrived  chan struct{}
 	once     sync.Once
 	released context.Context
+}
+
+func newHold(t *testing.T) (h *hold, release func()) {
+	released, release := context.WithCancel(t.Context())
+	return &hold{arrived: make(chan struct{}), released: released}, release
 }
 
 func (h *hold) wait() {
@@ -112,22 +117,26 @@ func (h *hold) wait() {
 	<-h.released.Done()
 }
 
+// waitForArrival returns once the job waits at the hold.
+func (h *hold) waitForArrival(t *testing.T, talk *rig.Conversation, jobID string) {
+	t.Helper()
+	select {
+	case <-h.arrived:
+	case <-time.After(patience):
+		t.Fatalf("the turn has not come to where it is held: %+v", talk.Client.Status(jobID))
+	}
+}
+
 // beginTurn starts a turn, and returns once it has reached the model. The function that it returns lets the turn go on,
 // and gives its answer.
 func (o *outside) beginTurn(t *testing.T, talk *rig.Conversation, prompt string) (finish func() string) {
 	t.Helper()
-	released, release := context.WithCancel(t.Context())
-	t.Cleanup(release)
-	held := &hold{arrived: make(chan struct{}), released: released}
+	held, release := newHold(t)
 	marker := job.NewToken()
 	o.holds.Store(marker, held)
 	turn := talk.Send(marker+" "+prompt, rig.Args{"wait_s": 0})
 	turn.Want(t, "running", "")
-	select {
-	case <-held.arrived:
-	case <-time.After(patience):
-		t.Fatalf("the turn has not reached the model: %+v", talk.Client.Status(turn.JobID))
-	}
+	held.waitForArrival(t, talk, turn.JobID)
 	return func() string {
 		t.Helper()
 		if status := talk.Client.Status(turn.JobID); status.Status != "running" {

@@ -32,7 +32,7 @@ func newRelease(t *testing.T) release {
 	r := release{outside: startOutside(t), t: t, namespace: fmt.Sprint("test-", time.Now().Unix()), applied: new([]string)}
 	r.kubectl("create", "namespace", r.namespace)
 	t.Cleanup(func() {
-		// A failed test may have left a turn running, which its worker would wait for.
+		// A failed test may have left a command running, which its worker would wait for.
 		r.kubectl("delete", "deployments,statefulsets,cronjobs,jobs", "--all")
 		r.kubectl("delete", "pods", "--all", "--grace-period=1")
 		r.kubectl("delete", "namespace", r.namespace, "--wait=false")
