@@ -138,14 +138,16 @@ func readFileCommand(p *Program) *cobra.Command {
 }
 
 const forkHelp = `Begin a conversation as a copy of another, as that stood after its last turn, and send it a first message.
-The same agent gets the history and the files. Another agent gets only the files.
+The same agent gets the history and the files. Another agent gets the files, and with --history an account of the conversation.
 The prompt, the output and the exit code are as for ` + "`agentshim ask`."
 
 const forkExamples = `  agentshim sessions fork fix other-way "Try it without the cache."
   agentshim sessions fork fix docs --to gemini "Document the change."`
 
 // forkFlags are those of `ask` that make sense for a fork, which has its name and its workspace already.
-var forkFlags = []string{"new", "background", "model", "effort", "permission", "schema", "timeout", "request-id", "quiet", "stream", "json"}
+var forkFlags = []string{
+	"new", "background", "model", "effort", "permission", "schema", "timeout", "request-id", "on-worker-lost", "quiet", "stream", "json",
+}
 
 func forkConversationCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{
@@ -158,6 +160,7 @@ func forkConversationCommand(p *Program) *cobra.Command {
 	agent := addAgentFilter(cmd)
 	to := cmd.Flags().String("to", "", "give the copy to this agent, or to each of several, as in codex,gemini (default the same one)")
 	completeFlag(cmd, "to", config.BuiltInAgents()...)
+	history := cmd.Flags().Bool("history", false, "give another agent an account of the conversation too")
 	var f askFlags
 	var ask cobra.Command
 	f.register(&ask)
@@ -185,7 +188,7 @@ func forkConversationCommand(p *Program) *cobra.Command {
 		}
 		messages := f.messages(strings.Split(cmp.Or(*to, source.Agent), ","), prompt.text, options)
 		for i := range messages {
-			messages[i].Fork = api.Fork{ForkFrom: source.ContextID, ForkAgent: source.Agent}
+			messages[i].Fork = api.Fork{ForkFrom: source.ContextID, ForkAgent: source.Agent, ForkHistory: *history}
 		}
 		if err := f.ask(ctx, s, messages); err != nil {
 			return err

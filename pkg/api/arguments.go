@@ -81,6 +81,8 @@ type Fork struct {
 	ForkFrom string `json:"fork_from,omitempty" jsonschema:"Work on a copy of the conversation with this contextId. Default: none."`
 
 	ForkAgent string `json:"fork_agent,omitempty" jsonschema:"If fork_from is another agent's, name it; only its files are copied."`
+
+	ForkHistory bool `json:"fork_history,omitempty" jsonschema:"With fork_agent, also give an account of the conversation. Default: false."`
 }
 
 // SendMessage holds the arguments of send_message.

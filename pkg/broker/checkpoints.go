@@ -97,6 +97,9 @@ func (t *txn) earlierCheckpoints(c *job.Conversation) []job.Checkpoint {
 func (t *txn) setCheckpoint(c *job.Conversation, next job.Checkpoint) {
 	previous := c.Checkpoint
 	c.Checkpoint = next
+	if next.Answered {
+		c.Recap = c.Recap.WithoutTurns() // the transcript has them now
+	}
 
 	if superseded := supersededBytes(previous.Chains(), next.Chains()); superseded > 0 {
 		c.Compactions = append(slices.Clone(c.Compactions), c.Turns)

@@ -26,6 +26,10 @@ type Fork struct {
 	Source job.Address
 	// AllowedRepos is SHIM_ALLOWED_REPOS. With the request's Access, it decides whether the caller may still use the source's bases.
 	AllowedRepos []string
+	// History gives a fork that cannot have the source's session a recap of it.
+	History bool
+
+	told forkRecap
 }
 
 // fork makes a new conversation go on from the last checkpoint of the submission's source.
@@ -37,19 +41,16 @@ func (t *txn) fork(c *job.Conversation, submission *Submission) error {
 	if t.isInFirstTurn(source) {
 		return errNoTurnToFork
 	}
-	c.Workspace = job.Workspace{
-		Private:   source.Workspace.Directory == "",
-		Source:    source.Workspace.Source,
-		Sources:   source.Workspace.Sources,
-		Origin:    source.Workspace.Origin,
-		Subfolder: source.Workspace.Subfolder,
-	}
-	// Another agent cannot read this agent's transcript, and a review is meant to see only the files.
-	if source.Address.Agent == c.Address.Agent && !c.OneShot {
+	c.Workspace = forkedWorkspace(source.Workspace)
+	if keepsSession(submission) {
 		c.Checkpoint = detach(source.Checkpoint)
 		c.Turns = source.Turns
+		c.Recap = source.Recap
 	} else {
 		c.Checkpoint = withoutSession(detach(source.Checkpoint))
+		if err := giveRecap(c, source, submission); err != nil {
+			return err
+		}
 	}
 	if !keepsChanges(c, source, submission) {
 		c.Checkpoint.Changes = job.Chain{}
@@ -66,6 +67,23 @@ func (t *txn) isInFirstTurn(c *job.Conversation) bool {
 	}
 	j := t.job(c.Jobs[0])
 	return j != nil && j.Turn == 1 && j.Resumption.Crashes > 0
+}
+
+// forkedWorkspace returns a fork's workspace before its first turn. A folder of the user's is named by the fork's job.
+func forkedWorkspace(source job.Workspace) job.Workspace {
+	return job.Workspace{
+		Private:   source.Directory == "",
+		Source:    source.Source,
+		Sources:   source.Sources,
+		Origin:    source.Origin,
+		Subfolder: source.Subfolder,
+	}
+}
+
+// keepsSession reports whether a fork gets its source's transcript.
+// Another agent cannot read that, and a review is meant to see only the files.
+func keepsSession(submission *Submission) bool {
+	return submission.Fork.Source.Agent == submission.Conversation.Agent && !submission.Request.Kind.IsOneShot()
 }
 
 // keepsChanges reports whether a fork needs its source's change sets.

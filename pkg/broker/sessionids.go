@@ -91,10 +91,12 @@ func looksLikeSessionID(id string) bool {
 	return err == nil && strings.EqualFold(parsed.String(), id)
 }
 
-// withAcceptanceNotes returns a job's result with the note that the job got when it was accepted, if any.
+// withAcceptanceNotes returns a job's result with the notes that the job got when it was accepted, if any.
 func withAcceptanceNotes(result job.Result, j *job.Job) job.Result {
-	if slices.Contains(j.Result.Notes, newConversationNote) && j.Turn > 0 {
-		result.Notes = slices.Concat([]string{newConversationNote}, result.Notes)
+	for _, note := range []string{missingTurnsNote, newConversationNote} {
+		if slices.Contains(j.Result.Notes, note) && j.Turn > 0 {
+			result.Notes = slices.Concat([]string{note}, result.Notes)
+		}
 	}
 	return result
 }

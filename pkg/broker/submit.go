@@ -63,6 +63,9 @@ func (s *Submission) Draft(ctx context.Context) *job.Job {
 // Submit accepts a job, and creates its conversation if need be. For a retry, it returns the first call's job as joined.
 // With store.ErrUncertain it also returns the job, which may or may not run. After any other error the job never runs.
 func (b *Broker) Submit(ctx context.Context, submission Submission) (j *job.Job, joined bool, err error) {
+	if submission.Fork, err = b.withRecap(ctx, &submission); err != nil {
+		return nil, false, err
+	}
 	pending := &pendingJob{submission: &submission, draft: submission.Draft(ctx)}
 	draft := pending.draft
 	if isLong(draft.Request.Prompt) {
@@ -174,6 +177,7 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	j.Result.Notes = append(j.Result.Notes, recapNotes(submission)...)
 	j.ConversationUID = c.UID
 	j.AcceptedAt = t.now
 	noteRepos(j, cmp.Or(j.Replacement, c))

@@ -35,6 +35,9 @@ type Conversation struct {
 	Checkpoint Checkpoint `json:"memory,omitzero"`
 	// Inherited is what a fork still shares with the conversations that it came from.
 	Inherited Inheritance `json:"inherited,omitzero"`
+	// Recap, if set, tells of the turns that another agent had before this conversation began.
+	// It goes before each prompt until the checkpoint is Answered.
+	Recap *Recap `json:"recap,omitempty"`
 	// Forked says that forks may hold some of this conversation's blobs.
 	Forked bool `json:"forked,omitempty"`
 	// Compactions are the turns that began a new chain, while the checkpoints of earlier turns still hold the old one.

@@ -2,6 +2,8 @@ package job
 
 import (
 	"context"
+	"io"
+	"strings"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 )
@@ -18,6 +20,14 @@ func (t Text) Size() int64 {
 		return t.Blob.Size
 	}
 	return int64(len(t.Inline))
+}
+
+// Open returns a reader of the text.
+func (t Text) Open(ctx context.Context, blobs blob.Store) io.Reader {
+	if t.Blob == nil {
+		return strings.NewReader(t.Inline)
+	}
+	return blob.NewReader(ctx, blobs, t.Blob)
 }
 
 // Read returns the whole text.

@@ -11,6 +11,9 @@ import (
 // What must survive that is therefore also stored in fields that it knows.
 
 func conversationFormat(c *job.Conversation) int {
+	if c.Recap.HasTurns() {
+		return formatSteps
+	}
 	if c.Workspace.Origin != "" || c.Workspace.Subfolder != "" {
 		return formatCopies
 	}

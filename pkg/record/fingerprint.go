@@ -17,6 +17,7 @@ type Call struct {
 	ConversationID string
 	CreateNew      bool
 	ForkFrom       *job.Address
+	ForkHistory    bool
 	// Request has its prompt in memory.
 	Request job.Request
 }
@@ -26,6 +27,9 @@ type Call struct {
 func Fingerprint(call Call) string {
 	digest := sha256.New()
 	arguments := []any{call.Agent, call.ConversationID, call.CreateNew, call.ForkFrom, newHashedRequest(call.Request)}
+	if call.ForkHistory {
+		arguments = append(arguments, "fork_history")
+	}
 	_ = json.NewEncoder(digest).Encode(arguments) // plain data, written to memory
 	_, _ = io.WriteString(digest, call.Request.Prompt.Text())
 	return hex.EncodeToString(digest.Sum(nil)[:16])

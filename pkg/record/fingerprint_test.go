@@ -50,3 +50,9 @@ func TestEachArgumentChangesTheFingerprint(t *testing.T) {
 		}
 	})
 }
+
+func TestAskingForAForksHistoryChangesTheFingerprint(t *testing.T) {
+	if record.Fingerprint(record.Call{ForkHistory: true}) == record.Fingerprint(record.Call{}) {
+		t.Error("the fingerprint ignores ForkHistory")
+	}
+}

@@ -61,6 +61,8 @@ func jobFormat(j *job.Job) int {
 	switch {
 	case j.IsInterrupted() || !j.State.Final() && choosesRecovery(j.Request):
 		return formatSteps
+	case j.Replacement != nil && conversationFormat(j.Replacement) == formatSteps:
+		return formatSteps
 	case usesCopy(j.Request) || j.Result.Origin != "":
 		return formatCopies
 	case j.Replacement != nil && conversationFormat(j.Replacement) == formatCopies:

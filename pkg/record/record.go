@@ -35,6 +35,7 @@ const (
 	formatCopies = 5
 	// formatSteps is an unfinished job that was interrupted, or that says what an interruption is to do.
 	// An older worker would send the prompt again, and an older gateway would forget that choice.
+	// It is also a conversation whose agent has yet to get its recap, which an older worker would leave out.
 	formatSteps = 6
 
 	newestFormat = formatSteps

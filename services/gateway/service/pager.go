@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"io"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/agentshim/agentshim/pkg/api"
@@ -63,18 +62,11 @@ func sizeOf(texts []job.Text) int64 {
 
 func writeTexts(ctx context.Context, blobs blob.Store, out io.Writer, texts []job.Text) error {
 	for _, text := range texts {
-		if _, err := io.Copy(out, openText(ctx, blobs, text)); err != nil {
+		if _, err := io.Copy(out, text.Open(ctx, blobs)); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func openText(ctx context.Context, blobs blob.Store, text job.Text) io.Reader {
-	if text.Blob == nil {
-		return strings.NewReader(text.Inline)
-	}
-	return blob.NewReader(ctx, blobs, text.Blob)
 }
 
 func (p *pager) Write(piece []byte) (int, error) {

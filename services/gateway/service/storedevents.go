@@ -17,7 +17,7 @@ func storedPages(ctx context.Context, blobs blob.Store, texts []job.Text, from i
 	return func(yield func(job.Progress, error) bool) {
 		readers := make([]io.Reader, len(texts))
 		for i, text := range texts {
-			readers[i] = openText(ctx, blobs, text)
+			readers[i] = text.Open(ctx, blobs)
 		}
 		lines := bufio.NewReader(io.MultiReader(readers...))
 		next := 0

@@ -28,8 +28,10 @@ type turnCall struct {
 	contextID string
 	createNew bool
 	forkFrom  *job.Address
-	request   job.Request
-	limits    Limits
+	// forkHistory asks for a recap of forkFrom.
+	forkHistory bool
+	request     job.Request
+	limits      Limits
 	// background says that the call returns the job's handle, even if the job has ended.
 	background bool
 	// waits says that the call needs a place among those that wait.
@@ -87,6 +89,7 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		ConversationID: call.contextID,
 		CreateNew:      call.createNew,
 		ForkFrom:       call.forkFrom,
+		ForkHistory:    call.forkHistory,
 		Request:        requestAsHashed(conn, call),
 	})
 	submission := broker.Submission{
@@ -108,7 +111,7 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		submission.ReservedSlots = int(conn.Settings.ReservedSlots)
 	}
 	if call.forkFrom != nil {
-		submission.Fork = &broker.Fork{Source: *call.forkFrom, AllowedRepos: conn.Settings.AllowedRepos}
+		submission.Fork = &broker.Fork{Source: *call.forkFrom, AllowedRepos: conn.Settings.AllowedRepos, History: call.forkHistory}
 	}
 	return submission
 }

@@ -182,7 +182,7 @@ func (t *Turns) withFork(ctx context.Context, conn Connection, args api.Fork, ca
 	case args == api.Fork{}:
 		return call, nil
 	case args.ForkFrom == "":
-		return turnCall{}, errors.New("fork_agent needs fork_from")
+		return turnCall{}, errors.New("fork_agent and fork_history need fork_from")
 	case call.request.Directory != "" || len(call.request.Repos()) > 0:
 		return turnCall{}, errors.New("a fork has its workspace already: leave working_directory and repo out, and repos too")
 	}
@@ -197,6 +197,7 @@ func (t *Turns) withFork(ctx context.Context, conn Connection, args api.Fork, ca
 		return turnCall{}, errors.New("a fork is a new context: give it another context_id than fork_from")
 	}
 	call.forkFrom = &source.Address
+	call.forkHistory = args.ForkHistory
 	call.request.Directory = source.Workspace.Directory // a user's own folder is shared, unless the call isolates
 	return call, nil
 }

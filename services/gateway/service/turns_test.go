@@ -32,7 +32,7 @@ func TestInvalidArgumentsAreRefusedByName(t *testing.T) {
 		"output_schema: ":           `{"output_schema": "{"}`,
 		"ref needs repo":            `{"ref": "main"}`,
 		"not both":                  `{"repo": "https://example.com/a", "working_directory": "b"}`,
-		"fork_agent needs":          `{"fork_agent": "codex"}`,
+		"need fork_from":            `{"fork_agent": "codex"}`,
 		"has its workspace already": `{"fork_from": "a", "working_directory": "b"}`,
 	} {
 		args := message("", "hello")

@@ -94,13 +94,13 @@ func conversationOwners(conversation *job.Conversation) workspace.Owners {
 	}
 }
 
-// loadPrompt returns the job's prompt with all its parts in memory.
+// loadPrompt returns the job's prompt with all its parts in memory. It begins with a recap that the agent has yet to get.
 func loadPrompt(ctx context.Context, host *Host, j *Job) (job.Prompt, error) {
 	prompt, err := j.Record.Request.Prompt.Load(ctx, host.Blobs)
 	if err != nil {
 		return nil, job.AsError(err, job.StoreError)
 	}
-	return prompt, nil
+	return withRecap(prompt, j.Conversation), nil
 }
 
 // guard runs steps that use an entry. If they panic, nothing is known of the entry any more, so no later job may reuse it.

@@ -6,11 +6,21 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/recap"
 )
 
 // withParagraph returns a copy of the prompt with one more text part, which begins with a blank line.
 func withParagraph(prompt job.Prompt, text string) job.Prompt {
 	return slices.Concat(prompt, job.TextPrompt("\n\n"+text))
+}
+
+// withRecap puts the account of another agent's turns before the prompt. Until the model has answered, a session may yet be lost,
+// so each prompt has the account.
+func withRecap(prompt job.Prompt, conversation *job.Conversation) job.Prompt {
+	if conversation.Recap == nil || conversation.Checkpoint.Answered {
+		return prompt
+	}
+	return slices.Concat(job.TextPrompt(recap.Render(conversation.Recap)), prompt)
 }
 
 // withNotices tells the agent of things that its transcript does not show, such as what a restore has not brought back.
