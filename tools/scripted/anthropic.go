@@ -17,6 +17,7 @@ import (
 //	[[invalid MESSAGE]]   always respond with a 400 that says this
 //	[[retired MODEL]]     respond with a 404 to requests for this model
 //	[[full]]              report so many input tokens that the CLI compacts the conversation
+//	[[plan]]              make a 429 that states a wait say that a subscription's window is used up until then
 type anthropic struct{}
 
 const (
@@ -101,7 +102,11 @@ func (anthropic) adjust(request *Request, reply Reply, header http.Header) Reply
 	if strings.HasPrefix(request.Prompt(), claudeCompactionPrompt) {
 		reply.setText(claudeSummary(request))
 	}
-	setClaudeHeaders(header, reply.Status)
+	if wait, ok := reply.planWait(); ok {
+		setClaudePlanHeaders(header, wait)
+	} else {
+		setClaudeHeaders(header, reply.Status)
+	}
 	return reply
 }
 
@@ -161,6 +166,9 @@ func (anthropic) errorBody(reply Reply) object {
 	case reply.Status == http.StatusRequestEntityTooLarge:
 		kind = "request_too_large"
 		message = "Request exceeds the maximum size"
+	case reply.Status == http.StatusTooManyRequests && reply.hasOption("plan"):
+		kind = "rate_limit_error"
+		message = "This request would exceed your account's rate limit. Please try again later."
 	case reply.Status == http.StatusTooManyRequests:
 		kind = "rate_limit_error"
 		message = "This request would exceed the rate limit for your organization of 30,000 input tokens per minute."

@@ -18,6 +18,8 @@ import (
 //	[[malformed N]]    for the first N requests, end on MALFORMED_FUNCTION_CALL after the text
 //	[[tokens N]]       report a prompt of N tokens
 //	[[daily WORD]]     say that the day's quota is used up, for the models with this word in their name
+//	[[plan]]           make a 429 that states a wait say that a Google account's quota is used up until then
+//	[[noquota]]        say that the key has no quota at all for the model, as a free key has none for some
 //	[[badkey]]         refuse the key, which this API does with a 400
 type google struct{}
 
@@ -132,7 +134,7 @@ func (google) adjust(request *Request, reply Reply, header http.Header) Reply {
 	switch {
 	case reply.Status == statusOverloaded:
 		reply.Status = http.StatusServiceUnavailable
-	case daily && strings.Contains(request.Model, word):
+	case daily && strings.Contains(request.Model, word), reply.hasOption("noquota"):
 		reply.Status = http.StatusTooManyRequests
 	case reply.hasOption("badkey"):
 		reply.Status = http.StatusBadRequest
@@ -229,6 +231,7 @@ func geminiTool(d Directive) (name string, args any) {
 
 func (google) errorBody(reply Reply) object {
 	failure := object{"code": reply.Status, "message": "scripted failure", "status": googleStatus(reply.Status)}
+	planWait, isPlanLimit := reply.planWait()
 	switch {
 	case reply.Limit > 0:
 		const tooLong = "The input token count (%d) exceeds the maximum number of tokens allowed (%d)."
@@ -240,9 +243,13 @@ func (google) errorBody(reply Reply) object {
 		failure["details"] = []object{{"@type": googleRPC + "ErrorInfo", "reason": "API_KEY_INVALID", "domain": "googleapis.com"}}
 	case reply.hasOption("daily"):
 		// The real API asks for a wait of a few seconds even when the quota is for the day.
-		addGoogleQuota(failure, "GenerateRequestsPerDayPerProjectPerModel", "2")
+		addGoogleQuota(failure, "GenerateRequestsPerDayPerProjectPerModel", 25, "2")
+	case reply.hasOption("noquota"):
+		addGoogleQuota(failure, "GenerateRequestsPerDayPerProjectPerModel-FreeTier", 0, "2")
+	case isPlanLimit:
+		addGooglePlanQuota(failure, planWait)
 	case reply.Status == http.StatusTooManyRequests && reply.RetryAfter != "":
-		addGoogleQuota(failure, "GenerateRequestsPerMinutePerProjectPerModel", reply.RetryAfter)
+		addGoogleQuota(failure, "GenerateRequestsPerMinutePerProjectPerModel", 25, reply.RetryAfter)
 	case reply.Status == http.StatusServiceUnavailable:
 		failure["message"] = "The model is overloaded. Please try again later."
 	}
@@ -273,12 +280,13 @@ func googleStatus(httpStatus int) string {
 const googleRPC = "type.googleapis.com/google.rpc."
 
 // addGoogleQuota turns an error into one for an exceeded quota, which asks for a wait of that many seconds.
-func addGoogleQuota(failure object, quotaID, seconds string) {
+func addGoogleQuota(failure object, quotaID string, limit int, seconds string) {
 	const metric = "generativelanguage.googleapis.com/generate_requests_per_model"
 	failure["message"] = "You exceeded your current quota, please check your plan and billing details.\n" +
-		"* Quota exceeded for metric: " + metric + ", limit: 25\nPlease retry in " + seconds + "s."
+		"* Quota exceeded for metric: " + metric + ", limit: " + fmt.Sprint(limit) + "\nPlease retry in " + seconds + "s."
+	violation := object{"quotaMetric": metric, "quotaId": quotaID, "quotaValue": fmt.Sprint(limit)}
 	failure["details"] = []object{
-		{"@type": googleRPC + "QuotaFailure", "violations": []object{{"quotaMetric": metric, "quotaId": quotaID, "quotaValue": "25"}}},
+		{"@type": googleRPC + "QuotaFailure", "violations": []object{violation}},
 		{"@type": googleRPC + "RetryInfo", "retryDelay": seconds + "s"},
 	}
 }

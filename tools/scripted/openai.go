@@ -20,6 +20,7 @@ import (
 //	[[phase NAME]]     give the messages this phase; "none" leaves it out, as other providers do
 //	[[reroute MODEL]]  say that another model has answered
 //	[[used N]]         report N input tokens, which can make Codex compact the conversation
+//	[[plan]]           make a 429 that states a wait say that a subscription's window is used up until then
 type openAI struct{}
 
 const (
@@ -133,9 +134,8 @@ func (openAI) adjust(request *Request, reply Reply, header http.Header) Reply {
 	if name == "" {
 		return reply
 	}
-	if name == "usage_limit_reached" {
-		header.Set("X-Codex-Primary-Used-Percent", "100")
-		header.Set("X-Codex-Primary-Window-Minutes", "300")
+	if wait, ok := reply.planWait(); ok {
+		setCodexPlanHeaders(header, wait)
 	}
 	failed := Reply{
 		Status:     openAIErrors[name].status,

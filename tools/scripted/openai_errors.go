@@ -53,6 +53,8 @@ func openAIErrorName(request *Request, reply Reply) string {
 		return "too_long"
 	case reply.Poisoned:
 		return "invalid_content"
+	case reply.Status == http.StatusTooManyRequests && reply.hasOption("plan"):
+		return "usage_limit_reached"
 	case reply.Status == http.StatusTooManyRequests:
 		return "per_minute"
 	case reply.Status == http.StatusServiceUnavailable, reply.Status == statusOverloaded:
@@ -111,7 +113,10 @@ func (openAI) errorBody(reply Reply) object {
 		failure["message"] = known.message + " Please try again in " + reply.RetryAfter + "s."
 	case name == "usage_limit_reached":
 		failure["plan_type"] = "plus"
-		failure["resets_at"] = time.Now().Add(2 * time.Hour).Unix()
+		if seconds, err := strconv.Atoi(reply.RetryAfter); err == nil {
+			failure["resets_at"] = time.Now().Unix() + int64(seconds)
+			failure["resets_in_seconds"] = seconds
+		}
 	case name == "" && reply.Status < http.StatusInternalServerError:
 		failure["type"] = invalidRequest
 	case name == "":
