@@ -146,10 +146,10 @@ func TestGeminiCountsUsageWithoutTheKeyProxy(t *testing.T) {
 func TestGeminiTellsAKeyOrAQuotaFromARefusal(t *testing.T) {
 	r := geminiRig(t)
 	talk := r.Serve().Client().Talk("gemini", full)
-	daily := talk.Send("[[note a]] [[shell true]] [[daily]]")
+	daily := talk.Send("[[note a]] [[shell true]] [[daily]]", rig.Args{"timeout_s": 60})
 	daily.Want(t, "failed", "rate_limited")
-	rig.Contains(t, daily.RawError, "daily quota")
-	rig.Contains(t, talk.Send("[[note lost]] [[daily]]").Hint, "send it again")
+	rig.Contains(t, daily.RawError, "daily quota", "try again in")
+	rig.Contains(t, talk.Send("[[note lost]] [[noquota]]").Hint, "send it again")
 	talk.Send("[[note b]] [[shell true]] [[badkey]]").Want(t, "failed", "auth_error")
 	talk.Recalls("a, b")
 

@@ -17,6 +17,8 @@ type message struct {
 	// Error is a short name for a failure of the API. It comes on "api_retry", and on the assistant
 	// message that stands for a failure.
 	Error string `json:"error"`
+	// PlanLimit comes on "rate_limit_event".
+	PlanLimit planLimit `json:"rate_limit_info"`
 
 	systemFields
 	contentFields

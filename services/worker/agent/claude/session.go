@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
@@ -49,8 +50,20 @@ func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, er
 	if err := s.switchModel(ctx, s.choose(request)); err != nil {
 		return agent.Result{}, err
 	}
-	s.lastTurn = newTurn(s.conn, s.launch, s.nested, request.Emit)
-	return s.lastTurn.run(ctx, request.Prompt)
+	prompt := request.Prompt
+	for {
+		s.lastTurn = newTurn(s.conn, s.launch, s.nested, request.Emit)
+		result, err := s.lastTurn.run(ctx, prompt)
+		retry, ok := s.lastTurn.planLimit.retryAfter(err)
+		if !ok || ctx.Err() != nil {
+			return result, err
+		}
+		s.lastTurn = nil // The CLI is idle, so there is nothing to interrupt.
+		if err := agent.WaitToRetry(ctx, retry, request.Emit); err != nil {
+			return result, err
+		}
+		prompt = job.TextPrompt(agent.ContinuePrompt)
+	}
 }
 
 func (s *session) Interrupt(ctx context.Context) {

@@ -33,6 +33,8 @@ type turn struct {
 	latest responseState
 	// backoffs has an entry for each agent whose last request failed.
 	backoffs map[string]backoff
+	// planLimit is the latest that the CLI has reported.
+	planLimit planLimit
 	// denied holds the IDs of the tool calls whose denial has been emitted.
 	denied map[string]bool
 }
@@ -99,6 +101,8 @@ func (t *turn) readToEnd(ctx context.Context) (*message, error) {
 			t.onUser(m)
 		case "tool_progress":
 			t.onToolProgress(m)
+		case "rate_limit_event":
+			t.planLimit = m.PlanLimit
 		case "control_request":
 			if err := t.onRequest(ctx, m); err != nil {
 				return nil, err

@@ -27,6 +27,8 @@ type attempt struct {
 	ended   bool
 	status  string
 	failure turnError
+	// planLimits is the latest that the CLI has reported.
+	planLimits planLimits
 }
 
 func startAttempt(ctx context.Context, thread *thread, progress *progress, params turnParams) (*attempt, error) {
@@ -75,6 +77,8 @@ func (a *attempt) onMessage(ctx context.Context, m *jsonrpc.Message) error {
 		}
 	case m.IsRequest():
 		return a.answer(ctx, m, &params)
+	case m.Method == "account/rateLimits/updated":
+		a.planLimits = params.PlanLimits
 	case a.thread.isAnother(params.ThreadID):
 		if spent := a.thread.subagents.onNotification(m.Method, &params); spent != (job.Usage{}) {
 			a.progress.emit(job.Event{Kind: job.EventUsage, Usage: spent})

@@ -48,6 +48,8 @@ type messageParams struct {
 	Reason  string `json:"reason"`
 
 	TokenUsage tokenUsage `json:"tokenUsage"`
+	// PlanLimits comes on "account/rateLimits/updated".
+	PlanLimits planLimits `json:"rateLimits"`
 	// FromModel and ToModel come on "model/rerouted".
 	FromModel string `json:"fromModel"`
 	ToModel   string `json:"toModel"`

@@ -51,7 +51,8 @@ func (t *turn) run(ctx context.Context, params turnParams) (agent.Result, error)
 		if err := t.readAttempt(ctx); err != nil {
 			return t.progress.result, err
 		}
-		if attempt.status != statusFailed || !t.mayRetry(attempt.failure) {
+		retry, hasReset := attempt.planLimits.retryAfter(attempt.failure)
+		if attempt.status != statusFailed || !t.mayRetry(attempt.failure, hasReset) {
 			return t.judge()
 		}
 
@@ -61,11 +62,13 @@ func (t *turn) run(ctx context.Context, params turnParams) (agent.Result, error)
 			t.outgrewContext = true
 			continue // The CLI compacts the conversation before its next request.
 		}
-		retry := job.Event{
-			Kind:  job.EventRetry,
-			Code:  attempt.failure.code(),
-			Text:  attempt.failure.text(),
-			Delay: delays.next(t.progress.responses),
+		if !hasReset {
+			retry = job.Event{
+				Kind:  job.EventRetry,
+				Code:  attempt.failure.code(),
+				Text:  attempt.failure.text(),
+				Delay: delays.next(t.progress.responses),
+			}
 		}
 		if err := agent.WaitToRetry(ctx, retry, t.progress.emit); err != nil {
 			return t.progress.result, err
@@ -95,8 +98,8 @@ func (t *turn) readAttempt(ctx context.Context) error {
 	return err
 }
 
-// mayRetry reports whether another attempt may succeed after that failure.
-func (t *turn) mayRetry(failure turnError) bool {
+// mayRetry reports whether another attempt may succeed after that failure. hasReset says that it is a limit whose end is known.
+func (t *turn) mayRetry(failure turnError, hasReset bool) bool {
 	switch {
 	case !t.progress.promptStored, t.exceedsTokenRate(failure):
 		return false
@@ -104,7 +107,7 @@ func (t *turn) mayRetry(failure turnError) bool {
 		// One compaction is worth a try, unless it would cut a long prompt short without saying so.
 		return !t.outgrewContext && !t.hasLongPrompt()
 	}
-	return failure.isTransient()
+	return failure.isTransient() || hasReset
 }
 
 // exceedsTokenRate recognises a prompt with more tokens than the account may use in a minute. The

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -50,7 +51,7 @@ func backoff(attempt int) time.Duration {
 const maxDrops = 3
 
 // retrier decides on the retries that we make ourselves in one turn. The CLI gives up on two
-// failures that pass with time: a rate limit with a stated wait, and a lost connection.
+// failures that pass with time: a rate limit with a known end, and a lost connection.
 type retrier struct {
 	drops int
 }
@@ -62,6 +63,9 @@ func (r *retrier) next(failure *jsonrpc.Error) (job.Event, bool) {
 	}
 	if delay, stated := statedWait(failure); stated {
 		return rateLimitEvent(delay), true
+	}
+	if failure.Code == http.StatusTooManyRequests && strings.Contains(failure.Message, "exhausted your daily quota") {
+		return agent.RetryAtReset(nextQuotaDay(time.Now()), failure.Message)
 	}
 	// This is Node's message for a connection that was lost in the middle of a response.
 	if failure.Message != "terminated" || r.drops == maxDrops {
@@ -89,6 +93,17 @@ func statedWait(failure *jsonrpc.Error) (time.Duration, bool) {
 	}
 	delay, err := time.ParseDuration(match[1])
 	return max(delay, time.Second), err == nil
+}
+
+// nextQuotaDay returns when a daily quota is back. Google documents that as midnight Pacific time, whatever wait its error asks for.
+func nextQuotaDay(now time.Time) time.Time {
+	pacific, err := time.LoadLocation("America/Los_Angeles")
+	if err != nil {
+		pacific = time.FixedZone("PST", -8*60*60) // This machine has no time zones. In summer, the wait is then an hour too long.
+	}
+	year, month, day := now.In(pacific).Date()
+	// The extra minute keeps a request that comes just too early from costing a whole day.
+	return time.Date(year, month, day+1, 0, 1, 0, 0, pacific)
 }
 
 func rateLimitEvent(delay time.Duration) job.Event {

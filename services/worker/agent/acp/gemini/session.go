@@ -10,9 +10,6 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent/acp"
 )
 
-// continuePrompt follows a failed model request, if the CLI has kept the turn's work so far.
-const continuePrompt = "[System: A failure of the model API held up this turn, and has now passed. Go on with the task.]"
-
 // session implements agent.Session. It adds to an ACP session what the CLI does not tell over the protocol.
 type session struct {
 	*acp.Session
@@ -77,7 +74,7 @@ func (t *turn) promptWithRetries(ctx context.Context, request agent.Turn) (acp.R
 		}
 		// Until a tool has been called, a failure makes the CLI drop the prompt, so it is sent again.
 		if t.replies.calledTools() {
-			prompt = job.TextPrompt(continuePrompt)
+			prompt = job.TextPrompt(agent.ContinuePrompt)
 		}
 	}
 }
