@@ -27,6 +27,8 @@ type Client struct {
 	cancelTurn context.CancelFunc
 	usage      job.Usage
 	last       agent.ModelResponse
+	// gate is nil if the turn has none.
+	gate Gate
 }
 
 // NewClient takes the real keys by their stand-ins, which do not work until Allow is called.
@@ -48,11 +50,26 @@ func (c *Client) Allow() (revoke func()) {
 	}
 }
 
+// SetGate has the requests pass a gate, until EndTurn.
+func (c *Client) SetGate(gate Gate) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.gate = gate
+}
+
+// Usage returns what EndTurn would, and ends nothing.
+func (c *Client) Usage() job.Usage {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.usage
+}
+
 // EndTurn cuts off the requests in flight, and returns the usage that the API has reported since the
 // last call. It returns false if no request came through the proxy, as with a CLI that signs in by itself.
 func (c *Client) EndTurn() (job.Usage, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.gate = nil
 	if c.turn == nil {
 		return job.Usage{}, false
 	}
@@ -81,14 +98,14 @@ func (c *Client) ReadDocument(path string, header http.Header) []byte {
 	return c.proxy.documents.read(path, header)
 }
 
-// joinTurn counts a request as part of the current turn, and returns a context that ends with that turn.
-func (c *Client) joinTurn() context.Context {
+// joinTurn counts a request as part of the current turn, and returns a context that ends with that turn, and its gate.
+func (c *Client) joinTurn() (context.Context, Gate) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.turn == nil {
 		c.turn, c.cancelTurn = context.WithCancel(context.Background())
 	}
-	return c.turn
+	return c.turn, c.gate
 }
 
 // setStatus begins the record of a new response.

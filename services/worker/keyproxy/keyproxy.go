@@ -1,6 +1,6 @@
 // Package keyproxy keeps the model key in the worker. A CLI gets a loopback address and a stand-in
 // token, which works only during that CLI's turns, and only for asking the model. The proxy also
-// signs the requests for a cloud, and counts the tokens that the API reports.
+// signs the requests for a cloud, counts the tokens that the API reports, and lets a Gate hold requests and tool calls back.
 package keyproxy
 
 import (
@@ -15,6 +15,7 @@ import (
 	"net/http/httputil"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/config"
@@ -106,8 +107,13 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	stopWatchingTurn := context.AfterFunc(client.joinTurn(), cancel)
+	turn, gate := client.joinTurn()
+	stopWatchingTurn := context.AfterFunc(turn, cancel)
 	defer stopWatchingTurn()
+	if gate != nil && gate.Admit(ctx) != nil {
+		refuse(w, http.StatusUnauthorized, onlyDuringTurns)
+		return
+	}
 	held := route.heldBytes(r)
 	if client.memory.Acquire(ctx, held) != nil {
 		refuse(w, http.StatusUnauthorized, onlyDuringTurns)
@@ -116,7 +122,17 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer client.memory.Release(held)
 	// The API's response may begin before the whole request has been passed on.
 	_ = http.NewResponseController(w).EnableFullDuplex()
-	p.forwarderFor(client, route).ServeHTTP(w, r.WithContext(ctx))
+	r = r.WithContext(ctx)
+	watch := responseWatch{count: client.addUsage}
+	if gate != nil && mayCallTools(r) {
+		exchange := gate.Open()
+		var once sync.Once
+		watch.call = func(call ToolCall) error { return exchange.Call(ctx, call) }
+		watch.end = func() { once.Do(func() { exchange.End(true) }) }
+		defer once.Do(func() { exchange.End(false) })
+		r.Body = newGatedBody(ctx, r, exchange)
+	}
+	p.forwarderFor(client, route, watch).ServeHTTP(w, r)
 }
 
 // routeFor returns the route of a call such as "POST /v1/messages", or nil if that is not allowed.
@@ -130,18 +146,18 @@ func (p *Proxy) routeFor(call string) *route {
 }
 
 // forwarderFor returns a handler that passes a request to the API, and tells the client how the API responds.
-func (p *Proxy) forwarderFor(client *Client, route *route) http.Handler {
+func (p *Proxy) forwarderFor(client *Client, route *route, watch responseWatch) http.Handler {
 	return &httputil.ReverseProxy{
 		Transport:      route,
 		Rewrite:        route.rewrite,
-		ModifyResponse: func(response *http.Response) error { return p.inspect(response, client) },
+		ModifyResponse: func(response *http.Response) error { return p.inspect(response, client, watch) },
 		ErrorHandler:   func(w http.ResponseWriter, r *http.Request, err error) { reportFailure(w, r, client, err) },
 		ErrorLog:       log.New(io.Discard, "", 0), // It would log each stream that the end of a turn cuts off.
 	}
 }
 
 // inspect masks the body of a refusal, and meters that of a model's response.
-func (p *Proxy) inspect(response *http.Response, client *Client) error {
+func (p *Proxy) inspect(response *http.Response, client *Client, watch responseWatch) error {
 	if asksModel(response.Request) {
 		client.setStatus(response.StatusCode)
 	}
@@ -149,7 +165,7 @@ func (p *Proxy) inspect(response *http.Response, client *Client) error {
 		return p.maskBody(response)
 	}
 	if asksModel(response.Request) {
-		response.Body = newMeteredBody(response.Body, client.addUsage)
+		response.Body = newMeteredBody(response.Body, watch)
 	}
 	return nil
 }

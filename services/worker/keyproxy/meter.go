@@ -28,6 +28,16 @@ type reading struct {
 	cut bool
 }
 
+// responseWatch is told of what a response holds, before the CLI gets it.
+type responseWatch struct {
+	count func(reading)
+	// call and end are nil without a gate. end is called when the response is whole, perhaps more than once.
+	call func(ToolCall) error
+	end  func()
+}
+
+var errCallRefused = errors.New("the gate has refused a tool call")
+
 // meteredBody is a response's body that passes each piece through a meter before it returns that
 // piece. So the usage of whatever a CLI has read is already counted when its turn ends.
 type meteredBody struct {
@@ -35,8 +45,8 @@ type meteredBody struct {
 	toMeter *io.PipeWriter
 }
 
-// newMeteredBody starts a goroutine that calls count for each report in the body. It ends when the body is closed.
-func newMeteredBody(body io.ReadCloser, count func(reading)) *meteredBody {
+// newMeteredBody starts a goroutine that tells the watch of the body. It ends when the body is closed.
+func newMeteredBody(body io.ReadCloser, watch responseWatch) *meteredBody {
 	fromBody, toMeter := io.Pipe()
 	go func() {
 		defer fromBody.Close() // If the meter stops early, the rest of the body passes without it.
@@ -45,7 +55,7 @@ func newMeteredBody(body io.ReadCloser, count func(reading)) *meteredBody {
 				slog.Error("the key proxy's meter panicked", "panic", value)
 			}
 		}()
-		m := meter{count: count}
+		m := meter{responseWatch: watch, refuse: func() { fromBody.CloseWithError(errCallRefused) }}
 		m.read(fromBody)
 	}()
 	return &meteredBody{ReadCloser: body, toMeter: toMeter}
@@ -56,7 +66,9 @@ func (b *meteredBody) Read(into []byte) (int, error) {
 	// These writes fail only once the meter has stopped. The empty one returns when the meter asks
 	// for more, which it does only after it has counted what came before.
 	_, _ = b.toMeter.Write(into[:n])
-	_, _ = b.toMeter.Write(nil)
+	if _, stopped := b.toMeter.Write(nil); errors.Is(stopped, errCallRefused) {
+		return 0, stopped
+	}
 	return n, err
 }
 
@@ -67,7 +79,10 @@ func (b *meteredBody) Close() error {
 
 // meter reads the usage of one response, in any vendor's format.
 type meter struct {
-	count func(reading)
+	responseWatch
+	// refuse keeps the rest of the response from the CLI.
+	refuse func()
+	calls  callReader
 	// latest are the latest figures. Every vendor's are running totals, and may come a few at a time.
 	latest counts
 	// counted is the sum of the increases so far.
@@ -116,6 +131,10 @@ func (m *meter) readValues(decoder *json.Decoder) {
 			return
 		}
 		m.take(value)
+		m.takeCalls(string(value))
+	}
+	if m.end != nil {
+		m.end()
 	}
 }
 
@@ -151,6 +170,22 @@ func (m *meter) readBedrockEvents(stream io.Reader) {
 func (m *meter) takeEvent(data string) {
 	if strings.Contains(data, `"usage`) || strings.Contains(data, `"length"`) {
 		m.take([]byte(data))
+	}
+	m.takeCalls(data)
+}
+
+func (m *meter) takeCalls(data string) {
+	if m.call == nil {
+		return
+	}
+	for _, call := range m.calls.take(data) {
+		if m.call(call) != nil {
+			m.refuse()
+			return
+		}
+	}
+	if m.calls.ended {
+		m.end()
 	}
 }
 

@@ -44,7 +44,7 @@ func TestAResponseThatEndsAtTheLimitIsNoticed(t *testing.T) {
 		`{"choices":[{"delta":{"content":"length"},"finish_reason":"stop"}]}`:           false,
 	} {
 		got := false
-		m := meter{count: func(r reading) { got = got || r.cut }}
+		m := meter{responseWatch: responseWatch{count: func(r reading) { got = got || r.cut }}}
 		m.read(strings.NewReader("data: " + event + "\n\n"))
 		if got != want {
 			t.Errorf("cut is %v for %s", got, event)
@@ -58,7 +58,7 @@ func TestUsageIsCountedBeforeTheClientHasReadItHoweverTheBodyIsSplit(t *testing.
 		size := rapid.IntRange(1, 400).Draw(t, "size")
 		for name, response := range responses {
 			var usage job.Usage
-			body := newMeteredBody(io.NopCloser(strings.NewReader(response)), addTo(&usage))
+			body := newMeteredBody(io.NopCloser(strings.NewReader(response)), responseWatch{count: addTo(&usage)})
 			var passed []byte
 			for len(passed) < len(response) {
 				piece := make([]byte, size)
@@ -76,7 +76,7 @@ func TestUsageIsCountedBeforeTheClientHasReadItHoweverTheBodyIsSplit(t *testing.
 func TestACutStreamCountsAsFarAsItCame(t *testing.T) {
 	var usage job.Usage
 	cut := io.MultiReader(strings.NewReader(responses["Anthropic, streamed"][:200]), iotest.ErrReader(io.ErrUnexpectedEOF))
-	body := newMeteredBody(io.NopCloser(cut), addTo(&usage))
+	body := newMeteredBody(io.NopCloser(cut), responseWatch{count: addTo(&usage)})
 	defer body.Close()
 	_, err := io.ReadAll(body)
 	if want := (job.Usage{InputTokens: 100, CachedTokens: 40, OutputTokens: 1}); usage != want || err == nil {
@@ -89,12 +89,15 @@ func FuzzMeter(f *testing.F) {
 		f.Add(response)
 	}
 	f.Fuzz(func(t *testing.T, response string) {
-		m := meter{count: func(r reading) {
+		var m meter
+		m.count = func(r reading) {
 			more := r.increase
 			if min(more.InputTokens, more.CachedTokens, more.OutputTokens) < 0 {
 				t.Errorf("%+v was counted", more)
 			}
-		}}
+		}
+		m.call = func(ToolCall) error { return nil }
+		m.end = func() {}
 		m.read(strings.NewReader(response))
 	})
 }

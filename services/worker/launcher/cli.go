@@ -79,6 +79,21 @@ func (c *CLI) Interrupt(ctx context.Context) { c.session.Interrupt(ctx) }
 // IsProxied reports whether the CLI reaches its model through the key proxy.
 func (c *CLI) IsProxied() bool { return c.proxy != nil }
 
+// SetGate has the model's requests and tool calls pass a gate, until EndRequests. It does nothing without the key proxy.
+func (c *CLI) SetGate(gate keyproxy.Gate) {
+	if c.proxy != nil {
+		c.proxy.SetGate(gate)
+	}
+}
+
+// ProxiedUsage returns the tokens that EndRequests would. It may be called from any goroutine.
+func (c *CLI) ProxiedUsage() job.Usage {
+	if c.proxy == nil {
+		return job.Usage{}
+	}
+	return c.proxy.Usage()
+}
+
 // EndRequests cuts off the model requests of the CLI and its commands. It returns the tokens that the key proxy has
 // counted for them since the last call. Counted is false if no request went through the proxy.
 func (c *CLI) EndRequests() (usage job.Usage, counted bool) {
