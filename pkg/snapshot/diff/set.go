@@ -19,6 +19,7 @@ type Set struct {
 	Turn, Total []File
 	// Originals are git packs with the Before versions of Total.
 	// They are kept only for a folder of the user's and for a copy of one, where no commit may have those versions.
+	// A set from the middle of a turn also has the Before versions of Turn here, for that turn to go on elsewhere.
 	Originals []Piece
 
 	// blobs hold the pieces. A Piece names its blob by the key in this map.

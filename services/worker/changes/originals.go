@@ -24,6 +24,9 @@ func (t *Tracker) startTree(ctx context.Context) (string, error) {
 		return t.Shadow.Base(ctx)
 	}
 	originals := map[string]diff.Version{}
+	for _, file := range t.turnSoFar() {
+		originals[file.Path] = file.After // It is in the total too, unless the turn has changed it back.
+	}
 	for _, file := range t.last.Total {
 		originals[file.Path] = file.Before
 	}
@@ -52,16 +55,7 @@ func (t *Tracker) addOriginals(ctx context.Context, writer *diff.Writer, next *d
 		}
 		versions = append(versions, contents...)
 	}
-	if len(versions) == 0 {
-		return nil
-	}
-	pack, err := t.Shadow.Export(ctx, versions)
-	if err != nil {
-		return err
-	}
-	piece, err := writer.Add(pack)
-	next.Originals = append(next.Originals, piece)
-	return err
+	return t.addPack(ctx, writer, next, versions)
 }
 
 // addLFSContents names the content of each changed Git LFS file in the set, whose patch has only a pointer to that.

@@ -39,12 +39,16 @@ type Tracker struct {
 	atBase bool
 	// behind says that the files have changes which no stored set has.
 	behind bool
+	// midTurn says that last is from a step of the running turn, and so has that turn's changes so far.
+	midTurn bool
 }
 
 // Options come from the job that is using a tracker, since the jobs of one conversation may differ in settings and rights.
 type Options struct {
 	// MaxBytes bounds the size of the files that one turn's patch is made from.
 	MaxBytes int64
+	// IsStep says that the turn goes on, so that the next set is measured from the same start.
+	IsStep bool
 	// FetchBase gives a shadow a base's files again.
 	FetchBase func(context.Context, job.Base, *shadow.Shadow) error
 }
@@ -55,14 +59,20 @@ func (t *Tracker) Begun() bool { return t.begun }
 // UpToDate reports whether the stored set is right for as long as no file changes.
 func (t *Tracker) UpToDate() bool { return t.begun && !t.behind }
 
-// Tree returns the tree that the next turn is measured from. It may be empty after BeginAtBase.
-func (t *Tracker) Tree() string { return t.before }
+// Tree returns the tree that was last recorded. It may be empty after BeginAtBase.
+func (t *Tracker) Tree() string {
+	if t.midTurn {
+		return t.last.Tree
+	}
+	return t.before
+}
 
 // BeginAt measures the next turn from a tree that the files are known to equal.
 func (t *Tracker) BeginAt(tree string) {
 	t.before = tree
 	t.begun = true
 	t.atBase = false
+	t.midTurn = false
 }
 
 // BeginAtBase measures the next turn from the bases, which the files are known to equal. It runs no git.
@@ -162,12 +172,20 @@ func (t *Tracker) Record(ctx context.Context, options Options, gitScan *shadow.S
 	if err != nil {
 		return nil, err
 	}
-	if len(next.Turn) > 0 || wasBehind {
+	isStored := len(next.Turn) == 0
+	if t.midTurn {
+		isStored = now == t.last.Tree
+	}
+	if !isStored || wasBehind {
 		if err := t.store(ctx, options, next); err != nil {
 			return nil, err
 		}
 	}
-	t.BeginAt(now)
+	if options.IsStep && len(next.Turn) > 0 {
+		t.midTurn = true
+	} else {
+		t.BeginAt(now)
+	}
 	t.behind = false
 	return next, nil
 }
@@ -237,7 +255,7 @@ func (t *Tracker) store(ctx context.Context, options Options, next *diff.Set) er
 	}
 	writer := diff.NewWriter(ctx, t.Blobs, t.Owner, t.last)
 	request := shadow.PatchRequest{From: t.before, To: next.Tree, Limit: options.MaxBytes}
-	if err := t.addPatches(ctx, writer, request, next.Turn, nil); err != nil {
+	if err := t.addPatches(ctx, writer, request, next.Turn, t.last.Turn); err != nil {
 		return err
 	}
 	request.From = start
@@ -250,12 +268,17 @@ func (t *Tracker) store(ctx context.Context, options Options, next *diff.Set) er
 			return err
 		}
 	}
+	if options.IsStep {
+		if err := t.addTurnStarts(ctx, writer, next); err != nil {
+			return err
+		}
+	}
 	t.Chain, err = writer.Finish(next, t.Chain)
 	if err != nil {
 		return err
 	}
 	t.last = next
-	t.Shadow.Prune(ctx, start, next.Tree)
+	t.Shadow.Prune(ctx, start, t.before, next.Tree)
 	return nil
 }
 

@@ -18,7 +18,7 @@ func hasUnstoredBase(checkpoint job.Checkpoint) bool {
 
 // startStoringBases begins to store a conversation's bases in the background. It returns nil if there is nothing to store.
 func (w *Workspace) startStoringBases(ctx context.Context, j Job, checkpoint job.Checkpoint) *bases.Pending {
-	if j.OneShot || !hasUnstoredBase(checkpoint) {
+	if !hasUnstoredBase(checkpoint) {
 		return nil
 	}
 	var wanted []git.Checkout

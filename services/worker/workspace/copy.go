@@ -33,7 +33,7 @@ func (w *Workspace) CopyIfNeeded(ctx context.Context, j Job, checkpoint job.Chec
 		if err := w.makeCopy(ctx, j); err != nil {
 			return job.Checkpoint{}, job.Errorf(job.WorkspaceError, "%s cannot be copied: %v", j.Key.Origin, err)
 		}
-		if checkpoint.Copied {
+		if checkpoint.Copied && j.canChangeFiles() {
 			w.notices = append(w.notices, "Your earlier changes were lost before they could be stored, so the copy is a fresh one.")
 		}
 		checkpoint = withoutChanges(checkpoint)
@@ -68,7 +68,7 @@ func (w *Workspace) makeCopy(ctx context.Context, j Job) (err error) {
 	w.noticePlace(j)
 	w.noticeUncopied(j, copied)
 	isStoredIfUnmarked := func(name string) bool { return !slices.Contains(j.settings().LeaveOut, path.Base(name)) }
-	if !j.OneShot && slices.ContainsFunc(copied.Ignored, isStoredIfUnmarked) {
+	if slices.ContainsFunc(copied.Ignored, isStoredIfUnmarked) {
 		err = w.files.MarkRebuildable(ctx, func(name string) bool {
 			_, isIgnored := slices.BinarySearch(copied.Ignored, name)
 			return isIgnored
@@ -166,7 +166,7 @@ func (w *Workspace) restoreCopy(ctx context.Context, j Job, checkpoint job.Check
 	if err != nil {
 		return err
 	}
-	if !j.OneShot {
+	if !j.OneShot || j.Resumes != nil {
 		w.noticePlace(j)
 	}
 	if err := w.refill(ctx, j, repositories); err != nil {
@@ -181,7 +181,7 @@ func (w *Workspace) refill(ctx context.Context, j Job, repositories []string) er
 	if err == nil {
 		_ = foldercopy.LinkHistory(ctx, source, w.copyTarget(), repositories) // mendHistory finds out what is missing, and says so.
 	}
-	if j.OneShot { // A review reads no ignored file.
+	if j.OneShot && j.Resumes == nil { // A review reads no ignored file.
 		return context.Cause(ctx)
 	}
 	var refilled foldercopy.Result

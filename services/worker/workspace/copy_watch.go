@@ -11,7 +11,7 @@ import (
 // copyWatch is the Watch of a copy. Its first turn is measured from the files as they were copied, so what the user had not
 // committed is in no diff.
 type copyWatch struct {
-	privateWatch
+	*privateWatch
 	// headCommit is set if this watch has begun the tracking, and is the commit that was checked out then.
 	headCommit string
 }
@@ -21,12 +21,16 @@ func watchCopy(ctx context.Context, w *Workspace, j Job, checkpoint job.Checkpoi
 	if err != nil {
 		return nil, err
 	}
-	watch := copyWatch{privateWatch: privateWatch{workspace: w, job: j, tracker: tracker}}
+	watch := copyWatch{privateWatch: &privateWatch{workspace: w, job: j, tracker: tracker}}
 	if tracker.Begun() {
 		return watch, nil
 	}
 	// Only the tracker that has missed those changes could still have found them.
 	w.copy.isPartial = w.copy.isPartial || checkpoint.ChangesBehind
+	if j.Resumes != nil && checkpoint.Files.Head != nil {
+		watch.unreadable = resumeTracking(ctx, j, tracker)
+		return watch, nil
+	}
 	isNew := checkpoint.Files.Head == nil && !checkpoint.Unsaved
 	tree, err := tracker.Shadow.Scan().Tree(ctx)
 	switch {
@@ -55,9 +59,14 @@ func (c copyWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTools
 	return saved, err
 }
 
+func (c copyWatch) SaveStep(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
+	defer c.asStep()()
+	return c.Save(ctx, checkpoint, ranTools)
+}
+
 // SaveChanges leaves the files to git alone, since none of them is to be stored.
 func (c copyWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
-	checkpoint.BaseCommit = c.headCommit
+	checkpoint.BaseCommit = cmp.Or(c.headCommit, checkpoint.BaseCommit)
 	set := &diff.Set{}
 	var err error
 	if ranTools {

@@ -34,8 +34,12 @@ type Job struct {
 	// Bases stores the bases of a conversation, and Registry holds them for this job. Preparing needs neither.
 	Bases    *bases.Keeper
 	Registry bases.Registry
-	// OneShot says that the workspace ends with the job, so its bases need not be stored.
+	// OneShot says that the workspace ends with the job, so its bases are stored only once a step needs them.
 	OneShot bool
+	// Resumes is the step that an interrupted turn goes on from. It is nil for a turn that begins.
+	Resumes *job.Step
+	// isStep says that the save at hand is of a turn that goes on.
+	isStep bool
 	// Note adds a sentence to the job's result.
 	Note func(sentence string)
 }
@@ -43,6 +47,16 @@ type Job struct {
 func (j Job) settings() *config.Settings { return j.Key.Launcher.Settings }
 
 func (j Job) notef(format string, args ...any) { j.Note(fmt.Sprintf(format, args...)) }
+
+// forStep returns the job as a step's save sees it. What there is to say is said when the turn ends.
+func (j Job) forStep() Job {
+	j.isStep = true
+	j.Note = func(string) {}
+	return j
+}
+
+// canChangeFiles is false for a one-shot job that only reads, and so has no earlier changes to lose.
+func (j Job) canChangeFiles() bool { return !j.OneShot || j.Key.Permission != job.Read }
 
 // startStep starts the span and the time limit of a step that may take long. End takes the step's error.
 func (j Job) startStep(ctx context.Context, name string) (_ context.Context, end func(error)) {

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/agentshim/agentshim/services/worker/git/shadow"
@@ -22,10 +23,12 @@ type privateWatch struct {
 	workspace *Workspace
 	job       Job
 	tracker   *changes.Tracker
-	// bases is nil unless the turn has to store the workspace's bases.
+	// bases is nil unless the workspace's bases are being stored.
 	bases *bases.Pending
 	// unreadable, if set, is why git could not read a copy before the turn. It has no base to measure from instead.
 	unreadable error
+	// changedInSteps are the paths that the turn's steps have stored.
+	changedInSteps []string
 }
 
 func watchPrivate(ctx context.Context, w *Workspace, j Job, checkpoint job.Checkpoint) (Watch, error) {
@@ -38,7 +41,11 @@ func watchPrivate(ctx context.Context, w *Workspace, j Job, checkpoint job.Check
 			return nil, err
 		}
 	}
-	return privateWatch{workspace: w, job: j, tracker: tracker, bases: w.startStoringBases(ctx, j, checkpoint)}, nil
+	watch := &privateWatch{workspace: w, job: j, tracker: tracker}
+	if !j.OneShot {
+		watch.bases = w.startStoringBases(ctx, j, checkpoint)
+	}
+	return watch, nil
 }
 
 // beginTracking has the tracker measure the next turn from the files as they are.
@@ -46,27 +53,45 @@ func beginTracking(ctx context.Context, j Job, tracker *changes.Tracker, checkpo
 	if err := ignoreEarlierSetupOutput(ctx, j, tracker, checkpoint); err != nil {
 		return err
 	}
+	// If git cannot read the files now, the agent may mend that. The end of the turn reports it if it has not.
+	if j.Resumes != nil {
+		_ = resumeTracking(ctx, j, tracker)
+		return nil
+	}
 	isEmpty := len(j.Mounts(checkpoint)) == 0 && checkpoint.Files.Head == nil && !checkpoint.Unsaved
 	isUnchanged := checkpoint.Tree != "" && checkpoint.Tree == checkpoint.BaseCommit
 	if isEmpty || isUnchanged {
 		tracker.BeginAtBase()
 		return nil
 	}
-	// If git cannot read the files now, the agent may mend that. The end of the turn reports it if it has not.
 	_ = tracker.Begin(ctx, j.diffOptions(), checkpoint.Tree)
 	return nil
 }
 
-func (privateWatch) Observe(job.Event) {}
+func (*privateWatch) Observe(job.Event) {}
 
-func (p privateWatch) Close() {
+func (p *privateWatch) Close() {
 	if p.bases != nil {
 		p.bases.Close()
 	}
 }
 
+func (p *privateWatch) Locate(context.Context) (start, head string) { return p.tracker.TurnStart(), "" }
+
+func (p *privateWatch) SaveStep(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
+	defer p.asStep()()
+	return p.Save(ctx, checkpoint, ranTools)
+}
+
+// asStep makes the saves those of a step, until undo is called.
+func (p *privateWatch) asStep() (undo func()) {
+	own := p.job
+	p.job = own.forStep()
+	return func() { p.job = own }
+}
+
 // Save stores the files and the changes side by side, and each of them even if the other fails.
-func (p privateWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
+func (p *privateWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
 	saved := Saved{Checkpoint: checkpoint}
 	if !ranTools && p.isStored(checkpoint) && p.bases == nil {
 		return withChanges(saved, p.job, p.tracker, &diff.Set{}), nil
@@ -115,11 +140,17 @@ var errOtherBases = errors.New("the files may differ from their bases")
 
 // saveOnBases waits for the bases, if this turn has to store them, and then stores what the scan has found.
 // With errOtherBases, the result has the stored bases.
-func (p privateWatch) saveOnBases(ctx context.Context, scan *snapshot.Scan, checkpoint job.Checkpoint) (Saved, error) {
-	if p.bases == nil {
+func (p *privateWatch) saveOnBases(ctx context.Context, scan *snapshot.Scan, checkpoint job.Checkpoint) (Saved, error) {
+	if !hasUnstoredBase(checkpoint) {
 		return p.saveFiles(ctx, scan, checkpoint)
 	}
-	checkpoint, err := awaitBases(ctx, p.job, p.bases, checkpoint)
+	pending := p.bases
+	p.bases = nil
+	if pending == nil {
+		pending = p.workspace.startStoringBases(ctx, p.job, checkpoint)
+	}
+	defer pending.Close()
+	checkpoint, err := awaitBases(ctx, p.job, pending, checkpoint)
 	if err != nil {
 		return Saved{}, err
 	}
@@ -130,7 +161,7 @@ func (p privateWatch) saveOnBases(ctx context.Context, scan *snapshot.Scan, chec
 }
 
 // saveByContent reads every file to find those that differ from the bases, and stores them.
-func (p privateWatch) saveByContent(ctx context.Context, gitScan *shadow.Scan, checkpoint job.Checkpoint) (Saved, error) {
+func (p *privateWatch) saveByContent(ctx context.Context, gitScan *shadow.Scan, checkpoint job.Checkpoint) (Saved, error) {
 	if err := p.workspace.files.Compare(ctx, layersOf(checkpoint)); err != nil {
 		return Saved{}, err
 	}
@@ -143,7 +174,7 @@ func (p privateWatch) saveByContent(ctx context.Context, gitScan *shadow.Scan, c
 }
 
 // SaveChanges fails if the changes cannot be stored, since they are all that such a job leaves.
-func (p privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
+func (p *privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
 	saved := Saved{Checkpoint: checkpoint}
 	if !ranTools && p.isStored(checkpoint) {
 		return withChanges(saved, p.job, p.tracker, &diff.Set{}), nil
@@ -159,20 +190,23 @@ func (p privateWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint
 }
 
 // isStored reports whether the files and the changes were all stored when the turn began.
-func (p privateWatch) isStored(checkpoint job.Checkpoint) bool {
+func (p *privateWatch) isStored(checkpoint job.Checkpoint) bool {
 	isNewCopy := p.workspace.copy != nil && checkpoint.Files.Head == nil
 	return !checkpoint.Unsaved && !isNewCopy && p.tracker.UpToDate()
 }
 
 // recordChanges stores the turn's change set. changed has the paths that differ from the stored files, which are all
 // that git has to look at if the turn began with those.
-func (p privateWatch) recordChanges(ctx context.Context, began job.Checkpoint, gitScan *shadow.Scan, changed []string) (*diff.Set, error) {
+func (p *privateWatch) recordChanges(ctx context.Context, began job.Checkpoint, gitScan *shadow.Scan, changed []string) (*diff.Set, error) {
 	if p.unreadable != nil {
 		return nil, p.unreadable
 	}
+	if p.job.isStep {
+		p.changedInSteps = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.changedInSteps, changed))))
+	}
 	if p.isStored(began) {
-		if len(changed) == 0 {
-			return &diff.Set{}, nil
+		if len(changed) == 0 && (p.job.isStep || len(p.changedInSteps) == 0) {
+			return p.tracker.Unchanged(p.job.diffOptions()), nil
 		}
 		gitScan.Expect(changed)
 	}
@@ -182,7 +216,9 @@ func (p privateWatch) recordChanges(ctx context.Context, began job.Checkpoint, g
 		if err != nil {
 			return err
 		}
-		p.noteUnseen(ctx, gitScan, recorded, changed)
+		if !p.job.isStep {
+			p.noteUnseen(ctx, gitScan, recorded, slices.Concat(changed, p.changedInSteps))
+		}
 		set = recorded
 		return nil
 	})
@@ -190,7 +226,7 @@ func (p privateWatch) recordChanges(ctx context.Context, began job.Checkpoint, g
 }
 
 // noteUnseen tells the caller of what the diff does not show as git would. changed are the paths that may have been touched.
-func (p privateWatch) noteUnseen(ctx context.Context, gitScan *shadow.Scan, set *diff.Set, changed []string) {
+func (p *privateWatch) noteUnseen(ctx context.Context, gitScan *shadow.Scan, set *diff.Set, changed []string) {
 	noteFiltered(ctx, p.job, gitScan, set.Turn)
 	if p.tracker.Shadow.InNestedRepository(changed) {
 		noteDirtySubmodules(ctx, p.job, gitScan, changed)
@@ -203,7 +239,7 @@ func scanFiles(ctx context.Context, files *snapshot.Tree, gitScan *shadow.Scan) 
 }
 
 // saveFiles stores what a scan has found.
-func (p privateWatch) saveFiles(ctx context.Context, scan *snapshot.Scan, checkpoint job.Checkpoint) (Saved, error) {
+func (p *privateWatch) saveFiles(ctx context.Context, scan *snapshot.Scan, checkpoint job.Checkpoint) (Saved, error) {
 	stored, err := scan.Save(ctx, layersOf(checkpoint))
 	if errors.Is(err, blob.ErrDamaged) {
 		p.workspace.withdrawDamaged(ctx, p.job, checkpoint.Bases)

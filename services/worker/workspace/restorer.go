@@ -85,8 +85,10 @@ func (r restorer) beginAgain(ctx context.Context) error {
 		return err
 	}
 	r.unused = false
-	r.notices = append(r.notices,
-		"Your earlier changes to the workspace were lost before they could be stored. It is a fresh checkout again.")
+	if r.job.canChangeFiles() {
+		r.notices = append(r.notices,
+			"Your earlier changes to the workspace were lost before they could be stored. It is a fresh checkout again.")
+	}
 	r.restartTracker(r.checkpoint)
 	return nil
 }

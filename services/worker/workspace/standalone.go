@@ -41,7 +41,7 @@ func (w *Workspace) keepStandalone(ctx context.Context, j Job, checkpoint job.Ch
 }
 
 // scanStandalone calls keepStandalone, and scans the workspace for a save.
-func (p privateWatch) scanStandalone(ctx context.Context, checkpoint job.Checkpoint, gitScan *shadow.Scan) (*snapshot.Scan, error) {
+func (p *privateWatch) scanStandalone(ctx context.Context, checkpoint job.Checkpoint, gitScan *shadow.Scan) (*snapshot.Scan, error) {
 	w := p.workspace
 	keepErr := w.keepStandalone(ctx, p.job, checkpoint)
 	scan, err := scanFiles(ctx, w.files, gitScan)

@@ -20,6 +20,7 @@ func (w *Workspace) trackerFor(j Job, checkpoint job.Checkpoint) (*changes.Track
 	if w.isPrivate() {
 		where.Mounts = j.Mounts(checkpoint)
 	}
+	where.KeepsObjects = j.Resumes != nil
 	view, err := shadow.New(j.settings(), where)
 	if err != nil {
 		return nil, job.AsError(err, job.WorkspaceError)
@@ -99,6 +100,7 @@ func (d Dir) gitView(settings *config.Settings, folder string) shadow.Location {
 func (j Job) diffOptions() changes.Options {
 	return changes.Options{
 		MaxBytes: int64(j.settings().MaxDiffMB) << 20,
+		IsStep:   j.isStep,
 		FetchBase: func(ctx context.Context, base job.Base, into *shadow.Shadow) error {
 			return j.Remotes.FetchBase(ctx, job.Source{Repo: base.Repo, Ref: base.Commit}, into)
 		},

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -78,7 +79,7 @@ type TranscriptWatch struct {
 	// atStart is the transcript before the CLI could touch it, and atPrompt is the transcript just before the turn.
 	atStart    FileSizes
 	atPrompt   FileSizes
-	diskFilled bool
+	diskFilled atomic.Bool
 }
 
 // Watch is called just before a prompt is sent. If the CLI was started for this turn, atStart is what Sizes returned
@@ -102,7 +103,15 @@ func (w *TranscriptWatch) Observe(event job.Event) {
 }
 
 func (w *TranscriptWatch) checkDisk() {
-	w.diskFilled = w.diskFilled || disk.SpaceAt(w.transcript.tree.Anchor).IsExhausted()
+	if disk.SpaceAt(w.transcript.tree.Anchor).IsExhausted() {
+		w.diskFilled.Store(true)
+	}
+}
+
+// DiskHasFilled reports whether the CLI may have failed to write. It may be called from any goroutine.
+func (w *TranscriptWatch) DiskHasFilled() bool {
+	w.checkDisk()
+	return w.diskFilled.Load()
 }
 
 // conversationGrew reports whether the largest file has only grown. That is the usual case, and needs no walk of the folder.
@@ -121,8 +130,7 @@ func (w *TranscriptWatch) conversationGrew() bool {
 // accepted a request. blameVersion returns a sentence if the CLI's version is not a tested one, and else "".
 func (w *TranscriptWatch) Damage(responded bool, blameVersion func() string) *job.Error {
 	const consequence = "so the agent will not remember it, and the conversation goes on from before it"
-	w.checkDisk()
-	if w.diskFilled {
+	if w.DiskHasFilled() {
 		return job.Errorf(job.StoreError, "the turn ran, but the worker's disk was full, %s: free space in SHIM_DATA_DIR", consequence)
 	}
 	if !w.transcript.tree.Logs {

@@ -64,6 +64,9 @@ func (u *userDirWatch) takeBaseline(ctx context.Context, checkpoint job.Checkpoi
 	if err != nil {
 		return err
 	}
+	if step := u.job.Resumes; step != nil && (step.Start != "" || step.Changes != nil) {
+		return resumeTracking(ctx, u.job, tracker)
+	}
 	if tracker.Begun() {
 		u.endBaseline = refreshBaseline(context.WithoutCancel(ctx), tracker, u.calledTool.Load)
 		return nil
@@ -112,6 +115,24 @@ func (u *userDirWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranT
 	return u.SaveChanges(ctx, checkpoint, ranTools)
 }
 
+func (u *userDirWatch) Locate(ctx context.Context) (start, head string) {
+	u.endBaseline()
+	tracker := u.workspace.tracker
+	if tracker == nil || !u.mayWrite() {
+		return "", ""
+	}
+	return tracker.TurnStart(), tracker.Shadow.Head(ctx)
+}
+
+// SaveStep never fails either. If git cannot read the files now, it may at the next step.
+func (u *userDirWatch) SaveStep(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
+	u.endBaseline()
+	j := u.job.forStep()
+	checkpoint.BaseCommit = cmp.Or(checkpoint.BaseCommit, u.headCommit)
+	set, _ := u.recordChanges(ctx, j, ranTools)
+	return withChanges(Saved{Checkpoint: checkpoint}, j, u.workspace.tracker, set), nil
+}
+
 // SaveChanges never fails, since the user's directory itself keeps the work.
 func (u *userDirWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
 	u.endBaseline()
@@ -119,7 +140,7 @@ func (u *userDirWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoin
 		u.job.Note("Another agent could write in this folder during the turn, so some changes may be its.")
 	}
 	checkpoint.BaseCommit = cmp.Or(checkpoint.BaseCommit, u.headCommit)
-	set, err := u.recordChanges(ctx, ranTools)
+	set, err := u.recordChanges(ctx, u.job, ranTools)
 	if err != nil {
 		u.workspace.tracker = nil // The next turn begins afresh.
 		if !errors.Is(err, shadow.ErrNoRepository) {
@@ -129,7 +150,7 @@ func (u *userDirWatch) SaveChanges(ctx context.Context, checkpoint job.Checkpoin
 	return withChanges(Saved{Checkpoint: checkpoint}, u.job, u.workspace.tracker, set), nil
 }
 
-func (u *userDirWatch) recordChanges(ctx context.Context, ranTools bool) (*diff.Set, error) {
+func (u *userDirWatch) recordChanges(ctx context.Context, j Job, ranTools bool) (*diff.Set, error) {
 	if u.err != nil {
 		return nil, u.err
 	}
@@ -138,9 +159,9 @@ func (u *userDirWatch) recordChanges(ctx context.Context, ranTools bool) (*diff.
 	}
 	tracker := u.workspace.tracker
 	gitScan := tracker.Shadow.Scan()
-	set, err := tracker.Record(ctx, u.job.diffOptions(), gitScan)
-	if err != nil {
-		return nil, err
+	set, err := tracker.Record(ctx, j.diffOptions(), gitScan)
+	if err != nil || j.isStep {
+		return set, err
 	}
 	noteFiltered(ctx, u.job, gitScan, set.Turn)
 	if tracker.Shadow.HasSubmodules() {

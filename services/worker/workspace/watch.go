@@ -11,13 +11,17 @@ import (
 )
 
 // Watch finds out what one turn does to the files. It begins before the prompt is sent. After the turn, the caller calls
-// either Save or SaveChanges, and in any case Close.
+// either Save or SaveChanges, and in any case Close. Only Observe may be called while another of its methods runs.
 type Watch interface {
 	// Observe is given each of the turn's events.
 	Observe(job.Event)
 	// Save stores the turn's changes and the files of a private workspace. Its result is valid also with an error,
 	// which means that the files could not be stored.
 	Save(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error)
+	// SaveStep is Save for a turn that goes on. The next save takes the checkpoint that it returns.
+	SaveStep(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error)
+	// Locate returns the Start and the Head of a job.Step.
+	Locate(context.Context) (start, head string)
 	// SaveChanges stores only the changes, for a job whose workspace is not kept.
 	SaveChanges(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error)
 	// Close ends the watch. It may be called again.
@@ -36,6 +40,9 @@ type Saved struct {
 
 // Watch begins to watch the files that the agent works on.
 func (w *Workspace) Watch(ctx context.Context, j Job, checkpoint job.Checkpoint) (Watch, error) {
+	if w.tracker != nil && j.Resumes == nil {
+		w.tracker.EndTurn() // The last turn may have ended while it was between workers.
+	}
 	if !w.isPrivate() {
 		return watchUserDir(ctx, w, j, checkpoint), nil
 	}
@@ -64,8 +71,16 @@ func (r readOnlyWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranT
 	return r.SaveChanges(ctx, checkpoint, ranTools)
 }
 
+func (r readOnlyWatch) SaveStep(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (Saved, error) {
+	return r.SaveChanges(ctx, checkpoint, ranTools)
+}
+
+func (readOnlyWatch) Locate(context.Context) (start, head string) { return "", "" }
+
 func (r readOnlyWatch) SaveChanges(_ context.Context, checkpoint job.Checkpoint, _ bool) (Saved, error) {
-	return withChanges(Saved{Checkpoint: checkpoint}, r.job, nil, &diff.Set{}), nil
+	saved := withChanges(Saved{Checkpoint: checkpoint}, r.job, nil, &diff.Set{})
+	saved.Changes.Head = nil // Those of a copy are its source's, and no part of this job's result.
+	return saved, nil
 }
 
 // withChanges adds a turn's change set to saved, with what the tracker has stored of it.

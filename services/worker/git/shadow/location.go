@@ -21,6 +21,8 @@ var ErrNoRepository = errors.New("it is not in a git repository")
 type Location struct {
 	// Dir is the folder, and State one of ours that is made anew.
 	Dir, State string
+	// KeepsObjects leaves the objects in State that an earlier shadow of the same folder has stored.
+	KeepsObjects bool
 	// Within, if set, is a folder above Dir that nothing outside of is read.
 	Within string
 	// History, if set, holds packs that the repositories in Dir borrow. It is read although it lies outside Within.

@@ -76,10 +76,25 @@ func New(settings *config.Settings, location Location) (*Shadow, error) {
 		}
 		s.git = s.git.ConfinedBy(&process.Spawner{Rules: rules})
 	}
-	if err := errors.Join(disk.RemoveAll(location.State), os.MkdirAll(filepath.Join(s.objects(), "info"), 0o700)); err != nil {
+	if err := errors.Join(s.clearState(), os.MkdirAll(filepath.Join(s.objects(), "info"), 0o700)); err != nil {
 		return nil, err
 	}
 	return s, s.open()
+}
+
+// clearState deletes what an earlier shadow has left.
+func (s *Shadow) clearState() error {
+	if !s.location.KeepsObjects {
+		return disk.RemoveAll(s.location.State)
+	}
+	entries, _ := os.ReadDir(s.location.State) // There may be none.
+	var errs []error
+	for _, entry := range entries {
+		if entry.Name() != "objects" {
+			errs = append(errs, disk.RemoveAll(filepath.Join(s.location.State, entry.Name())))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // open makes our repository, with the kind of hash that the folder's have, and lets it read their objects.
