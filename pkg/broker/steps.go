@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -42,6 +43,9 @@ func (c *Claim) HandOver(ctx context.Context, move Move) error {
 	return c.updateRunning(ctx, func(t *txn, j *job.Job) error {
 		t.setStep(j, move.Step)
 		t.interrupt(j, move.Cause)
+		if c := t.conversation(j.Conversation); c != nil && !move.Step.Closed {
+			t.collectLostTurn(c) // the save that failed may have left blobs
+		}
 		t.goOn(j, move.NotBefore)
 		return nil
 	})
@@ -171,18 +175,18 @@ func (t *txn) keepLastStep(j *job.Job, result job.Result) job.Result {
 	isUserDir := c.Workspace.Directory != ""
 	if step.Checkpoint != nil && holdsBases(j, c, *step.Checkpoint) {
 		kept := *step.Checkpoint
-		if j.Resumption.Cause == job.Crashed {
-			kept.Revision = job.NewToken()
+		if !step.Closed {
+			kept.Revision = job.NewToken() // the worker's copy may hold more
 		}
 		t.setCheckpointAfter(j, c, kept)
 		result.Changes = step.Changes
 		result.Directory = c.Workspace.Directory
 		result.Origin = c.Workspace.Origin
 	}
-	if calls := step.DescribeCalls(!isUserDir); calls != "" {
-		c.Checkpoint.Notice = "Your last turn was interrupted, and not by the user. " + calls
+	if calls := step.DescribeCalls(!isUserDir && !step.Closed); calls != "" {
+		c.Checkpoint.Notice = strings.TrimSpace(c.Checkpoint.Notice + " Your last turn was interrupted, and not by the user. " + calls)
 	}
-	hasUnseenWork := isUserDir && j.Resumption.Cause == job.Crashed && !step.Gated
+	hasUnseenWork := isUserDir && !step.Closed && !step.Gated
 	if hasUnseenWork && c.Checkpoint.History.UnreportedWork == nil {
 		c.Checkpoint.History.UnreportedWork = &job.LostWork{}
 	}

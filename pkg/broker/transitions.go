@@ -65,6 +65,8 @@ func (t *txn) begin(j *job.Job, c *job.Conversation) {
 	j.Resumable = true
 	if j.HasBegun() {
 		j.Resumption.Count++
+		j.Step = new(*j.Step)
+		j.Step.Closed = false
 		return
 	}
 	c.Turns++

@@ -14,6 +14,8 @@ type Step struct {
 	HasPrompt bool `json:"hasPrompt,omitempty"`
 	// Changes is what the turn has done to its files up to the checkpoint. It is nil where that is not known.
 	Changes *Changes `json:"changes,omitempty"`
+	// Closed says that the checkpoint was taken once the turn's processes had ended, and so has all that they did.
+	Closed bool `json:"closed,omitempty"`
 	// Compacted says that a save has failed or begun a new chain, so that the packs of earlier steps may no longer be needed.
 	Compacted bool `json:"compacted,omitempty"`
 	// Start is git's hash of the files as the turn found them. Head is the commit that a folder of the user's had checked out

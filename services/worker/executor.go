@@ -31,6 +31,8 @@ type executor struct {
 	shares  *shares
 	metrics *telemetry.Metrics
 	logs    *eventLogs
+	// draining is closed when the worker takes no more jobs.
+	draining chan struct{}
 }
 
 // execute claims a job, runs it and commits its outcome. ctx ends only when a drain has run out of time.
@@ -62,6 +64,9 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	lease := startLease(closing, claim, claimedAt, slot.stopRequested, stop)
+	if !claim.Job.Request.Kind.UsesModel() {
+		lease.stopOnLapse() // It has no gate, and another worker would do all of it again.
+	}
 	report := run.Run(running, x.host, &run.Job{
 		Record:       &claim.Job,
 		Conversation: &claim.Conversation,
@@ -69,6 +74,7 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 		Events:       log,
 		Stop:         stop,
 		Closing:      closing,
+		Draining:     x.draining,
 	})
 	lease.end()
 
@@ -111,7 +117,9 @@ type leasedClaim struct {
 	lease *lease
 }
 
-func (c leasedClaim) CheckLease() error { return c.lease.check() }
+func (c leasedClaim) HoldsLease() bool { return c.lease.isHeld() }
+
+func (c leasedClaim) AwaitLease(ctx context.Context) error { return c.lease.await(ctx) }
 
 // outlast returns a context with the values of ctx, which ends only when grace has passed since the end of ctx.
 func outlast(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {

@@ -3,7 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/broker"
@@ -25,38 +25,52 @@ type renewer interface {
 	Renew(context.Context) (stop *job.Error, err error)
 }
 
-// lease renews a claim in the background. It stops the job when a renewal shows that somebody has asked for that.
-// It also stops the job when the claim has run out, since another worker may then have the conversation.
+// lease renews a claim in the background. It stops the job when a renewal shows that somebody has asked for that, or that the
+// job has been taken away. A lease that has only lapsed stops nothing: the job waits, and goes on if nobody has taken it.
 type lease struct {
 	claim   renewer
 	stopJob func(cause error)
-	// expiry is when the claim runs out unless it is renewed, and lapse stops the job then.
-	expiry atomic.Pointer[time.Time]
-	lapse  *time.Timer
-	cancel context.CancelFunc
-	done   chan struct{}
+	// renewals wakes the renewing goroutine.
+	renewals chan struct{}
+	cancel   context.CancelFunc
+	done     chan struct{}
+
+	mu sync.Mutex
+	// expiry is when the claim runs out unless it is renewed. renewed is closed and replaced when it changes.
+	expiry  time.Time
+	renewed chan struct{}
+	// lapse is nil unless stopOnLapse has been called.
+	lapse *time.Timer
 }
 
 // startLease keeps a claim that was asked for at claimedAt, until end is called. A value on renewNow brings the next
 // renewal forward.
 func startLease(ctx context.Context, claim renewer, claimedAt time.Time, renewNow <-chan struct{}, stopJob func(cause error)) *lease {
 	ctx, cancel := context.WithCancel(ctx)
-	expiry := claimedAt.Add(claim.Lease())
 	l := &lease{
-		claim:   claim,
-		stopJob: stopJob,
-		lapse:   time.AfterFunc(time.Until(expiry), func() { stopJob(errLeaseLapsed) }),
-		cancel:  cancel,
-		done:    make(chan struct{}),
+		claim:    claim,
+		stopJob:  stopJob,
+		renewals: make(chan struct{}, 1),
+		cancel:   cancel,
+		done:     make(chan struct{}),
+		expiry:   claimedAt.Add(claim.Lease()),
+		renewed:  make(chan struct{}),
 	}
-	l.expiry.Store(&expiry)
 	go func() {
 		defer close(l.done)
 		if err := panics.Catch(func() error { return l.keepRenewing(ctx, renewNow) }); err != nil {
+			l.setExpiry(time.Time{})
 			stopJob(job.AsError(err, job.WorkerLost))
 		}
 	}()
 	return l
+}
+
+// stopOnLapse has the job stopped as soon as the claim runs out.
+func (l *lease) stopOnLapse() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lapse = time.AfterFunc(time.Until(l.expiry), func() { l.stopJob(errLeaseLapsed) })
 }
 
 // keepRenewing returns nil when ctx ends, and an error when the job has been taken away.
@@ -67,13 +81,14 @@ func (l *lease) keepRenewing(ctx context.Context, renewNow <-chan struct{}) erro
 		case <-ctx.Done():
 			return nil
 		case <-renewNow:
+		case <-l.renewals:
 		case <-time.After(delay):
 		}
 		err := l.renew(ctx)
 		switch {
 		case errors.Is(err, broker.ErrFenced):
 			return errLeaseLapsed
-		case err != nil:
+		case err != nil, !l.isHeld():
 			delay = l.claim.Lease() / retriesPerLease
 		default:
 			delay = l.claim.Lease() / renewalsPerLease
@@ -88,25 +103,57 @@ func (l *lease) renew(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.expiry.Store(&expiry)
-	l.lapse.Reset(time.Until(expiry))
 	if stopCause != nil {
 		l.stopJob(stopCause)
 	}
+	l.setExpiry(expiry)
 	return nil
 }
 
-// check fails if the lease has run out. It reads the clock, and so is right even before the lapse timer has fired.
-func (l *lease) check() error {
-	if time.Now().After(*l.expiry.Load()) {
-		return errLeaseLapsed
+func (l *lease) setExpiry(expiry time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.expiry = expiry
+	close(l.renewed)
+	l.renewed = make(chan struct{})
+	if l.lapse != nil {
+		l.lapse.Reset(time.Until(expiry))
 	}
-	return nil
+}
+
+// isHeld reports whether the claim is known to last. It reads both clocks, since the monotonic one may stand still in a sleep.
+func (l *lease) isHeld() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	return now.Before(l.expiry) && now.Round(0).Before(l.expiry)
+}
+
+// await blocks until the lease is held, or until ctx ends.
+func (l *lease) await(ctx context.Context) error {
+	for {
+		l.mu.Lock()
+		renewed := l.renewed
+		l.mu.Unlock()
+		if l.isHeld() {
+			return nil
+		}
+		signal(l.renewals)
+		select {
+		case <-renewed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 }
 
 // end stops renewing, and waits for a renewal that is under way.
 func (l *lease) end() {
 	l.cancel()
 	<-l.done
-	l.lapse.Stop()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lapse != nil {
+		l.lapse.Stop()
+	}
 }

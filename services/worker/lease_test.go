@@ -51,8 +51,8 @@ func TestALeaseRidesOutAnOutageThatIsShorterThanItself(t *testing.T) {
 			return nil, nil
 		})
 		time.Sleep(10 * leaseLength)
-		if ctx.Err() != nil || l.check() != nil {
-			t.Errorf("the job ended with %v, and the check says %v", context.Cause(ctx), l.check())
+		if ctx.Err() != nil || !l.isHeld() {
+			t.Errorf("the job ended with %v, and holds its lease is %v", context.Cause(ctx), l.isHeld())
 		}
 	})
 }
@@ -68,10 +68,26 @@ func TestALeaseCountsFromBeforeItsRenewalAndLapsesWhileOneHangs(t *testing.T) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		})
+		l.stopOnLapse()
 		wantStopped(ctx, t, errLeaseLapsed, leaseLength/renewalsPerLease+leaseLength)
-		time.Sleep(time.Nanosecond)
-		if !errors.Is(l.check(), errLeaseLapsed) {
-			t.Error("the check passes after the lapse")
+		if l.isHeld() {
+			t.Error("the lease is held after its lapse")
+		}
+	})
+}
+
+func TestAJobWaitsOutALapseAndGoesOnIfNobodyHasTakenIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		storeIsBack := time.Now().Add(3 * leaseLength)
+		ctx, l := leased(t, nil, func(context.Context) (*job.Error, error) {
+			if time.Now().Before(storeIsBack) {
+				return nil, errors.New("the store is down")
+			}
+			return nil, nil
+		})
+		time.Sleep(2 * leaseLength)
+		if err := l.await(ctx); err != nil || time.Now().Before(storeIsBack) || time.Since(storeIsBack) > leaseLength/retriesPerLease {
+			t.Errorf("the wait ended with %v, %v after the store was back", err, time.Since(storeIsBack))
 		}
 	})
 }
@@ -91,8 +107,8 @@ func TestAKillStopsTheJobAtOnceAndTheLeaseLastsWhileItIsSaved(t *testing.T) {
 		signal(renewNow)
 		wantStopped(ctx, t, killed, 0)
 		time.Sleep(3 * leaseLength)
-		if err := l.check(); err != nil {
-			t.Errorf("the lease was not kept: %v", err)
+		if !l.isHeld() {
+			t.Error("the lease was not kept")
 		}
 	})
 }

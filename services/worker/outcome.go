@@ -12,15 +12,23 @@ import (
 	"github.com/agentshim/agentshim/services/worker/run"
 )
 
-// errShuttingDown ends the jobs that outlast a drain.
-var errShuttingDown = job.Errorf(job.WorkerLost,
-	"the worker was shut down during this turn; what it had done is saved, so you can ask it to go on")
-
 // settle commits a job's outcome, or gives the job back if another worker can still run it.
 // It returns the error to record in the job's span.
 func settle(ctx context.Context, claim *broker.Claim, report *run.Report, secrets redact.Secrets) error {
 	j := &claim.Job
 	log := slog.With("job_id", j.ID, "agent", j.Conversation.Agent, "caller", j.Conversation.Caller)
+	if move := report.Move; move != nil {
+		if err := claim.HandOver(ctx, *move); err != nil {
+			log.WarnContext(ctx, "cannot hand a turn over; it will go on from its last step", "error", err)
+			return err
+		}
+		log.InfoContext(ctx, "turn handed over", "cause", move.Cause)
+		return nil
+	}
+	if mustWaitForStorage(j, report) {
+		log.WarnContext(ctx, "cannot go on with a turn yet", "error", report.Err)
+		return errors.Join(report.Err, claim.Postpone(ctx))
+	}
 	if mayRunElsewhere(report) {
 		if err := claim.Release(ctx); err != nil {
 			log.WarnContext(ctx, "cannot give a job back; its lease will run out", "error", err)
@@ -43,7 +51,12 @@ func settle(ctx context.Context, claim *broker.Claim, report *run.Report, secret
 
 // mayRunElsewhere reports whether the job was stopped for this worker's own reasons, before it had any effect.
 func mayRunElsewhere(report *run.Report) bool {
-	return !report.PromptSent && (errors.Is(report.Err, errShuttingDown) || errors.Is(report.Err, errLeaseLapsed))
+	return !report.PromptSent && (errors.Is(report.Err, run.ErrShuttingDown) || errors.Is(report.Err, errLeaseLapsed))
+}
+
+// mustWaitForStorage reports whether an interrupted turn could not be restored for a reason that may pass, or that is this worker's.
+func mustWaitForStorage(j *job.Job, report *run.Report) bool {
+	return j.IsInterrupted() && !report.PromptSent && report.Err != nil && job.AsError(report.Err, "").Code == job.StoreError
 }
 
 // finalOutcome gives a report's outcome its state and its error.

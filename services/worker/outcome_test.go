@@ -47,9 +47,9 @@ func TestOnlyAJobWhosePromptWasNotSentMayRunElsewhere(t *testing.T) {
 		report run.Report
 		want   bool
 	}{
-		{run.Report{Err: errShuttingDown}, true},
+		{run.Report{Err: run.ErrShuttingDown}, true},
 		{run.Report{Err: errLeaseLapsed}, true},
-		{run.Report{Err: errShuttingDown, PromptSent: true}, false},
+		{run.Report{Err: run.ErrShuttingDown, PromptSent: true}, false},
 		{run.Report{Err: errLeaseLapsed, PromptSent: true}, false},
 		{run.Report{Err: job.Errorf(job.WorkerLost, "a bug")}, false},
 		{run.Report{}, false},

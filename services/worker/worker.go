@@ -94,14 +94,16 @@ func New(options Options) (*Worker, error) {
 		Blobs:      snapshot.Cached(options.Backend.Blobs, indexCacheBytes),
 		StoreID:    options.Backend.ID,
 		DiskIsFull: func() bool { return workspace.DiskIsFull(settings.WorkersDir()) },
+		IsAlone:    options.Backend.Bus.IsEmbedded(),
 	}
 	host.Bases = bases.NewKeeper(workerDir.Bases(), options.Backend.Blobs, &host.Lull)
 	executor := &executor{
-		agent:   about.Name,
-		host:    host,
-		shares:  newShares(options.Broker, options.Backend.Bus, about.Name, workerDir.ID, limits.jobs),
-		metrics: options.Metrics,
-		logs:    newEventLogs(2*int(settings.MaxAnswerBytes), options.Backend.Bus.AnnounceEvents),
+		agent:    about.Name,
+		host:     host,
+		shares:   newShares(options.Broker, options.Backend.Bus, about.Name, workerDir.ID, limits.jobs),
+		metrics:  options.Metrics,
+		draining: make(chan struct{}),
+		logs:     newEventLogs(2*int(settings.MaxAnswerBytes), options.Backend.Bus.AnnounceEvents),
 	}
 	health := newHealth(about.Name, host, !options.Backend.Bus.IsEmbedded())
 	intake := newIntake(intakeConfig{
@@ -146,8 +148,8 @@ func (w *Worker) Readiness(ctx context.Context) bus.Readiness {
 // Check returns an error while the worker cannot take turns.
 func (w *Worker) Check(context.Context) error { return w.health.check() }
 
-// Run takes jobs until ctx ends, and then drains. The running jobs get SHIM_DRAIN_S to finish, or until hurry ends.
-// After that they are stopped, and their work is saved.
+// Run takes jobs until ctx ends, and then drains. The running turns are handed over at their next steps. Those that reach
+// none within SHIM_DRAIN_S, or before hurry ends, are stopped and handed over as they are.
 func (w *Worker) Run(ctx, hurry context.Context) error {
 	defer w.host.Launchers.Close()
 	// The jobs outlast ctx. Their own context ends only when the drain has run out of time.
@@ -178,8 +180,9 @@ func (w *Worker) Run(ctx, hurry context.Context) error {
 	<-ctx.Done()
 	stopAdvertising()
 	w.intake.close()
+	close(w.executor.draining)
 	background.Wait()
-	w.intake.drain(hurry, w.options.Settings.Drain.Duration, func() { stopJobs(errShuttingDown) })
+	w.intake.drain(hurry, w.options.Settings.Drain.Duration, func() { stopJobs(run.ErrShuttingDown) })
 	spares.Wait()
 	w.host.Pool.CloseIdle()
 	return w.host.WorkerDir.Unlock()

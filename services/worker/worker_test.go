@@ -80,8 +80,10 @@ func (d deployment) startWorker(fake workertest.Agent) (stop func()) {
 func (d deployment) submit(prompt string) (jobID string) {
 	j, _, err := d.broker.Submit(d.t.Context(), broker.Submission{
 		Conversation: job.Address{Caller: "caller", Agent: workertest.Name, ID: "talk"},
-		Request:      job.Request{Kind: job.KindTurn, Prompt: job.TextPrompt(prompt), Permission: job.Edit, Timeout: time.Hour},
-		Slots:        1,
+		Request: job.Request{
+			Kind: job.KindTurn, Prompt: job.TextPrompt(prompt), Permission: job.Edit, Timeout: time.Hour, OnWorkerLost: job.FailTurn,
+		},
+		Slots: 1,
 	})
 	testenv.Must(d.t, err)
 	return j.ID

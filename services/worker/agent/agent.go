@@ -86,6 +86,9 @@ type Description struct {
 	TranscriptDir string
 	// TranscriptFiles, if set, are patterns for the only files in TranscriptDir that are kept.
 	TranscriptFiles []string
+	// IsResult reports whether a line of the transcript holds the result of a tool call. The call's ID is the model API's or
+	// that of the adapter's events, and may be empty. Without IsResult, the transcript is stored only while the CLI is at rest.
+	IsResult func(line []byte, callID string) bool
 }
 
 var notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)

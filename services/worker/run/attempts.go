@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/run/history"
+	"github.com/agentshim/agentshim/services/worker/run/steps"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
@@ -34,8 +35,8 @@ func resumeConversation(ctx context.Context, e env, checkpoint job.Checkpoint, p
 	return cli, attempts, err
 }
 
-// conversationTurn is a prompt that is ready to be sent in a conversation.
-type conversationTurn struct {
+// readyTurn is a prompt that is ready to be sent.
+type readyTurn struct {
 	prompt     job.Prompt
 	checkpoint job.Checkpoint
 	// cli is ready for the first of attempts.
@@ -44,11 +45,22 @@ type conversationTurn struct {
 	files    workspace.Watch
 }
 
-// converse makes the turn's attempts in order, until one has had an effect or none is left. It returns the last.
-func converse(ctx context.Context, e env, turn conversationTurn) (answer, attempted) {
+// conversed is a turn whose agent has stopped working.
+type conversed struct {
+	answer answer
+	last   attempted
+	// keeper has ended, and store has what its steps have saved.
+	keeper *steps.Keeper
+	store  *stepStore
+}
+
+// converse makes the turn's attempts in order, until one has had an effect or none is left.
+func converse(ctx context.Context, e env, turn readyTurn) conversed {
 	resume := e.host.Lull.Suspend()
 	defer resume()
-	ctx, in := beginInvocation(ctx, e, turn.cli, turn.checkpoint)
+	ctx, in := beginInvocation(ctx, e, turn)
+	defer in.close()
+
 	last := attempt(ctx, in, turn, turn.cli, turn.attempts[0])
 	for _, next := range turn.attempts[1:] {
 		if !last.turn.MayTryAgain() {
@@ -61,23 +73,26 @@ func converse(ctx context.Context, e env, turn conversationTurn) (answer, attemp
 		}
 		last = attempt(ctx, in, turn, cli, next)
 	}
-	return in.end(last.exchange), last
+	return conversed{answer: in.end(last.exchange), last: last, keeper: in.keeper, store: in.store}
 }
 
 // attempt sends the prompt once, with notes on what the CLI's session does not know, and checks the transcript that it leaves.
-func attempt(ctx context.Context, in invocation, turn conversationTurn, cli readyCLI, way history.Attempt) attempted {
+func attempt(ctx context.Context, in invocation, turn readyTurn, cli readyCLI, way history.Attempt) attempted {
 	e := in.env
 	ws := e.entry.Workspace
-	prompt := withNotices(turn.prompt, ws.Notices())
-	if notice := turn.checkpoint.Notice; notice != "" {
+	prompt := withNotices(e.job.resumes.prompt(turn.prompt), ws.Notices())
+	if notice := turn.checkpoint.Notice; notice != "" && !e.job.Conversation.OneShot {
 		prompt = withNotices(prompt, []string{notice})
 	}
 	prompt = withLostWork(prompt, way.Lost)
+
 	transcript := ws.Transcript.Watch(cli.transcriptAtStart)
+	in.store.sent.Store(&sending{cli: cli.CLI, sessionID: cli.SessionID(), attempt: way, transcript: transcript, tail: transcript.Tail()})
 	sent := in.send(ctx, cli.CLI, prompt, func(event job.Event) {
 		turn.files.Observe(event)
 		transcript.Observe(event)
 	})
+
 	damage := transcript.Damage(sent.responded, func() string { return e.key.Launcher.BlameVersion(e.job.Closing, "") })
 	return attempted{
 		exchange: sent,

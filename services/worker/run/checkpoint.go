@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -28,14 +29,15 @@ type savedTurn struct {
 // saveTurn stores the transcript and the files that a turn has left, and returns the conversation's next checkpoint.
 // If either cannot be stored, that checkpoint is marked as unsaved, and the next turn on this worker tries again.
 // ctx is the job's, and may have ended.
-func saveTurn(ctx context.Context, e env, checkpoint job.Checkpoint, watch workspace.Watch, last attempted) savedTurn {
+func saveTurn(ctx context.Context, e env, store *stepStore, last attempted) savedTurn {
 	ctx, cancel := savingContext(ctx, e.job.Closing)
 	defer cancel()
 	ctx, span := telemetry.Start(ctx, "checkpoint", trace.SpanKindInternal)
 	defer span.End()
+	checkpoint := store.forLastSave()
 	if last.responded {
 		var notes []string
-		checkpoint, notes = history.Accept(checkpoint, last.turn.Attempt)
+		checkpoint, notes = store.accept(checkpoint)
 		addNotes(e, notes)
 	}
 	fate := history.FateOf(checkpoint, last.turn)
@@ -43,31 +45,23 @@ func saveTurn(ctx context.Context, e env, checkpoint job.Checkpoint, watch works
 	var transcript savedTranscript
 	var saving sync.WaitGroup
 	if fate != history.Dropped {
-		saving.Go(func() { transcript = saveTranscript(ctx, e.entry.Workspace, checkpoint.Transcript) })
+		saving.Go(func() {
+			transcript = saveTranscript(ctx, e.entry.Workspace, store.transcriptChain(checkpoint.Transcript))
+		})
 	}
-	home := workspace.Saved{Checkpoint: checkpoint}
-	var homeErr error
-	if last.ranTools || checkpoint.Unsaved {
-		saving.Go(func() { home, homeErr = saveHome(ctx, e.entry.Workspace, checkpoint) })
-	}
-	files, filesErr := saveFiles(ctx, watch, checkpoint, last.ranTools)
+	files, filesErr := saveWorkspace(ctx, e, checkpoint, last.ranTools, store.watch.Save)
 	saving.Wait()
-	files.Checkpoint.Home = home.Checkpoint.Home
-	files.Checkpoint.HomeLeftOut = home.Checkpoint.HomeLeftOut
 
-	saved := savedTurn{changes: files.Changes, bytes: files.Bytes + home.Bytes + transcript.Bytes}
+	saved := savedTurn{changes: store.wholeChanges(files), bytes: store.bytes + files.Bytes + transcript.Bytes}
 	if fate == history.Kept {
-		saved.checkpoint = keepTurn(e, files.Checkpoint, last, transcript)
+		saved.checkpoint = keepTurn(e, files.Checkpoint, last, transcript, store.soFar)
 		saved.failure = transcript.failure(last.turn)
 	} else {
 		saved.checkpoint = takeTurnOut(e, files, last.turn, fate, transcript)
 	}
 	saved.checkpoint.Notice = cmp.Or(last.notice, saved.checkpoint.Notice)
 	if saved.failure == nil && filesErr != nil {
-		saved.failure = job.Errorf(job.StoreError, "the turn ran, but its workspace could not be saved: %v", filesErr)
-	}
-	if saved.failure == nil && homeErr != nil {
-		saved.failure = job.Errorf(job.StoreError, "the turn ran, but its home directory could not be saved: %v", homeErr)
+		saved.failure = job.Errorf(job.StoreError, "the turn ran, but %v", filesErr)
 	}
 	if saved.failure != nil && ctx.Err() != nil {
 		e.note("The work stays on this worker's disk, and the next turn stores it.")
@@ -120,12 +114,38 @@ func (s savedTranscript) failure(turn history.Turn) *job.Error {
 	return nil
 }
 
-// saveFiles is Watch.Save, with a panic turned into a failure to save, so that the turn's answer is not lost.
-func saveFiles(ctx context.Context, watch workspace.Watch, checkpoint job.Checkpoint, ranTools bool) (workspace.Saved, error) {
+// saveFunc is Watch.Save or Watch.SaveStep.
+type saveFunc func(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (workspace.Saved, error)
+
+// saveWorkspace stores the files and the small things in HOME, side by side. Its result is valid also with an error.
+func saveWorkspace(ctx context.Context, e env, checkpoint job.Checkpoint, ranTools bool, save saveFunc) (workspace.Saved, error) {
+	home := workspace.Saved{Checkpoint: checkpoint}
+	var homeErr error
+	var saving sync.WaitGroup
+	if ranTools || checkpoint.Unsaved {
+		saving.Go(func() { home, homeErr = saveHome(ctx, e.entry.Workspace, checkpoint) })
+	}
+	files, err := saveFiles(ctx, save, checkpoint, ranTools)
+	saving.Wait()
+
+	files.Checkpoint.Home = home.Checkpoint.Home
+	files.Checkpoint.HomeLeftOut = home.Checkpoint.HomeLeftOut
+	files.Bytes += home.Bytes
+	switch {
+	case err != nil:
+		return files, fmt.Errorf("its workspace could not be saved: %w", err)
+	case homeErr != nil:
+		return files, fmt.Errorf("its home directory could not be saved: %w", homeErr)
+	}
+	return files, nil
+}
+
+// saveFiles turns a panic into a failure to save, so that the turn's answer is not lost.
+func saveFiles(ctx context.Context, save saveFunc, checkpoint job.Checkpoint, ranTools bool) (workspace.Saved, error) {
 	saved := workspace.Saved{Checkpoint: checkpoint}
 	saved.Checkpoint.Tree = "" // After a panic it is not known.
 	err := panics.Catch(func() (err error) {
-		saved, err = watch.Save(ctx, checkpoint, ranTools)
+		saved, err = save(ctx, checkpoint, ranTools)
 		return err
 	})
 	return saved, err
@@ -141,8 +161,8 @@ func saveHome(ctx context.Context, ws *workspace.Workspace, checkpoint job.Check
 	return saved, err
 }
 
-// keepTurn returns the checkpoint with the turn in its conversation.
-func keepTurn(e env, checkpoint job.Checkpoint, last attempted, transcript savedTranscript) job.Checkpoint {
+// keepTurn returns the checkpoint with the turn in its conversation. soFar is what its steps have stored of that, if anything.
+func keepTurn(e env, checkpoint job.Checkpoint, last attempted, transcript savedTranscript, soFar *job.SavedSession) job.Checkpoint {
 	if last.responded {
 		// The agent has been told.
 		e.entry.Workspace.ForgetNotices()
@@ -151,6 +171,10 @@ func keepTurn(e env, checkpoint job.Checkpoint, last attempted, transcript saved
 	// A warm CLI is the same process as in the last turn, whichever version is installed now.
 	if last.origin == cold || checkpoint.History.CLIVersion == "" {
 		checkpoint.History.CLIVersion = e.key.Launcher.KnownVersion()
+	}
+	if soFar != nil {
+		checkpoint = history.KeepSoFar(checkpoint, last.turn.Model, *soFar)
+		transcript.Bytes = 0 // The session from before the turn is among the earlier ones by now.
 	}
 	if transcript.err != nil {
 		return history.KeepUnsaved(checkpoint, last.turn)

@@ -14,6 +14,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/gitproxy"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/run/events"
+	"github.com/agentshim/agentshim/services/worker/run/steps"
 )
 
 // interruptGrace is how long a CLI gets to write down an interrupted turn before it is killed.
@@ -25,8 +26,11 @@ type invocation struct {
 	env      env
 	recorder *events.Recorder
 	span     trace.Span
-	cancel   context.CancelFunc
-	started  time.Time
+	keeper   *steps.Keeper
+	store    *stepStore
+	// close stops the clock, and waits for a step that is being saved.
+	close   func()
+	started time.Time
 	// pid is that of the first CLI.
 	pid        int
 	fetchGrant gitproxy.Grant
@@ -54,28 +58,80 @@ type answer struct {
 	duration time.Duration
 }
 
-// beginInvocation starts the job's clock. It returns the context that the invocation's steps run in, until end.
-func beginInvocation(ctx context.Context, e env, cli readyCLI, checkpoint job.Checkpoint) (context.Context, invocation) {
+// beginInvocation starts the job's clock and the saving of its steps. It returns the context that the agent works in, until close.
+func beginInvocation(ctx context.Context, e env, turn readyTurn) (context.Context, invocation) {
 	l := e.key.Launcher
 	attributes := telemetry.AgentRequest(l.Agent.Provider, e.job.Record.Conversation, e.model())
 	ctx, span := telemetry.Start(ctx, "invoke_agent "+l.Agent.Name, trace.SpanKindInternal, attributes...)
-	ctx, cancel := context.WithTimeoutCause(ctx, e.job.Record.Request.Timeout, &job.Error{Code: job.Timeout})
-	recorder := events.NewRecorder(ctx, events.Config{
+	saving, stopSaving := savingContext(ctx, e.job.Closing)
+	ctx, stop := context.WithCancelCause(ctx)
+
+	in := invocation{
+		env:        e,
+		store:      newStepStore(e, turn.files, turn.checkpoint),
+		span:       span,
+		started:    time.Now(),
+		pid:        turn.cli.PID(),
+		fetchGrant: e.fetchGrant(turn.checkpoint),
+	}
+	from := *cmp.Or(e.job.step(), &job.Step{})
+	clock := startClock(ctx, e, from.Elapsed, stop)
+	in.keeper = steps.Start(ctx, trace.ContextWithSpan(saving, span), steps.Config{
+		From:     from,
+		Turn:     in.store,
+		Claim:    e.job.Claim,
+		Clock:    clock,
+		Secrets:  l.Secrets,
+		IsResult: l.Agent.IsResult,
+		Draining: movesOnDrain(e.job),
+		IsAlone:  e.host.IsAlone,
+		Stop:     stop,
+	})
+	in.close = func() {
+		stop(nil)
+		in.keeper.End()
+		stopSaving()
+	}
+	in.recorder = events.NewRecorder(ctx, events.Config{
 		Log:            e.job.Events,
 		Secrets:        l.Secrets,
 		MaxAnswerBytes: int(l.Settings.MaxAnswerBytes),
 		RetryTime:      l.Settings.RetryTime.Duration,
-		Stop:           e.job.Stop,
+		Clock:          clock,
+		WaitElsewhere:  func(wait time.Duration) { in.keeper.MoveIfIdle(&steps.Move{Cause: job.Throttled, Wait: wait}) },
+		Stop:           stop,
 	})
-	return ctx, invocation{
-		env:        e,
-		recorder:   recorder,
-		span:       span,
-		cancel:     cancel,
-		started:    time.Now(),
-		pid:        cli.PID(),
-		fetchGrant: e.fetchGrant(checkpoint),
+	if r := e.job.resumes; r != nil {
+		// The proxy's count becomes an event only when its CLI has ended, so a crash leaves it in the step alone.
+		if unlogged := from.Usage.Excess(in.recorder.Usage()); unlogged != (job.Usage{}) {
+			in.recorder.Add(job.Event{Kind: job.EventUsage, Usage: unlogged})
+		}
+		in.recorder.Add(r.event())
 	}
+	return ctx, in
+}
+
+func startClock(ctx context.Context, e env, elapsed time.Duration, stop func(cause error)) *steps.Clock {
+	record := e.job.Record
+	began := time.Now()
+	if record.HasBegun() {
+		began = record.StartedAt
+	}
+	return steps.StartClock(ctx, steps.ClockConfig{
+		Timeout:  record.Request.Timeout,
+		Elapsed:  elapsed,
+		Deadline: began.Add(record.Request.Timeout + e.host.Settings.PauseTime.Duration),
+		IsCutOff: func() bool { return !e.job.Claim.HoldsLease() },
+		Stop:     stop,
+	})
+}
+
+// movesOnDrain returns nil for a local client's job, whose environment no other process has.
+func movesOnDrain(j *Job) <-chan struct{} {
+	if j.Record.Request.Client.Profile != "" {
+		return nil
+	}
+	return j.Draining
 }
 
 // send gives a CLI the prompt, and passes each event to observe. When it returns, no command of the turn's is running.
@@ -93,9 +149,11 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 		Emit: func(event job.Event) {
 			in.recordDenials(commands)
 			observe(event)
+			in.keeper.Observe(event)
 			in.recorder.Add(event)
 		},
 	}
+	cli.SetGate(in.keeper)
 	endFetching := in.allowFetching(ctx, cli)
 	limits := watchLimits(e, cli)
 	defer func() { _ = limits.End(false) }() // This one is for a panic.
@@ -103,7 +161,7 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 	err = endLimits(e, limits, err)
 	endFetching()
 
-	ranTools := in.recorder.CalledTool() || result.HiddenTools || err != nil
+	ranTools := in.recorder.CalledTool() || result.HiddenTools || err != nil || e.job.resumes != nil || in.keeper.HasCalls()
 	interrupted := wasInterrupted(ctx, err)
 	if interrupted {
 		interrupt(e.job.Closing, cli)
@@ -130,7 +188,7 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 		err:        cmp.Or(err, sandboxErr),
 		sessionID:  cli.SessionID(),
 		responded:  in.recorder.Responded() || err == nil,
-		calledTool: in.recorder.CalledTool(),
+		calledTool: in.recorder.CalledTool() || e.job.resumes.hasPrompt(),
 		ranTools:   ranTools,
 		notice:     limitNotice(err, deleted),
 	}
@@ -161,7 +219,6 @@ func hasCode(err error, code job.Code) bool {
 
 // end returns the answer that the invocation's events and its last exchange add up to.
 func (in invocation) end(last exchange) answer {
-	defer in.cancel()
 	duration := time.Since(in.started)
 	summary := in.recorder.Finish(last.result, last.err)
 	result := job.Result{
@@ -174,12 +231,17 @@ func (in invocation) end(last exchange) answer {
 		Notes:     summary.Notes,
 	}
 	in.span.SetAttributes(telemetry.AgentResponse(result.Model, result.Usage)...)
-	telemetry.End(in.span, last.err)
+	if _, isMove := errors.AsType[*steps.Move](last.err); isMove {
+		in.span.End()
+	} else {
+		telemetry.End(in.span, last.err)
+	}
 	return answer{output: summary.Output, result: result, events: in.env.job.Events.All(), duration: duration}
 }
 
 // explainTurnError returns the error that a turn ended with, and names the CLI's version if that is its likely cause.
 func explainTurnError(ctx context.Context, l *launcher.Launcher, err error) error {
+	err = unmoved(err)
 	failure := job.AsError(err, job.CLIError)
 	if failure == nil || failure.Code != job.CLIError || ctx.Err() != nil {
 		return err

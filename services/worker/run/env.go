@@ -48,6 +48,7 @@ func (e env) workspaceJob() workspace.Job {
 		Bases:    e.host.Bases,
 		Registry: e.job.Claim,
 		OneShot:  e.job.Conversation.OneShot,
+		Resumes:  e.job.step(),
 		Note:     e.note,
 	}
 }

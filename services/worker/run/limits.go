@@ -20,6 +20,8 @@ func watchLimits(e env, cli *launcher.CLI) *limits.Watch {
 		Stop: func(cause *job.Error) {
 			e.job.Stop(cause)
 			cli.KillCommandsAtOnce()
+			// The kernel or the kubelet may yet end this worker, and the turn would do the same to the next.
+			go func() { _ = e.job.Claim.Condemn(e.job.Closing, cause) }()
 		},
 	})
 }

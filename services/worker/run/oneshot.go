@@ -8,10 +8,11 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/panics"
+	"github.com/agentshim/agentshim/services/worker/run/history"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
 
-// oneShot is a task or a review that has begun. Such a job leaves no conversation, so only its changes are stored.
+// oneShot is a task or a review that has begun. Such a job leaves no conversation, so only its changes outlast it.
 type oneShot struct {
 	env        env
 	workspace  *workspace.Workspace
@@ -60,6 +61,9 @@ func beginOneShot(ctx context.Context, e env, prompt job.Prompt) (oneShot, error
 	if err != nil {
 		return oneShot{}, err
 	}
+	if err := checkUndisturbed(ctx, e, checkpoint); err != nil {
+		return oneShot{}, err
+	}
 	if err := e.host.Pool.SetPermission(ctx, e.key.Permission); err != nil {
 		return oneShot{}, err
 	}
@@ -82,25 +86,21 @@ func answerOneShot(ctx context.Context, shot oneShot, watch workspace.Watch, rep
 	}
 
 	report.setPromptSent(shot.cli)
-	sent, answer := sendOnce(ctx, shot, watch)
-	report.setAnswer(answer)
-
+	attempts := []history.Attempt{{From: history.Session(shot.checkpoint)}}
+	turn := converse(ctx, e, readyTurn{prompt: shot.prompt, checkpoint: shot.checkpoint, cli: shot.cli, attempts: attempts, files: watch})
+	report.setAnswer(turn.answer)
+	if handOver(ctx, e, turn, report) {
+		return nil
+	}
 	e.job.Claim.PrepareFinish(e.job.Closing)
+
 	saving, cancel := savingContext(ctx, e.job.Closing)
 	defer cancel()
-	saved, err := saveChanges(saving, watch, shot.checkpoint, sent.ranTools)
-	report.Outcome.Result.Changes = saved.Changes
+	saved, err := saveChanges(saving, watch, turn.store.forLastSave(), turn.last.ranTools)
+	report.Outcome.Result.Changes = turn.store.wholeChanges(saved)
 	report.Outcome.Result.Error = job.AsError(err, job.StoreError)
-	report.Measured.CheckpointBytes += saved.Bytes
-	return explainTurnError(ctx, e.key.Launcher, sent.err)
-}
-
-func sendOnce(ctx context.Context, shot oneShot, watch workspace.Watch) (exchange, answer) {
-	resume := shot.env.host.Lull.Suspend()
-	defer resume()
-	ctx, in := beginInvocation(ctx, shot.env, shot.cli, shot.checkpoint)
-	sent := in.send(ctx, shot.cli.CLI, withNotices(shot.prompt, shot.workspace.Notices()), watch.Observe)
-	return sent, in.end(sent)
+	report.Measured.CheckpointBytes += turn.store.bytes + saved.Bytes
+	return explainTurnError(ctx, e.key.Launcher, turn.last.err)
 }
 
 // saveChanges is Watch.SaveChanges, with a panic turned into a failure to save, so that the job's answer is not lost.

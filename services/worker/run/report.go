@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"slices"
 
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/telemetry"
@@ -13,7 +14,9 @@ type Report struct {
 	Outcome broker.Outcome
 	// Err is why the job failed, or nil.
 	Err error
-	// PromptSent says that the prompt may have reached a CLI, so that no other worker may run the job.
+	// Move is set in place of an outcome if the turn is to go on in another process.
+	Move *broker.Move
+	// PromptSent says that the prompt may have reached a CLI, so that no other worker may run the job as it was claimed.
 	PromptSent bool
 	Measured   telemetry.Turn
 
@@ -32,7 +35,11 @@ func (r *Report) Close(ctx context.Context) {
 }
 
 // note adds a sentence for the caller to the job's result.
-func (r *Report) note(sentence string) { r.notes = append(r.notes, sentence) }
+func (r *Report) note(sentence string) {
+	if !slices.Contains(r.notes, sentence) {
+		r.notes = append(r.notes, sentence)
+	}
+}
 
 func (r *Report) setPromptSent(cli readyCLI) {
 	r.PromptSent = true
@@ -40,6 +47,7 @@ func (r *Report) setPromptSent(cli readyCLI) {
 }
 
 func (r *Report) setAnswer(a answer) {
+	r.Outcome.Ran = true
 	r.Outcome.Output = a.output
 	r.Outcome.Result = a.result
 	r.Outcome.Events = a.events

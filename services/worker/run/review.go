@@ -21,6 +21,9 @@ func (reviewRunner) isWarm(*job.Job, *job.Conversation) bool { return false }
 func (r reviewRunner) run(ctx context.Context, j *Job, report *Report) error {
 	return runOneShot(ctx, r.host, j, report, func(shot oneShot) error {
 		workspaceJob := shot.env.workspaceJob()
+		if j.resumes.hasPrompt() {
+			return answerOneShot(ctx, shot, shot.workspace.WatchReadOnly(ctx, workspaceJob, shot.checkpoint), report)
+		}
 		patch, err := shot.workspace.Patch(ctx, workspaceJob, shot.checkpoint, workspace.PatchRequest{
 			Base:     j.Record.Request.Review.Base,
 			IsFork:   j.Conversation.Workspace.Private,
@@ -37,7 +40,6 @@ func (r reviewRunner) run(ctx context.Context, j *Job, report *Report) error {
 			report.note(fmt.Sprintf("The diff of %d paths could not be handed over, or was too large, "+
 				"so the agent was only told their names.", len(patch.LeftOut)))
 		}
-		shot.checkpoint.Changes = job.Chain{} // Those of a copy are its source's, and no part of this job's result.
 		shot.prompt = withPatch(shot.prompt, patch)
 		return answerOneShot(ctx, shot, shot.workspace.WatchReadOnly(ctx, workspaceJob, shot.checkpoint), report)
 	})

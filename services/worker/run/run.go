@@ -5,13 +5,17 @@
 //
 //   - open.go acquires the conversation's directory from the pool, or a prepared one, and restores it if it is behind.
 //   - start.go reuses the warm CLI or starts one, and then begins the job.
+//   - resume.go makes an interrupted turn start from its last step, and move.go hands a turn over.
+//   - steps.go stores what package steps asks for while the turn runs.
 //   - converse.go sends the prompt. schema.go checks the answer, and package events records what the CLI emits.
 //   - checkpoint.go stores the transcript and the files. Package history decides whether the conversation keeps the turn.
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/config"
@@ -24,6 +28,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/prepared"
 	"github.com/agentshim/agentshim/services/worker/run/events"
+	"github.com/agentshim/agentshim/services/worker/run/steps"
 	"github.com/agentshim/agentshim/services/worker/setup"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
@@ -49,11 +54,13 @@ type Host struct {
 	// StoreID goes into the labels of directories, so that those of another store are not taken for ours.
 	StoreID    string
 	DiskIsFull func() bool
+	// IsAlone says that the bus is embedded, so that no other process could take a job.
+	IsAlone bool
 }
 
 // Job is a job that this worker has claimed.
 type Job struct {
-	// Record and Conversation are as they were at the claim.
+	// Record and Conversation are as they were at the claim, but that Run gives an interrupted turn the checkpoint of its step.
 	Record       *job.Job
 	Conversation *job.Conversation
 	Claim        Claim
@@ -62,15 +69,39 @@ type Job struct {
 	Stop context.CancelCauseFunc
 	// Closing is the context for the steps that must run even after the job was stopped, such as saving its work.
 	Closing context.Context
+	// Draining is closed when the worker takes no more jobs. It may be nil.
+	Draining <-chan struct{}
+
+	// before is the conversation's checkpoint from before the turn.
+	before job.Checkpoint
+	// resumes is nil unless the turn was interrupted.
+	resumes *resumption
 }
 
-// Claim is a runner's side of the worker's hold on a job. *broker.Claim documents Begin and PrepareFinish.
+func (j *Job) isDraining() bool {
+	select {
+	case <-j.Draining:
+		return true
+	default:
+		return false
+	}
+}
+
+// step returns the one that the turn goes on from, or nil.
+func (j *Job) step() *job.Step {
+	if j.resumes == nil {
+		return nil
+	}
+	return &j.resumes.step
+}
+
+// Claim is a runner's side of the worker's hold on a job. *broker.Claim documents its own methods.
 type Claim interface {
 	bases.Registry
+	steps.Claim
 	Begin(context.Context, job.Workspace) error
 	PrepareFinish(context.Context)
-	// CheckLease fails if the lease has run out.
-	CheckLease() error
+	Condemn(context.Context, *job.Error) error
 }
 
 // runner runs the jobs of one kind.
@@ -115,10 +146,17 @@ func Run(ctx context.Context, host *Host, j *Job) *Report {
 	if host.DiskIsFull() {
 		return &Report{Err: workspace.ErrDiskFull}
 	}
+	j.before = j.Conversation.Checkpoint
+	report := &Report{}
+	if j.Record.IsInterrupted() {
+		if err := resume(ctx, host, j); err != nil {
+			return &Report{Err: cmp.Or(context.Cause(ctx), err)}
+		}
+		report.notes = slices.Clone(j.Record.Step.Notes)
+	}
 	if err := checkRightToBases(host, j); err != nil {
 		return &Report{Err: err}
 	}
-	report := &Report{}
 	err := panics.Catch(func() error { return runner.run(ctx, j, report) })
 	switch {
 	case errors.Is(err, panics.ErrPanicked):

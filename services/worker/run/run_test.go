@@ -34,8 +34,9 @@ type fixture struct {
 	settings     map[string]string
 	blobs        *buggyBlobs
 	conversation job.Conversation
-	// leaseErr is what the claims say of their leases.
+	// leaseErr, if set, says that the leases have lapsed. It stops the job that waits for one.
 	leaseErr error
+	stop     context.CancelCauseFunc
 	// calls are the prompts that the agent got in the last job.
 	calls []workertest.Call
 }
@@ -131,7 +132,20 @@ func (f *fixture) Begin(_ context.Context, workspace job.Workspace) error {
 
 func (f *fixture) PrepareFinish(context.Context) {}
 
-func (f *fixture) CheckLease() error { return f.leaseErr }
+func (f *fixture) Condemn(context.Context, *job.Error) error { return nil }
+
+func (f *fixture) SaveStep(_ context.Context, step job.Step, _ []job.Event) (job.Step, error) {
+	return step, nil
+}
+
+func (f *fixture) HoldsLease() bool { return f.leaseErr == nil }
+
+func (f *fixture) AwaitLease(context.Context) error {
+	if f.leaseErr != nil {
+		f.stop(f.leaseErr)
+	}
+	return f.leaseErr
+}
 
 func request(kind job.Kind, prompt string) job.Request {
 	return job.Request{Kind: kind, Prompt: job.TextPrompt(prompt), Permission: job.Edit, Timeout: time.Minute}
@@ -142,6 +156,7 @@ func (f *fixture) run(host *Host, request job.Request) *Report {
 	f.calls = nil
 	ctx, stop := context.WithCancelCause(f.t.Context())
 	defer stop(nil)
+	f.stop = stop
 	report := Run(ctx, host, &Job{
 		Record:       &job.Job{UID: job.NewToken(), State: job.Claimed, Request: request, AcceptedAt: time.Now()},
 		Conversation: new(f.conversation),

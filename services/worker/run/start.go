@@ -97,8 +97,8 @@ func withBlame(failure *job.Error, blame string) *job.Error {
 	return &job.Error{Code: failure.Code, Detail: failure.Detail + blame}
 }
 
-// begin ends a job's preparation. It fixes the conversation's workspace, and marks the job as running, after which no other
-// worker may take it over. A warm job was begun by its claim.
+// begin ends a job's preparation. It fixes the conversation's workspace, and marks the job as running, after which another
+// worker could only go on from its last step. A warm job was begun by its claim.
 func begin(ctx context.Context, e env, cli readyCLI) error {
 	trace.SpanFromContext(ctx).SetAttributes(attribute.String("agentshim.start", string(cli.origin)))
 	if e.job.Record.State == job.Running {
@@ -126,11 +126,9 @@ func begin(ctx context.Context, e env, cli readyCLI) error {
 	return nil
 }
 
-// checkStillOurs is the last step before the prompt is sent. It fails if the job has been stopped.
+// checkStillOurs is the last step before the prompt is sent. It waits while the lease has lapsed,
+// and fails if the job has been stopped.
 func checkStillOurs(ctx context.Context, j *Job) error {
-	// A process that was paused gets here before its timers have fired.
-	if err := j.Claim.CheckLease(); err != nil {
-		j.Stop(err)
-	}
+	_ = j.Claim.AwaitLease(ctx) // It fails only with the cause below.
 	return context.Cause(ctx)
 }

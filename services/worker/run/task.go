@@ -25,7 +25,7 @@ func (r taskRunner) run(ctx context.Context, j *Job, report *Report) error {
 // watchTask begins to watch the task's files. A new clone is not scanned if the task can only read it.
 func watchTask(ctx context.Context, shot oneShot) (workspace.Watch, error) {
 	j := shot.env.workspaceJob()
-	isNewClone := j.NeedsCheckout(shot.env.job.Conversation.Checkpoint)
+	isNewClone := j.NeedsCheckout(shot.env.job.before)
 	if isNewClone && j.Key.Permission == job.Read {
 		return shot.workspace.WatchReadOnly(ctx, j, shot.checkpoint), nil
 	}

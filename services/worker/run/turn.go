@@ -60,19 +60,22 @@ func runTurn(ctx context.Context, e env, prompt job.Prompt, report *Report) erro
 	}
 
 	report.setPromptSent(turn.cli)
-	answer, last := converse(ctx, e, turn)
-	report.setAnswer(answer)
+	done := converse(ctx, e, turn)
+	report.setAnswer(done.answer)
+	if handOver(ctx, e, done, report) {
+		return nil
+	}
 
 	e.job.Claim.PrepareFinish(e.job.Closing)
-	report.setSavedTurn(saveTurn(ctx, e, checkpoint, turn.files, last))
-	return explainTurnError(ctx, e.key.Launcher, last.err)
+	report.setSavedTurn(saveTurn(ctx, e, done.store, done.last))
+	return explainTurnError(ctx, e.key.Launcher, done.last.err)
 }
 
 // beginTurn readies the CLI, begins the job and watches its files. The caller closes the watch.
 func beginTurn(
 	ctx context.Context, e env, ws *workspace.Workspace, checkpoint job.Checkpoint, prompt job.Prompt,
-) (turn conversationTurn, err error) {
-	turn = conversationTurn{prompt: prompt, checkpoint: checkpoint}
+) (turn readyTurn, err error) {
+	turn = readyTurn{prompt: prompt, checkpoint: checkpoint}
 	if err := e.host.Pool.SetPermission(ctx, e.key.Permission); err != nil {
 		return turn, err
 	}
@@ -110,7 +113,7 @@ func beginTurn(
 func openConversation(ctx context.Context, e env, report *Report) (*workspace.Workspace, job.Checkpoint, error) {
 	checkpoint := e.job.Conversation.Checkpoint
 	ws, err := openWorkspace(ctx, e, conversationOwners(e.job.Conversation))
-	if errors.Is(err, errUnsavedTurnLost) {
+	if errors.Is(err, errUnsavedTurnLost) && checkpoint.Revision == e.job.before.Revision {
 		// This turn fails, and the next goes on from what was stored.
 		report.Outcome.Checkpoint = new(history.ForgetUnsaved(checkpoint, e.key.Directory))
 	}
@@ -118,5 +121,8 @@ func openConversation(ctx context.Context, e env, report *Report) (*workspace.Wo
 		return nil, job.Checkpoint{}, err
 	}
 	checkpoint, err = fillIfNeeded(ctx, e, ws)
-	return ws, checkpoint, err
+	if err != nil {
+		return nil, job.Checkpoint{}, err
+	}
+	return ws, checkpoint, checkUndisturbed(ctx, e, checkpoint)
 }

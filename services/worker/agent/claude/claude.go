@@ -3,6 +3,7 @@
 package claude
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -63,7 +64,12 @@ func (Adapter) Describe() agent.Description {
 		OwnInTemp:     []string{"claude-" + strconv.Itoa(os.Getuid()), "cc-socks"},
 		MountPoints:   mountPoints,
 		TranscriptDir: configDir + "/projects/" + projectName,
+		IsResult:      isResult,
 	}
+}
+
+func isResult(line []byte, callID string) bool {
+	return bytes.Contains(line, []byte(`"tool_use_id":"`+callID+`"`))
 }
 
 // Start implements agent.Adapter.

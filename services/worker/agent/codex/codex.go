@@ -48,6 +48,7 @@ func (Adapter) Describe() agent.Description {
 		SecretFiles:      []string{configFile},
 		MountPoints:      mountPoints,
 		TranscriptDir:    homeDir + "/sessions",
+		IsResult:         isResult,
 	}
 }
 

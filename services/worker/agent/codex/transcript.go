@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -58,6 +59,14 @@ func refusalOf(call string, isPatch bool) refusal {
 		}
 	}
 	return r
+}
+
+// isResult implements agent.Description.IsResult. The calls that a script makes have IDs of the CLI's own, which no line has.
+func isResult(line []byte, callID string) bool {
+	if !bytes.Contains(line, []byte(`_output"`)) || !bytes.Contains(line, []byte(`"type":"response_item"`)) {
+		return false
+	}
+	return !strings.HasPrefix(callID, "call_") || bytes.Contains(line, []byte(`"`+callID+`"`))
 }
 
 func (t transcript) size() int64 {

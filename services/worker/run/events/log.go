@@ -47,11 +47,26 @@ func NewLog(maxBytes int, notify func()) *Log {
 	return &Log{notify: notify, room: maxBytes}
 }
 
-// Begin is called when a CLI gets the prompt. The events' times count from then.
+// Restore fills a new log with the events of a turn that began at that time, and was interrupted.
+func (l *Log) Restore(events []job.Event, began time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.started = began
+	l.events = events
+	l.read = len(events)
+	for _, event := range events {
+		l.room -= len(event.Text)
+		l.full = event.Kind == job.EventCut
+	}
+}
+
+// Begin is called when a CLI gets the prompt. The events' times count from the first call.
 func (l *Log) Begin(pid int, directory string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.started = time.Now()
+	if l.started.IsZero() {
+		l.started = time.Now()
+	}
 	l.status = job.Progress{Activity: "thinking", PID: pid, Directory: directory}
 	l.notifyOnce()
 }
@@ -134,9 +149,10 @@ func (l *Log) Read(from int) job.Progress {
 	return progress
 }
 
-// All returns every event without copying. Nothing may be added afterwards.
+// All returns the events so far without copying. None of them grows any more.
 func (l *Log) All() []job.Event {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.events
+	l.read = len(l.events)
+	return slices.Clip(l.events)
 }

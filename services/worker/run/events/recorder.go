@@ -24,8 +24,17 @@ type Config struct {
 	MaxAnswerBytes int
 	// RetryTime is how long a CLI may go on retrying a model request that keeps failing.
 	RetryTime time.Duration
+	Clock     Clock
+	// WaitElsewhere is offered each long wait for a rate limit, which the CLI would otherwise spend in the job's slot.
+	WaitElsewhere func(time.Duration)
 	// Stop ends the turn, when the retries are of no use.
 	Stop func(cause error)
+}
+
+// Clock is the turn's own, which stands still while that is paused.
+type Clock interface {
+	Elapsed() time.Duration
+	Left() time.Duration
 }
 
 // Recorder turns the events of one job into its answer, its usage and its tools' spans. The job may give its prompt to
@@ -46,16 +55,19 @@ type Recorder struct {
 	claimed job.Usage
 }
 
-// NewRecorder returns a recorder for the turn whose span and deadline ctx carries.
+// NewRecorder returns a recorder for the turn whose span ctx carries. It takes in the events that the log has already.
 func NewRecorder(ctx context.Context, config Config) *Recorder {
-	deadline, _ := ctx.Deadline() // Every turn has one.
-	return &Recorder{
+	r := &Recorder{
 		config:  config,
 		masker:  masker{secrets: config.Secrets},
 		answer:  answerText{maxBytes: config.MaxAnswerBytes},
 		tools:   newToolSpans(ctx),
-		retries: retryLimit{limit: config.RetryTime, deadline: deadline},
+		retries: retryLimit{limit: config.RetryTime, clock: config.Clock},
 	}
+	for _, event := range config.Log.All() {
+		r.sumUp(event)
+	}
+	return r
 }
 
 // Source is the CLI that the next events come from.
@@ -106,21 +118,32 @@ func (r *Recorder) record(event job.Event) {
 		r.responded = true
 		r.retries.reset()
 	}
+	r.sumUp(event)
+	switch event.Kind {
+	case job.EventToolCall:
+		r.tools.start(event.Tool, event.CallID)
+	case job.EventToolResult:
+		r.retries.reset() // A subagent's retries may have ended with nothing else to show for it.
+		r.tools.end(event)
+	case job.EventRetry:
+		if err := r.retries.check(event); err != nil {
+			r.config.Stop(err)
+		} else if isLongWait(event) {
+			r.config.WaitElsewhere(event.Delay)
+		}
+	}
+}
+
+// sumUp adds an event to what Finish returns.
+func (r *Recorder) sumUp(event job.Event) {
 	switch event.Kind {
 	case job.EventText:
 		r.answer.add(event.Text)
 	case job.EventToolCall:
 		r.calledTool = true
 		r.answer.endMessage()
-		r.tools.start(event.Tool, event.CallID)
-	case job.EventToolResult:
-		r.retries.reset() // A subagent's retries may have ended with nothing else to show for it.
-		r.tools.end(event)
-	case job.EventRetry:
+	case job.EventRetry, job.EventResumed:
 		r.answer.endMessage() // The model starts its message again.
-		if err := r.retries.check(event); err != nil {
-			r.config.Stop(err)
-		}
 	case job.EventUsage:
 		r.usage.Add(event.Usage)
 	case job.EventDenial:
@@ -129,6 +152,9 @@ func (r *Recorder) record(event job.Event) {
 		}
 	}
 }
+
+// Usage returns the sum of the usage events so far.
+func (r *Recorder) Usage() job.Usage { return r.usage }
 
 // CalledTool reports whether any of the job's CLIs has called a tool.
 func (r *Recorder) CalledTool() bool { return r.calledTool }

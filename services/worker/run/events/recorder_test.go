@@ -23,16 +23,22 @@ var toolCall = job.Event{Kind: job.EventToolCall, Tool: "Bash", CallID: "1"}
 
 func text(s string) job.Event { return job.Event{Kind: job.EventText, Text: s} }
 
+// plainClock is never paused.
+type plainClock struct{ started time.Time }
+
+func (c plainClock) Elapsed() time.Duration { return time.Since(c.started) }
+func (c plainClock) Left() time.Duration    { return turnTime - c.Elapsed() }
+
 // begin returns a recorder whose answers are cut at 40 bytes, and the context that it stops.
 func begin(t *testing.T, source Source) (context.Context, *Recorder) {
-	ctx, cancel := context.WithTimeout(t.Context(), turnTime)
-	t.Cleanup(cancel)
-	ctx, stop := context.WithCancelCause(ctx)
+	ctx, stop := context.WithCancelCause(t.Context())
 	r := NewRecorder(ctx, Config{
 		Log:            NewLog(1<<20, func() {}),
 		Secrets:        redact.Secrets{secret},
 		MaxAnswerBytes: 40,
 		RetryTime:      retryTime,
+		Clock:          plainClock{started: time.Now()},
+		WaitElsewhere:  func(time.Duration) {},
 		Stop:           stop,
 	})
 	r.Begin(source)

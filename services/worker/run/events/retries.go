@@ -10,18 +10,25 @@ import (
 // minAnswerTime is how much of a turn's time must be left after a wait, for the wait to be of use.
 const minAnswerTime = 2 * time.Second
 
+// minWaitElsewhere is the shortest wait for which it pays to stop a CLI and start another.
+const minWaitElsewhere = 10 * time.Second
+
+func isLongWait(retry job.Event) bool {
+	return retry.Code == job.RateLimited && retry.DelayStated && retry.Delay >= minWaitElsewhere
+}
+
 // retryLimit decides when to end a turn whose model requests keep failing. Left alone, the CLIs retry for minutes,
 // even with a wrong key.
 type retryLimit struct {
 	limit time.Duration
-	// deadline is the turn's.
-	deadline time.Time
-	// since is when the present run of failures began. It is zero if there is none.
-	since time.Time
+	clock Clock
+	// since is the clock's time when the present run of failures began, if isFailing says that there is one.
+	since     time.Duration
+	isFailing bool
 }
 
 // reset is called at each sign that a request has succeeded.
-func (r *retryLimit) reset() { r.since = time.Time{} }
+func (r *retryLimit) reset() { r.isFailing = false }
 
 // check takes an EventRetry, and returns an error if the turn is to end with it.
 func (r *retryLimit) check(retry job.Event) error {
@@ -31,16 +38,17 @@ func (r *retryLimit) check(retry job.Event) error {
 	if retry.DelayStated && retry.Code != job.AuthError {
 		// The CLI may wait for as long as the API has asked, if the turn has the time.
 		r.reset()
-		if retry.Delay > 0 && retry.Delay+minAnswerTime > time.Until(r.deadline) {
+		if retry.Delay > 0 && retry.Delay+minAnswerTime > r.clock.Left() {
 			return tryAgainLater(retry)
 		}
 		return nil
 	}
-	repeated := !r.since.IsZero()
+	repeated := r.isFailing
 	if !repeated {
-		r.since = time.Now()
+		r.isFailing = true
+		r.since = r.clock.Elapsed()
 	}
-	outOfTime := time.Since(r.since)+retry.Delay > r.limit
+	outOfTime := r.clock.Elapsed()-r.since+retry.Delay > r.limit
 	switch {
 	// The first refusal of a key is let pass, since it makes the CLIs refresh their login.
 	case retry.Code == job.AuthError && (repeated || outOfTime):

@@ -140,6 +140,22 @@ func Keep(checkpoint job.Checkpoint, turn Turn, transcript snapshot.Saved) job.C
 	return checkpoint
 }
 
+// KeepSoFar is Keep for a turn that goes on, and whose transcript has been saved up to a step.
+func KeepSoFar(checkpoint job.Checkpoint, model string, soFar job.SavedSession) job.Checkpoint {
+	turn := Turn{Model: model, SessionID: soFar.SessionID, WorkspacePath: soFar.WorkspacePath, Responded: true, CalledTool: true}
+	earlier := earlierWithCurrent(checkpoint)
+	checkpoint = Keep(checkpoint, turn, snapshot.Saved{Chain: soFar.Transcript})
+	checkpoint.History.Earlier = earlier
+	return checkpoint
+}
+
+// Reopen takes the turn out of a checkpoint that KeepSoFar has returned, so that its fate is decided anew when it ends.
+func Reopen(checkpoint job.Checkpoint) job.Checkpoint {
+	earlier := checkpoint.History.Earlier
+	checkpoint.History.Earlier = earlier[1:]
+	return withSession(checkpoint, earlier[0])
+}
+
 // KeepUnsaved is Keep for a turn whose transcript could not be saved, and so is only on this worker's disk.
 func KeepUnsaved(checkpoint job.Checkpoint, turn Turn) job.Checkpoint {
 	checkpoint = Keep(checkpoint, turn, snapshot.Saved{Chain: checkpoint.Transcript})
