@@ -146,7 +146,8 @@ const forkExamples = `  agentshim sessions fork fix other-way "Try it without th
 
 // forkFlags are those of `ask` that make sense for a fork, which has its name and its workspace already.
 var forkFlags = []string{
-	"new", "background", "model", "effort", "permission", "schema", "timeout", "request-id", "on-worker-lost", "quiet", "stream", "json",
+	"new", "background", "model", "effort", "permission", "schema", "timeout", "request-id", "on-worker-lost", "fallback",
+	"quiet", "stream", "json",
 }
 
 func forkConversationCommand(p *Program) *cobra.Command {

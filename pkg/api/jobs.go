@@ -25,7 +25,7 @@ type Turn struct {
 	RawError  *string `json:"rawError"`
 	DurationS float64 `json:"durationS"`
 
-	// Agent is set only by wait_for_jobs.
+	// Agent is set by wait_for_jobs, and after a fallback. ContextID is that agent's conversation.
 	Agent string `json:"agent,omitempty"`
 	// JobID is empty if the turn was refused.
 	JobID string    `json:"jobId,omitempty"`

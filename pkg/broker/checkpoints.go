@@ -46,18 +46,24 @@ func checkpointKeys(c *job.Conversation) []string {
 // stageCheckpoints adds the checkpoint after each turn that ends to the write. A turn that was lost leaves that of its last step.
 func (t *txn) stageCheckpoints(write *store.Txn) error {
 	for _, e := range t.jobs {
-		if !isEnding(e) || e.after.Turn == 0 {
+		var turn *job.Job
+		switch {
+		case isFallingBack(e):
+			turn = e.before // it ends here for the conversation that it leaves
+		case isEnding(e) && e.after.Turn > 0:
+			turn = e.after
+		default:
 			continue
 		}
-		c := t.conversation(e.after.Conversation)
-		if !isListed(c) || c.UID != e.after.ConversationUID {
+		c := t.conversation(turn.Conversation)
+		if !isListed(c) || c.UID != turn.ConversationUID {
 			continue
 		}
-		encoded, err := record.Encode(&turnRecord{Turn: e.after.Turn, Checkpoint: detach(c.Checkpoint)})
+		encoded, err := record.Encode(&turnRecord{Turn: turn.Turn, Checkpoint: detach(c.Checkpoint)})
 		if err != nil {
 			return err
 		}
-		write.Put[checkpointKey(c, e.after.Turn)] = encoded
+		write.Put[checkpointKey(c, turn.Turn)] = encoded
 	}
 	return nil
 }

@@ -59,8 +59,10 @@ func (t *txn) reoffer(j *job.Job, found availability) {
 		return
 	}
 	j.UnservedSince = t.broker.unservedSince(j)
+	// A turn's work is worth the wait for a new worker, unless it goes to an agent that may never have had one.
+	isWorthWaiting := j.HasBegun() && j.Resumption.Cause != job.FellBack
 	switch {
-	case found.successor != "", j.HasBegun(): // a turn's work is worth the wait for a new worker
+	case found.successor != "", isWorthWaiting:
 		t.dispatch(j)
 	case found.overdue:
 		t.fail(j, found.failure)

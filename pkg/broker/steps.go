@@ -32,6 +32,8 @@ type Move struct {
 	Cause job.Interruption
 	// NotBefore, if set, is when the turn may go on. Until then it takes no slot.
 	NotBefore time.Time
+	// Limit is set if Cause is FellBack. The turn ends with it if no agent can take the turn over.
+	Limit *job.Error
 	// Step and Events are as for SaveStep.
 	Step   job.Step
 	Events []job.Event
@@ -40,6 +42,9 @@ type Move struct {
 // HandOver gives back a turn that has begun. No process of the turn's may be left. It keeps trying as SaveStep does.
 func (c *Claim) HandOver(ctx context.Context, move Move) error {
 	move.Step.Events = c.broker.addEvents(ctx, c.Job.UID, move.Step.Events, move.Events)
+	if move.Cause == job.FellBack {
+		return c.fallBack(ctx, move)
+	}
 	return c.updateRunning(ctx, func(t *txn, j *job.Job) error {
 		t.setStep(j, move.Step)
 		t.interrupt(j, move.Cause)

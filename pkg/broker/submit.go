@@ -23,12 +23,13 @@ type Submission struct {
 	Conversation job.Address
 	// Request has its prompt in memory. Its Preview and PromptChars are filled in from that.
 	Request job.Request
-	// CallerName, Slots, ReservedSlots and DailyTokens are as in job.Job.
-	CallerName    string
-	Slots         int
-	ReservedSlots int
-	DailyTokens   int64
-	Idempotency   Idempotency
+	// CallerName, Slots, ReservedSlots, FallbackReserves and DailyTokens are as in job.Job.
+	CallerName       string
+	Slots            int
+	ReservedSlots    int
+	FallbackReserves []job.Reserve
+	DailyTokens      int64
+	Idempotency      Idempotency
 	// CreateNew stops the conversation's jobs, and deletes the conversation once this turn begins in a new one.
 	CreateNew bool
 	// Fork, if set, makes the job begin in a new conversation that goes on from another.
@@ -40,19 +41,20 @@ type Submission struct {
 // Draft returns the job that a submission asks for, as it is before it is accepted.
 func (s *Submission) Draft(ctx context.Context) *job.Job {
 	draft := &job.Job{
-		ID:             job.NewID(),
-		UID:            job.NewToken(),
-		Conversation:   s.Conversation,
-		Request:        s.Request,
-		CallerName:     s.CallerName,
-		Slots:          s.Slots,
-		ReservedSlots:  s.ReservedSlots,
-		DailyTokens:    s.DailyTokens,
-		Trace:          telemetry.Inject(ctx),
-		State:          job.Queued,
-		IdempotencyKey: s.idempotencyKey(),
-		Fingerprint:    s.Idempotency.Fingerprint,
-		Requester:      s.Idempotency.Requester,
+		ID:               job.NewID(),
+		UID:              job.NewToken(),
+		Conversation:     s.Conversation,
+		Request:          s.Request,
+		CallerName:       s.CallerName,
+		Slots:            s.Slots,
+		ReservedSlots:    s.ReservedSlots,
+		FallbackReserves: s.FallbackReserves,
+		DailyTokens:      s.DailyTokens,
+		Trace:            telemetry.Inject(ctx),
+		State:            job.Queued,
+		IdempotencyKey:   s.idempotencyKey(),
+		Fingerprint:      s.Idempotency.Fingerprint,
+		Requester:        s.Idempotency.Requester,
 	}
 	text := s.Request.Prompt.Text()
 	draft.Request.Preview = strings.Clone(job.CutChars(text, previewChars)) // or else it would keep the whole text in memory

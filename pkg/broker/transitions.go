@@ -7,7 +7,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// This file and steps.go have every change of a job's state. docs/architecture.md draws them.
+// This file, steps.go and fallback.go have every change of a job's state. docs/architecture.md draws them.
 
 // maxClaims bounds how often a job is claimed. One that keeps losing its worker before it begins is probably what kills them.
 const maxClaims = 5
@@ -136,6 +136,11 @@ func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	if j.Result.SessionID == "" {
 		j.Result.SessionID = c.Checkpoint.SessionID
 	}
+	t.leave(j, c)
+}
+
+// leave takes a job out of its conversation, and lets the next one move up.
+func (t *txn) leave(j *job.Job, c *job.Conversation) {
 	c.UpdatedAt = t.now
 	c.Jobs = slices.DeleteFunc(slices.Clone(c.Jobs), func(id string) bool { return id == j.ID })
 	switch {

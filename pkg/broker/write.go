@@ -28,6 +28,9 @@ func (t *txn) build() (store.Txn, error) {
 		if isEnding(e) {
 			t.accountForEnd(&write, e)
 		}
+		if isFallingBack(e) {
+			usage.Count(&write, t.asRateLimited(e))
+		}
 	}
 	for _, e := range t.conversations {
 		t.countConversation(&write, e.before, -1)

@@ -57,6 +57,8 @@ type Job struct {
 	Slots int `json:"slots"`
 	// ReservedSlots is how many of the slots of the agent's workers the caller must leave to other callers.
 	ReservedSlots int `json:"reservedSlots,omitempty"`
+	// FallbackReserves has the ReservedSlots for each of the request's fallback agents that other callers use too.
+	FallbackReserves []Reserve `json:"fallbackReserves,omitempty"`
 	// DailyTokens is how many tokens the caller may use in a day. Zero means no limit.
 	DailyTokens int64 `json:"dailyTokens,omitempty"`
 
@@ -100,11 +102,19 @@ type Job struct {
 	// Step is how far the turn has come. It is nil until a tool is called or the turn is interrupted, and once the job has ended.
 	Step       *Step      `json:"step,omitempty"`
 	Resumption Resumption `json:"resumption,omitzero"`
+	// EarlierAgents are those that have handed the turn on, in order.
+	EarlierAgents []AgentUsage `json:"earlierAgents,omitempty"`
 
 	// Result is set when the job ends.
 	Result Result `json:"result,omitzero"`
 
 	Unknown UnknownFields `json:"-"`
+}
+
+// Reserve is how many of the slots of an agent's workers a caller must leave to other callers.
+type Reserve struct {
+	Agent string `json:"agent"`
+	Slots int    `json:"slots"`
 }
 
 // HasBegun reports whether the job has been Running, whatever its state is now.

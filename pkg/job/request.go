@@ -55,6 +55,8 @@ type Request struct {
 	Timeout time.Duration `json:"timeout"`
 	// OnWorkerLost is empty unless it is FailTurn.
 	OnWorkerLost OnWorkerLost `json:"onWorkerLost,omitempty"`
+	// Fallback has the agents that may yet take the turn over from one that is rate limited, in order.
+	Fallback []string `json:"fallback,omitempty"`
 
 	// Directory is a folder of the user's to work in, if the caller named one.
 	Directory string `json:"directory,omitempty"`

@@ -27,3 +27,18 @@ func (u Usage) Excess(other Usage) Usage {
 		CostUSD:      max(u.CostUSD-other.CostUSD, 0),
 	}
 }
+
+// AgentUsage is one agent's part of a turn's usage.
+type AgentUsage struct {
+	Agent string `json:"agent"`
+	Usage Usage  `json:"usage,omitzero"`
+}
+
+// OwnUsage returns the part of the turn's usage so far that its present agent has had.
+func (j *Job) OwnUsage(total Usage) Usage {
+	var earlier Usage
+	for _, part := range j.EarlierAgents {
+		earlier.Add(part.Usage)
+	}
+	return total.Excess(earlier)
+}

@@ -61,6 +61,7 @@ type hashedRequest struct {
 	Isolate        bool             `json:"isolate,omitempty"`
 	Apply          *job.Apply       `json:"apply,omitempty"`
 	OnWorkerLost   job.OnWorkerLost `json:"onWorkerLost,omitempty"`
+	Fallback       []string         `json:"fallback,omitempty"`
 }
 
 func newHashedRequest(request job.Request) hashedRequest {
@@ -87,5 +88,6 @@ func newHashedRequest(request job.Request) hashedRequest {
 		Isolate:        request.Isolate,
 		Apply:          request.Apply,
 		OnWorkerLost:   request.OnWorkerLost,
+		Fallback:       request.Fallback,
 	}
 }

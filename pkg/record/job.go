@@ -89,7 +89,9 @@ func NeedsNewerRelease(request job.Request) bool {
 	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request)
 }
 
-func choosesRecovery(request job.Request) bool { return request.OnWorkerLost != "" }
+func choosesRecovery(request job.Request) bool {
+	return request.OnWorkerLost != "" || len(request.Fallback) > 0
+}
 
 func usesCopy(request job.Request) bool { return request.Isolate || request.Apply != nil }
 

@@ -76,12 +76,18 @@ func (m *Metrics) Gauge(name, help, agent string, read func() float64) {
 // Ended counts a job whose outcome this process has committed.
 func (m *Metrics) Ended(j *job.Job) {
 	agent := j.Conversation.Agent
-	usage := j.Result.Usage
 	var code job.Code
 	if j.Result.Error != nil {
 		code = j.Result.Error.Code
 	}
 	m.jobs.WithLabelValues(agent, string(j.State), string(code)).Inc()
+	m.addUsage(agent, j.OwnUsage(j.Result.Usage))
+	for _, earlier := range j.EarlierAgents {
+		m.addUsage(earlier.Agent, earlier.Usage)
+	}
+}
+
+func (m *Metrics) addUsage(agent string, usage job.Usage) {
 	m.addTokens(agent, "input", usage.InputTokens)
 	m.addTokens(agent, "cached", usage.CachedTokens)
 	m.addTokens(agent, "output", usage.OutputTokens)

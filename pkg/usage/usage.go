@@ -55,7 +55,7 @@ func tokensCounter(day, caller string) string { return tokensPrefix + day + "/" 
 func Count(write *store.Txn, ended *job.Job) {
 	day := dayOf(ended.EndedAt)
 	address := ended.Conversation
-	used := ended.Result.Usage
+	used := ended.OwnUsage(ended.Result.Usage)
 	key := rowPrefix + day + "/" + url.PathEscape(address.Caller) + "/" + url.PathEscape(address.Agent) + "/"
 	write.Put[key] = []byte(ended.CallerName)
 	write.Increment(key+turns, 1, 0)

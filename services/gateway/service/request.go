@@ -56,6 +56,8 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 	timeout, timeoutErr := timeoutOf(conn.Settings, request, options.TimeoutS)
 	outputSchema, schemaErr := parseSchema(options.OutputSchema)
 	onWorkerLost, onWorkerLostErr := parseOnWorkerLost(options.OnWorkerLost)
+	fallback, fallbackErr := parseFallback(conn, options.Fallback)
+	request.Fallback = fallback
 	request.Timeout = timeout
 	request.Schema = outputSchema
 	request.OnWorkerLost = onWorkerLost
@@ -65,6 +67,7 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 		timeoutErr,
 		schemaErr,
 		onWorkerLostErr,
+		fallbackErr,
 		limitsOf(options).Check(),
 		checkID(conn.Settings, "request_id", request.ID),
 		sourcesErr,
@@ -124,6 +127,21 @@ func parseOnWorkerLost(given string) (job.OnWorkerLost, error) {
 		return job.FailTurn, nil
 	}
 	return "", err
+}
+
+// parseFallback returns the agents' names, each of them once.
+func parseFallback(conn Connection, given []string) ([]string, error) {
+	var agents []string
+	for _, each := range given {
+		agent, err := conn.agentName(each)
+		if err != nil {
+			return nil, fmt.Errorf("fallback: %w", err)
+		}
+		if !slices.Contains(agents, agent) {
+			agents = append(agents, agent)
+		}
+	}
+	return agents, nil
 }
 
 func checkModel(request job.Request) error {

@@ -188,6 +188,9 @@ func turnOf(j *job.Job, page api.TextPage) api.Turn {
 	if !j.State.Final() {
 		turn.State = api.StatusRunning
 	}
+	if len(j.EarlierAgents) > 0 {
+		turn.Agent = j.Conversation.Agent
+	}
 	if j.Result.Error != nil {
 		turn.RawError = new(j.Result.Error.Error())
 	}

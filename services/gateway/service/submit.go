@@ -56,6 +56,8 @@ func (s *submitter) submit(waiting context.Context, conn Connection, call turnCa
 	ctx, cancel := withWriteGrace(waiting)
 	defer cancel()
 	defer budget.ReleaseRequest(ctx)
+	// A client may give several agents the same list, and one that has reached its limit is no use to itself.
+	call.request.Fallback = slices.DeleteFunc(call.request.Fallback, func(agent string) bool { return agent == call.agent })
 	submission := s.submissionOf(conn, call)
 	if err := authorize(conn, call); err != nil {
 		return acceptedJob{}, s.refuse(ctx, submission, err)
@@ -110,6 +112,12 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 	if slices.Contains(caller.SharedAgents, call.agent) {
 		submission.ReservedSlots = int(conn.Settings.ReservedSlots)
 	}
+	for _, agent := range call.request.Fallback {
+		if slices.Contains(caller.SharedAgents, agent) {
+			reserve := job.Reserve{Agent: agent, Slots: int(conn.Settings.ReservedSlots)}
+			submission.FallbackReserves = append(submission.FallbackReserves, reserve)
+		}
+	}
 	if call.forkFrom != nil {
 		submission.Fork = &broker.Fork{Source: *call.forkFrom, AllowedRepos: conn.Settings.AllowedRepos, History: call.forkHistory}
 	}
@@ -140,6 +148,11 @@ func authorize(conn Connection, call turnCall) error {
 	case conn.Client.Depth >= int(conn.Settings.MaxDepth):
 		return job.Errorf(job.QuotaExceeded,
 			"agents have called each other %d deep, which is the limit (SHIM_MAX_DEPTH): do this step yourself", conn.Client.Depth)
+	}
+	for _, agent := range call.request.Fallback {
+		if !conn.Caller.MayUse(agent) {
+			return job.Errorf(job.ForbiddenAgent, "fallback names %s, which you may not use, or not at this address", agent)
+		}
 	}
 	return nil
 }

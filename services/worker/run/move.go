@@ -28,6 +28,8 @@ func moveFor(e env, err error) *steps.Move {
 		return &steps.Move{Cause: job.Drained} // Whatever stops the worker has stopped the CLI first.
 	case hasCode(err, job.ModelError) && !e.job.Claim.HoldsLease():
 		return &steps.Move{Cause: job.CutOff} // The CLI has given up on a request that the gate held back.
+	case hasCode(err, job.RateLimited) && len(e.job.Record.Request.Fallback) > 0:
+		return &steps.Move{Cause: job.FellBack}
 	}
 	return nil
 }
@@ -47,8 +49,10 @@ func handOver(ctx context.Context, e env, turn conversed, report *Report) bool {
 		notBefore = time.Now().Add(move.Wait)
 	}
 
-	step, err := turn.keeper.Close(ctx, turn.last.damage == nil)
-	if err != nil && !turn.store.mayUseLastStep() {
+	// The API would refuse a transcript with a refused request again, as when that is larger than a minute's tokens.
+	step, err := turn.keeper.Close(ctx, turn.last.damage == nil && !turn.last.turn.Refused)
+	fallsBack := move.Cause == job.FellBack
+	if err != nil && (fallsBack || !turn.store.mayUseLastStep()) {
 		return false
 	}
 	e.entry.Revision = ""
@@ -58,6 +62,10 @@ func handOver(ctx context.Context, e env, turn conversed, report *Report) bool {
 	step.Elapsed += move.Wait
 	step.Notes = report.notes
 	report.Move = &broker.Move{Cause: move.Cause, NotBefore: notBefore, Step: step, Events: turn.answer.events}
+	if fallsBack {
+		limit := job.AsError(turn.last.err, job.RateLimited)
+		report.Move.Limit = &job.Error{Code: limit.Code, Detail: e.key.Launcher.Secrets.String(limit.Detail)}
+	}
 	report.Measured.CheckpointBytes += turn.store.bytes
 	return true
 }
