@@ -30,7 +30,7 @@ type RunOptions struct {
 
 	OnWorkerLost string `json:"on_worker_lost,omitempty" enum:"continue,fail" jsonschema:"If its worker crashes. Default: continue."`
 
-	Fallback []string `json:"fallback,omitempty" jsonschema:"If the agent is rate limited, these take the task over, in order. Default: none."`
+	Fallback []string `json:"fallback,omitempty" jsonschema:"If the agent is rate limited, these take over, in order. Default: none."`
 }
 
 // Repo is an entry of repos. Its fields have no descriptions, since five tools would repeat them.

@@ -185,7 +185,8 @@ func fallbackNotes(left job.Address, fork *job.Conversation) []string {
 	agent := fork.Address.Agent
 	notes := []string{fmt.Sprintf("%s reached its rate limit, so %s took the turn over.", left.Agent, agent)}
 	if !fork.OneShot {
-		notes = append(notes, fmt.Sprintf("It did so in the new conversation %q; %s keeps %q as it left it.", fork.Address.ID, left.Agent, left.ID))
+		const format = "It did so in the new conversation %q; %s keeps %q as it left it."
+		notes = append(notes, fmt.Sprintf(format, fork.Address.ID, left.Agent, left.ID))
 	}
 	if fork.Recap.Missing > 0 {
 		notes = append(notes, missingTurnsNote)

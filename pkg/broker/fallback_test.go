@@ -53,7 +53,8 @@ func TestATurnThatFallsBackGoesOnInAForkWithItsFiles(t *testing.T) {
 
 	moved := first.fallBack(10)
 	wantFenced(t, first.Claim)
-	wantSame(t, "the job", []any{moved.State, moved.Conversation.Agent, moved.Turn, moved.ReservedSlots}, []any{job.Dispatched, "second", 1, 2})
+	wantSame(t, "the job", []any{moved.State, moved.Conversation.Agent, moved.Turn}, []any{job.Dispatched, "second", 1})
+	wantSame(t, "its reserve", moved.ReservedSlots, 2)
 	wantSame(t, "its model and effort", moved.Request.Model+moved.Request.Effort, "")
 	wantSame(t, "its further agents", moved.Request.Fallback, []string{"third"})
 	wantSame(t, "its step", []any{moved.Step.HasPrompt, moved.Step.Elapsed, moved.Step.EventCount()}, []any{false, time.Minute, 1})
@@ -63,7 +64,7 @@ func TestATurnThatFallsBackGoesOnInAForkWithItsFiles(t *testing.T) {
 	wantSame(t, "the fork's files", fork.Checkpoint.Files, first.checkpoint.Files)
 	wantSame(t, "the fork's session", []any{fork.Checkpoint.SessionID, fork.Checkpoint.Transcript}, []any{"", job.Chain{}})
 	wantRecapOf(t, fork, "one")
-	wantSame(t, "the turn in the recap", *fork.Recap.Unfinished, job.RecapTurn{Agent: "agent", Prompt: "two", Calls: []string{"Bash: make"}})
+	wantSame(t, "its last turn", *fork.Recap.Unfinished, job.RecapTurn{Agent: "agent", Prompt: "two", Calls: []string{"Bash: make"}})
 	wantSame(t, "the turns that the recap lacks", fork.Recap.Missing, 0)
 
 	wantSame(t, "the first conversation's checkpoint", w.takeOver(behind).checkpoint, first.checkpoint)

@@ -49,7 +49,8 @@ func (b *Broker) withRecap(ctx context.Context, submission *Submission) (*Fork, 
 // endedJobs returns the newest of a conversation's jobs that have ended.
 func (b *Broker) endedJobs(ctx context.Context, c *job.Conversation) ([]*job.Job, error) {
 	address := c.Address
-	jobs, _, err := b.Turns(ctx, address.Caller, []string{address.Agent}, address.ID, []Class{Completed, Failed}, Page{Limit: recap.MaxJobs})
+	ended := []Class{Completed, Failed}
+	jobs, _, err := b.Turns(ctx, address.Caller, []string{address.Agent}, address.ID, ended, Page{Limit: recap.MaxJobs})
 	return jobs, err
 }
 
