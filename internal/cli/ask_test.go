@@ -99,3 +99,13 @@ func TestAJSONResultHasTheWholeAnswerAndEveryField(t *testing.T) {
 		`{"agent":"codex","new":1,"output":"<ab>","state":"completed","structuredOutput":9007199254740993}`+"\n")
 	contains(t, f.calls.String(), `"offset":2`)
 }
+
+func TestAskSaysWhatBecomesOfAnInterruptedTurn(t *testing.T) {
+	f := newFixture(t)
+	f.tool("ask", `{"jobId":"j1"}`)
+	f.job("j1", "gemini", `{"kind":"resumed","text":"its worker was lost"}`, `{"state":"completed","jobId":"j1","resumed":2}`)
+	stderr := f.run("ask", "codex", "--on-worker-lost", "continue", "--fallback", "claude,gemini", "go").stderr
+	contains(t, f.calls.String(), `"on_worker_lost":"continue","fallback":["claude","gemini"]`)
+	contains(t, stderr, "> resumed: its worker was lost\n")
+	contains(t, stderr, "gemini, job j1: interruptions that the turn went on after: 2")
+}

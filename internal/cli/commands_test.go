@@ -116,6 +116,14 @@ func TestAForkGoesToItsSourcesAgentUnlessAnotherIsNamed(t *testing.T) {
 		`send_message {"agent":"gemini","text":"look","context_id":"docs",`+source+`,"permission":"read"}`+"\n")
 }
 
+func TestAForkCanAskForItsSourcesHistory(t *testing.T) {
+	f := newFixture(t)
+	f.page("/api/conversation", `{"contextId":"fix","agent":"codex"}`)
+	f.tool("send_message", `{"jobId":"j1"}`)
+	equal(t, f.run("sessions", "fork", "fix", "docs", "-b", "--to", "gemini", "--history", "look").code, 0)
+	contains(t, f.calls.String(), `"fork_agent":"codex","fork_history":true`)
+}
+
 func TestOpenSaysThatAGatewayIsTooOldForIt(t *testing.T) {
 	f := newFixture(t)
 	contains(t, f.run("sessions", "open", "fix", "--", "-p").stderr, "the gateway is older")

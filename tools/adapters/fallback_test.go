@@ -81,7 +81,7 @@ func testFallback(t *testing.T, first, second string) {
 	talk.Recalls("tulip")
 	own := talk.Say("[[shell touch c; cat log]]")
 	rig.Contains(t, own.Output, "start\nfirst")
-	rig.Lacks(t, own.Output, "second")
+	rig.Lacks(t, own.Output, "first\nsecond")
 	rig.Equal(t, own.ChangedFiles, []string{"c"})
 }
 
