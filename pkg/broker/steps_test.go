@@ -77,8 +77,8 @@ func (f *fixture) checkpointOf(j *job.Job) job.Checkpoint {
 	return c.Checkpoint
 }
 
-// wantEndedWithStep sees that a job has failed with that code, and that nothing of someStep is lost. It returns the job's error.
-func (f *fixture) wantEndedWithStep(j *job.Job, code job.Code) *job.Error {
+// wantEndedWithStep sees that a job has failed with that code, and that nothing of someStep is lost. It returns the error's detail.
+func (f *fixture) wantEndedWithStep(j *job.Job, code job.Code) string {
 	f.t.Helper()
 	ended := f.wantState(j, job.Failed)
 	wantCode(f.t, ended.Result.Error, code)
@@ -96,7 +96,7 @@ func (f *fixture) wantEndedWithStep(j *job.Job, code job.Code) *job.Error {
 			f.t.Errorf("the checkpoint is %+v, want the step's, with a notice of its call", checkpoint)
 		}
 	}
-	return ended.Result.Error
+	return ended.Result.Error.Detail
 }
 
 func wantSame[T any](t *testing.T, what string, got, want T) {
@@ -245,7 +245,7 @@ func TestTheThirdCrashEndsATurnAndKeepsItsWork(t *testing.T) {
 		lost = f.begin(j)
 	}
 	f.crash(j)
-	if failure := f.wantEndedWithStep(j, job.WorkerLost); !strings.Contains(failure.Error(), "3 workers") {
+	if failure := f.wantEndedWithStep(j, job.WorkerLost); !strings.Contains(failure, "3 workers") {
 		t.Errorf("the error is %v, want it to count the workers", failure)
 	}
 	wantSame(t, "the next turn", f.mustClaim(behind, warm).Job.Turn, 2)
@@ -308,7 +308,7 @@ func TestAnInterruptedTurnWaitsForAWorkerUntilItsPauseTimeIsUp(t *testing.T) {
 	if waited := ended.EndedAt.Sub(ended.StartedAt); waited < pauseTime {
 		t.Errorf("the turn was given up after %v, want %v", waited, pauseTime)
 	}
-	if failure := f.wantEndedWithStep(j, job.WorkerLost); !strings.Contains(failure.Error(), "SHIM_PAUSE_S") {
+	if failure := f.wantEndedWithStep(j, job.WorkerLost); !strings.Contains(failure, "SHIM_PAUSE_S") {
 		t.Errorf("the error is %v, want it to name the setting", failure)
 	}
 }

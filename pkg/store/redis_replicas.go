@@ -32,7 +32,7 @@ func (r *Redis) commitReplicated(ctx context.Context, txn Txn) error {
 		return fmt.Errorf("%w to the replicas of Redis: %w", ErrUncertain, err)
 	case reached == 0:
 		r.lagWarning.Do(func() {
-			slog.WarnContext(ctx, "no replica of Redis confirms a write, so turns wait until one does or Redis drops them", "replicas", replicas)
+			slog.WarnContext(ctx, "no replica of Redis confirms a write, so turns wait until one does or Redis drops them")
 		})
 		return fmt.Errorf("%w to the replicas of Redis", ErrUncertain)
 	}
