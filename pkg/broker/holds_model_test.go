@@ -247,7 +247,9 @@ func (m *holdsModel) takeSteps(ctx context.Context) {
 
 func (m *holdsModel) handOver(ctx context.Context) {
 	if w := m.wake(ctx, m.workOnStep); w != nil {
-		_ = w.HandOver(ctx, broker.Move{Cause: job.Drained, Step: w.step()})
+		step := w.step()
+		step.Closed = true
+		_ = w.HandOver(ctx, broker.Move{Cause: job.Drained, Step: step})
 	}
 }
 

@@ -434,3 +434,22 @@ func TestPacksThatOnlyAStepNeededAreDeletedWhenTheTurnEnds(t *testing.T) {
 		})
 	}
 }
+
+func TestAStepIsClosedOnlyUntilTheTurnGoesOn(t *testing.T) {
+	f := setUp(t)
+	closed := someStep()
+	closed.Closed = true
+	for id, wentOn := range map[string]bool{"waiting": false, "resumed": true} {
+		j := f.submitSurvivor(id)
+		testenv.Must(t, f.begin(j).HandOver(t.Context(), broker.Move{Cause: job.Drained, Step: closed}))
+		if wentOn {
+			f.begin(j)
+			f.crash(j)
+		}
+		_, err := f.Kill(t.Context(), j.ID, job.Errorf(job.Killed, "enough"))
+		testenv.Must(t, err)
+		checkpoint := f.checkpointOf(j)
+		wantSame(t, id+": the worker's copy is still good", checkpoint.Revision == closed.Checkpoint.Revision, !wentOn)
+		wantSame(t, id+": the files were put back", strings.Contains(checkpoint.Notice, "put back"), wentOn)
+	}
+}
