@@ -46,6 +46,16 @@ func TestAUsedUpPlanIsWaitedOutOrSaysWhenItIsBack(t *testing.T) {
 	})
 }
 
+// A wait of 10 s or more is taken without a process, so a new one has to go on from where the CLI gave up.
+func TestSlowATurnGoesOnInANewProcessOnceItsPlanIsBack(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
+		talk := r.Serve(subscription, rig.Env{"SHIM_ISOLATION": "context"}).Client().Talk(agent, full, rig.Args{"timeout_s": 120})
+		turn := talk.Say("[[shell echo x >>ran; echo runs=$(wc -l <ran)]] [[plan]] [[flaky 1 429 15]]")
+		rig.Contains(t, turn.Output, "runs=1")
+		rig.Equal(t, turn.Resumed, 1)
+	})
+}
+
 // The CLI gives up on a window that is over six hours away. No test can wait for that, so a wrapper lowers the bound.
 func TestClaudeGoesOnAfterAWindowThatItHasGivenUpOn(t *testing.T) {
 	t.Parallel()
