@@ -3,7 +3,6 @@
 package cluster_test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -79,9 +78,15 @@ func (e *effects) wantMovedOnce(t *testing.T, talk *rig.Conversation, jobID stri
 	}
 }
 
+// installForDeletion leaves a turn no worker to go to but the one that replaces its own.
+// The lease is long, since a guest on a busy machine would lose it by itself, and the turn would then move twice.
+func installForDeletion(r release) *rig.Client {
+	return r.install(oneWorker, "gateway.replicas=1", "settings.SHIM_LEASE_S=60")
+}
+
 // The pod is deleted while a command runs. The command may end, and the turn then moves.
 func aTurnOutlivesItsPod(t *testing.T, r release) {
-	talk := r.install().Talk("claude", rig.Args{"repo": r.repo})
+	talk := installForDeletion(r).Talk("claude", rig.Args{"repo": r.repo})
 	command, release := newHold(t)
 	effects := newEffects(t, func(step string) {
 		if step == fmt.Sprint(deletionStep) {
@@ -92,10 +97,8 @@ func aTurnOutlivesItsPod(t *testing.T, r release) {
 	command.waitForArrival(t, talk, jobID)
 
 	pod := effects.firstPod()
-	readiness := "http://" + r.kubectl("get", "pod", pod, "--output=jsonpath={.status.podIP}") + ":9090/readyz"
-	r.eventually("the worker is ready", func() bool { return statusOf(t.Context(), readiness) == http.StatusOK })
 	r.kubectl("delete", "pod", pod, "--wait=false")
-	r.eventually("the worker drains", func() bool { return statusOf(t.Context(), readiness) == http.StatusServiceUnavailable })
+	r.eventually("the worker drains", func() bool { return strings.Contains(r.kubectl("logs", pod, "--container=worker"), "signal again") })
 	release()
 
 	effects.wantMovedOnce(t, talk, jobID)
@@ -104,7 +107,7 @@ func aTurnOutlivesItsPod(t *testing.T, r release) {
 
 // The pod is killed while the model thinks, and its disk goes with it.
 func aTurnOutlivesAForcedDeletion(t *testing.T, r release) {
-	talk := r.install().Talk("claude", rig.Args{"repo": r.repo})
+	talk := installForDeletion(r).Talk("claude", rig.Args{"repo": r.repo})
 	model, release := newHold(t)
 	r.holds.Store(resultOf(deletionStep), model)
 	t.Cleanup(func() { r.holds.Delete(resultOf(deletionStep)) })
@@ -120,18 +123,4 @@ func aTurnOutlivesAForcedDeletion(t *testing.T, r release) {
 	release()
 
 	effects.wantMovedOnce(t, talk, jobID)
-}
-
-// statusOf returns the status of the response to a GET, or 0 if there is none.
-func statusOf(ctx context.Context, url string) int {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return 0
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0
-	}
-	defer response.Body.Close()
-	return response.StatusCode
 }
