@@ -131,10 +131,8 @@ func (m *meter) readValues(decoder *json.Decoder) {
 			return
 		}
 		m.take(value)
+		m.calls.ended = true // The CLI need not wait for the end of the stream to act on it.
 		m.takeCalls(string(value))
-	}
-	if m.end != nil {
-		m.end()
 	}
 }
 
