@@ -25,7 +25,7 @@ func watchSignals(ctx context.Context) (drain, hurry context.Context, stop func(
 	}
 	go func() {
 		defer signal.Stop(signals)
-		awaitSignal("stopping once the running turns have ended; signal again to stop them now", beginDrain)
+		awaitSignal("stopping once the running turns are at their next steps; signal again to stop them now", beginDrain)
 		awaitSignal("stopping now", beginHurry)
 	}()
 	return drain, hurry, func() {
