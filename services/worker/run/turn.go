@@ -113,7 +113,8 @@ func beginTurn(
 func openConversation(ctx context.Context, e env, report *Report) (*workspace.Workspace, job.Checkpoint, error) {
 	checkpoint := e.job.Conversation.Checkpoint
 	ws, err := openWorkspace(ctx, e, conversationOwners(e.job.Conversation))
-	if errors.Is(err, errUnsavedTurnLost) && checkpoint.Revision == e.job.before.Revision {
+	isOwnStep := e.job.resumes != nil && e.job.resumes.step.Checkpoint != nil
+	if errors.Is(err, errUnsavedTurnLost) && !isOwnStep {
 		// This turn fails, and the next goes on from what was stored.
 		report.Outcome.Checkpoint = new(history.ForgetUnsaved(checkpoint, e.key.Directory))
 	}
