@@ -74,8 +74,8 @@ func TestAKilledWorkersTurnEndsOnceAndIsNotRunAgain(t *testing.T) {
 	first := r.Worker("claude")
 	talk := client.Talk("claude")
 	talk.Say("[[note kept]] [[shell echo kept > file]]")
-	lost := talk.Go("[[note lost]] [[shell echo lost > file]] [[wait 1m]]")
-	prompts.waitFor("[[note lost]]")
+	lost := talk.Go("[[note lost]] [[shell echo saved > file]] [[wait 1m]]", failWithWorker)
+	waitForSaved(talk, "file", "saved")
 	next := talk.Go("[[recall]]")
 	r.Worker("claude")
 	first.Kill()
@@ -85,10 +85,10 @@ func TestAKilledWorkersTurnEndsOnceAndIsNotRunAgain(t *testing.T) {
 	case <-time.After(20 * time.Second):
 		t.Fatal("the turn has no outcome")
 	}
-	if turn := <-next; turn.Output != "You told me: kept" {
+	if turn := <-next; turn.Output != "You told me: kept, lost" {
 		t.Errorf("the next turn is %+v", turn)
 	}
-	rig.Contains(t, talk.Say("[[shell cat file]]").Output, "kept")
+	rig.Contains(t, talk.Say("[[shell cat file]]").Output, "saved")
 	prompts.wantCount("[[note lost]]", 1)
 }
 
@@ -113,7 +113,7 @@ func TestAPausedWorkerCannotOverwriteNewerTurns(t *testing.T) {
 	paused := r.Worker("claude")
 	talk := client.Talk("claude")
 	talk.Say("[[note a]]")
-	stale := talk.Go("[[note stale]] [[wait 1s]]")
+	stale := talk.Go("[[note stale]] [[wait 1s]]", failWithWorker)
 	prompts.waitFor("stale")
 	paused.Signal(syscall.SIGSTOP)
 	other := r.Worker("claude")

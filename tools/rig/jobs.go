@@ -34,6 +34,14 @@ func (c *Client) Answer(jobID string) string {
 	return reply.Text
 }
 
+// Outcome waits for a job of any kind to end.
+func (c *Client) Outcome(jobID string) Turn {
+	c.T.Helper()
+	var waited struct{ Done []Turn }
+	c.Decode("wait_for_jobs", Args{"job_ids": []string{jobID}}, &waited)
+	return waited.Done[0]
+}
+
 // Status returns a job's status.
 func (c *Client) Status(jobID string) Status {
 	c.T.Helper()
