@@ -23,6 +23,7 @@ func (w *worker) fallBack(inputTokens int64) *job.Job {
 	step := w.step()
 	step.Usage.InputTokens = inputTokens
 	step.Elapsed = time.Minute
+	step.Closed = true
 	w.world.must(w.HandOver(w.world.ctx, broker.Move{
 		Cause:  job.FellBack,
 		Limit:  job.Errorf(job.RateLimited, "try again tomorrow"),
