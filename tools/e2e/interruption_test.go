@@ -83,7 +83,10 @@ func TestAfterACrashAUsersFolderIsKeptAsItIsAndGoneOnInOnlyAtTheSameCommit(t *te
 	crashInCommand := func(meanwhile func()) string {
 		jobID := talk.Send(script, noWait).JobID
 		waitForDiff(talk.Client, jobID, "+two")
-		testenv.Eventually(t, 10*time.Second, "the command runs", func() bool { return exists(filepath.Join(dir, "cut")) })
+		testenv.Eventually(t, 10*time.Second, "the command runs", func() bool {
+			_, err := os.Stat(filepath.Join(dir, "cut"))
+			return err == nil
+		})
 		time.Sleep(200 * time.Millisecond) // Nothing holds a call back until it is stored.
 		serve.Kill()
 		meanwhile()
