@@ -55,7 +55,7 @@ func (c *Claim) fallBack(ctx context.Context, move Move) error {
 	})
 }
 
-// chooseSuccessor returns the first agent that is ready. Failing that, it returns the first whose workers do not answer,
+// chooseNextAgent returns the first agent that is ready. Failing that, it returns the first whose workers do not answer,
 // since those may be started on demand.
 func (b *Broker) chooseNextAgent(ctx context.Context, request job.Request) nextAgent {
 	var next nextAgent
@@ -94,7 +94,7 @@ func (c *Claim) recapSoFar(ctx context.Context, events []job.Event) *job.Recap {
 	return recap.Make(ctx, b.blobs, source)
 }
 
-// forkForSuccessor returns a conversation that has the files of the job's step. If it fails, it has changed nothing.
+// forkForNextAgent returns a conversation that has the files of the job's step. If it fails, it has changed nothing.
 func (t *txn) forkForNextAgent(j *job.Job, source *job.Conversation, next nextAgent) (*job.Conversation, error) {
 	if err := t.checkFallback(j, source, next); err != nil {
 		return nil, err
