@@ -15,14 +15,14 @@ import (
 
 var (
 	seed      = flag.Uint64("chaos.seed", 1, "chooses the faults and the load")
-	minJobs   = flag.Int64("chaos.jobs", 500, "the least number of jobs")
+	minJobs   = flag.Int64("chaos.jobs", 200, "the least number of jobs")
 	minFaults = flag.Int("chaos.faults", 22, "the least number of faults")
 )
 
 func TestThePromisesHoldWhileEachPartBreaks(t *testing.T) {
 	d := deploy(t)
 	random := rand.New(rand.NewPCG(*seed, 1<<32))
-	load := startLoad(t, d.gateways, *seed)
+	load := startLoad(t, d, *seed)
 	defer load.stop()
 	developers := startTeam(load, d.remote, *seed)
 	faults := allFaults(d, random)
@@ -40,11 +40,15 @@ func TestThePromisesHoldWhileEachPartBreaks(t *testing.T) {
 	}
 	load.stop()
 
-	outcomes := checkPromises(t, load, d.promptLog)
-	t.Logf("seed %d: %d jobs and %d faults; outcomes: %v", *seed, load.accepted.Load(), caused, outcomes)
+	t.Logf("seed %d: %d faults and %v", *seed, caused, &load.ended)
 	t.Logf("steps on the repository: %v", developers.done)
-	if int64(outcomes["completed"]) < load.accepted.Load()*8/10 {
-		t.Errorf("too few turns completed: %v", outcomes)
+	checkPromises(t, d, load)
+	// A run of under a thousand jobs may have one turn that loses its worker too often.
+	if failed := len(load.ended.failures); failed > max(1, load.ended.jobs/1000) {
+		t.Errorf("too few completed: %d of %d jobs did not, which is over 0.1%%", failed, load.ended.jobs)
+	}
+	if load.ended.resumed == 0 {
+		t.Error("no fault has interrupted a turn")
 	}
 	checkStorage(t, d, load, developers)
 	d.wantNoProcessLeft(t)
@@ -56,15 +60,17 @@ func randomDuration(random *rand.Rand, limit time.Duration) time.Duration {
 
 func TestARollingRestartUnderLoadFailsNoTurn(t *testing.T) {
 	d := deploy(t)
-	load := startLoad(t, d.gateways, *seed)
+	load := startLoad(t, d, *seed)
 	defer load.stop()
 	for _, service := range slices.Concat(d.workers, d.gateways) {
-		target := load.accepted.Load() + 60
+		target := load.accepted.Load() + 15
 		testenv.Eventually(t, time.Minute, "turns go on", func() bool { return load.accepted.Load() > target })
 		rig.Equal(t, service.Stop(), 0)
 		service.LoseDisk() // a new pod has a new disk
 		service.Start()
 	}
 	load.stop()
-	rig.Equal(t, checkPromises(t, load, d.promptLog), map[string]int{"completed": int(load.accepted.Load())})
+	t.Log(&load.ended)
+	checkPromises(t, d, load)
+	rig.Equal(t, len(load.ended.failures), 0)
 }

@@ -27,12 +27,12 @@ type deployment struct {
 	redisLinks [][]*link
 	natsLinks  [][]*link
 	remote     *remote
-	// promptLog is the file in which the stand-in CLIs write down each prompt that they get.
-	promptLog string
+	witness    *witness
+	journal    *journal
 }
 
 func deploy(t *testing.T) *deployment {
-	d := &deployment{nats: testenv.NATSCluster(t), remote: newRemote(t), promptLog: filepath.Join(testenv.Dir(t), "prompts")}
+	d := &deployment{nats: testenv.NATSCluster(t), remote: newRemote(t), witness: newWitness(t), journal: newJournal(t)}
 	d.redis, _ = testenv.Redis(t)
 	r := rig.New(t).StandIn()
 	r.Env = r.Env.With(rig.Env{
@@ -40,7 +40,7 @@ func deploy(t *testing.T) *deployment {
 		"SHIM_NATS_REPLICAS":  "3",
 		"SHIM_NATS_PASSWORD":  testenv.Password,
 		"SHIM_REDIS_PASSWORD": testenv.Password,
-		"SHIM_ISOLATION":      "user",
+		"SHIM_ISOLATION":      "context",
 		"SHIM_PERMISSION":     "full",
 		"SHIM_IDLE_S":         "3",
 		"SHIM_MAX_TURNS":      "6",
@@ -49,14 +49,18 @@ func deploy(t *testing.T) *deployment {
 		"SHIM_KEEP_BASES_S":   "1",
 		"SHIM_LOG_LEVEL":      "warn",
 		"SHIM_LOG_DIR":        testenv.Dir(t),
-		"SHIM_PASS_ENV":       "STANDIN_*",
-		"STANDIN_JOURNAL":     d.promptLog,
+		"SHIM_PASS_ENV":       "STANDIN_*,JOURNAL",
+		"STANDIN_ASKS_MODEL":  "1",
+		"STANDIN_CALLS_TO":    d.journal.address,
+		"JOURNAL":             d.journal.device(),
+		"ANTHROPIC_BASE_URL":  d.witness.url,
 	})
 	for range 2 {
 		d.gateways = append(d.gateways, r.Gateway(d.addLinks(t)))
 	}
 	for range 3 {
-		d.workers = append(d.workers, r.Worker("claude", d.addLinks(t)))
+		// As root, a worker would scan the system's programs after each restart.
+		d.workers = append(d.workers, r.OrdinaryWorker("claude", d.addLinks(t)))
 	}
 	return d
 }
@@ -85,7 +89,7 @@ func (d *deployment) wantNoProcessLeft(t *testing.T) {
 		environments, _ := filepath.Glob("/proc/[0-9]*/environ")
 		return !slices.ContainsFunc(environments, func(file string) bool {
 			environment, _ := os.ReadFile(file) // the process may have ended
-			return bytes.Contains(environment, []byte(d.promptLog)) && bytes.Contains(environment, []byte(job.TurnVariable))
+			return bytes.Contains(environment, []byte(d.journal.device()+"\x00")) && bytes.Contains(environment, []byte(job.TurnVariable))
 		})
 	})
 }

@@ -16,8 +16,7 @@ type fault func(duration time.Duration)
 // allFaults returns one fault of each kind. Each picks its victim at random when it is called.
 func allFaults(d *deployment, random *rand.Rand) []fault {
 	workers := serversOf(d.workers)
-	// Workers are listed twice, since the most can go wrong with them.
-	parts := [][]*testenv.Server{serversOf(d.gateways), workers, workers, d.nats, {d.redis}}
+	parts := [][]*testenv.Server{serversOf(d.gateways), workers, d.nats, {d.redis}}
 	var faults []fault
 	for _, servers := range parts {
 		for _, harm := range []func(*testenv.Server, time.Duration){crash, restart, pause} {
@@ -25,6 +24,10 @@ func allFaults(d *deployment, random *rand.Rand) []fault {
 		}
 	}
 	return append(faults,
+		// Workers get a second share, since the most can go wrong with them. This time, they come back as new pods do.
+		func(duration time.Duration) { replace(pick(random, d.workers), duration, crashing) },
+		func(duration time.Duration) { replace(pick(random, d.workers), duration, draining) },
+		func(duration time.Duration) { pause(pick(random, workers), duration) },
 		func(duration time.Duration) { disconnect(pick(random, d.redisLinks), duration) },
 		func(duration time.Duration) { disconnect(pick(random, d.natsLinks), duration) },
 		func(time.Duration) { loseCommitReplies(d.redisLinks) },
@@ -54,6 +57,18 @@ func restart(server *testenv.Server, duration time.Duration) {
 	time.Sleep(duration / 4)
 	server.Start()
 }
+
+// replace ends a worker in one of the ways below, and starts it again on an empty disk.
+func replace(worker *rig.Service, duration time.Duration, end func(*testenv.Server)) {
+	end(worker.Server)
+	worker.LoseDisk()
+	time.Sleep(duration / 4)
+	worker.Server.Start() // It cannot be ready until earlier faults have healed.
+}
+
+func crashing(server *testenv.Server) { server.Kill() }
+
+func draining(server *testenv.Server) { server.Stop() }
 
 func pause(server *testenv.Server, duration time.Duration) {
 	server.Signal(syscall.SIGSTOP)

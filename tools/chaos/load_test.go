@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/internal/client"
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
@@ -19,40 +21,50 @@ const clients = 12
 
 // turn is one job, as its caller saw it.
 type turn struct {
-	// note is the conversation's ID and the turn's number in it. The prompt tells the agent to remember it.
-	note  string
+	script
 	jobID string
 	// result is the first outcome that the caller was told.
 	result rig.Turn
 }
 
-// load holds conversations through any gateway, as careful clients would: they retry with a request_id.
+// conversation is one that gets no more messages, or else a one-shot job.
+type conversation struct {
+	id        string
+	isOneShot bool
+	turns     []turn
+	// log has the lines of the workspace's file "log" at the end.
+	log []string
+}
+
+// load holds conversations and runs one-shot jobs through any gateway, as careful clients would: they retry with a request_id.
 type load struct {
 	t        *testing.T
 	gateways []*rig.Service
+	repo     string
 	accepted atomic.Int64
+	ended    tally
 	stopping atomic.Bool
 	running  sync.WaitGroup
 
-	mu sync.Mutex
-	// conversations holds the turns of each conversation that has been held to its end.
-	conversations [][]turn
+	mu            sync.Mutex
+	conversations []conversation
 }
 
-func startLoad(t *testing.T, gateways []*rig.Service, seed uint64) *load {
-	l := &load{t: t, gateways: gateways}
+func startLoad(t *testing.T, d *deployment, seed uint64) *load {
+	l := &load{t: t, gateways: d.gateways, repo: d.remote.url()}
 	for number := range clients {
 		random := rand.New(rand.NewPCG(seed, uint64(number)))
 		l.running.Go(func() {
 			for round := 0; !l.stopping.Load() && !t.Failed(); round++ {
-				l.converse(random, fmt.Sprintf("c%d.%d", number, round))
+				hold := pick(random, []func(*rand.Rand, string){l.converse, l.converse, l.ask})
+				hold(random, fmt.Sprintf("c%d.%d", number, round))
 			}
 		})
 	}
 	return l
 }
 
-// stop waits until each client has finished its present conversation.
+// stop waits until each client has seen its present jobs end.
 func (l *load) stop() {
 	l.stopping.Store(true)
 	l.running.Wait()
@@ -60,32 +72,72 @@ func (l *load) stop() {
 
 // converse sends a conversation's messages in small bursts, so that some of them wait behind others.
 func (l *load) converse(random *rand.Rand, contextID string) {
-	var turns []turn
+	const stepsPerWrite = 12
+	c := conversation{id: contextID}
 	for range 1 + random.IntN(6) {
-		burstStart := len(turns)
+		burstStart := len(c.turns)
 		for range 1 + random.IntN(3) {
-			note := fmt.Sprintf("%s/%03d", contextID, len(turns))
-			jobID := l.submit(contextID, note, random.IntN(40))
-			if jobID == "" {
-				return
-			}
-			turns = append(turns, turn{note: note, jobID: jobID})
-			l.accepted.Add(1)
+			s := newScript(random, contextID, len(c.turns), stepsPerWrite)
+			args := rig.Args{"agent": "claude", "context_id": contextID, "text": s.prompt + " [[recall]]", "wait_s": 0}
+			c.turns = append(c.turns, l.submit("send_message", s, args))
 		}
-		for i := burstStart; i < len(turns); i++ {
-			turns[i].result = l.outcome(turns[i].jobID)
+		for i := burstStart; i < len(c.turns); i++ {
+			l.await(&c.turns[i])
+		}
+		if l.t.Failed() {
+			return
+		}
+		if l.stopping.Load() {
+			break
 		}
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.conversations = append(l.conversations, turns)
+	if slices.ContainsFunc(c.turns, func(t turn) bool { return isSaved(t.result) && len(t.logged) > 0 }) {
+		c.log = l.readLog(contextID)
+	}
+	l.keep(c)
 }
 
-// submit returns the ID of a message's job, or "" if the test has failed for want of one.
-func (l *load) submit(contextID, note string, thinkingMS int) string {
-	text := fmt.Sprintf("[[note %s]] [[recall]] [[wait %dms]]", note, thinkingMS)
-	args := rig.Args{"agent": "claude", "context_id": contextID, "request_id": note, "text": text, "wait_s": 0}
-	return callUntil(l, "send_message", args, isConfirmed).JobID
+// ask runs a one-shot job, in an empty workspace or on the repository. The workspace ends with the job, so a last step shows its log.
+func (l *load) ask(random *rand.Rand, name string) {
+	const stepsPerWrite = 3
+	s := newScript(random, name, 0, stepsPerWrite)
+	args := rig.Args{"prompt": s.prompt + " [[shell cat log 2>/dev/null]]"}
+	if random.IntN(3) == 0 {
+		args["repo"] = l.repo
+	}
+	only := l.submit("ask_claude", s, args)
+	l.await(&only)
+	c := conversation{id: name, isOneShot: true, turns: []turn{only}}
+	if isSaved(only.result) {
+		c.log = strings.Fields(strings.TrimPrefix(only.result.Output, "ok"))
+	}
+	l.keep(c)
+}
+
+// submit returns a turn whose job is sure to exist, unless the test has failed for want of one.
+func (l *load) submit(tool string, s script, args rig.Args) turn {
+	args["request_id"] = s.note
+	accepted := callUntil(l, tool, args, isConfirmed)
+	l.accepted.Add(1)
+	return turn{script: s, jobID: accepted.JobID}
+}
+
+func (l *load) await(t *turn) {
+	if t.jobID != "" {
+		t.result = l.outcome(t.jobID)
+		l.ended.add(t.note, t.result)
+	}
+}
+
+func (l *load) readLog(contextID string) []string {
+	args := rig.Args{"agent": "claude", "context_id": contextID, "path": "log"}
+	return strings.Fields(callUntil(l, "read_file", args, func(api.TextPage) bool { return true }).Text)
+}
+
+func (l *load) keep(c conversation) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.conversations = append(l.conversations, c)
 }
 
 // isConfirmed reports whether a reply names a job that is sure to exist. One that may not comes with a hint that says so.
@@ -111,6 +163,7 @@ func (l *load) outcome(jobID string) rig.Turn {
 // callUntil tries one gateway after another until it accepts a reply. If none comes, it fails the test and returns a zero reply.
 func callUntil[Reply any](l *load, tool string, args rig.Args, accept func(Reply) bool) Reply {
 	var none, reply Reply
+	var err error
 	deadline := time.Now().Add(3 * time.Minute)
 	for i := rand.IntN(len(l.gateways)); time.Now().Before(deadline); i++ {
 		gateway := client.Client{
@@ -119,11 +172,12 @@ func callUntil[Reply any](l *load, tool string, args rig.Args, accept func(Reply
 			Token: func(context.Context) (string, error) { return rig.Token, nil },
 		}
 		reply = none
-		if gateway.Call(context.Background(), tool, args, &reply) == nil && accept(reply) {
+		err = gateway.Call(context.Background(), tool, args, &reply)
+		if err == nil && accept(reply) {
 			return reply
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
-	l.t.Errorf("no outcome: %s %v never got through, and last gave %+v", tool, args, reply)
+	l.t.Errorf("no outcome: %s %v never got through, and last gave %+v (%v)", tool, args, reply, err)
 	return none
 }

@@ -52,7 +52,7 @@ func (r *remote) anyTag(random *rand.Rand) string {
 	return fmt.Sprint("v", random.IntN(r.commits))
 }
 
-// project is what a developer knows of a conversation on the repository. Each turn adds a line to the file "log".
+// project is what a developer knows of a conversation on the repository. Each step of a turn adds a line to the file "log".
 type project struct {
 	id string
 	// saved has the lines of the turns that completed without an error, in order.
@@ -151,15 +151,23 @@ func (d *developer) beginAtTag() {
 }
 
 func (d *developer) goOn() {
-	if d.send(pick(d.random, d.projects), "", nil)() {
+	if d.send(pick(d.random, d.projects), nil, "", "", "")() {
 		d.team.count("turn")
 	}
 }
 
 // compact stores a large file and deletes it again, after which the files' chain is not worth keeping.
+// It takes two turns for that, or two steps of one.
 func (d *developer) compact() {
+	const create, remove = "yes | head -c 9000000 > bulk", "rm bulk"
 	p := pick(d.random, d.projects)
-	if d.send(p, "yes | head -c 9000000 > bulk", nil)() && d.send(p, "rm bulk", nil)() {
+	var isDone bool
+	if d.random.IntN(2) == 0 {
+		isDone = d.send(p, nil, create)() && d.send(p, nil, remove)()
+	} else {
+		isDone = d.send(p, nil, create, remove, "")()
+	}
+	if isDone {
 		d.team.count("compaction")
 	}
 }
@@ -167,19 +175,21 @@ func (d *developer) compact() {
 // chat sends so many messages that a conversation's present checkpoints are no longer kept.
 func (d *developer) chat() {
 	p := pick(d.random, d.projects)
-	var last rig.Turn
+	var jobIDs []string
 	for range 20 {
 		args := rig.Args{"agent": "claude", "context_id": p.id, "request_id": d.newName(), "text": "hi", "wait_s": 0}
-		last = callUntil(d.load, "send_message", args, isConfirmed)
+		jobIDs = append(jobIDs, callUntil(d.load, "send_message", args, isConfirmed).JobID)
 	}
-	d.load.outcome(last.JobID)
+	for _, jobID := range jobIDs {
+		d.load.outcome(jobID)
+	}
 	d.team.count("chat")
 }
 
 // fork forks a conversation while that has a turn under way.
 func (d *developer) fork() {
 	source := pick(d.random, d.projects)
-	awaitSource := d.send(source, "", nil)
+	awaitSource := d.send(source, nil, "", "")
 	forked := &project{id: d.newName(), saved: slices.Clone(source.saved), possible: slices.Clone(source.possible)}
 	d.begin("fork", forked, rig.Args{"fork_from": source.id})
 	awaitSource()
@@ -202,7 +212,7 @@ func (d *developer) replace() {
 
 // begin sends a conversation's first message, and gives the conversation up unless that turn is saved.
 func (d *developer) begin(kind string, p *project, args rig.Args) {
-	if d.send(p, "", args)() {
+	if d.send(p, args, "", "")() {
 		d.projects = append(d.projects, p)
 		d.team.count(kind)
 	} else {
@@ -215,12 +225,19 @@ func (d *developer) drop(p *project) {
 	d.projects = slices.DeleteFunc(d.projects, func(other *project) bool { return other == p })
 }
 
-// send submits a turn that adds its line and runs a command. It returns a function that waits, and reports whether the turn was saved.
-func (d *developer) send(p *project, command string, more rig.Args) (await func() bool) {
-	line := d.newName()
-	p.possible = append(p.possible, line)
-	text := fmt.Sprintf("[[wait 30ms]] [[shell echo %s >> log; %s]]", line, command)
-	args := rig.Args{"agent": "claude", "context_id": p.id, "request_id": line, "text": text, "wait_s": 0}
+// send submits a turn with a step for each command, which may be empty. Each step first adds its line to the log.
+// It returns a function that waits, and reports whether the turn was saved.
+func (d *developer) send(p *project, more rig.Args, commands ...string) (await func() bool) {
+	name := d.newName()
+	var lines []string
+	var text strings.Builder
+	for i, command := range commands {
+		line := fmt.Sprintf("%s/%d", name, i)
+		lines = append(lines, line)
+		fmt.Fprintf(&text, "[[wait 30ms]] [[shell echo %s >> log; %s]] ", line, command)
+	}
+	p.possible = append(p.possible, lines...)
+	args := rig.Args{"agent": "claude", "context_id": p.id, "request_id": name, "text": text.String(), "wait_s": 0}
 	maps.Copy(args, more)
 	accepted := callUntil(d.load, "send_message", args, func(reply rig.Turn) bool {
 		return isConfirmed(reply) || strings.Contains(reply.RawError, "to fork could not be saved")
@@ -231,13 +248,13 @@ func (d *developer) send(p *project, command string, more rig.Args) (await func(
 		}
 		result := d.load.outcome(accepted.JobID)
 		if strings.HasPrefix(result.RawError, "session_lost") && !strings.Contains(result.RawError, "could not be saved") {
-			d.load.t.Errorf("lost bytes: %s in %s ended with %s", line, p.id, result.RawError)
+			d.load.t.Errorf("lost bytes: %s in %s ended with %s", name, p.id, result.RawError)
 		}
-		isSaved := result.State == "completed" && result.RawError == ""
-		if isSaved {
-			p.saved = append(p.saved, line)
+		d.load.ended.add(name, result)
+		if isSaved(result) {
+			p.saved = append(p.saved, lines...)
 		}
-		return isSaved
+		return isSaved(result)
 	}
 }
 

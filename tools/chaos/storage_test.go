@@ -120,15 +120,22 @@ type audit struct {
 func (a *audit) readRecords() {
 	for _, j := range recordsUnder[job.Job](a.t, a.shared.Store, "job/") {
 		a.wholeOwners[j.UID] = true
-		a.wholeBytes += j.Request.Prompt.Size() + j.Result.Output.Size() + j.Result.Events.Size()
+		a.wholeBytes += j.Request.Prompt.Size() + j.Result.Output.Size()
+		for _, events := range j.Result.EventTexts() {
+			a.wholeBytes += events.Size()
+		}
+		if changes := j.Result.Changes; j.Request.Kind.IsOneShot() && changes != nil {
+			a.wholeBytes += changes.Stored
+			a.follow(j.ID, diff.Links, changes.Head)
+		}
 	}
 	b := broker.New(a.shared, broker.Options{})
 	for _, c := range recordsUnder[job.Conversation](a.t, a.shared.Store, backend.ConversationPrefix) {
 		a.wholeOwners[broker.ChangesOwner(c.UID)] = true
 		a.wholeBytes += c.Checkpoint.Changes.Stored - c.Inherited.Chains.Changes.Stored
-		a.follow(c, diff.Links, c.Inherited.Chains.Changes.Head)
+		a.follow(c.Address.ID, diff.Links, c.Inherited.Chains.Changes.Head)
 		for _, session := range c.Checkpoint.History.Earlier {
-			a.follow(c, snapshot.Links, session.Transcript.Head)
+			a.follow(c.Address.ID, snapshot.Links, session.Transcript.Head)
 		}
 		a.hold(c, c.Checkpoint)
 		a.readFiles(c)
@@ -143,19 +150,19 @@ func (a *audit) readRecords() {
 }
 
 func (a *audit) hold(c *job.Conversation, checkpoint job.Checkpoint) {
-	a.follow(c, snapshot.Links, checkpoint.Transcript.Head, checkpoint.Files.Head, checkpoint.Home.Head)
-	a.follow(c, diff.Links, checkpoint.Changes.Head)
+	a.follow(c.Address.ID, snapshot.Links, checkpoint.Transcript.Head, checkpoint.Files.Head, checkpoint.Home.Head)
+	a.follow(c.Address.ID, diff.Links, checkpoint.Changes.Head)
 	for _, mount := range checkpoint.Bases {
-		a.follow(c, snapshot.Links, mount.Base.Files.Head, mount.Base.Objects.Head)
+		a.follow(c.Address.ID, snapshot.Links, mount.Base.Files.Head, mount.Base.Objects.Head)
 	}
 }
 
-func (a *audit) follow(c *job.Conversation, links broker.LinkReader, heads ...*blob.Ref) {
+func (a *audit) follow(holder string, links broker.LinkReader, heads ...*blob.Ref) {
 	for _, head := range heads {
 		for head != nil && a.add(head) {
 			parent, data, err := links(a.t.Context(), a.shared.Blobs, head)
 			if err != nil {
-				a.t.Errorf("lost bytes: %s cannot read a blob of %s: %v", c.Address.ID, head.Owner(), err)
+				a.t.Errorf("lost bytes: %s cannot read a blob of %s: %v", holder, head.Owner(), err)
 			}
 			for _, ref := range data {
 				a.add(ref)
