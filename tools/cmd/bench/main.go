@@ -1,6 +1,6 @@
 // Command bench measures agentshim beside the bare CLIs and other wrappers, and prints the tables of docs/performance.md.
 //
-// The scripted model answers at once, so every millisecond is overhead. The programs that are compared
+// Except in the steps suite, the scripted model answers at once, so every millisecond is overhead. The programs that are compared
 // alternate within one run, so that the machine's noise affects all of them alike.
 //
 // Each suite is in the file of its name.
@@ -27,7 +27,9 @@ type options struct {
 	// rounds is how many conversations each contender holds. Other suites scale their repetitions by it.
 	rounds    int
 	followUps int
-	soak      time.Duration
+	// steps is how many tool calls a turn of the steps suite makes.
+	steps int
+	soak  time.Duration
 }
 
 type suite struct {
@@ -39,6 +41,7 @@ type suite struct {
 
 var suites = []suite{
 	{name: "tasks", run: benchTasks},
+	{name: "steps", run: benchSteps},
 	{name: "isolate", run: benchIsolate},
 	{name: "turns", run: benchTurns},
 	{name: "cold", run: benchCold},
@@ -86,6 +89,7 @@ func parseFlags() options {
 	projects := flag.String("projects", "go,history,monorepo", "the repositories that tasks are timed on")
 	flag.IntVar(&o.rounds, "conversations", 5, "conversations for each contender")
 	flag.IntVar(&o.followUps, "follow-ups", 10, "follow-ups in each conversation")
+	flag.IntVar(&o.steps, "steps", 20, "tool calls in a turn of the steps suite, at least 3")
 	flag.DurationVar(&o.soak, "soak", 15*time.Minute, "how long the soak lasts")
 	flag.Parse()
 	o.suites = strings.Split(*suiteNames, ",")

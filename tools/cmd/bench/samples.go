@@ -26,6 +26,14 @@ func (s samples) quantile(q float64) float64 {
 
 func (s samples) median() float64 { return s.quantile(0.5) }
 
+func (s samples) sum() float64 {
+	var sum float64
+	for _, sample := range s {
+		sum += sample
+	}
+	return sum
+}
+
 func (s samples) String() string { return s.format("%.1f (%.1f to %.1f)") }
 
 // format fills a layout with the median, the lower quartile and the upper quartile. It returns "-" if there are no samples.

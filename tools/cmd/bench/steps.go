@@ -1,0 +1,150 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/agentshim/agentshim/internal/testenv"
+	"github.com/agentshim/agentshim/tools/rig"
+)
+
+// benchSteps measures what checkpoints cost a long turn in Go's source, and how long a hand-over pauses it.
+func benchSteps(t testenv.T, o options) {
+	p := makeGoProject(t)
+	edits := chooseEdits(t, p, o.steps)
+	spans := newTable(fmt.Sprint(o.steps, " steps, from the first request to the last"),
+		"this build", "the last release", "bare CLI", "over the release", "over the bare CLI", "added to a step of the release")
+	stored := newTable("KiB", "the changed files", "stored by the steps", "stored by one step with all the edits")
+	pauses := newTable("the pause of a hand-over", "to a prepared worker", "bare CLI resumes", "over that start", "to an empty worker")
+	for _, agent := range o.agents {
+		var released samples
+		rig.Main(func(t testenv.T) { released = timeReleasedSteps(t, agent, p, edits) })
+		rig.Main(func(t testenv.T) {
+			b := newStepBench(t, o, agent, p, edits)
+			var current samples
+			bySteps := b.storedBy(func() { current = b.timeSteps(b.edit) })
+			bare := b.timeSteps(b.scripts.worktree)
+			spans.addRow(agent, rounded(current.sum(), 0), rounded(released.sum(), 0), rounded(bare.sum(), 0),
+				excess(current, released), excess(current, bare), difference(current, released))
+
+			byOneStep := b.storedBy(func() { b.edit(edits.inOneStep()) })
+			stored.addRow(agent, edits.bytes>>10, bySteps>>10, byOneStep>>10)
+
+			toEmpty, toPrepared := b.timeHandOvers()
+			start := b.timeBareResumes()
+			pauses.addRow(agent, toPrepared, start, fmt.Sprintf("%+.0f", toPrepared.median()-start.median()), rounded(toEmpty, 0))
+		})
+	}
+	spans.print(t)
+	stored.print(t)
+	pauses.print(t)
+}
+
+// excess formats by how much a's sum is larger than b's.
+func excess(a, b samples) string { return fmt.Sprintf("%+.1f%%", 100*(a.sum()/b.sum()-1)) }
+
+// edits are commands that each append a line to another file.
+type edits struct {
+	commands []string
+	// bytes is the size of those files.
+	bytes int
+}
+
+// chooseEdits takes that many source files from all over a project.
+func chooseEdits(t testenv.T, p project, count int) edits {
+	var sources []string
+	for path := range strings.FieldsSeq(testenv.Git(t, p.dir, "ls-tree", "-r", "--name-only", "main")) {
+		if strings.HasSuffix(path, ".go") && !strings.Contains(path, "testdata") {
+			sources = append(sources, path)
+		}
+	}
+	var chosen edits
+	for i := range count {
+		path := sources[i*len(sources)/count]
+		chosen.commands = append(chosen.commands, "echo // more >> "+path)
+		chosen.bytes += len(testenv.Git(t, p.dir, "show", "main:"+path))
+	}
+	return chosen
+}
+
+// inSteps returns a new prompt with a step for each edit, before which the model takes a second.
+func (e edits) inSteps() string {
+	var prompt strings.Builder
+	for _, command := range e.commands {
+		prompt.WriteString("[[wait 1s]] [[shell " + command + "]] ")
+	}
+	return prompt.String() + "[[say " + taskDone + "]] " + uuid.NewString()
+}
+
+func (e edits) inOneStep() string {
+	return edits{commands: []string{strings.Join(e.commands, "; ")}}.inSteps()
+}
+
+// stepBench is one agent on one project, with a worker that has run a task there.
+type stepBench struct {
+	*taskBench
+	edits  edits
+	worker *rig.Service
+}
+
+func newStepBench(t testenv.T, o options, agent string, p project, e edits) *stepBench {
+	b := &stepBench{taskBench: newTaskBench(t, o, agent, p, "file://"+p.dir), edits: e}
+	b.rig.Env["SHIM_MAX_TURNS"] = "1" // One job then keeps all others off a worker.
+	b.worker = b.rig.OrdinaryWorker(agent, b.metrics.env())
+	b.task(b.newPrompt())
+	return b
+}
+
+// timeReleasedSteps is timeSteps for the last release, which saves a turn only at its end.
+func timeReleasedSteps(t testenv.T, agent string, p project, e edits) samples {
+	r := realCLIRig(t, agent).Split()
+	r.Model.Forget = false
+	url := "file://" + p.dir
+	r.Env = r.Env.With(r.Released(), rig.Env{"SHIM_ALLOWED_REPOS": url})
+	b := &stepBench{taskBench: &taskBench{t: t, agent: agent, url: url, rig: r, gateway: r.Gateway()}, edits: e}
+	r.OrdinaryWorker(agent)
+	return b.timeSteps(b.edit)
+}
+
+// timeSteps runs the edits as a turn on a quiet machine, and returns the time of each step.
+func (b *stepBench) timeSteps(run func(prompt string)) samples {
+	b.settle(0)
+	prompt := b.edits.inSteps()
+	run(prompt)
+	return b.gaps(prompt, len(b.edits.commands))
+}
+
+// gaps returns the times between the model's requests for a turn's steps.
+func (b *stepBench) gaps(prompt string, steps int) samples {
+	requests := b.rig.Model.Requests(prompt)
+	if len(requests) != steps+1 {
+		b.t.Fatalf("%s made %d requests for %d tool calls", b.agent, len(requests), steps)
+	}
+	var gaps samples
+	for i := range steps {
+		gaps.add(requests[i+1].At.Sub(requests[i].At))
+	}
+	return gaps
+}
+
+// edit runs a prompt in a new conversation on the repository.
+func (b *stepBench) edit(prompt string) { b.awaitEdit(b.startEdit(prompt)) }
+
+func (b *stepBench) startEdit(prompt string) <-chan rig.Turn {
+	return b.gateway.Client().Talk(b.agent, rig.Args{"repo": b.url}).Go(prompt)
+}
+
+func (b *stepBench) awaitEdit(done <-chan rig.Turn) rig.Turn {
+	turn := <-done
+	turn.Want(b.t, "completed", "")
+	rig.Equal(b.t, len(turn.ChangedFiles), len(b.edits.commands))
+	return turn
+}
+
+// awaitRequests waits until the model has that many requests for a prompt.
+func (b *stepBench) awaitRequests(prompt string, count int) {
+	testenv.Eventually(b.t, time.Minute, "the model is asked", func() bool { return len(b.rig.Model.Requests(prompt)) >= count })
+}
