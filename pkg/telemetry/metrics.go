@@ -19,6 +19,7 @@ type Metrics struct {
 	jobs            *prometheus.CounterVec
 	starts          *prometheus.CounterVec
 	prepared        *prometheus.CounterVec
+	resumed         *prometheus.CounterVec
 	tokens          *prometheus.CounterVec
 	checkpointBytes *prometheus.CounterVec
 	queueWait       *prometheus.HistogramVec
@@ -34,6 +35,8 @@ func NewMetrics(agents []string) *Metrics {
 	m.starts = m.counter("agentshim_starts_total", "Turns by the state of their CLI at the start: warm, spare or cold.", "start")
 	m.prepared = m.counter("agentshim_prepared_total",
 		"Jobs that needed a repository's files, by the prepared workspace that they found: hit, caught_up or miss.", "result")
+	m.resumed = m.counter("agentshim_resumed_total",
+		"Interrupted turns that a worker has claimed to go on with, by cause: crash, drain, outage, rate_limit or fallback.", "cause")
 	m.tokens = m.counter("agentshim_tokens_total", "Model tokens by kind: input, cached (a part of input) and output.", "kind")
 	m.checkpointBytes = m.counter("agentshim_checkpoint_bytes_total", "Bytes stored for transcripts and workspaces.")
 	m.queueWait = m.histogram("agentshim_queue_wait_seconds", "Time from a job's acceptance to a worker's claim.", 0.002)
@@ -46,6 +49,7 @@ func NewMetrics(agents []string) *Metrics {
 			m.jobs.WithLabelValues(agent, string(job.Failed), string(code))
 		}
 		m.jobs.WithLabelValues(agent, string(job.Completed), string(job.StoreError))
+		m.resumed.WithLabelValues(agent, string(job.Crashed))
 	}
 	return m
 }
@@ -97,13 +101,18 @@ func (m *Metrics) addTokens(agent, kind string, count int64) {
 	m.tokens.WithLabelValues(agent, kind).Add(float64(max(count, 0))) // a counter panics on a negative number
 }
 
+// Resumed counts the claim of an interrupted turn.
+func (m *Metrics) Resumed(agent string, cause job.Interruption) {
+	m.resumed.WithLabelValues(agent, string(cause)).Inc()
+}
+
 // Turn is what a worker has measured of one turn.
 type Turn struct {
 	// Start is "warm", "spare" or "cold".
 	Start string
 	// Prepared is "hit", "caught_up" or "miss". It is empty if the job had no use for a prepared workspace.
 	Prepared string
-	// Waited is the time from the job's acceptance to its claim.
+	// Waited is the time from the job's acceptance to its claim. It is zero for a turn that goes on after an interruption.
 	Waited time.Duration
 	// InCLI is the time from the prompt to the answer.
 	InCLI           time.Duration
@@ -117,7 +126,9 @@ func (m *Metrics) Ran(agent string, turn Turn, total time.Duration) {
 		m.prepared.WithLabelValues(agent, turn.Prepared).Inc()
 	}
 	m.checkpointBytes.WithLabelValues(agent).Add(float64(turn.CheckpointBytes))
-	m.queueWait.WithLabelValues(agent).Observe(max(turn.Waited, 0).Seconds())
+	if turn.Waited != 0 {
+		m.queueWait.WithLabelValues(agent).Observe(max(turn.Waited, 0).Seconds())
+	}
 	m.turnTime.WithLabelValues(agent).Observe(turn.InCLI.Seconds())
 	m.overhead.WithLabelValues(agent, turn.Start).Observe((total - turn.InCLI).Seconds())
 }

@@ -51,6 +51,9 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 		}
 		return
 	}
+	if claim.Job.IsInterrupted() {
+		x.metrics.Resumed(x.agent, claim.Job.Resumption.Cause)
+	}
 	parent := work.Trace
 	if parent == nil { // The job was chosen from the store, ahead of its message.
 		parent = claim.Job.Trace
@@ -85,7 +88,9 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 	telemetry.End(span, settle(committing, claim, report, x.secretsFor(&claim.Job)))
 	slot.handOn()
 	if report.PromptSent {
-		report.Measured.Waited = claimedAt.Sub(claim.Job.AcceptedAt)
+		if !claim.Job.IsInterrupted() {
+			report.Measured.Waited = claimedAt.Sub(claim.Job.AcceptedAt)
+		}
 		x.metrics.Ran(x.agent, report.Measured, time.Since(claimedAt))
 	}
 	report.Close(committing)
@@ -134,8 +139,10 @@ func outlast(ctx context.Context, grace time.Duration) (context.Context, context
 // traceDelivery records the job's wait as a span, and starts the span for the worker's part.
 func traceDelivery(ctx context.Context, j *job.Job, claimedAt time.Time) (context.Context, trace.Span) {
 	tracer := telemetry.Tracer()
-	_, wait := tracer.Start(ctx, "queue wait", trace.WithTimestamp(j.AcceptedAt), trace.WithAttributes(telemetry.JobID(j.ID)))
-	wait.End(trace.WithTimestamp(claimedAt))
+	if !j.IsInterrupted() { // Its wait is the gap after its last worker's span.
+		_, wait := tracer.Start(ctx, "queue wait", trace.WithTimestamp(j.AcceptedAt), trace.WithAttributes(telemetry.JobID(j.ID)))
+		wait.End(trace.WithTimestamp(claimedAt))
+	}
 	agent := j.Conversation.Agent
 	return tracer.Start(ctx, "process "+agent,
 		trace.WithSpanKind(trace.SpanKindConsumer),

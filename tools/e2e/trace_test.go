@@ -117,6 +117,7 @@ func TestATurnIsOneTraceAcrossBothProcesses(t *testing.T) {
 	}
 	for _, traceID := range []string{byHeader, byMeta} {
 		got, text := spans.tree(traceID)
+		delete(got, "agentshim-worker: save step") // A turn this quick may end before its step is saved.
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("the trace %s (-want +got):\n%s", traceID, diff)
 		}
@@ -127,4 +128,30 @@ func TestATurnIsOneTraceAcrossBothProcesses(t *testing.T) {
 		rig.Contains(t, worker.Log(), `"trace_id":"`+traceID)
 		delete(want, "agentshim-worker: start claude") // the second turn is warm
 	}
+}
+
+func TestATurnThatIsHandedOverStaysOneTrace(t *testing.T) {
+	r, _ := standInRig(t)
+	spans := &receiver{}
+	overHTTP := httptest.NewServer(spans)
+	defer overHTTP.Close()
+	r.Split().Env["OTEL_EXPORTER_OTLP_ENDPOINT"] = overHTTP.URL
+	talk := r.Gateway().Client().Talk("claude")
+	first := r.Worker("claude")
+	jobID := talk.Send("[[shell echo one > file]] [[wait 2s]] [[shell true]] [[wait 1s]]", noWait).JobID
+	waitForSaved(talk, "file", "one")
+	first.Stop()
+
+	metrics := testenv.FreeAddress()
+	second := r.Worker("claude", rig.Env{"SHIM_METRICS_LISTEN": metrics})
+	turn := talk.Client.Outcome(jobID)
+	turn.Want(t, "completed", "")
+	rig.Contains(t, rig.Get("http://"+metrics+"/metrics"), `agentshim_resumed_total{agent="claude",cause="drain"} 1`)
+	second.Stop()
+	spans.mu.Lock()
+	defer spans.mu.Unlock()
+	parents, text := spans.tree(turn.TraceID)
+	rig.Equal(t, parents["agentshim-worker: save step"], "invoke_agent claude")
+	rig.Equal(t, strings.Count(text, "invoke_agent claude"), 2)
+	rig.Contains(t, text, "agentshim.resumed=/1", "agentshim.interruption=drain")
 }

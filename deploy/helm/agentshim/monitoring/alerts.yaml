@@ -17,6 +17,10 @@ groups:
         expr: sum by (agent, error) (increase(agentshim_jobs_total{error=~"store_error|session_lost|worker_lost"}[10m])) > 0
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.agent }} gave {{ $labels.error }}. Check the storage of NATS and Redis, and the workers' memory." }
+      - alert: AgentshimWorkersCrash
+        expr: sum by (agent) (increase(agentshim_resumed_total{cause="crash"}[1h])) > 3
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.agent }}'s turns keep losing their workers. Check the workers' memory, and their nodes." }
       - alert: AgentshimTurnsPassLimits
         expr: sum by (agent) (increase(agentshim_jobs_total{error="limit_exceeded"}[1h])) > 3
         labels: { severity: warning }
