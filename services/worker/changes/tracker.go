@@ -278,7 +278,11 @@ func (t *Tracker) store(ctx context.Context, options Options, next *diff.Set) er
 		return err
 	}
 	t.last = next
-	t.Shadow.Prune(ctx, start, t.before, next.Tree)
+	needed := []string{start, next.Tree}
+	if options.IsStep {
+		needed = append(needed, t.before)
+	}
+	t.Shadow.Prune(ctx, needed...)
 	return nil
 }
 
