@@ -27,7 +27,8 @@ func allFaults(d *deployment, random *rand.Rand) []fault {
 		// Workers get a second share, since the most can go wrong with them. This time, they come back as new pods do.
 		func(duration time.Duration) { replace(pick(random, d.workers), duration, crashing) },
 		func(duration time.Duration) { replace(pick(random, d.workers), duration, draining) },
-		func(duration time.Duration) { pause(pick(random, workers), duration) },
+		// This pause is long enough for another worker to take the turns over, which is what fencing is for.
+		func(duration time.Duration) { pause(pick(random, workers), 2*lease+duration/4) },
 		func(duration time.Duration) { disconnect(pick(random, d.redisLinks), duration) },
 		func(duration time.Duration) { disconnect(pick(random, d.natsLinks), duration) },
 		func(time.Duration) { loseCommitReplies(d.redisLinks) },

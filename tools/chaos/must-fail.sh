@@ -22,7 +22,8 @@ echo "{\"Replace\": {$replacements}}" >"$dir/overlay.json"
 go build -overlay "$dir/overlay.json" -o "$dir/agentshim" ./cmd/agentshim
 AGENTSHIM_TEST_BINARY=$dir/agentshim go test -count=1 ./tools/chaos -run EachPartBreaks -chaos.faults "$faults" >"$dir/log" || true
 if ! grep -m 3 -E -o "($findings): \S+" "$dir/log"; then
-  echo "Without $what, the checker still found nothing." >&2
+  echo "Without $what, the checker still found nothing. The test began:" >&2
+  head -n 20 "$dir/log" >&2
   exit 1
 fi
 echo "Without $what, the checker fails, as it should."
