@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
+	"github.com/agentshim/agentshim/tools/scripted"
 )
 
 // benchSteps measures what checkpoints cost a long turn in Go's source, and how long a hand-over pauses it.
@@ -117,11 +119,12 @@ func (b *stepBench) timeSteps(run func(prompt string)) samples {
 	return b.gaps(prompt, len(b.edits.commands))
 }
 
-// gaps returns the times between the model's requests for a turn's steps.
+// gaps returns the times between the model's first requests for a turn's steps. A hand-over may repeat one request.
 func (b *stepBench) gaps(prompt string, steps int) samples {
-	requests := b.rig.Model.Requests(prompt)
+	isSameStep := func(first, second *scripted.Request) bool { return len(first.Results) == len(second.Results) }
+	requests := slices.CompactFunc(b.rig.Model.Requests(prompt), isSameStep)
 	if len(requests) != steps+1 {
-		b.t.Fatalf("%s made %d requests for %d tool calls", b.agent, len(requests), steps)
+		b.t.Fatalf("%s asked for %d steps in a turn of %d tool calls", b.agent, len(requests), steps)
 	}
 	var gaps samples
 	for i := range steps {
