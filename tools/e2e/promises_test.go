@@ -251,11 +251,13 @@ func TestCommandsEndEvenWhenTheirKeeperIsKilled(t *testing.T) {
 func TestAStoppingWorkerFinishesOrSavesItsTurns(t *testing.T) {
 	r, prompts := standInRig(t)
 	client := r.Split().Gateway().Client()
-	worker := r.Worker("claude", rig.Env{"SHIM_DRAIN_S": "3"})
+	worker := r.Worker("claude", rig.Env{"SHIM_DRAIN_S": "3", "SHIM_MAX_TURNS": "4"})
 	short := client.Talk("claude")
 	long := client.Talk("claude")
 	shortTurn := short.Go("[[note short]] [[wait 1500ms]]")
-	longTurn := long.Go("[[note long]] [[say so far]] [[stall]]")
+	longTurn := long.Go("[[note long]] [[say so far]] [[stall]]", failWithWorker)
+	movedTurn := client.Talk("claude").Go("[[note moved]] [[shell test -e begun || { touch begun; sleep 60; }]]")
+	prompts.waitFor("moved")
 	prompts.waitFor("short")
 	prompts.waitFor("long")
 	if code := worker.Stop(); code != 0 {
@@ -268,4 +270,6 @@ func TestAStoppingWorkerFinishesOrSavesItsTurns(t *testing.T) {
 	r.Worker("claude")
 	short.Recalls("short")
 	long.Recalls("long")
+	(<-movedTurn).Want(t, "completed", "")
+	prompts.wantCount("may have run", 1)
 }
