@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/blob/chunk"
 	"github.com/agentshim/agentshim/pkg/config"
 )
@@ -90,6 +92,9 @@ func (s *s3) put(ctx context.Context, key string, data []byte) error {
 	options := minio.PutObjectOptions{DisableContentSha256: true}
 	body := bytes.NewReader(data)
 	_, err := s.client.PutObject(ctx, s.bucket, s.prefix+key, body, body.Size(), "", hex.EncodeToString(sum[:]), options)
+	if _, isNetwork := errors.AsType[net.Error](err); isNetwork && !errors.Is(explainS3(err), ErrMisconfigured) {
+		return fmt.Errorf("%w: %w", blob.ErrNoAnswer, err)
+	}
 	return explainS3(err)
 }
 

@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -75,7 +74,7 @@ func (s *stepStore) Save(ctx context.Context, step job.Step, withTranscript bool
 	defer func() {
 		span.SetAttributes(attribute.Int64("agentshim.checkpoint.bytes", s.bytes-bytesBefore))
 		telemetry.End(span, err)
-		s.isBehind = err != nil && ctx.Err() == nil && !errors.Is(err, blob.ErrUnreachable)
+		s.isBehind = err != nil && ctx.Err() == nil && !blob.IsOutage(err)
 	}()
 
 	var transcript savedTranscript

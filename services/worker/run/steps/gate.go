@@ -8,9 +8,9 @@ import (
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 )
 
-// maxHold is how long a save may keep tool calls waiting. A save that takes longer, as the first in a
-// large repository may, goes on beside the tools.
-const maxHold = 10 * time.Second
+// maxHold is how long a save may keep tool calls waiting. One that takes longer, as the first in a large repository may,
+// goes on beside the tools. A write to NATS fails sooner than this, so an outage is known by then.
+const maxHold = 15 * time.Second
 
 // Admit implements keyproxy.Gate.
 func (k *Keeper) Admit(ctx context.Context) error {

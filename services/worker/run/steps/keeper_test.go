@@ -233,7 +233,7 @@ func TestAnOutagePausesTheTurnAndItsClock(t *testing.T) {
 	for name, cut := range map[string]func(w *world, isOut bool){
 		"the store": func(w *world, isOut bool) { w.isCutOff.Store(isOut) },
 		"the blobs": func(w *world, isOut bool) {
-			w.set(func() { w.saveErr = map[bool]error{true: blob.ErrUnreachable}[isOut] })
+			w.set(func() { w.saveErr = map[bool]error{true: blob.ErrNoAnswer}[isOut] })
 		},
 	} {
 		inWorld(t, func(w *world) {

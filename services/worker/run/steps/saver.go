@@ -2,7 +2,6 @@ package steps
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"time"
@@ -72,7 +71,7 @@ func (k *Keeper) keepSaving(saving context.Context) {
 		}
 		if s := k.takeSave(); s != nil {
 			err := k.saveStep(saving, s, mayStall)
-			mayStall = !errors.Is(err, blob.ErrUnreachable)
+			mayStall = !blob.IsOutage(err)
 			k.isStalled.Store(false)
 			k.held.Store(0)
 			close(s.done)
@@ -109,7 +108,7 @@ func (k *Keeper) saveStep(saving context.Context, s *save, mayStall bool) error 
 	}
 
 	err := k.store(saving, s)
-	for mayStall && errors.Is(err, blob.ErrUnreachable) && time.Since(s.askedAt) < maxStall {
+	for mayStall && blob.IsOutage(err) && time.Since(s.askedAt) < maxStall {
 		k.isStalled.Store(true)
 		if !k.sleep(retryInterval) {
 			return err
