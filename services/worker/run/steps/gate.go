@@ -91,14 +91,16 @@ func (x *exchange) Send(ctx context.Context, answered []string) error {
 	k := x.keeper
 	k.mu.Lock()
 	endsStep := k.journal.answer(func(e *entry) bool { return e.id == "" || e.orphaned || slices.Contains(answered, e.id) })
+	mayMove := endsStep && k.isDraining()
 	if endsStep {
 		k.askToSave()
+		k.save.isAsking = !mayMove
 	}
 	k.mu.Unlock()
 
 	return k.hold(ctx, func(ctx context.Context) error {
-		// The save may move the turn, and then the model's answer would be paid for in vain.
-		if endsStep && k.isDraining() {
+		// If the save moves the turn, the model's answer would be paid for in vain.
+		if mayMove {
 			if err := k.awaitSave(ctx); err != nil {
 				return err
 			}

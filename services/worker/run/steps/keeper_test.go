@@ -196,6 +196,17 @@ func TestASubagentsStepsAreListedUntilItsParentHasItsResult(t *testing.T) {
 	})
 }
 
+func TestADrainWastesNoRequestThatHasBeenSent(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.ask("a")
+		time.AfterFunc(time.Millisecond, func() { close(w.draining) })
+		w.ask("b", "a")
+		w.wantMoved("")
+		w.ask("c", "b")
+		w.wantMoved(job.Drained)
+	})
+}
+
 func TestACommandThatOutlivesItsResultKeepsTheTurnHereAndIsListed(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.ask("start")
@@ -218,12 +229,12 @@ func TestAFailedSaveKeepsItsCallsAndASlowOneHoldsUpOnlyOne(t *testing.T) {
 
 		w.set(func() {
 			w.saveErr = nil
-			w.saveTime = 5 * maxHold
+			w.saveTime = 2 * maxHold
 		})
 		if first, second := w.ask("c", "b"), w.ask("d", "c"); first != maxHold || second != 0 {
 			t.Errorf("the calls were held for %v and %v", first, second)
 		}
-		time.Sleep(5 * maxHold)
+		time.Sleep(2 * maxHold)
 		w.wantStored("2", "c", "d")
 	})
 }

@@ -26,8 +26,10 @@ const (
 // save is the saving of one step.
 type save struct {
 	askedAt time.Time
-	// hasBegun is guarded by the keeper's lock. A step that ends before then joins this save.
+	// hasBegun is guarded by the keeper's lock. A step that ends before then joins this save, which is fixed from then on.
 	hasBegun bool
+	// isAsking says that the gate has let the step's request through, so that the turn is not to move before the next.
+	isAsking bool
 	// done is closed when the step is stored, or has been given up.
 	done chan struct{}
 
@@ -100,7 +102,7 @@ func (k *Keeper) saveStep(saving context.Context, s *save, mayStall bool) error 
 	if s.mark.settled {
 		k.await(eventPatience, func() bool { return k.countCommands() == 0 })
 	}
-	if s.mark.settled && k.isDraining() {
+	if s.mark.settled && !s.isAsking && k.isDraining() {
 		k.MoveIfIdle(&Move{Cause: job.Drained})
 	}
 	if k.working.Err() != nil {
