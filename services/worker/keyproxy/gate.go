@@ -68,7 +68,7 @@ func newGatedBody(ctx context.Context, r *http.Request, exchange Exchange) *gate
 func (b *gatedBody) Read(into []byte) (int, error) {
 	n, err := b.rest.Read(into)
 	b.search(into[:n])
-	if _, next := b.rest.Peek(1); next != io.EOF || b.send == nil { //nolint:errorlint // A reader returns io.EOF itself.
+	if _, next := b.rest.Peek(1); next != io.EOF || b.send == nil {
 		return n, err
 	}
 	send := b.send

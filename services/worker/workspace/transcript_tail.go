@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"maps"
 	"os"
@@ -60,15 +61,15 @@ func visitLines(text io.Reader, visit func(line []byte)) (visited int64) {
 		piece, err := reader.ReadSlice('\n')
 		length += int64(len(piece))
 		start = append(start, piece[:min(len(piece), maxLineBytes-len(start))]...)
-		switch err { //nolint:errorlint // ReadSlice returns this error itself.
-		case bufio.ErrBufferFull:
-		case nil:
-			visit(start)
-			visited += length
-			start = start[:0]
-			length = 0
-		default:
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
+		}
+		if err != nil {
 			return visited
 		}
+		visit(start)
+		visited += length
+		start = start[:0]
+		length = 0
 	}
 }

@@ -118,8 +118,9 @@ func emit(message object) {
 }
 
 func appendJSONLine(path string, value any) error {
-	_ = os.MkdirAll(filepath.Dir(path), 0o700)                                                    // If the folder is still missing, opening the file reports it.
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY|syscall.O_NONBLOCK, 0o600) // A test may put a pipe there.
+	_ = os.MkdirAll(filepath.Dir(path), 0o700) // If the folder is still missing, opening the file reports it.
+	// A test may put a pipe there.
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return err
 	}
