@@ -10,6 +10,11 @@ import { timeline } from "./timeline.js";
 const tokens = ({ inputTokens, cachedTokens, outputTokens }) =>
   `${inputTokens.toLocaleString()} in (${cachedTokens.toLocaleString()} cached), ${outputTokens.toLocaleString()} out`;
 
+/** @param {number} count */
+function times(count) {
+  return count === 1 ? "Once" : `${count} times`;
+}
+
 /** @type {(job: Job, me: Overview) => HTMLElement} */
 function facts(job, me) {
   const { usage, contextId, traceId } = job;
@@ -22,7 +27,7 @@ function facts(job, me) {
     Repository: job.repos?.join(", "),
     Begun: when(job.spawnedAt),
     Took: took(job),
-    Resumed: job.resumed && (job.resumed === 1 ? "Once" : `${job.resumed} times`),
+    Resumed: job.resumed ? times(job.resumed) : "",
     Folder: job.cwd,
     "Copy of": job.copyOf,
     Conversation: contextId && el("a", { href: conversation }, contextId),
