@@ -15,6 +15,8 @@ import (
 // maxCrashes bounds how often a turn loses its worker. One that keeps doing so is probably what kills them.
 const maxCrashes = 3
 
+const workIsKept = "what it had done up to its last step is saved, so you can ask it to go on"
+
 // SaveStep stores how far the turn has come. It keeps trying until ctx ends or the job has been taken away.
 // If events is not nil, it has all of the turn's events so far, and those that the step lacks are added.
 // It returns the step as it was stored.
@@ -148,7 +150,6 @@ func (t *txn) takeBackTurn(j *job.Job) {
 		t.collectLostTurn(c)
 		c.Checkpoint.Revision = job.NewToken() // the worker's copy now holds more than the checkpoint
 	}
-	const kept = "what it had done up to its last step is saved, so you can ask it to go on"
 	switch {
 	case j.Stop != nil:
 		t.fail(j, j.Stop)
@@ -156,10 +157,10 @@ func (t *txn) takeBackTurn(j *job.Job) {
 		t.fail(j, job.Errorf(job.WorkerLost,
 			"the worker vanished during this turn, which is not run again; the conversation goes on from the turn before"))
 	case !j.Request.OutlivesWorker():
-		t.fail(j, job.Errorf(job.WorkerLost, "the worker vanished during this turn; "+kept))
+		t.fail(j, job.Errorf(job.WorkerLost, "the worker vanished during this turn; "+workIsKept))
 	case j.Resumption.Crashes >= maxCrashes:
 		t.fail(j, job.Errorf(job.WorkerLost,
-			"%d workers vanished during this turn: see their logs and memory limits; "+kept, j.Resumption.Crashes))
+			"%d workers vanished during this turn: see their logs and memory limits; "+workIsKept, j.Resumption.Crashes))
 	default:
 		t.dispatch(j)
 	}
@@ -233,8 +234,8 @@ func (b *Broker) waitDeadline(j *job.Job) time.Time {
 
 func (b *Broker) waitedTooLong(j *job.Job) *job.Error {
 	if j.HasBegun() {
-		return job.Errorf(job.WorkerLost, "the turn was interrupted, and no worker went on with it within %v (SHIM_PAUSE_S); "+
-			"what it had done up to its last step is saved, so you can ask it to go on", b.options.PauseTime)
+		return job.Errorf(job.WorkerLost,
+			"the turn was interrupted, and no worker went on with it within %v (SHIM_PAUSE_S); "+workIsKept, b.options.PauseTime)
 	}
 	return job.Errorf(job.Busy, "the job waited %v without starting (SHIM_QUEUE_S): send it again, or add workers", b.options.QueueTime)
 }
