@@ -19,16 +19,14 @@ var (
 	ErrDamaged = errors.New("stored bytes are missing or damaged")
 	// ErrUnreachable means that this process cannot read a blob now. The blob itself may well be intact.
 	ErrUnreachable = errors.New("cannot read stored bytes")
-	// ErrNoAnswer means that a write has failed because the store did not answer.
+	// ErrNoAnswer means that a read or a write has failed in an outage of the store, which may pass by itself.
 	ErrNoAnswer = errors.New("no answer")
 	// ErrDeletionPaused means that nothing may be deleted for now. The deletion has to be tried again later.
 	ErrDeletionPaused = errors.New("deleting is paused during a backup or a move")
 )
 
-// IsOutage reports whether a read or a write has failed for a reason that may pass by itself.
-func IsOutage(err error) bool { return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrNoAnswer) }
-
-// Store keeps blobs, grouped by their owner. It is safe for concurrent use.
+// Store keeps blobs, grouped by their owner. Its reads and writes follow the Patience of their context.
+// It is safe for concurrent use.
 type Store interface {
 	// Create starts a blob. The owner's name may have only letters, digits and hyphens.
 	Create(ctx context.Context, owner string) Writer

@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 // storage is what writers need to cope with a full disk. It implements natsblob.Server.
@@ -31,9 +29,6 @@ func (s storage) ExplainWrite(ctx context.Context, err error) error {
 	defer cancel()
 	if cause := s.streams.checkWrites(ctx); codeOf(cause) == codeStreamFailed {
 		return cause
-	}
-	if codeOf(err) == 0 {
-		err = fmt.Errorf("%w: %w", blob.ErrNoAnswer, err)
 	}
 	return fmt.Errorf("write to NATS: %w", err)
 }

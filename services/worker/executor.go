@@ -8,6 +8,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -23,6 +24,9 @@ const (
 	// commitGrace is how long it then tries to report them.
 	commitGrace = 6 * time.Second
 )
+
+// maxOutage is how long a job waits for the blobs to be within reach again. Its reads and writes then fail until they are.
+const maxOutage = 10 * time.Minute
 
 // executor takes a job from its claim to its commit. It is safe for concurrent use.
 type executor struct {
@@ -59,18 +63,19 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 		parent = claim.Job.Trace
 	}
 	ctx, span := traceDelivery(telemetry.Extract(ctx, parent), &claim.Job, claimedAt)
-	closing, cancel := outlast(ctx, saveGrace)
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	patience := blob.NewPatience(min(maxOutage, x.host.Settings.PauseTime.Duration), running.Done())
+	closing, cancel := outlast(patience.In(ctx), saveGrace)
 	defer cancel()
 	log, closeLog := x.logs.open(work.JobID)
 	defer closeLog()
 
-	running, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
 	lease := startLease(closing, claim, claimedAt, slot.stopRequested, stop)
 	if !claim.Job.Request.Kind.UsesModel() {
 		lease.stopOnLapse() // It has no gate, and another worker would do all of it again.
 	}
-	report := run.Run(running, x.host, &run.Job{
+	report := run.Run(patience.In(running), x.host, &run.Job{
 		Record:       &claim.Job,
 		Conversation: &claim.Conversation,
 		Claim:        leasedClaim{Claim: claim, lease: lease},
@@ -79,14 +84,14 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 		Closing:      closing,
 		Draining:     x.draining,
 	})
-	lease.end()
 
 	// The commit sends the conversation's next job here, which must find room.
 	slot.free()
 	committing, cancelCommit := outlast(ctx, commitGrace)
 	defer cancelCommit()
-	telemetry.End(span, settle(committing, claim, report, x.secretsFor(&claim.Job)))
+	telemetry.End(span, settle(patience.In(committing), claim, report, x.secretsFor(&claim.Job)))
 	slot.handOn()
+	lease.end() // A long answer may have had to wait for the blobs.
 	if report.PromptSent {
 		if !claim.Job.IsInterrupted() {
 			report.Measured.Waited = claimedAt.Sub(claim.Job.AcceptedAt)

@@ -63,6 +63,27 @@ func TestARunningTurnRidesOutARestartOfRedisAndNATS(t *testing.T) {
 	talk.Client.Talk("claude").Say("through the queue")
 }
 
+func TestSlowTheEndOfATurnWaitsOutAnOutageOfNATS(t *testing.T) {
+	r, prompts := standInRig(t)
+	client := r.Split().Gateway().Client()
+	r.Worker("claude")
+	talk := client.Talk("claude")
+	done := talk.Go("[[note a]] [[wait 1s]]")
+	// A one-shot job stores nothing but its answer, as it commits.
+	long := strings.Repeat("x", 200_000)
+	oneShot := client.Ask("claude", "[[wait 1s]] [[say "+long+"]]")
+	prompts.waitFor("[[note a]]")
+	prompts.waitFor(long)
+	r.NATS.Kill()
+	time.Sleep(20 * time.Second) // That is longer than a lease, and than a request is tried for.
+	r.NATS.Start()
+
+	(<-done).Want(t, "completed", "")
+	talk.Recalls("a")
+	rig.Contains(t, client.Answer(oneShot), long)
+	prompts.wantCount(long, 1)
+}
+
 func TestATurnThatCannotBeSavedSaysSo(t *testing.T) {
 	r, _ := standInRig(t)
 	r.Split().Env["SHIM_MAX_WORKSPACE_MB"] = "1"

@@ -77,6 +77,25 @@ func testReadiness(t *testing.T, server *rig.S3Server) {
 	service.WaitReady()
 }
 
+func testOutage(t *testing.T, server *rig.S3Server) {
+	const refusals = 17 // The client makes 16 attempts.
+	var puts, gets atomic.Int32
+	r := newRig(t).Split()
+	env := proxied(t, server, "outage", func(w http.ResponseWriter, r *http.Request) bool {
+		count := map[string]*atomic.Int32{http.MethodPut: &puts, http.MethodGet: &gets}[r.Method]
+		isOut := count != nil && strings.Contains(r.URL.Path, "/agentshim-chunks/") && count.Add(1) <= refusals
+		return isOut && refuse(w, http.StatusServiceUnavailable, "ServiceUnavailable")
+	})
+	talk := r.Gateway(env).Client().Talk("claude", full)
+	worker := r.Worker("claude", env)
+	talk.Send("[[note a]]").Want(t, "completed", "")
+	worker.Stop()
+
+	r.Worker("claude", env)
+	talk.Recalls("a")
+	rig.Equal(t, min(puts.Load(), gets.Load()) > refusals, true)
+}
+
 // onANewWorker checks a conversation's notes and its file on a worker that has nothing on its disk.
 func onANewWorker(r *rig.Rig, env rig.Env, talk *rig.Conversation, notes string) {
 	r.T.Helper()

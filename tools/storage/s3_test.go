@@ -37,6 +37,7 @@ func TestOnAnS3Server(t *testing.T) {
 		"only a missing object is damage":                     testLastingFailures,
 		"a bucket that cannot work is refused at start":       testRefusals,
 		"readiness follows the bucket":                        testReadiness,
+		"a turn waits out an outage":                          testOutage,
 		"an install moves to a bucket and back":               testMoveThereAndBack,
 		"a backup under load goes from serve to a bucket":     testBackupUnderLoad,
 	} {

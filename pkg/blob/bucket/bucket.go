@@ -97,7 +97,7 @@ func (s *sink) Add(data []byte) error {
 	s.added++
 	data = bytes.Clone(data)
 	s.writes.Go(func() error {
-		err := s.bucket.Put(s.ctx, id, data)
+		err := blob.Patiently(s.ctx, func() error { return s.bucket.Put(s.ctx, id, data) })
 		if err != nil {
 			s.failed.Store(true)
 		}

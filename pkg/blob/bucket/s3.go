@@ -92,9 +92,6 @@ func (s *s3) put(ctx context.Context, key string, data []byte) error {
 	options := minio.PutObjectOptions{DisableContentSha256: true}
 	body := bytes.NewReader(data)
 	_, err := s.client.PutObject(ctx, s.bucket, s.prefix+key, body, body.Size(), "", hex.EncodeToString(sum[:]), options)
-	if _, isNetwork := errors.AsType[net.Error](err); isNetwork && !errors.Is(explainS3(err), ErrMisconfigured) {
-		return fmt.Errorf("%w: %w", blob.ErrNoAnswer, err)
-	}
 	return explainS3(err)
 }
 
@@ -109,7 +106,8 @@ func (s *s3) get(ctx context.Context, key string) ([]byte, error) {
 			return nil, backoff.Permanent(explainS3(err))
 		}
 		defer body.Close()
-		return readObject(body, info.Size)
+		content, err := readObject(body, info.Size)
+		return content, explainS3(err)
 	}
 	return backoff.Retry(ctx, attempt, backoff.WithBackOff(&backoff.ZeroBackOff{}), backoff.WithMaxTries(maxTries))
 }
@@ -143,7 +141,7 @@ func (s *s3) remove(ctx context.Context, key string) error {
 	return err
 }
 
-// explainS3 adds a remedy to the errors that another attempt would get too.
+// explainS3 adds a remedy to the errors that another attempt would get too, and marks those of an outage.
 func explainS3(err error) error {
 	response := minio.ToErrorResponse(err)
 	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -167,8 +165,20 @@ func explainS3(err error) error {
 		remedy = "set SSL_CERT_FILE to the certificate that signed the server's"
 	case errors.Is(err, http.ErrSchemeMismatch):
 		remedy = "begin its endpoint with http://, or turn TLS on at the server"
+	case isOutage(err):
+		return fmt.Errorf("%w: %w", blob.ErrNoAnswer, err)
 	default:
 		return err
 	}
 	return fmt.Errorf("%w: %s (%w)", ErrMisconfigured, remedy, err)
+}
+
+// isOutage reports whether the server could not be reached, has broken off, or has said that it cannot serve now.
+func isOutage(err error) bool {
+	switch minio.ToErrorResponse(err).StatusCode {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	}
+	_, isNetwork := errors.AsType[net.Error](err)
+	return isNetwork || errors.Is(err, io.ErrUnexpectedEOF)
 }

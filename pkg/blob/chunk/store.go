@@ -79,10 +79,14 @@ func (s *Store) Open(ctx context.Context, ref *blob.Ref) io.ReaderAt {
 
 // Get returns a chunk from whichever place has it. It fails with blob.ErrDamaged or blob.ErrUnreachable.
 func (s *Store) Get(ctx context.Context, id ID) ([]byte, error) {
-	data, err := s.getFromAny(ctx, id)
-	if errors.Is(err, blob.ErrDamaged) && len(s.places) > 1 {
-		data, err = s.getFromAny(ctx, id) // It may have just been moved to a place that was asked already.
-	}
+	var data []byte
+	err := blob.Patiently(ctx, func() (err error) {
+		data, err = s.getFromAny(ctx, id)
+		if errors.Is(err, blob.ErrDamaged) && len(s.places) > 1 {
+			data, err = s.getFromAny(ctx, id) // It may have just been moved to a place that was asked already.
+		}
+		return err
+	})
 	if errors.Is(err, blob.ErrDamaged) {
 		if doubt := s.guard.AfterMiss(ctx); doubt != nil {
 			return nil, fmt.Errorf("%w: %w", blob.ErrUnreachable, doubt)

@@ -78,7 +78,11 @@ type sink struct {
 }
 
 func (s *sink) Add(data []byte) error {
-	sequence, err := s.place.publish(s.ctx, s.subject, data)
+	var sequence uint64
+	err := blob.Patiently(s.ctx, func() (err error) {
+		sequence, err = s.place.publish(s.ctx, s.subject, data)
+		return err
+	})
 	s.sequences = append(s.sequences, sequence)
 	return err
 }

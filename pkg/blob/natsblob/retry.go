@@ -3,10 +3,13 @@ package natsblob
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 const (
@@ -19,7 +22,8 @@ const (
 	codeNoLeader = 10008
 )
 
-// retry repeats a request while NATS cannot be reached. It gives up as soon as NATS refuses the request.
+// retry repeats a request while NATS cannot be reached, and then fails with blob.ErrNoAnswer.
+// It gives up as soon as NATS refuses the request.
 func retry[Reply any](ctx context.Context, request func(context.Context) (Reply, error)) (Reply, error) {
 	attempt := func() (Reply, error) {
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
@@ -30,9 +34,13 @@ func retry[Reply any](ctx context.Context, request func(context.Context) (Reply,
 		}
 		return reply, err
 	}
-	return backoff.Retry(ctx, attempt,
+	reply, err := backoff.Retry(ctx, attempt,
 		backoff.WithBackOff(backoff.NewConstantBackOff(retryInterval)),
 		backoff.WithMaxElapsedTime(retryTimeout))
+	if err != nil && !isRefusal(err) {
+		err = fmt.Errorf("%w: %w", blob.ErrNoAnswer, err)
+	}
+	return reply, err
 }
 
 // isRefusal reports whether err is an answer from the server that another attempt would get too.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/agentshim/agentshim/pkg/blob"
 )
 
 func TestARequestIsRepeatedUntilNATSAnswers(t *testing.T) {
@@ -48,7 +50,7 @@ func TestASilentServerGetsASecondAttemptAndIsThenGivenUp(t *testing.T) {
 			<-ctx.Done()
 			return struct{}{}, ctx.Err()
 		})
-		if took := time.Since(start); !errors.Is(err, context.DeadlineExceeded) || attempts != 2 || took > retryTimeout+time.Second {
+		if took := time.Since(start); !errors.Is(err, blob.ErrNoAnswer) || attempts != 2 || took > retryTimeout+time.Second {
 			t.Errorf("got %v after %d attempts and %v", err, attempts, took)
 		}
 	})

@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -74,7 +75,7 @@ func (s *stepStore) Save(ctx context.Context, step job.Step, withTranscript bool
 	defer func() {
 		span.SetAttributes(attribute.Int64("agentshim.checkpoint.bytes", s.bytes-bytesBefore))
 		telemetry.End(span, err)
-		s.isBehind = err != nil && ctx.Err() == nil && !blob.IsOutage(err)
+		s.isBehind = err != nil && ctx.Err() == nil && !errors.Is(err, blob.ErrNoAnswer)
 	}()
 
 	var transcript savedTranscript

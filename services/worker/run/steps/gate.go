@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 )
 
@@ -60,7 +61,7 @@ func (k *Keeper) awaitSave(ctx context.Context) error {
 		case <-time.After(tick):
 		}
 		// Only the save's own work counts, and neither an outage nor a freeze.
-		if !k.isStalled.Load() && k.config.Claim.HoldsLease() {
+		if !blob.IsWaiting(k.working) && k.config.Claim.HoldsLease() {
 			k.held.Add(int64(tick))
 		}
 	}

@@ -82,9 +82,8 @@ type Keeper struct {
 	located sync.Once
 	// committing is held while the step is written, so that an older one never replaces a newer.
 	committing sync.Mutex
-	// held is how long the save that is under way has kept calls waiting. isStalled says that it cannot reach the blobs.
-	held      atomic.Int64
-	isStalled atomic.Bool
+	// held is how long the save that is under way has kept calls waiting.
+	held atomic.Int64
 
 	mu sync.Mutex
 	// step lacks the calls, and the figures that change all the time.

@@ -44,6 +44,7 @@ func inWorld(t *testing.T, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		turn, stop := context.WithCancelCause(t.Context())
 		defer stop(nil)
+		turn = blob.NewPatience(time.Hour, turn.Done()).In(turn)
 		w := &world{t: t, turn: turn, draining: make(chan struct{}), saveTime: saveTime}
 		clock := StartClock(turn, ClockConfig{Timeout: timeout, Deadline: time.Now().Add(time.Hour), IsCutOff: w.isCutOff.Load, Stop: stop})
 		w.Keeper = Start(turn, turn, Config{
@@ -94,10 +95,13 @@ func (w *world) ReadTranscript(visit func([]byte)) {
 }
 
 func (w *world) Save(ctx context.Context, step job.Step, withTranscript bool) (_ job.Step, err error) {
+	err = blob.Patiently(ctx, func() (err error) {
+		w.set(func() { err = w.saveErr })
+		return err
+	})
 	var takes time.Duration
 	w.set(func() {
 		takes = w.saveTime
-		err = w.saveErr
 		w.saves++
 		step.Checkpoint = &job.Checkpoint{Revision: fmt.Sprint(w.saves)}
 	})

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/panics"
 )
@@ -18,14 +17,10 @@ const (
 	eventPatience = 100 * time.Millisecond
 	ungatedDelay  = 50 * time.Millisecond
 	pollInterval  = 5 * time.Millisecond
-	// maxStall is how long a turn waits for the blobs to be within reach again. It then goes on, with only its calls stored.
-	maxStall      = 10 * time.Minute
-	retryInterval = 500 * time.Millisecond
 )
 
 // save is the saving of one step.
 type save struct {
-	askedAt time.Time
 	// hasBegun is guarded by the keeper's lock. A step that ends before then joins this save, which is fixed from then on.
 	hasBegun bool
 	// isAsking says that the gate has let the step's request through, so that the turn is not to move before the next.
@@ -40,7 +35,7 @@ type save struct {
 // askToSave must be called with mu held.
 func (k *Keeper) askToSave() {
 	if k.save == nil || k.save.hasBegun {
-		k.save = &save{askedAt: time.Now(), done: make(chan struct{})}
+		k.save = &save{done: make(chan struct{})}
 	}
 	signal(k.wakeSaver)
 }
@@ -60,7 +55,6 @@ func (k *Keeper) goSafely(task func()) {
 
 // keepSaving makes the saves that are asked for. Without a gate, it also stores each call as soon as it can.
 func (k *Keeper) keepSaving(saving context.Context) {
-	mayStall := true
 	for {
 		select {
 		case <-k.working.Done():
@@ -72,9 +66,7 @@ func (k *Keeper) keepSaving(saving context.Context) {
 			_ = k.commit(k.working, false) // It fails only once the turn is over.
 		}
 		if s := k.takeSave(); s != nil {
-			err := k.saveStep(saving, s, mayStall)
-			mayStall = !blob.IsOutage(err)
-			k.isStalled.Store(false)
+			k.saveStep(saving, s)
 			k.held.Store(0)
 			close(s.done)
 		}
@@ -93,10 +85,10 @@ func (k *Keeper) takeSave() *save {
 }
 
 // saveStep stores a step, or moves the turn if it is time to. After a failure, the next step stores both.
-func (k *Keeper) saveStep(saving context.Context, s *save, mayStall bool) error {
+func (k *Keeper) saveStep(saving context.Context, s *save) {
 	// A turn that ends this soon saves everything anyway.
 	if !k.isGated() && !k.isDraining() && !k.sleep(ungatedDelay) {
-		return nil
+		return
 	}
 	s.withTranscript = k.awaitResults(s.mark.ended)
 	if s.mark.settled {
@@ -106,22 +98,13 @@ func (k *Keeper) saveStep(saving context.Context, s *save, mayStall bool) error 
 		k.MoveIfIdle(&Move{Cause: job.Drained})
 	}
 	if k.working.Err() != nil {
-		return nil
+		return
 	}
 
-	err := k.store(saving, s)
-	for mayStall && blob.IsOutage(err) && time.Since(s.askedAt) < maxStall {
-		k.isStalled.Store(true)
-		if !k.sleep(retryInterval) {
-			return err
-		}
-		err = k.store(saving, s)
-	}
-	if err != nil && k.working.Err() == nil {
+	if err := k.store(saving, s); err != nil && k.working.Err() == nil {
 		slog.WarnContext(saving, "a step of a turn was not saved", "error", err)
 	}
 	_ = k.commit(k.working, true) // It fails only once the turn is over.
-	return err
 }
 
 // store saves the files, and brings the step and the journal in memory up to date.
