@@ -18,19 +18,25 @@ func benchSteps(t testenv.T, o options) {
 	p := makeGoProject(t)
 	edits := chooseEdits(t, p, o.steps)
 	spans := newTable(fmt.Sprint(o.steps, " steps, from the first request to the last"),
-		"this build", "the last release", "bare CLI", "over the release", "over the bare CLI", "added to a step of the release")
+		"this build", "the last release", "over the release", "added to a step", "bare CLI")
 	stored := newTable("KiB", "the changed files", "stored by the steps", "stored by one step with all the edits")
 	pauses := newTable("the pause of a hand-over", "to a prepared worker", "bare CLI resumes", "over that start", "to an empty worker")
 	for _, agent := range o.agents {
-		var released samples
-		rig.Main(func(t testenv.T) { released = timeReleasedSteps(t, agent, p, edits) })
+		var released, current unpreparedTurns
+		rig.Main(func(t testenv.T) { released = timeUnprepared(t, agent, p, edits, (*rig.Rig).Released) })
+		rig.Main(func(t testenv.T) { current = timeUnprepared(t, agent, p, edits, preparesNothing) })
 		rig.Main(func(t testenv.T) {
 			b := newStepBench(t, o, agent, p, edits)
-			var current samples
-			bySteps := b.storedBy(func() { current = b.timeSteps(b.edit) })
+			var preparing samples
+			bySteps := b.storedBy(func() { preparing = b.timeSteps(b.edit) })
 			bare := b.timeSteps(b.scripts.worktree)
-			spans.addRow(agent, rounded(current.sum(), 0), rounded(released.sum(), 0), rounded(bare.sum(), 0),
-				excess(current, released), excess(current, bare), difference(current, released))
+			compare := func(turn string, ours, theirs samples) {
+				spans.addRow(agent+", "+turn, rounded(ours.sum(), 0), rounded(theirs.sum(), 0),
+					excess(ours, theirs), difference(ours, theirs), rounded(bare.sum(), 0))
+			}
+			compare("a worker's first turn", current.first, released.first)
+			compare("its second", current.second, released.second)
+			compare("with prepared workspaces", preparing, released.second)
 
 			byOneStep := b.storedBy(func() { b.edit(edits.inOneStep()) })
 			stored.addRow(agent, edits.bytes>>10, bySteps>>10, byOneStep>>10)
@@ -100,15 +106,21 @@ func newStepBench(t testenv.T, o options, agent string, p project, e edits) *ste
 	return b
 }
 
-// timeReleasedSteps is timeSteps for the last release, which saves a turn only at its end.
-func timeReleasedSteps(t testenv.T, agent string, p project, e edits) samples {
+// unpreparedTurns are the steps of a new worker's turns. During the first, this build also stores the repository's files.
+type unpreparedTurns struct{ first, second samples }
+
+// preparesNothing keeps a worker from making checkouts for later jobs beside the turn, which the last release never does.
+func preparesNothing(*rig.Rig) rig.Env { return rig.Env{"SHIM_PREPARED": "0"} }
+
+// timeUnprepared is timeSteps for a new worker with those settings.
+func timeUnprepared(t testenv.T, agent string, p project, e edits, settings func(*rig.Rig) rig.Env) unpreparedTurns {
 	r := realCLIRig(t, agent).Split()
 	r.Model.Forget = false
 	url := "file://" + p.dir
-	r.Env = r.Env.With(r.Released(), rig.Env{"SHIM_ALLOWED_REPOS": url})
+	r.Env = r.Env.With(settings(r), rig.Env{"SHIM_ALLOWED_REPOS": url})
 	b := &stepBench{taskBench: &taskBench{t: t, agent: agent, url: url, rig: r, gateway: r.Gateway()}, edits: e}
 	r.OrdinaryWorker(agent)
-	return b.timeSteps(b.edit)
+	return unpreparedTurns{first: b.timeSteps(b.edit), second: b.timeSteps(b.edit)}
 }
 
 // timeSteps runs the edits as a turn on a quiet machine, and returns the time of each step.
