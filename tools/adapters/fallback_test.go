@@ -85,6 +85,28 @@ func testFallback(t *testing.T, first, second string) {
 	rig.Equal(t, own.ChangedFiles, []string{"c"})
 }
 
+func TestSlowAFallbackCrossesToAnotherWorkerUnlessThatMayNotSeeTheFolder(t *testing.T) {
+	const prompt = "[[shell echo first >> log]] " + limited + " || [[shell cat log]]"
+	send := func(r *rig.Rig) rig.Turn {
+		client := r.Split().Gateway().Client()
+		r.Worker("claude")
+		r.Worker("codex")
+		return client.Talk("claude", full).Send(prompt, fallingBackTo("codex"))
+	}
+	t.Run("a private workspace", func(t *testing.T) {
+		turn := send(relayRig(t))
+		rig.Equal(t, []any{turn.State, turn.Agent, turn.ChangedFiles}, []any{"completed", "codex", []string{"log"}})
+		rig.Contains(t, turn.Output, "first")
+	})
+	t.Run("a folder of the user's", func(t *testing.T) {
+		r := relayRig(t)
+		withWorkdir(r)
+		turn := send(r)
+		turn.Want(t, "failed", "rate_limited")
+		rig.Contains(t, turn.Hint, "No other agent has taken the turn over", "SHIM_WORKDIR_SHARED")
+	})
+}
+
 func TestSlowAFirstTurnThatIsLimitedAtOnceFallsBack(t *testing.T) {
 	for first, second := range map[string]string{"claude": "codex", "codex": "gemini", "gemini": "claude"} {
 		t.Run(first, func(t *testing.T) {
