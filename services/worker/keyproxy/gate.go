@@ -8,12 +8,14 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // Gate decides when a turn's requests may reach the model, and when the model's tool calls may reach the CLI.
 // Its methods are called concurrently. Those that block must return an error once their context has ended.
 type Gate interface {
-	// Admit blocks while the model must not be asked.
+	// Admit blocks while the model must not be asked, and no tool may start. It comes before each request,
+	// and is the last thing before the CLI is sent a tool call.
 	Admit(context.Context) error
 	// Open is called for each admitted request to which the model may respond with tool calls.
 	Open() Exchange
@@ -37,6 +39,27 @@ func mayCallTools(r *http.Request) bool {
 	sideCalls := []string{"/count_tokens", "/count-tokens", "/count-tokens:rawPredict", ":countTokens", ":generateContent"}
 	return asksModel(r) && !slices.ContainsFunc(sideCalls, isSideCall)
 }
+
+// gatedWriter has the gate admit the bytes that complete a tool call. The meter finds that call on another goroutine. A worker
+// that was frozen before this one woke could otherwise start a tool for a job that it has lost since.
+type gatedWriter struct {
+	http.ResponseWriter
+	admit func() error
+	// hasCall says that the next write completes a call.
+	hasCall atomic.Bool
+}
+
+func (w *gatedWriter) Write(data []byte) (int, error) {
+	if w.hasCall.Swap(false) {
+		if err := w.admit(); err != nil {
+			return 0, err
+		}
+	}
+	return w.ResponseWriter.Write(data)
+}
+
+// Unwrap lets a response be flushed.
+func (w *gatedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // gatedBody is a request's body that looks for the IDs of tool calls as it is passed on, and asks a gate before its last bytes.
 // An API does nothing with a request that is not whole, so the body need not be held in memory.

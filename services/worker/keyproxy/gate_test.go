@@ -20,15 +20,25 @@ import (
 type testGate struct {
 	awaited          []string
 	sendErr, callErr error
-	mu               sync.Mutex
-	answered         []string
-	calls            []ToolCall
-	wasWhole         bool
+	// lateErr is what Admit gives once a call has been made.
+	lateErr  error
+	mu       sync.Mutex
+	answered []string
+	calls    []ToolCall
+	wasWhole bool
 }
 
-func (g *testGate) Admit(context.Context) error { return nil }
-func (g *testGate) Open() Exchange              { return g }
-func (g *testGate) Awaited() []string           { return slices.Clone(g.awaited) }
+func (g *testGate) Admit(context.Context) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.calls) > 0 {
+		return g.lateErr
+	}
+	return nil
+}
+
+func (g *testGate) Open() Exchange    { return g }
+func (g *testGate) Awaited() []string { return slices.Clone(g.awaited) }
 
 func (g *testGate) Send(_ context.Context, answered []string) error {
 	g.mu.Lock()
@@ -117,8 +127,10 @@ func TestNoVendorsCallReachesTheCLIUnlessTheGateLetsIt(t *testing.T) {
 			t.Errorf("%s: the CLI got %q, and the gate %+v, whole %v", name, got, open.calls, open.wasWhole)
 		}
 		open.mu.Unlock()
-		if got := ask(t, &testGate{callErr: errors.New("fenced")}, api); strings.Contains(got, test.completing) {
-			t.Errorf("%s: a refused call reached the CLI: %q", name, got)
+		for _, closed := range []*testGate{{callErr: errors.New("fenced")}, {lateErr: errors.New("frozen")}} {
+			if got := ask(t, closed, api); strings.Contains(got, test.completing) {
+				t.Errorf("%s: a refused call reached the CLI: %q", name, got)
+			}
 		}
 	}
 }

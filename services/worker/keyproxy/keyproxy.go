@@ -127,7 +127,12 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if gate != nil && mayCallTools(r) {
 		exchange := gate.Open()
 		var once sync.Once
-		watch.call = func(call ToolCall) error { return exchange.Call(ctx, call) }
+		gated := &gatedWriter{ResponseWriter: w, admit: func() error { return gate.Admit(ctx) }}
+		w = gated
+		watch.call = func(call ToolCall) error {
+			gated.hasCall.Store(true)
+			return exchange.Call(ctx, call)
+		}
 		watch.end = func() { once.Do(func() { exchange.End(true) }) }
 		defer once.Do(func() { exchange.End(false) })
 		r.Body = newGatedBody(ctx, r, exchange)

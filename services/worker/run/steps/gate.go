@@ -121,11 +121,7 @@ func (x *exchange) Call(ctx context.Context, call keyproxy.ToolCall) error {
 		x.calls = append(x.calls, k.journal.add(call.ID, newCall(call.Tool, k.config.Secrets.String(call.Input))))
 		k.calls++
 		k.mu.Unlock()
-		if err := k.commit(ctx, false); err != nil {
-			return err
-		}
-		// The commit may have been made before a freeze, and the job taken away since.
-		return k.config.Claim.AwaitLease(ctx)
+		return k.commit(ctx, false)
 	})
 }
 
