@@ -19,7 +19,7 @@ import (
 func sessionsCommand(p *Program) *cobra.Command {
 	cmd := listConversationsCommand(p)
 	cmd.Use = "sessions"
-	cmd.Short = "List, read, fork and reset conversations, and move them to an agent's own CLI and back"
+	cmd.Short = "List, read, fork, rewind and reset conversations, and move them to an agent's own CLI and back"
 	cmd.AddCommand(
 		exportConversationCommand(p),
 		forkConversationCommand(p),
@@ -28,6 +28,7 @@ func sessionsCommand(p *Program) *cobra.Command {
 		openConversationCommand(p),
 		readFileCommand(p),
 		resetConversationCommand(p),
+		rewindConversationCommand(p),
 	)
 	return cmd
 }
@@ -97,6 +98,33 @@ func resetConversationCommand(p *Program) *cobra.Command {
 	return cmd
 }
 
+func rewindConversationCommand(p *Program) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "rewind CONTEXT TURN",
+		Short:   "Put a conversation and its private workspace back to after one of its last 20 turns",
+		Example: "  agentshim jobs --context fix\n  agentshim sessions rewind fix 2",
+		Args:    cobra.ExactArgs(2),
+	}
+	agent := addAgentFilter(cmd)
+	cmd.RunE = p.withSession(func(ctx context.Context, s *session, args []string) error {
+		turn, err := strconv.Atoi(args[1])
+		if err != nil {
+			return fmt.Errorf("%q is not a turn's number: see `agentshim jobs --context %s`", args[1], args[0])
+		}
+		rewind := api.RewindSession{ConversationRef: api.ConversationRef{ContextID: args[0], Agent: *agent}, Turn: float64(turn)}
+		var result api.RewindResult
+		if err := s.client.Call(ctx, "rewind_session", rewind, &result); err != nil {
+			return err
+		}
+		fmt.Fprintf(s.out, "%q goes on from turn %d\n", result.ContextID, result.Turn)
+		if !result.FilesRewound {
+			s.err.notef("The files in your folder are as they were. `agentshim jobs apply --reverse JOB` undoes a turn there.")
+		}
+		return nil
+	})
+	return cmd
+}
+
 func exportConversationCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "export CONTEXT",
@@ -137,7 +165,7 @@ func readFileCommand(p *Program) *cobra.Command {
 	return cmd
 }
 
-const forkHelp = `Begin a conversation as a copy of another, as that stood after its last turn, and send it a first message.
+const forkHelp = `Begin a conversation as a copy of another, as that stood after its last turn or after --turn, and send it a first message.
 The same agent gets the history and the files. Another agent gets the files, and with --history an account of the conversation.
 The prompt, the output and the exit code are as for ` + "`agentshim ask`."
 
@@ -162,6 +190,7 @@ func forkConversationCommand(p *Program) *cobra.Command {
 	to := cmd.Flags().String("to", "", "give the copy to this agent, or to each of several, as in codex,gemini (default the same one)")
 	completeFlag(cmd, "to", config.BuiltInAgents()...)
 	history := cmd.Flags().Bool("history", false, "give another agent an account of the conversation too")
+	turn := cmd.Flags().Int("turn", 0, "copy the conversation as it was after this turn (default the last)")
 	var f askFlags
 	var ask cobra.Command
 	f.register(&ask)
@@ -188,8 +217,12 @@ func forkConversationCommand(p *Program) *cobra.Command {
 			return err
 		}
 		messages := f.messages(strings.Split(cmp.Or(*to, source.Agent), ","), prompt.text, options)
+		fork := api.Fork{ForkFrom: source.ContextID, ForkAgent: source.Agent, ForkHistory: *history}
+		if cmd.Flags().Changed("turn") {
+			fork.ForkTurn = new(float64(*turn))
+		}
 		for i := range messages {
-			messages[i].Fork = api.Fork{ForkFrom: source.ContextID, ForkAgent: source.Agent, ForkHistory: *history}
+			messages[i].Fork = fork
 		}
 		if err := f.ask(ctx, s, messages); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -64,17 +65,21 @@ func listJobsCommand(p *Program) *cobra.Command {
 		if err := json.Unmarshal(list, &jobs); err != nil {
 			return err
 		}
-		return printJobs(s, jobs, query.AllCallers || query.Caller != "")
+		return printJobs(s, jobs, query)
 	})
 	return cmd
 }
 
-func printJobs(s *session, jobs []api.JobStatus, forAdmin bool) error {
+func printJobs(s *session, jobs []api.JobStatus, query api.ListJobs) error {
 	if len(jobs) == 0 {
 		s.err.notef("No jobs here. --all-folders lists those begun from other folders.")
 		return nil
 	}
 	heading := []string{"JOB", "AGENT", "STATUS", "BEGUN"}
+	if query.ContextID != "" {
+		heading = append(heading, "TURN")
+	}
+	forAdmin := query.AllCallers || query.Caller != ""
 	if forAdmin {
 		heading = append(heading, "CALLER", "WORKER", "REPOSITORY")
 	}
@@ -83,6 +88,9 @@ func printJobs(s *session, jobs []api.JobStatus, forAdmin bool) error {
 		prompt := job.OneLine(j.PromptPreview, previewChars)
 		now := job.OneLine(j.Activity+j.Error, previewChars) // A job has at most one of the two.
 		row := []string{j.JobID, j.Agent, j.Status, localTime(j.SpawnedAt)}
+		if query.ContextID != "" {
+			row = append(row, strconv.Itoa(j.Turn))
+		}
 		if forAdmin {
 			row = append(row, cmp.Or(j.Caller, "-"), cmp.Or(j.Worker, "-"), cmp.Or(strings.Join(j.Repos, ","), "-"))
 		}

@@ -82,6 +82,8 @@ type AnswerLimit struct {
 type Fork struct {
 	ForkFrom string `json:"fork_from,omitempty" jsonschema:"Work on a copy of the conversation with this contextId. Default: none."`
 
+	ForkTurn *float64 `json:"fork_turn,omitempty" jsonschema:"Copy it as it was after this turn. Default: the last."`
+
 	ForkAgent string `json:"fork_agent,omitempty" jsonschema:"If fork_from is another agent's, name it; only its files are copied."`
 
 	ForkHistory bool `json:"fork_history,omitempty" jsonschema:"With fork_agent, also give an account of the conversation. Default: false."`
@@ -173,6 +175,13 @@ type ListSessions struct {
 type ResetSession struct {
 	ConversationRef
 	OtherCaller
+}
+
+// RewindSession holds the arguments of rewind_session.
+type RewindSession struct {
+	ConversationRef
+
+	Turn float64 `json:"turn" jsonschema:"Go back to after this turn, one of the last 20."`
 }
 
 // Export holds the query of /api/export.

@@ -23,3 +23,14 @@ type ResetResult struct {
 	// Removed is false if there was no such conversation.
 	Removed bool `json:"removed"`
 }
+
+// RewindResult is the result of rewind_session.
+type RewindResult struct {
+	ContextID string `json:"contextId"`
+	Agent     string `json:"agent"`
+	// Turn is the one that the next message goes on from.
+	Turn int `json:"turn"`
+	// FilesRewound is false in a folder of the user's.
+	FilesRewound bool   `json:"filesRewound"`
+	Hint         string `json:"hint,omitempty"`
+}

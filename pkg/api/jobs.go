@@ -79,6 +79,7 @@ type JobStatus struct {
 	Repos []string `json:"repos,omitempty"`
 
 	ContextID     string       `json:"contextId,omitempty"`
+	Turn          int          `json:"turn,omitempty"`
 	PromptPreview string       `json:"promptPreview,omitempty"`
 	Directory     string       `json:"cwd,omitempty"`
 	CopyOf        string       `json:"copyOf,omitempty"`

@@ -24,6 +24,8 @@ type Conversation struct {
 	Session
 	// Revision changes with each turn. It is empty until one has ended.
 	Revision string `json:"revision"`
+	// Undone are the turns that a rewind has taken out.
+	Undone []int `json:"undoneTurns,omitempty"`
 	// Jobs are the IDs of the unfinished jobs.
 	Jobs []string `json:"jobs,omitempty"`
 	// Unsaved says that the last turn could not be stored.

@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,14 +78,32 @@ func (b *Broker) CheckpointAfter(ctx context.Context, address job.Address, turn 
 	if err != nil {
 		return job.Checkpoint{}, err
 	}
-	found, err := read[turnRecord](ctx, b, checkpointKey(c, turn))
-	if err != nil {
-		return job.Checkpoint{}, err
+	t := newTxn(ctx, b, nil, nil)
+	checkpoint, isKept := t.checkpointAfter(c, turn)
+	if !isKept {
+		return job.Checkpoint{}, cmp.Or(t.readErr, ErrNotFound)
 	}
-	if found.Turn != turn || !containsAll(heldBy(c), baseOwners(found.Checkpoint)) {
-		return job.Checkpoint{}, ErrNotFound
+	return checkpoint, nil
+}
+
+func (t *txn) checkpointAfter(c *job.Conversation, turn int) (_ job.Checkpoint, isKept bool) {
+	found := load(t, edits[turnRecord]{}, checkpointKey(c, turn)).before
+	if found == nil || found.Turn != turn || !containsAll(heldBy(c), baseOwners(found.Checkpoint)) {
+		return job.Checkpoint{}, false
 	}
-	return found.Checkpoint, nil
+	return found.Checkpoint, true
+}
+
+// TurnNotKeptError means that a conversation cannot go back to a turn.
+type TurnNotKeptError struct {
+	Turn int
+	// Turns is how many the conversation has had.
+	Turns int
+}
+
+func (e *TurnNotKeptError) Error() string {
+	return fmt.Sprintf("turn %d is not kept: the conversation has had %d, and keeps the last %d that have ended in it. "+
+		"Those of a fork's source, and those from before an upgrade, are not among them", e.Turn, e.Turns, keptTurns)
 }
 
 // earlierCheckpoints returns all the checkpoints in a conversation's ring.

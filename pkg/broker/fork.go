@@ -26,6 +26,8 @@ type Fork struct {
 	Source job.Address
 	// AllowedRepos is SHIM_ALLOWED_REPOS. With the request's Access, it decides whether the caller may still use the source's bases.
 	AllowedRepos []string
+	// Turn, unless it is 0, is the source's turn to go on from.
+	Turn int
 	// History gives a fork that cannot have the source's session a recap of it.
 	History bool
 
@@ -34,7 +36,11 @@ type Fork struct {
 
 // fork makes a new conversation go on from the last checkpoint of the submission's source.
 func (t *txn) fork(c *job.Conversation, submission *Submission) error {
-	source := t.conversation(submission.Fork.Source)
+	current := t.conversation(submission.Fork.Source)
+	source, err := t.asOf(current, submission.Fork.Turn)
+	if err != nil {
+		return err
+	}
 	if err := checkForkable(source, submission); err != nil {
 		return err
 	}
@@ -56,7 +62,29 @@ func (t *txn) fork(c *job.Conversation, submission *Submission) error {
 		c.Checkpoint.Changes = job.Chain{}
 	}
 	c.Checkpoint.Revision = job.NewToken()
-	return t.inherit(c, source)
+	return t.inherit(c, current)
+}
+
+// asOf returns a copy of a conversation as it was after that turn, or the conversation itself for turn 0.
+func (t *txn) asOf(c *job.Conversation, turn int) (*job.Conversation, error) {
+	if turn == 0 || !isListed(c) {
+		return c, nil
+	}
+	checkpoint, err := t.backTo(c, turn)
+	earlier := *c
+	earlier.Checkpoint = checkpoint
+	earlier.Turns = turn
+	earlier.Jobs = nil
+	return &earlier, err
+}
+
+// forkNotes returns what the caller of a fork's first job has to know of the fork.
+func forkNotes(submission *Submission) []string {
+	notes := recapNotes(submission)
+	if submission.Fork != nil && submission.Fork.Turn != 0 && submission.Request.Directory != "" {
+		notes = append(notes, FilesNotRewound)
+	}
+	return notes
 }
 
 // isInFirstTurn reports whether all that a conversation has lies in the steps of an unfinished turn.
@@ -120,6 +148,7 @@ func detach(checkpoint job.Checkpoint) job.Checkpoint {
 func withoutSession(checkpoint job.Checkpoint) job.Checkpoint {
 	checkpoint.SessionID = ""
 	checkpoint.Answered = false
+	checkpoint.Undone = nil
 	checkpoint.Transcript = job.Chain{}
 	checkpoint.History = job.History{}
 	return checkpoint

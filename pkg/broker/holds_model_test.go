@@ -97,7 +97,7 @@ func (m *holdsModel) operate() {
 	operations := []func(context.Context){
 		m.runTurn, m.runTurn, m.runTurn, m.startTurn, m.goOn, m.goOn,
 		m.runManyTurns, m.resetOne, m.resetOne, m.sweep, m.sweep, m.loseWorker,
-		m.startTurn, m.takeSteps, m.takeSteps, m.handOver, m.resume, m.resume, m.killOne,
+		m.startTurn, m.takeSteps, m.takeSteps, m.handOver, m.resume, m.resume, m.killOne, m.rewindOne, m.rewindOne,
 	}
 	pickFrom(m, operations)(ctx)
 }
@@ -112,6 +112,9 @@ func (m *holdsModel) drawSubmission() broker.Submission {
 	submission.CreateNew = err == nil && m.oneIn(5)
 	if (err != nil || submission.CreateNew) && m.oneIn(2) {
 		submission.Fork = &broker.Fork{Source: address(pickFrom(m, conversationIDs))}
+		if m.oneIn(2) {
+			submission.Fork.Turn = m.pickTurn(submission.Fork.Source)
+		}
 	}
 	if submission.Fork != nil && m.oneIn(5) {
 		submission.Request.Kind = job.KindReview
@@ -295,6 +298,20 @@ func (m *holdsModel) resetOne(ctx context.Context) {
 	m.resetting = append(m.resetting, id)
 	defer func() { m.resetting = m.resetting[:len(m.resetting)-1] }()
 	_, _ = m.Reset(ctx, address(id))
+}
+
+// pickTurn returns one of a conversation's turns, which may no longer be kept.
+func (m *holdsModel) pickTurn(address job.Address) int {
+	c, err := m.Conversation(m.ctx, address)
+	if err != nil {
+		return 1
+	}
+	return max(c.Turns-pickFrom(m, []int{0, 1, 2, 19, 20}), 1)
+}
+
+func (m *holdsModel) rewindOne(ctx context.Context) {
+	rewound := address(pickFrom(m, conversationIDs))
+	_, _ = m.Rewind(ctx, rewound, m.pickTurn(rewound))
 }
 
 func (m *holdsModel) sweep(ctx context.Context) {

@@ -24,8 +24,8 @@ func (b *Broker) withRecap(ctx context.Context, submission *Submission) (*Fork, 
 		return fork, nil
 	}
 	t := newTxn(ctx, b, nil, nil)
-	source := t.conversation(fork.Source)
-	if source == nil {
+	source, err := t.asOf(t.conversation(fork.Source), fork.Turn)
+	if source == nil || err != nil {
 		return fork, t.readErr // the commit refuses the fork, unless the call is a retry
 	}
 	endedTurns := source.Turns

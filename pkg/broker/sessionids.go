@@ -93,7 +93,7 @@ func looksLikeSessionID(id string) bool {
 
 // withAcceptanceNotes returns a job's result with the notes that the job got when it was accepted, if any.
 func withAcceptanceNotes(result job.Result, j *job.Job) job.Result {
-	for _, note := range []string{missingTurnsNote, newConversationNote} {
+	for _, note := range []string{FilesNotRewound, missingTurnsNote, newConversationNote} {
 		if slices.Contains(j.Result.Notes, note) && j.Turn > 0 {
 			result.Notes = slices.Concat([]string{note}, result.Notes)
 		}

@@ -179,7 +179,7 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	j.Result.Notes = append(j.Result.Notes, recapNotes(submission)...)
+	j.Result.Notes = append(j.Result.Notes, forkNotes(submission)...)
 	j.ConversationUID = c.UID
 	j.AcceptedAt = t.now
 	noteRepos(j, cmp.Or(j.Replacement, c))

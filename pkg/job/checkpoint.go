@@ -14,6 +14,8 @@ type Checkpoint struct {
 	Unsaved bool `json:"unsaved,omitempty"`
 	// Notice is what the agent has yet to be told of how its last turn ended.
 	Notice string `json:"notice,omitempty"`
+	// Undone are the numbers of the turns that a rewind has taken out. A long list is cut.
+	Undone []int `json:"undone,omitempty"`
 
 	// Transcript holds the CLI's own files of the conversation.
 	Transcript Chain `json:"transcript,omitzero"`

@@ -40,7 +40,8 @@ type Conversation struct {
 	Recap *Recap `json:"recap,omitempty"`
 	// Forked says that forks may hold some of this conversation's blobs.
 	Forked bool `json:"forked,omitempty"`
-	// Compactions are the turns that began a new chain, while the checkpoints of earlier turns still hold the old one.
+	// Compactions are the turns that began a new chain or followed a rewind,
+	// while the checkpoints of earlier turns still hold the old one.
 	Compactions []int `json:"compactions,omitempty"`
 
 	Unknown UnknownFields `json:"-"`

@@ -49,9 +49,11 @@ func Make(ctx context.Context, blobs blob.Store, source Source) *job.Recap {
 		return room >= 0
 	}
 
+	undone := source.Conversation.Checkpoint.Undone
+	ownTurns := source.EndedTurns - len(undone)
 	reader := &turnReader{blobs: blobs, eventRoom: maxEventBytes}
 	for _, j := range source.Jobs {
-		if j.Request.Kind != job.KindTurn || j.Turn == 0 || j.Turn > source.EndedTurns {
+		if j.Request.Kind != job.KindTurn || j.Turn == 0 || j.Turn > source.EndedTurns || slices.Contains(undone, j.Turn) {
 			continue
 		}
 		turn, err := reader.read(ctx, j)
@@ -61,9 +63,9 @@ func Make(ctx context.Context, blobs blob.Store, source Source) *job.Recap {
 	}
 
 	before := source.Conversation.Recap
-	total := source.EndedTurns
+	total := ownTurns
 	if before != nil {
-		hasAllOwnTurns := len(recap.Turns) == source.EndedTurns
+		hasAllOwnTurns := len(recap.Turns) == ownTurns
 		for _, turn := range slices.Backward(before.Turns) {
 			if !hasAllOwnTurns || !add(turn) {
 				break

@@ -18,6 +18,7 @@ type Call struct {
 	CreateNew      bool
 	ForkFrom       *job.Address
 	ForkHistory    bool
+	ForkTurn       int
 	// Request has its prompt in memory.
 	Request job.Request
 }
@@ -29,6 +30,9 @@ func Fingerprint(call Call) string {
 	arguments := []any{call.Agent, call.ConversationID, call.CreateNew, call.ForkFrom, newHashedRequest(call.Request)}
 	if call.ForkHistory {
 		arguments = append(arguments, "fork_history")
+	}
+	if call.ForkTurn != 0 {
+		arguments = append(arguments, "fork_turn", call.ForkTurn)
 	}
 	_ = json.NewEncoder(digest).Encode(arguments) // plain data, written to memory
 	_, _ = io.WriteString(digest, call.Request.Prompt.Text())

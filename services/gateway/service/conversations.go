@@ -11,7 +11,7 @@ import (
 	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
-// Conversations lists, describes and deletes conversations.
+// Conversations lists, describes, rewinds and deletes conversations.
 type Conversations struct {
 	broker *broker.Broker
 	waiter *waiter
@@ -62,6 +62,7 @@ func describe(c *job.Conversation) api.Conversation {
 	return api.Conversation{
 		Session:   session,
 		Revision:  c.Checkpoint.Revision,
+		Undone:    c.Checkpoint.Undone,
 		Jobs:      c.Jobs,
 		Unsaved:   c.Checkpoint.Unsaved || c.Checkpoint.History.TranscriptBehind,
 		Directory: c.Workspace.Directory,
@@ -89,6 +90,38 @@ func startsOf(c *job.Conversation) []api.Start {
 		starts = append(starts, start)
 	}
 	return starts
+}
+
+// Rewind puts a conversation and its private workspace back to after one of its turns.
+func (c *Conversations) Rewind(ctx context.Context, conn Connection, args api.RewindSession) (api.RewindResult, error) {
+	turn, err := parseTurn("turn", args.Turn)
+	if err != nil {
+		return api.RewindResult{}, err
+	}
+	found, err := c.find(ctx, conn, args.ConversationRef, api.OtherCaller{})
+	if err != nil {
+		return api.RewindResult{}, err
+	}
+	writing, cancel := withWriteGrace(ctx)
+	defer cancel()
+	rewound, err := c.broker.Rewind(writing, found.Address, turn)
+	if isTurnNotKept(err) {
+		return api.RewindResult{}, err
+	}
+	if err != nil {
+		return api.RewindResult{}, job.AsError(err, job.StoreError)
+	}
+	result := api.RewindResult{ContextID: args.ContextID, Agent: found.Address.Agent, Turn: turn, FilesRewound: true}
+	if rewound.Workspace.Directory != "" {
+		result.FilesRewound = false
+		result.Hint = broker.FilesNotRewound
+	}
+	return result, nil
+}
+
+func isTurnNotKept(err error) bool {
+	_, is := errors.AsType[*broker.TurnNotKeptError](err)
+	return is
 }
 
 // Reset stops the jobs of the conversations with that ID, and deletes all that is stored for them.

@@ -29,6 +29,7 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		Error:         ErrorText(j),
 		KilledByUser:  j.Result.Error != nil && j.Result.Error.Code == job.Killed,
 		ContextID:     contextIDOf(j),
+		Turn:          j.Turn,
 		PromptPreview: j.Request.Preview,
 		Directory:     cmp.Or(j.Result.Directory, progress.Directory, j.Request.Directory),
 		CopyOf:        j.Result.Origin,

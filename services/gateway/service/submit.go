@@ -28,6 +28,8 @@ type turnCall struct {
 	contextID string
 	createNew bool
 	forkFrom  *job.Address
+	// forkTurn is 0 for the last turn of forkFrom.
+	forkTurn int
 	// forkHistory asks for a recap of forkFrom.
 	forkHistory bool
 	request     job.Request
@@ -69,7 +71,8 @@ func (s *submitter) submit(waiting context.Context, conn Connection, call turnCa
 	}
 	j, joined, err := s.broker.Submit(ctx, submission)
 	switch {
-	case errors.Is(err, broker.ErrRequestIDReused), errors.Is(err, broker.ErrForkExists), errors.Is(err, broker.ErrSessionID):
+	case errors.Is(err, broker.ErrRequestIDReused), errors.Is(err, broker.ErrForkExists), errors.Is(err, broker.ErrSessionID),
+		isTurnNotKept(err):
 		return acceptedJob{}, err // the arguments are at fault
 	case errors.Is(err, store.ErrUncertain) && j != nil:
 		j.Result.Notes = []string{unconfirmedNote}
@@ -92,6 +95,7 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		CreateNew:      call.createNew,
 		ForkFrom:       call.forkFrom,
 		ForkHistory:    call.forkHistory,
+		ForkTurn:       call.forkTurn,
 		Request:        requestAsHashed(conn, call),
 	})
 	submission := broker.Submission{
@@ -119,7 +123,12 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		}
 	}
 	if call.forkFrom != nil {
-		submission.Fork = &broker.Fork{Source: *call.forkFrom, AllowedRepos: conn.Settings.AllowedRepos, History: call.forkHistory}
+		submission.Fork = &broker.Fork{
+			Source:       *call.forkFrom,
+			Turn:         call.forkTurn,
+			AllowedRepos: conn.Settings.AllowedRepos,
+			History:      call.forkHistory,
+		}
 	}
 	return submission
 }

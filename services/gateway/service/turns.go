@@ -182,7 +182,7 @@ func (t *Turns) withFork(ctx context.Context, conn Connection, args api.Fork, ca
 	case args == api.Fork{}:
 		return call, nil
 	case args.ForkFrom == "":
-		return turnCall{}, errors.New("fork_agent and fork_history need fork_from")
+		return turnCall{}, errors.New("fork_agent, fork_turn and fork_history need fork_from")
 	case call.request.Directory != "" || len(call.request.Repos()) > 0:
 		return turnCall{}, errors.New("a fork has its workspace already: leave working_directory and repo out, and repos too")
 	}
@@ -195,6 +195,11 @@ func (t *Turns) withFork(ctx context.Context, conn Connection, args api.Fork, ca
 		return turnCall{}, err
 	case source.Address.Agent == call.agent && args.ForkFrom == call.contextID:
 		return turnCall{}, errors.New("a fork is a new context: give it another context_id than fork_from")
+	}
+	if args.ForkTurn != nil {
+		if call.forkTurn, err = parseTurn("fork_turn", *args.ForkTurn); err != nil {
+			return turnCall{}, err
+		}
 	}
 	call.forkFrom = &source.Address
 	call.forkHistory = args.ForkHistory

@@ -3,6 +3,7 @@ package service
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -30,6 +31,13 @@ func checkLength(name, value string, limit config.Count, limitSource string) err
 		return fmt.Errorf("%s has %d characters, and the limit is %d (%s)", name, length, limit, limitSource)
 	}
 	return nil
+}
+
+func parseTurn(name string, given float64) (int, error) {
+	if given < 1 || given > math.MaxInt32 || given != math.Trunc(given) {
+		return 0, fmt.Errorf("%s must be the number of a turn, from 1, as a result gives it", name)
+	}
+	return int(given), nil
 }
 
 // parseChoice returns the choice that was given in any letter case, or the first choice if none was given.

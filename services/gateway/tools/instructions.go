@@ -32,7 +32,8 @@ func instructions(o offer, askTools []string) string {
 		fmt.Sprintf("This server runs coding agents (%s) for you. %s", strings.Join(o.agents, ", "), aboutContext),
 		fmt.Sprintf("Use send_message for work that may need a follow-up: pass the result's contextId to continue. "+
 			"Its default permission is %s. A failed turn is reported in the result's state and rawError. "+
-			"list_sessions finds earlier conversations, read_file reads their private workspaces, and reset_session deletes one.",
+			"list_sessions finds earlier conversations, read_file reads their private workspaces, "+
+			"rewind_session takes turns back, and reset_session deletes one.",
 			o.turnPermission),
 	}
 	if len(askTools) > 0 {

@@ -65,6 +65,11 @@ func (o offer) conversationTools() []*Tool {
 		Effect:      Removes,
 		handler:     bind(arguments.Of[api.ResetSession]().WithEnum("agent", o.agents), o.service.Conversations.Reset),
 	}, {
+		Name:        "rewind_session",
+		Description: "Put a conversation and its private workspace back to after an earlier turn.",
+		Effect:      Removes,
+		handler:     bind(arguments.Of[api.RewindSession]().WithEnum("agent", o.agents), o.service.Conversations.Rewind),
+	}, {
 		Name:        "read_file",
 		Description: "Read a file, or list a folder, in a conversation's private workspace.",
 		Effect:      Reads,

@@ -38,7 +38,7 @@ func Render(value any, err error) Result {
 		return renderJobList(value)
 	case service.File:
 		return renderFile(value)
-	case api.SessionList, api.ResetResult, *a2a.AgentCard:
+	case api.SessionList, api.ResetResult, api.RewindResult, *a2a.AgentCard:
 		return structured(value)
 	default:
 		return jsonText(value)
