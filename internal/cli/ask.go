@@ -37,6 +37,7 @@ type askFlags struct {
 	background   bool
 	schemaFile   string
 	repos        []string
+	attachments  []string
 	timeout      time.Duration
 	// turn holds the flags that go to the gateway as they are.
 	turn api.TurnOptions
@@ -85,6 +86,7 @@ func (f *askFlags) register(cmd *cobra.Command) {
 	flags.BoolVarP(&f.view.quiet, "quiet", "q", false, "print only the answer")
 	flags.BoolVar(&f.view.stream, "stream", false, "print the agent's words as they come, even if stdout is not a terminal")
 	flags.BoolVar(&f.turn.Isolate, "isolate", false, "work in a private copy of the folder (default true if several agents may edit)")
+	addAttachFlag(cmd, &f.attachments)
 	addRunFlags(cmd, &f.turn.RunOptions, &f.repos, &f.timeout)
 	f.view.addJSONFlag(cmd)
 	completeFlag(cmd, "permission", "read", "edit", "full")
@@ -136,7 +138,12 @@ func (f *askFlags) turnOptions() (api.TurnOptions, error) {
 	if f.createNew && f.conversation == "" {
 		return api.TurnOptions{}, errors.New("--new needs --context")
 	}
+	attached, err := readAttachments(f.attachments)
+	if err != nil {
+		return api.TurnOptions{}, err
+	}
 	options := f.turn
+	options.Attached = attached
 	options.RunOptions = completeRunOptions(options.RunOptions, f.repos, f.timeout)
 	if f.schemaFile == "" {
 		return options, nil

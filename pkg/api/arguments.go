@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 
@@ -70,7 +71,29 @@ type TurnOptions struct {
 	// OutputSchema is an object, or a string that holds one, which is how some models send any object.
 	OutputSchema json.RawMessage `json:"output_schema,omitempty" jsonschema:"The answer must meet this JSON Schema."`
 
+	Attached
 	AnswerLimit
+}
+
+// Attached holds the files that go with a message.
+type Attached struct {
+	Attachments []Attachment `json:"attachments,omitempty" jsonschema:"Up to 20 images or files, each with one of base64 data, text or local path."`
+}
+
+// Attachment is an entry of attachments. Its fields have no descriptions, since five tools would repeat them.
+type Attachment struct {
+	Name string `json:"name,omitempty"`
+	// Exactly one of the next three is set. An empty file has an empty Data or Text.
+	Data *string `json:"data,omitempty"`
+	Text *string `json:"text,omitempty"`
+	Path string  `json:"path,omitempty"`
+	// MIMEType is not relied on: the content says whether a file is an image.
+	MIMEType string `json:"mime_type,omitempty"`
+}
+
+// NewAttachment returns the entry for a file with that content.
+func NewAttachment(name string, content []byte) Attachment {
+	return Attachment{Name: name, Data: new(base64.StdEncoding.EncodeToString(content))}
 }
 
 // AnswerLimit bounds the text in one reply.

@@ -81,6 +81,7 @@ type JobStatus struct {
 	ContextID     string       `json:"contextId,omitempty"`
 	Turn          int          `json:"turn,omitempty"`
 	PromptPreview string       `json:"promptPreview,omitempty"`
+	Attachments   []string     `json:"attachments,omitempty"`
 	Directory     string       `json:"cwd,omitempty"`
 	CopyOf        string       `json:"copyOf,omitempty"`
 	Usage         job.Usage    `json:"usage,omitzero"`

@@ -15,7 +15,7 @@ const trashGrace = time.Hour
 // TranscriptOwner names the owner of the blobs that hold a conversation's transcript.
 func TranscriptOwner(conversationUID string) string { return conversationUID + "-transcript" }
 
-// WorkspaceOwner names the owner of the blobs that hold a conversation's private workspace, and the files of its HOME.
+// WorkspaceOwner names the owner of the blobs that hold a conversation's private workspace, the files of its HOME, and its attachments.
 func WorkspaceOwner(conversationUID string) string { return conversationUID + "-workspace" }
 
 // ChangesOwner names the owner of a conversation's change sets.

@@ -70,7 +70,7 @@ func (b *Broker) Submit(ctx context.Context, submission Submission) (j *job.Job,
 	}
 	pending := &pendingJob{submission: &submission, draft: submission.Draft(ctx)}
 	draft := pending.draft
-	if isLong(draft.Request.Prompt) {
+	if needsBlobs(draft.Request.Prompt) {
 		trash, err := b.markAsTrash(ctx, draft.UID)
 		if err != nil {
 			return nil, false, err

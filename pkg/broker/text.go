@@ -16,7 +16,10 @@ const (
 	maxFallbackBytes = 64 << 10
 )
 
-func isLong(prompt job.Prompt) bool { return prompt.Size() > maxInlineBytes }
+// needsBlobs is true for any attachment, since a record cannot hold all bytes.
+func needsBlobs(prompt job.Prompt) bool {
+	return prompt.Size() > maxInlineBytes || prompt.HasAttachments()
+}
 
 // storePrompt moves each part of a prompt to a blob.
 func (b *Broker) storePrompt(ctx context.Context, owner string, prompt job.Prompt) (job.Prompt, error) {
@@ -81,7 +84,7 @@ func ownsChanges(j *job.Job) bool {
 // mayOwnTexts reports whether a job may have blobs. Most jobs have none, and so cost no request to delete them.
 func mayOwnTexts(j *job.Job) bool {
 	isBlob := func(text job.Text) bool { return text.Blob != nil }
-	hasLongText := isLong(j.Request.Prompt) || isBlob(j.Result.Output) || slices.ContainsFunc(j.Result.EventTexts(), isBlob)
+	hasLongText := needsBlobs(j.Request.Prompt) || isBlob(j.Result.Output) || slices.ContainsFunc(j.Result.EventTexts(), isBlob)
 	// A worker that lost the job may have stored an answer that the record does not name.
 	wasTakenBack := j.Claims > 0 && j.FencingToken == ""
 	return hasLongText || wasTakenBack || j.Resumption.Cause != "" || ownsChanges(j)

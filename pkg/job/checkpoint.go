@@ -40,6 +40,8 @@ type Checkpoint struct {
 	Home        Chain    `json:"home,omitzero"`
 	HomeLeftOut []string `json:"homeLeftOut,omitempty"`
 
+	// Attachments holds the files that have come with the conversation's messages.
+	Attachments Chain `json:"attachments,omitzero"`
 	// Changes holds the change sets, one for each turn that changed a file.
 	Changes Chain `json:"changes,omitzero"`
 	// BaseCommit is the commit that the changes start from: that of the clone, or the first HEAD of a folder of the user's.
@@ -72,23 +74,24 @@ func (c Checkpoint) Mounts() []Mount {
 
 // Chains returns what the checkpoint has in the blob store, apart from its bases and its history.
 func (c Checkpoint) Chains() Chains {
-	return Chains{Transcript: c.Transcript, Files: c.Files, Home: c.Home, Changes: c.Changes}
+	return Chains{Transcript: c.Transcript, Files: c.Files, Home: c.Home, Attachments: c.Attachments, Changes: c.Changes}
 }
 
 // Chains are the chains of a checkpoint.
 type Chains struct {
-	Transcript Chain `json:"transcript,omitzero"`
-	Files      Chain `json:"workspace,omitzero"`
-	Home       Chain `json:"home,omitzero"`
-	Changes    Chain `json:"changes,omitzero"`
+	Transcript  Chain `json:"transcript,omitzero"`
+	Files       Chain `json:"workspace,omitzero"`
+	Home        Chain `json:"home,omitzero"`
+	Attachments Chain `json:"attachments,omitzero"`
+	Changes     Chain `json:"changes,omitzero"`
 }
 
 // Trees returns the chains that consist of packs, which are all but the changes.
-func (c *Chains) Trees() []*Chain { return []*Chain{&c.Transcript, &c.Files, &c.Home} }
+func (c *Chains) Trees() []*Chain { return []*Chain{&c.Transcript, &c.Files, &c.Home, &c.Attachments} }
 
 // Stored returns the size of the chains in the blob store.
 func (c Chains) Stored() int64 {
-	return c.Transcript.Stored + c.Files.Stored + c.Home.Stored + c.Changes.Stored
+	return c.Transcript.Stored + c.Files.Stored + c.Home.Stored + c.Attachments.Stored + c.Changes.Stored
 }
 
 // Chain is a stored file tree: one full pack, then a pack of changes for each later save.

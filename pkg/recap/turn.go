@@ -94,13 +94,7 @@ func addCall(turn *job.RecapTurn, event job.Event) {
 }
 
 func readPrompt(ctx context.Context, blobs blob.Store, prompt job.Prompt) (string, error) {
-	var texts []job.Text
-	for _, part := range prompt {
-		if part.Type == job.TextPart {
-			texts = append(texts, part.Content)
-		}
-	}
-	return readEnds(ctx, blobs, texts...)
+	return readEnds(ctx, blobs, prompt.Texts()...)
 }
 
 // readEnds returns the texts joined, without their middle if they are long. It holds little more than that in memory.

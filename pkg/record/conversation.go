@@ -11,6 +11,9 @@ import (
 // What must survive that is therefore also stored in fields that it knows.
 
 func conversationFormat(c *job.Conversation) int {
+	if c.Checkpoint.Attachments.Head != nil {
+		return formatPeople
+	}
 	if c.Recap.HasTurns() {
 		return formatSteps
 	}

@@ -4,7 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
@@ -87,11 +89,22 @@ func newHashedRequest(request job.Request) hashedRequest {
 		Review:         request.Review,
 		Push:           request.Push,
 		Timeout:        request.Timeout,
-		Parts:          storeRequest(request).Parts,
+		Parts:          withDigests(storeRequest(request).Parts),
 		Sources:        request.Sources,
 		Isolate:        request.Isolate,
 		Apply:          request.Apply,
 		OnWorkerLost:   request.OnWorkerLost,
 		Fallback:       request.Fallback,
 	}
+}
+
+// withDigests puts a hash in the place of each attachment's content, since JSON cannot hold all bytes.
+func withDigests(parts job.Prompt) job.Prompt {
+	parts = slices.Clone(parts)
+	for i, part := range parts {
+		if part.Type != job.TextPart {
+			parts[i].Content.Inline = fmt.Sprintf("%x", sha256.Sum256([]byte(part.Content.Inline)))
+		}
+	}
+	return parts
 }

@@ -59,6 +59,10 @@ func decodeJob(payload []byte) (job.Job, error) {
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
 	switch {
+	case j.Request.Prompt.HasAttachments():
+		return formatPeople
+	case j.Replacement != nil && conversationFormat(j.Replacement) == formatPeople:
+		return formatPeople
 	case j.IsInterrupted() || !j.State.Final() && choosesRecovery(j.Request):
 		return formatSteps
 	case j.Replacement != nil && conversationFormat(j.Replacement) == formatSteps:
@@ -86,7 +90,7 @@ func jobFormat(j *job.Job) int {
 
 // NeedsNewerRelease reports whether the first release cannot read a job with that request, even while the job waits behind another.
 func NeedsNewerRelease(request job.Request) bool {
-	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request)
+	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request) || request.Prompt.HasAttachments()
 }
 
 func choosesRecovery(request job.Request) bool {

@@ -37,8 +37,11 @@ const (
 	// An older worker would send the prompt again, and an older gateway would forget that choice.
 	// It is also a conversation whose agent has yet to get its recap, which an older worker would leave out.
 	formatSteps = 6
+	// formatPeople is a record with attachments or messages, or an unfinished job that may wait for its caller.
+	// An older process would leave them out, and would not delete their blobs.
+	formatPeople = 7
 
-	newestFormat = formatSteps
+	newestFormat = formatPeople
 )
 
 const headerStart = `{"format":`

@@ -37,7 +37,7 @@ type outputConfig struct {
 }
 
 // addedByClaude matches more messages that Claude Code sends in the user's role, besides those of addedByCLI.
-var addedByClaude = regexp.MustCompile(`^\s*(<local-command-|<command-name>` +
+var addedByClaude = regexp.MustCompile(`^\s*(<local-command-|<command-name>|\[Image: ` +
 	`|Your response above was cut off|\[Your previous response had no)`)
 
 func (anthropic) parse(r *http.Request, body []byte) (*Request, error) {
@@ -66,6 +66,7 @@ func (anthropic) parse(r *http.Request, body []byte) (*Request, error) {
 		if message.Role != "user" {
 			continue
 		}
+		request.addImages(message.Content)
 		for _, b := range message.Content {
 			if b.Type == "tool_result" {
 				request.addResult(b.Content.text())

@@ -29,6 +29,7 @@ type googleContent struct {
 		Text             string
 		Thought          bool
 		ThoughtSignature string
+		InlineData       *struct{ Data string }
 		FunctionCall     *struct{ ID string }
 		FunctionResponse *struct {
 			ID       string
@@ -58,6 +59,8 @@ func (in googleRequest) request(r *http.Request) *Request {
 			switch {
 			case part.FunctionResponse != nil:
 				request.addResult(part.FunctionResponse.Response.Output + part.FunctionResponse.Response.Error)
+			case part.InlineData != nil:
+				request.Images = append(request.Images, part.InlineData.Data)
 			case message.Role == "user":
 				request.addPrompt(part.Text)
 			}

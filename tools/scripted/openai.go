@@ -86,6 +86,7 @@ func (in openAIRequest) request() *Request {
 			}
 		case item.Role == "user", item.Type == "agent_message" && strings.HasPrefix(text, newTaskHeading):
 			request.addPrompt(text)
+			request.addImages(item.Content)
 		}
 	}
 	return request

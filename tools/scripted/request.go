@@ -1,8 +1,11 @@
 package scripted
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
+	"image/png"
 	"net/http"
 	"regexp"
 	"slices"
@@ -30,6 +33,8 @@ type Request struct {
 	Results []string
 	// Fresh are the tool results since the last prompt.
 	Fresh []string
+	// Images are those in the user's messages, in base64.
+	Images []string
 	// Attempt counts the earlier requests for the same step, which are those with the same model,
 	// prompts and number of results. Conversations that are alike in all three share the count.
 	Attempt int
@@ -74,7 +79,23 @@ func (r *Request) addResult(text string) {
 
 // isPoisoned reports whether the conversation contains something that the API always refuses.
 func (r *Request) isPoisoned() bool {
-	return anyContains(r.Prompts, "[[poison]]") || anyContains(r.Results, poisonedResult)
+	return anyContains(r.Prompts, "[[poison]]") || anyContains(r.Results, poisonedResult) || slices.ContainsFunc(r.Images, isBrokenPNG)
+}
+
+func isBrokenPNG(encoded string) bool {
+	content, _ := base64.StdEncoding.DecodeString(encoded)
+	_, err := png.Decode(bytes.NewReader(content))
+	return err != nil && http.DetectContentType(content) == "image/png"
+}
+
+// addImages takes those of a user's message.
+func (r *Request) addImages(blocks content) {
+	for _, b := range blocks {
+		_, inURL, _ := strings.Cut(b.ImageURL, ";base64,")
+		if image := cmp.Or(b.Source.Data, inURL); image != "" {
+			r.Images = append(r.Images, image)
+		}
+	}
 }
 
 func anyContains(texts []string, part string) bool {
@@ -98,6 +119,9 @@ type block struct {
 	Type    string  `json:"type"`
 	Text    string  `json:"text"`
 	Content content `json:"content"`
+	// Anthropic's images have a Source, and OpenAI's an ImageURL.
+	Source   struct{ Data string } `json:"source"`
+	ImageURL string                `json:"image_url"`
 	// Encrypted is what this model gave as a message to another agent, which the real API would have sealed.
 	Encrypted string `json:"encrypted_content"`
 }

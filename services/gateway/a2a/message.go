@@ -16,8 +16,8 @@ import (
 	"github.com/agentshim/agentshim/services/gateway/service"
 )
 
-// metadataArguments are what a message's metadata may hold. The request ID comes from its messageId.
-var metadataArguments = arguments.Of[api.MessageOptions]().Without("request_id")
+// metadataArguments are what a message's metadata may hold. The request ID comes from its messageId, and attachments are parts.
+var metadataArguments = arguments.Of[api.MessageOptions]().Without("request_id").Without("attachments")
 
 var requestIDPrefix = regexp.MustCompile(`^a2a/[0-9a-f]{16}/`)
 
@@ -35,7 +35,7 @@ func checkMessage(request *sdk.SendMessageRequest) error {
 // argumentsOf returns what a checked message asks of the connection's agent. The message's own metadata overrides the request's.
 func argumentsOf(request *sdk.SendMessageRequest, conn service.Connection) (api.SendMessage, error) {
 	message := request.Message
-	prompt, err := promptOf(message)
+	prompt, attached, err := contentOf(message)
 	if err != nil {
 		return api.SendMessage{}, err
 	}
@@ -50,6 +50,7 @@ func argumentsOf(request *sdk.SendMessageRequest, conn service.Connection) (api.
 		return api.SendMessage{}, sdk.NewError(sdk.ErrInvalidParams, err.Error())
 	}
 	args := api.SendMessage{Agent: conn.Caller.Agents[0], Text: prompt, ContextID: message.ContextID, MessageOptions: options}
+	args.Attached = attached
 	args.RequestID = requestIDOf(message.ID, args, metadata)
 	return args, nil
 }
@@ -61,29 +62,39 @@ func requestIDOf(messageID string, args api.SendMessage, metadata map[string]any
 	content["agent"] = args.Agent
 	content["text"] = args.Text
 	content["context_id"] = args.ContextID
+	if len(args.Attachments) > 0 {
+		content["attachments"] = args.Attachments
+	}
 	return fmt.Sprintf("a2a/%.8x/%s", sha256.Sum256(reencode(content)), messageID)
 }
 
 // messageIDOf undoes requestIDOf. For a job that did not come through A2A, it returns the request ID.
 func messageIDOf(j *job.Job) string { return requestIDPrefix.ReplaceAllString(j.RequestID(), "") }
 
-func promptOf(message *sdk.Message) (string, error) {
-	errUnsupported := sdk.NewError(sdk.ErrUnsupportedContentType, "only text and data parts are taken: put files in a repo")
-	texts := make([]string, len(message.Parts))
-	for i, part := range message.Parts {
+// contentOf returns a message's text and its files. A message of files alone gets a text that says so.
+func contentOf(message *sdk.Message) (string, api.Attached, error) {
+	errUnsupported := sdk.NewError(sdk.ErrUnsupportedContentType, "a part must hold text, data or a file's bytes: no URL is fetched")
+	var texts []string
+	var attached api.Attached
+	for _, part := range message.Parts {
 		if part == nil {
-			return "", errUnsupported
+			return "", api.Attached{}, errUnsupported
 		}
 		switch content := part.Content.(type) {
 		case sdk.Text:
-			texts[i] = string(content)
+			texts = append(texts, string(content))
 		case sdk.Data:
-			texts[i] = string(reencode(content.Value))
+			texts = append(texts, string(reencode(content.Value)))
+		case sdk.Raw:
+			attached.Attachments = append(attached.Attachments, api.NewAttachment(part.Filename, content))
 		default:
-			return "", errUnsupported
+			return "", api.Attached{}, errUnsupported
 		}
 	}
-	return strings.Join(texts, "\n\n"), nil
+	if len(texts) == 0 {
+		return "Look at the attachments.", attached, nil
+	}
+	return strings.Join(texts, "\n\n"), attached, nil
 }
 
 // reencode returns the JSON of a value that was decoded from JSON, which cannot fail.

@@ -33,7 +33,7 @@ func New(agent service.AgentInfo, version string) (*a2a.AgentCard, error) {
 		Capabilities:         a2a.AgentCapabilities{Streaming: true, Extensions: []a2a.AgentExtension{status}},
 		SecuritySchemes:      a2a.NamedSecuritySchemes{bearerScheme: a2a.HTTPAuthSecurityScheme{Scheme: "Bearer"}},
 		SecurityRequirements: a2a.SecurityRequirementsOptions{{bearerScheme: {}}},
-		DefaultInputModes:    []string{"text/plain", "application/json"},
+		DefaultInputModes:    []string{"text/plain", "application/json", "image/*", "application/octet-stream"},
 		DefaultOutputModes:   []string{"text/plain", "text/x-diff", "application/json"},
 		Skills: []a2a.AgentSkill{{
 			ID:          "send_message",

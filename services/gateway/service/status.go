@@ -31,6 +31,7 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		ContextID:     contextIDOf(j),
 		Turn:          j.Turn,
 		PromptPreview: j.Request.Preview,
+		Attachments:   j.Request.Prompt.AttachmentNames(),
 		Directory:     cmp.Or(j.Result.Directory, progress.Directory, j.Request.Directory),
 		CopyOf:        j.Result.Origin,
 		Usage:         usageOf(j),

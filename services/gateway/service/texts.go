@@ -73,7 +73,7 @@ func parseDiffScope(given string) (diff.Scope, error) {
 func (t *Texts) textPage(ctx context.Context, memory *budget.Reservation, j *job.Job, part string, wanted textRange) (api.TextPage, error) {
 	switch {
 	case part == partPrompt:
-		return wanted.readText(ctx, memory, t.blobs, textsOf(j.Request.Prompt)...)
+		return wanted.readText(ctx, memory, t.blobs, j.Request.Prompt.Texts()...)
 	case j.State.Final() && part == partEvents:
 		return wanted.readText(ctx, memory, t.blobs, j.Result.EventTexts()...)
 	case j.State.Final():
@@ -94,16 +94,6 @@ func (t *Texts) textPage(ctx context.Context, memory *budget.Reservation, j *job
 			return !p.IsFull()
 		})
 	})
-}
-
-func textsOf(prompt job.Prompt) []job.Text {
-	var texts []job.Text
-	for _, part := range prompt {
-		if part.Type == job.TextPart {
-			texts = append(texts, part.Content)
-		}
-	}
-	return texts
 }
 
 // agentText is job.AgentText for events that come a page at a time.
@@ -180,11 +170,11 @@ func readWhole(memory *budget.Reservation, size, reserved int64, write func(io.W
 
 // Prompt returns the prompt of a job that Jobs or Turns has returned.
 func (t *Texts) Prompt(ctx context.Context, memory *budget.Reservation, j *job.Job) (Whole, error) {
-	size := j.Request.Prompt.Size()
+	size := j.Request.Prompt.Only(job.TextPart).Size()
 	if err := memory.Grow(readerBytes(size)); err != nil {
 		return Whole{}, err
 	}
-	texts := textsOf(j.Request.Prompt)
+	texts := j.Request.Prompt.Texts()
 	return readWhole(memory, size, readerBytes(size), func(out io.Writer) error { return writeTexts(ctx, t.blobs, out, texts) })
 }
 

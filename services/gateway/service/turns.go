@@ -49,9 +49,11 @@ func (t *Turns) Start(ctx context.Context, conn Connection, args api.SendMessage
 func (t *Turns) messageCall(ctx context.Context, conn Connection, args api.SendMessage) (turnCall, error) {
 	agent, agentErr := conn.agentName(args.Agent)
 	request, requestErr := newRequest(conn, job.KindTurn, args.TurnOptions)
+	prompt, attachmentsErr := promptOf(conn, args.Text, args.Attached)
 	err := errors.Join(
 		agentErr,
 		requestErr,
+		attachmentsErr,
 		checkPrompt(conn.Settings, "text", args.Text),
 		checkID(conn.Settings, "context_id", args.ContextID),
 	)
@@ -59,7 +61,7 @@ func (t *Turns) messageCall(ctx context.Context, conn Connection, args api.SendM
 		return turnCall{}, err
 	}
 	request.Tool = "send_message"
-	request.Prompt = job.TextPrompt(args.Text)
+	request.Prompt = prompt
 	if request.Isolate && !args.Isolate && t.worksInPlace(ctx, conn, agent, args) {
 		request.Isolate = false
 	}
@@ -85,11 +87,12 @@ func (t *Turns) worksInPlace(ctx context.Context, conn Connection, agent string,
 func (t *Turns) Ask(ctx context.Context, conn Connection, args api.Ask) (Reply, error) {
 	agent, agentErr := conn.agentName(args.Agent)
 	request, requestErr := newRequest(conn, job.KindTask, args.TurnOptions)
-	if err := errors.Join(agentErr, requestErr, checkPrompt(conn.Settings, "prompt", args.Prompt)); err != nil {
+	prompt, attachmentsErr := promptOf(conn, args.Prompt, args.Attached)
+	if err := errors.Join(agentErr, requestErr, attachmentsErr, checkPrompt(conn.Settings, "prompt", args.Prompt)); err != nil {
 		return Reply{}, err
 	}
 	request.Tool = "ask_" + agent
-	request.Prompt = job.TextPrompt(args.Prompt)
+	request.Prompt = prompt
 	return t.run(ctx, conn, turnCall{
 		agent:      agent,
 		request:    request,

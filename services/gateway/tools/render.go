@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
-	"slices"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
@@ -20,9 +19,6 @@ type Result struct {
 	// Deferred, if set, replaces the ToolResult: it is a job that the client is to poll for. See service.Connection.DeferAfter.
 	Deferred *job.Job
 }
-
-// imageTypes are those that models take as images.
-var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 // Render turns what a method of the service has returned into a tool's result.
 func Render(value any, err error) Result {
@@ -96,7 +92,7 @@ func renderFile(file service.File) Result {
 		return jsonText(file.Page)
 	}
 	mimeType := http.DetectContentType(file.Binary)
-	if slices.Contains(imageTypes, mimeType) {
+	if service.ImageType(file.Binary) != "" {
 		return content(api.Content{Type: api.ContentImage, MIMEType: mimeType, Data: file.Binary})
 	}
 	uri := url.URL{Scheme: "agentshim", Host: "workspace", Path: "/" + file.Path}

@@ -84,6 +84,8 @@ type Description struct {
 	// TranscriptDir is the folder in Launch.Home that holds the conversation, and nothing else.
 	// It may contain "{cwd}": see TranscriptIn.
 	TranscriptDir string
+	// AttachmentsDir is the folder in Launch.Home for attachments, if the CLI could not read them in the usual one.
+	AttachmentsDir string
 	// TranscriptFiles, if set, are patterns for the only files in TranscriptDir that are kept.
 	TranscriptFiles []string
 	// IsResult reports whether a line of the transcript holds the result of a tool call. The call's ID is the model API's or
@@ -98,6 +100,9 @@ var notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)
 func (d Description) TranscriptIn(workspace string) string {
 	return strings.ReplaceAll(d.TranscriptDir, "{cwd}", notAlphanumeric.ReplaceAllString(workspace, "-"))
 }
+
+// DefaultAttachmentsDir is where attachments lie in Launch.Home, unless the Description names another folder.
+const DefaultAttachmentsDir = "attachments"
 
 // ModelAPI says how a CLI is told where its model is, so that the worker can put the key proxy in between.
 type ModelAPI struct {

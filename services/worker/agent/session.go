@@ -38,7 +38,7 @@ type CommitReader interface {
 
 // Turn is one prompt, and how to answer it.
 type Turn struct {
-	// Prompt has the content of its parts in memory.
+	// Prompt has the content of its parts in memory. They are texts and images, and the texts say where the images lie.
 	Prompt job.Prompt
 	// An empty Model or Effort means the CLI's default, not that of the last turn.
 	Model  string

@@ -117,7 +117,7 @@ func (s savedTranscript) failure(turn history.Turn) *job.Error {
 // saveFunc is Watch.Save or Watch.SaveStep.
 type saveFunc func(ctx context.Context, checkpoint job.Checkpoint, ranTools bool) (workspace.Saved, error)
 
-// saveWorkspace stores the files and the small things in HOME, side by side. Its result is valid also with an error.
+// saveWorkspace stores the files, the attachments and the small things in HOME, side by side. Its result is valid also with an error.
 func saveWorkspace(ctx context.Context, e env, checkpoint job.Checkpoint, ranTools bool, save saveFunc) (workspace.Saved, error) {
 	home := workspace.Saved{Checkpoint: checkpoint}
 	var homeErr error
@@ -125,17 +125,21 @@ func saveWorkspace(ctx context.Context, e env, checkpoint job.Checkpoint, ranToo
 	if ranTools || checkpoint.Unsaved {
 		saving.Go(func() { home, homeErr = saveHome(ctx, e.entry.Workspace, checkpoint) })
 	}
+	attachments, attachmentsErr := e.entry.Workspace.SaveAttachments(ctx, checkpoint.Attachments)
 	files, err := saveFiles(ctx, save, checkpoint, ranTools)
 	saving.Wait()
 
 	files.Checkpoint.Home = home.Checkpoint.Home
 	files.Checkpoint.HomeLeftOut = home.Checkpoint.HomeLeftOut
-	files.Bytes += home.Bytes
+	files.Checkpoint.Attachments = attachments.Chain
+	files.Bytes += home.Bytes + attachments.Bytes
 	switch {
 	case err != nil:
 		return files, fmt.Errorf("its workspace could not be saved: %w", err)
 	case homeErr != nil:
 		return files, fmt.Errorf("its home directory could not be saved: %w", homeErr)
+	case attachmentsErr != nil:
+		return files, fmt.Errorf("its attachments could not be saved: %w", attachmentsErr)
 	}
 	return files, nil
 }

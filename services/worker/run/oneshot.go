@@ -74,7 +74,8 @@ func beginOneShot(ctx context.Context, e env, prompt job.Prompt) (oneShot, error
 	if err := begin(ctx, e, cli); err != nil {
 		return oneShot{}, err
 	}
-	return oneShot{env: e, workspace: ws, checkpoint: checkpoint, cli: cli, prompt: prompt}, nil
+	prompt, err = ws.Attach(e.job.Record.ID, prompt)
+	return oneShot{env: e, workspace: ws, checkpoint: checkpoint, cli: cli, prompt: prompt}, err
 }
 
 // answerOneShot sends the prompt once, stores the changes that the watch finds, and closes the watch.

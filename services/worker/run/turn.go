@@ -55,6 +55,9 @@ func runTurn(ctx context.Context, e env, prompt job.Prompt, report *Report) erro
 		return err
 	}
 	defer turn.files.Close()
+	if turn.prompt, err = ws.Attach(e.job.Record.ID, prompt); err != nil {
+		return err
+	}
 	if err := checkStillOurs(ctx, e.job); err != nil {
 		return err
 	}

@@ -83,12 +83,12 @@ func (h *home) travels(name string, isDir bool) bool {
 	return !strings.HasPrefix(name, ".")
 }
 
-// isNotAgents reports whether a path is the CLI's, a cache, or our git config as we wrote it.
+// isNotAgents reports whether a path is the CLI's, an attachment, a cache, or our git config as we wrote it.
 func (h *home) isNotAgents(name string) bool {
 	if name == launcher.GitConfigFile {
 		return h.hasOurGitConfig()
 	}
-	return isWithin(name, h.stateDir) || isWithinAny(name, cachePaths())
+	return isWithin(name, h.stateDir) || isWithin(name, agent.DefaultAttachmentsDir) || isWithinAny(name, cachePaths())
 }
 
 func (h *home) hasOurGitConfig() bool {

@@ -39,11 +39,14 @@ func (w *Workspace) Notices() []string { return w.notices }
 // ForgetNotices is called once the agent has been told.
 func (w *Workspace) ForgetNotices() { w.notices = nil }
 
-// noticeMissing adds notices of the paths that the checkpoint names as not stored, and that are not here.
+// noticeMissing adds notices of the paths that the checkpoint names as not stored and that are not here, and of those that have moved.
 func (w *Workspace) noticeMissing(checkpoint job.Checkpoint) {
 	if missing := missingPaths(w.dir.Work(), checkpoint.LeftOut); len(missing) > 0 {
 		w.notices = append(w.notices, fmt.Sprintf("The workspace was restored from storage without these folders, "+
 			"which can be rebuilt: %q. Rebuild them if you need them.", missing))
+	}
+	if checkpoint.Attachments.Head != nil {
+		w.notices = append(w.notices, fmt.Sprintf("The files that were attached earlier now lie under %s.", w.attachments.path()))
 	}
 	if missing := missingPaths(w.dir.Home(), checkpoint.HomeLeftOut); len(missing) > 0 && w.home != nil {
 		w.notices = append(w.notices, fmt.Sprintf(

@@ -32,11 +32,14 @@ func (w *Workspace) Restore(ctx context.Context, j Job, checkpoint job.Checkpoin
 	if err != nil {
 		return restoreError(err)
 	}
-	// These two come after the files, since setting up a checkout fills HOME.
+	// These come after the files, since setting up a checkout fills HOME.
 	if err := w.Transcript.Restore(ctx, checkpoint.Transcript); err != nil {
 		return err
 	}
 	if err := w.home.restore(ctx, checkpoint.Home, wasCurrent || restored.ontoCheckout); err != nil {
+		return restoreError(err)
+	}
+	if err := w.attachments.restore(ctx, checkpoint.Attachments); err != nil {
 		return restoreError(err)
 	}
 	if wasCurrent {
@@ -77,6 +80,7 @@ func (w *Workspace) RestoreFiles(ctx context.Context, j Job, checkpoint job.Chec
 // so the next save stores that turn too.
 func (w *Workspace) KeepUnsaved(ctx context.Context, checkpoint job.Checkpoint) {
 	w.dir.TakeRevision() // The directory is about to change.
+	w.attachments.keepUnsaved()
 	if w.copy != nil {
 		w.copy.isMade = true
 	}

@@ -49,7 +49,8 @@ type Workspace struct {
 	blobs        blob.Store
 	changesOwner string
 	// home is nil unless the agent's commands have a HOME of the conversation's own.
-	home *home
+	home        *home
+	attachments *attachments
 	// tracker and standalone are nil until trackerFor and standaloneFor are called.
 	tracker    *changes.Tracker
 	standalone *standalone.Keeper
@@ -93,10 +94,11 @@ func New(dir Dir, key launcher.Key, blobs blob.Store, owners Owners) *Workspace 
 	return w
 }
 
-// newHomeTrees makes the two trees that lie in HOME.
+// newHomeTrees makes the trees that lie in HOME.
 func (w *Workspace) newHomeTrees(key launcher.Key, owners Owners) {
 	about := key.Launcher.Agent
 	w.home = newHome(w.dir, key, w.blobs, owners.Files)
+	w.attachments = newAttachments(w.dir, key, w.blobs, owners.Files)
 	w.Transcript = &Transcript{tree: &snapshot.Tree{
 		Blobs:  w.blobs,
 		Owner:  owners.Transcript,
@@ -111,6 +113,7 @@ func (w *Workspace) newHomeTrees(key launcher.Key, owners Owners) {
 func (w *Workspace) Assign(owners Owners) {
 	w.Transcript.tree.Owner = owners.Transcript
 	w.files.Owner = owners.Files
+	w.attachments.tree.Owner = owners.Files
 	w.changesOwner = owners.Changes
 	if w.home != nil {
 		w.home.tree.Owner = owners.Files

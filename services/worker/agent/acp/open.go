@@ -30,6 +30,7 @@ func Open(ctx context.Context, process agent.Process, launch agent.Launch, optio
 		return nil, err
 	}
 	s.version = about.AgentInfo.Version
+	s.takesImages = about.AgentCapabilities.Prompt.Image
 	resuming := launch.SessionID != ""
 	if resuming && !about.AgentCapabilities.LoadSession {
 		return nil, fmt.Errorf("%w: it has no session/load", agent.ErrNoSession)
@@ -63,6 +64,9 @@ func Open(ctx context.Context, process agent.Process, launch agent.Launch, optio
 type initializeResponse struct {
 	AgentCapabilities struct {
 		LoadSession bool `json:"loadSession"`
+		Prompt      struct {
+			Image bool `json:"image"`
+		} `json:"promptCapabilities"`
 	} `json:"agentCapabilities"`
 	AgentInfo struct {
 		Version string `json:"version"`

@@ -9,10 +9,13 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// contentBlocks converts a prompt for session/prompt. Neighbouring text parts become one block,
-// since an agent may put separators between blocks. Text is the only type of part, so there is one block.
+// contentBlocks converts a prompt for session/prompt. Its texts become one block, since an agent may put separators between blocks.
 func contentBlocks(prompt job.Prompt) []sdk.ContentBlock {
-	return []sdk.ContentBlock{sdk.TextBlock(escape(prompt.Text()))}
+	blocks := []sdk.ContentBlock{sdk.TextBlock(escape(prompt.Text()))}
+	for _, image := range prompt.Only(job.ImagePart) {
+		blocks = append(blocks, sdk.ImageBlock(image.Base64(), image.MediaType))
+	}
+	return blocks
 }
 
 // escape puts a zero-width space before a prompt that an agent would run as a command ("/", "$"),

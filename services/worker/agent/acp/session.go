@@ -42,11 +42,12 @@ type Options struct {
 
 // Session is one conversation in one agent process. It is not safe for concurrent use.
 type Session struct {
-	id      sdk.SessionId
-	conn    *jsonrpc.Conn
-	launch  agent.Launch
-	options Options
-	version string
+	id          sdk.SessionId
+	conn        *jsonrpc.Conn
+	launch      agent.Launch
+	options     Options
+	version     string
+	takesImages bool
 	// model is the model that the agent uses now, and defaultModel the one that it began with.
 	model        string
 	defaultModel string

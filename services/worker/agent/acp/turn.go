@@ -32,6 +32,9 @@ func (t *Turn) ReportUsage(usage job.Usage) { t.events.usage(usage) }
 // agent reports is in the Response. An error means that ctx has ended or that the agent is gone.
 // The caller reports the Response's usage, since it may have a better count.
 func (t *Turn) Prompt(ctx context.Context, prompt job.Prompt) (Response, error) {
+	if !t.session.takesImages {
+		prompt = prompt.Only(job.TextPart)
+	}
 	request := sdk.PromptRequest{SessionId: t.session.id, Prompt: contentBlocks(prompt)}
 	id, err := t.session.conn.Request(ctx, sdk.AgentMethodSessionPrompt, request)
 	t.promptID = id

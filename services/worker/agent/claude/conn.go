@@ -58,9 +58,18 @@ func (c conn) runCommand(ctx context.Context, command string) (*message, error) 
 	}
 }
 
-// promptContent turns a prompt into the content of a user message, which is a string or a list of
-// blocks. Every part is text, so they are joined into one string.
-func promptContent(prompt job.Prompt) any { return prompt.Text() }
+// promptContent turns a prompt into the content of a user message, which is a string or a list of blocks.
+func promptContent(prompt job.Prompt) any {
+	var blocks []any
+	for _, image := range prompt.Only(job.ImagePart) {
+		source := map[string]string{"type": "base64", "media_type": image.MediaType, "data": image.Base64()}
+		blocks = append(blocks, map[string]any{"type": "image", "source": source})
+	}
+	if len(blocks) == 0 {
+		return prompt.Text()
+	}
+	return append(blocks, map[string]any{"type": "text", "text": prompt.Text()})
+}
 
 // controlRequest is one of our requests to the CLI.
 type controlRequest struct {

@@ -45,8 +45,11 @@ func permissionRulesFor(launch agent.Launch, user userConfig) permissionRules {
 	for _, path := range launch.Rules.Protect {
 		rules.Deny = append(rules.Deny, rulesFor("Edit", path)...)
 	}
+	if launch.NeedsOwnSandbox() {
+		rules.Allow = rulesFor("Read", filepath.Join(launch.Home, agent.DefaultAttachmentsDir))
+	}
 	if launch.NeedsOwnSandbox() && launch.Rules.Top != "" {
-		rules.Allow = rulesFor("Read", launch.Rules.Top)
+		rules.Allow = append(rules.Allow, rulesFor("Read", launch.Rules.Top)...)
 	}
 	if launch.History != "" {
 		rules.Deny = append(rules.Deny, "Edit("+rulePath(launch.History)+"/**)")

@@ -20,12 +20,17 @@ type turnParams struct {
 // inputItem is a piece of a user's message.
 type inputItem struct {
 	Type string `json:"type"`
-	Text string `json:"text"`
+	Text string `json:"text,omitempty"`
+	URL  string `json:"url,omitempty"`
 }
 
-// promptInput turns a prompt into the input of a turn. Every part is text, so they are joined into one item.
+// promptInput turns a prompt into the input of a turn. Its texts are joined into one item.
 func promptInput(prompt job.Prompt) []inputItem {
-	return []inputItem{{Type: "text", Text: prompt.Text()}}
+	items := []inputItem{{Type: "text", Text: prompt.Text()}}
+	for _, image := range prompt.Only(job.ImagePart) {
+		items = append(items, inputItem{Type: "image", URL: "data:" + image.MediaType + ";base64," + image.Base64()})
+	}
+	return items
 }
 
 // messageParams holds the parameters that we read from any of the CLI's notifications and requests.

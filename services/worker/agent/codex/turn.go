@@ -116,7 +116,9 @@ func (t *turn) exceedsTokenRate(failure turnError) bool {
 	return failure.isRateLimit() && !t.progress.toldToWait && t.progress.responses == 0 && t.hasLongPrompt()
 }
 
-func (t *turn) hasLongPrompt() bool { return t.request.Prompt.Size() >= longPromptBytes }
+func (t *turn) hasLongPrompt() bool {
+	return t.request.Prompt.Only(job.TextPart).Size() >= longPromptBytes
+}
 
 // judge works out what the turn came to, once its last attempt has ended.
 func (t *turn) judge() (agent.Result, error) {

@@ -43,6 +43,7 @@ func (Adapter) Describe() agent.Description {
 		ListsFiles:       true,
 		SecretFiles:      []string{settingsFile},
 		TranscriptDir:    chatsDir,
+		AttachmentsDir:   attachmentsDir,
 		IsResult:         func(line []byte, _ string) bool { return bytes.Contains(line, []byte(`"functionResponse"`)) },
 		MemoryMB:         180,
 		Reads:            []string{"GEMINI_CLI_HOME"},

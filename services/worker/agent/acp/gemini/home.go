@@ -13,8 +13,10 @@ import (
 
 // These paths are relative to the CLI's home.
 const (
-	geminiDir      = ".gemini"
-	chatsDir       = geminiDir + "/tmp/" + projectName + "/chats"
+	geminiDir = ".gemini"
+	chatsDir  = geminiDir + "/tmp/" + projectName + "/chats"
+	// attachmentsDir lies in the one folder outside the workspace that the CLI's tools may always read.
+	attachmentsDir = geminiDir + "/tmp/" + projectName + "/attachments"
 	settingsFile   = geminiDir + "/settings.json"
 	shellSetupFile = geminiDir + "/shell-setup.sh"
 )
