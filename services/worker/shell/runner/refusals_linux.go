@@ -155,6 +155,9 @@ func pathsIn(line, dir string) []string {
 	var paths []string
 	for _, match := range pathInMessage.FindAllStringSubmatch(line, -1) {
 		path := strings.Join(match[1:], "")
+		if strings.HasPrefix(line, "{") && !filepath.IsAbs(path) {
+			continue // In JSON, every word is in quotes.
+		}
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(dir, path)
 		}

@@ -22,6 +22,13 @@ func TestThePathsInToolsMessagesAreFound(t *testing.T) {
 	}
 }
 
+func TestOnlyAbsolutePathsAreFoundInJSON(t *testing.T) {
+	line := `{"error":{"message":"Read-only file system (os error 30)","path":"/a/b"}}`
+	if got := pathsIn(line, "/"); !slices.Equal(got, []string{"/a/b"}) {
+		t.Errorf("the paths are %q", got)
+	}
+}
+
 func FuzzOutputGivesOnlyBoundedLinesAndAbsolutePaths(f *testing.F) {
 	f.Add([]byte("a: 'b': Read-only file system\npartial EACCES"), 3)
 	f.Fuzz(func(t *testing.T, output []byte, cut int) {
