@@ -234,6 +234,7 @@ func TestTheCollectorKnowsEachPlaceWhereACheckpointRefersToABlob(t *testing.T) {
 		".Bases.Base.Objects.Head",
 		".Files.Head",
 		".Home.Head",
+		".Attachments.Head",
 		".Changes.Head",
 		".Applied.Changes", // is an earlier change set, and an apply does without it if it is gone
 		".Pushes.Objects",  // lies with the change sets, and is not inherited

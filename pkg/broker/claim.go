@@ -80,16 +80,24 @@ func (c *Claim) Begin(ctx context.Context, workspace job.Workspace) error {
 	return err
 }
 
-// Renew extends the lease. If the job has been asked to stop, it returns the cause.
-func (c *Claim) Renew(ctx context.Context) (stop *job.Error, err error) {
-	err = c.update(ctx, func(t *txn, j *job.Job) error {
+// Renewal is what a job's record asks of its worker, in case the message that said so was lost.
+type Renewal struct {
+	// Stop is the cause, if the job has been asked to stop.
+	Stop    *job.Error
+	HasMail bool
+}
+
+// Renew extends the lease.
+func (c *Claim) Renew(ctx context.Context) (Renewal, error) {
+	var renewal Renewal
+	err := c.update(ctx, func(t *txn, j *job.Job) error {
 		if j.State.Leased() {
 			j.Due = t.now.Add(c.Lease())
-			stop = j.Stop
+			renewal = Renewal{Stop: j.Stop, HasMail: j.Inbox.HasMail()}
 		}
 		return nil
 	})
-	return stop, err
+	return renewal, err
 }
 
 // Release gives back a job that this claim has not given to a CLI, for another worker to run.

@@ -60,8 +60,8 @@ func TestAKilledJobStaysWithItsWorkerUntilThatEndsIt(t *testing.T) {
 	if killed.State != job.Claimed {
 		t.Errorf("the job is %s, want claimed", killed.State)
 	}
-	if stop, err := claim.Renew(t.Context()); err != nil || stop == nil || stop.Code != job.Killed {
-		t.Errorf("Renew gave %v, %v; want the cause of the kill", stop, err)
+	if renewal, err := claim.Renew(t.Context()); err != nil || renewal.Stop == nil || renewal.Stop.Code != job.Killed {
+		t.Errorf("Renew gave %v, %v; want the cause of the kill", renewal, err)
 	}
 	wantCode(t, claim.Begin(t.Context(), job.Workspace{}), job.Killed)
 }

@@ -160,6 +160,7 @@ func (t *txn) moveToFork(j *job.Job, fork *job.Conversation, rest []string) {
 	j.ConversationUID = fork.UID
 	j.Turn = fork.Turns
 	j.Successor = ""
+	j.Inbox.Open = nil // it was the last agent that asked
 	j.ReservedSlots = reservedSlots(j.FallbackReserves, fork.Address.Agent)
 	j.Request.Fallback = rest
 	j.Request.Model = ""

@@ -45,7 +45,7 @@ func (t *txn) countJob(write *store.Txn, j *job.Job, sign int64) {
 
 // storedSize is what a job counts against its caller's storage quota.
 func storedSize(j *job.Job) int64 {
-	size := j.Request.Prompt.Size() + j.Result.Output.Size()
+	size := j.Request.Prompt.Size() + j.Result.Output.Size() + j.Inbox.Bytes
 	for _, events := range j.Result.EventTexts() {
 		size += events.Size()
 	}

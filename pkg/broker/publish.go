@@ -41,7 +41,7 @@ func (b *Broker) publish(ctx context.Context, t *txn) {
 	var errs []error
 	for _, e := range t.jobs {
 		if e.after != nil && e.changed() {
-			errs = append(errs, b.announce(ctx, t, e))
+			errs = append(errs, b.announce(ctx, t, e), b.announceInbox(ctx, e))
 		}
 	}
 	for _, e := range t.conversations {
@@ -70,6 +70,23 @@ func (b *Broker) announce(ctx context.Context, t *txn, e *edit[job.Job]) error {
 		return b.notify(ctx, j.Worker, bus.WorkerMessage{StopJob: j.ID})
 	}
 	return nil
+}
+
+// announceInbox wakes the worker that has a new message to take, and the calls that wait for it to ask or to take one.
+func (b *Broker) announceInbox(ctx context.Context, e *edit[job.Job]) error {
+	j := e.after
+	if e.before == nil || j.State.Final() {
+		return nil
+	}
+	before := e.before.Inbox
+	var errs []error
+	if j.State.Leased() && j.Inbox.HasMail() && len(j.Inbox.Messages) > len(before.Messages) {
+		errs = append(errs, b.notify(ctx, j.Worker, bus.WorkerMessage{Mail: j.ID}))
+	}
+	if j.Inbox.Open != before.Open || j.Inbox.Taken != before.Taken {
+		errs = append(errs, b.bus.AnnounceInbox(j.ID))
+	}
+	return errors.Join(errs...)
 }
 
 // notify sends a message to one worker. It is no error if that worker is gone.

@@ -56,11 +56,12 @@ func (b *Broker) deleteJob(ctx context.Context, ended *job.Job) error {
 	})
 }
 
-// stripJob deletes a finished job's prompt, answer and events, and keeps its outcome.
+// stripJob deletes a finished job's prompt, messages, answer and events, and keeps its outcome.
 func (b *Broker) stripJob(ctx context.Context, ended *job.Job) error {
 	return b.dropTexts(ctx, ended, func(_ *txn, j *job.Job) {
 		j.Request.Prompt = nil
 		j.Request.Preview = ""
+		j.Inbox = job.Inbox{}
 		j.Result = job.Result{Error: j.Result.Error, Model: j.Result.Model, Usage: j.Result.Usage}
 	})
 }

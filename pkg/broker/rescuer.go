@@ -94,7 +94,7 @@ func (r *rescuer) rescueJob(ctx context.Context, id string) error {
 		case b.hasWaitedTooLong(j, t.now):
 			t.fail(j, b.waitedTooLong(j))
 		case j.State == job.Deferred:
-			t.dispatch(j)
+			t.goOn(j, time.Time{})
 		case j.State != job.Dispatched:
 			t.wait(j, j.State) // it was accepted under a shorter limit
 		}

@@ -128,7 +128,11 @@ func (t *txn) interrupt(j *job.Job, cause job.Interruption) {
 }
 
 // goOn offers an interrupted turn to the workers, now or at that time, unless it has been asked to stop.
+// One that waits for an answer goes on when that comes, or when the time for it is up.
 func (t *txn) goOn(j *job.Job, notBefore time.Time) {
+	if open := j.Inbox.Open; open != nil && !t.expireInput(j) {
+		notBefore = open.ExpiresAt
+	}
 	switch {
 	case j.Stop != nil:
 		t.fail(j, j.Stop)
@@ -162,7 +166,7 @@ func (t *txn) takeBackTurn(j *job.Job) {
 		t.fail(j, job.Errorf(job.WorkerLost,
 			"%d workers vanished during this turn: see their logs and memory limits; "+workIsKept, j.Resumption.Crashes))
 	default:
-		t.dispatch(j)
+		t.goOn(j, time.Time{})
 	}
 }
 
@@ -226,10 +230,14 @@ func (t *txn) dropStep(j *job.Job, c *job.Conversation) {
 
 // waitDeadline returns when a job that has no worker is given up.
 func (b *Broker) waitDeadline(j *job.Job) time.Time {
-	if j.HasBegun() {
-		return j.StartedAt.Add(j.Request.Timeout + b.options.PauseTime)
+	if !j.HasBegun() {
+		return j.AcceptedAt.Add(b.options.QueueTime)
 	}
-	return j.AcceptedAt.Add(b.options.QueueTime)
+	waits := j.Inbox.Waited
+	if open := j.Inbox.Open; open != nil {
+		waits += open.ExpiresAt.Sub(open.AskedAt)
+	}
+	return j.StartedAt.Add(j.Request.Timeout + b.options.PauseTime + waits)
 }
 
 func (b *Broker) waitedTooLong(j *job.Job) *job.Error {

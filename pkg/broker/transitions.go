@@ -7,7 +7,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// This file, steps.go and fallback.go have every change of a job's state. docs/architecture.md draws them.
+// This file, steps.go, inbox.go and fallback.go have every change of a job's state. docs/architecture.md draws them.
 
 // maxClaims bounds how often a job is claimed. One that keeps losing its worker before it begins is probably what kills them.
 const maxClaims = 5
@@ -119,6 +119,7 @@ func (t *txn) fail(j *job.Job, cause *job.Error) {
 func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	j.State = state
 	j.Result = withAcceptanceNotes(result, j)
+	closeInbox(j)
 	j.HeldBases = nil
 	j.EndedAt = t.now
 	j.Due = t.now.Add(t.broker.options.KeepJobs)

@@ -16,27 +16,34 @@ const rereadInterval = 10 * time.Second
 // in the instant before the subscription, which is rare, and a short job is announced before the read is due.
 const justSeenDelay = 100 * time.Millisecond
 
-// Wait blocks until the job ends, and returns it. It outlasts any outage of the store or the bus,
+// Wait blocks until the job ends or waits for an answer, and returns it. It outlasts any outage of the store or the bus,
 // and fails only with ErrNotFound or because ctx ended.
 func (b *Broker) Wait(ctx context.Context, id string) (*job.Job, error) {
-	return waiter{broker: b, jobID: id}.wait(ctx)
+	return b.WaitUntil(ctx, id, (*job.Job).NeedsCaller)
+}
+
+// WaitUntil is Wait that returns an unfinished job only if isEnough accepts it. It asks after each change of the job's inbox.
+func (b *Broker) WaitUntil(ctx context.Context, id string, isEnough func(*job.Job) bool) (*job.Job, error) {
+	return waiter{broker: b, jobID: id, isEnough: isEnough}.wait(ctx)
 }
 
 // Await is Wait for a call that has just seen the job unfinished, and will hand the outcome to the job's caller.
 // The job then ends as delivered.
 func (b *Broker) Await(ctx context.Context, id string) (*job.Job, error) {
-	return waiter{broker: b, jobID: id, delivers: true, firstReadAfter: justSeenDelay}.wait(ctx)
+	return waiter{broker: b, jobID: id, isEnough: (*job.Job).NeedsCaller, delivers: true, firstReadAfter: justSeenDelay}.wait(ctx)
 }
 
-// Watch is Wait that calls onUpdate with the unfinished job: at once, after new events but at most once per interval,
-// and about every ten seconds. An error from onUpdate ends the wait.
+// Watch waits for the job's end, and calls onUpdate with the unfinished job: at once, after each change of its inbox,
+// after new events but at most once per interval, and about every ten seconds. An error from onUpdate ends the wait.
 func (b *Broker) Watch(ctx context.Context, id string, interval time.Duration, onUpdate func(*job.Job) error) (*job.Job, error) {
 	return waiter{broker: b, jobID: id, onUpdate: onUpdate, interval: interval}.wait(ctx)
 }
 
 type waiter struct {
-	broker         *Broker
-	jobID          string
+	broker *Broker
+	jobID  string
+	// isEnough is nil to wait for the end.
+	isEnough       func(*job.Job) bool
 	delivers       bool
 	onUpdate       func(*job.Job) error
 	interval       time.Duration
@@ -56,6 +63,7 @@ func (w waiter) wait(ctx context.Context) (*job.Job, error) {
 			return ended, nil
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
+		case <-watch.Inbox:
 		case <-time.After(w.firstReadAfter):
 		}
 	}
@@ -68,7 +76,7 @@ func (w waiter) wait(ctx context.Context) (*job.Job, error) {
 			return <-watch.Ended, nil // a reset has deleted it since it ended
 		case errors.Is(err, ErrNotFound):
 			return nil, err
-		case err == nil && j.State.Final():
+		case err == nil && (j.State.Final() || w.isEnough != nil && w.isEnough(j)):
 			return j, nil
 		}
 		var intervalOver <-chan time.Time
@@ -98,6 +106,8 @@ func sleep(ctx context.Context, watch *bus.Watch, reconnected <-chan struct{}, i
 		case <-intervalOver:
 			updated = watch.Updated
 		case <-updated:
+			return nil, nil
+		case <-watch.Inbox:
 			return nil, nil
 		case <-reconnected:
 			return nil, nil

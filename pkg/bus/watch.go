@@ -10,12 +10,15 @@ import (
 	"github.com/agentshim/agentshim/pkg/record"
 )
 
-// jobSubject returns the one subject for all messages about a job, which keeps them in order. There are three kinds:
+// jobSubject returns the one subject for all messages about a job, which keeps them in order. There are four kinds:
 //
 //   - A request asks whether a watcher will deliver the job's outcome.
 //   - An empty message says that the job has new events.
+//   - inboxNews says that its inbox has changed.
 //   - Any other message is the record of the job as it ended.
 func jobSubject(jobID string) string { return "agentshim.news." + jobID }
+
+const inboxNews = "inbox"
 
 // awaitedTimeout is short because IsAwaited is on the path of every turn, and a wrong "no" costs only one more write.
 const awaitedTimeout = 20 * time.Millisecond
@@ -32,6 +35,11 @@ func (b *Bus) AnnounceEnd(ended *job.Job) error {
 // AnnounceEvents tells all who watch a job that it has new events. If the message is lost, they find those when they next poll.
 func (b *Bus) AnnounceEvents(jobID string) { _ = b.conn.Publish(jobSubject(jobID), nil) }
 
+// AnnounceInbox tells all who watch a job that its inbox has changed.
+func (b *Bus) AnnounceInbox(jobID string) error {
+	return b.conn.Publish(jobSubject(jobID), []byte(inboxNews))
+}
+
 // IsAwaited reports whether a watcher is about to hand the job's outcome to its caller. When in doubt it returns false.
 func (b *Bus) IsAwaited(ctx context.Context, jobID string) bool {
 	ctx, cancel := context.WithTimeout(ctx, awaitedTimeout)
@@ -46,6 +54,8 @@ type Watch struct {
 	Ended <-chan *job.Job
 	// Updated receives a signal when the job has new events. Signals that are not taken in time merge into one.
 	Updated <-chan struct{}
+	// Inbox is the like for the job's inbox.
+	Inbox <-chan struct{}
 
 	conn         *nats.Conn
 	subscription *nats.Subscription
@@ -55,12 +65,15 @@ type Watch struct {
 func (b *Bus) Watch(jobID string, willDeliver bool) (*Watch, error) {
 	ended := make(chan *job.Job, 1)
 	updated := make(chan struct{}, 1)
+	inbox := make(chan struct{}, 1)
 	subscription, err := b.conn.Subscribe(jobSubject(jobID), func(message *nats.Msg) {
 		switch {
 		case message.Reply != "":
 			respond(message, willDeliver)
 		case len(message.Data) == 0:
 			sendIfRoom(updated, struct{}{})
+		case string(message.Data) == inboxNews:
+			sendIfRoom(inbox, struct{}{})
 		default:
 			var j job.Job
 			if record.Decode(message.Data, &j) == nil {
@@ -71,7 +84,7 @@ func (b *Bus) Watch(jobID string, willDeliver bool) (*Watch, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Watch{Ended: ended, Updated: updated, conn: b.conn, subscription: subscription}, nil
+	return &Watch{Ended: ended, Updated: updated, Inbox: inbox, conn: b.conn, subscription: subscription}, nil
 }
 
 // Confirm waits until NATS has the subscription, so that no later announcement is missed.

@@ -16,6 +16,8 @@ type WorkerMessage struct {
 	Work *Work `json:"work,omitempty"`
 	// StopJob is the ID of a running job that has been asked to stop.
 	StopJob string `json:"stop,omitempty"`
+	// Mail is the ID of a running job that has a new message in its inbox.
+	Mail string `json:"mail,omitempty"`
 	// RemoveFolder names the folder of a conversation that no longer exists, which the worker should delete.
 	RemoveFolder string `json:"drop,omitempty"`
 }

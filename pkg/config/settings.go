@@ -254,6 +254,12 @@ type Limits struct {
 	// PauseTime is how long a turn may be paused or between workers, in all. If it is too low, a laptop's night of sleep ends turns.
 	// If it is too high, a turn goes on long after its caller has given up.
 	PauseTime Seconds `env:"SHIM_PAUSE_S" envDefault:"86400"`
+	// InputTime is how long a turn waits for an answer. If it is too low, people's answers come too late.
+	// If it is too high, a turn whose caller has left holds up its conversation.
+	InputTime Seconds `env:"SHIM_INPUT_S" envDefault:"3600"`
+	// InputSlotTime is how much of that wait the turn keeps its slot and its processes for. If it is too low, each answer
+	// waits for a slot and a CLI's start. If it is too high, waiting turns keep others from running.
+	InputSlotTime Seconds `env:"SHIM_INPUT_SLOT_S" envDefault:"60"`
 	// WorkerWait is how long a job waits while its agent has no worker. If it is too low, jobs fail during a restart or a
 	// scale-up from zero. If it is too high, callers learn of an outage late.
 	WorkerWait Seconds `env:"SHIM_WORKER_WAIT_S" envDefault:"30"`

@@ -24,6 +24,10 @@ const (
 	EventDenial     EventKind = "denial"
 	// EventResumed says that the turn goes on in another process. Its text says why.
 	EventResumed EventKind = "resumed"
+	// EventInput has the start of a question, or with a Tool that of a call to be approved.
+	EventInput EventKind = "input"
+	// EventMessage has the start of a steer or an answer that the agent is given.
+	EventMessage EventKind = "message"
 	// EventCut says that the turn's later events were too many to keep.
 	EventCut EventKind = "cut"
 )
@@ -57,7 +61,7 @@ func (e Event) Activity() string {
 	switch e.Kind {
 	case EventText:
 		return "writing"
-	case EventThought, EventToolResult, EventResumed:
+	case EventThought, EventToolResult, EventResumed, EventMessage:
 		return "thinking"
 	case EventToolCall:
 		return OneLine(e.Tool+": "+e.Text, maxActivityChars)
@@ -85,13 +89,13 @@ type Progress struct {
 	Directory string `json:"directory,omitempty"`
 }
 
-// AgentText returns all that the agent says in the events. A blank line stands where a tool call or a retry interrupted it.
+// AgentText returns all that the agent says in the events. A blank line stands where a call, a retry or a message interrupted it.
 func AgentText(events []Event) string {
 	var text strings.Builder
 	interrupted := false
 	for _, event := range events {
 		switch event.Kind {
-		case EventToolCall, EventRetry, EventResumed:
+		case EventToolCall, EventRetry, EventResumed, EventMessage:
 			interrupted = true
 		case EventText:
 			if interrupted && text.Len() > 0 {

@@ -5,6 +5,7 @@
 package job
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"strings"
@@ -102,6 +103,7 @@ type Job struct {
 	// Step is how far the turn has come. It is nil until a tool is called or the turn is interrupted, and once the job has ended.
 	Step       *Step      `json:"step,omitempty"`
 	Resumption Resumption `json:"resumption,omitzero"`
+	Inbox      Inbox      `json:"inbox,omitzero"`
 	// EarlierAgents are those that have handed the turn on, in order.
 	EarlierAgents []AgentUsage `json:"earlierAgents,omitempty"`
 
@@ -122,6 +124,11 @@ func (j *Job) HasBegun() bool { return !j.StartedAt.IsZero() }
 
 // IsInterrupted reports whether the turn has begun, and has no process now.
 func (j *Job) IsInterrupted() bool { return j.HasBegun() && j.State != Running && !j.State.Final() }
+
+// ChangedAt returns when the job last began, ended, or began or ceased to wait for an answer.
+func (j *Job) ChangedAt() time.Time {
+	return cmp.Or(j.EndedAt, j.Inbox.ChangedAt, j.StartedAt, j.AcceptedAt)
+}
 
 // RequestID returns the caller's name for the request, or else one that begins with the job's ID.
 func (j *Job) RequestID() string {

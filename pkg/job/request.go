@@ -51,6 +51,9 @@ type Request struct {
 	Model      string     `json:"model,omitempty"`
 	Effort     string     `json:"effort,omitempty"`
 	Permission Permission `json:"permission"`
+	// Interactive lets the turn wait for its caller. Ceiling is then the most that the caller could approve.
+	Interactive bool       `json:"interactive,omitempty"`
+	Ceiling     Permission `json:"ceiling,omitempty"`
 	// Timeout is how long the job may run.
 	Timeout time.Duration `json:"timeout"`
 	// OnWorkerLost is empty unless it is FailTurn.

@@ -125,6 +125,10 @@ const (
 	Throttled Interruption = "rate_limit"
 	// FellBack is for a turn that another agent goes on with.
 	FellBack Interruption = "fallback"
+	// Waiting is for a turn that has given its slot back while it waited for its caller.
+	Waiting Interruption = "waiting"
+	// Steered is for a CLI that takes a message in mid-turn only by being started again.
+	Steered Interruption = "steer"
 )
 
 // Describe completes the sentence "The turn was interrupted because".
@@ -138,6 +142,10 @@ func (i Interruption) Describe() string {
 		return "the model API asked for a wait"
 	case FellBack:
 		return "the last agent reached its rate limit"
+	case Waiting:
+		return "it waited for an answer"
+	case Steered:
+		return "a message had to be delivered"
 	}
 	return "its worker was lost"
 }

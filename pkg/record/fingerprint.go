@@ -68,6 +68,7 @@ type hashedRequest struct {
 	Apply          *job.Apply       `json:"apply,omitempty"`
 	OnWorkerLost   job.OnWorkerLost `json:"onWorkerLost,omitempty"`
 	Fallback       []string         `json:"fallback,omitempty"`
+	Interactive    bool             `json:"interactive,omitempty"`
 }
 
 func newHashedRequest(request job.Request) hashedRequest {
@@ -95,6 +96,7 @@ func newHashedRequest(request job.Request) hashedRequest {
 		Apply:          request.Apply,
 		OnWorkerLost:   request.OnWorkerLost,
 		Fallback:       request.Fallback,
+		Interactive:    request.Interactive,
 	}
 }
 
@@ -107,4 +109,11 @@ func withDigests(parts job.Prompt) job.Prompt {
 		}
 	}
 	return parts
+}
+
+// MessageFingerprint is Fingerprint for a steer or an answer, whose prompt is in memory.
+func MessageFingerprint(inputID string, verdict job.Verdict, prompt job.Prompt) string {
+	digest := sha256.New()
+	_ = json.NewEncoder(digest).Encode([]any{inputID, verdict, withDigests(prompt)}) // plain data, written to memory
+	return hex.EncodeToString(digest.Sum(nil)[:16])
 }

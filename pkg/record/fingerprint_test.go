@@ -35,8 +35,8 @@ func TestFingerprintsAreThoseOfTheFirstRelease(t *testing.T) {
 // This fails when job.Request gains a field that hashedRequest lacks.
 func TestEachArgumentChangesTheFingerprint(t *testing.T) {
 	testenv.SeedRapid(t)
-	// These follow from the tool and from the prompt. A client's profile is left out on purpose.
-	derived := []string{"Kind", "Preview", "PromptChars", "Client"}
+	// These follow from the tool and from the prompt. A client's profile and a caller's ceiling are left out on purpose.
+	derived := []string{"Kind", "Preview", "PromptChars", "Client", "Ceiling"}
 	rapid.Check(t, func(t *rapid.T) {
 		for field := range reflect.TypeFor[job.Request]().Fields() {
 			if slices.Contains(derived, field.Name) {

@@ -59,7 +59,7 @@ func decodeJob(payload []byte) (job.Job, error) {
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
 	switch {
-	case j.Request.Prompt.HasAttachments():
+	case j.Request.Prompt.HasAttachments() || !j.Inbox.IsZero() || j.Request.Interactive && !j.State.Final():
 		return formatPeople
 	case j.Replacement != nil && conversationFormat(j.Replacement) == formatPeople:
 		return formatPeople
@@ -90,7 +90,8 @@ func jobFormat(j *job.Job) int {
 
 // NeedsNewerRelease reports whether the first release cannot read a job with that request, even while the job waits behind another.
 func NeedsNewerRelease(request job.Request) bool {
-	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request) || request.Prompt.HasAttachments()
+	involvesPeople := request.Interactive || request.Prompt.HasAttachments()
+	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request) || involvesPeople
 }
 
 func choosesRecovery(request job.Request) bool {

@@ -170,7 +170,6 @@ func TestAJobHasTheLowestFormatThatHoldsIt(t *testing.T) {
 		"an apply":                  {job.Job{Request: job.Request{Apply: &job.Apply{}}}, "5"},
 		"a later turn in a copy":    {job.Job{Result: job.Result{Origin: "/a"}}, "5"},
 		"a copy as its replacement": {job.Job{Replacement: &job.Conversation{Workspace: job.Workspace{Origin: "/a"}}}, "5"},
-		"a part that is not a text": {job.Job{Request: job.Request{Prompt: job.Prompt{{Type: "image"}}}}, "3"},
 		"a step":                    {job.Job{State: job.Running, StartedAt: began, Step: &job.Step{}}, "1"},
 		"an interrupted turn":       {job.Job{State: job.Dispatched, StartedAt: began}, "6"},
 		"a deferred turn":           {job.Job{State: job.Deferred, StartedAt: began}, "6"},
@@ -178,6 +177,10 @@ func TestAJobHasTheLowestFormatThatHoldsIt(t *testing.T) {
 		"a resumed turn, ended":     {job.Job{State: job.Failed, StartedAt: began, Resumption: job.Resumption{Count: 1}}, "1"},
 		"on_worker_lost, queued":    {job.Job{State: job.Queued, Request: job.Request{OnWorkerLost: job.FailTurn}}, "6"},
 		"on_worker_lost, completed": {job.Job{State: job.Completed, Request: job.Request{OnWorkerLost: job.FailTurn}}, "1"},
+		"an attachment":             {job.Job{Request: job.Request{Prompt: job.Prompt{{Type: job.ImagePart}}}}, "7"},
+		"interactive, queued":       {job.Job{State: job.Queued, Request: job.Request{Interactive: true}}, "7"},
+		"interactive, never asked":  {job.Job{State: job.Completed, Request: job.Request{Interactive: true}}, "1"},
+		"a steer":                   {job.Job{State: job.Completed, Inbox: job.Inbox{Messages: []job.Message{{}}}}, "7"},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -27,7 +27,7 @@ type object struct {
 // identity returns a name that is the same for an object as it was read and as it is written, unless it has been replaced.
 func (o object) identity() string {
 	switch o.value.Interface().(type) {
-	case storedJob, storedRequest, job.Conversation, job.Workspace, job.Checkpoint, job.History, job.Inheritance, job.Chains:
+	case storedJob, storedRequest, job.Conversation, job.Workspace, job.Checkpoint, job.History, job.Inheritance, job.Chains, job.Inbox:
 		// These are edited in place, and so stay the same object whatever they hold.
 		return o.path
 	case job.Chain, job.SavedSession, job.PushRecord, job.Base:

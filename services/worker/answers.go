@@ -45,6 +45,8 @@ func (r responder) onMessage(ctx context.Context, message bus.WorkerMessage) boo
 		return r.intake.takeOffer(ctx, *message.Work)
 	case message.StopJob != "":
 		r.intake.requestStop(message.StopJob)
+	case message.Mail != "":
+		r.intake.announceMail(message.Mail)
 	case message.RemoveFolder != "":
 		r.intake.goUnlessClosed(func() { r.dropDir(ctx, message.RemoveFolder) })
 	}

@@ -71,7 +71,7 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 	log, closeLog := x.logs.open(work.JobID)
 	defer closeLog()
 
-	lease := startLease(closing, claim, claimedAt, slot.stopRequested, stop)
+	lease := startLease(closing, claim, claimedAt, slot, stop)
 	if !claim.Job.Request.Kind.UsesModel() {
 		lease.stopOnLapse() // It has no gate, and another worker would do all of it again.
 	}
@@ -80,6 +80,7 @@ func (x *executor) execute(ctx context.Context, work bus.Work, slot slot) {
 		Conversation: &claim.Conversation,
 		Claim:        leasedClaim{Claim: claim, lease: lease},
 		Events:       log,
+		Mail:         slot.mail,
 		Stop:         stop,
 		Closing:      closing,
 		Draining:     x.draining,

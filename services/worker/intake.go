@@ -26,6 +26,8 @@ type intakeConfig struct {
 type slot struct {
 	// stopRequested gets a value when the job may have been asked to stop. Only the store can confirm that.
 	stopRequested <-chan struct{}
+	// mail gets a value when the job may have a new message.
+	mail chan struct{}
 	// free makes room for an offer before execute returns.
 	free func()
 	// handOn also makes room for the work that waits. It follows the job's commit, so that the choice among that work
@@ -39,6 +41,7 @@ type slot struct {
 type takenJob struct {
 	caller        string
 	stopRequested chan struct{}
+	mail          chan struct{}
 }
 
 // intake decides which jobs a worker takes, and bounds how many run at once. It is safe for concurrent use.
@@ -127,13 +130,13 @@ func (in *intake) take(ctx context.Context, work bus.Work) bool {
 		return false
 	}
 	in.pinned = slices.DeleteFunc(in.pinned, isFor(work.JobID))
-	stopRequested := make(chan struct{}, 1)
-	in.taken[work.JobID] = takenJob{caller: work.Conversation.Caller, stopRequested: stopRequested}
-	in.tasks.Go(func() { in.executeInSlot(ctx, work, stopRequested) })
+	taken := takenJob{caller: work.Conversation.Caller, stopRequested: make(chan struct{}, 1), mail: make(chan struct{}, 1)}
+	in.taken[work.JobID] = taken
+	in.tasks.Go(func() { in.executeInSlot(ctx, work, taken) })
 	return true
 }
 
-func (in *intake) executeInSlot(ctx context.Context, work bus.Work, stopRequested <-chan struct{}) {
+func (in *intake) executeInSlot(ctx context.Context, work bus.Work, taken takenJob) {
 	free := sync.OnceFunc(func() {
 		in.mu.Lock()
 		defer in.mu.Unlock()
@@ -154,7 +157,7 @@ func (in *intake) executeInSlot(ctx context.Context, work bus.Work, stopRequeste
 	}
 	// After a panic, the job's lease runs out and the sweeper ends it.
 	_ = panics.Catch(func() error {
-		in.config.execute(ctx, work, slot{stopRequested: stopRequested, free: free, handOn: handOn, giveUp: giveUp})
+		in.config.execute(ctx, work, slot{stopRequested: taken.stopRequested, mail: taken.mail, free: free, handOn: handOn, giveUp: giveUp})
 		return nil
 	})
 }
@@ -206,6 +209,15 @@ func (in *intake) requestStop(jobID string) {
 	defer in.mu.Unlock()
 	if taken, isTaken := in.taken[jobID]; isTaken {
 		signal(taken.stopRequested)
+	}
+}
+
+// announceMail is the like for a new message.
+func (in *intake) announceMail(jobID string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if taken, isTaken := in.taken[jobID]; isTaken {
+		signal(taken.mail)
 	}
 }
 

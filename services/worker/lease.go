@@ -22,7 +22,7 @@ var errLeaseLapsed = job.Errorf(job.WorkerLost, "the worker lost touch with the 
 // renewer is the part of *broker.Claim that a lease needs.
 type renewer interface {
 	Lease() time.Duration
-	Renew(context.Context) (stop *job.Error, err error)
+	Renew(context.Context) (broker.Renewal, error)
 }
 
 // lease renews a claim in the background. It stops the job when a renewal shows that somebody has asked for that, or that the
@@ -30,6 +30,7 @@ type renewer interface {
 type lease struct {
 	claim   renewer
 	stopJob func(cause error)
+	mail    chan<- struct{}
 	// renewals wakes the renewing goroutine.
 	renewals chan struct{}
 	cancel   context.CancelFunc
@@ -43,13 +44,14 @@ type lease struct {
 	lapse *time.Timer
 }
 
-// startLease keeps a claim that was asked for at claimedAt, until end is called. A value on renewNow brings the next
-// renewal forward.
-func startLease(ctx context.Context, claim renewer, claimedAt time.Time, renewNow <-chan struct{}, stopJob func(cause error)) *lease {
+// startLease keeps a claim that was asked for at claimedAt, until end is called. A request to stop brings the next
+// renewal forward, and a renewal that finds a message announces that.
+func startLease(ctx context.Context, claim renewer, claimedAt time.Time, slot slot, stopJob func(cause error)) *lease {
 	ctx, cancel := context.WithCancel(ctx)
 	l := &lease{
 		claim:    claim,
 		stopJob:  stopJob,
+		mail:     slot.mail,
 		renewals: make(chan struct{}, 1),
 		cancel:   cancel,
 		done:     make(chan struct{}),
@@ -58,7 +60,7 @@ func startLease(ctx context.Context, claim renewer, claimedAt time.Time, renewNo
 	}
 	go func() {
 		defer close(l.done)
-		if err := panics.Catch(func() error { return l.keepRenewing(ctx, renewNow) }); err != nil {
+		if err := panics.Catch(func() error { return l.keepRenewing(ctx, slot.stopRequested) }); err != nil {
 			l.setExpiry(time.Time{})
 			stopJob(job.AsError(err, job.WorkerLost))
 		}
@@ -99,12 +101,15 @@ func (l *lease) keepRenewing(ctx context.Context, renewNow <-chan struct{}) erro
 func (l *lease) renew(ctx context.Context) error {
 	// The new lease counts from before the call, since the store may have started it at any moment after that.
 	expiry := time.Now().Add(l.claim.Lease())
-	stopCause, err := l.claim.Renew(ctx)
+	renewal, err := l.claim.Renew(ctx)
 	if err != nil {
 		return err
 	}
-	if stopCause != nil {
-		l.stopJob(stopCause)
+	if renewal.Stop != nil {
+		l.stopJob(renewal.Stop)
+	}
+	if renewal.HasMail {
+		signal(l.mail)
 	}
 	l.setExpiry(expiry)
 	return nil

@@ -17,13 +17,17 @@ const leaseLength = 10 * time.Second
 // renewFunc is a claim whose renewals the function answers.
 type renewFunc func(context.Context) (*job.Error, error)
 
-func (renewFunc) Lease() time.Duration                            { return leaseLength }
-func (f renewFunc) Renew(ctx context.Context) (*job.Error, error) { return f(ctx) }
+func (renewFunc) Lease() time.Duration { return leaseLength }
+
+func (f renewFunc) Renew(ctx context.Context) (broker.Renewal, error) {
+	stop, err := f(ctx)
+	return broker.Renewal{Stop: stop}, err
+}
 
 // leased returns the context of a job that was claimed just now, and whose lease is kept until the test ends.
 func leased(t *testing.T, renewNow <-chan struct{}, renew renewFunc) (context.Context, *lease) {
 	ctx, stop := context.WithCancelCause(t.Context())
-	l := startLease(t.Context(), renew, time.Now(), renewNow, stop)
+	l := startLease(t.Context(), renew, time.Now(), slot{stopRequested: renewNow}, stop)
 	t.Cleanup(l.end)
 	return ctx, l
 }

@@ -63,19 +63,30 @@ func (anthropic) parse(r *http.Request, body []byte) (*Request, error) {
 	}
 	for _, message := range in.Messages {
 		request.Effort = cmp.Or(message.Config.Effort, request.Effort)
-		if message.Role != "user" {
-			continue
-		}
-		request.addImages(message.Content)
-		for _, b := range message.Content {
-			if b.Type == "tool_result" {
-				request.addResult(b.Content.text())
-			} else if !addedByClaude.MatchString(b.Text) {
-				request.addPrompt(b.Text)
-			}
+		if message.Role != "assistant" {
+			addClaudeMessage(request, message.Role, message.Content)
 		}
 	}
 	return request, nil
+}
+
+// claudeSteer matches how Claude Code words a message that came in mid-turn, in the user's role or in the system's.
+var claudeSteer = regexp.MustCompile(`(?s)The user sent a new message while you were working:\n(.*?)\n\nThis is how Claude Code`)
+
+func addClaudeMessage(request *Request, role string, blocks content) {
+	request.addImages(blocks)
+	for _, b := range blocks {
+		if b.Type == "tool_result" {
+			request.addResult(b.Content.text())
+		}
+		steers := claudeSteer.FindAllStringSubmatch(b.Text+b.Content.text(), -1)
+		for _, steer := range steers {
+			request.addPrompt(steer[1])
+		}
+		if len(steers) == 0 && role == "user" && !addedByClaude.MatchString(b.Text) {
+			request.addPrompt(b.Text)
+		}
+	}
 }
 
 // serveSide serves the endpoint that counts tokens.

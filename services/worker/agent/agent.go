@@ -74,6 +74,12 @@ type Description struct {
 	ListsFiles bool
 	// SchemaAtStart says that the CLI takes a schema for its answers in Launch.Schema, and not in Turn.Schema.
 	SchemaAtStart bool
+	// Steers says that the CLI takes a message while it works. Any other is stopped at its next step, and started again.
+	Steers bool
+	// Forgets says that a new process cannot go on with a conversation, so a turn is never stopped to be started again.
+	Forgets bool
+	// IsQueued, if set, recognizes a line of the transcript with a message that the model has not been given yet.
+	IsQueued func(line []byte) bool
 	// SecretFiles are those in Launch.Home that may hold a key, such as an MCP server's. A Shell hides them.
 	SecretFiles []string
 	// OwnInTemp are the folders that the CLI keeps for itself in Shell.Temp. A Shell lets no command change them.

@@ -48,6 +48,11 @@ type Turn struct {
 	// Emit is called with each event, in order, on the goroutine that called Run or Interrupt.
 	// The CLI's output is not read while it runs.
 	Emit func(job.Event)
+	// Steers is set only for a CLI whose Description says that it Steers. Run returns once the model has answered all that it took.
+	Steers Steers
+	// Approve, if set, is asked about a call that the permission refuses. It is called as Emit is, and may block for long.
+	// After an error, the call must get no decision, and Run must return.
+	Approve func(Call) (Decision, error)
 }
 
 // Result is what a turn came to. It is filled in as far as possible when the turn fails, too.
@@ -74,6 +79,18 @@ type Result struct {
 func (r *Result) Note(sentence string) {
 	if !slices.Contains(r.Notes, sentence) {
 		r.Notes = append(r.Notes, sentence)
+	}
+}
+
+// Include adds what an earlier Run of the same job has done.
+func (r *Result) Include(earlier Result) {
+	r.HiddenTools = r.HiddenTools || earlier.HiddenTools
+	r.Restart = r.Restart || earlier.Restart
+	// The notes of a Run without an answer say that there is none, which may no longer be true.
+	if earlier.Answer != "" {
+		for _, note := range earlier.Notes {
+			r.Note(note)
+		}
 	}
 }
 

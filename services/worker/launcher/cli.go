@@ -32,6 +32,9 @@ type CLI struct {
 	inputs string
 	dir    os.FileInfo
 	temp   string
+	dirs   Dirs
+	// shellOptions describe the agent's commands, unless the CLI is confined.
+	shellOptions shell.Options
 }
 
 // Serves reports whether the CLI can take a turn with that key.

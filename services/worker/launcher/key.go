@@ -64,7 +64,8 @@ func (l *Launcher) KeyFor(request job.Request, directory string, sources []job.S
 			key.folders += source.Path + "\n"
 		}
 	}
-	if l.Agent.SchemaAtStart && request.Schema != "" {
+	// A CLI that holds its answers to a schema could not end one with a question.
+	if l.Agent.SchemaAtStart && request.Schema != "" && !request.Interactive {
 		if compiled, err := schema.Compile(request.Schema); err == nil && compiled.Strict {
 			key.Schema = request.Schema
 		}

@@ -32,7 +32,10 @@ func RunSetup(ctx context.Context, key Key, dirs Dirs, command string) error {
 	spec := l.processSpec(launch, setupEnv(launch), []string{"/bin/sh", "-c", script})
 	l.confine(&spec, launch)
 	spec.Scratch = launch.Temp
-	err = runWithinLimits(ctx, l.site.Limits, spec, launch)
+	err = runWithinLimits(l.site.Limits, spec, launch, func(command *process.Process) error {
+		_, err := command.Finish(ctx, spec.MaxLine)
+		return err
+	})
 	if limit, ok := errors.AsType[*job.Error](err); ok && limit.Code == job.LimitExceeded {
 		return job.Errorf(limit.Code, "in the repository's set-up command, %s", limit.Detail)
 	}
@@ -43,8 +46,8 @@ func RunSetup(ctx context.Context, key Key, dirs Dirs, command string) error {
 	return nil
 }
 
-// runWithinLimits runs a command to its end, unless the guard stops it as it would a turn.
-func runWithinLimits(ctx context.Context, guard *limits.Guard, spec process.Spec, launch agent.Launch) error {
+// runWithinLimits starts a command for finish to read to its end. The guard may stop it as it would a turn.
+func runWithinLimits(guard *limits.Guard, spec process.Spec, launch agent.Launch, finish func(*process.Process) error) error {
 	command, err := process.Start(spec)
 	if err != nil {
 		return err
@@ -54,9 +57,9 @@ func runWithinLimits(ctx context.Context, guard *limits.Guard, spec process.Spec
 		Memory:  command.Memory,
 		Stop:    func(*job.Error) { command.KillStrays(process.Strays{AtOnce: true}) },
 	})
-	_, err = command.Finish(ctx, spec.MaxLine)
+	err = finish(command)
 	cause := watch.End(errors.Is(err, process.ErrExited))
-	watch.MakeRoom() // The error says enough: the workspace has no set-up in any case.
+	watch.MakeRoom() // The error says enough.
 	if cause != nil {
 		return cause
 	}

@@ -16,9 +16,8 @@ import (
 func (l *Launcher) whyNoShell() error { return shell.Check(l.Settings) }
 
 // confineCommands completes the launch of a CLI that is not confined. It returns the Shell, if the launch has one.
-func confineCommands(ctx context.Context, key Key, launch *agent.Launch) (*shell.Shell, error) {
+func confineCommands(ctx context.Context, key Key, options shell.Options, launch *agent.Launch) (*shell.Shell, error) {
 	l := key.Launcher
-	options := shellOptions(key, *launch)
 	if launch.Unrestricted() {
 		launch.Rules = shell.Outline(ctx, options) // A repository's instructions must not bring out what is hidden.
 		return nil, nil

@@ -82,6 +82,7 @@ func Start(ctx context.Context, key Key, dirs Dirs, from job.SavedSession) (*CLI
 		return nil, err
 	}
 	cli.inputs = inputs
+	cli.dirs = dirs
 	return cli, nil
 }
 
@@ -103,7 +104,8 @@ func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyp
 
 	cli := &CLI{key: key, proxy: proxy, dir: dir, temp: launch.Temp}
 	if !launch.Confined() {
-		if cli.shell, err = confineCommands(ctx, key, &launch); err != nil {
+		cli.shellOptions = shellOptions(key, launch)
+		if cli.shell, err = confineCommands(ctx, key, cli.shellOptions, &launch); err != nil {
 			return nil, job.AsError(err, job.WorkspaceError)
 		}
 	}

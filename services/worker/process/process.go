@@ -166,6 +166,9 @@ func (p *Process) Exited() bool {
 	}
 }
 
+// Exit says how the CLI ended. It may be called once Next has failed with ErrExited.
+func (p *Process) Exit() Exit { return p.exit }
+
 // Settle notes which processes are the CLI's own. Call it when the CLI is ready, before any prompt.
 func (p *Process) Settle() { p.pid = cmp.Or(p.pid, p.tree.Settle()) }
 

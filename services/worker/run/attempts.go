@@ -73,6 +73,9 @@ func converse(ctx context.Context, e env, turn readyTurn) conversed {
 		}
 		last = attempt(ctx, in, turn, cli, next)
 	}
+	if last.err != nil && moveFor(e, last.err) == nil {
+		in.dialog.NoteUnread()
+	}
 	return conversed{answer: in.end(last.exchange), last: last, keeper: in.keeper, store: in.store}
 }
 

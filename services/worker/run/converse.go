@@ -13,6 +13,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/gitproxy"
 	"github.com/agentshim/agentshim/services/worker/launcher"
+	"github.com/agentshim/agentshim/services/worker/run/dialog"
 	"github.com/agentshim/agentshim/services/worker/run/events"
 	"github.com/agentshim/agentshim/services/worker/run/steps"
 )
@@ -28,6 +29,7 @@ type invocation struct {
 	span     trace.Span
 	keeper   *steps.Keeper
 	store    *stepStore
+	dialog   *dialog.Dialog
 	// close stops the clock, and waits for a step that is being saved.
 	close   func()
 	started time.Time
@@ -76,16 +78,18 @@ func beginInvocation(ctx context.Context, e env, turn readyTurn) (context.Contex
 	}
 	from := *cmp.Or(e.job.step(), &job.Step{})
 	clock := startClock(ctx, e, from.Elapsed, stop)
+	mailbox := dialog.NewMailbox(e.job.Claim, e.job.Record.Inbox, e.job.Mail)
 	in.keeper = steps.Start(ctx, trace.ContextWithSpan(saving, span), steps.Config{
-		From:     from,
-		Turn:     in.store,
-		Claim:    e.job.Claim,
-		Clock:    clock,
-		Secrets:  l.Secrets,
-		IsResult: l.Agent.IsResult,
-		Draining: movesOnDrain(e.job),
-		IsAlone:  e.host.IsAlone,
-		Stop:     stop,
+		From:      from,
+		Turn:      in.store,
+		Claim:     e.job.Claim,
+		Clock:     clock,
+		Secrets:   l.Secrets,
+		IsResult:  l.Agent.IsResult,
+		Draining:  movesOnDrain(e.job),
+		IsSteered: isSteered(l.Agent, mailbox),
+		IsAlone:   e.host.IsAlone,
+		Stop:      stop,
 	})
 	in.close = func() {
 		stop(nil)
@@ -101,6 +105,7 @@ func beginInvocation(ctx context.Context, e env, turn readyTurn) (context.Contex
 		WaitElsewhere:  func(wait time.Duration) { in.keeper.MoveIfIdle(&steps.Move{Cause: job.Throttled, Wait: wait}) },
 		Stop:           stop,
 	})
+	in.dialog = newDialog(in, mailbox, clock, stop)
 	if r := e.job.resumes; r != nil {
 		// The proxy's count becomes an event only when its CLI has ended, so a crash leaves it in the step alone.
 		if unlogged := from.Usage.Excess(in.recorder.Usage()); unlogged != (job.Usage{}) {
@@ -120,7 +125,7 @@ func startClock(ctx context.Context, e env, elapsed time.Duration, stop func(cau
 	return steps.StartClock(ctx, steps.ClockConfig{
 		Timeout:  record.Request.Timeout,
 		Elapsed:  elapsed,
-		Deadline: began.Add(record.Request.Timeout + e.host.Settings.PauseTime.Duration),
+		Deadline: began.Add(record.Request.Timeout + e.host.Settings.PauseTime.Duration + record.Inbox.Waited),
 		IsCutOff: func() bool { return !e.job.Claim.HoldsLease() },
 		Stop:     stop,
 	})
@@ -157,7 +162,7 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 	endFetching := in.allowFetching(ctx, cli)
 	limits := watchLimits(e, cli)
 	defer func() { _ = limits.End(false) }() // This one is for a panic.
-	result, err := ask(ctx, cli, turn, request.Schema, in.recorder.LastMessage)
+	result, err := in.talk(ctx, cli, turn)
 	err = endLimits(e, limits, err)
 	endFetching()
 

@@ -38,18 +38,19 @@ func (e env) model() string {
 // workspaceJob describes the job to its workspace.
 func (e env) workspaceJob() workspace.Job {
 	return workspace.Job{
-		Key:      e.key,
-		Sources:  sourcesOf(e.job.Record, e.job.Conversation),
-		Policy:   workspace.PolicyFor(e.key.Launcher, e.job.Record.Request.Client.Folder),
-		Remotes:  remotesFor(e.host, e.key.Launcher, e.job.Record),
-		Timeout:  e.host.Settings.JobTimeout.Duration,
-		Writers:  e.host.Writers,
-		Setups:   &workspace.Setups{Cache: e.host.Setups},
-		Bases:    e.host.Bases,
-		Registry: e.job.Claim,
-		OneShot:  e.job.Conversation.OneShot,
-		Resumes:  e.job.step(),
-		Note:     e.note,
+		Key:             e.key,
+		Sources:         sourcesOf(e.job.Record, e.job.Conversation),
+		Policy:          workspace.PolicyFor(e.key.Launcher, e.job.Record.Request.Client.Folder),
+		Remotes:         remotesFor(e.host, e.key.Launcher, e.job.Record),
+		Timeout:         e.host.Settings.JobTimeout.Duration,
+		Writers:         e.host.Writers,
+		Setups:          &workspace.Setups{Cache: e.host.Setups},
+		Bases:           e.host.Bases,
+		Registry:        e.job.Claim,
+		OneShot:         e.job.Conversation.OneShot,
+		MayApproveEdits: e.job.Record.Request.Ceiling.Exceeds(job.Read),
+		Resumes:         e.job.step(),
+		Note:            e.note,
 	}
 }
 

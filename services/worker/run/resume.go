@@ -108,8 +108,8 @@ func (r *resumption) prompt(own job.Prompt) job.Prompt {
 		return withParagraph(own, fmt.Sprintf("(Work on this message has begun once, and was interrupted because %s. %s\n\n%s)",
 			r.cause.Describe(), stopped, calls))
 	}
-	return job.TextPrompt(fmt.Sprintf("[System: This turn was interrupted because %s. The user did not ask for that, and has "+
-		"refused no call, whatever the conversation says. %s\n\n%s\n\nGo on with the task from where you were.]",
+	return job.TextPrompt(fmt.Sprintf("[System: This turn was interrupted because %s. The user did not ask for that, and it "+
+		"refuses no call, whatever the conversation says. %s\n\n%s\n\nGo on with the task from where you were.]",
 		r.cause.Describe(), stopped, cmp.Or(calls, "Each call whose result you have is done.")))
 }
 

@@ -8,6 +8,7 @@
 //   - resume.go makes an interrupted turn start from its last step, and move.go hands a turn over.
 //   - steps.go stores what package steps asks for while the turn runs.
 //   - converse.go sends the prompt. schema.go checks the answer, and package events records what the CLI emits.
+//   - dialog.go connects package dialog, which passes steers, questions and approvals.
 //   - checkpoint.go stores the transcript and the files. Package history decides whether the conversation keeps the turn.
 package run
 
@@ -27,6 +28,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/panics"
 	"github.com/agentshim/agentshim/services/worker/pool"
 	"github.com/agentshim/agentshim/services/worker/prepared"
+	"github.com/agentshim/agentshim/services/worker/run/dialog"
 	"github.com/agentshim/agentshim/services/worker/run/events"
 	"github.com/agentshim/agentshim/services/worker/run/steps"
 	"github.com/agentshim/agentshim/services/worker/setup"
@@ -65,6 +67,8 @@ type Job struct {
 	Conversation *job.Conversation
 	Claim        Claim
 	Events       *events.Log
+	// Mail has room for one value, and gets it when the job's inbox may have a new message.
+	Mail chan struct{}
 	// Stop cancels the context that the job runs in.
 	Stop context.CancelCauseFunc
 	// Closing is the context for the steps that must run even after the job was stopped, such as saving its work.
@@ -99,6 +103,7 @@ func (j *Job) step() *job.Step {
 type Claim interface {
 	bases.Registry
 	steps.Claim
+	dialog.Claim
 	Begin(context.Context, job.Workspace) error
 	PrepareFinish(context.Context)
 	Condemn(context.Context, *job.Error) error

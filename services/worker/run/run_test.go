@@ -134,6 +134,10 @@ func (f *fixture) PrepareFinish(context.Context) {}
 
 func (f *fixture) Condemn(context.Context, *job.Error) error { return nil }
 
+func (f *fixture) Ask(context.Context, job.Input) error { return nil }
+
+func (f *fixture) TakeMessages(context.Context, int) ([]job.Message, error) { return nil, nil }
+
 func (f *fixture) SaveStep(_ context.Context, step job.Step, _ []job.Event) (job.Step, error) {
 	return step, nil
 }

@@ -10,14 +10,16 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/schema"
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/launcher"
 )
+
+// runFunc is agent.Session.Run.
+type runFunc func(context.Context, agent.Turn) (agent.Result, error)
 
 // ask runs a turn. If schemaText is set and the answer does not meet that JSON Schema, the agent gets one more try.
 // lastMessage returns the answer from the events, for a CLI whose result has none.
-func ask(ctx context.Context, cli *launcher.CLI, turn agent.Turn, schemaText string, lastMessage func() string) (agent.Result, error) {
+func ask(ctx context.Context, run runFunc, turn agent.Turn, schemaText string, lastMessage func() string) (agent.Result, error) {
 	if schemaText == "" {
-		return cli.Run(ctx, turn)
+		return run(ctx, turn)
 	}
 	wanted, err := schema.Compile(schemaText)
 	if err != nil {
@@ -30,7 +32,7 @@ func ask(ctx context.Context, cli *launcher.CLI, turn agent.Turn, schemaText str
 
 	turn.Prompt = withParagraph(turn.Prompt,
 		"Your final answer must be JSON alone, with nothing before or after it, and meet this JSON Schema:\n"+schemaText)
-	first, err := cli.Run(ctx, turn)
+	first, err := run(ctx, turn)
 	if err != nil {
 		return first, err
 	}
@@ -43,8 +45,8 @@ func ask(ctx context.Context, cli *launcher.CLI, turn agent.Turn, schemaText str
 	turn.Prompt = job.TextPrompt(fmt.Sprintf(
 		"That answer does not meet the schema: %v\nDo no more work. Give the corrected JSON, and nothing else.", mismatch))
 	turn.Emit(job.Event{Kind: job.EventRetry, Code: job.SchemaMismatch, Text: "the answer does not meet the schema"})
-	second, err := cli.Run(ctx, turn)
-	second = withFirstTry(second, first)
+	second, err := run(ctx, turn)
+	second.Include(first)
 	if err != nil {
 		return second, err
 	}
@@ -63,17 +65,4 @@ func finalCheckError(ctx context.Context, mismatch error) error {
 		return job.Errorf(job.SchemaMismatch, "output_schema: %v. Use a schema with fewer branches", mismatch)
 	}
 	return job.Errorf(job.SchemaMismatch, "after a second try, the answer still does not meet output_schema: %v", mismatch)
-}
-
-// withFirstTry adds what the first try has done to the result of the second.
-func withFirstTry(second, first agent.Result) agent.Result {
-	second.HiddenTools = second.HiddenTools || first.HiddenTools
-	second.Restart = second.Restart || first.Restart
-	// The notes of a try without an answer say that there is none, which may no longer be true.
-	if first.Answer != "" {
-		for _, note := range first.Notes {
-			second.Note(note)
-		}
-	}
-	return second
 }

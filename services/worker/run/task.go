@@ -26,7 +26,7 @@ func (r taskRunner) run(ctx context.Context, j *Job, report *Report) error {
 func watchTask(ctx context.Context, shot oneShot) (workspace.Watch, error) {
 	j := shot.env.workspaceJob()
 	isNewClone := j.NeedsCheckout(shot.env.job.before)
-	if isNewClone && j.Key.Permission == job.Read {
+	if isNewClone && !j.MayWrite() {
 		return shot.workspace.WatchReadOnly(ctx, j, shot.checkpoint), nil
 	}
 	return shot.workspace.Watch(ctx, j, shot.checkpoint)

@@ -183,13 +183,18 @@ func (s *Shell) check(action sandbox.Action, path string) error {
 	if turn == nil {
 		return errNoTurn
 	}
+	return turn.check(action, config.RealPath(s.options.absolute(path)))
+}
+
+// absolute resolves a path as a CLI's own tools do.
+func (o Options) absolute(path string) string {
 	if path == "~" || strings.HasPrefix(path, "~/") {
-		path = s.options.Settings.ExpandHome(path)
+		path = o.Settings.ExpandHome(path)
 	}
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(s.options.Dir, path)
+		path = filepath.Join(o.Dir, path)
 	}
-	return turn.check(action, config.RealPath(filepath.Clean(path)))
+	return filepath.Clean(path)
 }
 
 // Memory returns how many bytes of private memory the running turn's commands use.
@@ -210,21 +215,28 @@ func (s *Shell) KillCommands() {
 // Close takes no more commands. A running turn still needs its End.
 func (s *Shell) Close() { _ = s.listener.Close() }
 
-// Run takes a turn with one command, and returns its output. It is for trying the sandbox out.
-func Run(ctx context.Context, options Options, command ...string) (string, error) {
+// WithTurn gives use the Program of a shell of its own, in which one turn lasts until use returns. The notes are as for Turn.End.
+func WithTurn(ctx context.Context, options Options, use func(program string) error) (notes []string, err error) {
 	s, err := Open(options)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer s.Close()
 	turn := s.BeginTurn()
 	defer turn.Wait()
-	defer func() { _, _ = turn.End(ctx) }() // The command has had any error.
-	spec := process.Spec{Path: s.Program(), Args: command, Dir: options.Dir}
-	for name, value := range options.Env {
-		spec.Env = append(spec.Env, name+"="+value)
-	}
+	defer func() { notes, _ = turn.End(ctx) }() // The command has had any error.
+	return nil, use(s.Program())
+}
+
+// Run takes a turn with one command, and returns its output. It is for trying the sandbox out.
+func Run(ctx context.Context, options Options, command ...string) (string, error) {
 	var output strings.Builder
-	err = process.Run(ctx, spec, nil, &output, &output)
+	_, err := WithTurn(ctx, options, func(program string) error {
+		spec := process.Spec{Path: program, Args: command, Dir: options.Dir}
+		for name, value := range options.Env {
+			spec.Env = append(spec.Env, name+"="+value)
+		}
+		return process.Run(ctx, spec, nil, &output, &output)
+	})
 	return strings.TrimSpace(output.String()), err
 }

@@ -36,6 +36,8 @@ type Job struct {
 	Registry bases.Registry
 	// OneShot says that the workspace ends with the job, so its bases are stored only once a step needs them.
 	OneShot bool
+	// MayApproveEdits says that the caller may let single calls write, whatever the key's permission.
+	MayApproveEdits bool
 	// Resumes is the step that an interrupted turn goes on from. It is nil for a turn that begins.
 	Resumes *job.Step
 	// isStep says that the save at hand is of a turn that goes on.
@@ -56,7 +58,10 @@ func (j Job) forStep() Job {
 }
 
 // canChangeFiles is false for a one-shot job that only reads, and so has no earlier changes to lose.
-func (j Job) canChangeFiles() bool { return !j.OneShot || j.Key.Permission != job.Read }
+func (j Job) canChangeFiles() bool { return !j.OneShot || j.MayWrite() }
+
+// MayWrite reports whether this job itself may change files.
+func (j Job) MayWrite() bool { return j.Key.Permission != job.Read || j.MayApproveEdits }
 
 // startStep starts the span and the time limit of a step that may take long. End takes the step's error.
 func (j Job) startStep(ctx context.Context, name string) (_ context.Context, end func(error)) {

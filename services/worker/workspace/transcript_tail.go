@@ -2,11 +2,14 @@ package workspace
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -47,20 +50,20 @@ func (t *TranscriptTail) Read(visit func(line []byte)) {
 		if err != nil {
 			continue
 		}
-		t.read[path] += visitLines(io.NewSectionReader(file, t.read[path], size-t.read[path]), visit)
+		t.read[path] += visitLines(io.NewSectionReader(file, t.read[path], size-t.read[path]), maxLineBytes, visit)
 		_ = file.Close()
 	}
 }
 
-// visitLines returns the length of the lines that it has visited.
-func visitLines(text io.Reader, visit func(line []byte)) (visited int64) {
+// visitLines visits up to limit bytes of each whole line, and returns the length of those lines.
+func visitLines(text io.Reader, limit int, visit func(line []byte)) (visited int64) {
 	reader := bufio.NewReader(text)
 	var start []byte
 	var length int64
 	for {
 		piece, err := reader.ReadSlice('\n')
 		length += int64(len(piece))
-		start = append(start, piece[:min(len(piece), maxLineBytes-len(start))]...)
+		start = append(start, piece[:min(len(piece), limit-len(start))]...)
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
@@ -72,4 +75,32 @@ func visitLines(text io.Reader, visit func(line []byte)) (visited int64) {
 		start = start[:0]
 		length = 0
 	}
+}
+
+// maxSearchedLineBytes holds a message with all of its images.
+const maxSearchedLineBytes = 32 << 20
+
+// Missing returns those of the words that the transcript lacks. It passes over the lines that skip, which may be nil, picks.
+func (t *Transcript) Missing(words []string, skip func(line []byte) bool) []string {
+	anchor, err := os.OpenRoot(t.tree.Anchor)
+	if err != nil {
+		return words
+	}
+	defer anchor.Close()
+	missing := slices.Clone(words)
+	for path, size := range t.Sizes() {
+		file, err := anchor.OpenFile(filepath.Join(t.tree.Dir, path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			continue
+		}
+		// A database need not end in a line break.
+		text := io.MultiReader(io.NewSectionReader(file, 0, size), strings.NewReader("\n"))
+		visitLines(text, maxSearchedLineBytes, func(line []byte) {
+			if skip == nil || !skip(line) {
+				missing = slices.DeleteFunc(missing, func(word string) bool { return bytes.Contains(line, []byte(word)) })
+			}
+		})
+		_ = file.Close()
+	}
+	return missing
 }

@@ -56,7 +56,7 @@ func watchUserDir(ctx context.Context, w *Workspace, j Job, checkpoint job.Check
 	return watch
 }
 
-func (u *userDirWatch) mayWrite() bool { return u.job.Key.Permission != job.Read }
+func (u *userDirWatch) mayWrite() bool { return u.job.MayWrite() }
 
 // takeBaseline reads the files that the turn is measured from. Only a new tracker makes the turn wait for that.
 func (u *userDirWatch) takeBaseline(ctx context.Context, checkpoint job.Checkpoint) error {

@@ -18,6 +18,9 @@ import (
 
 type object = map[string]any
 
+// maxQueued is above the number of messages that a turn takes.
+const maxQueued = 1000
+
 // input is a message from the worker, in Claude Code's stream-json format.
 type input struct {
 	Type      string `json:"type"`
@@ -56,7 +59,7 @@ func runFakeClaude(args []string) error {
 			return err
 		}
 	}
-	messages := make(chan message)
+	messages := make(chan message, maxQueued)
 	go readStdin(messages)
 	for m := range messages {
 		if m.Message.Content == "/clear" && !m.IsComposed {
@@ -74,7 +77,7 @@ func runFakeClaude(args []string) error {
 func readStdin(messages chan<- message) {
 	defer close(messages)
 	decoder := json.NewDecoder(bufio.NewReader(os.Stdin))
-	interrupt := func() {}
+	var interrupts []context.CancelFunc
 	for {
 		var in input
 		if decoder.Decode(&in) != nil {
@@ -82,13 +85,17 @@ func readStdin(messages chan<- message) {
 		}
 		if in.Type == "user" {
 			ctx, cancel := context.WithCancel(context.Background())
-			interrupt = cancel
+			interrupts = append(interrupts, cancel)
+			emit(object{"type": "command_lifecycle"})
 			messages <- message{input: in, ctx: ctx}
 			continue
 		}
 		emit(object{"type": "control_response", "response": object{"subtype": "success", "request_id": in.RequestID}})
 		if in.Request.Subtype == "interrupt" {
-			interrupt()
+			for _, interrupt := range interrupts {
+				interrupt()
+			}
+			interrupts = nil
 		}
 	}
 }

@@ -3,7 +3,8 @@
 // By default it is a fake Claude Code that answers at once, for tests whose subject is not the CLIs.
 // It follows the scripted model's directives, and runs every tool call as a shell command. Like the real CLI, it writes calls and
 // results to its transcript, drops a call without a result when it resumes, and ends a turn at an interrupt. A prompt that starts
-// with "[System:" goes on with the script of the prompt before it. It adds these directives:
+// with "[System:" goes on with the script of the prompt before it. A message that comes in mid-turn waits for the turn's end.
+// It adds these directives:
 //
 //	[[busy N]]     at the start of the prompt: first report N tool calls that do nothing
 //	[[crash]]      exit with an error after recording the prompt

@@ -18,6 +18,8 @@ import (
 type permissionRequest struct {
 	call    toolCall
 	options []sdk.PermissionOption
+	// shown is the call as the caller would be asked about it. It has no Text if it cannot be shown exactly.
+	shown agent.Call
 }
 
 // decodePermissionRequest reads the call and the options apart. A malformed option ends decoding,
@@ -28,7 +30,7 @@ func decodePermissionRequest(message *jsonrpc.Message) permissionRequest {
 		Options json.RawMessage `json:"options"`
 	}
 	message.Decode(&params)
-	request := permissionRequest{call: params.Call}
+	request := permissionRequest{call: params.Call, shown: describeCall(params.Call, message)}
 	_ = json.Unmarshal(params.Options, &request.options)
 	return request
 }

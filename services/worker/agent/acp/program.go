@@ -37,6 +37,7 @@ func (p Program) Describe() agent.Description {
 		Provider:        p.Name,
 		Program:         p.Command[0],
 		Foreign:         true,
+		Forgets:         p.StateDir == "",
 		MemoryMB:        cmp.Or(max(p.MemoryMB, 0), defaultMemoryMB),
 		Instructions:    []string{"*.md"},
 		TranscriptDir:   cmp.Or(p.StateDir, noStateDir),
@@ -126,7 +127,7 @@ type programSession struct {
 	*Session
 	// instructions go at the end of the next prompt, because the protocol has no system prompt.
 	instructions job.Prompt
-	// turn is the last turn that began, or nil.
+	// turn is the one that Run has left unfinished, or nil.
 	turn *Turn
 }
 
@@ -142,6 +143,7 @@ func (s *programSession) Run(ctx context.Context, request agent.Turn) (agent.Res
 	if err != nil {
 		return agent.Result{Model: turn.Model()}, err
 	}
+	s.turn = nil
 	turn.ReportUsage(response.Usage)
 	var lastAPI agent.ModelResponse
 	if s.launch.LastResponse != nil {

@@ -68,5 +68,5 @@ func (s *Session) Begin(ctx context.Context, request agent.Turn) (*Turn, error) 
 		}
 		s.model = model
 	}
-	return &Turn{session: s, events: newReporter(request.Emit, s.options)}, nil
+	return &Turn{session: s, request: request, events: newReporter(request.Emit, s.options)}, nil
 }

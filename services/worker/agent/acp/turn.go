@@ -6,12 +6,14 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 )
 
 // Turn is one turn of a session. It takes more than one prompt if its adapter retries.
 type Turn struct {
 	session *Session
+	request agent.Turn
 	events  *reporter
 	// promptID is the ID of the last session/prompt request.
 	promptID int
@@ -73,7 +75,10 @@ func (t *Turn) handle(ctx context.Context, message *jsonrpc.Message) error {
 	case message.Method == sdk.ClientMethodSessionUpdate:
 		t.events.update(decodeUpdate(message))
 	case message.Method == sdk.ClientMethodSessionRequestPermission:
-		outcome := t.decide(decodePermissionRequest(message))
+		outcome, err := t.decide(decodePermissionRequest(message))
+		if err != nil {
+			return err
+		}
 		return t.session.conn.Reply(ctx, message, sdk.RequestPermissionResponse{Outcome: outcome})
 	case message.IsRequest():
 		return t.session.conn.Refuse(ctx, message)
@@ -84,15 +89,21 @@ func (t *Turn) handle(ctx context.Context, message *jsonrpc.Message) error {
 }
 
 // decide answers a request for permission, which may be the first that we hear of its call.
-func (t *Turn) decide(request permissionRequest) sdk.RequestPermissionOutcome {
+func (t *Turn) decide(request permissionRequest) (sdk.RequestPermissionOutcome, error) {
 	if t.cancelled {
-		return sdk.NewRequestPermissionOutcomeCancelled()
+		return sdk.NewRequestPermissionOutcomeCancelled(), nil
 	}
 	t.events.beginCall(request.call)
 	isAllowed := t.session.options.IsAllowed
 	if allows(t.session.launch, request.call) || isAllowed != nil && isAllowed(request.call.ID) {
-		return request.choose(sdk.PermissionOptionKindAllowOnce)
+		return request.choose(sdk.PermissionOptionKindAllowOnce), nil
+	}
+	if request.shown.Text != "" {
+		decision, err := t.request.Ask(request.shown)
+		if err != nil || decision.Allowed {
+			return request.choose(sdk.PermissionOptionKindAllowOnce), err
+		}
 	}
 	t.events.denyCall(request.call)
-	return request.choose(sdk.PermissionOptionKindRejectOnce)
+	return request.choose(sdk.PermissionOptionKindRejectOnce), nil
 }

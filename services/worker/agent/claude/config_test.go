@@ -42,8 +42,9 @@ func TestTheSettingsHoldEachPermission(t *testing.T) {
 	const (
 		common = `"disableAllHooks": true, "disableSkillShellExecution": true, "disableBundledSkills": true, ` +
 			`"cleanupPeriodDays": 36500`
-		denySecrets = `"Read(//data)", "Read(//data/**)", "Edit(//data)", "Edit(//data/**)"`
-		sandboxOn   = `"enabled": true, "failIfUnavailable": true, "allowUnsandboxedCommands": false, "autoAllowBashIfSandboxed": true`
+		denySecrets   = `"Read(//data)", "Read(//data/**)", "Edit(//data)", "Edit(//data/**)"`
+		allowAttached = `"Read(//home/attachments)", "Read(//home/attachments/**)"`
+		sandboxOn     = `"enabled": true, "failIfUnavailable": true, "allowUnsandboxedCommands": false, "autoAllowBashIfSandboxed": true`
 	)
 	user := agent.Host{UserHome: "/user", Secrets: []string{"/data"}}
 	rules := agent.Rules{
@@ -67,20 +68,22 @@ func TestTheSettingsHoldEachPermission(t *testing.T) {
 			`{` + common + `, "permissions": {"ask": ["Skill"], "deny": [` + denySecrets + `]}}`,
 		},
 		"edit in the CLI's own sandbox": {
-			agent.Launch{Host: user, Permission: job.Edit, Rules: rules},
-			`{` + common + `, "permissions": {"ask": ["Skill"], "allow": ["Read(//work)", "Read(//work/**)"], "deny": [` + denySecrets + `,
+			agent.Launch{Host: user, Home: "/home", Permission: job.Edit, Rules: rules},
+			`{` + common + `, "permissions": {"ask": ["Skill"],
+				"allow": [` + allowAttached + `, "Read(//work)", "Read(//work/**)"], "deny": [` + denySecrets + `,
 				"Read(//keys)", "Read(//keys/**)", "Edit(//keys)", "Edit(//keys/**)", "Edit(//work/hooks)", "Edit(//work/hooks/**)"]},
 			"sandbox": {` + sandboxOn + `,
 				"filesystem": {"allowWrite": ["/temp", "/work"], "denyRead": ["/data", "/keys"], "denyWrite": ["/work/hooks"]},
 				"network": {"allowedDomains": ["registry.test"], "allowLocalBinding": true}}}`,
 		},
 		"edit with a broken sandbox": {
-			agent.Launch{Host: user, Permission: job.Edit, Sandbox: agent.Sandbox{Problem: "broken"}},
-			`{` + common + `, "permissions": {"deny": [` + denySecrets + `], "ask": ["Skill", "Bash"]}}`,
+			agent.Launch{Host: user, Home: "/home", Permission: job.Edit, Sandbox: agent.Sandbox{Problem: "broken"}},
+			`{` + common + `, "permissions": {"allow": [` + allowAttached + `], "deny": [` + denySecrets + `], "ask": ["Skill", "Bash"]}}`,
 		},
 		"read": {
-			agent.Launch{Host: user, Permission: job.Read, Dir: "/work", Rules: agent.Rules{Temp: "/temp"}},
-			`{` + common + `, "permissions": {"ask": ["Skill"], "deny": [` + denySecrets + `, "Agent(isolation:*)"]},
+			agent.Launch{Host: user, Home: "/home", Permission: job.Read, Dir: "/work", Rules: agent.Rules{Temp: "/temp"}},
+			`{` + common + `, "permissions": {"ask": ["Skill"], "allow": [` + allowAttached + `],
+				"deny": [` + denySecrets + `, "Agent(isolation:*)"]},
 			"sandbox": {` + sandboxOn + `, "network": {},
 				"filesystem": {"allowWrite": ["/temp"], "denyRead": ["/data"], "denyWrite": ["/work"]}}}`,
 		},

@@ -25,7 +25,7 @@ func (c conn) next(ctx context.Context) (*message, error) {
 		if line.Stderr {
 			continue
 		}
-		m := message{cut: line.Cut}
+		m := message{line: line.Data, cut: line.Cut}
 		_ = json.Unmarshal(line.Data, &m) // A field of an unexpected type is left empty.
 		if m.Type != "" {
 			return &m, nil
@@ -33,7 +33,7 @@ func (c conn) next(ctx context.Context) (*message, error) {
 	}
 }
 
-// sendPrompt starts a turn. The turn's result will name the prompt by that ID.
+// sendPrompt starts a turn, or joins the running one at its next step. A result will name the prompt by that ID.
 func (c conn) sendPrompt(ctx context.Context, id string, prompt job.Prompt) error {
 	return c.cli.Send(ctx, map[string]any{
 		"type":    "user",
@@ -78,6 +78,8 @@ type controlRequest struct {
 	SystemPrompt *string         `json:"appendSystemPrompt,omitempty"`
 	Schema       json.RawMessage `json:"jsonSchema,omitempty"`
 	Hooks        map[string]any  `json:"hooks,omitempty"`
+	// CancelQueued is for "interrupt". Without it, a message that waits would start another turn.
+	CancelQueued bool `json:"cancel_queued,omitempty"`
 	// Settings are for "apply_flag_settings".
 	Settings map[string]any `json:"settings,omitempty"`
 }

@@ -25,6 +25,7 @@ type message struct {
 	controlFields
 	resultFields
 
+	line []byte
 	// cut says that the line was too long, and its strings were shortened.
 	cut bool
 }
@@ -82,6 +83,7 @@ type controlFields struct {
 // resultFields come on the "result" message, which ends a turn.
 type resultFields struct {
 	PromptID       string                `json:"user_message_uuid"`
+	PromptIDs      []string              `json:"user_message_uuids"`
 	Result         string                `json:"result"`
 	Structured     json.RawMessage       `json:"structured_output"`
 	IsError        bool                  `json:"is_error"`

@@ -19,7 +19,7 @@ type session struct {
 	// choice is what the process has now. An empty effort is the default one.
 	choice modelChoice
 	nested *nestedInstructions
-	// lastTurn is the turn that Interrupt stops. It is nil if the last Run did not get as far as the prompt.
+	// lastTurn is the turn that Interrupt stops. It is nil while the CLI is idle.
 	lastTurn *turn
 }
 
@@ -52,13 +52,15 @@ func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, er
 	}
 	prompt := request.Prompt
 	for {
-		s.lastTurn = newTurn(s.conn, s.launch, s.nested, request.Emit)
+		s.lastTurn = newTurn(s.conn, s.launch, s.nested, request)
 		result, err := s.lastTurn.run(ctx, prompt)
 		retry, ok := s.lastTurn.planLimit.retryAfter(err)
+		if s.lastTurn.hasEnded {
+			s.lastTurn = nil
+		}
 		if !ok || ctx.Err() != nil {
 			return result, err
 		}
-		s.lastTurn = nil // The CLI is idle, so there is nothing to interrupt.
 		if err := agent.WaitToRetry(ctx, retry, request.Emit); err != nil {
 			return result, err
 		}

@@ -21,11 +21,13 @@ var toolsThatAskTheModel = []string{"Agent", "Skill", "WebFetch", "WebSearch"}
 // turn reads the CLI's messages for one prompt. It emits events, answers the CLI's requests, and
 // gathers the evidence from which the turn is judged at its end.
 type turn struct {
-	conn     conn
-	launch   agent.Launch
-	nested   *nestedInstructions
-	emit     func(job.Event)
-	promptID string
+	conn    conn
+	launch  agent.Launch
+	nested  *nestedInstructions
+	request agent.Turn
+	// unanswered has the IDs of the prompt and of the steers that no result has named yet.
+	unanswered []string
+	hasEnded   bool
 
 	evidence evidence
 	meter    meter
@@ -48,13 +50,12 @@ type responseState struct {
 	hasOpenText bool
 }
 
-func newTurn(conn conn, launch agent.Launch, nested *nestedInstructions, emit func(job.Event)) *turn {
+func newTurn(conn conn, launch agent.Launch, nested *nestedInstructions, request agent.Turn) *turn {
 	return &turn{
 		conn:     conn,
 		launch:   launch,
 		nested:   nested,
-		emit:     emit,
-		promptID: uuid.NewString(),
+		request:  request,
 		backoffs: map[string]backoff{},
 		denied:   map[string]bool{},
 	}
@@ -62,22 +63,38 @@ func newTurn(conn conn, launch agent.Launch, nested *nestedInstructions, emit fu
 
 // run sends the prompt, and returns what the turn came to.
 func (t *turn) run(ctx context.Context, prompt job.Prompt) (agent.Result, error) {
-	if err := t.conn.sendPrompt(ctx, t.promptID, prompt); err != nil {
+	if err := t.send(ctx, prompt); err != nil {
 		return agent.Result{}, err
 	}
 	end, err := t.readToEnd(ctx)
 	if err != nil {
 		return t.evidence.result, err
 	}
+	t.hasEnded = true
 	if t.launch.ModelURL != "" && end.IsError {
 		end.Result = withoutGatewayAdvice(end.Result)
 	}
 	return t.evidence.judge(end)
 }
 
+func (t *turn) emit(event job.Event) { t.request.Emit(event) }
+
+func (t *turn) send(ctx context.Context, prompt job.Prompt) error {
+	if len(t.unanswered) > 1 {
+		// The CLI would put a steer with an image ahead of an earlier one that still waits. The text names the image's file.
+		prompt = prompt.Only(job.TextPart)
+	}
+	id := uuid.NewString()
+	t.unanswered = append(t.unanswered, id)
+	return t.conn.sendPrompt(ctx, id, prompt)
+}
+
 // interrupt stops a turn that run has left, and reads the rest of it. The CLI is killed next, so no error matters.
 func (t *turn) interrupt(ctx context.Context) {
-	if _, err := t.conn.request(ctx, controlRequest{Subtype: "interrupt"}); err == nil {
+	hasSteers := len(t.unanswered) > 1
+	t.request.Steers = nil
+	t.unanswered = t.unanswered[:min(len(t.unanswered), 1)]
+	if _, err := t.conn.request(ctx, controlRequest{Subtype: "interrupt", CancelQueued: hasSteers}); err == nil {
 		_, _ = t.readToEnd(ctx)
 	}
 }
@@ -86,7 +103,7 @@ func (t *turn) interrupt(ctx context.Context) {
 func (t *turn) readToEnd(ctx context.Context) (*message, error) {
 	defer t.emitUsage()
 	for {
-		m, err := t.conn.next(ctx)
+		m, err := agent.NextWithSteers(ctx, t.request.Steers, t.conn.next, t.send)
 		if err != nil {
 			return nil, err
 		}
@@ -109,17 +126,24 @@ func (t *turn) readToEnd(ctx context.Context) (*message, error) {
 			}
 		case "result":
 			t.meter.addSum(m.Usage)
+			t.emitDenials(m.Denials...) // They include the calls that a rule refused without asking us.
 			if t.endsWith(m) {
-				t.emitDenials(m.Denials...) // They include the calls that a rule refused without asking us.
 				return m, nil
 			}
 		}
 	}
 }
 
-// endsWith reports whether a result is this turn's, since the CLI also starts turns of its own. An error may name no prompt.
+// endsWith reports whether a result is this turn's last. The CLI also starts turns of its own, and one for a steer that
+// came after the last step. An error may name no prompt.
 func (t *turn) endsWith(result *message) bool {
-	return result.PromptID == t.promptID || result.PromptID == "" && result.IsError
+	if result.PromptID == "" && result.IsError {
+		t.evidence.result.Restart = t.evidence.result.Restart || len(t.unanswered) > 1 // It may yet start on a steer.
+		return true
+	}
+	isAnswered := func(id string) bool { return id == result.PromptID || slices.Contains(result.PromptIDs, id) }
+	t.unanswered = slices.DeleteFunc(t.unanswered, isAnswered)
+	return len(t.unanswered) == 0
 }
 
 func (t *turn) emitUsage() {
@@ -279,7 +303,7 @@ func (t *turn) onUser(m *message) {
 	}
 }
 
-// onRequest answers the CLI at once, by the turn's permission, since there is no person to ask.
+// onRequest answers the CLI by the turn's permission, or as the caller decides.
 func (t *turn) onRequest(ctx context.Context, m *message) error {
 	if m.Request.Subtype == "hook_callback" {
 		return t.conn.addContext(ctx, m.RequestID, t.nested.forFile(m.Request.Input.Hooked.FilePath))
@@ -291,8 +315,15 @@ func (t *turn) onRequest(ctx context.Context, m *message) error {
 	if refusal == nil {
 		return t.conn.decide(ctx, m.RequestID, decision{Behavior: "allow"})
 	}
+	asked, err := askAbout(t.request, m)
+	if err != nil {
+		return err
+	}
+	if asked.Allowed {
+		return t.conn.decide(ctx, m.RequestID, decision{Behavior: "allow"})
+	}
 	t.emitDenials(m.Request.toolUse)
-	return t.conn.decide(ctx, m.RequestID, decision{Behavior: "deny", Message: refusal.Error()})
+	return t.conn.decide(ctx, m.RequestID, decision{Behavior: "deny", Message: cmp.Or(asked.Why, refusal.Error())})
 }
 
 // emitDenials emits each refused call once, though the turn's result lists them all again.

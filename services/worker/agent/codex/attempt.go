@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 )
 
@@ -18,7 +19,11 @@ const (
 type attempt struct {
 	thread    *thread
 	progress  *progress
+	request   agent.Turn
 	requestID int
+	// steerID is that of the turn/steer request that awaits its response, or 0. steered counts those that were accepted.
+	steerID int
+	steered int
 	// id is empty until the CLI has said that the attempt started.
 	id string
 	// interrupted says that interrupt has been called.
@@ -31,18 +36,18 @@ type attempt struct {
 	planLimits planLimits
 }
 
-func startAttempt(ctx context.Context, thread *thread, progress *progress, params turnParams) (*attempt, error) {
+func startAttempt(ctx context.Context, thread *thread, progress *progress, request agent.Turn, params turnParams) (*attempt, error) {
 	requestID, err := thread.conn.Request(ctx, "turn/start", params)
 	if err != nil {
 		return nil, err
 	}
-	return &attempt{thread: thread, progress: progress, requestID: requestID}, nil
+	return &attempt{thread: thread, progress: progress, request: request, requestID: requestID}, nil
 }
 
 // readToEnd handles messages until the attempt has ended. If ctx ends first, it may be called again.
 func (a *attempt) readToEnd(ctx context.Context) error {
-	for !a.ended {
-		m, err := a.thread.conn.Next(ctx)
+	for !a.ended || a.steerID != 0 {
+		m, err := agent.NextWithSteers(ctx, a.steers(), a.thread.conn.Next, a.steer)
 		if err != nil {
 			return err
 		}
@@ -51,6 +56,31 @@ func (a *attempt) readToEnd(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// steers returns nil while the CLI would refuse one. They go one at a time, so that a refusal keeps their order.
+func (a *attempt) steers() agent.Steers {
+	if a.id == "" || a.ended || a.interrupted || a.steerID != 0 {
+		return nil
+	}
+	return a.request.Steers
+}
+
+func (a *attempt) steer(ctx context.Context, prompt job.Prompt) (err error) {
+	params := map[string]any{"threadId": a.thread.id, "expectedTurnId": a.id, "input": promptInput(prompt)}
+	a.steerID, err = a.thread.conn.Request(ctx, "turn/steer", params)
+	return err
+}
+
+// onSteered takes the response to a steer. The CLI refuses one as the attempt ends, and during a compaction.
+func (a *attempt) onSteered(response *jsonrpc.Message) {
+	a.steerID = 0
+	if response.Error == nil {
+		a.steered++
+		return
+	}
+	a.request.Steers.PutBack()
+	a.request.Steers = nil
 }
 
 // interrupt asks the CLI to stop. The CLI refuses that before the attempt has started, so the request may be put off until then.
@@ -71,6 +101,8 @@ func (a *attempt) onMessage(ctx context.Context, m *jsonrpc.Message) error {
 	case m.Answers(a.requestID) && m.Error != nil:
 		a.ended = true
 		return job.Errorf(job.CLIError, "%v", m.Error)
+	case a.steerID != 0 && m.Answers(a.steerID):
+		a.onSteered(m)
 	case m.Stderr != "":
 		if event, ok := parseStatedWait(m.Stderr); ok {
 			a.progress.emit(event)
@@ -100,7 +132,7 @@ func (a *attempt) onMessage(ctx context.Context, m *jsonrpc.Message) error {
 	return nil
 }
 
-// answer says no to almost all that the CLI asks for, since it asks for what the turn's permission does not allow.
+// answer says no to almost all that the caller does not approve, since the CLI asks for what the turn's permission does not allow.
 func (a *attempt) answer(ctx context.Context, request *jsonrpc.Message, params *messageParams) error {
 	conn := a.thread.conn
 	nothing := struct{}{}
@@ -109,11 +141,9 @@ func (a *attempt) answer(ctx context.Context, request *jsonrpc.Message, params *
 		if asksOnlyAboutRisk(a.thread.launch) {
 			return conn.Reply(ctx, request, map[string]any{"decision": "accept"})
 		}
-		a.progress.onDenial("shell", params)
-		return conn.Reply(ctx, request, map[string]any{"decision": "decline"})
+		return a.decide(ctx, request, params, describeCommand(params, a.thread.launch.Dir))
 	case "item/fileChange/requestApproval":
-		a.progress.onDenial("apply_patch", params)
-		return conn.Reply(ctx, request, map[string]any{"decision": "decline"})
+		return a.decide(ctx, request, params, describePatch(a.progress.patches[params.ItemID]))
 	case "item/permissions/requestApproval":
 		a.progress.onDenial("request_permissions", params)
 		return conn.Reply(ctx, request, map[string]any{"permissions": nothing})

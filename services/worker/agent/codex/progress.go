@@ -15,6 +15,8 @@ type progress struct {
 	threadUsage *threadUsage
 	// subjects says what each running tool call is about, since a request for approval may not.
 	subjects map[string]string
+	// patches has the files of each running call that changes some, if the CLI's message was whole.
+	patches map[string][]fileChange
 	// speaking is the ID of the message whose text was emitted last, or "" after a tool call or a retry.
 	speaking string
 
@@ -26,6 +28,9 @@ type progress struct {
 	responses int
 	// promptStored says that the CLI has added the prompt to the conversation.
 	promptStored bool
+	// messages counts the user's messages that the CLI has added, and answered those that a response has followed.
+	messages int
+	answered int
 	// agentActed says that the agent has called a tool or said something.
 	agentActed bool
 	// compacted says that the CLI has begun to summarize the conversation.
@@ -39,6 +44,7 @@ func newProgress(output func(job.Event), threadUsage *threadUsage, model string)
 		output:      output,
 		threadUsage: threadUsage,
 		subjects:    map[string]string{},
+		patches:     map[string][]fileChange{},
 		result:      agent.Result{Model: model},
 		usage:       turnUsage{emit: output},
 	}
@@ -52,6 +58,9 @@ func (p *progress) onNotification(m *jsonrpc.Message, params *messageParams) {
 		p.emit(job.Event{Kind: job.EventThought, Text: params.Delta})
 	case "item/started":
 		p.onItemStarted(params.Item)
+		if len(params.Item.Changes) > 0 && !m.Cut {
+			p.patches[params.Item.ID] = params.Item.Changes
+		}
 	case "item/completed":
 		p.onItemCompleted(params.Item, m)
 	case "thread/tokenUsage/updated":
@@ -85,9 +94,11 @@ func (p *progress) onItemCompleted(i item, carrier *jsonrpc.Message) {
 	switch {
 	case i.toolName() != "":
 		delete(p.subjects, i.ID)
+		delete(p.patches, i.ID)
 		p.emit(job.Event{Kind: job.EventToolResult, CallID: i.ID, Failed: i.Status == "failed" || i.Status == "declined"})
 	case i.Type == "userMessage":
 		p.promptStored = true
+		p.messages++
 	case i.Type == "agentMessage":
 		isAside := i.Delivery == "async"
 		if isAside { // An aside comes whole, with no deltas before it.
@@ -105,6 +116,7 @@ func (p *progress) onUsage(now tokenUsage) {
 		return
 	}
 	p.responses++
+	p.answered = p.messages
 	p.answer.endResponse()
 	p.usage.announce(spent)
 }

@@ -48,9 +48,11 @@ type messageParams struct {
 	Item   item   `json:"item"`
 	ItemID string `json:"itemId"`
 	Delta  string `json:"delta"`
-	// Command and Reason come in a request for approval.
-	Command string `json:"command"`
-	Reason  string `json:"reason"`
+	// These come in a request for approval. Network is set if that is for a host, and not for the command.
+	Command string    `json:"command"`
+	Dir     string    `json:"cwd"`
+	Network *struct{} `json:"networkApprovalContext"`
+	Reason  string    `json:"reason"`
 
 	TokenUsage tokenUsage `json:"tokenUsage"`
 	// PlanLimits comes on "account/rateLimits/updated".
@@ -75,13 +77,21 @@ type item struct {
 	Delivery string `json:"delivery"`
 
 	// These are a tool call's.
-	Tool    string `json:"tool"`
-	Command string `json:"command"`
-	Query   string `json:"query"`
-	Path    string `json:"path"`
-	Changes []struct {
-		Path string `json:"path"`
-	} `json:"changes"`
+	Tool    string       `json:"tool"`
+	Command string       `json:"command"`
+	Query   string       `json:"query"`
+	Path    string       `json:"path"`
+	Changes []fileChange `json:"changes"`
+}
+
+// fileChange is one file of a patch. Diff is the whole content of a file that is added or deleted.
+type fileChange struct {
+	Path string `json:"path"`
+	Diff string `json:"diff"`
+	Kind struct {
+		Type    string `json:"type"`
+		MovesTo string `json:"move_path"`
+	} `json:"kind"`
 }
 
 // toolName returns "" for an item that is not a tool call.

@@ -43,13 +43,17 @@ func newTurn(thread *thread, request agent.Turn, model string) *turn {
 func (t *turn) run(ctx context.Context, params turnParams) (agent.Result, error) {
 	var delays backoff
 	for {
-		attempt, err := startAttempt(ctx, t.thread, t.progress, params)
+		attempt, err := startAttempt(ctx, t.thread, t.progress, t.request, params)
 		if err != nil {
 			return t.progress.result, err
 		}
 		t.attempt = attempt
 		if err := t.readAttempt(ctx); err != nil {
 			return t.progress.result, err
+		}
+		if attempt.status == statusCompleted && attempt.steered > 0 && t.progress.answered < t.progress.messages {
+			params.Input = []inputItem{}
+			continue // The CLI has only stored a steer that came in the attempt's last instant.
 		}
 		retry, hasReset := attempt.planLimits.retryAfter(attempt.failure)
 		if attempt.status != statusFailed || !t.mayRetry(attempt.failure, hasReset) {

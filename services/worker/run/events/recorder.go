@@ -114,7 +114,7 @@ func (r *Recorder) Add(event job.Event) {
 // record takes an event whose secrets are masked.
 func (r *Recorder) record(event job.Event) {
 	r.config.Log.Add(event)
-	if event.Kind == job.EventToolCall || isStreamed(event) && event.Text != "" {
+	if event.Kind == job.EventToolCall || event.Kind == job.EventInput || isStreamed(event) && event.Text != "" {
 		r.responded = true
 		r.retries.reset()
 	}
@@ -144,6 +144,8 @@ func (r *Recorder) sumUp(event job.Event) {
 		r.answer.endMessage()
 	case job.EventRetry, job.EventResumed:
 		r.answer.endMessage() // The model starts its message again.
+	case job.EventMessage:
+		r.answer.endMessage()
 	case job.EventUsage:
 		r.usage.Add(event.Usage)
 	case job.EventDenial:

@@ -39,11 +39,13 @@ type Clock struct {
 	elapsed time.Duration
 	readAt  time.Time
 	pauses  int
+	// deadline is the config's, put off by each wait.
+	deadline time.Time
 }
 
 // StartClock returns a clock that runs until ctx ends.
 func StartClock(ctx context.Context, config ClockConfig) *Clock {
-	c := &Clock{config: config, elapsed: config.Elapsed, readAt: time.Now()}
+	c := &Clock{config: config, elapsed: config.Elapsed, readAt: time.Now(), deadline: config.Deadline}
 	go c.run(ctx)
 	return c
 }
@@ -55,7 +57,7 @@ func (c *Clock) run(ctx context.Context) {
 		case left <= 0:
 			c.config.Stop(&job.Error{Code: job.Timeout})
 			return
-		case time.Now().Round(0).After(c.config.Deadline):
+		case c.isPastDeadline():
 			c.config.Stop(errPausedTooLong)
 			return
 		}
@@ -77,6 +79,29 @@ func (c *Clock) Left() time.Duration { return c.config.Timeout - c.Elapsed() }
 func (c *Clock) Pause() (resume func()) {
 	c.advance(+1)
 	return func() { c.advance(-1) }
+}
+
+// Wait is Pause for a wait of at most that long, which puts the deadline off too.
+func (c *Clock) Wait(longest time.Duration) (resume func()) {
+	began := time.Now().Round(0)
+	c.putOff(longest)
+	unpause := c.Pause()
+	return func() {
+		unpause()
+		c.putOff(min(time.Since(began)-longest, 0))
+	}
+}
+
+func (c *Clock) putOff(by time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.deadline = c.deadline.Add(by)
+}
+
+func (c *Clock) isPastDeadline() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Now().Round(0).After(c.deadline)
 }
 
 // advance counts the time since the clock was last read, and then changes the number of pauses.

@@ -92,7 +92,7 @@ func (x *exchange) Send(ctx context.Context, answered []string) error {
 	k := x.keeper
 	k.mu.Lock()
 	endsStep := k.journal.answer(func(e *entry) bool { return e.id == "" || e.orphaned || slices.Contains(answered, e.id) })
-	mayMove := endsStep && k.isDraining()
+	mayMove := endsStep && k.dueMove() != nil
 	if endsStep {
 		k.askToSave()
 		k.save.isAsking = !mayMove

@@ -62,6 +62,8 @@ type Config struct {
 	IsResult func(line []byte, callID string) bool
 	// Draining is closed when the turn is to move at its next step. It may be nil.
 	Draining <-chan struct{}
+	// IsSteered, if set, reports whether the turn is to move at its next step to be given a message.
+	IsSteered func() bool
 	// IsAlone says that no other worker could take the job, so that a lapsed lease is no reason to stop a CLI.
 	IsAlone bool
 	// Stop ends the context that Start was given.
@@ -91,6 +93,8 @@ type Keeper struct {
 	journal journal
 	// calls counts those that this process has made.
 	calls int
+	// hasRested says that the CLI has ended a reply in this process, and so has written the turn down.
+	hasRested bool
 	// asking counts the model's responses that have not ended.
 	asking int
 	// commands are the calls that the CLI's events show as running, by their IDs. Behind a gate, background has those that
@@ -190,13 +194,17 @@ func (k *Keeper) isGated() bool {
 	return k.step.Gated
 }
 
-func (k *Keeper) isDraining() bool {
+// dueMove returns how the turn is to move at its next step, or nil.
+func (k *Keeper) dueMove() *Move {
 	select {
 	case <-k.config.Draining:
-		return true
+		return &Move{Cause: job.Drained}
 	default:
-		return false
 	}
+	if k.config.IsSteered != nil && k.config.IsSteered() {
+		return &Move{Cause: job.Steered}
+	}
+	return nil
 }
 
 // End waits for the save that is under way, if there is one. No other follows. It may be called again.
@@ -211,7 +219,7 @@ func (k *Keeper) Close(ctx context.Context, isTranscriptSound bool) (job.Step, e
 	k.locate(ctx)
 	k.mu.Lock()
 	// Until a tool has been called, a CLI may not have written its prompt down. The next process sends it again.
-	withTranscript := isTranscriptSound && k.calls > 0
+	withTranscript := isTranscriptSound && (k.calls > 0 || k.hasRested)
 	s := &save{mark: k.journal.mark(false), withTranscript: withTranscript}
 	k.mu.Unlock()
 

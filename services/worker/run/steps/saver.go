@@ -25,6 +25,8 @@ type save struct {
 	hasBegun bool
 	// isAsking says that the gate has let the step's request through, so that the turn is not to move before the next.
 	isAsking bool
+	// isAtRest says that the CLI has ended its reply, and has written all of it down.
+	isAtRest bool
 	// done is closed when the step is stored, or has been given up.
 	done chan struct{}
 
@@ -38,6 +40,29 @@ func (k *Keeper) askToSave() {
 		k.save = &save{done: make(chan struct{})}
 	}
 	signal(k.wakeSaver)
+}
+
+// SaveAtRest stores a turn whose CLI has ended a reply and waits for the next message. It returns early if the turn is stopped.
+func (k *Keeper) SaveAtRest() {
+	k.locate(k.working)
+	k.mu.Lock()
+	k.hasRested = true
+	k.journal.answer(func(*entry) bool { return true })
+	k.askToSave()
+	s := k.save
+	s.isAtRest = true
+	k.mu.Unlock()
+	select {
+	case <-s.done:
+	case <-k.working.Done():
+	}
+}
+
+// SaveEvents stores the events and the calls so far, for a turn whose CLI waits in the middle of a step.
+func (k *Keeper) SaveEvents() {
+	_ = k.awaitSave(k.working) // Both fail only once the turn is over.
+	k.locate(k.working)
+	_ = k.commit(k.working, true)
 }
 
 // goSafely runs a task that End waits for. A panic ends the turn, and not the worker.
@@ -86,17 +111,7 @@ func (k *Keeper) takeSave() *save {
 
 // saveStep stores a step, or moves the turn if it is time to. After a failure, the next step stores both.
 func (k *Keeper) saveStep(saving context.Context, s *save) {
-	// A turn that ends this soon saves everything anyway.
-	if !k.isGated() && !k.isDraining() && !k.sleep(ungatedDelay) {
-		return
-	}
-	s.withTranscript = k.awaitResults(s.mark.ended)
-	if s.mark.settled {
-		k.await(eventPatience, func() bool { return k.countCommands() == 0 })
-	}
-	if s.mark.settled && !s.isAsking && k.isDraining() {
-		k.MoveIfIdle(&Move{Cause: job.Drained})
-	}
+	s.withTranscript = s.isAtRest || k.awaitStep(s)
 	if k.working.Err() != nil {
 		return
 	}
@@ -105,6 +120,22 @@ func (k *Keeper) saveStep(saving context.Context, s *save) {
 		slog.WarnContext(saving, "a step of a turn was not saved", "error", err)
 	}
 	_ = k.commit(k.working, true) // It fails only once the turn is over.
+}
+
+// awaitStep waits for the CLI to write a step down, and reports whether it has. It then moves the turn if it is time to.
+func (k *Keeper) awaitStep(s *save) bool {
+	// A turn that ends this soon saves everything anyway.
+	if !k.isGated() && k.dueMove() == nil && !k.sleep(ungatedDelay) {
+		return false
+	}
+	isWritten := k.awaitResults(s.mark.ended)
+	if s.mark.settled {
+		k.await(eventPatience, func() bool { return k.countCommands() == 0 })
+	}
+	if move := k.dueMove(); move != nil && s.mark.settled && !s.isAsking {
+		k.MoveIfIdle(move)
+	}
+	return isWritten
 }
 
 // store saves the files, and brings the step and the journal in memory up to date.

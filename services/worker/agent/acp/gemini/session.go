@@ -15,7 +15,7 @@ type session struct {
 	*acp.Session
 	process agent.Process
 	launch  agent.Launch
-	// turn is the last turn that began, or nil.
+	// turn is the one that Run has left unfinished, or nil.
 	turn *turn
 }
 
@@ -34,8 +34,10 @@ func (s *session) Run(ctx context.Context, request agent.Turn) (agent.Result, er
 	if err != nil {
 		return agent.Result{Model: begun.Model()}, err
 	}
-	reportRefusedPaths(s.launch, s.turn.replies, request.Emit)
-	return s.turn.judge(response)
+	ended := s.turn
+	s.turn = nil
+	reportRefusedPaths(s.launch, ended.replies, request.Emit)
+	return ended.judge(response)
 }
 
 // Interrupt kills the CLI, which has saved each step as it went. On session/cancel it would take
