@@ -44,6 +44,7 @@ func TestTheJSONNamesStayAsTheyAre(t *testing.T) {
 	for _, empty := range []any{
 		SendMessage{}, Ask{}, Review{}, PushBranch{}, ListSessions{}, ResetSession{}, GetAgentCard{},
 		KillJob{}, ListJobs{}, ReadJob{}, ReadFile{}, WaitForJob{}, WaitForJobs{}, ApplyChanges{}, ApplyResult{},
+		SteerJob{}, SteerResult{}, AnswerJob{}, RewindSession{}, RewindResult{},
 		Turn{}, Handle{}, JobStatus{}, WaitedJobs{}, TextPage{}, StructuredAnswer{}, ReviewResult{}, PushResult{}, JobUpdate{},
 		SessionList{}, ResetResult{}, Card{}, Overview{}, UsageRow{},
 		Failure{}, WhoAmI{}, Ticket{}, OAuthClient{}, ToolResult{}, Origin{},

@@ -65,6 +65,8 @@ type TurnOptions struct {
 
 	Isolate bool `json:"isolate,omitempty" jsonschema:"Work in a private copy of the folder."`
 
+	Interactive bool `json:"interactive,omitempty" jsonschema:"Let the agent ask you questions and for approvals. Default: false."`
+
 	// IsolateEdits is for a client that starts several agents at once, and knows neither their permission nor their conversations.
 	IsolateEdits bool `json:"isolate_edits,omitempty" listed:"false" jsonschema:"Isolate a turn that may edit, if it can be."`
 
@@ -228,6 +230,41 @@ type ApplyChanges struct {
 	JobRef
 
 	Reverse bool `json:"reverse,omitempty" jsonschema:"Undo that turn, isolated or not. Default: false."`
+}
+
+// SteerJob holds the arguments of steer_job.
+type SteerJob struct {
+	JobRef
+
+	Text string `json:"text" jsonschema:"The agent gets this before its next step."`
+
+	RequestID string `json:"request_id,omitempty" jsonschema:"A retry with this id is delivered only once."`
+
+	Attached
+}
+
+// AnswerJob holds the arguments of answer_job.
+type AnswerJob struct {
+	JobRef
+
+	InputID string `json:"input_id" jsonschema:"Give the id of the job's input."`
+
+	Answer string `json:"answer,omitempty" jsonschema:"Answer a question, or add words to a decision."`
+
+	Allow *bool `json:"allow,omitempty" jsonschema:"Decide on an approval. For a question, false leaves it to the agent."`
+
+	Attachments []Attachment `json:"attachments,omitempty" listed:"false" jsonschema:"As in steer_job."`
+
+	RequestID string `json:"request_id,omitempty" listed:"false" jsonschema:"As in steer_job."`
+
+	Waiting
+}
+
+// Waiting says how a call waits for a job that it has not started.
+type Waiting struct {
+	WaitS *float64 `json:"wait_s,omitempty" jsonschema:"Return after this many seconds; the job goes on. Default: no limit."`
+
+	AnswerLimit
 }
 
 // KillJob holds the arguments of kill_job.

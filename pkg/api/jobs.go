@@ -2,6 +2,10 @@ package api
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -10,8 +14,10 @@ import (
 const (
 	// StatusSpawned is the status of a job whose prompt has not been sent yet.
 	StatusSpawned = "spawned"
-	// StatusRunning is the status of a job whose prompt has been sent, and the state of any unfinished Turn.
+	// StatusRunning is the status of a job whose prompt has been sent, and the state of an unfinished Turn.
 	StatusRunning = "running"
+	// StateWaiting is the state of a Turn that waits for an answer. Its job's status is still StatusRunning.
+	StateWaiting = "waiting"
 )
 
 // Turn is the result of send_message. The first six fields are always present.
@@ -25,7 +31,7 @@ type Turn struct {
 	RawError  *string `json:"rawError"`
 	DurationS float64 `json:"durationS"`
 
-	// Agent is set by wait_for_jobs, and after a fallback. ContextID is that agent's conversation.
+	// Agent is set by wait_for_jobs, in StateWaiting, and after a fallback. ContextID is that agent's conversation.
 	Agent string `json:"agent,omitempty"`
 	// JobID is empty if the turn was refused.
 	JobID string    `json:"jobId,omitempty"`
@@ -46,6 +52,69 @@ type Turn struct {
 	Joined bool `json:"joined,omitempty"`
 	// Resumed is how often the turn went on in another process.
 	Resumed int `json:"resumed,omitempty"`
+	// Input is set in StateWaiting.
+	Input *Input `json:"input,omitempty"`
+}
+
+// Input is a question or an approval that a job waits for.
+type Input struct {
+	ID   string        `json:"id"`
+	Kind job.InputKind `json:"kind"`
+	// Text is the question, or exactly what the call would do. Preface is what the agent said just before.
+	Text    string   `json:"text"`
+	Preface string   `json:"preface,omitempty"`
+	Options []string `json:"options,omitempty"`
+	// Tool and Permission are an approval's. The permission is what the one call takes.
+	Tool       string         `json:"tool,omitempty"`
+	Permission job.Permission `json:"permission,omitempty"`
+	ExpiresAt  string         `json:"expiresAt"`
+}
+
+// Describe words the input for a person. What is to be approved comes last, so that nothing can pass for a part of it.
+func (i *Input) Describe(agent string) string {
+	if i.Kind == job.Question {
+		text := agent + " asks:\n\n" + strings.TrimSpace(i.Preface+"\n\n"+i.Text)
+		for n, option := range i.Options {
+			text += fmt.Sprintf("\n%d. %s", n+1, option)
+		}
+		return text
+	}
+	where := "with the permission edit"
+	if i.Permission == job.Full {
+		where = "outside any sandbox"
+	}
+	text := fmt.Sprintf("%s asks to make this one call (%s) %s:\n\n%s", agent, i.Tool, where, i.Text)
+	if i.Preface == "" {
+		return text
+	}
+	const maxReasonChars = 500
+	return fmt.Sprintf("%s says: %q\n\n%s", agent, job.OneLine(i.Preface, maxReasonChars), text)
+}
+
+// Choose returns the option whose number a person has typed, or else what they typed.
+func (i *Input) Choose(typed string) string {
+	if n, err := strconv.Atoi(strings.TrimSpace(typed)); err == nil && n >= 1 && n <= len(i.Options) && !slices.Contains(i.Options, typed) {
+		return i.Options[n-1]
+	}
+	return typed
+}
+
+// The statuses of a SteerResult.
+const (
+	// SteerTaken says that the running turn has the message, and gives it to the model before its next request.
+	SteerTaken = "taken"
+	// SteerQueued says that the job has no process now, and will take the message when it has.
+	SteerQueued = "queued"
+)
+
+// SteerResult is the result of steer_job.
+type SteerResult struct {
+	JobID  string `json:"jobId"`
+	Status string `json:"status"`
+	// Message is its number among the job's steers and answers, from 1.
+	Message int    `json:"message"`
+	Joined  bool   `json:"joined,omitempty"`
+	Hint    string `json:"hint,omitempty"`
 }
 
 // Handle is what a caller needs to come back for a job.
@@ -92,6 +161,8 @@ type JobStatus struct {
 	Activity string `json:"activity,omitempty"`
 	// Resumed is how often the turn has gone on in another process.
 	Resumed int `json:"resumed,omitempty"`
+	// Input is what a running job waits for, if anything.
+	Input *Input `json:"input,omitempty"`
 }
 
 // WaitedJobs is the result of wait_for_jobs.
@@ -99,6 +170,8 @@ type WaitedJobs struct {
 	Done []Turn `json:"done"`
 	// Pending holds the IDs of the unfinished jobs.
 	Pending []string `json:"pending"`
+	// Waiting has those of them that wait for an answer.
+	Waiting []Turn `json:"waiting,omitempty"`
 }
 
 // TextPage is the result of read_job, and of read_file for a text or a folder.

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -21,15 +19,6 @@ const maxAttachmentNameChars = 255
 
 var errAttachmentsTooLarge = fmt.Errorf(
 	"the attachments have over %d MiB together: send less, or put the files where the agent works", job.MaxAttachmentBytes>>20)
-
-// ImageType returns the media type of an image that models can see, or "" for any other content.
-func ImageType(content []byte) string {
-	mediaType := http.DetectContentType(content)
-	if slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, mediaType) {
-		return mediaType
-	}
-	return ""
-}
 
 // promptOf checks a message's attachments, and returns the message with them.
 func promptOf(conn Connection, text string, attached api.Attached) (job.Prompt, error) {
@@ -64,7 +53,7 @@ func partOf(client job.Client, attachment api.Attachment, room int) (job.Part, e
 	if len(content) > room {
 		return job.Part{}, errAttachmentsTooLarge
 	}
-	part := job.Part{Type: job.FilePart, Name: name, MediaType: ImageType(content), Content: job.Text{Inline: string(content)}}
+	part := job.Part{Type: job.FilePart, Name: name, MediaType: api.ImageType(content), Content: job.Text{Inline: string(content)}}
 	if part.MediaType != "" {
 		part.Type = job.ImagePart
 	}

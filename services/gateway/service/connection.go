@@ -38,6 +38,10 @@ type Connection struct {
 	// DeferAfter, unless zero, says that the client can poll for a result. A call that starts a turn and has no wait_s
 	// then waits only this long, reports no progress, and returns an unfinished job as Reply.Deferred.
 	DeferAfter time.Duration
+	// AsksPerson says that the client can put a turn's input to a person while it polls. Without it, no interactive turn is deferred.
+	AsksPerson bool
+	// InPerson says that a person has given the call's answer, and not a model.
+	InPerson bool
 }
 
 // CheckText lets a front refuse the text of a message before it does costly work with it. Turns checks it in any case.

@@ -10,7 +10,7 @@ import (
 
 // Reply is what a call that starts a job returns. Exactly one field is set, and the job's kind and state decide which.
 type Reply struct {
-	// Turn is for a message in a conversation, in any state.
+	// Turn is for a message in a conversation, in any state, and for any job that waits for an answer.
 	Turn *api.Turn
 	// Handle is for a task in the background, and for any job but a turn that has not ended.
 	Handle *api.Handle
@@ -34,6 +34,8 @@ type Answer struct {
 	Structured *api.StructuredAnswer
 	// Failure is set in place of both if the job did not complete.
 	Failure *api.JobStatus
+	// Waiting is set in place of all these if the job waits for an answer.
+	Waiting *api.Turn
 	// Joined says that the call was a retry, and got the first call's job.
 	Joined bool
 }

@@ -49,9 +49,13 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 		Directory:  options.Directory,
 		Source:     job.Source{Repo: repo.WithoutUser(strings.TrimSpace(options.Repo)), Ref: strings.TrimSpace(options.Ref)},
 	}
+	if options.Interactive {
+		request.Interactive = true
+		request.Ceiling = conn.Caller.Ceiling
+	}
 	sources, sourcesErr := sourcesOf(options.Repos)
 	request.Sources = sources
-	wantsCopy := options.Isolate || options.IsolateEdits && request.Permission != job.Read
+	wantsCopy := options.Isolate || options.IsolateEdits && (request.Permission != job.Read || request.Interactive)
 	request.Isolate = wantsCopy && len(request.Repos()) == 0 // a clone is private already
 	timeout, timeoutErr := timeoutOf(conn.Settings, request, options.TimeoutS)
 	outputSchema, schemaErr := parseSchema(options.OutputSchema)

@@ -19,10 +19,13 @@ import (
 )
 
 const (
-	runningHint = "The turn goes on: call wait_for_job with its jobId."
-	cutHint     = "The answer was cut: for the rest, call read_job with job_id %q and offset %d."
-	copyHint    = "The changes are in a private copy of %s: to put them there, call apply_changes with job_id %q."
-	deniedHint  = "The permission %s refused %d tool calls; if they are needed, ask again with a higher permission."
+	runningHint  = "The turn goes on: call wait_for_job with its jobId."
+	questionHint = "The turn waits: ask your user unless you know, and call answer_job with its jobId, input_id and the answer."
+	approvalHint = "The turn waits: call answer_job with its jobId, input_id and allow."
+	inPersonHint = "Only a person can allow this, with `agentshim jobs answer %s` or in the console. Then call wait_for_job."
+	cutHint      = "The answer was cut: for the rest, call read_job with job_id %q and offset %d."
+	copyHint     = "The changes are in a private copy of %s: to put them there, call apply_changes with job_id %q."
+	deniedHint   = "The permission %s refused %d tool calls; if they are needed, ask again with a higher permission."
 
 	maxAnswerHintChars = 2000
 )
@@ -39,7 +42,7 @@ func (r *Results) Deliver(ctx context.Context, conn Connection, j *job.Job, limi
 	size := pageSizeOf(conn, limits.MaxChars)
 	kind := j.Request.Kind
 	switch {
-	case kind == job.KindTurn:
+	case kind == job.KindTurn || j.Awaits() != nil:
 		return Reply{Turn: new(r.turn(ctx, j, size))}, nil
 	case !j.State.Final():
 		return Reply{Handle: handleOf(j, api.StatusRunning)}, nil
@@ -184,9 +187,14 @@ func turnOf(j *job.Job, page api.TextPage) api.Turn {
 		NextOffset:   next,
 		TraceID:      traceIDOf(j),
 		Resumed:      j.Resumption.Count,
+		Input:        InputOf(j),
 	}
 	if !j.State.Final() {
 		turn.State = api.StatusRunning
+	}
+	if turn.Input != nil {
+		turn.State = api.StateWaiting
+		turn.Agent = j.Conversation.Agent
 	}
 	if len(j.EarlierAgents) > 0 {
 		turn.Agent = j.Conversation.Agent
@@ -215,14 +223,22 @@ func durationOf(j *job.Job) float64 {
 // hintOf says what else the caller has to know or do. nextOffset is 0 unless the answer was cut.
 func hintOf(j *job.Job, nextOffset int) string {
 	hints := slices.Clone(j.Result.Notes)
-	if !j.State.Final() {
+	switch input := j.Awaits(); {
+	case input != nil && input.Kind == job.Question:
+		hints = append(hints, questionHint)
+	case input != nil && needsPerson(input):
+		hints = append(hints, approvalHint, fmt.Sprintf(inPersonHint, j.ID))
+	case input != nil:
+		hints = append(hints, approvalHint)
+	case !j.State.Final():
 		hints = append(hints, runningHint)
 	}
 	if nextOffset > 0 {
 		hints = append(hints, fmt.Sprintf(cutHint, j.ID, nextOffset))
 	}
 	hasNarrowRemedy := func(denial job.Denial) bool { return denial.Tool == job.SandboxTool }
-	if denied := len(j.Result.Denied); denied > 0 && !slices.ContainsFunc(j.Result.Denied, hasNarrowRemedy) {
+	// An interactive turn's caller has refused the calls, or could not have allowed them.
+	if denied := len(j.Result.Denied); denied > 0 && !j.Request.Interactive && !slices.ContainsFunc(j.Result.Denied, hasNarrowRemedy) {
 		hints = append(hints, fmt.Sprintf(deniedHint, j.Request.Permission, denied))
 	}
 	hints = slices.DeleteFunc(hints, func(hint string) bool { return hint == "" })

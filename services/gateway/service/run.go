@@ -9,7 +9,7 @@ import (
 // run submits a job, waits for as long as the call may, and returns what there is by then.
 func (t *Turns) run(ctx context.Context, conn Connection, call turnCall) (Reply, error) {
 	timeout := call.limits.timeout()
-	mayDefer := conn.DeferAfter > 0 && timeout == noTimeout
+	mayDefer := conn.DeferAfter > 0 && timeout == noTimeout && (conn.AsksPerson || !call.request.Interactive)
 	if mayDefer {
 		timeout = conn.DeferAfter
 		conn.OnProgress = nil

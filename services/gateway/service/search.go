@@ -83,7 +83,8 @@ func (s *Jobs) Search(
 
 // withoutTexts returns what a list needs of a job, and the memory that it takes there.
 func withoutTexts(j *job.Job) (*job.Job, int64) {
-	j.Request.Prompt = nil
+	j.Request.Prompt = j.Request.Prompt.Only(job.ImagePart, job.FilePart) // These have only their names here.
+	j.Inbox = job.Inbox{Open: j.Inbox.Open, ChangedAt: j.Inbox.ChangedAt}
 	j.Request.Schema = ""
 	j.Result.Output = job.Text{}
 	j.Result.Events = job.Text{}
@@ -92,7 +93,10 @@ func withoutTexts(j *job.Job) (*job.Job, int64) {
 		j.Step = &job.Step{Changes: j.Step.Changes, Usage: j.Step.Usage}
 	}
 	size := listEntryBytes + replyBytes(ErrorText(j), j.Request.Directory) + replyBytes(changedFiles(j)...)
-	size += replyBytes(reposOf(j)...)
+	size += replyBytes(reposOf(j)...) + replyBytes(j.Request.Prompt.AttachmentNames()...)
+	if input := j.Awaits(); input != nil {
+		size += replyBytes(input.Text, input.Preface)
+	}
 	for _, denial := range j.Result.Denied {
 		size += replyBytes(denial.Tool, denial.Detail)
 	}

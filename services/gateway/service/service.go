@@ -24,6 +24,7 @@ type Service struct {
 	Turns         *Turns
 	Jobs          *Jobs
 	Waits         *Waits
+	Messages      *Messages
 	Results       *Results
 	Texts         *Texts
 	Conversations *Conversations
@@ -57,6 +58,7 @@ func New(options Options) *Service {
 	s.Results = &Results{broker: jobs, blobs: shared.Blobs}
 	s.Jobs = &Jobs{broker: jobs, events: events, waiter: waiter}
 	s.Waits = &Waits{jobs: s.Jobs, results: s.Results, events: events, waiter: waiter}
+	s.Messages = &Messages{broker: jobs, jobs: s.Jobs, waits: s.Waits, waiter: waiter}
 	s.Texts = &Texts{jobs: s.Jobs, results: s.Results, events: events, blobs: shared.Blobs}
 	s.Conversations = &Conversations{broker: jobs, waiter: waiter}
 	s.Files = &Files{conversations: s.Conversations, blobs: snapshot.Cached(shared.Blobs, indexCacheBytes)}

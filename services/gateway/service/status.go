@@ -15,6 +15,9 @@ import (
 // killedByUser starts the detail of the error of a job that its caller has stopped. The signal's name follows.
 const killedByUser = "killed by user with "
 
+// maxAskedChars is how much of an input a job's activity quotes.
+const maxAskedChars = 100
+
 // statusOf describes a job. Progress is what its worker has said of it, or zero.
 func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus {
 	status := api.JobStatus{
@@ -40,6 +43,7 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		TraceID:       traceIDOf(j),
 		Activity:      Activity(j, progress),
 		Resumed:       j.Resumption.Count,
+		Input:         InputOf(j),
 	}
 	if j.Conversation.Caller != conn.Caller.ID {
 		status.Caller = j.CallerName
@@ -52,6 +56,24 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		status.Repos = reposOf(j)
 	}
 	return status
+}
+
+// InputOf returns what a job waits for an answer to, or nil.
+func InputOf(j *job.Job) *api.Input {
+	input := j.Awaits()
+	if input == nil {
+		return nil
+	}
+	return &api.Input{
+		ID:         input.ID,
+		Kind:       input.Kind,
+		Text:       input.Text,
+		Preface:    input.Preface,
+		Options:    input.Options,
+		Tool:       input.Tool,
+		Permission: input.Needs,
+		ExpiresAt:  job.Timestamp(input.ExpiresAt),
+	}
 }
 
 // reposOf builds each address anew from its host and its path, so that no user and no password can show.
@@ -94,6 +116,9 @@ func ErrorText(j *job.Job) string {
 
 // Activity says in a few words what a job is doing or waiting for. It is empty once the job has ended.
 func Activity(j *job.Job, progress job.Progress) string {
+	if input := j.Awaits(); input != nil {
+		return "waiting for your answer: " + job.OneLine(input.Text, maxAskedChars)
+	}
 	if j.IsInterrupted() {
 		return activityBetweenWorkers(j)
 	}

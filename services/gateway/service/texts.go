@@ -168,13 +168,13 @@ func readWhole(memory *budget.Reservation, size, reserved int64, write func(io.W
 	return Whole{Text: text.String()}, memory.Grow(replyBytes(text.String()))
 }
 
-// Prompt returns the prompt of a job that Jobs or Turns has returned.
-func (t *Texts) Prompt(ctx context.Context, memory *budget.Reservation, j *job.Job) (Whole, error) {
-	size := j.Request.Prompt.Only(job.TextPart).Size()
+// Prompt returns the text of the prompt, or of a message, of a job that Jobs or Turns has returned.
+func (t *Texts) Prompt(ctx context.Context, memory *budget.Reservation, prompt job.Prompt) (Whole, error) {
+	texts := prompt.Texts()
+	size := sizeOf(texts)
 	if err := memory.Grow(readerBytes(size)); err != nil {
 		return Whole{}, err
 	}
-	texts := j.Request.Prompt.Texts()
 	return readWhole(memory, size, readerBytes(size), func(out io.Writer) error { return writeTexts(ctx, t.blobs, out, texts) })
 }
 

@@ -56,7 +56,7 @@ func withWriteGrace(waiting context.Context) (context.Context, context.CancelFun
 	}
 }
 
-// wait returns the job once it has ended. If waiting ends first, it returns j.
+// wait returns the job once it has ended or waits for an answer. If waiting ends first, it returns j.
 func (w *waiter) wait(waiting context.Context, conn Connection, j *job.Job) *job.Job {
 	return w.waitWith(waiting, conn, j, w.broker.Wait)
 }
@@ -73,7 +73,7 @@ func (w *waiter) waitToDeliver(waiting context.Context, conn Connection, j *job.
 type waitFunc func(ctx context.Context, jobID string) (*job.Job, error)
 
 func (w *waiter) waitWith(waiting context.Context, conn Connection, j *job.Job, wait waitFunc) *job.Job {
-	if j.State.Final() || waiting.Err() != nil {
+	if j.NeedsCaller() || waiting.Err() != nil {
 		return j
 	}
 	if conn.OnProgress != nil {

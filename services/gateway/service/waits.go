@@ -45,7 +45,7 @@ func (w *Waits) Begin(ctx context.Context, conn Connection, jobs ...*job.Job) er
 	return budget.BeginWait(ctx, unfinished*conn.watchesPerJob())
 }
 
-// ForJob returns a job's answer once it has ended. If the wait is over first, it fails, and the job goes on.
+// ForJob returns a job's answer once it has ended, or what it asks. If the wait is over first, it fails, and the job goes on.
 func (w *Waits) ForJob(ctx context.Context, conn Connection, args api.WaitForJob) (Answer, error) {
 	j, err := w.jobs.Find(ctx, conn, args.JobID)
 	if err != nil {
@@ -79,6 +79,8 @@ func (w *Waits) ForJob(ctx context.Context, conn Connection, args api.WaitForJob
 	case j.State.Final():
 		w.results.markDelivered(ctx, conn, j)
 		return w.results.answer(ctx, conn, j, pageSizeOf(conn, limits.MaxChars))
+	case j.Awaits() != nil:
+		return Answer{Waiting: new(turnOf(j, api.TextPage{}))}, nil
 	case w.waiter.stopping.Err() != nil:
 		return Answer{}, fmt.Errorf("the server is stopping, and job %s goes on: call wait_for_job again", j.ID)
 	default:
@@ -87,6 +89,7 @@ func (w *Waits) ForJob(ctx context.Context, conn Connection, args api.WaitForJob
 }
 
 // ForJobs waits until all of the jobs have ended, or the first of them, and returns those that have.
+// It returns at once when one of them waits for an answer.
 func (w *Waits) ForJobs(ctx context.Context, conn Connection, args api.WaitForJobs) (api.WaitedJobs, error) {
 	limits := Limits{WaitS: args.WaitS, MaxChars: args.MaxChars}
 	until, untilErr := parseChoice("until", args.Until, "all", "first")
@@ -110,7 +113,7 @@ func (w *Waits) ForJobs(ctx context.Context, conn Connection, args api.WaitForJo
 	for i := range jobs {
 		waiters.Go(func() {
 			jobs[i] = w.waiter.wait(waiting, conn, jobs[i])
-			if until == "first" {
+			if until == "first" || jobs[i].Awaits() != nil {
 				cancel()
 			}
 		})
@@ -150,6 +153,9 @@ func (w *Waits) deliverEnded(ctx context.Context, conn Connection, jobs []*job.J
 		} else {
 			result.Pending = append(result.Pending, j.ID)
 		}
+		if j.Awaits() != nil {
+			result.Waiting = append(result.Waiting, turnOf(j, api.TextPage{}))
+		}
 	}
 	share := pageSize{bytes: room.bytes, chars: max(min(room.bytes, room.chars)/max(len(ended), 1), 1)}
 	_, err := budget.Run(ctx, func(memory *budget.Reservation) error {
@@ -173,7 +179,19 @@ func (w *Waits) deliverEnded(ctx context.Context, conn Connection, jobs []*job.J
 	return result, nil
 }
 
-// UntilEnded returns a job once it has ended, or returns j when the connection's wait_s is over.
+// ForReply returns what the call that started a job would, once that has ended, waits for an answer, or has taken too long.
+func (w *Waits) ForReply(ctx context.Context, conn Connection, j *job.Job, args api.Waiting) (Reply, error) {
+	limits := Limits{WaitS: args.WaitS, MaxChars: args.MaxChars}.withDefaults(conn.Defaults)
+	// If too many calls wait, the reply says that the job goes on.
+	if limits.timeout() != 0 && w.Begin(ctx, conn, j) == nil {
+		waiting, cancel := w.waiter.limit(ctx, limits.timeout())
+		defer cancel()
+		j = w.waiter.waitToDeliver(waiting, conn, j)
+	}
+	return w.results.Deliver(ctx, conn, j, limits)
+}
+
+// UntilEnded returns a job once it has ended or waits for an answer, or returns j when the connection's wait_s is over.
 // As for Follow and Stream, the job must be one that Jobs or Turns has returned for the same connection, and the wait must have begun.
 func (w *Waits) UntilEnded(ctx context.Context, conn Connection, j *job.Job) *job.Job {
 	waiting, cancel := w.waiter.limit(ctx, conn.Defaults.timeout())

@@ -29,7 +29,7 @@ func exampleSets(t *testing.T) map[string]*Set {
 
 func TestEachConnectionIsOfferedItsOwnTools(t *testing.T) {
 	const (
-		forJobs          = "apply_changes check_job_status kill_job list_jobs read_job review wait_for_job "
+		forJobs          = "answer_job apply_changes check_job_status kill_job list_jobs read_job review steer_job wait_for_job "
 		forConversations = "get_agent_card list_sessions read_file reset_session rewind_session send_message wait_for_jobs "
 	)
 	sets := exampleSets(t)

@@ -18,7 +18,8 @@ const (
 		"It then works in a private copy, uncommitted files included, and apply_changes brings the result that you choose into the folder."
 
 	aboutJobs = "Every call that runs an agent is a job, which goes on if the call returns early or breaks off. " +
-		"Get its answer with wait_for_job, look at it with check_job_status, or stop it with kill_job. " +
+		"Get its answer with wait_for_job, look at it with check_job_status, correct it with steer_job, or stop it with kill_job. " +
+		"With interactive, a result may have the state waiting and an input, which answer_job answers. " +
 		"Do not send the task again: find a lost job with list_jobs. " +
 		"Use read_job for the rest of a cut answer, and for the diff of what a job changed."
 

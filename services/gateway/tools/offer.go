@@ -112,6 +112,22 @@ func (o offer) jobTools() []*Tool {
 		Effect:      Reads,
 		handler:     bind(arguments.Of[api.JobRef](), o.service.Jobs.Status),
 	}, {
+		Name:        "steer_job",
+		Description: "Give a running job a message, such as a correction. It fails if the turn has ended.",
+		Effect:      RunsAgent,
+		handler:     bind(arguments.Of[api.SteerJob](), o.service.Messages.Steer),
+	}, {
+		Name:        "answer_job",
+		Description: "Answer the input of a job whose state is waiting, and wait for its result.",
+		Effect:      RunsAgent,
+		handler:     bind(arguments.Of[api.AnswerJob](), o.service.Messages.Answer),
+	}, {
+		Name:        "answer_job_in_person",
+		Description: "This is answer_job for the console and the terminal, where a person answers.",
+		Effect:      RunsAgent,
+		Unlisted:    true,
+		handler:     bind(arguments.Of[api.AnswerJob](), o.answerInPerson),
+	}, {
 		Name:        "kill_job",
 		Description: "Stop a job. Its output so far stays readable.",
 		Effect:      Removes,
@@ -132,6 +148,11 @@ func (o offer) jobTools() []*Tool {
 		Effect:      WritesFiles,
 		handler:     bind(arguments.Of[api.ApplyChanges](), o.applyChanges),
 	}}
+}
+
+func (o offer) answerInPerson(ctx context.Context, conn service.Connection, args api.AnswerJob) (service.Reply, error) {
+	conn.InPerson = true
+	return o.service.Messages.Answer(ctx, conn, args)
 }
 
 func (o offer) applyChanges(ctx context.Context, conn service.Connection, args api.ApplyChanges) (service.Reply, error) {

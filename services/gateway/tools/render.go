@@ -18,6 +18,8 @@ type Result struct {
 	api.ToolResult
 	// Deferred, if set, replaces the ToolResult: it is a job that the client is to poll for. See service.Connection.DeferAfter.
 	Deferred *job.Job
+	// Waiting is set beside the ToolResult if that is of a job which waits for an answer.
+	Waiting *api.Turn
 }
 
 // Render turns what a method of the service has returned into a tool's result.
@@ -46,7 +48,7 @@ func renderReply(reply service.Reply) Result {
 	case reply.Deferred != nil:
 		return Result{Deferred: reply.Deferred}
 	case reply.Turn != nil:
-		return structured(reply.Turn)
+		return renderTurn(reply.Turn)
 	case reply.Handle != nil:
 		return jsonText(reply.Handle)
 	case reply.Answer != nil:
@@ -60,9 +62,19 @@ func renderReply(reply service.Reply) Result {
 	}
 }
 
+func renderTurn(turn *api.Turn) Result {
+	result := structured(turn)
+	if turn.Input != nil {
+		result.Waiting = turn
+	}
+	return result
+}
+
 func renderAnswer(answer service.Answer) Result {
 	result := text(answer.Text)
 	switch {
+	case answer.Waiting != nil:
+		result = renderTurn(answer.Waiting)
 	case answer.Failure != nil:
 		result = jsonText(answer.Failure)
 		result.IsError = true
@@ -92,7 +104,7 @@ func renderFile(file service.File) Result {
 		return jsonText(file.Page)
 	}
 	mimeType := http.DetectContentType(file.Binary)
-	if service.ImageType(file.Binary) != "" {
+	if api.ImageType(file.Binary) != "" {
 		return content(api.Content{Type: api.ContentImage, MIMEType: mimeType, Data: file.Binary})
 	}
 	uri := url.URL{Scheme: "agentshim", Host: "workspace", Path: "/" + file.Path}
