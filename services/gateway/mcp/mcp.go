@@ -75,7 +75,7 @@ func newServer(options Options, set *tools.Set) *sdk.Server {
 	taskMethods{service: options.Service}.addTo(server)
 	for _, tool := range set.Tools {
 		if !tool.Unlisted {
-			server.AddTool(describe(tool), handlerOf(tool))
+			server.AddTool(describe(tool), handlerOf(options.Service, tool))
 		}
 	}
 	return server

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -26,9 +25,10 @@ const (
 	resultTypeTask     = "task"
 	resultTypeComplete = "complete"
 
-	taskWorking   = "working"
-	taskCancelled = "cancelled"
-	taskCompleted = "completed"
+	taskWorking       = "working"
+	taskInputRequired = "input_required"
+	taskCancelled     = "cancelled"
+	taskCompleted     = "completed"
 )
 
 type task struct {
@@ -42,11 +42,14 @@ type task struct {
 	TTLMS          int64               `json:"ttlMs"`
 	PollIntervalMS int64               `json:"pollIntervalMs"`
 	Result         *sdk.CallToolResult `json:"result,omitempty"`
+	InputRequests  sdk.InputRequestMap `json:"inputRequests,omitempty"`
 }
 
 type taskParams struct {
 	sdk.ParamsBase
 	TaskID string `json:"taskId"`
+	// InputResponses come with tasks/update.
+	InputResponses map[string]*sdk.ElicitResult `json:"inputResponses"`
 }
 
 type acknowledgement struct {
@@ -64,7 +67,7 @@ func newTask(settings *config.Settings, j *job.Job, resultType string) *task {
 		TaskID:         j.ID,
 		Status:         taskStatus(j),
 		CreatedAt:      job.Timestamp(j.AcceptedAt),
-		LastUpdatedAt:  job.Timestamp(cmp.Or(j.EndedAt, j.StartedAt, j.AcceptedAt)),
+		LastUpdatedAt:  job.Timestamp(j.ChangedAt()),
 		TTLMS:          settings.KeepJobs.Milliseconds(),
 		PollIntervalMS: taskPollInterval.Milliseconds(),
 	}
@@ -77,6 +80,8 @@ func taskStatus(j *job.Job) string {
 		return taskCancelled
 	case j.State.Final():
 		return taskCompleted
+	case j.Awaits() != nil:
+		return taskInputRequired
 	default:
 		return taskWorking
 	}
@@ -121,6 +126,9 @@ func (m taskMethods) get(ctx context.Context, _ *sdk.ServerSession, params *task
 	conn := httpio.Connection(ctx)
 	t := newTask(conn.Settings, j, resultTypeComplete)
 	t.StatusMessage = m.service.Jobs.Describe(ctx, conn, j).Activity
+	if input := service.InputOf(j); input != nil {
+		t.InputRequests = formFor(j.Conversation.Agent, input)
+	}
 	if t.Status == taskCompleted {
 		t.Result = toSDK(ctx, tools.Render(m.service.Results.Deliver(ctx, conn, j, conn.Defaults)).ToolResult)
 	}
@@ -138,10 +146,16 @@ func (m taskMethods) cancel(ctx context.Context, _ *sdk.ServerSession, params *t
 	return &acknowledgement{ResultType: resultTypeComplete}, nil
 }
 
-// update only checks that the task exists. No task of ours asks for input, so there is never any to take.
+// update ignores a response to anything but the open input, as the extension asks.
 func (m taskMethods) update(ctx context.Context, _ *sdk.ServerSession, params *taskParams) (*acknowledgement, error) {
-	if _, err := m.find(ctx, params); err != nil {
+	j, err := m.find(ctx, params)
+	if err != nil {
 		return nil, err
+	}
+	if input := j.Awaits(); input != nil && params.InputResponses[input.ID] != nil {
+		if _, err := postForm(ctx, m.service, j, input.ID, params.InputResponses[input.ID]); err != nil {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: err.Error()}
+		}
 	}
 	return &acknowledgement{ResultType: resultTypeComplete}, nil
 }

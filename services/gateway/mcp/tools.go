@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
+	"github.com/agentshim/agentshim/services/gateway/service"
 	"github.com/agentshim/agentshim/services/gateway/tools"
 )
 
@@ -36,7 +37,7 @@ func annotationsOf(effect tools.Effect) *sdk.ToolAnnotations {
 	}
 }
 
-func handlerOf(tool *tools.Tool) sdk.ToolHandler {
+func handlerOf(s *service.Service, tool *tools.Tool) sdk.ToolHandler {
 	return func(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		conn := httpio.Connection(ctx)
 		if token := request.Params.GetProgressToken(); token != nil {
@@ -45,9 +46,20 @@ func handlerOf(tool *tools.Tool) sdk.ToolHandler {
 		if takesTasks(request.ClientCapabilities()) {
 			conn.DeferAfter = taskAfter
 		}
-		result := tool.Call(ctx, conn, takeArguments(ctx, request))
-		if result.Deferred != nil {
+		conn.AsksPerson = takesForms(request.ClientCapabilities())
+
+		var result tools.Result
+		var last round
+		if request.Params.RequestState == "" {
+			result = tool.Call(ctx, conn, takeArguments(ctx, request))
+		} else {
+			result, last = callAgain(ctx, s, conn, tool, request)
+		}
+		switch {
+		case result.Deferred != nil:
 			return wrapTask(newTask(conn.Settings, result.Deferred, resultTypeTask)), nil
+		case result.Waiting != nil && conn.AsksPerson && last.number < maxRounds:
+			return askUser(result.Waiting, last), nil
 		}
 		return toSDK(ctx, result.ToolResult), nil
 	}
