@@ -39,11 +39,12 @@ func (h requestHandler) SendMessage(ctx context.Context, request *sdk.SendMessag
 }
 
 func (h requestHandler) SendStreamingMessage(ctx context.Context, request *sdk.SendMessageRequest) iter.Seq2[sdk.Event, error] {
-	return h.stream(ctx, func() (*job.Job, error) { return h.start(ctx, request, true) })
+	return h.stream(ctx, (*job.Job).NeedsCaller, func() (*job.Job, error) { return h.start(ctx, request, true) })
 }
 
 func (h requestHandler) SubscribeToTask(ctx context.Context, request *sdk.SubscribeToTaskRequest) iter.Seq2[sdk.Event, error] {
-	return h.stream(ctx, func() (*job.Job, error) {
+	hasEnded := func(j *job.Job) bool { return j.State.Final() }
+	return h.stream(ctx, hasEnded, func() (*job.Job, error) {
 		j, err := h.find(ctx, request.ID)
 		if err != nil {
 			return nil, err
@@ -95,25 +96,20 @@ func (h requestHandler) render(ctx context.Context, j *job.Job, parts taskParts)
 	return task, err
 }
 
-// start begins the turn that a message asks for. It empties the request, which the library keeps for as long as the call waits.
+// start begins the turn that a message asks for, or gives the message to the task that it names. It empties the request.
 func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageRequest, waits bool) (*job.Job, error) {
 	if err := checkMessage(request); err != nil {
 		return nil, err
 	}
-	if taskID := request.Message.TaskID; taskID != "" {
-		if _, err := h.find(ctx, taskID); err != nil {
-			return nil, err
-		}
-		return nil, sdk.NewError(sdk.ErrUnsupportedOperation, "a task is one turn: send the next message with its contextId alone")
+	if request.Message.TaskID != "" {
+		return h.continueTask(ctx, request, waits)
 	}
 	conn := httpio.Connection(ctx)
 	args, err := argumentsOf(request, conn)
 	if err != nil {
 		return nil, err
 	}
-	request.Metadata = nil
-	request.Message.Metadata = nil
-	request.Message.Parts = nil
+	empty(request)
 	if waits {
 		if err := budget.BeginWait(ctx, 1); err != nil {
 			return nil, asProtocolError(err)
@@ -129,15 +125,15 @@ func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageReque
 	return j, nil
 }
 
-// stream sends the events of the job that open returns, or else open's error.
-func (h requestHandler) stream(ctx context.Context, open func() (*job.Job, error)) iter.Seq2[sdk.Event, error] {
+// stream sends the events of the job that open returns until isOver says so, or else open's error.
+func (h requestHandler) stream(ctx context.Context, isOver func(*job.Job) bool, open func() (*job.Job, error)) iter.Seq2[sdk.Event, error] {
 	return func(yield func(sdk.Event, error) bool) {
 		j, err := open()
 		if err == nil {
-			err = taskStream{waits: h.service.Waits, tasks: h.tasks, yield: yield}.run(ctx, j)
+			err = taskStream{waits: h.service.Waits, tasks: h.tasks, isOver: isOver, yield: yield}.run(ctx, j)
 		}
 		// When the gateway stops, the stream just ends, and the client subscribes again through another.
-		if err != nil && !errors.Is(err, errClientLeft) && !errors.Is(err, service.ErrInterrupted) {
+		if err != nil && !errors.Is(err, errStreamOver) && !errors.Is(err, service.ErrInterrupted) {
 			yield(nil, asProtocolError(err))
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	sdk "github.com/a2aproject/a2a-go/v2/a2a"
 
 	"github.com/agentshim/agentshim/pkg/api"
-	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/arguments"
 	"github.com/agentshim/agentshim/services/gateway/service"
 )
@@ -32,7 +31,7 @@ func checkMessage(request *sdk.SendMessageRequest) error {
 	return nil
 }
 
-// argumentsOf returns what a checked message asks of the connection's agent. The message's own metadata overrides the request's.
+// argumentsOf returns what a checked message asks of the connection's agent.
 func argumentsOf(request *sdk.SendMessageRequest, conn service.Connection) (api.SendMessage, error) {
 	message := request.Message
 	prompt, attached, err := contentOf(message)
@@ -42,9 +41,7 @@ func argumentsOf(request *sdk.SendMessageRequest, conn service.Connection) (api.
 	if err := conn.CheckText(prompt); err != nil { // hashing it takes several copies
 		return api.SendMessage{}, sdk.NewError(sdk.ErrInvalidParams, err.Error())
 	}
-	metadata := map[string]any{}
-	maps.Copy(metadata, request.Metadata)
-	maps.Copy(metadata, message.Metadata)
+	metadata := metadataOf(request)
 	options, _, err := metadataArguments.Decode(reencode(metadata)) // metadata may hold other programs' keys too
 	if err != nil {
 		return api.SendMessage{}, sdk.NewError(sdk.ErrInvalidParams, err.Error())
@@ -53,6 +50,21 @@ func argumentsOf(request *sdk.SendMessageRequest, conn service.Connection) (api.
 	args.Attached = attached
 	args.RequestID = requestIDOf(message.ID, args, metadata)
 	return args, nil
+}
+
+// metadataOf lets the message's own metadata override the request's.
+func metadataOf(request *sdk.SendMessageRequest) map[string]any {
+	metadata := map[string]any{}
+	maps.Copy(metadata, request.Metadata)
+	maps.Copy(metadata, request.Message.Metadata)
+	return metadata
+}
+
+// empty drops a request's content, which the library keeps for as long as the call waits.
+func empty(request *sdk.SendMessageRequest) {
+	request.Metadata = nil
+	request.Message.Metadata = nil
+	request.Message.Parts = nil
 }
 
 // requestIDOf makes a message that is sent again run only once. It includes a hash of the content,
@@ -68,8 +80,8 @@ func requestIDOf(messageID string, args api.SendMessage, metadata map[string]any
 	return fmt.Sprintf("a2a/%.8x/%s", sha256.Sum256(reencode(content)), messageID)
 }
 
-// messageIDOf undoes requestIDOf. For a job that did not come through A2A, it returns the request ID.
-func messageIDOf(j *job.Job) string { return requestIDPrefix.ReplaceAllString(j.RequestID(), "") }
+// messageIDOf undoes requestIDOf. It returns any other request ID as it is.
+func messageIDOf(requestID string) string { return requestIDPrefix.ReplaceAllString(requestID, "") }
 
 // contentOf returns a message's text and its files. A message of files alone gets a text that says so.
 func contentOf(message *sdk.Message) (string, api.Attached, error) {

@@ -14,13 +14,15 @@ import (
 
 const streamInterval = 50 * time.Millisecond
 
-var errClientLeft = errors.New("the client has left")
+var errStreamOver = errors.New("the client has left, or has to answer")
 
 // taskStream sends one job's events to one client.
 type taskStream struct {
 	waits *service.Waits
 	tasks taskRenderer
-	yield func(sdk.Event, error) bool
+	// isOver reports whether the stream ends at a job in that state.
+	isOver func(*job.Job) bool
+	yield  func(sdk.Event, error) bool
 }
 
 // run sends the task, then all that the agent says and does from its start on, and then the final artifacts and status.
@@ -33,10 +35,12 @@ func (s taskStream) run(ctx context.Context, j *job.Job) error {
 	if err := s.send(task); err != nil {
 		return err
 	}
-	if j.State.Final() {
+	if s.isOver(j) {
 		return nil
 	}
-	httpio.AwaitSplice(ctx, task.History[0].Parts[0].Text())
+	for _, message := range task.History {
+		httpio.AwaitSplice(ctx, message.Parts[0].Text())
+	}
 	memory.Release()
 	ended, err := s.waits.Follow(ctx, j, service.Following{Interval: streamInterval, OnUpdate: s.progressSender(ctx, task)})
 	if err != nil {
@@ -48,14 +52,20 @@ func (s taskStream) run(ctx context.Context, j *job.Job) error {
 // progressSender returns a function that sends each change of activity as a status, and the agent's text as pieces of the answer.
 func (s taskStream) progressSender(ctx context.Context, task *sdk.Task) func(*job.Job, job.Progress) error {
 	var lastActivity string
+	var lastChange time.Time
 	var answerBegun bool
 	return func(j *job.Job, progress job.Progress) error {
-		if activity := service.Activity(j, progress); activity != lastActivity && activity != "" {
+		activity := service.Activity(j, progress)
+		if activity != "" && (activity != lastActivity || !j.Inbox.ChangedAt.Equal(lastChange)) {
 			lastActivity = activity
+			lastChange = j.Inbox.ChangedAt
 			update := &sdk.TaskStatusUpdateEvent{TaskID: task.ID, ContextID: task.ContextID, Status: statusOf(j, activity)}
 			if err := s.send(update); err != nil {
 				return err
 			}
+		}
+		if !j.State.Final() && s.isOver(j) {
+			return errStreamOver
 		}
 		text := job.AgentText(progress.Events)
 		if text == "" || j.State.Final() {
@@ -90,7 +100,7 @@ func (s taskStream) sendOutcome(ctx context.Context, ended *job.Job) error {
 
 func (s taskStream) send(event sdk.Event) error {
 	if !s.yield(event, nil) {
-		return errClientLeft
+		return errStreamOver
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ const (
 	diffArtifact   sdk.ArtifactID = "diff"
 )
 
-// taskRenderer presents a job as a task: the prompt is its history, and the answer and the diff are its artifacts.
+// taskRenderer presents a job as a task: the prompt and the later messages are its history, and the answer and the diff are its artifacts.
 type taskRenderer struct {
 	results *service.Results
 	texts   *service.Texts
@@ -60,13 +60,9 @@ func (r taskRenderer) renderWithin(ctx context.Context, memory *budget.Reservati
 	remarks := strings.TrimSpace(service.ErrorText(j) + " " + strings.Join(j.Result.Notes, " "))
 	task := &sdk.Task{ID: sdk.TaskID(j.ID), ContextID: j.Conversation.ID, Status: statusOf(j, remarks)}
 	if parts.hasHistory() {
-		prompt, err := r.texts.Prompt(ctx, memory, j)
-		if err != nil {
+		if err := r.addHistory(ctx, memory, task, j, parts.historyLength); err != nil {
 			return nil, err
 		}
-		message := sdk.NewMessageForTask(sdk.MessageRoleUser, task, partOf(ctx, prompt))
-		message.ID = messageIDOf(j)
-		task.History = []*sdk.Message{message}
 	}
 	if parts.artifacts && j.State.Final() {
 		if err := r.addOutcome(ctx, memory, task, j); err != nil {
@@ -74,6 +70,41 @@ func (r taskRenderer) renderWithin(ctx context.Context, memory *budget.Reservati
 		}
 	}
 	return task, nil
+}
+
+// addHistory gives a task its last messages, or all of them if length is nil.
+func (r taskRenderer) addHistory(ctx context.Context, memory *budget.Reservation, task *sdk.Task, j *job.Job, length *int) error {
+	type entry struct {
+		id     string
+		role   sdk.MessageRole
+		prompt job.Prompt
+	}
+	entries := []entry{{messageIDOf(j.RequestID()), sdk.MessageRoleUser, j.Request.Prompt}}
+	for _, message := range j.Inbox.Messages {
+		if input := message.Input; input != nil {
+			entries = append(entries, entry{input.ID, sdk.MessageRoleAgent, job.TextPrompt(input.Text)})
+		}
+		prompt := message.Prompt
+		if len(prompt.Texts()) == 0 {
+			prompt = job.TextPrompt(string(message.Verdict))
+		}
+		if message.Verdict != job.Expired {
+			entries = append(entries, entry{messageIDOf(cmp.Or(message.RequestID, message.ID)), sdk.MessageRoleUser, prompt})
+		}
+	}
+	if length != nil {
+		entries = entries[max(len(entries)-*length, 0):]
+	}
+	for _, e := range entries {
+		text, err := r.texts.Prompt(ctx, memory, e.prompt)
+		if err != nil {
+			return err
+		}
+		message := sdk.NewMessageForTask(e.role, task, partOf(ctx, text))
+		message.ID = e.id
+		task.History = append(task.History, message)
+	}
+	return nil
 }
 
 // addOutcome gives the task of a finished job its artifacts, and the rest of the turn's result as metadata.
@@ -116,11 +147,15 @@ func newArtifact(id sdk.ArtifactID, part *sdk.Part) *sdk.Artifact {
 	return &sdk.Artifact{ID: id, Name: string(id), Parts: sdk.ContentParts{part}}
 }
 
-// statusOf returns a job's status, with a message unless text is empty.
+// statusOf returns a job's status, with a message unless text is empty. The message of a job that waits is its input.
 func statusOf(j *job.Job, text string) sdk.TaskStatus {
 	status := sdk.TaskStatus{State: stateOf(j), Timestamp: new(changedAt(j))}
-	if text != "" {
-		info := sdk.TaskInfo{TaskID: sdk.TaskID(j.ID), ContextID: j.Conversation.ID}
+	info := sdk.TaskInfo{TaskID: sdk.TaskID(j.ID), ContextID: j.Conversation.ID}
+	if input := service.InputOf(j); input != nil {
+		status.Message = sdk.NewMessageForTask(sdk.MessageRoleAgent, info, sdk.NewTextPart(input.Describe(j.Conversation.Agent)))
+		status.Message.ID = input.ID
+		status.Message.Metadata = map[string]any{"input": input}
+	} else if text != "" {
 		status.Message = sdk.NewMessageForTask(sdk.MessageRoleAgent, info, sdk.NewTextPart(text))
 	}
 	return status
@@ -134,6 +169,8 @@ func stateOf(j *job.Job) sdk.TaskState {
 		return sdk.TaskStateCanceled
 	case j.State.Final():
 		return sdk.TaskStateFailed
+	case j.Awaits() != nil:
+		return sdk.TaskStateInputRequired
 	case j.State.Leased() || j.HasBegun():
 		return sdk.TaskStateWorking
 	default:
@@ -143,5 +180,5 @@ func stateOf(j *job.Job) sdk.TaskState {
 
 // changedAt returns when the job's state last changed. A job that the store has not confirmed has no time of its own.
 func changedAt(j *job.Job) time.Time {
-	return cmp.Or(j.EndedAt, j.StartedAt, j.AcceptedAt, time.Now().UTC())
+	return cmp.Or(j.ChangedAt(), time.Now().UTC())
 }
