@@ -86,6 +86,7 @@ func (f *askFlags) register(cmd *cobra.Command) {
 	flags.BoolVarP(&f.view.quiet, "quiet", "q", false, "print only the answer")
 	flags.BoolVar(&f.view.stream, "stream", false, "print the agent's words as they come, even if stdout is not a terminal")
 	flags.BoolVar(&f.turn.Isolate, "isolate", false, "work in a private copy of the folder (default true if several agents may edit)")
+	flags.BoolVarP(&f.turn.Interactive, "interactive", "i", false, "let the agent ask you questions, and for approvals")
 	addAttachFlag(cmd, &f.attachments)
 	addRunFlags(cmd, &f.turn.RunOptions, &f.repos, &f.timeout)
 	f.view.addJSONFlag(cmd)

@@ -83,7 +83,7 @@ func callToEnd(ctx context.Context, s *session, tool string, args, result any) (
 	var handle api.Handle
 	if json.Unmarshal(raw, &handle) == nil && handle.Status != "" {
 		v := &view{quiet: true}
-		ended, err := v.follow(ctx, s.client, handle.JobID, &progressPrinter{stdout: s.out, stderr: s.err})
+		ended, err := v.follow(ctx, s, handle.JobID, &progressPrinter{stdout: s.out, stderr: s.err})
 		if err != nil {
 			return nil, err
 		}

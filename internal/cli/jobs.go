@@ -22,10 +22,12 @@ const previewChars = 40
 func jobsCommand(p *Program) *cobra.Command {
 	cmd := listJobsCommand(p)
 	cmd.Use = "jobs"
-	cmd.Short = "List, follow and stop jobs, and apply their changes"
+	cmd.Short = "List, follow, steer, answer and stop jobs, and apply their changes"
 	cmd.AddCommand(listJobsCommand(p))
 	for _, sub := range []*cobra.Command{
 		showJobCommand(p),
+		steerJobCommand(p),
+		answerJobCommand(p),
 		killJobsCommand(p),
 		diffJobCommand(p),
 		applyJobCommand(p),

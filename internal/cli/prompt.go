@@ -49,7 +49,7 @@ func (r promptReader) read(words []string) (prompt, error) {
 	file, isFile := r.stdin.(*os.File)
 	switch {
 	case isFile && isTerminal(file) && len(words) == 0:
-		return prompt{}, errors.New("the prompt is missing: give it after the agent, or on stdin")
+		return prompt{}, errors.New("the prompt is missing: give it on the command line, or on stdin")
 	case isFile && (isTerminal(file) || isNullDevice(file)):
 		return prompt{text: typed}, nil
 	case len(words) == 0:

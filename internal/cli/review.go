@@ -86,7 +86,7 @@ func (f *reviewFlags) run(ctx context.Context, s *session, review api.Review) er
 	}
 	disarm := stopOnInterrupt(ctx, interrupted, s, stopCatching, []string{handle.JobID})
 	defer disarm()
-	result, err := f.view.follow(ctx, s.client, handle.JobID, &progressPrinter{stdout: s.out, stderr: s.err})
+	result, err := f.view.follow(ctx, s, handle.JobID, &progressPrinter{stdout: s.out, stderr: s.err})
 	if err != nil {
 		return err
 	}

@@ -28,6 +28,8 @@ type session struct {
 	// out gets what the user asked for, and err gets everything else.
 	out *output
 	err *output
+	// person is nil without a terminal.
+	person *person
 }
 
 // withSession returns a command's RunE. The command also fails if some of its output could not be written.
@@ -57,12 +59,14 @@ func (p *Program) newSession(cmd *cobra.Command) (*session, error) {
 	columns, _ := strconv.Atoi(settings.Env["COLUMNS"]) // What is no number counts as unset.
 	machine := native.Machine{Settings: settings, CLIs: p.NativeCLIs, Gateway: gateway}
 	gateway.AgentWithSession = machine.SessionFinder()
+	stderr := newOutput(p.Stderr, columns)
 	return &session{
 		settings: settings,
 		client:   gateway,
 		machine:  machine,
 		out:      newOutput(p.Stdout, columns),
-		err:      newOutput(p.Stderr, columns),
+		err:      stderr,
+		person:   findPerson(p.Stdin, stderr),
 	}, nil
 }
 

@@ -40,7 +40,7 @@ func (v *view) watch(ctx context.Context, s *session, ids []string) error {
 		progress := &progressPrinter{stdout: s.out, stderr: s.err, streamsText: streams, namesAgent: len(ids) > 1}
 		group.Go(func() error {
 			var err error
-			results[i], err = v.follow(ctx, s.client, id, progress)
+			results[i], err = v.follow(ctx, s, id, progress)
 			return err
 		})
 	}
@@ -64,12 +64,17 @@ func (v *view) watch(ctx context.Context, s *session, ids []string) error {
 }
 
 // follow waits for one job, and returns its result with the whole of its answer.
-func (v *view) follow(ctx context.Context, gateway *client.Client, id string, progress *progressPrinter) (client.Result, error) {
+func (v *view) follow(ctx context.Context, s *session, id string, progress *progressPrinter) (client.Result, error) {
 	from := api.NoEvents
 	if v.showsProgress() {
 		from = 0
 	}
-	result, err := gateway.Follow(ctx, id, from, progress.printUpdate)
+	inputs := &inputWatcher{session: s}
+	result, err := s.client.Follow(ctx, id, from, func(update api.JobUpdate) {
+		progress.printUpdate(update)
+		inputs.update(ctx, update.Job)
+	})
+	inputs.close()
 	progress.endLine()
 	if err != nil {
 		return client.Result{}, err
@@ -77,7 +82,7 @@ func (v *view) follow(ctx context.Context, gateway *client.Client, id string, pr
 	if result.NextOffset > 0 {
 		args := api.ReadJob{JobRef: api.JobRef{JobID: id}, TextRange: api.TextRange{Offset: float64(result.NextOffset)}}
 		var rest strings.Builder
-		if err := gateway.ReadJob(ctx, args, &rest); err != nil {
+		if err := s.client.ReadJob(ctx, args, &rest); err != nil {
 			return client.Result{}, err
 		}
 		result.Output += rest.String()
@@ -183,7 +188,12 @@ func (p *progressPrinter) printUpdate(update api.JobUpdate) {
 			p.printActivity(update.Job.Agent, event.Activity())
 		case job.EventResumed:
 			p.printActivity(update.Job.Agent, "resumed: "+event.Text)
+		case job.EventMessage:
+			p.printActivity(update.Job.Agent, "you: "+event.Text)
 		}
+	}
+	if update.Job.Input != nil {
+		p.endLine()
 	}
 }
 
