@@ -15,16 +15,18 @@ const remedies = {
 };
 
 /** @type {(job: Job) => HTMLElement} */
-export function prompt({ jobId, promptPreview = "" }) {
+export function prompt({ jobId, promptPreview = "", attachments }) {
   const place = el("div", { className: "text prompt", tabIndex: 0 });
-  if (promptPreview.length < previewChars) return fill(place, promptPreview || "(deleted)");
-  return paged("read_job", { job_id: jobId, part: "prompt" }, place);
+  const isWhole = promptPreview.length < previewChars;
+  const text = isWhole ? fill(place, promptPreview || "(deleted)") : paged("read_job", { job_id: jobId, part: "prompt" }, place);
+  return attachments ? box("", text, el("small", {}, `Attached: ${attachments.join(", ")}`)) : text;
 }
 
 /** Returns an element that shows what an agent says as it comes, and then its answer. */
 export function answer() {
   const { element: text, show } = markdown();
-  const element = box("stack", text);
+  const exchange = box("stack");
+  const element = box("stack", exchange, text);
   let said = "";
   return {
     element,
@@ -32,14 +34,16 @@ export function answer() {
     add(events) {
       for (const { kind, text = "" } of events) {
         if (kind === "text") said += text;
-        else if (["tool_call", "resumed"].includes(kind) && said && !said.endsWith("\n\n")) said += "\n\n";
+        else if (["tool_call", "resumed", "message"].includes(kind) && said && !said.endsWith("\n\n")) said += "\n\n";
+        if (kind === "input") exchange.append(box("dim excerpt", `Asked: ${text}`));
+        if (kind === "message") exchange.append(box("text prompt", `You: ${text}`));
       }
       show(said);
     },
     /** @param {Result} result */
     end({ jobId, output, rawError, hint, nextOffset }) {
       show(nextOffset ? "" : output);
-      fill(element,
+      fill(element, exchange,
         nextOffset ? paged("read_job", { job_id: jobId }, el("div", { className: "text", tabIndex: 0 })) : output && text,
         !output && !rawError && box("dim", "The agent said nothing."),
         rawError && failure(remedies[rawError] ?? rawError),

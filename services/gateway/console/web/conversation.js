@@ -1,21 +1,23 @@
 /** @import { Job, Page } from "./types.js" */
-import { answer, prompt } from "./answer.js";
-import { every, follow, rawTool, tool } from "./api.js";
+import { every, follow, json, rawTool, Refusal, tool } from "./api.js";
 import { composer } from "./composer.js";
-import { badge, box, button, card, el, empty, fill, route, view, when } from "./dom.js";
+import { box, button, card, el, empty, fill, route } from "./dom.js";
 import { files } from "./files.js";
+import { turnCard } from "./turn.js";
 
 const pageSize = 20;
+const keptTurns = 20;
 
-/** @type {(job: Job) => {element: HTMLElement, said: ReturnType<typeof answer>, show: (job: Job) => void, hasAnswer?: boolean}} */
-function turnCard(job) {
-  const state = box("row");
-  const said = answer();
-  const show = view(state, (/** @type {Job} */ { jobId, status, activity, spawnedAt, changedFiles }) => [
-    badge(status), when(spawnedAt), el("small", { className: "grow" }, activity),
-    el("a", { href: route("job", { id: jobId }) }, changedFiles?.length ? `Details and diff (${changedFiles.length})` : "Details"),
-  ]);
-  return { element: el("article", { className: "card stack" }, prompt(job), said.element, state), said, show };
+/**
+ * Says which of a conversation's turns are taken back, and which it can go back to.
+ * @param {{context_id: string, agent: string}} address
+ */
+async function placeOf({ context_id, agent }) {
+  const { turns = 0, undoneTurns = [], jobs = [] } = await json(`api/conversation?${new URLSearchParams({ context_id, agent })}`);
+  let current = turns;
+  while (undoneTurns.includes(current)) current--;
+  const canGoBackTo = (/** @type {number} */ turn) => !jobs.length && turn !== current && turn > Math.max(turns - keptTurns, 0);
+  return { undoneTurns, canGoBackTo };
 }
 
 /** @type {(address: {context_id: string}) => HTMLElement} */
@@ -39,11 +41,12 @@ export async function conversationPage({ root, query, signal, me }) {
     const form = composer(me, undefined, (agent, id) => {
       location.hash = route("conversation", { agent, id });
     });
-    fill(root, el("h1", {}, "New conversation"), form);
+    fill(root, el("h1", {}, "New conversation"), form.element);
     return;
   }
   /** @type {Map<string, ReturnType<typeof turnCard>>} */
   const turns = new Map();
+  const followed = new Set();
   const list = box("stack");
   const workspace = files(address);
   const none = empty("Loading…");
@@ -51,6 +54,15 @@ export async function conversationPage({ root, query, signal, me }) {
   let olderCursor;
   let showsWorkspace = false;
   const older = Object.assign(button("Show earlier turns", "link", () => load(olderCursor)), { hidden: true });
+  const form = address.caller ? undefined : composer(me, address, () => load());
+
+  /** @param {number} turn */
+  async function rewind(turn) {
+    const { hint } = await tool("rewind_session", { ...address, turn });
+    await load();
+    workspace.refresh();
+    return hint;
+  }
 
   /** @param {string} [cursor] */
   async function load(cursor) {
@@ -61,17 +73,30 @@ export async function conversationPage({ root, query, signal, me }) {
       older.hidden = !olderCursor;
     }
     const fresh = jobs.filter(({ jobId }) => !turns.has(jobId)).map((job) => {
-      const turn = turnCard(job);
+      const turn = turnCard(job, rewind);
       turns.set(job.jobId, turn);
       return turn.element;
     });
     if (cursor) list.prepend(...fresh);
     else list.append(...fresh);
     Object.assign(none, { hidden: turns.size > 0, textContent: "No turns are kept for this conversation." });
-    for (const job of jobs) turns.get(job.jobId)?.show(job);
+    for (const job of jobs) {
+      if (!followed.has(job.jobId)) turns.get(job.jobId)?.show(job); // a list may be older than the job's own stream
+    }
+    if (!cursor) form?.setRunning(jobs.find(({ completedAt }) => !completedAt)?.jobId ?? "");
     const haveEnded = await showAnswers(jobs);
     if (!cursor && (haveEnded || !showsWorkspace)) workspace.refresh();
     showsWorkspace = true;
+    if (form && jobs.some(({ turn }) => turn)) await showPlaces();
+  }
+
+  async function showPlaces() {
+    try {
+      const place = await placeOf(address);
+      for (const turn of turns.values()) turn.showPlace(place);
+    } catch (cause) {
+      if (!(cause instanceof Refusal)) throw cause; // otherwise the conversation has just been reset
+    }
   }
 
   /**
@@ -87,11 +112,12 @@ export async function conversationPage({ root, query, signal, me }) {
       if (completedAt) ended.push(jobId);
       if (status !== "running") continue;
       turn.hasAnswer = true;
+      followed.add(jobId);
       follow(jobId, signal, ({ job, events = [], result }) => {
         turn.show(job);
         if (result) turn.said.end(result);
         else turn.said.add(events);
-      }).then(workspace.refresh, () => {}); // after a failure, the next load still shows the status
+      }).then(workspace.refresh, () => followed.delete(jobId)); // after a failure, the next load still shows the status
     }
     if (!ended.length) return false;
     for (const result of (await tool("wait_for_jobs", { job_ids: ended })).done) {
@@ -104,7 +130,7 @@ export async function conversationPage({ root, query, signal, me }) {
   fill(root,
     box("row", el("h1", {}, address.context_id), el("span", { className: "dim grow" }, `with ${address.agent}`), resetButton(address)),
     box("split",
-      box("stack", older, list, none, !address.caller && composer(me, address, () => load())),
+      box("stack", older, list, none, form?.element),
       card("Workspace", workspace.element)));
   await every(signal, 1000, load);
 }

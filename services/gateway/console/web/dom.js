@@ -32,7 +32,10 @@ export const card = (title, ...children) => el("section", { className: "card" },
 export const empty = (text) => el("p", { className: "empty" }, text);
 
 /** @type {(word: string) => HTMLElement} */
-export const badge = (word) => el("span", { className: `badge ${word.replace(" ", "-")}` }, word === "spawned" ? "waiting" : word);
+export const badge = (word) => el("span", { className: `badge ${word.replace(" ", "-")}` }, word === "spawned" ? "queued" : word);
+
+/** @type {(job: {status: string, input?: object}) => HTMLElement} */
+export const statusBadge = ({ status, input }) => badge(input ? "waiting" : status);
 
 /** @type {(cause: unknown) => HTMLElement} */
 export const failure = (cause) => el("p", { className: "error", role: "alert" }, cause instanceof Error ? cause.message : String(cause));

@@ -1,7 +1,8 @@
 /** @import { Job, Overview, Page, Usage } from "./types.js" */
 import { answer, prompt } from "./answer.js";
 import { follow, tool } from "./api.js";
-import { badge, box, button, card, el, empty, fill, route, view, when } from "./dom.js";
+import { box, button, card, el, empty, fill, route, statusBadge, view, when } from "./dom.js";
+import { inputPlace } from "./input.js";
 import { took } from "./jobs.js";
 import { diff } from "./pages.js";
 import { timeline } from "./timeline.js";
@@ -61,17 +62,20 @@ export async function jobPage({ root, query, signal, me }) {
   const stop = button("Stop", "danger", () => tool("kill_job", { job_id: id }));
   const said = answer();
   const steps = timeline();
-  const showState = view(state, (/** @type {Job} */ job) => [badge(job.status), el("small", {}, job.activity)]);
+  const input = inputPlace();
+  const showState = view(state, (/** @type {Job} */ job) => [statusBadge(job), el("small", {}, job.activity)]);
   const showFacts = view(about, (/** @type {Job} */ job) => [facts(job, me)]);
   const showChanged = view(changes, (/** @type {string[]} */ files) =>
     [empty(files.length ? `So far: ${files.join(", ")}` : "They show when the turn has ended.")]);
   const { job } = await follow(id, signal, ({ job, events = [], result }) => {
     if (!about.isConnected) {
       fill(root, box("row", el("h1", {}, `Job ${job.jobId}`), state, stop), about,
-        card("Prompt", prompt(job)), card("Answer", said.element), card("Tool calls", steps.element), card("Changes", changes));
+        card("Prompt", prompt(job)), card("Answer", box("stack", said.element, input.element)),
+        card("Tool calls", steps.element), card("Changes", changes));
     }
     stop.hidden = Boolean(job.completedAt);
     showState(job);
+    input.show(job);
     showFacts({ ...job, activity: "" });
     showChanged(job.changedFiles ?? []);
     steps.add(events);

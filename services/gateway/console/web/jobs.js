@@ -1,6 +1,6 @@
 /** @import { Job, Page } from "./types.js" */
 import { every, rawTool } from "./api.js";
-import { badge, box, duration, el, empty, field, fill, route, select, table, view, when } from "./dom.js";
+import { box, duration, el, empty, field, fill, route, select, statusBadge, table, view, when } from "./dom.js";
 import { filters, pager } from "./list.js";
 
 /** @type {(job: Job) => string} */
@@ -20,7 +20,8 @@ export function jobsPage({ root, query, signal, me }) {
   const row = (job) => [
     box("", el("a", { href: route("job", { id: job.jobId }) }, job.promptPreview || job.jobId),
       job.repos && box("dim", job.repos.join(", ")), job.activity && box("dim", job.activity)),
-    badge(job.status), box("", job.provider, job.worker && box("dim", job.worker)), job.caller ?? me.caller, when(job.spawnedAt), took(job),
+    statusBadge(job), box("", job.provider, job.worker && box("dim", job.worker)),
+    job.caller ?? me.caller, when(job.spawnedAt), took(job),
   ];
   const whenEmpty = query.size ? "No job matches." : "No jobs yet. They show here as they begin.";
   const show = view(list, (/** @type {{jobs: Job[], next?: string}} */ { jobs, next }) => [

@@ -7,10 +7,12 @@ import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
 import { overviewPage } from "./overview.js";
 import { signInPage, signOut } from "./sign-in.js";
+import { waitingPage } from "./waiting.js";
 
 /** @type {Record<string, [tab: string, (page: Page) => Promise<unknown>]>} */
 const pages = {
   overview: ["Overview", overviewPage],
+  waiting: ["Waiting", waitingPage],
   jobs: ["Jobs", jobsPage],
   job: ["Jobs", jobPage],
   conversations: ["Conversations", conversationsPage],
@@ -31,7 +33,7 @@ function switchTheme() {
 
 /** @type {(tab: string, caller: string) => void} */
 function drawHeader(tab, caller) {
-  const links = ["Overview", "Jobs", "Conversations"].map((name) =>
+  const links = ["Overview", "Waiting", "Jobs", "Conversations"].map((name) =>
     el("a", { href: route(name.toLowerCase()), ariaCurrent: name === tab ? "page" : null }, name));
   fill(header, el("strong", {}, "agentshim"), el("nav", {}, ...links),
     box("row", el("small", {}, caller), button("Theme", "link", switchTheme), button("Sign out", "link", () => signOut().then(show))));

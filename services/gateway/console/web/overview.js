@@ -1,6 +1,7 @@
 /** @import { Agent, DayUsage, Overview, Page } from "./types.js" */
 import { every, json } from "./api.js";
 import { badge, box, card, el, empty, fill, route, table, view } from "./dom.js";
+import { waitingJobs } from "./waiting.js";
 
 const days = 14;
 const namedCallers = 4;
@@ -9,7 +10,7 @@ const namedCallers = 4;
 const agentCard = (agent) =>
   box("card",
     box("row", el("h2", { className: "grow" }, agent.name), el("small", {}, agent.version), badge(agent.ready ? "ready" : "not ready")),
-    el("p", {}, `${agent.running} running, ${agent.waiting} waiting`),
+    el("p", {}, `${agent.running} running, ${agent.waiting} queued`),
     ...[agent.problem, ...(agent.limits ?? [])].map((text) => text && el("p", {}, el("small", {}, text))));
 
 /** @type {(overview: Overview) => HTMLElement} */
@@ -69,7 +70,11 @@ export function overviewPage({ root, signal, me }) {
   const agents = box("grid");
   const history = box("stack");
   const workers = box("stack");
-  fill(root, el("h1", {}, "Overview"), agents, history, card("Workers", workers));
+  const waiting = box("stack");
+  const showWaiting = view(waiting, (/** @type {number} */ count) => [
+    count > 0 && el("a", { className: "notice", href: route("waiting") }, count > 1 ? `${count} jobs wait for you` : "A job waits for you"),
+  ]);
+  fill(root, el("h1", {}, "Overview"), waiting, agents, history, card("Workers", workers));
   const showAgents = view(agents, (/** @type {Agent[]} */ all) => all.map(agentCard));
   const showUsage = view(history, (/** @type {DayUsage[]} */ usage) => (usage.length ? charts(usage) : [welcome(me)]));
   const showWorkers = view(workers, (/** @type {Overview["workers"]} */ all) => [
@@ -83,6 +88,7 @@ export function overviewPage({ root, signal, me }) {
   show(me);
   return Promise.all([
     every(signal, 2000, async () => show(await json("api/overview"))),
+    every(signal, 2000, async () => showWaiting((await waitingJobs()).length)),
     every(signal, 10_000, async () => showUsage(await json(`api/usage?days=${days}`))),
   ]);
 }

@@ -4,7 +4,7 @@ import { badge, box, button, duration, el, empty, fill } from "./dom.js";
 const pageSize = 200;
 
 /** @type {Record<string, string>} */
-const titles = { cut: "Later events were too many to keep", resumed: "Resumed" };
+const titles = { cut: "Later events were too many to keep", resumed: "Resumed", input: "Asked", message: "You" };
 
 /** Returns an element, and a function that adds events to it. Only the last tool calls are drawn, until more are asked for. */
 export function timeline() {
@@ -22,7 +22,7 @@ export function timeline() {
     const atEnd = list.scrollTop + list.clientHeight >= list.scrollHeight - 4;
     fill(list, ...[...calls.values()].slice(-count).map(({ atMs, endMs, kind, tool, text, outcome }) =>
       el("li", {}, el("small", {}, duration(atMs)),
-        el("span", {}, el("strong", {}, tool ?? titles[kind] ?? kind), " ", el("code", {}, text)),
+        el("span", {}, el("strong", {}, titles[kind] ?? tool ?? kind), " ", el("code", {}, text)),
         outcome ? badge(outcome) : el("small", {}, endMs === undefined ? "" : duration(endMs - atMs)))));
     earlier.hidden = calls.size <= count;
     if (!list.isConnected) fill(element, earlier, list);

@@ -6,7 +6,11 @@ export interface Job {
   jobId: string; provider: string; status: string; model: string; spawnedAt: string; completedAt?: string;
   promptPreview?: string; activity?: string; error?: string; contextId?: string; cwd?: string; traceId?: string;
   caller?: string; callerId?: string; worker?: string; repos?: string[]; usage?: Usage; changedFiles?: string[]; copyOf?: string;
-  resumed?: number;
+  resumed?: number; turn?: number; attachments?: string[]; input?: Input;
+}
+
+export interface Input {
+  id: string; kind: string; text: string; preface?: string; options?: string[]; tool?: string; permission?: string;
 }
 
 export interface Result { jobId: string; output: string; rawError: string | null; hint?: string; nextOffset?: number }
