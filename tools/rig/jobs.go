@@ -1,8 +1,12 @@
 package rig
 
 import (
+	"fmt"
+	"maps"
 	"strings"
+	"time"
 
+	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/pkg/api"
 )
 
@@ -86,4 +90,54 @@ func (c *Client) Refuses(tool string, args Args, parts ...string) {
 		c.T.Fatalf("%s %v was not refused: %.500s", tool, args, reply.Text)
 	}
 	Contains(c.T, reply.Text, parts...)
+}
+
+// AwaitInput waits until a job waits for an answer, and returns what to.
+func (c *Client) AwaitInput(jobID string) api.Input {
+	c.T.Helper()
+	var status Status
+	testenv.Eventually(c.T, time.Minute, "job "+jobID+" waits for an answer", func() bool {
+		status = c.Status(jobID)
+		return status.Input != nil || status.CompletedAt != ""
+	})
+	if status.Input == nil {
+		c.T.Fatalf("job %s is %s, and has not asked: %s", jobID, status.Status, status.Error)
+	}
+	return *status.Input
+}
+
+// Reply answers what a turn waits for, and returns the turn as it is next.
+func (c *Client) Reply(waiting Turn, args Args) Turn {
+	c.T.Helper()
+	waiting.Want(c.T, api.StateWaiting, "")
+	all := Args{"job_id": waiting.JobID, "input_id": waiting.Input.ID}
+	maps.Copy(all, args)
+	var turn Turn
+	c.Decode("answer_job", all, &turn)
+	return turn
+}
+
+// Steer gives a job a message, which must not come too late.
+func (c *Client) Steer(jobID, text string, args ...Args) api.SteerResult {
+	c.T.Helper()
+	all := Args{"job_id": jobID, "text": text}
+	for _, more := range args {
+		maps.Copy(all, more)
+	}
+	var result api.SteerResult
+	c.Decode("steer_job", all, &result)
+	return result
+}
+
+// Question returns a directive with which the scripted model asks the caller.
+func Question(text string, options ...string) string {
+	for _, option := range options {
+		text += "<option>" + option + "</option>"
+	}
+	return "[[say I need to know. <ask_user>" + text + "</ask_user>]]"
+}
+
+// AskToRun returns a directive with which the scripted model asks to have a command run.
+func AskToRun(permission, command string) string {
+	return fmt.Sprintf("[[say The sandbox stops this. <ask_to_run permission=%q>%s</ask_to_run>]]", permission, command)
 }
