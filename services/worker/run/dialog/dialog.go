@@ -197,7 +197,7 @@ func (x *exchange) compose(ctx context.Context, l *letter) error {
 	if err != nil {
 		return err
 	}
-	x.emit(eventFor(l, words.Text()))
+	x.emit(eventFor(l, wordsOf(l, words)))
 	heading := headingOf(l)
 	switch {
 	case l.Verdict != job.Allowed || l.isDecided:

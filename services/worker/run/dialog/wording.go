@@ -76,6 +76,15 @@ func refusalOf(verdict job.Verdict) string {
 	return "The user has refused that, so go on without it."
 }
 
+// wordsOf returns what the caller wrote. The opened message also has the paths of its attachments, which are the worker's own.
+func wordsOf(l *letter, opened job.Prompt) string {
+	words := opened[:len(l.Prompt.Texts())].Text()
+	if names := l.Prompt.AttachmentNames(); len(names) > 0 {
+		return strings.TrimSpace(words + "\nAttached: " + strings.Join(names, ", "))
+	}
+	return words
+}
+
 // eventFor tells those who follow the job what the agent has been given.
 func eventFor(l *letter, words string) job.Event {
 	if l.Input != nil && l.Verdict != job.Answered && !l.isDecided {
