@@ -28,15 +28,21 @@ export function answer() {
   const exchange = box("stack");
   const element = box("stack", exchange, text);
   let said = "";
+  /** @type {(className: string, words: string) => void} puts them after what the agent has said so far */
+  function interject(className, words) {
+    if (said.trim()) exchange.append(box("text", said.trim()));
+    said = "";
+    exchange.append(box(className, words));
+  }
   return {
     element,
     /** @param {JobEvent[]} events */
     add(events) {
       for (const { kind, text = "" } of events) {
         if (kind === "text") said += text;
-        else if (["tool_call", "resumed", "message"].includes(kind) && said && !said.endsWith("\n\n")) said += "\n\n";
-        if (kind === "input") exchange.append(box("dim excerpt", `Asked: ${text}`));
-        if (kind === "message") exchange.append(box("text prompt", `You: ${text}`));
+        else if (["tool_call", "resumed"].includes(kind) && said && !said.endsWith("\n\n")) said += "\n\n";
+        if (kind === "input") interject("dim excerpt", `Asked: ${text}`);
+        if (kind === "message") interject("text prompt", `You: ${text}`);
       }
       show(said);
     },

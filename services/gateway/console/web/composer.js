@@ -25,6 +25,7 @@ export function composer(me, address, onSent) {
   const files = attachments(form);
   const mayAsk = el("input", { type: "checkbox", name: "interactive" });
   let runningJob = "";
+  const steered = el("small", { role: "status" });
   const steer = Object.assign(button("Steer this turn", "", steerJob), { hidden: true });
   fill(form,
     !address && box("row",
@@ -75,11 +76,12 @@ export function composer(me, address, onSent) {
     const args = { job_id: runningJob, text: text.value, request_id: requestId, attachments: await files.read() };
     const { hint } = await tool("steer_job", args);
     clear();
-    fill(problem, el("small", { role: "status" }, hint ?? "The agent gets that before its next step."));
+    fill(problem, fill(steered, hint ?? "The agent gets that before its next step."));
   }
 
   /** @param {string} jobId is empty if no job runs */
   function setRunning(jobId) {
+    if (jobId !== runningJob) steered.remove();
     runningJob = jobId;
     steer.hidden = !jobId;
     send.textContent = jobId ? "Send as next turn" : "Send";
