@@ -45,6 +45,8 @@ SLOW := $(SLOW)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn|ATurnOnAFullDisk|A
 SLOW := $(SLOW)|Test(AConversationCrosses|WorkComesBack|AnUntestedVersion|AStatedWait|ModelFailures|AnAgentWhoseKey).*/gemini
 SLOW := $(SLOW)|Test(LongPrompts|PassingErrors|GarbledOutput).*/gemini|Test(OperatorsGive|AModelThatThinks|ATurnCrossesAProxy).*/.*/gemini
 SLOW := $(SLOW)|Test(SkillsAndSubagents|TheUsersMCPServers|OnAWorkerTheRepositorys).*/gemini
+SLOW := $(SLOW)|TestEachCapability.*/(gemini|claude)|Test(AWaitGivesItsSlot|AQuestionIsAnswered|AnEditUnderRead|ASteerDuring).*/gemini
+SLOW := $(SLOW)|Test(AnApprovedCommand|SteersReach).*/.*/gemini|Test(ARewindTakesBack|AttachmentsReach|AnImageThat).*/gemini
 # The worker confines every CLI in the same way.
 SLOW := $(SLOW)|Test(EachPermission|AgentsCannotRead|ARepositoryGives|NothingOutlives|AnAgentReaches).*/(context|root)/gemini
 

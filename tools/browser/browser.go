@@ -3,6 +3,7 @@ package browser
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -130,6 +131,36 @@ func (b *Browser) Write(name, text string) {
 	b.t.Helper()
 	b.focus(name, fmt.Sprintf(`document.querySelector("[name=%s]")`, name))
 	b.Eval(fmt.Sprintf("[document.activeElement.select(), document.execCommand('insertText', false, %q)]", text))
+}
+
+// Tick checks the box with that name, with the keyboard.
+func (b *Browser) Tick(name string) {
+	b.t.Helper()
+	b.focus(name, fmt.Sprintf(`document.querySelector("[name=%s]")`, name))
+	b.run(chromedp.KeyEvent(" "))
+}
+
+// Choose picks a value in the list with that name.
+func (b *Browser) Choose(name, value string) {
+	b.t.Helper()
+	b.focus(name, fmt.Sprintf(`document.querySelector("[name=%s]")`, name))
+	b.Eval(fmt.Sprintf(`[document.activeElement.value = %q, document.activeElement.dispatchEvent(new Event("input", {bubbles: true}))]`, value))
+}
+
+// Paste gives the field that has the focus a file, as if from the clipboard.
+func (b *Browser) Paste(name string, content []byte) {
+	b.transfer(`new ClipboardEvent("paste", {clipboardData: transfer, bubbles: true, cancelable: true})`, name, content)
+}
+
+// Drop lets a file fall on the field that has the focus.
+func (b *Browser) Drop(name string, content []byte) {
+	b.transfer(`new DragEvent("drop", {dataTransfer: transfer, bubbles: true, cancelable: true})`, name, content)
+}
+
+func (b *Browser) transfer(event, name string, content []byte) {
+	const script = `(transfer => [transfer.items.add(new File([Uint8Array.from(atob(%q), c => c.charCodeAt(0))], %q)),
+		document.activeElement.dispatchEvent(%s)])(new DataTransfer())`
+	b.Eval(fmt.Sprintf(script, base64.StdEncoding.EncodeToString(content), name, event))
 }
 
 // SignIn signs in with a token, and waits for the overview.

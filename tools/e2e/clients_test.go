@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -24,23 +26,59 @@ func TestEachRealCLIAsAClientGetsAnotherAgentsAnswer(t *testing.T) {
 				if transport == "http" {
 					r.Env["SHIM_URL"] = r.Serve().URL
 				}
-				config := r.Run(nil, "connect", client).Want(t, 0)
-				rig.Lacks(t, config, "dummy-", rig.Token)
-				// The brackets are escaped, so that only the second model sees this directive.
-				const directive = `[[call agentshim ask_%s {"background":false,` +
-					`"prompt":"\u005b\u005bsay pong\u002dfrom-another\u005d\u005d"}]]`
-				prompt := fmt.Sprintf(directive, asked)
-				cmd := exec.CommandContext(t.Context(), filepath.Join(rig.CLIDir(t), client), configureClient(r, client, dir, config)...)
-				cmd.Dir = dir
-				cmd.Stdin = strings.NewReader(prompt)
-				cmd.Env = r.Env.With(rig.Env{
-					"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-					"GEMINI_CLI_TRUST_WORKSPACE":               "true",
-					"GEMINI_CLI_NO_RELAUNCH":                   "true",
-				}).List()
-				rig.Run(t, cmd).Want(t, 0, "pong-from-another")
+				prompt := fmt.Sprintf(`[[call agentshim ask_%s {"background":false,"prompt":%s}]]`, asked, hidden("[[say pong-from-another]]"))
+				runClient(t, r, client, dir, prompt).Want(t, 0, "pong-from-another")
 			})
 		}
+	}
+}
+
+// runClient gives a prompt to a real CLI that is connected as `connect` says.
+func runClient(t *testing.T, r *rig.Rig, client, dir, prompt string, more ...string) rig.Ran {
+	config := r.Run(nil, "connect", client).Want(t, 0)
+	rig.Lacks(t, config, "dummy-", rig.Token)
+	cmd := exec.CommandContext(t.Context(), filepath.Join(rig.CLIDir(t), client), append(configureClient(r, client, dir, config), more...)...)
+	cmd.Dir = dir
+	cmd.Stdin = strings.NewReader(prompt)
+	cmd.Env = r.Env.With(rig.Env{
+		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+		"GEMINI_CLI_TRUST_WORKSPACE":               "true",
+		"GEMINI_CLI_NO_RELAUNCH":                   "true",
+	}).List()
+	return rig.Run(t, cmd)
+}
+
+// hidden returns a JSON string in which only the second model sees the directives.
+func hidden(text string) string {
+	return strings.NewReplacer("[", `\u005b`, "]", `\u005d`, "-", `\u002d`).Replace(strconv.Quote(text))
+}
+
+// Claude Code shows a form to its user, for whom a hook stands in here. If nobody fills it in, its model gets the question.
+func TestClaudeCodeRelaysAQuestionAndItsAnswer(t *testing.T) {
+	t.Parallel()
+	for _, transport := range []string{"stdio", "http"} {
+		t.Run(transport, func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t).Only("codex").Local()
+			dir := testenv.Dir(t)
+			if transport == "http" {
+				r.Env["SHIM_URL"] = r.Serve().URL
+			}
+			ask := fmt.Sprintf(`[[call agentshim send_message {"agent":"codex","interactive":true,"text":%s}]]`,
+				hidden(rig.Question("Which-database?")))
+
+			relayed := runClient(t, r, "claude", dir, ask).Want(t, 0, "Which-database?", "answer_job")
+			ids := regexp.MustCompile(`"jobId":"(\w+)".*"input":\{"id":"(\w+)"`).FindStringSubmatch(relayed)
+			answer := fmt.Sprintf(`[[call agentshim answer_job {"job_id":%q,"input_id":%q,"answer":%s}]]`,
+				ids[1], ids[2], hidden("[[say from-the-model]]"))
+			runClient(t, r, "claude", dir, answer).Want(t, 0, "from-the-model")
+
+			const filledIn = `{"hookSpecificOutput":{"hookEventName":"Elicitation","action":"accept","content":{"answer":%s}}}`
+			testenv.Write(t, filepath.Join(dir, "filled-in"), fmt.Sprintf(filledIn, hidden("[[say from-the-form]]")))
+			const hook = `{"hooks":{"Elicitation":[{"hooks":[{"type":"command","command":"cat > form; cat filled-in"}]}]}}`
+			runClient(t, r, "claude", dir, ask, "--settings", hook).Want(t, 0, "from-the-form")
+			rig.Contains(t, rig.Shell(t, "cat", filepath.Join(dir, "form")), "Which-database?")
+		})
 	}
 }
 

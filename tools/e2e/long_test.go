@@ -75,12 +75,13 @@ func TestAClientThatDeclaresTasksGetsOne(t *testing.T) {
 	r, _ := standInRig(t)
 	gateways := []*rig.Service{r.Split().Gateway(), r.Gateway()}
 	r.Worker("claude")
+	capabilities := rig.Args{"extensions": rig.Args{"io.modelcontextprotocol/tasks": rig.Args{}}, "elicitation": rig.Args{}}
 	calls := 0
 	call := func(method, name string, params rig.Args) string {
 		params["_meta"] = rig.Args{
 			"io.modelcontextprotocol/protocolVersion":    "2026-07-28",
 			"io.modelcontextprotocol/clientInfo":         rig.Args{"name": "test", "version": "1"},
-			"io.modelcontextprotocol/clientCapabilities": rig.Args{"extensions": rig.Args{"io.modelcontextprotocol/tasks": rig.Args{}}},
+			"io.modelcontextprotocol/clientCapabilities": capabilities,
 		}
 		body, err := json.Marshal(rig.Args{"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
 		testenv.Must(t, err)
@@ -95,9 +96,9 @@ func TestAClientThatDeclaresTasksGetsOne(t *testing.T) {
 		return answer
 	}
 	begin := func(text string) string {
-		arguments := rig.Args{"agent": "claude", "text": text}
+		arguments := rig.Args{"agent": "claude", "text": text, "interactive": true}
 		created := call("tools/call", "send_message", rig.Args{"name": "send_message", "arguments": arguments})
-		rig.Contains(t, created, `"resultType":"task"`, `"status":"working"`, `"ttlMs":`, `"createdAt":"`)
+		rig.Contains(t, created, `"resultType":"task"`, `"status":"`, `"ttlMs":`, `"createdAt":"`)
 		return regexp.MustCompile(`"taskId":"(\w+)"`).FindStringSubmatch(created)[1]
 	}
 	task := func(method, id string) string { return call(method, id, rig.Args{"taskId": id}) }
@@ -108,8 +109,17 @@ func TestAClientThatDeclaresTasksGetsOne(t *testing.T) {
 		return strings.Contains(task("tasks/get", done), `"status":"completed"`)
 	})
 	rig.Contains(t, task("tasks/get", done), `"resultType":"complete"`, `"output":"finished"`)
-	rig.Contains(t, task("tasks/get", stopped), `"statusMessage":"thinking"`)
+	rig.Contains(t, task("tasks/get", stopped), `"status":"working"`, `"statusMessage":"thinking"`)
 	rig.Contains(t, task("tasks/cancel", stopped), `"result":`)
 	rig.Contains(t, task("tasks/get", stopped), `"status":"cancelled"`)
+
+	asking := begin(rig.Question("Which database?"))
+	input := gateways[0].Client().AwaitInput(asking)
+	rig.Contains(t, task("tasks/get", asking), `"status":"input_required"`, `"inputRequests":{"`+input.ID, "Which database?")
+	for _, answer := range []string{"[[say first]]", "[[say second]]"} {
+		responses := rig.Args{input.ID: rig.Args{"action": "accept", "content": rig.Args{"answer": answer}}}
+		rig.Contains(t, call("tasks/update", asking, rig.Args{"taskId": asking, "inputResponses": responses}), `"result":`)
+	}
+	rig.Equal(t, gateways[0].Client().Outcome(asking).Output, "first")
 	rig.Contains(t, task("tasks/get", "00000000"), "-32602")
 }

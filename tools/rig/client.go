@@ -63,9 +63,14 @@ func Dial(t testenv.T, url string, header http.Header) *Client {
 	return Connect(t, Transport(url, header), nil)
 }
 
+// HTTPClient returns a client that sends the headers with each request.
+func HTTPClient(header http.Header) *http.Client {
+	return &http.Client{Transport: headerTransport(header)}
+}
+
 // Transport returns an MCP transport that sends the headers with each request, and never retries.
 func Transport(url string, header http.Header) mcp.Transport {
-	return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: headerTransport(header)}, MaxRetries: -1}
+	return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: HTTPClient(header), MaxRetries: -1}
 }
 
 // Connect connects the Go SDK's client over any transport.
