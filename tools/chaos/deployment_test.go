@@ -37,6 +37,9 @@ func deploy(t *testing.T) *deployment {
 	r := rig.New(t).StandIn()
 	r.Env = r.Env.With(rig.Env{
 		"SHIM_LEASE_S":        fmt.Sprint(lease.Seconds()),
+		"SHIM_INPUT_S":        fmt.Sprint(inputTime.Seconds()),
+		"SHIM_INPUT_SLOT_S":   fmt.Sprint(slotTime.Seconds()),
+		"SHIM_CLAUDE_TOKEN":   strangersToken,
 		"SHIM_NATS_REPLICAS":  "3",
 		"SHIM_NATS_PASSWORD":  testenv.Password,
 		"SHIM_REDIS_PASSWORD": testenv.Password,

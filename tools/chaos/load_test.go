@@ -56,7 +56,7 @@ func startLoad(t *testing.T, d *deployment, seed uint64) *load {
 		random := rand.New(rand.NewPCG(seed, uint64(number)))
 		l.running.Go(func() {
 			for round := 0; !l.stopping.Load() && !t.Failed(); round++ {
-				hold := pick(random, []func(*rand.Rand, string){l.converse, l.converse, l.ask})
+				hold := pick(random, []func(*rand.Rand, string){l.converse, l.converse, l.ask, l.discuss, l.discuss})
 				hold(random, fmt.Sprintf("c%d.%d", number, round))
 			}
 		})
@@ -160,24 +160,42 @@ func (l *load) outcome(jobID string) rig.Turn {
 	return reply.Done[0]
 }
 
-// callUntil tries one gateway after another until it accepts a reply. If none comes, it fails the test and returns a zero reply.
+// callUntil calls as the owner until it accepts a reply. If none comes, it fails the test and returns a zero reply.
 func callUntil[Reply any](l *load, tool string, args rig.Args, accept func(Reply) bool) Reply {
 	var none, reply Reply
-	var err error
+	err := l.tryGateways(rig.Token, func(call toolCaller) error {
+		reply = none
+		err := call(tool, args, &reply)
+		if err == nil && !accept(reply) {
+			return fmt.Errorf("the last reply was %+v", reply)
+		}
+		return err
+	})
+	if err != nil {
+		l.t.Errorf("no outcome: %s %v never got through: %v", tool, args, err)
+		return none
+	}
+	return reply
+}
+
+// toolCaller calls a tool of one gateway.
+type toolCaller func(tool string, args rig.Args, reply any) error
+
+// tryGateways gives try one gateway after another, until it succeeds or minutes have passed.
+func (l *load) tryGateways(token string, try func(toolCaller) error) error {
 	deadline := time.Now().Add(3 * time.Minute)
-	for i := rand.IntN(len(l.gateways)); time.Now().Before(deadline); i++ {
+	for i := rand.IntN(len(l.gateways)); ; i++ {
 		gateway := client.Client{
 			URL:   l.gateways[i%len(l.gateways)].URL,
 			HTTP:  &http.Client{Timeout: 4 * time.Second},
-			Token: func(context.Context) (string, error) { return rig.Token, nil },
+			Token: func(context.Context) (string, error) { return token, nil },
 		}
-		reply = none
-		err = gateway.Call(context.Background(), tool, args, &reply)
-		if err == nil && accept(reply) {
-			return reply
+		err := try(func(tool string, args rig.Args, reply any) error {
+			return gateway.Call(context.Background(), tool, args, reply)
+		})
+		if err == nil || time.Now().After(deadline) {
+			return err
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
-	l.t.Errorf("no outcome: %s %v never got through, and last gave %+v (%v)", tool, args, reply, err)
-	return none
 }

@@ -16,6 +16,8 @@ type tally struct {
 	resumed int
 	// failures describes each job that did not complete, or was not saved.
 	failures []string
+	// verdicts counts the steers and answers.
+	verdicts map[verdict]int
 }
 
 func isSaved(result rig.Turn) bool { return result.State == "completed" && result.RawError == "" }
@@ -32,7 +34,17 @@ func (t *tally) add(name string, result rig.Turn) {
 	}
 }
 
+func (t *tally) addVerdict(v verdict) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.verdicts == nil {
+		t.verdicts = map[verdict]int{}
+	}
+	t.verdicts[v]++
+}
+
 func (t *tally) String() string {
 	summary := fmt.Sprintf("%d jobs, of which %d were resumed and %d did not complete", t.jobs, t.resumed, len(t.failures))
-	return strings.Join(append([]string{summary}, t.failures...), "\n")
+	messages := fmt.Sprint("steers and answers: ", t.verdicts)
+	return strings.Join(append([]string{summary, messages}, t.failures...), "\n")
 }
