@@ -52,6 +52,7 @@ var suites = []suite{
 	{name: "interfaces", run: benchInterfaces},
 	{name: "workspace", run: benchWorkspace},
 	{name: "wake", run: benchWake},
+	{name: "people", run: benchPeople},
 	{name: "start", run: benchStart},
 	{name: "load", run: benchLoad},
 	{name: "operations", run: benchOperations},

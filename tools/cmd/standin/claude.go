@@ -84,6 +84,9 @@ func readStdin(messages chan<- message) {
 			return
 		}
 		if in.Type == "user" {
+			if arrivals := os.Getenv("STANDIN_ARRIVALS"); arrivals != "" {
+				_ = appendJSONLine(arrivals, time.Now().UnixNano()) // Whoever reads the file misses the line.
+			}
 			ctx, cancel := context.WithCancel(context.Background())
 			interrupts = append(interrupts, cancel)
 			emit(object{"type": "command_lifecycle"})

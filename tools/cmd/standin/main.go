@@ -13,6 +13,7 @@
 //
 // These variables change its behaviour:
 //
+//	STANDIN_ARRIVALS     a file that gets the time at which each message is read, in Unix nanoseconds
 //	STANDIN_ASKS_MODEL   if set, ask the Messages API at ANTHROPIC_BASE_URL for each step, with the whole conversation
 //	STANDIN_CALLS_TO     a TCP address that gets the command of every tool call before it runs
 //	STANDIN_JOURNAL      a file that gets every prompt as it arrives, however its turn ends
