@@ -32,6 +32,7 @@ func TestTheDocsExamplesRun(t *testing.T) {
 	testenv.Commit(t, origin, map[string]string{"README.md": "an app\n"})
 	testenv.Commit(t, project, map[string]string{"main.c": "before\n"})
 	testenv.Write(t, project+"/main.c", "after\n")
+	testenv.Write(t, project+"/shot.png", string(rig.PNG()))
 	testenv.Write(t, project+"/app.log", "it crashed\n")
 	testenv.Write(t, project+"/Makefile", "test:\n\techo a test fails\n")
 	r.Model.Interpret = func(prompt string) string {
