@@ -6,9 +6,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/spf13/cobra"
+
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/spf13/cobra"
 )
 
 func addAttachFlag(cmd *cobra.Command, paths *[]string) {
@@ -26,7 +27,8 @@ func readAttachments(paths []string) (api.Attached, error) {
 		}
 		room -= len(content)
 		if room < 0 {
-			return api.Attached{}, fmt.Errorf("with %s, the attachments have over %d MiB: send less, or put the files where the agent works",
+			return api.Attached{}, fmt.Errorf(
+				"with %s, the attachments have over %d MiB: send less, or put the files where the agent works",
 				path, job.MaxAttachmentBytes>>20)
 		}
 		attached.Attachments = append(attached.Attachments, api.NewAttachment(filepath.Base(path), content))

@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/spf13/cobra"
+
+	"github.com/agentshim/agentshim/pkg/api"
 )
 
 const answerHelp = `Answer what a job waits for. With no answer and no flag, this shows it and asks you in the terminal.

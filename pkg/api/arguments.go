@@ -79,7 +79,7 @@ type TurnOptions struct {
 
 // Attached holds the files that go with a message.
 type Attached struct {
-	Attachments []Attachment `json:"attachments,omitempty" jsonschema:"Up to 20 images or files, each with one of base64 data, text or local path."`
+	Attachments []Attachment `json:"attachments,omitempty" jsonschema:"Up to 20 images or files, each with base64 data, text or a path."`
 }
 
 // Attachment is an entry of attachments. Its fields have no descriptions, since five tools would repeat them.

@@ -59,9 +59,7 @@ func decodeJob(payload []byte) (job.Job, error) {
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
 	switch {
-	case j.Request.Prompt.HasAttachments() || !j.Inbox.IsZero() || j.Request.Interactive && !j.State.Final():
-		return formatPeople
-	case j.Replacement != nil && conversationFormat(j.Replacement) == formatPeople:
+	case involvesPeople(j):
 		return formatPeople
 	case j.IsInterrupted() || !j.State.Final() && choosesRecovery(j.Request):
 		return formatSteps
@@ -88,10 +86,17 @@ func jobFormat(j *job.Job) int {
 	}
 }
 
+func involvesPeople(j *job.Job) bool {
+	if j.Replacement != nil && conversationFormat(j.Replacement) == formatPeople {
+		return true
+	}
+	return j.Request.Prompt.HasAttachments() || !j.Inbox.IsZero() || j.Request.Interactive && !j.State.Final()
+}
+
 // NeedsNewerRelease reports whether the first release cannot read a job with that request, even while the job waits behind another.
 func NeedsNewerRelease(request job.Request) bool {
-	involvesPeople := request.Interactive || request.Prompt.HasAttachments()
-	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request) || involvesPeople
+	isForPeople := request.Interactive || request.Prompt.HasAttachments()
+	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request) || isForPeople
 }
 
 func choosesRecovery(request job.Request) bool {

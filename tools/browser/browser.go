@@ -144,7 +144,8 @@ func (b *Browser) Tick(name string) {
 func (b *Browser) Choose(name, value string) {
 	b.t.Helper()
 	b.focus(name, fmt.Sprintf(`document.querySelector("[name=%s]")`, name))
-	b.Eval(fmt.Sprintf(`[document.activeElement.value = %q, document.activeElement.dispatchEvent(new Event("input", {bubbles: true}))]`, value))
+	const script = `(list => [list.value = %q, list.dispatchEvent(new Event("input", {bubbles: true}))])(document.activeElement)`
+	b.Eval(fmt.Sprintf(script, value))
 }
 
 // Paste gives the field that has the focus a file, as if from the clipboard.

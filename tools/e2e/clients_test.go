@@ -26,7 +26,8 @@ func TestEachRealCLIAsAClientGetsAnotherAgentsAnswer(t *testing.T) {
 				if transport == "http" {
 					r.Env["SHIM_URL"] = r.Serve().URL
 				}
-				prompt := fmt.Sprintf(`[[call agentshim ask_%s {"background":false,"prompt":%s}]]`, asked, hidden("[[say pong-from-another]]"))
+				const directive = `[[call agentshim ask_%s {"background":false,"prompt":%s}]]`
+				prompt := fmt.Sprintf(directive, asked, hidden("[[say pong-from-another]]"))
 				runClient(t, r, client, dir, prompt).Want(t, 0, "pong-from-another")
 			})
 		}
@@ -37,7 +38,8 @@ func TestEachRealCLIAsAClientGetsAnotherAgentsAnswer(t *testing.T) {
 func runClient(t *testing.T, r *rig.Rig, client, dir, prompt string, more ...string) rig.Ran {
 	config := r.Run(nil, "connect", client).Want(t, 0)
 	rig.Lacks(t, config, "dummy-", rig.Token)
-	cmd := exec.CommandContext(t.Context(), filepath.Join(rig.CLIDir(t), client), append(configureClient(r, client, dir, config), more...)...)
+	args := append(configureClient(r, client, dir, config), more...)
+	cmd := exec.CommandContext(t.Context(), filepath.Join(rig.CLIDir(t), client), args...)
 	cmd.Dir = dir
 	cmd.Stdin = strings.NewReader(prompt)
 	cmd.Env = r.Env.With(rig.Env{

@@ -27,7 +27,8 @@ func TestTheOldNamesServeOneAgentsJobTools(t *testing.T) {
 		client := rig.Connect(t, &mcp.CommandTransport{Command: cmd}, nil)
 		rig.Equal(t, client.Session.InitializeResult().ServerInfo.Name, agent+"-mcp")
 		wantTools := []string{
-			"apply_changes", "ask_" + agent, "check_job_status", "kill_job", "list_jobs", "read_job", "review", "wait_for_job",
+			"answer_job", "apply_changes", "ask_" + agent, "check_job_status", "kill_job", "list_jobs", "read_job", "review",
+			"steer_job", "wait_for_job",
 		}
 		rig.Equal(t, toolNames(t, client), wantTools)
 		testenv.Write(t, filepath.Join(cmd.Dir, "file"), "in the project")

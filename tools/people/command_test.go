@@ -72,13 +72,12 @@ func (term *terminal) enter(line string) {
 	testenv.Must(term.t, err)
 }
 
-// finish returns the rest of the output of a command that must succeed.
-func (term *terminal) finish() string {
+// finish waits for a command that must succeed.
+func (term *terminal) finish() {
 	rest, _ := io.ReadAll(term.reader) // A terminal ends with an error.
 	if err := term.cmd.Wait(); err != nil {
 		term.t.Fatalf("%v after %q", err, rest)
 	}
-	return string(rest)
 }
 
 func (f commandFront) begin(text string, shown ...string) {

@@ -89,7 +89,8 @@ func TestEachCapabilityOfFormsWithinOneCall(t *testing.T) {
 			accept("answer", rig.AskToRun("edit", "echo made >> log")), accept("allow", true))
 
 		done := client.Talk(one.agent).Say(rig.Question("Which database?"), rig.Args{"interactive": true, "permission": "read"})
-		rig.Equal(t, []any{done.ChangedFiles, len(*forms), len(client.Jobs(rig.Args{"status_filter": "all"}))}, []any{[]string{"log"}, 2, 1})
+		rig.Equal(t, []any{done.ChangedFiles, len(*forms)}, []any{[]string{"log"}, 2})
+		rig.Equal(t, client.Jobs(rig.Args{"status_filter": "all"}), []string{done.JobID})
 		rig.Contains(t, (*forms)[0], "Which database?")
 		rig.Contains(t, (*forms)[1], "with the permission edit:\n\necho made >> log")
 	})

@@ -59,7 +59,8 @@ func TestAttachmentsAreLimitedInNumberAndTogetherInSize(t *testing.T) {
 		"attachment 3: the attachments have over 10 MiB": {half, half, {Name: "a", Text: new("x")}},
 		"the limit is 20": make([]api.Attachment, job.MaxAttachments+1),
 	} {
-		if _, err := promptOf(Connection{}, "", api.Attached{Attachments: attachments}); err == nil || !strings.Contains(err.Error(), refusal) {
+		_, err := promptOf(Connection{}, "", api.Attached{Attachments: attachments})
+		if err == nil || !strings.Contains(err.Error(), refusal) {
 			t.Errorf("got %v, want %q", err, refusal)
 		}
 	}

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"strings"
 
+	sdk "github.com/coder/acp-go-sdk"
+
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
-	sdk "github.com/coder/acp-go-sdk"
 )
 
 // describeCall shows only edits with their diffs, and other calls with their arguments, since a title may be shortened.

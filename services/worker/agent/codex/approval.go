@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/agent/jsonrpc"
 )

@@ -23,7 +23,8 @@ func TestARequestIsWhatAReplyEndsWith(t *testing.T) {
 		want    job.Input
 	}{
 		{"Well. <ask_user>\r\nWhich?\r\n</ask_user>\r\n", nil, question("Which?")},
-		{"```\n<ask_user>Which?<option>a</option>\n<option> </option><option>b\nc</option></ask_user>\n```", nil, question("Which?", "a", "b c")},
+		{"```\n<ask_user>Which?</ask_user>\n```", nil, question("Which?")},
+		{"<ask_user>Which?<option>a</option>\n<option> </option><option>b\nc</option></ask_user>", nil, question("Which?", "a", "b c")},
 		{"<ask_user>First?</ask_user> <ask_user>Second?</ask_user>", nil, question("Second?")},
 		{`<ask_to_run permission="edit">a <b && c</ask_to_run>`, both, command(job.Edit)},
 		{`<ask_to_run>a <b && c</ask_to_run>`, both, command(job.Full)},
