@@ -44,8 +44,11 @@ type Event struct {
 	// CallID pairs a tool call with its result.
 	CallID string `json:"callId,omitempty"`
 	// Failed says that a tool's result is an error.
-	Failed bool  `json:"failed,omitempty"`
-	Usage  Usage `json:"usage,omitzero"`
+	Failed bool `json:"failed,omitempty"`
+	// ExitCode and Output come with the result of a command, as far as the CLI tells them. Output is the end of what it printed.
+	ExitCode *int   `json:"exitCode,omitempty"`
+	Output   string `json:"output,omitempty"`
+	Usage    Usage  `json:"usage,omitzero"`
 	// Code says why a model request is retried.
 	Code Code `json:"code,omitempty"`
 	// Delay is how long the CLI waits before a retry, if that is known.

@@ -48,3 +48,12 @@ func Timestamp(t time.Time) string {
 	}
 	return t.UTC().Format("2006-01-02T15:04:05.000Z")
 }
+
+// LastBytes returns the end of a text, with at most limit bytes and no part of a character.
+func LastBytes(text string, limit int) string {
+	start := max(len(text)-limit, 0)
+	for start > 0 && start < len(text) && !utf8.RuneStart(text[start]) {
+		start++
+	}
+	return text[start:]
+}

@@ -74,6 +74,26 @@ func ReadRegular(root *os.Root, name string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, limit))
 }
 
+// ReadEnd returns up to size bytes from the end of a regular file in a folder, or nil if it cannot be read.
+func ReadEnd(dir, name string, size int64) []byte {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	end, _ := io.ReadAll(io.NewSectionReader(file, max(info.Size()-size, 0), size)) // What was read before an error counts.
+	return end
+}
+
 // IsDir reports whether there is a folder at path.
 func IsDir(path string) bool {
 	info, err := os.Stat(path)

@@ -193,7 +193,7 @@ func (t remoteTree) Wait() process.Exit {
 	defer t.channel.Close()
 	exit, err := call[process.Exit](t.channel, "Wait", None{})
 	if err != nil {
-		return process.Exit{Text: "its container has ended"}
+		return process.Exit{Code: -1, Text: "its container has ended"}
 	}
 	return exit
 }

@@ -55,6 +55,15 @@ type Ran struct {
 	Notes []string
 }
 
+// Event returns the result of the tool call that stands for the command, given the error that came with r.
+func (r Ran) Event(callID string, err error) job.Event {
+	event := job.Event{Kind: job.EventToolResult, CallID: callID, Failed: err != nil || !r.Success, Output: r.Output}
+	if err == nil {
+		event.ExitCode = &r.Code
+	}
+	return event
+}
+
 // RunCommand runs a command that the caller has approved, beside the CLI and with no model key. Nothing that it starts outlives it.
 func (c *CLI) RunCommand(ctx context.Context, command string, permission job.Permission) (Ran, error) {
 	if !slices.Contains(c.HigherPermissions(), permission) {

@@ -28,6 +28,8 @@ type Tree interface {
 // Exit says how a reaper has ended.
 type Exit struct {
 	Success bool
+	// Code is 128 more than the signal's number for a process that a signal has ended.
+	Code int
 	// Text is such as "exit status 1".
 	Text string
 }
@@ -60,5 +62,5 @@ func hostOrLocal(host Host) Host {
 }
 
 func exitOf(reaper *exec.Cmd) Exit {
-	return Exit{Success: reaper.ProcessState.Success(), Text: reaper.ProcessState.String()}
+	return Exit{Success: reaper.ProcessState.Success(), Code: reaper.ProcessState.ExitCode(), Text: reaper.ProcessState.String()}
 }

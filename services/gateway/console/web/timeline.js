@@ -20,9 +20,10 @@ export function timeline() {
 
   function draw() {
     const atEnd = list.scrollTop + list.clientHeight >= list.scrollHeight - 4;
-    fill(list, ...[...calls.values()].slice(-count).map(({ atMs, endMs, kind, tool, text, outcome }) =>
+    fill(list, ...[...calls.values()].slice(-count).map(({ atMs, endMs, kind, tool, text, output, outcome }) =>
       el("li", {}, el("small", {}, duration(atMs)),
-        el("span", {}, el("strong", {}, titles[kind] ?? tool ?? kind), " ", el("code", {}, text)),
+        el("span", {}, el("strong", {}, titles[kind] ?? tool ?? kind), " ", el("code", {}, text),
+          output && el("details", { open: outcome !== undefined }, el("summary", {}, "Output"), el("pre", { className: "call" }, output))),
         outcome ? badge(outcome) : el("small", {}, endMs === undefined ? "" : duration(endMs - atMs)))));
     earlier.hidden = calls.size <= count;
     if (!list.isConnected) fill(element, earlier, list);
@@ -36,7 +37,9 @@ export function timeline() {
       const id = event.callId ?? calls.size;
       const call = calls.get(id) ?? event;
       if (event.kind === "denial") Object.assign(call, { outcome: "refused" });
-      calls.set(id, event.kind === "tool_result" ? { outcome: event.failed ? "failed" : undefined, ...call, endMs: event.atMs } : call);
+      const outcome = event.failed ? "failed" : undefined;
+      const output = event.exitCode ? `${event.output ?? ""}\n(exit code ${event.exitCode})`.trim() : event.output;
+      calls.set(id, event.kind === "tool_result" ? { outcome, ...call, output, endMs: event.atMs } : call);
     }
     if (steps.length) draw();
   }

@@ -15,7 +15,9 @@ export interface Input {
 
 export interface Result { jobId: string; output: string; rawError: string | null; hint?: string; nextOffset?: number }
 
-export interface JobEvent { kind: string; atMs: number; text?: string; tool?: string; callId?: string; failed?: boolean }
+export interface JobEvent {
+  kind: string; atMs: number; text?: string; tool?: string; callId?: string; failed?: boolean; exitCode?: number; output?: string;
+}
 
 export interface Update { job: Job; events?: JobEvent[]; next: number; crashes?: number; result?: Result }
 

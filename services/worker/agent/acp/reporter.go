@@ -16,7 +16,7 @@ type reporter struct {
 	emit    func(job.Event)
 	options Options
 	// running holds the IDs of the calls that have begun and not ended.
-	running map[string]bool
+	running map[string]sdk.ToolKind
 	text    textSummary
 }
 
@@ -31,7 +31,7 @@ type textSummary struct {
 }
 
 func newReporter(emit func(job.Event), options Options) *reporter {
-	return &reporter{emit: emit, options: options, running: map[string]bool{}}
+	return &reporter{emit: emit, options: options, running: map[string]sdk.ToolKind{}}
 }
 
 func (r *reporter) update(u update) {
@@ -48,9 +48,9 @@ func (r *reporter) update(u update) {
 		if r.options.ShellDenied && call.is(sdk.ToolKindExecute) && call.Status != sdk.ToolCallStatusPending {
 			r.denyCall(call)
 		}
-		r.endCall(call.ID, call.Status)
+		r.endCall(u)
 	case updateToolProgress:
-		r.endCall(u.ID, u.Status)
+		r.endCall(u)
 	}
 }
 
@@ -95,25 +95,34 @@ func (r *reporter) usage(usage job.Usage) {
 // beginCall reports a call once, though an agent may announce it and then ask for permission.
 func (r *reporter) beginCall(call toolCall) {
 	r.text.answered = false
-	if r.running[call.ID] {
+	if _, isRunning := r.running[call.ID]; isRunning {
 		return
 	}
-	r.running[call.ID] = true
+	r.running[call.ID] = sdk.ToolKind(call.Kind)
 	r.emit(job.Event{Kind: job.EventToolCall, Tool: call.Kind, CallID: call.ID, Text: call.Title})
 }
 
 // endCall reports the result of a running call, if the status is a final one.
-func (r *reporter) endCall(id string, status sdk.ToolCallStatus) {
-	isFinal := status == sdk.ToolCallStatusCompleted || status == sdk.ToolCallStatusFailed
-	if !isFinal || !r.running[id] {
+func (r *reporter) endCall(u update) {
+	isFinal := u.Status == sdk.ToolCallStatusCompleted || u.Status == sdk.ToolCallStatusFailed
+	kind, isRunning := r.running[u.ID]
+	if !isFinal || !isRunning {
 		return
 	}
-	delete(r.running, id)
-	r.emit(job.Event{Kind: job.EventToolResult, CallID: id, Failed: status == sdk.ToolCallStatusFailed})
+	delete(r.running, u.ID)
+	event := job.Event{Kind: job.EventToolResult, CallID: u.ID, Failed: u.Status == sdk.ToolCallStatusFailed}
+	if kind == sdk.ToolKindExecute {
+		event.Output = u.toolOutput()
+	}
+	if kind == sdk.ToolKindExecute && !event.Failed && r.options.ExitCode != nil {
+		event.ExitCode = r.options.ExitCode(u.ID)
+		event.Failed = event.ExitCode != nil && *event.ExitCode != 0
+	}
+	r.emit(event)
 }
 
 // denyCall also ends the call, since an agent need send no update for a call that was refused.
 func (r *reporter) denyCall(call toolCall) {
 	r.emit(job.Event{Kind: job.EventDenial, Tool: call.Kind, CallID: call.ID, Text: call.Title})
-	r.endCall(call.ID, sdk.ToolCallStatusFailed)
+	r.endCall(update{toolCall: toolCall{ID: call.ID, Status: sdk.ToolCallStatusFailed}})
 }

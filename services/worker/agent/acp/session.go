@@ -34,6 +34,8 @@ type Options struct {
 	// ShellDenied says that the agent's shell refuses every command, so that a command which the
 	// agent starts without asking counts as denied.
 	ShellDenied bool
+	// ExitCode, if set, finds out that of a command which has just completed, since ACP does not tell it. It may return nil.
+	ExitCode func(callID string) *int
 	// ParseRetry recognises a retried model request in a line of stderr.
 	ParseRetry func(line string) (job.Event, bool)
 	// IsRetryNotice recognises a thought that only announces a retry, and so is no sign of progress.

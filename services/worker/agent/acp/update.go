@@ -3,6 +3,7 @@ package acp
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -45,6 +46,17 @@ func (u update) text() string {
 	var block sdk.ContentBlockText
 	_ = json.Unmarshal(u.Content, &block)
 	return block.Text
+}
+
+// toolOutput returns the texts in a tool call's content.
+func (u update) toolOutput() string {
+	var blocks []struct{ Content struct{ Text string } }
+	_ = json.Unmarshal(u.Content, &blocks) // Content of another shape is no output.
+	var output strings.Builder
+	for _, block := range blocks {
+		output.WriteString(block.Content.Text)
+	}
+	return output.String()
 }
 
 // toolCall holds the fields of an sdk.ToolCallUpdate that we read. Any of them may be empty. The SDK's

@@ -61,6 +61,7 @@ type contentFields struct {
 	ToolReport struct {
 		Subagent string   `json:"agentId"`
 		Usage    apiUsage `json:"usage"`
+		commandReport
 	} `json:"tool_use_result"`
 	// Synthetic marks a prompt that the CLI has written.
 	Synthetic bool `json:"isSynthetic"`
@@ -128,6 +129,8 @@ type block struct {
 	Input   toolInput `json:"input"`
 	UseID   string    `json:"tool_use_id"`
 	IsError bool      `json:"is_error"`
+	// Result is a tool's, if that is a plain text.
+	Result string `json:"content"`
 }
 
 // toolUse is a tool call in a request for permission, where it has an Input, or in a result's denials, where it has a DeniedInput.

@@ -39,6 +39,8 @@ type turn struct {
 	planLimit planLimit
 	// denied holds the IDs of the tool calls whose denial has been emitted.
 	denied map[string]bool
+	// commands says of each running tool call whether it is a command.
+	commands map[string]bool
 }
 
 // responseState is how far a response of the model has come.
@@ -58,6 +60,7 @@ func newTurn(conn conn, launch agent.Launch, nested *nestedInstructions, request
 		request:  request,
 		backoffs: map[string]backoff{},
 		denied:   map[string]bool{},
+		commands: map[string]bool{},
 	}
 }
 
@@ -282,6 +285,7 @@ func (t *turn) onResponseBlocks(m *message) {
 
 func (t *turn) onToolCall(call block) {
 	t.evidence.calledTool = true
+	t.commands[call.ID] = call.Name == "Bash"
 	if slices.Contains(toolsThatAskTheModel, call.Name) {
 		t.meter.expectHiddenRequests()
 	}
@@ -298,7 +302,12 @@ func (t *turn) onUser(m *message) {
 	}
 	for _, b := range m.Message.Content {
 		if b.Type == "tool_result" {
-			t.emit(job.Event{Kind: job.EventToolResult, CallID: b.UseID, Failed: b.IsError})
+			event := job.Event{Kind: job.EventToolResult, CallID: b.UseID, Failed: b.IsError}
+			if t.commands[b.UseID] {
+				event.ExitCode, event.Output = commandOutcome(t.launch, b, m.ToolReport.commandReport)
+			}
+			delete(t.commands, b.UseID)
+			t.emit(event)
 		}
 	}
 }

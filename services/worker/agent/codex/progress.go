@@ -95,7 +95,8 @@ func (p *progress) onItemCompleted(i item, carrier *jsonrpc.Message) {
 	case i.toolName() != "":
 		delete(p.subjects, i.ID)
 		delete(p.patches, i.ID)
-		p.emit(job.Event{Kind: job.EventToolResult, CallID: i.ID, Failed: i.Status == "failed" || i.Status == "declined"})
+		failed := i.Status == "failed" || i.Status == "declined"
+		p.emit(job.Event{Kind: job.EventToolResult, CallID: i.ID, Failed: failed, ExitCode: i.ExitCode, Output: i.Output})
 	case i.Type == "userMessage":
 		p.promptStored = true
 		p.messages++

@@ -82,6 +82,10 @@ type item struct {
 	Query   string       `json:"query"`
 	Path    string       `json:"path"`
 	Changes []fileChange `json:"changes"`
+
+	// These are a finished command's.
+	ExitCode *int   `json:"exitCode"`
+	Output   string `json:"aggregatedOutput"`
 }
 
 // fileChange is one file of a patch. Diff is the whole content of a file that is added or deleted.

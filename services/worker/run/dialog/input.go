@@ -148,7 +148,7 @@ func (x *exchange) moveUnlessAnswered(ctx context.Context, inputID string) {
 func (x *exchange) runCommand(ctx context.Context, input job.Input) string {
 	x.emit(job.Event{Kind: job.EventToolCall, Tool: job.CommandTool, CallID: input.ID, Text: input.Text})
 	ran, err := x.cli.RunCommand(ctx, input.Text, input.Needs)
-	x.emit(job.Event{Kind: job.EventToolResult, CallID: input.ID, Failed: err != nil || !ran.Success})
+	x.emit(ran.Event(input.ID, err))
 	for _, note := range ran.Notes {
 		x.config.Note(note)
 	}

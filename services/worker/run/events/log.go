@@ -55,7 +55,7 @@ func (l *Log) Restore(events []job.Event, began time.Time) {
 	l.events = events
 	l.read = len(events)
 	for _, event := range events {
-		l.room -= len(event.Text)
+		l.room -= len(event.Text) + len(event.Output)
 		l.full = event.Kind == job.EventCut
 	}
 }
@@ -107,7 +107,7 @@ func (l *Log) append(event job.Event) {
 	if l.full {
 		return
 	}
-	l.room -= len(event.Text)
+	l.room -= len(event.Text) + len(event.Output)
 	switch {
 	case l.room < 0 || len(l.events) >= maxEvents:
 		l.full = true
@@ -140,7 +140,7 @@ func (l *Log) Read(from int) job.Progress {
 	}
 	size := 0
 	for progress.Next < len(l.events) && size < replyBytes {
-		size += len(l.events[progress.Next].Text) + eventOverhead
+		size += len(l.events[progress.Next].Text) + len(l.events[progress.Next].Output) + eventOverhead
 		progress.Next++
 	}
 	progress.Events = slices.Clone(l.events[from:progress.Next])

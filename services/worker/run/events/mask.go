@@ -1,6 +1,8 @@
 package events
 
 import (
+	"strings"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/redact"
 )
@@ -23,6 +25,7 @@ func (m *masker) mask(event job.Event, emit func(job.Event)) {
 		event.Text, m.held.Text = m.secrets.Split(m.held.Text + event.Text)
 	} else {
 		event.Text = m.secrets.String(event.Text)
+		event.Output = maskedEnd(m.secrets, event.Output)
 	}
 	emit(event)
 }
@@ -33,4 +36,15 @@ func (m *masker) flush(emit func(job.Event)) {
 		emit(m.held)
 	}
 	m.held = job.Event{}
+}
+
+// maxOutputBytes is what an event keeps of a command's output. maskedBytes is more by the longest secret, such as an RSA key.
+const (
+	maxOutputBytes = 2000
+	maskedBytes    = 16 << 10
+)
+
+// maskedEnd masks before it cuts, since the rest of a secret would no longer be found. Its result keeps none of output in memory.
+func maskedEnd(secrets redact.Secrets, output string) string {
+	return strings.Clone(job.LastBytes(secrets.String(job.LastBytes(output, maskedBytes)), maxOutputBytes))
 }

@@ -87,11 +87,13 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	if err != nil {
 		return nil, err
 	}
-	opened, err := acp.Open(ctx, process, launch, acp.Options{
+	var opened *acp.Session
+	opened, err = acp.Open(ctx, process, launch, acp.Options{
 		MCPServers:    mcpServers(launch),
 		IsAllowed:     user.allows,
 		BeforeLoad:    func(version string) (string, error) { return prepareToLoad(ctx, launch, version) },
 		ShellDenied:   launch.NeedsOwnSandbox(),
+		ExitCode:      func(id string) *int { return transcript{home: launch.Home, sessionID: opened.ID()}.exitCode(id) },
 		ParseRetry:    parseRetry,
 		IsRetryNotice: retryNotice.MatchString,
 	})

@@ -2,17 +2,16 @@ package gemini
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"regexp"
-	"syscall"
 	"time"
 
 	"golang.org/x/mod/semver"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
 )
 
 // An older CLI replays the history after it has answered session/load, so we put replayEnd last in
@@ -135,17 +134,5 @@ func (t transcript) tail(size int64) []byte {
 	if len(names) == 0 {
 		return nil
 	}
-	// The agent may have swapped the file for a pipe. Opening that must not block, and seeking in it fails.
-	file, err := home.OpenFile(names[0], os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	end, err := file.Seek(0, io.SeekEnd)
-	if err != nil {
-		return nil
-	}
-	tail := make([]byte, size)
-	length, _ := file.ReadAt(tail, max(end-size, 0))
-	return tail[:length]
+	return agent.ReadEnd(t.home, names[0], size)
 }
