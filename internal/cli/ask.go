@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -87,10 +88,26 @@ func (f *askFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.view.stream, "stream", false, "print the agent's words as they come, even if stdout is not a terminal")
 	flags.BoolVar(&f.turn.Isolate, "isolate", false, "work in a private copy of the folder (default true if several agents may edit)")
 	flags.BoolVarP(&f.turn.Interactive, "interactive", "i", false, "let the agent ask you questions, and for approvals")
+	addVerifyFlags(cmd, &f.turn.Checks)
 	addAttachFlag(cmd, &f.attachments)
 	addRunFlags(cmd, &f.turn.RunOptions, &f.repos, &f.timeout)
 	f.view.addJSONFlag(cmd)
 	completeFlag(cmd, "permission", "read", "edit", "full")
+}
+
+func addVerifyFlags(cmd *cobra.Command, checks *api.Checks) {
+	flags := cmd.Flags()
+	flags.StringVar(&checks.Verify, "verify", "", "fail unless this shell command passes once the agent has answered")
+	flags.Func("verify-rounds", "give a failure of --verify back to the agent this many `times` (default 2)", setNumber(&checks.VerifyRounds))
+}
+
+// setNumber is for a flag whose absence differs from 0.
+func setNumber(number **float64) func(string) error {
+	return func(given string) error {
+		parsed, err := strconv.ParseFloat(given, 64)
+		*number = &parsed
+		return err
+	}
 }
 
 // addRunFlags adds the flags of each command that runs an agent. completeRunOptions puts the last two among the options.

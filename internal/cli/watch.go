@@ -130,6 +130,9 @@ func (v *view) printNotes(stderr *output, turn api.Turn) {
 	if problem := errorOf(turn); problem != "" {
 		stderr.warnf("%s, job %s: %s", turn.Agent, turn.JobID, problem)
 	}
+	if verified := turn.Verification; verified != nil && !v.asJSON {
+		printVerification(stderr, turn.Agent, verified)
+	}
 	if len(turn.ChangedFiles) > 0 && v.showsProgress() {
 		files := job.OneLine(strings.Join(turn.ChangedFiles, ", "), 200)
 		stderr.notef("%s changed %s; see `agentshim jobs diff %s`", turn.Agent, files, turn.JobID)
@@ -142,6 +145,17 @@ func (v *view) printNotes(stderr *output, turn api.Turn) {
 	}
 	if turn.Hint != "" && !v.asJSON {
 		stderr.notef("%s: %s", turn.Agent, turn.Hint)
+	}
+}
+
+func printVerification(stderr *output, agent string, verified *job.Verification) {
+	if verified.Passed {
+		stderr.notef("%s: `%s` has passed", agent, job.OneLine(verified.Command, 100))
+	} else {
+		fmt.Fprintln(stderr, strings.TrimSpace(verified.Output))
+	}
+	if len(verified.ChangedChecks) > 0 {
+		stderr.notef("%s changed these tests or CI files: %s", agent, job.OneLine(strings.Join(verified.ChangedChecks, ", "), 400))
 	}
 }
 

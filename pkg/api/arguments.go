@@ -67,6 +67,8 @@ type TurnOptions struct {
 
 	Interactive bool `json:"interactive,omitempty" jsonschema:"Let the agent ask you questions and for approvals. Default: false."`
 
+	Checks
+
 	// IsolateEdits is for a client that starts several agents at once, and knows neither their permission nor their conversations.
 	IsolateEdits bool `json:"isolate_edits,omitempty" listed:"false" jsonschema:"Isolate a turn that may edit, if it can be."`
 
@@ -75,6 +77,13 @@ type TurnOptions struct {
 
 	Attached
 	AnswerLimit
+}
+
+// Checks say how a turn's work is verified.
+type Checks struct {
+	Verify string `json:"verify,omitempty" jsonschema:"The turn fails unless this shell command then passes."`
+
+	VerifyRounds *float64 `json:"verify_rounds,omitempty" listed:"false" jsonschema:"How often a failure goes back. Default: 2."`
 }
 
 // Attached holds the files that go with a message.

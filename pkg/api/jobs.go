@@ -51,7 +51,8 @@ type Turn struct {
 	// Joined says that the call was a retry, and got the first call's job.
 	Joined bool `json:"joined,omitempty"`
 	// Resumed is how often the turn went on in another process.
-	Resumed int `json:"resumed,omitempty"`
+	Resumed      int               `json:"resumed,omitempty"`
+	Verification *job.Verification `json:"verification,omitempty"`
 	// Input is set in StateWaiting.
 	Input *Input `json:"input,omitempty"`
 }
@@ -160,7 +161,8 @@ type JobStatus struct {
 	// Activity says what an unfinished job is doing or waiting for.
 	Activity string `json:"activity,omitempty"`
 	// Resumed is how often the turn has gone on in another process.
-	Resumed int `json:"resumed,omitempty"`
+	Resumed      int               `json:"resumed,omitempty"`
+	Verification *job.Verification `json:"verification,omitempty"`
 	// Input is what a running job waits for, if anything.
 	Input *Input `json:"input,omitempty"`
 }

@@ -23,6 +23,8 @@ type Repo struct {
 	Setup string `yaml:"setup"`
 	// SetupInputs are the files, folders and globs that Setup's output depends on. Without them it depends on the commit.
 	SetupInputs []string `yaml:"setup_inputs"`
+	// Verify is the shell command that checks a turn's changes, unless the call gives another.
+	Verify string `yaml:"verify"`
 	// Prepared is how many workspaces a worker keeps ready for the repository. If it is nil, that follows demand.
 	Prepared *int `yaml:"prepared"`
 }

@@ -48,6 +48,8 @@ type Checkpoint struct {
 	BaseCommit string `json:"baseCommit,omitempty"`
 	// Tree is git's hash of the stored workspace's files, or BaseCommit while they are unchanged. It is empty if it is not known.
 	Tree string `json:"tree,omitempty"`
+	// LastVerified is the conversation's latest verification, which any change of Tree has made void.
+	LastVerified *Verification `json:"lastVerified,omitempty"`
 	// Copied says that the workspace is a copy of a folder of the user's. Its repositories borrow their history from that folder's.
 	Copied bool `json:"copied,omitempty"`
 	// ChangesBehind says that a copy has changes which Changes lacks, because git could not read them or they could not be stored.

@@ -26,6 +26,7 @@ const (
 	SessionLost         Code = "session_lost"
 	StoreError          Code = "store_error"
 	Timeout             Code = "timeout"
+	VerifyFailed        Code = "verify_failed"
 	WorkerLost          Code = "worker_lost"
 	WorkspaceError      Code = "workspace_error"
 )

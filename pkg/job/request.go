@@ -54,6 +54,7 @@ type Request struct {
 	// Interactive lets the turn wait for its caller. Ceiling is then the most that the caller could approve.
 	Interactive bool       `json:"interactive,omitempty"`
 	Ceiling     Permission `json:"ceiling,omitempty"`
+	Verify      Verify     `json:"verify,omitzero"`
 	// Timeout is how long the job may run.
 	Timeout time.Duration `json:"timeout"`
 	// OnWorkerLost is empty unless it is FailTurn.

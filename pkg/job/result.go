@@ -26,6 +26,8 @@ type Result struct {
 	Denied []Denial `json:"denied,omitempty"`
 	// Changes is nil where they cannot be known, as in a folder of the user's outside git.
 	Changes *Changes `json:"changes,omitempty"`
+	// Verification is nil unless a verify command has run after the agent's last work.
+	Verification *Verification `json:"verification,omitempty"`
 	// Notes say what else the caller must know, such as that the answer was cut.
 	Notes []string `json:"notes,omitempty"`
 }

@@ -69,6 +69,7 @@ type hashedRequest struct {
 	OnWorkerLost   job.OnWorkerLost `json:"onWorkerLost,omitempty"`
 	Fallback       []string         `json:"fallback,omitempty"`
 	Interactive    bool             `json:"interactive,omitempty"`
+	Verify         job.Verify       `json:"verify,omitzero"`
 }
 
 func newHashedRequest(request job.Request) hashedRequest {
@@ -97,6 +98,7 @@ func newHashedRequest(request job.Request) hashedRequest {
 		OnWorkerLost:   request.OnWorkerLost,
 		Fallback:       request.Fallback,
 		Interactive:    request.Interactive,
+		Verify:         request.Verify,
 	}
 }
 

@@ -59,6 +59,8 @@ func decodeJob(payload []byte) (job.Job, error) {
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
 	switch {
+	case !j.State.Final() && isUnattended(j.Request):
+		return formatUnattended
 	case involvesPeople(j):
 		return formatPeople
 	case j.IsInterrupted() || !j.State.Final() && choosesRecovery(j.Request):
@@ -96,7 +98,11 @@ func involvesPeople(j *job.Job) bool {
 // NeedsNewerRelease reports whether the first release cannot read a job with that request, even while the job waits behind another.
 func NeedsNewerRelease(request job.Request) bool {
 	isForPeople := request.Interactive || request.Prompt.HasAttachments()
-	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request) || isForPeople
+	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request) || isForPeople || isUnattended(request)
+}
+
+func isUnattended(request job.Request) bool {
+	return request.Verify != job.Verify{}
 }
 
 func choosesRecovery(request job.Request) bool {

@@ -40,8 +40,10 @@ const (
 	// formatPeople is a record with attachments or messages, or an unfinished job that may wait for its caller.
 	// An older process would leave them out, and would not delete their blobs.
 	formatPeople = 7
+	// formatUnattended is a job with a check, a limit or a follow-up that an older process would leave out.
+	formatUnattended = 8
 
-	newestFormat = formatPeople
+	newestFormat = formatUnattended
 )
 
 const headerStart = `{"format":`

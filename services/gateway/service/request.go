@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,7 +19,10 @@ import (
 	"github.com/agentshim/agentshim/pkg/schema"
 )
 
-const maxPathBytes = 4096
+const (
+	maxPathBytes   = 4096
+	maxVerifyChars = 4000
+)
 
 // A model's name never starts with "-", so no CLI can take it for an option.
 var modelPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]{0,127}$`)
@@ -61,6 +65,8 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 	outputSchema, schemaErr := parseSchema(options.OutputSchema)
 	onWorkerLost, onWorkerLostErr := parseOnWorkerLost(options.OnWorkerLost)
 	fallback, fallbackErr := parseFallback(conn, options.Fallback)
+	verify, verifyErr := verifyOf(options.Checks)
+	request.Verify = verify
 	request.Fallback = fallback
 	request.Timeout = timeout
 	request.Schema = outputSchema
@@ -72,6 +78,7 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 		schemaErr,
 		onWorkerLostErr,
 		fallbackErr,
+		verifyErr,
 		limitsOf(options).Check(),
 		checkID(conn.Settings, "request_id", request.ID),
 		sourcesErr,
@@ -146,6 +153,21 @@ func parseFallback(conn Connection, given []string) ([]string, error) {
 		}
 	}
 	return agents, nil
+}
+
+func verifyOf(checks api.Checks) (job.Verify, error) {
+	// A script that was saved on Windows would otherwise have a stray character at the end of each line.
+	verify := job.Verify{Command: strings.TrimSpace(strings.ReplaceAll(checks.Verify, "\r\n", "\n"))}
+	if rounds := checks.VerifyRounds; rounds != nil {
+		if *rounds < 0 || *rounds > job.MaxVerifyRounds || *rounds != math.Trunc(*rounds) {
+			return verify, fmt.Errorf("verify_rounds must be a whole number from 0 to %d", job.MaxVerifyRounds)
+		}
+		verify.Rounds = new(int(*rounds))
+	}
+	if strings.ContainsRune(verify.Command, 0) {
+		return verify, errors.New("verify must be a shell command, with no NUL in it")
+	}
+	return verify, checkLength("verify", verify.Command, maxVerifyChars, "for any command")
 }
 
 func checkModel(request job.Request) error {

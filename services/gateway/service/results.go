@@ -129,6 +129,9 @@ func (r *Results) answer(ctx context.Context, conn Connection, j *job.Job, size 
 	if turn.RawError != nil {
 		hint = *turn.RawError + ". " + hint
 	}
+	if v := turn.Verification; v != nil {
+		hint = strings.TrimSpace(fmt.Sprintf("`%s` has passed. %s", job.OneLine(v.Command, maxAskedChars), hint))
+	}
 	if hint != "" {
 		answer.Text += "\n\n[agentshim] " + job.OneLine(hint, maxAnswerHintChars)
 	}
@@ -187,6 +190,7 @@ func turnOf(j *job.Job, page api.TextPage) api.Turn {
 		NextOffset:   next,
 		TraceID:      traceIDOf(j),
 		Resumed:      j.Resumption.Count,
+		Verification: j.Result.Verification,
 		Input:        InputOf(j),
 	}
 	if !j.State.Final() {

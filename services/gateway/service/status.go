@@ -43,6 +43,7 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		TraceID:       traceIDOf(j),
 		Activity:      Activity(j, progress),
 		Resumed:       j.Resumption.Count,
+		Verification:  j.Result.Verification,
 		Input:         InputOf(j),
 	}
 	if j.Conversation.Caller != conn.Caller.ID {

@@ -50,6 +50,8 @@ type exchange struct {
 	ranTools   bool
 	// notice is for the agent's next prompt.
 	notice string
+	// verification lacks its tree and its changed files.
+	verification *job.Verification
 }
 
 // answer is an invocation's part of the job's outcome.
@@ -162,7 +164,14 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 	endFetching := in.allowFetching(ctx, cli)
 	limits := watchLimits(e, cli)
 	defer func() { _ = limits.End(false) }() // This one is for a panic.
-	result, err := in.talk(ctx, cli, turn)
+	checker := newVerifier(in, cli, turn.Emit, func(run func()) {
+		notes, _ := commands.End(ctx) // Without a sandbox, the command that follows fails too.
+		addNotes(e, notes)
+		cli.KillCommands()
+		run()
+		commands = cli.AllowCommands()
+	})
+	result, err := in.talk(ctx, cli, turn, checker)
 	err = endLimits(e, limits, err)
 	endFetching()
 
@@ -189,13 +198,14 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 	clearMountPoints(ranTools)
 	in.recorder.End(cli.EndRequests())
 	return exchange{
-		result:     result,
-		err:        cmp.Or(err, sandboxErr),
-		sessionID:  cli.SessionID(),
-		responded:  in.recorder.Responded() || err == nil,
-		calledTool: in.recorder.CalledTool() || e.job.resumes.hasPrompt(),
-		ranTools:   ranTools,
-		notice:     limitNotice(err, deleted),
+		result:       result,
+		err:          cmp.Or(err, sandboxErr),
+		sessionID:    cli.SessionID(),
+		responded:    in.recorder.Responded() || err == nil,
+		calledTool:   in.recorder.CalledTool() || e.job.resumes.hasPrompt(),
+		ranTools:     ranTools,
+		notice:       limitNotice(err, deleted),
+		verification: checker.outcome(err),
 	}
 }
 
@@ -227,13 +237,14 @@ func (in invocation) end(last exchange) answer {
 	duration := time.Since(in.started)
 	summary := in.recorder.Finish(last.result, last.err)
 	result := job.Result{
-		PID:       in.pid,
-		Directory: in.env.key.Directory,
-		SessionID: last.sessionID,
-		Model:     cmp.Or(last.result.Model, in.env.model()),
-		Usage:     summary.Usage,
-		Denied:    summary.Denied,
-		Notes:     summary.Notes,
+		PID:          in.pid,
+		Directory:    in.env.key.Directory,
+		SessionID:    last.sessionID,
+		Model:        cmp.Or(last.result.Model, in.env.model()),
+		Usage:        summary.Usage,
+		Denied:       summary.Denied,
+		Notes:        summary.Notes,
+		Verification: last.verification,
 	}
 	in.span.SetAttributes(telemetry.AgentResponse(result.Model, result.Usage)...)
 	if _, isMove := errors.AsType[*steps.Move](last.err); isMove {

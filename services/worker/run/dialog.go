@@ -48,13 +48,14 @@ func newDialog(in invocation, mailbox *dialog.Mailbox, clock *steps.Clock, stop 
 }
 
 // talk gives a CLI the turn, with the caller's messages, and holds its answer to the job's schema.
-func (in invocation) talk(ctx context.Context, cli *launcher.CLI, turn agent.Turn) (agent.Result, error) {
+func (in invocation) talk(ctx context.Context, cli *launcher.CLI, turn agent.Turn, checker *verifier) (agent.Result, error) {
 	if err := in.dialog.Begin(ctx); err != nil {
 		return agent.Result{}, err
 	}
 	j := in.env.job
 	run := func(ctx context.Context, turn agent.Turn) (agent.Result, error) {
-		return in.dialog.Run(ctx, cli, turn, j.resumes.hasPrompt())
+		turn.Prompt = checker.announce(turn.Prompt)
+		return in.dialog.Run(ctx, cli, turn, j.resumes.hasPrompt(), checker.review)
 	}
 	return ask(ctx, run, turn, j.Record.Request.Schema, in.recorder.LastMessage)
 }

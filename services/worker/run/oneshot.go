@@ -71,6 +71,9 @@ func beginOneShot(ctx context.Context, e env, prompt job.Prompt) (oneShot, error
 	if err != nil {
 		return oneShot{}, err
 	}
+	if err := checkLimitsCanHold(e, cli.CLI); err != nil {
+		return oneShot{}, err
+	}
 	if err := begin(ctx, e, cli); err != nil {
 		return oneShot{}, err
 	}
@@ -101,6 +104,7 @@ func answerOneShot(ctx context.Context, shot oneShot, watch workspace.Watch, rep
 	report.Outcome.Result.Changes = turn.store.wholeChanges(saved)
 	report.Outcome.Result.Error = job.AsError(err, job.StoreError)
 	report.Measured.CheckpointBytes += turn.store.bytes + saved.Bytes
+	completeVerification(e, report)
 	return explainTurnError(ctx, e.key.Launcher, turn.last.err)
 }
 

@@ -9,6 +9,7 @@
 //   - steps.go stores what package steps asks for while the turn runs.
 //   - converse.go sends the prompt. schema.go checks the answer, and package events records what the CLI emits.
 //   - dialog.go connects package dialog, which passes steers, questions and approvals.
+//   - verify.go runs the caller's check once the agent has answered.
 //   - checkpoint.go stores the transcript and the files. Package history decides whether the conversation keeps the turn.
 package run
 

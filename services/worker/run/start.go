@@ -132,3 +132,11 @@ func checkStillOurs(ctx context.Context, j *Job) error {
 	_ = j.Claim.AwaitLease(ctx) // It fails only with the cause below.
 	return context.Cause(ctx)
 }
+
+// checkLimitsCanHold refuses a job whose verify command this CLI's sandbox could not confine.
+func checkLimitsCanHold(e env, cli *launcher.CLI) error {
+	if e.job.Record.Request.Verify.Command != "" && !cli.ConfinesCommands() {
+		return errCannotConfine
+	}
+	return nil
+}

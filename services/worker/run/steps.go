@@ -33,6 +33,8 @@ type stepStore struct {
 	bytes int64
 	// isBehind says that the last step failed for a reason that waiting does not mend.
 	isBehind bool
+	// isUnchanged says that the last step has found the files as they were before the turn.
+	isUnchanged atomic.Bool
 }
 
 // sending is one CLI that has been given the prompt.
@@ -72,6 +74,7 @@ func (s *stepStore) Progress() ([]job.Event, job.Usage) {
 func (s *stepStore) Save(ctx context.Context, step job.Step, withTranscript bool) (_ job.Step, err error) {
 	ctx, span := telemetry.Start(ctx, "save step", trace.SpanKindInternal)
 	bytesBefore := s.bytes
+	s.isUnchanged.Store(false)
 	defer func() {
 		span.SetAttributes(attribute.Int64("agentshim.checkpoint.bytes", s.bytes-bytesBefore))
 		telemetry.End(span, err)
@@ -95,6 +98,7 @@ func (s *stepStore) Save(ctx context.Context, step job.Step, withTranscript bool
 	step.Checkpoint = new(s.stepCheckpoint(withTranscript))
 	step.HasPrompt = s.soFar != nil
 	step.Changes = cmp.Or(s.wholeChanges(files), step.Changes)
+	s.isUnchanged.Store(files.Changes != nil && len(files.Changes.Files) == 0)
 	return step, nil
 }
 

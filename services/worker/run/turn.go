@@ -71,6 +71,7 @@ func runTurn(ctx context.Context, e env, prompt job.Prompt, report *Report) erro
 
 	e.job.Claim.PrepareFinish(e.job.Closing)
 	report.setSavedTurn(saveTurn(ctx, e, done.store, done.last))
+	completeVerification(e, report)
 	return explainTurnError(ctx, e.key.Launcher, done.last.err)
 }
 
@@ -98,6 +99,9 @@ func beginTurn(
 		watching.Go(watch)
 	}
 	turn.cli, turn.attempts, err = resumeConversation(ctx, e, checkpoint, prompt)
+	if err == nil {
+		err = checkLimitsCanHold(e, turn.cli.CLI)
+	}
 	if err == nil {
 		err = begin(ctx, e, turn.cli)
 	}

@@ -1,5 +1,5 @@
-/** @import { Job, JobEvent, Result } from "./types.js" */
-import { box, el, failure, fill } from "./dom.js";
+/** @import { Job, JobEvent, Result, Verification } from "./types.js" */
+import { badge, box, el, failure, fill } from "./dom.js";
 import { markdown } from "./markdown.js";
 import { paged } from "./pages.js";
 
@@ -21,6 +21,13 @@ export function prompt({ jobId, promptPreview = "", attachments }) {
   const text = isWhole ? fill(place, promptPreview || "(deleted)") : paged("read_job", { job_id: jobId, part: "prompt" }, place);
   return attachments ? box("", text, el("small", {}, `Attached: ${attachments.join(", ")}`)) : text;
 }
+
+/** @type {(verification: Verification) => HTMLElement} */
+const evidence = ({ passed, command, output, changedChecks }) =>
+  el("details", { open: !passed },
+    el("summary", {}, badge(passed ? "passed" : "failed"), " ", el("code", {}, command)),
+    el("pre", { className: "call", tabIndex: 0 }, output || "It printed nothing."),
+    changedChecks && el("small", {}, `Changed tests and CI files: ${changedChecks.join(", ")}`));
 
 /** Returns an element that shows what an agent says as it comes, and then its answer. */
 export function answer() {
@@ -47,11 +54,12 @@ export function answer() {
       show(said);
     },
     /** @param {Result} result */
-    end({ jobId, output, rawError, hint, nextOffset }) {
+    end({ jobId, output, rawError, hint, nextOffset, verification }) {
       show(nextOffset ? "" : output);
       fill(element, exchange,
         nextOffset ? paged("read_job", { job_id: jobId }, el("div", { className: "text", tabIndex: 0 })) : output && text,
         !output && !rawError && box("dim", "The agent said nothing."),
+        verification && evidence(verification),
         rawError && failure(remedies[rawError] ?? rawError),
         !nextOffset && hint && box("notice", hint));
     },

@@ -13,7 +13,11 @@ export interface Input {
   id: string; kind: string; text: string; preface?: string; options?: string[]; tool?: string; permission?: string;
 }
 
-export interface Result { jobId: string; output: string; rawError: string | null; hint?: string; nextOffset?: number }
+export interface Verification { passed: boolean; command: string; output: string; changedChecks?: string[] }
+
+export interface Result {
+  jobId: string; output: string; rawError: string | null; hint?: string; nextOffset?: number; verification?: Verification;
+}
 
 export interface JobEvent {
   kind: string; atMs: number; text?: string; tool?: string; callId?: string; failed?: boolean; exitCode?: number; output?: string;

@@ -34,6 +34,9 @@ type Keeper interface {
 	SaveEvents()
 }
 
+// Review is called when the agent has given its answer. It returns what the agent is to be told next, or nil.
+type Review func(ctx context.Context, answer *agent.Result) (job.Prompt, error)
+
 // Config is what a Dialog is made from.
 type Config struct {
 	Request job.Request
@@ -105,7 +108,7 @@ func (d *Dialog) NoteUnread() {
 
 // Run is agent.Session.Run that goes on until the agent asks nothing more, and has had every message that was taken.
 // With isResumed, the turn's prompt only says that it goes on, and so comes after the messages.
-func (d *Dialog) Run(ctx context.Context, cli CLI, turn agent.Turn, isResumed bool) (agent.Result, error) {
+func (d *Dialog) Run(ctx context.Context, cli CLI, turn agent.Turn, isResumed bool, review Review) (agent.Result, error) {
 	x := &exchange{Dialog: d, cli: cli, emit: turn.Emit}
 	if d.config.Request.Interactive {
 		x.filter = &requestFilter{emit: turn.Emit}
@@ -136,7 +139,7 @@ func (d *Dialog) Run(ctx context.Context, cli CLI, turn agent.Turn, isResumed bo
 		if err != nil {
 			return result, err
 		}
-		if turn.Prompt, err = x.followUp(ctx); err != nil || turn.Prompt == nil {
+		if turn.Prompt, err = x.followUp(ctx, review, &result); err != nil || turn.Prompt == nil {
 			return result, err
 		}
 	}
@@ -157,11 +160,21 @@ func (x *exchange) listen(ctx context.Context) {
 }
 
 // followUp is called when the CLI has ended a reply. It returns the next prompt, or nil if the turn is over.
-func (x *exchange) followUp(ctx context.Context) (job.Prompt, error) {
+func (x *exchange) followUp(ctx context.Context, review Review, answer *agent.Result) (job.Prompt, error) {
 	// A message that is waiting may well say what the agent would ask.
 	if x.filter != nil && !x.mailbox.HasDue() {
 		if err := x.putRequest(ctx); err != nil {
 			return nil, err
+		}
+	}
+	if !x.mailbox.HasDue() {
+		objection, err := review(ctx, answer)
+		if err != nil {
+			return nil, err
+		}
+		if objection != nil {
+			messages, _ := x.takeDue(ctx)
+			return paragraphs(objection, messages), context.Cause(ctx)
 		}
 	}
 	x.stopListening()
