@@ -123,6 +123,7 @@ func addRunFlags(cmd *cobra.Command, options *api.RunOptions, repos *[]string, t
 	flags.StringVar(&options.RequestID, "request-id", "", "name the request, so that a rerun joins the first run's job")
 	flags.StringVar(&options.OnWorkerLost, "on-worker-lost", "", "if the turn's worker crashes: continue or fail (default continue)")
 	flags.StringSliceVar(&options.Fallback, "fallback", nil, "if the agent is rate limited, have these take over, as in codex,gemini")
+	flags.Func("max-cost-usd", "stop the turn when it has cost this many `dollars`", setNumber(&options.MaxCostUSD))
 	completeFlag(cmd, "fallback", config.BuiltInAgents()...)
 	completeFlag(cmd, "on-worker-lost", string(job.ContinueTurn), string(job.FailTurn))
 	completeFlag(cmd, "effort", "minimal", "low", "medium", "high", "xhigh")

@@ -32,6 +32,8 @@ type RunOptions struct {
 	OnWorkerLost string `json:"on_worker_lost,omitempty" enum:"continue,fail" jsonschema:"If its worker crashes. Default: continue."`
 
 	Fallback []string `json:"fallback,omitempty" jsonschema:"If the agent is rate limited, these take over, in order. Default: none."`
+
+	MaxCostUSD *float64 `json:"max_cost_usd,omitempty" jsonschema:"Stop at this cost."`
 }
 
 // Repo is an entry of repos. Its fields have no descriptions, since five tools would repeat them.

@@ -133,7 +133,7 @@ func (t *txn) checkFallback(j *job.Job, source *job.Conversation, next nextAgent
 	case t.atLimit[conversationsCounter(j.Conversation.Caller)]:
 		return fmt.Errorf("you have %d contexts, which is the limit (SHIM_MAX_CONTEXTS)", t.broker.options.CallerConversations)
 	}
-	if refusal := t.checkTokens(j); refusal != nil {
+	if refusal := t.checkQuotas(j); refusal != nil {
 		return refusal
 	}
 	return nil

@@ -1,6 +1,9 @@
 package broker
 
 import (
+	"context"
+	"time"
+
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
 	"github.com/agentshim/agentshim/pkg/usage"
@@ -124,8 +127,33 @@ func (t *txn) checkLimits(submission *Submission, c *job.Conversation) error {
 	return nil
 }
 
-// checkTokens refuses a job whose caller has used up the day's tokens.
+// checkQuotas refuses a job whose caller has used up their tokens or their dollars.
 // It is asked when a job is accepted and again when it is claimed, so that a backlog stops too.
+func (t *txn) checkQuotas(j *job.Job) *job.Error {
+	refusal := t.checkTokens(j)
+	if refusal == nil && t.readErr == nil {
+		refusal, t.readErr = usage.CheckBudget(t.ctx, t.broker.store, j, t.now)
+	}
+	return refusal
+}
+
+// Spend records what the turn has cost in all so far. It returns the refusal if its caller may spend no more,
+// and keeps trying as SaveStep does.
+func (c *Claim) Spend(ctx context.Context, usd float64) (refusal *job.Error, err error) {
+	err = c.updateRunning(ctx, func(_ *txn, j *job.Job) error {
+		j.SpentUSD = max(j.SpentUSD, usd)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = retry(ctx, func() (err error) {
+		refusal, err = usage.CheckBudget(ctx, c.broker.store, &c.Job, time.Now())
+		return err
+	})
+	return refusal, err
+}
+
 func (t *txn) checkTokens(j *job.Job) *job.Error {
 	if j.DailyTokens == 0 || t.readErr != nil {
 		return nil

@@ -72,7 +72,7 @@ func (o *Offer) claim(ctx context.Context, worker Worker, warm bool, admit func(
 		}
 		c := t.conversationFor(j)
 		if j.State == job.Dispatched && o.broker.mayClaim(j, c, worker.ID) {
-			if refusal := t.checkTokens(j); refusal != nil && !j.HasBegun() {
+			if refusal := t.checkQuotas(j); refusal != nil && !j.HasBegun() {
 				t.fail(j, refusal)
 				return nil
 			}

@@ -23,12 +23,13 @@ type Submission struct {
 	Conversation job.Address
 	// Request has its prompt in memory. Its Preview and PromptChars are filled in from that.
 	Request job.Request
-	// CallerName, Slots, ReservedSlots, FallbackReserves and DailyTokens are as in job.Job.
+	// CallerName, Slots, ReservedSlots, FallbackReserves, DailyTokens and Budget are as in job.Job.
 	CallerName       string
 	Slots            int
 	ReservedSlots    int
 	FallbackReserves []job.Reserve
 	DailyTokens      int64
+	Budget           job.Budget
 	Idempotency      Idempotency
 	// CreateNew stops the conversation's jobs, and deletes the conversation once this turn begins in a new one.
 	CreateNew bool
@@ -50,6 +51,7 @@ func (s *Submission) Draft(ctx context.Context) *job.Job {
 		ReservedSlots:    s.ReservedSlots,
 		FallbackReserves: s.FallbackReserves,
 		DailyTokens:      s.DailyTokens,
+		Budget:           s.Budget,
 		Trace:            telemetry.Inject(ctx),
 		State:            job.Queued,
 		IdempotencyKey:   s.idempotencyKey(),
@@ -153,13 +155,13 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	if submission.CreateNew && c != nil && c.Expired {
 		c = nil // there is nothing left to lose
 	}
-	if refusal := t.checkTokens(j); refusal != nil {
+	if refusal := t.checkQuotas(j); refusal != nil {
 		return nil, refusal
 	}
 	if err := t.checkLimits(submission, c); err != nil {
 		return nil, err
 	}
-	if c != nil && record.NeedsNewerRelease(j.Request) && t.isRunByFirstRelease(c) {
+	if c != nil && (record.NeedsNewerRelease(j.Request) || j.HasCostLimit()) && t.isRunByFirstRelease(c) {
 		return nil, errRunByFirstRelease
 	}
 	var err error

@@ -119,6 +119,7 @@ func (t *txn) fail(j *job.Job, cause *job.Error) {
 func (t *txn) end(j *job.Job, state job.State, result job.Result) {
 	j.State = state
 	j.Result = withAcceptanceNotes(result, j)
+	j.Result.Usage.CostUSD = max(j.Result.Usage.CostUSD, j.SpentUSD) // a crash may have lost the events that had it
 	closeInbox(j)
 	j.HeldBases = nil
 	j.EndedAt = t.now

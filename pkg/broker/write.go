@@ -25,6 +25,9 @@ func (t *txn) build() (store.Txn, error) {
 	for _, e := range t.jobs {
 		t.countJob(&write, e.before, -1)
 		t.countJob(&write, e.after, +1)
+		if e.after != nil {
+			usage.Spend(&write, e.before, e.after, t.now)
+		}
 		if isEnding(e) {
 			t.accountForEnd(&write, e)
 		}

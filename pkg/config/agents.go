@@ -31,6 +31,8 @@ type Agent struct {
 	Skills []string `yaml:"skills" blank:"ok"`
 	// TrustedRepos are the URL prefixes of the repositories whose own hooks, MCP servers and settings may run.
 	TrustedRepos []string `yaml:"trusted_repos" blank:"ok"`
+	// Prices are by the model's name. That of "default" is for a call which leaves the model to the CLI.
+	Prices map[string]Price `yaml:"prices" blank:"ok"`
 
 	// The remaining fields describe an agent that is not built in. Their paths are relative to the conversation's HOME.
 
@@ -122,6 +124,11 @@ func (a Agent) check(name string) error {
 		if !validName.MatchString(serverName) || (len(server.Command) == 0) == (server.URL == "") {
 			err := fmt.Errorf("%s's MCP server %q needs a short name in lower case, and either a command or a url", name, serverName)
 			return At("mcp_servers", At(serverName, err))
+		}
+	}
+	for model, price := range a.Prices {
+		if err := price.check(); err != nil {
+			return At("prices", At(model, err))
 		}
 	}
 	return At("trusted_repos", repo.CheckPrefixes("trusted_repos", a.TrustedRepos))

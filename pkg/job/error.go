@@ -12,6 +12,7 @@ type Code string
 const (
 	AgentUnavailable    Code = "agent_unavailable"
 	AuthError           Code = "auth_error"
+	BudgetExceeded      Code = "budget_exceeded"
 	Busy                Code = "busy"
 	CLIError            Code = "cli_error"
 	ForbiddenAgent      Code = "forbidden_agent"

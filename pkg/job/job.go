@@ -61,7 +61,10 @@ type Job struct {
 	// FallbackReserves has the ReservedSlots for each of the request's fallback agents that other callers use too.
 	FallbackReserves []Reserve `json:"fallbackReserves,omitempty"`
 	// DailyTokens is how many tokens the caller may use in a day. Zero means no limit.
-	DailyTokens int64 `json:"dailyTokens,omitempty"`
+	DailyTokens int64  `json:"dailyTokens,omitempty"`
+	Budget      Budget `json:"budget,omitzero"`
+	// SpentUSD is how much of the turn's cost so far counts against the caller's budget. Only a turn with a limit keeps it.
+	SpentUSD float64 `json:"spentUsd,omitempty"`
 
 	// IdempotencyKey is the key of the IdempotencyLink through which a retry of the call finds this job.
 	IdempotencyKey string `json:"joinKey,omitempty"`

@@ -55,6 +55,8 @@ type Request struct {
 	Interactive bool       `json:"interactive,omitempty"`
 	Ceiling     Permission `json:"ceiling,omitempty"`
 	Verify      Verify     `json:"verify,omitzero"`
+	// MaxCostUSD is zero for no limit.
+	MaxCostUSD float64 `json:"maxCostUsd,omitempty"`
 	// Timeout is how long the job may run.
 	Timeout time.Duration `json:"timeout"`
 	// OnWorkerLost is empty unless it is FailTurn.

@@ -1,12 +1,14 @@
 package job
 
+import "fmt"
+
 // Usage is what a model API has counted for a turn, or for some of its requests.
 type Usage struct {
 	// InputTokens includes CachedTokens.
 	InputTokens  int64 `json:"inputTokens"`
 	CachedTokens int64 `json:"cachedTokens"`
 	OutputTokens int64 `json:"outputTokens"`
-	// CostUSD is zero if the CLI reports no cost.
+	// CostUSD is zero if neither the CLI nor the operator gives a price.
 	CostUSD float64 `json:"costUsd,omitempty"`
 }
 
@@ -26,6 +28,25 @@ func (u Usage) Excess(other Usage) Usage {
 		OutputTokens: max(u.OutputTokens-other.OutputTokens, 0),
 		CostUSD:      max(u.CostUSD-other.CostUSD, 0),
 	}
+}
+
+// Budget is what one caller's turns may cost together, in a day and in a month by UTC. Zero is no limit.
+type Budget struct {
+	DailyUSD   float64 `json:"dailyUsd,omitempty"`
+	MonthlyUSD float64 `json:"monthlyUsd,omitempty"`
+}
+
+// CheckDollars fails unless a number can be a limit on cost.
+func CheckDollars(name string, usd float64) error {
+	if usd >= 1e-6 && usd <= 1e9 {
+		return nil
+	}
+	return fmt.Errorf("%s must be a number of dollars above 0, such as 2.5, or be left out", name)
+}
+
+// HasCostLimit reports whether the job's cost has to be known while it runs.
+func (j *Job) HasCostLimit() bool {
+	return j.Request.Kind.UsesModel() && (j.Request.MaxCostUSD > 0 || j.Budget != Budget{})
 }
 
 // AgentUsage is one agent's part of a turn's usage.

@@ -70,6 +70,7 @@ type hashedRequest struct {
 	Fallback       []string         `json:"fallback,omitempty"`
 	Interactive    bool             `json:"interactive,omitempty"`
 	Verify         job.Verify       `json:"verify,omitzero"`
+	MaxCostUSD     float64          `json:"maxCostUsd,omitempty"`
 }
 
 func newHashedRequest(request job.Request) hashedRequest {
@@ -99,6 +100,7 @@ func newHashedRequest(request job.Request) hashedRequest {
 		Fallback:       request.Fallback,
 		Interactive:    request.Interactive,
 		Verify:         request.Verify,
+		MaxCostUSD:     request.MaxCostUSD,
 	}
 }
 

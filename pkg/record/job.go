@@ -59,7 +59,7 @@ func decodeJob(payload []byte) (job.Job, error) {
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
 	switch {
-	case !j.State.Final() && isUnattended(j.Request):
+	case !j.State.Final() && (isUnattended(j.Request) || j.HasCostLimit()):
 		return formatUnattended
 	case involvesPeople(j):
 		return formatPeople
@@ -102,7 +102,7 @@ func NeedsNewerRelease(request job.Request) bool {
 }
 
 func isUnattended(request job.Request) bool {
-	return request.Verify != job.Verify{}
+	return request.Verify != job.Verify{} || request.MaxCostUSD > 0
 }
 
 func choosesRecovery(request job.Request) bool {

@@ -3,8 +3,8 @@ package usage
 
 import (
 	"context"
-	"math"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -65,7 +65,7 @@ func Count(write *store.Txn, ended *job.Job) {
 	write.Increment(key+input, used.InputTokens, 0)
 	write.Increment(key+cached, used.CachedTokens, 0)
 	write.Increment(key+output, used.OutputTokens, 0)
-	write.Increment(key+microUSD, int64(math.Round(used.CostUSD*1e6)), 0)
+	write.Increment(key+microUSD, toMicros(used.CostUSD), 0)
 	write.Increment(tokensCounter(day, address.Caller), used.InputTokens+used.OutputTokens, 0)
 }
 
@@ -155,7 +155,7 @@ func DeleteOld(ctx context.Context, s store.Store) error {
 	firstKeptDay := dayOf(time.Now().UTC().AddDate(0, 0, -KeepDays))
 	return store.EachKey(ctx, s, rowPrefix, rowPrefix+firstKeptDay, func(key string) error {
 		row := parseKey(key)
-		counters := append(countersOf(key), tokensCounter(row.Day, row.CallerID))
+		counters := slices.Concat(countersOf(key), spentCounters(row.Day, row.CallerID), []string{tokensCounter(row.Day, row.CallerID)})
 		return s.Commit(ctx, store.Txn{ID: store.NewVersion(), Urgent: true, Delete: []string{key}, Clear: counters})
 	})
 }

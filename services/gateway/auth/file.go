@@ -30,6 +30,8 @@ type entry struct {
 	Push        bool           `yaml:"push" blank:"ok"`
 	MaxRunning  *int64         `yaml:"max_running"`
 	DailyTokens *int64         `yaml:"daily_tokens"`
+	DailyUSD    *float64       `yaml:"daily_usd"`
+	MonthlyUSD  *float64       `yaml:"monthly_usd"`
 	Admin       bool           `yaml:"admin" blank:"ok"`
 }
 
@@ -152,6 +154,11 @@ func (e entry) rights(settings *config.Settings) (*service.Caller, error) {
 	if err != nil {
 		return nil, err
 	}
+	dailyUSD, dailyErr := dollarsOf("daily_usd", e.DailyUSD)
+	monthlyUSD, monthlyErr := dollarsOf("monthly_usd", e.MonthlyUSD)
+	if err := cmp.Or(dailyErr, monthlyErr); err != nil {
+		return nil, err
+	}
 	if e.Repos != nil && len(e.Repos) == 0 {
 		return nil, config.At("repos", errors.New("repos is empty: name some, or leave it out for those that need no credentials"))
 	}
@@ -170,6 +177,7 @@ func (e entry) rights(settings *config.Settings) (*service.Caller, error) {
 		Repos:       job.RepoAccess{Prefixes: e.Repos},
 		Slots:       int(slots),
 		DailyTokens: dailyTokens,
+		Budget:      job.Budget{DailyUSD: dailyUSD, MonthlyUSD: monthlyUSD},
 		Push:        e.Push,
 		Admin:       e.Admin,
 		Guest:       true,
@@ -185,6 +193,14 @@ func limitOr(key string, given *int64, fallback int64) (int64, error) {
 		return 0, config.At(key, fmt.Errorf("%s must be 1 or more, or be left out", key))
 	}
 	return *given, nil
+}
+
+// dollarsOf returns the limit that an entry gives under that key, or 0 if it gives none.
+func dollarsOf(key string, given *float64) (float64, error) {
+	if given == nil {
+		return 0, nil
+	}
+	return *given, config.At(key, job.CheckDollars(key, *given))
 }
 
 func (e entry) agents(known []string) ([]string, error) {

@@ -21,6 +21,7 @@ type Caller struct {
 	SharedAgents []string
 	// DailyTokens is zero for no limit.
 	DailyTokens int64
+	Budget      job.Budget
 	Repos       job.RepoAccess
 	Push        bool
 	// Admin lets the caller see and stop the jobs of all callers.

@@ -67,6 +67,11 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 	fallback, fallbackErr := parseFallback(conn, options.Fallback)
 	verify, verifyErr := verifyOf(options.Checks)
 	request.Verify = verify
+	var costErr error
+	if options.MaxCostUSD != nil {
+		request.MaxCostUSD = *options.MaxCostUSD
+		costErr = job.CheckDollars("max_cost_usd", request.MaxCostUSD)
+	}
 	request.Fallback = fallback
 	request.Timeout = timeout
 	request.Schema = outputSchema
@@ -79,6 +84,7 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 		onWorkerLostErr,
 		fallbackErr,
 		verifyErr,
+		costErr,
 		limitsOf(options).Check(),
 		checkID(conn.Settings, "request_id", request.ID),
 		sourcesErr,

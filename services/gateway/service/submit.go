@@ -105,6 +105,7 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		CallerName:   caller.Name,
 		Slots:        caller.Slots,
 		DailyTokens:  caller.DailyTokens,
+		Budget:       caller.Budget,
 		NativeAgent:  conn.NativeAgent,
 		Idempotency: broker.Idempotency{
 			Fingerprint:       fingerprint,

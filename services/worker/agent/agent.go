@@ -76,6 +76,9 @@ type Description struct {
 	SchemaAtStart bool
 	// Steers says that the CLI takes a message while it works. Any other is stopped at its next step, and started again.
 	Steers bool
+	// ReportsUsage says that the CLI can tell the usage of each request as that ends, and ReportsCost that it knows the cost.
+	ReportsUsage bool
+	ReportsCost  bool
 	// Forgets says that a new process cannot go on with a conversation, so a turn is never stopped to be started again.
 	Forgets bool
 	// IsQueued, if set, recognizes a line of the transcript with a message that the model has not been given yet.

@@ -45,6 +45,9 @@ type Turn struct {
 	Effort string
 	// Schema, if set, is a strict JSON schema that the CLI may hold the answer to.
 	Schema json.RawMessage
+	// WantsUsage asks for usage events as the turn goes, and WantsCost for their cost too. See the Description.
+	WantsUsage bool
+	WantsCost  bool
 	// Emit is called with each event, in order, on the goroutine that called Run or Interrupt.
 	// The CLI's output is not read while it runs.
 	Emit func(job.Event)

@@ -30,6 +30,8 @@ type invocation struct {
 	keeper   *steps.Keeper
 	store    *stepStore
 	dialog   *dialog.Dialog
+	// stop ends the agent's work.
+	stop func(cause error)
 	// close stops the clock, and waits for a step that is being saved.
 	close   func()
 	started time.Time
@@ -74,6 +76,7 @@ func beginInvocation(ctx context.Context, e env, turn readyTurn) (context.Contex
 		env:        e,
 		store:      newStepStore(e, turn.files, turn.checkpoint),
 		span:       span,
+		stop:       stop,
 		started:    time.Now(),
 		pid:        turn.cli.PID(),
 		fetchGrant: e.fetchGrant(turn.checkpoint),
@@ -101,6 +104,7 @@ func beginInvocation(ctx context.Context, e env, turn readyTurn) (context.Contex
 	in.recorder = events.NewRecorder(ctx, events.Config{
 		Log:            e.job.Events,
 		Secrets:        l.Secrets,
+		Price:          e.price(),
 		MaxAnswerBytes: int(l.Settings.MaxAnswerBytes),
 		RetryTime:      l.Settings.RetryTime.Duration,
 		Clock:          clock,
@@ -149,18 +153,22 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 	clearMountPoints := cli.WatchMountPoints()
 	commands := cli.AllowCommands()
 	defer func() { _, _ = commands.End(e.job.Closing) }() // This one is for a panic.
+	spent := newSpending(in, cli)
 	turn := agent.Turn{
-		Prompt: prompt,
-		Model:  e.model(),
-		Effort: request.Effort,
+		Prompt:     prompt,
+		Model:      e.model(),
+		Effort:     request.Effort,
+		WantsUsage: e.job.Record.HasCostLimit(),
+		WantsCost:  e.job.Record.HasCostLimit() && e.price() == nil,
 		Emit: func(event job.Event) {
 			in.recordDenials(commands)
 			observe(event)
 			in.keeper.Observe(event)
 			in.recorder.Add(event)
+			spent.observe(ctx, event)
 		},
 	}
-	cli.SetGate(in.keeper)
+	cli.SetGate(spendingGate{Gate: in.keeper, spending: spent})
 	endFetching := in.allowFetching(ctx, cli)
 	limits := watchLimits(e, cli)
 	defer func() { _ = limits.End(false) }() // This one is for a panic.
@@ -171,7 +179,7 @@ func (in invocation) send(ctx context.Context, cli *launcher.CLI, prompt job.Pro
 		run()
 		commands = cli.AllowCommands()
 	})
-	result, err := in.talk(ctx, cli, turn, checker)
+	result, err := in.talk(ctx, limitedCLI{CLI: cli, spending: spent}, turn, checker)
 	err = endLimits(e, limits, err)
 	endFetching()
 

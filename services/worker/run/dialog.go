@@ -5,7 +5,6 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
-	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/run/dialog"
 	"github.com/agentshim/agentshim/services/worker/run/steps"
 )
@@ -48,7 +47,7 @@ func newDialog(in invocation, mailbox *dialog.Mailbox, clock *steps.Clock, stop 
 }
 
 // talk gives a CLI the turn, with the caller's messages, and holds its answer to the job's schema.
-func (in invocation) talk(ctx context.Context, cli *launcher.CLI, turn agent.Turn, checker *verifier) (agent.Result, error) {
+func (in invocation) talk(ctx context.Context, cli dialog.CLI, turn agent.Turn, checker *verifier) (agent.Result, error) {
 	if err := in.dialog.Begin(ctx); err != nil {
 		return agent.Result{}, err
 	}

@@ -9,7 +9,7 @@
 //   - steps.go stores what package steps asks for while the turn runs.
 //   - converse.go sends the prompt. schema.go checks the answer, and package events records what the CLI emits.
 //   - dialog.go connects package dialog, which passes steers, questions and approvals.
-//   - verify.go runs the caller's check once the agent has answered.
+//   - verify.go runs the caller's check once the agent has answered, and spending.go keeps the limits in dollars.
 //   - checkpoint.go stores the transcript and the files. Package history decides whether the conversation keeps the turn.
 package run
 
@@ -106,6 +106,7 @@ type Claim interface {
 	steps.Claim
 	dialog.Claim
 	Begin(context.Context, job.Workspace) error
+	Spend(ctx context.Context, usd float64) (*job.Error, error)
 	PrepareFinish(context.Context)
 	Condemn(context.Context, *job.Error) error
 }

@@ -136,6 +136,8 @@ func (f *fixture) Condemn(context.Context, *job.Error) error { return nil }
 
 func (f *fixture) Ask(context.Context, job.Input) error { return nil }
 
+func (f *fixture) Spend(context.Context, float64) (*job.Error, error) { return nil, nil }
+
 func (f *fixture) TakeMessages(context.Context, int) ([]job.Message, error) { return nil, nil }
 
 func (f *fixture) SaveStep(_ context.Context, step job.Step, _ []job.Event) (job.Step, error) {

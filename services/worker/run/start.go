@@ -133,10 +133,10 @@ func checkStillOurs(ctx context.Context, j *Job) error {
 	return context.Cause(ctx)
 }
 
-// checkLimitsCanHold refuses a job whose verify command this CLI's sandbox could not confine.
+// checkLimitsCanHold refuses a job whose verify command, or whose limit in dollars, could not be kept to with this CLI.
 func checkLimitsCanHold(e env, cli *launcher.CLI) error {
 	if e.job.Record.Request.Verify.Command != "" && !cli.ConfinesCommands() {
 		return errCannotConfine
 	}
-	return nil
+	return checkCostIsKnown(e, cli)
 }

@@ -60,6 +60,8 @@ func (Adapter) Describe() agent.Description {
 			"CLAUDE.md", "rules/*", "rules/*/*", "agents/*", "agents/*/*", "commands/*", "commands/*/*", "skills/*/SKILL.md",
 		},
 		SchemaAtStart: true,
+		ReportsUsage:  true,
+		ReportsCost:   true,
 		Steers:        true,
 		IsQueued:      func(line []byte) bool { return bytes.Contains(line, []byte(`"type":"queue-operation"`)) },
 		SecretFiles:   []string{settingsFile, serversFile},

@@ -80,6 +80,8 @@ type controlRequest struct {
 	Hooks        map[string]any  `json:"hooks,omitempty"`
 	// CancelQueued is for "interrupt". Without it, a message that waits would start another turn.
 	CancelQueued bool `json:"cancel_queued,omitempty"`
+	// SkipBehaviors keeps "get_usage" from reading the user's other sessions.
+	SkipBehaviors bool `json:"skip_behaviors,omitempty"`
 	// Settings are for "apply_flag_settings".
 	Settings map[string]any `json:"settings,omitempty"`
 }

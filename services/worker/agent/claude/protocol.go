@@ -78,6 +78,12 @@ type controlFields struct {
 		Subtype   string `json:"subtype"`
 		RequestID string `json:"request_id"`
 		Error     string `json:"error"`
+		// Usage answers "get_usage". The cost is that of all the process's turns.
+		Usage struct {
+			Session struct {
+				CostUSD *float64 `json:"total_cost_usd"`
+			} `json:"session"`
+		} `json:"response"`
 	} `json:"response"`
 }
 

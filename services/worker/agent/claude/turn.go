@@ -3,6 +3,7 @@ package claude
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -31,6 +32,9 @@ type turn struct {
 
 	evidence evidence
 	meter    meter
+	// costRequests are the IDs of our requests for the cost that have no response yet, and costAtStart is from the first.
+	costRequests []string
+	costAtStart  *float64
 	// latest is the main agent's latest response.
 	latest responseState
 	// backoffs has an entry for each agent whose last request failed.
@@ -66,7 +70,7 @@ func newTurn(conn conn, launch agent.Launch, nested *nestedInstructions, request
 
 // run sends the prompt, and returns what the turn came to.
 func (t *turn) run(ctx context.Context, prompt job.Prompt) (agent.Result, error) {
-	if err := t.send(ctx, prompt); err != nil {
+	if err := errors.Join(t.askForCost(ctx), t.send(ctx, prompt)); err != nil {
 		return agent.Result{}, err
 	}
 	end, err := t.readToEnd(ctx)
@@ -96,6 +100,7 @@ func (t *turn) send(ctx context.Context, prompt job.Prompt) error {
 func (t *turn) interrupt(ctx context.Context) {
 	hasSteers := len(t.unanswered) > 1
 	t.request.Steers = nil
+	t.request.WantsCost = false
 	t.unanswered = t.unanswered[:min(len(t.unanswered), 1)]
 	if _, err := t.conn.request(ctx, controlRequest{Subtype: "interrupt", CancelQueued: hasSteers}); err == nil {
 		_, _ = t.readToEnd(ctx)
@@ -133,6 +138,9 @@ func (t *turn) readToEnd(ctx context.Context) (*message, error) {
 			if t.endsWith(m) {
 				return m, nil
 			}
+		}
+		if err := t.followSpending(ctx, m); err != nil {
+			return nil, err
 		}
 	}
 }

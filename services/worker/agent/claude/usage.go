@@ -51,6 +51,8 @@ type meter struct {
 	hasHiddenRequests bool
 	// sum is the CLI's own.
 	sum job.Usage
+	// costSoFar is what the CLI has said when it was asked in mid-turn.
+	costSoFar float64
 	// taken is all that take has returned.
 	taken job.Usage
 }
@@ -106,7 +108,7 @@ func (m *meter) take() job.Usage {
 		total.Add(m.streaming.tokens())
 	}
 	total.Add(m.hiddenUsage(total))
-	total.CostUSD = m.sum.CostUSD
+	total.CostUSD = max(m.sum.CostUSD, m.costSoFar)
 	fresh := total.Excess(m.taken)
 	m.taken.Add(fresh)
 	return fresh

@@ -45,6 +45,7 @@ func (Adapter) Describe() agent.Description {
 			"AGENTS.md", "AGENTS.override.md", ".agents/skills/*/SKILL.md", ".codex/skills/*/SKILL.md", ".codex/agents/*",
 		},
 		UserInstructions: []string{"AGENTS.md", "AGENTS.override.md", "skills/*/SKILL.md", "agents/*"},
+		ReportsUsage:     true,
 		Steers:           true,
 		SecretFiles:      []string{configFile},
 		MountPoints:      mountPoints,

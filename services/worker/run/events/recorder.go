@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/redact"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -20,6 +21,8 @@ const (
 type Config struct {
 	Log     *Log
 	Secrets redact.Secrets
+	// Price is nil to leave the cost to the CLI.
+	Price *config.Price
 	// MaxAnswerBytes is where the answer is cut.
 	MaxAnswerBytes int
 	// RetryTime is how long a CLI may go on retrying a model request that keeps failing.
@@ -113,6 +116,9 @@ func (r *Recorder) Add(event job.Event) {
 
 // record takes an event whose secrets are masked.
 func (r *Recorder) record(event job.Event) {
+	if event.Kind == job.EventUsage && r.config.Price != nil {
+		event.Usage.CostUSD = r.config.Price.Of(event.Usage)
+	}
 	r.config.Log.Add(event)
 	if event.Kind == job.EventToolCall || event.Kind == job.EventInput || isStreamed(event) && event.Text != "" {
 		r.responded = true
