@@ -23,6 +23,7 @@ func newGateway(settings *config.Settings, shared *daemon.Resources) (*daemon.Ga
 		Handler:      front.Handler(),
 		LocalHandler: front.LocalHandler(shared.Profiles),
 		Check:        front.Check,
+		RunErrands:   front.RunErrands,
 		Stop:         front.Stop,
 	}, nil
 }

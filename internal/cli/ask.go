@@ -124,6 +124,7 @@ func addRunFlags(cmd *cobra.Command, options *api.RunOptions, repos *[]string, t
 	flags.StringVar(&options.OnWorkerLost, "on-worker-lost", "", "if the turn's worker crashes: continue or fail (default continue)")
 	flags.StringSliceVar(&options.Fallback, "fallback", nil, "if the agent is rate limited, have these take over, as in codex,gemini")
 	flags.Func("max-cost-usd", "stop the turn when it has cost this many `dollars`", setNumber(&options.MaxCostUSD))
+	flags.StringVar(&options.NotifyURL, "notify-url", "", "have the server post here when the job ends or waits")
 	completeFlag(cmd, "fallback", config.BuiltInAgents()...)
 	completeFlag(cmd, "on-worker-lost", string(job.ContinueTurn), string(job.FailTurn))
 	completeFlag(cmd, "effort", "minimal", "low", "medium", "high", "xhigh")

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -32,6 +33,8 @@ type Gateway struct {
 	LocalHandler http.Handler
 	// Check returns an error while the gateway is not ready.
 	Check func(context.Context) error
+	// RunErrands returns once its context has ended.
+	RunErrands func(context.Context)
 	// Stop answers the calls that are still waiting.
 	Stop func()
 }
@@ -185,7 +188,13 @@ func (d Daemon) startGateway(ctx context.Context, server *httpserver.Server, sha
 	}
 	// The workers' checks are left out. When a worker's disk is full, the reset that makes room must still reach the gateway.
 	server.Open(gateway.Handler, gateway.Check)
+	// Errands go on during a drain, since the turns that end then leave some.
+	errands, stopErrands := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { gateway.RunErrands(errands) })
 	return func() {
+		stopErrands()
+		running.Wait()
 		gateway.Stop()
 		closeSocket()
 		server.Close()

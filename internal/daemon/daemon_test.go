@@ -75,6 +75,7 @@ func newProcess(t *testing.T, worker fakeWorker) *process {
 			Handler:      http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "gateway") }),
 			LocalHandler: http.NotFoundHandler(),
 			Check:        shared.Backend.Check,
+			RunErrands:   func(context.Context) {},
 			Stop: func() {
 				p.events <- fmt.Sprint("gateway stopped, backend error: ", shared.Backend.Check(context.Background()))
 			},

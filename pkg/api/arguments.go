@@ -34,6 +34,8 @@ type RunOptions struct {
 	Fallback []string `json:"fallback,omitempty" jsonschema:"If the agent is rate limited, these take over, in order. Default: none."`
 
 	MaxCostUSD *float64 `json:"max_cost_usd,omitempty" jsonschema:"Stop at this cost."`
+
+	NotifyURL string `json:"notify_url,omitempty" listed:"false" jsonschema:"Post here when the job ends or waits for an answer."`
 }
 
 // Repo is an entry of repos. Its fields have no descriptions, since five tools would repeat them.

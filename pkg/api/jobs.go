@@ -240,3 +240,11 @@ type JobUpdate struct {
 	// Result is set on the last line.
 	Result *Turn `json:"result,omitempty"`
 }
+
+// Notification is the body of a post to a notify_url.
+type Notification struct {
+	// Type is job.completed, job.failed or job.waiting.
+	Type      string    `json:"type"`
+	Timestamp string    `json:"timestamp"`
+	Data      JobStatus `json:"data"`
+}

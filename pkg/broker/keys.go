@@ -24,18 +24,20 @@ const (
 	basePrefix         = "base/"                    // owner of the base's blobs
 	baseKeyPrefix      = "base-key/"                // the caller, if the base is not shared / hash of the base's key
 	lineagePrefix      = "base-lineage/"            // hash of the lineage
+	errandPrefix       = "errand/"                  // errand ID
 	holdPrefix         = "hold/"                    // conversation UID or base owner / who holds it
 )
 
 // These keys hold no value. They are indexes, written in the same commit as the record that they follow from.
 const (
-	duePrefix     = "due/"         // due time / job ID
-	parkedPrefix  = "parked/"      // caller / time accepted / job ID
-	turnsPrefix   = "context-job/" // conversation UID / class / newest first / job ID
-	recentPrefix  = "recent/"      // caller / agent / newest first / hash of the conversation's ID
-	sessionPrefix = "session-id/"  // caller / hash of the CLI's ID for the session / the conversation's key without its prefix
-	listPrefix    = "jobs/"        // scope / agent / class / newest first / job ID
-	trashPrefix   = "trash/"       // due time / UID of a job or conversation that is gone but may still own blobs
+	duePrefix       = "due/"         // due time / job ID
+	parkedPrefix    = "parked/"      // caller / time accepted / job ID
+	turnsPrefix     = "context-job/" // conversation UID / class / newest first / job ID
+	recentPrefix    = "recent/"      // caller / agent / newest first / hash of the conversation's ID
+	sessionPrefix   = "session-id/"  // caller / hash of the CLI's ID for the session / the conversation's key without its prefix
+	listPrefix      = "jobs/"        // scope / agent / class / newest first / job ID
+	trashPrefix     = "trash/"       // due time / UID of a job or conversation that is gone but may still own blobs
+	errandDuePrefix = "errand-due/"  // queue / due time / errand ID
 	// The first release empties the trash too, and knows nothing of holds. What others may hold is therefore listed apart.
 	collectPrefix = "collect/" // due time / conversation UID or base owner whose blobs may no longer all be held
 )

@@ -49,6 +49,11 @@ func (b *Broker) publish(ctx context.Context, t *txn) {
 			errs = append(errs, b.notify(ctx, e.before.LastWorker, bus.WorkerMessage{RemoveFolder: e.before.Workspace.Folder}))
 		}
 	}
+	for _, e := range t.errands {
+		if e.after != nil && e.changed() && !e.after.Due.After(t.now) {
+			errs = append(errs, b.bus.AnnounceErrand(e.after.Queue))
+		}
+	}
 	logUnsent(ctx, errors.Join(errs...))
 }
 

@@ -31,6 +31,9 @@ type Submission struct {
 	DailyTokens      int64
 	Budget           job.Budget
 	Idempotency      Idempotency
+	// Receivers and Wakes are as in job.Job too.
+	Receivers []job.Receiver
+	Wakes     string
 	// CreateNew stops the conversation's jobs, and deletes the conversation once this turn begins in a new one.
 	CreateNew bool
 	// Fork, if set, makes the job begin in a new conversation that goes on from another.
@@ -52,6 +55,8 @@ func (s *Submission) Draft(ctx context.Context) *job.Job {
 		FallbackReserves: s.FallbackReserves,
 		DailyTokens:      s.DailyTokens,
 		Budget:           s.Budget,
+		Receivers:        s.Receivers,
+		Wakes:            s.Wakes,
 		Trace:            telemetry.Inject(ctx),
 		State:            job.Queued,
 		IdempotencyKey:   s.idempotencyKey(),
@@ -161,7 +166,7 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	if err := t.checkLimits(submission, c); err != nil {
 		return nil, err
 	}
-	if c != nil && (record.NeedsNewerRelease(j.Request) || j.HasCostLimit()) && t.isRunByFirstRelease(c) {
+	if c != nil && (record.NeedsNewerRelease(j.Request) || record.IsUnattended(j)) && t.isRunByFirstRelease(c) {
 		return nil, errRunByFirstRelease
 	}
 	var err error

@@ -30,6 +30,7 @@ type txn struct {
 	accounts      edits[account]
 	bases         edits[baseRecord]
 	baseLinks     edits[baseLink]
+	errands       edits[job.Errand]
 	// collectKeys call the collector. The commit adds them beside those that follow from the holds that it drops.
 	collectKeys []string
 	// cancelledTrash are trash keys to delete, since a record now refers to the blobs that they would have had deleted.
@@ -65,6 +66,7 @@ func newTxn(ctx context.Context, b *Broker, atLimit map[string]bool, assumed map
 		accounts:      edits[account]{},
 		bases:         edits[baseRecord]{},
 		baseLinks:     edits[baseLink]{},
+		errands:       edits[job.Errand]{},
 	}
 	for key, known := range assumed {
 		t.entries[key] = store.Entry{Version: known.version}

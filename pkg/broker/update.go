@@ -78,6 +78,7 @@ func (c *committer) attempt(t *txn, change rule) (wrote bool, err error) {
 	err = change(t)
 	if err == nil {
 		t.settleDeletions()
+		t.sendErrands()
 	}
 	if t.readErr != nil {
 		return false, t.readErr

@@ -74,6 +74,7 @@ func (t *txn) build() (store.Txn, error) {
 		stage(&write, t.accounts, noIndexes),
 		stage(&write, t.bases, baseIndexes),
 		stage(&write, t.baseLinks, noIndexes),
+		stage(&write, t.errands, errandIndexes),
 		t.stageHolds(&write),
 		t.stageCheckpoints(&write),
 	)

@@ -23,7 +23,7 @@ func secretNames(custom Custom) []string {
 	names := append(VendorKeys(),
 		"SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL", "SHIM_NATS_PASSWORD", "SHIM_REDIS_PASSWORD",
 		"SHIM_BLOB_URL", "SHIM_BLOB_FALLBACK_URL", "SHIM_BLOB_ACCESS_KEY", "SHIM_BLOB_SECRET_KEY", "SHIM_BLOB_SESSION_TOKEN",
-		"SHIM_GIT_TOKEN", "SHIM_GIT_SSH_KEY", "SHIM_GIT_KNOWN_HOSTS", "AWS_BEARER_TOKEN_BEDROCK")
+		"SHIM_GIT_TOKEN", "SHIM_GIT_SSH_KEY", "SHIM_GIT_KNOWN_HOSTS", "AWS_BEARER_TOKEN_BEDROCK", "SHIM_NOTIFY_SECRET")
 	for _, agent := range custom.agentNames() {
 		names = append(names, AgentVariable(agent, "TOKEN"))
 		if key := custom.Agents[agent].KeyEnv; key != "" && !slices.Contains(names, key) {

@@ -139,6 +139,12 @@ type Settings struct {
 	GitKnownHosts string `env:"SHIM_GIT_KNOWN_HOSTS"`
 	// BranchPrefix is what the name of each pushed branch starts with.
 	BranchPrefix string `env:"SHIM_BRANCH_PREFIX" envDefault:"agentshim/"`
+
+	// NotifyURLs are the prefixes of the addresses that may be told of a job. If it is empty, none may.
+	NotifyURLs List `env:"SHIM_NOTIFY_URLS"`
+	// NotifySecret signs each post. It is "whsec_" and a key in base64, as Standard Webhooks has it.
+	NotifySecret string `env:"SHIM_NOTIFY_SECRET"`
+
 	// LeaveOut names the folders that are not stored, unless git would track something in them. Load supplies the default.
 	LeaveOut List `env:"SHIM_LEAVE_OUT"`
 

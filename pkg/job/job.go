@@ -107,6 +107,10 @@ type Job struct {
 	Step       *Step      `json:"step,omitempty"`
 	Resumption Resumption `json:"resumption,omitzero"`
 	Inbox      Inbox      `json:"inbox,omitzero"`
+	// Receivers are the job's push notifications of A2A.
+	Receivers []Receiver `json:"receivers,omitempty"`
+	// Wakes is the ID of an errand that becomes due when the job ends.
+	Wakes string `json:"wakes,omitempty"`
 	// EarlierAgents are those that have handed the turn on, in order.
 	EarlierAgents []AgentUsage `json:"earlierAgents,omitempty"`
 

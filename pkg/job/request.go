@@ -57,6 +57,8 @@ type Request struct {
 	Verify      Verify     `json:"verify,omitzero"`
 	// MaxCostUSD is zero for no limit.
 	MaxCostUSD float64 `json:"maxCostUsd,omitempty"`
+	// NotifyURL is told when the job ends, or waits for an answer.
+	NotifyURL string `json:"notifyUrl,omitempty"`
 	// Timeout is how long the job may run.
 	Timeout time.Duration `json:"timeout"`
 	// OnWorkerLost is empty unless it is FailTurn.

@@ -71,6 +71,7 @@ type hashedRequest struct {
 	Interactive    bool             `json:"interactive,omitempty"`
 	Verify         job.Verify       `json:"verify,omitzero"`
 	MaxCostUSD     float64          `json:"maxCostUsd,omitempty"`
+	NotifyURL      string           `json:"notifyUrl,omitempty"`
 }
 
 func newHashedRequest(request job.Request) hashedRequest {
@@ -101,6 +102,7 @@ func newHashedRequest(request job.Request) hashedRequest {
 		Interactive:    request.Interactive,
 		Verify:         request.Verify,
 		MaxCostUSD:     request.MaxCostUSD,
+		NotifyURL:      request.NotifyURL,
 	}
 }
 

@@ -59,7 +59,7 @@ func decodeJob(payload []byte) (job.Job, error) {
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
 	switch {
-	case !j.State.Final() && (isUnattended(j.Request) || j.HasCostLimit()):
+	case !j.State.Final() && IsUnattended(j):
 		return formatUnattended
 	case involvesPeople(j):
 		return formatPeople
@@ -98,11 +98,13 @@ func involvesPeople(j *job.Job) bool {
 // NeedsNewerRelease reports whether the first release cannot read a job with that request, even while the job waits behind another.
 func NeedsNewerRelease(request job.Request) bool {
 	isForPeople := request.Interactive || request.Prompt.HasAttachments()
-	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request) || isForPeople || isUnattended(request)
+	return usesCopy(request) || namesSeveralRepos(request) || choosesRecovery(request) || isForPeople
 }
 
-func isUnattended(request job.Request) bool {
-	return request.Verify != job.Verify{} || request.MaxCostUSD > 0
+// IsUnattended reports whether a job has a check, a limit or a sequel that the first release would leave out.
+func IsUnattended(j *job.Job) bool {
+	hasSequel := j.Request.NotifyURL != "" || len(j.Receivers) > 0 || j.Wakes != ""
+	return hasSequel || j.Request.Verify != job.Verify{} || j.HasCostLimit()
 }
 
 func choosesRecovery(request job.Request) bool {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 
 	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/broker"
@@ -22,6 +23,7 @@ import (
 	"github.com/agentshim/agentshim/services/gateway/rest"
 	"github.com/agentshim/agentshim/services/gateway/service"
 	"github.com/agentshim/agentshim/services/gateway/tools"
+	"github.com/agentshim/agentshim/services/gateway/webhook"
 )
 
 // Options are what a Gateway depends on. All are required.
@@ -99,6 +101,21 @@ func (g *Gateway) publicHandler(fronts http.Handler) http.Handler {
 		mux.Handle(pattern, authenticated)
 	}
 	return auth.Guard(settings, mux)
+}
+
+// RunErrands does what commits have left for gateways to do, until ctx ends.
+func (g *Gateway) RunErrands(ctx context.Context) {
+	sender := webhook.Sender{Settings: g.options.Settings, Render: g.renderPost}
+	var queues sync.WaitGroup
+	queues.Go(func() { g.options.Broker.RunErrands(ctx, job.PostQueue, sender.Send) })
+	queues.Wait()
+}
+
+func (g *Gateway) renderPost(post job.Post) (any, http.Header) {
+	if post.To.Protocol != "" {
+		return a2a.RenderPost(post)
+	}
+	return service.NotificationOf(g.options.Settings, &post.Job), nil
 }
 
 // Stop answers every waiting call, and any that comes later, with its job's handle. The jobs go on.

@@ -3,6 +3,7 @@ package a2a
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"log/slog"
 	"net/http"
@@ -77,7 +78,7 @@ func (t transports) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case strings.TrimSuffix(r.URL.Path, "/") != prefix:
 		http.StripPrefix(prefix, t.rest).ServeHTTP(w, r)
 	case version == "" || isLegacy(version): // the specification says that a request with no version is of 0.3
-		t.legacyRPC.ServeHTTP(w, r)
+		t.legacyRPC.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), legacyKey{}, true)))
 	default:
 		t.rpc.ServeHTTP(w, r)
 	}

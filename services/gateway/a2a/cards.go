@@ -66,7 +66,7 @@ func (c Cards) serve(w http.ResponseWriter, r *http.Request, encode cardEncoder)
 		writeNoSuchAgent(w, c.Settings)
 		return
 	}
-	agentCard, err := card.New(c.Agents.DescribePublicly(r.Context(), agent, httpio.BaseURL(c.Settings, r)), c.Version)
+	agentCard, err := card.New(c.Agents.DescribePublicly(r.Context(), c.Settings, agent, httpio.BaseURL(c.Settings, r)), c.Version)
 	if err != nil {
 		httpio.WriteFailure(w, err)
 		return

@@ -17,7 +17,6 @@ import (
 
 // requestHandler implements a2asrv.RequestHandler. The connection of each call has been narrowed to one agent.
 type requestHandler struct {
-	unsupported
 	service *service.Service
 	tasks   taskRenderer
 }
@@ -101,7 +100,16 @@ func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageReque
 	if err := checkMessage(request); err != nil {
 		return nil, err
 	}
+	receivers, err := receiversOf(ctx, request)
+	if err != nil {
+		return nil, err
+	}
 	if request.Message.TaskID != "" {
+		for _, receiver := range receivers {
+			if err := h.addReceiver(ctx, request.Message.TaskID, receiver); err != nil {
+				return nil, err
+			}
+		}
 		return h.continueTask(ctx, request, waits)
 	}
 	conn := httpio.Connection(ctx)
@@ -115,7 +123,7 @@ func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageReque
 			return nil, asProtocolError(err)
 		}
 	}
-	j, err := h.service.Turns.Start(ctx, conn, args)
+	j, err := h.service.Turns.Start(ctx, conn, args, receivers...)
 	if refusal, ok := errors.AsType[*service.Refusal](err); ok {
 		return nil, sdk.NewError(sdk.ErrServerError, refusal.Error())
 	}
@@ -139,25 +147,6 @@ func (h requestHandler) stream(ctx context.Context, isOver func(*job.Job) bool, 
 	}
 }
 
-// unsupported has the methods that no card of ours offers.
-type unsupported struct{}
-
-func (unsupported) GetTaskPushConfig(context.Context, *sdk.GetTaskPushConfigRequest) (*sdk.PushConfig, error) {
-	return nil, sdk.ErrPushNotificationNotSupported
-}
-
-func (unsupported) ListTaskPushConfigs(context.Context, *sdk.ListTaskPushConfigRequest) (*sdk.ListTaskPushConfigResponse, error) {
-	return nil, sdk.ErrPushNotificationNotSupported
-}
-
-func (unsupported) CreateTaskPushConfig(context.Context, *sdk.PushConfig) (*sdk.PushConfig, error) {
-	return nil, sdk.ErrPushNotificationNotSupported
-}
-
-func (unsupported) DeleteTaskPushConfig(context.Context, *sdk.DeleteTaskPushConfigRequest) error {
-	return sdk.ErrPushNotificationNotSupported
-}
-
-func (unsupported) GetExtendedAgentCard(context.Context, *sdk.GetExtendedAgentCardRequest) (*sdk.AgentCard, error) {
+func (requestHandler) GetExtendedAgentCard(context.Context, *sdk.GetExtendedAgentCardRequest) (*sdk.AgentCard, error) {
 	return nil, sdk.ErrUnsupportedOperation
 }

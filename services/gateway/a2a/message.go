@@ -25,9 +25,6 @@ func checkMessage(request *sdk.SendMessageRequest) error {
 	if message == nil || message.ID == "" || len(message.Parts) == 0 || message.Role != sdk.MessageRoleUser {
 		return sdk.NewError(sdk.ErrInvalidParams, "a message needs a messageId, the user's role and at least one part")
 	}
-	if request.Config != nil && request.Config.PushConfig != nil {
-		return sdk.ErrPushNotificationNotSupported
-	}
 	return nil
 }
 

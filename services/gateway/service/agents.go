@@ -10,6 +10,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -26,6 +27,8 @@ type AgentInfo struct {
 	// BaseURL is the gateway's address as the reader of the card reaches it.
 	BaseURL string
 	Status  api.AgentStatus
+	// Notifies says that the gateway sends push notifications.
+	Notifies bool
 }
 
 // Describe says whether an agent is ready. A caller who may use the agent also learns why it is not, and what it cannot do.
@@ -35,7 +38,7 @@ func (a *Agents) Describe(ctx context.Context, conn Connection, args api.GetAgen
 		return AgentInfo{}, err
 	}
 	readiness := a.readiness(ctx, agent, conn.Client.Profile)
-	info := publicInfo(agent, conn.BaseURL, readiness)
+	info := publicInfo(conn.Settings, agent, conn.BaseURL, readiness)
 	if conn.Caller.MayUse(agent) {
 		info.Status.Problem = readiness.Problem
 		info.Status.Limits = readiness.Limits
@@ -44,17 +47,17 @@ func (a *Agents) Describe(ctx context.Context, conn Connection, args api.GetAgen
 }
 
 // DescribePublicly is Describe for someone who has shown no token. The agent must be one of the settings'.
-func (a *Agents) DescribePublicly(ctx context.Context, agent, baseURL string) AgentInfo {
-	return publicInfo(agent, baseURL, a.readiness(ctx, agent, ""))
+func (a *Agents) DescribePublicly(ctx context.Context, settings *config.Settings, agent, baseURL string) AgentInfo {
+	return publicInfo(settings, agent, baseURL, a.readiness(ctx, agent, ""))
 }
 
-func publicInfo(agent, baseURL string, readiness bus.Readiness) AgentInfo {
+func publicInfo(settings *config.Settings, agent, baseURL string, readiness bus.Readiness) AgentInfo {
 	status := api.AgentStatus{Ready: readiness.Ready, MCPURL: baseURL + "/mcp"}
 	if readiness.Version != "" {
 		status.CLIVersion = readiness.Version
 		status.CLITested = new(readiness.Version == readiness.Tested)
 	}
-	return AgentInfo{Name: agent, BaseURL: baseURL, Status: status}
+	return AgentInfo{Name: agent, BaseURL: baseURL, Status: status, Notifies: settings.Notifies()}
 }
 
 // readiness says that an agent is ready if any of its workers is. The profile names a local client's environment, or is empty.

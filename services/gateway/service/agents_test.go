@@ -22,7 +22,7 @@ func TestOnlyAnAgentsCallersLearnWhyItIsNotReady(t *testing.T) {
 		testenv.Must(t, err)
 		wantEqual(t, "what "+conn.Caller.Name+" is told", info.Status.Problem, want)
 	}
-	public := f.Agents.DescribePublicly(t.Context(), "codex", "https://example.com")
+	public := f.Agents.DescribePublicly(t.Context(), f.ann.Settings, "codex", "https://example.com")
 	wantEqual(t, "what anyone is told", public.Status, api.AgentStatus{MCPURL: "https://example.com/mcp"})
 }
 

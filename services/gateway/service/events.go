@@ -157,7 +157,7 @@ func (r *eventReader) askWithMemory(ctx context.Context, j *job.Job, from int) (
 func bytesOfEvents(events []job.Event) int64 {
 	var size int64
 	for _, event := range events {
-		size += eventBytes + replyBytes(event.Text)
+		size += eventBytes + replyBytes(event.Text) + replyBytes(event.Output)
 	}
 	return size
 }

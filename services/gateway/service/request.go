@@ -51,6 +51,7 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 		Effort:     strings.ToLower(strings.TrimSpace(options.Effort)),
 		Permission: permissionOf(conn, kind, options.Permission),
 		Directory:  options.Directory,
+		NotifyURL:  strings.TrimSpace(options.NotifyURL),
 		Source:     job.Source{Repo: repo.WithoutUser(strings.TrimSpace(options.Repo)), Ref: strings.TrimSpace(options.Ref)},
 	}
 	if options.Interactive {
@@ -85,6 +86,7 @@ func newRequest(conn Connection, kind job.Kind, options api.TurnOptions) (job.Re
 		fallbackErr,
 		verifyErr,
 		costErr,
+		checkNotifyURL(conn, "notify_url", request.NotifyURL),
 		limitsOf(options).Check(),
 		checkID(conn.Settings, "request_id", request.ID),
 		sourcesErr,

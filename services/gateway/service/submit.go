@@ -34,6 +34,9 @@ type turnCall struct {
 	forkHistory bool
 	request     job.Request
 	limits      Limits
+	// receivers and wakes are as in job.Job.
+	receivers []job.Receiver
+	wakes     string
 	// background says that the call returns the job's handle, even if the job has ended.
 	background bool
 	// waits says that the call needs a place among those that wait.
@@ -106,6 +109,8 @@ func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submissi
 		Slots:        caller.Slots,
 		DailyTokens:  caller.DailyTokens,
 		Budget:       caller.Budget,
+		Receivers:    call.receivers,
+		Wakes:        call.wakes,
 		NativeAgent:  conn.NativeAgent,
 		Idempotency: broker.Idempotency{
 			Fingerprint:       fingerprint,

@@ -35,11 +35,12 @@ func (t *Turns) Send(ctx context.Context, conn Connection, args api.SendMessage)
 }
 
 // Start is Send that returns the job as soon as it is accepted.
-func (t *Turns) Start(ctx context.Context, conn Connection, args api.SendMessage) (*job.Job, error) {
+func (t *Turns) Start(ctx context.Context, conn Connection, args api.SendMessage, receivers ...job.Receiver) (*job.Job, error) {
 	call, err := t.messageCall(ctx, conn, args)
-	if err != nil {
+	if err := errors.Join(err, checkReceivers(conn, receivers...)); err != nil {
 		return nil, err
 	}
+	call.receivers = receivers
 	waiting, cancel := t.waiter.limit(ctx, noTimeout)
 	defer cancel()
 	accepted, err := t.submitter.submit(waiting, conn, call)
