@@ -98,6 +98,7 @@ func (p *Program) rootCommand() *cobra.Command {
 	root.AddCommand(
 		askCommand(p),
 		backupCommand(p),
+		bestOfCommand(p),
 		connectCommand(p),
 		consoleCommand(p),
 		doctorCommand(p),

@@ -169,6 +169,18 @@ type Review struct {
 	RunOptions
 }
 
+// BestOf holds the arguments of best_of.
+type BestOf struct {
+	Agents []string `json:"agents" jsonschema:"From 2 to 8 agents, each as often as you like."`
+
+	Text string `json:"text" jsonschema:"Describe the whole task."`
+
+	Judge string `json:"judge,omitempty" jsonschema:"This agent decides among those that pass. Default: the smaller diff wins."`
+
+	Fork
+	TurnOptions
+}
+
 // ConversationRef names one conversation.
 type ConversationRef struct {
 	ContextID string `json:"context_id" jsonschema:"Give the conversation's contextId."`

@@ -163,6 +163,8 @@ type JobStatus struct {
 	// Resumed is how often the turn has gone on in another process.
 	Resumed      int               `json:"resumed,omitempty"`
 	Verification *job.Verification `json:"verification,omitempty"`
+	// Attempts are the jobs of a best_of.
+	Attempts []string `json:"attempts,omitempty"`
 	// Input is what a running job waits for, if anything.
 	Input *Input `json:"input,omitempty"`
 }
@@ -201,6 +203,23 @@ type ReviewResult struct {
 	Findings json.RawMessage `json:"findings"`
 	JobID    string          `json:"jobId"`
 	Hint     string          `json:"hint,omitempty"`
+}
+
+// BestOfResult is the result of best_of.
+type BestOfResult struct {
+	// State is running, completed, or failed if no attempt has passed.
+	State    string  `json:"state"`
+	JobID    string  `json:"jobId"`
+	RawError *string `json:"rawError"`
+	// Winner is the first of Attempts, if that has passed.
+	Winner *Turn `json:"winner"`
+	// Reason says why it has won.
+	Reason   string `json:"reason,omitempty"`
+	Attempts []Turn `json:"attempts"`
+	// Usage is that of the attempts and the judge together.
+	Usage  job.Usage `json:"usage,omitzero"`
+	Hint   string    `json:"hint,omitempty"`
+	Joined bool      `json:"joined,omitempty"`
 }
 
 // PushResult is the result of push_branch. The worker stores it as the job's output.

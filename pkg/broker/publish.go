@@ -71,7 +71,7 @@ func (b *Broker) announce(ctx context.Context, t *txn, e *edit[job.Job]) error {
 		return b.bus.AnnounceEnd(j)
 	case j.State == job.Dispatched:
 		return b.send(ctx, j, t.conversationFor(j))
-	case j.Stop != nil && !isNew && e.before.Stop == nil:
+	case j.Stop != nil && j.Worker != "" && !isNew && e.before.Stop == nil:
 		return b.notify(ctx, j.Worker, bus.WorkerMessage{StopJob: j.ID})
 	}
 	return nil

@@ -91,6 +91,8 @@ func (r *rescuer) rescueJob(ctx context.Context, id string) error {
 			// This process has slept since the pass began.
 		case j.State.Leased():
 			t.takeBack(j)
+		case j.State == job.Supervising:
+			j.Due = t.now.Add(b.options.KeepJobs) // its members have their own deadlines
 		case b.hasWaitedTooLong(j, t.now):
 			t.fail(j, b.waitedTooLong(j))
 		case j.State == job.Deferred:

@@ -72,33 +72,49 @@ func (s *Submission) Draft(ctx context.Context) *job.Job {
 // Submit accepts a job, and creates its conversation if need be. For a retry, it returns the first call's job as joined.
 // With store.ErrUncertain it also returns the job, which may or may not run. After any other error the job never runs.
 func (b *Broker) Submit(ctx context.Context, submission Submission) (j *job.Job, joined bool, err error) {
-	if submission.Fork, err = b.withRecap(ctx, &submission); err != nil {
+	pending, err := b.prepare(ctx, submission)
+	if err != nil {
 		return nil, false, err
 	}
-	pending := &pendingJob{submission: &submission, draft: submission.Draft(ctx)}
-	draft := pending.draft
-	if needsBlobs(draft.Request.Prompt) {
-		trash, err := b.markAsTrash(ctx, draft.UID)
-		if err != nil {
-			return nil, false, err
-		}
-		pending.trash = []string{trash}
-		if draft.Request.Prompt, err = b.storePrompt(ctx, draft.UID, draft.Request.Prompt); err != nil {
-			return nil, false, err
-		}
+	return b.submitAll(ctx, []*pendingJob{pending}, func(t *txn) (*job.Job, error) { return t.accept(pending) })
+}
+
+// prepare stores what a submission's job will refer to.
+func (b *Broker) prepare(ctx context.Context, submission Submission) (pending *pendingJob, err error) {
+	if submission.Fork, err = b.withRecap(ctx, &submission); err != nil {
+		return nil, err
 	}
-	err = b.update(ctx, func(t *txn) (err error) {
-		j, err = t.accept(pending)
+	draft := submission.Draft(ctx)
+	pending = &pendingJob{submission: &submission, draft: draft}
+	if !needsBlobs(draft.Request.Prompt) {
+		return pending, nil
+	}
+	trash, err := b.markAsTrash(ctx, draft.UID)
+	if err != nil {
+		return nil, err
+	}
+	pending.trash = []string{trash}
+	draft.Request.Prompt, err = b.storePrompt(ctx, draft.UID, draft.Request.Prompt)
+	return pending, err
+}
+
+// submitAll commits a rule that accepts all of the jobs or none. It returns what Submit would for the first.
+func (b *Broker) submitAll(ctx context.Context, all []*pendingJob, accept func(*txn) (*job.Job, error)) (*job.Job, bool, error) {
+	var j *job.Job
+	err := b.update(ctx, func(t *txn) (err error) {
+		j, err = accept(t)
 		return err
 	})
 	if errors.Is(err, store.ErrUncertain) {
-		return draft, false, err
+		return all[0].draft, false, err
 	}
-	if err == nil && j.UID == draft.UID {
+	if err == nil && j.UID == all[0].draft.UID {
 		return j, false, nil
 	}
-	if mayOwnTexts(draft) {
-		_ = b.blobs.Delete(context.WithoutCancel(ctx), draft.UID) // or else the sweeper will
+	for _, pending := range all {
+		if mayOwnTexts(pending.draft) {
+			_ = b.blobs.Delete(context.WithoutCancel(ctx), pending.draft.UID) // or else the sweeper will
+		}
 	}
 	if err != nil {
 		return nil, false, err
@@ -112,6 +128,8 @@ type pendingJob struct {
 	draft      *job.Job
 	// trash are the keys that have its blobs deleted, unless it is accepted.
 	trash []string
+	// attempts are those of a best_of.
+	attempts []*pendingJob
 }
 
 // markAsTrash comes before blobs are stored that no record refers to yet. The commit that writes the record
@@ -141,13 +159,16 @@ func (t *txn) accept(pending *pendingJob) (*job.Job, error) {
 	}
 	for t.job(draft.ID) != nil {
 		if existing := t.job(draft.ID); existing.UID == draft.UID {
-			t.cancelledTrash = pending.trash
+			t.cancelledTrash = append(t.cancelledTrash, pending.trash...)
 			return existing, nil // an earlier attempt was committed, and its answer was lost
 		}
 		draft.ID = job.NewID()
 	}
 	if first, err := t.retried(pending.submission); first != nil || err != nil {
 		return first, err
+	}
+	if len(pending.attempts) > 0 {
+		return t.createBestOf(pending)
 	}
 	return t.create(pending)
 }
@@ -192,7 +213,7 @@ func (t *txn) create(pending *pendingJob) (*job.Job, error) {
 	noteRepos(j, cmp.Or(j.Replacement, c))
 	t.setJob(j.ID, j)
 	t.link(j)
-	t.cancelledTrash = pending.trash
+	t.cancelledTrash = append(t.cancelledTrash, pending.trash...)
 
 	earlier := c.Jobs
 	c.Jobs = append(slices.Clone(earlier), j.ID)

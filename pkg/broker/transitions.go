@@ -7,7 +7,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// This file, steps.go, inbox.go and fallback.go have every change of a job's state. docs/architecture.md draws them.
+// This file, steps.go, inbox.go, bestof.go and fallback.go have every change of a job's state. docs/architecture.md draws them.
 
 // maxClaims bounds how often a job is claimed. One that keeps losing its worker before it begins is probably what kills them.
 const maxClaims = 5
@@ -101,6 +101,11 @@ func (t *txn) stop(j *job.Job, cause *job.Error) {
 		return
 	}
 	j.Stop = cause
+	if j.State == job.Supervising {
+		t.stopAll(j.Members(), cause)
+		t.wakeErrand(bestOfErrand(j))
+		return
+	}
 	if !j.State.Leased() {
 		t.fail(j, cause)
 	}

@@ -28,6 +28,8 @@ type Errand struct {
 	// Exactly one of the rest is set.
 
 	Post *Post `json:"post,omitempty"`
+	// BestOf is the ID of a job whose attempts are to be ranked, once they have ended.
+	BestOf string `json:"bestOf,omitempty"`
 }
 
 // Receiver is an address that is told when a job ends, or waits for an answer.

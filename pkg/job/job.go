@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/hex"
+	"slices"
 	"strings"
 	"time"
 )
@@ -17,15 +18,16 @@ type State string
 
 // The states of a job. The last three are final.
 const (
-	Queued     State = "queued"     // behind another job of its conversation
-	Parked     State = "parked"     // first in its conversation, waiting for one of its caller's slots
-	Dispatched State = "dispatched" // holds a slot and was offered to the workers
-	Claimed    State = "claimed"    // a worker is getting its CLI ready; another may still take over
-	Running    State = "running"    // the prompt may have reached the CLI, so the turn never starts over
-	Deferred   State = "deferred"   // the turn has begun, and waits for its due time without a slot
-	Completed  State = "completed"
-	Failed     State = "failed"
-	TimedOut   State = "timeout"
+	Queued      State = "queued"      // behind another job of its conversation
+	Parked      State = "parked"      // first in its conversation, waiting for one of its caller's slots
+	Dispatched  State = "dispatched"  // holds a slot and was offered to the workers
+	Claimed     State = "claimed"     // a worker is getting its CLI ready; another may still take over
+	Running     State = "running"     // the prompt may have reached the CLI, so the turn never starts over
+	Deferred    State = "deferred"    // the turn has begun, and waits for its due time without a slot
+	Supervising State = "supervising" // waits for the jobs that it consists of, with no worker and no slot
+	Completed   State = "completed"
+	Failed      State = "failed"
+	TimedOut    State = "timeout"
 )
 
 // Final reports whether the state can no longer change.
@@ -111,6 +113,9 @@ type Job struct {
 	Receivers []Receiver `json:"receivers,omitempty"`
 	// Wakes is the ID of an errand that becomes due when the job ends.
 	Wakes string `json:"wakes,omitempty"`
+	// Attempts and JudgeJob are the IDs of the jobs that a best_of consists of. Once it has ended, the best attempt is first.
+	Attempts []string `json:"attempts,omitempty"`
+	JudgeJob string   `json:"judgeJob,omitempty"`
 	// EarlierAgents are those that have handed the turn on, in order.
 	EarlierAgents []AgentUsage `json:"earlierAgents,omitempty"`
 
@@ -126,11 +131,21 @@ type Reserve struct {
 	Slots int    `json:"slots"`
 }
 
+// Members returns the IDs of the jobs that this one consists of.
+func (j *Job) Members() []string {
+	if j.JudgeJob == "" {
+		return j.Attempts
+	}
+	return append(slices.Clone(j.Attempts), j.JudgeJob)
+}
+
 // HasBegun reports whether the job has been Running, whatever its state is now.
 func (j *Job) HasBegun() bool { return !j.StartedAt.IsZero() }
 
 // IsInterrupted reports whether the turn has begun, and has no process now.
-func (j *Job) IsInterrupted() bool { return j.HasBegun() && j.State != Running && !j.State.Final() }
+func (j *Job) IsInterrupted() bool {
+	return j.HasBegun() && j.State != Running && j.State != Supervising && !j.State.Final()
+}
 
 // ChangedAt returns when the job last began, ended, or began or ceased to wait for an answer.
 func (j *Job) ChangedAt() time.Time {

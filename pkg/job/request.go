@@ -21,13 +21,15 @@ const (
 	KindPush Kind = "push"
 	// KindApply writes another job's changes to a folder of the user's, or takes them out of it.
 	KindApply Kind = "apply"
+	// KindBestOf has several turns attempt one task, and ranks them. No worker runs it.
+	KindBestOf Kind = "best_of"
 )
 
 // IsOneShot reports whether a job of this kind leaves no conversation.
-func (k Kind) IsOneShot() bool { return k == KindTask || k == KindReview }
+func (k Kind) IsOneShot() bool { return k == KindTask || k == KindReview || k == KindBestOf }
 
 // UsesModel reports whether a job of this kind runs an agent, and so counts as usage.
-func (k Kind) UsesModel() bool { return k != KindPush && k != KindApply }
+func (k Kind) UsesModel() bool { return k != KindPush && k != KindApply && k != KindBestOf }
 
 // Request is what a caller asked for.
 type Request struct {
@@ -79,10 +81,11 @@ type Request struct {
 	// NeedsIsolation says that the caller is not the operator, so the job may run only under SHIM_ISOLATION=context.
 	NeedsIsolation bool `json:"needsWall,omitempty"`
 
-	// Review is set for KindReview, Push for KindPush, and Apply for KindApply.
+	// Each of these is set for the kind of its name.
 	Review *Review `json:"review,omitempty"`
 	Push   *Push   `json:"push,omitempty"`
 	Apply  *Apply  `json:"apply,omitempty"`
+	BestOf *BestOf `json:"bestOf,omitempty"`
 }
 
 // Repos returns the repositories that the caller named.
@@ -96,6 +99,12 @@ func (r Request) OutlivesWorker() bool { return r.OnWorkerLost != FailTurn && r.
 type Review struct {
 	// Base is the commit or branch to compare the workspace with. Without one, the uncommitted changes are reviewed.
 	Base string `json:"base,omitempty"`
+}
+
+// BestOf says who attempts a task, and who decides among them.
+type BestOf struct {
+	Agents []string `json:"agents"`
+	Judge  string   `json:"judge,omitempty"`
 }
 
 // Push holds the options of a push.

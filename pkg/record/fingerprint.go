@@ -72,6 +72,7 @@ type hashedRequest struct {
 	Verify         job.Verify       `json:"verify,omitzero"`
 	MaxCostUSD     float64          `json:"maxCostUsd,omitempty"`
 	NotifyURL      string           `json:"notifyUrl,omitempty"`
+	BestOf         *job.BestOf      `json:"bestOf,omitempty"`
 }
 
 func newHashedRequest(request job.Request) hashedRequest {
@@ -103,6 +104,7 @@ func newHashedRequest(request job.Request) hashedRequest {
 		Verify:         request.Verify,
 		MaxCostUSD:     request.MaxCostUSD,
 		NotifyURL:      request.NotifyURL,
+		BestOf:         request.BestOf,
 	}
 }
 

@@ -59,7 +59,7 @@ func decodeJob(payload []byte) (job.Job, error) {
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
 	switch {
-	case !j.State.Final() && IsUnattended(j):
+	case !j.State.Final() && IsUnattended(j), j.Request.BestOf != nil:
 		return formatUnattended
 	case involvesPeople(j):
 		return formatPeople

@@ -27,7 +27,7 @@ func Spend(write *store.Txn, before, after *job.Job, at time.Time) {
 }
 
 func spentBy(j *job.Job) float64 {
-	if j == nil {
+	if j == nil || !j.Request.Kind.UsesModel() {
 		return 0
 	}
 	return max(j.SpentUSD, j.Result.Usage.CostUSD)

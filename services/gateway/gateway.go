@@ -108,6 +108,7 @@ func (g *Gateway) RunErrands(ctx context.Context) {
 	sender := webhook.Sender{Settings: g.options.Settings, Render: g.renderPost}
 	var queues sync.WaitGroup
 	queues.Go(func() { g.options.Broker.RunErrands(ctx, job.PostQueue, sender.Send) })
+	queues.Go(func() { g.options.Broker.RunErrands(ctx, job.GatewayQueue, g.service.DoErrand) })
 	queues.Wait()
 }
 

@@ -104,6 +104,24 @@ func (d Declaration[T]) Unlisted(name string) Declaration[T] {
 	})
 }
 
+// ListingOnly is Unlisted for all arguments but those.
+func (d Declaration[T]) ListingOnly(names ...string) Declaration[T] {
+	for _, a := range d.arguments {
+		if !slices.Contains(names, a.name) {
+			d = d.Unlisted(a.name)
+		}
+	}
+	return d
+}
+
+// ListingAll lists the unlisted arguments too.
+func (d Declaration[T]) ListingAll() Declaration[T] {
+	for _, a := range d.arguments {
+		d = d.change(a.name, func(a *argument) { a.listed = true })
+	}
+	return d
+}
+
 // WithEnum returns the declaration with the values that the schema offers for an argument. Decode does not check them.
 func (d Declaration[T]) WithEnum(name string, values []string) Declaration[T] {
 	return d.change(name, func(a *argument) { a.schema.Enum = enumOf(values) })

@@ -18,6 +18,8 @@ type Reply struct {
 	Answer *Answer
 	// Review is for a review that has completed.
 	Review *api.ReviewResult
+	// BestOf is for a best_of, in any state.
+	BestOf *api.BestOfResult
 	// Push is for a push that has completed. It is an api.PushResult, as the worker wrote it.
 	Push json.RawMessage
 	// Applied is for an apply that has completed. It is an api.ApplyResult, as the worker wrote it.
@@ -36,6 +38,8 @@ type Answer struct {
 	Failure *api.JobStatus
 	// Waiting is set in place of all these if the job waits for an answer.
 	Waiting *api.Turn
+	// BestOf is set in place of them for a job of that kind.
+	BestOf *api.BestOfResult
 	// Joined says that the call was a retry, and got the first call's job.
 	Joined bool
 }
@@ -45,6 +49,8 @@ func (r Reply) markJoined() {
 	switch {
 	case r.Turn != nil:
 		r.Turn.Joined = true
+	case r.BestOf != nil:
+		r.BestOf.Joined = true
 	case r.Handle != nil:
 		r.Handle.Joined = true
 	case r.Answer != nil:

@@ -44,6 +44,9 @@ func (r *Results) Deliver(ctx context.Context, conn Connection, j *job.Job, limi
 	switch {
 	case kind == job.KindTurn || j.Awaits() != nil:
 		return Reply{Turn: new(r.turn(ctx, j, size))}, nil
+	case kind == job.KindBestOf:
+		best, err := r.bestOf(ctx, j, size)
+		return Reply{BestOf: best}, err
 	case !j.State.Final():
 		return Reply{Handle: handleOf(j, api.StatusRunning)}, nil
 	case kind == job.KindPush:
@@ -114,6 +117,10 @@ func (r *Results) readTurn(ctx context.Context, memory *budget.Reservation, j *j
 }
 
 func (r *Results) answer(ctx context.Context, conn Connection, j *job.Job, size pageSize) (Answer, error) {
+	if j.Request.Kind == job.KindBestOf {
+		best, err := r.bestOf(ctx, j, size)
+		return Answer{BestOf: best}, err
+	}
 	if j.State != job.Completed {
 		return Answer{Failure: new(statusOf(conn, j, job.Progress{}))}, nil
 	}

@@ -9,6 +9,7 @@ package service
 
 import (
 	"context"
+	"errors"
 
 	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/broker"
@@ -33,6 +34,7 @@ type Service struct {
 	Agents        *Agents
 	Usage         *Usage
 
+	ranker   ranker
 	stopping context.Context
 	stop     context.CancelFunc
 }
@@ -50,7 +52,7 @@ type Options struct {
 func New(options Options) *Service {
 	jobs := options.Broker
 	shared := options.Backend
-	s := &Service{}
+	s := &Service{ranker: ranker{broker: jobs, blobs: shared.Blobs}}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	events := &eventReader{broker: jobs, bus: shared.Bus, blobs: shared.Blobs}
 	waiter := &waiter{broker: jobs, events: events, stopping: s.stopping}
@@ -72,6 +74,14 @@ func New(options Options) *Service {
 		submitter:     &submitter{broker: jobs, onRefusal: options.OnRefusal},
 	}
 	return s
+}
+
+// DoErrand is the broker.ErrandFunc of job.GatewayQueue.
+func (s *Service) DoErrand(ctx context.Context, errand job.Errand) (*job.Errand, error) {
+	if errand.BestOf != "" {
+		return s.ranker.rank(ctx, errand)
+	}
+	return nil, errors.New("a newer agentshim has left this errand")
 }
 
 // Stop makes every waiting call, and any later one, answer at once with what it has. The jobs go on.

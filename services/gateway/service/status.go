@@ -44,6 +44,7 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		Activity:      Activity(j, progress),
 		Resumed:       j.Resumption.Count,
 		Verification:  j.Result.Verification,
+		Attempts:      j.Attempts,
 		Input:         InputOf(j),
 	}
 	if j.Conversation.Caller != conn.Caller.ID {
@@ -128,6 +129,8 @@ func Activity(j *job.Job, progress job.Progress) string {
 		return "waiting for the conversation's earlier turns"
 	case job.Parked:
 		return "waiting for your other jobs"
+	case job.Supervising:
+		return "waiting for its attempts, and for any judge"
 	case job.Dispatched:
 		return "waiting for a worker"
 	case job.Claimed, job.Running:

@@ -34,6 +34,8 @@ type turnCall struct {
 	forkHistory bool
 	request     job.Request
 	limits      Limits
+	// attempts are those of a best_of.
+	attempts []turnCall
 	// receivers and wakes are as in job.Job.
 	receivers []job.Receiver
 	wakes     string
@@ -72,7 +74,7 @@ func (s *submitter) submit(waiting context.Context, conn Connection, call turnCa
 			return acceptedJob{}, s.refuse(ctx, submission, err)
 		}
 	}
-	j, joined, err := s.broker.Submit(ctx, submission)
+	j, joined, err := s.toBroker(ctx, conn, submission, call.attempts)
 	switch {
 	case errors.Is(err, broker.ErrRequestIDReused), errors.Is(err, broker.ErrForkExists), errors.Is(err, broker.ErrSessionID),
 		isTurnNotKept(err):
@@ -84,6 +86,20 @@ func (s *submitter) submit(waiting context.Context, conn Connection, call turnCa
 	}
 	trace.SpanFromContext(ctx).SetAttributes(telemetry.JobID(j.ID))
 	return acceptedJob{job: j, joined: joined}, nil
+}
+
+func (s *submitter) toBroker(ctx context.Context, conn Connection, whole broker.Submission, parts []turnCall) (*job.Job, bool, error) {
+	if len(parts) == 0 {
+		return s.broker.Submit(ctx, whole)
+	}
+	whole.Fork = nil // Only the fingerprint needs it.
+	whole.Request.Prompt = whole.Request.Prompt.Only(job.TextPart)
+	attempts := make([]broker.Submission, len(parts))
+	for i, part := range parts {
+		attempts[i] = s.submissionOf(conn, part)
+		attempts[i].Idempotency = broker.Idempotency{}
+	}
+	return s.broker.SubmitBestOf(ctx, whole, attempts)
 }
 
 func (s *submitter) submissionOf(conn Connection, call turnCall) broker.Submission {
@@ -163,6 +179,13 @@ func authorize(conn Connection, call turnCall) error {
 	case conn.Client.Depth >= int(conn.Settings.MaxDepth):
 		return job.Errorf(job.QuotaExceeded,
 			"agents have called each other %d deep, which is the limit (SHIM_MAX_DEPTH): do this step yourself", conn.Client.Depth)
+	}
+	if best := call.request.BestOf; best != nil {
+		for _, agent := range append(slices.Clone(best.Agents), cmp.Or(best.Judge, call.agent)) {
+			if !conn.Caller.MayUse(agent) {
+				return job.Errorf(job.ForbiddenAgent, "you may not use %s, or not at this address", agent)
+			}
+		}
 	}
 	for _, agent := range call.request.Fallback {
 		if !conn.Caller.MayUse(agent) {

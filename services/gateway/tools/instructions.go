@@ -25,6 +25,9 @@ const (
 
 	aboutParallelJobs = "To run jobs in parallel, start each with wait_s 0, and then call wait_for_jobs."
 
+	aboutChecks = "Do not take an agent's word that tests pass: give the test command as verify, and a failure goes back to the agent. " +
+		"For a hard task, best_of lets several agents compete."
+
 	aboutReviews = "Use review for a list of findings on uncommitted changes, or on those since a base."
 )
 
@@ -42,7 +45,7 @@ func instructions(o offer, askTools []string) string {
 			"Use %s for a single task or a second opinion. The default permission is %s, and the call returns a jobId at once.",
 			strings.Join(askTools, " or "), o.taskPermission))
 	}
-	paragraphs = append(paragraphs, aboutReviews, aboutWorkspaces, aboutCopies, aboutJobs, aboutParallelJobs)
+	paragraphs = append(paragraphs, aboutChecks, aboutReviews, aboutWorkspaces, aboutCopies, aboutJobs, aboutParallelJobs)
 	if o.mayPush {
 		paragraphs = append(paragraphs, "Work in a clone stays private until you publish it with push_branch.")
 	}

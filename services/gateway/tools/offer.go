@@ -31,7 +31,7 @@ func (o offer) build() *Set {
 		set.Tools = append(o.jobTools(), o.askAgent(o.onlyAgent), o.reviewByOneAgent())
 		return set
 	}
-	tools := slices.Concat(o.conversationTools(), o.jobTools(), []*Tool{o.waitForJobs(), o.review(), o.ask()})
+	tools := slices.Concat(o.conversationTools(), o.jobTools(), []*Tool{o.waitForJobs(), o.review(), o.ask(), o.bestOf()})
 	var askTools []string
 	for _, agent := range o.agents {
 		// send_message reaches the operator's own agents, at no cost to the list.
@@ -196,6 +196,18 @@ func (o offer) askAgent(agent string) *Tool {
 			args.Agent = agent
 			return o.service.Turns.Ask(ctx, conn, args)
 		}),
+	}
+}
+
+// bestOf lists only the arguments that most calls need, and takes the others as send_message does.
+func (o offer) bestOf() *Tool {
+	declaration := arguments.Of[api.BestOf]().
+		ListingOnly("agents", "text", "judge", "verify", "working_directory", "repo", "ref", "wait_s")
+	return &Tool{
+		Name:        "best_of",
+		Description: "Have several agents attempt one task, each in its own copy, and return the best. Each stays a conversation.",
+		Effect:      RunsAgent,
+		handler:     bind(declaration, o.service.Turns.BestOf),
 	}
 }
 

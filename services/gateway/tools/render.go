@@ -53,6 +53,8 @@ func renderReply(reply service.Reply) Result {
 		return jsonText(reply.Handle)
 	case reply.Answer != nil:
 		return renderAnswer(*reply.Answer)
+	case reply.BestOf != nil:
+		return structured(reply.BestOf)
 	case reply.Review != nil:
 		return jsonText(reply.Review)
 	case reply.Applied != nil:
@@ -75,6 +77,8 @@ func renderAnswer(answer service.Answer) Result {
 	switch {
 	case answer.Waiting != nil:
 		result = renderTurn(answer.Waiting)
+	case answer.BestOf != nil:
+		result = structured(answer.BestOf)
 	case answer.Failure != nil:
 		result = jsonText(answer.Failure)
 		result.IsError = true
