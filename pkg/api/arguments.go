@@ -357,6 +357,12 @@ type WaitForJob struct {
 	AnswerLimit
 }
 
+// AwaitJob holds the arguments of a wait for a job's result over REST.
+type AwaitJob struct {
+	JobRef
+	Waiting
+}
+
 // WaitForJobs holds the arguments of wait_for_jobs.
 type WaitForJobs struct {
 	JobIDs []string `json:"job_ids" jsonschema:"Give 1 to 100 jobIds."`

@@ -21,6 +21,7 @@ import (
 	"github.com/agentshim/agentshim/services/gateway/httpio"
 	"github.com/agentshim/agentshim/services/gateway/mcp"
 	"github.com/agentshim/agentshim/services/gateway/rest"
+	v1 "github.com/agentshim/agentshim/services/gateway/rest/v1"
 	"github.com/agentshim/agentshim/services/gateway/service"
 	"github.com/agentshim/agentshim/services/gateway/tools"
 	"github.com/agentshim/agentshim/services/gateway/webhook"
@@ -72,9 +73,14 @@ func (g *Gateway) newFronts() http.Handler {
 	mux.Handle("/mcp/{$}", mcpFront)
 	a2a.AddRoutes(mux, g.service)
 	rest.Front{Service: g.service, Catalog: catalog}.AddRoutes(mux)
+	g.restFront().AddRoutes(mux)
 	mux.Handle("POST /api/ticket", g.auth.TicketHandler())
 	mux.HandleFunc("POST /api/markdown", console.ServeMarkdown)
 	return httpio.Meter(g.memory, settings, httpio.Splicing(mux))
+}
+
+func (g *Gateway) restFront() v1.Front {
+	return v1.Front{Service: g.service, Version: g.options.Version}
 }
 
 // LimitGarbage makes the whole process collect garbage early enough for the gateway's memory to stay within its bound.
@@ -96,8 +102,9 @@ func (g *Gateway) publicHandler(fronts http.Handler) http.Handler {
 	console.AddRoutes(mux)
 	g.auth.AddRoutes(mux)
 	a2a.Cards{Agents: g.service.Agents, Settings: settings, Version: g.options.Version}.AddRoutes(mux)
+	mux.Handle("GET /v1/openapi.json", g.restFront().OpenAPIHandler())
 	authenticated := g.auth.Require(fronts)
-	for _, pattern := range []string{"/mcp", "/mcp/{$}", "/whoami", "/api/", "/agents/"} {
+	for _, pattern := range []string{"/mcp", "/mcp/{$}", "/whoami", "/api/", "/v1/", "/agents/"} {
 		mux.Handle(pattern, authenticated)
 	}
 	return auth.Guard(settings, mux)

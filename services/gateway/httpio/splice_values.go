@@ -50,9 +50,9 @@ func SpliceResult(ctx context.Context, result api.ToolResult) api.ToolResult {
 	for i := range result.Content {
 		block := &result.Content[i]
 		block.Text = SpliceText(ctx, block.Text)
-		block.Data = spliceBytes(ctx, block.Data)
+		block.Data = SpliceBytes(ctx, block.Data)
 		if block.Resource != nil {
-			block.Resource.Blob = spliceBytes(ctx, block.Resource.Blob)
+			block.Resource.Blob = SpliceBytes(ctx, block.Resource.Blob)
 		}
 	}
 	return result
@@ -71,8 +71,8 @@ func spliceJSON(ctx context.Context, value json.RawMessage) json.RawMessage {
 	return json.RawMessage(placeholder)
 }
 
-// spliceBytes returns the bytes whose base64 is the placeholder.
-func spliceBytes(ctx context.Context, data []byte) []byte {
+// SpliceBytes returns the bytes whose base64 is the placeholder.
+func SpliceBytes(ctx context.Context, data []byte) []byte {
 	if len(data) <= longestInline {
 		return data
 	}

@@ -213,7 +213,8 @@ func turnOf(j *job.Job, page api.TextPage) api.Turn {
 	if j.Result.Error != nil {
 		turn.RawError = new(j.Result.Error.Error())
 	}
-	if j.Request.Schema != "" && j.State == job.Completed && next == 0 && json.Valid([]byte(page.Text)) {
+	isJSON := j.Request.Schema != "" || !j.Request.Kind.UsesModel()
+	if isJSON && j.State == job.Completed && next == 0 && json.Valid([]byte(page.Text)) {
 		turn.Structured = json.RawMessage(page.Text)
 	}
 	return turn

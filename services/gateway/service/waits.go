@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -182,13 +183,32 @@ func (w *Waits) deliverEnded(ctx context.Context, conn Connection, jobs []*job.J
 // ForReply returns what the call that started a job would, once that has ended, waits for an answer, or has taken too long.
 func (w *Waits) ForReply(ctx context.Context, conn Connection, j *job.Job, args api.Waiting) (Reply, error) {
 	limits := Limits{WaitS: args.WaitS, MaxChars: args.MaxChars}.withDefaults(conn.Defaults)
-	// If too many calls wait, the reply says that the job goes on.
-	if limits.timeout() != 0 && w.Begin(ctx, conn, j) == nil {
-		waiting, cancel := w.waiter.limit(ctx, limits.timeout())
-		defer cancel()
-		j = w.waiter.waitToDeliver(waiting, conn, j)
+	return w.results.Deliver(ctx, conn, w.waitWithin(ctx, conn, j, limits), limits)
+}
+
+// ForTurn waits as ForReply does, and presents a job of any kind as a turn.
+func (w *Waits) ForTurn(ctx context.Context, conn Connection, args api.AwaitJob) (api.Turn, error) {
+	limits := Limits{WaitS: args.WaitS, MaxChars: args.MaxChars}
+	j, err := w.jobs.Find(ctx, conn, args.JobID)
+	if err := cmp.Or(limits.Check(), err); err != nil {
+		return api.Turn{}, err
 	}
-	return w.results.Deliver(ctx, conn, j, limits)
+	limits = limits.withDefaults(conn.Defaults)
+	j = w.waitWithin(ctx, conn, j, limits)
+	w.results.markDelivered(ctx, conn, j)
+	turn := w.results.turn(ctx, j, pageSizeOf(conn, limits.MaxChars))
+	turn.Agent = j.Conversation.Agent
+	return turn, nil
+}
+
+// waitWithin does not wait if too many calls do. The reply then says that the job goes on.
+func (w *Waits) waitWithin(ctx context.Context, conn Connection, j *job.Job, limits Limits) *job.Job {
+	if limits.timeout() == 0 || w.Begin(ctx, conn, j) != nil {
+		return j
+	}
+	waiting, cancel := w.waiter.limit(ctx, limits.timeout())
+	defer cancel()
+	return w.waiter.waitToDeliver(waiting, conn, j)
 }
 
 // UntilEnded returns a job once it has ended or waits for an answer, or returns j when the connection's wait_s is over.
