@@ -23,7 +23,8 @@ func secretNames(custom Custom) []string {
 	names := append(VendorKeys(),
 		"SHIM_TOKEN", "SHIM_NATS_URL", "SHIM_REDIS_URL", "SHIM_NATS_PASSWORD", "SHIM_REDIS_PASSWORD",
 		"SHIM_BLOB_URL", "SHIM_BLOB_FALLBACK_URL", "SHIM_BLOB_ACCESS_KEY", "SHIM_BLOB_SECRET_KEY", "SHIM_BLOB_SESSION_TOKEN",
-		"SHIM_GIT_TOKEN", "SHIM_GIT_SSH_KEY", "SHIM_GIT_KNOWN_HOSTS", "AWS_BEARER_TOKEN_BEDROCK", "SHIM_NOTIFY_SECRET")
+		"SHIM_GIT_TOKEN", "SHIM_GIT_SSH_KEY", "SHIM_GIT_KNOWN_HOSTS", "AWS_BEARER_TOKEN_BEDROCK", "SHIM_NOTIFY_SECRET",
+		"SHIM_FORGE_TOKEN", "SHIM_GITHUB_APP_KEY")
 	for _, agent := range custom.agentNames() {
 		names = append(names, AgentVariable(agent, "TOKEN"))
 		if key := custom.Agents[agent].KeyEnv; key != "" && !slices.Contains(names, key) {
@@ -64,7 +65,7 @@ func readSecretFile(name, file string) (string, error) {
 		return "", fmt.Errorf("%s_FILE: %w", name, err)
 	}
 	secret := strings.TrimSpace(text)
-	mayHaveLines := name == "SHIM_GIT_SSH_KEY" || name == "SHIM_GIT_KNOWN_HOSTS"
+	mayHaveLines := name == "SHIM_GIT_SSH_KEY" || name == "SHIM_GIT_KNOWN_HOSTS" || name == "SHIM_GITHUB_APP_KEY"
 	if secret == "" || !mayHaveLines && strings.ContainsAny(secret, "\r\n") {
 		return secret, fmt.Errorf("%s_FILE: %s must hold the value alone, on one line", name, file)
 	}
@@ -99,7 +100,7 @@ func (s *Settings) Secrets() []string {
 		}
 		found.AddLogin(user, token)
 	}
-	for line := range strings.Lines(s.GitSSHKey) {
+	for line := range strings.Lines(s.GitSSHKey + "\n" + s.GitHubAppKey) {
 		if !strings.HasPrefix(line, "-----") {
 			found.Add(strings.TrimSpace(line))
 		}

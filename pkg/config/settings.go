@@ -139,6 +139,18 @@ type Settings struct {
 	GitKnownHosts string `env:"SHIM_GIT_KNOWN_HOSTS"`
 	// BranchPrefix is what the name of each pushed branch starts with.
 	BranchPrefix string `env:"SHIM_BRANCH_PREFIX" envDefault:"agentshim/"`
+	// Forges are entries like gitlab=https://git.example.com, for the hosts whose kind of forge is not known.
+	Forges List `env:"SHIM_FORGES"`
+	// ForgeToken is for the forges' APIs, if GitToken is not.
+	ForgeToken string `env:"SHIM_FORGE_TOKEN"`
+	// GitHubAppID and GitHubAppKey, which is a private key in PEM, take the place of both tokens on GitHub.
+	GitHubAppID  Number `env:"SHIM_GITHUB_APP_ID"`
+	GitHubAppKey string `env:"SHIM_GITHUB_APP_KEY"`
+	// FollowRounds is how many turns a followed pull request may start between two messages of its caller.
+	FollowRounds Count `env:"SHIM_FOLLOW_ROUNDS" envDefault:"3"`
+	// FollowInterval is how often it is looked at while it is busy. If it is too low, the forge's rate limit is used up.
+	// If it is too high, reviewers wait.
+	FollowInterval Seconds `env:"SHIM_FOLLOW_S" envDefault:"60"`
 
 	// NotifyURLs are the prefixes of the addresses that may be told of a job. If it is empty, none may.
 	NotifyURLs List `env:"SHIM_NOTIFY_URLS"`

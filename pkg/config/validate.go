@@ -42,6 +42,7 @@ func (s *Settings) validate() error {
 	errs = append(errs,
 		s.checkCallerTokens(),
 		s.checkNotifying(),
+		s.checkForges(),
 		s.checkAllowList("SHIM_ALLOWED_REPOS", s.AllowedRepos),
 		s.checkAllowList("SHIM_ALLOWED_HOSTS", s.AllowedHosts),
 		checkMisspelledNames(s.Env),
