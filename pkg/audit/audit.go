@@ -19,7 +19,11 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-const previewChars = 200
+const (
+	previewChars = 200
+	// maxNameChars bounds a name that a caller, an agent or an identity provider has chosen.
+	maxNameChars = 512
+)
 
 // Log appends to one file a day, or to Stdout. It is safe for concurrent use.
 type Log struct {
@@ -53,6 +57,13 @@ type line struct {
 	PromptText      string `json:"prompt_text,omitempty"`
 	ResponsePreview string `json:"response_preview,omitempty"`
 	ResponseText    string `json:"response_text,omitempty"`
+
+	CallerID  string   `json:"caller_id,omitempty"`
+	ContextID string   `json:"context_id,omitempty"`
+	Repos     []string `json:"repos,omitempty"`
+	RepoPath  string   `json:"repo_path,omitempty"`
+	Branch    string   `json:"branch,omitempty"`
+	Commit    string   `json:"commit,omitempty"`
 }
 
 // Record writes the line for a job that has just been accepted, refused or ended.
@@ -60,7 +71,8 @@ func (l *Log) Record(ctx context.Context, j *job.Job) {
 	settings, _ := l.Profiles.Get(j.Request.Client.Profile)
 	entry := describe(j, settings)
 	textErr := l.addText(ctx, &entry, j, settings.LogText)
-	if err := errors.Join(textErr, l.write(settings, entry)); err != nil {
+	pushErr := l.addPush(ctx, &entry, j)
+	if err := errors.Join(textErr, pushErr, l.write(settings, entry)); err != nil {
 		slog.WarnContext(ctx, "the audit log is incomplete", "job_id", j.ID, "error", err)
 	}
 }
@@ -77,6 +89,9 @@ func describe(j *job.Job, settings *config.Settings) line {
 		Model:     settings.ModelOf(j),
 		TimeoutMS: j.Request.Timeout.Milliseconds(),
 		Directory: cmp.Or(j.Result.Directory, j.Request.Directory, j.Request.Client.Folder),
+		CallerID:  cutName(j.Conversation.Caller),
+		ContextID: cutName(j.Conversation.ID),
+		Repos:     reposOf(j),
 	}
 	if !j.State.Final() {
 		entry.Type = "request"
@@ -94,6 +109,8 @@ func describe(j *job.Job, settings *config.Settings) line {
 	}
 	return entry
 }
+
+func cutName(name string) string { return job.CutChars(name, maxNameChars) }
 
 // addText adds as much of the prompt, or of a finished job's answer, as SHIM_LOG_TEXT asks for.
 func (l *Log) addText(ctx context.Context, entry *line, j *job.Job, amount config.LogText) error {
