@@ -14,6 +14,7 @@ func newGateway(settings *config.Settings, shared *daemon.Resources) (*daemon.Ga
 		Broker:    shared.Broker,
 		Backend:   shared.Backend,
 		OnRefusal: shared.Observe,
+		OnAction:  shared.Audit.RecordAction,
 	})
 	if err != nil {
 		return nil, err

@@ -20,8 +20,7 @@ type Resources struct {
 	Broker   *broker.Broker
 	Metrics  *telemetry.Metrics
 	Profiles *config.Profiles
-
-	audit *audit.Log
+	Audit    *audit.Log
 }
 
 // openResources waits for a Redis or a NATS that is not up yet, and embeds whichever has no URL.
@@ -35,7 +34,7 @@ func openResources(ctx context.Context, settings *config.Settings) (*Resources, 
 		Backend:  shared,
 		Metrics:  telemetry.NewMetrics(settings.Agents()),
 		Profiles: profiles,
-		audit:    &audit.Log{Profiles: profiles, Stdout: os.Stdout, Blobs: shared.Blobs},
+		Audit:    &audit.Log{Profiles: profiles, Stdout: os.Stdout, Blobs: shared.Blobs},
 	}
 	options := storage.BrokerOptions(settings)
 	options.Observe = r.Observe
@@ -45,7 +44,7 @@ func openResources(ctx context.Context, settings *config.Settings) (*Resources, 
 
 // Observe records a job that has just been accepted, refused or ended, in the audit log and the metrics.
 func (r *Resources) Observe(ctx context.Context, j *job.Job) {
-	r.audit.Record(ctx, j)
+	r.Audit.Record(ctx, j)
 	if j.State.Final() {
 		r.Metrics.Ended(j)
 	}
@@ -58,7 +57,7 @@ func (r *Resources) hasActiveJobs(ctx context.Context, agents []string) bool {
 }
 
 func (r *Resources) close() {
-	r.audit.Close()
+	r.Audit.Close()
 	r.Backend.Close()
 }
 

@@ -1,4 +1,4 @@
-// Package audit writes a line of JSON for each turn that is asked for, and one for its outcome.
+// Package audit writes a line of JSON for each job that is asked for, for its outcome, and for each action on a job.
 package audit
 
 import (
@@ -134,7 +134,7 @@ func wholeOrPreview(text string, amount config.LogText) (whole, preview string) 
 	return "", job.CutChars(text, previewChars)
 }
 
-func (l *Log) write(settings *config.Settings, entry line) error {
+func (l *Log) write(settings *config.Settings, entry any) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	dir := settings.AuditDir()

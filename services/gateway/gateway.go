@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/agentshim/agentshim/pkg/audit"
 	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/config"
@@ -27,7 +28,7 @@ import (
 	"github.com/agentshim/agentshim/services/gateway/webhook"
 )
 
-// Options are what a Gateway depends on. All are required.
+// Options are what a Gateway depends on. All are required, but for those that only feed the audit log.
 type Options struct {
 	Settings *config.Settings
 	Version  string
@@ -35,6 +36,8 @@ type Options struct {
 	Backend  *backend.Backend
 	// OnRefusal is called for each turn that is refused, so that the audit log and the metrics have it.
 	OnRefusal func(context.Context, *job.Job)
+	// OnAction is called for each kill, reset, rewind, steer and answer.
+	OnAction func(context.Context, audit.Action)
 }
 
 // Gateway is safe for concurrent use.
@@ -55,9 +58,14 @@ func New(options Options) (*Gateway, error) {
 	}
 	g := &Gateway{
 		options: options,
-		service: service.New(service.Options{Broker: options.Broker, Backend: options.Backend, OnRefusal: options.OnRefusal}),
-		auth:    auth.NewAuthenticator(options.Settings, callers, options.Backend.Store),
-		memory:  budget.New(int64(options.Settings.GatewayMemoryMB) << 20),
+		service: service.New(service.Options{
+			Broker:    options.Broker,
+			Backend:   options.Backend,
+			OnRefusal: options.OnRefusal,
+			OnAction:  options.OnAction,
+		}),
+		auth:   auth.NewAuthenticator(options.Settings, callers, options.Backend.Store),
+		memory: budget.New(int64(options.Settings.GatewayMemoryMB) << 20),
 	}
 	g.fronts = g.newFronts()
 	return g, nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/audit"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/budget"
@@ -13,8 +14,9 @@ import (
 
 // Conversations lists, describes, rewinds and deletes conversations.
 type Conversations struct {
-	broker *broker.Broker
-	waiter *waiter
+	broker  *broker.Broker
+	waiter  *waiter
+	actions actionLog
 }
 
 // List returns one page of a caller's conversations, the most recently used first.
@@ -105,11 +107,12 @@ func (c *Conversations) Rewind(ctx context.Context, conn Connection, args api.Re
 	writing, cancel := withWriteGrace(ctx)
 	defer cancel()
 	rewound, err := c.broker.Rewind(writing, found.Address, turn)
-	if isTurnNotKept(err) {
-		return api.RewindResult{}, err
+	if err != nil && !isTurnNotKept(err) {
+		err = job.AsError(err, job.StoreError)
 	}
+	c.actions.record(ctx, conn, audit.Action{Verb: audit.Rewind, Conversation: found.Address, Turn: turn}, true, err)
 	if err != nil {
-		return api.RewindResult{}, job.AsError(err, job.StoreError)
+		return api.RewindResult{}, err
 	}
 	result := api.RewindResult{ContextID: args.ContextID, Agent: found.Address.Agent, Turn: turn, FilesRewound: true}
 	if rewound.Workspace.Directory != "" {
@@ -134,19 +137,27 @@ func (c *Conversations) Reset(ctx context.Context, conn Connection, args api.Res
 	defer cancel()
 	result := api.ResetResult{ContextID: args.ContextID}
 	for _, address := range addresses {
-		removed, err := c.resetOne(waiting, address)
+		removed, err := c.resetOne(waiting, conn, address)
 		if err != nil {
-			return api.ResetResult{}, job.Errorf(job.StoreError, "the conversation could not be reset, so try again: %v", err)
+			return api.ResetResult{}, err
 		}
 		result.Removed = result.Removed || removed
 	}
 	return result, nil
 }
 
-func (c *Conversations) resetOne(waiting context.Context, address job.Address) (bool, error) {
+func (c *Conversations) resetOne(waiting context.Context, conn Connection, address job.Address) (bool, error) {
 	ctx, cancel := withWriteGrace(waiting)
 	defer cancel()
-	return c.broker.Reset(ctx, address)
+	removed, err := c.broker.Reset(ctx, address)
+	if err != nil {
+		err = job.Errorf(job.StoreError, "the conversation could not be reset, so try again: %v", err)
+	}
+	// A reset that names no agent tries each, and most have no such conversation.
+	if removed || err != nil {
+		c.actions.record(ctx, conn, audit.Action{Verb: audit.Reset, Conversation: address}, removed, err)
+	}
+	return removed, err
 }
 
 // find returns one conversation. The reference needs no agent if only one agent has a conversation with that ID.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/audit"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
 )
@@ -24,9 +25,10 @@ var jobIDPattern = regexp.MustCompile(`^[0-9a-f]{8}$`)
 
 // Jobs finds, lists and stops jobs.
 type Jobs struct {
-	broker *broker.Broker
-	events *eventReader
-	waiter *waiter
+	broker  *broker.Broker
+	events  *eventReader
+	waiter  *waiter
+	actions actionLog
 }
 
 // Find returns the job with that ID. A job that the caller may not see gives the same ErrNotFound as one that does not exist.
@@ -86,9 +88,14 @@ func (s *Jobs) kill(ctx context.Context, conn Connection, j *job.Job, signal str
 	defer stopWaiting()
 	writing, stopWriting := withWriteGrace(waiting)
 	defer stopWriting()
-	j, err := s.broker.Kill(writing, j.ID, job.Errorf(job.Killed, killedByUser+"%s", signal))
+	wasGoingOn := !j.State.Final() && j.Stop == nil
+	stopped, err := s.broker.Kill(writing, j.ID, job.Errorf(job.Killed, killedByUser+"%s", signal))
 	if err != nil {
-		return nil, job.Errorf(job.StoreError, "the job could not be stopped, so try again: %v", err)
+		err = job.Errorf(job.StoreError, "the job could not be stopped, so try again: %v", err)
 	}
-	return s.waiter.wait(waiting, conn, j), nil
+	s.actions.record(ctx, conn, actionOn(j, audit.Kill), wasGoingOn, err)
+	if err != nil {
+		return nil, err
+	}
+	return s.waiter.wait(waiting, conn, stopped), nil
 }

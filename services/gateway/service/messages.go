@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/api"
+	"github.com/agentshim/agentshim/pkg/audit"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/store"
@@ -24,24 +25,21 @@ const (
 
 // Messages gives a running turn steers and answers.
 type Messages struct {
-	broker *broker.Broker
-	jobs   *Jobs
-	waits  *Waits
-	waiter *waiter
+	broker  *broker.Broker
+	jobs    *Jobs
+	waits   *Waits
+	waiter  *waiter
+	actions actionLog
 }
 
 // Steer gives a job a message. It fails if the turn ends before it has taken that.
 func (m *Messages) Steer(ctx context.Context, conn Connection, args api.SteerJob) (api.SteerResult, error) {
-	j, err := m.findOwn(ctx, conn, args.JobID)
+	j, err := m.jobs.Find(ctx, conn, args.JobID)
 	if err != nil {
 		return api.SteerResult{}, err
 	}
-	prompt, attachmentsErr := promptOf(conn, args.Text, args.Attached)
-	err = errors.Join(checkPrompt(conn.Settings, "text", args.Text), checkID(conn.Settings, "request_id", args.RequestID), attachmentsErr)
-	if err != nil {
-		return api.SteerResult{}, err
-	}
-	posted, err := m.post(ctx, broker.Posting{JobID: j.ID, RequestID: args.RequestID, Prompt: prompt})
+	posted, err := m.postSteer(ctx, conn, j, args)
+	m.actions.record(ctx, conn, actionOn(j, audit.Steer), !posted.Joined, err)
 	if err != nil {
 		return api.SteerResult{}, err
 	}
@@ -60,6 +58,18 @@ func (m *Messages) Steer(ctx context.Context, conn Connection, args api.SteerJob
 		result.Hint = stillWaitsHint
 	}
 	return result, nil
+}
+
+func (m *Messages) postSteer(ctx context.Context, conn Connection, j *job.Job, args api.SteerJob) (broker.Posted, error) {
+	if err := checkMaySpeakTo(conn, j); err != nil {
+		return broker.Posted{}, err
+	}
+	prompt, attachmentsErr := promptOf(conn, args.Text, args.Attached)
+	err := errors.Join(checkPrompt(conn.Settings, "text", args.Text), checkID(conn.Settings, "request_id", args.RequestID), attachmentsErr)
+	if err != nil {
+		return broker.Posted{}, err
+	}
+	return m.post(ctx, broker.Posting{JobID: j.ID, RequestID: args.RequestID, Prompt: prompt})
 }
 
 // awaitTaking returns the job once its running turn has taken the message or has ended.
@@ -96,29 +106,42 @@ func (m *Messages) Answer(ctx context.Context, conn Connection, args api.AnswerJ
 
 // PostAnswer is Answer that does not wait. Of several answers to one input, only the first counts.
 func (m *Messages) PostAnswer(ctx context.Context, conn Connection, args api.AnswerJob) (broker.Posted, error) {
-	j, err := m.findOwn(ctx, conn, args.JobID)
+	j, err := m.jobs.Find(ctx, conn, args.JobID)
 	if err != nil {
 		return broker.Posted{}, err
 	}
 	input := j.Inbox.Input(strings.ToLower(strings.TrimSpace(args.InputID)))
+	var posted broker.Posted
+	posting, err := answerPosting(conn, j, input, args)
+	if err == nil {
+		posted, err = m.post(ctx, posting)
+	}
+	m.actions.record(ctx, conn, answerAction(j, input, posting.Verdict), !posted.Joined, err)
+	return posted, err
+}
+
+// answerPosting checks an answer. Even with an error, the posting has the verdict that the caller wanted, if that is known.
+func answerPosting(conn Connection, j *job.Job, input *job.Input, args api.AnswerJob) (broker.Posting, error) {
+	if err := checkMaySpeakTo(conn, j); err != nil {
+		return broker.Posting{}, err
+	}
 	switch {
 	case input == nil && j.State.Final():
-		return broker.Posted{}, explainRefusal(j.ID, broker.ErrTooLate)
+		return broker.Posting{}, explainRefusal(j.ID, broker.ErrTooLate)
 	case input == nil:
-		return broker.Posted{}, explainRefusal(j.ID, &broker.ClosedInputError{})
+		return broker.Posting{}, explainRefusal(j.ID, &broker.ClosedInputError{})
 	}
 	verdict, verdictErr := verdictOf(input, args)
 	prompt, attachmentsErr := promptOf(conn, args.Answer, api.Attached{Attachments: args.Attachments})
+	posting := broker.Posting{JobID: j.ID, RequestID: args.RequestID, Prompt: prompt, InputID: input.ID, Verdict: verdict}
 	lengthErr := checkLength("answer", args.Answer, conn.Settings.MaxPromptChars, "SHIM_MAX_PROMPT_CHARS")
 	if err := errors.Join(verdictErr, attachmentsErr, lengthErr, checkID(conn.Settings, "request_id", args.RequestID)); err != nil {
-		return broker.Posted{}, err
+		return posting, err
 	}
 	if verdict == job.Allowed {
-		if err := checkMayAllow(conn, j, input); err != nil {
-			return broker.Posted{}, err
-		}
+		return posting, checkMayAllow(conn, j, input)
 	}
-	return m.post(ctx, broker.Posting{JobID: j.ID, RequestID: args.RequestID, Prompt: prompt, InputID: input.ID, Verdict: verdict})
+	return posting, nil
 }
 
 func verdictOf(input *job.Input, args api.AnswerJob) (job.Verdict, error) {
@@ -150,21 +173,18 @@ func checkMayAllow(conn Connection, j *job.Job, input *job.Input) error {
 	return nil
 }
 
-// findOwn returns a job that the caller may speak to. An admin may stop another's job, but puts no words in their mouth.
-func (m *Messages) findOwn(ctx context.Context, conn Connection, jobID string) (*job.Job, error) {
-	j, err := m.jobs.Find(ctx, conn, jobID)
+// checkMaySpeakTo fails unless the job is the caller's own. An admin may stop another's job, but puts no words in their mouth.
+func checkMaySpeakTo(conn Connection, j *job.Job) error {
 	switch {
-	case err != nil:
-		return nil, err
 	case j.Conversation.Caller != conn.Caller.ID:
-		return nil, job.Errorf(job.ForbiddenPermission, "only %s, who started job %s, may steer or answer it", j.CallerName, j.ID)
+		return job.Errorf(job.ForbiddenPermission, "only %s, who started job %s, may steer or answer it", j.CallerName, j.ID)
 	case !j.Request.Kind.UsesModel():
-		return nil, fmt.Errorf("job %s is a %s, and has no agent to take a message", j.ID, j.Request.Kind)
+		return fmt.Errorf("job %s is a %s, and has no agent to take a message", j.ID, j.Request.Kind)
 	case j.Request.Permission.Exceeds(conn.Caller.Ceiling):
-		return nil, job.Errorf(job.ForbiddenPermission, "job %s has the permission %s, and you may direct at most %s",
+		return job.Errorf(job.ForbiddenPermission, "job %s has the permission %s, and you may direct at most %s",
 			j.ID, j.Request.Permission, conn.Caller.Ceiling)
 	}
-	return j, nil
+	return nil
 }
 
 func (m *Messages) post(ctx context.Context, posting broker.Posting) (broker.Posted, error) {

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/agentshim/agentshim/pkg/audit"
 	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
@@ -39,13 +40,15 @@ type Service struct {
 	stop     context.CancelFunc
 }
 
-// Options are what a Service depends on. All are required.
+// Options are what a Service depends on. All but OnAction are required.
 type Options struct {
 	Broker  *broker.Broker
 	Backend *backend.Backend
 	// OnRefusal is called for each turn that is refused, so that the audit log and the metrics have it.
 	// Its argument describes the turn as a failed job, which was never stored and has no ID.
 	OnRefusal func(context.Context, *job.Job)
+	// OnAction is called for each kill, reset, rewind, steer and answer whose job or conversation the caller may see.
+	OnAction func(context.Context, audit.Action)
 }
 
 // New returns a Service. It starts no goroutine.
@@ -56,13 +59,14 @@ func New(options Options) *Service {
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	events := &eventReader{broker: jobs, bus: shared.Bus, blobs: shared.Blobs}
 	waiter := &waiter{broker: jobs, events: events, stopping: s.stopping}
+	actions := actionLog{onAction: options.OnAction}
 
 	s.Results = &Results{broker: jobs, blobs: shared.Blobs}
-	s.Jobs = &Jobs{broker: jobs, events: events, waiter: waiter}
+	s.Jobs = &Jobs{broker: jobs, events: events, waiter: waiter, actions: actions}
 	s.Waits = &Waits{jobs: s.Jobs, results: s.Results, events: events, waiter: waiter}
-	s.Messages = &Messages{broker: jobs, jobs: s.Jobs, waits: s.Waits, waiter: waiter}
+	s.Messages = &Messages{broker: jobs, jobs: s.Jobs, waits: s.Waits, waiter: waiter, actions: actions}
 	s.Texts = &Texts{jobs: s.Jobs, results: s.Results, events: events, blobs: shared.Blobs}
-	s.Conversations = &Conversations{broker: jobs, waiter: waiter}
+	s.Conversations = &Conversations{broker: jobs, waiter: waiter, actions: actions}
 	s.Files = &Files{conversations: s.Conversations, blobs: snapshot.Cached(shared.Blobs, indexCacheBytes)}
 	s.Imports = &Imports{broker: jobs, blobs: shared.Blobs}
 	s.Usage = &Usage{store: shared.Store}
