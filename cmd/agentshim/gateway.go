@@ -9,12 +9,13 @@ import (
 
 func newGateway(settings *config.Settings, shared *daemon.Resources) (*daemon.Gateway, error) {
 	front, err := gateway.New(gateway.Options{
-		Settings:  settings,
-		Version:   version(),
-		Broker:    shared.Broker,
-		Backend:   shared.Backend,
-		OnRefusal: shared.Observe,
-		OnAction:  shared.Audit.RecordAction,
+		Settings:       settings,
+		Version:        version(),
+		Broker:         shared.Broker,
+		Backend:        shared.Backend,
+		OnRefusal:      shared.Observe,
+		OnAction:       shared.Audit.RecordAction,
+		OnRefusedToken: shared.Audit.RecordRefusedToken,
 	})
 	if err != nil {
 		return nil, err

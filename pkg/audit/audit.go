@@ -1,4 +1,4 @@
-// Package audit writes a line of JSON for each job that is asked for, for its outcome, and for each action on a job.
+// Package audit writes a line of JSON for each job that is asked for, its outcome, each action of a caller, and each refused token.
 package audit
 
 import (

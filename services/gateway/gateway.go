@@ -28,7 +28,7 @@ import (
 	"github.com/agentshim/agentshim/services/gateway/webhook"
 )
 
-// Options are what a Gateway depends on. All are required, but for those that only feed the audit log.
+// Options are what a Gateway depends on. All but OnAction and OnRefusedToken are required.
 type Options struct {
 	Settings *config.Settings
 	Version  string
@@ -38,6 +38,8 @@ type Options struct {
 	OnRefusal func(context.Context, *job.Job)
 	// OnAction is called for each kill, reset, rewind, steer and answer.
 	OnAction func(context.Context, audit.Action)
+	// OnRefusedToken is called for tokens that are refused, at a rate that a flood cannot raise.
+	OnRefusedToken func(context.Context, audit.RefusedToken)
 }
 
 // Gateway is safe for concurrent use.
@@ -56,6 +58,7 @@ func New(options Options) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
+	callers.AuditRefusals(options.OnRefusedToken)
 	g := &Gateway{
 		options: options,
 		service: service.New(service.Options{

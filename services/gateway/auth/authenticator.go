@@ -54,7 +54,7 @@ func (a *Authenticator) Require(next http.Handler) http.Handler {
 			refuse(w, r, a.settings, err)
 			return
 		}
-		caller, err := a.callers.Find(who)
+		caller, err := a.callers.Admit(r, who)
 		if err != nil {
 			refuse(w, r, a.settings, err)
 			return
@@ -79,7 +79,7 @@ func (a *Authenticator) identify(r *http.Request) (Identity, error) {
 	if !strings.EqualFold(scheme, "Bearer") {
 		return Identity{}, ErrUnknown
 	}
-	return a.callers.Identify(r.Context(), strings.TrimSpace(token))
+	return a.callers.Identify(r, strings.TrimSpace(token))
 }
 
 // recheck fails if a request that is under way would no longer get the rights that it began with.
@@ -94,7 +94,7 @@ func (a *Authenticator) recheck(r *http.Request, who Identity, began *service.Ca
 		// A provider's token often expires before a turn ends, and a client cannot renew it during a call.
 		who.Expires = time.Now().Add(time.Hour)
 	}
-	current, err := a.callers.Find(who)
+	current, err := a.callers.Admit(r, who)
 	if err != nil {
 		return err
 	}

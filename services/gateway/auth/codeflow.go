@@ -63,10 +63,10 @@ func (f codeFlow) serveCallback(w http.ResponseWriter, r *http.Request) {
 func (f codeFlow) signInPath(r *http.Request) (string, error) {
 	token, err := f.exchangeCode(r)
 	if err != nil {
-		f.callers.refusals.record(r.Context(), err)
+		f.callers.refusals.record(r, Identity{}, err)
 		return "", err
 	}
-	who, err := f.callers.Identify(r.Context(), token.AccessToken)
+	who, err := f.callers.Identify(r, token.AccessToken)
 	if err != nil {
 		return "", err
 	}

@@ -5,12 +5,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"log/slog"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/agentshim/agentshim/pkg/audit"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/services/gateway/service"
 )
@@ -59,6 +61,11 @@ func Open(settings *config.Settings) (*Directory, error) {
 	return directory, nil
 }
 
+// AuditRefusals has record called for each refusal that gets a line in the log. Call it before the first request is served.
+func (d *Directory) AuditRefusals(record func(context.Context, audit.RefusedToken)) {
+	d.refusals.toAudit = record
+}
+
 // current returns the callers as they are now. It looks at the file on each call, so a revoked token is refused at once.
 func (d *Directory) current() *callerSet {
 	d.mu.Lock()
@@ -101,14 +108,14 @@ type Identity struct {
 }
 
 // Identify verifies a token of the provider. Any other token is only hashed, and Find says whether it is known.
-func (d *Directory) Identify(ctx context.Context, token string) (Identity, error) {
+func (d *Directory) Identify(r *http.Request, token string) (Identity, error) {
 	if token == "" {
 		return Identity{}, ErrUnknown // This is how every sign-in begins, so it is not logged.
 	}
 	looksLikeJWT := strings.Count(token, ".") == 2
 	if d.provider != nil && looksLikeJWT && d.current().byToken[digestOf(token)] == nil {
-		who, err := d.provider.verify(ctx, token)
-		d.refusals.record(ctx, err)
+		who, err := d.provider.verify(r.Context(), token)
+		d.refusals.record(r, Identity{}, err)
 		return who, err
 	}
 	return identityOfToken(token), nil
@@ -119,14 +126,15 @@ func identityOfToken(token string) Identity {
 	return Identity{Digest: hash[:]}
 }
 
-// Find returns an identity's rights as they are now. The caller must not change the result.
-func (d *Directory) Find(who Identity) (*service.Caller, error) {
-	caller, err := d.lookUp(who)
-	d.refusals.record(context.Background(), err)
+// Admit is Find for the sender of a request. It logs a refusal.
+func (d *Directory) Admit(r *http.Request, who Identity) (*service.Caller, error) {
+	caller, err := d.Find(who)
+	d.refusals.record(r, who, err)
 	return caller, err
 }
 
-func (d *Directory) lookUp(who Identity) (*service.Caller, error) {
+// Find returns an identity's rights as they are now. The caller must not change the result.
+func (d *Directory) Find(who Identity) (*service.Caller, error) {
 	callers := d.current()
 	if len(who.Digest) == sha256.Size {
 		if caller := callers.byToken[digest(who.Digest)]; caller != nil {

@@ -159,12 +159,13 @@ func TestAFloodOfRefusalsIsCountedAndHidesNoOtherCause(t *testing.T) {
 	log := captureLog(t)
 	synctest.Test(t, func(t *testing.T) {
 		var refusals refusalLog
+		request := httptest.NewRequest(http.MethodGet, "/", nil)
 		for range logBurst + 100 {
-			refusals.record(t.Context(), refuseExpired(""))
+			refusals.record(request, Identity{}, refuseExpired(""))
 		}
-		refusals.record(t.Context(), refuseForeignCallback())
+		refusals.record(request, Identity{}, refuseForeignCallback())
 		time.Sleep(logInterval)
-		refusals.record(t.Context(), refuseExpired(""))
+		refusals.record(request, Identity{}, refuseExpired(""))
 	})
 	text := log.String()
 	if strings.Count(text, "\n") != logBurst+2 || !strings.Contains(text, "this browser") || !strings.HasSuffix(text, "skipped=100\n") {

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/agentshim/agentshim/pkg/audit"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -33,9 +35,12 @@ type refusal struct {
 func (r *refusal) Error() string { return r.answer.Error() }
 func (r *refusal) Unwrap() error { return r.answer }
 
-// refusalLog writes refusals to the log. Each cause has its own limit, so a flood of one kind hides no other.
+// refusalLog writes refusals to the log, and to the audit log. Each cause has its own limit, so a flood of one kind hides no other.
 // It is safe for concurrent use, and its zero value is ready.
 type refusalLog struct {
+	// toAudit may be nil.
+	toAudit func(context.Context, audit.RefusedToken)
+
 	mu      sync.Mutex
 	byCause map[string]*causeLimit
 }
@@ -46,8 +51,8 @@ type causeLimit struct {
 	skipped int
 }
 
-// record logs err if it is a refusal.
-func (l *refusalLog) record(ctx context.Context, err error) {
+// record logs err if it is a refusal. who is zero unless the request's token has been verified.
+func (l *refusalLog) record(r *http.Request, who Identity, err error) {
 	refused, ok := errors.AsType[*refusal](err)
 	if !ok {
 		return
@@ -63,7 +68,16 @@ func (l *refusalLog) record(ctx context.Context, err error) {
 	if skipped > 0 {
 		attributes = append(attributes, "skipped", skipped)
 	}
-	slog.WarnContext(ctx, "a caller was refused", attributes...)
+	slog.WarnContext(r.Context(), "a caller was refused", attributes...)
+	if l.toAudit != nil {
+		l.toAudit(r.Context(), audit.RefusedToken{
+			Cause:      refused.cause,
+			Remote:     r.RemoteAddr, // not X-Forwarded-For, which anyone can write
+			CallerID:   who.Subject,
+			CallerName: who.Name,
+			Skipped:    skipped,
+		})
+	}
 }
 
 // admit reports whether a cause may have a line now, and if so, how many of its refusals have had none.

@@ -98,12 +98,12 @@ func (s *sessions) checkCredentials(r *http.Request) (Identity, error) {
 	if shown.Ticket != "" {
 		who, err = s.signIns.redeem(r.Context(), shown.Ticket)
 	} else {
-		who, err = s.callers.Identify(r.Context(), strings.TrimSpace(shown.Token))
+		who, err = s.callers.Identify(r, strings.TrimSpace(shown.Token))
 	}
 	if err != nil {
 		return Identity{}, err
 	}
-	if _, err := s.callers.Find(who); err != nil {
+	if _, err := s.callers.Admit(r, who); err != nil {
 		return Identity{}, err
 	}
 	return who, nil
