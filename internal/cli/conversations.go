@@ -175,7 +175,7 @@ const forkExamples = `  agentshim sessions fork fix other-way "Try it without th
 // forkFlags are those of `ask` that make sense for a fork, which has its name and its workspace already.
 var forkFlags = []string{
 	"new", "background", "model", "effort", "permission", "schema", "timeout", "request-id", "on-worker-lost", "fallback",
-	"quiet", "stream", "json",
+	"verify", "verify-rounds", "max-cost-usd", "notify-url", "quiet", "stream", "json",
 }
 
 func forkConversationCommand(p *Program) *cobra.Command {
