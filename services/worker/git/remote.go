@@ -15,6 +15,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/forge"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -106,7 +107,11 @@ func (r Remotes) connect(ctx context.Context, address string) (connection, error
 	if parsed.Scheme == "ssh" {
 		return r.connectWithKey(git)
 	}
-	forGit, forLFS := r.withToken(git.Set("credential."+parsed.Origin()+".helper", r.Settings.GitHelper), parsed)
+	user, password, err := r.token(ctx, address)
+	if err != nil {
+		return connection{}, err
+	}
+	forGit, forLFS := withToken(git.Set("credential."+parsed.Origin()+".helper", r.Settings.GitHelper), parsed, user, password)
 	return connection{git: forGit, lfs: forLFS}, nil
 }
 
@@ -136,13 +141,12 @@ func (r Remotes) operatorsProxy(ctx context.Context, target *url.URL) (*url.URL,
 	return proxy, nil
 }
 
-// withToken adds SHIM_GIT_TOKEN, for the repository's own host alone. git sends it unasked, which saves a
+// withToken adds the operator's token, for the repository's own host alone. git sends it unasked, which saves a
 // request. git-lfs gets it only when it asks, since a server may give it another header of that name to send.
-func (r Remotes) withToken(git gitcmd.Runner, address repo.Address) (forGit, forLFS gitcmd.Runner) {
-	if r.Settings.GitToken == "" || !strings.HasPrefix(address.Scheme, "http") {
+func withToken(git gitcmd.Runner, address repo.Address, user, password string) (forGit, forLFS gitcmd.Runner) {
+	if password == "" || !strings.HasPrefix(address.Scheme, "http") {
 		return git, git
 	}
-	user, password := r.token()
 	header := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
 	helper := "credential." + address.Origin() + ".helper"
 	forLFS = git.
@@ -152,13 +156,16 @@ func (r Remotes) withToken(git gitcmd.Runner, address repo.Address) (forGit, for
 	return git.Set("http."+address.Origin()+".extraHeader", header), forLFS
 }
 
-// token returns SHIM_GIT_TOKEN as a login.
-func (r Remotes) token() (user, password string) {
-	user, password, hasUser := strings.Cut(r.Settings.GitToken, ":")
-	if !hasUser {
-		return "x-access-token", r.Settings.GitToken
+// token returns SHIM_GIT_TOKEN as a login, or else a token of the operator's GitHub App. The password is empty if there is neither.
+func (r Remotes) token(ctx context.Context, address string) (user, password string, err error) {
+	if user, password, hasUser := strings.Cut(r.Settings.GitToken, ":"); hasUser {
+		return user, password, nil
 	}
-	return user, password
+	password = r.Settings.GitToken
+	if password == "" && r.Settings.GitHubAppKey != "" {
+		password, err = forge.AppToken(ctx, r.Settings, address, r.transport(false))
+	}
+	return "x-access-token", password, err
 }
 
 // connectWithKey adds the operator's ssh key and known hosts.

@@ -77,7 +77,9 @@ func (r Remotes) withServer(ctx context.Context, address string, use func(upload
 	}
 	server := uploadpack.HTTP{URL: address, Transport: r.transport(isGuarded)}
 	if grant.Credentials {
-		server.User, server.Password = r.login(ctx, address)
+		if server.User, server.Password, err = r.login(ctx, address); err != nil {
+			return err
+		}
 	}
 	return use(server)
 }
@@ -127,9 +129,10 @@ func (r Remotes) transport(isGuarded bool) *http.Transport {
 }
 
 // login returns the operator's user and password for an http or https address, if there are any.
-func (r Remotes) login(ctx context.Context, address string) (user, password string) {
-	if r.Settings.GitToken != "" || r.Settings.GitHelper == "" {
-		return r.token()
+func (r Remotes) login(ctx context.Context, address string) (user, password string, err error) {
+	user, password, err = r.token(ctx, address)
+	if err != nil || password != "" || r.Settings.GitHelper == "" {
+		return user, password, err
 	}
 	var filled string
 	// Without a login, the server says if it needs one.
@@ -146,7 +149,7 @@ func (r Remotes) login(ctx context.Context, address string) (user, password stri
 			password = value
 		}
 	}
-	return user, password
+	return user, password, nil
 }
 
 // gitAuthorities returns the system's certificate authorities, and those that git's variables add.

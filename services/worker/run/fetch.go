@@ -28,7 +28,7 @@ func (e env) fetchGrant(checkpoint job.Checkpoint) gitproxy.Grant {
 	if l.Settings.Isolation != config.IsolateContext {
 		// The agent's git has the user's own credentials. It is left alone unless the worker has some to add.
 		grant.AsFallback = true
-		hasLogin := l.Settings.GitToken != "" || l.Settings.GitHelper != ""
+		hasLogin := l.Settings.GitToken != "" || l.Settings.GitHelper != "" || l.Settings.GitHubAppKey != ""
 		grant.Addresses = slices.DeleteFunc(grant.Addresses, func(address string) bool {
 			parsed, _ := repo.Parse(address) // It was checked before the clone.
 			return !hasLogin || !strings.HasPrefix(parsed.Scheme, "http")
