@@ -7,9 +7,9 @@ dir=$(cd "$1" && pwd)
 
 declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat [chromium]=chromium [git-lfs]=git-lfs
   [weed]='seaweedfs!=4.18') # that version holds up writes for 15 s after each start
-# These are for tools/rig/realwork.go. Debian's builds work only where apt installs them.
+# Debian has no Gitea. The rest are for tools/rig/realwork.go, and Debian's builds of them work only where apt installs them.
 declare -A conda_package_of=([script]=util-linux [tmux]=tmux [initdb]=postgresql [pg_ctl]=postgresql [psql]=postgresql
-  [java]=openjdk [mvn]=maven [gdb]=gdb [rustc]=rust)
+  [java]=openjdk [mvn]=maven [gdb]=gdb [rustc]=rust [gitea]=gitea)
 for program in "${!conda_package_of[@]}"; do package_of[$program]=${conda_package_of[$program]}; done
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
 for_conda=() for_apt=() missing=()
@@ -82,7 +82,7 @@ if [ ! -x "$dir/bin/weed" ]; then
   exit 1
 fi
 if [ ${#missing[@]} -gt 0 ]; then
-  echo "The tests of the sandbox need ${missing[*]}. Install micromamba, mamba or conda, or put those programs on PATH." >&2
+  echo "The tests need ${missing[*]}. Install micromamba, mamba or conda, or put those programs on PATH." >&2
   echo "Then run this again." >&2
   exit 1
 fi
