@@ -69,7 +69,10 @@ func (g gitHub) Find(ctx context.Context, branch string) (*PullRequest, error) {
 
 func (g gitHub) Get(ctx context.Context, number int64) (PullRequest, error) {
 	pull, _, err := g.api.PullRequests.Get(ctx, g.owner, g.repo, int(number))
-	return fromGitHub(pull), err
+	if err != nil {
+		return PullRequest{}, err
+	}
+	return fromGitHub(pull), nil
 }
 
 func (g gitHub) Create(ctx context.Context, wanted PullRequest) (PullRequest, error) {
@@ -80,7 +83,10 @@ func (g gitHub) Create(ctx context.Context, wanted PullRequest) (PullRequest, er
 		Body:  &wanted.Body,
 		Draft: &wanted.Draft,
 	})
-	return fromGitHub(pull), err
+	if err != nil {
+		return PullRequest{}, err
+	}
+	return fromGitHub(pull), nil
 }
 
 func (g gitHub) Update(ctx context.Context, from, to PullRequest) error {
