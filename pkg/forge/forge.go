@@ -93,8 +93,9 @@ func Open(settings *config.Settings, address string, transport http.RoundTripper
 		return nil, err
 	}
 	guarded := guard{next: transport}
+	forLogs := guard{next: transport, onlyLogs: true}
 	if app := appFor(settings, place, guarded); app != nil {
-		return openGitHub(place, app, guarded)
+		return openGitHub(place, app, forLogs)
 	}
 	token := settings.ForgeLogin()
 	if token == "" {
@@ -102,7 +103,7 @@ func Open(settings *config.Settings, address string, transport http.RoundTripper
 	}
 	switch place.Kind {
 	case config.GitHub:
-		return openGitHub(place, bearer(token, guarded), guarded)
+		return openGitHub(place, bearer(token, guarded), forLogs)
 	case config.GitLab:
 		return openGitLab(place, token, guarded)
 	}

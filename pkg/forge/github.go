@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -222,6 +223,6 @@ func (g gitHub) logOf(ctx context.Context, jobID int64) (string, error) {
 		return "", errors.Unwrap(err) // The rest is the address, which is a secret.
 	}
 	defer response.Body.Close()
-	end, err := endOf(response.Body)
+	end, err := io.ReadAll(response.Body)
 	return string(end), err
 }

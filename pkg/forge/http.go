@@ -45,7 +45,11 @@ func hasStatus(err error, status int) bool {
 }
 
 // guard gives all three libraries' requests the same errors and limits.
-type guard struct{ next http.RoundTripper }
+type guard struct {
+	next http.RoundTripper
+	// onlyLogs is for GitHub's, whose addresses have no form that we could know them by.
+	onlyLogs bool
+}
 
 func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := g.next.RoundTrip(request)
@@ -55,7 +59,7 @@ func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
 	case response.StatusCode >= http.StatusBadRequest:
 		defer response.Body.Close()
 		return nil, refusalOf(response, time.Now())
-	case isLog(request, response):
+	case g.onlyLogs || isLog(request, response):
 		defer response.Body.Close()
 		end, err := endOf(response.Body)
 		if err != nil {
