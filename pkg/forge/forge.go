@@ -26,7 +26,7 @@ type Client interface {
 	// Update changes the Base, Title, Body and Draft.
 	Update(ctx context.Context, from, to PullRequest) error
 
-	// Comments returns what has been said in the discussion, in reviews and on lines. It leaves approvals out.
+	// Comments returns what has been said in the discussion, in reviews and on lines. It leaves out approvals and empty reviews.
 	Comments(ctx context.Context, number int64) ([]Comment, error)
 	Say(ctx context.Context, number int64, markdown string) error
 	// MayWrite reports whether somebody may push to the repository.

@@ -133,7 +133,8 @@ func (g gitea) Comments(ctx context.Context, number int64) ([]Comment, error) {
 		comments = append(comments, Comment{ID: fmt.Sprint("comment-", c.ID), Author: giteaAuthor(c.Poster), Body: c.Body})
 	}
 	for _, review := range reviews {
-		if review.State == sdk.ReviewStateComment || review.State == sdk.ReviewStateRequestChanges {
+		isRemark := review.State == sdk.ReviewStateComment || review.State == sdk.ReviewStateRequestChanges
+		if isRemark && review.Body != "" {
 			comments = append(comments, Comment{ID: fmt.Sprint("review-", review.ID), Author: giteaAuthor(review.Reviewer), Body: review.Body})
 		}
 		if review.State == sdk.ReviewStatePending || review.CodeCommentsCount == 0 {

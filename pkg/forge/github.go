@@ -147,7 +147,8 @@ func (g gitHub) Comments(ctx context.Context, number int64) ([]Comment, error) {
 	isPending := map[int64]bool{}
 	for _, r := range reviews {
 		isPending[r.GetID()] = r.GetState() == "PENDING"
-		if r.GetState() == "COMMENTED" || r.GetState() == "CHANGES_REQUESTED" {
+		isRemark := r.GetState() == "COMMENTED" || r.GetState() == "CHANGES_REQUESTED"
+		if isRemark && r.GetBody() != "" {
 			comments = append(comments, Comment{ID: fmt.Sprint("review-", r.GetID()), Author: gitHubAuthor(r.User), Body: r.GetBody()})
 		}
 	}
