@@ -194,13 +194,13 @@ func (g gitea) FailedChecks(ctx context.Context, pull PullRequest) ([]Check, err
 	statuses, err := collect(giteaPages(func(page sdk.ListOptions) ([]*sdk.Status, *sdk.Response, error) {
 		return api.ListStatuses(owner, repo, pull.Head, sdk.ListStatusesOption{ListOptions: page})
 	}))
-	// A status keeps its ID, and a later one of the same name has a higher.
+	// The IDs count up from 1 for each commit, so the highest of a name is the latest.
 	slices.SortFunc(statuses, func(a, b *sdk.Status) int { return cmp.Compare(b.ID, a.ID) })
 	var failed []Check
 	isReplaced := map[string]bool{}
 	for _, status := range statuses {
 		if !isReplaced[status.Context] && (status.State == sdk.StatusFailure || status.State == sdk.StatusError) {
-			check := Check{ID: fmt.Sprint("status-", status.ID), Name: status.Context, Summary: status.Description}
+			check := Check{ID: fmt.Sprintf("status-%s-%d", pull.Head, status.ID), Name: status.Context, Summary: status.Description}
 			if strings.Contains(status.TargetURL, "/actions/runs/") {
 				check.Log = func(ctx context.Context) (string, error) { return g.logOf(ctx, pull.Head, status.TargetURL) }
 			}
