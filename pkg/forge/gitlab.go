@@ -22,6 +22,8 @@ var (
 	gitLabDraft = regexp.MustCompile(`^(?i:draft:|\[draft\]|\(draft\))\s*`)
 	// quickAction is a line that GitLab would obey, such as /merge. It drops carriage returns before it looks.
 	quickAction = regexp.MustCompile(`(?m)^\r*/`)
+	// mergedResult is the ref of a pipeline that tests the merge with the base.
+	mergedResult = regexp.MustCompile(`^refs/merge-requests/\d+/(merge|train)$`)
 )
 
 func withoutQuickActions(markdown string) *string {
@@ -76,10 +78,16 @@ func (g gitLab) Get(ctx context.Context, number int64) (PullRequest, error) {
 		return PullRequest{}, err
 	}
 	pull := fromGitLab(&request.BasicMergeRequest)
-	if request.HeadPipeline != nil {
+	if isOfHead(request.HeadPipeline, request.SHA) {
 		pull.pipeline = request.HeadPipeline.ID
 	}
 	return pull, nil
+}
+
+// isOfHead is needed since GitLab names the earlier head's pipeline until a new one has begun.
+// A pipeline for the merged result runs on a commit of its own, so that one has to be taken on trust.
+func isOfHead(pipeline *gitlab.Pipeline, head string) bool {
+	return pipeline != nil && (pipeline.SHA == head || mergedResult.MatchString(pipeline.Ref))
 }
 
 func (g gitLab) Create(ctx context.Context, wanted PullRequest) (PullRequest, error) {
