@@ -135,7 +135,8 @@ func (g gitea) Comments(ctx context.Context, number int64) ([]Comment, error) {
 	for _, review := range reviews {
 		isRemark := review.State == sdk.ReviewStateComment || review.State == sdk.ReviewStateRequestChanges
 		if isRemark && review.Body != "" {
-			comments = append(comments, Comment{ID: fmt.Sprint("review-", review.ID), Author: giteaAuthor(review.Reviewer), Body: review.Body})
+			comment := Comment{ID: fmt.Sprint("review-", review.ID), Author: giteaAuthor(review.Reviewer), Body: review.Body}
+			comments = append(comments, comment)
 		}
 		if review.State == sdk.ReviewStatePending || review.CodeCommentsCount == 0 {
 			continue

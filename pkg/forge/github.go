@@ -33,7 +33,8 @@ func gitHubAPI(place config.ForgePlace) string {
 
 func newGitHubClient(place config.ForgePlace, transport http.RoundTripper) (*github.Client, error) {
 	base := gitHubAPI(place)
-	return github.NewClient(github.WithHTTPClient(withoutRedirects(transport)), github.WithURLs(&base, nil), github.WithDisableRateLimitCheck())
+	client := withoutRedirects(transport)
+	return github.NewClient(github.WithHTTPClient(client), github.WithURLs(&base, nil), github.WithDisableRateLimitCheck())
 }
 
 func openGitHub(place config.ForgePlace, signedIn, anonymous http.RoundTripper) (Client, error) {
@@ -59,7 +60,8 @@ func fromGitHub(pull *github.PullRequest) PullRequest {
 }
 
 func (g gitHub) Find(ctx context.Context, branch string) (*PullRequest, error) {
-	pulls, _, err := g.api.PullRequests.List(ctx, g.owner, g.repo, &github.PullRequestListOptions{State: "open", Head: g.owner + ":" + branch})
+	filter := &github.PullRequestListOptions{State: "open", Head: g.owner + ":" + branch}
+	pulls, _, err := g.api.PullRequests.List(ctx, g.owner, g.repo, filter)
 	for _, pull := range pulls {
 		if pull.GetHead().GetRef() == branch && pull.GetHead().GetRepo().GetID() == pull.GetBase().GetRepo().GetID() {
 			return new(fromGitHub(pull)), nil
@@ -181,7 +183,8 @@ func (gitHub) CheckCanFollow(context.Context) error { return nil }
 
 func (g gitHub) FailedChecks(ctx context.Context, pull PullRequest) ([]Check, error) {
 	paging := github.ListOptions{PerPage: pageSize}
-	runs, err := collect(g.api.Checks.ListCheckRunsForRefIter(ctx, g.owner, g.repo, pull.Head, &github.ListCheckRunsOptions{ListOptions: paging}))
+	options := &github.ListCheckRunsOptions{ListOptions: paging}
+	runs, err := collect(g.api.Checks.ListCheckRunsForRefIter(ctx, g.owner, g.repo, pull.Head, options))
 	if err != nil {
 		return nil, err
 	}
@@ -204,7 +207,8 @@ func (g gitHub) FailedChecks(ctx context.Context, pull PullRequest) ([]Check, er
 	}
 	for _, status := range statuses {
 		if status.GetState() == "failure" || status.GetState() == "error" {
-			failed = append(failed, Check{ID: fmt.Sprint("status-", status.GetID()), Name: status.GetContext(), Summary: status.GetDescription()})
+			check := Check{ID: fmt.Sprint("status-", status.GetID()), Name: status.GetContext(), Summary: status.GetDescription()}
+			failed = append(failed, check)
 		}
 	}
 	return failed, nil

@@ -120,7 +120,8 @@ func (g gitLab) Comments(ctx context.Context, number int64) ([]Comment, error) {
 	}))
 	var comments []Comment
 	for _, note := range notes {
-		comment := Comment{ID: fmt.Sprint("note-", note.ID), Author: Author{ID: note.Author.ID, Name: note.Author.Username}, Body: note.Body}
+		author := Author{ID: note.Author.ID, Name: note.Author.Username}
+		comment := Comment{ID: fmt.Sprint("note-", note.ID), Author: author, Body: note.Body}
 		if note.Position != nil {
 			comment.Path = note.Position.NewPath
 			comment.Line = note.Position.NewLine

@@ -34,7 +34,8 @@ func GitHubApp(t testing.TB) *Mock {
 	testenv.Must(t, err)
 	m, api := startGitHub(t, appAccount)
 	m.settings["SHIM_GITHUB_APP_ID"] = appID
-	m.settings["SHIM_GITHUB_APP_KEY"] = string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
+	block := &pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}
+	m.settings["SHIM_GITHUB_APP_KEY"] = string(pem.EncodeToMemory(block))
 	api.Handle("GET /api/v3/repos/{owner}/{repo}/installation", withJWT(&key.PublicKey, findInstallation))
 	api.Handle(fmt.Sprintf("POST /api/v3/app/installations/%d/access_tokens", installationID), withJWT(&key.PublicKey, m.issueAppToken))
 	return m

@@ -121,7 +121,8 @@ func gitHubTextProblem(field, text string, maxChars int) object {
 	case text == "":
 		return object{"field": field, "code": "missing_field"}
 	case utf8.RuneCountInString(text) > maxChars:
-		return object{"field": field, "code": "custom", "message": fmt.Sprintf("%s is too long (maximum is %d characters)", field, maxChars)}
+		message := fmt.Sprintf("%s is too long (maximum is %d characters)", field, maxChars)
+		return object{"field": field, "code": "custom", "message": message}
 	}
 	return nil
 }
