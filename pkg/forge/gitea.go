@@ -213,6 +213,7 @@ func (g gitea) FailedChecks(ctx context.Context, pull PullRequest) ([]Check, err
 }
 
 // logOf finds a job of Gitea Actions by the address of its page, which has other numbers than the API's.
+// Gitea 1.25 lists runs only for an owner of the repository, and answers even an admin with a refusal.
 func (g gitea) logOf(ctx context.Context, commit, page string) (string, error) {
 	api, owner, repo := g.in(ctx)
 	paging := sdk.ListOptions{PageSize: pageSize}
