@@ -82,7 +82,7 @@ type Check struct {
 	ID      string
 	Name    string
 	Summary string
-	// Log returns the end of the run's log. It is nil if the forge has none.
+	// Log returns the end of the run's log. It is nil, or fails, if the forge has none.
 	Log func(context.Context) (string, error)
 }
 

@@ -162,6 +162,8 @@ func (g gitLab) FailedChecks(ctx context.Context, pull PullRequest) ([]Check, er
 	failed, err := g.failedJobs(ctx, pull.pipeline)
 	for _, status := range statuses {
 		check := Check{ID: fmt.Sprint("job-", status.ID), Name: status.Name, Summary: status.Description}
+		// It may be a job of a pipeline that has begun since the merge request was read. If it is none, it has no log.
+		check.Log = func(ctx context.Context) (string, error) { return g.logOf(ctx, status.ID) }
 		isJob := slices.ContainsFunc(failed, func(other Check) bool { return other.ID == check.ID })
 		if status.Status == "failed" && !status.AllowFailure && !isJob {
 			failed = append(failed, check)
