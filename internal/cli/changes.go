@@ -73,6 +73,45 @@ func pushCommand(p *Program) *cobra.Command {
 	return cmd
 }
 
+func pullRequestCommand(p *Program) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "pr CONTEXT BRANCH",
+		Short:   "Push a conversation's changes, and open or update their pull request",
+		Example: `  agentshim pr fix tests --title "Make the tests pass" --follow`,
+		Args:    cobra.ExactArgs(2),
+	}
+	var pull api.OpenPullRequest
+	agent := addAgentFilter(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&pull.Title, "title", "", "use this title and commit message")
+	flags.StringVar(&pull.Body, "body", "", "describe the change, in Markdown")
+	flags.StringVar(&pull.Base, "base", "", "target this branch, instead of the cloned one")
+	flags.StringVar(&pull.Repo, "repo", "", "of several repositories, push the one with this address or path")
+	flags.BoolVar(&pull.Draft, "draft", false, "make it a draft, as unverified work always is")
+	follow := flags.Bool("follow", false, "have the agent mend failed checks and conflicts, and act on reviews")
+	maxCost := flags.Float64("max-cost-usd", 0, "limit what following costs in all")
+	asJSON := flags.Bool("json", false, "print JSON")
+	cmd.RunE = p.withSession(func(ctx context.Context, s *session, args []string) error {
+		pull.ConversationRef = api.ConversationRef{ContextID: args[0], Agent: *agent}
+		pull.Branch = args[1]
+		if flags.Changed("follow") {
+			pull.Follow = follow
+		}
+		if flags.Changed("max-cost-usd") {
+			pull.MaxCostUSD = maxCost
+		}
+		var opened api.PushResult
+		raw, err := callToEnd(ctx, s, "open_pull_request", pull, &opened)
+		if err != nil || *asJSON {
+			return printRaw(s, raw, err)
+		}
+		fmt.Fprintln(s.out, opened.URL)
+		printHint(s, opened.Hint)
+		return nil
+	})
+	return cmd
+}
+
 // callToEnd calls a tool whose job has JSON for its answer, and follows that job if the call returns before its end, as when
 // the gateway stops. It returns the JSON too, with the fields that a newer gateway adds.
 func callToEnd(ctx context.Context, s *session, tool string, args, result any) (json.RawMessage, error) {

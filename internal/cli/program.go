@@ -108,6 +108,7 @@ func (p *Program) rootCommand() *cobra.Command {
 		jobsCommand(p),
 		loginCommand(p),
 		pushCommand(p),
+		pullRequestCommand(p),
 		restoreCommand(p),
 		reviewCommand(p),
 		sandboxCommand(p),

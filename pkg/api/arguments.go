@@ -206,6 +206,27 @@ type PushBranch struct {
 	KeepCommits bool `json:"keep_commits,omitempty" jsonschema:"Push the agent's own commits, plus one for the rest. Default: false."`
 }
 
+// OpenPullRequest holds the arguments of open_pull_request.
+type OpenPullRequest struct {
+	ConversationRef
+
+	Branch string `json:"branch" jsonschema:"Push to this branch."`
+
+	Title string `json:"title" jsonschema:"Use this title and commit message."`
+
+	Body string `json:"body,omitempty" jsonschema:"Describe the change, in Markdown."`
+
+	Base string `json:"base,omitempty" jsonschema:"Target this branch. Default: the cloned one."`
+
+	Repo string `json:"repo,omitempty" jsonschema:"As for push_branch."`
+
+	Draft bool `json:"draft,omitempty" jsonschema:"Make it a draft, as unverified work always is."`
+
+	Follow *bool `json:"follow,omitempty" jsonschema:"Have the agent mend failed checks and conflicts, and act on reviews, until it closes."`
+
+	MaxCostUSD *float64 `json:"max_cost_usd,omitempty" jsonschema:"Limit what following costs in all."`
+}
+
 // ListLimit bounds one page of a list.
 type ListLimit struct {
 	Limit *float64 `json:"limit,omitempty" jsonschema:"List at most this many. Default: 50."`

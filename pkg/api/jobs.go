@@ -222,8 +222,12 @@ type BestOfResult struct {
 	Joined bool      `json:"joined,omitempty"`
 }
 
-// PushResult is the result of push_branch. The worker stores it as the job's output.
+// PushResult is the result of push_branch and of open_pull_request. The worker stores it as the job's output.
 type PushResult struct {
+	// URL, Number and Draft are those of the pull request, if one was asked for.
+	URL    string `json:"url,omitempty"`
+	Number int64  `json:"number,omitempty"`
+	Draft  bool   `json:"draft,omitempty"`
 	// Path is the folder of the repository that was pushed, in a workspace with several.
 	Path   string `json:"path,omitempty"`
 	Branch string `json:"branch"`

@@ -64,6 +64,8 @@ type line struct {
 	RepoPath  string   `json:"repo_path,omitempty"`
 	Branch    string   `json:"branch,omitempty"`
 	Commit    string   `json:"commit,omitempty"`
+	// PullRequest is its address.
+	PullRequest string `json:"pull_request,omitempty"`
 }
 
 // Record writes the line for a job that has just been accepted, refused or ended.

@@ -45,5 +45,6 @@ func (l *Log) addPush(ctx context.Context, entry *line, j *job.Job) error {
 	entry.RepoPath = cutName(pushed.Path)
 	entry.Branch = cutName(pushed.Branch) // The worker has put it under SHIM_BRANCH_PREFIX.
 	entry.Commit = pushed.Commit
+	entry.PullRequest = pushed.URL
 	return nil
 }

@@ -24,6 +24,9 @@ type Outcome struct {
 	Checkpoint *job.Checkpoint
 	// Ran says that this claim has given a CLI the turn, so that the outcome covers all of its steps.
 	Ran bool
+	// Follow, if set, is a pull request that is to be followed from now on, or with Unfollow no longer.
+	Follow   *job.Follow
+	Unfollow bool
 }
 
 // PrepareFinish starts to ask whether a caller is waiting for the outcome. Calling it shortly before Finish saves a round trip.
@@ -83,6 +86,9 @@ func (t *txn) finish(j *job.Job, outcome Outcome, delivered bool) {
 			conversation.Checkpoint.Revision = job.NewToken() // the worker's copy holds a turn that did not count
 			outcome.Result.Error = errBaseNotHeld
 		}
+	}
+	if outcome.Follow != nil {
+		t.follow(*outcome.Follow, outcome.Unfollow)
 	}
 	j.Delivered = delivered
 	t.end(j, outcome.State, outcome.Result)

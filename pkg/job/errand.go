@@ -11,6 +11,9 @@ const (
 	GatewayQueue Queue = "gateways"
 )
 
+// WorkerQueue is served by an agent's workers.
+func WorkerQueue(agent string) Queue { return Queue("workers-" + agent) }
+
 // Errand is something that a process has to do after a commit, and that must not be lost with that process.
 // It may be done twice, so doing it again has to change nothing.
 type Errand struct {
@@ -29,7 +32,8 @@ type Errand struct {
 
 	Post *Post `json:"post,omitempty"`
 	// BestOf is the ID of a job whose attempts are to be ranked, once they have ended.
-	BestOf string `json:"bestOf,omitempty"`
+	BestOf string  `json:"bestOf,omitempty"`
+	Follow *Follow `json:"follow,omitempty"`
 }
 
 // Receiver is an address that is told when a job ends, or waits for an answer.

@@ -114,6 +114,10 @@ type Push struct {
 	Repo string `json:"repo,omitempty"`
 	// KeepCommits pushes the agent's own commits, instead of one commit with all of their changes.
 	KeepCommits bool `json:"keepCommits,omitempty"`
+	// Exact says that the caller's push_to allows the branch, so that it is not put under the prefix.
+	Exact bool `json:"exact,omitempty"`
+	// PullRequest, if set, is opened or updated after the push.
+	PullRequest *PullRequest `json:"pullRequest,omitempty"`
 }
 
 // Apply says whose changes to apply. Those of a turn are applied by a job in the turn's conversation.

@@ -104,6 +104,9 @@ func NeedsNewerRelease(request job.Request) bool {
 // IsUnattended reports whether a job has a check, a limit or a sequel that the first release would leave out.
 func IsUnattended(j *job.Job) bool {
 	hasSequel := j.Request.NotifyURL != "" || len(j.Receivers) > 0 || j.Wakes != ""
+	if push := j.Request.Push; push != nil && (push.Exact || push.PullRequest != nil) {
+		return true
+	}
 	return hasSequel || j.Request.Verify != job.Verify{} || j.HasCostLimit()
 }
 

@@ -62,10 +62,12 @@ func New(options Options) (*Gateway, error) {
 	g := &Gateway{
 		options: options,
 		service: service.New(service.Options{
-			Broker:    options.Broker,
-			Backend:   options.Backend,
-			OnRefusal: options.OnRefusal,
-			OnAction:  options.OnAction,
+			Broker:     options.Broker,
+			Backend:    options.Backend,
+			Settings:   options.Settings,
+			FindCaller: callers.FindByID,
+			OnRefusal:  options.OnRefusal,
+			OnAction:   options.OnAction,
 		}),
 		auth:   auth.NewAuthenticator(options.Settings, callers, options.Backend.Store),
 		memory: budget.New(int64(options.Settings.GatewayMemoryMB) << 20),

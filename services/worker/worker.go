@@ -16,13 +16,16 @@ import (
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/bus"
 	"github.com/agentshim/agentshim/pkg/config"
+	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/telemetry"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/bases"
 	"github.com/agentshim/agentshim/services/worker/container"
+	"github.com/agentshim/agentshim/services/worker/git"
 	"github.com/agentshim/agentshim/services/worker/launcher"
 	"github.com/agentshim/agentshim/services/worker/pool"
+	"github.com/agentshim/agentshim/services/worker/pullrequest"
 	"github.com/agentshim/agentshim/services/worker/run"
 	"github.com/agentshim/agentshim/services/worker/setup"
 	"github.com/agentshim/agentshim/services/worker/shell"
@@ -229,7 +232,12 @@ func (w *Worker) backgroundLoops(jobs context.Context) []func(context.Context) {
 	offersFor := func(repository string) (stop func(), err error) {
 		return messages.OnOfferForRepo(w.agent, repository, func(work bus.Work) bool { return w.intake.takeOffer(jobs, work) })
 	}
+	follower := pullrequest.Follower{
+		Broker:  w.options.Broker,
+		Remotes: git.Remotes{Settings: settings, Guard: git.SystemGuard(), Cache: w.host.WorkerDir.Repos()},
+	}
 	return []func(context.Context){
+		func(ctx context.Context) { w.options.Broker.RunErrands(ctx, job.WorkerQueue(w.agent), follower.Do) },
 		func(ctx context.Context) { puller.run(ctx, jobs) },
 		func(ctx context.Context) { offerTakeovers(ctx, messages, w.agent, w.host) },
 		func(ctx context.Context) { w.affinity.run(ctx, offersFor) },

@@ -161,3 +161,22 @@ func (d *Directory) Find(who Identity) (*service.Caller, error) {
 	}
 	return nil, refuseNoRights(d.settings, who)
 }
+
+// FindByID is a service.CallerFinder. Only a person's token could say that they have left a group, so that goes unnoticed.
+func (d *Directory) FindByID(id, name, group string) *service.Caller {
+	callers := d.current()
+	for _, each := range callers.groups {
+		if each.name == group && d.provider != nil {
+			caller := each.rights
+			caller.Name = name
+			caller.ID = id
+			return &caller
+		}
+	}
+	for _, caller := range callers.byToken {
+		if caller.ID == id {
+			return caller
+		}
+	}
+	return nil
+}

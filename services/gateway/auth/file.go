@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/agentshim/agentshim/pkg/config"
@@ -28,6 +29,7 @@ type entry struct {
 	Permission  job.Permission `yaml:"permission"`
 	Repos       oneOrMore      `yaml:"repos"`
 	Push        bool           `yaml:"push" blank:"ok"`
+	PushTo      oneOrMore      `yaml:"push_to"`
 	MaxRunning  *int64         `yaml:"max_running"`
 	DailyTokens *int64         `yaml:"daily_tokens"`
 	DailyUSD    *float64       `yaml:"daily_usd"`
@@ -165,6 +167,9 @@ func (e entry) rights(settings *config.Settings) (*service.Caller, error) {
 	if err := repo.CheckPrefixes("repos", e.Repos); err != nil {
 		return nil, config.At("repos", err)
 	}
+	if err := e.checkPushTo(); err != nil {
+		return nil, config.At("push_to", err)
+	}
 	agents, err := e.agents(settings.Agents())
 	if err != nil {
 		return nil, config.At("agents", err)
@@ -179,9 +184,23 @@ func (e entry) rights(settings *config.Settings) (*service.Caller, error) {
 		DailyTokens: dailyTokens,
 		Budget:      job.Budget{DailyUSD: dailyUSD, MonthlyUSD: monthlyUSD},
 		Push:        e.Push,
+		PushTo:      e.PushTo,
+		Group:       e.Group,
 		Admin:       e.Admin,
 		Guest:       true,
 	}, nil
+}
+
+func (e entry) checkPushTo() error {
+	if len(e.PushTo) > 0 && !e.Push {
+		return errors.New("push_to needs `push: true`")
+	}
+	for _, pattern := range e.PushTo {
+		if pattern == "" || strings.HasPrefix(pattern, "refs/") || !doublestar.ValidatePattern(pattern) {
+			return fmt.Errorf("push_to must have branch names or patterns such as feature/**, and %q is neither", job.OneLine(pattern, 64))
+		}
+	}
+	return nil
 }
 
 // limitOr returns the limit that an entry gives under that key, or the fallback if it gives none.

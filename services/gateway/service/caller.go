@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -24,6 +26,10 @@ type Caller struct {
 	Budget      job.Budget
 	Repos       job.RepoAccess
 	Push        bool
+	// PushTo are patterns of branches that are not put under the prefix.
+	PushTo []string
+	// Group is the entry of the callers file that gives a person these rights. It is empty for a caller with a token.
+	Group string
 	// Admin lets the caller see and stop the jobs of all callers.
 	Admin bool
 	// Guest says that the caller is not the operator, so their turns need SHIM_ISOLATION=context.
@@ -32,6 +38,11 @@ type Caller struct {
 
 // MayUse reports whether the caller may use an agent.
 func (c *Caller) MayUse(agent string) bool { return slices.Contains(c.Agents, agent) }
+
+// MayPushTo reports whether the caller may push to a branch under that very name.
+func (c *Caller) MayPushTo(branch string) bool {
+	return slices.ContainsFunc(c.PushTo, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, branch) })
+}
 
 // MaySee reports whether the caller may know of a job.
 func (c *Caller) MaySee(j *job.Job) bool {

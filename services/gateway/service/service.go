@@ -14,6 +14,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/audit"
 	"github.com/agentshim/agentshim/pkg/backend"
 	"github.com/agentshim/agentshim/pkg/broker"
+	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 )
@@ -36,6 +37,7 @@ type Service struct {
 	Usage         *Usage
 
 	ranker   ranker
+	follower follower
 	stopping context.Context
 	stop     context.CancelFunc
 }
@@ -44,6 +46,9 @@ type Service struct {
 type Options struct {
 	Broker  *broker.Broker
 	Backend *backend.Backend
+	// Settings and FindCaller are for errands, which come through no connection.
+	Settings   *config.Settings
+	FindCaller CallerFinder
 	// OnRefusal is called for each turn that is refused, so that the audit log and the metrics have it.
 	// Its argument describes the turn as a failed job, which was never stored and has no ID.
 	OnRefusal func(context.Context, *job.Job)
@@ -77,6 +82,13 @@ func New(options Options) *Service {
 		waiter:        waiter,
 		submitter:     &submitter{broker: jobs, onRefusal: options.OnRefusal},
 	}
+	s.follower = follower{
+		broker:     jobs,
+		blobs:      shared.Blobs,
+		submitter:  s.Turns.submitter,
+		settings:   options.Settings,
+		findCaller: options.FindCaller,
+	}
 	return s
 }
 
@@ -84,6 +96,9 @@ func New(options Options) *Service {
 func (s *Service) DoErrand(ctx context.Context, errand job.Errand) (*job.Errand, error) {
 	if errand.BestOf != "" {
 		return s.ranker.rank(ctx, errand)
+	}
+	if errand.Follow != nil {
+		return s.follower.advance(ctx, errand)
 	}
 	return nil, errors.New("a newer agentshim has left this errand")
 }

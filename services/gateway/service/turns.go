@@ -9,7 +9,6 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/repo"
 )
 
 const (
@@ -124,60 +123,6 @@ func (t *Turns) Review(ctx context.Context, conn Connection, args api.Review) (R
 		return Reply{}, err
 	}
 	return t.run(ctx, conn, call)
-}
-
-// Push pushes a conversation's changes to a branch of its repository.
-func (t *Turns) Push(ctx context.Context, conn Connection, args api.PushBranch) (Reply, error) {
-	if !conn.Caller.Push {
-		return Reply{}, job.Errorf(job.ForbiddenPermission, "you may not push: ask the operator for that right")
-	}
-	branch := strings.TrimPrefix(strings.TrimSpace(args.Branch), "refs/heads/")
-	message := cmp.Or(strings.TrimSpace(args.Message), defaultCommitMessage)
-	err := errors.Join(
-		repo.CheckRef("branch", cmp.Or(branch, " ")), // CheckRef takes an empty name for the default branch
-		checkLength("message", message, maxCommitMessageChars, "for any commit"),
-		checkLength("repo", args.Repo, maxPathBytes, "for any address"),
-	)
-	if err != nil {
-		return Reply{}, err
-	}
-	conversation, err := t.conversations.find(ctx, conn, args.ConversationRef, api.OtherCaller{})
-	if err != nil {
-		return Reply{}, err
-	}
-	push := &job.Push{Branch: branch, KeepCommits: args.KeepCommits}
-	push.Repo, err = repoToPush(args.Repo)
-	if err != nil {
-		return Reply{}, err
-	}
-	return t.run(ctx, conn, turnCall{
-		agent:     conversation.Address.Agent,
-		contextID: args.ContextID,
-		limits:    conn.Defaults,
-		request: job.Request{
-			Kind:   job.KindPush,
-			Tool:   "push_branch",
-			Client: conn.Client,
-			Prompt: job.TextPrompt(message),
-			Push:   push,
-			// A push changes something outside, so a call from inside a read-only turn must be refused.
-			Permission: job.Edit,
-			Timeout:    conn.Settings.Timeout.Duration,
-		},
-	})
-}
-
-// repoToPush checks an address at once, since one with a password must not be stored. The worker looks for the repository,
-// as the conversation's first turn may still be waiting.
-func repoToPush(given string) (string, error) {
-	name := repo.WithoutUser(strings.TrimSpace(given))
-	if isFolder := !strings.Contains(name, ":"); isFolder {
-		return name, nil
-	}
-	if _, err := repo.Parse(name); err != nil {
-		return "", fmt.Errorf("repo: %w", err)
-	}
-	return name, nil
 }
 
 // withFork returns the call as one that begins in a copy of another conversation, if the arguments ask for that.

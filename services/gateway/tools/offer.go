@@ -42,7 +42,7 @@ func (o offer) build() *Set {
 		}
 	}
 	if o.mayPush {
-		tools = append(tools, o.pushBranch())
+		tools = append(tools, o.pushBranch(), o.openPullRequest())
 	}
 	return &Set{ServerName: "agentshim", Instructions: instructions(o, askTools), Tools: tools}
 }
@@ -240,5 +240,14 @@ func (o offer) pushBranch() *Tool {
 		Description: "Push a conversation's changes to a branch of its repo, as one commit. It never forces: others' commits are kept.",
 		Effect:      Publishes,
 		handler:     bind(arguments.Of[api.PushBranch]().WithEnum("agent", o.agents), o.service.Turns.Push),
+	}
+}
+
+func (o offer) openPullRequest() *Tool {
+	return &Tool{
+		Name:        "open_pull_request",
+		Description: "Push a conversation's changes, and open or update their pull request.",
+		Effect:      Publishes,
+		handler:     bind(arguments.Of[api.OpenPullRequest]().WithEnum("agent", o.agents), o.service.Turns.OpenPullRequest),
 	}
 }

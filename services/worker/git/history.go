@@ -141,13 +141,18 @@ func (h history) withAttributesOf(ctx context.Context, commit string) (gitcmd.Ru
 
 // newFiles returns the path of each file that a commit and its ancestors would bring to the remote.
 func (h history) newFiles(ctx context.Context, commit string) (paths []string, err error) {
+	return h.changedByNewCommits(ctx, commit, "--diff-filter=d")
+}
+
+// changedByNewCommits returns each path that a commit or one of its ancestors changes, unless the remote has that commit.
+func (h history) changedByNewCommits(ctx context.Context, commit string, options ...string) (paths []string, err error) {
 	commits, err := h.git.Run(ctx, "rev-list", commit, "--not", "--remotes")
 	if err != nil || commits == "" {
 		return nil, err
 	}
 	// With -c, a merge gives only what differs from all of its parents.
-	listed, err := h.git.RunWithInput(ctx, commits+"\n",
-		"diff-tree", "--stdin", "-r", "-z", "-c", "--root", "--no-commit-id", "--no-renames", "--name-only", "--diff-filter=d")
+	command := []string{"diff-tree", "--stdin", "-r", "-z", "-c", "--root", "--no-commit-id", "--no-renames", "--name-only"}
+	listed, err := h.git.RunWithInput(ctx, commits+"\n", append(command, options...)...)
 	paths = gitcmd.SplitAtNUL(listed)
 	slices.Sort(paths)
 	return slices.Compact(paths), err

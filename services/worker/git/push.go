@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
@@ -32,6 +33,8 @@ type Push struct {
 
 	Branch, Message, Caller string
 	KeepCommits             bool
+	// Unattended refuses changes to CI workflows, which would run with the repository's secrets before anyone has seen them.
+	Unattended bool
 	// At is the commit's date. With the same date, a push that is run again makes the same commit.
 	At  time.Time
 	Log PushLog
@@ -50,6 +53,10 @@ type PushLog interface {
 // PushResult is what a push came to.
 type PushResult struct {
 	Commit string
+	// HasOthersWork says that the commit has more than the conversation's files.
+	HasOthersWork bool
+	// Target is the branch that the conversation began from if that is another, or else the default branch.
+	Target string
 	// Notes are for the caller.
 	Notes []string
 }
@@ -117,6 +124,13 @@ func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result
 	if err != nil {
 		return result, err
 	}
+	if err := p.checkWorkflows(ctx, h, plan.next.Commit); err != nil {
+		return result, err
+	}
+	result.Target = planner.defaultBranch
+	if tip, _ := h.tip(ctx, planner.source); tip != "" && planner.source != p.Branch { // Otherwise it is a tag or a commit.
+		result.Target = planner.source
+	}
 	usesLFS, err := p.checkFiles(ctx, h, plan.next.Commit)
 	if err != nil {
 		return result, err
@@ -139,7 +153,23 @@ func (p Push) send(ctx context.Context, m *mirror, s scratch, h history) (result
 	if _, err := git.Run(ctx, "push", "--quiet", "origin", plan.next.Commit+":refs/heads/"+p.Branch); err != nil {
 		return result, err
 	}
-	return PushResult{Commit: plan.next.Commit, Notes: append(plan.notes, p.submoduleNotes(ctx, changed)...)}, nil
+	result.Commit = plan.next.Commit
+	result.HasOthersWork = plan.next.Own != ""
+	result.Notes = slices.Concat(plan.notes, p.submoduleNotes(ctx, changed))
+	return result, nil
+}
+
+func (p Push) checkWorkflows(ctx context.Context, h history, commit string) error {
+	if !p.Unattended {
+		return nil
+	}
+	paths, err := h.changedByNewCommits(ctx, commit)
+	workflows := slices.DeleteFunc(paths, func(path string) bool { return !repo.IsWorkflow(path) })
+	if err == nil && len(workflows) > 0 {
+		return job.Errorf(job.ForbiddenPermission, "an unattended push may not change CI workflows, as this would in %s: "+
+			"look at the change, and push it yourself with push_branch", gitcmd.SomeOf(workflows))
+	}
+	return err
 }
 
 // checkFiles looks at each file that the commit and its ancestors would bring to the remote.

@@ -121,7 +121,15 @@ func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, order pu
 	if err != nil {
 		return err
 	}
-	branch := withPrefix(record.Request.Push.Branch, e.key.Launcher.Settings.BranchPrefix)
+	options := record.Request.Push
+	branch := options.Branch
+	if !options.Exact {
+		branch = withPrefix(branch, e.key.Launcher.Settings.BranchPrefix)
+	}
+	opener, err := newOpener(ctx, e.job, workspaceJob.Remotes, work.Source)
+	if err != nil {
+		return err
+	}
 	// A commit may arrive although its push fails, so the log is committed either way.
 	log := changes.PushLog{
 		Checkpoint: &checkpoint,
@@ -135,7 +143,8 @@ func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, order pu
 		Branch:      branch,
 		Message:     order.message,
 		Caller:      record.CallerName,
-		KeepCommits: record.Request.Push.KeepCommits,
+		KeepCommits: options.KeepCommits,
+		Unattended:  record.Request.Tool == job.FollowTool,
 		At:          record.AcceptedAt,
 		Log:         log,
 	})
@@ -143,7 +152,14 @@ func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, order pu
 		return err
 	}
 	hint := strings.Join(append(pushed.Notes, notes...), " ")
-	output, err := json.Marshal(api.PushResult{Path: work.Source.Path, Branch: branch, Commit: pushed.Commit, Hint: hint})
+	result := api.PushResult{Path: work.Source.Path, Branch: branch, Commit: pushed.Commit, Hint: hint}
+	if opener != nil {
+		if err := opener.open(ctx, pushed, &result, &report.Outcome); err != nil {
+			cause := job.AsError(err, job.WorkspaceError)
+			return job.Errorf(cause.Code, "%s is pushed to %s, but the pull request has failed: %s", pushed.Commit, branch, cause.Detail)
+		}
+	}
+	output, err := json.Marshal(result)
 	report.Outcome.Output = string(output)
 	return err
 }

@@ -56,6 +56,8 @@ func (f Front) routes() []route {
 		newRoute("rewind_session", "POST "+conversation+"/rewind", "Go back to the end of an earlier turn.", s.Conversations.Rewind),
 		newRoute("read_file", "GET "+conversation+"/file", "Read a file, or list a folder.", f.readFile),
 		newJobRoute[api.PushResult]("push_branch", "POST "+conversation+"/push", "Push the changes to a branch.", s.Turns.Push),
+		newJobRoute[api.PushResult]("open_pull_request", "POST "+conversation+"/pull-request",
+			"Push the changes, and open or update their pull request.", s.Turns.OpenPullRequest),
 
 		newRoute("get_agent_card", "GET /v1/agents/{agent}", "Check whether an agent is ready.", f.agentStatus),
 	}
