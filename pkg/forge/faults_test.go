@@ -147,3 +147,19 @@ func TestGitLabObeysNoQuickActionInOurText(t *testing.T) {
 	testenv.Must(t, s.client.Say(t.Context(), pull.Number, "/close\r\n\r/merge"))
 	equal(t, s.get(t, pull.Number).IsOpen, true)
 }
+
+func TestMissingBaseIsRefused(t *testing.T) {
+	onEachMock(t, func(t *testing.T, _ *forgetest.Mock, s site, number int64) {
+		pull := s.get(t, number)
+		wanted := pull
+		wanted.Base = "release/1.0"
+		before := s.PullRequests()
+		_, err := s.client.Create(t.Context(), wanted)
+		equal(t, refusal(t, err).Status/100, 4)
+		equal(t, refusal(t, s.client.Update(t.Context(), pull, wanted)).Status/100, 4)
+		equal(t, s.PullRequests(), before)
+
+		s.push(t, wanted.Base)
+		testenv.Must(t, s.client.Update(t.Context(), pull, wanted))
+	})
+}

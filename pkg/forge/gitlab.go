@@ -90,7 +90,24 @@ func isOfHead(pipeline *gitlab.Pipeline, head string) bool {
 	return pipeline != nil && (pipeline.SHA == head || mergedResult.MatchString(pipeline.Ref))
 }
 
+// checkBranches is needed since GitLab takes a branch that does not exist, and then reports a conflict.
+func (g gitLab) checkBranches(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		_, _, err := g.api.Branches.GetBranch(g.project, name, gitlab.WithContext(ctx))
+		if hasStatus(err, http.StatusNotFound) {
+			return &Error{Status: http.StatusNotFound, Message: fmt.Sprintf("the branch %q was not found in %s", name, g.project)}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (g gitLab) Create(ctx context.Context, wanted PullRequest) (PullRequest, error) {
+	if err := g.checkBranches(ctx, wanted.Branch, wanted.Base); err != nil {
+		return PullRequest{}, err
+	}
 	request, _, err := g.api.MergeRequests.CreateMergeRequest(g.project, &gitlab.CreateMergeRequestOptions{
 		SourceBranch: &wanted.Branch,
 		TargetBranch: &wanted.Base,
@@ -104,6 +121,11 @@ func (g gitLab) Create(ctx context.Context, wanted PullRequest) (PullRequest, er
 }
 
 func (g gitLab) Update(ctx context.Context, from, to PullRequest) error {
+	if to.Base != from.Base {
+		if err := g.checkBranches(ctx, to.Base); err != nil {
+			return err
+		}
+	}
 	_, _, err := g.api.MergeRequests.UpdateMergeRequest(g.project, from.Number, &gitlab.UpdateMergeRequestOptions{
 		TargetBranch: &to.Base,
 		Title:        new(titled(to, "Draft: ")),

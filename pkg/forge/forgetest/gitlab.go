@@ -38,6 +38,7 @@ func (g gitLab) routes() http.Handler {
 	routes.HandleFunc("GET "+gitLabProject+"/merge_requests/{number}/notes", g.onPull(listGitLabNotes))
 	routes.HandleFunc("POST "+gitLabProject+"/merge_requests/{number}/notes", g.onPull(g.comment))
 	routes.HandleFunc("GET "+gitLabProject+"/members/all/{id}", gitLabMember)
+	routes.HandleFunc("GET "+gitLabProject+"/repository/branches/{name}", g.branch)
 	routes.HandleFunc("GET "+gitLabProject+"/repository/commits/{commit}/statuses", g.listStatuses)
 	routes.HandleFunc("GET "+gitLabProject+"/pipelines/{id}/jobs", g.listJobs)
 	routes.HandleFunc("GET "+gitLabProject+"/jobs/{id}/trace", g.trace)

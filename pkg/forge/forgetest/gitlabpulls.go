@@ -65,7 +65,10 @@ func (g gitLab) list(w http.ResponseWriter, r *http.Request) {
 
 func (g gitLab) get(w http.ResponseWriter, _ *http.Request, p *pull) {
 	described := describeMergeRequest(p)
-	described["has_conflicts"], _ = g.tryMerge(p)
+	described["has_conflicts"] = true // That is also GitLab's word for a missing branch.
+	if p.Head != "" && g.Head(p.Base) != "" {
+		described["has_conflicts"], _ = g.tryMerge(p)
+	}
 	described["head_pipeline"] = nil
 	// After a push, this stays the earlier head's until a new pipeline has begun.
 	if last := p.lastCheck; last != nil {
@@ -76,7 +79,7 @@ func (g gitLab) get(w http.ResponseWriter, _ *http.Request, p *pull) {
 
 func (g gitLab) create(w http.ResponseWriter, r *http.Request) {
 	var fields mergeRequestFields
-	if !decode(w, r, &fields) || !g.accepts(w, fields) {
+	if !decode(w, r, &fields) || !acceptedByGitLab(w, fields) {
 		return
 	}
 	wanted := forge.PullRequest{Branch: fields.Branch, Base: fields.Base}
@@ -92,7 +95,7 @@ func (g gitLab) create(w http.ResponseWriter, r *http.Request) {
 
 func (g gitLab) update(w http.ResponseWriter, r *http.Request, p *pull) {
 	fields := mergeRequestFields{Branch: p.Branch, Base: p.Base, Title: gitLabTitle(p), Description: p.Body}
-	if !decode(w, r, &fields) || !g.accepts(w, fields) {
+	if !decode(w, r, &fields) || !acceptedByGitLab(w, fields) {
 		return
 	}
 	before := p.PullRequest
@@ -103,20 +106,21 @@ func (g gitLab) update(w http.ResponseWriter, r *http.Request, p *pull) {
 	answer(w, http.StatusOK, describeMergeRequest(p))
 }
 
-// accepts answers the request itself if it does not.
-func (g gitLab) accepts(w http.ResponseWriter, fields mergeRequestFields) bool {
-	problems := map[string][]string{}
-	if g.Head(fields.Branch) == "" {
-		problems["source_branch"] = []string{"does not exist"}
-	}
-	if g.Head(fields.Base) == "" {
-		problems["target_branch"] = []string{"does not exist"}
-	}
+// acceptedByGitLab answers the request itself if it is not. By default, GitLab does not ask whether the branches exist.
+func acceptedByGitLab(w http.ResponseWriter, fields mergeRequestFields) bool {
 	if fields.Title == "" || utf8.RuneCountInString(fields.Title) > gitLabTitleChars {
-		problems["title"] = []string{"is blank or too long"}
+		refuse(w, http.StatusBadRequest, object{"title": []string{"is blank or too long"}})
+		return false
 	}
-	if len(problems) > 0 {
-		refuse(w, http.StatusBadRequest, problems)
+	return true
+}
+
+func (g gitLab) branch(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("name")
+	head := g.Head(name)
+	if head == "" {
+		refuse(w, http.StatusNotFound, "404 Branch Not Found")
+		return
 	}
-	return len(problems) == 0
+	answer(w, http.StatusOK, object{"name": name, "commit": object{"id": head}})
 }
