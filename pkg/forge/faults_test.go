@@ -116,11 +116,14 @@ func TestAppWithAnotherAppsKeyIsRefused(t *testing.T) {
 	equal(t, refusal(t, err).Status, http.StatusUnauthorized)
 }
 
-// limitBeforeToken begins a rate limit just as the App asks for a token.
-type limitBeforeToken struct{ mock *forgetest.Mock }
+// limitBefore begins a rate limit just as a path with that end is asked for.
+type limitBefore struct {
+	mock    *forgetest.Mock
+	pathEnd string
+}
 
-func (l limitBeforeToken) RoundTrip(request *http.Request) (*http.Response, error) {
-	if strings.HasSuffix(request.URL.Path, "/access_tokens") {
+func (l limitBefore) RoundTrip(request *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(request.URL.Path, l.pathEnd) {
 		l.mock.RateLimitNext(time.Hour)
 	}
 	return http.DefaultTransport.RoundTrip(request)
@@ -131,8 +134,23 @@ func TestRateLimitOnAnAppsTokenSaysWhenToRetry(t *testing.T) {
 	mock := forgetest.GitHubApp(t)
 	s := connect(t, mock)
 	end := time.Now().Add(time.Hour)
-	_, err := forge.AppToken(t.Context(), s.settings, s.RepoURL(), limitBeforeToken{mock})
+	_, err := forge.AppToken(t.Context(), s.settings, s.RepoURL(), limitBefore{mock, "/access_tokens"})
 	checkRetryAt(t, err, end)
+}
+
+func TestRateLimitOnGraphQLSaysWhenToRetry(t *testing.T) {
+	t.Parallel()
+	mock := forgetest.GitHub(t)
+	s := connect(t, mock)
+	s.push(t, "topic")
+	client, err := forge.Open(s.settings, s.RepoURL(), limitBefore{mock, "/graphql"})
+	testenv.Must(t, err)
+	pull, err := client.Create(t.Context(), proposal("topic"))
+	testenv.Must(t, err)
+	draft := pull
+	draft.Draft = true
+	end := time.Now().Add(time.Hour)
+	checkRetryAt(t, client.Update(t.Context(), pull, draft), end)
 }
 
 func TestGitLabObeysNoQuickActionInOurText(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/google/go-github/v88/github"
 
@@ -119,10 +120,13 @@ func (g gitHub) setDraft(ctx context.Context, pull PullRequest, draft bool) erro
 	}
 	request.URL.Path = strings.Replace(request.URL.Path, "/api/v3/graphql", "/api/graphql", 1) // That is Enterprise Server's.
 	var reply struct{ Errors []struct{ Message string } }
-	if _, err := g.api.Do(request, &reply); err != nil || len(reply.Errors) == 0 {
+	response, err := g.api.Do(request, &reply)
+	if err != nil || len(reply.Errors) == 0 {
 		return err
 	}
-	return &Error{Status: http.StatusUnprocessableEntity, Message: reply.Errors[0].Message}
+	refusal := &Error{Status: http.StatusUnprocessableEntity, Message: reply.Errors[0].Message}
+	refusal.RetryAt = retryTime(refusal, response.Header, time.Now()) // Even a rate limit has the status 200 here.
+	return refusal
 }
 
 func (g gitHub) Comments(ctx context.Context, number int64) ([]Comment, error) {

@@ -99,20 +99,25 @@ func endOf(log io.Reader) ([]byte, error) {
 func refusalOf(response *http.Response, now time.Time) *Error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 4*maxMessageChars)) // The status says enough without it.
 	refusal := &Error{Status: response.StatusCode, Message: cmp.Or(job.OneLine(string(body), maxMessageChars), response.Status)}
-	if refusal.Status != http.StatusForbidden && refusal.Status != http.StatusTooManyRequests {
-		return refusal
-	}
-	seconds, secondsErr := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32)
-	reset, resetErr := strconv.ParseInt(response.Header.Get("X-Ratelimit-Reset"), 10, 64)
-	switch {
-	case secondsErr == nil:
-		refusal.RetryAt = now.Add(time.Duration(seconds) * time.Second)
-	case resetErr == nil && response.Header.Get("X-Ratelimit-Remaining") == "0":
-		refusal.RetryAt = time.Unix(reset, 0)
-	case refusal.Status == http.StatusTooManyRequests || strings.Contains(refusal.Message, "rate limit"):
-		refusal.RetryAt = now.Add(time.Minute)
+	if refusal.Status == http.StatusForbidden || refusal.Status == http.StatusTooManyRequests {
+		refusal.RetryAt = retryTime(refusal, response.Header, now)
 	}
 	return refusal
+}
+
+// retryTime is zero unless the refusal is a rate limit.
+func retryTime(refusal *Error, header http.Header, now time.Time) time.Time {
+	seconds, secondsErr := strconv.ParseInt(header.Get("Retry-After"), 10, 32)
+	reset, resetErr := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64)
+	switch {
+	case secondsErr == nil:
+		return now.Add(time.Duration(seconds) * time.Second)
+	case resetErr == nil && header.Get("X-Ratelimit-Remaining") == "0":
+		return time.Unix(reset, 0)
+	case refusal.Status == http.StatusTooManyRequests || strings.Contains(refusal.Message, "rate limit"):
+		return now.Add(time.Minute)
+	}
+	return time.Time{}
 }
 
 // withoutRedirects keeps a token from going anywhere but to its forge.

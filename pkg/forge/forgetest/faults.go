@@ -45,13 +45,13 @@ func (m *Mock) LoseNextAnswer() {
 }
 
 // withFaults also holds the lock for the API's handlers.
-func (m *Mock) withFaults(api http.Handler, refuseUntil func(http.ResponseWriter, time.Time)) http.Handler {
+func (m *Mock) withFaults(api http.Handler, refuseUntil func(http.ResponseWriter, *http.Request, time.Time)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		switch {
 		case time.Now().Before(m.faults.limitedUntil):
-			refuseUntil(w, m.faults.limitedUntil)
+			refuseUntil(w, r, m.faults.limitedUntil)
 		case m.faults.failuresLeft > 0:
 			m.faults.failuresLeft--
 			refuse(w, m.faults.failureStatus, http.StatusText(m.faults.failureStatus))

@@ -73,10 +73,14 @@ func (g gitHub) withToken(next http.Handler) http.Handler {
 }
 
 // gitHubRateLimit is the primary limit, which has no Retry-After.
-func gitHubRateLimit(w http.ResponseWriter, until time.Time) {
+func gitHubRateLimit(w http.ResponseWriter, r *http.Request, until time.Time) {
 	w.Header().Set("X-Ratelimit-Limit", "5000")
 	w.Header().Set("X-Ratelimit-Remaining", "0")
 	w.Header().Set("X-Ratelimit-Reset", strconv.FormatInt(until.Unix()+1, 10))
+	if r.URL.Path == "/api/graphql" {
+		answer(w, http.StatusOK, object{"errors": []object{{"message": "API rate limit exceeded"}}})
+		return
+	}
 	refuse(w, http.StatusForbidden, "API rate limit exceeded")
 }
 

@@ -59,7 +59,7 @@ func (g gitLab) withToken(next http.Handler) http.Handler {
 }
 
 // gitLabRateLimit answers in plain text, since the throttle sits in front of the API.
-func gitLabRateLimit(w http.ResponseWriter, until time.Time) {
+func gitLabRateLimit(w http.ResponseWriter, _ *http.Request, until time.Time) {
 	w.Header().Set("Ratelimit-Remaining", "0")
 	w.Header().Set("Ratelimit-Reset", strconv.FormatInt(until.Unix()+1, 10))
 	w.Header().Set("Retry-After", strconv.Itoa(int(time.Until(until).Seconds())+1))
