@@ -34,7 +34,9 @@ func (m *Mock) FailNext(status, times int) {
 func (m *Mock) ExpireTokens() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	clear(m.tokens)
+	for token := range m.tokens {
+		m.tokens[token] = time.Now()
+	}
 }
 
 // LoseNextAnswer lets the next POST to the API take effect, but answers it with 502. An App's request for a token does not count.

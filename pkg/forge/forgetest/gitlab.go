@@ -50,8 +50,10 @@ func (g gitLab) withToken(next http.Handler) http.Handler {
 		switch token := cmp.Or(r.Header.Get("Private-Token"), credentialOf(r)); {
 		case token == "":
 			refuse(w, http.StatusNotFound, "404 Project Not Found")
-		case !g.isValid(token):
+		case g.tokens[token].IsZero():
 			refuse(w, http.StatusUnauthorized, "401 Unauthorized")
+		case !g.isValid(token):
+			answer(w, http.StatusUnauthorized, object{"error": "invalid_token", "error_description": "Token is expired."})
 		default:
 			next.ServeHTTP(w, r)
 		}
