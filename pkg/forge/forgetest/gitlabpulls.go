@@ -9,7 +9,10 @@ import (
 	"github.com/agentshim/agentshim/pkg/forge"
 )
 
-const gitLabTitleChars = 255
+const (
+	gitLabTitleChars       = 255
+	gitLabDescriptionChars = 1 << 20
+)
 
 var gitLabDraftPrefix = regexp.MustCompile(`^(?i:draft:|\[draft\]|\(draft\))\s*`)
 
@@ -110,6 +113,10 @@ func (g gitLab) update(w http.ResponseWriter, r *http.Request, p *pull) {
 func acceptedByGitLab(w http.ResponseWriter, fields mergeRequestFields) bool {
 	if fields.Title == "" || utf8.RuneCountInString(fields.Title) > gitLabTitleChars {
 		refuse(w, http.StatusBadRequest, object{"title": []string{"is blank or too long"}})
+		return false
+	}
+	if utf8.RuneCountInString(fields.Description) > gitLabDescriptionChars {
+		refuse(w, http.StatusBadRequest, object{"description": []string{"is too long"}})
 		return false
 	}
 	return true
