@@ -12,12 +12,12 @@ import (
 
 // largeForge has a repository that counts as large, with an old version of a small file and of a large one.
 type largeForge struct {
-	*forge
+	*gitServer
 	oldCommit, oldSmall, oldLarge string
 }
 
 func newLargeForge(t *testing.T) largeForge {
-	f := largeForge{forge: newForge(t)}
+	f := largeForge{gitServer: newGitServer(t)}
 	f.remotes.FetchesOnDemand = true
 	f.remotes.Cache.maxWholeBytes = 1
 	f.oldCommit = f.commit("small", "old\nsame\n", "large", strings.Repeat("x", 2<<20))

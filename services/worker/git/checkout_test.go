@@ -17,7 +17,7 @@ import (
 
 func TestACheckoutLooksLikeAPlainClone(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "1", "dir/b", "2")
 	f.git("tag", "-a", "-m", "first", "v1")
 	f.git("branch", `odd/"#name`)
@@ -43,7 +43,7 @@ func TestACheckoutLooksLikeAPlainClone(t *testing.T) {
 
 func TestSlowEachKindOfRefIsResolved(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	first := f.commit("a", "1")
 	f.git("tag", "-a", "-m", "first", "v1")
 	f.git("tag", "both")
@@ -82,7 +82,7 @@ func (r Remotes) mustCheckOutAfresh(t *testing.T, head Head) Checkout {
 
 func TestAKnownHeadCostsOneRequestAndWaitsForNoFetch(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "1")
 	first := f.checkOut("")
 	e := f.remotes.Cache.acquire(f.remotes.entryName(first.Head))
@@ -100,7 +100,7 @@ func TestAKnownHeadCostsOneRequestAndWaitsForNoFetch(t *testing.T) {
 
 func TestTasksAtOnceShareOneFetch(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "1")
 	head := f.head("")
 	var tasks errgroup.Group
@@ -117,7 +117,7 @@ func TestTasksAtOnceShareOneFetch(t *testing.T) {
 
 func TestWhatACallerChoseOrHadCredentialsForReachesNobodyElse(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "1")
 	proposed := f.commit("a", "proposed")
 	f.git("update-ref", "refs/pull/7/head", proposed)
@@ -145,7 +145,7 @@ func TestWhatACallerChoseOrHadCredentialsForReachesNobodyElse(t *testing.T) {
 
 func TestTheKeyFollowsTheFilesAndNotTheBranch(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	testenv.Commit(t, filepath.Dir(f.dir)+"/lib", map[string]string{"lib.txt": "lib"})
 	f.commit("a", "1")
 	f.git("submodule", "add", "../lib", "deps/lib")
@@ -173,7 +173,7 @@ func TestTheKeyFollowsTheFilesAndNotTheBranch(t *testing.T) {
 
 func TestARepositoryWithNoCommitIsOnItsUnbornBranch(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	testenv.Git(t, filepath.Dir(f.dir), "init", "-q", "-b", "trunk", "app")
 	checkout := f.checkOut("")
 	wantSame(t, "the head", [2]string{checkout.Head.Commit, checkout.Head.Branch}, [2]string{"", "trunk"})
@@ -189,7 +189,7 @@ func TestARepositoryWithNoCommitIsOnItsUnbornBranch(t *testing.T) {
 func TestSlowOtherKindsOfRemoteAreCheckedOut(t *testing.T) {
 	t.Parallel()
 	t.Run("SHA-256", func(t *testing.T) {
-		f := newForge(t)
+		f := newGitServer(t)
 		testenv.Git(t, filepath.Dir(f.dir), "init", "-q", "-b", "main", "--object-format=sha256", "app")
 		f.commit("a", "1")
 		checkout := f.checkOut("")
@@ -199,7 +199,7 @@ func TestSlowOtherKindsOfRemoteAreCheckedOut(t *testing.T) {
 		wantSame(t, "git status", testenv.Git(t, checkout.place.Work, "status", "-sb"), "## main...origin/main")
 	})
 	t.Run("plain files over HTTP", func(t *testing.T) {
-		f := newForge(t)
+		f := newGitServer(t)
 		f.commit("a", "1")
 		f.git("update-server-info")
 		f.onRequest(func(w http.ResponseWriter, r *http.Request, _ []byte) bool {
@@ -209,7 +209,7 @@ func TestSlowOtherKindsOfRemoteAreCheckedOut(t *testing.T) {
 		wantSame(t, "the file", testenv.Git(t, f.checkOut("").place.Work, "show", "HEAD:a"), "1")
 	})
 	t.Run("a server that answers what it does not know with nothing", func(t *testing.T) {
-		f := newForge(t)
+		f := newGitServer(t)
 		commit := f.commit("a", "1")
 		f.onRequest(func(w http.ResponseWriter, r *http.Request, _ []byte) bool {
 			if r.Method == http.MethodPost {
@@ -221,7 +221,7 @@ func TestSlowOtherKindsOfRemoteAreCheckedOut(t *testing.T) {
 		wantSame(t, "the commit", f.head("").Commit, commit)
 	})
 	t.Run("a shallow clone", func(t *testing.T) {
-		f := newForge(t)
+		f := newGitServer(t)
 		f.commit("a", "1")
 		testenv.Write(t, f.dir+"/.git/shallow", f.commit("a", "2")+"\n")
 		_, err := f.remotes.CheckOut(t.Context(), f.head(""), newPlace(t))
@@ -231,7 +231,7 @@ func TestSlowOtherKindsOfRemoteAreCheckedOut(t *testing.T) {
 
 func TestSlowAHeadThatTheRemoteHasLostGivesWayToItsNewOne(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	first := f.commit("a", "1")
 	f.commit("a", "2")
 	lost := f.head("")
@@ -243,7 +243,7 @@ func TestSlowAHeadThatTheRemoteHasLostGivesWayToItsNewOne(t *testing.T) {
 
 func TestAFetchThatIsCutOffLeavesTheCacheAsItWas(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "1")
 	f.checkOut("")
 	f.settle()
@@ -267,7 +267,7 @@ func TestAFetchThatIsCutOffLeavesTheCacheAsItWas(t *testing.T) {
 
 func TestSlowADamagedCopyIsFetchedAfresh(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "1")
 	f.checkOut("")
 	found, err := filepath.Glob(f.remotes.Cache.Entries()[0] + "/packs/*.pack")

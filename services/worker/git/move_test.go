@@ -12,7 +12,7 @@ import (
 
 func TestAMoveGivesWhatAFreshCheckoutDoes(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit(".gitattributes", "*.bat eol=crlf\n", ".gitignore", "out\n", "edited", "1", "run.bat", "a\n", "old/deleted", "1", "kept", "1")
 	f.git("branch", "gone")
 	checkout := f.checkOut("")
@@ -51,7 +51,7 @@ func TestAMoveGivesWhatAFreshCheckoutDoes(t *testing.T) {
 
 func TestAMoveObeysNothingThatTheSetUpConfigured(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "1\n")
 	checkout := f.checkOut("")
 	work := checkout.place.Work
@@ -71,7 +71,7 @@ func TestAMoveObeysNothingThatTheSetUpConfigured(t *testing.T) {
 
 func TestSlowAMoveFailsOnWhatIsNotPlain(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	first := f.commit("dir/a", "1", ".gitignore", "*.out\n", ".gitattributes", "*.bin filter=lfs\n")
 	outside := testenv.Dir(t)
 	testenv.Write(t, outside+"/a", "1")
@@ -110,7 +110,7 @@ func TestSlowAMoveFailsOnWhatIsNotPlain(t *testing.T) {
 
 func TestFilesArePutBackAsTheyWereCheckedOut(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	testenv.Commit(t, filepath.Dir(f.dir)+"/lib", map[string]string{"lib.txt": "lib"})
 	f.commit(".gitattributes", "*.bat eol=crlf\n", "dir/run.bat", "a\n", "library", "1")
 	f.git("submodule", "add", "../lib")

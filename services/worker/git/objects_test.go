@@ -45,7 +45,7 @@ func wantWholeWithOnly(t *testing.T, checkout Checkout, objects string) {
 
 func TestABasesObjectsAreEnoughAndASmallCommitAddsLittle(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	lib := filepath.Dir(f.dir) + "/lib"
 	testenv.Commit(t, lib, map[string]string{"a": "1\n", "large": noise(50_000)})
 	f.commit("a", "1\n", "large", noise(50_000), "older", "only in the history")
@@ -77,7 +77,7 @@ func TestABasesObjectsAreEnoughAndASmallCommitAddsLittle(t *testing.T) {
 
 func TestSlowObjectsAreWrittenWholeIfTheEarlierCommitIsUnknown(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "1\n")
 	checkout := f.checkOut("")
 	since := baseOf(checkout)
@@ -91,7 +91,7 @@ func TestSlowObjectsAreWrittenWholeIfTheEarlierCommitIsUnknown(t *testing.T) {
 
 func TestSlowARestoreGetsHistoryFromTheCacheOrTheRemoteAndNeedsNeither(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	testenv.Commit(t, filepath.Dir(f.dir)+"/lib", map[string]string{"a": "1"})
 	f.commit("a", "1")
 	f.git("submodule", "add", "../lib")
@@ -145,7 +145,7 @@ func TestSlowARestoreGetsHistoryFromTheCacheOrTheRemoteAndNeedsNeither(t *testin
 
 func TestARefreshBringsTheBranchesThatTheCacheHasNotSeen(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "1")
 	checkout := f.checkOut("")
 	later := f.commit("a", "2")

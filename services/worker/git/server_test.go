@@ -44,7 +44,7 @@ func serveDaemon(t *testing.T, root string) string {
 }
 
 func TestSlowGitCanFetchFromAnyKindOfRemoteThroughUploadPack(t *testing.T) {
-	f := newForge(t)
+	f := newGitServer(t)
 	commit := f.commit("a", "1")
 	// This ssh runs its command here.
 	bin := testenv.Dir(t)
@@ -87,7 +87,7 @@ func TestSlowGitCanFetchFromAnyKindOfRemoteThroughUploadPack(t *testing.T) {
 
 func TestTheRefsAreAskedForThroughGitsProxy(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.remotes.Settings.Env["ALL_PROXY"] = strings.TrimSuffix(f.url, "/app")
 	request, err := http.NewRequest(http.MethodGet, "https://example.com/app", nil)
 	testenv.Must(t, err)

@@ -10,7 +10,7 @@ import (
 )
 
 // makePruningDue has the next use of each entry prune it.
-func (f *forge) makePruningDue() {
+func (f *gitServer) makePruningDue() {
 	f.settle()
 	for _, dir := range f.remotes.Cache.Entries() {
 		testenv.Must(f.t, os.Remove(dir+"/"+prunedFile))
@@ -19,7 +19,7 @@ func (f *forge) makePruningDue() {
 
 func TestSlowPacksDoNotPileUpAndOldLinksStayValid(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "0", "large", noise(50_000))
 	first := f.checkOut("")
 	large, err := first.place.packs().Names()
@@ -49,7 +49,7 @@ func TestWhatNoRefReachesLeavesTheCache(t *testing.T) {
 		{"forced push", []string{"commit", "-q", "--allow-empty", "-m", "lost"}, []string{"reset", "-q", "--hard", "HEAD~"}},
 		{"deleted tag", []string{"tag", "-a", "-m", "lost", "lost"}, []string{"tag", "-d", "lost"}},
 	} {
-		f := newForge(t)
+		f := newGitServer(t)
 		f.commit("a", "1")
 		f.git(c.create...)
 		lost := f.git("rev-list", "--objects", "--no-object-names", "--no-walk", "--filter=tree:0", "--all")
@@ -68,7 +68,7 @@ func TestWhatNoRefReachesLeavesTheCache(t *testing.T) {
 
 func TestSlowARefThatMovesForwardsCausesNoRewrite(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	f.commit("a", "1")
 	f.checkOut("")
 	f.commit("a", "2")
@@ -81,7 +81,7 @@ func TestSlowARefThatMovesForwardsCausesNoRewrite(t *testing.T) {
 
 func TestAPruningKeepsWhatAFetchBesideItReliedOn(t *testing.T) {
 	t.Parallel()
-	f := newForge(t)
+	f := newGitServer(t)
 	first := f.commit("a", "1")
 	second := f.commit("a", "2")
 	f.checkOut("")

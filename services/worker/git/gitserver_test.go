@@ -19,8 +19,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// forge serves the repository "app", and others beside it, with git http-backend.
-type forge struct {
+// gitServer serves the repository "app", and others beside it, with git http-backend.
+type gitServer struct {
 	t *testing.T
 	// dir is the repository's folder, and url its address.
 	dir, url string
@@ -31,9 +31,9 @@ type forge struct {
 	intercept atomic.Pointer[func(w http.ResponseWriter, r *http.Request, body []byte) bool]
 }
 
-func newForge(t *testing.T) *forge {
+func newGitServer(t *testing.T) *gitServer {
 	root := testenv.Dir(t)
-	f := &forge{t: t, dir: root + "/app"}
+	f := &gitServer{t: t, dir: root + "/app"}
 	backend := testenv.GitServer(t, root)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -62,11 +62,11 @@ func isFetch(r *http.Request, body []byte) bool {
 	return r.Method == http.MethodPost && !bytes.Contains(body, []byte("command=ls-refs"))
 }
 
-func (f *forge) onRequest(intercept func(w http.ResponseWriter, r *http.Request, body []byte) bool) {
+func (f *gitServer) onRequest(intercept func(w http.ResponseWriter, r *http.Request, body []byte) bool) {
 	f.intercept.Store(&intercept)
 }
 
-func (f *forge) goAway() {
+func (f *gitServer) goAway() {
 	f.onRequest(func(w http.ResponseWriter, r *http.Request, _ []byte) bool {
 		http.NotFound(w, r)
 		return true
@@ -84,10 +84,10 @@ func newPlace(t *testing.T) Place {
 	return Place{Work: dir + "/work", History: dir + "/history"}
 }
 
-func (f *forge) git(args ...string) string { return testenv.Git(f.t, f.dir, args...) }
+func (f *gitServer) git(args ...string) string { return testenv.Git(f.t, f.dir, args...) }
 
 // commit takes each file's name and then its content.
-func (f *forge) commit(namesAndContents ...string) string {
+func (f *gitServer) commit(namesAndContents ...string) string {
 	files := map[string]string{}
 	for i := 0; i < len(namesAndContents); i += 2 {
 		files[namesAndContents[i]] = namesAndContents[i+1]
@@ -95,26 +95,26 @@ func (f *forge) commit(namesAndContents ...string) string {
 	return testenv.Commit(f.t, f.dir, files)
 }
 
-func (f *forge) head(name string) Head {
+func (f *gitServer) head(name string) Head {
 	f.t.Helper()
 	head, err := f.remotes.Resolve(f.t.Context(), job.Source{Repo: f.url, Ref: name})
 	testenv.Must(f.t, err)
 	return head
 }
 
-func (f *forge) checkOut(name string) Checkout {
+func (f *gitServer) checkOut(name string) Checkout {
 	f.t.Helper()
 	checkout, err := f.remotes.CheckOut(f.t.Context(), f.head(name), newPlace(f.t))
 	testenv.Must(f.t, err)
 	return checkout
 }
 
-func (f *forge) move(from Checkout, name string) (Checkout, []string, error) {
+func (f *gitServer) move(from Checkout, name string) (Checkout, []string, error) {
 	return f.remotes.Move(f.t.Context(), from, f.head(name), from.place)
 }
 
 // settle waits for the work in the background.
-func (f *forge) settle() { f.remotes.Cache.upkeep.Wait() }
+func (f *gitServer) settle() { f.remotes.Cache.upkeep.Wait() }
 
 func baseOf(checkout Checkout) job.Base {
 	base := job.Base{Repo: checkout.Head.Address, Commit: checkout.Head.Commit, Credentials: checkout.Credentials}
