@@ -2,6 +2,7 @@ package repo
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -22,10 +23,25 @@ var (
 		`[a-z](Tests?|Spec|IT)\.\w+$`,
 		`(^|/)(conftest\.py|pytest\.ini|tox\.ini|phpunit\.xml[^/]*|\.mocharc[^/]*|(jest|vitest|playwright|cypress)\.config\.\w+)$`,
 	}, "|"))
+
+	// recipePaths say what a command such as `make test` or `npm test` runs.
+	recipePaths = regexp.MustCompile(`(?i)(^|/)(` + strings.Join([]string{
+		`(gnu)?makefile|[^/]*\.mk|\.?justfile|taskfile\.ya?ml|rakefile|cmakelists\.txt`,
+		`package\.json|deno\.jsonc?|composer\.json|pyproject\.toml|setup\.cfg|noxfile\.py`,
+		`pom\.xml|build\.gradle(\.kts)?|gradlew|mvnw|cargo\.toml`,
+	}, "|") + `)$`)
 )
 
 // IsWorkflow reports whether a path from a repository's top is part of its CI, which runs with the repository's secrets.
 func IsWorkflow(path string) bool { return workflowPaths.MatchString(strings.ToLower(path)) }
 
-// IsTest reports whether a path looks like that of a test.
-func IsTest(path string) bool { return testPaths.MatchString(path) }
+// IsCheck reports whether a change to a path could make a command pass that should fail: the path is that of a test, a
+// workflow, a build recipe, or a script that the command names.
+func IsCheck(path, command string) bool {
+	if testPaths.MatchString(path) || recipePaths.MatchString(path) || IsWorkflow(path) {
+		return true
+	}
+	words := strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(" \t\r\n;&|()'\"", r) })
+	// A bare word, such as the "test" of `make test`, is seldom a file.
+	return slices.Contains(words, "./"+path) || strings.ContainsAny(path, "./") && slices.Contains(words, path)
+}

@@ -152,7 +152,7 @@ func completeVerification(e env, report *Report) {
 	if verification == nil {
 		return
 	}
-	verification.ChangedChecks = changedChecks(e, result.Changes)
+	verification.ChangedChecks = changedChecks(e, result.Changes, verification.Command)
 	if len(verification.ChangedChecks) > 0 {
 		e.note("The agent has changed tests or CI files, so look at verification.changedChecks before you rely on it.")
 	}
@@ -162,7 +162,7 @@ func completeVerification(e env, report *Report) {
 	}
 }
 
-func changedChecks(e env, changes *job.Changes) []string {
+func changedChecks(e env, changes *job.Changes, command string) []string {
 	if changes == nil || changes.Head == nil {
 		return nil
 	}
@@ -177,7 +177,7 @@ func changedChecks(e env, changes *job.Changes) []string {
 				inRepository = rest
 			}
 		}
-		return !repo.IsTest(inRepository) && !repo.IsWorkflow(inRepository)
+		return !repo.IsCheck(inRepository, command)
 	})
 	return paths[:min(len(paths), maxChangedChecks)]
 }
