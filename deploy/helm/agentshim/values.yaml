@@ -35,6 +35,7 @@ git:
   allowedRepos: []
   # The name of a Secret with the credentials for those repositories.
   # It has the key `token`, or the keys `ssh-key` and `known-hosts`, or all three.
+  # For pull requests it may also have `forge-token`, or `github-app-id` and `github-app-key`.
   existingSecret: ""
 
 gateway:

@@ -60,7 +60,9 @@ env:
   {{- $_ := merge $own (dict "SHIM_WORKDIR" "/shared" "SHIM_WORKDIR_SHARED" true) }}
   {{- end }}
   {{- with $.Values.git.existingSecret }}
-  {{- range $key, $variable := dict "token" "SHIM_GIT_TOKEN" "ssh-key" "SHIM_GIT_SSH_KEY" "known-hosts" "SHIM_GIT_KNOWN_HOSTS" }}
+  {{- $variables := dict "token" "SHIM_GIT_TOKEN" "ssh-key" "SHIM_GIT_SSH_KEY" "known-hosts" "SHIM_GIT_KNOWN_HOSTS" }}
+  {{- $_ := merge $variables (dict "forge-token" "SHIM_FORGE_TOKEN" "github-app-id" "SHIM_GITHUB_APP_ID" "github-app-key" "SHIM_GITHUB_APP_KEY") }}
+  {{- range $key, $variable := $variables }}
   - name: {{ $variable }}
     valueFrom: { secretKeyRef: { name: {{ quote $.Values.git.existingSecret }}, key: {{ $key }}, optional: true } }
   {{- end }}
