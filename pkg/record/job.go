@@ -58,6 +58,15 @@ func decodeJob(payload []byte) (job.Job, error) {
 // jobFormat returns the lowest format that can hold a job as it is now.
 // A job goes back to a lower format when it can, so that the first release can list it and read its outcome.
 func jobFormat(j *job.Job) int {
+	if j.Replacement == nil {
+		return ownFormat(j)
+	}
+	// The first release would run it in the old conversation.
+	return max(ownFormat(j), conversationFormat(j.Replacement), formatNewOptions)
+}
+
+// ownFormat leaves the job's replacement conversation aside.
+func ownFormat(j *job.Job) int {
 	switch {
 	case !j.State.Final() && IsUnattended(j), j.Request.BestOf != nil:
 		return formatUnattended
@@ -65,22 +74,14 @@ func jobFormat(j *job.Job) int {
 		return formatPeople
 	case j.IsInterrupted() || !j.State.Final() && choosesRecovery(j.Request):
 		return formatSteps
-	case j.Replacement != nil && conversationFormat(j.Replacement) == formatSteps:
-		return formatSteps
 	case usesCopy(j.Request) || j.Result.Origin != "":
-		return formatCopies
-	case j.Replacement != nil && conversationFormat(j.Replacement) == formatCopies:
 		return formatCopies
 	case namesSeveralRepos(j.Request) || len(j.HeldBases) > 0:
 		return formatShared
 	case j.Result.Changes != nil && len(j.Result.Changes.Bases) > 0:
 		return formatShared
-	case j.Replacement != nil && conversationFormat(j.Replacement) == formatShared:
-		return formatShared
 	case len(j.Request.Prompt) > 0 && !isOneText(j.Request.Prompt):
 		return formatPromptParts
-	case j.Replacement != nil:
-		return formatNewOptions // the first release would run it in the old conversation
 	case j.Request.Push != nil && j.Request.Push.KeepCommits && isFirstInLine(j.State):
 		return formatNewOptions // the first release would squash the commits
 	default:
@@ -89,9 +90,6 @@ func jobFormat(j *job.Job) int {
 }
 
 func involvesPeople(j *job.Job) bool {
-	if j.Replacement != nil && conversationFormat(j.Replacement) == formatPeople {
-		return true
-	}
 	return j.Request.Prompt.HasAttachments() || !j.Inbox.IsZero() || j.Request.Interactive && !j.State.Final()
 }
 
