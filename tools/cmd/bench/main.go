@@ -53,6 +53,7 @@ var suites = []suite{
 	{name: "workspace", run: benchWorkspace},
 	{name: "wake", run: benchWake},
 	{name: "people", run: benchPeople},
+	{name: "bestof", run: benchBestOf},
 	{name: "start", run: benchStart},
 	{name: "load", run: benchLoad},
 	{name: "operations", run: benchOperations},
