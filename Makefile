@@ -48,6 +48,7 @@ SLOW := $(SLOW)|Test(SkillsAndSubagents|TheUsersMCPServers|OnAWorkerTheRepositor
 SLOW := $(SLOW)|TestEachCapability.*/(gemini|claude)|Test(AWaitGivesItsSlot|AQuestionIsAnswered|AnEditUnderRead|ASteerDuring).*/gemini
 SLOW := $(SLOW)|Test(AnApprovedCommand|SteersReach).*/.*/gemini|Test(ARewindTakesBack|AttachmentsReach|AnImageThat).*/gemini
 # The worker confines every CLI in the same way.
+SLOW := $(SLOW)|Test(EventsKeep|ABudgetStops|WithoutPrices).*/gemini|TestAFailedVerification.*/.*/gemini
 SLOW := $(SLOW)|Test(EachPermission|AgentsCannotRead|ARepositoryGives|NothingOutlives|AnAgentReaches).*/(context|root)/gemini
 
 # `make lint` does the vetting.

@@ -43,6 +43,7 @@ func TestTheJSONNamesStayAsTheyAre(t *testing.T) {
 	shapes := map[string][2]any{}
 	for _, empty := range []any{
 		SendMessage{}, Ask{}, Review{}, PushBranch{}, ListSessions{}, ResetSession{}, GetAgentCard{},
+		OpenPullRequest{}, BestOf{}, BestOfResult{}, Notification{},
 		KillJob{}, ListJobs{}, ReadJob{}, ReadFile{}, WaitForJob{}, WaitForJobs{}, ApplyChanges{}, ApplyResult{},
 		SteerJob{}, SteerResult{}, AnswerJob{}, RewindSession{}, RewindResult{},
 		Turn{}, Handle{}, JobStatus{}, WaitedJobs{}, TextPage{}, StructuredAnswer{}, ReviewResult{}, PushResult{}, JobUpdate{},

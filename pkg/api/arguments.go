@@ -222,7 +222,7 @@ type OpenPullRequest struct {
 
 	Draft bool `json:"draft,omitempty" jsonschema:"Make it a draft, as unverified work always is."`
 
-	Follow *bool `json:"follow,omitempty" jsonschema:"Have the agent mend failed checks and conflicts, and act on reviews, until it closes."`
+	Follow *bool `json:"follow,omitempty" jsonschema:"Have the agent mend failed checks and conflicts, and act on reviews."`
 
 	MaxCostUSD *float64 `json:"max_cost_usd,omitempty" jsonschema:"Limit what following costs in all."`
 }

@@ -52,6 +52,7 @@ func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 	context := rig.Args{"context_id": "theirs"}
 	ask := with(foreground, rig.Args{"prompt": "[[recall]]", "wait_s": 0})
 	const startsTurn, notFound = "quota_exceeded", "not found"
+	fork := rig.Args{"fork_from": "theirs", "fork_agent": "codex"}
 	tools := map[string]struct {
 		args         rig.Args
 		wrong, spent string
@@ -60,7 +61,8 @@ func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 		"ask_claude":       {ask, "jobId", startsTurn},
 		"ask_codex":        {ask, "jobId", startsTurn},
 		"ask_gemini":       {ask, "jobId", startsTurn},
-		"review":           {rig.Args{"agent": "claude", "fork_from": "theirs", "fork_agent": "codex"}, notFound, notFound},
+		"review":           {with(fork, rig.Args{"agent": "claude"}), notFound, notFound},
+		"best_of":          {with(fork, rig.Args{"agents": []string{"claude", "claude"}, "text": "t"}), notFound, notFound},
 		"get_agent_card":   {rig.Args{"agent": "claude"}, "ready", "ready"},
 		"list_sessions":    {rig.Args{"caller": "first"}, "only an admin", "only an admin"},
 		"reset_session":    {with(context, rig.Args{"caller": "first"}), "only an admin", "only an admin"},
@@ -76,6 +78,8 @@ func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 		"wait_for_jobs":    {rig.Args{"job_ids": []string{secret.JobID}}, notFound, notFound},
 		"read_file":        {with(context, rig.Args{"path": "file", "caller": "token:first"}), "only an admin", "only an admin"},
 		"push_branch":      {with(context, rig.Args{"branch": "b", "agent": "codex"}), notFound, "tool"},
+
+		"open_pull_request": {with(context, rig.Args{"branch": "b", "title": "t", "agent": "codex"}), notFound, "tool"},
 	}
 	rig.Equal(t, toolNames(t, gateway.Client()), slices.Sorted(maps.Keys(tools)))
 	type request struct{ method, path, body, wrong, spent string }
@@ -87,6 +91,8 @@ func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 		{"POST", "/api/markdown", "text", "text", "text"},
 		{"GET", "/api/jobs/" + secret.JobID + "/events", "", notFound, notFound},
 		{"GET", "/api/export?context_id=theirs&caller=first", "", "only an admin", "only an admin"},
+		{"GET", "/v1/jobs/" + secret.JobID, "", notFound, notFound},
+		{"GET", "/v1/jobs/" + secret.JobID + "/events", "", notFound, notFound},
 		{"GET", "/agents/claude/tasks/" + secret.JobID + "?A2A-Version=1.0", "", notFound, notFound},
 		{
 			"POST", "/agents/claude/message:send?A2A-Version=1.0",

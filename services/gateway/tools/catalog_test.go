@@ -30,11 +30,11 @@ func exampleSets(t *testing.T) map[string]*Set {
 func TestEachConnectionIsOfferedItsOwnTools(t *testing.T) {
 	const (
 		forJobs          = "answer_job apply_changes check_job_status kill_job list_jobs read_job review steer_job wait_for_job "
-		forConversations = "get_agent_card list_sessions read_file reset_session rewind_session send_message wait_for_jobs "
+		forConversations = "best_of get_agent_card list_sessions read_file reset_session rewind_session send_message wait_for_jobs "
 	)
 	sets := exampleSets(t)
 	for name, names := range map[string]string{
-		"owner":       forJobs + forConversations + "ask_claude ask_codex ask_gemini push_branch",
+		"owner":       forJobs + forConversations + "ask_claude ask_codex ask_gemini push_branch open_pull_request",
 		"gemini":      forJobs + forConversations + "ask_gemini",
 		"only gemini": forJobs + "ask_gemini",
 		"custom":      forJobs + forConversations,

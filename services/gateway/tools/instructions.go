@@ -47,7 +47,7 @@ func instructions(o offer, askTools []string) string {
 	}
 	paragraphs = append(paragraphs, aboutChecks, aboutReviews, aboutWorkspaces, aboutCopies, aboutJobs, aboutParallelJobs)
 	if o.mayPush {
-		paragraphs = append(paragraphs, "Work in a clone stays private until you publish it with push_branch.")
+		paragraphs = append(paragraphs, "Work in a clone stays private until you publish it with push_branch or open_pull_request.")
 	}
 	paragraphs = append(paragraphs, "If an agent is unavailable, get_agent_card says why.")
 	return strings.Join(paragraphs, "\n\n")
