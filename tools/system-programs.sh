@@ -5,7 +5,7 @@ set -euo pipefail
 mkdir -p "$1/bin"
 dir=$(cd "$1" && pwd)
 
-declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat [chromium]=chromium [git-lfs]=git-lfs
+declare -A package_of=([redis-server]=redis-server [shellcheck]=shellcheck [bwrap]=bubblewrap [socat]=socat [chromium]=chromium [git-lfs]=git-lfs [jq]=jq
   [weed]='seaweedfs!=4.18') # that version holds up writes for 15 s after each start
 # Debian has no Gitea. The rest are for tools/rig/realwork.go, and Debian's builds of them work only where apt installs them.
 declare -A conda_package_of=([script]=util-linux [tmux]=tmux [initdb]=postgresql [pg_ctl]=postgresql [psql]=postgresql

@@ -14,16 +14,6 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-// examples returns the code blocks of one language in a page of the docs.
-func examples(t *testing.T, page, language string) (blocks []string) {
-	content, err := os.ReadFile(testenv.Root(page))
-	testenv.Must(t, err)
-	for _, found := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(content), -1) {
-		blocks = append(blocks, found[1])
-	}
-	return blocks
-}
-
 func TestTheDocsExamplesRun(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t).Local()
@@ -50,7 +40,7 @@ func TestTheDocsExamplesRun(t *testing.T) {
 	client := serve.Client()
 	ran := 0
 	for _, page := range []string{"README.md", "docs/workspaces.md", "docs/a2a.md", "docs/callers.md", "docs/clients.md"} {
-		for line := range strings.Lines(strings.Join(examples(t, page, "jsonc"), "")) {
+		for line := range strings.Lines(strings.Join(rig.Examples(t, page, "jsonc"), "")) {
 			var args rig.Args
 			if tool, given, _ := strings.Cut(line, " "); tool != "//" {
 				local := strings.ReplaceAll(given, "https://git.example.com/app.git", "file://"+origin)
@@ -62,7 +52,7 @@ func TestTheDocsExamplesRun(t *testing.T) {
 				}
 			}
 		}
-		for _, script := range examples(t, page, "sh") {
+		for _, script := range rig.Examples(t, page, "sh") {
 			if strings.HasPrefix(script, "make") {
 				continue // the make commands would run this test again
 			}
@@ -80,8 +70,8 @@ func TestTheDocsExamplesRun(t *testing.T) {
 	rig.Equal(t, ran, 16)
 
 	dir := testenv.Dir(t)
-	testenv.Write(t, dir+"/agents", examples(t, "docs/agents.md", "yaml")[0])
-	testenv.Write(t, dir+"/callers", examples(t, "docs/callers.md", "yaml")[0])
+	testenv.Write(t, dir+"/agents", rig.Examples(t, "docs/agents.md", "yaml")[0])
+	testenv.Write(t, dir+"/callers", rig.Examples(t, "docs/callers.md", "yaml")[0])
 	guest := r.Split().Gateway(rig.Env{"SHIM_AGENTS_FILE": dir + "/agents", "SHIM_CALLERS_FILE": dir + "/callers"}).ClientAs("test")
 	rig.Equal(t, guest.Call("list_jobs", nil).Text, "[]")
 }

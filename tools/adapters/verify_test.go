@@ -21,7 +21,8 @@ func toolResults(client *rig.Client, jobID string) []job.Event {
 func TestEventsKeepEachCommandsExitCodeAndTheEndOfItsOutput(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, r *rig.Rig, agent string) {
 		client := r.Serve().Client()
-		done := client.Talk(agent).Say("[[shell echo 1 failed; exit 3]] [[shell seq 100000; echo " + rig.Token + "]] [[say All tests pass.]]")
+		prompt := "[[shell echo 1 failed; exit 3]] [[shell seq 100000; echo " + rig.Token + "]] [[say All tests pass.]]"
+		done := client.Talk(agent).Say(prompt)
 
 		results := toolResults(client, done.JobID)
 		rig.Equal(t, []any{results[0].ExitCode, results[0].Failed, strings.TrimSpace(results[0].Output)}, []any{new(3), true, "1 failed"})
