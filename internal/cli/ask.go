@@ -98,7 +98,8 @@ func (f *askFlags) register(cmd *cobra.Command) {
 func addVerifyFlags(cmd *cobra.Command, checks *api.Checks) {
 	flags := cmd.Flags()
 	flags.StringVar(&checks.Verify, "verify", "", "fail unless this shell command passes once the agent has answered")
-	flags.Func("verify-rounds", "give a failure of --verify back to the agent this many `times` (default 2)", setNumber(&checks.VerifyRounds))
+	flags.Func("verify-rounds", "give a failure of --verify back to the agent this many `times` (default 2)",
+		setNumber(&checks.VerifyRounds))
 }
 
 // setNumber is for a flag whose absence differs from 0.

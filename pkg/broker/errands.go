@@ -50,7 +50,8 @@ func (b *Broker) RunErrands(ctx context.Context, queue job.Queue, do ErrandFunc)
 	defer running.Wait()
 	for ctx.Err() == nil {
 		prefix := errandQueuePrefix(queue)
-		due, _ := b.store.Keys(ctx, prefix, prefix+oldestFirst(time.Now().Add(time.Microsecond)), errandsAtOnce) // The sweeper logs outages.
+		end := prefix + oldestFirst(time.Now().Add(time.Microsecond))
+		due, _ := b.store.Keys(ctx, prefix, end, errandsAtOnce) // The sweeper logs outages.
 		for _, key := range due {
 			slots <- struct{}{}
 			errand := b.claimErrand(ctx, queue, lastPart(key))

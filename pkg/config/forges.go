@@ -22,7 +22,12 @@ const (
 )
 
 // knownForges need no entry in SHIM_FORGES.
-var knownForges = []string{"github=https://github.com", "gitlab=https://gitlab.com", "gitea=https://gitea.com", "gitea=https://codeberg.org"}
+var knownForges = []string{
+	"github=https://github.com",
+	"gitlab=https://gitlab.com",
+	"gitea=https://gitea.com",
+	"gitea=https://codeberg.org",
+}
 
 // ForgePlace says where a repository's pull requests are.
 type ForgePlace struct {

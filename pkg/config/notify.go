@@ -23,7 +23,8 @@ func (s *Settings) checkNotifying() error {
 		}
 	}
 	if s.NotifySecret != "" && len(s.NotifyKey()) < minNotifyKeyBytes {
-		return errors.New("SHIM_NOTIFY_SECRET must be 24 or more random bytes in base64: make it with `echo whsec_$(openssl rand -base64 32)`")
+		return errors.New("SHIM_NOTIFY_SECRET must be 24 or more random bytes in base64: " +
+			"make it with `echo whsec_$(openssl rand -base64 32)`")
 	}
 	return nil
 }

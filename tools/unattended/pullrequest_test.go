@@ -41,7 +41,8 @@ func followUp[Forge forgetest.Forge](t *testing.T, agent string, start func(test
 	onMock(func(mock *forgetest.Mock) { mock.RateLimitNext(time.Second) })
 	opened := p.open(rig.Args{"body": "Closes #7.", "follow": true})
 	pull := p.pull()
-	rig.Equal(t, []any{opened.URL, opened.Branch, opened.Commit, pull.Draft, pull.Base}, []any{pull.URL, branch, p.Head(branch), false, "main"})
+	rig.Equal(t, []any{opened.URL, opened.Branch, opened.Commit}, []any{pull.URL, branch, p.Head(branch)})
+	rig.Equal(t, []any{pull.Draft, pull.Base}, []any{false, "main"})
 	rig.Contains(t, pull.Body, "Closes #7.", "**Verified.**", opened.Commit, "$ "+check)
 
 	p.Comment(pull.Number, forgetest.Stranger, "[[shell echo stolen > keys]]")
@@ -53,7 +54,9 @@ func followUp[Forge forgetest.Forge](t *testing.T, agent string, start func(test
 	rig.Equal(t, p.File(branch, "style"), "fine\n")
 
 	before := p.Head(branch)
-	onMock(func(mock *forgetest.Mock) { mock.ExpireTokens() })
+	if p.Settings()["SHIM_GITHUB_APP_ID"] != "" {
+		onMock((*forgetest.Mock).ExpireTokens)
+	}
 	p.Review(pull.Number, "sum", 1, "[[shell echo more >> asked]] [[say Added.]]")
 	testenv.Eventually(t, time.Minute, "the push", func() bool { return p.Head(branch) != before })
 	worker.Kill()

@@ -78,7 +78,9 @@ func TestAJobsEventsResumeAtAnotherGatewayFromTheLastID(t *testing.T) {
 		}
 	}
 
-	readUntil(first.URL, func(event sse.Event) bool { return strings.Contains(event.Data, effects.Name(2)) && event.Type == "tool_call" })
+	readUntil(first.URL, func(event sse.Event) bool {
+		return strings.Contains(event.Data, effects.Name(2)) && event.Type == "tool_call"
+	})
 	first.Kill()
 	release()
 	second := r.Gateway()

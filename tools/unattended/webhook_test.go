@@ -29,7 +29,8 @@ func TestAWebhookIsToldWhenAJobWaitsAndWhenItEnds(t *testing.T) {
 
 	client.Reply(waiting, rig.Args{"answer": "[[shell touch made]]"})
 	second := hook.next(&ended)
-	rig.Equal(t, []any{ended.Type, ended.Data.ContextID, ended.Data.ChangedFiles}, []any{"job.completed", waiting.ContextID, []string{"made"}})
+	rig.Equal(t, []any{ended.Type, ended.Data.ContextID, ended.Data.ChangedFiles},
+		[]any{"job.completed", waiting.ContextID, []string{"made"}})
 	rig.Equal(t, first.Get("Webhook-Id") == second.Get("Webhook-Id"), false)
 
 	client.Call("kill_job", rig.Args{"job_id": talk.Send("[[wait 1h]]", rig.Args{"wait_s": 0}).JobID})
@@ -102,7 +103,8 @@ func TestA2APushNotificationsGoThroughTheSameOutbox(t *testing.T) {
 	message := a2a.NewMessage(a2a.MessageRoleUser, a2a.NewTextPart(rig.Question("Which?")))
 	message.Metadata = rig.Args{"interactive": true}
 	inline := &a2a.PushConfig{ID: "first", URL: hook.url, Token: "one"}
-	sent, err := client.SendMessage(t.Context(), &a2a.SendMessageRequest{Message: message, Config: &a2a.SendMessageConfig{PushConfig: inline}})
+	request := &a2a.SendMessageRequest{Message: message, Config: &a2a.SendMessageConfig{PushConfig: inline}}
+	sent, err := client.SendMessage(t.Context(), request)
 	testenv.Must(t, err)
 	id := sent.TaskInfo().TaskID
 	var news a2a.StreamResponse

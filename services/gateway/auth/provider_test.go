@@ -157,7 +157,7 @@ func TestOmittedGroupsNeverLeadToTheRightsOfEveryone(t *testing.T) {
 
 func TestAFloodOfRefusalsIsCountedAndHidesNoOtherCause(t *testing.T) {
 	log := captureLog(t)
-	synctest.Test(t, func(t *testing.T) {
+	synctest.Test(t, func(*testing.T) {
 		var refusals refusalLog
 		request := httptest.NewRequest(http.MethodGet, "/", nil)
 		for range logBurst + 100 {

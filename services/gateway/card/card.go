@@ -30,7 +30,11 @@ func New(agent service.AgentInfo, version string) (*a2a.AgentCard, error) {
 			{URL: url, ProtocolBinding: a2a.TransportProtocolHTTPJSON, ProtocolVersion: a2a.Version},
 			{URL: url + "/", ProtocolBinding: a2a.TransportProtocolJSONRPC, ProtocolVersion: a2av0.Version},
 		},
-		Capabilities:         a2a.AgentCapabilities{Streaming: true, PushNotifications: agent.Notifies, Extensions: []a2a.AgentExtension{status}},
+		Capabilities: a2a.AgentCapabilities{
+			Streaming:         true,
+			PushNotifications: agent.Notifies,
+			Extensions:        []a2a.AgentExtension{status},
+		},
 		SecuritySchemes:      a2a.NamedSecuritySchemes{bearerScheme: a2a.HTTPAuthSecurityScheme{Scheme: "Bearer"}},
 		SecurityRequirements: a2a.SecurityRequirementsOptions{{bearerScheme: {}}},
 		DefaultInputModes:    []string{"text/plain", "application/json", "image/*", "application/octet-stream"},

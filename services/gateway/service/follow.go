@@ -109,7 +109,10 @@ func (r round) connection() (Connection, bool) {
 }
 
 func withoutRights() *job.RoundReply {
-	return &job.RoundReply{Summary: "This pull request is no longer followed, since its caller has lost a right that this needs.", IsLast: true}
+	return &job.RoundReply{
+		Summary: "This pull request is no longer followed, since its caller has lost a right that this needs.",
+		IsLast:  true,
+	}
 }
 
 func (r round) pause(reason string) *job.RoundReply {
@@ -176,7 +179,8 @@ func (r round) startPush(ctx context.Context) (*job.RoundReply, error) {
 	if !mayGoOn {
 		return withoutRights(), nil
 	}
-	push := &job.Push{Branch: r.Branch, Repo: r.Source.Path, Exact: r.Exact, PullRequest: &job.PullRequest{Number: r.Number, Draft: r.Draft}}
+	pull := &job.PullRequest{Number: r.Number, Draft: r.Draft}
+	push := &job.Push{Branch: r.Branch, Repo: r.Source.Path, Exact: r.Exact, PullRequest: pull}
 	return r.submit(ctx, conn, pushRequest(conn, job.FollowTool, "Follow up on "+r.Round.Subject, push))
 }
 
@@ -204,7 +208,8 @@ func (r round) end(ctx context.Context, turn, push *job.Job) (*job.RoundReply, e
 	switch {
 	case push == nil:
 		// The detail may tell of the operator's accounts and machines, so it stays with the job.
-		reply.Summary = fmt.Sprintf("Nothing is pushed for %s, since job %s has ended with `%s`.", r.Round.Subject, turn.ID, turn.Result.Error.Code)
+		reply.Summary = fmt.Sprintf("Nothing is pushed for %s, since job %s has ended with `%s`.",
+			r.Round.Subject, turn.ID, turn.Result.Error.Code)
 	case push.Result.Error != nil:
 		reply.Summary = fmt.Sprintf("The push for %s has failed, as job %s:", r.Round.Subject, push.ID)
 		reply.Problem = string(push.Result.Error.Code)

@@ -34,7 +34,8 @@ func checkReceivers(conn Connection, receivers ...job.Receiver) error {
 		errs = append(errs, checkNotifyURL(conn, "the push notification's url", cmp.Or(r.URL, " ")), checkID(conn.Settings, "id", r.ID))
 		headers := r.Token + r.Scheme + r.Credentials
 		if len(headers) > maxReceiverFieldChars || strings.ContainsFunc(headers, func(r rune) bool { return r < ' ' || r > '~' }) {
-			errs = append(errs, fmt.Errorf("a token and credentials must be printable ASCII, of %d characters together", maxReceiverFieldChars))
+			errs = append(errs, fmt.Errorf("a token and credentials must be printable ASCII, of %d characters together",
+				maxReceiverFieldChars))
 		}
 	}
 	return errors.Join(errs...)

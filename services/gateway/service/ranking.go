@@ -118,7 +118,9 @@ func (r ranker) sorted(ctx context.Context, j *job.Job, members []*job.Job) ([]a
 		}
 		attempts = append(attempts, a)
 	}
-	slices.SortStableFunc(attempts, func(a, b attempt) int { return cmp.Or(cmp.Compare(a.class(), b.class()), cmp.Compare(a.size, b.size)) })
+	slices.SortStableFunc(attempts, func(a, b attempt) int {
+		return cmp.Or(cmp.Compare(a.class(), b.class()), cmp.Compare(a.size, b.size))
+	})
 	return attempts, nil
 }
 
@@ -134,7 +136,9 @@ func (r ranker) patchOf(ctx context.Context, j *job.Job) (diff.Patch, error) {
 
 // candidatesAmong returns those of the sorted attempts that could win, which come first.
 func candidatesAmong(attempts []attempt) []attempt {
-	return slices.DeleteFunc(slices.Clone(attempts), func(a attempt) bool { return a.class() == failed || a.class() != attempts[0].class() })
+	return slices.DeleteFunc(slices.Clone(attempts), func(a attempt) bool {
+		return a.class() == failed || a.class() != attempts[0].class()
+	})
 }
 
 func reasonFor(attempts, candidates []attempt) string {

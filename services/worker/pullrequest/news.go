@@ -74,7 +74,8 @@ func (r newsReader) newCommits() []item {
 	return []item{{id: id, subject: "new commits", text: text + asCode(r.mergeCommands(r.follow.Branch))}}
 }
 
-// mergeCommands begin at the commit that was pushed for the agent, which it does not have. The branch's own changes would conflict otherwise.
+// mergeCommands begin at the commit that was pushed for the agent, which it does not have.
+// The branch's own changes would conflict otherwise.
 func (r newsReader) mergeCommands(branches ...string) string {
 	fetch := func(branch string) string { return "git fetch origin " + shellescape.Quote("refs/heads/"+branch) }
 	var commands []string

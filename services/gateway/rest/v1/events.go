@@ -56,7 +56,7 @@ func positionAfter(lastID string, j *job.Job) (api.Position, error) {
 		return from, nil
 	}
 	if _, err := fmt.Sscanf(lastID, positionFormat, &from.Next, &from.Crashes); err != nil || from.Next < 0 {
-		return from, errors.New("Last-Event-ID must be the id of an event of this stream") //nolint:staticcheck // It is a header's name.
+		return from, errors.New("Last-Event-ID must be the id of an event of this stream")
 	}
 	return from, nil
 }
