@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/config"
@@ -49,7 +50,7 @@ type Launch struct {
 	Shell Shell
 	// Sandbox is what CheckSandbox returned. It is set if the launch NeedsOwnSandbox.
 	Sandbox Sandbox
-	// Rules are set unless the CLI is Confined.
+	// Rules are set unless the CLI is Confined. Under the permission full, only their Hide counts.
 	Rules Rules
 	// Trusted says that the workspace's own hooks, MCP servers and settings may run.
 	Trusted bool
@@ -101,6 +102,17 @@ type Launch struct {
 	// ReadDocument gets a path of the model API, with the real keys in place of the header's stand-ins.
 	// It may return an earlier answer, and returns nil if there is none. It is nil without the key proxy.
 	ReadDocument func(path string, header http.Header) []byte
+}
+
+// Hidden returns Secrets and then the rest of Rules.Hide, with each path once. The caller may change the list.
+func (l Launch) Hidden() []string {
+	var hidden []string
+	for _, path := range slices.Concat(l.Secrets, l.Rules.Hide) {
+		if !slices.Contains(hidden, path) {
+			hidden = append(hidden, path)
+		}
+	}
+	return hidden
 }
 
 // Unrestricted reports whether the CLI's own rules may allow every command.

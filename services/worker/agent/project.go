@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"path/filepath"
-	"slices"
 
 	"github.com/agentshim/agentshim/services/worker/agent/guidance"
 )
@@ -26,7 +25,7 @@ func (l Launch) Project() Project {
 	}
 	top := guidance.Repository(l.Dir, limit)
 	project := Project{
-		Source:     guidance.Source{Within: top, Hidden: slices.Concat(l.Secrets, l.Rules.Hide), Home: l.UserHome},
+		Source:     guidance.Source{Within: top, Hidden: l.Hidden(), Home: l.UserHome},
 		SideBySide: In([]string{l.Dir}, l.Folders...),
 	}
 	project.Folders = append(guidance.Down(top, l.Dir), project.SideBySide...)

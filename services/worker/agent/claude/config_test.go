@@ -48,7 +48,7 @@ func TestTheSettingsHoldEachPermission(t *testing.T) {
 	)
 	user := agent.Host{UserHome: "/user", Secrets: []string{"/data"}}
 	rules := agent.Rules{
-		Top: "/work", Write: []string{"/work"}, Hide: []string{"/keys"}, Protect: []string{"/work/hooks"}, Temp: "/temp",
+		Top: "/work", Write: []string{"/work"}, Hide: []string{"/data", "/keys"}, Protect: []string{"/work/hooks"}, Temp: "/temp",
 		Reach: []config.Destination{{Host: "registry.test", Port: 443}},
 	}
 	for name, c := range map[string]struct {
@@ -60,7 +60,7 @@ func TestTheSettingsHoldEachPermission(t *testing.T) {
 			`{` + common + `}`,
 		},
 		"full": {
-			agent.Launch{Host: user, Permission: job.Full},
+			agent.Launch{Host: user, Permission: job.Full, Rules: agent.Rules{Hide: rules.Hide}},
 			`{` + common + `, "permissions": {"deny": [` + denySecrets + `]}}`,
 		},
 		"edit": {

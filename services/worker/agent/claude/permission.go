@@ -33,14 +33,10 @@ type permissionRules struct {
 // permissionRulesFor returns the rules for a CLI that the worker does not confine.
 func permissionRulesFor(launch agent.Launch, user userConfig) permissionRules {
 	rules := permissionRules{Deny: slices.Clone(user.denied)}
-	hidden := launch.Secrets
-	if !launch.Unrestricted() {
-		hidden = slices.Concat(hidden, slices.DeleteFunc(slices.Clone(launch.Rules.Hide), func(path string) bool {
-			return !needsRule(launch, path)
-		}))
-	}
-	for _, path := range hidden {
-		rules.Deny = slices.Concat(rules.Deny, rulesFor("Read", path), rulesFor("Edit", path))
+	for _, path := range launch.Hidden() {
+		if slices.Contains(launch.Secrets, path) || !launch.Unrestricted() && needsRule(launch, path) {
+			rules.Deny = slices.Concat(rules.Deny, rulesFor("Read", path), rulesFor("Edit", path))
+		}
 	}
 	for _, path := range launch.Rules.Protect {
 		rules.Deny = append(rules.Deny, rulesFor("Edit", path)...)

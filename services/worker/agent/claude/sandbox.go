@@ -74,7 +74,7 @@ func sandboxSettingsFor(launch agent.Launch) sandboxSettings {
 	rules := launch.Rules
 	settings := sandboxSettings{Enabled: true, FailIfUnavailable: true, AutoAllowBash: true}
 	settings.Filesystem.AllowWrite = append([]string{rules.Temp}, rules.Write...)
-	settings.Filesystem.DenyRead = slices.Concat(launch.Secrets, rules.Hide)
+	settings.Filesystem.DenyRead = launch.Hidden()
 	settings.Filesystem.DenyWrite = slices.Clone(rules.Protect)
 	if launch.Permission == job.Read {
 		settings.Filesystem.DenyWrite = []string{launch.Dir}

@@ -3,7 +3,6 @@ package codex
 import (
 	"maps"
 	"path/filepath"
-	"slices"
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
@@ -28,7 +27,7 @@ func permissionProfiles(launch agent.Launch) table {
 		paths[launch.History] = "read" // This may lie inside a writable folder too.
 	}
 	if !launch.Unrestricted() && !launch.Sandbox.Nests { // If it nests, commandLine hides the secrets.
-		for _, secret := range slices.Concat(launch.Secrets, launch.Rules.Hide) {
+		for _, secret := range launch.Hidden() {
 			if agent.Exists(secret) {
 				paths[secret] = "deny"
 			}
