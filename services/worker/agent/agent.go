@@ -123,9 +123,8 @@ type ModelAPI struct {
 	// AlwaysProxied puts the key proxy in between under the user isolation too. It is for a CLI that
 	// does not report all that it spends.
 	AlwaysProxied bool
-	// Bypasses comes with AlwaysProxied. It reports whether the user's own files give the CLI another way
-	// to its model than the host's variables do.
-	// The key proxy would not know that way, and is left out.
+	// Bypasses comes with AlwaysProxied. It reports whether the user's own files give the CLI another URL, HTTP proxy or
+	// certificate authority than the host's variables do. The key proxy would not use those, and is then left out.
 	Bypasses func(host Host) bool
 	// KeyCheck, if set, says how to try the key that a confined CLI with those variables would use.
 	KeyCheck func(env map[string]string) KeyCheck
@@ -150,7 +149,8 @@ func ParseHeaders(pairs []string) http.Header {
 	header := http.Header{}
 	for _, pair := range pairs {
 		name, value, ok := strings.Cut(pair, ":")
-		if name = strings.TrimSpace(name); ok && name != "" {
+		name = strings.TrimSpace(name)
+		if ok && name != "" {
 			header.Set(name, strings.TrimSpace(value))
 		}
 	}

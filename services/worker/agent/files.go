@@ -62,7 +62,7 @@ func (l Launch) replace(name string, create func(*os.Root) error) error {
 
 // ReadRegular reads up to limit bytes of a file. It fails at once if that is not a regular file.
 func ReadRegular(root *os.Root, name string, limit int64) ([]byte, error) {
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := disk.OpenToRead(root, name)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func ReadEnd(dir, name string, size int64) []byte {
 		return nil
 	}
 	defer root.Close()
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := disk.OpenToRead(root, name)
 	if err != nil {
 		return nil
 	}

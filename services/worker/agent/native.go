@@ -3,6 +3,7 @@ package agent
 import (
 	"bufio"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -91,4 +92,12 @@ func CreatePrivate(path string, write func(*bufio.Writer) error) error {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
+}
+
+// CopyPrivate is CreatePrivate for a file that holds all that content gives.
+func CopyPrivate(path string, content io.Reader) error {
+	return CreatePrivate(path, func(out *bufio.Writer) error {
+		_, err := out.ReadFrom(content)
+		return err
+	})
 }

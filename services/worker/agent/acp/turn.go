@@ -100,8 +100,11 @@ func (t *Turn) decide(request permissionRequest) (sdk.RequestPermissionOutcome, 
 	}
 	if request.shown.Text != "" {
 		decision, err := t.request.Ask(request.shown)
-		if err != nil || decision.Allowed {
-			return request.choose(sdk.PermissionOptionKindAllowOnce), err
+		if err != nil {
+			return sdk.RequestPermissionOutcome{}, err
+		}
+		if decision.Allowed {
+			return request.choose(sdk.PermissionOptionKindAllowOnce), nil
 		}
 	}
 	t.events.denyCall(request.call)

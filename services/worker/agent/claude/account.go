@@ -101,13 +101,18 @@ func (u userConfig) allServers(host agent.Host) agent.UserServers {
 	return host.ChooseServers(append(defined, u.servers)...)
 }
 
+// userConfigDir returns the folder of the user's own CLI.
+func userConfigDir(host agent.Host) string {
+	return cmp.Or(host.Env["CLAUDE_CONFIG_DIR"], filepath.Join(host.UserHome, configDir))
+}
+
 // readUser reads the user's configuration. With an error, it still returns all that it could read.
 func readUser(host agent.Host) (userConfig, error) {
 	if host.Confined() {
 		return userConfig{env: cliVariables(host)}, nil
 	}
 	customDir := host.Env["CLAUDE_CONFIG_DIR"]
-	dir := cmp.Or(customDir, filepath.Join(host.UserHome, configDir))
+	dir := userConfigDir(host)
 	settingsPath := filepath.Join(dir, "settings.json")
 	credentialsPath := filepath.Join(dir, ".credentials.json")
 	statePath := filepath.Join(cmp.Or(customDir, host.UserHome), ".claude.json")
@@ -183,7 +188,7 @@ func cliVariables(host agent.Host) map[string]string {
 	if config.IsOn(host.Env[useVertex]) {
 		names = append(names, "CLOUD_ML_REGION", "VERTEX_REGION_*", "GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT")
 	}
-	if config.IsOn(host.Env["CLAUDE_CODE_USE_FOUNDRY"]) && !host.Confined() {
+	if config.IsOn(host.Env[useFoundry]) && !host.Confined() {
 		names = append(names, "AZURE_*")
 	}
 	return host.Pick(names...)
@@ -191,7 +196,7 @@ func cliVariables(host agent.Host) map[string]string {
 
 // explicitLogin names the credential that the CLI would use in place of a login, or returns "". The order is the CLI's own.
 func (u userConfig) explicitLogin() string {
-	for _, name := range []string{useBedrock, useMantle, useVertex, "CLAUDE_CODE_USE_FOUNDRY"} {
+	for _, name := range []string{useBedrock, useMantle, useVertex, useFoundry} {
 		if config.IsOn(u.env[name]) {
 			return name
 		}

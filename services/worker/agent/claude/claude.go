@@ -131,7 +131,7 @@ func (Adapter) Start(ctx context.Context, launch agent.Launch) (agent.Session, e
 	return s, nil
 }
 
-func commandLine(launch agent.Launch, user userConfig, written guided, sessionID string) []string {
+func commandLine(launch agent.Launch, user userConfig, written writtenGuidance, sessionID string) []string {
 	command := []string{launch.Program}
 	// The "user" settings are those of writeConfig. A repository's could run commands and redirect the API.
 	if launch.Trusted {

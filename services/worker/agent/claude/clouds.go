@@ -18,6 +18,7 @@ const (
 	useBedrock = "CLAUDE_CODE_USE_BEDROCK"
 	useMantle  = "CLAUDE_CODE_USE_MANTLE"
 	useVertex  = "CLAUDE_CODE_USE_VERTEX"
+	useFoundry = "CLAUDE_CODE_USE_FOUNDRY"
 
 	customHeadersVariable = "ANTHROPIC_CUSTOM_HEADERS"
 )

@@ -22,8 +22,8 @@ var (
 	subagentFields = []string{"name", "description", "tools", "disallowedTools", "model", "effort", "maxTurns", "skills", "color"}
 )
 
-// guided is what the command line has to say about the files that writeGuidance has written.
-type guided struct {
+// writtenGuidance is what the command line has to say about the files that writeGuidance has written.
+type writtenGuidance struct {
 	// instructionsDir holds the repository's instructions as one CLAUDE.md. It is empty if there are none.
 	instructionsDir string
 	hasSkills       bool
@@ -31,19 +31,18 @@ type guided struct {
 
 // writeGuidance gives the CLI the user's instructions, skills and sub-agents, and the repository's. With its project settings
 // off it would find none of the repository's. A trusted repository's it reads by itself.
-func writeGuidance(launch agent.Launch, user userConfig) (guided, error) {
+func writeGuidance(launch agent.Launch, user userConfig) (writtenGuidance, error) {
 	project := launch.Project()
 	if launch.Trusted {
 		project.Folders = project.SideBySide
 	}
 	// The user's skills come before the repository's, and their sub-agents after. In the repository, the nearest folder's come first.
-	own := []folderOfGuidance{{Source: guidance.Source{}, dir: user.dir}}
-	if user.dir == "" {
-		own = nil
+	var own, shared []guidanceFolder
+	if user.dir != "" {
+		own = append(own, guidanceFolder{dir: user.dir})
 	}
-	var shared []folderOfGuidance
 	for _, dir := range slices.Backward(agent.In(project.Folders, configDir)) {
-		shared = append(shared, folderOfGuidance{Source: project.Source, dir: dir})
+		shared = append(shared, guidanceFolder{Source: project.Source, dir: dir})
 	}
 
 	renderSkill := skillRenderer(launch)
@@ -55,12 +54,12 @@ func writeGuidance(launch agent.Launch, user userConfig) (guided, error) {
 	hasCommands, commandsErr := copyDefinitions(launch, slices.Concat(own, shared), "commands", renderSkill)
 	_, subagentsErr := copyDefinitions(launch, slices.Concat(shared, own), "agents", renderSubagent)
 	dir, instructionsErr := writeInstructions(launch, projectInstructions(launch, project))
-	return guided{instructionsDir: dir, hasSkills: hasSkills || hasCommands || launch.Trusted},
-		errors.Join(skillsErr, commandsErr, subagentsErr, instructionsErr, linkUsersInstructions(launch, user))
+	written := writtenGuidance{instructionsDir: dir, hasSkills: hasSkills || hasCommands || launch.Trusted}
+	return written, errors.Join(skillsErr, commandsErr, subagentsErr, instructionsErr, linkUsersInstructions(launch, user))
 }
 
-// folderOfGuidance is the user's or a repository's .claude.
-type folderOfGuidance struct {
+// guidanceFolder is the user's or a repository's .claude.
+type guidanceFolder struct {
 	guidance.Source
 	dir string
 }
@@ -86,7 +85,7 @@ func skillRenderer(launch agent.Launch) func(guidance.Definition) string {
 func renderSubagent(subagent guidance.Definition) string { return subagent.Render(subagentFields...) }
 
 // copyDefinitions fills a folder of Markdown files, and reports whether there are any. Of several with one name, the first counts.
-func copyDefinitions(launch agent.Launch, from []folderOfGuidance, kind string, render func(guidance.Definition) string) (bool, error) {
+func copyDefinitions(launch agent.Launch, from []guidanceFolder, kind string, render func(guidance.Definition) string) (bool, error) {
 	target := path.Join(configDir, kind)
 	errs := []error{launch.Remove(target)}
 	var names []string
@@ -137,7 +136,7 @@ func writeInstructions(launch agent.Launch, documents []guidance.Document) (stri
 	case launch.Confined() && launch.Within != "":
 		named, _ = filepath.Rel(launch.Dir, named) // Both are absolute, and on one disk.
 	case launch.Confined():
-		launch.Home = launch.Temp
+		launch.Home = launch.Temp // WriteFile writes there.
 		named = filepath.Join(launch.Temp, folder)
 	}
 	// What may be imported has been. The CLI is not to try again by its own rules.

@@ -151,7 +151,8 @@ func (n *nestedInstructions) forFile(file string) string {
 	above := instructedFolders(n.launch, project)
 	takesAgentsFile := !hasMainFile(above, project)
 	for _, dir := range guidance.Down(project.Within, filepath.Dir(file)) {
-		if folder := (instructedFolder{Source: project.Source, dir: dir}); !slices.Contains(project.Folders, dir) {
+		if !slices.Contains(project.Folders, dir) {
+			folder := instructedFolder{Source: project.Source, dir: dir}
 			n.given = appendNew(n.given, folder.documents(takesAgentsFile, slices.Concat(folder.rules(""), folder.rules(file))))
 		}
 	}

@@ -25,9 +25,7 @@ const (
 	maxProjectChars = 200
 )
 
-func projectsDir(host agent.Host) string {
-	return filepath.Join(cmp.Or(host.Env["CLAUDE_CONFIG_DIR"], filepath.Join(host.UserHome, configDir)), "projects")
-}
+func projectsDir(host agent.Host) string { return filepath.Join(userConfigDir(host), "projects") }
 
 // projectFolder returns the name of the folder with a directory's sessions, without any hash.
 func projectFolder(dir string) string {
@@ -133,10 +131,7 @@ func copyToolResults(from fs.FS, dir, to string) error {
 		if err != nil {
 			return err
 		}
-		err = agent.CreatePrivate(filepath.Join(to, entry.Name()), func(out *bufio.Writer) error {
-			_, err := out.ReadFrom(result)
-			return err
-		})
+		err = agent.CopyPrivate(filepath.Join(to, entry.Name()), result)
 		if err := errors.Join(err, result.Close()); err != nil {
 			return err
 		}

@@ -81,12 +81,17 @@ type provider struct {
 	definition table
 }
 
+// userConfigDir returns the folder of the user's own CLI.
+func userConfigDir(host agent.Host) string {
+	return cmp.Or(host.Env["CODEX_HOME"], filepath.Join(host.UserHome, homeDir))
+}
+
 // readUser reads the user's configuration. With an error, it returns only the files that it tried.
 func readUser(host agent.Host) (userConfig, error) {
 	user := userConfig{host: host}
 	var saved table
 	if !host.Confined() {
-		dir := cmp.Or(host.Env["CODEX_HOME"], filepath.Join(host.UserHome, homeDir))
+		dir := userConfigDir(host)
 		configPath := filepath.Join(dir, "config.toml")
 		authPath := filepath.Join(dir, "auth.json")
 		envPath := filepath.Join(dir, ".env")
@@ -149,19 +154,19 @@ func (u userConfig) instructions() string {
 }
 
 // chosenProvider returns the provider that the user's config.toml selects.
-func chosenProvider(config table) provider {
-	name, _ := config["model_provider"].(string)
+func chosenProvider(saved table) provider {
+	name, _ := saved["model_provider"].(string)
 	if name == "" || name == "openai" {
 		return provider{}
 	}
-	definitions, _ := config["model_providers"].(table)
+	definitions, _ := saved["model_providers"].(table)
 	definition, _ := definitions[name].(table)
 	return provider{name: name, definition: definition}
 }
 
 // providerForKey defines a provider that reads its key from that variable.
-func providerForKey(variable string, host agent.Host, config table) provider {
-	configuredURL, _ := config["openai_base_url"].(string)
+func providerForKey(variable string, host agent.Host, saved table) provider {
+	configuredURL, _ := saved["openai_base_url"].(string)
 	baseURL := cmp.Or(host.Env["OPENAI_BASE_URL"], configuredURL, defaultURL)
 	title := "OpenAI-compatible"
 	if cmp.Or(host.ModelURL, baseURL) == defaultURL {

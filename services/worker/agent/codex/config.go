@@ -84,7 +84,8 @@ func mcpServers(servers []agent.MCPServer, users agent.UserServers) table {
 		maps.Copy(entry, definition)
 		entry["enabled"] = true
 		entry["required"] = true
-		if passed, _ := entry["env_vars"].([]any); entry["command"] != nil {
+		if entry["command"] != nil {
+			passed, _ := entry["env_vars"].([]any)
 			entry["env_vars"] = append(slices.Clip(passed), job.TurnVariable)
 		}
 		byName[name] = entry

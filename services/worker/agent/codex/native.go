@@ -25,11 +25,7 @@ const (
 	rolloutType = ".jsonl"
 )
 
-func nativeHome(host agent.Host) string {
-	return cmp.Or(host.Env["CODEX_HOME"], filepath.Join(host.UserHome, homeDir))
-}
-
-func sessionsDir(host agent.Host) string { return filepath.Join(nativeHome(host), "sessions") }
+func sessionsDir(host agent.Host) string { return filepath.Join(userConfigDir(host), "sessions") }
 
 // FindSession implements agent.Native.
 func (Adapter) FindSession(host agent.Host, id string) (agent.NativeSession, bool) {
@@ -103,7 +99,7 @@ func (Adapter) AddSession(host agent.Host, stored fs.FS, id, dir string) (agent.
 		return agent.NativeSession{}, err
 	}
 	var settings table
-	if err := agent.ReadSettings(filepath.Join(nativeHome(host), "config.toml"), toml.Unmarshal, &settings); err != nil {
+	if err := agent.ReadSettings(filepath.Join(userConfigDir(host), "config.toml"), toml.Unmarshal, &settings); err != nil {
 		return agent.NativeSession{}, err
 	}
 	session := newSession(newID.String(), dir, sessionsDir(host))

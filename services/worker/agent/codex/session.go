@@ -29,7 +29,7 @@ func openSession(ctx context.Context, conn *jsonrpc.Conn, launch agent.Launch, u
 	}
 	models := newModelChooser(catalogue, user.settings)
 	choice := models.choose(modelChoice{})
-	if err := thread.configure(ctx, launch, choice); err != nil {
+	if err := thread.configure(ctx, choice); err != nil {
 		return nil, err
 	}
 	return &session{thread: thread, models: models, choice: choice}, nil

@@ -105,13 +105,13 @@ func (t *thread) resume(ctx context.Context, id string, start threadParams) (ope
 }
 
 // configure gives the thread the launch's workspace and permission, and a model.
-func (t *thread) configure(ctx context.Context, launch agent.Launch, choice modelChoice) error {
+func (t *thread) configure(ctx context.Context, choice modelChoice) error {
 	params := struct {
 		ThreadID string `json:"threadId"`
 		Dir      string `json:"cwd"`
 		modelChoice
 		threadPermission
-	}{t.id, launch.Dir, choice, permissionFor(launch)}
+	}{t.id, t.launch.Dir, choice, permissionFor(t.launch)}
 	return t.call(ctx, "thread/settings/update", params, nil)
 }
 

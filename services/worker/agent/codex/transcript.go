@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 
+	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
@@ -44,21 +44,24 @@ type refusal struct {
 
 // These match inside a line of JSON, which may hold a script that holds JSON in turn.
 var (
-	patchedFile = regexp.MustCompile(`\*\*\* (?:Add File|Update File|Delete File|Move to): ([^\\"]+)`)
-	command     = regexp.MustCompile(`cmd\\*"?: ?\\*["'](.*?)\\*["'][,}]`)
+	patchedFile   = regexp.MustCompile(`\*\*\* (?:Add File|Update File|Delete File|Move to): ([^\\"]+)`)
+	calledCommand = regexp.MustCompile(`cmd\\*"?: ?\\*["'](.*?)\\*["'][,}]`)
 )
 
-func refusalOf(call string, isPatch bool) refusal {
-	var r refusal
-	if match := command.FindStringSubmatch(call); match != nil && !isPatch {
-		r.command = match[1]
+func refusedCommand(call string) refusal {
+	match := calledCommand.FindStringSubmatch(call)
+	if match == nil {
+		return refusal{}
 	}
+	return refusal{command: match[1]}
+}
+
+func refusedPatch(call string) refusal {
+	var paths []string
 	for _, match := range patchedFile.FindAllStringSubmatch(call, -1) {
-		if isPatch {
-			r.paths = append(r.paths, match[1])
-		}
+		paths = append(paths, match[1])
 	}
-	return r
+	return refusal{paths: paths}
 }
 
 // isResult implements agent.Description.IsResult. The calls that a script makes have IDs of the CLI's own, which no line has.
@@ -99,7 +102,7 @@ func (t transcript) open() (*os.File, error) {
 		return nil, err
 	}
 	defer home.Close()
-	return home.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	return disk.OpenToRead(home, name)
 }
 
 // readRecords looks only at the start of each line, since one may hold a whole prompt.
@@ -129,9 +132,9 @@ func (r *recorded) add(line []byte) {
 	case has(`_call_output"`) && has(`"Script running with cell ID`):
 		r.runningScripts++
 	case has(`_call_output"`) && has("patch rejected: writing outside"):
-		r.refusals = append(r.refusals, refusalOf(r.lastCall, true))
+		r.refusals = append(r.refusals, refusedPatch(r.lastCall))
 	case has(`_call_output"`) && has("you cannot ask for escalated permissions"):
-		r.refusals = append(r.refusals, refusalOf(r.lastCall, false))
+		r.refusals = append(r.refusals, refusedCommand(r.lastCall))
 	case has(`"type":"custom_tool_call"`), has(`"type":"function_call"`) && has(`"name":"exec_command"`):
 		r.lastCall = string(line)
 	case has(`"type":"function_call"`) && has(`"name":"wait"`):

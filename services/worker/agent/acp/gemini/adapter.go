@@ -10,7 +10,6 @@ import (
 	"context"
 	"maps"
 	"path/filepath"
-	"slices"
 	"strconv"
 
 	"github.com/agentshim/agentshim/clis"
@@ -52,7 +51,7 @@ func (Adapter) Describe() agent.Description {
 			URL:           urlVariable,
 			DefaultURL:    "https://generativelanguage.googleapis.com",
 			AlwaysProxied: true, // nothing in the CLI shows the usage of a response that broke off
-			Bypasses:      hasOwnWay,
+			Bypasses:      bypassesProxy,
 			KeyCheck:      keyCheck,
 			Cloud:         cloudAPI,
 		},
@@ -109,7 +108,7 @@ func checkSecrets(launch agent.Launch) error {
 	if launch.Unrestricted() {
 		return nil
 	}
-	for _, secret := range slices.Concat(launch.Secrets, launch.Rules.Hide) {
+	for _, secret := range launch.Hidden() {
 		if config.Contains(launch.Dir, secret) {
 			return job.Errorf(job.WorkspaceError,
 				"%s holds the credentials in %s, which Gemini could read: choose a folder inside it", launch.Dir, secret)

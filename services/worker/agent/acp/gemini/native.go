@@ -1,8 +1,7 @@
 package gemini
 
 import (
-	"bufio"
-	"cmp"
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -25,9 +24,7 @@ import (
 // It finds a folder's project by the file in it that names the folder, whether or not its projects.json has that folder.
 const projectMarker = ".project_root"
 
-func projectsDir(host agent.Host) string {
-	return filepath.Join(cmp.Or(host.Env["GEMINI_CLI_HOME"], host.UserHome), geminiDir, "tmp")
-}
+func projectsDir(host agent.Host) string { return filepath.Join(userHome(host), geminiDir, "tmp") }
 
 // FindSession implements agent.Native.
 func (Adapter) FindSession(host agent.Host, id string) (agent.NativeSession, bool) {
@@ -105,10 +102,7 @@ func (Adapter) CopySession(session agent.NativeSession, to string) error {
 		return err
 	}
 	defer file.Close()
-	return agent.CreatePrivate(filepath.Join(to, path.Base(session.File)), func(out *bufio.Writer) error {
-		_, err := out.ReadFrom(file)
-		return err
-	})
+	return agent.CopyPrivate(filepath.Join(to, path.Base(session.File)), file)
 }
 
 // AddSession implements agent.Native. The header is made anew, since the CLI opens to the agent whichever folders that lists.
@@ -125,7 +119,7 @@ func (Adapter) AddSession(host agent.Host, stored fs.FS, id, dir string) (agent.
 	}
 	now := time.Now().UTC()
 	session.File = path.Join(project, "chats", "session-"+now.Format("2006-01-02T15-04")+transcript{sessionID: session.ID}.nameSuffix())
-	stamp := now.Format("2006-01-02T15:04:05.000Z") // The CLI deletes a session that was last updated a month ago.
+	stamp := now.Format(timestampLayout) // The CLI deletes a session that was last updated a month ago.
 	h.header = record{
 		"sessionId":   encode(session.ID),
 		"projectHash": encode(hex.EncodeToString(dirHash[:])),
@@ -133,10 +127,8 @@ func (Adapter) AddSession(host agent.Host, stored fs.FS, id, dir string) (agent.
 		"lastUpdated": encode(stamp),
 		"kind":        encode("main"),
 	}
-	return session, agent.CreatePrivate(filepath.Join(session.Home, session.File), func(out *bufio.Writer) error {
-		_, err := out.Write(encodeLines(h.snapshot(repair(h.messages()))))
-		return err
-	})
+	lines := encodeLines(h.snapshot(repair(h.messages())))
+	return session, agent.CopyPrivate(filepath.Join(session.Home, session.File), bytes.NewReader(lines))
 }
 
 // storedHistory returns the conversation with that ID among the files of a TranscriptDir.
@@ -160,10 +152,7 @@ func ensureProject(home, dir, name string) (string, error) {
 	if project := findProject(home, dir); project != "" {
 		return project, nil
 	}
-	return name, agent.CreatePrivate(filepath.Join(home, name, projectMarker), func(out *bufio.Writer) error {
-		_, err := out.WriteString(dir)
-		return err
-	})
+	return name, agent.CopyPrivate(filepath.Join(home, name, projectMarker), strings.NewReader(dir))
 }
 
 // ResumeArgs implements agent.Native.

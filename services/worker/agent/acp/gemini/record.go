@@ -26,6 +26,9 @@ const (
 	typeModel = "gemini"
 )
 
+// timestampLayout is how the transcript gives a time, in UTC.
+const timestampLayout = "2006-01-02T15:04:05.000Z"
+
 // text returns a field that is a string, or else "".
 func (r record) text(field string) string {
 	var text string

@@ -14,11 +14,14 @@ import (
 // moreFolders returns those beside the working directory that the CLI's own tools may enter. They read there without asking,
 // so a folder that holds something hidden is left out.
 func moreFolders(launch agent.Launch) []string {
+	if launch.Shell == nil {
+		return nil
+	}
 	var folders []string
 	for _, dir := range append([]string{launch.Rules.Top}, launch.Rules.Write...) {
 		holdsHidden := slices.ContainsFunc(launch.Rules.Hide, func(hidden string) bool { return config.Contains(dir, hidden) })
-		isCovered := slices.ContainsFunc(append(folders, launch.Dir), func(other string) bool { return config.Contains(other, dir) })
-		if dir != "" && agent.IsDir(dir) && filepath.Base(dir) != ".git" && !holdsHidden && !isCovered && launch.Shell != nil {
+		isCovered := config.Contains(launch.Dir, dir) || config.ContainsAny(folders, dir)
+		if dir != "" && agent.IsDir(dir) && filepath.Base(dir) != ".git" && !holdsHidden && !isCovered {
 			folders = append(folders, dir)
 		}
 	}
@@ -35,15 +38,17 @@ func reportRefusedPaths(launch agent.Launch, recorded replies, emit func(job.Eve
 	for _, reply := range recorded {
 		for _, call := range reply.calls {
 			path := pathOf(call, launch.Dir)
-			if path == "" || slices.ContainsFunc(allowed, func(dir string) bool { return config.Contains(dir, path) }) {
+			if path == "" || config.ContainsAny(allowed, path) {
 				continue
 			}
-			writes := call.Name == "write_file" || call.Name == "replace"
 			emit(job.Event{Kind: job.EventDenial, Tool: call.Name, Text: path})
+			if launch.Shell == nil {
+				continue
+			}
 			// These are called for the advice that they give the caller.
-			if launch.Shell != nil && writes {
+			if call.Name == "write_file" || call.Name == "replace" {
 				_ = launch.Shell.CheckWrite(path)
-			} else if launch.Shell != nil {
+			} else {
 				_ = launch.Shell.CheckRead(path)
 			}
 		}

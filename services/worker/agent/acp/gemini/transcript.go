@@ -92,7 +92,7 @@ func (t transcript) prepareForOlder(file *transcriptFile, isTested func() bool) 
 // addCalls records the calls that an older CLI was running when it was killed. The CLI itself
 // records a call only when it has ended.
 func (t transcript) addCalls(calls []function) error {
-	now := time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
+	now := time.Now().UTC().Format(timestampLayout)
 	logged := make([]object, len(calls))
 	for i, call := range calls {
 		logged[i] = object{"id": call.ID, "name": call.Name, "args": call.Args, "timestamp": now}
@@ -130,7 +130,7 @@ func (t transcript) tail(size int64) []byte {
 		return nil
 	}
 	defer home.Close()
-	names, _ := fs.Glob(home.FS(), path.Join(chatsDir, "session-*"+t.nameSuffix()))
+	names, _ := fs.Glob(home.FS(), path.Join(chatsDir, sessionPattern(t.sessionID)))
 	if len(names) == 0 {
 		return nil
 	}

@@ -29,12 +29,15 @@ type userSettings struct {
 	dotEnv map[string]string
 }
 
+// userHome returns the folder that holds the user's own .gemini.
+func userHome(host agent.Host) string { return cmp.Or(host.Env["GEMINI_CLI_HOME"], host.UserHome) }
+
 // readUser returns the path of the settings file even if it cannot read that.
 func readUser(host agent.Host) (userSettings, error) {
 	if host.Confined() {
 		return userSettings{authType: defaultAuthType(host)}, nil
 	}
-	home := cmp.Or(host.Env["GEMINI_CLI_HOME"], host.UserHome)
+	home := userHome(host)
 	dir := filepath.Join(home, geminiDir)
 	user := userSettings{home: home, settingsFile: filepath.Join(dir, "settings.json")}
 	var saved object
@@ -77,8 +80,8 @@ func (u userSettings) withDotEnv(host agent.Host) agent.Host {
 	return host
 }
 
-// hasOwnWay implements agent.ModelAPI.Bypasses.
-func hasOwnWay(host agent.Host) bool {
+// bypassesProxy implements agent.ModelAPI.Bypasses.
+func bypassesProxy(host agent.Host) bool {
 	user, _ := readUser(host) // Account reports a failure.
 	return len(agent.Host{Env: user.dotEnv}.Pick(append(egress.Variables(), urlVariable)...)) > 0
 }
