@@ -94,7 +94,7 @@ func (c confinement) rules(launch agent.Launch) *sandbox.Rules {
 var namespacesError = sync.OnceValue(func() error {
 	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
 	defer cancel()
-	temp, err := os.MkdirTemp(config.RealPath(os.TempDir()), "agentshim")
+	temp, err := os.MkdirTemp(config.RealPath(os.TempDir()), tempPrefix)
 	if err != nil {
 		return err
 	}

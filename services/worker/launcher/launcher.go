@@ -15,6 +15,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/redact"
 	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/cloud"
+	"github.com/agentshim/agentshim/services/worker/container"
 	"github.com/agentshim/agentshim/services/worker/keyproxy"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/sandbox"
@@ -70,6 +71,19 @@ func New(adapter agent.Adapter, settings *config.Settings, site Site) (*Launcher
 	l.proxy = sync.OnceValues(l.startProxy)
 	l.lifetime, l.end = context.WithCancel(context.Background())
 	return l, nil
+}
+
+// Check fails if the settings ask for an isolation that this machine cannot give, or that would not keep the secrets.
+// It is what New checks, for a worker that is not to wait for its servers first.
+func Check(adapter agent.Adapter, settings *config.Settings) error {
+	if err := container.Check(settings); err != nil {
+		return err
+	}
+	host := newHost(settings, adapter.Describe())
+	if !host.Confined() {
+		return nil
+	}
+	return confinement{settings: settings, secretPaths: host.Secrets}.check()
 }
 
 // newHost gives a CLI the user's home only under the user isolation. Even then, an unknown CLI is confined if it can be.

@@ -45,7 +45,7 @@ func (l *Launcher) KnownReadiness() bus.Readiness {
 		return bus.Readiness{Tested: tested, Problem: job.AsError(err, job.AgentUnavailable).Detail}
 	}
 	account := l.adapter.Account(l.host)
-	version, err := l.probeVersion().peek()
+	version, versionErr := l.probeVersion().peek()
 	l.startAccessCheck()
 	readiness := bus.Readiness{Version: version, Tested: tested, Login: account.Login}
 	if problem := cmp.Or(account.Problem, l.access.problem()); problem != "" {
@@ -55,9 +55,9 @@ func (l *Launcher) KnownReadiness() bus.Readiness {
 		readiness.Problem = err.Error()
 	}
 	switch {
-	case errors.Is(err, errProbePending), l.Agent.Foreign:
-	case err != nil:
-		readiness.Problem = fmt.Sprintf("`%s --version` fails, so install it again: %v", l.Agent.Name, err)
+	case errors.Is(versionErr, errProbePending), l.Agent.Foreign:
+	case versionErr != nil:
+		readiness.Problem = fmt.Sprintf("`%s --version` fails, so install it again: %v", l.Agent.Name, versionErr)
 	case clis.IsTested(l.Agent.Package, version):
 		readiness.Tested = version
 	default:
@@ -90,7 +90,7 @@ func (l *Launcher) whereKeysAre() string {
 
 // Examine says whether an agent could take turns on this machine. It needs no worker.
 func Examine(ctx context.Context, adapter agent.Adapter, settings *config.Settings) (bus.Readiness, error) {
-	dir, err := os.MkdirTemp("", "agentshim")
+	dir, err := os.MkdirTemp("", tempPrefix)
 	if err != nil {
 		return bus.Readiness{}, err
 	}

@@ -85,16 +85,3 @@ func (l *Launcher) confine(spec *process.Spec, launch agent.Launch) {
 		spec.Confine = l.confinement.rules(launch)
 	}
 }
-
-// Check fails if the settings ask for an isolation that this machine cannot give, or that would not keep the secrets.
-// It is what New checks, for a worker that is not to wait for its servers first.
-func Check(adapter agent.Adapter, settings *config.Settings) error {
-	if err := container.Check(settings); err != nil {
-		return err
-	}
-	host := newHost(settings, adapter.Describe())
-	if !host.Confined() || settings.SandboxSocket != "" {
-		return nil
-	}
-	return confinement{settings: settings, secretPaths: host.Secrets}.check()
-}

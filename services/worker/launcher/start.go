@@ -109,7 +109,7 @@ func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyp
 			return nil, job.AsError(err, job.WorkspaceError)
 		}
 	}
-	launch.Spawn = spawner(key, launch, func(spawned *process.Process) { cli.process = spawned })
+	launch.Spawn = spawnFunc(key, launch, func(spawned *process.Process) { cli.process = spawned })
 	cli.session, err = l.adapter.Start(ctx, launch)
 	if err != nil {
 		if cli.process != nil {
@@ -175,23 +175,34 @@ func newLaunch(ctx context.Context, key Key, host agent.Host, dirs Dirs) (agent.
 	if key.Origin != "" {
 		foldercopy.PreferCopy(launch.Environment, key.Origin, dirs.Work)
 	}
-	if key.Directory == "" {
-		launch.Environment[gitproxy.Variable] = strings.TrimSpace(launch.Environment[gitproxy.Variable] + " " + repackInForeground)
+	if err := addGitVariables(key, launch); err != nil {
+		l.site.removeTemp(launch)
+		return agent.Launch{}, err
 	}
-	if usesGitProxy(key, launch) {
-		launch.Environment[gitproxy.Variable] = gitproxy.Parameters(launch.Environment[gitproxy.Variable], launch.Temp)
-	}
-	if usesGitProxy(key, launch) && key.Permission == job.Read {
-		if launch.Environment[gitproxy.ObjectsVariable], err = gitproxy.MakeObjectsDir(launch.Temp); err != nil {
-			l.site.removeTemp(launch)
-			return agent.Launch{}, err
-		}
-	}
-	launch.Spawn = spawner(key, launch, func(*process.Process) {})
+	launch.Spawn = spawnFunc(key, launch, func(*process.Process) {})
 	launch.Output = func(ctx context.Context, extra map[string]string, command ...string) (string, error) {
 		return process.Output(ctx, l.processSpec(launch, extra, command))
 	}
 	return launch, nil
+}
+
+// addGitVariables adds to the launch's Environment what git needs in a private workspace.
+func addGitVariables(key Key, launch agent.Launch) error {
+	if key.Directory != "" {
+		return nil
+	}
+	env := launch.Environment
+	env[gitproxy.Variable] = strings.TrimSpace(env[gitproxy.Variable] + " " + repackInForeground)
+	if !usesGitProxy(key, launch) {
+		return nil
+	}
+	env[gitproxy.Variable] = gitproxy.Parameters(env[gitproxy.Variable], launch.Temp)
+	if key.Permission != job.Read {
+		return nil
+	}
+	objects, err := gitproxy.MakeObjectsDir(launch.Temp)
+	env[gitproxy.ObjectsVariable] = objects
+	return err
 }
 
 // SeedGitConfig gives a confined agent's HOME our git config, unless it has one.
@@ -219,9 +230,9 @@ func instructionFor(key Key) string {
 	return strings.TrimSpace(instruction)
 }
 
-// spawner returns a launch's Spawn function, which passes each process to onSpawn. Only such a process gets the account's
+// spawnFunc returns a launch's Spawn function, which passes each process to onSpawn. Only such a process gets the account's
 // variables, and its end deletes the temporary directory.
-func spawner(key Key, launch agent.Launch, onSpawn func(*process.Process)) func(map[string]string, ...string) (agent.Process, error) {
+func spawnFunc(key Key, launch agent.Launch, onSpawn func(*process.Process)) func(map[string]string, ...string) (agent.Process, error) {
 	return func(extra map[string]string, command ...string) (agent.Process, error) {
 		env := map[string]string{}
 		maps.Copy(env, key.Launcher.adapter.Account(launch.Host).Env)

@@ -54,10 +54,11 @@ func TryCommands(ctx context.Context, settings *config.Settings, dir string) (Co
 	}
 	var trial CommandTrial
 	for line := range strings.Lines(output) {
-		if failure, failed := strings.CutPrefix(strings.TrimSpace(line), "!"); failed {
+		text := strings.TrimSpace(line)
+		if failure, failed := strings.CutPrefix(text, "!"); failed {
 			trial.Failures = append(trial.Failures, failure)
 		} else if !strings.HasPrefix(line, "[") { // That is a refusal, which the failure before it has shown.
-			trial.Tools = append(trial.Tools, failure)
+			trial.Tools = append(trial.Tools, text)
 		}
 	}
 	for _, destination := range options.Reachable(ctx) {
