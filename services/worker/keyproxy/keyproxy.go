@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -31,7 +30,7 @@ const onlyDuringTurns = "this token works only during its own turns"
 
 // modelCalls matches the method and path of each call that a stand-in may make. It leaves out files,
 // batches, stored responses and whatever else of its account the real key could reach.
-var modelCalls = regexp.MustCompile("^(" + strings.Join([]string{
+var modelCalls = cloud.Calls(strings.Join([]string{
 	// Anthropic
 	`POST (/v1)?/messages(/count_tokens)?`,
 	// OpenAI
@@ -39,7 +38,7 @@ var modelCalls = regexp.MustCompile("^(" + strings.Join([]string{
 	`GET (/v1)?/models`,
 	// Google. A gateway's name for a model may have slashes, but no segment before the last may start with a dot.
 	`POST /v1(alpha|beta)?1?/models/([\w@-][\w.@-]*/)*[\w.@-]+:(generateContent|streamGenerateContent|countTokens)`,
-}, "|") + ")$")
+}, "|"))
 
 // Proxy stands between the CLIs of one agent and their model API. It is safe for concurrent use.
 type Proxy struct {

@@ -193,7 +193,7 @@ func (v View) freeze(dir string) (isFrozen bool, err error) {
 	return true, errors.Join(errs...)
 }
 
-func isBelow(dir, path string) bool { return dir != path && config.ContainsAny([]string{dir}, path) }
+func isBelow(dir, path string) bool { return dir != path && config.Contains(dir, path) }
 
 // overlay returns the layer as a detached mount.
 func (l Layer) overlay() (int, error) {
