@@ -37,19 +37,6 @@ func (r Repository) Append(name, text string) error {
 	return os.WriteFile(path, append(before, text...), 0o644)
 }
 
-// OriginConfig returns the config for the remote origin. It is empty without an address.
-func OriginConfig(address string) string {
-	if address == "" {
-		return ""
-	}
-	return gitcmd.ConfigSection("remote", "origin", "url", address, "fetch", "+refs/heads/*:refs/remotes/origin/*")
-}
-
-// UpstreamConfig returns the config that makes a branch follow one of origin's.
-func UpstreamConfig(branch, upstream string) string {
-	return gitcmd.ConfigSection("branch", branch, "remote", "origin", "merge", "refs/heads/"+upstream)
-}
-
 // SubmoduleConfig makes `git submodule` take each submodule's address from .gitmodules.
 const SubmoduleConfig = "[submodule]\n\tactive = .\n"
 

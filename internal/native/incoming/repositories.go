@@ -171,7 +171,7 @@ func (r renewer) freshConfig(workTree string, settings map[string]string) string
 	if origin == "" {
 		return config
 	}
-	config += gitrepo.OriginConfig(origin)
+	config += gitcmd.OriginConfig(origin)
 	var upstreams []string
 	for key, value := range settings {
 		branch, isBranch := strings.CutPrefix(key, "branch.")
@@ -179,7 +179,7 @@ func (r renewer) freshConfig(workTree string, settings map[string]string) string
 		upstream, isHead := strings.CutPrefix(value, "refs/heads/")
 		isValid := branch != "" && upstream != "" && repo.CheckRef("", branch) == nil && repo.CheckRef("", upstream) == nil
 		if isBranch && isMerge && isHead && isValid && settings["branch."+branch+".remote"] == "origin" {
-			upstreams = append(upstreams, gitrepo.UpstreamConfig(branch, upstream))
+			upstreams = append(upstreams, gitcmd.UpstreamConfig(branch, upstream))
 		}
 	}
 	slices.Sort(upstreams)

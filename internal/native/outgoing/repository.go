@@ -144,20 +144,18 @@ func (r repository) refsToCopy(ctx context.Context, order copyOrder) (map[string
 
 // freshConfig is written whole, since `git init` describes this disk, and not the worker's.
 func (r repository) freshConfig(ctx context.Context, branch string, order copyOrder) string {
-	config := gitcmd.ConfigSection("core", "", "repositoryformatversion", "0", "bare", "false")
-	if r.usesSHA256(ctx) {
-		config = gitcmd.ConfigSection("core", "", "repositoryformatversion", "1", "bare", "false") +
-			gitcmd.ConfigSection("extensions", "", "objectformat", "sha256")
-	}
+	config := gitcmd.FormatConfig(r.usesSHA256(ctx), "bare", "false")
 	for _, setting := range carriedSettings {
 		if value := r.ask(ctx, "config", setting); value != "" {
 			section, key, _ := strings.Cut(setting, ".")
 			config += gitcmd.ConfigSection(section, "", key, value)
 		}
 	}
-	config += gitrepo.OriginConfig(order.start.URL)
+	if order.start.URL != "" {
+		config += gitcmd.OriginConfig(order.start.URL)
+	}
 	if branch != "" && order.start.URL != "" && order.start.Ref != "" {
-		config += gitrepo.UpstreamConfig(branch, order.start.Ref)
+		config += gitcmd.UpstreamConfig(branch, order.start.Ref)
 	}
 	if slices.ContainsFunc(order.index, func(entry gitrepo.Entry) bool { return entry.Mode == gitrepo.ModeSubmodule }) {
 		config += gitrepo.SubmoduleConfig

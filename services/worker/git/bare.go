@@ -28,15 +28,11 @@ func (r Remotes) withBare(isSHA256 bool, use func(bare) error) error {
 	dir := r.Cache.tempPath()
 	defer os.RemoveAll(dir)
 	b := bare{dir: dir, packs: packs.In(dir), local: gitcmd.New(r.Settings).In(dir), isSHA256: isSHA256}
-	settings := "[core]\nbare = true\nrepositoryformatversion = 0\n"
-	if isSHA256 {
-		settings = "[core]\nbare = true\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
-	}
 	err := errors.Join(
 		os.MkdirAll(string(b.packs), 0o700),
 		os.Mkdir(filepath.Join(dir, "refs"), 0o700),
 		os.WriteFile(filepath.Join(dir, "HEAD"), []byte("ref: refs/heads/"+job.NewToken()+"\n"), 0o600),
-		os.WriteFile(filepath.Join(dir, "config"), []byte(settings), 0o600),
+		os.WriteFile(filepath.Join(dir, "config"), []byte(gitcmd.FormatConfig(isSHA256, "bare", "true")), 0o600),
 	)
 	if err != nil {
 		return err

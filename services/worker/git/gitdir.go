@@ -66,13 +66,13 @@ func refFiles(head Head) map[string]string {
 
 // originConfig returns the part of a checkout's config that depends on its head.
 func originConfig(head Head, filter string) string {
-	settings := []string{"url", head.Address, "fetch", "+refs/heads/*:refs/remotes/origin/*"}
+	var partial []string
 	if filter != allBlobs {
-		settings = append(settings, "promisor", "true", "partialclonefilter", filter)
+		partial = []string{"promisor", "true", "partialclonefilter", filter}
 	}
-	text := gitcmd.ConfigSection("remote", "origin", settings...)
+	text := gitcmd.OriginConfig(head.Address, partial...)
 	if head.Branch != "" {
-		text += gitcmd.ConfigSection("branch", head.Branch, "remote", "origin", "merge", "refs/heads/"+head.Branch)
+		text += gitcmd.UpstreamConfig(head.Branch, head.Branch)
 	}
 	return text
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 )
 
 // A CLI starts before its repositories are known, so its environment only names a file of settings, which a grant writes.
@@ -96,7 +98,7 @@ func (c gitConfig) conditions() string {
 	var text strings.Builder
 	for position, address := range c.addresses {
 		condition := "hasconfig:remote.*.url:" + specialInGlob.ReplaceAllString(address, `\$0`)
-		fmt.Fprintf(&text, "[includeIf %s]\n\tpath = %d\n", quote(condition), position)
+		fmt.Fprintf(&text, "[includeIf %s]\n\tpath = %d\n", gitcmd.Quote(condition), position)
 	}
 	return text.String()
 }
@@ -113,9 +115,9 @@ func (c gitConfig) settingsFor(position int) string {
 	proxy = ""
 [lfs]
 	url = %s/info/lfs
-`, quote("!sh "+shellescape.Quote(c.path(helperFile))), quote(c.url), tokenHeader, c.token, c.urlOf(position))
+`, gitcmd.Quote("!sh "+shellescape.Quote(c.path(helperFile))), gitcmd.Quote(c.url), tokenHeader, c.token, c.urlOf(position))
 	if c.asFallback {
-		settings += "\tpushurl = " + quote(withGitSuffix(c.addresses[position])+"/info/lfs") + "\n"
+		settings += "\tpushurl = " + gitcmd.Quote(withGitSuffix(c.addresses[position])+"/info/lfs") + "\n"
 	}
 	return settings
 }
@@ -138,9 +140,4 @@ echo "origin must be one of this conversation's repositories: give $2 another na
 exit 1
 `)
 	return script.String()
-}
-
-// quote writes a value or the name of a subsection as git-config(1) reads it.
-func quote(text string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text) + `"`
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -27,23 +26,6 @@ const (
 
 // AlternatesLine names a folder of objects by its absolute path and without quotes, since git-lfs reads no other form.
 func AlternatesLine(objects string) string { return filepath.ToSlash(objects) + "\n" }
-
-// ConfigSection returns a section of a config file as git writes it. Each key is followed by its value.
-func ConfigSection(section, name string, keysAndValues ...string) string {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
-	text := "[" + section + "]\n"
-	if name != "" {
-		text = "[" + section + ` "` + escape(name) + `"]` + "\n"
-	}
-	for pair := range slices.Chunk(keysAndValues, 2) {
-		value := escape(pair[1])
-		if strings.ContainsAny(value, "#;\t\r") || value != strings.TrimSpace(value) {
-			value = `"` + value + `"`
-		}
-		text += "\t" + pair[0] + " = " + value + "\n"
-	}
-	return text
-}
 
 // ReplaceFile puts a new file in place, so that it never writes through a link.
 func ReplaceFile(root *os.Root, name, content string) error {

@@ -124,15 +124,11 @@ func (s *Shadow) objects() string { return filepath.Join(s.location.State, "obje
 
 // makeGitDir writes the least that git takes for a repository.
 func (s *Shadow) makeGitDir(dir string) error {
-	settings := "[core]\nrepositoryformatversion = 0\n"
-	if s.sha256 {
-		settings = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
-	}
 	return errors.Join(
 		os.MkdirAll(filepath.Join(dir, "refs"), 0o700),
 		os.MkdirAll(filepath.Join(dir, "info"), 0o700),
 		os.WriteFile(filepath.Join(dir, "HEAD"), []byte("ref: refs/heads/shadow\n"), 0o600),
-		os.WriteFile(filepath.Join(dir, "config"), []byte(settings), 0o600),
+		os.WriteFile(filepath.Join(dir, "config"), []byte(gitcmd.FormatConfig(s.sha256)), 0o600),
 	)
 }
 
@@ -148,9 +144,7 @@ func (s *Shadow) borrow(commonDir string) error {
 }
 
 // quotePath writes a path as git takes it on a line of its own.
-func quotePath(path string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(filepath.ToSlash(path)) + `"`
-}
+func quotePath(path string) string { return gitcmd.Quote(filepath.ToSlash(path)) }
 
 // maxWorktrees bounds the repositories in one folder, submodules too.
 const maxWorktrees = 1000
