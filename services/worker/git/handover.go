@@ -68,16 +68,13 @@ func (h handover) revisions(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	upstream, err := present(ctx, h.to, strings.Fields(listed))
-	for _, commit := range upstream {
-		revisions = append(revisions, "^"+commit)
-	}
-	return revisions, err
+	return append(revisions, gitcmd.Excluding(upstream)...), err
 }
 
 // cuts tells pack-objects of the commits whose parents the workspace's repository does without.
 func (h handover) cuts(ctx context.Context) (cuts []string) {
 	listed := h.from.ShallowCommits()
-	commits, _ := present(ctx, h.from.Git(), listed) // git cannot use such a file itself, and the copy says what it lacks
+	commits, _ := present(ctx, h.from.Git(), listed) // If this fails, the copy reports what is missing.
 	for _, commit := range commits {
 		cuts = append(cuts, "--shallow "+commit)
 	}

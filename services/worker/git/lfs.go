@@ -11,13 +11,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
-
-	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
-	"github.com/agentshim/agentshim/services/worker/git/shadow"
 
 	"github.com/agentshim/agentshim/pkg/disk"
 	"github.com/agentshim/agentshim/pkg/repo"
+	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
+	"github.com/agentshim/agentshim/services/worker/git/shadow"
 )
 
 // lfsConfig is what `git lfs install` writes, without its hooks. The agent has no credentials, so where it
@@ -105,7 +103,7 @@ func (e *entry) lendLFSFiles(gitDir string) error {
 	return errors.Join(
 		os.MkdirAll(objects, 0o700),
 		os.MkdirAll(filepath.Join(gitDir, "objects", "info"), 0o700),
-		os.WriteFile(filepath.Join(gitDir, "objects", "info", "alternates"), []byte(filepath.ToSlash(objects)+"\n"), 0o600),
+		os.WriteFile(filepath.Join(gitDir, gitcmd.AlternatesFile), []byte(gitcmd.AlternatesLine(objects)), 0o600),
 	)
 }
 
@@ -191,7 +189,7 @@ func copyOut(dir, name, into string) error {
 		return err
 	}
 	defer root.Close()
-	from, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	from, err := disk.OpenToRead(root, name)
 	if err != nil {
 		return err
 	}

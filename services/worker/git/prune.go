@@ -44,7 +44,7 @@ func (r Remotes) prune(ctx context.Context, e *entry, head Head) error {
 			return err
 		}
 		// Most refs only move forwards, which loses nothing.
-		lost, err := m.local.RunWithInput(ctx, string(dropped)+gitcmd.JoinLines(negated(m.refs.Tips())),
+		lost, err := m.local.RunWithInput(ctx, string(dropped)+gitcmd.JoinLines(gitcmd.Excluding(m.refs.Tips())),
 			"rev-list", "--ignore-missing", "--objects", "--filter=tree:0", "--max-count=1", "--missing=allow-any", "--stdin")
 		if err != nil {
 			return err
@@ -76,7 +76,8 @@ func (m *mirror) rewrite(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		gained, err := m.newPack(ctx, gitcmd.LinesOf(append(now.TipsNotIn(before), negated(before.Tips())...)...), options...)
+		sinceBefore := append(now.TipsNotIn(before), gitcmd.Excluding(before.Tips())...)
+		gained, err := m.newPack(ctx, gitcmd.LinesOf(sinceBefore...), options...)
 		if err != nil {
 			return err
 		}
@@ -97,13 +98,4 @@ func (e *entry) forgetDropped(count int) error {
 		return os.Remove(e.file(droppedFile))
 	}
 	return os.WriteFile(e.file(droppedFile), dropped[count:], 0o600)
-}
-
-// negated returns revisions that exclude what these reach.
-func negated(ids []string) []string {
-	revisions := make([]string, len(ids))
-	for i, id := range ids {
-		revisions[i] = "^" + id
-	}
-	return revisions
 }

@@ -25,6 +25,15 @@ func JoinWithNUL(words []string) string { return strings.Join(append(slices.Clip
 // LinesOf returns words as a command's input.
 func LinesOf(words ...string) io.Reader { return strings.NewReader(JoinLines(words)) }
 
+// Excluding returns the revisions that leave out those commits and their ancestors.
+func Excluding(commits []string) []string {
+	revisions := make([]string, len(commits))
+	for i, commit := range commits {
+		revisions[i] = "^" + commit
+	}
+	return revisions
+}
+
 // SomeOf names the first of many paths, for a message.
 func SomeOf(paths []string) string {
 	const most = 20

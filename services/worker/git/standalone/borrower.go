@@ -142,12 +142,3 @@ func (b *borrower) revList(ctx context.Context, revisions []string, options ...s
 	listed, err := b.git.RunWithInput(ctx, gitcmd.JoinLines(revisions), append(command, "--stdin")...)
 	return strings.Fields(listed), err
 }
-
-// excluding returns the revisions that leave out those commits and their ancestors.
-func excluding(commits []string) []string {
-	revisions := make([]string, len(commits))
-	for i, commit := range commits {
-		revisions[i] = "^" + commit
-	}
-	return revisions
-}

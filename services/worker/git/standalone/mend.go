@@ -131,7 +131,7 @@ func (b *borrower) inspect(ctx context.Context, boundary []string) (lost []ref, 
 		return lost, true, err
 	}
 	// What the agent has fetched may build on a commit that was force-pushed away.
-	_, err = b.revList(ctx, slices.Concat(ownTips, excluding(sharedTips)), "--quiet")
+	_, err = b.revList(ctx, slices.Concat(ownTips, gitcmd.Excluding(sharedTips)), "--quiet")
 	return lost, err == nil, context.Cause(ctx)
 }
 

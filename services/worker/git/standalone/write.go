@@ -131,7 +131,7 @@ func (b *borrower) findOwnHistory(ctx context.Context, base string, tips, upstre
 		return ownHistory{}, err
 	}
 	// The agent may have deleted or moved the remote's refs, so some of the candidates may be shared all the same.
-	revisions := slices.Concat(tips, excluding(upstream), excluding(history.boundary))
+	revisions := slices.Concat(tips, gitcmd.Excluding(upstream), gitcmd.Excluding(history.boundary))
 	candidates, err := b.revList(ctx, revisions)
 	if err != nil {
 		return ownHistory{}, err
@@ -140,7 +140,7 @@ func (b *borrower) findOwnHistory(ctx context.Context, base string, tips, upstre
 	if err != nil {
 		return ownHistory{}, err
 	}
-	listed, err := b.revList(ctx, slices.Concat(revisions, excluding(slices.Collect(maps.Keys(shared)))), "--boundary")
+	listed, err := b.revList(ctx, slices.Concat(revisions, gitcmd.Excluding(slices.Collect(maps.Keys(shared)))), "--boundary")
 	if err != nil {
 		return ownHistory{}, err
 	}
