@@ -14,7 +14,7 @@ import (
 // IgnoredIn returns the topmost paths that a work tree ignores, relative to it. A folder's ends in a slash.
 // dir is relative to the shadow's top, and is that or the top of a repository inside it.
 func (s *Shadow) IgnoredIn(ctx context.Context, dir string) ([]string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	ctx, cancel := withSnapshotTimeout(ctx)
 	defer cancel()
 	w, err := s.worktreeAt(filepath.Join(s.top, dir))
 	if err != nil {

@@ -15,6 +15,10 @@ const snapshotTimeout = 5 * time.Minute
 
 var errSnapshotTimeout = fmt.Errorf("git did not get through the files in %v", snapshotTimeout)
 
+func withSnapshotTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+}
+
 // Scan is git's view of a folder while that does not change. It runs git only for what is asked, and only once.
 type Scan struct {
 	shadow *Shadow
@@ -55,7 +59,7 @@ func (scan *Scan) Reset() {
 // Tree returns the tree that `git add -A` would give. Where that would fail, it looks inside a nested
 // repository in place of naming its commit: if the folder itself is no repository, or that one has no commit.
 func (scan *Scan) Tree(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	ctx, cancel := withSnapshotTimeout(ctx)
 	defer cancel()
 	return scan.treeAt(ctx, scan.shadow.top)
 }

@@ -19,7 +19,7 @@ const maxPatternsInFolder = 100
 
 // Untracked returns the files that git neither tracks nor ignores, in the submodules too.
 func (s *Shadow) Untracked(ctx context.Context) (map[string]bool, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	ctx, cancel := withSnapshotTimeout(ctx)
 	defer cancel()
 	untracked := map[string]bool{}
 	err := s.eachRepository(ctx, func(dir string, git gitcmd.Runner) error {
@@ -73,7 +73,7 @@ func (s *Shadow) withSubmodules(ctx context.Context, dir string, visit func(dir 
 // IgnoreUntracked adds each untracked file but those to keep to its repository's own list of files to ignore,
 // and returns what it has added. It is for the output of a set-up command, which is nobody's work.
 func (s *Shadow) IgnoreUntracked(ctx context.Context, keep map[string]bool) (ignored []string, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	ctx, cancel := withSnapshotTimeout(ctx)
 	defer cancel()
 	err = s.eachRepository(ctx, func(dir string, git gitcmd.Runner) error {
 		files, filesErr := git.Run(ctx, "ls-files", "-z", "--others", "--exclude-standard")

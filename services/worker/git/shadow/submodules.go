@@ -17,7 +17,7 @@ import (
 // DirtySubmodules returns the submodules, and other nested repositories, that hold changes which are in no
 // commit, and so in no tree. If near is not nil, it looks only at those that hold one of these paths.
 func (scan *Scan) DirtySubmodules(ctx context.Context, near []string) ([]string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	ctx, cancel := withSnapshotTimeout(ctx)
 	defer cancel()
 	var dirty []string
 	for mount := range scan.shadow.repositories() {

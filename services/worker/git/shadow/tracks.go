@@ -50,7 +50,7 @@ func (scan *Scan) Tracks(ctx context.Context, name string) bool {
 	}
 	relative, _ := filepath.Rel(top, file) // both are absolute
 	relative = filepath.ToSlash(relative)
-	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	ctx, cancel := withSnapshotTimeout(ctx)
 	defer cancel()
 	if info.IsDir() && scan.questions[top] < maxSingleQuestions {
 		scan.questions[top]++
