@@ -87,9 +87,10 @@ func (m Machine) Import(ctx context.Context, options ImportOptions) (Imported, e
 // findSession returns the session that the options mean, with its agent's name.
 func (m Machine) findSession(options ImportOptions) (name string, session agent.NativeSession, err error) {
 	agents := m.agents()
-	if options.Agent != "" && m.CLIs[options.Agent] == nil {
-		return "", session, fmt.Errorf("only the sessions of %s can be imported", strings.Join(agents, ", "))
-	} else if options.Agent != "" {
+	if options.Agent != "" {
+		if m.CLIs[options.Agent] == nil {
+			return "", session, fmt.Errorf("only the sessions of %s can be imported", strings.Join(agents, ", "))
+		}
 		agents = []string{options.Agent}
 	}
 	id := strings.ToLower(options.SessionID)

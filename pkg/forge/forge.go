@@ -31,7 +31,7 @@ type Client interface {
 	Say(ctx context.Context, number int64, markdown string) error
 	// MayWrite reports whether somebody may push to the repository.
 	MayWrite(context.Context, Author) (bool, error)
-	// CheckCanFollow fails if the token could not be told that.
+	// CheckCanFollow fails if the token lacks the right that MayWrite needs.
 	CheckCanFollow(context.Context) error
 
 	// FailedChecks returns those of the pull request's head.
@@ -117,7 +117,8 @@ func collect[T any](list iter.Seq2[T, error]) ([]T, error) {
 		if err != nil {
 			return nil, err
 		}
-		if items = append(items, item); len(items) > maxItems {
+		items = append(items, item)
+		if len(items) > maxItems {
 			return nil, fmt.Errorf("the forge lists over %d items, which is the limit", maxItems)
 		}
 	}

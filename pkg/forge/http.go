@@ -47,7 +47,7 @@ func hasStatus(err error, status int) bool {
 // guard gives all three libraries' requests the same errors and limits.
 type guard struct {
 	next http.RoundTripper
-	// onlyLogs is for GitHub's, whose addresses have no form that we could know them by.
+	// onlyLogs treats every response as a log. GitHub's logs lie at addresses that isLog could not recognize.
 	onlyLogs bool
 }
 

@@ -142,7 +142,7 @@ func (w *withholder) mayBeBare(dir string) bool {
 	})
 }
 
-// protect settles a setting, and then what is left of it leads to: the targets of its links, and the scripts that it runs.
+// protect settles a setting, and then all that it leads to: the targets of its links, and the scripts that it runs.
 func (w *withholder) protect(setting string) {
 	if w.protected[fold(setting)] {
 		return

@@ -131,7 +131,7 @@ func placeOf(name string) string {
 	if !isWorkspace {
 		return name
 	}
-	if _, isGits := cutAfterGit(inside); isGits {
+	if _, isInGitDir := cutAfterGit(inside); isInGitDir {
 		return path.Join(agentsGitDir, inside)
 	}
 	return name

@@ -78,7 +78,7 @@ func Apply(ctx context.Context, folder Folder, blobs blob.Store, request Request
 	if len(edits) == 0 {
 		return result, nil
 	}
-	w, err := stage(ctx, files, newRenderer(folder.View, files, wanted.contents), edits)
+	w, err := stage(ctx, files, renderer{view: folder.View, files: files, contents: wanted.contents}, edits)
 	if err != nil {
 		return Result{}, err
 	}

@@ -31,10 +31,6 @@ type renderer struct {
 	contents map[string]string
 }
 
-func newRenderer(view *shadow.Shadow, files *files, contents map[string]string) renderer {
-	return renderer{view: view, files: files, contents: contents}
-}
-
 // rendered is a regular file's content, or a link's target.
 type rendered struct {
 	content []byte

@@ -16,8 +16,8 @@ import (
 	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
 )
 
-// Settle readies a copy that has been restored, and that lay at the path earlier before. It relocates what the agent has
-// installed there. It returns the repositories that came with the copy, and makes each a history, which may be empty.
+// Settle readies a restored copy, whose former path was earlier, and relocates what the agent has installed there.
+// It returns the repositories that came with the copy, and creates a history folder for each, which may stay empty.
 func Settle(ctx context.Context, target Target, earlier string) (repositories []string, err error) {
 	root, err := os.OpenRoot(target.Work)
 	if err != nil {

@@ -52,7 +52,7 @@ func (r Remotes) backfill(ctx context.Context, e *entry, head Head) error {
 		if err := os.WriteFile(e.file(stage.name), nil, 0o600); err != nil {
 			return err
 		}
-		r.Cache.passOn(e)
+		r.Cache.lendToAwaiting(e)
 	}
 	return nil
 }
@@ -106,8 +106,8 @@ func (m *mirror) lendNewPacksTo(history packs.Dir) error {
 	return err
 }
 
-// passOn links an entry's packs into the histories that await them.
-func (c *Cache) passOn(e *entry) {
+// lendToAwaiting links an entry's packs into the histories that await them.
+func (c *Cache) lendToAwaiting(e *entry) {
 	c.awaitingMu.Lock()
 	defer c.awaitingMu.Unlock()
 	e.files.RLock()

@@ -95,7 +95,7 @@ func newCheckout(parts []part, skipped []string, place Place) Checkout {
 // MayUse says why the caller has no right to a checkout or to one of its submodules, if so. It asks no remote.
 func (r Remotes) MayUse(checkout Checkout) error {
 	for _, p := range checkout.parts {
-		if _, err := r.like(p.head); err != nil {
+		if _, err := r.forHead(p.head); err != nil {
 			return err
 		}
 	}
@@ -105,7 +105,7 @@ func (r Remotes) MayUse(checkout Checkout) error {
 // CheckOut fills an empty or missing folder with a head's files and submodules. If the remote no longer has what the
 // head lists, the result has a newer one.
 func (r Remotes) CheckOut(ctx context.Context, head Head, place Place) (Checkout, error) {
-	r, err := r.like(head)
+	r, err := r.forHead(head)
 	if err != nil {
 		return Checkout{}, err
 	}

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/git/gitcmd"
-
 	"github.com/agentshim/agentshim/services/worker/git/packs"
 	"github.com/agentshim/agentshim/services/worker/git/refs"
 	"github.com/agentshim/agentshim/services/worker/git/uploadpack"
@@ -37,8 +37,8 @@ func (r Remotes) withFilesOf(ctx context.Context, head Head, use func(*mirror, H
 	if err == nil || isReady || head.Refs == "" || ctx.Err() != nil {
 		return err
 	}
-	now, failed := r.askAgain(ctx, head)
-	if failed != nil || now == head {
+	now, askErr := r.askAgain(ctx, head)
+	if askErr != nil || now == head {
 		return err
 	}
 	head = now
@@ -46,7 +46,7 @@ func (r Remotes) withFilesOf(ctx context.Context, head Head, use func(*mirror, H
 }
 
 func (r Remotes) askAgain(ctx context.Context, head Head) (Head, error) {
-	r, err := r.like(head)
+	r, err := r.forHead(head)
 	if err != nil {
 		return Head{}, err
 	}
@@ -231,7 +231,7 @@ func (m *mirror) fetch(ctx context.Context, filter string, wanted []string) erro
 	err := m.remotes.withConnection(ctx, m.address, func(c connection) error {
 		return m.fetchWith(ctx, withFilter(c.git, filter), wanted, "--update-shallow")
 	})
-	if _, missing := os.Stat(filepath.Join(m.dir, "shallow")); missing == nil {
+	if agent.Exists(filepath.Join(m.dir, "shallow")) {
 		return errors.New("it is a shallow clone: run `git fetch --unshallow` there")
 	}
 	return err

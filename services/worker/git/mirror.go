@@ -45,7 +45,7 @@ func (r Remotes) withMirror(ctx context.Context, address string, use func(*mirro
 // withMirrorAt calls use with a mirror that has a head's branches and tags. If the head has none, the mirror has
 // whatever is in the cache.
 func (r Remotes) withMirrorAt(ctx context.Context, head Head, use func(*mirror) error) error {
-	r, err := r.like(head)
+	r, err := r.forHead(head)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ type historyLinker struct {
 
 func (l historyLinker) linkBase(ctx context.Context, base job.Base, place Place) (hasCommit bool, err error) {
 	head := Head{Address: base.Repo, Commit: base.Commit, Credentials: base.Credentials}
-	if l.remotes, err = l.remotes.like(head); err != nil {
+	if l.remotes, err = l.remotes.forHead(head); err != nil {
 		return false, err
 	}
 	l.submodules = base.Submodules
@@ -51,18 +51,18 @@ func (l historyLinker) linkBase(ctx context.Context, base job.Base, place Place)
 func (l historyLinker) fetch(ctx context.Context, m *mirror, head Head) bool {
 	ctx, cancel := context.WithDeadline(ctx, l.deadline)
 	defer cancel()
-	var unreached error
+	var askErr error
 	if l.alwaysAsks {
-		unreached = m.askAndUpdate(ctx)
+		askErr = m.askAndUpdate(ctx)
 	}
-	missing := unreached
-	if unreached == nil || m.hasCommit(ctx, head.Commit) { // A remote that has just failed is not asked for the commit.
-		missing = m.ensureFiles(ctx, head)
+	fetchErr := askErr
+	if askErr == nil || m.hasCommit(ctx, head.Commit) { // A remote that has just failed is not asked for the commit.
+		fetchErr = m.ensureFiles(ctx, head)
 	}
-	if err := cmp.Or(unreached, missing); err != nil {
+	if err := cmp.Or(askErr, fetchErr); err != nil {
 		slog.InfoContext(ctx, "a restore goes without some of its history", "repo", head.Address, "error", err)
 	}
-	return missing == nil
+	return fetchErr == nil
 }
 
 func (l historyLinker) link(ctx context.Context, head Head, place Place, depth int) (hasCommit bool, err error) {

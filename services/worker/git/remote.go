@@ -43,9 +43,9 @@ func (r Remotes) grant(address string) (repo.Grant, error) {
 	return grant, err
 }
 
-// like checks the caller's right to a head, and returns remotes that use credentials only if the head did. What was
+// forHead checks the caller's right to a head, and returns remotes that use credentials only if the head did. What was
 // made without them may be given to callers who have no right to them.
-func (r Remotes) like(head Head) (Remotes, error) {
+func (r Remotes) forHead(head Head) (Remotes, error) {
 	grant, err := r.grant(head.Address)
 	if err == nil && head.Credentials && !grant.Credentials {
 		err = job.Errorf(job.WorkspaceError, "%s is not among your repositories: have it added to your `repos`", head.Address)
@@ -83,7 +83,7 @@ func (r Remotes) connect(ctx context.Context, address string) (connection, error
 	if err != nil {
 		return connection{}, err
 	}
-	parsed, _ := repo.Parse(address) // Decide has checked it
+	parsed, _ := repo.Parse(address) // The grant has checked it.
 	host := agent.Host{Env: r.Settings.Env}
 	git := gitcmd.New(r.Settings).
 		WithEnv(host.Pick("SSL_CERT_*", "GIT_SSL_CA*", "CURL_CA_BUNDLE")).

@@ -34,7 +34,7 @@ func (r Remotes) startUpkeep(e *entry, head Head) {
 	if c.entries[e.dir] != e || c.ctx.Err() != nil || time.Now().Before(e.upkeep.pausedUntil) {
 		return
 	}
-	e.upkeep.next = func() error { return r.keepUp(e, head) }
+	e.upkeep.next = func() error { return r.upkeepPass(e, head) }
 	if e.upkeep.isRunning {
 		return
 	}
@@ -68,8 +68,8 @@ func (c *Cache) pauseUpkeep(e *entry) {
 	e.upkeep.pausedUntil = time.Now().Add(upkeepPause)
 }
 
-// keepUp is one pass. It starts no git unless something is due.
-func (r Remotes) keepUp(e *entry, head Head) error {
+// upkeepPass starts no git unless a backfill, a merge or a pruning is due.
+func (r Remotes) upkeepPass(e *entry, head Head) error {
 	ctx, cancel := context.WithTimeout(r.Cache.ctx, upkeepTimeout)
 	defer cancel()
 	err := errors.Join(r.backfill(ctx, e, head), r.merge(ctx, e, head))

@@ -94,7 +94,7 @@ func (r Runner) Run(ctx context.Context, args ...string) (string, error) {
 	return r.RunWithInput(ctx, "", args...)
 }
 
-// RunWithInput is run with text for git's standard input.
+// RunWithInput is Run with text for git's standard input.
 func (r Runner) RunWithInput(ctx context.Context, input string, args ...string) (string, error) {
 	var out strings.Builder
 	err := r.Stream(ctx, strings.NewReader(input), &out, args...)

@@ -226,6 +226,9 @@ func (w *worktree) startResult(ctx context.Context) error {
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
+	if err != nil {
+		return err
+	}
 	seed, err := os.ReadFile(w.seed())
 	if err != nil {
 		return err

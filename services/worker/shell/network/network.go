@@ -43,9 +43,10 @@ func NewPlan(allowed []config.Destination, goProxy string) Plan {
 	addresses := map[string]netip.Addr{config.Localhost: loopback}
 	next := netip.AddrFrom4([4]byte{127, 61, 0, 1})
 	for _, destination := range allowed {
-		_, notAnAddress := netip.ParseAddr(destination.Host)
+		_, err := netip.ParseAddr(destination.Host)
+		isAddress := err == nil
 		isForwarded := slices.ContainsFunc(p.forwards, func(f forward) bool { return f.to == destination })
-		if destination.IsPattern() || notAnAddress == nil || isForwarded {
+		if destination.IsPattern() || isAddress || isForwarded {
 			continue
 		}
 		if !addresses[destination.Host].IsValid() {

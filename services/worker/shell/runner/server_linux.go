@@ -51,8 +51,12 @@ func runServer() error {
 	}
 	send(report{Ready: true})
 	go func() {
-		for refusal := new(sandbox.Refusal); fromWorker.Decode(refusal) == nil; {
-			s.refusals.add(*refusal)
+		for {
+			var refusal sandbox.Refusal
+			if fromWorker.Decode(&refusal) != nil {
+				return
+			}
+			s.refusals.add(refusal)
 		}
 	}()
 	for {
