@@ -129,3 +129,12 @@ func TestOpenSaysThatAGatewayIsTooOldForIt(t *testing.T) {
 	contains(t, f.run("sessions", "open", "fix", "--", "-p").stderr, "the gateway is older")
 	contains(t, f.run("sessions", "open", "fix", "hello").stderr, "after --")
 }
+
+func TestAnAgentThatOnlyTheGatewayKnowsCanBeNamed(t *testing.T) {
+	f := newFixture(t)
+	f.tool("list_jobs", `[]`)
+	f.tool("reset_session", `{"removed":true}`)
+	equal(t, f.run("jobs", "--agent", "opencode", "--json"), outcome{stdout: "[]\n"})
+	equal(t, f.run("sessions", "reset", "fix", "--agent", "opencode"), outcome{stdout: "\"fix\" was reset\n"})
+	contains(t, f.run("worker", "--agent", "opencode").stderr, `SHIM_AGENT is "opencode"`)
+}

@@ -45,8 +45,11 @@ func addSettingFlags(cmd *cobra.Command, flags ...settingFlag) {
 // loadSettings takes each setting from the command's flags, or else from the environment, or else from the command's defaults.
 func (p *Program) loadSettings(cmd *cobra.Command, defaults map[string]string) (*config.Settings, error) {
 	environment := env.ToMap(p.Environment)
-	// Flags are found by name, so the --permission of `ask` and the --agent of `sessions` are checked as settings too.
+	// Flags are found by name, so the --permission of `ask` is checked as a setting too.
 	for _, setting := range settingFlags {
+		if setting == agentFlag && cmd.Name() != "worker" {
+			continue // Elsewhere --agent is a filter, and may name an agent that only the gateway knows.
+		}
 		if flag := cmd.Flags().Lookup(setting.name); flag != nil && flag.Changed {
 			environment[setting.variable] = flag.Value.String()
 		}
