@@ -164,6 +164,31 @@ func TestHardLinksAndHolesDoNotGrow(t *testing.T) {
 	}
 }
 
+func TestAHardLinkInABaseDoesNotFollowALaterFileOfItsName(t *testing.T) {
+	blobs := blobtest.NewMemory()
+	link := func(dir, name string) { testenv.Must(t, os.Link(filepath.Join(dir, "a"), filepath.Join(dir, name))) }
+	base := store(t, blobs, "base", nil, files{"a": "old"}, func(dir string) { link(dir, "b") })
+	bases := []job.Mount{{Base: job.Base{Files: base}}}
+
+	// In this checkout of the base, the two names are separate files, so changing one leaves the other as it is stored.
+	tree := snapshot.Tree{Blobs: blobs, Owner: "own", Anchor: t.TempDir(), Dir: "tree"}
+	dir := filepath.Join(tree.Anchor, tree.Dir)
+	testenv.Write(t, filepath.Join(dir, "a"), "old")
+	testenv.Write(t, filepath.Join(dir, "b"), "old")
+	testenv.Must(t, tree.MarkPristine(t.Context()))
+	testenv.Write(t, filepath.Join(dir, "a"), "changed")
+	link(dir, "c")
+	saved, err := tree.Save(t.Context(), snapshot.Layers{Bases: bases})
+	testenv.Must(t, err)
+
+	got, _ := export(t, blobs, job.Checkpoint{Bases: bases, Files: saved.Chain})
+	delete(got, noticeFile)
+	want := files{"workspace/a": "changed", "workspace/b": "old", "workspace/c": "-> workspace/a"}
+	if differs := cmp.Diff(want, got); differs != "" {
+		t.Errorf("the export differs (-want +got):\n%s", differs)
+	}
+}
+
 func TestAnArchiveThatBreaksOffDoesNotLookWhole(t *testing.T) {
 	blobs := blobtest.NewMemory()
 	checkpoint := job.Checkpoint{

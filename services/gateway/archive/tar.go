@@ -21,20 +21,28 @@ type tarWriter struct {
 	out     io.Writer
 	archive *tar.Writer
 	// firstNames has the name under which each group of hard links was written first.
-	firstNames map[string]string
+	firstNames map[linkGroup]string
 	buffer     []byte
 }
 
+// linkGroup identifies the names of one file. HardLink alone does not, since a base and the chain on top of it may use
+// one value for different files.
+type linkGroup struct {
+	hardLink      string
+	size, modTime int64
+}
+
 func newTarWriter(out io.Writer) *tarWriter {
-	return &tarWriter{out: out, archive: tar.NewWriter(out), firstNames: map[string]string{}, buffer: make([]byte, 32<<10)}
+	return &tarWriter{out: out, archive: tar.NewWriter(out), firstNames: map[linkGroup]string{}, buffer: make([]byte, 32<<10)}
 }
 
 func (w *tarWriter) add(name string, file *snapshot.File) error {
-	if first, ok := w.firstNames[file.HardLink]; ok {
+	group := linkGroup{hardLink: file.HardLink, size: file.Size(), modTime: file.ModTime}
+	if first, ok := w.firstNames[group]; ok {
 		return w.addHardLink(name, first, file)
 	}
 	if file.HardLink != "" && (len(w.firstNames) < maxLinkedFiles || file.Size() > smallFileBytes) {
-		w.firstNames[file.HardLink] = name
+		w.firstNames[group] = name
 	}
 	if len(file.Holes) > 0 {
 		return w.addSparse(name, file)
