@@ -5,19 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"strconv"
 	"strings"
-	"sync"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/pkg/job"
 )
 
 const askHelp = `Ask one agent, or several at once. Ctrl-C stops the job.
@@ -62,7 +56,7 @@ func askCommand(p *Program) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		prompt, err := promptReader{stdin: p.Stdin, maxBytes: int(s.settings.MaxBodyBytes), stderr: s.err}.read(args[1:])
+		prompt, err := s.prompts.read(args[1:])
 		if err != nil {
 			return err
 		}
@@ -93,65 +87,6 @@ func (f *askFlags) register(cmd *cobra.Command) {
 	addRunFlags(cmd, &f.turn.RunOptions, &f.repos, &f.timeout)
 	f.view.addJSONFlag(cmd)
 	completeFlag(cmd, "permission", "read", "edit", "full")
-}
-
-func addVerifyFlags(cmd *cobra.Command, checks *api.Checks) {
-	flags := cmd.Flags()
-	flags.StringVar(&checks.Verify, "verify", "", "fail unless this shell command passes once the agent has answered")
-	flags.Func("verify-rounds", "give a failure of --verify back to the agent this many `times` (default 2)",
-		setNumber(&checks.VerifyRounds))
-}
-
-// setNumber is for a flag whose absence differs from 0.
-func setNumber(number **float64) func(string) error {
-	return func(given string) error {
-		parsed, err := strconv.ParseFloat(given, 64)
-		*number = &parsed
-		return err
-	}
-}
-
-// addRunFlags adds the flags of each command that runs an agent. completeRunOptions puts the last two among the options.
-func addRunFlags(cmd *cobra.Command, options *api.RunOptions, repos *[]string, timeout *time.Duration) {
-	flags := cmd.Flags()
-	flags.StringVarP(&options.Model, "model", "m", "", "use this model instead of the agent's default")
-	flags.StringVar(&options.Effort, "effort", "", "how hard the model thinks: minimal, low, medium, high or xhigh")
-	flags.StringVarP(&options.Directory, "dir", "C", "", "work in this folder")
-	flags.StringVar(&options.Repo, "repo", "", "clone this git URL, and work in the clone")
-	flags.StringVar(&options.Ref, "ref", "", "check out this branch, tag or commit of --repo")
-	flags.StringArrayVar(repos, "repos", nil, "clone a repository into a folder, as [PATH=]URL[#REF]; repeat it for each one")
-	flags.DurationVar(timeout, "timeout", 0, "stop the turn after this long, such as 10m")
-	flags.StringVar(&options.RequestID, "request-id", "", "name the request, so that a rerun joins the first run's job")
-	flags.StringVar(&options.OnWorkerLost, "on-worker-lost", "", "if the turn's worker crashes: continue or fail (default continue)")
-	flags.StringSliceVar(&options.Fallback, "fallback", nil, "if the agent is rate limited, have these take over, as in codex,gemini")
-	flags.Func("max-cost-usd", "stop the turn when it has cost this many `dollars`", setNumber(&options.MaxCostUSD))
-	flags.StringVar(&options.NotifyURL, "notify-url", "", "have the server post here when the job ends or waits")
-	completeFlag(cmd, "fallback", config.BuiltInAgents()...)
-	completeFlag(cmd, "on-worker-lost", string(job.ContinueTurn), string(job.FailTurn))
-	completeFlag(cmd, "effort", "minimal", "low", "medium", "high", "xhigh")
-}
-
-// completeRunOptions returns the options of a call that only starts its job, which the command then follows.
-func completeRunOptions(options api.RunOptions, repos []string, timeout time.Duration) api.RunOptions {
-	for _, given := range repos {
-		options.Repos = append(options.Repos, parseRepo(given))
-	}
-	options.WaitS = new(0.0)
-	if timeout != 0 {
-		options.TimeoutS = new(timeout.Seconds())
-	}
-	return options
-}
-
-// parseRepo reads [PATH=]URL[#REF]. An address has a colon before any equals sign, and never has a #.
-func parseRepo(given string) api.Repo {
-	var repo api.Repo
-	if path, rest, found := strings.Cut(given, "="); found && !strings.Contains(path, ":") {
-		repo.Path = path
-		given = rest
-	}
-	repo.URL, repo.Ref, _ = strings.Cut(given, "#")
-	return repo
 }
 
 // turnOptions checks the flags, and returns the arguments that every agent gets.
@@ -199,9 +134,8 @@ func (f *askFlags) messages(agents []string, text string, options api.TurnOption
 
 // ask starts a job for each message, and shows them until they end. If one cannot be started, the others are stopped.
 func (f *askFlags) ask(ctx context.Context, s *session, messages []api.SendMessage) error {
-	// Catch signals before the first job exists, so that Ctrl-C leaves no job behind.
-	interrupted, stopCatching := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stopCatching()
+	arm, release := stopOnInterrupt(ctx, s)
+	defer release()
 	var ids []string
 	for _, message := range messages {
 		id, err := startJob(ctx, s, message)
@@ -214,18 +148,8 @@ func (f *askFlags) ask(ctx context.Context, s *session, messages []api.SendMessa
 	if f.background {
 		return f.printHandles(s.out, messages, ids)
 	}
-	disarm := stopOnInterrupt(ctx, interrupted, s, stopCatching, ids)
-	defer disarm()
+	arm(ids...)
 	return f.view.watch(ctx, s, ids)
-}
-
-// stopOnInterrupt stops the jobs once a signal has ended interrupted, unless disarm is called first.
-func stopOnInterrupt(ctx, interrupted context.Context, s *session, stopCatching func(), ids []string) (disarm func() bool) {
-	return context.AfterFunc(interrupted, func() {
-		stopCatching() // A second Ctrl-C ends this process at once.
-		s.err.notef("stopping")
-		interruptJobs(ctx, s, ids)
-	})
 }
 
 // startJob sends a message that names a conversation with send_message, and any other with ask. It returns the job's ID.
@@ -256,18 +180,4 @@ func (f *askFlags) printHandles(out *output, messages []api.SendMessage, ids []s
 		}
 	}
 	return nil
-}
-
-// interruptJobs stops jobs in parallel, and warns of each that it could not stop.
-func interruptJobs(ctx context.Context, s *session, ids []string) {
-	var calls sync.WaitGroup
-	for _, id := range ids {
-		calls.Go(func() {
-			args := api.KillJob{JobRef: api.JobRef{JobID: id}, Signal: "SIGINT"}
-			if err := s.client.Call(ctx, "kill_job", args, new(api.JobStatus)); err != nil {
-				s.err.warnf("job %s may still run: %v", id, err)
-			}
-		})
-	}
-	calls.Wait()
 }

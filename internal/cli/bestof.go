@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,14 +43,14 @@ func bestOfCommand(p *Program) *cobra.Command {
 	addVerifyFlags(cmd, &f.call.Checks)
 	addAttachFlag(cmd, &f.attachments)
 	addRunFlags(cmd, &f.call.RunOptions, &f.repos, &f.timeout)
-	_ = flags.MarkHidden("fallback") // It exists.
+	_ = flags.MarkHidden("fallback") // best_of refuses it. This fails only for an unknown flag.
 	f.view.addJSONFlag(cmd)
 	cmd.RunE = p.withSession(func(ctx context.Context, s *session, args []string) (err error) {
 		call := f.call
 		if call.Attached, err = readAttachments(f.attachments); err != nil {
 			return err
 		}
-		prompt, err := promptReader{stdin: p.Stdin, maxBytes: int(s.settings.MaxBodyBytes), stderr: s.err}.read(args[1:])
+		prompt, err := s.prompts.read(args[1:])
 		if err != nil {
 			return err
 		}
@@ -69,15 +66,13 @@ func bestOfCommand(p *Program) *cobra.Command {
 }
 
 func (f *bestOfFlags) run(ctx context.Context, s *session, call api.BestOf) error {
-	// Catch signals before the job exists, so that Ctrl-C leaves no job behind.
-	interrupted, stopCatching := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stopCatching()
+	arm, release := stopOnInterrupt(ctx, s)
+	defer release()
 	var result api.BestOfResult
 	if err := s.client.Call(ctx, "best_of", call, &result); err != nil {
 		return err
 	}
-	disarm := stopOnInterrupt(ctx, interrupted, s, stopCatching, []string{result.JobID})
-	defer disarm()
+	arm(result.JobID)
 
 	var following errgroup.Group
 	for _, attempt := range result.Attempts {
@@ -109,7 +104,7 @@ func (f *bestOfFlags) print(s *session, result api.BestOfResult) error {
 	for _, attempt := range result.Attempts {
 		s.err.notef("%s, job %s, context %s: %s", attempt.Agent, attempt.JobID, attempt.ContextID, cmp.Or(errorOf(attempt), attempt.State))
 	}
-	printHint(s, strings.TrimSpace(result.Reason+" "+result.Hint))
+	s.err.printHint(strings.TrimSpace(result.Reason + " " + result.Hint))
 	if result.Winner == nil {
 		s.err.warnf("%s", *cmp.Or(result.RawError, new("the winner's conversation was reset")))
 		return nil

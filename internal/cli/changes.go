@@ -29,8 +29,11 @@ func applyJobCommand(p *Program) *cobra.Command {
 	cmd.RunE = p.withSession(func(ctx context.Context, s *session, args []string) error {
 		var applied api.ApplyResult
 		raw, err := callToEnd(ctx, s, "apply_changes", api.ApplyChanges{JobRef: api.JobRef{JobID: args[0]}, Reverse: *reverse}, &applied)
-		if err != nil || *asJSON {
-			return printRaw(s, raw, err)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return s.out.printJSON(raw)
 		}
 		for _, name := range applied.ChangedFiles {
 			fmt.Fprintln(s.out, name)
@@ -38,7 +41,7 @@ func applyJobCommand(p *Program) *cobra.Command {
 		if len(applied.ChangedFiles) > 0 {
 			s.err.notef("These paths were changed in %s.", applied.Directory)
 		}
-		printHint(s, applied.Hint)
+		s.err.printHint(applied.Hint)
 		return nil
 	})
 	return cmd
@@ -63,11 +66,14 @@ func pushCommand(p *Program) *cobra.Command {
 		push.Branch = args[1]
 		var pushed api.PushResult
 		raw, err := callToEnd(ctx, s, "push_branch", push, &pushed)
-		if err != nil || *asJSON {
-			return printRaw(s, raw, err)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return s.out.printJSON(raw)
 		}
 		fmt.Fprintln(s.out, strings.TrimSpace(pushed.Branch+" "+pushed.Commit+" "+pushed.Path))
-		printHint(s, pushed.Hint)
+		s.err.printHint(pushed.Hint)
 		return nil
 	})
 	return cmd
@@ -102,11 +108,14 @@ func pullRequestCommand(p *Program) *cobra.Command {
 		}
 		var opened api.PushResult
 		raw, err := callToEnd(ctx, s, "open_pull_request", pull, &opened)
-		if err != nil || *asJSON {
-			return printRaw(s, raw, err)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return s.out.printJSON(raw)
 		}
 		fmt.Fprintln(s.out, opened.URL)
-		printHint(s, opened.Hint)
+		s.err.printHint(opened.Hint)
 		return nil
 	})
 	return cmd
@@ -133,18 +142,4 @@ func callToEnd(ctx context.Context, s *session, tool string, args, result any) (
 		raw = json.RawMessage(ended.Output)
 	}
 	return raw, json.Unmarshal(raw, result)
-}
-
-// printRaw prints a result as JSON, unless there was an error.
-func printRaw(s *session, raw json.RawMessage, err error) error {
-	if err != nil {
-		return err
-	}
-	return s.out.printJSON(raw)
-}
-
-func printHint(s *session, hint string) {
-	if hint != "" {
-		s.err.notef("%s", hint)
-	}
 }

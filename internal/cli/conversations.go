@@ -33,12 +33,6 @@ func sessionsCommand(p *Program) *cobra.Command {
 	return cmd
 }
 
-func addAgentFilter(cmd *cobra.Command) *string {
-	agent := cmd.Flags().String("agent", "", "look only at this agent's conversations")
-	completeFlag(cmd, "agent", config.BuiltInAgents()...)
-	return agent
-}
-
 func listConversationsCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List conversations, newest first", Args: cobra.NoArgs}
 	agent := addAgentFilter(cmd)
@@ -212,7 +206,7 @@ func forkConversationCommand(p *Program) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		prompt, err := promptReader{stdin: p.Stdin, maxBytes: int(s.settings.MaxBodyBytes), stderr: s.err}.read(args[2:])
+		prompt, err := s.prompts.read(args[2:])
 		if err != nil {
 			return err
 		}

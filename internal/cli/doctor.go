@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -31,9 +28,8 @@ func doctorCommand(p *Program) *cobra.Command {
 			return errors.New("--timeout must be above 0, such as 2m")
 		}
 		// An interrupted trial stops its job.
-		ctx, stopCatching := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		ctx, stopCatching := untilInterrupted(ctx)
 		defer stopCatching()
-		context.AfterFunc(ctx, stopCatching) // A second Ctrl-C ends this process at once.
 
 		logging.Disable() // The Redis client logs errors that the findings also report.
 		s.settings.Isolation = cmp.Or(s.settings.Isolation, config.IsolateUser)

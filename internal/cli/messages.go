@@ -24,7 +24,7 @@ func steerJobCommand(p *Program) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		message, err := promptReader{stdin: p.Stdin, maxBytes: int(s.settings.MaxBodyBytes), stderr: s.err}.read(args[1:])
+		message, err := s.prompts.read(args[1:])
 		if err != nil {
 			return err
 		}
@@ -34,9 +34,7 @@ func steerJobCommand(p *Program) *cobra.Command {
 			return err
 		}
 		fmt.Fprintln(s.out, result.JobID, result.Status)
-		if result.Hint != "" {
-			s.err.notef("%s", result.Hint)
-		}
+		s.err.printHint(result.Hint)
 		return message.checkLateInput()
 	})
 	return cmd

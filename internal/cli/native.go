@@ -62,7 +62,7 @@ func openConversationCommand(p *Program) *cobra.Command {
 			}{opened, command})
 		}
 		describeOpened(s.err, opened)
-		if stdin, isFile := p.Stdin.(*os.File); *onlyPrint || !s.out.isTerminal || !isFile || !isTerminal(stdin) {
+		if *onlyPrint || !s.out.isTerminal || !isTerminal(p.Stdin) {
 			fmt.Fprintln(s.out, inFolder(opened.Dir, command...))
 			return nil
 		}
@@ -84,19 +84,6 @@ func makeAbsolute(path *string) (err error) {
 		*path, err = filepath.Abs(*path)
 	}
 	return err
-}
-
-// interruptibly lets Ctrl-C end a call through its context, so that the call deletes what it has half made.
-func interruptibly[Options, Result any](
-	ctx context.Context, call func(context.Context, Options) (Result, error), options Options,
-) (Result, error) {
-	ctx, stopCatching := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stopCatching()
-	result, err := call(ctx, options)
-	if err != nil && ctx.Err() != nil {
-		return result, exitKilled
-	}
-	return result, err
 }
 
 // nativeCommand returns the command that goes on with an opened session. A relative SHIM_AGENT_BIN is from the current folder.
@@ -161,12 +148,14 @@ func (p *Program) runNative(s *session, dir string, command []string) error {
 	}
 	s.err.notef("To go on here: %s", inFolder(dir, command...))
 	s.err.notef("To bring it back: %s", inFolder(dir, "agentshim", "sessions", "import", "--replace"))
-	if code := cli.ProcessState.ExitCode(); code < 0 {
+	switch code := cli.ProcessState.ExitCode(); {
+	case code < 0:
 		return exitKilled
-	} else if code > 0 {
+	case code > 0:
 		return exitCode(code)
+	default:
+		return nil
 	}
-	return nil
 }
 
 const importHelp = `Make a conversation of a session of your own Claude Code, Codex or Gemini CLI, with a copy of its folder as that is now:

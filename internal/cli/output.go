@@ -56,7 +56,11 @@ func newOutput(out io.Writer, columns int) *output {
 	return o
 }
 
-func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+// isTerminal reports whether a reader or a writer is a terminal.
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
 
 // Write writes text that may come from an agent or a caller. A terminal does not get the control characters in it,
 // because it would obey them.
@@ -91,6 +95,13 @@ func (o *output) notef(format string, args ...any) { o.printLine(o.dim, fmt.Spri
 
 // warnf prints one red line.
 func (o *output) warnf(format string, args ...any) { o.printLine(o.bad, fmt.Sprintf(format, args...)) }
+
+// printHint prints a result's hint as a note, if it has one.
+func (o *output) printHint(hint string) {
+	if hint != "" {
+		o.notef("%s", hint)
+	}
+}
 
 func (o *output) printLine(style lipgloss.Style, text string) {
 	fmt.Fprintln(o.raw, style.Render(job.OneLine(text, maxMessageChars)))

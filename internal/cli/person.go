@@ -31,14 +31,15 @@ func findPerson(stdin io.Reader, stderr *output) *person {
 	if !stderr.isTerminal {
 		return nil
 	}
-	p := &person{asking: make(chan struct{}, 1), lines: make(chan string)}
-	if file, ok := stdin.(*os.File); ok && isTerminal(file) {
-		p.terminal = file
-	} else if file, err := os.Open("/dev/tty"); err == nil {
-		p.terminal = file
-	} else {
-		return nil
+	terminal := stdin
+	if !isTerminal(stdin) {
+		file, err := os.Open("/dev/tty")
+		if err != nil {
+			return nil
+		}
+		terminal = file
 	}
+	p := &person{terminal: terminal, asking: make(chan struct{}, 1), lines: make(chan string)}
 	p.listen = sync.OnceFunc(func() { go p.readLines() })
 	return p
 }

@@ -46,11 +46,10 @@ func (r promptReader) read(words []string) (prompt, error) {
 		return r.appendInput(strings.Join(words[:len(words)-1], " "), r.stdin)
 	}
 	typed := strings.Join(words, " ")
-	file, isFile := r.stdin.(*os.File)
 	switch {
-	case isFile && isTerminal(file) && len(words) == 0:
+	case isTerminal(r.stdin) && len(words) == 0:
 		return prompt{}, errors.New("the prompt is missing: give it on the command line, or on stdin")
-	case isFile && (isTerminal(file) || isNullDevice(file)):
+	case isTerminal(r.stdin) || isNullDevice(r.stdin):
 		return prompt{text: typed}, nil
 	case len(words) == 0:
 		return r.appendInput("", r.stdin)
@@ -121,8 +120,12 @@ func readText(input io.Reader, maxBytes int) (string, error) {
 	return text, err
 }
 
-// isNullDevice reports whether a file is /dev/null. We must not read that, because nohup opens it so that reading fails.
-func isNullDevice(file *os.File) bool {
+// isNullDevice reports whether the input is /dev/null. We must not read that, because nohup opens it so that reading fails.
+func isNullDevice(input io.Reader) bool {
+	file, ok := input.(*os.File)
+	if !ok {
+		return false
+	}
 	info, err := file.Stat()
 	if err != nil || info.Mode()&os.ModeCharDevice == 0 {
 		return false

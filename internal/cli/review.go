@@ -4,10 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -77,15 +74,13 @@ func (f *reviewFlags) register(cmd *cobra.Command) {
 }
 
 func (f *reviewFlags) run(ctx context.Context, s *session, review api.Review) error {
-	// Catch signals before the job exists, so that Ctrl-C leaves no job behind.
-	interrupted, stopCatching := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stopCatching()
+	arm, release := stopOnInterrupt(ctx, s)
+	defer release()
 	var handle api.Handle // A review that has ended already has a jobId too.
 	if err := s.client.Call(ctx, "review", review, &handle); err != nil {
 		return err
 	}
-	disarm := stopOnInterrupt(ctx, interrupted, s, stopCatching, []string{handle.JobID})
-	defer disarm()
+	arm(handle.JobID)
 	result, err := f.view.follow(ctx, s, handle.JobID, &progressPrinter{stdout: s.out, stderr: s.err})
 	if err != nil {
 		return err

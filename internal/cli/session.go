@@ -28,6 +28,8 @@ type session struct {
 	// out gets what the user asked for, and err gets everything else.
 	out *output
 	err *output
+	// prompts reads a prompt from the command line and stdin.
+	prompts promptReader
 	// person is nil without a terminal.
 	person *person
 }
@@ -66,6 +68,7 @@ func (p *Program) newSession(cmd *cobra.Command) (*session, error) {
 		machine:  machine,
 		out:      newOutput(p.Stdout, columns),
 		err:      stderr,
+		prompts:  promptReader{stdin: p.Stdin, maxBytes: int(settings.MaxBodyBytes), stderr: stderr},
 		person:   findPerson(p.Stdin, stderr),
 	}, nil
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -59,7 +57,7 @@ func (p *Program) backUp(ctx context.Context, settings *config.Settings, target 
 		summary, err := storage.BackupToFile(ctx, settings, p.Version, target)
 		return target, summary, err
 	}
-	if isTerminalFile(p.Stdout) {
+	if isTerminal(p.Stdout) {
 		return "", backup.Summary{}, errors.New("name a file, or redirect stdout")
 	}
 	summary, err := storage.Backup(ctx, settings, p.Version, p.Stdout)
@@ -86,7 +84,7 @@ func restoreCommand(p *Program) *cobra.Command {
 			defer file.Close()
 			in = file
 		}
-		if isTerminalFile(in) {
+		if isTerminal(in) {
 			return errors.New("name a file, or redirect stdin")
 		}
 		if *check {
@@ -171,16 +169,4 @@ func fileArgument(args []string) string {
 		return ""
 	}
 	return args[0]
-}
-
-func isTerminalFile(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && isTerminal(file)
-}
-
-// untilInterrupted lets a command give its lease back at the first signal. A second ends the process.
-func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	return ctx, stop
 }
