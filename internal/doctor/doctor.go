@@ -54,8 +54,8 @@ func notReady(agent, problem string) Finding {
 	return Finding{Subject: agent, Found: "not ready", Warnings: []string{problem}}
 }
 
-// untried ends the finding of a ready agent, which has credentials that may still be wrong.
-func untried(agent string) string { return "; --ask " + agent + " tries a turn" }
+// trialHint ends the finding of a ready agent, which has credentials that may still be wrong.
+func trialHint(agent string) string { return "; --ask " + agent + " tries a turn" }
 
 func (f Finding) masked(secrets redact.Secrets) Finding {
 	masked := Finding{Subject: f.Subject, Found: secrets.String(f.Found), Problem: secrets.String(f.Problem)}

@@ -42,7 +42,7 @@ func checkRemoteAgents(ctx context.Context, gateway *client.Client, agents []str
 		case errs[i] != nil:
 			findings[i] = Finding{Subject: agent, Problem: errs[i].Error()}
 		case status.Ready:
-			findings[i] = Finding{Subject: agent, Found: "version " + status.CLIVersion + untried(agent), Warnings: status.Limits}
+			findings[i] = Finding{Subject: agent, Found: "version " + status.CLIVersion + trialHint(agent), Warnings: status.Limits}
 		case anyReady || !hasWorker(agent, status):
 			findings[i] = notReady(agent, status.Problem)
 		default:

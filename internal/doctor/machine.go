@@ -50,7 +50,7 @@ func checkAgent(ctx context.Context, settings *config.Settings, agent string, ex
 	}
 	return Finding{
 		Subject:  agent,
-		Found:    fmt.Sprintf("version %s, using %s", readiness.Version, readiness.Login) + untried(agent),
+		Found:    fmt.Sprintf("version %s, using %s", readiness.Version, readiness.Login) + trialHint(agent),
 		Problem:  readiness.Problem,
 		Warnings: readiness.Limits,
 	}

@@ -31,7 +31,7 @@ type Trials struct {
 	Timeout time.Duration
 }
 
-// run takes the turns in parallel. Each outcome takes the place of the agent's earlier finding, which it knows better than.
+// run takes the turns in parallel. Each outcome replaces the agent's earlier finding, since a real turn is the better evidence.
 func (t Trials) run(ctx context.Context, gateway *client.Client, findings []Finding) []Finding {
 	agents := slices.Compact(slices.Sorted(slices.Values(t.Agents)))
 	outcomes := make([]Finding, len(agents))
@@ -77,7 +77,7 @@ func (t trial) takeTurn(ctx context.Context) error {
 	}
 	turn, err := t.wait(limited, handle.JobID)
 	if err == nil {
-		return t.judge(limited, turn)
+		return t.checkOutcome(limited, turn)
 	}
 
 	stopping, cancelStop := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
@@ -95,7 +95,7 @@ func (t trial) takeTurn(ctx context.Context) error {
 // wait returns the job's result. It gives up early if the workers keep saying that they cannot run it.
 func (t trial) wait(ctx context.Context, jobID string) (api.Turn, error) {
 	args := api.WaitForJobs{JobIDs: []string{jobID}, WaitS: new(pollInterval.Seconds())}
-	lastWell := time.Now()
+	lastHealthy := time.Now()
 	for {
 		var waited api.WaitedJobs
 		if err := t.gateway.Call(ctx, "wait_for_jobs", args, &waited); err != nil {
@@ -106,8 +106,8 @@ func (t trial) wait(ctx context.Context, jobID string) (api.Turn, error) {
 		}
 		problem := t.workersProblem(ctx)
 		if problem == "" {
-			lastWell = time.Now()
-		} else if time.Since(lastWell) >= notReadyGrace {
+			lastHealthy = time.Now()
+		} else if time.Since(lastHealthy) >= notReadyGrace {
 			return api.Turn{}, fmt.Errorf("no worker is ready: %s", problem)
 		}
 	}
@@ -122,8 +122,8 @@ func (t trial) workersProblem(ctx context.Context) string {
 	return status.Problem
 }
 
-// judge returns nil for a turn that went well, and otherwise its cause and remedy.
-func (t trial) judge(ctx context.Context, turn api.Turn) error {
+// checkOutcome returns nil for a turn that went well, and otherwise its cause and remedy.
+func (t trial) checkOutcome(ctx context.Context, turn api.Turn) error {
 	if turn.RawError == nil && turn.State == string(job.Completed) {
 		return nil
 	}

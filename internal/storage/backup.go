@@ -28,9 +28,9 @@ func Backup(ctx context.Context, settings *config.Settings, version string, out 
 	}()
 
 	out = io.MultiWriter(out, toVerify)
-	err := askHolder(ctx, settings, backupCommand, out)
+	err := runInEngine(ctx, settings, backupCommand, out)
 	if errors.Is(err, engine.ErrNotRunning) {
-		err = visit(ctx, settings, func(shared *backend.Backend) error { return backup.Write(ctx, shared, version, out) })
+		err = withBackend(ctx, settings, func(shared *backend.Backend) error { return backup.Write(ctx, shared, version, out) })
 	}
 	_ = toVerify.Close() // It cannot fail.
 	verifyErr := <-verified
@@ -61,13 +61,13 @@ func BackupToFile(ctx context.Context, settings *config.Settings, version, path 
 	return summary, os.Rename(file.Name(), path)
 }
 
-// visit opens a deployment that exists already, for as long as use takes.
-func visit(ctx context.Context, settings *config.Settings, use func(*backend.Backend) error) error {
+// withBackend opens a deployment that exists already, for as long as use takes.
+func withBackend(ctx context.Context, settings *config.Settings, use func(*backend.Backend) error) error {
 	errNothingStored := fmt.Errorf("nothing is stored in %s: run this with the service's own settings, where it runs", StoreName(settings))
 	if settings.RedisURL == "" && !exists(settings.StoreFile()) {
 		return errNothingStored
 	}
-	parts, err := connect(ctx, settings, ofACommand)
+	parts, err := connect(ctx, settings, waitBriefly)
 	if err != nil {
 		return err
 	}

@@ -29,22 +29,19 @@ const (
 	waitLogInterval = 10 * time.Second
 )
 
-// patience is how long to wait for a server that is not up yet.
-type patience time.Duration
-
+// These say how long to wait for a server that is not up yet. A service waits until it is stopped, and a command only briefly.
 const (
-	// A service waits until it is stopped, and a person's command only for a moment.
-	ofAService patience = 0
-	ofACommand          = patience(2 * time.Second)
+	waitForever time.Duration = 0
+	waitBriefly               = 2 * time.Second
 )
 
 // Open returns the backend of a long-running process. It waits for the servers, and embeds Redis's or NATS's part if that has no URL.
 func Open(ctx context.Context, settings *config.Settings) (*backend.Backend, error) {
-	parts, err := connect(ctx, settings, ofAService)
+	parts, err := connect(ctx, settings, waitForever)
 	if err != nil {
 		return nil, err
 	}
-	shared, err := waitFor(ctx, ofAService, func() (*backend.Backend, error) { return parts.Open(ctx, settings.AcceptStoreID) })
+	shared, err := waitFor(ctx, waitForever, func() (*backend.Backend, error) { return parts.Open(ctx, settings.AcceptStoreID) })
 	if err != nil {
 		parts.Close()
 		return nil, err
@@ -71,13 +68,13 @@ func BrokerOptions(settings *config.Settings) broker.Options {
 	}
 }
 
-func connect(ctx context.Context, settings *config.Settings, wait patience) (backend.Parts, error) {
+func connect(ctx context.Context, settings *config.Settings, maxWait time.Duration) (backend.Parts, error) {
 	parts, err := OpenBuckets(settings)
 	if err == nil {
-		parts.Store, err = openStore(ctx, settings, wait)
+		parts.Store, err = openStore(ctx, settings, maxWait)
 	}
 	if err == nil {
-		parts.Bus, err = openBus(ctx, settings, wait)
+		parts.Bus, err = openBus(ctx, settings, maxWait)
 	}
 	if err != nil {
 		parts.Close()
@@ -99,14 +96,14 @@ func OpenBuckets(settings *config.Settings) (backend.Parts, error) {
 	return parts, err
 }
 
-func openBus(ctx context.Context, settings *config.Settings, wait patience) (*bus.Bus, error) {
+func openBus(ctx context.Context, settings *config.Settings, maxWait time.Duration) (*bus.Bus, error) {
 	if settings.NATSURL == "" {
 		return bus.Embed(settings.BusDir())
 	}
-	return waitFor(ctx, wait, func() (*bus.Bus, error) { return bus.Connect(bus.RemoteOf(settings)) })
+	return waitFor(ctx, maxWait, func() (*bus.Bus, error) { return bus.Connect(bus.RemoteOf(settings)) })
 }
 
-func openStore(ctx context.Context, settings *config.Settings, wait patience) (store.Store, error) {
+func openStore(ctx context.Context, settings *config.Settings, maxWait time.Duration) (store.Store, error) {
 	if settings.RedisURL == "" {
 		return openEmbeddedStore(settings)
 	}
@@ -115,7 +112,7 @@ func openStore(ctx context.Context, settings *config.Settings, wait patience) (s
 	if err != nil {
 		return nil, err
 	}
-	if _, err := waitFor(ctx, wait, func() (struct{}, error) { return struct{}{}, redis.Check(ctx) }); err != nil {
+	if _, err := waitFor(ctx, maxWait, func() (struct{}, error) { return struct{}{}, redis.Check(ctx) }); err != nil {
 		_ = redis.Close()
 		return nil, err
 	}
@@ -145,22 +142,22 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// waitFor calls connect until it succeeds, ctx or the patience ends, or its error shows that waiting will not help.
-func waitFor[T any](ctx context.Context, wait patience, connect func() (T, error)) (T, error) {
+// waitFor calls connect until it succeeds, ctx ends, maxWait has passed, or its error shows that waiting will not help.
+func waitFor[T any](ctx context.Context, maxWait time.Duration, connect func() (T, error)) (T, error) {
 	var lastLogged time.Time
 	attempt := func() (T, error) {
 		value, err := connect()
 		if isPermanent(err) {
 			return value, backoff.Permanent(err)
 		}
-		if err != nil && wait == ofAService && time.Since(lastLogged) > waitLogInterval {
+		if err != nil && maxWait == waitForever && time.Since(lastLogged) > waitLogInterval {
 			slog.WarnContext(ctx, "waiting", "error", err)
 			lastLogged = time.Now()
 		}
 		return value, err
 	}
 	pace := backoff.NewConstantBackOff(connectInterval)
-	return backoff.Retry(ctx, attempt, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(time.Duration(wait)))
+	return backoff.Retry(ctx, attempt, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(maxWait))
 }
 
 func isPermanent(err error) bool {

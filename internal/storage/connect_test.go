@@ -21,7 +21,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func TestWaitForOutlastsAnOutageButNotAMisconfiguration(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		upAt := time.Now().Add(20 * time.Minute)
-		_, err := waitFor(t.Context(), ofAService, func() (int, error) {
+		_, err := waitFor(t.Context(), waitForever, func() (int, error) {
 			if time.Now().Before(upAt) {
 				return 0, errors.New("connection refused")
 			}
@@ -35,7 +35,7 @@ func TestWaitForOutlastsAnOutageButNotAMisconfiguration(t *testing.T) {
 			store.ErrMisconfigured, bus.ErrMisconfigured, bucket.ErrMisconfigured,
 			backend.ErrMismatch, backend.ErrWrongBucket, backend.ErrRestoring,
 		} {
-			if _, err := waitFor(ctx, ofAService, func() (int, error) { return 0, permanent }); !errors.Is(err, permanent) {
+			if _, err := waitFor(ctx, waitForever, func() (int, error) { return 0, permanent }); !errors.Is(err, permanent) {
 				t.Errorf("%v gave %v", permanent, err)
 			}
 		}

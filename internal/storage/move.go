@@ -17,12 +17,12 @@ import (
 func Move(ctx context.Context, settings *config.Settings) (backend.Moved, error) {
 	var moved backend.Moved
 	var answer bytes.Buffer
-	err := askHolder(ctx, settings, moveCommand+"?to="+url.QueryEscape(destination(settings)), &answer)
+	err := runInEngine(ctx, settings, moveCommand+"?to="+url.QueryEscape(destination(settings)), &answer)
 	if err == nil {
 		err = json.Unmarshal(answer.Bytes(), &moved)
 	}
 	if errors.Is(err, engine.ErrNotRunning) {
-		err = visit(ctx, settings, func(shared *backend.Backend) error {
+		err = withBackend(ctx, settings, func(shared *backend.Backend) (err error) {
 			moved, err = shared.Move(ctx)
 			return err
 		})

@@ -42,7 +42,7 @@ func Restore(ctx context.Context, settings *config.Settings, in io.Reader) (Rest
 		return Restored{}, fmt.Errorf("%w. Nothing was restored", err)
 	}
 
-	parts, err := connect(ctx, settings, ofACommand)
+	parts, err := connect(ctx, settings, waitBriefly)
 	if err != nil {
 		return Restored{}, err
 	}

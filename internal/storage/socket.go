@@ -56,9 +56,9 @@ func serveMove(ctx context.Context, shared *backend.Backend, to string, out io.W
 	return json.NewEncoder(out).Encode(moved)
 }
 
-// askHolder has the process that holds the data folder run a command, and copies the answer to out.
+// runInEngine has the process that holds the data folder run a command, and copies the answer to out.
 // It fails with engine.ErrNotRunning if there is no such process, or if nothing is embedded.
-func askHolder(ctx context.Context, settings *config.Settings, command string, out io.Writer) error {
+func runInEngine(ctx context.Context, settings *config.Settings, command string, out io.Writer) error {
 	if settings.RedisURL != "" && settings.NATSURL != "" {
 		return engine.ErrNotRunning
 	}
