@@ -93,7 +93,11 @@ func waitUntilStopped(ctx context.Context, settings *config.Settings, status Sta
 
 // SendMaintenance sends a command, with any query, to HostOptions.Maintenance. It starts no engine, and fails with ErrNotRunning instead.
 func SendMaintenance(ctx context.Context, settings *config.Settings, command string) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, URL+controlPrefix+command, nil)
+	return post(ctx, settings, controlPrefix+command)
+}
+
+func post(ctx context.Context, settings *config.Settings, path string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, URL+path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -103,11 +107,7 @@ func SendMaintenance(ctx context.Context, settings *config.Settings, command str
 func sendControl(ctx context.Context, settings *config.Settings, path string) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, URL+path, nil)
-	if err != nil {
-		return Status{}, err
-	}
-	response, err := send(settings, request)
+	response, err := post(ctx, settings, path)
 	if err != nil {
 		return Status{}, err
 	}
