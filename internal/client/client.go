@@ -119,6 +119,13 @@ func (c *Client) WhoAmI(ctx context.Context) (api.WhoAmI, error) {
 	return who, err
 }
 
+// Overview returns how the caller's agents and their workers are.
+func (c *Client) Overview(ctx context.Context) (api.Overview, error) {
+	var overview api.Overview
+	err := c.fetch(ctx, http.MethodGet, "/api/overview", nil, &overview)
+	return overview, err
+}
+
 // Usage returns what was used in the last days.
 func (c *Client) Usage(ctx context.Context, days int) ([]api.UsageRow, error) {
 	var rows []api.UsageRow
