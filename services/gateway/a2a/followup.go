@@ -2,9 +2,7 @@ package a2a
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"strings"
 
 	sdk "github.com/a2aproject/a2a-go/v2/a2a"
 
@@ -12,7 +10,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/gateway/arguments"
 	"github.com/agentshim/agentshim/services/gateway/httpio"
-	"github.com/agentshim/agentshim/services/gateway/service"
 )
 
 // decision is what a message's metadata may say of the input that it answers.
@@ -46,7 +43,7 @@ func (h requestHandler) continueTask(ctx context.Context, request *sdk.SendMessa
 	content.Attached = attached
 	steer := api.SteerJob{JobRef: api.JobRef{JobID: j.ID}, Text: text, Attached: attached}
 	steer.RequestID = requestIDOf(message.ID, content, metadata)
-	empty(request)
+	dropContent(request)
 
 	if err := h.post(ctx, j, steer, decided); err != nil {
 		return nil, err
@@ -62,7 +59,7 @@ func (h requestHandler) post(ctx context.Context, j *job.Job, steer api.SteerJob
 	open := j.Awaits()
 	var err error
 	switch {
-	case wasTaken(j, steer.RequestID):
+	case isRetry(j, steer.RequestID):
 		return nil // It must not answer what the task has asked since.
 	case decided.InputID == "" && (decided.Allow != nil || open != nil && open.Kind == job.Approval):
 		return sdk.NewError(sdk.ErrInvalidParams, "to decide on an approval, give its input_id, and allow, in the message's metadata")
@@ -84,21 +81,8 @@ func (h requestHandler) post(ctx context.Context, j *job.Job, steer api.SteerJob
 	return asRefusal(err)
 }
 
-// wasTaken reports whether a message is a retry of one that the task has, or can yet take.
-func wasTaken(j *job.Job, requestID string) bool {
+// isRetry reports whether a message is a retry of one that the task has, or can yet take.
+func isRetry(j *job.Job, requestID string) bool {
 	i := slices.IndexFunc(j.Inbox.Messages, func(message job.Message) bool { return message.RequestID == requestID })
 	return i >= 0 && (i < j.Inbox.Taken || !j.State.Final())
-}
-
-func asRefusal(err error) error {
-	_, hasCode := errors.AsType[*job.Error](err)
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, service.ErrTooLate):
-		return sdk.NewError(sdk.ErrUnsupportedOperation, "the task has ended without this message: send it with the contextId alone")
-	case hasCode:
-		return sdk.NewError(sdk.ErrServerError, err.Error())
-	}
-	return sdk.NewError(sdk.ErrInvalidParams, strings.ReplaceAll(err.Error(), "request_id", "messageId"))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"strings"
 
 	sdk "github.com/a2aproject/a2a-go/v2/a2a"
 
@@ -117,7 +116,7 @@ func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageReque
 	if err != nil {
 		return nil, err
 	}
-	empty(request)
+	dropContent(request)
 	if waits {
 		if err := budget.BeginWait(ctx, 1); err != nil {
 			return nil, asProtocolError(err)
@@ -128,7 +127,7 @@ func (h requestHandler) start(ctx context.Context, request *sdk.SendMessageReque
 		return nil, sdk.NewError(sdk.ErrServerError, refusal.Error())
 	}
 	if err != nil {
-		return nil, sdk.NewError(sdk.ErrInvalidParams, strings.ReplaceAll(err.Error(), "request_id", "messageId"))
+		return nil, asInvalidParams(err)
 	}
 	return j, nil
 }

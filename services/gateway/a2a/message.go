@@ -57,8 +57,8 @@ func metadataOf(request *sdk.SendMessageRequest) map[string]any {
 	return metadata
 }
 
-// empty drops a request's content, which the library keeps for as long as the call waits.
-func empty(request *sdk.SendMessageRequest) {
+// dropContent drops a request's content, which the library keeps for as long as the call waits.
+func dropContent(request *sdk.SendMessageRequest) {
 	request.Metadata = nil
 	request.Message.Metadata = nil
 	request.Message.Parts = nil

@@ -45,14 +45,6 @@ func (r taskRenderer) render(ctx context.Context, j *job.Job, parts taskParts) (
 	return task, memory, asProtocolError(err)
 }
 
-// asProtocolError lets a client read why a call is busy, which the library would hide as an internal error.
-func asProtocolError(err error) error {
-	if err != nil && job.AsError(err, "").Code == job.Busy {
-		return sdk.NewError(sdk.ErrServerError, err.Error())
-	}
-	return err
-}
-
 func (r taskRenderer) renderWithin(ctx context.Context, memory *budget.Reservation, j *job.Job, parts taskParts) (*sdk.Task, error) {
 	if parts.historyLength != nil && *parts.historyLength < 0 {
 		return nil, sdk.NewError(sdk.ErrInvalidParams, "historyLength must be 0 or more")
