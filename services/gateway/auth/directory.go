@@ -149,10 +149,7 @@ func (d *Directory) Find(who Identity) (*service.Caller, error) {
 	}
 	for _, group := range callers.groups {
 		if group.name == everyone || slices.Contains(who.Groups, group.name) {
-			caller := group.rights
-			caller.Name = who.Name
-			caller.ID = who.Subject
-			return &caller, nil
+			return group.member(who.Subject, who.Name), nil
 		}
 		if who.GroupsOmitted {
 			// The person may be in this group, and a later entry may give more than it does.
@@ -167,10 +164,7 @@ func (d *Directory) FindByID(id, name, group string) *service.Caller {
 	callers := d.current()
 	for _, each := range callers.groups {
 		if each.name == group && d.provider != nil {
-			caller := each.rights
-			caller.Name = name
-			caller.ID = id
-			return &caller
+			return each.member(id, name)
 		}
 	}
 	for _, caller := range callers.byToken {

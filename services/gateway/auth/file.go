@@ -61,6 +61,14 @@ type group struct {
 	rights service.Caller
 }
 
+// member returns a person as a caller with the group's rights.
+func (g group) member(id, name string) *service.Caller {
+	caller := g.rights
+	caller.ID = id
+	caller.Name = name
+	return &caller
+}
+
 // everyone is the name of the group that all people are in.
 const everyone = "*"
 
