@@ -83,25 +83,25 @@ func (d *Dialog) Begin(ctx context.Context) error {
 	return nil
 }
 
-// unread returns the letters whose texts the transcript lacks.
-func (d *Dialog) unread() []*letter {
-	letters := slices.DeleteFunc(d.mailbox.all(), func(l *letter) bool { return !l.hasText() })
-	if len(letters) == 0 {
+// unread returns the messages whose texts the transcript lacks.
+func (d *Dialog) unread() []*message {
+	messages := slices.DeleteFunc(d.mailbox.all(), func(msg *message) bool { return !msg.hasText() })
+	if len(messages) == 0 {
 		return nil
 	}
 	var ids []string
-	for _, l := range letters {
-		ids = append(ids, l.ID)
+	for _, msg := range messages {
+		ids = append(ids, msg.ID)
 	}
 	missing := d.config.Missing(ids)
-	return slices.DeleteFunc(letters, func(l *letter) bool { return !slices.Contains(missing, l.ID) })
+	return slices.DeleteFunc(messages, func(msg *message) bool { return !slices.Contains(missing, msg.ID) })
 }
 
 // NoteUnread is for a turn that has failed. It tells the caller of the messages that were taken, and did not get through.
 func (d *Dialog) NoteUnread() {
-	for _, l := range d.unread() {
-		if l.Verdict != job.Expired {
-			d.config.Note(fmt.Sprintf("The turn ended before the agent had message %d.", l.number))
+	for _, msg := range d.unread() {
+		if msg.Verdict != job.Expired {
+			d.config.Note(fmt.Sprintf("The turn ended before the agent had message %d.", msg.number))
 		}
 	}
 }
@@ -187,41 +187,41 @@ func (x *exchange) followUp(ctx context.Context, review Review, answer *agent.Re
 }
 
 // takeDue returns the messages that wait as one prompt, or nil. If one cannot be read, it stops the turn.
-func (x *exchange) takeDue(ctx context.Context) (job.Prompt, []*letter) {
+func (x *exchange) takeDue(ctx context.Context) (job.Prompt, []*message) {
 	var prompt job.Prompt
 	due := x.mailbox.due()
-	for _, l := range due {
-		if err := x.compose(ctx, l); err != nil {
+	for _, msg := range due {
+		if err := x.compose(ctx, msg); err != nil {
 			x.config.Stop(job.AsError(err, job.StoreError))
 			return nil, nil
 		}
-		prompt = paragraphs(prompt, l.text)
+		prompt = paragraphs(prompt, msg.text)
 	}
 	x.mailbox.setDue(false, due...)
 	return prompt, due
 }
 
-// compose gives a letter its text, unless it has one.
-func (x *exchange) compose(ctx context.Context, l *letter) error {
-	if l.text != nil || ctx.Err() != nil {
+// compose gives a message its text, unless it has one.
+func (x *exchange) compose(ctx context.Context, msg *message) error {
+	if msg.text != nil || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	words, err := x.config.Open(ctx, l.Message)
+	words, err := x.config.Open(ctx, msg.Message)
 	if err != nil {
 		return err
 	}
-	x.emit(eventFor(l, wordsOf(l, words)))
-	heading := headingOf(l)
+	x.emit(eventFor(msg, wordsOf(msg, words)))
+	heading := headingOf(msg)
 	switch {
-	case l.Verdict != job.Allowed || l.isDecided:
-	case l.isAboutOwnCall():
-		x.grants = append(x.grants, *l.Input)
-	case l.isOld:
+	case msg.Verdict != job.Allowed || msg.isDecided:
+	case msg.isAboutOwnCall():
+		x.grants = append(x.grants, *msg.Input)
+	case msg.isOld:
 		heading += "\n\n" + commandCutOff
 	default:
-		heading += "\n\n" + x.runCommand(ctx, *l.Input)
+		heading += "\n\n" + x.runCommand(ctx, *msg.Input)
 	}
-	l.text = paragraphs(job.TextPrompt(heading), words)
+	msg.text = paragraphs(job.TextPrompt(heading), words)
 	return context.Cause(ctx)
 }
 
@@ -237,7 +237,7 @@ func paragraphs(first, second job.Prompt) job.Prompt {
 type steers struct {
 	exchange *exchange
 	ctx      context.Context
-	taken    []*letter
+	taken    []*message
 }
 
 func (s *steers) Take() job.Prompt {

@@ -99,7 +99,7 @@ func (x *exchange) decide(ctx context.Context, input job.Input) (agent.Decision,
 
 // await saves the turn, opens an input and returns its reply, with the turn's clock stopped.
 // If the wait grows long, it stops the turn to have it wait without a process.
-func (x *exchange) await(ctx context.Context, input job.Input, save func()) (*letter, error) {
+func (x *exchange) await(ctx context.Context, input job.Input, save func()) (*message, error) {
 	resume := x.config.Clock.Wait(x.config.InputTime)
 	defer resume()
 	x.emit(job.Event{Kind: job.EventInput, Tool: input.Tool, Text: input.Text})
@@ -123,7 +123,7 @@ func (x *exchange) await(ctx context.Context, input job.Input, save func()) (*le
 		select {
 		case <-x.mailbox.arrived:
 		case <-time.After(max(time.Until(input.ExpiresAt), expiryRecheck)):
-			signal(x.mailbox.news)
+			signal(x.mailbox.wake)
 		case <-slotIsOver:
 			x.moveUnlessAnswered(ctx, input.ID)
 		case <-draining:

@@ -15,8 +15,8 @@ type Claim interface {
 	TakeMessages(ctx context.Context, known int) ([]job.Message, error)
 }
 
-// letter is a message in a Mailbox. Only the turn's own goroutine changes one, and it holds the mailbox's lock to set isDue.
-type letter struct {
+// message is a job.Message in a Mailbox. Only the turn's own goroutine changes one, and it holds the mailbox's lock to set isDue.
+type message struct {
 	job.Message
 	// number is its place in the job's inbox, from 1.
 	number int
@@ -30,62 +30,62 @@ type letter struct {
 	text job.Prompt
 }
 
-// isAboutOwnCall reports whether the letter is the verdict on a call that the CLI would run itself.
-func (l *letter) isAboutOwnCall() bool {
-	return l.Input != nil && l.Input.Kind == job.Approval && l.Input.Tool != job.CommandTool
+// isAboutOwnCall reports whether the message is the verdict on a call that the CLI would run itself.
+func (msg *message) isAboutOwnCall() bool {
+	return msg.Input != nil && msg.Input.Kind == job.Approval && msg.Input.Tool != job.CommandTool
 }
 
 // hasText is false for a verdict that a CLI has had, and that came with no words.
-func (l *letter) hasText() bool { return !l.isDecided || len(l.Prompt) > 0 }
+func (msg *message) hasText() bool { return !msg.isDecided || len(msg.Prompt) > 0 }
 
 // Mailbox is the worker's copy of a job's inbox. It is safe for concurrent use.
 type Mailbox struct {
 	claim Claim
-	// news gets a value when the inbox may have a new message.
-	news chan struct{}
+	// wake gets a value when the inbox may have a new message.
+	wake chan struct{}
 	// atClaim is the inbox as it was when the job was claimed.
 	atClaim job.Inbox
-	// arrived gets a value when a letter has been added.
+	// arrived gets a value when a message has been added.
 	arrived chan struct{}
 
 	mu        sync.Mutex
-	letters   []*letter
+	messages  []*message
 	onArrival func()
 }
 
-// NewMailbox returns the mailbox of a job that has just been claimed. News has room for one value, and may be nil.
-func NewMailbox(claim Claim, atClaim job.Inbox, news chan struct{}) *Mailbox {
-	return &Mailbox{claim: claim, atClaim: atClaim, news: news, arrived: make(chan struct{}, 1)}
+// NewMailbox returns the mailbox of a job that has just been claimed. wake has room for one value, and may be nil.
+func NewMailbox(claim Claim, atClaim job.Inbox, wake chan struct{}) *Mailbox {
+	return &Mailbox{claim: claim, atClaim: atClaim, wake: wake, arrived: make(chan struct{}, 1)}
 }
 
 // HasDue reports whether a message waits to be given to the agent.
 func (m *Mailbox) HasDue() bool { return len(m.due()) > 0 }
 
-func (m *Mailbox) all() []*letter {
+func (m *Mailbox) all() []*message {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.Clone(m.letters)
+	return slices.Clone(m.messages)
 }
 
-func (m *Mailbox) due() []*letter {
+func (m *Mailbox) due() []*message {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(m.letters), func(l *letter) bool { return !l.isDue })
+	return slices.DeleteFunc(slices.Clone(m.messages), func(msg *message) bool { return !msg.isDue })
 }
 
-func (m *Mailbox) setDue(isDue bool, letters ...*letter) {
+func (m *Mailbox) setDue(isDue bool, messages ...*message) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, l := range letters {
-		l.isDue = isDue
+	for _, msg := range messages {
+		msg.isDue = isDue
 	}
 }
 
-// replyTo returns the letter that has closed an input, or nil.
-func (m *Mailbox) replyTo(inputID string) *letter {
-	for _, l := range m.all() {
-		if l.Closes(inputID) {
-			return l
+// replyTo returns the message that has closed an input, or nil.
+func (m *Mailbox) replyTo(inputID string) *message {
+	for _, msg := range m.all() {
+		if msg.Closes(inputID) {
+			return msg
 		}
 	}
 	return nil
@@ -107,17 +107,17 @@ func (m *Mailbox) catchUp(ctx context.Context) error {
 
 // collect must not be called while the mailbox listens.
 func (m *Mailbox) collect(ctx context.Context) error {
-	messages, err := m.claim.TakeMessages(ctx, len(m.all()))
-	if err != nil || len(messages) == 0 {
+	taken, err := m.claim.TakeMessages(ctx, len(m.all()))
+	if err != nil || len(taken) == 0 {
 		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, message := range messages {
-		l := &letter{Message: message, number: len(m.letters) + 1, isOld: len(m.letters) < m.atClaim.Taken}
-		l.isDecided = l.isOld && l.isAboutOwnCall()
-		l.isDue = l.hasText()
-		m.letters = append(m.letters, l)
+	for _, stored := range taken {
+		msg := &message{Message: stored, number: len(m.messages) + 1, isOld: len(m.messages) < m.atClaim.Taken}
+		msg.isDecided = msg.isOld && msg.isAboutOwnCall()
+		msg.isDue = msg.hasText()
+		m.messages = append(m.messages, msg)
 	}
 	signal(m.arrived)
 	if m.onArrival != nil {
@@ -127,7 +127,7 @@ func (m *Mailbox) collect(ctx context.Context) error {
 }
 
 // listen takes each message as it comes, until stop is called. Once stop has returned, every message that the store
-// shows as taken is among the letters, unless ctx has ended. A later message is too late, and its caller is told so.
+// shows as taken is in the mailbox, unless ctx has ended. A later message is too late, and its caller is told so.
 func (m *Mailbox) listen(ctx context.Context, fail func(error)) (stop func()) {
 	stopping := make(chan struct{})
 	var listening sync.WaitGroup
@@ -136,7 +136,7 @@ func (m *Mailbox) listen(ctx context.Context, fail func(error)) (stop func()) {
 			select {
 			case <-stopping:
 				return
-			case <-m.news:
+			case <-m.wake:
 			}
 			if err := panics.Catch(func() error { return m.collect(ctx) }); err != nil {
 				fail(job.AsError(err, job.WorkerLost))

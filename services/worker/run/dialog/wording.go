@@ -36,16 +36,16 @@ func invitation(higher []job.Permission) string {
 }
 
 // headingOf returns what stands before a message's own words. It has the message's ID.
-func headingOf(l *letter) string {
-	if l.Input == nil || l.isDecided {
+func headingOf(msg *message) string {
+	if msg.Input == nil || msg.isDecided {
 		return fmt.Sprintf("[Message %s from the user, sent while you were working. Follow it, and go on with what is left of "+
-			"the task. The user gets only your last reply, so give the whole answer there.]", l.ID)
+			"the task. The user gets only your last reply, so give the whole answer there.]", msg.ID)
 	}
-	quote := job.OneLine(l.Input.Text, maxQuoteChars)
-	if l.Input.Kind == job.Question {
-		return fmt.Sprintf("[Message %s. You asked: %q. %s]", l.ID, quote, outcomeOfQuestion(l.Verdict))
+	quote := job.OneLine(msg.Input.Text, maxQuoteChars)
+	if msg.Input.Kind == job.Question {
+		return fmt.Sprintf("[Message %s. You asked: %q. %s]", msg.ID, quote, outcomeOfQuestion(msg.Verdict))
 	}
-	return fmt.Sprintf("[Message %s. You asked for approval of: %q. %s]", l.ID, quote, outcomeOfApproval(l))
+	return fmt.Sprintf("[Message %s. You asked for approval of: %q. %s]", msg.ID, quote, outcomeOfApproval(msg))
 }
 
 func outcomeOfQuestion(verdict job.Verdict) string {
@@ -59,11 +59,11 @@ func outcomeOfQuestion(verdict job.Verdict) string {
 	return "The user leaves that to you. " + decide
 }
 
-func outcomeOfApproval(l *letter) string {
+func outcomeOfApproval(msg *message) string {
 	switch {
-	case l.Verdict != job.Allowed:
-		return refusalOf(l.Verdict) + " It has not run."
-	case l.isAboutOwnCall():
+	case msg.Verdict != job.Allowed:
+		return refusalOf(msg.Verdict) + " It has not run."
+	case msg.isAboutOwnCall():
 		return "The user has allowed it. It has not run, whatever else you are told: make exactly the same call again."
 	}
 	return "The user has allowed it."
@@ -77,18 +77,18 @@ func refusalOf(verdict job.Verdict) string {
 }
 
 // wordsOf returns what the caller wrote. The opened message also has the paths of its attachments, which are the worker's own.
-func wordsOf(l *letter, opened job.Prompt) string {
-	words := opened[:len(l.Prompt.Texts())].Text()
-	if names := l.Prompt.AttachmentNames(); len(names) > 0 {
+func wordsOf(msg *message, opened job.Prompt) string {
+	words := opened[:len(msg.Prompt.Texts())].Text()
+	if names := msg.Prompt.AttachmentNames(); len(names) > 0 {
 		return strings.TrimSpace(words + "\nAttached: " + strings.Join(names, ", "))
 	}
 	return words
 }
 
 // eventFor tells those who follow the job what the agent has been given.
-func eventFor(l *letter, words string) job.Event {
-	if l.Input != nil && l.Verdict != job.Answered && !l.isDecided {
-		words = strings.TrimSuffix(string(l.Verdict)+": "+words, ": ")
+func eventFor(msg *message, words string) job.Event {
+	if msg.Input != nil && msg.Verdict != job.Answered && !msg.isDecided {
+		words = strings.TrimSuffix(string(msg.Verdict)+": "+words, ": ")
 	}
 	return job.Event{Kind: job.EventMessage, Text: words}
 }
