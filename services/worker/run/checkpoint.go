@@ -29,7 +29,7 @@ type savedTurn struct {
 // saveTurn stores the transcript and the files that a turn has left, and returns the conversation's next checkpoint.
 // If either cannot be stored, that checkpoint is marked as unsaved, and the next turn on this worker tries again.
 // ctx is the job's, and may have ended.
-func saveTurn(ctx context.Context, e env, store *stepStore, last attempted) savedTurn {
+func saveTurn(ctx context.Context, e env, store *stepStore, last attemptResult) savedTurn {
 	ctx, cancel := savingContext(ctx, e.job.Closing)
 	defer cancel()
 	ctx, span := telemetry.Start(ctx, "checkpoint", trace.SpanKindInternal)
@@ -166,7 +166,7 @@ func saveHome(ctx context.Context, ws *workspace.Workspace, checkpoint job.Check
 }
 
 // keepTurn returns the checkpoint with the turn in its conversation. soFar is what its steps have stored of that, if anything.
-func keepTurn(e env, checkpoint job.Checkpoint, last attempted, transcript savedTranscript, soFar *job.SavedSession) job.Checkpoint {
+func keepTurn(e env, checkpoint job.Checkpoint, last attemptResult, transcript savedTranscript, soFar *job.SavedSession) job.Checkpoint {
 	if last.responded {
 		// The agent has been told.
 		e.entry.Workspace.ForgetNotices()

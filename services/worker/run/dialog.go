@@ -31,7 +31,7 @@ func newDialog(in invocation, mailbox *dialog.Mailbox, clock *steps.Clock, stop 
 		Secrets:   l.Secrets,
 		InputTime: l.Settings.InputTime.Duration,
 		SlotTime:  l.Settings.InputSlotTime.Duration,
-		Draining:  movesOnDrain(e.job),
+		Draining:  drainSignal(e.job),
 		Open: func(ctx context.Context, message job.Message) (job.Prompt, error) {
 			prompt, err := message.Prompt.Load(ctx, e.host.Blobs)
 			if err != nil {

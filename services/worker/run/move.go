@@ -36,7 +36,7 @@ func moveFor(e env, err error) *steps.Move {
 
 // handOver saves a turn for another process to go on with, and reports whether it has. Otherwise the turn ends here.
 // ctx is the job's, and may have ended.
-func handOver(ctx context.Context, e env, turn conversed, report *Report) bool {
+func handOver(ctx context.Context, e env, turn turnResult, report *Report) bool {
 	move := moveFor(e, turn.last.err)
 	if move == nil {
 		return false
@@ -70,8 +70,8 @@ func handOver(ctx context.Context, e env, turn conversed, report *Report) bool {
 	return true
 }
 
-// unmoved returns the error of a turn that was stopped to be moved, and could not be. It leaves any other error as it is.
-func unmoved(err error) error {
+// explainFailedMove returns the error of a turn that was stopped to be moved, and could not be. It leaves any other error as it is.
+func explainFailedMove(err error) error {
 	move, ok := errors.AsType[*steps.Move](err)
 	switch {
 	case !ok:

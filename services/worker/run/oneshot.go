@@ -71,7 +71,7 @@ func beginOneShot(ctx context.Context, e env, prompt job.Prompt) (oneShot, error
 	if err != nil {
 		return oneShot{}, err
 	}
-	if err := checkLimitsCanHold(e, cli.CLI); err != nil {
+	if err := checkLimitsEnforceable(e, cli.CLI); err != nil {
 		return oneShot{}, err
 	}
 	if err := begin(ctx, e, cli); err != nil {

@@ -7,7 +7,8 @@
 //   - start.go reuses the warm CLI or starts one, and then begins the job.
 //   - resume.go makes an interrupted turn start from its last step, and move.go hands a turn over.
 //   - steps.go stores what package steps asks for while the turn runs.
-//   - converse.go sends the prompt. schema.go checks the answer, and package events records what the CLI emits.
+//   - converse.go tries the prompt on each session that may accept it, and invocation.go runs the agent meanwhile.
+//   - schema.go checks the answer, and package events records what the CLI emits.
 //   - dialog.go connects package dialog, which passes steers, questions and approvals.
 //   - verify.go runs the caller's check once the agent has answered, and spending.go keeps the limits in dollars.
 //   - checkpoint.go stores the transcript and the files. Package history decides whether the conversation keeps the turn.
@@ -92,7 +93,7 @@ func (j *Job) isDraining() bool {
 	}
 }
 
-// step returns the one that the turn goes on from, or nil.
+// step returns the step that an interrupted turn goes on from, or nil.
 func (j *Job) step() *job.Step {
 	if j.resumes == nil {
 		return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/agentshim/agentshim/services/worker/launcher"
 )
 
-// price returns the operator's for the job's model, or nil.
+// price returns the operator's price for the job's model, or nil.
 func (e env) price() *config.Price {
 	return e.key.Launcher.Settings.Price(e.key.Launcher.Agent.Name, e.model())
 }
@@ -94,7 +94,8 @@ func (s *spending) check(ctx context.Context) error {
 	if refusal == nil && ctx.Err() != nil {
 		return context.Cause(ctx) // Only the request has ended.
 	}
-	if refusal = cmp.Or(refusal, job.AsError(err, job.WorkerLost)); refusal != nil {
+	refusal = cmp.Or(refusal, job.AsError(err, job.WorkerLost))
+	if refusal != nil {
 		s.stop(refusal)
 		return refusal
 	}

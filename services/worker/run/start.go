@@ -133,8 +133,8 @@ func checkStillOurs(ctx context.Context, j *Job) error {
 	return context.Cause(ctx)
 }
 
-// checkLimitsCanHold refuses a job whose verify command, or whose limit in dollars, could not be kept to with this CLI.
-func checkLimitsCanHold(e env, cli *launcher.CLI) error {
+// checkLimitsEnforceable refuses a job if this CLI could not confine its verify command, or keep to its limit in dollars.
+func checkLimitsEnforceable(e env, cli *launcher.CLI) error {
 	if e.job.Record.Request.Verify.Command != "" && !cli.ConfinesCommands() {
 		return errCannotConfine
 	}

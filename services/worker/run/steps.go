@@ -22,8 +22,8 @@ import (
 type stepStore struct {
 	env   env
 	watch workspace.Watch
-	// sent is the prompt's latest sending.
-	sent atomic.Pointer[sending]
+	// sent is the latest attempt's.
+	sent atomic.Pointer[sentPrompt]
 
 	// checkpoint has the files as they were last stored, and the session as it was before the turn.
 	checkpoint job.Checkpoint
@@ -37,8 +37,8 @@ type stepStore struct {
 	isUnchanged atomic.Bool
 }
 
-// sending is one CLI that has been given the prompt.
-type sending struct {
+// sentPrompt is what the steps need to know of the CLI that has been given the prompt.
+type sentPrompt struct {
 	cli        *launcher.CLI
 	sessionID  string
 	attempt    history.Attempt
@@ -59,8 +59,8 @@ func (s *stepStore) Locate(ctx context.Context) (start, head string) { return s.
 
 func (s *stepStore) ReadTranscript(visit func(line []byte)) { s.sent.Load().tail.Read(visit) }
 
-// Distrust has the next save look at every file, as one does after a save that failed.
-func (s *stepStore) Distrust() { s.checkpoint.Unsaved = true }
+// MarkUnsaved has the next save look at every file, as one does after a save that failed.
+func (s *stepStore) MarkUnsaved() { s.checkpoint.Unsaved = true }
 
 func (s *stepStore) Progress() ([]job.Event, job.Usage) {
 	events := s.env.job.Events.All()
@@ -145,7 +145,7 @@ func (s *stepStore) wholeChanges(saved workspace.Saved) *job.Changes {
 	return saved.Changes
 }
 
-// accept is history.Accept for the latest sending, unless an earlier process has done that.
+// accept is history.Accept for the latest attempt, unless an earlier process has done that.
 func (s *stepStore) accept(checkpoint job.Checkpoint) (job.Checkpoint, []string) {
 	if s.env.job.resumes.hasPrompt() {
 		return checkpoint, nil

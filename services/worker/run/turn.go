@@ -100,7 +100,7 @@ func beginTurn(
 	}
 	turn.cli, turn.attempts, err = resumeConversation(ctx, e, checkpoint, prompt)
 	if err == nil {
-		err = checkLimitsCanHold(e, turn.cli.CLI)
+		err = checkLimitsEnforceable(e, turn.cli.CLI)
 	}
 	if err == nil {
 		err = begin(ctx, e, turn.cli)

@@ -105,7 +105,8 @@ func (v *verifier) review(ctx context.Context, answer *agent.Result) (job.Prompt
 		Output:   job.LastBytes(output, maxEvidenceBytes),
 		Rounds:   failures,
 	}
-	switch rounds := *cmp.Or(v.in.env.job.Record.Request.Verify.Rounds, new(job.DefaultVerifyRounds)); {
+	rounds := *cmp.Or(v.in.env.job.Record.Request.Verify.Rounds, new(job.DefaultVerifyRounds))
+	switch {
 	case ran.Success:
 		return nil, nil
 	case failures >= rounds:
@@ -121,9 +122,10 @@ func (v *verifier) run(ctx context.Context) (ran launcher.Ran, err error) {
 	callID := verifyCallPrefix + job.NewID()
 	v.emit(job.Event{Kind: job.EventToolCall, Tool: job.VerifyTool, CallID: callID, Text: v.command})
 	v.alone(func() { ran, err = v.cli.RunCommand(ctx, v.command, v.in.env.key.Permission) })
-	v.emit(ran.Event(callID, cmp.Or(err, ctx.Err())))
+	err = cmp.Or(err, ctx.Err())
+	v.emit(ran.Event(callID, err))
 	addNotes(v.in.env, ran.Notes)
-	return ran, cmp.Or(err, ctx.Err())
+	return ran, err
 }
 
 // earlierFailures goes by the events, since those outlast an interruption. A run that was cut off has no exit code.

@@ -75,17 +75,17 @@ func (c *Clock) Elapsed() time.Duration { return c.advance(0) }
 // Left returns the rest of the timeout.
 func (c *Clock) Left() time.Duration { return c.config.Timeout - c.Elapsed() }
 
-// Pause makes the clock stand still until resume is called. Pauses may overlap.
-func (c *Clock) Pause() (resume func()) {
+// pause makes the clock stand still until resume is called. Pauses may overlap.
+func (c *Clock) pause() (resume func()) {
 	c.advance(+1)
 	return func() { c.advance(-1) }
 }
 
-// Wait is Pause for a wait of at most that long, which puts the deadline off too.
+// Wait is pause for a wait of at most that long, which puts the deadline off too.
 func (c *Clock) Wait(longest time.Duration) (resume func()) {
 	began := time.Now().Round(0)
 	c.putOff(longest)
-	unpause := c.Pause()
+	unpause := c.pause()
 	return func() {
 		unpause()
 		c.putOff(min(time.Since(began)-longest, 0))

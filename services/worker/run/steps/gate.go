@@ -23,14 +23,14 @@ func (k *Keeper) Open() keyproxy.Exchange {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.step.Gated = true
-	k.asking++
+	k.openResponses++
 	return &exchange{keeper: k}
 }
 
 // hold runs a wait with the turn's clock stopped. Once the turn is over, nothing may pass, so it blocks until ctx ends.
 // An error at once would have the CLI try again, while it is being stopped.
 func (k *Keeper) hold(ctx context.Context, wait func(context.Context) error) error {
-	resume := k.config.Clock.Pause()
+	resume := k.config.Clock.pause()
 	defer resume()
 	waiting, cancel := context.WithCancel(k.working)
 	defer cancel()
@@ -80,7 +80,7 @@ func (x *exchange) Awaited() []string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	var ids []string
-	for _, e := range k.journal.in(running) {
+	for _, e := range k.callLog.in(running) {
 		if e.id != "" {
 			ids = append(ids, e.id)
 		}
@@ -91,11 +91,11 @@ func (x *exchange) Awaited() []string {
 func (x *exchange) Send(ctx context.Context, answered []string) error {
 	k := x.keeper
 	k.mu.Lock()
-	endsStep := k.journal.answer(func(e *entry) bool { return e.id == "" || e.orphaned || slices.Contains(answered, e.id) })
+	endsStep := k.callLog.answer(func(e *entry) bool { return e.id == "" || e.orphaned || slices.Contains(answered, e.id) })
 	mayMove := endsStep && k.dueMove() != nil
 	if endsStep {
 		k.askToSave()
-		k.save.isAsking = !mayMove
+		k.save.requestSent = !mayMove
 	}
 	k.mu.Unlock()
 
@@ -118,8 +118,8 @@ func (x *exchange) Call(ctx context.Context, call keyproxy.ToolCall) error {
 		}
 		k.locate(k.working)
 		k.mu.Lock()
-		x.calls = append(x.calls, k.journal.add(call.ID, newCall(call.Tool, k.config.Secrets.String(call.Input))))
-		k.calls++
+		x.calls = append(x.calls, k.callLog.add(call.ID, newCall(call.Tool, k.config.Secrets.String(call.Input))))
+		k.callCount++
 		k.mu.Unlock()
 		return k.commit(ctx, false)
 	})
@@ -129,7 +129,7 @@ func (x *exchange) End(whole bool) {
 	k := x.keeper
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.asking--
+	k.openResponses--
 	for _, e := range x.calls {
 		e.orphaned = !whole
 	}

@@ -44,8 +44,8 @@ type Turn interface {
 	ReadTranscript(visit func(line []byte))
 	// Save stores the files, and returns the step with its Checkpoint, HasPrompt and Changes brought up to date.
 	Save(ctx context.Context, step job.Step, withTranscript bool) (job.Step, error)
-	// Distrust says that a tool may have been writing during the last Save.
-	Distrust()
+	// MarkUnsaved says that a tool may have been writing during the last Save.
+	MarkUnsaved()
 	// Progress returns the turn's events and usage so far.
 	Progress() ([]job.Event, job.Usage)
 }
@@ -80,8 +80,7 @@ type Keeper struct {
 	// wakeSaver and wakeWatcher each have room for one signal.
 	wakeSaver   chan struct{}
 	wakeWatcher chan struct{}
-	// located sets the step's Start and Head before the first call is stored.
-	located sync.Once
+	located     sync.Once
 	// committing is held while the step is written, so that an older one never replaces a newer.
 	committing sync.Mutex
 	// held is how long the save that is under way has kept calls waiting.
@@ -90,13 +89,13 @@ type Keeper struct {
 	mu sync.Mutex
 	// step lacks the calls, and the figures that change all the time.
 	step    job.Step
-	journal journal
-	// calls counts those that this process has made.
-	calls int
+	callLog callLog
+	// callCount is how many tool calls this process has made.
+	callCount int
 	// hasRested says that the CLI has ended a reply in this process, and so has written the turn down.
 	hasRested bool
-	// asking counts the model's responses that have not ended.
-	asking int
+	// openResponses counts the model's responses that have not ended.
+	openResponses int
 	// commands are the calls that the CLI's events show as running, by their IDs. Behind a gate, background has those that
 	// ran on through the last save, although the model had their results.
 	commands   map[string]job.Call
@@ -113,7 +112,7 @@ func Start(ctx, saving context.Context, config Config) *Keeper {
 		wakeSaver:   make(chan struct{}, 1),
 		wakeWatcher: make(chan struct{}, 1),
 		step:        config.From,
-		journal:     newJournal(config.From),
+		callLog:     newCallLog(config.From),
 		commands:    map[string]job.Call{},
 	}
 	k.step.Closed = false
@@ -137,7 +136,7 @@ func (k *Keeper) Observe(event job.Event) {
 
 	if event.Kind == job.EventToolResult {
 		delete(k.commands, event.CallID)
-		if !k.step.Gated && k.journal.answer(func(e *entry) bool { return e.id == event.CallID }) {
+		if !k.step.Gated && k.callLog.answer(func(e *entry) bool { return e.id == event.CallID }) {
 			k.askToSave()
 			signal(k.wakeWatcher)
 		}
@@ -149,8 +148,8 @@ func (k *Keeper) Observe(event job.Event) {
 	call := newCall(event.Tool, k.config.Secrets.String(event.Text))
 	k.commands[event.CallID] = call
 	if !k.step.Gated {
-		k.journal.add(event.CallID, call)
-		k.calls++
+		k.callLog.add(event.CallID, call)
+		k.callCount++
 		signal(k.wakeSaver)
 	}
 }
@@ -159,18 +158,17 @@ func (k *Keeper) Observe(event job.Event) {
 func (k *Keeper) HasCalls() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.calls > 0
+	return k.callCount > 0
 }
 
 // MoveIfIdle stops the turn with that move, unless a tool or a sub-agent is at work.
-func (k *Keeper) MoveIfIdle(move *Move) bool {
+func (k *Keeper) MoveIfIdle(move *Move) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	isIdle := len(k.journal.in(running)) == 0 && len(k.commands) == 0
+	isIdle := len(k.callLog.in(running)) == 0 && len(k.commands) == 0
 	if isIdle {
 		k.config.Stop(move)
 	}
-	return isIdle
 }
 
 // watchLease stops a CLI that has no gate when the lease lapses, since it would otherwise work on beside the job's next worker.
@@ -219,8 +217,8 @@ func (k *Keeper) Close(ctx context.Context, isTranscriptSound bool) (job.Step, e
 	k.locate(ctx)
 	k.mu.Lock()
 	// Until a tool has been called, a CLI may not have written its prompt down. The next process sends it again.
-	withTranscript := isTranscriptSound && (k.calls > 0 || k.hasRested)
-	s := &save{mark: k.journal.mark(false), withTranscript: withTranscript}
+	withTranscript := isTranscriptSound && (k.callCount > 0 || k.hasRested)
+	s := &save{mark: k.callLog.mark(false), withTranscript: withTranscript}
 	k.mu.Unlock()
 
 	err := k.store(ctx, s)
@@ -235,18 +233,18 @@ func (k *Keeper) current() (job.Step, []job.Event) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	step := k.step
-	step.Calls = slices.Concat(k.background, k.journal.calls())
-	step.MoreCalls = k.journal.forgotten
+	step.Calls = slices.Concat(k.background, k.callLog.calls())
+	step.MoreCalls = k.callLog.forgotten
 	step.Usage = usage
 	step.Elapsed = k.config.Clock.Elapsed()
 	return step, events
 }
 
-// unlistedCommands returns the running commands that the journal does not have. It must be called with mu held.
+// unlistedCommands returns the running commands that the call log does not have. It must be called with mu held.
 func (k *Keeper) unlistedCommands() []job.Call {
 	var calls []job.Call
 	for _, id := range slices.Sorted(maps.Keys(k.commands)) {
-		isListed := slices.ContainsFunc(k.journal.in(running), func(e *entry) bool { return e.id == id })
+		isListed := slices.ContainsFunc(k.callLog.in(running), func(e *entry) bool { return e.id == id })
 		if !isListed && len(calls) < maxCalls {
 			calls = append(calls, k.commands[id])
 		}

@@ -80,7 +80,7 @@ func (w *world) SaveStep(ctx context.Context, step job.Step, _ []job.Event) (job
 }
 
 func (w *world) Locate(context.Context) (start, head string) { return "", "" }
-func (w *world) Distrust()                                   {}
+func (w *world) MarkUnsaved()                                {}
 func (w *world) Progress() ([]job.Event, job.Usage)          { return nil, job.Usage{} }
 
 func (w *world) ReadTranscript(visit func([]byte)) {

@@ -11,20 +11,21 @@ import (
 )
 
 const (
-	// resultPatience bounds the wait for a result to show in the transcript. Claude Code takes up to 100 ms to write one.
-	resultPatience = 2 * time.Second
-	// eventPatience bounds the wait for the CLI's events to catch up with its requests.
-	eventPatience = 100 * time.Millisecond
-	ungatedDelay  = 50 * time.Millisecond
-	pollInterval  = 5 * time.Millisecond
+	// maxResultWait bounds the wait for a result to show in the transcript. Claude Code takes up to 100 ms to write one.
+	maxResultWait = 2 * time.Second
+	// maxEventWait bounds the wait for the CLI's events to catch up with its requests.
+	maxEventWait = 100 * time.Millisecond
+	// ungatedDelay puts off a save without a gate, since a turn that ends this soon saves everything anyway.
+	ungatedDelay = 50 * time.Millisecond
+	pollInterval = 5 * time.Millisecond
 )
 
 // save is the saving of one step.
 type save struct {
 	// hasBegun is guarded by the keeper's lock. A step that ends before then joins this save, which is fixed from then on.
 	hasBegun bool
-	// isAsking says that the gate has let the step's request through, so that the turn is not to move before the next.
-	isAsking bool
+	// requestSent says that the gate has let the step's request through, so that the turn is not to move before the next.
+	requestSent bool
 	// isAtRest says that the CLI has ended its reply, and has written all of it down.
 	isAtRest bool
 	// done is closed when the step is stored, or has been given up.
@@ -47,7 +48,7 @@ func (k *Keeper) SaveAtRest() {
 	k.locate(k.working)
 	k.mu.Lock()
 	k.hasRested = true
-	k.journal.answer(func(*entry) bool { return true })
+	k.callLog.answer(func(*entry) bool { return true })
 	k.askToSave()
 	s := k.save
 	s.isAtRest = true
@@ -105,7 +106,7 @@ func (k *Keeper) takeSave() *save {
 		return nil
 	}
 	k.save.hasBegun = true
-	k.save.mark = k.journal.mark(k.asking > 1) // One response is that to the request which ended the step.
+	k.save.mark = k.callLog.mark(k.openResponses > 1) // One response is that to the request which ended the step.
 	return k.save
 }
 
@@ -124,27 +125,26 @@ func (k *Keeper) saveStep(saving context.Context, s *save) {
 
 // awaitStep waits for the CLI to write a step down, and reports whether it has. It then moves the turn if it is time to.
 func (k *Keeper) awaitStep(s *save) bool {
-	// A turn that ends this soon saves everything anyway.
 	if !k.isGated() && k.dueMove() == nil && !k.sleep(ungatedDelay) {
 		return false
 	}
 	isWritten := k.awaitResults(s.mark.ended)
 	if s.mark.settled {
-		k.await(eventPatience, func() bool { return k.countCommands() == 0 })
+		k.await(maxEventWait, func() bool { return k.countCommands() == 0 })
 	}
-	if move := k.dueMove(); move != nil && s.mark.settled && !s.isAsking {
+	if move := k.dueMove(); move != nil && s.mark.settled && !s.requestSent {
 		k.MoveIfIdle(move)
 	}
 	return isWritten
 }
 
-// store saves the files, and brings the step and the journal in memory up to date.
+// store saves the files, and brings the step and the call log in memory up to date.
 func (k *Keeper) store(ctx context.Context, s *save) error {
 	k.mu.Lock()
 	step := k.step
-	callsBefore := k.calls
+	callsBefore := k.callCount
 	background := k.unlistedCommands()
-	wasBusy := len(k.commands)+len(k.journal.in(running)) > 0
+	wasBusy := len(k.commands)+len(k.callLog.in(running)) > 0
 	k.mu.Unlock()
 
 	saved, err := k.config.Turn.Save(ctx, step, s.withTranscript)
@@ -152,8 +152,8 @@ func (k *Keeper) store(ctx context.Context, s *save) error {
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if wasBusy || k.calls != callsBefore {
-		k.config.Turn.Distrust()
+	if wasBusy || k.callCount != callsBefore {
+		k.config.Turn.MarkUnsaved()
 		if err == nil {
 			saved.Checkpoint.Tree = "" // git may have seen other files than those that are stored.
 		}
@@ -167,11 +167,11 @@ func (k *Keeper) store(ctx context.Context, s *save) error {
 	k.step.Start = start
 	k.step.Head = head
 	k.background = background
-	k.journal.cover(s.mark, s.withTranscript)
+	k.callLog.cover(s.mark, s.withTranscript)
 	return nil
 }
 
-// locate comes before the first call is stored, and so before any save.
+// locate sets the step's Start and Head, once. It comes before the first call is stored, and so before any save.
 func (k *Keeper) locate(ctx context.Context) {
 	k.located.Do(func() {
 		start, head := k.config.Turn.Locate(ctx)
@@ -208,7 +208,7 @@ func (k *Keeper) awaitResults(ended []*entry) bool {
 	if k.config.IsResult == nil {
 		return false
 	}
-	return k.await(resultPatience, func() bool {
+	return k.await(maxResultWait, func() bool {
 		k.config.Turn.ReadTranscript(k.noteResult)
 		k.mu.Lock()
 		defer k.mu.Unlock()
@@ -219,7 +219,7 @@ func (k *Keeper) awaitResults(ended []*entry) bool {
 func (k *Keeper) noteResult(line []byte) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, e := range k.journal.entries {
+	for _, e := range k.callLog.entries {
 		if e.phase != past && !e.written {
 			e.written = k.config.IsResult(line, e.id)
 		}
@@ -233,8 +233,8 @@ func (k *Keeper) countCommands() int {
 }
 
 // await reports whether a condition comes to hold within that time, and before the turn ends.
-func (k *Keeper) await(patience time.Duration, holds func() bool) bool {
-	for range patience / pollInterval { // Unlike a deadline, a count outlasts a freeze.
+func (k *Keeper) await(limit time.Duration, holds func() bool) bool {
+	for range limit / pollInterval { // Unlike a deadline, a count outlasts a freeze.
 		if holds() {
 			return true
 		}

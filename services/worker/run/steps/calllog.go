@@ -26,7 +26,7 @@ const (
 	past
 )
 
-// entry is one call in a journal.
+// entry is one call in a call log.
 type entry struct {
 	job.Call
 	// id is the API's or the CLI's name for the call. It may be empty.
@@ -38,19 +38,19 @@ type entry struct {
 	written bool
 }
 
-// journal is the tool calls whose results the stored transcript lacks. It is not safe for concurrent use.
-type journal struct {
+// callLog is the tool calls whose results the stored transcript lacks. It is not safe for concurrent use.
+type callLog struct {
 	entries []*entry
 	// forgotten counts the calls for which there was no room.
 	forgotten int
 }
 
-func newJournal(from job.Step) journal {
-	j := journal{forgotten: from.MoreCalls}
+func newCallLog(from job.Step) callLog {
+	l := callLog{forgotten: from.MoreCalls}
 	for _, call := range from.Calls {
-		j.entries = append(j.entries, &entry{Call: call, phase: past})
+		l.entries = append(l.entries, &entry{Call: call, phase: past})
 	}
-	return j
+	return l
 }
 
 func newCall(tool, input string) job.Call {
@@ -58,29 +58,29 @@ func newCall(tool, input string) job.Call {
 }
 
 // add notes a call that is about to run. To make room, it forgets the oldest call that has finished, or else that has ended.
-func (j *journal) add(id string, call job.Call) *entry {
+func (l *callLog) add(id string, call job.Call) *entry {
 	added := &entry{Call: call, id: id}
-	j.entries = append(j.entries, added)
-	if len(j.entries) <= maxCalls {
+	l.entries = append(l.entries, added)
+	if len(l.entries) <= maxCalls {
 		return added
 	}
-	oldest := slices.IndexFunc(j.entries, func(e *entry) bool { return e.Finished })
+	oldest := slices.IndexFunc(l.entries, func(e *entry) bool { return e.Finished })
 	if oldest < 0 {
-		oldest = max(slices.IndexFunc(j.entries, func(e *entry) bool { return e.phase != running }), 0)
+		oldest = max(slices.IndexFunc(l.entries, func(e *entry) bool { return e.phase != running }), 0)
 	}
-	j.entries = slices.Delete(j.entries, oldest, oldest+1)
-	j.forgotten++
+	l.entries = slices.Delete(l.entries, oldest, oldest+1)
+	l.forgotten++
 	return added
 }
 
-func (j *journal) in(wanted phase) []*entry {
-	return slices.DeleteFunc(slices.Clone(j.entries), func(e *entry) bool { return e.phase != wanted })
+func (l *callLog) in(wanted phase) []*entry {
+	return slices.DeleteFunc(slices.Clone(l.entries), func(e *entry) bool { return e.phase != wanted })
 }
 
 // answer ends the running calls that isAnswered picks, and reports whether there were any.
-func (j *journal) answer(isAnswered func(*entry) bool) bool {
+func (l *callLog) answer(isAnswered func(*entry) bool) bool {
 	found := false
-	for _, e := range j.in(running) {
+	for _, e := range l.in(running) {
 		if isAnswered(e) {
 			e.phase = answered
 			found = true
@@ -89,7 +89,7 @@ func (j *journal) answer(isAnswered func(*entry) bool) bool {
 	return found
 }
 
-// mark is the journal at the moment that a save began.
+// mark is the call log at the moment that a save began.
 type mark struct {
 	// ended are the calls that had ended by then.
 	ended []*entry
@@ -97,15 +97,15 @@ type mark struct {
 	settled bool
 }
 
-func (j *journal) mark(othersAsking bool) mark {
-	return mark{ended: slices.Concat(j.in(past), j.in(answered)), settled: !othersAsking && len(j.in(running)) == 0}
+func (l *callLog) mark(hasOtherResponses bool) mark {
+	return mark{ended: slices.Concat(l.in(past), l.in(answered)), settled: !hasOtherResponses && len(l.in(running)) == 0}
 }
 
 // cover is called once the files that there were at the mark are stored, with or without the transcript.
-func (j *journal) cover(m mark, withTranscript bool) {
+func (l *callLog) cover(m mark, withTranscript bool) {
 	if m.settled && withTranscript {
-		j.entries = slices.DeleteFunc(j.entries, func(e *entry) bool { return slices.Contains(m.ended, e) })
-		j.forgotten = 0
+		l.entries = slices.DeleteFunc(l.entries, func(e *entry) bool { return slices.Contains(m.ended, e) })
+		l.forgotten = 0
 		return
 	}
 	for _, e := range m.ended {
@@ -118,9 +118,9 @@ func (j *journal) cover(m mark, withTranscript bool) {
 	}
 }
 
-func (j *journal) calls() []job.Call {
+func (l *callLog) calls() []job.Call {
 	var calls []job.Call
-	for _, e := range j.entries {
+	for _, e := range l.entries {
 		calls = append(calls, e.Call)
 	}
 	return calls
