@@ -135,8 +135,7 @@ func (d *demand[P]) examples() map[*kind[P]]workspace.Dir {
 }
 
 func moveToFront[T comparable](list []T, item T) []T {
-	others := slices.DeleteFunc(list, func(other T) bool { return other == item })
-	return slices.Insert(others, 0, item)
+	return slices.Insert(without(list, item), 0, item)
 }
 
 // expire forgets the jobs from before a time. Empty folders are always in demand.

@@ -215,7 +215,7 @@ func (p *Pool[P]) Run(ctx context.Context) {
 func (p *Pool[P]) TrimToFit() {
 	idle, inUse := p.count()
 	sizes := p.config.Measure(idle)
-	room := p.memoryLeftBy(inUse)
+	room := p.config.MaxMemory - int64(inUse)*p.config.CLIMemory
 	p.closeIdleIf(func(entry *Entry[P]) bool {
 		if !entry.hasCLI() {
 			return false
@@ -230,10 +230,6 @@ func (p *Pool[P]) TrimToFit() {
 func (p *Pool[P]) roomForCLIs() int {
 	_, inUse := p.count()
 	return int(p.config.MaxMemory/max(p.config.CLIMemory, 1)) - inUse
-}
-
-func (p *Pool[P]) memoryLeftBy(inUse int) int64 {
-	return p.config.MaxMemory - int64(inUse)*p.config.CLIMemory
 }
 
 // CloseIdle closes all idle entries, and returns when their CLIs are gone. Their directories stay.

@@ -51,13 +51,13 @@ func (s *Spares[P]) measureExamples(ctx context.Context) {
 	}
 }
 
-// place is a spare that is to be kept for a customer. The spare is nil if it has yet to be made.
-type place[P Process] struct {
+// assignment pairs a customer with a spare that is to be kept for it. The spare is nil if it has yet to be made.
+type assignment[P Process] struct {
 	customer *customer[P]
 	spare    *spare[P]
 	// forAnybody keeps used spares out, so that a kind has one for a caller who is new to it.
 	forAnybody bool
-	// isFirst marks the place that is needed most.
+	// isFirst marks the assignment that is needed most.
 	isFirst bool
 }
 
@@ -67,16 +67,16 @@ func (s *Spares[P]) reconcile(ctx context.Context) (unwanted []*spare[P]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.demand.expire(time.Now().Add(-s.config.MaxIdle))
-	places, unwanted := assign(s.spares, s.demand.share(s.budget()))
+	assignments, unwanted := assign(s.spares, s.demand.share(s.budget()))
 	s.spares = slices.DeleteFunc(s.spares, func(spare *spare[P]) bool { return slices.Contains(unwanted, spare) })
 	if ctx.Err() != nil || s.config.DiskIsFull() {
 		return unwanted
 	}
 	// A spare that exists is ready sooner than a new one.
 	for _, exists := range []bool{true, false} {
-		for _, place := range places {
-			if (place.spare != nil) == exists && s.mayWorkFor(place.customer) && s.needsWork(place) {
-				s.startWork(ctx, place)
+		for _, a := range assignments {
+			if (a.spare != nil) == exists && s.mayWorkFor(a.customer) && s.needsWork(a) {
+				s.startWork(ctx, a)
 			}
 		}
 	}
@@ -99,29 +99,29 @@ func (s *Spares[P]) budget() budget {
 	}
 }
 
-// assign gives each share a place, with a spare if one suits it, and returns the spares that are left over.
-func assign[P Process](spares []*spare[P], shares []*customer[P]) (places []place[P], left []*spare[P]) {
-	hasPlace := map[*kind[P]]bool{}
+// assign gives each share an assignment, with a spare if one suits it, and returns the spares that are left over.
+func assign[P Process](spares []*spare[P], shares []*customer[P]) (assignments []assignment[P], left []*spare[P]) {
+	isAssigned := map[*kind[P]]bool{}
 	for i, c := range shares {
-		places = append(places, place[P]{customer: c, forAnybody: !hasPlace[c.kind], isFirst: i == 0})
-		hasPlace[c.kind] = true
+		assignments = append(assignments, assignment[P]{customer: c, forAnybody: !isAssigned[c.kind], isFirst: i == 0})
+		isAssigned[c.kind] = true
 	}
 	left = slices.Clone(spares)
 	// The first pass keeps each CLI where it need not be restarted.
 	for _, anyKey := range []bool{false, true} {
-		for i := range places {
-			place := &places[i]
-			if place.spare != nil {
+		for i := range assignments {
+			a := &assignments[i]
+			if a.spare != nil {
 				continue
 			}
-			order := place.customer.order
-			place.spare = quickest(left, order, place.customer.kind.version, func(spare *spare[P]) bool {
-				return (anyKey || spare.key == order.Key) && (!place.forAnybody || spare.usedBy == "")
+			order := a.customer.order
+			a.spare = quickest(left, order, a.customer.kind.version, func(spare *spare[P]) bool {
+				return (anyKey || spare.key == order.Key) && (!a.forAnybody || spare.usedBy == "")
 			})
-			left = without(left, place.spare)
+			left = without(left, a.spare)
 		}
 	}
-	return places, left
+	return assignments, left
 }
 
 // mayWorkFor must be called with mu held.
@@ -140,16 +140,16 @@ func (s *Spares[P]) mayWorkFor(c *customer[P]) bool {
 }
 
 // needsWork must be called with mu held.
-func (s *Spares[P]) needsWork(p place[P]) bool {
+func (s *Spares[P]) needsWork(a assignment[P]) bool {
 	if s.pool.config.Sandbox != nil {
-		return s.needsSandbox(p)
+		return s.needsSandbox(a)
 	}
-	order := p.customer.order
-	k := p.customer.kind
-	if p.spare == nil || !s.isComplete(p.spare, k) {
+	order := a.customer.order
+	k := a.customer.kind
+	if a.spare == nil || !s.isComplete(a.spare, k) {
 		return true
 	}
-	hasOtherCLI := p.spare.key != order.Key && !s.config.WithoutCLI
+	hasOtherCLI := a.spare.key != order.Key && !s.config.WithoutCLI
 	return hasOtherCLI || order.Files != nil && time.Since(k.checked) > pollInterval
 }
 

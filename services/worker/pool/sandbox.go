@@ -67,18 +67,18 @@ func (p *Pool[P]) lastWarmUse() time.Time {
 	return time.Time{}
 }
 
-// wantsCLI reports whether the spare for a place is to have its CLI started. In a sandbox container only one can: the most needed
+// wantsCLI reports whether an assignment's spare is to have its CLI started. In a sandbox container only one can: the most needed
 // spare of the Spares that a job has asked last, while no conversation's CLI is there.
-func (s *Spares[P]) wantsCLI(p place[P]) bool {
+func (s *Spares[P]) wantsCLI(a assignment[P]) bool {
 	if s.pool.config.Sandbox == nil {
 		return !s.config.WithoutCLI
 	}
-	return p.isFirst && s.pool.lastAsked.Load() == s && s.pool.lastWarmUse().IsZero()
+	return a.isFirst && s.pool.lastAsked.Load() == s && s.pool.lastWarmUse().IsZero()
 }
 
-// claim reports whether work on a directory may begin for a place. A job that then needs the sandbox container calls yield.
+// claim reports whether work on a directory may begin for an assignment. A job that then needs the sandbox container calls yield.
 // It must be called with mu held.
-func (s *Spares[P]) claim(p place[P], dir workspace.Dir, yield func()) bool {
+func (s *Spares[P]) claim(a assignment[P], dir workspace.Dir, yield func()) bool {
 	sandbox := s.pool.config.Sandbox
 	if sandbox == nil {
 		return true
@@ -86,8 +86,8 @@ func (s *Spares[P]) claim(p place[P], dir workspace.Dir, yield func()) bool {
 	if !sandbox.TryClaim(dir.Path, yield) {
 		return false
 	}
-	// A turn may have ended, and left its CLI there, since the place was looked at.
-	if !s.needsSandbox(p) {
+	// A turn may have ended, and left its CLI there, since the assignment was looked at.
+	if !s.needsSandbox(a) {
 		sandbox.Release(dir.Path)
 		return false
 	}
@@ -96,16 +96,16 @@ func (s *Spares[P]) claim(p place[P], dir workspace.Dir, yield func()) bool {
 
 // needsSandbox is needsWork for a worker with a sandbox container, where all work ends the CLI that is there.
 // It must be called with mu held.
-func (s *Spares[P]) needsSandbox(p place[P]) bool {
-	order := p.customer.order
-	k := p.customer.kind
-	if order.Files != nil && (p.spare == nil || !s.isComplete(p.spare, k)) {
+func (s *Spares[P]) needsSandbox(a assignment[P]) bool {
+	order := a.customer.order
+	k := a.customer.kind
+	if order.Files != nil && (a.spare == nil || !s.isComplete(a.spare, k)) {
 		return time.Since(s.pool.lastWarmUse()) > followUpTime
 	}
-	if !s.wantsCLI(p) {
+	if !s.wantsCLI(a) {
 		return false
 	}
-	if p.spare == nil || p.spare.key != order.Key || !p.spare.hasFreshCLI() {
+	if a.spare == nil || a.spare.key != order.Key || !a.spare.hasFreshCLI() {
 		return true
 	}
 	return order.Files != nil && time.Since(k.checked) > pollInterval

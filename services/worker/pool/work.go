@@ -29,15 +29,15 @@ func newWork(cancel context.CancelFunc) *work {
 }
 
 // startWork must be called with mu held.
-func (s *Spares[P]) startWork(ctx context.Context, p place[P]) {
-	c := p.customer
-	target := p.spare
+func (s *Spares[P]) startWork(ctx context.Context, a assignment[P]) {
+	c := a.customer
+	target := a.spare
 	dir := s.pool.config.WorkerDir.NewDir()
 	if target != nil {
 		dir = target.entry.Dir
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	if !s.claim(p, dir, cancel) {
+	if !s.claim(a, dir, cancel) {
 		cancel()
 		return
 	}
@@ -47,22 +47,22 @@ func (s *Spares[P]) startWork(ctx context.Context, p place[P]) {
 	}
 	target.key = c.order.Key
 	target.work = newWork(cancel)
-	task := task[P]{
+	t := task[P]{
 		order:   c.order,
 		entry:   target.entry,
 		reset:   target.needsReset,
-		measure: p.spare == nil || c.kind.size == 0,
-		withCLI: s.wantsCLI(p),
+		measure: a.spare == nil || c.kind.size == 0,
+		withCLI: s.wantsCLI(a),
 		work:    target.work,
 	}
 	s.working.Go(func() {
 		defer cancel()
-		var result result
+		var filled result
 		err := panics.Catch(func() (err error) {
-			result, err = s.do(ctx, task)
+			filled, err = s.do(ctx, t)
 			return err
 		})
-		s.finishWork(ctx, c, target, result, err)
+		s.finishWork(ctx, c, target, filled, err)
 	})
 }
 
@@ -122,20 +122,20 @@ func (t task[P]) fill(ctx context.Context, pace Pace) (filled result, err error)
 	return filled, nil
 }
 
-func (s *Spares[P]) finishWork(ctx context.Context, c *customer[P], target *spare[P], result result, err error) {
+func (s *Spares[P]) finishWork(ctx context.Context, c *customer[P], target *spare[P], filled result, err error) {
 	defer s.wakeUp()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer close(target.work.done)
 	s.pool.leave(target.entry)
 	target.work = nil
-	target.needsReset = target.needsReset && result.skippedReset
-	if result.version != "" {
-		target.version = result.version
-		c.kind.noteVersion(result.version)
+	target.needsReset = target.needsReset && filled.skippedReset
+	if filled.version != "" {
+		target.version = filled.version
+		c.kind.noteVersion(filled.version)
 	}
-	if result.size > 0 {
-		c.kind.size = result.size
+	if filled.size > 0 {
+		c.kind.size = filled.size
 	}
 	switch {
 	case ctx.Err() != nil, errors.Is(err, errNotReset):
