@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/config"
-	"github.com/agentshim/agentshim/pkg/disk"
 )
 
 const gitConfigFile = ".git/config"
@@ -67,21 +66,7 @@ func (o Output) Undo(work string, changed []string) error {
 	if len(o.Edited) > 0 || len(o.Deleted) > 0 || o.ChangedGit || slices.ContainsFunc(changed, o.touches()) {
 		return errors.New("the set-up command's changes to the checkout cannot be undone")
 	}
-	root, err := os.OpenRoot(work)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return removeAll(root, o.Created)
-}
-
-func removeAll(root *os.Root, names []string) error {
-	for _, name := range names {
-		if err := disk.RemoveIn(root, name); err != nil {
-			return err
-		}
-	}
-	return nil
+	return inRoot(work, func(root *os.Root) error { return removeAll(root, o.Created) })
 }
 
 // stamp changes when a file does. For a folder it has only the mode.
@@ -143,18 +128,3 @@ func (o *Output) add(list *[]string, name string) {
 }
 
 func inGitDir(name string) bool { return slices.Contains(strings.Split(name, "/"), ".git") }
-
-// walk is disk.Walk, and stops when ctx ends.
-func walk(ctx context.Context, dir string, visit disk.Visitor) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return disk.Walk(root, "", func(parent *os.Root, name string, info fs.FileInfo) error {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		return visit(parent, name, info)
-	})
-}

@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"time"
@@ -129,38 +127,4 @@ func (s *seal) copyTo(ctx context.Context, work, home string) error {
 		return err
 	}
 	return errors.Join(copyPaths(ctx, s.work(), work, missing), copyPaths(ctx, s.home(), home, []string{"."}))
-}
-
-func absentFrom(root *os.Root, names []string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		_, err := root.Lstat(name)
-		return !errors.Is(err, fs.ErrNotExist)
-	})
-}
-
-// copyPaths copies files, links and whole folders, and makes the folders above them.
-func copyPaths(ctx context.Context, from, to string, names []string) error {
-	return inRoot(from, func(source *os.Root) error {
-		return inRoot(to, func(target *os.Root) error {
-			for _, name := range names {
-				if err := target.MkdirAll(path.Dir(name), 0o755); err != nil {
-					return err
-				}
-				if err := disk.CopyTree(ctx, source, target, name); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	})
-}
-
-// inRoot calls use with a folder that no link leads out of.
-func inRoot(dir string, use func(*os.Root) error) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return use(root)
 }

@@ -81,7 +81,8 @@ func (c *Cache) copyOrRun(ctx context.Context, target Target) (Output, error) {
 		return output, err
 	}
 	// This workspace is sound without a seal.
-	if output.sealed, err = c.seal(ctx, target, output, inputs.digest(output)); err != nil && ctx.Err() == nil {
+	output.sealed, err = c.seal(ctx, target, output, inputs.digest(output))
+	if err != nil && ctx.Err() == nil {
 		slog.WarnContext(ctx, "a set-up command's output cannot be kept, so it will run again", "error", err)
 	}
 	return output, nil
