@@ -41,13 +41,7 @@ func (t *Tracker) addOriginals(ctx context.Context, writer *diff.Writer, next *d
 	for _, file := range t.last.Total {
 		stored[file.Before] = file.Patch.Length > 0
 	}
-	var versions []diff.Version
-	for _, file := range next.Total {
-		hasContents := file.Before.Mode != 0 && file.Before.Mode != diff.Submodule
-		if hasContents && file.LeftOut == "" && !stored[file.Before] {
-			versions = append(versions, file.Before)
-		}
-	}
+	versions := unstoredBefore(next.Total, stored)
 	if t.Copy {
 		contents, err := t.addLFSContents(ctx, next, maxBytes)
 		if err != nil {

@@ -91,14 +91,19 @@ func (t *Tracker) addTurnStarts(ctx context.Context, writer *diff.Writer, next *
 		next.Originals = t.last.Originals
 	}
 
+	return t.addPack(ctx, writer, next, unstoredBefore(next.Turn, stored))
+}
+
+// unstoredBefore returns the versions that the files had before their changes, as far as their contents have yet to be stored.
+func unstoredBefore(files []diff.File, stored map[diff.Version]bool) []diff.Version {
 	var versions []diff.Version
-	for _, file := range next.Turn {
+	for _, file := range files {
 		hasContents := file.Before.Mode != 0 && file.Before.Mode != diff.Submodule
 		if hasContents && file.LeftOut == "" && !stored[file.Before] {
 			versions = append(versions, file.Before)
 		}
 	}
-	return t.addPack(ctx, writer, next, versions)
+	return versions
 }
 
 // addPack adds the contents of those versions to a set's originals.
