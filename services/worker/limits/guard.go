@@ -14,7 +14,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// minShare is the fraction of a limit, as its denominator, that a turn must hold to be blamed for it.
+// A turn is blamed for a limit only if it holds at least 1/minShare of it.
 const minShare = 8
 
 // Config is what a Guard is made from.
@@ -43,8 +43,9 @@ type Turn struct {
 // Guard watches the running turns, and costs nothing while there is none. It is safe for concurrent use.
 type Guard struct {
 	config Config
-	// begun tells each of the two loops that a turn has begun.
-	begun [2]chan struct{}
+	// wakeMemory and wakeDisk tell the two loops that a turn has begun.
+	wakeMemory chan struct{}
+	wakeDisk   chan struct{}
 	// lastLimit is the memory limit as it was last seen, which a container that has ended can no longer say.
 	lastLimit atomic.Int64
 
@@ -70,16 +71,16 @@ type Watch struct {
 
 // NewGuard watches nothing until Run is called.
 func NewGuard(config Config) *Guard {
-	return &Guard{config: config, begun: [2]chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}, watches: map[*Watch]bool{}}
+	return &Guard{config: config, wakeMemory: make(chan struct{}, 1), wakeDisk: make(chan struct{}, 1), watches: map[*Watch]bool{}}
 }
 
 // Run watches until ctx ends.
 func (g *Guard) Run(ctx context.Context) {
 	var loops sync.WaitGroup
-	loops.Go(func() { g.whileTurnsRun(ctx, g.begun[0], g.checkMemory) })
+	loops.Go(func() { g.whileTurnsRun(ctx, g.wakeMemory, g.checkMemory) })
 	if g.config.MaxDataBytes > 0 {
 		disk := &diskCheck{config: g.config, space: spaceAt(g.config.DataDir)}
-		loops.Go(func() { g.whileTurnsRun(ctx, g.begun[1], disk.check) })
+		loops.Go(func() { g.whileTurnsRun(ctx, g.wakeDisk, disk.check) })
 	}
 	loops.Wait()
 }
@@ -117,9 +118,9 @@ func (g *Guard) Watch(turn Turn) *Watch {
 	g.mu.Lock()
 	g.watches[w] = true
 	g.mu.Unlock()
-	for _, begun := range g.begun {
+	for _, wake := range []chan struct{}{g.wakeMemory, g.wakeDisk} {
 		select {
-		case begun <- struct{}{}:
+		case wake <- struct{}{}:
 		default:
 		}
 	}
