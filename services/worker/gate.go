@@ -62,10 +62,15 @@ func (g *gate) mayTake(ctx context.Context) bool {
 	return g.obstacle() == nil || g.found != nil && !g.hasAblePeer(ctx)
 }
 
-// hasAblePeer reports whether some worker of the agent can take work. In doubt it says yes.
+// hasAblePeer reports whether some worker of the agent can take work.
 func (g *gate) hasAblePeer(ctx context.Context) bool {
-	loads, err := g.peers.WorkerLoads(ctx)
+	return hasPeer(ctx, g.peers, g.agent, func(bus.WorkerLoad) bool { return true })
+}
+
+// hasPeer reports whether some worker of the agent has capacity and matches. In doubt it says yes.
+func hasPeer(ctx context.Context, others peers, agent string, matches func(bus.WorkerLoad) bool) bool {
+	loads, err := others.WorkerLoads(ctx)
 	return err != nil || slices.ContainsFunc(loads, func(load bus.WorkerLoad) bool {
-		return load.Agent == g.agent && load.Capacity > 0
+		return load.Agent == agent && load.Capacity > 0 && matches(load)
 	})
 }

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -89,17 +88,12 @@ func (h *health) run(ctx context.Context, others peers) {
 		found := &cliHealth{}
 		if !readiness.Ready {
 			found.problem = job.Errorf(job.AgentUnavailable, "%s", readiness.Problem)
-			found.leavesWork = h.hasReadyPeer(ctx, others)
+			found.leavesWork = hasPeer(ctx, others, h.agent, isReady)
 		}
 		h.cli.Store(found)
 		pause(ctx, healthInterval)
 	}
 }
 
-// hasReadyPeer says yes when in doubt. A worker of the first release does not say whether it is ready.
-func (h *health) hasReadyPeer(ctx context.Context, others peers) bool {
-	loads, err := others.WorkerLoads(ctx)
-	return err != nil || slices.ContainsFunc(loads, func(load bus.WorkerLoad) bool {
-		return load.Agent == h.agent && load.Capacity > 0 && (load.Readiness == nil || load.Readiness.Ready)
-	})
-}
+// isReady says yes for a worker of the first release, which does not report its readiness.
+func isReady(load bus.WorkerLoad) bool { return load.Readiness == nil || load.Readiness.Ready }

@@ -162,7 +162,7 @@ func (in *intake) executeInSlot(ctx context.Context, work bus.Work, taken takenJ
 	})
 }
 
-// announceChange needs the lock.
+// announceChange must be called with mu held.
 func (in *intake) announceChange() {
 	close(in.changed)
 	in.changed = make(chan struct{})
@@ -212,7 +212,7 @@ func (in *intake) requestStop(jobID string) {
 	}
 }
 
-// announceMail is the like for a new message.
+// announceMail tells a job that it may have a new message. It does nothing if the job is not here.
 func (in *intake) announceMail(jobID string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -275,9 +275,9 @@ func (in *intake) isClosed() bool {
 
 // drain is called after close, and waits for all jobs to end. It calls stopJobs if that takes longer than limit, or hurry ends.
 func (in *intake) drain(hurry context.Context, limit time.Duration, stopJobs func()) {
-	patience, cancel := context.WithTimeout(hurry, limit)
+	waiting, cancel := context.WithTimeout(hurry, limit)
 	defer cancel()
-	disarm := context.AfterFunc(patience, stopJobs)
+	disarm := context.AfterFunc(waiting, stopJobs)
 	defer disarm()
 	in.tasks.Wait()
 }

@@ -31,10 +31,10 @@ type lease struct {
 	claim   renewer
 	stopJob func(cause error)
 	mail    chan<- struct{}
-	// renewals wakes the renewing goroutine.
-	renewals chan struct{}
-	cancel   context.CancelFunc
-	done     chan struct{}
+	// wake brings the next renewal forward.
+	wake   chan struct{}
+	cancel context.CancelFunc
+	done   chan struct{}
 
 	mu sync.Mutex
 	// expiry is when the claim runs out unless it is renewed. renewed is closed and replaced when it changes.
@@ -49,14 +49,14 @@ type lease struct {
 func startLease(ctx context.Context, claim renewer, claimedAt time.Time, slot slot, stopJob func(cause error)) *lease {
 	ctx, cancel := context.WithCancel(ctx)
 	l := &lease{
-		claim:    claim,
-		stopJob:  stopJob,
-		mail:     slot.mail,
-		renewals: make(chan struct{}, 1),
-		cancel:   cancel,
-		done:     make(chan struct{}),
-		expiry:   claimedAt.Add(claim.Lease()),
-		renewed:  make(chan struct{}),
+		claim:   claim,
+		stopJob: stopJob,
+		mail:    slot.mail,
+		wake:    make(chan struct{}, 1),
+		cancel:  cancel,
+		done:    make(chan struct{}),
+		expiry:  claimedAt.Add(claim.Lease()),
+		renewed: make(chan struct{}),
 	}
 	go func() {
 		defer close(l.done)
@@ -83,7 +83,7 @@ func (l *lease) keepRenewing(ctx context.Context, renewNow <-chan struct{}) erro
 		case <-ctx.Done():
 			return nil
 		case <-renewNow:
-		case <-l.renewals:
+		case <-l.wake:
 		case <-time.After(delay):
 		}
 		err := l.renew(ctx)
@@ -143,7 +143,7 @@ func (l *lease) await(ctx context.Context) error {
 		if l.isHeld() {
 			return nil
 		}
-		signal(l.renewals)
+		signal(l.wake)
 		select {
 		case <-renewed:
 		case <-ctx.Done():

@@ -81,7 +81,7 @@ func (p *puller) pull(ctx, jobs context.Context) error {
 	return err
 }
 
-// servePinned is run for the work that waits in the intake.
+// servePinned gives free slots to the pinned work that waits in the intake, until ctx ends.
 func (p *puller) servePinned(ctx, jobs context.Context) {
 	for ctx.Err() == nil {
 		changed := p.intake.nextChange()

@@ -12,24 +12,24 @@ import (
 )
 
 // addSpares gives a host its spares for empty folders and its prepared workspaces. onUse is told of the repositories.
-func addSpares(host *run.Host, limits capacity, onUse func(address string)) {
+func addSpares(host *run.Host, size capacity, onUse func(address string)) {
 	settings := host.Settings
 	forFolders := pool.SparesConfig{
 		Agent:      host.Launchers.Own().Agent.Name,
-		Count:      limits.spares,
-		MaxOfKind:  limits.spares,
+		Count:      size.spares,
+		MaxOfKind:  size.spares,
 		MaxBytes:   int64(settings.DiskMB) << 20 / 2,
 		FreeBytes:  func() int64 { return workspace.FreeBytes(host.WorkerDir.Path) },
 		DiskIsFull: host.DiskIsFull,
 		MaxIdle:    settings.Idle.Duration,
+		WithoutCLI: host.Pod != nil,
 		Lull:       &host.Lull,
 	}
-	forFolders.WithoutCLI = host.Pod != nil
 	host.Spares = pool.NewSpares(host.Pool, forFolders)
 
 	forRepos := forFolders
-	forRepos.Count = limits.prepared
-	forRepos.MaxOfKind = limits.preparedForOne
+	forRepos.Count = size.prepared
+	forRepos.MaxOfKind = size.preparedForOne
 	// On such a worker, an agent could reach any other process that runs beside it.
 	runsAlone := bool(settings.OneConversation) && host.Pod == nil
 	forRepos.WithoutCLI = forRepos.WithoutCLI || runsAlone

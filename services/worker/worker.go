@@ -85,7 +85,7 @@ func New(options Options) (*Worker, error) {
 	if err != nil {
 		return nil, errors.Join(err, workerDir.Unlock())
 	}
-	limits := capacityFor(settings, about, usableMemory()/int64(max(options.Sharing, 1)))
+	size := capacityFor(settings, about, usableMemory()/int64(max(options.Sharing, 1)))
 	host := &run.Host{
 		Settings:   settings,
 		Launchers:  launchers,
@@ -103,14 +103,14 @@ func New(options Options) (*Worker, error) {
 	executor := &executor{
 		agent:    about.Name,
 		host:     host,
-		shares:   newShares(options.Broker, options.Backend.Bus, about.Name, workerDir.ID, limits.jobs),
+		shares:   newShares(options.Broker, options.Backend.Bus, about.Name, workerDir.ID, size.jobs),
 		metrics:  options.Metrics,
 		draining: make(chan struct{}),
 		logs:     newEventLogs(2*int(settings.MaxAnswerBytes), options.Backend.Bus.AnnounceEvents),
 	}
 	health := newHealth(about.Name, host, !options.Backend.Bus.IsEmbedded())
 	intake := newIntake(intakeConfig{
-		slots:     limits.jobs,
+		slots:     size.jobs,
 		execute:   executor.execute,
 		hasQueued: func(ctx context.Context) bool { return options.Backend.Bus.HasQueued(ctx, about.Name) },
 		isAble:    func() bool { return health.obstacle() == nil },
@@ -119,14 +119,14 @@ func New(options Options) (*Worker, error) {
 		WorkerDir: workerDir,
 		Start:     launcher.Start,
 		Measure:   launcher.Memory,
-		MaxStarts: limits.starts,
-		MaxMemory: limits.memory,
+		MaxStarts: size.starts,
+		MaxMemory: size.memory,
 		CLIMemory: int64(about.MemoryMB) << 20,
 		MaxIdle:   settings.Idle.Duration,
 		Sandbox:   sandboxOf(pod),
 	})
 	affinity := newAffinity()
-	addSpares(host, limits, affinity.noteUse)
+	addSpares(host, size, affinity.noteUse)
 	if !options.OnlyLocal {
 		orderFirstSpares(host)
 	}
