@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -29,32 +28,27 @@ type folderCopy struct {
 
 // CopyIfNeeded copies the job's origin, unless the workspace has that copy already. It returns the checkpoint to start from.
 func (w *Workspace) CopyIfNeeded(ctx context.Context, j Job, checkpoint job.Checkpoint) (job.Checkpoint, error) {
-	if !w.copy.isMade {
-		if err := w.makeCopy(ctx, j); err != nil {
-			return job.Checkpoint{}, job.Errorf(job.WorkspaceError, "%s cannot be copied: %v", j.Key.Origin, err)
-		}
-		if checkpoint.Copied && j.canChangeFiles() {
-			w.notices = append(w.notices, "Your earlier changes were lost before they could be stored, so the copy is a fresh one.")
-		}
-		checkpoint = withoutChanges(checkpoint)
-		checkpoint.Copied = true
+	if w.copy.isMade {
+		return checkpoint, nil
 	}
-	return checkpoint, nil
-}
-
-func withoutChanges(checkpoint job.Checkpoint) job.Checkpoint {
+	if err := w.makeCopy(ctx, j); err != nil {
+		return job.Checkpoint{}, job.Errorf(job.WorkspaceError, "%s cannot be copied: %v", j.Key.Origin, err)
+	}
+	if checkpoint.Copied && j.canChangeFiles() {
+		w.notices = append(w.notices, "Your earlier changes were lost before they could be stored, so the copy is a fresh one.")
+	}
+	checkpoint.Copied = true
 	checkpoint.Changes = job.Chain{}
 	checkpoint.ChangesBehind = false
 	checkpoint.Applied = nil
 	checkpoint.BaseCommit = ""
-	return checkpoint
+	return checkpoint, nil
 }
 
 func (w *Workspace) makeCopy(ctx context.Context, j Job) (err error) {
 	ctx, end := j.startStep(ctx, "copy")
 	defer func() { end(err) }()
-	// An earlier try may have left something.
-	if err := errors.Join(w.dir.Create(), emptyDir(w.dir.Work()), emptyDir(w.dir.History())); err != nil {
+	if err := w.dir.createEmpty(); err != nil {
 		return err
 	}
 	source, err := w.copySource(j)
@@ -136,9 +130,7 @@ func (w *Workspace) noticePlace(j Job) {
 func (w *Workspace) noticeUncopied(j Job, copied foldercopy.Result) {
 	tell := func(paths []string, format string) {
 		if len(paths) > 0 {
-			sentence := fmt.Sprintf(format, firstN(paths, maxLeftOut))
-			j.Note(sentence)
-			w.notices = append(w.notices, sentence)
+			w.tellBoth(j, fmt.Sprintf(format, firstN(paths, maxLeftOut)))
 		}
 	}
 	tell(copied.TooLarge, "The copy lacks these ignored paths, which are too large (SHIM_MAX_WORKSPACE_MB): %q.")
@@ -192,9 +184,7 @@ func (w *Workspace) refill(ctx context.Context, j Job, repositories []string) er
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil:
-		sentence := fmt.Sprintf("The copy was restored without the original's ignored files, such as installed packages: %v.", err)
-		j.Note(sentence)
-		w.notices = append(w.notices, sentence)
+		w.tellBoth(j, fmt.Sprintf("The copy was restored without the original's ignored files, such as installed packages: %v.", err))
 	case len(refilled.Ignored) > 0:
 		w.notices = append(w.notices, "The copy was restored from storage, with the installed packages and the other ignored files "+
 			"that the original has now. If you had installed more, do so again.")

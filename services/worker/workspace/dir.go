@@ -61,6 +61,11 @@ func (d Dir) shadow() string { return d.folder("shadow", container.Folders.Shado
 // Create makes what is missing of the directory.
 func (d Dir) Create() error { return d.ForCLI().Create() }
 
+// createEmpty is Create, and also deletes the files and the history that an earlier try may have left.
+func (d Dir) createEmpty() error {
+	return errors.Join(d.Create(), emptyDir(d.Work()), emptyDir(d.History()))
+}
+
 // Remove deletes the directory and everything in it.
 func (d Dir) Remove() error {
 	if d.pod != nil {
@@ -130,8 +135,8 @@ func (d Dir) TakeRevision() string {
 	return string(revision)
 }
 
-// disown deletes what ties the directory to a conversation.
-func (d Dir) disown() error {
+// removeRecords deletes what ties the directory to a conversation.
+func (d Dir) removeRecords() error {
 	return errors.Join(os.RemoveAll(d.labelFile()), os.RemoveAll(d.revisionFile()))
 }
 

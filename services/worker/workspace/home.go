@@ -19,8 +19,8 @@ import (
 // maxHomeBytes bounds what is stored of HOME. Past it, the largest folders and files are left out.
 const maxHomeBytes = 32 << 20
 
-// travellingPaths are the hidden paths in HOME that are stored. It is an allow-list, since the others may hold a login.
-func travellingPaths() []string {
+// storedHomePaths are the hidden paths in HOME that are stored. It is an allow-list, since the others may hold a login.
+func storedHomePaths() []string {
 	return []string{
 		".bash_aliases", ".bash_profile", ".bashrc", ".profile", ".zshenv", ".zshrc",
 		".gitconfig", ".gitattributes", ".gitignore", ".gitignore_global", ".config/git",
@@ -33,7 +33,7 @@ func cachePaths() []string {
 	return []string{".cache", ".npm", ".local/state", ".cargo/registry", ".cargo/git", ".config/go", "go/pkg", "Library"}
 }
 
-// gitCredentialsPath is the one login among the travelling paths.
+// gitCredentialsPath is the one login among the stored paths.
 const gitCredentialsPath = ".config/git/credentials"
 
 // home is the small things that an agent's commands keep in a HOME of the conversation's own. A nil home keeps nothing.
@@ -62,20 +62,20 @@ func newHome(dir Dir, key launcher.Key, blobs blob.Store, owner string) *home {
 		Anchor:   dir.Home(),
 		Dir:      ".",
 		LeaveOut: key.Launcher.Settings.LeaveOut,
-		Skip:     func(name string, isDir bool) bool { return !h.travels(name, isDir) },
+		Skip:     func(name string, isDir bool) bool { return !h.isStored(name, isDir) },
 		MaxBytes: maxHomeBytes,
 	}
 	return h
 }
 
-// travels reports whether a path is stored, or is a folder that leads to one that is.
-func (h *home) travels(name string, isDir bool) bool {
+// isStored reports whether a path is stored, or is a folder that leads to one that is.
+func (h *home) isStored(name string, isDir bool) bool {
 	switch {
-	case h.isNotAgents(name), name == gitCredentialsPath:
+	case h.isManaged(name), name == gitCredentialsPath:
 		return false
-	case isWithinAny(name, travellingPaths()):
+	case isWithinAny(name, storedHomePaths()):
 		return true
-	case isDir && slices.ContainsFunc(travellingPaths(), func(inner string) bool { return isWithin(inner, name) }):
+	case isDir && slices.ContainsFunc(storedHomePaths(), func(inner string) bool { return isWithin(inner, name) }):
 		return true
 	case h.foreign:
 		return isWithin(name, "bin")
@@ -83,8 +83,8 @@ func (h *home) travels(name string, isDir bool) bool {
 	return !strings.HasPrefix(name, ".")
 }
 
-// isNotAgents reports whether a path is the CLI's, an attachment, a cache, or our git config as we wrote it.
-func (h *home) isNotAgents(name string) bool {
+// isManaged reports whether a path is the CLI's, an attachment, a cache, or our git config as we wrote it.
+func (h *home) isManaged(name string) bool {
 	if name == launcher.GitConfigFile {
 		return h.hasOurGitConfig()
 	}
@@ -123,29 +123,29 @@ func (h *home) save(ctx context.Context, checkpoint job.Checkpoint) (Saved, erro
 		return Saved{Checkpoint: checkpoint}, err
 	}
 	checkpoint.Home = stored.Chain
-	checkpoint.HomeLeftOut = firstN(slices.Concat(worthTelling(scan), h.stayingPaths()), maxLeftOut)
+	checkpoint.HomeLeftOut = firstN(slices.Concat(missedPaths(scan), h.unstoredPaths()), maxLeftOut)
 	return Saved{Checkpoint: checkpoint, Bytes: stored.Bytes}, nil
 }
 
-// stayingPaths lists what the agent's commands may have made in HOME, and is never stored.
-func (h *home) stayingPaths() []string {
+// unstoredPaths lists what the agent's commands may have made in HOME, and is never stored.
+func (h *home) unstoredPaths() []string {
 	root, err := os.OpenRoot(h.tree.Anchor)
 	if err != nil {
 		return nil
 	}
 	defer root.Close()
-	var staying []string
+	var unstored []string
 	// The last three hold a folder for each program.
 	holders := []string{".", ".config", ".local", ".local/share"}
 	for _, holder := range holders {
 		for _, name := range namesIn(root, holder) {
 			name = path.Join(holder, name)
-			if !slices.Contains(holders, name) && !h.isNotAgents(name) && !h.travels(name, true) {
-				staying = append(staying, name)
+			if !slices.Contains(holders, name) && !h.isManaged(name) && !h.isStored(name, true) {
+				unstored = append(unstored, name)
 			}
 		}
 	}
-	return staying
+	return unstored
 }
 
 // namesIn returns the first names in a folder in order, or none if it is no folder.

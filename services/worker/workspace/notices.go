@@ -15,8 +15,8 @@ import (
 // maxLeftOut bounds the paths that a checkpoint names as not stored.
 const maxLeftOut = 20
 
-// worthTelling returns the paths that a scan has left out, and that an agent may miss. Those that did not fit come first.
-func worthTelling(scan *snapshot.Scan) []string {
+// missedPaths returns the paths that a scan has left out, and that an agent may miss. Those that did not fit come first.
+func missedPaths(scan *snapshot.Scan) []string {
 	others := slices.DeleteFunc(slices.Clone(scan.LeftOut), func(name string) bool {
 		// Nobody needs to be told of a cache, which comes back by itself.
 		return strings.Contains(path.Base(name), "cache") || slices.Contains(scan.Dropped, name)
@@ -38,6 +38,12 @@ func (w *Workspace) Notices() []string { return w.notices }
 
 // ForgetNotices is called once the agent has been told.
 func (w *Workspace) ForgetNotices() { w.notices = nil }
+
+// tellBoth gives a sentence to the job's caller and to the agent.
+func (w *Workspace) tellBoth(j Job, sentence string) {
+	j.Note(sentence)
+	w.notices = append(w.notices, sentence)
+}
 
 // noticeMissing adds notices of the paths that the checkpoint names as not stored and that are not here, and of those that have moved.
 func (w *Workspace) noticeMissing(checkpoint job.Checkpoint) {

@@ -57,8 +57,7 @@ func (w *Workspace) Prepare(ctx context.Context, j Job, heads []git.Head) (err e
 // checkOut fills the workspace with a head for each of the job's repositories.
 func (w *Workspace) checkOut(ctx context.Context, j Job, heads []git.Head) error {
 	w.forgetCheckouts()
-	// An earlier try may have left something.
-	if err := errors.Join(w.dir.Create(), emptyDir(w.dir.Work()), emptyDir(w.dir.History())); err != nil {
+	if err := w.dir.createEmpty(); err != nil {
 		return job.AsError(err, job.WorkspaceError)
 	}
 	for i, source := range j.Sources {
@@ -90,7 +89,7 @@ func (w *Workspace) setUpPristine(ctx context.Context, j Job) error {
 	if err := w.files.MarkPristine(ctx); err != nil {
 		return job.AsError(err, job.WorkspaceError)
 	}
-	return w.finishWith(ctx, j, w.setUp)
+	return w.finishPreparing(ctx, j, w.setUp)
 }
 
 // beginAtCheckouts has the first turn's changes measured from the checkouts.
@@ -103,8 +102,8 @@ func (w *Workspace) beginAtCheckouts(j Job) error {
 	return nil
 }
 
-// finishWith ends the preparation with a set-up, if a repository has one, and keeps its notes for Adopt.
-func (w *Workspace) finishWith(ctx context.Context, j Job, setUp func(context.Context, Job, job.Checkpoint) error) error {
+// finishPreparing ends the preparation with a set-up, if a repository has one, and keeps its notes for Adopt.
+func (w *Workspace) finishPreparing(ctx context.Context, j Job, setUp func(context.Context, Job, job.Checkpoint) error) error {
 	w.setupNotes = nil
 	if j.hasSetup() {
 		checkpoint := w.firstCheckpoint(job.Checkpoint{})
@@ -161,6 +160,17 @@ func (w *Workspace) CheckWhole() error {
 	return nil
 }
 
+// MayUse fails unless the workspace can be handed to the job: it has to be whole, and the caller needs a right to all the
+// repositories and submodules that are checked out here. It does no I/O.
+func (w *Workspace) MayUse(j Job) error {
+	for _, c := range w.checkouts {
+		if err := j.Remotes.MayUse(c.Checkout); err != nil {
+			return err
+		}
+	}
+	return w.CheckWhole()
+}
+
 // CatchUp moves a prepared workspace to other heads, and sets it up again if that has become necessary.
 // It returns the paths that the move changed. After an error, the workspace is of no use.
 func (w *Workspace) CatchUp(ctx context.Context, j Job, heads []git.Head) (changed []string, err error) {
@@ -195,7 +205,7 @@ func (w *Workspace) CatchUp(ctx context.Context, j Job, heads []git.Head) (chang
 	}
 	checkpoint := w.firstCheckpoint(job.Checkpoint{})
 	w.restartTracker(checkpoint)
-	if !w.setupEditedFiles() { // Otherwise git has to read the files, which Watch sees to.
+	if !w.setup.edited { // Otherwise git has to read the files, which Watch sees to.
 		w.tracker.BeginAtBase()
 	}
 	w.unused = true

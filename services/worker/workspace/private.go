@@ -249,6 +249,6 @@ func (p *privateWatch) saveFiles(ctx context.Context, scan *snapshot.Scan, check
 	}
 	noteDropped(p.job, scan.Dropped, checkpoint.LeftOut)
 	checkpoint.Files = stored.Chain
-	checkpoint.LeftOut = firstN(worthTelling(scan), maxLeftOut)
+	checkpoint.LeftOut = firstN(missedPaths(scan), maxLeftOut)
 	return Saved{Checkpoint: checkpoint, Bytes: stored.Bytes}, nil
 }

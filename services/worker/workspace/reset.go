@@ -19,7 +19,7 @@ func (w *Workspace) Reset(ctx context.Context, j Job) (err error) {
 	w.forgetTracker()
 	w.newHomeTrees(j.Key, Owners{})
 	w.Assign(Owners{})
-	if err := errors.Join(w.dir.disown(), emptyDir(w.dir.Home())); err != nil {
+	if err := errors.Join(w.dir.removeRecords(), emptyDir(w.dir.Home())); err != nil {
 		return err
 	}
 	if err := w.files.Reset(ctx, func(ctx context.Context, paths []string) error { return w.putBack(ctx, j, paths) }); err != nil {
@@ -28,7 +28,7 @@ func (w *Workspace) Reset(ctx context.Context, j Job) (err error) {
 	if err := w.beginAtCheckouts(j); err != nil {
 		return err
 	}
-	return w.finishWith(ctx, j, w.setUpAfterReset)
+	return w.finishPreparing(ctx, j, w.setUpAfterReset)
 }
 
 // putBack writes missing files again, as they were checked out.

@@ -95,7 +95,7 @@ func (w *Workspace) setUpAfterRestore(ctx context.Context, j Job, checkpoint job
 	}
 	var failures []error
 	for _, mount := range mounts {
-		recipe := j.setupRecipe(mount, w.reachedBeside(mount, checkpoint))
+		recipe := j.setupRecipe(mount, w.reachableMounts(mount, checkpoint))
 		_ = j.setups().Cache.Seed(ctx, recipe, w.dir.Home()) // Without the caches, the command downloads more.
 		failures = append(failures, w.runSetup(ctx, j, mount))
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/agentshim/agentshim/services/worker/git"
 )
 
-// checkoutPatience bounds a restore's wait for a checkout, since the store has the same files.
-const checkoutPatience = 5 * time.Minute
+// maxCheckoutWait bounds a restore's wait for a checkout, since the store has the same files.
+const maxCheckoutWait = 5 * time.Minute
 
 var errRemoteSlow = errors.New("the remote took too long")
 
@@ -130,7 +130,7 @@ func (r restorer) movePrepared(ctx context.Context) error {
 }
 
 func (r restorer) checkOutBases(ctx context.Context) error {
-	checking, cancel := context.WithTimeoutCause(ctx, checkoutPatience, errRemoteSlow)
+	checking, cancel := context.WithTimeoutCause(ctx, maxCheckoutWait, errRemoteSlow)
 	defer cancel()
 	if err := r.checkOut(checking, r.job, r.baseHeads()); err != nil {
 		return errors.Join(err, emptyDir(r.dir.History())) // What is there may be half written.
@@ -204,9 +204,8 @@ func (r restorer) mendHistory(ctx context.Context, restored restoredFiles) error
 		notes = append(notes, "git's history could not be restored in full: "+err.Error()+".")
 	}
 	for _, note := range notes {
-		r.job.Note(note)
+		r.tellBoth(r.job, note)
 	}
-	r.notices = append(r.notices, notes...)
 	return nil
 }
 

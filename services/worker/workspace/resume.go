@@ -13,8 +13,8 @@ import (
 	"github.com/agentshim/agentshim/services/worker/changes"
 )
 
-// survivorPatience is longer than a reaper takes to end the processes of a worker that has died.
-const survivorPatience = 5 * time.Second
+// maxSurvivorWait is longer than a reaper takes to end the processes of a worker that has died.
+const maxSurvivorWait = 5 * time.Second
 
 // resumeTracking has a tracker measure an interrupted turn from where that began. One that has followed the turn still does.
 func resumeTracking(ctx context.Context, j Job, tracker *changes.Tracker) error {
@@ -28,12 +28,12 @@ func resumeTracking(ctx context.Context, j Job, tracker *changes.Tracker) error 
 // CheckUndisturbed fails if a turn that a crash has cut off cannot go on in the files as they are: one of its processes is
 // still there, or a user's directory has another commit checked out. That directory cannot be put back to the turn's last step.
 func (w *Workspace) CheckUndisturbed(ctx context.Context, j Job, checkpoint job.Checkpoint) error {
-	deadline := time.Now().Add(survivorPatience)
+	deadline := time.Now().Add(maxSurvivorWait)
 	for w.dir.hasSurvivors() {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("some of its processes are still running in %s", w.Path())
 		}
-		time.Sleep(survivorPatience / 50)
+		time.Sleep(maxSurvivorWait / 50)
 	}
 	if w.isPrivate() || j.Resumes.Head == "" {
 		return nil

@@ -60,7 +60,7 @@ func (j Job) hasSetup() bool {
 func (w *Workspace) setUp(ctx context.Context, j Job, checkpoint job.Checkpoint) error {
 	w.setup = setupState{outputs: map[string]setup.Output{}, tools: j.Key.Launcher.Tools(), used: w.setup.used}
 	return w.setUpEach(ctx, j, checkpoint, func(ctx context.Context, mount job.Mount, view *shadow.Shadow) (err error) {
-		target := w.setupTarget(j, mount, w.reachedBeside(mount, checkpoint), view)
+		target := w.setupTarget(j, mount, w.reachableMounts(mount, checkpoint), view)
 		w.setup.outputs[mount.Path], err = j.setups().Cache.SetUp(ctx, target)
 		return err
 	})
@@ -156,9 +156,6 @@ func (w *Workspace) needsSetupAgain(j Job, changed []string) bool {
 		return isSetUp && output.IsOutdatedBy(c.Key, pathsIn(c.Path, changed), j.settings().Repo(c.Head.Address))
 	})
 }
-
-// setupEditedFiles reports whether the set-up has changed files that git tracks.
-func (w *Workspace) setupEditedFiles() bool { return w.setup.edited }
 
 // undoSetup leaves only the pristine checkouts, for setUp to be called again after a catch-up that has changed those paths.
 // After an error, the workspace is of no use.

@@ -16,7 +16,7 @@ import (
 
 // This file describes a checkout to package setup, which decides whether its command runs or sealed output is copied.
 
-func (w *Workspace) setupTarget(j Job, mount job.Mount, beside []job.Mount, view *shadow.Shadow) setup.Target {
+func (w *Workspace) setupTarget(j Job, mount job.Mount, reachable []job.Mount, view *shadow.Shadow) setup.Target {
 	var own checkout
 	if i := slices.IndexFunc(w.checkouts, func(c checkout) bool { return c.Path == mount.Path }); i >= 0 {
 		own = w.checkouts[i]
@@ -26,14 +26,14 @@ func (w *Workspace) setupTarget(j Job, mount job.Mount, beside []job.Mount, view
 		Home:       w.dir.Home(),
 		Name:       w.dir.Name,
 		Repo:       j.settings().Repo(mount.Base.Repo),
-		Recipe:     j.setupRecipe(mount, beside),
+		Recipe:     j.setupRecipe(mount, reachable),
 		Tools:      w.setup.tools,
 		Content:    mount.Base.Key,
 		Incomplete: len(own.Skipped) > 0,
 		List: func(ctx context.Context) (files, submodules map[string]string, err error) {
 			return listCommit(ctx, view, mount.Base.Commit)
 		},
-		MaySeal: own.Head.IsDefault && !w.hasChosenRefAmong(beside) && !w.setup.used && j.Setups != nil,
+		MaySeal: own.Head.IsDefault && !w.hasChosenRefAmong(reachable) && !w.setup.used && j.Setups != nil,
 	}
 	if !j.setups().OnlyCopy {
 		target.Run = func(ctx context.Context) error { return w.runSetup(ctx, j, mount) }
@@ -41,9 +41,9 @@ func (w *Workspace) setupTarget(j Job, mount job.Mount, beside []job.Mount, view
 	return target
 }
 
-// reachedBeside returns the other repositories that a repository's set-up command can read and change. Landlock keeps it
+// reachableMounts returns the other repositories that a repository's set-up command can read and change. Landlock keeps it
 // from all of them, but a sandbox container has the whole workspace.
-func (w *Workspace) reachedBeside(mount job.Mount, checkpoint job.Checkpoint) []job.Mount {
+func (w *Workspace) reachableMounts(mount job.Mount, checkpoint job.Checkpoint) []job.Mount {
 	if w.dir.pod == nil {
 		return nil
 	}
@@ -57,9 +57,9 @@ func (w *Workspace) hasChosenRefAmong(mounts []job.Mount) bool {
 }
 
 // setupRecipe identifies a set-up. Output is shared only among callers who may see the same files.
-func (j Job) setupRecipe(mount job.Mount, beside []job.Mount) string {
+func (j Job) setupRecipe(mount job.Mount, reachable []job.Mount) string {
 	var seen []string
-	for _, m := range append([]job.Mount{mount}, beside...) {
+	for _, m := range append([]job.Mount{mount}, reachable...) {
 		address := repo.Canonical(m.Base.Repo)
 		inputs := j.settings().Repo(m.Base.Repo).SetupInputs
 		// Links and scripts may name the repository's own folder, or lead from it to HOME.
@@ -68,7 +68,7 @@ func (j Job) setupRecipe(mount job.Mount, beside []job.Mount) string {
 	return j.Key.Launcher.SetupDigest(j.settings().Repo(mount.Base.Repo).Setup, strings.Join(seen, "\n"))
 }
 
-// runSetup runs a repository's command, which reaches only the other repositories that reachedBeside names.
+// runSetup runs a repository's command, which reaches only the other repositories that reachableMounts names.
 func (w *Workspace) runSetup(ctx context.Context, j Job, mount job.Mount) error {
 	place := w.dir.place(mount.Path)
 	// The sandbox grants what a link leads to, and the folder of a restored repository may have been replaced by one.

@@ -10,7 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+
+	"github.com/agentshim/agentshim/pkg/disk"
 )
 
 // maxLineBytes is how much is looked at of a transcript's line. What says whose result it is stands near its start.
@@ -45,8 +46,7 @@ func (t *TranscriptTail) Read(visit func(line []byte)) {
 		if size == t.read[path] {
 			continue
 		}
-		// The agent may have put a pipe in the file's place.
-		file, err := anchor.OpenFile(filepath.Join(tree.Dir, path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		file, err := disk.OpenToRead(anchor, filepath.Join(tree.Dir, path))
 		if err != nil {
 			continue
 		}
@@ -89,7 +89,7 @@ func (t *Transcript) Missing(words []string, skip func(line []byte) bool) []stri
 	defer anchor.Close()
 	missing := slices.Clone(words)
 	for path, size := range t.Sizes() {
-		file, err := anchor.OpenFile(filepath.Join(t.tree.Dir, path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		file, err := disk.OpenToRead(anchor, filepath.Join(t.tree.Dir, path))
 		if err != nil {
 			continue
 		}

@@ -44,10 +44,10 @@ func watchUserDir(ctx context.Context, w *Workspace, j Job, checkpoint job.Check
 		leave:       func() bool { return false },
 	}
 	_, watch.err = w.gitView(j.settings()).FindTop()
-	if watch.mayWrite() {
+	if j.MayWrite() {
 		watch.leave = j.Writers.enter(w.userDir)
 	}
-	if watch.mayWrite() && watch.err == nil {
+	if j.MayWrite() && watch.err == nil {
 		watch.err = watch.takeBaseline(ctx, checkpoint)
 	}
 	if watch.err != nil {
@@ -55,8 +55,6 @@ func watchUserDir(ctx context.Context, w *Workspace, j Job, checkpoint job.Check
 	}
 	return watch
 }
-
-func (u *userDirWatch) mayWrite() bool { return u.job.MayWrite() }
 
 // takeBaseline reads the files that the turn is measured from. Only a new tracker makes the turn wait for that.
 func (u *userDirWatch) takeBaseline(ctx context.Context, checkpoint job.Checkpoint) error {
@@ -118,7 +116,7 @@ func (u *userDirWatch) Save(ctx context.Context, checkpoint job.Checkpoint, ranT
 func (u *userDirWatch) Locate(ctx context.Context) (start, head string) {
 	u.endBaseline()
 	tracker := u.workspace.tracker
-	if tracker == nil || !u.mayWrite() {
+	if tracker == nil || !u.job.MayWrite() {
 		return "", ""
 	}
 	return tracker.TurnStart(), tracker.Shadow.Head(ctx)
@@ -154,7 +152,7 @@ func (u *userDirWatch) recordChanges(ctx context.Context, j Job, ranTools bool) 
 	if u.err != nil {
 		return nil, u.err
 	}
-	if !ranTools || !u.mayWrite() {
+	if !ranTools || !u.job.MayWrite() {
 		return &diff.Set{}, nil
 	}
 	tracker := u.workspace.tracker
