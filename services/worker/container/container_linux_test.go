@@ -149,3 +149,16 @@ func FuzzIDsMadeBy(f *testing.F) {
 		}
 	})
 }
+
+func TestACommandJoinsALaunchOnlyInTheContainerWhoseWorkspaceWasChecked(t *testing.T) {
+	checked := &connection{} // It has no channel, so a call to empty the container would panic.
+	s := &Sandbox{Client: &Client{current: checked}, workKnownOn: checked, isReadOnly: true}
+	testenv.Must(t, s.JoinLaunch(true))
+	if s.JoinLaunch(false) == nil {
+		t.Error("a command that is to write has joined a read-only launch")
+	}
+	s.current = &connection{}
+	if s.JoinLaunch(true) == nil {
+		t.Error("a command has joined in a new container, whose workspace may be writable")
+	}
+}

@@ -19,7 +19,7 @@ import (
 func (s *Sandbox) SetReadOnly(ctx context.Context, readOnly bool) error {
 	s.moving.Lock()
 	defer s.moving.Unlock()
-	if current, err := s.connection(); err == nil && current == s.workKnownOn && s.isReadOnly == readOnly {
+	if s.isKnownToBe(readOnly) {
 		return nil
 	}
 	if err := s.setReadOnly(ctx, readOnly); err != nil {
@@ -88,4 +88,21 @@ func (s *Sandbox) BeginLaunch(ctx context.Context, readOnly bool) error {
 		return job.Errorf(job.AgentUnavailable, "the worker's sandbox container was restarted as the turn began: send it again")
 	}
 	return nil
+}
+
+// JoinLaunch is BeginLaunch for a command that runs beside the CLI, and so kills and deletes nothing.
+func (s *Sandbox) JoinLaunch(readOnly bool) error {
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	if !s.isKnownToBe(readOnly) {
+		return job.Errorf(job.AgentUnavailable, "the worker's sandbox container was restarted during the turn: send it again")
+	}
+	return nil
+}
+
+// isKnownToBe reports whether the running container's workspace has been found to be as readOnly says.
+// It must be called with moving held.
+func (s *Sandbox) isKnownToBe(readOnly bool) bool {
+	current, err := s.connection()
+	return err == nil && current == s.workKnownOn && s.isReadOnly == readOnly
 }

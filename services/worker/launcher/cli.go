@@ -31,7 +31,8 @@ type CLI struct {
 	// inputs and dir describe the files that the CLI read and its working directory, as they were at its start.
 	inputs string
 	dir    os.FileInfo
-	temp   string
+	// launch is what the adapter was given.
+	launch agent.Launch
 	dirs   Dirs
 	// shellOptions describe the agent's commands, unless the CLI is confined.
 	shellOptions shell.Options
@@ -151,7 +152,7 @@ func (c *CLI) closeListeners() {
 }
 
 // Temp returns the CLI's temporary folder.
-func (c *CLI) Temp() string { return c.temp }
+func (c *CLI) Temp() string { return c.launch.Temp }
 
 // Kill ends the CLI and everything that it started, and returns when they are gone. It may be called again.
 func (c *CLI) Kill() { c.process.Kill() }

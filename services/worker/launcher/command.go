@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/agent"
 	"github.com/agentshim/agentshim/services/worker/process"
 	"github.com/agentshim/agentshim/services/worker/shell"
 )
@@ -47,7 +48,7 @@ func (c *CLI) RunCommand(ctx context.Context, command string, permission job.Per
 	l := c.key.Launcher
 	key := c.key
 	key.Permission = permission
-	launch, err := newLaunch(ctx, key, l.host, c.dirs)
+	launch, err := c.commandLaunch(ctx, key)
 	if err != nil {
 		return Ran{}, err
 	}
@@ -72,6 +73,15 @@ func (c *CLI) RunCommand(ctx context.Context, command string, permission job.Per
 	notes, err := shell.WithTurn(ctx, shellOptions(key, launch), func(program string) error { return run(slices.Insert(argv, 0, program)) })
 	ran.Notes = notes
 	return ran, err
+}
+
+// commandLaunch returns the launch for RunCommand. In a sandbox container that is the CLI's own, since a new one would kill the CLI.
+func (c *CLI) commandLaunch(ctx context.Context, key Key) (agent.Launch, error) {
+	l := key.Launcher
+	if l.site.inSandboxContainer(c.dirs.Home) {
+		return c.launch, l.site.Pod.Sandbox.JoinLaunch(key.Permission == job.Read)
+	}
+	return newLaunch(ctx, key, l.host, c.dirs)
 }
 
 func (r *Ran) read(ctx context.Context, command *process.Process) error {

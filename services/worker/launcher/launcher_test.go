@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"context"
 	"os"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/services/worker/agent"
+	"github.com/agentshim/agentshim/services/worker/container"
 	"github.com/agentshim/agentshim/services/worker/workertest"
 )
 
@@ -101,5 +103,21 @@ func TestWhichVersionIsBlamed(t *testing.T) {
 		if strings.TrimSuffix(got, "`") != test.install {
 			t.Errorf("%s: the remedy is to install %q, want %q", name, got, test.install)
 		}
+	}
+}
+
+func TestACommandBesideACLIDoesNotBeginANewLaunchInTheSandboxContainer(t *testing.T) {
+	l := newLauncher(t, nil)
+	l.host.UserHome = ""
+	l.site.Pod = container.Open(&config.Settings{SandboxSocket: "never-dialled", DataDir: testenv.Dir(t)})
+	cli := &CLI{
+		key:  Key{Launcher: l, Permission: job.Edit},
+		dirs: Dirs{Home: l.site.Pod.Folders.Home(), Work: l.site.Pod.Folders.Work()},
+	}
+	// The container is away. A new launch would wait for it in order to empty it, and so would fail with the context's error.
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := cli.RunCommand(ctx, "true", job.Edit); err == nil || !strings.Contains(err.Error(), "restarted during the turn") {
+		t.Errorf("the error is %v", err)
 	}
 }

@@ -102,7 +102,7 @@ func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyp
 		return nil, err
 	}
 
-	cli := &CLI{key: key, proxy: proxy, dir: dir, temp: launch.Temp}
+	cli := &CLI{key: key, proxy: proxy, dir: dir}
 	if !launch.Confined() {
 		cli.shellOptions = shellOptions(key, launch)
 		if cli.shell, err = confineCommands(ctx, key, cli.shellOptions, &launch); err != nil {
@@ -110,6 +110,7 @@ func startSession(ctx context.Context, key Key, launch agent.Launch, proxy *keyp
 		}
 	}
 	launch.Spawn = spawnFunc(key, launch, func(spawned *process.Process) { cli.process = spawned })
+	cli.launch = launch
 	cli.session, err = l.adapter.Start(ctx, launch)
 	if err != nil {
 		if cli.process != nil {
