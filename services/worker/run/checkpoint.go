@@ -12,7 +12,6 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/snapshot"
 	"github.com/agentshim/agentshim/pkg/telemetry"
-	"github.com/agentshim/agentshim/services/worker/panics"
 	"github.com/agentshim/agentshim/services/worker/run/history"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
@@ -92,11 +91,7 @@ type savedTranscript struct {
 }
 
 func saveTranscript(ctx context.Context, ws *workspace.Workspace, chain job.Chain) savedTranscript {
-	var saved snapshot.Saved
-	err := panics.Catch(func() (err error) {
-		saved, err = ws.Transcript.Save(ctx, chain)
-		return err
-	})
+	saved, err := saveSafely(snapshot.Saved{}, func() (snapshot.Saved, error) { return ws.Transcript.Save(ctx, chain) })
 	if err != nil {
 		return savedTranscript{err: err}
 	}
@@ -119,14 +114,19 @@ type saveFunc func(ctx context.Context, checkpoint job.Checkpoint, ranTools bool
 
 // saveWorkspace stores the files, the attachments and the small things in HOME, side by side. Its result is valid also with an error.
 func saveWorkspace(ctx context.Context, e env, checkpoint job.Checkpoint, ranTools bool, save saveFunc) (workspace.Saved, error) {
+	ws := e.entry.Workspace
 	home := workspace.Saved{Checkpoint: checkpoint}
 	var homeErr error
 	var saving sync.WaitGroup
 	if ranTools || checkpoint.Unsaved {
-		saving.Go(func() { home, homeErr = saveHome(ctx, e.entry.Workspace, checkpoint) })
+		saving.Go(func() {
+			home, homeErr = saveSafely(home, func() (workspace.Saved, error) { return ws.SaveHome(ctx, checkpoint) })
+		})
 	}
-	attachments, attachmentsErr := e.entry.Workspace.SaveAttachments(ctx, checkpoint.Attachments)
-	files, err := saveFiles(ctx, save, checkpoint, ranTools)
+	attachments, attachmentsErr := ws.SaveAttachments(ctx, checkpoint.Attachments)
+	unsaved := workspace.Saved{Checkpoint: checkpoint}
+	unsaved.Checkpoint.Tree = "" // After a panic it is not known.
+	files, err := saveSafely(unsaved, func() (workspace.Saved, error) { return save(ctx, checkpoint, ranTools) })
 	saving.Wait()
 
 	files.Checkpoint.Home = home.Checkpoint.Home
@@ -142,27 +142,6 @@ func saveWorkspace(ctx context.Context, e env, checkpoint job.Checkpoint, ranToo
 		return files, fmt.Errorf("its attachments could not be saved: %w", attachmentsErr)
 	}
 	return files, nil
-}
-
-// saveFiles turns a panic into a failure to save, so that the turn's answer is not lost.
-func saveFiles(ctx context.Context, save saveFunc, checkpoint job.Checkpoint, ranTools bool) (workspace.Saved, error) {
-	saved := workspace.Saved{Checkpoint: checkpoint}
-	saved.Checkpoint.Tree = "" // After a panic it is not known.
-	err := panics.Catch(func() (err error) {
-		saved, err = save(ctx, checkpoint, ranTools)
-		return err
-	})
-	return saved, err
-}
-
-// saveHome is Workspace.SaveHome, with a panic turned into a failure to save.
-func saveHome(ctx context.Context, ws *workspace.Workspace, checkpoint job.Checkpoint) (workspace.Saved, error) {
-	saved := workspace.Saved{Checkpoint: checkpoint}
-	err := panics.Catch(func() (err error) {
-		saved, err = ws.SaveHome(ctx, checkpoint)
-		return err
-	})
-	return saved, err
 }
 
 // keepTurn returns the checkpoint with the turn in its conversation. soFar is what its steps have stored of that, if anything.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/job"
 	"github.com/agentshim/agentshim/pkg/telemetry"
-	"github.com/agentshim/agentshim/services/worker/panics"
 	"github.com/agentshim/agentshim/services/worker/run/history"
 	"github.com/agentshim/agentshim/services/worker/workspace"
 )
@@ -108,14 +107,9 @@ func answerOneShot(ctx context.Context, shot oneShot, watch workspace.Watch, rep
 	return explainTurnError(ctx, e.key.Launcher, turn.last.err)
 }
 
-// saveChanges is Watch.SaveChanges, with a panic turned into a failure to save, so that the job's answer is not lost.
+// saveChanges is Watch.SaveChanges in a span of its own.
 func saveChanges(ctx context.Context, watch workspace.Watch, checkpoint job.Checkpoint, ranTools bool) (workspace.Saved, error) {
 	ctx, span := telemetry.Start(ctx, "checkpoint", trace.SpanKindInternal)
 	defer span.End()
-	var saved workspace.Saved
-	err := panics.Catch(func() (err error) {
-		saved, err = watch.SaveChanges(ctx, checkpoint, ranTools)
-		return err
-	})
-	return saved, err
+	return saveSafely(workspace.Saved{}, func() (workspace.Saved, error) { return watch.SaveChanges(ctx, checkpoint, ranTools) })
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/services/worker/panics"
 )
 
 // killGrace is how long a job that has been killed may go on saving. Whoever killed it is waiting, and what is not stored
@@ -37,4 +38,14 @@ func savingContext(jobCtx, closing context.Context) (context.Context, context.Ca
 		disarmKill()
 		cancel(nil)
 	}
+}
+
+// saveSafely turns a panic into a failure to save, so that the job's answer is not lost. It then returns afterPanic.
+func saveSafely[T any](afterPanic T, save func() (T, error)) (T, error) {
+	saved := afterPanic
+	err := panics.Catch(func() (err error) {
+		saved, err = save()
+		return err
+	})
+	return saved, err
 }
