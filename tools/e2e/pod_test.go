@@ -299,3 +299,17 @@ func TestAConversationGoesOnAfterItsAgentHasReplacedTheTranscriptsFolder(t *test
 		talk.Recalls("kept")
 	}
 }
+
+func TestAFailedCheckGoesBackToTheCLIInASandboxContainer(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t).Split()
+	r.Model.Interpret = func(prompt string) string {
+		if strings.HasPrefix(prompt, "The check has failed") {
+			return "[[shell echo right > sum]] [[say Mended.]]"
+		}
+		return prompt
+	}
+	r.Pod("claude", rig.Env{"SHIM_LANDLOCK_ABI": "0"})
+	done := r.Gateway().Client().Talk("claude").Say("[[shell echo wrong > sum]]", rig.Args{"verify": "grep right sum"})
+	rig.Equal(t, []any{done.Output, done.Verification.Passed, done.Verification.Rounds, done.Resumed}, []any{"Mended.", true, 1, 0})
+}
