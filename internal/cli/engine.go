@@ -54,7 +54,7 @@ func engineStatusCommand(p *Program) *cobra.Command {
 
 func engineStopCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{Use: "stop", Short: "Stop the engine, unless it is busy", Args: cobra.NoArgs}
-	now := cmd.Flags().Bool("now", false, "stop it even if it is busy; running turns get SHIM_DRAIN_S to end")
+	now := cmd.Flags().Bool("now", false, "stop it even if it is busy; running turns stop at their next step")
 	cmd.RunE = p.withEngineSettings(func(ctx context.Context, settings *config.Settings) error {
 		mode := engine.IfIdle
 		if *now {

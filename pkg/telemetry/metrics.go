@@ -36,7 +36,7 @@ func NewMetrics(agents []string) *Metrics {
 	m.prepared = m.counter("agentshim_prepared_total",
 		"Jobs that needed a repository's files, by the prepared workspace that they found: hit, caught_up or miss.", "result")
 	m.resumed = m.counter("agentshim_resumed_total",
-		"Interrupted turns that a worker has claimed to go on with, by cause: crash, drain, outage, rate_limit or fallback.", "cause")
+		"Interrupted turns that a worker has claimed, by cause: crash, drain, outage, rate_limit, fallback, waiting or steer.", "cause")
 	m.tokens = m.counter("agentshim_tokens_total", "Model tokens by kind: input, cached (a part of input) and output.", "kind")
 	m.checkpointBytes = m.counter("agentshim_checkpoint_bytes_total", "Bytes stored for transcripts and workspaces.")
 	m.queueWait = m.histogram("agentshim_queue_wait_seconds", "Time from a job's acceptance to a worker's claim.", 0.002)

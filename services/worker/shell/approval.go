@@ -46,6 +46,9 @@ func Weigh(ctx context.Context, o Options, call agent.Call) (_ job.Permission, t
 // Withdraw takes back what the running turn would tell its caller of a refused call, since the caller has allowed that.
 func (s *Shell) Withdraw(call agent.Call) {
 	t := s.latest()
+	if t == nil {
+		return
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for action, paths := range map[sandbox.Action][]string{sandbox.Read: call.Reads, sandbox.Write: call.Writes} {
