@@ -26,6 +26,19 @@ type Patch interface {
 	Size() int64
 	// Write streams the patch. If out is a Page, it reads no more than that needs. After an error, what it has written must be discarded.
 	Write(out io.Writer) error
+	// EachChange visits the changed files, without reading their patches.
+	EachChange(visit func(Change)) error
+	// Only returns the part of the patch that is about one path.
+	Only(path string) Patch
+}
+
+// Change says that a path has changed.
+type Change struct {
+	Path string
+	// IsAdded and IsDeleted are both false if the path is there before and after, or if that is not known.
+	IsAdded, IsDeleted bool
+	// Version differs whenever the path's patch does. It is empty in a set of the first release.
+	Version string
 }
 
 // Page is a writer that keeps only part of a text.

@@ -2,6 +2,7 @@ package diff
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"unicode/utf8"
 
@@ -13,6 +14,8 @@ type piecesPatch struct {
 	set        *streamedSet
 	filesField int
 	refs       map[int]*blob.Ref
+	// onlyPath, if set, leaves all other files out.
+	onlyPath string
 
 	leftOutChars int
 	pieceChars   int64
@@ -48,7 +51,7 @@ func (p *piecesPatch) Size() int64 { return int64(p.leftOutChars) + p.pieceChars
 
 func (p *piecesPatch) Write(out io.Writer) error {
 	page := asPage(out)
-	if p.leftOutChars > 0 && !page.Skip(p.leftOutChars) {
+	if p.leftOutChars > 0 && (p.onlyPath != "" || !page.Skip(p.leftOutChars)) {
 		if err := p.eachFile(page, func(file File) error { return writeLeftOut(page, file) }); err != nil {
 			return err
 		}
@@ -62,11 +65,32 @@ func (p *piecesPatch) Write(out io.Writer) error {
 	})
 }
 
+func (p *piecesPatch) EachChange(visit func(Change)) error {
+	return p.eachFile(asPage(io.Discard), func(file File) error {
+		visit(Change{
+			Path:      file.Path,
+			IsAdded:   file.Before.Mode == 0,
+			IsDeleted: file.After.Mode == 0,
+			Version:   fmt.Sprintf("%.12s-%.12s-%o", file.Before.ID, file.After.ID, file.After.Mode),
+		})
+		return nil
+	})
+}
+
+func (p *piecesPatch) Only(path string) Patch {
+	part := *p
+	part.onlyPath = path
+	return &part
+}
+
 // eachFile visits the files until the page is full.
 func (p *piecesPatch) eachFile(page Page, visit func(File) error) error {
 	_, err := p.set.scan(p.filesField, func(file File) error {
 		if page.IsFull() {
 			return errPageFull
+		}
+		if p.onlyPath != "" && file.Path != p.onlyPath {
+			return nil
 		}
 		return visit(file)
 	})

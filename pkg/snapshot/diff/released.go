@@ -116,6 +116,27 @@ func (p *releasedPatch) Write(out io.Writer) error {
 	return p.eachChange(page.IsFull, func(c wholeChange) error { return c.writePatch(page) })
 }
 
+func (p *releasedPatch) EachChange(visit func(Change)) error {
+	for _, path := range p.tooLarge {
+		visit(Change{Path: path})
+	}
+	for _, c := range p.changes {
+		existed := c.before.Version != nil
+		exists := c.after.Version != nil
+		if existed || exists {
+			visit(Change{Path: c.path, IsAdded: !existed, IsDeleted: !exists})
+		}
+	}
+	return nil
+}
+
+func (p *releasedPatch) Only(path string) Patch {
+	part := *p
+	part.changes = slices.DeleteFunc(slices.Clone(p.changes), func(c locatedChange) bool { return c.path != path })
+	part.tooLarge = slices.DeleteFunc(slices.Clone(p.tooLarge), func(other string) bool { return other != path })
+	return &part
+}
+
 // OriginalContents returns each changed path as it was before the conversation changed it, or nil if it did not exist.
 // It returns nothing for a current set, which has its originals in Total and Originals.
 func (s *Set) OriginalContents(ctx context.Context, blobs blob.Store) (map[string]*Content, error) {
