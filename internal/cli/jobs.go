@@ -44,28 +44,31 @@ func listJobsCommand(p *Program) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List jobs, newest first", Args: cobra.NoArgs}
 	var query api.ListJobs
 	flags := cmd.Flags()
-	flags.StringVar(&query.Status, "status", "all", "list only these jobs: active, completed, failed or all")
+	flags.StringVar(&query.Status, "status", "all", "list only these jobs: active, completed, failed, stopped or all")
+	flags.StringVar(&query.Query, "search", "", "list only the jobs that have all of these `words`")
 	flags.StringVarP(&query.ContextID, "context", "c", "", "list only this conversation's jobs")
 	flags.BoolVarP(&query.AllFolders, "all-folders", "a", false, "include jobs that were started from other folders")
 	flags.BoolVar(&query.AllCallers, "all-callers", false, "list all callers' jobs, with their workers and repositories (for admins)")
 	flags.StringVar(&query.Caller, "caller", "", "list this caller's jobs in the same way (for admins)")
 	flags.StringVar(&query.Agent, "agent", "", "list only this agent's jobs")
-	limit := flags.IntP("limit", "n", 20, "list at most this many, up to 1000")
+	limit := flags.IntP("limit", "n", 20, "list at most this many")
 	asJSON := flags.Bool("json", false, "print JSON")
-	completeFlag(cmd, "status", "active", "completed", "failed", "all")
+	completeFlag(cmd, "status", "active", "completed", "failed", "stopped", "all")
 	cmd.MarkFlagsMutuallyExclusive("all-callers", "caller")
 	cmd.RunE = p.withSession(func(ctx context.Context, s *session, _ []string) error {
 		query.Limit = new(float64(*limit))
-		var list json.RawMessage // This keeps the fields that a newer gateway adds.
-		if err := s.client.Call(ctx, "list_jobs", query, &list); err != nil {
+		found, err := s.client.ListJobs(ctx, query)
+		if err != nil {
 			return err
 		}
 		if *asJSON {
-			return s.out.printJSON(list)
+			return s.out.printJSON(found)
 		}
-		var jobs []api.JobStatus
-		if err := json.Unmarshal(list, &jobs); err != nil {
-			return err
+		jobs := make([]api.JobStatus, len(found))
+		for i, encoded := range found {
+			if err := json.Unmarshal(encoded, &jobs[i]); err != nil {
+				return err
+			}
 		}
 		return printJobs(s, jobs, query)
 	})

@@ -59,11 +59,44 @@ func (c *Client) Call(ctx context.Context, tool string, args, result any) error 
 	return json.Unmarshal([]byte(content.Text), result)
 }
 
+// ListJobs returns as many jobs as the query's limit asks for, since a page of a search may be short.
+// They stay JSON, which keeps the fields that a newer gateway adds.
+func (c *Client) ListJobs(ctx context.Context, query api.ListJobs) ([]json.RawMessage, error) {
+	jobs := []json.RawMessage{}
+	limit := *query.Limit
+	for {
+		reply, err := c.result(ctx, "list_jobs", query)
+		if err != nil {
+			return nil, err
+		}
+		var page []json.RawMessage
+		if err := json.Unmarshal([]byte(reply.Content[0].Text), &page); err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, page...)
+		left := limit - float64(len(jobs))
+		if left < 1 || reply.Meta == nil || reply.Meta.NextCursor == "" {
+			return jobs, nil
+		}
+		query.Cursor = reply.Meta.NextCursor
+		query.Limit = &left
+	}
+}
+
 // call returns what a tool gives.
 func (c *Client) call(ctx context.Context, tool string, args any) (api.Content, error) {
-	body, err := json.Marshal(args)
+	reply, err := c.result(ctx, tool, args)
 	if err != nil {
 		return api.Content{}, err
+	}
+	return reply.Content[0], nil
+}
+
+// result returns a tool's whole result, which has content and is no error.
+func (c *Client) result(ctx context.Context, tool string, args any) (api.ToolResult, error) {
+	body, err := json.Marshal(args)
+	if err != nil {
+		return api.ToolResult{}, err
 	}
 	header := http.Header{}
 	if message, ok := args.(api.SendMessage); ok {
@@ -71,18 +104,18 @@ func (c *Client) call(ctx context.Context, tool string, args any) (api.Content, 
 	}
 	response, err := c.do(ctx, http.MethodPost, "/api/tools/"+tool, body, header)
 	if err != nil {
-		return api.Content{}, err
+		return api.ToolResult{}, err
 	}
 	var reply api.ToolResult
 	switch err := decode(response, &reply); {
 	case err != nil:
-		return api.Content{}, err
+		return api.ToolResult{}, err
 	case len(reply.Content) == 0:
-		return api.Content{}, fmt.Errorf("%s gave no result: check that SHIM_URL leads to agentshim", tool)
+		return api.ToolResult{}, fmt.Errorf("%s gave no result: check that SHIM_URL leads to agentshim", tool)
 	case reply.IsError:
-		return api.Content{}, errors.New(reply.Content[0].Text)
+		return api.ToolResult{}, errors.New(reply.Content[0].Text)
 	}
-	return reply.Content[0], nil
+	return reply, nil
 }
 
 // markNativeSession tells the gateway if a message's context_id is the ID of a native session, which it cannot know.

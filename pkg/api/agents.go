@@ -45,6 +45,9 @@ type Overview struct {
 	Agents   []AgentOverview `json:"agents"`
 	Caller   string          `json:"caller"`
 	CallerID string          `json:"callerId"`
+	// MayPush and Ceiling are the caller's rights.
+	MayPush bool           `json:"mayPush"`
+	Ceiling job.Permission `json:"ceiling"`
 	// Callers holds the ID and the name of each recent caller, if an admin has asked for them.
 	Callers  [][2]string `json:"callers,omitzero"`
 	TraceURL string      `json:"traceUrl"`

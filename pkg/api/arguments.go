@@ -232,12 +232,18 @@ type ListLimit struct {
 	Limit *float64 `json:"limit,omitempty" jsonschema:"List at most this many. Default: 50."`
 }
 
+// Search narrows a list by words.
+type Search struct {
+	Query string `json:"query,omitempty" listed:"false" jsonschema:"List only what has all of these words. A page may then be short."`
+}
+
 // ListSessions holds the arguments of list_sessions.
 type ListSessions struct {
 	Agent string `json:"agent,omitempty" jsonschema:"List only this agent's conversations. Default: all agents."`
 
 	Cursor string `json:"cursor,omitempty" jsonschema:"Pass the last page's nextCursor. Default: the first page."`
 
+	Search
 	ListLimit
 	OtherCaller
 }
@@ -255,8 +261,8 @@ type RewindSession struct {
 	Turn float64 `json:"turn" jsonschema:"Go back to after this turn, one of the last 20."`
 }
 
-// Export holds the query of /api/export.
-type Export struct {
+// AnyConversation names a conversation that may be another caller's. It is the query of /api/export and the like.
+type AnyConversation struct {
 	ConversationRef
 	OtherCaller
 }
@@ -322,6 +328,7 @@ type KillJob struct {
 
 // ListJobs holds the arguments of list_jobs.
 type ListJobs struct {
+	// Status may also be "stopped" or "error", which are the two parts of "failed".
 	Status string `json:"status_filter,omitempty" enum:"active,completed,failed,all" jsonschema:"The default is active, or all with an id."`
 
 	ContextID string `json:"context_id,omitempty" jsonschema:"List only this conversation's jobs. Default: all."`
@@ -336,6 +343,7 @@ type ListJobs struct {
 
 	AllCallers bool `json:"all_callers,omitempty" listed:"false" jsonschema:"An admin may list all callers' jobs. Default: false."`
 
+	Search
 	ListLimit
 	OtherCaller
 }

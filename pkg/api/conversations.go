@@ -15,6 +15,8 @@ type Session struct {
 	SessionID *string `json:"sessionId"`
 	Turns     int     `json:"turns"`
 	UpdatedAt string  `json:"updatedAt"`
+	// Title is the start of the first prompt, if that is known.
+	Title string `json:"title,omitempty"`
 }
 
 // ResetResult is the result of reset_session.

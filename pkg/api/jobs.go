@@ -139,6 +139,13 @@ type JobStatus struct {
 	CompletedAt  string `json:"completedAt,omitempty"`
 	Error        string `json:"error,omitempty"`
 	KilledByUser bool   `json:"killedByUser,omitempty"`
+	// StoppedBy is the name of the caller who has stopped the job, or is stopping it.
+	StoppedBy string `json:"stoppedBy,omitempty"`
+	// Kind is empty for a turn and for a task.
+	Kind       job.Kind       `json:"kind,omitempty"`
+	Permission job.Permission `json:"permission,omitempty"`
+	// Archived says that the job is older than SHIM_KEEP_JOBS_S, and has lost its events.
+	Archived bool `json:"archived,omitempty"`
 
 	// Caller, Worker and Repos are set for an admin, and CallerID too if the job is another caller's.
 	Caller   string `json:"caller,omitempty"`

@@ -1,5 +1,7 @@
 package api
 
+import "github.com/agentshim/agentshim/pkg/job"
+
 // This file has what passes between `agentshim sessions` and a gateway when a conversation moves to an agent's own CLI, or back.
 
 // These are the names at the top of an export, and of the archive of an import.
@@ -22,6 +24,8 @@ const RevisionHeader = "Agentshim-Revision"
 // Conversation is the answer of /api/conversation. It says what no agent has had a hand in, apart from SessionID and LeftOut.
 type Conversation struct {
 	Session
+	// UID tells this conversation from an earlier or a later one with the same name.
+	UID string `json:"uid"`
 	// Revision changes with each turn. It is empty until one has ended.
 	Revision string `json:"revision"`
 	// Undone are the turns that a rewind has taken out.
@@ -40,6 +44,13 @@ type Conversation struct {
 	Repos []Start `json:"repos,omitempty"`
 	// LeftOut are folders of the workspace that were not stored. A long list is cut.
 	LeftOut []string `json:"leftOut,omitempty"`
+	// Sources are the repositories as the caller has named them. Unlike Repos, they are known during the first turn.
+	Sources []job.Source `json:"sources,omitempty"`
+	// Verification is set if a verify command has run on exactly the present files.
+	Verification *job.Verification `json:"verification,omitempty"`
+	Published    *job.Published    `json:"published,omitempty"`
+	// Following is "on" or "paused" while the pull request in Published is followed.
+	Following string `json:"following,omitempty"`
 }
 
 // Start is the commit at which a conversation began in a repository. Diffs are measured from it, and pushes build on it.

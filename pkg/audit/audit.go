@@ -17,6 +17,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/blob"
 	"github.com/agentshim/agentshim/pkg/config"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 )
 
 const (
@@ -93,7 +94,7 @@ func describe(j *job.Job, settings *config.Settings) line {
 		Directory: cmp.Or(j.Result.Directory, j.Request.Directory, j.Request.Client.Folder),
 		CallerID:  cutName(j.Conversation.Caller),
 		ContextID: cutName(j.Conversation.ID),
-		Repos:     reposOf(j),
+		Repos:     repo.OfJob(j),
 	}
 	if !j.State.Final() {
 		entry.Type = "request"

@@ -152,12 +152,12 @@ func TestALostMessageIsSentAgain(t *testing.T) {
 	})
 }
 
-func TestAFinishedJobExpiresWithItsTexts(t *testing.T) {
+func TestAJobThatNeverBeganExpiresWithItsTexts(t *testing.T) {
 	f := setUp(t, func(o *broker.Options) { o.KeepJobs = 20 * time.Millisecond })
+	f.complete(f.submit("c", ""), job.Usage{})
 	j := f.submit("c", string(make([]byte, 100_000)))
-	claim, err := f.claim(j, warm)
+	_, err := f.Kill(t.Context(), j.ID, &job.Error{Code: job.Killed})
 	testenv.Must(t, err)
-	testenv.Must(t, claim.Finish(t.Context(), broker.Outcome{State: job.Completed}))
 	f.sweepUntil(j, deleted)
 	if _, err := j.Request.Prompt.ReadText(t.Context(), f.bus.Blobs()); !errors.Is(err, blob.ErrDamaged) {
 		t.Errorf("reading the prompt gives %v", err)

@@ -34,7 +34,7 @@ func (c cleaner) deleteJobs(ctx context.Context) error {
 		if !j.State.Final() || j.Due.After(now) {
 			return nil
 		}
-		return b.deleteJob(ctx, j)
+		return b.expireJob(ctx, j)
 	})
 }
 

@@ -27,6 +27,8 @@ type Outcome struct {
 	// Follow, if set, is a pull request that is to be followed from now on, or with Unfollow no longer.
 	Follow   *job.Follow
 	Unfollow bool
+	// Published is set by a push that has succeeded.
+	Published *job.Published
 }
 
 // PrepareFinish starts to ask whether a caller is waiting for the outcome. Calling it shortly before Finish saves a round trip.
@@ -87,9 +89,21 @@ func (t *txn) finish(j *job.Job, outcome Outcome, delivered bool) {
 			outcome.Result.Error = errBaseNotHeld
 		}
 	}
+	if conversation != nil && outcome.Published != nil {
+		conversation.Published = withPullRequestOf(conversation.Published, *outcome.Published)
+	}
 	if outcome.Follow != nil {
 		t.follow(*outcome.Follow, outcome.Unfollow)
 	}
 	j.Delivered = delivered
 	t.end(j, outcome.State, outcome.Result)
+}
+
+// withPullRequestOf keeps a branch's pull request when a plain push adds to that branch.
+func withPullRequestOf(earlier *job.Published, latest job.Published) *job.Published {
+	if latest.URL == "" && earlier != nil && earlier.Repo == latest.Repo && earlier.Branch == latest.Branch {
+		latest.URL = earlier.URL
+		latest.Number = earlier.Number
+	}
+	return &latest
 }

@@ -8,9 +8,13 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
+func followErrand(conversationUID, repo string, number int64) string {
+	return "follow-" + hash(fmt.Sprintf("%s %q %d", conversationUID, repo, number))
+}
+
 // follow begins or ends the errand of a pull request. If there is one, it gets the new terms and keeps its progress.
 func (t *txn) follow(wanted job.Follow, ends bool) {
-	id := "follow-" + hash(fmt.Sprintf("%s %q %d", wanted.ConversationUID, wanted.Source.Repo, wanted.Number))
+	id := followErrand(wanted.ConversationUID, wanted.Source.Repo, wanted.Number)
 	if ends {
 		t.setErrand(id, nil)
 		return
@@ -36,4 +40,17 @@ func (b *Broker) Followed(ctx context.Context, follow *job.Follow) (*job.Convers
 		return nil, nil
 	}
 	return conversation, err
+}
+
+// Following returns how the pull request that a conversation has last pushed to is followed, or nil if it is not.
+func (b *Broker) Following(ctx context.Context, c *job.Conversation) (*job.Follow, error) {
+	if c.Published == nil || c.Published.Number == 0 {
+		return nil, nil
+	}
+	t := newTxn(ctx, b, nil, nil)
+	errand := t.errand(followErrand(c.UID, c.Published.Repo, c.Published.Number))
+	if errand == nil {
+		return nil, t.readErr
+	}
+	return errand.Follow, nil
 }

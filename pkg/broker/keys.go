@@ -70,16 +70,16 @@ func jobIndexes(j *job.Job) []string {
 	caller := j.Conversation.Caller
 	class := ClassOf(j)
 	position := newestFirst(j.AcceptedAt) + j.ID
-	keys := []string{
-		duePrefix + oldestFirst(j.Due) + j.ID,
-		Everyone.prefix(j.Conversation.Agent, class) + position,
-		OfCaller(caller).prefix(j.Conversation.Agent, class) + position,
-	}
-	if folder := j.Request.Client.Folder; folder != "" {
-		keys = append(keys, InFolder(caller, folder).prefix(j.Conversation.Agent, class)+position)
-	}
+	keys := []string{duePrefix + oldestFirst(j.Due) + j.ID}
 	if !j.Request.Kind.IsOneShot() {
 		keys = append(keys, turnsPrefix+j.ConversationUID+"/"+string(class)+"/"+position)
+	}
+	if j.Archived {
+		return keys
+	}
+	keys = append(keys, Everyone.prefix(j.Conversation.Agent, class)+position, OfCaller(caller).prefix(j.Conversation.Agent, class)+position)
+	if folder := j.Request.Client.Folder; folder != "" {
+		keys = append(keys, InFolder(caller, folder).prefix(j.Conversation.Agent, class)+position)
 	}
 	if j.State == job.Parked {
 		keys = append(keys, parkedPrefix+callerScope(caller)+oldestFirst(j.AcceptedAt)+j.ID)

@@ -55,7 +55,11 @@ type Page struct {
 	// Cursor is empty for the first page.
 	Cursor string
 	Limit  int
+	// With a Filter, a page covers scanSize records at most. So it may be short, or empty, and yet not be the last.
+	Filter Filter
 }
+
+const scanSize = 128
 
 // Jobs lists jobs, newest first. Its cost depends on the size of the page, and not on how many jobs are stored.
 func (b *Broker) Jobs(ctx context.Context, scope Scope, agents []string, classes []Class, page Page) ([]*job.Job, string, error) {
@@ -65,7 +69,7 @@ func (b *Broker) Jobs(ctx context.Context, scope Scope, agents []string, classes
 			indexes = append(indexes, index{prefix: scope.prefix(agent, class), recordPrefix: jobPrefix})
 		}
 	}
-	return list[job.Job](ctx, b, indexes, page)
+	return list(ctx, b, indexes, page, page.Filter.keepsJob)
 }
 
 // Turns lists the jobs of a caller's conversations with that ID, newest first.
@@ -86,7 +90,7 @@ func (b *Broker) Turns(
 			indexes = append(indexes, index{prefix: turnsPrefix + c.UID + "/" + string(class) + "/", recordPrefix: jobPrefix})
 		}
 	}
-	return list[job.Job](ctx, b, indexes, page)
+	return list(ctx, b, indexes, page, page.Filter.keepsJob)
 }
 
 // Conversations lists a caller's conversations with those agents, most recently used first.
@@ -96,35 +100,62 @@ func (b *Broker) Conversations(ctx context.Context, caller string, agents []stri
 		scope := agentScope(caller, agent)
 		indexes = append(indexes, index{prefix: recentPrefix + scope, recordPrefix: conversationPrefix + scope})
 	}
-	return list[job.Conversation](ctx, b, indexes, page)
+	return list(ctx, b, indexes, page, page.Filter.keepsConversation)
 }
 
 // index is a range of keys. After prefix, each has its position in the list, which ends with the record's name after recordPrefix.
 type index struct{ prefix, recordPrefix string }
 
-// list merges indexes by position, and reads the records of one page.
-func list[T any](ctx context.Context, b *Broker, indexes []index, page Page) (found []*T, next string, err error) {
+// list reads the records of one page.
+func list[T any](ctx context.Context, b *Broker, indexes []index, page Page, keeps func(*T) bool) (found []*T, next string, err error) {
+	count := page.Limit
+	if !page.Filter.IsZero() {
+		count = scanSize
+	}
+	positions, keys, err := b.merge(ctx, indexes, page.Cursor, count+1)
+	if err != nil {
+		return nil, "", err
+	}
+	entries, err := store.GetWithRetry(ctx, b.store, keys[:min(len(keys), count)]...)
+	if err != nil {
+		return nil, "", err
+	}
+	for i, position := range positions {
+		if i == count || len(found) == page.Limit {
+			return found, position, nil
+		}
+		if !page.Filter.hasWords(entries[i].Value) {
+			continue
+		}
+		value, err := decode[T](b.cache, keys[i], entries[i])
+		if err != nil {
+			return nil, "", err
+		}
+		if value != nil && keeps(value) {
+			found = append(found, value)
+		}
+	}
+	return found, "", nil
+}
+
+// merge returns the first positions of the indexes together, from the cursor on, and the key of the record at each.
+func (b *Broker) merge(ctx context.Context, indexes []index, cursor string, count int) (positions, keys []string, err error) {
 	// Sorting puts the active jobs first, so that a job that ends meanwhile is not missed. It may then be in two indexes.
 	slices.SortFunc(indexes, func(a, b index) int { return strings.Compare(a.prefix, b.prefix) })
 	recordAt := map[string]string{}
 	for _, each := range indexes {
-		keys, err := b.store.Keys(ctx, each.prefix+page.Cursor, store.End(each.prefix), page.Limit+1)
+		indexKeys, err := b.store.Keys(ctx, each.prefix+cursor, store.End(each.prefix), count)
 		if err != nil {
-			return nil, "", err
+			return nil, nil, err
 		}
-		for _, key := range keys {
+		for _, key := range indexKeys {
 			recordAt[strings.TrimPrefix(key, each.prefix)] = each.recordPrefix + lastPart(key)
 		}
 	}
-	positions := slices.Sorted(maps.Keys(recordAt))
-	if len(positions) > page.Limit {
-		next = positions[page.Limit]
-		positions = positions[:page.Limit]
+	positions = slices.Sorted(maps.Keys(recordAt))
+	positions = positions[:min(len(positions), count)]
+	for _, position := range positions {
+		keys = append(keys, recordAt[position])
 	}
-	keys := make([]string, len(positions))
-	for i, position := range positions {
-		keys[i] = recordAt[position]
-	}
-	found, err = readAll[T](ctx, b, keys)
-	return found, next, err
+	return positions, keys, nil
 }

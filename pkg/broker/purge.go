@@ -41,7 +41,7 @@ func (b *Broker) purgeJobs(ctx context.Context, uid string) error {
 	prefix := turnsPrefix + uid + "/"
 	return b.eachIndexedJob(ctx, prefix, store.End(prefix), func(j *job.Job) error {
 		wasCutShort := j.State == job.Failed && (j.Stop != nil || j.StartedAt.IsZero())
-		if wasCutShort {
+		if wasCutShort && !j.Archived {
 			return b.stripJob(ctx, j) // its caller may yet ask how it ended
 		}
 		return b.deleteJob(ctx, j)

@@ -9,7 +9,7 @@ import (
 )
 
 const missingTurnsNote = "The agent's account of the conversation lacks some earlier turns: " +
-	"they did not fit, their jobs have expired (SHIM_KEEP_JOBS_S), or they ran in another conversation."
+	"they did not fit, their jobs are no longer kept, or they ran in another conversation."
 
 // forkRecap is the recap of a fork's source, as that was at a revision. It is read before the commit, since it takes blobs.
 type forkRecap struct {

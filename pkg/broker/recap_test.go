@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/store"
 )
 
 func saying(submission broker.Submission, prompt string) broker.Submission {
@@ -65,16 +66,20 @@ func TestAForkKeepsItsRecapUntilItsAgentHasAnswered(t *testing.T) {
 	wantRecapOf(t, w.start(next).Conversation)
 }
 
-func TestAForksCallerIsToldOfExpiredTurns(t *testing.T) {
+func TestARecapHasArchivedTurnsAndItsCallerIsToldOfMissingOnes(t *testing.T) {
 	w := setUpWorld(t, func(o *broker.Options) { o.KeepJobs = 1 })
 	w.turn(saying(message("source"), "one"))
+	lost := w.start(saying(message("source"), "two"))
+	lost.finish()
 	w.must(w.Sweep(w.ctx))
+	w.must(w.store.Commit(w.ctx, store.Txn{ID: store.NewVersion(), Delete: []string{"job/" + lost.Job.ID}})) // as the first release does
 
 	fork := w.start(forkWithHistory("other"))
 	fork.finish()
 	notes := strings.Join(w.job(fork.Job.ID).Result.Notes, " ")
-	if fork.Conversation.Recap.Missing != 1 || !strings.Contains(notes, "SHIM_KEEP_JOBS_S") {
-		t.Errorf("the recap is %+v, and the notes are %q", fork.Conversation.Recap, notes)
+	recap := fork.Conversation.Recap
+	if len(recap.Turns) != 1 || recap.Missing != 1 || !strings.Contains(notes, "no longer kept") {
+		t.Errorf("the recap is %+v, and the notes are %q", recap, notes)
 	}
 }
 

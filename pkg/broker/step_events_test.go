@@ -2,7 +2,6 @@ package broker_test
 
 import (
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -146,7 +145,7 @@ func TestEachEventIsWrittenOnlyAFewTimes(t *testing.T) {
 	}
 }
 
-func TestAStepsEventsAreDeletedWithTheirJob(t *testing.T) {
+func TestAStepsEventsAreDeletedWhenTheirJobExpires(t *testing.T) {
 	for name, end := range map[string]func(*worker, *refusingBlobs, []job.Event){
 		"AfterACrash": func(running *worker, _ *refusingBlobs, _ []job.Event) {
 			running.world.must(running.world.TakeBack(running.world.ctx, running.Job.ID))
@@ -169,10 +168,9 @@ func TestAStepsEventsAreDeletedWithTheirJob(t *testing.T) {
 			ended, err := w.Job(w.ctx, running.Job.ID)
 			w.must(err)
 			wantSame(t, "the first event", eventsIn(w.ctx, t, w.blobs, ended.Result.EventTexts())[:1], events)
-			testenv.Eventually(t, 10*time.Second, "the job is deleted", func() bool {
+			testenv.Eventually(t, 10*time.Second, "the job is archived", func() bool {
 				w.must(w.Sweep(w.ctx))
-				_, err := w.Job(w.ctx, running.Job.ID)
-				return errors.Is(err, broker.ErrNotFound)
+				return w.job(running.Job.ID).Archived
 			})
 			wantSame(t, "the events are stored", w.exists(step.Events[0].Lines.Blob), false)
 			w.wantCounter("stored/caller", 0)

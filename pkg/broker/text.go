@@ -87,5 +87,5 @@ func mayOwnTexts(j *job.Job) bool {
 	hasLongText := needsBlobs(j.Request.Prompt) || isBlob(j.Result.Output) || slices.ContainsFunc(j.Result.EventTexts(), isBlob)
 	// A worker that lost the job may have stored an answer that the record does not name.
 	wasTakenBack := j.Claims > 0 && j.FencingToken == ""
-	return hasLongText || wasTakenBack || j.Resumption.Cause != "" || ownsChanges(j) || j.Inbox.Bytes > 0
+	return hasLongText || wasTakenBack || j.Resumption.Cause != "" || ownsChanges(j) || j.Inbox.Bytes > 0 || j.Archived
 }

@@ -57,6 +57,8 @@ func noteRepos(j *job.Job, c *job.Conversation) {
 	}
 }
 
+const titleChars = 120
+
 // begin marks the point from which the prompt may have reached a CLI, or from which an interrupted turn may have gone on.
 func (t *txn) begin(j *job.Job, c *job.Conversation) {
 	t.replicated = true
@@ -70,6 +72,9 @@ func (t *txn) begin(j *job.Job, c *job.Conversation) {
 		return
 	}
 	c.Turns++
+	if c.Title == "" && !c.OneShot {
+		c.Title = job.OneLine(j.Request.Preview, titleChars)
+	}
 	j.StartedAt = t.now
 	j.Turn = c.Turns
 }

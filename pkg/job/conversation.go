@@ -19,6 +19,8 @@ type Conversation struct {
 	Address Address `json:"address"`
 	// UID tells this conversation from an earlier one that had the same address.
 	UID string `json:"uid"`
+	// Title is the start of the first prompt. The first release drops it, and the next turn then gives one.
+	Title string `json:"title,omitempty"`
 	// OneShot says that the conversation exists for a single job. It is never listed, and is deleted when that job ends.
 	OneShot bool `json:"oneShot,omitempty"`
 	// Expired says that the conversation was deleted after going unused.
@@ -43,8 +45,20 @@ type Conversation struct {
 	// Compactions are the turns that began a new chain or followed a rewind,
 	// while the checkpoints of earlier turns still hold the old one.
 	Compactions []int `json:"compactions,omitempty"`
+	// Published is the last push that has succeeded.
+	Published *Published `json:"published,omitempty"`
 
 	Unknown UnknownFields `json:"-"`
+}
+
+// Published is a commit that has arrived on a branch.
+type Published struct {
+	Repo   string `json:"repo"`
+	Branch string `json:"branch"`
+	Commit string `json:"commit"`
+	// URL and Number are those of the branch's pull request, if the conversation has opened or updated one.
+	URL    string `json:"url,omitempty"`
+	Number int64  `json:"number,omitempty"`
 }
 
 // Stored returns how much the conversation has added to the blob store, as far as its last checkpoint shows.

@@ -39,6 +39,8 @@ const maxDetailBytes = 4096
 type Error struct {
 	Code   Code   `json:"code"`
 	Detail string `json:"detail,omitempty"`
+	// By is the name of the caller who has stopped the job, if one has.
+	By string `json:"by,omitempty"`
 }
 
 // Errorf makes an Error whose detail gives the cause and, where there is one, the remedy.

@@ -121,6 +121,9 @@ type Job struct {
 
 	// Result is set when the job ends.
 	Result Result `json:"result,omitzero"`
+	// Archived says that the job has outlived its time as a turn of a conversation, and has lost its events and attachments.
+	// Only that conversation lists it.
+	Archived bool `json:"archived,omitempty"`
 
 	Unknown UnknownFields `json:"-"`
 }
@@ -141,6 +144,9 @@ func (j *Job) Members() []string {
 
 // HasBegun reports whether the job has been Running, whatever its state is now.
 func (j *Job) HasBegun() bool { return !j.StartedAt.IsZero() }
+
+// WasStopped reports whether the job has ended because someone wanted it to, which is no failure of the agent's.
+func (j *Job) WasStopped() bool { return j.Result.Error != nil && j.Result.Error.Code == Killed }
 
 // IsInterrupted reports whether the turn has begun, and has no process now.
 func (j *Job) IsInterrupted() bool {

@@ -59,7 +59,7 @@ func Count(write *store.Txn, ended *job.Job) {
 	key := rowPrefix + day + "/" + url.PathEscape(address.Caller) + "/" + url.PathEscape(address.Agent) + "/"
 	write.Put[key] = []byte(ended.CallerName)
 	write.Increment(key+turns, 1, 0)
-	if ended.State != job.Completed {
+	if ended.State != job.Completed && !ended.WasStopped() {
 		write.Increment(key+failed, 1, 0)
 	}
 	write.Increment(key+input, used.InputTokens, 0)

@@ -3,7 +3,6 @@ package rest
 
 import (
 	"encoding/json"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -28,6 +27,10 @@ func (f Front) AddRoutes(mux *http.ServeMux) {
 	mux.HandleFunc("POST /api/tools/{name}", f.callTool)
 	mux.HandleFunc("GET /api/jobs/{id}/events", f.streamJob)
 	mux.HandleFunc("GET /api/export", f.export)
+	mux.HandleFunc("GET /api/folder", f.listFolder)
+	mux.HandleFunc("GET /api/file", f.sendFile)
+	mux.HandleFunc("GET /api/changes", f.listChanges)
+	mux.HandleFunc("GET /api/patch", f.sendPatch)
 	mux.HandleFunc("GET /api/conversation", f.describeConversation)
 	mux.HandleFunc("POST "+api.ImportPath+"/check", f.checkImport)
 	mux.HandleFunc("POST "+api.ImportPath, f.importSession)
@@ -59,6 +62,7 @@ func (f Front) callTool(w http.ResponseWriter, r *http.Request) {
 }
 
 // streamJob sends one api.JobUpdate on each line. The query's "from" is the number of the first event, or api.NoEvents.
+// With "now" in the query, it ends with what has happened so far.
 func (f Front) streamJob(w http.ResponseWriter, r *http.Request) {
 	conn := httpio.Connection(r.Context())
 	j, err := f.Service.Jobs.Find(r.Context(), conn, r.PathValue("id"))
@@ -66,16 +70,20 @@ func (f Front) streamJob(w http.ResponseWriter, r *http.Request) {
 		httpio.WriteFailure(w, err)
 		return
 	}
-	if err := f.Service.Waits.Begin(r.Context(), conn, j); err != nil {
-		httpio.WriteFailure(w, err)
-		return
+	stream := f.Service.Waits.Look
+	if !r.URL.Query().Has("now") {
+		stream = f.Service.Waits.Stream
+		if err := f.Service.Waits.Begin(r.Context(), conn, j); err != nil {
+			httpio.WriteFailure(w, err)
+			return
+		}
 	}
 	from := positionOf(r.URL.Query(), j)
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no")
 	// After a failure the stream ends with no result, which tells the client to open it again.
-	_ = f.Service.Waits.Stream(r.Context(), conn, j, from, func(update api.JobUpdate) error {
+	_ = stream(r.Context(), conn, j, from, func(update api.JobUpdate) error {
 		if err := json.NewEncoder(w).Encode(update); err != nil {
 			return err
 		}
@@ -93,34 +101,17 @@ func positionOf(query url.Values, j *job.Job) api.Position {
 	return api.Position{Next: next, Crashes: crashes}
 }
 
-// export sends a conversation's stored workspace and transcript as a tar file in gzip.
-func (f Front) export(w http.ResponseWriter, r *http.Request) {
-	query := r.URL.Query()
-	exported, err := f.Service.Files.Export(r.Context(), httpio.Connection(r.Context()), api.Export{
-		ConversationRef: api.ConversationRef{ContextID: query.Get("context_id"), Agent: query.Get("agent")},
-		OtherCaller:     api.OtherCaller{Caller: query.Get("caller")},
-	})
-	if err != nil {
-		httpio.WriteFailure(w, err)
-		return
-	}
-	w.Header().Set("Content-Type", "application/gzip")
-	w.Header().Set("Content-Disposition", `attachment; filename="conversation.tar.gz"`)
-	w.Header().Set(api.RevisionHeader, exported.Revision())
-	if exported.IsBehind() {
-		w.Header().Set(api.BehindHeader, api.ExportBehind)
-	}
-	if err := exported.Write(r.Context(), w); err != nil {
-		slog.WarnContext(r.Context(), "an export broke off", "error", err)
-		panic(http.ErrAbortHandler) // this breaks the connection, so the client cannot take a part for the whole
-	}
+func (f Front) describeConversation(w http.ResponseWriter, r *http.Request) {
+	conversation, err := f.Service.Conversations.Describe(r.Context(), httpio.Connection(r.Context()), conversationOf(r))
+	respond(w, conversation, err)
 }
 
-func (f Front) describeConversation(w http.ResponseWriter, r *http.Request) {
+func conversationOf(r *http.Request) api.AnyConversation {
 	query := r.URL.Query()
-	ref := api.ConversationRef{ContextID: query.Get("context_id"), Agent: query.Get("agent")}
-	conversation, err := f.Service.Conversations.Describe(r.Context(), httpio.Connection(r.Context()), ref)
-	respond(w, conversation, err)
+	return api.AnyConversation{
+		ConversationRef: api.ConversationRef{ContextID: query.Get("context_id"), Agent: query.Get("agent")},
+		OtherCaller:     api.OtherCaller{Caller: query.Get("caller")},
+	}
 }
 
 // checkImport takes an api.Import as the body.

@@ -50,7 +50,7 @@ func TestEachPathsStatusAndBody(t *testing.T) {
 		{"GET /api/export?context_id=c&caller=bob", "", 400, "only an admin"},
 		{"GET /api/usage", "", 200, `"agent":"claude","turns":1`},
 		{"GET /api/usage?days=many", "", 400, "days must be from 1 to 400"},
-		{"GET /api/overview?callers", "", 200, `"callerId":"token:ann","traceUrl":"","workers":[]`},
+		{"GET /api/overview?callers", "", 200, `"callerId":"token:ann","mayPush":false,"ceiling":"edit","traceUrl":"","workers":[]`},
 	} {
 		method, target, _ := strings.Cut(test.request, " ")
 		request := httptest.NewRequestWithContext(httpio.WithConnection(t.Context(), conn), method, target, strings.NewReader(test.body))

@@ -94,6 +94,8 @@ func (a *Agents) Overview(ctx context.Context, conn Connection, options Overview
 		Caller:   caller.Name,
 		CallerID: caller.ID,
 		Admin:    caller.Admin,
+		MayPush:  caller.Push,
+		Ceiling:  caller.Ceiling,
 		TraceURL: conn.Settings.TraceURL,
 		Agents:   make([]api.AgentOverview, len(caller.Agents)),
 	}

@@ -24,9 +24,11 @@ func (c *Conversations) List(ctx context.Context, conn Connection, args api.List
 	agents, agentErr := conn.selectAgents(args.Agent)
 	caller, callerErr := conn.selectCaller(args.Caller)
 	page, pageErr := parseListPage(args.ListLimit, args.Cursor)
-	if err := errors.Join(agentErr, callerErr, pageErr); err != nil {
+	filter, searchErr := parseSearch(args.Search)
+	if err := errors.Join(agentErr, callerErr, pageErr, searchErr); err != nil {
 		return api.SessionList{}, err
 	}
+	page.Filter = filter
 	readBatch := func(batch broker.Page) ([]*job.Conversation, string, error) {
 		return c.broker.Conversations(ctx, caller, agents, batch)
 	}
@@ -46,17 +48,28 @@ func sessionOf(conversation *job.Conversation) (api.Session, int64) {
 		SessionID: nullIfZero(conversation.Checkpoint.SessionID),
 		Turns:     conversation.Turns,
 		UpdatedAt: job.Timestamp(conversation.UpdatedAt),
+		Title:     conversation.Title,
 	}
 	return session, listEntryBytes
 }
 
-// Describe returns what a client needs to know of a conversation to go on with it elsewhere.
-func (c *Conversations) Describe(ctx context.Context, conn Connection, ref api.ConversationRef) (api.Conversation, error) {
-	conversation, err := c.find(ctx, conn, ref, api.OtherCaller{})
+// Describe returns what a client needs to know of a conversation to show it, or to go on with it elsewhere.
+func (c *Conversations) Describe(ctx context.Context, conn Connection, args api.AnyConversation) (api.Conversation, error) {
+	conversation, err := c.find(ctx, conn, args.ConversationRef, args.OtherCaller)
 	if err != nil {
 		return api.Conversation{}, err
 	}
-	return describe(conversation), nil
+	described := describe(conversation)
+	follow, err := c.broker.Following(ctx, conversation)
+	switch {
+	case err != nil:
+		return api.Conversation{}, job.AsError(err, job.StoreError)
+	case follow != nil && follow.Paused:
+		described.Following = "paused"
+	case follow != nil:
+		described.Following = "on"
+	}
+	return described, nil
 }
 
 func describe(c *job.Conversation) api.Conversation {
@@ -72,6 +85,11 @@ func describe(c *job.Conversation) api.Conversation {
 		Subfolder: c.Workspace.Subfolder,
 		Repos:     startsOf(c),
 		LeftOut:   c.Checkpoint.LeftOut,
+
+		UID:          c.UID,
+		Sources:      c.Workspace.Repos(),
+		Verification: c.Checkpoint.Verification(),
+		Published:    c.Published,
 	}
 }
 

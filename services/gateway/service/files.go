@@ -58,18 +58,10 @@ func (f *Files) Read(ctx context.Context, conn Connection, args api.ReadFile) (F
 	if err != nil {
 		return File{}, err
 	}
-	conversation, err := f.findAtLastStep(ctx, conn, args.ConversationRef, args.OtherCaller)
-	switch {
-	case err != nil:
+	layers, err := f.layers(ctx, conn, api.AnyConversation{ConversationRef: args.ConversationRef, OtherCaller: args.OtherCaller})
+	if err != nil {
 		return File{}, err
-	case conversation.Workspace.Directory != "":
-		return File{}, fmt.Errorf("this conversation works in %s, which is not stored: read the file there",
-			conversation.Workspace.Directory)
-	case conversation.Checkpoint.Unsaved:
-		return File{}, job.Errorf(job.StoreError,
-			"the last turn could not be saved, so the stored files are out of date: read_job has its diff")
 	}
-	layers := snapshot.Layers{Bases: conversation.Checkpoint.Bases, Chain: conversation.Checkpoint.Files}
 	return reserving(ctx, func(memory *budget.Reservation) (File, error) {
 		if err := memory.Grow(snapshot.ReadBytes); err != nil {
 			return File{}, err
@@ -79,8 +71,24 @@ func (f *Files) Read(ctx context.Context, conn Connection, args api.ReadFile) (F
 	})
 }
 
+// layers returns a conversation's stored files, as of its last step.
+func (f *Files) layers(ctx context.Context, conn Connection, ref api.AnyConversation) (snapshot.Layers, error) {
+	conversation, err := f.findAtLastStep(ctx, conn, ref.ConversationRef, ref.OtherCaller)
+	switch {
+	case err != nil:
+		return snapshot.Layers{}, err
+	case conversation.Workspace.Directory != "":
+		return snapshot.Layers{}, fmt.Errorf("this conversation works in %s, which is not stored: read the file there",
+			conversation.Workspace.Directory)
+	case conversation.Checkpoint.Unsaved:
+		return snapshot.Layers{}, job.Errorf(job.StoreError,
+			"the last turn could not be saved, so the stored files are out of date: read_job has its diff")
+	}
+	return snapshot.Layers{Bases: conversation.Checkpoint.Bases, Chain: conversation.Checkpoint.Files}, nil
+}
+
 // Export returns a conversation's workspace and transcript, with the memory to write them. No file is read before Archive.Write.
-func (f *Files) Export(ctx context.Context, conn Connection, args api.Export) (*archive.Archive, error) {
+func (f *Files) Export(ctx context.Context, conn Connection, args api.AnyConversation) (*archive.Archive, error) {
 	conversation, err := f.find(ctx, conn, args.ConversationRef, args.OtherCaller)
 	if err != nil {
 		return nil, err
@@ -130,6 +138,9 @@ func (f *Files) findAtLastStep(
 	}
 	atStep := *conversation
 	atStep.Checkpoint = *first.Step.Checkpoint
+	if changes := first.Step.Changes; changes != nil {
+		atStep.Checkpoint.Changes.Head = changes.Head
+	}
 	return &atStep, nil
 }
 
@@ -141,22 +152,34 @@ type fileReader struct {
 	memory *budget.Reservation
 }
 
-func (r fileReader) read(ctx context.Context, given string) (File, error) {
-	name := path.Clean(cmp.Or(strings.TrimLeft(given, "/"), "."))
+// find returns a file, or nil for a folder, and its path in the usual form.
+func (r fileReader) find(ctx context.Context, given string) (file *snapshot.File, name string, err error) {
+	name = path.Clean(cmp.Or(strings.TrimLeft(given, "/"), "."))
 	if name == "." {
-		return r.list(ctx, name)
+		return nil, name, nil
 	}
-	file, err := snapshot.Find(ctx, r.blobs, r.layers, name)
+	file, err = snapshot.Find(ctx, r.blobs, r.layers, name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || r.hides(name):
-		return File{}, fmt.Errorf("there is no %q in the stored workspace: give a path from its top, or . for a listing",
+		return nil, "", fmt.Errorf("there is no %q in the stored workspace: give a path from its top, or . for a listing",
 			job.CutChars(given, 200))
 	case err != nil:
-		return File{}, job.AsError(err, job.StoreError)
+		return nil, "", job.AsError(err, job.StoreError)
 	case file.Mode.IsDir():
-		return r.list(ctx, name)
+		return nil, name, nil
 	case file.Link != "":
-		return File{}, fmt.Errorf("%q is a link to %q, and links are not followed", name, file.Link)
+		return nil, "", fmt.Errorf("%q is a link to %q, and links are not followed", name, file.Link)
+	}
+	return file, name, nil
+}
+
+func (r fileReader) read(ctx context.Context, given string) (File, error) {
+	file, name, err := r.find(ctx, given)
+	if err != nil {
+		return File{}, err
+	}
+	if file == nil {
+		return r.list(ctx, name)
 	}
 	page, err := r.wanted.read(r.memory, file.Size(), func(p *pager) error { return copyText(p, file) })
 	if errors.Is(err, errNoText) {

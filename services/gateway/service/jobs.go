@@ -89,7 +89,7 @@ func (s *Jobs) kill(ctx context.Context, conn Connection, j *job.Job, signal str
 	writing, stopWriting := withWriteGrace(waiting)
 	defer stopWriting()
 	wasGoingOn := !j.State.Final() && j.Stop == nil
-	stopped, err := s.broker.Kill(writing, j.ID, job.Errorf(job.Killed, killedByUser+"%s", signal))
+	stopped, err := s.broker.Kill(writing, j.ID, &job.Error{Code: job.Killed, Detail: killedByUser + signal, By: conn.Caller.Name})
 	if err != nil {
 		err = job.Errorf(job.StoreError, "the job could not be stopped, so try again: %v", err)
 	}

@@ -22,7 +22,7 @@ func TestOnlyItsCallerAndAnAdminKnowOfAJob(t *testing.T) {
 	_, killErr := f.Jobs.Kill(ctx, f.bob, api.KillJob{JobRef: ref})
 	_, readErr := f.Texts.Read(ctx, f.bob, api.ReadJob{JobRef: ref})
 	_, waitErr := f.Waits.ForJob(ctx, f.bob, api.WaitForJob{JobRef: ref, TimeoutMS: new(0.0)})
-	_, exportErr := f.Files.Export(ctx, f.bob, api.Export{ConversationRef: api.ConversationRef{ContextID: "c"}})
+	_, exportErr := f.Files.Export(ctx, f.bob, api.AnyConversation{ConversationRef: api.ConversationRef{ContextID: "c"}})
 	for i, err := range []error{statusErr, killErr, readErr, waitErr, exportErr} {
 		if !errors.Is(err, ErrNotFound) {
 			t.Errorf("another caller's call %d gives %v", i, err)

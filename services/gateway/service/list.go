@@ -1,6 +1,11 @@
 package service
 
 import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/services/gateway/budget"
 )
@@ -13,6 +18,8 @@ const (
 	listEntryBytes = 4 << 10
 	// MaxListBytes is the memory at which a page of a list ends, even if it has fewer entries than were asked for.
 	MaxListBytes = 24 << 20
+	// searchTime is when a page of a filtered list ends, however few entries it has. Its cursor says where to go on.
+	searchTime = 300 * time.Millisecond
 )
 
 // readList reads one page of a list, and keeps what entryOf makes of each record. That also says how much memory the entry takes.
@@ -27,9 +34,11 @@ func readList[Record, Entry any](
 	entries = []Entry{}
 	next = page.Cursor
 	var size int64
-	for left := page.Limit; left > 0 && size < MaxListBytes; left -= listBatch {
+	began := time.Now()
+	for len(entries) < page.Limit && size < MaxListBytes {
 		var records []Record
-		if records, next, err = read(broker.Page{Cursor: next, Limit: min(left, listBatch)}); err != nil {
+		records, next, err = read(broker.Page{Cursor: next, Limit: min(page.Limit-len(entries), listBatch), Filter: page.Filter})
+		if err != nil {
 			return nil, "", err
 		}
 		before := size
@@ -41,9 +50,22 @@ func readList[Record, Entry any](
 		if err := memory.Grow(size - before); err != nil {
 			return nil, "", err
 		}
-		if next == "" {
+		if next == "" || !page.Filter.IsZero() && time.Since(began) > searchTime {
 			break
 		}
 	}
 	return entries, next, nil
+}
+
+const maxQueryChars = 500
+
+func parseSearch(search api.Search) (broker.Filter, error) {
+	if err := checkLength("query", search.Query, maxQueryChars, "for any search"); err != nil {
+		return broker.Filter{}, err
+	}
+	words := broker.SearchWords(search.Query)
+	if len(words) == 0 && strings.TrimSpace(search.Query) != "" {
+		return broker.Filter{}, errors.New("query has no letter or digit, and only those are searched for")
+	}
+	return broker.Filter{Words: words}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/broker"
 	"github.com/agentshim/agentshim/pkg/job"
+	"github.com/agentshim/agentshim/pkg/repo"
 	"github.com/agentshim/agentshim/services/gateway/budget"
 )
 
@@ -49,22 +50,28 @@ func (s *Jobs) List(ctx context.Context, conn Connection, args api.ListJobs) (Jo
 func (s *Jobs) Search(
 	ctx context.Context, memory *budget.Reservation, conn Connection, args api.ListJobs,
 ) (jobs []*job.Job, next string, err error) {
-	classes, classErr := parseClasses(args)
+	classes, stopped, classErr := parseStatusFilter(args)
+	filter, searchErr := parseSearch(args.Search)
 	agents, agentErr := conn.selectAgents(args.Agent)
 	caller, callerErr := conn.selectCaller(args.Caller)
 	if args.AllCallers && !conn.Caller.Admin {
 		callerErr = errNotAdmin
 	}
 	page, pageErr := parseListPage(args.ListLimit, args.Cursor)
-	if err := errors.Join(classErr, agentErr, callerErr, pageErr); err != nil {
+	if err := errors.Join(classErr, searchErr, agentErr, callerErr, pageErr); err != nil {
 		return nil, "", err
+	}
+	page.Filter = filter
+	page.Filter.Stopped = stopped
+	if args.AllCallers { // No index has a conversation's ID without its caller.
+		page.Filter.ConversationID = args.ContextID
 	}
 	readBatch := func(batch broker.Page) ([]*job.Job, string, error) {
 		switch {
 		case args.RequestID != "":
 			found, err := s.withRequestID(ctx, caller, conn.Client.Folder, args.RequestID)
 			return found, "", err
-		case args.ContextID != "":
+		case args.ContextID != "" && !args.AllCallers:
 			return s.broker.Turns(ctx, caller, agents, args.ContextID, classes, batch)
 		}
 		return s.broker.Jobs(ctx, scopeOf(conn, caller, args), agents, classes, batch)
@@ -93,7 +100,7 @@ func withoutTexts(j *job.Job) (*job.Job, int64) {
 		j.Step = &job.Step{Changes: j.Step.Changes, Usage: j.Step.Usage}
 	}
 	size := listEntryBytes + replyBytes(ErrorText(j), j.Request.Directory) + replyBytes(changedFiles(j)...)
-	size += replyBytes(reposOf(j)...) + replyBytes(j.Request.Prompt.AttachmentNames()...)
+	size += replyBytes(repo.OfJob(j)...) + replyBytes(j.Request.Prompt.AttachmentNames()...)
 	if input := j.Awaits(); input != nil {
 		size += replyBytes(input.Text, input.Preface)
 	}
@@ -111,16 +118,20 @@ func (s *Jobs) withRequestID(ctx context.Context, caller, folder, requestID stri
 	return []*job.Job{j}, nil
 }
 
-func parseClasses(args api.ListJobs) ([]broker.Class, error) {
+// parseStatusFilter returns the classes to list, and what broker.Filter has to say of stopped jobs.
+func parseStatusFilter(args api.ListJobs) (classes []broker.Class, stopped *bool, err error) {
 	given := args.Status
-	if args.ContextID != "" || args.RequestID != "" {
+	if args.ContextID != "" || args.RequestID != "" || args.Query != "" {
 		given = cmp.Or(given, "all") // whoever looks for a lost job wants it in any state
 	}
-	filter, err := parseChoice("status_filter", given, "active", "completed", "failed", "all")
-	if filter == "all" {
-		return []broker.Class{broker.Active, broker.Completed, broker.Failed}, nil
+	status, err := parseChoice("status_filter", given, "active", "completed", "failed", "all", "stopped", "error")
+	switch status {
+	case "all":
+		return []broker.Class{broker.Active, broker.Completed, broker.Failed}, nil, nil
+	case "stopped", "error":
+		return []broker.Class{broker.Failed}, new(status == "stopped"), nil
 	}
-	return []broker.Class{broker.Class(filter)}, err
+	return []broker.Class{broker.Class(status)}, nil, err
 }
 
 // scopeOf shows a local client only the jobs that were started from its folder, unless it asks for more.

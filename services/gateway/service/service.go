@@ -32,6 +32,7 @@ type Service struct {
 	Texts         *Texts
 	Conversations *Conversations
 	Files         *Files
+	Changes       *Changes
 	Imports       *Imports
 	Agents        *Agents
 	Usage         *Usage
@@ -73,6 +74,7 @@ func New(options Options) *Service {
 	s.Texts = &Texts{jobs: s.Jobs, results: s.Results, events: events, blobs: shared.Blobs}
 	s.Conversations = &Conversations{broker: jobs, waiter: waiter, actions: actions}
 	s.Files = &Files{conversations: s.Conversations, blobs: snapshot.Cached(shared.Blobs, indexCacheBytes)}
+	s.Changes = &Changes{jobs: s.Jobs, files: s.Files, blobs: shared.Blobs}
 	s.Imports = &Imports{broker: jobs, blobs: shared.Blobs}
 	s.Usage = &Usage{store: shared.Store}
 	s.Agents = &Agents{broker: jobs, bus: shared.Bus, usage: s.Usage}

@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/agentshim/agentshim/pkg/api"
@@ -30,7 +29,9 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		PID:           cmp.Or(j.Result.PID, progress.PID),
 		CompletedAt:   job.Timestamp(j.EndedAt),
 		Error:         ErrorText(j),
-		KilledByUser:  j.Result.Error != nil && j.Result.Error.Code == job.Killed,
+		KilledByUser:  j.WasStopped(),
+		Permission:    j.Request.Permission,
+		Archived:      j.Archived,
 		ContextID:     contextIDOf(j),
 		Turn:          j.Turn,
 		PromptPreview: j.Request.Preview,
@@ -47,6 +48,12 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 		Attempts:      j.Attempts,
 		Input:         InputOf(j),
 	}
+	if j.Stop != nil && (j.WasStopped() || !j.State.Final()) {
+		status.StoppedBy = j.Stop.By
+	}
+	if kind := j.Request.Kind; kind != job.KindTurn && kind != job.KindTask {
+		status.Kind = kind
+	}
 	if j.Conversation.Caller != conn.Caller.ID {
 		status.Caller = j.CallerName
 		status.CallerID = j.Conversation.Caller
@@ -55,7 +62,7 @@ func statusOf(conn Connection, j *job.Job, progress job.Progress) api.JobStatus 
 	if conn.Caller.Admin && conn.Client.Folder == "" {
 		status.Caller = j.CallerName
 		status.Worker = cmp.Or(j.WorkerName, job.WorkerName("", j.Worker))
-		status.Repos = reposOf(j)
+		status.Repos = repo.OfJob(j)
 	}
 	return status
 }
@@ -76,21 +83,6 @@ func InputOf(j *job.Job) *api.Input {
 		Permission: input.Needs,
 		ExpiresAt:  job.Timestamp(input.ExpiresAt),
 	}
-}
-
-// reposOf builds each address anew from its host and its path, so that no user and no password can show.
-func reposOf(j *job.Job) []string {
-	addresses := slices.Clone(j.ConversationRepos)
-	for _, source := range j.Request.Repos() {
-		addresses = append(addresses, source.Repo)
-	}
-	var shown []string
-	for _, address := range addresses {
-		if _, err := repo.Parse(address); err == nil {
-			shown = append(shown, repo.Canonical(address))
-		}
-	}
-	return shown
 }
 
 // statusName folds the states of an unfinished job into two. A turn that has begun is running, even between two workers.

@@ -235,8 +235,9 @@ func (w *Waits) Follow(ctx context.Context, j *job.Job, following Following) (*j
 func (w *Waits) Stream(ctx context.Context, conn Connection, j *job.Job, from api.Position, send func(api.JobUpdate) error) error {
 	next := api.Position{Next: max(from.Next, api.NoEvents), Crashes: from.Crashes}
 	onUpdate := func(j *job.Job, progress job.Progress) error {
-		next = api.Position{Next: progress.Next, Crashes: j.Resumption.Crashes}
-		return send(api.JobUpdate{Job: statusOf(conn, j, progress), Events: progress.Events, Position: next})
+		update := updateOf(conn, j, progress)
+		next = update.Position
+		return send(update)
 	}
 	ended, err := w.Follow(ctx, j, Following{From: next.Next, Crashes: next.Crashes, Interval: streamInterval, OnUpdate: onUpdate})
 	if err != nil {
@@ -246,4 +247,18 @@ func (w *Waits) Stream(ctx context.Context, conn Connection, j *job.Job, from ap
 	turn := w.results.turn(ctx, ended, pageSizeOf(conn, nil))
 	turn.Hint = hintOf(ended, 0) // our own clients fetch the rest of a cut answer without being told
 	return send(api.JobUpdate{Job: statusOf(conn, ended, job.Progress{}), Position: next, Result: &turn})
+}
+
+// Look is Stream that does not wait: it sends what has happened so far. So a browser's tab need not hold a connection.
+func (w *Waits) Look(ctx context.Context, conn Connection, j *job.Job, from api.Position, send func(api.JobUpdate) error) error {
+	if j.State.Final() {
+		return w.Stream(ctx, conn, j, from, send)
+	}
+	onUpdate := func(j *job.Job, progress job.Progress) error { return send(updateOf(conn, j, progress)) }
+	return w.events.report(ctx, j, &Following{From: max(from.Next, api.NoEvents), Crashes: from.Crashes, OnUpdate: onUpdate})
+}
+
+func updateOf(conn Connection, j *job.Job, progress job.Progress) api.JobUpdate {
+	next := api.Position{Next: progress.Next, Crashes: j.Resumption.Crashes}
+	return api.JobUpdate{Job: statusOf(conn, j, progress), Events: progress.Events, Position: next}
 }

@@ -24,7 +24,7 @@ func (pushRunner) isWarm(*job.Job, *job.Conversation) bool { return false }
 
 func (r pushRunner) run(ctx context.Context, j *Job, report *Report) error {
 	request := j.Record.Request
-	l, err := r.host.Launchers.For(request.Client.Profile)
+	l, err := launcherFor(r.host, request)
 	if err != nil {
 		return err
 	}
@@ -158,6 +158,13 @@ func pushWorkspace(ctx context.Context, e env, ws *workspace.Workspace, order pu
 			cause := job.AsError(err, job.WorkspaceError)
 			return job.Errorf(cause.Code, "%s is pushed to %s, but the pull request has failed: %s", pushed.Commit, branch, cause.Detail)
 		}
+	}
+	report.Outcome.Published = &job.Published{
+		Repo:   work.Source.Repo,
+		Branch: branch,
+		Commit: pushed.Commit,
+		URL:    result.URL,
+		Number: result.Number,
 	}
 	output, err := json.Marshal(result)
 	report.Outcome.Output = string(output)

@@ -3,27 +3,10 @@ package audit
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
 	"github.com/agentshim/agentshim/pkg/api"
 	"github.com/agentshim/agentshim/pkg/job"
-	"github.com/agentshim/agentshim/pkg/repo"
 )
-
-// reposOf builds each address anew from its host and its path, so that no user and no password can reach the log.
-func reposOf(j *job.Job) []string {
-	addresses := slices.Clone(j.ConversationRepos)
-	for _, source := range j.Request.Repos() {
-		addresses = append(addresses, source.Repo)
-	}
-	var shown []string
-	for _, address := range addresses {
-		if _, err := repo.Parse(address); err == nil {
-			shown = append(shown, repo.Canonical(address))
-		}
-	}
-	return shown
-}
 
 // addPush adds what a push has asked for or, once it has completed, what it has done.
 func (l *Log) addPush(ctx context.Context, entry *line, j *job.Job) error {
