@@ -17,7 +17,7 @@ import (
 var web embed.FS
 
 // With Trusted Types, no string can become markup except through the one policy in markdown.js.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; " +
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' blob:; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types markdown"
 
 // mediaTypes replaces the system's own table, which may be wrong. A browser runs no module that is served as another type.

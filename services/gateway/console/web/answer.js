@@ -1,67 +1,79 @@
-/** @import { Job, JobEvent, Result, Verification } from "./types.js" */
-import { badge, box, el, failure, fill } from "./dom.js";
+/** @import { Job, Result, Verification } from "./types.js" */
+/** @import { Child } from "./dom.js" */
+import { badge, box, el, fill, notice, outsideLink } from "./dom.js";
+import { longText } from "./long-text.js";
 import { markdown } from "./markdown.js";
-import { paged } from "./pages.js";
+import { failure } from "./problems.js";
 
 const previewChars = 200;
 
-/**
- * Plainer texts for the errors that do not explain themselves.
- * @type {Record<string, string>}
- */
-const remedies = {
-  timeout: "The turn ran out of time. Ask the agent to go on, or give it a longer timeout_s.",
-  "killed: killed by user with SIGTERM": "It was stopped. What it had done stays.",
-};
+/** @type {Record<string, string>} */
+const kinds = { push: "Push", apply: "Apply changes", review: "Review" };
 
 /** @type {(job: Job) => HTMLElement} */
-export function prompt({ jobId, promptPreview = "", attachments }) {
-  const place = el("div", { className: "text prompt", tabIndex: 0 });
+export function prompt({ jobId, kind = "", promptPreview = "", attachments }) {
   const isWhole = promptPreview.length < previewChars;
-  const text = isWhole ? fill(place, promptPreview || "(deleted)") : paged("read_job", { job_id: jobId, part: "prompt" }, place);
-  return attachments ? box("", text, el("small", {}, `Attached: ${attachments.join(", ")}`)) : text;
+  const words = [kinds[kind], promptPreview].filter(Boolean).join(": ") || "(deleted)";
+  return box("",
+    isWhole ? box("text prompt", words) : longText(jobId, "prompt", "text prompt"),
+    attachments && el("small", {}, `Attached: ${attachments.join(", ")}`));
 }
 
 /** @type {(verification: Verification) => HTMLElement} */
 const evidence = ({ passed, command, output, changedChecks }) =>
-  el("details", { open: !passed },
-    el("summary", {}, badge(passed ? "passed" : "failed"), " ", el("code", {}, command)),
-    el("pre", { className: "call", tabIndex: 0 }, output || "It printed nothing."),
-    changedChecks && el("small", {}, `Changed tests and CI files: ${changedChecks.join(", ")}`));
+  box("",
+    el("details", { open: !passed },
+      el("summary", {}, badge(passed ? "passed" : "failed"), " ", el("code", {}, command)),
+      el("pre", { className: "call", tabIndex: 0 }, output || "It printed nothing.")),
+    changedChecks && el("small", {}, `The agent has changed these tests and CI files: ${changedChecks.join(", ")}`));
 
-/** Returns an element that shows what an agent says as it comes, and then its answer. */
+/**
+ * The jobs whose output is JSON, and how each is shown.
+ * @type {Record<string, (output: any) => Child[]>}
+ */
+const outcomes = {
+  push: ({ commit, branch, url, number, draft, hint }) => [
+    box("", "Pushed ", el("code", {}, commit.slice(0, 10)), " to ", el("code", {}, branch), ". ",
+      url && outsideLink(url, `${draft ? "Draft pull" : "Pull"} request #${number}`)),
+    hint && notice(hint),
+  ],
+  apply: ({ directory, changedFiles, hint }) => [
+    changedFiles?.length > 0 && box("", `Changed in ${directory}: ${changedFiles.join(", ")}.`),
+    hint && notice(hint),
+  ],
+  review: ({ summary, findings }) => [
+    box("text", summary),
+    ...findings.map((/** @type {Record<string, string>} */ { severity, file, line, title, detail }) =>
+      box("", badge(severity), " ", el("strong", {}, title), " ", el("code", {}, line ? `${file}:${line}` : file), box("text", detail))),
+  ],
+};
+
+/** @type {(job: Job, error: string) => HTMLElement} */
+export function ending(job, error) {
+  if (!job.killedByUser) return failure(error);
+  const cause = job.stoppedBy ? `Stopped by ${job.stoppedBy}` : `Stopped: ${error.replace(/^killed: /, "")}`;
+  return box("dim", `${cause}.`, job.turn ? " What it had done stays." : "");
+}
+
+/** Returns an element that shows what an agent says as it comes, and then the job's result. */
 export function answer() {
-  const { element: text, show } = markdown();
-  const exchange = box("stack");
-  const element = box("stack", exchange, text);
-  let said = "";
-  /** @type {(className: string, words: string) => void} puts them after what the agent has said so far */
-  function interject(className, words) {
-    if (said.trim()) exchange.append(box("text", said.trim()));
-    said = "";
-    exchange.append(box(className, words));
+  const said = markdown();
+  const element = box("stack", said.element);
+
+  /** @type {(job: Job, result: Result) => Child[]} */
+  function outputOf({ kind = "" }, { jobId, output, rawError, nextOffset }) {
+    if (nextOffset) return [longText(jobId, "output", "text")];
+    if (!output) return [!rawError && box("dim", "The agent said nothing.")];
+    if (!rawError && Object.hasOwn(outcomes, kind)) return outcomes[kind](JSON.parse(output));
+    said.show(output);
+    return [said.element];
   }
-  return {
-    element,
-    /** @param {JobEvent[]} events */
-    add(events) {
-      for (const { kind, text = "" } of events) {
-        if (kind === "text") said += text;
-        else if (["tool_call", "resumed"].includes(kind) && said && !said.endsWith("\n\n")) said += "\n\n";
-        if (kind === "input") interject("dim excerpt", `Asked: ${text}`);
-        if (kind === "message") interject("text prompt", `You: ${text}`);
-      }
-      show(said);
-    },
-    /** @param {Result} result */
-    end({ jobId, output, rawError, hint, nextOffset, verification }) {
-      show(nextOffset ? "" : output);
-      fill(element, exchange,
-        nextOffset ? paged("read_job", { job_id: jobId }, el("div", { className: "text", tabIndex: 0 })) : output && text,
-        !output && !rawError && box("dim", "The agent said nothing."),
-        verification && evidence(verification),
-        rawError && failure(remedies[rawError] ?? rawError),
-        !nextOffset && hint && box("notice", hint));
-    },
-  };
+
+  /** @type {(job: Job, result: Result) => void} */
+  function end(job, result) {
+    const { verification, rawError, hint } = result;
+    fill(element,
+      ...outputOf(job, result), verification && evidence(verification), rawError && ending(job, rawError), hint && notice(hint));
+  }
+  return { element, showSoFar: said.show, end };
 }

@@ -1,99 +1,71 @@
-/** @import { Update } from "./types.js" */
+/** @import { Address, Conversation, Job } from "./types.js" */
 
 /** The gateway has refused a request, so trying again would not help. */
-export class Refusal extends Error {}
+export class Refusal extends Error {
+  status = 0;
+}
 
-/** @type {(ms: number) => Promise<void>} */
-export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
-/** @type {(path: string, init?: RequestInit) => Promise<Response>} */
-export async function request(path, init) {
-  const response = await fetch(path, { ...init, headers: { "Agentshim-Session-Key": localStorage.sessionKey ?? "" } });
-  if (response.ok) return response;
-  if (response.status === 401 && localStorage.sessionKey) {
-    delete localStorage.sessionKey;
-    dispatchEvent(new HashChangeEvent("hashchange"));
+/** No answer has come, so the request may have been carried out or not. */
+export class NoAnswer extends Error {
+  constructor() {
+    super("The gateway has not answered, so it is not known whether this was done.");
   }
-  const { error = `The gateway answered ${response.status}.` } = await response.json().catch(() => ({}));
-  throw response.status < 500 ? new Refusal(error) : new Error(error);
+}
+
+/** A gateway that takes longer than this over a read is taken to hang. */
+const readTimeoutMs = 8000;
+
+/** @type {(path: string, init?: RequestInit) => Promise<Response>} it shows the session's key, unless init has other headers */
+export async function request(path, init) {
+  const key = init?.headers ? "" : (localStorage.sessionKey ?? "");
+  const response = await fetch(path, { headers: { "Agentshim-Session-Key": key }, ...init }).catch(noAnswer);
+  if (response.ok) return response;
+  if (response.status === 401 && key && key === localStorage.sessionKey) { // another tab may have signed in since
+    delete localStorage.sessionKey;
+    dispatchEvent(new StorageEvent("storage", { key: "sessionKey" }));
+  }
+  const { error } = await response.json().catch(() => ({}));
+  if (response.status >= 500) throw error ? new Error(error) : new NoAnswer(); // the latter is a proxy's own answer
+  throw Object.assign(new Refusal(error ?? `The gateway answered ${response.status}.`), { status: response.status });
+}
+
+/** @returns {never} */
+export function noAnswer() {
+  throw new NoAnswer();
 }
 
 /** @type {(path: string, init?: RequestInit) => Promise<any>} */
-export const json = async (path, init) => (await request(path, init)).json();
+export const json = async (path, init) => (await request(path, init)).json().catch(noAnswer);
 
-/** @type {(name: string, args: object) => Promise<{content: {text?: string, mimeType?: string}[], _meta?: {nextCursor?: string}}>} */
-export async function rawTool(name, args) {
-  const result = await json(`api/tools/${name}`, { method: "POST", body: JSON.stringify(args) });
-  if (!result.isError) return result;
-  const { text } = result.content[0];
+/** @type {() => RequestInit} */
+export const promptly = () => ({ signal: AbortSignal.timeout(readTimeoutMs) });
+
+/** @type {(path: string) => Promise<any>} */
+export const read = (path) => json(path, promptly());
+
+/** @type {(name: string, args: object, init?: RequestInit) => Promise<{value: any, nextCursor?: string}>} */
+async function callTool(name, args, init) {
+  const { content, isError, _meta } = await json(`api/tools/${name}`, { ...init, method: "POST", body: JSON.stringify(args) });
+  const { text } = content[0];
+  if (!isError) return { value: JSON.parse(text), nextCursor: _meta?.nextCursor };
   throw /^store_error|^busy.*SHIM_GATEWAY_MEMORY_MB/.test(text) ? new Error(text) : new Refusal(text);
 }
 
-/** @type {(name: string, args: object) => Promise<any>} */
-export const tool = async (name, args) => JSON.parse((await rawTool(name, args)).content[0].text ?? "");
+/** @type {(name: string, args: object, init?: RequestInit) => Promise<any>} */
+export const tool = async (name, args, init) => (await callTool(name, args, init)).value;
 
-/**
- * Repeats an attempt until it works or is refused, or the page is left. Meanwhile a notice says that the gateway is unreachable.
- * @template Value
- * @param {AbortSignal} signal
- * @param {() => Promise<Value>} attempt
- * @returns {Promise<Value>}
- */
-export async function persist(signal, attempt) {
-  const notice = /** @type {HTMLElement} */ (document.getElementById("connection"));
-  while (true) {
-    signal.throwIfAborted();
-    try {
-      const value = await attempt();
-      notice.hidden = true;
-      signal.throwIfAborted();
-      return value;
-    } catch (cause) {
-      if (cause instanceof Refusal || signal.aborted) throw cause;
-      notice.hidden = false;
-    }
-    await sleep(700);
-  }
+/** @type {(args: object) => Promise<{jobs: Job[], next?: string}>} */
+export async function listJobs(args) {
+  const { value, nextCursor } = await callTool("list_jobs", { all_folders: true, ...args }, promptly());
+  return { jobs: value, next: nextCursor };
 }
 
-/**
- * Calls refresh at once, and then at that interval while the tab is visible.
- * @type {(signal: AbortSignal, ms: number, refresh: () => Promise<unknown>) => Promise<never>}
- */
-export async function every(signal, ms, refresh) {
-  await persist(signal, refresh);
-  while (true) {
-    await sleep(ms);
-    signal.throwIfAborted();
-    if (!document.hidden) await persist(signal, refresh);
-  }
-}
+/** @type {(jobId: string) => Promise<Job>} */
+export const statusOf = (jobId) => tool("check_job_status", { job_id: jobId }, promptly());
 
-/**
- * Shows a job's updates, and returns the last. A stream that breaks is continued where it left off.
- * @type {(jobId: string, signal: AbortSignal, show: (update: Update) => void) => Promise<Update>}
- */
-export function follow(jobId, signal, show) {
-  let from = 0;
-  let crashes = 0;
-  return persist(signal, async () => {
-    const { body } = await request(`api/jobs/${encodeURIComponent(jobId)}/events?from=${from}&crashes=${crashes}`, { signal });
-    const reader = /** @type {ReadableStream} */ (body).pipeThrough(new TextDecoderStream()).getReader();
-    await persist(signal, async () => {}); // the gateway has answered, so this hides the notice
-    let partial = "";
-    while (true) {
-      const { value: piece } = await reader.read();
-      if (!piece) throw new Error("The stream broke off.");
-      const lines = piece.split("\n");
-      lines[0] = partial + lines[0];
-      partial = lines.pop() ?? "";
-      for (const line of lines) {
-        const update = JSON.parse(line);
-        from = update.next;
-        crashes = update.crashes ?? 0;
-        show(update);
-        if (update.result) return update;
-      }
-    }
+/** @type {(address: Address) => Promise<Conversation | undefined>} */
+export const findConversation = (address) =>
+  read(`api/conversation?${new URLSearchParams({ ...address })}`).catch((cause) => {
+    if (cause instanceof Refusal && cause.status === 404) return undefined;
+    throw cause;
   });
-}

@@ -1,10 +1,16 @@
-import { box, button, el, failure, fill } from "./dom.js";
+/** @import { Draft } from "./drafts.js" */
+import { button } from "./controls.js";
+import { box, el, fill, notice } from "./dom.js";
+import { failure } from "./problems.js";
 
 const maxFiles = 20;
 const maxMiB = 10;
 
+/** @type {Map<string, File[]>} the files of each draft. Only their names outlast a reload. */
+const filesByDraft = new Map();
+
 /** @type {(file: File) => Promise<{name: string, data: string}>} the gateway takes a data URL */
-const encode = (file) =>
+const encodeOne = (file) =>
   new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve({ name: file.name, data: file.size ? String(reader.result) : "" });
@@ -12,16 +18,31 @@ const encode = (file) =>
     reader.readAsDataURL(file);
   });
 
+/** @type {(files: File[]) => Promise<object[]>} */
+export const encode = (files) => Promise.all(files.map(encodeOne));
+
 /**
- * Lets files be chosen, pasted or dropped in a form. Each change counts as input to the form.
+ * Lets files be chosen, pasted or dropped in a form.
  * @param {HTMLFormElement} form
+ * @param {Draft} draft
  */
-export function attachments(form) {
-  /** @type {File[]} */
-  let files = [];
+export function attachments(form, draft) {
   const chooser = el("input", { type: "file", multiple: true, hidden: true });
+  const attach = button("Attach", "", () => chooser.click());
   const list = box("row");
   const problem = box("stack");
+  const files = () => filesByDraft.get(draft.key) ?? [];
+
+  /** @param {File[]} unwanted */
+  function remove(unwanted) {
+    set(files().filter((file) => !unwanted.includes(file)));
+  }
+
+  function draw() {
+    fill(list, attach,
+      ...files().map((file) => button(`✕ ${file.name}`, "link", () => remove([file]))),
+      !files().length && el("small", {}, "or paste or drop files"));
+  }
 
   /** @param {File[]} next */
   function set(next) {
@@ -30,28 +51,28 @@ export function attachments(form) {
       fill(problem, failure(`That was not attached: a message takes ${maxFiles} files, with ${maxMiB} MiB in all.`));
       return;
     }
-    files = next;
+    filesByDraft.set(draft.key, next);
+    draft.update({ attached: next.map(({ name }) => name).join(", ") });
     fill(problem);
-    fill(list, button("Attach", "", () => chooser.click()),
-      ...files.map((file) => button(`✕ ${file.name}`, "link", () => set(files.filter((other) => other !== file)))),
-      !files.length && el("small", {}, "or paste or drop files"));
-    form.dispatchEvent(new Event("input"));
+    draw();
   }
 
   /** @type {(event: Event, transfer: DataTransfer | null) => void} */
   function take(event, transfer) {
     if (!transfer?.files.length) return;
     event.preventDefault();
-    set([...files, ...transfer.files]);
+    set([...files(), ...transfer.files]);
   }
 
   chooser.onchange = () => {
-    set([...files, ...(chooser.files ?? [])]);
+    set([...files(), ...(chooser.files ?? [])]);
     chooser.value = "";
   };
   form.onpaste = (event) => take(event, event.clipboardData);
   form.ondragover = (event) => event.preventDefault();
   form.ondrop = (event) => take(event, event.dataTransfer);
-  set([]);
-  return { element: box("stack", list, problem, chooser), read: () => Promise.all(files.map(encode)), clear: () => set([]) };
+  const { attached } = draft.read();
+  if (attached && !files().length) fill(problem, notice(`The browser has not kept these files, so attach them again: ${attached}`));
+  draw();
+  return { element: box("stack", list, problem, chooser), files, remove };
 }

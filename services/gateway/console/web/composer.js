@@ -1,90 +1,56 @@
-/** @import { Overview } from "./types.js" */
-import { Refusal, tool } from "./api.js";
-import { attachments } from "./attachments.js";
-import { box, button, el, failure, field, fill, select } from "./dom.js";
+/** @import { Address, Job, Page } from "./types.js" */
+import { button, field, pressOnCtrlEnter } from "./controls.js";
+import { box, el, fill } from "./dom.js";
+import { draftOf, keepIn } from "./drafts.js";
+import { messageForm } from "./message-form.js";
 
-const randomName = () => [...crypto.getRandomValues(new Uint32Array(2))].map((part) => part.toString(36)).join("");
-
-/** @param {string} addresses a space may also lie inside one, so it separates only where another begins */
-function sourceOf(addresses) {
-  const urls = addresses.trim().split(/[\s,]+(?=\w+:\/\/|[\w.-]+@)/);
-  return urls.length > 1 ? { repos: urls.map((url) => ({ url })) } : { repo: addresses };
-}
+/** @type {(page: Page, address: {agent: string, context_id: string}) => import("./drafts.js").Draft} */
+export const messageDraft = ({ me }, { agent, context_id }) => draftOf(me, "message", agent, context_id);
 
 /**
- * Makes the box for a message. Without an address, it begins a conversation. While a job runs, the message can steer that.
- * @param {Overview} me
- * @param {{context_id: string, agent: string} | undefined} address
- * @param {(agent: string, contextId: string) => void} onSent
+ * Makes the box for a conversation's next message. While a job runs, the message can steer that.
+ * @param {Page} page
+ * @param {Address} address
+ * @param {{check: () => Promise<void>, onSent: () => void}} conversation `check` throws if it is no longer the one that is shown
  */
-export function composer(me, address, onSent) {
-  const text = el("textarea", { name: "text", rows: address ? 3 : 6, required: true });
-  const send = el("button", { className: "primary" }, "Send");
-  const problem = box("stack");
-  const form = el("form", { className: "card stack" });
-  const files = attachments(form);
-  const mayAsk = el("input", { type: "checkbox", name: "interactive" });
+export function composer(page, address, { check, onSent }) {
+  const draft = messageDraft(page, address);
+  const message = messageForm(page, draft, async () => onSent);
   let runningJob = "";
-  const steered = el("small", { role: "status" });
-  const steer = Object.assign(button("Steer this turn", "", steerJob), { hidden: true });
-  fill(form,
-    !address && box("row",
-      field("Agent", select("agent", me.agents.find(({ ready }) => ready)?.name ?? "", me.agents.map(({ name }) => [name]))),
-      field("Name (optional)", el("input", { name: "context_id" })),
-      field("Repositories (optional)", el("input", { name: "repo", placeholder: "https://… (several, with spaces between)" }))),
-    field("Message", text),
-    files.element,
-    problem,
-    box("row",
-      field("Permission", select("permission", "", [["", "default"], ["read"], ["edit"], ["full"]])),
-      el("label", { className: "check" }, mayAsk, "May ask me"),
-      el("small", { className: "grow" }, "Ctrl+Enter sends"),
-      steer,
-      send));
-  // The request ID changes only when the form is edited, so sending again after a failure cannot run the message twice.
-  let requestId = randomName();
-  form.oninput = () => (requestId = randomName());
-  text.onkeydown = (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) send.click();
-  };
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    send.disabled = true;
-    const { repo = "", ...fields } = Object.fromEntries(new FormData(form));
-    /** @type {Record<string, unknown>} */
-    const args = { ...fields, ...sourceOf(String(repo)), ...address, text: text.value, request_id: requestId, wait_s: 0 };
-    try {
-      Object.assign(args, { interactive: mayAsk.checked, attachments: await files.read() });
-      const { jobId, contextId, rawError } = await tool("send_message", args);
-      if (!jobId) throw new Refusal(rawError);
-      clear();
-      onSent(String(args.agent), contextId);
-    } catch (cause) {
-      fill(problem, failure(cause));
-    }
-    send.disabled = false;
-  };
+  const send = button("Send", "primary", () => message.send("send_message", async () => {
+    const args = { ...message.turnArguments(), agent: address.agent, context_id: address.context_id };
+    await check();
+    return args;
+  }));
+  const steer = button("Steer this turn", "", () => message.send("steer_job", async () => ({ job_id: runningJob })));
+  fill(message.form,
+    field("Message", message.text),
+    message.files,
+    el("details", {}, el("summary", {}, "Options"), box("row", ...message.options)),
+    message.status,
+    box("row", ...message.choices, el("small", { className: "grow shortcut" }, "Ctrl+Enter sends"), steer, send));
+  pressOnCtrlEnter(message.text, send);
+  keepIn(message.form, draft, page.signal);
+  message.resume();
 
-  function clear() {
-    text.value = "";
-    files.clear();
-    fill(problem);
+  /** @param {Job[]} jobs the conversation's, oldest first */
+  function show(jobs) {
+    const turns = jobs.filter(({ kind }) => !kind);
+    runningJob = turns.find(({ completedAt }) => !completedAt)?.jobId ?? "";
+    steer.hidden = !runningJob;
+    fill(send, runningJob ? "Send as next turn" : "Send");
+    // A conversation keeps the permission of its last turn, until the user chooses another.
+    const last = turns.at(-1)?.permission ?? "";
+    if (draft.read().permission === last) draft.update({ permission: undefined });
+    if (last) message.permission.querySelector("[value='']")?.remove();
+    if (last && !draft.read().permission) message.permission.value = last;
   }
 
-  async function steerJob() {
-    if (!text.reportValidity()) return;
-    const args = { job_id: runningJob, text: text.value, request_id: requestId, attachments: await files.read() };
-    const { hint } = await tool("steer_job", args);
-    clear();
-    fill(problem, fill(steered, hint ?? "The agent gets that before its next step."));
+  /** @param {string} text */
+  function reuse(text) {
+    message.text.value = `${text}\n\n${message.text.value}`.trim();
+    draft.update({ text: message.text.value });
+    message.text.focus();
   }
-
-  /** @param {string} jobId is empty if no job runs */
-  function setRunning(jobId) {
-    if (jobId !== runningJob) steered.remove();
-    runningJob = jobId;
-    steer.hidden = !jobId;
-    send.textContent = jobId ? "Send as next turn" : "Send";
-  }
-  return { element: form, setRunning };
+  return { element: message.form, show, reuse };
 }

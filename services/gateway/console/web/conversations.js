@@ -1,30 +1,33 @@
-/** @import { Page } from "./types.js" */
-import { every, tool } from "./api.js";
-import { box, el, empty, field, fill, route, select, table, view, when } from "./dom.js";
-import { filters, pager } from "./list.js";
-
-/** @typedef {{contextId: string, agent: string, turns: number, updatedAt: string}} Session */
+/** @import { Page, Session } from "./types.js" */
+import { promptly, tool } from "./api.js";
+import { field, select } from "./controls.js";
+import { box, el, fill, route } from "./dom.js";
+import { when } from "./format.js";
+import { filters, showList } from "./list.js";
 
 /** @param {Page} page */
-export function conversationsPage({ root, query, signal, me }) {
-  const list = box("stack", empty("Loading…"));
+export function conversationsPage(page) {
+  const { root, query, me } = page;
   const caller = query.get("caller");
+  const others = me.callers?.filter(([id]) => id !== me.callerId) ?? [];
   fill(root,
-    box("row",
-      el("h1", { className: "grow" }, "Conversations"),
-      el("a", { className: "button primary", href: route("conversation") }, "New")),
-    filters("conversations",
+    box("row", el("h1", { className: "grow" }, "Conversations"), el("a", { className: "button primary", href: route("new") }, "New")),
+    filters("conversations", query,
       field("Agent", select("agent", query.get("agent"), [["", "all"], ...me.agents.map(({ name }) => [name])])),
-      me.admin && field("Caller", select("caller", caller, [["", me.caller], ...me.callers.filter(([id]) => id !== me.callerId)]))),
-    list);
-  /** @param {Session} session */
-  const row = ({ contextId, agent, turns, updatedAt }) => [
-    el("a", { href: route("conversation", { agent, id: contextId, caller }) }, contextId), agent, String(turns), when(updatedAt),
-  ];
-  const show = view(list, (/** @type {{sessions: Session[], nextCursor?: string}} */ { sessions, nextCursor }) => [
-    box("card", sessions.length ? table(["Name", "Agent", "Turns", "Last used"], sessions.map(row)) : empty("No conversations yet.")),
-    pager("conversations", query, nextCursor),
-  ]);
-  const args = { agent: query.get("agent"), caller, cursor: query.get("cursor") };
-  return every(signal, 3000, async () => show(await tool("list_sessions", args)));
+      me.admin && field("Caller", select("caller", caller, [["", me.caller], ...others]))));
+  return showList(page, {
+    name: "conversations",
+    headings: ["Name", "Agent", "Turns", "Last used"],
+    whenEmpty: "No conversations yet.",
+    async read(range) {
+      const { sessions, nextCursor } = await tool("list_sessions", { agent: query.get("agent"), caller, ...range }, promptly());
+      return { entries: sessions, next: nextCursor ?? undefined };
+    },
+    row: (/** @type {Session} */ { contextId, title, agent, turns, updatedAt }) => [
+      box("", el("a", { href: route("conversation", { agent, id: contextId, caller }) }, contextId), box("dim", title)),
+      agent,
+      String(turns),
+      when(updatedAt),
+    ],
+  });
 }

@@ -1,68 +1,97 @@
-import { rawTool, request } from "./api.js";
-import { box, button, el, empty, fill } from "./dom.js";
-import { paged } from "./pages.js";
+/** @import { Address, FolderEntry } from "./types.js" */
+/** @import { Child } from "./dom.js" */
+import { noAnswer, read, request } from "./api.js";
+import { button } from "./controls.js";
+import { box, el, empty, fill, view } from "./dom.js";
+import { download } from "./download.js";
+import { bytes } from "./format.js";
+import { loader } from "./loader.js";
 
-/** @typedef {{context_id: string, agent: string, caller: string}} Address */
+const maxShownBytes = 4 << 20;
 
-/**
- * Saves a conversation's archive. It throws if that was cut off, and also after saving one that is out of date.
- * @param {Address} address
- */
-async function download(address) {
-  const response = await request(`api/export?${new URLSearchParams(address)}`);
-  const archive = await response.blob().then(verified).catch(() => {
-    throw new Error("The download broke off, so nothing was saved.");
+/** An SVG is shown as the text that it is, since it can hold scripts. */
+const imageName = /\.(png|jpe?g|gif|webp|avif|bmp|ico)$/i;
+
+const nameOf = (/** @type {FolderEntry} */ { path }) => path.slice(path.lastIndexOf("/") + 1);
+
+/** @type {(content: ArrayBuffer) => string | undefined} */
+function asText(content) {
+  try {
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(content);
+    return text.includes("\0") ? undefined : text;
+  } catch {
+    return undefined;
+  }
+}
+
+/** @type {(content: ArrayBuffer, name: string) => HTMLElement} */
+function image(content, name) {
+  const element = el("img", { src: URL.createObjectURL(new Blob([content])), alt: name, className: "preview" });
+  element.onload = () => URL.revokeObjectURL(element.src);
+  element.onerror = () => element.replaceWith(empty("It is no image that this browser can show."));
+  return element;
+}
+
+/** @type {(place: HTMLElement, path: string, file: FolderEntry) => () => Promise<boolean>} */
+function fileLoader(place, path, file) {
+  const text = el("pre", { className: "text", tabIndex: 0 });
+  const readContent = async () => (file.size > maxShownBytes ? undefined : (await request(path)).arrayBuffer().catch(noAnswer));
+  /** @param {ArrayBuffer | undefined} content */
+  function drawContent(content) {
+    if (!content) return empty("It is too large to show.");
+    if (imageName.test(file.path)) return image(content, nameOf(file));
+    const decoded = asText(content);
+    if (!decoded) return empty(decoded === undefined ? "It is no text." : "It is empty.");
+    if (text.textContent !== decoded) text.textContent = decoded;
+    return text;
+  }
+  const save = button("Download", "link", () => download(path, nameOf(file)));
+  const size = el("small", { className: "grow" });
+  const footer = box("row", size, save);
+  return loader(place, readContent, (content) => {
+    size.textContent = bytes(content?.byteLength ?? file.size);
+    return [drawContent(content), footer];
   });
-  const href = URL.createObjectURL(archive);
-  el("a", { href, download: "conversation.tar.gz" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  const behind = response.headers.get("Agentshim-Behind");
-  if (behind) throw new Error(behind);
 }
 
-/** @param {Blob} archive a proxy may turn a broken connection into a clean end, so only gzip's own end shows that it is whole */
-async function verified(archive) {
-  await archive.stream().pipeThrough(new DecompressionStream("gzip")).pipeTo(new WritableStream());
-  return archive;
+/** @type {(place: HTMLElement, path: string, open: (entry: FolderEntry) => void) => () => Promise<boolean>} */
+function folderLoader(place, path, open) {
+  const list = el("ul", { className: "files" });
+  /** @type {(entry: FolderEntry) => Child} */
+  function drawEntry(entry) {
+    if (entry.link) return box("dim", `${nameOf(entry)} → ${entry.link}`);
+    return button(nameOf(entry) + (entry.isFolder ? "/" : ""), "link", () => open(entry));
+  }
+  const showEntries = view(list, (/** @type {FolderEntry[]} */ entries) => entries.map((entry) => el("li", {}, drawEntry(entry))));
+  return loader(place, () => read(path), ({ entries, more }) => {
+    showEntries(entries);
+    return [entries.length ? list : empty("It is empty."), more && el("small", {}, `${more} more are only in the export.`)];
+  });
 }
 
 /**
- * Returns an element that browses a stored workspace, and a function that reads it again.
+ * Returns an element that browses a stored workspace, and a function that reads again what is open.
  * @param {Address} address
  */
 export function files(address) {
-  const element = box("stack", empty("Loading…"));
-  let current = "";
+  const element = box("stack");
+  /** @type {() => Promise<boolean>} */
+  let refresh;
 
-  /** @param {string} path a folder's is empty, or ends in a slash */
-  async function open(path) {
-    current = path;
-    const args = { ...address, path: path || "." };
-    const up = path && button(`← ${path}`, "link", () => open(path.replace(/[^/]+\/?$/, "")));
-    /** @param {HTMLElement[]} parts a slow answer must not replace what was opened since */
-    const show = (...parts) => path === current && fill(element, up, ...parts);
-    const downloadAll = box("row", button("Download all", "", () => download(address)));
-    try {
-      const { text } = (await rawTool("read_file", { ...args, max_chars: 1 })).content[0];
-      const list = el("ul", { className: "files" });
-      let partial = "";
-      /** @param {string} page */
-      const addNames = (page) => {
-        const names = (partial + page).split("\n");
-        partial = names.pop() ?? "";
-        list.append(...names.map((name) => el("li", {}, button(name, "link", () => open(path + name)))));
-      };
-      const content = !text ? empty("This is a binary file.")
-        : !JSON.parse(text).text ? empty("It is empty.")
-        : /(^|\/)$/.test(path) ? paged("read_file", args, list, addNames)
-        : paged("read_file", args, el("pre", { className: "text", tabIndex: 0 }));
-      show(content, downloadAll);
-    } catch (cause) {
-      const message = cause instanceof Error ? cause.message : String(cause);
-      // The files of a conversation whose last turn was not saved cannot be read, but the earlier ones can be exported.
-      if (message.startsWith("store_error")) show(empty(message), downloadAll);
-      else show(empty(message));
-    }
+  /** @param {FolderEntry[]} trail leads from the top to what is to be shown */
+  function enter(trail) {
+    const entry = trail.at(-1);
+    const query = `${new URLSearchParams({ ...address })}&path=${entry?.query ?? ""}`;
+    const place = box("stack", empty("Loading…"));
+    /** @param {FolderEntry[]} next */
+    const go = (next) => {
+      enter(next);
+      refresh();
+    };
+    if (entry && !entry.isFolder) refresh = fileLoader(place, `api/file?${query}`, entry);
+    else refresh = folderLoader(place, `api/folder?${query}`, (inner) => go([...trail, inner]));
+    fill(element, entry && button(`← ${entry.path}`, "link", () => go(trail.slice(0, -1))), place);
   }
-  return { element, refresh: () => open(current) };
+  enter([]);
+  return { element, refresh: () => refresh() };
 }

@@ -1,5 +1,6 @@
-import { json, sleep } from "./api.js";
+import { json, promptly } from "./api.js";
 import { box, fill } from "./dom.js";
+import { sleep } from "./poll.js";
 
 const maxChars = 50_000;
 /** @type {{createHTML(html: string): string} | undefined} only what the gateway has rendered passes here */
@@ -13,9 +14,10 @@ export function markdown() {
   let busy = false;
   /** @param {string} text */
   async function draw(text) {
-    const html = text.length > maxChars ? "" : await json("api/markdown", { method: "POST", body: text }).catch(() => "");
+    const isRendered = text && text.length <= maxChars;
+    const html = isRendered && (await json("api/markdown", { ...promptly(), method: "POST", body: text }).catch(() => ""));
     if (!html) {
-      fill(element, box("text", text));
+      fill(element, text && box("text", text));
       return;
     }
     element.innerHTML = policy?.createHTML(html) ?? html;

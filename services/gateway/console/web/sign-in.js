@@ -1,35 +1,55 @@
-import { json, persist, Refusal } from "./api.js";
-import { box, el, failure, field, fill } from "./dom.js";
+/** @import { Overview } from "./types.js" */
+import { json, read, Refusal } from "./api.js";
+import { confirmDeletion, field } from "./controls.js";
+import { box, el, fill } from "./dom.js";
+import { countUnsent, deleteDrafts } from "./drafts.js";
+import { counted } from "./format.js";
+import { persist } from "./poll.js";
+import { failure } from "./problems.js";
 
-/** @param {{token: string} | {ticket: string}} shown */
-async function signIn(shown) {
-  localStorage.sessionKey = (await json("console/session", { method: "POST", body: JSON.stringify(shown) })).key;
-}
-
-export async function signOut() {
-  await json("console/session", { method: "DELETE" });
-  delete localStorage.sessionKey;
+/** @type {(shown: {token: string} | {ticket: string}, ifUnknown: string) => Promise<void>} */
+async function signIn(shown, ifUnknown) {
+  // It carries no session's key, so a refusal does not end the session that there may be.
+  const response = await json("console/session", { method: "POST", body: JSON.stringify(shown), headers: {} }).catch((cause) => {
+    throw cause instanceof Refusal && cause.message.includes("valid token") ? new Refusal(ifUnknown) : cause;
+  });
+  localStorage.sessionKey = response.key;
 }
 
 /**
- * Resolves once the user has signed in, with the ticket in the address or through the form.
- * @type {(main: HTMLElement, signal: AbortSignal) => Promise<void>}
+ * Signs in with the ticket in the address, if there is one. It returns why that has failed, if it has.
+ * @type {() => Promise<HTMLElement | undefined>}
  */
-export async function signInPage(main, signal) {
-  const problem = box("stack");
-  /** @type {(cause: unknown, ifUnknown: string) => void} */
-  const explain = (cause, ifUnknown) => {
-    const isUnknown = cause instanceof Refusal && cause.message.includes("valid token");
-    fill(problem, failure(isUnknown ? ifUnknown : cause));
-  };
+export async function redeemTicket() {
   const [, ticket] = location.hash.split("#ticket=");
-  if (ticket) {
-    history.replaceState(null, "", location.pathname);
+  if (!ticket) return undefined;
+  history.replaceState(null, "", location.pathname);
+  return signIn({ ticket }, "That sign-in failed, or its link was used already.").then(() => undefined, failure);
+}
+
+/**
+ * Signs out, and leaves no draft behind for the next person.
+ * @type {(me: Overview, then: () => void) => unknown}
+ */
+export function signOut(me, then) {
+  async function end() {
+    await json("console/session", { method: "DELETE" });
+    deleteDrafts(me);
     delete localStorage.sessionKey;
-    await signIn({ ticket }).catch((cause) => explain(cause, "That sign-in failed, or its link was used already. Try again."));
-    if (localStorage.sessionKey) return;
+    then();
   }
-  const { hasProvider } = await persist(signal, () => json("console/session"));
+  const unsent = countUnsent(me);
+  if (!unsent) return end();
+  return confirmDeletion("Sign out?", `That deletes ${counted(unsent, "unsent draft")} from this browser.`, "Delete and sign out", end);
+}
+
+/**
+ * Resolves once the user has signed in through the form.
+ * @type {(main: HTMLElement, signal: AbortSignal, earlierProblem?: HTMLElement) => Promise<void>}
+ */
+export async function signInPage(main, signal, earlierProblem) {
+  const problem = box("stack", earlierProblem);
+  const { hasProvider } = await persist(signal, () => read("console/session"));
   const token = el("input", { type: "password", name: "token", required: true, autocomplete: "current-password" });
   const form = el("form", { className: "card narrow stack" },
     el("h1", {}, "Sign in to agentshim"), problem,
@@ -41,7 +61,7 @@ export async function signInPage(main, signal) {
   return new Promise((resolve) => {
     form.onsubmit = (event) => {
       event.preventDefault();
-      signIn({ token: token.value }).then(resolve, (cause) => explain(cause, "That token is not known here."));
+      signIn({ token: token.value }, "That token is not known here.").then(resolve, (cause) => fill(problem, failure(cause)));
     };
   });
 }
