@@ -45,7 +45,13 @@ from_apt() {
   "${apt[@]}" install --yes --download-only --no-install-recommends "${packages[@]}"
   for archive in "$dir"/apt/archives/*.deb; do dpkg -x "$archive" "$root"; done
   libraries=$(find "$root" -name 'lib*.so*' -printf '%h\n' | sort -u | paste -sd:)
-  echo "<fontconfig><dir>/usr/share/fonts</dir><dir>$root/usr/share/fonts</dir><cachedir>$dir/apt/fonts</cachedir></fontconfig>" >"$root/fonts.conf"
+  cat >"$root/fonts.conf" <<EOF
+<fontconfig>
+  <dir>/usr/share/fonts</dir><dir>$root/usr/share/fonts</dir><cachedir>$dir/apt/fonts</cachedir>
+  <alias><family>monospace</family><prefer><family>DejaVu Sans Mono</family></prefer></alias>
+  <match><edit name="family" mode="append_last"><string>DejaVu Sans</string></edit></match>
+</fontconfig>
+EOF
   for program; do
     path=$root/usr/bin/$program
     [ "$program" != chromium ] || path=$root/usr/lib/chromium/chromium # the other is a script for the installed one

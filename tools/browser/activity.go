@@ -15,6 +15,7 @@ type activityLog struct {
 	mu       sync.Mutex
 	errors   []string
 	requests []string
+	forgiven []string
 }
 
 // record takes an event of the DevTools protocol, and ignores the kinds that the log does not collect.
@@ -29,7 +30,9 @@ func (l *activityLog) record(event any) {
 		}
 		l.errors = append(l.errors, text)
 	case *cdplog.EventEntryAdded:
-		if e.Entry.Level == "error" {
+		// The console asks whether a conversation exists, and the browser logs the answer "no" as an error.
+		isAnswer := strings.Contains(e.Entry.URL, "/api/conversation?") && strings.Contains(e.Entry.Text, "404")
+		if e.Entry.Level == "error" && !isAnswer {
 			l.errors = append(l.errors, e.Entry.Text+" "+e.Entry.URL)
 		}
 	case *network.EventRequestWillBeSent:
@@ -37,16 +40,18 @@ func (l *activityLog) record(event any) {
 	}
 }
 
-func (l *activityLog) dropErrors(containing string) {
+func (l *activityLog) forgive(part string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.errors = slices.DeleteFunc(l.errors, func(logged string) bool { return strings.Contains(logged, containing) })
+	l.forgiven = append(l.forgiven, part)
 }
 
 func (l *activityLog) errorsSoFar() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Clone(l.errors)
+	return slices.DeleteFunc(slices.Clone(l.errors), func(logged string) bool {
+		return slices.ContainsFunc(l.forgiven, func(part string) bool { return strings.Contains(logged, part) })
+	})
 }
 
 func (l *activityLog) requestsSoFar() []string {

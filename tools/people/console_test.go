@@ -3,9 +3,7 @@ package people_test
 import (
 	"flag"
 	"testing"
-	"time"
 
-	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/browser"
 	"github.com/agentshim/agentshim/tools/rig"
 )
@@ -24,12 +22,12 @@ type consoleFront struct {
 func newConsoleFront(p place) consoleFront {
 	b := browser.New(p.t)
 	b.Screenshots = *screenshots
-	b.SignIn(p.gateway, rig.Token)
+	b.SignIn(p.gateway.URL, rig.Token)
 	return consoleFront{p, b}
 }
 
 func (f consoleFront) begin(text string, shown ...string) {
-	f.Open("#/conversation")
+	f.Open("#/new")
 	f.Write("context_id", conversation)
 	f.Choose("agent", f.agent)
 	f.Choose("permission", "read")
@@ -53,7 +51,7 @@ func (f consoleFront) answer(_, text string) {
 
 func (f consoleFront) allow(_, command string) {
 	f.Sees("Allow this one call")
-	rig.Equal(f.t, f.Eval(`document.querySelector(".call").textContent`), command)
+	rig.Equal(f.t, f.Eval(`document.querySelector(".asked").textContent`), command)
 	f.Look("approval")
 	f.Press("Allow")
 	f.Sees("completed")
@@ -67,9 +65,7 @@ func (f consoleFront) steer(_, text string) {
 	f.Paste("image.png", rig.PNG())
 	f.Look("steer")
 	f.Press("Steer this turn")
-	testenv.Eventually(f.t, time.Minute, "the message is taken", func() bool {
-		return f.Eval(`document.querySelector("[name=text]").value`) == ""
-	})
+	f.Holds("text", "")
 }
 
 func (f consoleFront) rewind() string {
@@ -93,7 +89,7 @@ func TestTheConsoleStopsAWaitingTurnAndKeepsAnAnswerThatCameTooLate(t *testing.T
 	client.Reply(waiting, rig.Args{"answer": rig.Question("Second?", "Tulips")})
 	f.Sees("which was not sent:\nmy slow words", "Tulips")
 	f.Press("Stop")
-	f.Sees("It was stopped")
+	f.Sees("Stopped by")
 	f.Press("Waiting")
 	f.Sees("Nothing waits for you")
 }

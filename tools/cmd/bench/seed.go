@@ -61,6 +61,10 @@ func seedJobs(t testenv.T, count int) *memoryStore {
 	testenv.Must(t, err)
 	b := broker.New(shared, broker.Options{Lease: time.Hour, KeepJobs: 24 * time.Hour, ConversationJobs: 1})
 	for i := range count {
+		prompt := fmt.Sprint("Look at failing test ", i)
+		if i == 0 {
+			prompt = "Find the needle"
+		}
 		j, _, err := b.Submit(ctx, broker.Submission{
 			Conversation: job.Address{Caller: "token:owner", Agent: "claude", ID: fmt.Sprint("past-", i/10)},
 			CallerName:   "owner",
@@ -68,7 +72,7 @@ func seedJobs(t testenv.T, count int) *memoryStore {
 				Kind:       job.KindTurn,
 				Tool:       "send_message",
 				Permission: job.Edit,
-				Prompt:     job.TextPrompt(fmt.Sprint("Look at failing test ", i)),
+				Prompt:     job.TextPrompt(prompt),
 			},
 		})
 		testenv.Must(t, err)

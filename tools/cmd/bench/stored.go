@@ -70,7 +70,7 @@ func timeConsole(t testenv.T, o options, deployments []deployment) {
 		manyEvents := talk.Say("[[busy 5000]] [[say all done]]").JobID
 		largeDiff := talk.Say("[[shell seq 750000 > five-megabytes]]").JobID
 		b := browser.New(t)
-		b.SignIn(d.gateway, rig.Token)
+		b.SignIn(d.gateway.URL, rig.Token)
 		for _, page := range []struct {
 			name  string
 			route string
@@ -79,7 +79,11 @@ func timeConsole(t testenv.T, o options, deployments []deployment) {
 			{"overview", "overview", []string{"Workers", "Failures"}},
 			{"jobs", "jobs", []string{"five-megabytes"}},
 			{"conversations", "conversations", []string{"past-9999"}},
-			{"a conversation", "conversation?agent=claude&id=large", []string{"all done", "Download all"}},
+			{"a search for a recent job", "jobs?words=failing+99990", []string{"Look at failing test 99990"}},
+			{"a search, until it says how far it is", "jobs?words=nowhere", []string{"Searching further back"}},
+			{"a search for the oldest job", "jobs?words=needle", []string{"the needle"}},
+			{"a search for the oldest conversation", "conversations?words=needle", []string{"past-0"}},
+			{"a conversation", "conversation?agent=claude&id=large", []string{"all done", "five-megabytes", "Export"}},
 			{"10,000 events", "job?id=" + manyEvents, []string{"all done", "step 5000"}},
 			{"a diff of 5 MB", "job?id=" + largeDiff, []string{"+1000\n", "Show more"}},
 		} {
