@@ -55,11 +55,12 @@ type Page struct {
 	// Cursor is empty for the first page.
 	Cursor string
 	Limit  int
-	// With a Filter, a page covers scanSize records at most. So it may be short, or empty, and yet not be the last.
+	// With a Filter, a page covers ScanSize records at most. So it may be short, or empty, and yet not be the last.
 	Filter Filter
 }
 
-const scanSize = 128
+// ScanSize is how many stored records a page with a Filter holds in memory at once.
+const ScanSize = 512
 
 // Jobs lists jobs, newest first. Its cost depends on the size of the page, and not on how many jobs are stored.
 func (b *Broker) Jobs(ctx context.Context, scope Scope, agents []string, classes []Class, page Page) ([]*job.Job, string, error) {
@@ -110,7 +111,7 @@ type index struct{ prefix, recordPrefix string }
 func list[T any](ctx context.Context, b *Broker, indexes []index, page Page, keeps func(*T) bool) (found []*T, next string, err error) {
 	count := page.Limit
 	if !page.Filter.IsZero() {
-		count = scanSize
+		count = ScanSize
 	}
 	positions, keys, err := b.merge(ctx, indexes, page.Cursor, count+1)
 	if err != nil {

@@ -45,7 +45,7 @@ func TestPagesOfASearchListExactlyTheJobsWithAllItsWords(t *testing.T) {
 	w := setUpWorld(t)
 	pieces := []string{"Größe", "<tag>", `"quoted"`, "one\ntwo", `back\slash`, "日本語", "xy-zw", "completed", "u003c"}
 	var prompts []string
-	for i := range 300 {
+	for i := range broker.ScanSize + 50 {
 		prompts = slices.Insert(prompts, 0, fmt.Sprintf("%s %s #%d", pieces[i%7], pieces[i%5], i))
 		w.start(saying(message("c"), prompts[0])).finish()
 	}
@@ -53,7 +53,7 @@ func TestPagesOfASearchListExactlyTheJobsWithAllItsWords(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		wanted := rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 2).Draw(t, "pieces")
 		words := broker.SearchWords(strings.ToTitle(strings.Join(wanted, " ")))
-		page := broker.Page{Limit: rapid.IntRange(10, 200).Draw(t, "limit"), Filter: broker.Filter{Words: words}}
+		page := broker.Page{Limit: rapid.IntRange(40, 200).Draw(t, "limit"), Filter: broker.Filter{Words: words}}
 		var got []string
 		for isFirst := true; isFirst || page.Cursor != ""; isFirst = false {
 			jobs, next, err := w.Jobs(w.ctx, broker.Everyone, []string{"agent"}, []broker.Class{broker.Completed}, page)

@@ -281,7 +281,7 @@ type Limits struct {
 	// WorkerWait is how long a job waits while its agent has no worker. If it is too low, jobs fail during a restart or a
 	// scale-up from zero. If it is too high, callers learn of an outage late.
 	WorkerWait Seconds `env:"SHIM_WORKER_WAIT_S" envDefault:"30"`
-	// KeepJobs is how long a finished job is kept. If it is too low, answers vanish before they are read. If it is too high,
+	// KeepJobs is how long a finished job is kept whole. If it is too low, answers vanish before they are read. If it is too high,
 	// the store grows.
 	KeepJobs Seconds `env:"SHIM_KEEP_JOBS_S" envDefault:"604800"`
 	// KeepConversations is how long an unused conversation is kept. If it is too low, callers come back to session_expired.

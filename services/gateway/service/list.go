@@ -16,10 +16,12 @@ const (
 	// recordBytes is what a large record takes while it is decoded, and listEntryBytes what a plain entry takes in a reply.
 	recordBytes    = 64 << 10
 	listEntryBytes = 4 << 10
+	// scannedRecordBytes is what a record with long texts takes before it is decoded.
+	scannedRecordBytes = 16 << 10
 	// MaxListBytes is the memory at which a page of a list ends, even if it has fewer entries than were asked for.
 	MaxListBytes = 24 << 20
 	// searchTime is when a page of a filtered list ends, however few entries it has. Its cursor says where to go on.
-	searchTime = 300 * time.Millisecond
+	searchTime = 200 * time.Millisecond
 )
 
 // readList reads one page of a list, and keeps what entryOf makes of each record. That also says how much memory the entry takes.
@@ -27,6 +29,9 @@ func readList[Record, Entry any](
 	memory *budget.Reservation, page broker.Page, read func(broker.Page) ([]Record, string, error), entryOf func(Record) (Entry, int64),
 ) (entries []Entry, next string, err error) {
 	batchBytes := int64(min(page.Limit, listBatch)) * recordBytes
+	if !page.Filter.IsZero() {
+		batchBytes += broker.ScanSize * scannedRecordBytes
+	}
 	if err := memory.Grow(batchBytes); err != nil {
 		return nil, "", err
 	}
