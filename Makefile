@@ -65,6 +65,7 @@ test: helpers lint ## Lint, then run the unit, adapter and end-to-end tests
 
 test-slow: helpers $(CACHE)/bin/agentshim-released ## Run the tests that `test` leaves out for their time
 	go test -count=1 -p 1 -parallel 6 -timeout 45m -run '$(SLOW)' work
+	go test -count=1 -parallel 4 ./tools/console -team
 	go test -count=1 ./tools/e2e -run TestPushesAndDiffsAreAlwaysWhatGitSees -rapid.checks 30
 
 test-race: helpers unit ## Run the unit tests, and the end-to-end tests' binary, under the race detector

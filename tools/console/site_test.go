@@ -18,19 +18,10 @@ import (
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
-var screenshots = flag.String("screenshots", "", "a folder for a picture of each page, in both themes and at a phone's width")
-
-// onEachLayout runs a test on one `serve` over plain HTTP, where the user signs in with a token. It also runs it on a team's
-// two gateways with NATS and Redis, which take turns behind an HTTP/2 proxy, where the user signs in through a provider.
-func onEachLayout(t *testing.T, test func(t *testing.T, s *site)) {
-	t.Parallel()
-	for _, layout := range []string{"serve", "team"} {
-		t.Run(layout, func(t *testing.T) {
-			t.Parallel()
-			test(t, newSite(t, layout == "team"))
-		})
-	}
-}
+var (
+	screenshots = flag.String("screenshots", "", "a folder for a picture of each page, in both themes and at a phone's width")
+	team        = flag.Bool("team", false, "use two gateways with NATS and Redis, behind an HTTP/2 proxy, and sign in through a provider")
+)
 
 // site is a deployment, and a browser that looks at it. Besides the user it has the callers bob and boss, who is an admin.
 // Their tokens are their names.
@@ -57,9 +48,11 @@ type site struct {
 // fault stands between the browser and the gateways.
 type fault func(w http.ResponseWriter, r *http.Request, gateway http.Handler)
 
-func newSite(t *testing.T, isTeam bool) *site {
+// newSite returns one `serve` over plain HTTP, where the user signs in with a token, unless -team is given. It is not started yet.
+func newSite(t *testing.T) *site {
+	t.Parallel()
 	dir := testenv.Dir(t)
-	return &site{t: t, rig: rig.New(t), isTeam: isTeam, agents: []string{"claude"}, repos: "file://" + dir + "/", repoDir: dir}
+	return &site{t: t, rig: rig.New(t), isTeam: *team, agents: []string{"claude"}, repos: "file://" + dir + "/", repoDir: dir}
 }
 
 // open starts the site with the stand-in for a CLI.
