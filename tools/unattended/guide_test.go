@@ -3,6 +3,7 @@ package unattended_test
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -36,4 +37,17 @@ func TestTheGuidesScriptTurnsAnIssueIntoAPullRequest(t *testing.T) {
 	output, err = run("8", "[[fail 401]]")
 	rig.Contains(t, output, "auth_error")
 	rig.Equal(t, []any{err != nil, len(p.PullRequests())}, []any{true, 1})
+}
+
+func TestTheReadmesTaskEndsInAPullRequest(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, rig.New(t).Only("claude"), "claude", forgetest.GitHub(t))
+	p.Commit("main", map[string]string{"Makefile": "test:\n\t" + check + "\n"})
+	p.gateway = p.rig.Serve()
+	script := strings.ReplaceAll(rig.Examples(t, "README.md", "bash")[0], "https://github.com/acme/shop", p.RepoURL())
+	shell := exec.Command("bash", "-e", "-c", script)
+	shell.Env = []string{"PATH=" + filepath.Dir(rig.Binary(t)), "HOME=" + testenv.Dir(t), "SHIM_URL=" + p.gateway.URL, "SHIM_TOKEN=bot"}
+	printed := rig.Run(t, shell).Want(t, 0)
+	rig.Contains(t, printed, p.pull().URL)
+	rig.Contains(t, p.pull().Body, "**Verified.**")
 }
