@@ -40,7 +40,8 @@ func (f Filter) hasWords(text []byte) bool {
 	return true
 }
 
-func (f Filter) keepsJob(j *job.Job) bool {
+// KeepsJob reports whether a job passes the filter.
+func (f Filter) KeepsJob(j *job.Job) bool {
 	if f.Stopped != nil && *f.Stopped != j.WasStopped() || f.ConversationID != "" && f.ConversationID != j.Conversation.ID {
 		return false
 	}

@@ -70,7 +70,7 @@ func (b *Broker) Jobs(ctx context.Context, scope Scope, agents []string, classes
 			indexes = append(indexes, index{prefix: scope.prefix(agent, class), recordPrefix: jobPrefix})
 		}
 	}
-	return list(ctx, b, indexes, page, page.Filter.keepsJob)
+	return list(ctx, b, indexes, page, page.Filter.KeepsJob)
 }
 
 // Turns lists the jobs of a caller's conversations with that ID, newest first.
@@ -91,7 +91,7 @@ func (b *Broker) Turns(
 			indexes = append(indexes, index{prefix: turnsPrefix + c.UID + "/" + string(class) + "/", recordPrefix: jobPrefix})
 		}
 	}
-	return list(ctx, b, indexes, page, page.Filter.keepsJob)
+	return list(ctx, b, indexes, page, page.Filter.KeepsJob)
 }
 
 // Conversations lists a caller's conversations with those agents, most recently used first.

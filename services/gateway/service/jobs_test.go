@@ -65,6 +65,8 @@ func TestListsFilterByStateConversationRequestAndFolder(t *testing.T) {
 		"by conversation": {f.ann, api.ListJobs{ContextID: "done"}, []string{done.ID}},
 		"by request":      {f.ann, api.ListJobs{RequestID: "once"}, []string{done.ID}},
 		"by both":         {f.ann, api.ListJobs{RequestID: "once", ContextID: "active"}, nil},
+		"with its words":  {f.ann, api.ListJobs{RequestID: "once", Search: api.Search{Query: "hello"}}, []string{done.ID}},
+		"with others":     {f.ann, api.ListJobs{RequestID: "once", Search: api.Search{Query: "goodbye"}}, nil},
 		"in a folder":     {local, api.ListJobs{Status: "all"}, []string{active.ID}},
 		"in all folders":  {local, api.ListJobs{Status: "all", AllFolders: true}, []string{active.ID, done.ID}},
 		"another caller":  {f.bob, api.ListJobs{Status: "all"}, nil},

@@ -69,7 +69,7 @@ func (s *Jobs) Search(
 	readBatch := func(batch broker.Page) ([]*job.Job, string, error) {
 		switch {
 		case args.RequestID != "":
-			found, err := s.withRequestID(ctx, caller, conn.Client.Folder, args.RequestID)
+			found, err := s.withRequestID(ctx, caller, conn.Client.Folder, args.RequestID, batch.Filter)
 			return found, "", err
 		case args.ContextID != "" && !args.AllCallers:
 			return s.broker.Turns(ctx, caller, agents, args.ContextID, classes, batch)
@@ -80,7 +80,7 @@ func (s *Jobs) Search(
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return nil, "", job.AsError(err, job.StoreError)
 	}
-	// A search by request ID has applied no filter, and a job may have changed its class since the index was read.
+	// A search by request ID has used no index, and a job may have changed its class since the index was read.
 	jobs = slices.DeleteFunc(jobs, func(j *job.Job) bool {
 		inConversation := args.ContextID == "" || j.Conversation.ID == args.ContextID
 		return !inConversation || !slices.Contains(classes, broker.ClassOf(j)) || !slices.Contains(agents, j.Conversation.Agent)
@@ -110,9 +110,9 @@ func withoutTexts(j *job.Job) (*job.Job, int64) {
 	return j, size
 }
 
-func (s *Jobs) withRequestID(ctx context.Context, caller, folder, requestID string) ([]*job.Job, error) {
+func (s *Jobs) withRequestID(ctx context.Context, caller, folder, requestID string, filter broker.Filter) ([]*job.Job, error) {
 	j, err := s.broker.JobByRequestID(ctx, caller, folder, requestID)
-	if err != nil {
+	if err != nil || !filter.KeepsJob(j) {
 		return nil, err
 	}
 	return []*job.Job{j}, nil
