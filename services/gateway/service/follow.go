@@ -19,8 +19,6 @@ import (
 
 const (
 	maxReplyBytes = 8000
-	// roundLook is only a safeguard, since a round's jobs wake its errand when they end.
-	roundLook = 10 * time.Minute
 	// recentJobs is how far back the caller's last turn is looked for.
 	recentJobs = 100
 )
@@ -51,7 +49,7 @@ func (f follower) advance(ctx context.Context, errand job.Errand) (*job.Errand, 
 		return nil, err
 	}
 	errand.Follow = follow
-	errand.Due = time.Now().Add(roundLook)
+	errand.Due = time.Now().Add(recheckInterval)
 	if reply != nil {
 		follow.Round.Reply = reply
 		follow.Round.Prompt = ""

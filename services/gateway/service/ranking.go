@@ -29,22 +29,24 @@ type attempt struct {
 	size int64
 }
 
-// class orders attempts before their sizes do.
-func (a attempt) class() int {
-	switch {
-	case a.State != job.Completed || a.Result.Error != nil:
-		return failed
-	case a.size == 0:
-		return unchanged
-	}
-	return changed
-}
+// attemptClass orders attempts before their sizes do. The lowest is the best.
+type attemptClass int
 
 const (
-	changed = iota
-	unchanged
-	failed
+	attemptChanged attemptClass = iota
+	attemptUnchanged
+	attemptFailed
 )
+
+func (a attempt) class() attemptClass {
+	switch {
+	case a.State != job.Completed || a.Result.Error != nil:
+		return attemptFailed
+	case a.size == 0:
+		return attemptUnchanged
+	}
+	return attemptChanged
+}
 
 func (a attempt) String() string { return fmt.Sprintf("%s (job %s)", a.Conversation.Agent, a.ID) }
 
@@ -137,7 +139,7 @@ func (r ranker) patchOf(ctx context.Context, j *job.Job) (diff.Patch, error) {
 // candidatesAmong returns those of the sorted attempts that could win, which come first.
 func candidatesAmong(attempts []attempt) []attempt {
 	return slices.DeleteFunc(slices.Clone(attempts), func(a attempt) bool {
-		return a.class() == failed || a.class() != attempts[0].class()
+		return a.class() == attemptFailed || a.class() != attempts[0].class()
 	})
 }
 
@@ -151,7 +153,7 @@ func reasonFor(attempts, candidates []attempt) string {
 		passed = "completed"
 	}
 	switch {
-	case len(attempts) == 1 || attempts[1].class() == failed:
+	case len(attempts) == 1 || attempts[1].class() == attemptFailed:
 		return fmt.Sprintf("Only %s has %s.", best, passed)
 	case len(candidates) == 1:
 		return fmt.Sprintf("Of those that have %s, only %s has changed anything.", passed, best)
