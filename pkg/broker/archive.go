@@ -9,8 +9,8 @@ import (
 	"github.com/agentshim/agentshim/pkg/job"
 )
 
-// archiveLook is only a safeguard, since an archived turn is deleted with its conversation.
-const archiveLook = 30 * 24 * time.Hour
+// archiveRecheck is how often the cleaner visits an archived turn. That is only a safeguard, since it is deleted with its conversation.
+const archiveRecheck = 30 * 24 * time.Hour
 
 // expireJob deletes a job whose time is up. A turn keeps its prompt and its answer for as long as its conversation lives.
 func (b *Broker) expireJob(ctx context.Context, ended *job.Job) error {
@@ -36,7 +36,7 @@ func (b *Broker) expireJob(ctx context.Context, ended *job.Job) error {
 	case !mayOwnTexts(ended):
 		return nil
 	}
-	// After a failure here, the next look or the job's deletion takes the blobs.
+	// After a failure here, the next visit or the job's deletion takes the blobs.
 	listing, err := b.blobs.List(ctx, ended.UID)
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (t *txn) archive(j *job.Job) {
 	t.unlink(j)
 	j.IdempotencyKey = ""
 	j.Archived = true
-	j.Due = t.now.Add(archiveLook)
+	j.Due = t.now.Add(archiveRecheck)
 	j.Inbox = job.Inbox{}
 	j.Receivers = nil
 	j.Result.Events = job.Text{}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// errandsAtOnce is how many of one queue a process does side by side.
+	// errandsAtOnce is how many errands of one queue a process runs concurrently.
 	errandsAtOnce = 32
 	// A failed errand is tried again after a quarter of the time that it has been failing for, within these bounds.
 	shortestRetry = time.Second
@@ -42,7 +42,7 @@ func (b *Broker) RunErrands(ctx context.Context, queue job.Queue, do ErrandFunc)
 		default:
 		}
 	}
-	if stop, err := b.bus.OnErrand(queue, wake); err == nil { // Otherwise the next look finds them.
+	if stop, err := b.bus.OnErrand(queue, wake); err == nil { // Otherwise the next poll finds them.
 		defer stop()
 	}
 	slots := make(chan struct{}, errandsAtOnce)
@@ -60,7 +60,7 @@ func (b *Broker) RunErrands(ctx context.Context, queue job.Queue, do ErrandFunc)
 				continue
 			}
 			running.Go(func() {
-				defer wake() // There may be more than one look has found.
+				defer wake() // More may be due than one query returns.
 				defer func() { <-slots }()
 				b.runErrand(ctx, *errand, do)
 			})

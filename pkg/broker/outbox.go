@@ -9,7 +9,7 @@ import (
 
 // The outbox holds errands, which are written in the commit that calls for them. errands.go has them done.
 
-// maxReceivers bounds one job's.
+// maxReceivers is how many receivers one job may have.
 const maxReceivers = 5
 
 var errTooManyReceivers = job.Errorf(job.QuotaExceeded, "a task may have %d push notifications: delete one", maxReceivers)
