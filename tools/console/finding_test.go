@@ -28,6 +28,9 @@ func TestOneJobAmongHundredsIsFoundByItsWords(t *testing.T) {
 	s.Press("Find")
 	s.Sees("Nothing matches")
 
+	s.Write("words", "???")
+	s.Press("Find")
+	s.Sees("no letter or digit")
 	s.Write("words", "tidy")
 	s.Press("Find")
 	s.Press("Older")

@@ -1,10 +1,13 @@
 package console_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 
+	"github.com/agentshim/agentshim/internal/testenv"
 	"github.com/agentshim/agentshim/tools/rig"
 )
 
@@ -20,6 +23,13 @@ func TestAConversationThatCannotBeginKeepsItsMessageAndChoices(t *testing.T) {
 	s.Press("Send")
 	s.Sees("The repository or the folder cannot be used", "workspace_error", "shopp")
 	s.Look("new-refused")
+
+	s.Press("Let other attempts compete")
+	s.Tick("rival-claude")
+	s.Write("repo", repo+"s")
+	s.Press("Send")
+	s.Sees("workspace_error", "shops")
+	s.Tick("rival-claude")
 
 	s.Write("repo", repo)
 	s.Choose("agent", "codex")
@@ -173,4 +183,60 @@ func TestANameInUseAndAResetElsewhereAreSaid(t *testing.T) {
 	jobsTab.Sees("job not found")
 	s.Press("Begin a new one")
 	s.Holds("text", "half a thought\n\na fresh start")
+}
+
+func TestAMessageGoesOutAsItWasWhenSendWasPressed(t *testing.T) {
+	s := newSite(t)
+	s.open()
+	s.talk("c").Say("first", rig.Args{"permission": "read"})
+	s.Open(conversationPage("c"))
+	s.Write("text", "[[say whole]]")
+	mend := s.disturb("/", dropRequest)
+	s.Press("Send")
+	s.Sees("Sending…")
+	s.Choose("permission", "full")
+	s.Type("text", " half a")
+	mend()
+	s.Holds("text", "half a")
+	sent := s.client.Status(s.client.Jobs(rig.Args{"context_id": "c"})[0])
+	rig.Equal(t, []string{sent.PromptPreview, string(sent.Permission)}, []string{"[[say whole]]", "read"})
+
+	s.Press("Fork")
+	s.Sees("Fork c")
+	s.Holds("permission", "read")
+}
+
+func TestASteerOrAnAnswerWhoseReplyIsLostCountsOnce(t *testing.T) {
+	s := newSite(t)
+	s.open()
+	jobID := s.talk("c", rig.Args{"interactive": true}).Send(rig.Question("First?")).JobID
+	s.Open(conversationPage("c"))
+	mend := s.disturb("answer_job", dropReply)
+	s.Write("answer", rig.Question("Second?"))
+	s.Press("Answer")
+	testenv.Eventually(t, time.Minute, "the next question", func() bool { return s.client.AwaitInput(jobID).Text == "Second?" })
+	mend()
+	s.Until(`document.querySelector(".input strong")?.innerText`, "Second?")
+	rig.Lacks(t, s.Text(), "no longer waits")
+
+	s.Write("answer", "abandoned words")
+	s.Press("Leave it to the agent")
+	s.Sees("completed", "which was not sent:\nabandoned words")
+	rig.Lacks(t, s.client.ReadAll("read_job", rig.Args{"job_id": jobID, "part": "events"}), "abandoned")
+
+	gate := "until test -e gate; do sleep 0.05; done"
+	jobID = s.talk("c").Send("[[shell "+gate+"]]", inBackground).JobID
+	s.Sees("Steer this turn", "running")
+	mend = s.disturb("steer_job", dropReply)
+	s.Write("text", "[[say steered]]")
+	s.Press("Steer this turn")
+	s.Sees("No reply has come")
+	s.Press("Jobs")
+	testenv.Write(t, fmt.Sprintf("/proc/%d/cwd/gate", s.client.Status(jobID).PID), "")
+	rig.Equal(t, s.client.Outcome(jobID).Output, "steered")
+	mend()
+	s.Eval("history.back()")
+	s.Sees("Your last message had arrived")
+	s.Holds("text", "")
+	rig.Equal(t, len(s.client.Jobs(rig.Args{"context_id": "c"})), 2)
 }

@@ -14,11 +14,11 @@ export class NoAnswer extends Error {
 
 /** A gateway that takes longer than this over a read is taken to hang. */
 const readTimeoutMs = 8000;
+const transferTimeoutMs = 120_000;
 
-/** @type {(path: string, init?: RequestInit) => Promise<Response>} it shows the session's key, unless init has other headers */
-export async function request(path, init) {
-  const key = init?.headers ? "" : (localStorage.sessionKey ?? "");
-  const response = await fetch(path, { headers: { "Agentshim-Session-Key": key }, ...init }).catch(noAnswer);
+/** @type {(path: string, init?: RequestInit, key?: string) => Promise<Response>} */
+export async function request(path, init, key = localStorage.sessionKey ?? "") {
+  const response = await fetch(path, { ...init, headers: { "Agentshim-Session-Key": key } }).catch(noAnswer);
   if (response.ok) return response;
   if (response.status === 401 && key && key === localStorage.sessionKey) { // another tab may have signed in since
     delete localStorage.sessionKey;
@@ -40,6 +40,9 @@ export const json = async (path, init) => (await request(path, init)).json().cat
 /** @type {() => RequestInit} */
 export const promptly = () => ({ signal: AbortSignal.timeout(readTimeoutMs) });
 
+/** @type {() => RequestInit} for what may be large */
+export const patiently = () => ({ signal: AbortSignal.timeout(transferTimeoutMs) });
+
 /** @type {(path: string) => Promise<any>} */
 export const read = (path) => json(path, promptly());
 
@@ -48,7 +51,8 @@ async function callTool(name, args, init) {
   const { content, isError, _meta } = await json(`api/tools/${name}`, { ...init, method: "POST", body: JSON.stringify(args) });
   const { text } = content[0];
   if (!isError) return { value: JSON.parse(text), nextCursor: _meta?.nextCursor };
-  throw /^store_error|^busy.*SHIM_GATEWAY_MEMORY_MB/.test(text) ? new Error(text) : new Refusal(text);
+  const passesByItself = /^store_error|^busy.*SHIM_GATEWAY_MEMORY_MB/.test(text); // an outage, or a gateway that is short of memory
+  throw passesByItself ? new Error(text) : new Refusal(text);
 }
 
 /** @type {(name: string, args: object, init?: RequestInit) => Promise<any>} */

@@ -9,6 +9,8 @@ const maxMiB = 10;
 /** @type {Map<string, File[]>} the files of each draft. Only their names outlast a reload. */
 const filesByDraft = new Map();
 
+export const forgetAttachments = () => filesByDraft.clear();
+
 /** @type {(file: File) => Promise<{name: string, data: string}>} the gateway takes a data URL */
 const encodeOne = (file) =>
   new Promise((resolve, reject) => {

@@ -7,8 +7,15 @@ import { button } from "./controls.js";
 import { badge, box, el, fill, notice, route, view } from "./dom.js";
 import { dollars, statusBadge, took } from "./format.js";
 import { finished, poll } from "./poll.js";
-import { failure } from "./problems.js";
 import { turnCard } from "./turn.js";
+
+/** @type {(jobId: string) => Promise<Job | undefined>} an attempt goes when its conversation is reset */
+const findAttempt = (jobId) => statusOf(jobId).catch((cause) => {
+  if (!cause.message.includes("not found")) throw cause;
+  return undefined;
+});
+
+const resetNotice = () => notice("This attempt's conversation has been reset.");
 
 /** @type {(page: Page, job: Job) => {element: HTMLElement, refresh: () => Promise<void>, win: () => void}} */
 function attemptColumn(page, job) {
@@ -22,7 +29,11 @@ function attemptColumn(page, job) {
   turn.watch();
   async function refresh() {
     if (isFinal) return;
-    const now = await statusOf(job.jobId);
+    const now = await findAttempt(job.jobId);
+    if (!now) {
+      fill(element, resetNotice());
+      return;
+    }
     isFinal = (await changed.refresh()) && Boolean(now.completedAt);
     if (isFinal) fill(applying, applyButtons(now));
   }
@@ -48,10 +59,8 @@ export function bestOfPage(page, job) {
 
   /** @param {string} id */
   async function columnOf(id) {
-    const found = await statusOf(id).catch((cause) => {
-      if (!cause.message.includes("not found")) throw cause;
-    });
-    return found ? attemptColumn(page, found) : { element: failure("This attempt's conversation has been reset.") };
+    const found = await findAttempt(id);
+    return found ? attemptColumn(page, found) : { element: resetNotice() };
   }
 
   /** @param {Job} ended */

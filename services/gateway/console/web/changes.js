@@ -1,6 +1,6 @@
 /** @import { ChangedFile } from "./types.js" */
 /** @import { Child } from "./dom.js" */
-import { noAnswer, read, request } from "./api.js";
+import { noAnswer, patiently, read, request } from "./api.js";
 import { button } from "./controls.js";
 import { badge, box, el, empty, fill, notice, view } from "./dom.js";
 import { download } from "./download.js";
@@ -46,7 +46,7 @@ function fileRow(source, file, isOpen) {
   const summary = el("summary", { className: "line" });
   const place = box("stack");
   const element = el("details", { open: isOpen }, summary, place);
-  const readPatch = async () => (await request(`api/patch?${source}&path=${file.query}`)).text().catch(noAnswer);
+  const readPatch = async () => (await request(`api/patch?${source}&path=${file.query}`, patiently())).text().catch(noAnswer);
   const load = loader(place, readPatch, drawPatch);
   /** @type {string | undefined | null} */
   let loaded = null;

@@ -1,7 +1,7 @@
 /** @import { Address, Job, Page } from "./types.js" */
 import { button, field, pressOnCtrlEnter } from "./controls.js";
 import { box, el, fill } from "./dom.js";
-import { draftOf, keepIn } from "./drafts.js";
+import { draftOf, joinTexts, keepIn } from "./drafts.js";
 import { messageForm } from "./message-form.js";
 
 /** @type {(page: Page, address: {agent: string, context_id: string}) => import("./drafts.js").Draft} */
@@ -15,23 +15,29 @@ export const messageDraft = ({ me }, { agent, context_id }) => draftOf(me, "mess
  */
 export function composer(page, address, { check, onSent }) {
   const draft = messageDraft(page, address);
-  const message = messageForm(page, draft, async () => onSent);
+  const message = messageForm(page, draft, { onSent });
+  const { agent, context_id } = address;
   let runningJob = "";
-  const send = button("Send", "primary", () => message.send("send_message", async () => {
-    const args = { ...message.turnArguments(), agent: address.agent, context_id: address.context_id };
-    await check();
-    return args;
-  }));
-  const steer = button("Steer this turn", "", () => message.send("steer_job", async () => ({ job_id: runningJob })));
+  const send = button("Send", "primary", () => message.send("send_message", { ...message.turnArguments(), agent, context_id }, check));
+  const steer = button("Steer this turn", "", () => message.send("steer_job", { job_id: runningJob }));
+  const optionsInUse = el("summary");
   fill(message.form,
     field("Message", message.text),
     message.files,
-    el("details", {}, el("summary", {}, "Options"), box("row", ...message.options)),
+    el("details", {}, optionsInUse, box("row", ...message.options)),
     message.status,
     box("row", ...message.choices, el("small", { className: "grow shortcut" }, "Ctrl+Enter sends"), steer, send));
   pressOnCtrlEnter(message.text, send);
   keepIn(message.form, draft, page.signal);
   message.resume();
+
+  // An option applies to every turn, so it shows even while its field is folded away.
+  function showOptions() {
+    const { verify, model, max_cost_usd } = message.turnArguments();
+    const inUse = [verify && `check with ${verify}`, model, max_cost_usd && `at most $${max_cost_usd}`].filter(Boolean);
+    optionsInUse.textContent = inUse.length ? `Options: ${inUse.join(", ")}` : "Options";
+  }
+  message.form.addEventListener("input", showOptions);
 
   /** @param {Job[]} jobs the conversation's, oldest first */
   function show(jobs) {
@@ -39,16 +45,13 @@ export function composer(page, address, { check, onSent }) {
     runningJob = turns.find(({ completedAt }) => !completedAt)?.jobId ?? "";
     steer.hidden = !runningJob;
     fill(send, runningJob ? "Send as next turn" : "Send");
-    // A conversation keeps the permission of its last turn, until the user chooses another.
-    const last = turns.at(-1)?.permission ?? "";
-    if (draft.read().permission === last) draft.update({ permission: undefined });
-    if (last) message.permission.querySelector("[value='']")?.remove();
-    if (last && !draft.read().permission) message.permission.value = last;
+    message.keepPermission(turns.at(-1)?.permission);
+    showOptions();
   }
 
   /** @param {string} text */
   function reuse(text) {
-    message.text.value = `${text}\n\n${message.text.value}`.trim();
+    message.text.value = joinTexts(text, message.text.value);
     draft.update({ text: message.text.value });
     message.text.focus();
   }

@@ -9,9 +9,15 @@ const prefixOf = (me) => `draft ${JSON.stringify(me.callerId)} `;
 /** @type {(me: Overview) => string[]} */
 const keysOf = (me) => Object.keys(localStorage).filter((key) => key.startsWith(prefixOf(me)));
 
+/** The other fields of a draft are only choices. */
+const contentFields = ["text", "answer", "late", "attached", "title", "body"];
+
 /** @type {(me: Overview) => number} */
 export const countUnsent = (me) =>
-  keysOf(me).map((key) => JSON.parse(localStorage[key])).filter(({ text, answer, title, body }) => text || answer || title || body).length;
+  keysOf(me).map((key) => JSON.parse(localStorage[key])).filter((draft) => contentFields.some((name) => draft[name])).length;
+
+/** @type {(...texts: (string | undefined)[]) => string} */
+export const joinTexts = (...texts) => texts.filter(Boolean).join("\n\n");
 
 /** @param {Overview} me */
 export function deleteDrafts(me) {

@@ -1,6 +1,6 @@
 /** @import { Address, FolderEntry } from "./types.js" */
 /** @import { Child } from "./dom.js" */
-import { noAnswer, read, request } from "./api.js";
+import { noAnswer, patiently, read, request } from "./api.js";
 import { button } from "./controls.js";
 import { box, el, empty, fill, view } from "./dom.js";
 import { download } from "./download.js";
@@ -35,7 +35,13 @@ function image(content, name) {
 /** @type {(place: HTMLElement, path: string, file: FolderEntry) => () => Promise<boolean>} */
 function fileLoader(place, path, file) {
   const text = el("pre", { className: "text", tabIndex: 0 });
-  const readContent = async () => (file.size > maxShownBytes ? undefined : (await request(path)).arrayBuffer().catch(noAnswer));
+  let knownSize = file.size;
+  async function readContent() {
+    const response = await request(path, patiently());
+    knownSize = Number(response.headers.get("Content-Length") ?? knownSize); // the file may have grown
+    if (knownSize <= maxShownBytes) return response.arrayBuffer().catch(noAnswer);
+    await response.body?.cancel();
+  }
   /** @param {ArrayBuffer | undefined} content */
   function drawContent(content) {
     if (!content) return empty("It is too large to show.");
@@ -49,7 +55,7 @@ function fileLoader(place, path, file) {
   const size = el("small", { className: "grow" });
   const footer = box("row", size, save);
   return loader(place, readContent, (content) => {
-    size.textContent = bytes(content?.byteLength ?? file.size);
+    size.textContent = bytes(content?.byteLength ?? knownSize);
     return [drawContent(content), footer];
   });
 }

@@ -1,10 +1,11 @@
 /** @import { Input, Job, Page } from "./types.js" */
 /** @import { Draft } from "./drafts.js" */
-import { tool } from "./api.js";
+import { patiently, tool } from "./api.js";
 import { attachments, encode } from "./attachments.js";
 import { button, field, pressOnCtrlEnter } from "./controls.js";
 import { box, el, fill, notice } from "./dom.js";
-import { draftOf, keepIn, removeSent } from "./drafts.js";
+import { draftOf, joinTexts, keepIn, removeSent } from "./drafts.js";
+import { persist } from "./poll.js";
 
 /** A click that was meant for the last form must not allow the call in the next. */
 const allowDelayMs = 600;
@@ -27,10 +28,16 @@ function inputForm(jobId, input, draft, signal) {
 
   /** @param {{answer?: string, allow?: boolean}} reply */
   async function deliver(reply) {
-    const answer = words.value;
-    const attached = files.files();
-    const args = { job_id: jobId, input_id: input.id, answer, attachments: await encode(attached), wait_s: 0 };
-    await tool("answer_job_in_person", { ...args, ...reply });
+    const isLeftToAgent = input.kind === "question" && reply.allow === false; // any words would count as an answer
+    const answer = isLeftToAgent ? "" : words.value;
+    const attached = isLeftToAgent ? [] : files.files();
+    const args = { job_id: jobId, input_id: input.id, answer, attachments: await encode(attached), wait_s: 0, ...reply };
+    draft.update({ isInDoubt: true });
+    try {
+      await persist(signal, () => tool("answer_job_in_person", args, patiently())); // the same answer counts once
+    } finally {
+      if (!signal.aborted) draft.update({ isInDoubt: false });
+    }
     removeSent(words, answer, draft);
     files.remove(attached);
   }
@@ -46,7 +53,7 @@ function inputForm(jobId, input, draft, signal) {
     setTimeout(() => (main.disabled = false), allowDelayMs);
   }
   /** @param {string} option */
-  const choose = (option) => replyButton(option, "option", () => ({ answer: `${option}\n\n${words.value}`.trim() }));
+  const choose = (option) => replyButton(option, "option", () => ({ answer: joinTexts(option, words.value.trim()) }));
   fill(form, ...describe(input),
     input.options && box("row", ...input.options.map(choose)),
     field(isQuestion ? "Your answer" : "Words for the agent (optional)", words),
@@ -71,12 +78,13 @@ export function inputPlace({ me, signal }, jobId) {
   let shownId = null;
 
   function draw() {
-    const { late } = draft.read();
+    const { late, isInDoubt } = draft.read();
     const dismiss = () => {
-      draft.update({ late: "" });
+      draft.update({ late: "", isInDoubt: false });
       draw();
     };
-    const lateNotice = late && notice(box("text", `The job no longer waits for this answer, which was not sent:\n${late}`),
+    const fate = isInDoubt ? "may have arrived: see the turn's steps" : "was not sent";
+    const lateNotice = late && notice(box("text", `The job no longer waits for this answer, which ${fate}:\n${late}`),
       button("Dismiss", "link", dismiss));
     fill(element, lateNotice, form?.element);
   }
@@ -90,7 +98,7 @@ export function inputPlace({ me, signal }, jobId) {
     if (input?.id !== shownId) return;
     const { answer, late, inputId } = draft.read();
     if (inputId !== input?.id) {
-      draft.update({ inputId: input?.id, answer: "", attached: "", late: [late, answer].filter(Boolean).join("\n\n") });
+      draft.update({ inputId: input?.id, answer: "", attached: "", late: joinTexts(late, answer) });
     }
     form = input && inputForm(jobId, input, draft, signal);
     draw();

@@ -1,8 +1,9 @@
 /** @import { Page } from "./types.js" */
 /** @import { Child } from "./dom.js" */
 import { field, valuesOf } from "./controls.js";
-import { box, el, empty, route, table, view } from "./dom.js";
+import { box, el, empty, fill, route, table, view } from "./dom.js";
 import { poll } from "./poll.js";
+import { failure } from "./problems.js";
 
 const pageSize = 50;
 const pollMs = 1500;
@@ -83,5 +84,5 @@ export function showList({ root, query, signal, visit }, { name, headings, whenE
     show(visit.shown);
     tookMs = performance.now() - began;
   }
-  return poll(signal, () => Math.max(pollMs, restFactor * tookMs), refresh).done;
+  return poll(signal, () => Math.max(pollMs, restFactor * tookMs), refresh).done.catch((cause) => fill(place, failure(cause)));
 }

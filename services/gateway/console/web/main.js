@@ -77,7 +77,10 @@ async function show() {
   leaving = new AbortController();
   const { signal } = leaving;
   try {
+    const hasTicket = location.hash.startsWith("#ticket=");
     const problem = await redeemTicket();
+    if (hasTicket && signal.aborted) return await show(); // another tab has seen the old session end meanwhile
+    signal.throwIfAborted();
     const wasSignedIn = Boolean(localStorage.sessionKey);
     const { me, visits } = await currentSession(signal, problem);
     signal.throwIfAborted();

@@ -1,119 +1,55 @@
 /** @import { Page } from "./types.js" */
 /** @import { Draft } from "./drafts.js" */
-import { listJobs, Refusal, tool } from "./api.js";
-import { attachments, encode } from "./attachments.js";
+import { attachments } from "./attachments.js";
 import { checkbox, field, select, valuesOf } from "./controls.js";
-import { box, el, fill, notice } from "./dom.js";
+import { box, el } from "./dom.js";
 import { removeSent } from "./drafts.js";
-import { persist } from "./poll.js";
-import { failure } from "./problems.js";
+import { sender } from "./sender.js";
 
 const permissions = ["read", "edit", "full"];
-const sendTimeoutMs = 120_000;
-
-const randomName = () => [...crypto.getRandomValues(new Uint32Array(2))].map((part) => part.toString(36)).join("");
 
 /**
- * Makes the parts of a form for a message, and sends that exactly once.
- *
- * The draft has the request ID from before the first try until the outcome is known. A lost reply is asked for again with that ID,
- * and a page that was left meanwhile looks the job up by it.
- *
+ * Makes the parts that every form for a message has. Call `resume` once the form has been filled from its draft.
  * @param {Page} page
  * @param {Draft} draft
- * @param {(jobId: string) => Promise<() => void>} accepted may wait for the job, and throws to keep the message in the form.
- *   It returns what to do once the message is out of the form.
+ * @param {{confirm?: (jobId: string) => Promise<unknown>, onSent: (wasAway: boolean) => void}} hooks as for `sender`
  */
-export function messageForm({ me, signal }, draft, accepted) {
+export function messageForm({ me, signal }, draft, { confirm = async () => {}, onSent }) {
   const form = el("form", { className: "card stack" });
   const text = el("textarea", { name: "text", rows: 3, required: true });
-  const files = attachments(form, draft);
+  const attached = attachments(form, draft);
   const status = box("stack");
   const allowed = permissions.slice(0, permissions.indexOf(me.ceiling) + 1);
   const permission = select("permission", "", [["", "default"], ...allowed.map((name) => [name])]);
   form.onsubmit = (event) => event.preventDefault();
-  let isSending = false;
-
-  /** @type {(jobId: string, sentText: string, sentFiles: File[]) => Promise<void>} */
-  async function settle(jobId, sentText, sentFiles) {
-    const then = await accepted(jobId).catch((cause) => {
-      if (!signal.aborted) draft.update({ pending: undefined });
-      throw cause;
-    });
-    draft.update({ pending: undefined });
-    removeSent(text, sentText, draft);
-    files.remove(sentFiles);
-    then();
-  }
-
-  /** Returns whether a message whose outcome was not known has arrived. */
-  async function recover() {
-    const { pending } = draft.read();
-    if (!pending) return false;
-    const { jobs } = await persist(signal, () => listJobs({ request_id: pending.requestId }));
-    if (!jobs.length) return false;
-    fill(status, notice("Your last message had arrived, and runs once."));
-    await settle(jobs[0].jobId, pending.text, files.files());
-    return true;
-  }
-
-  /** @type {(name: string, args: object) => Promise<void>} */
-  async function deliver(name, args) {
-    const sentText = text.value;
-    const sentFiles = files.files();
-    const { pending } = draft.read();
-    const requestId = pending?.text === sentText ? pending.requestId : randomName();
-    const whole = { ...args, text: sentText, attachments: await encode(sentFiles), request_id: requestId };
-    draft.update({ pending: { requestId, text: sentText } });
-    fill(status, el("small", { role: "status" }, "Sending…"));
-    let wasInDoubt = false;
-    const attempt = () => tool(name, whole, { signal: AbortSignal.timeout(sendTimeoutMs) }).catch((cause) => {
-      if (cause instanceof Refusal) {
-        if (cause.status !== 401) draft.update({ pending: undefined }); // an earlier try may have arrived before the sign-out
-      } else {
-        wasInDoubt = true;
-        fill(status, notice("No reply has come. Asking again, which cannot run the message twice…"));
-      }
-      throw cause;
-    });
-    const { jobId, rawError, joined } = await persist(signal, attempt);
-    if (!jobId) {
-      if (!rawError.startsWith("store_error")) draft.update({ pending: undefined }); // that write may have gone through
-      throw new Refusal(rawError);
-    }
-    if (joined) fill(status, notice("The reply was lost, but the message had arrived, and runs once."));
-    else fill(status, wasInDoubt && notice("It is sent."));
-    await settle(jobId, sentText, sentFiles);
-  }
-
-  /** @param {() => Promise<unknown>} work */
-  async function alone(work) {
-    if (isSending) return;
-    isSending = true;
-    await work().catch((cause) => signal.aborted || fill(status, failure(cause)));
-    isSending = false;
-  }
-
-  /**
-   * Sends the message with a tool. `prepare` returns the other arguments, and throws to refuse.
-   * @type {(name: string, prepare: () => Promise<object>) => Promise<void>}
-   */
-  const send = (name, prepare) => alone(async () => {
-    if (!form.reportValidity() || (await recover())) return;
-    await deliver(name, await prepare());
+  const sending = sender({
+    signal,
+    draft,
+    status,
+    confirm,
+    current: () => ({ text: text.value, files: attached.files() }),
+    onSent(message, wasAway) {
+      removeSent(text, message.text, draft);
+      attached.remove(message.files);
+      onSent(wasAway);
+    },
   });
 
-  /** Call this once the form has been filled from its draft. */
-  const resume = () => alone(async () => {
-    if (draft.read().pending && !(await recover())) {
-      fill(status, notice("There was no reply to this message. Sending it again cannot run it twice."));
-    }
-  });
+  /** @type {typeof sending.send} */
+  const send = async (...args) => (form.reportValidity() ? sending.send(...args) : undefined);
 
   /** Returns the arguments that the fields of `options` and `choices` stand for. */
   function turnArguments() {
     const { permission, interactive, model, verify, max_cost_usd } = valuesOf(form);
     return { permission, interactive: Boolean(interactive), model, verify, max_cost_usd: Number(max_cost_usd) || undefined, wait_s: 0 };
+  }
+
+  /** @param {string | undefined} last a conversation keeps the permission of its last turn, until the user chooses another */
+  function keepPermission(last) {
+    if (!last) return;
+    if (draft.read().permission === last) draft.update({ permission: undefined });
+    permission.querySelector("[value='']")?.remove();
+    if (!draft.read().permission) permission.value = allowed.includes(last) ? last : me.ceiling;
   }
 
   const options = [
@@ -122,5 +58,5 @@ export function messageForm({ me, signal }, draft, accepted) {
     field("Most dollars a turn", el("input", { name: "max_cost_usd", type: "number", min: "0.000001", step: "any" })),
   ];
   const choices = [field("Permission", permission), checkbox("May ask me", "interactive")];
-  return { form, text, files: files.element, status, permission, options, choices, turnArguments, send, resume };
+  return { form, text, files: attached.element, status, options, choices, turnArguments, keepPermission, send, resume: sending.resume };
 }

@@ -1,7 +1,7 @@
 // Pages ask again and again, and hold no connection open: over plain HTTP, all tabs together have only six.
 
 /** @import { Update } from "./types.js" */
-import { NoAnswer, noAnswer, Refusal, request } from "./api.js";
+import { NoAnswer, noAnswer, patiently, promptly, Refusal, request } from "./api.js";
 
 const retryMs = 700;
 const jobPollMs = 300;
@@ -94,7 +94,7 @@ export function watchJob(jobId, from, signal, show) {
   let crashes = 0;
   return poll(signal, jobPollMs, async () => {
     const path = `api/jobs/${encodeURIComponent(jobId)}/events?now&from=${from}&crashes=${crashes}`;
-    const response = await request(path, { signal: AbortSignal.timeout(from ? 8000 : 60_000) }); // the first look may be long
+    const response = await request(path, from === 0 ? patiently() : promptly());
     const lines = (await response.text().catch(noAnswer)).split("\n").slice(0, -1);
     if (!lines.length) throw new Error("The job's events cannot be read now");
     for (const line of lines) {

@@ -33,8 +33,8 @@ export function publishForm({ me, signal }, address, { sources = [], published, 
     onDone();
   }
   const push = button("Push only", "", () => publish("push_branch", ({ title }) => ({ message: title })), problem);
-  const open = button("Open the pull request", "primary", () => publish("open_pull_request", ({ title, body, base, draft, follow }) =>
-    ({ title, body, base, draft: Boolean(draft), follow: follow ? true : undefined })), problem);
+  const open = button("Open the pull request", "primary", () => publish("open_pull_request", ({ title, body, base, isDraft, follow }) =>
+    ({ title, body, base, draft: Boolean(isDraft), follow: follow ? true : undefined })), problem);
 
   form.onsubmit = (event) => event.preventDefault();
   fill(form,
@@ -45,7 +45,7 @@ export function publishForm({ me, signal }, address, { sources = [], published, 
       field("Into (optional)", el("input", { name: "base" }))),
     field("Title, and the commit's message", el("input", { name: "title", required: true, defaultValue: title.slice(0, 72) })),
     field("Description (optional)", el("textarea", { name: "body", rows: 3 })),
-    box("row", checkbox("As a draft", "draft"), checkbox("Follow up on checks and reviews", "follow")),
+    box("row", checkbox("As a draft", "isDraft"), checkbox("Follow up on checks and reviews", "follow")),
     problem,
     box("row", open, push));
   keepIn(form, draft, signal);

@@ -1,5 +1,6 @@
 /** @import { Overview } from "./types.js" */
-import { json, read, Refusal } from "./api.js";
+import { json, read, Refusal, request } from "./api.js";
+import { forgetAttachments } from "./attachments.js";
 import { confirmDeletion, field } from "./controls.js";
 import { box, el, fill } from "./dom.js";
 import { countUnsent, deleteDrafts } from "./drafts.js";
@@ -10,10 +11,10 @@ import { failure } from "./problems.js";
 /** @type {(shown: {token: string} | {ticket: string}, ifUnknown: string) => Promise<void>} */
 async function signIn(shown, ifUnknown) {
   // It carries no session's key, so a refusal does not end the session that there may be.
-  const response = await json("console/session", { method: "POST", body: JSON.stringify(shown), headers: {} }).catch((cause) => {
+  const response = await request("console/session", { method: "POST", body: JSON.stringify(shown) }, "").catch((cause) => {
     throw cause instanceof Refusal && cause.message.includes("valid token") ? new Refusal(ifUnknown) : cause;
   });
-  localStorage.sessionKey = response.key;
+  localStorage.sessionKey = (await response.json()).key;
 }
 
 /**
@@ -35,6 +36,7 @@ export function signOut(me, then) {
   async function end() {
     await json("console/session", { method: "DELETE" });
     deleteDrafts(me);
+    forgetAttachments();
     delete localStorage.sessionKey;
     then();
   }

@@ -37,18 +37,23 @@ export function turnList(page, address, { onChange, reuse }) {
     onChange();
   }
 
-  /** @type {(job: Job, isNewest: boolean) => {job: Job, element: HTMLElement, show: (job: Job) => void, showPlace: () => void}} */
+  /**
+   * @param {Job} job
+   * @param {boolean} isNewest
+   */
   function entryOf(job, isNewest) {
     const undone = badge("taken back");
     const details = el("a", { href: route("job", { id: job.jobId }) });
     const again = button("Use again", "link", async () => reuse(await readWhole(job.jobId, "prompt")));
     const fork = el("a", {}, "Fork from here");
-    const back = button("Rewind to here", "link", () => rewind(entry.job.turn ?? 0));
-    const { element, show } = turnCard(page, job, { showsSteps: isNewest, actions: [undone, again, fork, back, details] });
+    const back = button("Rewind to here", "link", () => rewind(job.turn ?? 0));
+    const actions = [undone, again, fork, back, details];
+    // A job that another agent has taken over is in no list of this conversation, so only its card knows of it.
+    const { element, show } = turnCard(page, job, { showsSteps: isNewest, actions, onUpdate: (now) => (job = now) });
 
     function showPlace() {
       const { turns = 0, undoneTurns = [], jobs = [] } = conversation ?? {};
-      const { turn = 0, kind, changedFiles, completedAt, status } = entry.job;
+      const { turn = 0, kind, changedFiles, completedAt, status } = job;
       let current = turns;
       while (undoneTurns.includes(current)) current--;
       const isEarlier = !address.caller && !kind && Boolean(completedAt) && turn !== current && turn > Math.max(turns - keptTurns, 0);
@@ -59,23 +64,22 @@ export function turnList(page, address, { onChange, reuse }) {
       fork.href = route("new", { fork_from: address.context_id, fork_agent: address.agent, fork_turn: String(turn) });
       details.textContent = changedFiles?.length ? `Details, ${counted(changedFiles.length, "file")}` : "Details";
     }
-    const entry = { job, element, show, showPlace };
-    return entry;
+    return { job: () => job, element, show, showPlace };
   }
 
-  const oldestFirst = () => [...entries.values()].sort((a, b) => Date.parse(a.job.spawnedAt) - Date.parse(b.job.spawnedAt));
+  const oldestFirst = () => [...entries.values()].sort((a, b) => Date.parse(a.job().spawnedAt) - Date.parse(b.job().spawnedAt));
+  const knownJobs = () => oldestFirst().map(({ job }) => job());
 
   /** @type {(jobs: Job[], newest?: Job) => void} the jobs come newest first */
   function show(jobs, newest) {
     for (const job of jobs.toReversed()) {
       const entry = entries.get(job.jobId) ?? entryOf(job, job === newest);
       entries.set(job.jobId, entry);
-      entry.job = job;
       entry.show(job);
     }
     const all = oldestFirst();
     for (const entry of all) entry.showPlace();
-    const missing = (all.find(({ job }) => job.turn)?.job.turn ?? 1) - 1;
+    const missing = (knownJobs().find(({ turn }) => turn)?.turn ?? 1) - 1;
     const note = missing > 0 && box("dim", `Not shown: ${counted(missing, "earlier turn")}, from before a fork or no longer kept.`);
     fill(list, olderCursor ? older : note, ...all.map(({ element }) => element),
       !all.length && empty("No turns are kept for this conversation."));
@@ -83,7 +87,7 @@ export function turnList(page, address, { onChange, reuse }) {
 
   /** @param {Conversation} now reads back as far as any job is new or was unfinished, however many that are */
   async function refresh(now) {
-    const known = oldestFirst().map(({ job }) => job);
+    const known = knownJobs();
     const until = known.find(({ completedAt }) => !completedAt) ?? known.at(-1);
     let part = await listJobs({ ...address, limit: pageSize });
     const jobs = part.jobs;
@@ -97,5 +101,5 @@ export function turnList(page, address, { onChange, reuse }) {
     conversation = now;
     show(jobs, jobs[0]);
   }
-  return { element: box("stack", list, status), refresh, jobs: () => oldestFirst().map(({ job }) => job) };
+  return { element: box("stack", list, status), refresh, jobs: knownJobs };
 }
