@@ -77,9 +77,12 @@ func jobIndexes(j *job.Job) []string {
 	if j.Archived {
 		return keys
 	}
-	keys = append(keys, Everyone.prefix(j.Conversation.Agent, class)+position, OfCaller(caller).prefix(j.Conversation.Agent, class)+position)
+	scopes := []Scope{Everyone, OfCaller(caller)}
 	if folder := j.Request.Client.Folder; folder != "" {
-		keys = append(keys, InFolder(caller, folder).prefix(j.Conversation.Agent, class)+position)
+		scopes = append(scopes, InFolder(caller, folder))
+	}
+	for _, scope := range scopes {
+		keys = append(keys, scope.prefix(j.Conversation.Agent, class)+position)
 	}
 	if j.State == job.Parked {
 		keys = append(keys, parkedPrefix+callerScope(caller)+oldestFirst(j.AcceptedAt)+j.ID)

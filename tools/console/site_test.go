@@ -68,7 +68,8 @@ func (s *site) start(env ...rig.Env) {
 		proxy.Close()
 	})
 	r := s.rig
-	r.Env = r.Env.With(rig.Env{"SHIM_CALLERS_FILE": s.writeCallers(), "SHIM_ISOLATION": "context", "SHIM_ALLOWED_REPOS": s.repos}).With(env...)
+	own := rig.Env{"SHIM_CALLERS_FILE": s.writeCallers(), "SHIM_ISOLATION": "context", "SHIM_ALLOWED_REPOS": s.repos}
+	r.Env = r.Env.With(own.With(env...))
 	if s.isTeam {
 		s.startTeam(proxy)
 		return

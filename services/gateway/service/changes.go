@@ -35,7 +35,8 @@ func (c *Changes) List(ctx context.Context, conn Connection, ref api.ChangesRef)
 				list.More++
 				return
 			}
-			list.Files = append(list.Files, api.ChangedFile{FileName: fileNameOf(change.Path), Status: verbOf(change), Version: change.Version})
+			file := api.ChangedFile{FileName: fileNameOf(change.Path), Status: verbOf(change), Version: change.Version}
+			list.Files = append(list.Files, file)
 		})
 		if err != nil {
 			return list, unreadable(err, "the changes")
