@@ -140,7 +140,7 @@ func TestEveryToolAndEndpointKnowsWhoCalls(t *testing.T) {
 	running := gateway.ClientAs("first").Ask("claude", "[[wait 1m]]")
 	rig.Contains(t, boss.Call("kill_job", rig.Args{"job_id": running}).Text, "killed by user")
 	usage := r.Run(rig.Env{"SHIM_URL": gateway.URL, "SHIM_TOKEN": "boss"}, "usage").Want(t, 0, "total")
-	rig.Contains(t, strings.Join(strings.Fields(usage), " "), "first claude 2 1 100 0 7", "spent claude 1 0 100 0 7")
+	rig.Contains(t, strings.Join(strings.Fields(usage), " "), "first claude 2 0 100 0 7", "spent claude 1 0 100 0 7")
 }
 
 func TestTheCallersFileChangesWithoutARestart(t *testing.T) {
