@@ -38,18 +38,25 @@ run: build ## Start `serve` with the CLIs on PATH, and the pinned ones for those
 demo: build $(CLIS)/installed ## Hold a conversation with each real CLI on a scripted model; needs no key
 	@go run ./tools/cmd/demo
 
-# These start many CLIs, and `test` covers the same features with quicker ones.
+# These start many CLIs or browsers, and `test` covers the same features with quicker ones.
+# A pattern has one part for each level of subtests, so it has to say where the agent's name stands.
 SLOW := TestSlow|TestTheExampleAgents|TestGemini(SaysHowAnAnswerEnded|RemembersAcross|TellsAKey|GoesOnInAMoved|NamesTheModel)
-SLOW := $(SLOW)|TestTheOfficialA2AClient.*/(gemini|claude)|TestAConversationTravels.*/(gemini|codex)
-SLOW := $(SLOW)|Test(EachAgentReviews|AForkGoes|ATimedOutTurn|ATurnOnAFullDisk|AConversationGoesOnElsewhere|MainJobOnSplit).*/gemini
+SLOW := $(SLOW)|Test(AConfinedGeminiSays|AnAgentThatCannotReload|CodexSearchesAndCompacts|ARollingRestartUnderLoad|ABacklogOf1000)
+SLOW := $(SLOW)|Test(AKillStopsASlowSave|AnyNumberOfTabs|ACrashAndAHung|OneJobAmongHundreds|AModelsErrorComes|TheAttemptsOfABestOf)
+SLOW := $(SLOW)|TestATaskBecomesAPullRequest.*/(github|gitlab)
+# The agent is on the first level.
+SLOW := $(SLOW)|Test(TheOfficialA2AClient|EachCapability).*/(gemini|claude)
+SLOW := $(SLOW)|Test(AConversationTravels|ATurnOfTwentySteps|AForkGoes|AConversationGoesOnElsewhere|AWaitGivesItsSlot).*/(gemini|codex)
+SLOW := $(SLOW)|Test(EachAgentReviews|ATimedOutTurn|ATurnOnAFullDisk|MainJobOn|RealWorkRunsInASandbox|EachRealCLIAsAClient).*/gemini
 SLOW := $(SLOW)|Test(AConversationCrosses|WorkComesBack|AnUntestedVersion|AStatedWait|ModelFailures|AnAgentWhoseKey).*/gemini
-SLOW := $(SLOW)|Test(LongPrompts|PassingErrors|GarbledOutput).*/gemini|Test(OperatorsGive|AModelThatThinks|ATurnCrossesAProxy).*/.*/gemini
-SLOW := $(SLOW)|Test(SkillsAndSubagents|TheUsersMCPServers|OnAWorkerTheRepositorys).*/gemini
-SLOW := $(SLOW)|TestEachCapability.*/(gemini|claude)|Test(AWaitGivesItsSlot|AQuestionIsAnswered|AnEditUnderRead|ASteerDuring).*/gemini
-SLOW := $(SLOW)|Test(AnApprovedCommand|SteersReach).*/.*/gemini|Test(ARewindTakesBack|AttachmentsReach|AnImageThat).*/gemini
-# The worker confines every CLI in the same way.
-SLOW := $(SLOW)|Test(EventsKeep|ABudgetStops|WithoutPrices).*/gemini|TestAFailedVerification.*/.*/gemini
-SLOW := $(SLOW)|Test(EachPermission|AgentsCannotRead|ARepositoryGives|NothingOutlives|AnAgentReaches).*/(context|root)/gemini
+SLOW := $(SLOW)|Test(LongPrompts|PassingErrors|GarbledOutput|SkillsAndSubagents|TheUsersMCPServers|OnAWorkerTheRepositorys).*/gemini
+SLOW := $(SLOW)|Test(AQuestionIsAnswered|AnEditUnderRead|ASteerDuring|ARewindTakesBack|AnImageThat|EventsKeep|WithoutPrices).*/gemini
+SLOW := $(SLOW)|Test(FollowUpsGoTo|PromptsAreWords).*/gemini
+# The agent is on the second level, below the isolation mode. The worker confines every CLI in the same way.
+SLOW := $(SLOW)|Test(OperatorsGive|AModelThatThinks|ATurnCrossesAProxy|AnApprovedCommand|SteersReach|AFailedVerification).*/.*/gemini
+SLOW := $(SLOW)|Test(AttachmentsReach|AUsedUpPlan|ABudgetStops|ARepositoryGives|NothingOutlives).*/.*/gemini
+SLOW := $(SLOW)|Test(EachPermission|AgentsCannotRead|AnAgentReaches).*/(context|root)/gemini
+SLOW := $(SLOW)|Test(AttachmentsReach|AUsedUpPlan|ARepositoryGives|NothingOutlives|OperatorsGive|AModelThatThinks|SteersReach).*/context/codex
 
 # `make lint` does the vetting.
 UNIT_TEST := go test -vet=off -count=1 -p 4 -timeout 5m -skip TestSlow ./...
