@@ -119,8 +119,16 @@ func (c *signingClient) signInByCommand() {
 }
 
 func (c *signingClient) signInToGemini() {
-	screen := startInTerminal(c.t, c.command("-m", "gemini-2.5-pro", "-i", "/mcp auth agentshim"))
-	screen.await("Do you want to continue")
+	// On a busy machine, the CLI may take its first line before it has loaded its commands, and then has the model answer that.
+	const modelsAnswer = "✦ ok"
+	var screen *terminal
+	testenv.Eventually(c.t, 3*time.Minute, "Gemini CLI takes the command", func() bool {
+		if screen != nil {
+			screen.stop()
+		}
+		screen = startInTerminal(c.t, c.command("-m", "gemini-2.5-pro", "-i", "/mcp auth agentshim"))
+		return screen.await("Do you want to continue|"+modelsAnswer) != modelsAnswer
+	})
 	screen.press("\r")
 	c.browse(screen)
 	screen.await("Successfully authenticated and reloaded tools")
