@@ -122,7 +122,8 @@ func TestAPausedWorkerCannotOverwriteNewerTurns(t *testing.T) {
 
 	paused.Signal(syscall.SIGCONT)
 	testenv.Eventually(t, 10*time.Second, "the paused worker has tried to commit", func() bool {
-		return strings.Contains(paused.Log(), "not committed")
+		// It tries to end the turn or to hand it over, by whether it first sees the answer or its own sleep.
+		return strings.Contains(paused.Log(), "not committed") || strings.Contains(paused.Log(), "the job is not this worker's")
 	})
 	other.Stop()
 	talk.Recalls("a, b") // this runs on the worker whose local copy has "stale"
