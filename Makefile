@@ -70,10 +70,12 @@ test: helpers lint ## Lint, then run the unit, adapter and end-to-end tests
 	$(UNIT_TEST)
 	go test -count=1 -p 1 -parallel 6 -timeout 14m -skip '$(SLOW)' ./tools/...
 
+# Under a root worker, the agent's git takes every file for touched, and so is no judge of what a new .gitattributes leaves alone.
+AS_ORDINARY_USER := unshare --map-user=65532 --map-group=65532
 test-slow: helpers $(CACHE)/bin/agentshim-released ## Run the tests that `test` leaves out for their time
 	go test -count=1 -p 1 -parallel 6 -timeout 45m -run '$(SLOW)' work
 	go test -count=1 -parallel 4 ./tools/console -team
-	go test -count=1 ./tools/e2e -run TestPushesAndDiffsAreAlwaysWhatGitSees -rapid.checks 30
+	go test -count=1 -exec '$(AS_ORDINARY_USER)' ./tools/e2e -run TestPushesAndDiffsAreAlwaysWhatGitSees -rapid.checks 30
 
 test-race: helpers unit ## Run the unit tests, and the end-to-end tests' binary, under the race detector
 	tools/race.sh -skip '$(SLOW)' ./tools/e2e ./tools/chaos ./tools/console
