@@ -62,8 +62,9 @@ SLOW := $(SLOW)|Test(AttachmentsReach|AUsedUpPlan|ARepositoryGives|NothingOutliv
 UNIT_TEST := go test -vet=off -count=1 -p 4 -timeout 5m -skip TestSlow ./...
 
 # The race detector needs cgo, and by default sleeps for a second as each test binary exits.
+# Gitea has to be fetched, so only `test` has its tests.
 unit: ## Run the tests beside the code under the race detector; fetches no program
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(UNIT_TEST) -race
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(UNIT_TEST) -race -skip 'TestSlow|TestGitea'
 
 # With empty caches, compiling everything again for the race detector would take three more minutes.
 test: helpers lint ## Lint, then run the unit, adapter and end-to-end tests

@@ -24,7 +24,7 @@ const gitHubRepo = "/api/v3/repos/" + project
 func GitHub(t testing.TB) *Mock {
 	t.Helper()
 	m, _ := startGitHub(t, product)
-	m.settings["SHIM_GIT_TOKEN"] = m.issueToken("ghp_", 24*time.Hour)
+	m.givePersonalToken("ghp_")
 	return m
 }
 

@@ -22,7 +22,7 @@ var gitLabAccess = map[Person]int{Maintainer: 40, product: 30, Stranger: 20}
 func GitLab(t testing.TB) *Mock {
 	t.Helper()
 	m, routes := startMock(t, "gitlab", product)
-	m.settings["SHIM_GIT_TOKEN"] = m.issueToken("glpat-", 24*time.Hour)
+	m.givePersonalToken("glpat-")
 	g := gitLab{m}
 	routes.Handle("/api/", m.withFaults(g.withToken(g.routes()), gitLabRateLimit))
 	return m

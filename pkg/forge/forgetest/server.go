@@ -75,6 +75,13 @@ func (m *Mock) mayUseGit(r *http.Request) bool {
 	return m.isValid(password)
 }
 
+func (m *Mock) givePersonalToken(prefix string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.settings["SHIM_GIT_TOKEN"] = m.issueToken(prefix, 24*time.Hour)
+}
+
+// issueToken needs the lock.
 func (m *Mock) issueToken(prefix string, lifetime time.Duration) string {
 	token := prefix + rand.Text()
 	m.tokens[token] = time.Now().Add(lifetime)
